@@ -1,0 +1,1 @@
+"""Facts, labels, rules and plans as pure values: no I/O and no clock."""

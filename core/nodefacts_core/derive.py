@@ -1,0 +1,263 @@
+"""From one node's facts and the policy to everything that the node should carry.
+
+The order is NFD's, later makers winning: built-in sources, the worker's custom rules,
+features.d, GPUs, third parties' NodeFeature objects, and NodeFeatureRules.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from nodefacts_core.catalog import NVML_FEATURES, source_of
+from nodefacts_core.config.main import Config
+from nodefacts_core.errors import Problem, quoted
+from nodefacts_core.facts import MORE, Facts, State
+from nodefacts_core.filters import refusal, syntax_refusal
+from nodefacts_core.labelers import gpu_state
+from nodefacts_core.labelers.base import Finding, Keep, Label
+from nodefacts_core.labelers.gpu import NVML_PREFIXES
+from nodefacts_core.labelers.host import LABELERS
+from nodefacts_core.labelers.operator import is_paused, operator_keys
+from nodefacts_core.node import Node
+from nodefacts_core.nodefeature import NodeFeature
+from nodefacts_core.outputs import BUILT_IN, LOCAL, Key, Kind, Output, static_outputs, with_prefix
+from nodefacts_core.ownership import read_ownership
+from nodefacts_core.policy import CUSTOM_D, RDMA_RULES, Policy, custom_file_rules
+from nodefacts_core.rules.engine import Backreferences, Engine, Verdict
+from nodefacts_core.rules.model import BACKREFERENCES, Rule
+from nodefacts_core.syntax import prefixed
+from nodefacts_core.wanted import Wanted
+
+# A Node has 256 KiB for all annotations, and our lists and state live there.
+MAX_OWNED_BYTES = 96 * 1024
+
+
+def derive(
+    node: Node,
+    report: Facts,
+    policy: Policy,
+    engine: Engine,
+    now: float,
+    third_parties: Sequence[NodeFeature] = (),
+) -> Wanted:
+    config = policy.config
+    wanted = Wanted(node, read_ownership(node.annotations))
+    facts = policy.own_facts(report)
+    wanted.problems += _fact_problems(facts)
+
+    _add(wanted, _host_labels(facts, policy))
+    if "custom" in policy.labelled:
+        _add_custom(wanted, facts, config, engine)
+    if "local" in policy.labelled:
+        _add_local(wanted, facts)
+    _apply_source_whitelist(wanted, config)
+    if "gpu" in policy.labelled:
+        _add_gpu(wanted, facts, policy, now)
+    if not config.deny_node_feature_labels:
+        for third_party in third_parties:
+            maker = f"NodeFeature {third_party.namespace}/{third_party.name}"
+            for key, value in with_prefix(third_party.labels).items():
+                wanted.outputs[Kind.LABEL, key] = Output(value, maker, maker)
+
+    published = policy.published_facts(facts, third_parties)
+    matched = Backreferences()
+    _add_rules(wanted, policy.rules, published, engine, matched)
+    published[BACKREFERENCES] = matched.section(published[BACKREFERENCES])
+    _resolve_references(wanted, published)
+    _apply_filters(wanted, config)
+    # Last, so that no filter can take it: without it the node loses its privileged agent.
+    wanted.outputs.pop((Kind.LABEL, gpu_state.ON_PCI), None)
+    _add(wanted, gpu_state.pci_marker(facts))
+    if config.operator_labels:
+        labels = {**node.labels, **wanted.values(Kind.LABEL)}
+        wanted.operator_keys = operator_keys(facts, config, labels)
+    if config.startup_taint and _has_settled(node, facts):
+        wanted.lifted_taint = config.startup_taint
+    return wanted
+
+
+def _has_settled(node: Node, facts: Facts) -> bool:
+    # NVML need only have been tried: the driver itself may be waiting for the taint to go.
+    probing = facts["gpu.device"].pending and not is_paused(node.labels)
+    return not probing and not any(facts[name].blind for name in ("pci.device", "kernel.version"))
+
+
+def _fact_problems(facts: Facts) -> Iterator[Problem]:
+    for name, section in facts.items():
+        if section.state is State.UNKNOWN:
+            # The NVML sections fail together, so one of them speaks for all.
+            if not section.pending and (name == "gpu.device" or name not in NVML_FEATURES):
+                yield Problem(name, section.reason)
+        elif section.feature:
+            yield from (Problem(name, note) for note in section.feature.notes)
+
+
+def _host_labels(facts: Facts, policy: Policy) -> Iterator[Finding]:
+    for labeler in LABELERS:
+        if source_of(labeler.feature) in policy.labelled:
+            yield from labeler(facts, policy.config)
+
+
+def _built_in_keys(wanted: Wanted, prefixes: str | tuple[str, ...]) -> list[Key]:
+    owned = wanted.owned
+    return [
+        key
+        for key in owned.keys
+        if key[1].startswith(prefixes)
+        and key[0] is Kind.LABEL
+        and owned.made_by(key) == BUILT_IN
+        and key not in owned.inherited
+    ]
+
+
+def _add(wanted: Wanted, findings: Iterable[Finding]) -> None:
+    keeps = []
+    for finding in findings:
+        if isinstance(finding, Label):
+            key = (Kind.LABEL, finding.key)
+            if finding.tentative and key in wanted.owned.inherited:
+                continue
+            ours = finding.tentative and wanted.owned.made_by(key) == BUILT_IN
+            if not (ours and wanted.hold(key, finding.because)):
+                wanted.outputs[key] = Output(finding.value, finding.because, raw=finding.raw)
+        elif isinstance(finding, Keep):
+            keeps.append(finding)
+        else:
+            wanted.problems.append(finding)
+    for keep in keeps:
+        for key in _built_in_keys(wanted, keep.prefix):
+            if key not in wanted.outputs:
+                wanted.hold(key, keep.because)
+
+
+def _add_gpu(wanted: Wanted, facts: Facts, policy: Policy, now: float) -> None:
+    labels = wanted.node.labels
+    config, doubt = gpu_state.choose_config(policy.gpu_configs, policy.config, labels)
+    grace = gpu_state.Grace()
+    if facts["gpu.device"].state is State.UNKNOWN and not config.vfio:
+        has_labels = any(key[1] in labels for key in _built_in_keys(wanted, NVML_PREFIXES))
+        deadline, period = wanted.owned.grace_deadline, policy.config.grace_period
+        grace = gpu_state.grace(facts, labels, has_labels, deadline, period, now)
+    wanted.grace_deadline = grace.deadline
+    _add(wanted, gpu_state.gpu_labels(facts, config, doubt, is_paused(labels), grace.withdrawn))
+
+
+def _add_custom(wanted: Wanted, facts: Facts, config: Config, engine: Engine) -> None:
+    matched = Backreferences()
+    _add_rules(wanted, (*RDMA_RULES, *config.custom_rules), facts, engine, matched, on_node=True)
+    files, unread = facts.attributes("custom.file"), facts.unread("custom.file")
+    for path in sorted({*files, *unread}, key=lambda path: path.split("/")):
+        rules = custom_file_rules(path, files[path]) if path in files else ""
+        if isinstance(rules, tuple):
+            _add_rules(wanted, rules, facts, engine, matched, on_node=True)
+            continue
+        # A bad edit keeps what the last good file gave.
+        if rules:
+            wanted.problems.append(Problem(CUSTOM_D, rules))
+        owner = f"{CUSTOM_D}/" if path == MORE else f"{CUSTOM_D}/{path}/"
+        for key, maker in wanted.owned.makers.items():
+            if maker.startswith(owner):
+                wanted.hold(key, f"{owner.rstrip('/')} could not be read")
+                matched.doubt_everything()
+
+
+def _add_local(wanted: Wanted, facts: Facts) -> None:
+    if facts.unread("local.label"):
+        wanted.hold_made_by(LOCAL.__eq__, "a file in features.d could not be read")
+    origins = {prefixed(key): place for key, place in facts.attributes("local.origin").items()}
+    for key, value in with_prefix(facts.attributes("local.label")).items():
+        because = f"{LOCAL}/{origins[key]}" if key in origins else LOCAL
+        _add_from_node(wanted, key, Output(value, because, LOCAL))
+
+
+def _add_from_node(wanted: Wanted, key: str, output: Output) -> None:
+    """NFD's worker checks values itself, so a bad one displaces nothing, and `@` is plain text."""
+    if reason := syntax_refusal(Kind.LABEL, key, output.value):
+        wanted.refuse((Kind.LABEL, key), output.because, reason)
+    else:
+        wanted.outputs[Kind.LABEL, key] = output
+
+
+def _add_rules(
+    wanted: Wanted,
+    rules: Sequence[Rule],
+    facts: Facts,
+    engine: Engine,
+    matched: Backreferences,
+    on_node: bool = False,
+) -> None:
+    undecided = []
+    for rule, outcome in engine.run(rules, facts, matched):
+        wanted.outcomes.append((rule, outcome))
+        because = f"rule {rule.id}"
+        if outcome.verdict is Verdict.MATCHED:
+            for kind, key, value in static_outputs(rule, outcome.labels):
+                if on_node:
+                    _add_from_node(wanted, key, Output(value, because, rule.id))
+                else:
+                    wanted.outputs[kind, key] = Output(value, because, rule.id)
+        elif outcome.verdict is Verdict.FAILED:
+            wanted.problems.append(Problem(because, outcome.why))
+        elif outcome.verdict is Verdict.UNKNOWN:
+            wanted.hold_made_by(rule.id.__eq__, f"{because}: {outcome.why}")
+            undecided.append((rule, outcome))
+    # A rule that was renamed or moved has no record under its new name.
+    present = {rule.id for rule, _ in wanted.outcomes} if undecided else set()
+    for rule, outcome in undecided:
+        for kind, key, _ in static_outputs(rule):
+            orphan = wanted.owned.made_by((kind, key)) not in present
+            if orphan and (kind, key) not in wanted.outputs:
+                wanted.hold((kind, key), f"rule {rule.id}: {outcome.why}")
+
+
+def _apply_source_whitelist(wanted: Wanted, config: Config) -> None:
+    if pattern := config.source_whitelist:
+        for key in [k for k in wanted.outputs if not pattern.found_in(k[1].partition("/")[2])]:
+            because = wanted.outputs.pop(key).because
+            reason = f"label {quoted(key[1])} does not match core.labelWhiteList"
+            wanted.refuse(key, because, reason, quietly=True)
+
+
+def _resolve_references(wanted: Wanted, facts: Facts) -> None:
+    """Replace `@domain.feature.element` by that element's value."""
+    for key, output in list(wanted.outputs.items()):
+        if not output.value.startswith("@") or key[0] not in (Kind.LABEL, Kind.RESOURCE):
+            continue
+        domain, name, element = [*output.value[1:].split(".", 2), "", ""][:3]
+        feature = f"{domain}.{name}"
+        value, unread = facts.attributes(feature).get(element), facts.unread(feature)
+        if element in unread or (value is None and MORE in unread):
+            if not wanted.hold(key, f"{output.because}: {output.value} is unknown"):
+                del wanted.outputs[key]
+        elif value is not None:
+            wanted.outputs[key] = replace(output, value=value, raw=output.value)
+        else:
+            del wanted.outputs[key]
+            cause = f"{quoted(output.value)} names no attribute of this node"
+            wanted.refuse(
+                key, output.because, f"{key[0].noun} {quoted(key[1])} is refused: {cause}"
+            )
+
+
+def _apply_filters(wanted: Wanted, config: Config) -> None:
+    room = MAX_OWNED_BYTES
+    over = 0
+    # Built-in labels are first in line, so a flood from a file or a rule cannot push one out.
+    for key, output in sorted(wanted.outputs.items(), key=lambda item: item[1].maker != BUILT_IN):
+        kind, name = key
+        if reason := refusal(kind, name, output.value, config):
+            del wanted.outputs[key]
+            # A filter that trims the built-in labels is doing what it was set to do.
+            trimmed = output.maker == BUILT_IN and not syntax_refusal(kind, name, output.value)
+            wanted.refuse(key, output.because, reason, quietly=trimmed)
+            continue
+        room -= 2 * len(name) + len(output.maker)
+        room -= len(output.value.encode(errors="replace")) * (kind is not Kind.LABEL)
+        if room < 0:
+            del wanted.outputs[key]
+            over += 1
+            wanted.refuse(key, output.because, "the node has too many outputs", quietly=True)
+    if over:
+        message = f"{over} output(s) are left out, since their names and annotations pass"
+        wanted.problems.append(
+            Problem("node", f"{message} {MAX_OWNED_BYTES >> 10} KiB; make fewer")
+        )

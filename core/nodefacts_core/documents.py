@@ -1,0 +1,115 @@
+"""YAML and JSON files as plain data in which every scalar is the text that was typed.
+
+YAML's own typing misreads this field's values: `0300` becomes 192 and `22.10` becomes 22.1.
+So nothing is guessed here, and whoever knows what a value means converts it.
+"""
+
+import json
+import re
+from collections.abc import Hashable
+from typing import Any
+
+import yaml
+
+from nodefacts_core.errors import BadInput
+from nodefacts_core.text import decode
+
+MAX_FILE_BYTES = 8 * 2**20
+# Aliases can blow a small file up into billions of values.
+_MAX_VALUES = 1_000_000
+_MERGE = "tag:yaml.org,2002:merge"
+
+
+class _TextLoader(yaml.SafeLoader):
+    yaml_implicit_resolvers: dict[Any, Any] = {}  # noqa: RUF012
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode) and key.tag != _MERGE:
+                if key.value in seen:
+                    problem = f"the key {key.value!r} is given twice"
+                    raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+                seen.add(key.value)
+                key.tag = "tag:yaml.org,2002:str"
+        return super().construct_mapping(node, deep)
+
+
+for _tag, _pattern, _first in (
+    ("tag:yaml.org,2002:null", r"^(?:~|null|Null|NULL|)$", ["~", "n", "N", ""]),
+    (_MERGE, r"^<<$", ["<"]),
+):
+    _TextLoader.add_implicit_resolver(_tag, re.compile(_pattern), _first)
+
+
+def parse_documents(data: bytes | str, name: str) -> list[Any]:
+    """Every non-empty document of a file."""
+    if len(data) > MAX_FILE_BYTES:
+        raise BadInput(f"{name} is larger than {MAX_FILE_BYTES >> 20} MiB; is it the right file?")
+    text = decode(data) if isinstance(data, bytes) else data
+    try:
+        documents = _parse(text, name)
+        budget = [_MAX_VALUES]
+        return [_as_text(document, name, budget) for document in documents if document is not None]
+    except RecursionError:
+        raise BadInput(f"{name} is nested too deeply, or an alias refers to itself") from None
+
+
+def parse_mapping(data: bytes | str, name: str) -> dict[str, Any]:
+    """A file that holds one mapping. An empty file is an empty mapping."""
+    documents = parse_documents(data, name)
+    if len(documents) > 1:
+        raise BadInput(f"{name} holds {len(documents)} YAML documents; keep one for each file")
+    if documents and not isinstance(documents[0], dict):
+        raise BadInput(f"{name} must hold `key: value` lines, not {describe(documents[0])}")
+    return documents[0] if documents else {}
+
+
+def describe(value: object) -> str:
+    if isinstance(value, str):
+        return f"the text {value[:60]!r}"
+    if isinstance(value, list | dict):
+        return "a list" if isinstance(value, list) else "a mapping"
+    return "nothing"
+
+
+def _parse(text: str, name: str) -> list[Any]:
+    if text.lstrip().startswith(("{", "[")):
+        try:
+            # Faster, and JSON may be indented with tabs, which YAML may not.
+            return [json.loads(text, parse_int=str, parse_float=str, object_pairs_hook=_unique)]
+        except ValueError:
+            pass  # YAML in flow style, or an error that the YAML parser will place.
+    # PyYAML trips over tabs at the end of a line.
+    text = "\n".join(line.rstrip(" \t") for line in text.split("\n"))
+    try:
+        return list(yaml.load_all(text, Loader=_TextLoader))
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark
+        where = f"{name}, line {mark.line + 1}" if mark else name
+        problem = error.problem or "cannot be parsed"
+        hint = "indent with spaces, not tabs" if "'\\t'" in problem else "fix that line"
+        raise BadInput(f"{where}: not valid YAML: {problem}; {hint}") from None
+    except (yaml.YAMLError, ValueError) as error:
+        cause = str(error).splitlines()[0]
+        raise BadInput(f"{name}: not valid YAML: {cause}; save it as UTF-8 text") from None
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    mapping = dict(pairs)
+    if len(mapping) != len(pairs):
+        raise ValueError("a key is given twice")
+    return mapping
+
+
+def _as_text(value: Any, name: str, budget: list[int]) -> Any:
+    budget[0] -= 1
+    if budget[0] < 0:
+        raise BadInput(f"{name} expands to more than {_MAX_VALUES:,} values; use fewer aliases")
+    if isinstance(value, dict):
+        return {str(key): _as_text(item, name, budget) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_as_text(item, name, budget) for item in value]
+    if isinstance(value, bool):
+        return str(value).lower()
+    return value if value is None else str(value)

@@ -1,0 +1,106 @@
+"""What is known about one machine: NFD's feature model, one section per feature."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import cached_property
+
+import msgspec
+
+# In `Feature.unread`: elements or instances that are not listed may exist all the same.
+MORE = "*"
+
+Instance = Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Feature:
+    """The elements under one feature name. A kind that the feature lacks is None, not empty."""
+
+    flags: frozenset[str] | None = None
+    attributes: Mapping[str, str] | None = None
+    instances: Sequence[Instance] | None = None
+    # Elements whose read failed, so that their absence proves nothing.
+    unread: frozenset[str] = frozenset()
+    # What went wrong while reading, for people.
+    notes: tuple[str, ...] = ()
+
+    @cached_property
+    def fingerprint(self) -> bytes:
+        """Equal for equal elements, so a result for one node serves every node like it."""
+        parts = (self.flags, self.attributes, self.instances, self.unread)
+        return hashlib.sha256(msgspec.msgpack.encode(parts, order="sorted")).digest()
+
+    def merged(self, later: "Feature") -> "Feature":
+        """NFD's merge: flags unite, later attributes win, instances are appended."""
+        flags, attributes, instances = self.flags, self.attributes, self.instances
+        if later.flags is not None:
+            flags = later.flags.union(flags or ())
+        if later.attributes is not None:
+            attributes = {**(attributes or {}), **later.attributes}
+        if later.instances is not None:
+            instances = (*(instances or ()), *later.instances)
+        return Feature(flags, attributes, instances, self.unread, self.notes)
+
+
+class State(StrEnum):
+    OK = "ok"
+    ABSENT = "absent"  # looked, nothing there
+    UNKNOWN = "unknown"  # could not look
+
+
+@dataclass(frozen=True, slots=True)
+class Section:
+    state: State
+    # When the state is unknown, these are the last good facts, if there are any.
+    feature: Feature | None = None
+    reason: str = ""
+    # Unknown only because the answer is not in yet: the first probe runs, or probing is paused.
+    pending: bool = False
+    # Seconds between the last good read and the report.
+    age: float = field(default=0, compare=False)
+
+    @property
+    def blind(self) -> bool:
+        """Neither fresh nor old facts: nothing can be concluded from this section."""
+        return self.state is State.UNKNOWN and self.feature is None
+
+
+ABSENT = Section(State.ABSENT)
+
+
+def ok(feature: Feature) -> Section:
+    return Section(State.OK, feature)
+
+
+def unknown(reason: str, *, pending: bool = False) -> Section:
+    return Section(State.UNKNOWN, reason=reason, pending=pending)
+
+
+class Facts(dict[str, Section]):
+    """Sections by feature name. A name that is not listed is absent."""
+
+    __slots__ = ()
+
+    def __missing__(self, name: str) -> Section:
+        return ABSENT
+
+    def flags(self, name: str) -> frozenset[str]:
+        feature = self[name].feature
+        return (feature and feature.flags) or frozenset()
+
+    def attributes(self, name: str) -> Mapping[str, str]:
+        feature = self[name].feature
+        return (feature and feature.attributes) or {}
+
+    def instances(self, name: str) -> Sequence[Instance]:
+        feature = self[name].feature
+        return (feature and feature.instances) or ()
+
+    def unread(self, name: str) -> frozenset[str]:
+        """The elements of a feature that may exist although they are not listed."""
+        section = self[name]
+        if section.feature:
+            return section.feature.unread
+        return frozenset({MORE}) if section.blind else frozenset()

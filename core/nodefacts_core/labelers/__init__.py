@@ -1,0 +1,1 @@
+"""The built-in labels: facts in, labels out, each with its reason."""

@@ -1,0 +1,150 @@
+"""The labels of NFD's built-in sources."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from nodefacts_core.config.main import PCI_FIELDS, USB_FIELDS, Config
+from nodefacts_core.facts import Facts, Instance
+from nodefacts_core.labelers.base import Keep, Label, label
+from nodefacts_core.syntax import FEATURE
+
+OPERATOR_PCI_CLASSES = ("02", "0200", "0207", "0300", "0302")
+DEFAULT_PCI_CLASSES = ("03", "0b40", "12")
+_SECURITY_COUNTS = ("sgx.epc", "tdx.total_keys", "sev.asids", "sev.encrypted_state_ids")
+_OS_FIELDS = ("ID", "VERSION_ID", "VERSION_ID.major", "VERSION_ID.minor")
+
+# The rest of a label's name after the labeler's prefix, its value, and the detail behind it.
+Made = Iterable[tuple[str, str, str]]
+
+
+@dataclass(frozen=True, slots=True)
+class Labeler:
+    feature: str
+    # Every label of this labeler, and none of another, starts with this.
+    prefix: str
+    make: Callable[[Facts, str, Config], Made]
+
+    def __call__(self, facts: Facts, config: Config) -> Iterator[Label | Keep]:
+        prefix = FEATURE + self.prefix
+        for rest, value, detail in self.make(facts, self.feature, config):
+            yield label(prefix + rest, value, f"{self.feature}: {detail}")
+        if facts.unread(self.feature):
+            yield Keep(prefix, f"{self.feature} could not be read")
+
+
+def _elements(wanted: Callable[[str], bool] = bool) -> Callable[[Facts, str, Config], Made]:
+    def make(facts: Facts, feature: str, _: Config) -> Made:
+        return [(key, text, key) for key, text in facts.attributes(feature).items() if wanted(key)]
+
+    return make
+
+
+def _element(name: str, only_if_true: bool) -> Callable[[Facts, str, Config], Made]:
+    def make(facts: Facts, feature: str, _: Config) -> Made:
+        value = facts.attributes(feature).get(name)
+        return [] if value is None or (only_if_true and value != "true") else [("", value, name)]
+
+    return make
+
+
+def _cpuid(facts: Facts, feature: str, config: Config) -> Made:
+    flags = facts.flags(feature)
+    if config.cpuid_whitelist:
+        flags = flags.intersection(config.cpuid_whitelist)
+    else:
+        flags = flags.difference(config.cpuid_blacklist)
+    yield from ((flag, "true", flag) for flag in sorted(flags))
+    yield from ((key, text, key) for key, text in facts.attributes(feature).items())
+
+
+def _kernel_config(facts: Facts, feature: str, config: Config) -> Made:
+    options = facts.attributes(feature)
+    for name in config.kconfig_options:
+        if (value := options.get(name)) is not None:
+            yield name, "true" if value in ("y", "m") else value, f"CONFIG_{name}={value}"
+
+
+def _nvdimm(facts: Facts, feature: str, _: Config) -> Made:
+    devices = facts.instances(feature)
+    if devices:
+        yield "present", "true", f"{len(devices)} device(s)"
+    if any(device.get("devtype") == "nd_dax" for device in devices):
+        yield "dax", "true", "a device of type nd_dax"
+
+
+def _sriov(facts: Facts, feature: str, _: Config) -> Made:
+    for rest, attribute in (("capable", "sriov_totalvfs"), ("configured", "sriov_numvfs")):
+        for device in facts.instances(feature):
+            count = device.get(attribute, "")
+            if count.isdecimal() and count.strip("0"):
+                yield rest, "true", f"{device.get('name')} has {attribute}={count}"
+                break
+
+
+def _solid_state(facts: Facts, feature: str, _: Config) -> Made:
+    disks = (disk for disk in facts.instances(feature) if disk.get("rotational") == "0")
+    if disk := next(disks, None):
+        yield "", "true", f"{disk.get('name')} has rotational=0"
+
+
+def pci_schemes(config: Config) -> list[tuple[tuple[str, ...], Sequence[str]]]:
+    """The class whitelists in force, each with the fields that name its labels."""
+    default_fields = ["class", "vendor"]
+    if config.pci_classes is None and config.pci_fields is None:
+        return [(DEFAULT_PCI_CLASSES, default_fields), (OPERATOR_PCI_CLASSES, ["vendor"])]
+    classes = DEFAULT_PCI_CLASSES if config.pci_classes is None else config.pci_classes
+    return [(classes, [f for f in PCI_FIELDS if f in (config.pci_fields or ())] or default_fields)]
+
+
+def _pci(facts: Facts, feature: str, config: Config) -> Made:
+    for classes, fields in pci_schemes(config):
+        for name, devices in _grouped(facts.instances(feature), classes, fields).items():
+            yield f"{name}.present", "true", _count(devices)
+            if capable := [device for device in devices if "sriov_totalvfs" in device]:
+                yield f"{name}.sriov.capable", "true", f"{_count(capable)} with sriov_totalvfs"
+
+
+def _usb(facts: Facts, feature: str, config: Config) -> Made:
+    fields = [f for f in USB_FIELDS if f in config.usb_fields] or ["class", "vendor", "device"]
+    for name, devices in _grouped(facts.instances(feature), config.usb_classes, fields).items():
+        yield f"{name}.present", "true", _count(devices)
+
+
+def _grouped(
+    devices: Iterable[Instance], classes: tuple[str, ...], fields: Sequence[str]
+) -> dict[str, list[Instance]]:
+    groups: dict[str, list[Instance]] = {}
+    for device in devices:
+        if device.get("class", "").startswith(classes):
+            groups.setdefault("_".join(device.get(f, "") for f in fields), []).append(device)
+    return groups
+
+
+def _count(devices: Sequence[Instance]) -> str:
+    classes = ", ".join(sorted({device["class"] for device in devices}))
+    return f"{len(devices)} device{'s' * (len(devices) > 1)} of class {classes}"
+
+
+LABELERS = (
+    Labeler("cpu.coprocessor", "cpu-coprocessor.", _elements()),
+    Labeler("cpu.cpuid", "cpu-cpuid.", _cpuid),
+    Labeler("cpu.cstate", "cpu-cstate.", _elements()),
+    Labeler("cpu.model", "cpu-model.", _elements()),
+    Labeler("cpu.pstate", "cpu-pstate.", _elements()),
+    Labeler("cpu.security", "cpu-security.", _elements(lambda key: key not in _SECURITY_COUNTS)),
+    Labeler("cpu.sst", "cpu-power.sst_", _elements()),
+    Labeler(
+        "cpu.topology", "cpu-hardware_multithreading", _element("hardware_multithreading", False)
+    ),
+    Labeler("kernel.config", "kernel-config.", _kernel_config),
+    Labeler("kernel.selinux", "kernel-selinux.enabled", _element("enabled", True)),
+    Labeler("kernel.version", "kernel-version.", _elements()),
+    Labeler("memory.numa", "memory-numa", _element("is_numa", True)),
+    Labeler("memory.nv", "memory-nv.", _nvdimm),
+    Labeler("memory.swap", "memory-swap", _element("enabled", True)),
+    Labeler("network.device", "network-sriov.", _sriov),
+    Labeler("pci.device", "pci-", _pci),
+    Labeler("storage.block", "storage-nonrotationaldisk", _solid_state),
+    Labeler("system.osrelease", "system-os_release.", _elements(_OS_FIELDS.__contains__)),
+    Labeler("usb.device", "usb-", _usb),
+)

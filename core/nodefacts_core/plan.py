@@ -1,0 +1,174 @@
+"""The difference between what a Node has and what it should have, and the patches that close it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from nodefacts_core.errors import Problem, quoted
+from nodefacts_core.node import Node, taint_key
+from nodefacts_core.outputs import BUILT_IN, Key, Kind, taint_json
+from nodefacts_core.ownership import (
+    APPROVED,
+    HELD,
+    LISTS,
+    NFD,
+    OURS,
+    STATE,
+    Ownership,
+    read_lists,
+    write_ownership,
+    write_risks,
+)
+from nodefacts_core.syntax import parse_quantity
+from nodefacts_core.wanted import Wanted
+
+_RESOURCE_LIST = OURS + LISTS[Kind.RESOURCE]
+_RECORDS = (*(OURS + name for name in LISTS.values()), STATE)
+
+
+@dataclass(frozen=True, slots=True)
+class Patch:
+    """A JSON merge patch of a Node, or of its status."""
+
+    body: dict[str, Any]
+    status: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    node: Node
+    # New values, with None for a key that goes.
+    changes: Mapping[Key, str | None] = field(default_factory=dict)
+    # Changes to the annotations that record ownership.
+    records: Mapping[str, str | None] = field(default_factory=dict)
+    # Whether the plan is right only if nobody has written the Node since it was read.
+    exact: bool = False
+    contested: tuple[Problem, ...] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.changes or self.records)
+
+    def patches(self) -> list[Patch]:
+        """One patch, unless taints and resources both change: no endpoint takes both."""
+        if not self:
+            return []
+        by_kind: dict[Kind, dict[str, str | None]] = {kind: {} for kind in Kind}
+        for (kind, key), value in self.changes.items():
+            by_kind[kind][key] = value
+        taints, resources = by_kind[Kind.TAINT], by_kind[Kind.RESOURCE]
+        annotations = {**by_kind[Kind.ANNOTATION], **self.records}
+        metadata = {"labels": by_kind[Kind.LABEL], "annotations": annotations}
+        # The kubelet copies a new resource to allocatable, but not always a change or a removal.
+        status = {"status": {"capacity": resources, "allocatable": resources}}
+        if not taints:
+            body = self._body(metadata, self.exact)
+            return [Patch(body | status, status=True) if resources else Patch(body)]
+        later = []
+        if resources:
+            # Each list is written together with what it lists, so a crash in between loses nothing.
+            listed = {
+                name: annotations.pop(name) for name in [_RESOURCE_LIST] if name in annotations
+            }
+            later.append(Patch(self._body({"annotations": listed}, False) | status, status=True))
+        # The list is replaced whole, so this must fail if another owner has changed it.
+        spec = {"spec": {"taints": self._taints(taints)}}
+        return [Patch(self._body(metadata, True) | spec), *later]
+
+    def _body(self, metadata: Mapping[str, Any], exact: bool) -> dict[str, Any]:
+        # The UID makes the patch fail on a Node that was recreated, which may be another machine.
+        guard = {"uid": self.node.uid} | ({"resourceVersion": self.node.version} if exact else {})
+        return {"metadata": guard | {part: body for part, body in metadata.items() if body}}
+
+    def _taints(self, changes: Mapping[str, str | None]) -> list[Mapping[str, Any]]:
+        kept = [taint for taint in self.node.taints if taint_key(taint) not in changes]
+        return kept + [taint_json(k, value) for k, value in changes.items() if value is not None]
+
+
+def plan(wanted: Wanted, allow_overwrite: bool = True) -> Plan:
+    node, owned = wanted.node, wanted.owned
+    current = {kind: node.values(kind) for kind in Kind}
+    nfd_keys = read_lists(node.annotations, NFD)
+    changes: dict[Key, str | None] = {}
+    keys: dict[Key, str] = {}
+    makers: dict[Key, str] = {}
+    contested = []
+    for key, output in wanted.outputs.items():
+        kind, name = key
+        has = current[kind].get(name)
+        same = has is not None and _same(kind, has, output.value)
+        foreign = has is not None and key not in owned.keys
+        if key in nfd_keys or (foreign and not allow_overwrite):
+            if not same:
+                contested.append(_contest(key, has, output.value, key in nfd_keys))
+            continue
+        keys[key] = output.value if kind is Kind.TAINT else ""
+        if output.maker != BUILT_IN:
+            makers[key] = output.maker
+        if not same:
+            changes[key] = output.value
+
+    inherited = set()
+    for key, listed_value in owned.keys.items():
+        if key not in keys and key not in nfd_keys and key[1] in current[key[0]]:
+            if key in owned.inherited:
+                inherited.add(key)
+                keys[key] = listed_value
+            else:
+                changes[key] = None
+
+    seeded, seeds = _seed(wanted)
+    ownership = Ownership(keys, makers, frozenset(inherited), seeded, wanted.grace_deadline)
+    for name in current[Kind.TAINT]:
+        if name.rpartition(":")[0] == wanted.lifted_taint and (Kind.TAINT, name) not in keys:
+            changes[Kind.TAINT, name] = None
+    records = record_changes(node, ownership)
+    for name, text in ((HELD, write_risks(wanted.braked)), (APPROVED, None)):
+        if node.annotations.get(name) != text:
+            records[name] = text
+    # A removal is the one write that a master must never make from an old view of the Node.
+    removes = None in changes.values() or HELD in records
+    exact = bool(removes or seeds or nfd_keys or owned.inherited or not allow_overwrite)
+    return Plan(node, seeds | changes, records, exact, tuple(contested))
+
+
+def record_changes(node: Node, ownership: Ownership) -> dict[str, str | None]:
+    records = write_ownership(ownership)
+    return {
+        name: records.get(name)
+        for name in _RECORDS
+        if _entries(name, records.get(name)) != _entries(name, node.annotations.get(name))
+    }
+
+
+def _entries(name: str, text: str | None) -> object:
+    # Taints are listed in the order of their rules, and a new order alone is not worth a write.
+    return sorted(text.split(",")) if text and name == OURS + LISTS[Kind.TAINT] else text
+
+
+def _same(kind: Kind, has: str, wants: str) -> bool:
+    # The API server stores 2048Mi as 2Gi.
+    return has == wants or (kind is Kind.RESOURCE and parse_quantity(has) == parse_quantity(wants))
+
+
+def _contest(key: Key, has: str | None, wants: str, by_nfd: bool) -> Problem:
+    state = "is missing" if has is None else f"is {quoted(has)}"
+    cause = (
+        "NFD lists it as its own; stop NFD and run `nodefacts adopt`"
+        if by_nfd
+        else "someone else set it and restrictions.allowOverwrite is false"
+    )
+    return Problem(
+        key[1], f"contested: the {key[0].noun} {state}, not {quoted(wants)}, but {cause}"
+    )
+
+
+def _seed(wanted: Wanted) -> tuple[frozenset[str], dict[Key, str | None]]:
+    """Set the Operator's labels where absent. Take back only those that nobody has edited."""
+    labels, seeded = wanted.node.labels, wanted.owned.seeded
+    if wanted.operator_keys is None:
+        return seeded, {}
+    keys = {key for key in wanted.operator_keys if (Kind.LABEL, key) not in wanted.outputs}
+    absent = keys.difference(labels)
+    changes: dict[Key, str | None] = {(Kind.LABEL, key): "true" for key in sorted(absent)}
+    changes |= {(Kind.LABEL, key): None for key in seeded - keys if labels.get(key) == "true"}
+    return (seeded & keys) | absent, changes

@@ -1,0 +1,189 @@
+"""Evaluating rules in order, with back-references, on facts that may be partly unknown."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from nodefacts_core.cache import Cache
+from nodefacts_core.errors import quoted
+from nodefacts_core.facts import ABSENT, MORE, Facts, Feature, Instance, Section, ok
+from nodefacts_core.rules.expressions import RuleError
+from nodefacts_core.rules.model import BACKREFERENCES, Rule, Term
+from nodefacts_core.rules.terms import judge
+
+MAX_TEMPLATE_KEYS = 500
+_CACHE_BYTES = 32 * 2**20
+
+# Matched elements by domain and feature: what a template sees as `.pci.device`.
+TemplateData = dict[str, dict[str, list[Instance]]]
+# Gives a template's output, or raises RuleError or NotRendered.
+Render = Callable[[str, TemplateData], str]
+
+
+class NotRendered(Exception):
+    """The template has not run yet. Ask again later."""
+
+
+class Verdict(StrEnum):
+    MATCHED = "matched"
+    NO_MATCH = "no match"
+    UNKNOWN = "unknown"
+    FAILED = "failed"
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    verdict: Verdict
+    why: str = ""
+    labels: Mapping[str, str] = field(default_factory=dict)
+    vars: Mapping[str, str] = field(default_factory=dict)
+
+
+NOT_RENDERED = Outcome(Verdict.UNKNOWN, "its template has not run yet")
+
+
+class Engine:
+    """Remembers outcomes by what a rule read, so that like nodes cost one evaluation."""
+
+    def __init__(self, render: Render) -> None:
+        self._render = render
+        self._outcomes: Cache[Outcome] = Cache(_CACHE_BYTES)
+        self.evaluations = 0
+
+    def run(
+        self, rules: Iterable[Rule], facts: Facts, matched: "Backreferences"
+    ) -> Iterator[tuple[Rule, Outcome]]:
+        for rule in rules:
+            sections = {name: facts[name] for name in rule.reads}
+            if BACKREFERENCES in sections:
+                sections[BACKREFERENCES] = matched.section(facts[BACKREFERENCES])
+            outcome = self._outcome(rule, sections)
+            matched.record(rule, outcome)
+            yield rule, outcome
+
+    def _outcome(self, rule: Rule, sections: Mapping[str, Section]) -> Outcome:
+        key = (rule.fingerprint, *map(_identity, sections.values()))
+        if outcome := self._outcomes.get(key):
+            return outcome
+        self.evaluations += 1
+        try:
+            outcome = _evaluate(rule, sections, self._render)
+        except NotRendered:
+            return NOT_RENDERED
+        except RuleError as error:
+            outcome = Outcome(Verdict.FAILED, str(error))
+        pairs = (*outcome.labels.items(), *outcome.vars.items())
+        weight = 600 + len(outcome.why) + sum(150 + len(k) + len(v) for k, v in pairs)
+        self._outcomes.put(key, outcome, weight)
+        return outcome
+
+
+class Backreferences:
+    """The feature `rule.matched`, as it grows along a list of rules."""
+
+    def __init__(self) -> None:
+        self._exists = False
+        self._values: dict[str, str] = {}
+        self._unsure: set[str] = set()
+
+    def section(self, published: Section = ABSENT) -> Section:
+        if not self._exists:
+            return published
+        feature = Feature(attributes=dict(self._values), unread=frozenset(self._unsure))
+        return ok(published.feature.merged(feature) if published.feature else feature)
+
+    def record(self, rule: Rule, outcome: Outcome) -> None:
+        self._exists |= outcome.verdict is not Verdict.FAILED
+        if outcome.verdict is Verdict.UNKNOWN:
+            # Without this, a later `DoesNotExist` would take "not known" for "did not match".
+            self._unsure.update(rule.labels, rule.vars)
+            if rule.templated:
+                self.doubt_everything()
+        for made in (outcome.labels, outcome.vars):
+            self._values.update(made)
+            self._unsure.difference_update(made)
+
+    def doubt_everything(self) -> None:
+        self._exists = True
+        self._unsure.update(self._values, [MORE])
+
+
+def _identity(section: Section) -> bytes | str | None:
+    if section.feature:
+        return section.feature.fingerprint
+    return section.reason if section.blind else None
+
+
+def _evaluate(rule: Rule, sections: Mapping[str, Section], render: Render) -> Outcome:
+    if rule.defect:
+        raise RuleError(rule.defect)
+    labels: dict[str, str] = {}
+    variables: dict[str, str] = {}
+
+    def branch(terms: tuple[Term, ...]) -> Outcome:
+        outcome, data = _all_hold(terms, sections, rule.templated)
+        if outcome.verdict is Verdict.MATCHED:
+            labels.update(_expand("labelsTemplate", rule.labels_template, data, render))
+            variables.update(_expand("varsTemplate", rule.vars_template, data, render))
+        return outcome
+
+    stages = [_any_holds(rule, branch)] if rule.any_of else []
+    if rule.all_of and not (stages and stages[0].verdict is Verdict.NO_MATCH):
+        stages.append(branch(rule.all_of))
+    for verdict in (Verdict.NO_MATCH, Verdict.UNKNOWN):
+        for stage in stages:
+            if stage.verdict is verdict:
+                return stage
+    return Outcome(Verdict.MATCHED, "", {**labels, **rule.labels}, {**variables, **rule.vars})
+
+
+def _any_holds(rule: Rule, branch: Callable[[tuple[Term, ...]], Outcome]) -> Outcome:
+    first: dict[Verdict, Outcome] = {}
+    for terms in rule.any_of:
+        try:
+            outcome = branch(terms)
+        except RuleError:
+            if Verdict.UNKNOWN not in first:
+                raise
+            break  # The unknown branch may be true, and then this one is never reached.
+        first.setdefault(outcome.verdict, outcome)
+        if outcome.verdict is Verdict.MATCHED and not rule.templated:
+            return outcome
+    if decided := first.get(Verdict.UNKNOWN) or first.get(Verdict.MATCHED):
+        return decided
+    why = first[Verdict.NO_MATCH].why
+    return Outcome(Verdict.NO_MATCH, f"no branch of matchAny holds; in the first, {why}")
+
+
+def _all_hold(
+    terms: tuple[Term, ...], sections: Mapping[str, Section], listing: bool
+) -> tuple[Outcome, TemplateData]:
+    outcome = Outcome(Verdict.MATCHED)
+    data: TemplateData = {}
+    for term in terms:
+        judgement = judge(term, sections[term.feature], listing)
+        if judgement.holds is False:
+            return Outcome(Verdict.NO_MATCH, judgement.why), {}
+        if judgement.holds is None:
+            outcome = Outcome(Verdict.UNKNOWN, judgement.why)
+        domain, _, name = term.written.partition(".")
+        data.setdefault(domain, {}).setdefault(name, []).extend(judgement.elements)
+    return outcome, data
+
+
+def _expand(which: str, template: str, data: TemplateData, render: Render) -> dict[str, str]:
+    if not template:
+        return {}
+    try:
+        output = render(template, data)
+    except RuleError as error:
+        raise RuleError(f"{which}: {error}") from None
+    pairs = {}
+    for line in filter(None, map(str.strip, output.split("\n"))):
+        key, equals, value = line.partition("=")
+        if not equals:
+            raise RuleError(f"{which} gave the line {quoted(line)}; each line must be key=value")
+        pairs[key] = value
+    if len(pairs) > MAX_TEMPLATE_KEYS:
+        raise RuleError(f"{which} gave {len(pairs)} keys; the limit is {MAX_TEMPLATE_KEYS}")
+    return pairs

@@ -1,0 +1,55 @@
+"""A rule, compiled."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from nodefacts_core.rules.expressions import Expression
+
+BACKREFERENCES = "rule.matched"
+
+
+@dataclass(frozen=True, slots=True)
+class Term:
+    # Templates see the name as it was written; lookup is in lower case.
+    written: str
+    feature: str
+    expressions: Mapping[str, Expression] | None
+    name: Expression | None
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    # The object, file or configuration key that holds the rule.
+    owner: str
+    name: str
+    # Equal for equal bodies, so that editing one rule leaves the others' results cached.
+    fingerprint: bytes
+    all_of: tuple[Term, ...] = ()
+    any_of: tuple[tuple[Term, ...], ...] = ()
+    labels: Mapping[str, str] = field(default_factory=dict)
+    labels_template: str = ""
+    vars: Mapping[str, str] = field(default_factory=dict)
+    vars_template: str = ""
+    annotations: Mapping[str, str] = field(default_factory=dict)
+    resources: Mapping[str, str] = field(default_factory=dict)
+    # Values by `key:Effect`.
+    taints: Mapping[str, str] = field(default_factory=dict)
+    # Why the rule could not be read at all.
+    defect: str = ""
+
+    @cached_property
+    def id(self) -> str:
+        return f"{self.owner}/{self.name}"
+
+    @cached_property
+    def reads(self) -> tuple[str, ...]:
+        return tuple(sorted({term.feature for term in self.terms()}))
+
+    @property
+    def templated(self) -> bool:
+        return bool(self.labels_template or self.vars_template)
+
+    def terms(self) -> Iterator[Term]:
+        for branch in (*self.any_of, self.all_of):
+            yield from branch

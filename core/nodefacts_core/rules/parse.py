@@ -1,0 +1,164 @@
+"""Rules from parsed YAML or JSON: NodeFeatureRule objects, groups, and the worker's dialect."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Collection, Iterator
+from typing import Any
+
+import msgspec
+
+from nodefacts_core.documents import parse_documents
+from nodefacts_core.errors import BadInput, quoted
+from nodefacts_core.rules.expressions import Expression, compile_expression
+from nodefacts_core.rules.model import Rule, Term
+from nodefacts_core.shapes import as_list, as_mapping, as_text, as_text_map, as_texts
+
+GROUP_FIELDS = ("name", "vars", "varsTemplate", "matchFeatures", "matchAny")
+WORKER_FIELDS = (*GROUP_FIELDS, "labels", "labelsTemplate")
+RULE_FIELDS = (*WORKER_FIELDS, "annotations", "extendedResources", "taints")
+
+
+def parse_rules(
+    value: Any, where: str, owner: str, fields: Collection[str] = RULE_FIELDS
+) -> tuple[Rule, ...]:
+    """A rule that cannot be read becomes a rule that fails, so it costs only itself."""
+    rules = []
+    for name, body in _named(as_list(value, where)):
+        try:
+            rules.append(_rule(owner, name, body, fields, shorthand=False))
+        except BadInput as error:
+            rules.append(Rule(owner, name, _fingerprint(body), defect=str(error)))
+    return tuple(rules)
+
+
+def parse_worker_rules(value: Any, where: str, owner: str) -> tuple[Rule, ...]:
+    """As in NFD's worker, operands are checked now, and one bad rule refuses the file."""
+    rules = []
+    for name, body in _named(as_list(value, where)):
+        try:
+            rule = _rule(owner, name, body, WORKER_FIELDS, shorthand=True)
+        except BadInput as error:
+            raise BadInput(f"{where}: rule {quoted(name)}: {error}") from None
+        for term in rule.terms():
+            for expression in (*(term.expressions or {}).values(), term.name):
+                if expression and expression.defect:
+                    raise BadInput(f"{where}: rule {quoted(name)}: {expression.defect}")
+        rules.append(rule)
+    return tuple(rules)
+
+
+def parse_manifests(data: bytes, name: str) -> list[tuple[str, tuple[Rule, ...]]]:
+    """The NodeFeatureRule objects of a file, with their names. Other kinds are passed over."""
+    objects = []
+    for document in _flattened(parse_documents(data, name), name):
+        if document.get("kind") != "NodeFeatureRule":
+            continue
+        metadata = as_mapping(document.get("metadata"), f"{name}: metadata")
+        owner = as_text(metadata.get("name"), f"{name}: metadata.name")
+        if not owner:
+            raise BadInput(f"{name}: a NodeFeatureRule has no metadata.name; add one")
+        spec = as_mapping(document.get("spec"), f"{name}: spec of {owner}", ["rules"])
+        if spec.get("rules") is None:
+            raise BadInput(f"{name}: {owner} has no spec.rules; check its indentation")
+        objects.append((owner, parse_rules(spec["rules"], f"{name}: spec.rules", owner)))
+    if not objects:
+        raise BadInput(
+            f"{name} holds no object of kind NodeFeatureRule; "
+            "rules in the worker's style go under sources.custom in --config"
+        )
+    return objects
+
+
+def _flattened(documents: list[Any], name: str) -> Iterator[dict[str, Any]]:
+    for document in documents:
+        if isinstance(document, dict) and str(document.get("kind")).endswith("List"):
+            yield from _flattened(as_list(document.get("items"), f"{name}: items"), name)
+        elif isinstance(document, dict):
+            yield document
+
+
+def _named(bodies: list[Any]) -> Iterator[tuple[str, Any]]:
+    # NFD lets names repeat, but what a rule made is recorded on the Node under its name.
+    seen: Counter[str] = Counter()
+    for body in bodies:
+        name = body.get("name") if isinstance(body, dict) else None
+        name = name[:100] if name and isinstance(name, str) else "unnamed"
+        seen[name] += 1
+        yield (name if seen[name] == 1 else f"{name}#{seen[name]}"), body
+
+
+def _fingerprint(body: Any) -> bytes:
+    return hashlib.sha256(msgspec.json.encode(body, order="sorted")).digest()
+
+
+def _rule(owner: str, name: str, value: Any, fields: Collection[str], shorthand: bool) -> Rule:
+    body = as_mapping(value, "the rule", fields)
+    branches = (
+        as_mapping(branch, "matchAny", ["matchFeatures"]).get("matchFeatures")
+        for branch in as_list(body.get("matchAny"), "matchAny")
+    )
+    return Rule(
+        owner,
+        name,
+        _fingerprint(body),
+        all_of=_terms(body.get("matchFeatures"), shorthand),
+        any_of=tuple(_terms(branch, shorthand) for branch in branches),
+        labels=as_text_map(body.get("labels"), "labels"),
+        labels_template=as_text(body.get("labelsTemplate"), "labelsTemplate"),
+        vars=as_text_map(body.get("vars"), "vars"),
+        vars_template=as_text(body.get("varsTemplate"), "varsTemplate"),
+        annotations=as_text_map(body.get("annotations"), "annotations"),
+        resources=as_text_map(body.get("extendedResources"), "extendedResources"),
+        taints=dict(map(_taint, as_list(body.get("taints"), "taints"))),
+    )
+
+
+def _taint(value: Any) -> tuple[str, str]:
+    body = as_mapping(value, "a taint", ["key", "value", "effect", "timeAdded"])
+    key, effect, text = (as_text(body.get(f), f"a taint's {f}") for f in ("key", "effect", "value"))
+    return f"{key}:{effect}", text
+
+
+def _terms(value: Any, shorthand: bool) -> tuple[Term, ...]:
+    terms = []
+    for item in as_list(value, "matchFeatures"):
+        body = as_mapping(item, "matchFeatures", ["feature", "matchExpressions", "matchName"])
+        feature = as_text(body.get("feature"), "feature")
+        if not feature:
+            raise BadInput("each entry of matchFeatures needs a `feature`, such as pci.device")
+        expressions, name = body.get("matchExpressions"), body.get("matchName")
+        terms.append(
+            Term(
+                feature,
+                feature.lower(),
+                None if expressions is None else _expressions(expressions, shorthand),
+                None if name is None else _expression(name, "matchName", shorthand),
+            )
+        )
+    return tuple(terms)
+
+
+def _expressions(value: Any, shorthand: bool) -> dict[str, Expression]:
+    if shorthand and isinstance(value, list):
+        pairs = (entry.partition("=") for entry in as_texts(value, "matchExpressions"))
+        value = {key: operand if equals else None for key, equals, operand in pairs}
+    return {
+        element: _expression(body, f"matchExpressions.{element}", shorthand)
+        for element, body in sorted(as_mapping(value, "matchExpressions").items())
+    }
+
+
+def _expression(value: Any, where: str, shorthand: bool) -> Expression:
+    if shorthand and not isinstance(value, dict):
+        value = {"op": "Exists"} if value is None else {"op": "In", "value": value}
+    if not isinstance(value, dict):
+        raise BadInput(f"{where} must be written like {{op: In, value: [a, b]}}")
+    body = as_mapping(value, where, ["op", "value", "type"])
+    operands = body.get("value")
+    if shorthand and isinstance(operands, str):
+        operands = [operands]
+    return compile_expression(
+        as_text(body.get("op"), f"{where}.op"),
+        as_texts(operands, f"{where}.value"),
+        as_text(body.get("type"), f"{where}.type"),
+    )

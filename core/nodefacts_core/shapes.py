@@ -1,0 +1,102 @@
+"""Checks that turn parsed YAML or JSON into typed values, naming the place of a mistake."""
+
+import re
+from collections.abc import Collection
+from typing import Any
+
+from nodefacts_core.documents import describe
+from nodefacts_core.errors import BadInput, did_you_mean, quoted
+
+_UNITS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
+_DURATION_PART = r"([0-9]+\.?[0-9]*|\.[0-9]+)(ns|us|µs|ms|s|m|h)"
+
+
+def as_mapping(value: Any, where: str, keys: Collection[str] | None = None) -> dict[str, Any]:
+    if value is None:
+        return {}
+    if not isinstance(value, dict):
+        raise BadInput(f"{where} must be a mapping of `key: value`, not {describe(value)}")
+    for key in value if keys is not None else ():
+        if keys is not None and key not in keys:
+            hint = did_you_mean(key, keys) or f"; known fields: {', '.join(keys)}"
+            raise BadInput(f"{where} has the unknown field {quoted(key)}{hint}")
+    return value
+
+
+def as_list(value: Any, where: str) -> list[Any]:
+    if value is None:
+        return []
+    if not isinstance(value, list):
+        raise BadInput(f"{where} must be a list such as [a, b], not {describe(value)}")
+    return value
+
+
+def as_text(value: Any, where: str) -> str:
+    if value is None:
+        return ""
+    if not isinstance(value, str):
+        raise BadInput(f"{where} must be a single value, not {describe(value)}")
+    return value
+
+
+def as_texts(value: Any, where: str) -> tuple[str, ...]:
+    return tuple(as_text(item, f"each entry of {where}") for item in as_list(value, where))
+
+
+def as_text_map(value: Any, where: str) -> dict[str, str]:
+    return {key: as_text(item, f"{where}.{key}") for key, item in as_mapping(value, where).items()}
+
+
+def as_word(value: Any, where: str) -> str:
+    return as_text(value, where).strip()
+
+
+def as_words(value: Any, where: str) -> tuple[str, ...]:
+    words = tuple(word for text in as_texts(value, where) if (word := text.strip()))
+    for word in words:
+        if re.search(r"[\s,;]|[^ -~]", word):
+            raise BadInput(
+                f"{where}: {quoted(word)} is not one plain word; write the list as [a, b]"
+            )
+    return words
+
+
+def as_choice(value: Any, where: str, choices: Collection[str]) -> str:
+    word = as_word(value, where)
+    if word not in choices:
+        raise BadInput(f"{where} is {quoted(word)}; use one of {', '.join(choices)}")
+    return word
+
+
+def as_bool(value: Any, where: str) -> bool:
+    word = as_word(value, where)
+    if word.lower() in ("true", "yes", "on", "y"):
+        return True
+    if word.lower() in ("false", "no", "off", "n"):
+        return False
+    raise BadInput(f"{where} is {quoted(word)}; use true or false")
+
+
+def as_count(value: Any, where: str, least: int = 1) -> int:
+    word = as_word(value, where)
+    if not re.fullmatch(r"\+?[0-9]{1,9}(\.0+)?", word) or float(word) < least:
+        raise BadInput(f"{where} is {quoted(word)}; use a whole number of at least {least}")
+    return int(float(word))
+
+
+def as_seconds(value: Any, where: str) -> float:
+    """A Go duration such as `90s` or `1h30m`."""
+    word = as_word(value, where)
+    if word == "0":
+        return 0
+    if len(word) > 40 or not re.fullmatch(rf"[+-]?({_DURATION_PART})+", word):
+        raise BadInput(f"{where} is {quoted(word)}; use a duration with a unit, such as 60s or 1h")
+    seconds = sum(float(n) * _UNITS[unit] for n, unit in re.findall(_DURATION_PART, word))
+    return -seconds if word.startswith("-") else seconds
+
+
+def as_period(value: Any, where: str) -> float:
+    seconds = as_seconds(value, where)
+    if seconds <= 0:
+        raise BadInput(f"{where} must be longer than 0s")
+    return seconds

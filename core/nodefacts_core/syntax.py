@@ -1,0 +1,81 @@
+"""What Kubernetes accepts as a key, a value and a quantity, and how text is made to fit."""
+
+import hashlib
+import math
+import re
+from fractions import Fraction
+from functools import lru_cache
+
+FEATURE_NS = "feature.node.kubernetes.io"
+FEATURE = f"{FEATURE_NS}/"
+NVIDIA = "nvidia.com/"
+MAX_VALUE = 63
+
+_NAME = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
+_DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+_SUBDOMAIN = re.compile(rf"{_DNS_LABEL}(\.{_DNS_LABEL})*")
+_QUANTITY = re.compile(
+    r"([+-]?(?:[0-9]{1,30}(?:\.[0-9]{0,30})?|\.[0-9]{1,30}))"
+    r"(?:([KMGTPE]i)|([numkMGTPE]?)|[eE]([+-]?[0-9]{1,2}))"
+)
+_DECIMAL_POWERS = {"n": -9, "u": -6, "m": -3, "": 0} | {
+    letter: 3 * power for power, letter in enumerate("kMGTPE", 1)
+}
+_ENDS = "-_."
+
+NAME_RULE = "at most 63 letters, digits, '-', '_' or '.', with a letter or digit at each end"
+
+
+def is_value(text: str) -> bool:
+    return not text or _NAME.fullmatch(text) is not None
+
+
+def is_subdomain(text: str) -> bool:
+    return len(text) <= 253 and _SUBDOMAIN.fullmatch(text) is not None
+
+
+def is_key(text: str) -> bool:
+    namespace, slash, name = text.rpartition("/")
+    return (not slash or is_subdomain(namespace)) and _NAME.fullmatch(name) is not None
+
+
+def prefixed(key: str) -> str:
+    return key if "/" in key else FEATURE + key
+
+
+def unprefixed(key: str) -> str:
+    return key.removeprefix(FEATURE)
+
+
+def clean_device_name(name: str) -> str:
+    """GFD's cleaning: punctuation is deleted, and words are joined with hyphens."""
+    return "-".join(re.sub(r"[^-A-Za-z0-9_. ]", "", name).split())
+
+
+@lru_cache(maxsize=4096)
+def legal_value(text: str, suffix: str = "") -> str:
+    """Any text as a label value. The suffix, such as `-SHARED`, survives shortening."""
+    text, suffix = (re.sub(r"[^-A-Za-z0-9_.]", "_", part) for part in (text, suffix))
+    whole = (text + suffix).strip(_ENDS)
+    if len(whole) <= MAX_VALUE:
+        return whole
+    # The hash keeps two long names that share a beginning apart.
+    tail = f"-{hashlib.sha256(text.encode()).hexdigest()[:6]}{suffix}".rstrip(_ENDS)
+    if len(tail) >= MAX_VALUE:
+        return legal_value(whole)
+    head = text.strip(_ENDS)[: MAX_VALUE - len(tail)].rstrip(_ENDS)
+    return (head + tail).strip(_ENDS)
+
+
+def parse_quantity(text: str) -> Fraction | None:
+    """The number that a Kubernetes quantity stands for, or None if it is not one."""
+    match = _QUANTITY.fullmatch(text)
+    if not match:
+        return None
+    number, binary, decimal, exponent = match.groups()
+    if binary:
+        scale = Fraction(1024) ** ("KMGTPE".index(binary[0]) + 1)
+    else:
+        scale = Fraction(10) ** (int(exponent) if exponent else _DECIMAL_POWERS[decimal])
+    # The API server rounds up to thousandths.
+    return Fraction(math.ceil(Fraction(number) * scale * 1000), 1000)

@@ -1,0 +1,90 @@
+"""Moving ownership between NFD and us, and giving it up. Each is one plan for one Node."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from nodefacts_core.brake import awaiting_approval
+from nodefacts_core.labelers.gpu import NVML_PREFIXES
+from nodefacts_core.labelers.gpu_state import HEALTH, ON_PCI
+from nodefacts_core.node import Node
+from nodefacts_core.outputs import Key
+from nodefacts_core.ownership import (
+    APPROVED,
+    LISTS,
+    NFD,
+    OURS,
+    read_lists,
+    read_ownership,
+    read_risks,
+    write_lists,
+    write_risks,
+)
+from nodefacts_core.plan import Plan, record_changes
+
+_NFD_RECORDS = (
+    *(NFD + name for name in LISTS.values()),
+    f"{NFD}master.version",
+    f"{NFD}worker.version",
+)
+
+
+def adopt(node: Node) -> tuple[Plan, Collection[Key]]:
+    """Take NFD's lists. Its keys count as inherited until we produce them ourselves."""
+    theirs, ours = read_lists(node.annotations, NFD), read_ownership(node.annotations)
+    if not theirs:
+        return Plan(node), ()
+    inherited = ours.inherited | (theirs.keys() - ours.keys.keys())
+    records = record_changes(node, replace(ours, keys={**theirs, **ours.keys}, inherited=inherited))
+    records |= {name: None for name in _NFD_RECORDS if name in node.annotations}
+    return Plan(node, records=records, exact=True), theirs.keys()
+
+
+def hand_back(node: Node) -> tuple[Plan, Collection[Key]]:
+    ours = read_lists(node.annotations, OURS)
+    records = _without_our_records(node)
+    if ours:
+        records |= write_lists({**read_lists(node.annotations, NFD), **ours}, NFD)
+    return Plan(node, records=records, exact=True), ours.keys()
+
+
+def prune(node: Node) -> tuple[Plan, Collection[Key]]:
+    gone = _removable(node, read_lists(node.annotations, OURS))
+    return Plan(node, dict.fromkeys(gone), _without_our_records(node), exact=True), gone
+
+
+def prune_inherited(node: Node) -> tuple[Plan, Collection[Key]]:
+    ours = read_ownership(node.annotations)
+    if not ours.inherited:
+        return Plan(node), ()
+    kept = {key: value for key, value in ours.keys.items() if key not in ours.inherited}
+    records = record_changes(node, replace(ours, keys=kept, inherited=frozenset()))
+    gone = _removable(node, ours.inherited)
+    return Plan(node, dict.fromkeys(gone), records, exact=True), gone
+
+
+def too_early_to_prune(node: Node) -> str:
+    """Why a node's inherited keys may be ones that we would produce once we know its facts."""
+    ours = read_ownership(node.annotations)
+    if ours.inherited and ours.inherited == ours.keys.keys():
+        return "its agent has not reported yet"
+    gpus_unread = ON_PCI in node.labels and node.labels.get(HEALTH, "unknown") == "unknown"
+    if gpus_unread and any(name.startswith(NVML_PREFIXES) for _, name in ours.inherited):
+        return "NVML has not answered on it yet"
+    return ""
+
+
+def approve(node: Node, only: Collection[str] = ()) -> tuple[Plan, Collection[Key]]:
+    keys = {key for key in awaiting_approval(node) if not only or key[1] in only}
+    if not keys:
+        return Plan(node), ()
+    approved = write_risks(keys | read_risks(node.annotations, APPROVED))
+    return Plan(node, records={APPROVED: approved}, exact=True), keys
+
+
+def _removable(node: Node, keys: Collection[Key]) -> list[Key]:
+    theirs = read_lists(node.annotations, NFD)
+    return [key for key in keys if key[1] in node.values(key[0]) and key not in theirs]
+
+
+def _without_our_records(node: Node) -> dict[str, str | None]:
+    return {name: None for name in node.annotations if name.startswith(OURS)}

@@ -1,0 +1,55 @@
+"""What a node should carry, gathered from many makers in order of precedence."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from nodefacts_core.errors import Problem
+from nodefacts_core.node import Node
+from nodefacts_core.outputs import Key, Kind, Output
+from nodefacts_core.ownership import Ownership
+from nodefacts_core.rules.engine import Outcome
+from nodefacts_core.rules.model import Rule
+
+
+@dataclass(slots=True)
+class Wanted:
+    node: Node
+    owned: Ownership
+    outputs: dict[Key, Output] = field(default_factory=dict)
+    problems: list[Problem] = field(default_factory=list)
+    # Why a key that some maker offered is not among the outputs.
+    refused: dict[Key, str] = field(default_factory=dict)
+    outcomes: list[tuple[Rule, Outcome]] = field(default_factory=list)
+    grace_deadline: int | None = None
+    # GPU Operator labels to set where absent. None leaves them as they are.
+    operator_keys: frozenset[str] | None = None
+    # The key of a start-up taint that has served its purpose.
+    lifted_taint: str = ""
+    # Changes that the brake holds back.
+    braked: frozenset[Key] = frozenset()
+
+    def values(self, kind: Kind) -> dict[str, str]:
+        return {key: out.value for (of, key), out in self.outputs.items() if of is kind}
+
+    def hold(self, key: Key, because: str) -> bool:
+        """Want an owned key as the Node has it now. False if there is nothing to hold."""
+        if key not in self.owned.keys or key in self.owned.inherited:
+            return False
+        kind, name = key
+        # The list of taints holds their values, so even a removed one can come back.
+        value = self.owned.keys[key] if kind is Kind.TAINT else self.node.values(kind).get(name)
+        if value is None:
+            return False
+        self.outputs[key] = Output(value, because, self.owned.made_by(key), held=True)
+        return True
+
+    def hold_made_by(self, is_maker: Callable[[str], bool], because: str) -> None:
+        for key, maker in self.owned.makers.items():
+            if is_maker(maker):
+                self.hold(key, because)
+
+    def refuse(self, key: Key, subject: str, reason: str, *, quietly: bool = False) -> None:
+        """`quietly` is for a filter that someone set on purpose, which is no problem."""
+        self.refused[key] = reason
+        if not quietly:
+            self.problems.append(Problem(subject, reason))
