@@ -1,0 +1,1 @@
+"""What the processor says of itself, by instruction, auxiliary vector or /proc/cpuinfo."""

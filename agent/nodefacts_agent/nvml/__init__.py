@@ -1,0 +1,1 @@
+"""GPUs through NVML, which is only ever opened in a short-lived child process."""

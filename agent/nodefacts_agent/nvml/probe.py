@@ -1,0 +1,207 @@
+"""The child process: ask NVML once, print what it answered, and exit.
+
+The answer has the shape of `reading.Reading`. It is built from plain dicts, because this
+process starts every round and should import as little as it can.
+"""
+
+import ctypes
+import json
+import os
+import signal
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from nodefacts_core.gpu_names import COMPUTE_INSTANCE_PROFILES, GPU_INSTANCE_PROFILES
+
+MIG_ATTRIBUTES = {
+    "multiprocessorCount": "multiprocessors",
+    "sharedCopyEngineCount": "engines_copy",
+    "sharedDecoderCount": "engines_decoder",
+    "sharedEncoderCount": "engines_encoder",
+    "sharedJpegCount": "engines_jpeg",
+    "sharedOfaCount": "engines_ofa",
+    "gpuInstanceSliceCount": "slices_gi",
+    "computeInstanceSliceCount": "slices_ci",
+    "memorySizeMB": "memory_mib",
+}
+# The exit status when no library could be loaded.
+NO_LIBRARY = 3
+_NO_SUCH_INDEX = ("NOT_FOUND", "INVALID_ARGUMENT", "NOT_SUPPORTED")
+
+
+class Asker:
+    """Calls NVML. A call that fails gives None and is noted under its name."""
+
+    def __init__(self, nvml: Any) -> None:
+        self.nvml = nvml
+        self.errors: dict[str, str] = {}
+
+    def __call__(self, name: str, *args: Any, expected: tuple[str, ...] = ()) -> Any:
+        try:
+            answer = getattr(self.nvml, name)(*args)
+        except self.nvml.NVMLError as error:
+            if (code := self.code_name(error.value)) not in expected:
+                self.errors[name] = code
+            return None
+        except UnicodeDecodeError:
+            # Some drivers return bytes that are not text, and the binding decodes them itself.
+            self.errors[name] = "UNKNOWN"
+            return None
+        return answer.decode(errors="replace") if isinstance(answer, bytes) else answer
+
+    def code_name(self, code: int) -> str:
+        names = (name for name in dir(self.nvml) if name.startswith("NVML_ERROR_"))
+        name = next((name for name in names if getattr(self.nvml, name) == code), "UNKNOWN")
+        return name.removeprefix("NVML_ERROR_") if code else "SUCCESS"
+
+
+def read(nvml: Any) -> dict[str, Any]:
+    ask = Asker(nvml)
+    ask("nvmlInit")
+    if ask.errors:
+        return {"errors": ask.errors}
+    reading = {
+        "driver_version": ask("nvmlSystemGetDriverVersion"),
+        "cuda_version": ask("nvmlSystemGetCudaDriverVersion"),
+        "devices": [_device(nvml, index) for index in range(ask("nvmlDeviceGetCount") or 0)],
+        "errors": ask.errors,
+    }
+    Asker(nvml)("nvmlShutdown")
+    return reading
+
+
+def _device(nvml: Any, index: int) -> dict[str, Any]:
+    ask = Asker(nvml)
+    handle = ask("nvmlDeviceGetHandleByIndex", index)
+    if ask.errors:
+        return {"errors": ask.errors}
+    memory, pci = ask("nvmlDeviceGetMemoryInfo", handle), ask("nvmlDeviceGetPciInfo", handle)
+    ecc = ask("nvmlDeviceGetEccMode", handle)
+    bus_id = pci and pci.busId
+    return {
+        "name": ask("nvmlDeviceGetName", handle),
+        "uuid": ask("nvmlDeviceGetUUID", handle),
+        "memory_bytes": memory and memory.total,
+        "compute_capability": ask("nvmlDeviceGetCudaComputeCapability", handle),
+        "pci_bus_id": bus_id.decode() if isinstance(bus_id, bytes) else bus_id,
+        "vbios": ask("nvmlDeviceGetVbiosVersion", handle),
+        "ecc": ecc and bool(ecc[0]),
+        "nvlinks": _active_links(ask, handle),
+        "fabric": _fabric(ask, handle),
+        "mig": _mig(ask, handle),
+        "errors": ask.errors,
+    }
+
+
+def _active_links(ask: Asker, handle: Any) -> int | None:
+    name = "nvmlDeviceGetNvLinkState"
+    links = range(ask.nvml.NVML_NVLINK_MAX_LINKS)
+    states = [ask(name, handle, link, expected=_NO_SUCH_INDEX) for link in links]
+    return None if name in ask.errors else states.count(1)
+
+
+def _fabric(ask: Asker, handle: Any) -> dict[str, Any] | None:
+    name, info = "nvmlDeviceGetGpuFabricInfo", ask.nvml.c_nvmlGpuFabricInfo_t()
+    ask(name, handle, ctypes.byref(info))
+    # NVML 13 deprecates that call. Its successor is missing from older drivers.
+    if ask.errors.get(name) in ("FUNCTION_NOT_FOUND", "DEPRECATED"):
+        newer, info = Asker(ask.nvml), ask.nvml.c_nvmlGpuFabricInfo_v2_t()
+        newer("nvmlDeviceGetGpuFabricInfoV", handle, ctypes.byref(info))
+        del ask.errors[name]
+        for code in newer.errors.values():
+            ask.errors[name] = code
+    if name in ask.errors:
+        return None
+    digits = bytes(info.clusterUuid).hex()
+    parts = (digits[:8], digits[8:12], digits[12:16], digits[16:20], digits[20:])
+    return {
+        "cluster_uuid": "-".join(parts),
+        "clique_id": info.cliqueId,
+        "state": info.state,
+        "status": ask.code_name(info.status),
+    }
+
+
+def _mig(ask: Asker, handle: Any) -> dict[str, Any] | None:
+    if (mode := ask("nvmlDeviceGetMigMode", handle)) is None:
+        return None
+    count = (ask("nvmlDeviceGetMaxMigDeviceCount", handle) or 0) if mode[0] else 0
+    devices = [_mig_device(ask, handle, index) for index in range(count)]
+    return {
+        "current": mode[0],
+        "pending": mode[1],
+        "max_devices": count,
+        "devices": [device for device in devices if device],
+    }
+
+
+def _mig_device(ask: Asker, parent: Any, index: int) -> dict[str, Any] | None:
+    # The indexes have gaps.
+    handle = ask("nvmlDeviceGetMigDeviceHandleByIndex", parent, index, expected=_NO_SUCH_INDEX[:2])
+    if handle is None:
+        return None
+    gi_id = ask("nvmlDeviceGetGpuInstanceId", handle)
+    ci_id = ask("nvmlDeviceGetComputeInstanceId", handle)
+    attributes = ask("nvmlDeviceGetAttributes", handle)
+    device = {
+        "index": index,
+        "gi_id": gi_id or 0,
+        "ci_id": ci_id or 0,
+        "attributes": {name: getattr(attributes, name) for name in MIG_ATTRIBUTES if attributes},
+    }
+    if None in (gi_id, ci_id) or (gi := ask("nvmlDeviceGetGpuInstanceById", parent, gi_id)) is None:
+        return device
+    if (ci := ask("nvmlGpuInstanceGetComputeInstanceById", gi, ci_id)) is None:
+        return device
+
+    # Version 1 of both calls, which every driver with MIG has.
+    def gi_info(profile: int) -> Any:
+        name = "nvmlDeviceGetGpuInstanceProfileInfo"
+        return ask(name, parent, profile, 1, expected=_NO_SUCH_INDEX)
+
+    def ci_info(profile: int) -> Any:
+        name = "nvmlGpuInstanceGetComputeInstanceProfileInfo"
+        return ask(name, gi, profile, 0, 1, expected=_NO_SUCH_INDEX)
+
+    gi_count, ci_count = len(GPU_INSTANCE_PROFILES), len(COMPUTE_INSTANCE_PROFILES)
+    return device | {
+        "gi_profile": _profile(ask("nvmlGpuInstanceGetInfo", gi), gi_info, gi_count),
+        "ci_profile": _profile(ask("nvmlComputeInstanceGetInfo", ci), ci_info, ci_count),
+    }
+
+
+def _profile(instance: Any, info_at: Callable[[int], Any], count: int) -> dict[str, int] | None:
+    """An instance knows its profile's id. The name comes from the index, another number."""
+    for index in range(count if instance else 0):
+        if (info := info_at(index)) and info.id == instance.profileId:
+            return {"index": index, "id": info.id}
+    return None
+
+
+def serve(load: Callable[[], Any], timeout: float) -> None:
+    # Ends a hung probe even if the agent has died and cannot.
+    signal.alarm(int(timeout) + 5)
+    # The library may print, and the answer must not be mixed with that.
+    with os.fdopen(os.dup(1), "w") as answer:
+        os.dup2(2, 1)
+        json.dump(read(load()), answer)
+
+
+def _real_nvml(libraries: list[str]) -> Any:
+    import pynvml
+
+    for path in libraries:
+        try:
+            pynvml.nvmlLib = ctypes.CDLL(path)
+            break
+        except OSError as error:
+            print(error, file=sys.stderr)
+    else:
+        # Left alone, the binding would now load this machine's library, whatever the root is.
+        sys.exit(NO_LIBRARY)
+    return pynvml
+
+
+if __name__ == "__main__":
+    serve(lambda: _real_nvml(sys.argv[2:]), float(sys.argv[1]))

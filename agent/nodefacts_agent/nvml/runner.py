@@ -1,0 +1,101 @@
+"""Running the probe: one child at most, with a timeout."""
+
+import asyncio
+import signal
+from contextlib import suppress
+
+import msgspec
+
+from nodefacts_agent.nvml.features import failure, features_of
+from nodefacts_agent.nvml.library import NAME, Launch
+from nodefacts_agent.nvml.probe import NO_LIBRARY
+from nodefacts_agent.nvml.reading import Reading
+from nodefacts_agent.sources.base import Unreadable
+from nodefacts_core.catalog import NVML_FEATURES
+from nodefacts_core.facts import ABSENT, MORE, Facts, Section, ok, unknown
+
+_XID = "look for Xid errors in this node's kernel log"
+
+
+class NoNvml(Unreadable):
+    """There is no library or no driver. Whether that is a fault depends on what PCI shows."""
+
+
+class Prober:
+    def __init__(self) -> None:
+        self._child: asyncio.subprocess.Process | None = None
+
+    async def read(self, launch: Launch | None, timeout: float) -> Reading:
+        if launch is None:
+            raise NoNvml(f"{NAME} was not found; is the NVIDIA driver installed?")
+        if self._child and not await self._ended(self._child):
+            raise Unreadable(f"an earlier NVML probe is stuck in the driver; {_XID}")
+        pipe = asyncio.subprocess.PIPE
+        try:
+            child = self._child = await asyncio.create_subprocess_exec(
+                *launch.command(timeout), stdin=pipe, stdout=pipe, stderr=pipe
+            )
+        except OSError as error:
+            raise Unreadable(f"cannot start the NVML probe: {error}") from None
+        try:
+            async with asyncio.timeout(timeout):
+                answer, noise = await child.communicate(launch.stdin)
+        except TimeoutError:
+            raise Unreadable(f"NVML gave no answer in {timeout:g}s; {_XID}") from None
+        finally:
+            if child.returncode is None:
+                _kill(child.pid)
+                await self._ended(child)
+        return _parse(answer, noise, child.returncode or 0)
+
+    @staticmethod
+    async def _ended(child: asyncio.subprocess.Process) -> bool:
+        # A process that sleeps in the driver ignores even SIGKILL.
+        with suppress(TimeoutError):
+            await asyncio.wait_for(child.wait(), 1)
+        return child.returncode is not None
+
+
+def _kill(pid: int) -> None:
+    """End the probe and any helper that NVML has started, such as nvidia-modprobe."""
+    import psutil  # Here, so that an agent whose probes all end well never pays for it.
+
+    with suppress(psutil.Error):
+        probe = psutil.Process(pid)
+        for process in (*probe.children(recursive=True), probe):
+            with suppress(psutil.Error):
+                process.kill()
+
+
+def _parse(answer: bytes, noise: bytes, status: int) -> Reading:
+    last_words = noise.decode(errors="replace").strip().rpartition("\n")[2][:300]
+    if status == NO_LIBRARY:
+        raise NoNvml(f"cannot load NVML ({last_words}); is the NVIDIA driver installed?")
+    try:
+        reading = msgspec.json.decode(answer, type=Reading)
+    except msgspec.DecodeError:
+        if status < 0:
+            raise Unreadable(
+                f"NVML crashed the probe: {signal.strsignal(-status)}; {_XID}"
+            ) from None
+        raise Unreadable(f"the NVML probe failed: {last_words or f'status {status}'}") from None
+    if code := reading.errors.get("nvmlInit"):
+        raise NoNvml(failure("nvmlInit", code))
+    return reading
+
+
+def needs_nvml(facts: Facts) -> bool:
+    """Whether PCI shows, or may hide, a GPU that a working NVML would list."""
+    drivers = (gpu.get("driver", "") for gpu in facts.instances("gpu.pci"))
+    return MORE in facts.unread("gpu.pci") or any("vfio" not in driver for driver in drivers)
+
+
+def sections_of(outcome: Reading | Unreadable, facts: Facts) -> dict[str, Section]:
+    if isinstance(outcome, Reading):
+        try:
+            features = features_of(outcome, facts.instances("gpu.pci"))
+        except Unreadable as error:
+            return sections_of(error, facts)
+        return {name: ok(feature) for name, feature in features.items()}
+    nothing_there = isinstance(outcome, NoNvml) and not needs_nvml(facts)
+    return dict.fromkeys(NVML_FEATURES, ABSENT if nothing_there else unknown(str(outcome)))

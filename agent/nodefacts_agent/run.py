@@ -1,0 +1,26 @@
+"""The agent, put together."""
+
+import asyncio
+from contextlib import AsyncExitStack
+
+from nodefacts_agent.discovery import Discovery
+from nodefacts_agent.health import serve_health
+from nodefacts_agent.machine import Machine
+from nodefacts_agent.triggers import device_events, file_events
+from nodefacts_agent.uplink import Credentials, Outbox, Uplink
+
+
+async def run_agent(
+    machine: Machine, master: str, credentials: Credentials | None, http: tuple[str, int] | None
+) -> None:
+    outbox = Outbox()
+    discovery = Discovery(machine, outbox)
+    uplink = Uplink(master, machine.name, outbox, discovery, credentials)
+    async with AsyncExitStack() as stack:
+        if http:
+            stack.callback((await serve_health(*http, lambda: uplink.ready)).close)
+        stack.enter_context(device_events(machine, discovery.wake))
+        stack.enter_context(file_events(machine, discovery.wake))
+        tasks = await stack.enter_async_context(asyncio.TaskGroup())
+        tasks.create_task(discovery.run())
+        tasks.create_task(uplink.run())

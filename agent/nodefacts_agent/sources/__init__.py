@@ -1,0 +1,21 @@
+"""Every reader of host files. NVML has its own path, since it needs a child process."""
+
+from nodefacts_agent.sources import (
+    cpu,
+    custom,
+    gpu,
+    kernel,
+    local,
+    memory,
+    network,
+    pci,
+    storage,
+    system,
+    usb,
+)
+
+READERS = tuple(
+    reader
+    for source in (cpu, custom, gpu, kernel, local, memory, network, pci, storage, system, usb)
+    for reader in source.READERS
+)

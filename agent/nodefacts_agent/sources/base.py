@@ -1,0 +1,40 @@
+"""What a source is: a read of the host that knows nothing of labels."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from nodefacts_agent.host import Host
+from nodefacts_core.catalog import Settings
+from nodefacts_core.facts import Feature
+
+
+class Absent(Exception):
+    """The machine has no such feature. The text, if any, is logged once."""
+
+
+class Unreadable(Exception):
+    """The feature could not be read. The text says why, and what to check."""
+
+
+@dataclass(frozen=True, slots=True)
+class Reader:
+    features: tuple[str, ...]
+    read: Callable[[Host, Settings], Mapping[str, Feature]]
+    # The file system without which an empty result would mean nothing.
+    needs: str = ""
+    # The facts cannot change without a reboot.
+    once: bool = False
+
+
+def single(
+    name: str, read: Callable[[Host], Feature], needs: str = "", once: bool = False
+) -> Reader:
+    return Reader((name,), lambda host, _: {name: read(host)}, needs, once)
+
+
+def text(value: bool) -> str:
+    return "true" if value else "false"
+
+
+def cause(error: OSError) -> str:
+    return f"{error.filename}: {error.strerror}" if error.filename else str(error.strerror or error)

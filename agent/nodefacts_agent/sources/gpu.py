@@ -1,0 +1,130 @@
+"""What sysfs tells of NVIDIA GPUs, with or without a driver."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+
+from nodefacts_agent.host import Host
+from nodefacts_agent.sources import pci
+from nodefacts_agent.sources.base import Unreadable, single, text
+from nodefacts_agent.sources.system import read_dmi
+from nodefacts_core.facts import MORE, Feature
+from nodefacts_core.text import decode
+
+PCI_IDS_FILES = ("usr/share/misc/pci.ids", "usr/share/hwdata/pci.ids", "usr/share/pci.ids")
+# Minimal node images have no pci.ids. These are its names for the usual data-centre GPUs.
+_NAMES = {
+    "1db1": "GV100GL [Tesla V100 SXM2 16GB]",
+    "1db4": "GV100GL [Tesla V100 PCIe 16GB]",
+    "1db5": "GV100GL [Tesla V100 SXM2 32GB]",
+    "1db6": "GV100GL [Tesla V100 PCIe 32GB]",
+    "1eb8": "TU104GL [Tesla T4]",
+    "20b0": "GA100 [A100 SXM4 40GB]",
+    "20b2": "GA100 [A100 SXM4 80GB]",
+    "20b5": "GA100 [A100 PCIe 80GB]",
+    "20b7": "GA100GL [A30 PCIe]",
+    "20f1": "GA100 [A100 PCIe 40GB]",
+    "2235": "GA102GL [A40]",
+    "2236": "GA102GL [A10]",
+    "2330": "GH100 [H100 SXM5 80GB]",
+    "2331": "GH100 [H100 PCIe]",
+    "26b5": "AD102GL [L40]",
+    "27b8": "AD104GL [L4]",
+}
+_CONFIG_BYTES = 256
+_MEMORY_64_BIT = 0x100000
+
+
+def read_gpus(host: Host) -> Feature:
+    gpus, notes = [], []
+    unread: set[str] = set()
+    names: dict[str, str] = {}
+    for address in pci.addresses(host):
+        try:
+            if pci.identifiers(host, address, ("vendor",)) != {"vendor": "10de"}:
+                continue
+            ids = pci.identifiers(host, address, ("class",))
+        except Unreadable:
+            unread.add(MORE)  # pci.device has the note.
+            continue
+        # Class 03 is a display controller; NVSwitch and audio functions share the vendor.
+        if not ids or not ids["class"].startswith("03"):
+            continue
+        folder = f"{pci.DEVICES}/{address}"
+        gpu = {"address": address, **ids, **host.values(folder, ("device", "numa_node"), unread)}
+        gpu["device"] = gpu.get("device", "").removeprefix("0x")
+        gpu["driver"] = host.link_name(f"{folder}/driver") or ""
+        gpu["virtual_function"] = text(host.link_name(f"{folder}/physfn") is not None)
+        if "vfio" in gpu["driver"]:
+            names = names or _NAMES | _pci_ids(host)
+            gpu["name"] = names.get(gpu["device"], f"10de {gpu['device']}")
+            if mebibytes := _bar_bytes(host.optional(f"{folder}/resource") or "") >> 20:
+                gpu["memory_mib"] = str(mebibytes)
+        config = b""
+        with suppress(OSError):
+            config = host.read_bytes(f"{folder}/config", _CONFIG_BYTES)
+        if len(config) == _CONFIG_BYTES:
+            gpu |= _vgpu(config)
+            if gpu["vgpu"] == "true" and "vgpu_host_version" not in gpu:
+                notes.append(f"vGPU {address} does not name its host's driver")
+        else:
+            unread.add("vgpu")  # Without privilege the kernel gives only 64 bytes.
+        gpus.append(gpu)
+    return Feature(instances=gpus, unread=frozenset(unread), notes=tuple(notes))
+
+
+def nvidia_block(pci_ids: bytes) -> bytes:
+    """The part of a pci.ids file that lists NVIDIA's devices."""
+    block = re.search(rb"^10de\s.*\n(?:[\t#].*\n?)*", pci_ids, flags=re.MULTILINE)
+    return block[0] if block else b""
+
+
+def _pci_ids(host: Host) -> dict[str, str]:
+    for path in PCI_IDS_FILES:
+        with suppress(FileNotFoundError):
+            block = decode(nvidia_block(host.read_bytes(path)))
+            return dict(re.findall(r"^\t([0-9a-f]{4})\s+(.*\S)", block, flags=re.MULTILINE))
+    return {}
+
+
+def _bar_bytes(resource: str) -> int:
+    """GFD's estimate of a GPU's memory: its 64-bit BARs, raised to a power of two."""
+    total = 0
+    for line in resource.split("\n")[:6]:
+        with suppress(ValueError):
+            start, end, flags = (int(number, 16) for number in line.split())
+            if flags & _MEMORY_64_BIT:
+                total += end - start + 1
+    return 1 << (total - 1).bit_length() if total > 0 else 0
+
+
+def _vgpu(config: bytes) -> dict[str, str]:
+    """A vGPU's host leaves a record in the vendor-specific PCI capability of the guest."""
+    record = next((body for kind, body in _capabilities(config) if kind == 0x09), b"")
+    if record[3:5] != b"VF":
+        return {"vgpu": "false"}
+    position = 5
+    while position + 1 < len(record) and record[position] != 0 and record[position + 1] > 0:
+        position += record[position + 1]
+    data = record[position + 2 : position + 22]
+    if len(data) < 20 or record[position] != 0:
+        return {"vgpu": "true"}
+    version, branch = (
+        part.strip(b"\0").decode(errors="replace") for part in (data[:10], data[10:])
+    )
+    return {"vgpu": "true", "vgpu_host_version": version, "vgpu_host_branch": branch}
+
+
+def _capabilities(config: bytes) -> Iterator[tuple[int, bytes]]:
+    position = config[0x34] if config[0x06] & 0x10 else 0
+    seen = set()
+    while 0 < position < len(config) - 2 and position not in seen and config[position] != 0xFF:
+        seen.add(position)
+        yield config[position], config[position : position + config[position + 2]]
+        position = config[position + 1]
+
+
+READERS = (
+    single("gpu.pci", read_gpus, "sys"),
+    single("gpu.machine", lambda host: read_dmi(host, ("product_name",)), "sys", once=True),
+)

@@ -1,0 +1,53 @@
+"""NUMA nodes, swap, huge pages and persistent memory."""
+
+import re
+
+from nodefacts_agent.host import Host
+from nodefacts_agent.sources.base import single, text
+from nodefacts_core.facts import Feature
+
+_HUGEPAGES = "sys/kernel/mm/hugepages"
+_NVDIMMS = "sys/bus/nd/devices"
+
+
+def read_numa(host: Host) -> Feature:
+    count = len(host.names("sys/bus/node/devices"))
+    return Feature(attributes={"node_count": str(count), "is_numa": text(count > 1)})
+
+
+def read_swap(host: Host) -> Feature:
+    lines = [line for line in host.read("proc/swaps").split("\n") if line.strip()]
+    return Feature(attributes={"enabled": text(len(lines) > 1)})
+
+
+def read_hugepages(host: Host) -> Feature:
+    counts = {}
+    for name in host.names_if_any(_HUGEPAGES):
+        size = re.fullmatch(r"hugepages-([0-9]+)kB", name)
+        if size and (count := host.optional(f"{_HUGEPAGES}/{name}/nr_hugepages")):
+            counts[f"hugepages-{_binary_size(int(size[1]))}"] = count
+    return Feature(attributes={**counts, "enabled": text(any(n != "0" for n in counts.values()))})
+
+
+def _binary_size(kibibytes: int) -> str:
+    for power, unit in ((3, "Ti"), (2, "Gi"), (1, "Mi")):
+        if kibibytes % 1024**power == 0:
+            return f"{kibibytes // 1024**power}{unit}"
+    return f"{kibibytes}Ki"
+
+
+def read_nvdimms(host: Host) -> Feature:
+    unread: set[str] = set()
+    devices = [
+        {"name": name, **host.values(f"{_NVDIMMS}/{name}", ("devtype", "mode"), unread)}
+        for name in host.names_if_any(_NVDIMMS)
+    ]
+    return Feature(instances=devices, unread=frozenset(unread))
+
+
+READERS = (
+    single("memory.numa", read_numa, "sys"),
+    single("memory.swap", read_swap, "proc"),
+    single("memory.hugepages", read_hugepages, "sys"),
+    single("memory.nv", read_nvdimms, "sys"),
+)

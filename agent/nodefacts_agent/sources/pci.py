@@ -1,0 +1,53 @@
+"""PCI devices."""
+
+import re
+
+from nodefacts_agent.host import Host
+from nodefacts_agent.sources.base import Unreadable, single
+from nodefacts_core.facts import MORE, Feature
+
+DEVICES = "sys/bus/pci/devices"
+_REQUIRED = ("class", "vendor", "device", "subsystem_vendor", "subsystem_device")
+_OPTIONAL = ("sriov_totalvfs", "iommu_group/type", "iommu/intel-iommu/version")
+
+
+def addresses(host: Host) -> list[str]:
+    try:
+        return host.names(DEVICES)
+    except FileNotFoundError:
+        if host.exists("sys/bus/pci"):
+            raise Unreadable(f"/{DEVICES} is missing; check how /sys is mounted") from None
+        raise
+
+
+def identifiers(host: Host, address: str, names: tuple[str, ...]) -> dict[str, str] | None:
+    """Hex ids without `0x`. None if the device lacks one, as it does while being unplugged."""
+    unread: set[str] = set()
+    found = host.values(f"{DEVICES}/{address}", names, unread)
+    ids = {name: value.lower().removeprefix("0x") for name, value in found.items()}
+    unread.update(name for name, value in ids.items() if not re.fullmatch("[0-9a-f]{4,6}", value))
+    if unread:
+        raise Unreadable(
+            f"cannot read {', '.join(sorted(unread))} of PCI device {address}, "
+            "so no PCI label is removed for now; check the device with lspci"
+        )
+    return ids if len(ids) == len(names) else None
+
+
+def read_devices(host: Host) -> Feature:
+    devices, notes = [], []
+    unread: set[str] = set()
+    for address in addresses(host):
+        try:
+            ids = identifiers(host, address, _REQUIRED)
+        except Unreadable as error:
+            unread.add(MORE)
+            notes.append(str(error))
+            continue
+        if ids:
+            optional = host.values(f"{DEVICES}/{address}", _OPTIONAL, unread)
+            devices.append({**ids, "class": ids["class"][:4], **optional})
+    return Feature(instances=devices, unread=frozenset(unread), notes=tuple(notes[:10]))
+
+
+READERS = (single("pci.device", read_devices, "sys"),)

@@ -1,0 +1,61 @@
+"""The operating system's release file and the firmware's description of the machine."""
+
+import re
+
+from nodefacts_agent.host import Host
+from nodefacts_agent.sources.base import Absent, Unreadable, single
+from nodefacts_core.errors import quoted
+from nodefacts_core.facts import MORE, Feature
+from nodefacts_core.text import decode
+
+DMI_FOLDERS = ("sys/devices/virtual/dmi/id", "sys/class/dmi/id")
+_DMI_FILES = (
+    *("bios_date", "bios_vendor", "bios_version"),
+    *("board_asset_tag", "board_name", "board_vendor", "board_version"),
+    *("chassis_asset_tag", "chassis_type", "chassis_vendor", "chassis_version"),
+    *("product_family", "product_name", "product_sku", "product_version", "sys_vendor"),
+)
+# A shell assignment: a quoted or a bare value, and perhaps a comment.
+_ASSIGNMENT = re.compile(
+    r"""(?:export\s+)?(\w+)\s*=\s*(?:"(.*?)"|'(.*?)'|(.*?))(?:\s+#[^"']*)?""", flags=re.ASCII
+)
+
+
+def read_os_release(host: Host) -> Feature:
+    # The second is where the specification says to look when the first is missing.
+    path = next((p for p in ("etc/os-release", "usr/lib/os-release") if host.exists(p)), None)
+    if path is None:
+        raise Unreadable("/etc/os-release is missing; check how the host's root is mounted")
+    fields, notes = {}, []
+    for number, line in enumerate(decode(host.read_bytes(path, 2**16)).split("\n"), 1):
+        if not (line := line.strip()) or line.startswith("#"):
+            continue
+        if match := _ASSIGNMENT.fullmatch(line):
+            name, double, single_quoted, bare = match.groups()
+            if bare != "":
+                fields[name] = (double or single_quoted or bare or "").strip("\"'“”‘’")  # noqa: RUF001
+        else:
+            notes.append(f"/{path}, line {number}: {quoted(line)} is not NAME=value; fix the line")
+    if not fields:
+        raise Unreadable(f"/{path} holds no NAME=value line; restore the file")
+    if version := re.fullmatch(r"([0-9]+)(?:\.([0-9]+))?(?:\..*)?", fields.get("VERSION_ID", "")):
+        fields["VERSION_ID.major"] = version[1]
+        if version[2]:
+            fields["VERSION_ID.minor"] = version[2]
+    # The line that could not be read may be the one that held ID.
+    unread = frozenset({MORE} if notes else ())
+    return Feature(attributes=fields, unread=unread, notes=tuple(notes[:10]))
+
+
+def read_dmi(host: Host, names: tuple[str, ...] = _DMI_FILES) -> Feature:
+    for folder in DMI_FOLDERS:
+        unread: set[str] = set()
+        if (values := host.values(folder, names, unread)) or unread:
+            return Feature(attributes=values, unread=frozenset(unread))
+    raise Absent
+
+
+READERS = (
+    single("system.osrelease", read_os_release),
+    single("system.dmiid", read_dmi, "sys", once=True),
+)

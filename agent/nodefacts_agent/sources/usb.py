@@ -1,0 +1,30 @@
+"""USB devices."""
+
+from nodefacts_agent.host import Host
+from nodefacts_agent.sources.base import single
+from nodefacts_core.facts import MORE, Feature
+
+_DEVICES = "sys/bus/usb/devices"
+_FILES = {"bDeviceClass": "class", "idVendor": "vendor", "idProduct": "device", "serial": "serial"}
+
+
+def read_devices(host: Host) -> Feature:
+    devices = []
+    unread: set[str] = set()
+    for name in host.names_if_any(_DEVICES):
+        folder = f"{_DEVICES}/{name}"
+        found = host.values(folder, _FILES, unread)
+        if "idProduct" not in found:
+            continue
+        device = {_FILES[file]: value for file, value in found.items() if value}
+        if device.get("class") != "00":
+            devices.append(device)
+            continue
+        # Class 00 means that each interface has a class of its own.
+        for interface in host.names_if_any(folder):
+            own = host.values(f"{folder}/{interface}", ["bInterfaceClass"], unread)
+            devices += [{**device, "class": value} for value in own.values()]
+    return Feature(instances=devices, unread=frozenset({MORE} if unread else ()))
+
+
+READERS = (single("usb.device", read_devices, "sys"),)

@@ -1,0 +1,161 @@
+"""Where a machine's files are: on disk, or in memory. Paths here hold no symbolic links."""
+
+import errno
+import os
+import stat
+import tarfile
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from nodefacts_core.errors import BadInput
+
+MAX_ARCHIVE_BYTES = 256 * 2**20
+MAX_ARCHIVE_ENTRIES = 500_000
+
+
+class Tree(Protocol):
+    def link(self, path: str) -> str | None:
+        """The target of a symbolic link, or None for anything else that exists."""
+
+    def mode(self, path: str) -> int: ...
+
+    def read(self, path: str, limit: int) -> bytes: ...
+
+    def names(self, path: str) -> list[str]: ...
+
+
+class DiskTree:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self._prefix = f"{str(root).rstrip('/')}/"
+
+    def link(self, path: str) -> str | None:
+        try:
+            return os.readlink(self._prefix + path)  # noqa: PTH115
+        except OSError as error:
+            if error.errno == errno.EINVAL:
+                return None
+            raise
+
+    def mode(self, path: str) -> int:
+        return os.stat(self._prefix + path).st_mode  # noqa: PTH116
+
+    def read(self, path: str, limit: int) -> bytes:
+        # A round reads a thousand tiny files, and a Python file object costs more than the read.
+        descriptor = os.open(self._prefix + path, os.O_RDONLY | os.O_CLOEXEC)
+        try:
+            data = b""
+            while len(data) < limit and (
+                more := os.read(descriptor, min(limit - len(data), 65536))
+            ):
+                data += more
+            return data
+        finally:
+            os.close(descriptor)
+
+    def names(self, path: str) -> list[str]:
+        return os.listdir(self._prefix + path)  # noqa: PTH208
+
+
+@dataclass(frozen=True, slots=True)
+class Link:
+    target: str
+
+
+class MemoryTree:
+    def __init__(self) -> None:
+        self.entries: dict[str, bytes | Link | set[str]] = {"": set()}
+
+    def add(self, path: str, entry: bytes | Link | None) -> None:
+        """Add a file, a link or, for None, a folder, and the folders above it."""
+        if entry is not None:
+            self.entries[path] = entry
+        elif not isinstance(self.entries.get(path), set):
+            self.entries[path] = set()
+        while path:
+            path, _, name = path.rpartition("/")
+            folder = self.entries.get(path)
+            if isinstance(folder, set):
+                folder.add(name)
+                return
+            self.entries[path] = {name}
+
+    def link(self, path: str) -> str | None:
+        entry = self._entry(path)
+        return entry.target if isinstance(entry, Link) else None
+
+    def mode(self, path: str) -> int:
+        return stat.S_IFDIR if isinstance(self._entry(path), set) else stat.S_IFREG
+
+    def read(self, path: str, limit: int) -> bytes:
+        entry = self._entry(path)
+        if not isinstance(entry, bytes):
+            raise _error(errno.EISDIR, path)
+        return entry[:limit]
+
+    def names(self, path: str) -> list[str]:
+        entry = self._entry(path)
+        if not isinstance(entry, set):
+            raise _error(errno.ENOTDIR, path)
+        return list(entry)
+
+    def write_to(self, folder: Path) -> None:
+        for path, entry in sorted(self.entries.items()):
+            if isinstance(entry, set):
+                (folder / path).mkdir(parents=True, exist_ok=True)
+            elif isinstance(entry, Link):
+                (folder / path).symlink_to(entry.target)
+            else:
+                (folder / path).write_bytes(entry)
+
+    def _entry(self, path: str) -> bytes | Link | set[str]:
+        if path not in self.entries:
+            raise _error(errno.ENOENT, path)
+        return self.entries[path]
+
+
+def _error(number: int, path: str) -> OSError:
+    return OSError(number, os.strerror(number), f"/{path}")
+
+
+def load_tarball(path: Path) -> MemoryTree:
+    """Into memory, so that nothing in an archive from a stranger touches this machine."""
+    try:
+        with tarfile.open(path) as archive:
+            members = _members(archive, path)
+    except (tarfile.TarError, EOFError, zlib.error, OSError, KeyError) as error:
+        cause = "it is not a tar archive" if "\n" in str(error) else error
+        raise BadInput(f"cannot read {path}: {cause}; give a folder or a .tar.gz of one") from None
+    # `tar czf x.tgz myhost` wraps the tree in one folder.
+    tops = {name.partition("/")[0] for name in members}
+    wrapped = len(tops) == 1 and tops.isdisjoint({"sys", "proc", "etc"})
+    tree = MemoryTree()
+    for name, entry in members.items():
+        if inner := name.partition("/")[2] if wrapped else name:
+            tree.add(inner, entry)
+    return tree
+
+
+def _members(archive: tarfile.TarFile, path: Path) -> dict[str, bytes | Link | None]:
+    members: dict[str, bytes | Link | None] = {}
+    size = 0
+    for count, member in enumerate(archive):
+        name = os.path.normpath(f"/{member.name}").lstrip("/")
+        # macOS adds a `._` file beside each one that has extended attributes.
+        if not name or name.rpartition("/")[2].startswith("._"):
+            continue
+        size += member.size
+        if size > MAX_ARCHIVE_BYTES or count > MAX_ARCHIVE_ENTRIES:
+            raise BadInput(
+                f"{path} holds more than {MAX_ARCHIVE_BYTES >> 20} MiB or "
+                f"{MAX_ARCHIVE_ENTRIES:,} files; unpack it and give the folder"
+            )
+        if member.issym():
+            members[name] = Link(member.linkname)
+        elif member.isdir():
+            members[name] = None
+        elif file := archive.extractfile(member):
+            members[name] = file.read()
+    return members

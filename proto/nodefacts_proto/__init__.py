@@ -1,0 +1,1 @@
+"""The wire protocol between agent and master, and conversion to and from it."""

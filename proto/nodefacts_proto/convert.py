@@ -1,0 +1,136 @@
+"""Between wire messages and the core's values."""
+
+import hashlib
+from collections.abc import Mapping
+from functools import lru_cache
+
+from google.protobuf.message import DecodeError
+
+from nodefacts_core.catalog import Settings
+from nodefacts_core.errors import BadInput
+from nodefacts_core.facts import Feature, Section, State
+from nodefacts_proto import limits
+from nodefacts_proto.v1 import facts_pb2 as pb
+
+_TO_WIRE = {
+    State.OK: pb.Section.OK,
+    State.ABSENT: pb.Section.ABSENT,
+    State.UNKNOWN: pb.Section.UNKNOWN,
+}
+_FROM_WIRE = {number: state for state, number in _TO_WIRE.items()}
+
+
+def digest(content: bytes) -> bytes:
+    return hashlib.sha256(content).digest()
+
+
+def element_count(feature: Feature) -> int:
+    lists = (feature.flags, feature.attributes, feature.instances, feature.unread, feature.notes)
+    return sum(len(part or ()) for part in (*lists, *(feature.instances or ())))
+
+
+def encode_feature(feature: Feature) -> bytes:
+    message = pb.Feature(unread=sorted(feature.unread), notes=feature.notes)
+    if feature.flags is not None:
+        message.flags.CopyFrom(pb.Names(names=sorted(feature.flags)))
+    if feature.attributes is not None:
+        message.attributes.CopyFrom(_to_pairs(feature.attributes))
+    if feature.instances is not None:
+        message.instances.CopyFrom(pb.Instances(items=map(_to_pairs, feature.instances)))
+    content = message.SerializeToString(deterministic=True)
+    _check_size(len(content), element_count(feature))
+    return content
+
+
+def decode_feature(content: bytes) -> Feature:
+    _check_size(len(content), 0)
+    try:
+        message = pb.Feature.FromString(content)
+    except DecodeError:
+        raise BadInput("a section is not a valid Feature message") from None
+    items = message.instances.items
+    lists = (message.flags.names, message.attributes.names, message.unread, message.notes, items)
+    _check_size(0, sum(map(len, lists)))
+    _check_size(0, sum(map(len, lists)) + sum(len(item.names) for item in items))
+    return Feature(
+        frozenset(message.flags.names) if message.HasField("flags") else None,
+        _from_pairs(message.attributes) if message.HasField("attributes") else None,
+        tuple(map(_from_pairs, items)) if message.HasField("instances") else None,
+        frozenset(message.unread),
+        tuple(note[: limits.MAX_REASON_LENGTH] for note in message.notes),
+    )
+
+
+def encode_section(name: str, section: Section, content_digest: bytes) -> pb.Section:
+    return pb.Section(
+        name=name,
+        state=_TO_WIRE[section.state],
+        digest=content_digest,
+        reason=section.reason[: limits.MAX_REASON_LENGTH],
+        pending=section.pending,
+        age_seconds=section.age,
+    )
+
+
+def decode_section(message: pb.Section, feature: Feature | None) -> Section:
+    # A state from a later release is one that this release cannot draw conclusions from.
+    state = _FROM_WIRE.get(message.state, State.UNKNOWN)
+    if state is State.OK and feature is None:
+        raise BadInput(f"section {message.name!r} is ok but names no content")
+    if state is not State.UNKNOWN:
+        return Section(state, feature if state is State.OK else None)
+    reason = message.reason[: limits.MAX_REASON_LENGTH]
+    return Section(state, feature, reason, message.pending, message.age_seconds)
+
+
+def encode_settings(settings: Settings) -> pb.Settings:
+    return pb.Settings(
+        interval_seconds=settings.interval,
+        probe_timeout_seconds=settings.probe_timeout,
+        disabled_sources=sorted(settings.disabled_sources),
+        kconfig_file=settings.kconfig_file,
+        nvml_paused=settings.nvml_paused,
+        follow_virtual_interfaces=settings.follow_virtual_interfaces,
+    )
+
+
+def decode_settings(message: pb.Settings) -> Settings:
+    return Settings(
+        message.interval_seconds,
+        message.probe_timeout_seconds or Settings().probe_timeout,
+        frozenset(message.disabled_sources),
+        message.kconfig_file,
+        message.nvml_paused,
+        message.follow_virtual_interfaces,
+    )
+
+
+def _check_size(size: int, elements: int) -> None:
+    if size > limits.MAX_SECTION_BYTES:
+        raise BadInput(f"a section has {size:,} bytes; the limit is {limits.MAX_SECTION_BYTES:,}")
+    if elements > limits.MAX_SECTION_ELEMENTS:
+        limit = limits.MAX_SECTION_ELEMENTS
+        raise BadInput(f"a section has {elements:,} elements; the limit is {limit:,}")
+
+
+def _to_pairs(pairs: Mapping[str, str]) -> pb.Pairs:
+    names = sorted(pairs)
+    return pb.Pairs(names=names, values=[pairs[name] for name in names])
+
+
+def _from_pairs(message: pb.Pairs) -> dict[str, str]:
+    if len(message.names) != len(message.values):
+        raise BadInput("a section has unequal numbers of names and values")
+    # Names, and short values such as `y` and `10de`, repeat within and across sections.
+    pairs = zip(message.names, message.values, strict=True)
+    return {shared(name): shared(value) for name, value in pairs}
+
+
+@lru_cache(maxsize=16384)
+def _first_copy(text: str) -> str:
+    return text
+
+
+def shared(text: str) -> str:
+    """One copy of a short text for all its users. Some Pythons never free what is interned."""
+    return _first_copy(text) if len(text) <= 64 else text

@@ -1,0 +1,22 @@
+"""The bounds that both ends keep to."""
+
+CONNECT = "/nodefacts.v1.Facts/Connect"
+
+MAX_SECTIONS = 128
+MAX_SECTION_BYTES = 2**20
+# All the sections of one node together.
+MAX_REPORT_BYTES = 3 * 2**20
+MAX_MESSAGE_BYTES = 4 * 2**20
+# Parsed, an element costs far more than its bytes on the wire, so they are counted too.
+MAX_SECTION_ELEMENTS = 30_000
+MAX_REPORT_ELEMENTS = 80_000
+MAX_NAME_LENGTH = 100
+MAX_REASON_LENGTH = 1000
+
+# Pings find a dead connection when neither end has anything to say.
+KEEPALIVE = (
+    ("grpc.keepalive_time_ms", 20_000),
+    ("grpc.keepalive_timeout_ms", 10_000),
+    ("grpc.http2.ping_timeout_ms", 10_000),
+    ("grpc.http2.max_pings_without_data", 0),
+)
