@@ -1,0 +1,59 @@
+"""What the master needs of a cluster, whether that is an API server or the demo's memory."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import msgspec
+
+from nodefacts_core.errors import Failure
+
+NODES = "/api/v1/nodes"
+NFD_API = "/apis/nfd.k8s-sigs.io/v1alpha1"
+
+
+class ApiError(Failure):
+    """The API server refused a request. Status 0 means that it was not reached."""
+
+    def __init__(self, status: int, message: str, retry_after: float = 0) -> None:
+        super().__init__(message)
+        self.status = status
+        self.retry_after = retry_after
+
+
+class Sink(Protocol):
+    """Receives the objects of one kind as JSON."""
+
+    def replace(self, items: Sequence[msgspec.Raw]) -> None: ...
+
+    def update(self, item: msgspec.Raw) -> None: ...
+
+    def delete(self, item: msgspec.Raw) -> None: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Following:
+    path: str
+    sink: Sink
+    # The page size and the length of one watch, as the configuration has them now.
+    tuning: Callable[[], tuple[int, float]]
+    # The kind may not be installed. That counts as an empty list until it is.
+    optional: bool = False
+
+
+class Cluster(Protocol):
+    async def call(self, method: str, path: str, body: Any = None, timeout: float = 10) -> bytes:
+        """One request. PATCH means a JSON merge patch."""
+
+    async def follow(self, following: Following) -> None:
+        """Keep the sink current, for ever."""
+
+
+async def get(cluster: Cluster, path: str) -> Any:
+    """The object at a path, or None if there is none."""
+    try:
+        return msgspec.json.decode(await cluster.call("GET", path))
+    except ApiError as error:
+        if error.status == 404:
+            return None
+        raise

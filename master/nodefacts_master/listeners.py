@@ -1,0 +1,108 @@
+"""The master's ports: gRPC for the agents, and HTTP for probes and metrics."""
+
+import socket
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from typing import Any
+
+import grpc
+from aiohttp import web
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
+
+from nodefacts_core.errors import Failure
+from nodefacts_master.streams import Streams
+from nodefacts_proto import limits
+from nodefacts_proto.v1 import facts_pb2 as pb
+
+Address = tuple[str, int]
+
+_OPTIONS = (
+    *limits.KEEPALIVE,
+    # By default a second master would share the port in silence.
+    ("grpc.so_reuseport", 0),
+    ("grpc.max_receive_message_length", limits.MAX_MESSAGE_BYTES),
+    ("grpc.http2.min_ping_interval_without_data_ms", 5000),
+    ("grpc.max_concurrent_streams", 16),
+    ("grpc.max_connection_idle_ms", 60_000),
+    # After a failover every agent dials at once, and the defaults turn a third of them away.
+    ("grpc.server.max_pending_requests", 20_000),
+    ("grpc.server.max_pending_requests_hard_limit", 30_000),
+    ("grpc.server_max_unrequested_time_in_server", 120),
+)
+
+
+def check_free(address: Address, flag: str) -> None:
+    """gRPC says only that binding failed, so the cause is found out beforehand."""
+    host, port = address
+    try:
+        family = socket.getaddrinfo(host or None, port, flags=socket.AI_PASSIVE)[0][0]
+        socket.create_server((host, port), family=family).close()
+    except OSError as error:
+        cause = str(error.strerror).partition(" (")[0].lower()
+        raise Failure(f"cannot listen on {host}:{port}: {cause}; choose another {flag}") from None
+
+
+@asynccontextmanager
+async def grpc_server(
+    address: Address,
+    service: str,
+    methods: dict[str, "grpc.RpcMethodHandler[Any, Any]"],
+    credentials: grpc.ServerCredentials | None,
+) -> AsyncIterator[int]:
+    """Yields the port, which the system chooses if the address has 0."""
+    server = grpc.aio.server(options=_OPTIONS)
+    server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(service, methods)])
+    host, port = address
+    target = f"[{host or '::'}]:{port}" if ":" in host or not host else f"{host}:{port}"
+    try:
+        port = (
+            server.add_secure_port(target, credentials)
+            if credentials
+            else server.add_insecure_port(target)
+        )
+    except RuntimeError:
+        raise Failure(f"cannot listen on {target}; is the port in use?") from None
+    await server.start()
+    try:
+        yield port
+    finally:
+        await server.stop(0.5)
+
+
+def agent_methods(streams: Streams) -> dict[str, "grpc.RpcMethodHandler[Any, Any]"]:
+    # Requests arrive as bytes, so that a malformed one gets a message of ours.
+    return {
+        "Connect": grpc.stream_stream_rpc_method_handler(
+            streams.serve, None, pb.MasterMessage.SerializeToString
+        )
+    }
+
+
+@asynccontextmanager
+async def http_server(
+    address: Address, registry: CollectorRegistry, is_ready: Callable[[], bool]
+) -> AsyncIterator[None]:
+    async def health(_: web.Request) -> web.Response:
+        return web.Response(text="ok\n")
+
+    async def readiness(_: web.Request) -> web.Response:
+        return (
+            web.Response(text="ok\n") if is_ready() else web.Response(status=503, text="starting\n")
+        )
+
+    async def metrics(_: web.Request) -> web.Response:
+        return web.Response(
+            body=generate_latest(registry), headers={"Content-Type": CONTENT_TYPE_LATEST}
+        )
+
+    application = web.Application()
+    application.add_routes(
+        [web.get("/healthz", health), web.get("/readyz", readiness), web.get("/metrics", metrics)]
+    )
+    runner = web.AppRunner(application, access_log=None, shutdown_timeout=1)
+    await runner.setup()
+    try:
+        await web.TCPSite(runner, address[0] or None, address[1]).start()
+        yield
+    finally:
+        await runner.cleanup()

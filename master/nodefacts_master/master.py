@@ -1,0 +1,216 @@
+"""The master's parts, and what each does when another has news."""
+
+import asyncio
+import logging
+import math
+from collections.abc import Callable
+from contextlib import suppress
+
+from nodefacts_core.catalog import Settings
+from nodefacts_core.config.gpu import GpuConfigs
+from nodefacts_core.config.main import Config
+from nodefacts_core.facts import State
+from nodefacts_core.node import Node
+from nodefacts_master.braking import Braking
+from nodefacts_master.fact_store import FactStore
+from nodefacts_master.groups import Groups
+from nodefacts_master.kube.base import NODES, Cluster, Following
+from nodefacts_master.kube.events import Events
+from nodefacts_master.metrics import Metrics
+from nodefacts_master.node_cache import NodeCache
+from nodefacts_master.notices import Notices
+from nodefacts_master.planner import Planner
+from nodefacts_master.policy_files import Reloading
+from nodefacts_master.policy_keeper import PolicyKeeper
+from nodefacts_master.queue import Lane, WorkQueue
+from nodefacts_master.reconciler import Reconciler
+from nodefacts_master.streams import Authenticate, Streams
+from nodefacts_master.templates.sandbox import Sandbox
+
+log = logging.getLogger(__name__)
+
+STREAM_MAX_AGE = 600
+NOT_LEADER = "this replica is not the leader"
+
+
+class Master:
+    def __init__(
+        self,
+        cluster: Cluster,
+        config: Reloading[Config],
+        gpu_configs: Reloading[GpuConfigs],
+        *,
+        namespace: str | None = None,
+        authenticate: Authenticate | None = None,
+        stream_max_age: float = STREAM_MAX_AGE,
+        dry_run: bool = False,
+    ) -> None:
+        self._cluster, self._dry_run = cluster, dry_run
+        self.leading = False
+        self.listed = asyncio.Event()
+        # Seconds for which this master may still write. An election replaces it.
+        self.time_to_write: Callable[[], float] = lambda: math.inf
+        self._policy_changed = asyncio.Event()
+
+        self.metrics = Metrics()
+        self.store = FactStore()
+        self.cache = NodeCache(self._on_node_change)
+        self.queue = WorkQueue(lambda: self.keeper.config.parallelism)
+        self.keeper = PolicyKeeper(config, gpu_configs, namespace, self._on_policy, self._look_at)
+        self.planner = Planner(self.cache, self.store, self.keeper, Sandbox(self._look_at))
+        self.braking = Braking(self.planner)
+        self._events = Events(cluster)
+        self._groups = Groups(cluster, self.planner, self._may_write)
+        self.notices = Notices(self.keeper, self._events, self.metrics, self._may_write)
+        self.streams = Streams(
+            self.store,
+            self.metrics,
+            authenticate,
+            stream_max_age,
+            self._settings_for,
+            self._on_report,
+            self._on_close,
+        )
+        self._reconciler = Reconciler(
+            cluster,
+            self.planner,
+            self.queue,
+            self.braking,
+            self._groups,
+            self.notices,
+            self.metrics,
+            lambda: self.time_to_write() if self.leading else 0,
+            lambda: self.dry_run,
+        )
+        self._add_gauges()
+
+    @property
+    def dry_run(self) -> bool:
+        return self._dry_run or self.keeper.config.dry_run
+
+    async def run(self) -> None:
+        """Follow the cluster. Nothing is written, and no agent is heard, until `lead(True)`."""
+        async with asyncio.TaskGroup() as tasks:
+            for work in (
+                self._cluster.follow(Following(NODES, self.cache, self.keeper.tuning)),
+                *self.keeper.tasks(self._cluster),
+                self.planner.sandbox.run(),
+                self.queue.run(self._reconciler),
+                self.braking.run(),
+                self._groups.run(),
+                self._events.run(),
+                self._relabel(),
+            ):
+                tasks.create_task(work)
+            await self.cache.listed.wait()
+            await self.keeper.wait_until_listed()
+            self.streams.close(NOT_LEADER)
+            self.listed.set()
+
+    def lead(self, leading: bool) -> None:
+        self.leading = leading
+        # Facts from an earlier term may have been overtaken by reports to another leader.
+        for name in list(self.store.reports):
+            self._drop_facts(name)
+        if leading:
+            self.braking.begin_term()
+            self._groups.begin_term()
+            self._policy_changed.set()
+            self.streams.open()
+            log.info(
+                "watching %d node(s); each keeps its labels until its agent reports",
+                len(self.cache.nodes),
+            )
+        else:
+            self.streams.close(NOT_LEADER)
+
+    async def _relabel(self) -> None:
+        while True:
+            period = self.keeper.config.resync_period
+            with suppress(TimeoutError):
+                async with asyncio.timeout(max(period, 1) if period > 0 else None):
+                    await self._policy_changed.wait()
+            self._policy_changed.clear()
+            if self.leading:
+                self.notices.review_rules()
+                self.streams.push_all_settings()
+                for name in self.store.reports:
+                    self.queue.add(name, Lane.BULK)
+
+    def _may_write(self) -> bool:
+        return self.leading and not self.dry_run and self.time_to_write() > 0
+
+    def _settings_for(self, name: str) -> Settings:
+        node, report = self.cache.nodes.get(name), self.store.reports.get(name)
+        return self.keeper.policy.settings(
+            node.labels if node else {}, report.facts if report else None
+        )
+
+    def _look_at(self, name: str) -> None:
+        if name in self.store.reports:
+            self.queue.add(name, Lane.REPORT)
+
+    def _on_policy(self) -> None:
+        self.braking.policy_changed()
+        self._policy_changed.set()
+
+    def _on_report(self, name: str) -> None:
+        if name not in self.cache.nodes:
+            self.notices.no_such_node(name)
+        self.streams.push_settings(name)
+        self._look_at(name)
+
+    def _on_close(self, name: str) -> None:
+        if name not in self.cache.nodes:
+            self._drop_facts(name)
+
+    def _on_node_change(self, before: Node | None, after: Node | None) -> None:
+        self.braking.node_changed(before, after)
+        if before and after and before.uid == after.uid:
+            ours = after.name in self._reconciler.writing
+            if after.name in self.store.reports:
+                if not ours:
+                    self.notices.edited(before, after)
+                self.queue.add(after.name, Lane.REPORT if ours else Lane.REPAIR)
+            self.streams.push_settings(after.name)
+        elif node := after or before:
+            # A Node with a new UID may be another machine under the old name.
+            self._drop_facts(node.name)
+            if after:
+                self.streams.push_settings(node.name)
+                self.streams.ask_again(node.name)
+
+    def _drop_facts(self, name: str) -> None:
+        self.store.reports.pop(name, None)
+        self.notices.forget(name)
+        self._groups.forget(name)
+
+    def _add_gauges(self) -> None:
+        nodes, reports = self.cache.nodes, self.store.reports
+
+        def with_unknown_sections() -> int:
+            return sum(
+                any(s.state is State.UNKNOWN and not s.pending for s in report.facts.values())
+                for report in reports.values()
+            )
+
+        readings: dict[str, tuple[str, Callable[[], float]]] = {
+            "leader": ("1 on the replica that writes.", lambda: self.leading),
+            "nodes": ("Nodes in the cluster.", lambda: len(nodes)),
+            "nodes_unheard": ("Nodes with no report.", lambda: len(nodes.keys() - reports.keys())),
+            "agents_connected": ("Open streams.", lambda: len(self.streams)),
+            "nodes_with_problems": ("Nodes with a problem.", lambda: len(self.notices.problems)),
+            "nodes_with_unknown_facts": ("Nodes on which a read fails.", with_unknown_sections),
+            "changes_held": (
+                "Changes that the brake holds, over all nodes.",
+                lambda: sum(map(len, self.braking.brake.holding().values())),
+            ),
+            "sections": ("Distinct sections in memory.", lambda: self.store.section_count),
+            "queue_length": ("Nodes waiting to be planned or patched.", lambda: len(self.queue)),
+            "config_error": (
+                "1 while an edit of the configuration is refused.",
+                lambda: any(files.error for files in self.keeper.files),
+            ),
+        }
+        for name, (description, read) in readings.items():
+            self.metrics.reading(name, description, read)

@@ -1,0 +1,48 @@
+"""Planning one node from what the master knows now. Nothing is written here."""
+
+import time
+from dataclasses import dataclass
+
+from nodefacts_core.derive import derive
+from nodefacts_core.facts import Facts
+from nodefacts_core.plan import Plan, plan
+from nodefacts_core.policy import Policy
+from nodefacts_core.rules.engine import NOT_RENDERED, Engine
+from nodefacts_core.wanted import Wanted
+from nodefacts_master.fact_store import FactStore
+from nodefacts_master.node_cache import NodeCache
+from nodefacts_master.policy_keeper import PolicyKeeper
+from nodefacts_master.templates.sandbox import Sandbox
+
+
+@dataclass(slots=True)
+class Draft:
+    report: Facts
+    policy: Policy
+    wanted: Wanted
+    plan: Plan
+
+    @property
+    def awaits_template(self) -> bool:
+        return any(outcome is NOT_RENDERED for _, outcome in self.wanted.outcomes)
+
+    def replan(self) -> None:
+        self.plan = plan(self.wanted, self.policy.config.allow_overwrite)
+
+
+class Planner:
+    def __init__(
+        self, cache: NodeCache, store: FactStore, keeper: PolicyKeeper, sandbox: Sandbox
+    ) -> None:
+        self.cache, self.store, self.keeper, self.sandbox = cache, store, keeper, sandbox
+        self.engine = Engine(sandbox.render)
+
+    def draft(self, name: str, policy: Policy | None = None) -> Draft | None:
+        node, report = self.cache.nodes.get(name), self.store.reports.get(name)
+        if node is None or report is None:
+            return None  # Silence is not evidence that the hardware is gone.
+        policy = policy or self.keeper.policy
+        self.sandbox.asker = name
+        third_parties = self.keeper.third_parties(name)
+        wanted = derive(node, report.facts, policy, self.engine, time.time(), third_parties)
+        return Draft(report.facts, policy, wanted, plan(wanted, policy.config.allow_overwrite))

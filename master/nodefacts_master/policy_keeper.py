@@ -1,0 +1,146 @@
+"""The policy in force, from its files and from the objects in the cluster."""
+
+import asyncio
+from collections.abc import Callable, Coroutine, Iterator, Mapping
+from functools import partial
+from typing import Any
+
+from nodefacts_core.config.gpu import GpuConfigs
+from nodefacts_core.config.main import Config
+from nodefacts_core.nodefeature import NodeFeature
+from nodefacts_core.policy import Policy
+from nodefacts_master.kube.base import NFD_API, Cluster, Following
+from nodefacts_master.objects import (
+    Object,
+    Objects,
+    RuleObject,
+    parse_group,
+    parse_rule_object,
+    parse_third_party,
+)
+from nodefacts_master.policy_files import Reloading
+
+ThirdParty = tuple[str, NodeFeature]
+
+
+class PolicyKeeper:
+    def __init__(
+        self,
+        config: Reloading[Config],
+        gpu_configs: Reloading[GpuConfigs],
+        namespace: str | None,
+        on_policy: Callable[[], None],
+        on_node: Callable[[str], None],
+    ) -> None:
+        self.files = (config, gpu_configs)
+        self._namespace = namespace
+        self._on_policy, self._on_node = on_policy, on_node
+        self.rules = Objects(parse_rule_object, lambda *_: self._changed())
+        self.groups = Objects(parse_group, self._group_changed)
+        parse = partial(parse_third_party, our_namespace=namespace or "")
+        self._third_parties = Objects(parse, self._third_party_changed)
+        self._namespaces = Objects(_labels_of, self._namespace_changed)
+        self._by_node: dict[str, dict[tuple[str, str], NodeFeature]] = {}
+        self._needs_namespaces = asyncio.Event()
+        self._policy: Policy | None = None
+        self._config = config.value
+        if self._config.node_feature_namespaces:
+            self._needs_namespaces.set()
+
+    @property
+    def config(self) -> Config:
+        return self._config
+
+    @property
+    def policy(self) -> Policy:
+        if self._policy is None:
+            read = (rule.reads for group in self.groups.items.values() for rule in group.rules)
+            rules = {name: found.rules for (_, name), found in self.rules.items.items()}
+            self._policy = Policy(
+                self._config, self.files[1].value, rules, frozenset().union(*read)
+            )
+        return self._policy
+
+    def third_parties(self, node: str) -> list[NodeFeature]:
+        """In NFD's order: our namespace first, then by name and namespace."""
+        selector = self._config.node_feature_namespaces
+        return sorted(
+            (
+                found
+                for found in self._by_node.get(node, {}).values()
+                if not selector
+                or selector.matches(self._namespaces.items.get(("", found.namespace), {}))
+            ),
+            key=lambda found: (found.namespace != self._namespace, found.name, found.namespace),
+        )
+
+    def published_features(self) -> set[str]:
+        return {name for _, found in self._third_parties.items.values() for name in found.features}
+
+    async def wait_until_listed(self) -> None:
+        for objects in (self.rules, self.groups, self._third_parties):
+            await objects.listed.wait()
+        if self._config.node_feature_namespaces:
+            await self._namespaces.listed.wait()
+
+    def tuning(self) -> tuple[int, float]:
+        return self._config.page_size, self._config.watch_timeout
+
+    def tasks(self, cluster: Cluster) -> Iterator[Coroutine[Any, Any, None]]:
+        scope = f"/namespaces/{self._namespace}" if self._namespace else ""
+        for path, sink in (
+            ("/nodefeaturerules", self.rules),
+            (f"{scope}/nodefeaturegroups", self.groups),
+            ("/nodefeatures", self._third_parties),
+        ):
+            yield cluster.follow(Following(NFD_API + path, sink, self.tuning, optional=True))
+        yield self._follow_namespaces(cluster)
+        yield self.files[0].follow(self._take_config)
+        yield self.files[1].follow(self._changed)
+
+    async def _follow_namespaces(self, cluster: Cluster) -> None:
+        await self._needs_namespaces.wait()
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(
+                cluster.follow(Following("/api/v1/namespaces", self._namespaces, self.tuning))
+            )
+            await self._namespaces.listed.wait()
+            self._take_config()
+
+    def _take_config(self) -> None:
+        config = self.files[0].value
+        # With no namespace known yet, a new selector would shut out every third party.
+        if config.node_feature_namespaces and not self._namespaces.listed.is_set():
+            self._needs_namespaces.set()
+        elif config is not self._config:
+            self._config = config
+            self._changed()
+
+    def _changed(self) -> None:
+        self._policy = None
+        self._on_policy()
+
+    def _group_changed(self, before: RuleObject | None, after: RuleObject | None) -> None:
+        identities = {(g.reference["uid"], g.generation) if g else None for g in (before, after)}
+        if len(identities) > 1:
+            self._changed()
+
+    def _namespace_changed(self, *_: object) -> None:
+        for node in self._by_node:
+            self._on_node(node)
+
+    def _third_party_changed(self, before: ThirdParty | None, after: ThirdParty | None) -> None:
+        if before:
+            node, found = before
+            del self._by_node[node][found.namespace, found.name]
+            if not self._by_node[node]:
+                del self._by_node[node]
+            self._on_node(node)
+        if after:
+            node, found = after
+            self._by_node.setdefault(node, {})[found.namespace, found.name] = found
+            self._on_node(node)
+
+
+def _labels_of(found: Object) -> Mapping[str, str]:
+    return found.metadata.labels

@@ -1,0 +1,224 @@
+"""The agents' streams: one for each node, the newest winning."""
+
+import asyncio
+import logging
+import random
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+
+import grpc
+from google.protobuf.message import DecodeError
+
+from nodefacts_core.cache import Cache
+from nodefacts_core.catalog import Settings
+from nodefacts_core.errors import BadInput, quoted
+from nodefacts_core.syntax import is_subdomain
+from nodefacts_master.fact_store import FactStore, Upload
+from nodefacts_master.identity import Refused
+from nodefacts_master.metrics import Metrics
+from nodefacts_proto import convert
+from nodefacts_proto.v1 import facts_pb2 as pb
+
+log = logging.getLogger(__name__)
+
+Context = grpc.aio.ServicerContext[bytes, pb.MasterMessage]
+Authenticate = Callable[[str, str], Awaitable[None]]
+
+HELLO_TIMEOUT = 10
+# Each node has a budget that refills at this rate. A message costs 1, and 1 more for each 32 KiB.
+BUDGET, REFILL_PER_SECOND, BYTES_PER_UNIT = 400, 40, 32 * 1024
+
+
+@dataclass(slots=True)
+class _Stream:
+    name: str
+    agent_version: str
+    settings: Settings | None = None
+    upload: Upload | None = None
+    # What to send next. An exception ends the stream with it, and None ends it in good order.
+    outgoing: asyncio.Queue[pb.MasterMessage | Exception | None] = field(
+        default_factory=asyncio.Queue
+    )
+
+
+class Streams:
+    def __init__(
+        self,
+        store: FactStore,
+        metrics: Metrics,
+        authenticate: Authenticate | None,
+        max_age: float,
+        settings_for: Callable[[str], Settings],
+        on_report: Callable[[str], None],
+        on_close: Callable[[str], None],
+    ) -> None:
+        self._store, self._metrics = store, metrics
+        self._authenticate, self._max_age = authenticate, max_age
+        self._settings_for, self._on_report, self._on_close = settings_for, on_report, on_close
+        self._streams: dict[str, _Stream] = {}
+        self._budgets: Cache[tuple[float, float]] = Cache(20_000)
+        self._said: Cache[bool] = Cache(1000)
+        self._closed: str = "this master is still listing the cluster"
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._streams
+
+    def __len__(self) -> int:
+        return len(self._streams)
+
+    def open(self) -> None:
+        self._closed = ""
+
+    def close(self, why: str) -> None:
+        self._closed = why
+        for stream in self._streams.values():
+            stream.outgoing.put_nowait(_unavailable(why))
+
+    def push_settings(self, name: str) -> None:
+        if (stream := self._streams.get(name)) and (
+            settings := self._settings_for(name)
+        ) != stream.settings:
+            stream.settings = settings
+            stream.outgoing.put_nowait(pb.MasterMessage(settings=convert.encode_settings(settings)))
+
+    def push_all_settings(self) -> None:
+        for name in self._streams:
+            self.push_settings(name)
+
+    def ask_again(self, name: str) -> None:
+        if stream := self._streams.get(name):
+            stream.outgoing.put_nowait(pb.MasterMessage(refresh=pb.Refresh()))
+
+    async def serve(self, _: object, context: Context) -> None:
+        name = ""
+        try:
+            hello = await self._hello(context)
+            name = hello.node_name
+            if self._authenticate:
+                metadata = dict(tuple(context.invocation_metadata() or ()))
+                await self._authenticate(str(metadata.get("authorization", "")), name)
+            self._spend(name, 0)
+            await self._converse(_Stream(name, hello.agent_version), context)
+            return
+        except BadInput as error:
+            refusal = Refused(
+                grpc.StatusCode.INVALID_ARGUMENT, "report", f"{error}. No label was changed"
+            )
+        except Refused as error:
+            refusal = error
+        if refusal.reason:
+            self._metrics.refusals.labels(refusal.reason).inc()
+            if not self._said.get(said := (name, str(refusal))):
+                self._said.put(said, True, 1)
+                log.warning("refused the agent of node %s: %s", name or "(unnamed)", refusal)
+        await context.abort(refusal.code, str(refusal))
+
+    async def _hello(self, context: Context) -> pb.Hello:
+        if self._closed:
+            raise _unavailable(self._closed)
+        try:
+            async with asyncio.timeout(HELLO_TIMEOUT):
+                data = await context.read()
+        except TimeoutError:
+            raise BadInput(f"no Hello came within {HELLO_TIMEOUT}s") from None
+        message = _decode(data) if isinstance(data, bytes) else pb.AgentMessage()
+        if not message.HasField("hello"):
+            raise BadInput("the first message must be Hello")
+        if not is_subdomain(message.hello.node_name):
+            raise BadInput(
+                f"{quoted(message.hello.node_name)} is not a Node's name; check --node-name"
+            )
+        return message.hello
+
+    async def _converse(self, stream: _Stream, context: Context) -> None:
+        if self._closed:
+            raise _unavailable(self._closed)
+        if older := self._streams.get(stream.name):
+            why = (
+                f"a newer stream for node {stream.name} has taken over; is a second agent running?"
+            )
+            older.outgoing.put_nowait(Refused(grpc.StatusCode.ABORTED, "", why))
+        self._streams[stream.name] = stream
+        self.push_settings(stream.name)
+        # The token is checked once, so the stream must not outlive it by much. Ages differ so
+        # that the agents do not all come back together.
+        age = self._max_age * random.uniform(0.7, 1)
+        expiry = asyncio.get_running_loop().call_later(age, stream.outgoing.put_nowait, None)
+        reader = asyncio.create_task(self._read(stream, context))
+        try:
+            while (item := await stream.outgoing.get()) is not None:
+                if isinstance(item, Exception):
+                    raise item
+                await context.write(item)
+        finally:
+            expiry.cancel()
+            reader.cancel()
+            if self._streams.get(stream.name) is stream:
+                del self._streams[stream.name]
+                self._on_close(stream.name)
+
+    async def _read(self, stream: _Stream, context: Context) -> None:
+        try:
+            while isinstance(data := await context.read(), bytes):
+                if self._closed or self._streams.get(stream.name) is not stream:
+                    return
+                self._metrics.report_bytes.inc(len(data))
+                self._spend(stream.name, len(data))
+                # An agent that sends without reading would pile up our answers.
+                if stream.outgoing.qsize() > 100:
+                    raise BadInput("the agent does not read what it is sent")
+                self._receive(stream, _decode(data))
+            stream.outgoing.put_nowait(None)
+        except Exception as error:
+            stream.outgoing.put_nowait(error)
+
+    def _receive(self, stream: _Stream, message: pb.AgentMessage) -> None:
+        match message.WhichOneof("body"):
+            case "report":
+                stream.upload = self._store.begin(message.report)
+            case "contents":
+                if stream.upload is None or not message.contents.features:
+                    raise BadInput("Contents came empty, or without having been asked for")
+                for data in message.contents.features:
+                    stream.upload.add(data)
+            case "heartbeat" if report := self._store.reports.get(stream.name):
+                report.heard = time.time()
+                return
+            case _:
+                return  # From a later release, perhaps.
+        if stream.upload.missing:
+            need = pb.Need(digests=sorted(stream.upload.missing))
+            stream.outgoing.put_nowait(pb.MasterMessage(need=need))
+            return
+        self._store.commit(stream.name, stream.upload, stream.agent_version, time.time())
+        stream.upload = None
+        self._metrics.reports.inc()
+        stream.outgoing.put_nowait(pb.MasterMessage(accepted=pb.Accepted()))
+        self._on_report(stream.name)
+
+    def _spend(self, name: str, size: int) -> None:
+        """The budget is the node's, not the stream's, so dialling again does not refill it."""
+        now = time.monotonic()
+        left, since = self._budgets.get(name) or (BUDGET, now)
+        left = min(BUDGET, left + (now - since) * REFILL_PER_SECOND) - 1 - size / BYTES_PER_UNIT
+        self._budgets.put(name, (max(left, -BUDGET), now), 1)
+        if left < 0:
+            limit = (
+                f"the limit is {REFILL_PER_SECOND} messages or "
+                f"{REFILL_PER_SECOND * BYTES_PER_UNIT >> 10} KiB a second"
+            )
+            raise Refused(
+                grpc.StatusCode.RESOURCE_EXHAUSTED, "rate", f"this node sends too much; {limit}"
+            )
+
+
+def _unavailable(why: str) -> Refused:
+    return Refused(grpc.StatusCode.UNAVAILABLE, "", why)
+
+
+def _decode(data: bytes) -> pb.AgentMessage:
+    try:
+        return pb.AgentMessage.FromString(data)
+    except DecodeError:
+        raise BadInput("the message is not a nodefacts.v1.AgentMessage") from None

@@ -1,0 +1,1 @@
+"""Go templates in rules, run in a child process that has limits."""

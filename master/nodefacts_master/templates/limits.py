@@ -1,0 +1,9 @@
+"""What one run of one template may use."""
+
+CPU_SECONDS = 1
+MEMORY_BYTES = 64 * 2**20
+SOURCE_BYTES = 65536
+OUTPUT_CHARACTERS = 65536
+ITERATIONS = 100_000
+CALLS = 100_000
+DEPTH = 50
