@@ -15,12 +15,11 @@ from nodefacts_agent.machine import Machine, Scanner
 from nodefacts_agent.nvml.reading import Reading
 from nodefacts_agent.sources.base import Unreadable
 from nodefacts_agent.sources.gpu import PCI_IDS_FILES, nvidia_block
-from nodefacts_agent.trees import Link, MemoryTree
+from nodefacts_agent.trees import SNAPSHOT_GPUS, Link, MemoryTree
 from nodefacts_core.catalog import SOURCES, Settings
 from nodefacts_core.errors import BadInput
 from nodefacts_core.facts import Facts
 
-GPUS = "nodefacts/gpus.yaml"
 _PRIVATE_FILES = ("/serial", "_asset_tag")
 # udev names some interfaces after their MAC address.
 _MAC_NAME = re.compile(r"(?<=^sys/class/net/)(en|wl|ww|ib)x[0-9a-f]{12}")
@@ -85,7 +84,7 @@ async def take_snapshot(machine: Machine, settings: Settings) -> tuple[MemoryTre
     elif facts.instances("gpu.pci"):
         warnings.append(f"the GPUs are captured from PCI alone: {outcome}")
     nvml = {"nvml": outcome if isinstance(outcome, Reading) else None}
-    tree.add(GPUS, msgspec.json.format(msgspec.json.encode(nvml), indent=2) + b"\n")
+    tree.add(SNAPSHOT_GPUS, msgspec.json.format(msgspec.json.encode(nvml), indent=2) + b"\n")
     return tree, warnings
 
 

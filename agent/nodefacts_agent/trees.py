@@ -11,6 +11,8 @@ from typing import Protocol
 
 from nodefacts_core.errors import BadInput
 
+# Where a snapshot keeps what NVML answered.
+SNAPSHOT_GPUS = "nodefacts/gpus.yaml"
 MAX_ARCHIVE_BYTES = 256 * 2**20
 MAX_ARCHIVE_ENTRIES = 500_000
 

@@ -119,7 +119,7 @@ class Uplink:
             pause = min(pause * 2, LAST_RETRY)
 
     async def _attempt(self) -> str:
-        """Hold one stream for as long as it lasts, and say what ended it, unless that is routine."""
+        """Hold one stream for as long as it lasts, and say what ended it, unless routine."""
         try:
             channel, metadata = self._dial()
         except OSError as error:

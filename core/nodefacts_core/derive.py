@@ -7,7 +7,7 @@ features.d, GPUs, third parties' NodeFeature objects, and NodeFeatureRules.
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from nodefacts_core.catalog import NVML_FEATURES, source_of
+from nodefacts_core.catalog import source_of
 from nodefacts_core.config.main import Config
 from nodefacts_core.errors import Problem, quoted
 from nodefacts_core.facts import MORE, Facts, State
@@ -18,7 +18,7 @@ from nodefacts_core.labelers.gpu import NVML_PREFIXES
 from nodefacts_core.labelers.host import LABELERS
 from nodefacts_core.labelers.operator import is_paused, operator_keys
 from nodefacts_core.node import Node
-from nodefacts_core.nodefeature import NodeFeature
+from nodefacts_core.nodefeature import NodeFeature, reading_problems
 from nodefacts_core.outputs import BUILT_IN, LOCAL, Key, Kind, Output, static_outputs, with_prefix
 from nodefacts_core.ownership import read_ownership
 from nodefacts_core.policy import CUSTOM_D, RDMA_RULES, Policy, custom_file_rules
@@ -42,7 +42,7 @@ def derive(
     config = policy.config
     wanted = Wanted(node, read_ownership(node.annotations))
     facts = policy.own_facts(report)
-    wanted.problems += _fact_problems(facts)
+    wanted.problems += reading_problems(facts)
 
     _add(wanted, _host_labels(facts, policy))
     if "custom" in policy.labelled:
@@ -79,16 +79,6 @@ def _has_settled(node: Node, facts: Facts) -> bool:
     # NVML need only have been tried: the driver itself may be waiting for the taint to go.
     probing = facts["gpu.device"].pending and not is_paused(node.labels)
     return not probing and not any(facts[name].blind for name in ("pci.device", "kernel.version"))
-
-
-def _fact_problems(facts: Facts) -> Iterator[Problem]:
-    for name, section in facts.items():
-        if section.state is State.UNKNOWN:
-            # The NVML sections fail together, so one of them speaks for all.
-            if not section.pending and (name == "gpu.device" or name not in NVML_FEATURES):
-                yield Problem(name, section.reason)
-        elif section.feature:
-            yield from (Problem(name, note) for note in section.feature.notes)
 
 
 def _host_labels(facts: Facts, policy: Policy) -> Iterator[Finding]:

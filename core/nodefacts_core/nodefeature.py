@@ -1,11 +1,12 @@
 """Facts in the shape of NFD's NodeFeature object, in both directions."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from nodefacts_core.errors import BadInput
-from nodefacts_core.facts import Facts, Feature, State
+from nodefacts_core.catalog import NVML_FEATURES
+from nodefacts_core.errors import BadInput, Problem
+from nodefacts_core.facts import Facts, Feature, State, ok
 from nodefacts_core.shapes import as_list, as_mapping, as_text_map
 
 _KINDS = ("flags", "attributes", "instances")
@@ -38,6 +39,16 @@ def features_json(facts: Facts) -> dict[str, Any]:
     return result
 
 
+def reading_problems(facts: Facts) -> Iterator[Problem]:
+    for name, section in facts.items():
+        if section.state is State.UNKNOWN:
+            # The NVML sections fail together, so one of them speaks for all.
+            if not section.pending and (name == "gpu.device" or name not in NVML_FEATURES):
+                yield Problem(name, section.reason)
+        elif section.feature:
+            yield from (Problem(name, note) for note in section.feature.notes)
+
+
 def parse_features(value: Any, where: str) -> dict[str, Feature]:
     features: dict[str, Feature] = {}
     for kind, named in as_mapping(value, where, _KINDS).items():
@@ -55,12 +66,14 @@ def parse_node_feature(namespace: str, name: str, spec: Any, where: str) -> Node
     return NodeFeature(namespace, name, features, as_text_map(spec.get("labels"), where))
 
 
-def parse_facts_file(document: dict[str, Any], name: str) -> NodeFeature:
-    """A whole NodeFeature manifest, its `spec`, or only `spec.features`."""
+def parse_facts_file(document: dict[str, Any], name: str) -> tuple[Facts, list[NodeFeature]]:
+    """The facts and label requests of a NodeFeature manifest, its `spec`, or `spec.features`."""
     if not document:
         raise BadInput(f"{name} is empty; make it with `nodefacts facts -o json`")
     spec = document.get("spec", document if "features" in document else {"features": document})
-    return parse_node_feature("", name, spec, name)
+    found = parse_node_feature("", name, spec, name)
+    facts = Facts({key: ok(feature) for key, feature in found.features.items()})
+    return facts, [NodeFeature("", name, {}, found.labels)]
 
 
 def _feature(kind: str, elements: Any, where: str) -> Feature:

@@ -6,9 +6,7 @@ from typing import Any
 
 from nodefacts_core.documents import describe
 from nodefacts_core.errors import BadInput, did_you_mean, quoted
-
-_UNITS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
-_DURATION_PART = r"([0-9]+\.?[0-9]*|\.[0-9]+)(ns|us|µs|ms|s|m|h)"
+from nodefacts_core.text import parse_duration
 
 
 def as_mapping(value: Any, where: str, keys: Collection[str] | None = None) -> dict[str, Any]:
@@ -85,14 +83,10 @@ def as_count(value: Any, where: str, least: int = 1) -> int:
 
 
 def as_seconds(value: Any, where: str) -> float:
-    """A Go duration such as `90s` or `1h30m`."""
     word = as_word(value, where)
-    if word == "0":
-        return 0
-    if len(word) > 40 or not re.fullmatch(rf"[+-]?({_DURATION_PART})+", word):
+    if (seconds := parse_duration(word)) is None:
         raise BadInput(f"{where} is {quoted(word)}; use a duration with a unit, such as 60s or 1h")
-    seconds = sum(float(n) * _UNITS[unit] for n, unit in re.findall(_DURATION_PART, word))
-    return -seconds if word.startswith("-") else seconds
+    return seconds
 
 
 def as_period(value: Any, where: str) -> float:

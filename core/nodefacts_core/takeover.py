@@ -20,6 +20,7 @@ from nodefacts_core.ownership import (
     write_risks,
 )
 from nodefacts_core.plan import Plan, record_changes
+from nodefacts_core.syntax import unprefixed
 
 _NFD_RECORDS = (
     *(NFD + name for name in LISTS.values()),
@@ -74,11 +75,18 @@ def too_early_to_prune(node: Node) -> str:
 
 
 def approve(node: Node, only: Collection[str] = ()) -> tuple[Plan, Collection[Key]]:
-    keys = {key for key in awaiting_approval(node) if not only or key[1] in only}
+    keys = {
+        key for key in awaiting_approval(node) if not only or not _spellings(key).isdisjoint(only)
+    }
     if not keys:
         return Plan(node), ()
     approved = write_risks(keys | read_risks(node.annotations, APPROVED))
     return Plan(node, records={APPROVED: approved}, exact=True), keys
+
+
+def _spellings(key: Key) -> set[str]:
+    """A label may be named without the default namespace, and a taint without its effect."""
+    return {key[1], unprefixed(key[1]), key[1].partition(":")[0]}
 
 
 def _removable(node: Node, keys: Collection[Key]) -> list[Key]:

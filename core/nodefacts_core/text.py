@@ -1,7 +1,10 @@
-"""Bytes, as editors on any system save them, into text."""
+"""Bytes, as editors on any system save them, into text, and text into plain values."""
 
 import codecs
+import re
 
+_UNITS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
+_DURATION_PART = r"([0-9]+\.?[0-9]*|\.[0-9]+)(ns|us|µs|ms|s|m|h)"
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -19,6 +22,14 @@ def decode(data: bytes) -> str:
     text = data.decode(encoding, errors="replace")
     # Files that were joined with `cat` have marks in the middle too.
     return text.replace("\ufeff", "").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def parse_duration(word: str) -> float | None:
+    """The seconds in a Go duration such as `90s` or `1h30m`."""
+    if word != "0" and (len(word) > 40 or not re.fullmatch(rf"[+-]?({_DURATION_PART})+", word)):
+        return None
+    seconds = sum(float(n) * _UNITS[unit] for n, unit in re.findall(_DURATION_PART, word))
+    return -seconds if word.startswith("-") else seconds
 
 
 def unquoted(value: str) -> str:

@@ -7,7 +7,9 @@ and the leader from just before it sent its last renewal, so the leader always s
 import asyncio
 import logging
 import random
+import socket
 import time
+import uuid
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -21,25 +23,22 @@ from nodefacts_master.kube.base import ApiError, Cluster, Following, get
 
 log = logging.getLogger(__name__)
 
-LEASE = "nodefacts-master"
-
-
-def leases(namespace: str) -> str:
-    return f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases"
-
 
 class Election:
     def __init__(
         self,
         cluster: Cluster,
         namespace: str,
-        identity: str,
+        name: str,
         config: Callable[[], Config],
         on_change: Callable[[bool], None],
+        annotations: Callable[[], dict[str, str]] = dict,
     ) -> None:
-        self._cluster, self._identity, self._config = cluster, identity, config
-        self._on_change = on_change
-        self._path = leases(namespace)
+        self._cluster, self._name, self._config = cluster, name, config
+        self._on_change, self._annotations = on_change, annotations
+        # In a pod the host name is the pod's, which is how the command line finds the leader.
+        self._identity = f"{socket.gethostname()}_{uuid.uuid4().hex[:8]}"
+        self._path = f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases"
         self._leading = False
         self._safe_until = 0.0
         self._seen: tuple[Any, float] = (None, 0)
@@ -51,7 +50,7 @@ class Election:
         return self._safe_until - time.monotonic() if self._leading else 0
 
     async def run(self) -> None:
-        query = f"{self._path}?fieldSelector=metadata.name%3D{LEASE}"
+        query = f"{self._path}?fieldSelector=metadata.name%3D{self._name}"
         watch = Following(query, self, lambda: (1, self._config().watch_timeout))
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._cluster.follow(watch))
@@ -64,10 +63,10 @@ class Election:
         self._set_leading(False, "it is shutting down")
         with suppress(ApiError, TimeoutError):
             async with asyncio.timeout(3 if was_leading else 0):
-                lease = await get(self._cluster, f"{self._path}/{LEASE}")
+                lease = await get(self._cluster, f"{self._path}/{self._name}")
                 if lease and lease["spec"].get("holderIdentity") == self._identity:
                     lease["spec"]["holderIdentity"] = ""
-                    await self._cluster.call("PUT", f"{self._path}/{LEASE}", lease)
+                    await self._cluster.call("PUT", f"{self._path}/{self._name}", lease)
 
     # The watch only makes a hand-over quick. Every decision is taken from a fresh read.
     def replace(self, items: Any) -> None:
@@ -110,7 +109,7 @@ class Election:
                 await self._vacated.wait()
 
     async def _claim(self, config: Config) -> bool:
-        lease = await get(self._cluster, f"{self._path}/{LEASE}")
+        lease = await get(self._cluster, f"{self._path}/{self._name}")
         spec = lease.get("spec", {}) if lease else {}
         holder = spec.get("holderIdentity")
         if lease and (holder, spec.get("renewTime")) != self._seen[0]:
@@ -131,12 +130,12 @@ class Election:
             "renewTime": now,
             "leaseDurationSeconds": ceil(config.lease_duration),
         }
+        metadata: Any = lease["metadata"] if lease else {"name": self._name}
+        metadata["annotations"] = metadata.get("annotations", {}) | self._annotations()
         if lease:
-            await self._cluster.call("PUT", f"{self._path}/{LEASE}", lease | {"spec": spec})
+            await self._cluster.call("PUT", f"{self._path}/{self._name}", lease | {"spec": spec})
         else:
-            await self._cluster.call(
-                "POST", self._path, {"metadata": {"name": LEASE}, "spec": spec}
-            )
+            await self._cluster.call("POST", self._path, {"metadata": metadata, "spec": spec})
         return True
 
     def _set_leading(self, leading: bool, why_not: str) -> None:

@@ -1,7 +1,7 @@
 """The master's ports: gRPC for the agents, and HTTP for probes and metrics."""
 
 import socket
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
 
@@ -45,13 +45,12 @@ def check_free(address: Address, flag: str) -> None:
 @asynccontextmanager
 async def grpc_server(
     address: Address,
-    service: str,
-    methods: dict[str, "grpc.RpcMethodHandler[Any, Any]"],
+    services: Sequence[grpc.GenericRpcHandler],
     credentials: grpc.ServerCredentials | None,
 ) -> AsyncIterator[int]:
     """Yields the port, which the system chooses if the address has 0."""
     server = grpc.aio.server(options=_OPTIONS)
-    server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(service, methods)])
+    server.add_generic_rpc_handlers(services)
     host, port = address
     target = f"[{host or '::'}]:{port}" if ":" in host or not host else f"{host}:{port}"
     try:
@@ -69,13 +68,12 @@ async def grpc_server(
         await server.stop(0.5)
 
 
-def agent_methods(streams: Streams) -> dict[str, "grpc.RpcMethodHandler[Any, Any]"]:
+def agent_service(streams: Streams) -> grpc.GenericRpcHandler:
     # Requests arrive as bytes, so that a malformed one gets a message of ours.
-    return {
-        "Connect": grpc.stream_stream_rpc_method_handler(
-            streams.serve, None, pb.MasterMessage.SerializeToString
-        )
-    }
+    connect: grpc.RpcMethodHandler[Any, Any] = grpc.stream_stream_rpc_method_handler(
+        streams.serve, None, pb.MasterMessage.SerializeToString
+    )
+    return grpc.method_handlers_generic_handler("nodefacts.v1.Facts", {"Connect": connect})
 
 
 @asynccontextmanager

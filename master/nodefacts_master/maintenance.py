@@ -1,19 +1,23 @@
-"""The master's one-off jobs: applying a plan to every Node, and checking that NFD has stopped."""
+"""The master's one-off jobs: applying a plan to every Node, and checking who else would write."""
 
 import asyncio
+import logging
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import msgspec
 
+from nodefacts_core.errors import Failure
 from nodefacts_core.node import Node
 from nodefacts_core.outputs import Key
 from nodefacts_core.plan import Plan
 from nodefacts_master.kube.base import ApiError, Cluster
 from nodefacts_master.kube.nodes import list_nodes, patch_node, read_node
 from nodefacts_master.kube.watch import pages
+from nodefacts_master.leases import DRY_RUN, LEASE, held_leases
+
+log = logging.getLogger(__name__)
 
 NFD_LEASE = "nfd-master.nfd.kubernetes.io"
 _PARALLELISM = 10
@@ -62,26 +66,32 @@ async def _apply(cluster: Cluster, node: Node, step: Step) -> Result:
     return Result(node.name, (), failure)
 
 
-async def lease_holders(cluster: Cluster, name: str) -> list[tuple[str, str]]:
-    """The namespace and holder of every Lease of that name that has not run out."""
-    held = []
-    async for page, _ in pages(
-        cluster, f"/apis/coordination.k8s.io/v1/leases?fieldSelector=metadata.name%3D{name}"
-    ):
-        for lease in map(msgspec.json.decode, page):
-            spec = lease.get("spec", {})
-            renewed = spec.get("renewTime") or spec.get("acquireTime")
-            duration = timedelta(seconds=spec.get("leaseDurationSeconds", 15))
-            current = not renewed or datetime.fromisoformat(renewed) + duration > datetime.now(UTC)
-            if spec.get("holderIdentity") and current:
-                held.append((lease["metadata"]["namespace"], spec["holderIdentity"]))
-    return held
+async def refuse_beside_nfd(cluster: Cluster, dry_run: bool) -> None:
+    if signs := await _signs_of_nfd(cluster):
+        advice = "scale its Deployment to 0, wait for its pods to end, and run this again"
+        _refuse(f"NFD's master would take the labels back: {signs[0]}; {advice}", dry_run)
 
 
-async def signs_of_nfd(cluster: Cluster) -> list[str]:
+async def refuse_beside_master(cluster: Cluster, dry_run: bool) -> None:
+    for lease in await held_leases(cluster, LEASE):
+        if lease.annotations.get(DRY_RUN) != "true":
+            cause = (
+                f"the master {lease.holder} in namespace {lease.namespace} "
+                "would write everything again"
+            )
+            _refuse(f"{cause}; stop it or put it in a dry run first", dry_run)
+
+
+def _refuse(message: str, dry_run: bool) -> None:
+    if not dry_run:
+        raise Failure(f"nothing was changed, since {message}")
+    log.warning("a real run would be refused, since %s", message)
+
+
+async def _signs_of_nfd(cluster: Cluster) -> list[str]:
     signs = [
-        f"the Lease {namespace}/{NFD_LEASE} is held by {holder}"
-        for namespace, holder in await lease_holders(cluster, NFD_LEASE)
+        f"the Lease {lease.namespace}/{NFD_LEASE} is held by {lease.holder}"
+        for lease in await held_leases(cluster, NFD_LEASE)
     ]
     unfinished = "status.phase%21%3DSucceeded%2Cstatus.phase%21%3DFailed"
     async for page, _ in pages(cluster, f"/api/v1/pods?fieldSelector={unfinished}", 500):

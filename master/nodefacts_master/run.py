@@ -2,8 +2,6 @@
 
 import asyncio
 import logging
-import socket
-import uuid
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +11,8 @@ from nodefacts_core.config.main import Config
 from nodefacts_master.election import Election
 from nodefacts_master.identity import TokenCheck
 from nodefacts_master.kube.api import connect
-from nodefacts_master.listeners import Address, agent_methods, check_free, grpc_server, http_server
+from nodefacts_master.leases import DRY_RUN, LEASE
+from nodefacts_master.listeners import Address, agent_service, check_free, grpc_server, http_server
 from nodefacts_master.master import Master
 from nodefacts_master.policy_files import Reloading
 from nodefacts_master.tls import Tls, TlsOptions
@@ -56,9 +55,14 @@ async def run_master(
         )
         election = None
         if options.leader_elect:
-            # In a pod the host name is the pod's, which is how the command line finds the leader.
-            identity = f"{socket.gethostname()}_{uuid.uuid4().hex[:8]}"
-            election = Election(api, namespace, identity, lambda: master.keeper.config, master.lead)
+            election = Election(
+                api,
+                namespace,
+                LEASE,
+                lambda: master.keeper.config,
+                master.lead,
+                lambda: {DRY_RUN: str(master.dry_run).lower()},
+            )
             master.time_to_write = election.time_to_write
             # Runs after the tasks below have ended, so no write of ours is still under way.
             stack.push_async_callback(election.resign)
@@ -86,9 +90,7 @@ async def run_master(
                     "so anyone who reaches the port can label any node"
                 )
             await master.listed.wait()
-            server = grpc_server(
-                options.listen, "nodefacts.v1.Facts", agent_methods(master.streams), credentials
-            )
+            server = grpc_server(options.listen, [agent_service(master.streams)], credentials)
             port = await stack.enter_async_context(server)
             stack.callback(master.streams.close, "this master is shutting down")
             log.info(

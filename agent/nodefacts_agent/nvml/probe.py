@@ -10,6 +10,7 @@ import os
 import signal
 import sys
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 from nodefacts_core.gpu_names import COMPUTE_INSTANCE_PROFILES, GPU_INSTANCE_PROFILES
@@ -41,7 +42,7 @@ class Asker:
         try:
             answer = getattr(self.nvml, name)(*args)
         except self.nvml.NVMLError as error:
-            if (code := self.code_name(error.value)) not in expected:
+            if (code := _code_name(self.nvml, error.value)) not in expected:
                 self.errors[name] = code
             return None
         except UnicodeDecodeError:
@@ -50,10 +51,12 @@ class Asker:
             return None
         return answer.decode(errors="replace") if isinstance(answer, bytes) else answer
 
-    def code_name(self, code: int) -> str:
-        names = (name for name in dir(self.nvml) if name.startswith("NVML_ERROR_"))
-        name = next((name for name in names if getattr(self.nvml, name) == code), "UNKNOWN")
-        return name.removeprefix("NVML_ERROR_") if code else "SUCCESS"
+
+@cache
+def _code_name(nvml: Any, code: int) -> str:
+    names = (name for name in dir(nvml) if name.startswith("NVML_ERROR_"))
+    name = next((name for name in names if getattr(nvml, name) == code), "UNKNOWN")
+    return name.removeprefix("NVML_ERROR_") if code else "SUCCESS"
 
 
 def read(nvml: Any) -> dict[str, Any]:
@@ -119,7 +122,7 @@ def _fabric(ask: Asker, handle: Any) -> dict[str, Any] | None:
         "cluster_uuid": "-".join(parts),
         "clique_id": info.cliqueId,
         "state": info.state,
-        "status": ask.code_name(info.status),
+        "status": _code_name(ask.nvml, info.status),
     }
 
 

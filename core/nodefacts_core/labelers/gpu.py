@@ -62,7 +62,7 @@ def vgpu_labels(facts: Facts) -> Iterator[Finding]:
     devices = facts.instances("gpu.pci")
     if facts.unread("gpu.pci") & {MORE, "vgpu"}:
         yield Keep(prefix, "the PCI configuration space could not be read")
-    elif facts["gpu.pci"].feature and all("vgpu" in device for device in devices):
+    elif all("vgpu" in device for device in devices):
         guests = [device for device in devices if device["vgpu"] == "true"]
         because = "gpu.pci: the vGPU record in the configuration space"
         yield Label(f"{prefix}present", str(bool(guests)).lower(), because)
