@@ -1,0 +1,212 @@
+"""A stand-in for the `pynvml` module, below the real probe. It runs in the probe's child.
+
+It answers from a description in the schema of `Reading`. Constants, structs and exceptions are
+the real binding's. Besides NVML's own codes, an error may be HANG or CRASH.
+"""
+
+import json
+import os
+import signal
+import sys
+from dataclasses import dataclass
+from typing import Any
+
+import pynvml
+
+from nodefacts_agent.nvml.probe import serve
+
+Spec = dict[str, Any]
+
+_PREFIX = "NVML_ERROR_"
+ERROR_CODES = (
+    "HANG",
+    "CRASH",
+    *(n.removeprefix(_PREFIX) for n in dir(pynvml) if n.startswith(_PREFIX)),
+)
+
+
+@dataclass(eq=False)
+class Handle:
+    gpu: Spec
+    # Set on the handle of a MIG device, a GPU instance or a compute instance.
+    mig: Spec
+
+
+def _error(code: str) -> Exception:
+    error: Exception = pynvml.NVMLError(getattr(pynvml, _PREFIX + code))
+    return error
+
+
+def _given(spec: Spec, key: str) -> Any:
+    if spec.get(key) is None:
+        raise _error("NOT_SUPPORTED")
+    return spec[key]
+
+
+def _filled(struct: Any, **fields: Any) -> Any:
+    for name, value in fields.items():
+        getattr(struct, name)  # A real struct would accept a misspelt field in silence.
+        setattr(struct, name, value)
+    return struct
+
+
+class Answers:
+    """The calls that the probe makes, with the binding's parameters."""
+
+    def __init__(self, spec: Spec) -> None:
+        self._spec = spec
+
+    def nvmlInit(self) -> None:
+        return None
+
+    def nvmlShutdown(self) -> None:
+        return None
+
+    def nvmlSystemGetDriverVersion(self) -> Any:
+        return _given(self._spec, "driver_version")
+
+    def nvmlSystemGetCudaDriverVersion(self) -> Any:
+        return _given(self._spec, "cuda_version")
+
+    def nvmlDeviceGetCount(self) -> int:
+        return len(self._spec.get("devices", ()))
+
+    def nvmlDeviceGetHandleByIndex(self, index: int) -> Handle:
+        return Handle(self._spec["devices"][index], {})
+
+    def nvmlDeviceGetName(self, handle: Handle) -> Any:
+        return _given(handle.gpu, "name")
+
+    def nvmlDeviceGetUUID(self, handle: Handle) -> Any:
+        return _given(handle.gpu, "uuid")
+
+    def nvmlDeviceGetVbiosVersion(self, handle: Handle) -> Any:
+        return _given(handle.gpu, "vbios")
+
+    def nvmlDeviceGetMemoryInfo(self, handle: Handle) -> Any:
+        return _filled(pynvml.c_nvmlMemory_t(), total=_given(handle.gpu, "memory_bytes"))
+
+    def nvmlDeviceGetCudaComputeCapability(self, handle: Handle) -> tuple[int, ...]:
+        return tuple(_given(handle.gpu, "compute_capability"))
+
+    def nvmlDeviceGetPciInfo(self, handle: Handle) -> Any:
+        return _filled(pynvml.nvmlPciInfo_t(), busId=_given(handle.gpu, "pci_bus_id")[:31])
+
+    def nvmlDeviceGetEccMode(self, handle: Handle) -> list[int]:
+        return [int(_given(handle.gpu, "ecc"))] * 2
+
+    def nvmlDeviceGetNvLinkState(self, device: Handle, link: int) -> int:
+        if link >= _given(device.gpu, "nvlinks"):
+            raise _error("INVALID_ARGUMENT")
+        return 1
+
+    def nvmlDeviceGetGpuFabricInfo(self, device: Handle, gpuFabricInfo: Any) -> int:
+        fabric, info = _given(device.gpu, "fabric"), gpuFabricInfo._obj
+        info.clusterUuid[:] = bytes.fromhex(fabric["cluster_uuid"].replace("-", ""))
+        status = getattr(pynvml, f"NVML_ERROR_{fabric.get('status')}", pynvml.NVML_SUCCESS)
+        _filled(info, cliqueId=fabric["clique_id"], state=fabric.get("state", 3), status=status)
+        return 0
+
+    nvmlDeviceGetGpuFabricInfoV = nvmlDeviceGetGpuFabricInfo
+
+    def nvmlDeviceGetMigMode(self, device: Handle) -> list[int]:
+        mig = _given(device.gpu, "mig")
+        return [mig.get("current", 0), mig.get("pending", 0)]
+
+    def nvmlDeviceGetMaxMigDeviceCount(self, device: Handle) -> Any:
+        return device.gpu["mig"].get("max_devices", 7)
+
+    def nvmlDeviceGetMigDeviceHandleByIndex(self, device: Handle, index: int) -> Handle:
+        return _instance(device.gpu, index=index)
+
+    def nvmlDeviceGetGpuInstanceId(self, device: Handle) -> Any:
+        return device.mig.get("gi_id", 0)
+
+    def nvmlDeviceGetComputeInstanceId(self, device: Handle) -> Any:
+        return device.mig.get("ci_id", 0)
+
+    def nvmlDeviceGetAttributes(self, device: Handle) -> Any:
+        return _filled(pynvml.c_nvmlDeviceAttributes(), **_given(device.mig, "attributes"))
+
+    def nvmlDeviceGetGpuInstanceById(self, device: Handle, gpuInstanceId: int) -> Handle:
+        return _instance(device.gpu, gi_id=gpuInstanceId)
+
+    def nvmlGpuInstanceGetComputeInstanceById(
+        self, gpuInstance: Handle, computeInstanceId: int
+    ) -> Handle:
+        gi_id = gpuInstance.mig.get("gi_id", 0)
+        return _instance(gpuInstance.gpu, gi_id=gi_id, ci_id=computeInstanceId)
+
+    def nvmlGpuInstanceGetInfo(self, gpuInstance: Handle) -> Any:
+        profile = _given(gpuInstance.mig, "gi_profile")
+        return _filled(pynvml.c_nvmlGpuInstanceInfo_t(), profileId=profile["id"])
+
+    def nvmlComputeInstanceGetInfo(self, computeInstance: Handle) -> Any:
+        profile = _given(computeInstance.mig, "ci_profile")
+        return _filled(pynvml.c_nvmlComputeInstanceInfo_t(), profileId=profile["id"])
+
+    def nvmlDeviceGetGpuInstanceProfileInfo(
+        self, device: Handle, profile: int, version: int
+    ) -> Any:
+        found = _profile_id(device.gpu["mig"]["devices"], "gi_profile", profile)
+        return _filled(pynvml.c_nvmlGpuInstanceProfileInfo_t(), id=found)
+
+    def nvmlGpuInstanceGetComputeInstanceProfileInfo(
+        self, device: Handle, profile: int, engProfile: int, version: int
+    ) -> Any:
+        inside = [
+            m for m in device.gpu["mig"]["devices"] if m.get("gi_id") == device.mig.get("gi_id")
+        ]
+        found = _profile_id(inside, "ci_profile", profile)
+        return _filled(pynvml.c_nvmlComputeInstanceProfileInfo_t(), id=found)
+
+
+def _instance(gpu: Spec, **ids: int) -> Handle:
+    for mig in gpu["mig"].get("devices", ()):
+        if all(mig.get(name, 0) == number for name, number in ids.items()):
+            return Handle(gpu, mig)
+    raise _error("NOT_FOUND")
+
+
+def _profile_id(devices: list[Spec], kind: str, index: int) -> Any:
+    ids = {str(mig[kind]["index"]): mig[kind]["id"] for mig in devices if mig.get(kind)}
+    return _given(ids, str(index))
+
+
+class FakeNvml:
+    """The module as the probe sees it: `Answers`, with the described errors put in front."""
+
+    def __init__(self, spec: Spec) -> None:
+        self._answers, self._errors = Answers(spec), spec.get("errors", {})
+
+    def __dir__(self) -> list[str]:
+        return dir(pynvml)
+
+    def __getattr__(self, name: str) -> Any:
+        if not name.startswith("nvml"):
+            return getattr(pynvml, name)
+
+        def call(*args: Any) -> Any:
+            if args and isinstance(args[0], Handle):
+                self._fail_if_told(name, args[0].gpu)
+            else:
+                self._fail_if_told(name, {})
+            answer = getattr(self._answers, name)(*args)
+            if isinstance(answer, Handle):
+                self._fail_if_told(name, answer.gpu)
+            return answer
+
+        return call
+
+    def _fail_if_told(self, name: str, gpu: Spec) -> None:
+        code = gpu.get("errors", {}).get(name) or self._errors.get(name)
+        if code == "HANG":
+            signal.pause()
+        if code == "CRASH":
+            os.kill(os.getpid(), signal.SIGKILL)
+        if code:
+            raise _error(code)
+
+
+if __name__ == "__main__":
+    serve(lambda: FakeNvml(json.load(sys.stdin)), float(sys.argv[1]))
