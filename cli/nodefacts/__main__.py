@@ -1,0 +1,3 @@
+from nodefacts.main import main
+
+main()

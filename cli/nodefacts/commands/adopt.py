@@ -1,0 +1,38 @@
+from pathlib import Path
+
+import click
+
+from nodefacts import options
+from nodefacts.options import option
+
+
+@click.command()
+@option("--undo", is_flag=True, help="Hand everything that we own back to NFD.")
+@options.dry_run
+@options.kubeconfig
+@options.output
+def adopt(undo: bool, dry_run: bool, kubeconfig: Path | None, output: str) -> None:
+    """Take over the labels that NFD and GFD wrote. None is touched.
+
+    Stop nfd-master first. Before --undo, stop our master or put it in a dry run.
+    """
+    from nodefacts.running import run
+    from nodefacts.takeover import report
+    from nodefacts_core import takeover
+    from nodefacts_master.kube.api import connect
+    from nodefacts_master.maintenance import (
+        Result,
+        apply_everywhere,
+        refuse_beside_master,
+        refuse_beside_nfd,
+    )
+
+    async def work() -> list[Result]:
+        async with connect(kubeconfig) as api:
+            await (refuse_beside_master if undo else refuse_beside_nfd)(api, dry_run)
+            return await apply_everywhere(
+                api, takeover.hand_back if undo else takeover.adopt, dry_run
+            )
+
+    words = ("hand back", "Handed back") if undo else ("adopt", "Adopted")
+    report(run(work()), *words, dry_run, output)

@@ -1,0 +1,51 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from nodefacts import options
+from nodefacts.options import ADDRESS, PATH, option
+from nodefacts_core.errors import BadInput
+
+_MOUNT = Path("/var/run/nodefacts")
+
+
+@click.command()
+@option("--master", type=ADDRESS, required=True, help="Where the master listens.")
+@option("--node-name", required=True, help="The Node that this machine is.")
+@options.hardware
+@option("--insecure", is_flag=True, help="Use no TLS and no token. The master needs it too.")
+@option(
+    "--ca-file", type=PATH, default=_MOUNT / "ca.crt", help="The CA of the master's certificate."
+)
+@option("--token-file", type=PATH, default=_MOUNT / "token", help="A token bound to this pod.")
+@option("--server-name", default="", help="The name in the master's certificate, if not its host.")
+@option("--http", type=ADDRESS, help="Serve /healthz and /readyz here.")
+@options.daemon_logs
+def agent(
+    master: tuple[str, int],
+    node_name: str,
+    insecure: bool,
+    ca_file: Path,
+    token_file: Path,
+    server_name: str,
+    http: tuple[str, int] | None,
+    **hardware: Any,
+) -> None:
+    """Read this machine and stream its facts to the master.
+
+    The agent has no Kubernetes rights, and never exits because of the master.
+    """
+    from nodefacts.hardware import open_machine
+    from nodefacts.running import serve
+    from nodefacts_agent.run import run_agent
+    from nodefacts_agent.uplink import Credentials
+
+    machine = open_machine(options.node_name(node_name), **hardware)
+    # The CA may come later, from a master that has yet to start. The kubelet gives the token first.
+    if not insecure and not token_file.exists():
+        raise BadInput(
+            f"there is no token at {token_file}; set --token-file, or use --insecure for a trial"
+        )
+    credentials = None if insecure else Credentials(ca_file, token_file, server_name)
+    serve(run_agent(machine, options.target(master), credentials, http))

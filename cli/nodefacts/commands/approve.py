@@ -1,0 +1,29 @@
+from pathlib import Path
+
+import click
+
+from nodefacts import options
+
+
+@click.command()
+@click.argument("keys", nargs=-1)
+@options.dry_run
+@options.kubeconfig
+@options.output
+def approve(keys: tuple[str, ...], dry_run: bool, kubeconfig: Path | None, output: str) -> None:
+    """Let the changes that the brake holds go ahead.
+
+    The brake holds the removal of protected labels, and new NoExecute taints, when many nodes
+    would get them at once. Name KEYS to approve only those. Look first with --dry-run.
+    """
+    from nodefacts.running import run
+    from nodefacts.takeover import report
+    from nodefacts_core import takeover
+    from nodefacts_master.kube.api import connect
+    from nodefacts_master.maintenance import Result, apply_everywhere
+
+    async def work() -> list[Result]:
+        async with connect(kubeconfig) as api:
+            return await apply_everywhere(api, lambda node: takeover.approve(node, keys), dry_run)
+
+    report(run(work()), "approve the change of", "Approved the change of", dry_run, output)

@@ -1,0 +1,25 @@
+import click
+
+from nodefacts import options
+
+
+@click.command()
+@options.output
+def demo(output: str) -> None:
+    """Label some fake nodes, undo a hand edit, and exit.
+
+    Real agent processes read fake machines and report over gRPC to the real master.
+    Only the hardware and the API server are stood in for.
+    """
+    import logging
+
+    from nodefacts.printing import say, show
+    from nodefacts.render.demo import print_demo
+    from nodefacts.running import run
+    from nodefacts_fakes.demo import MACHINES, run_demo
+
+    logging.getLogger("nodefacts_master").setLevel(logging.ERROR)
+    if output == "table":
+        say(f"Starting a master, and {len(MACHINES)} agent processes on fake machines...")
+    result = run(run_demo())
+    show(output, result, lambda: print_demo(result))

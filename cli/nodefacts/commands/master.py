@@ -1,0 +1,59 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from nodefacts import options
+from nodefacts.options import ADDRESS, DURATION, option
+
+
+@click.command()
+@option("--listen", type=ADDRESS, required=True, help="Where to take the agents' streams.")
+@options.kubeconfig
+@options.config
+@options.gpu_config
+@option("--insecure", is_flag=True, help="Use no TLS and no tokens: any caller can label any node.")
+@option("--dry-run", is_flag=True, help="Plan and log, but write no Node. Safe beside NFD.")
+@option(
+    "--namespace", help="Ours: for the Lease, certificates and groups.  [default: the current one]"
+)
+@option("--leader-elect", is_flag=True, help="Share a Lease with other replicas.")
+@option("--http", type=ADDRESS, help="Serve /healthz, /readyz and /metrics here.")
+@option("--agent-service-account", default="nodefacts-agent", help="Whose tokens may report.")
+@option("--stream-max-age", type=DURATION, default="10m", help="How long one checked token serves.")
+@option("--tls-secret", default="nodefacts-tls", help="The Secret that holds the certificates.")
+@option("--tls-supplied", is_flag=True, help="The Secret is made by someone else; never write it.")
+@option("--tls-name", multiple=True, help="A further name for the certificate. Repeatable.")
+@option("--tls-lifetime", type=DURATION, default="2160h", help="Of a serving certificate.")
+@option("--ca-config-map", default="nodefacts-ca", help="Where the CA is published for the agents.")
+@options.daemon_logs
+def master(
+    config: tuple[Path, ...],
+    gpu_config: Path | None,
+    insecure: bool,
+    tls_secret: str,
+    tls_supplied: bool,
+    tls_name: tuple[str, ...],
+    tls_lifetime: float,
+    ca_config_map: str,
+    **flags: Any,
+) -> None:
+    """Take the agents' facts, and keep every Node labelled.
+
+    Files given to --config and --gpu-config are read again when they change.
+    """
+    from nodefacts.running import serve
+    from nodefacts_master.policy_files import config_files, gpu_config_files
+
+    files = config_files(config), gpu_config_files(gpu_config)
+
+    from nodefacts_master.run import Options, run_master
+    from nodefacts_master.tls import TlsOptions
+
+    names = (*tls_name, "localhost", "127.0.0.1")
+    tls = (
+        None
+        if insecure
+        else TlsOptions(tls_secret, ca_config_map, names, tls_lifetime, tls_supplied)
+    )
+    serve(run_master(Options(tls=tls, **flags), *files))

@@ -1,0 +1,68 @@
+"""The entry point: finding a command, and turning errors into one message and an exit status."""
+
+import os
+import sys
+from importlib import import_module
+from typing import Any
+
+import click
+
+from nodefacts import logs
+from nodefacts_core.errors import BadInput, Failure, did_you_mean
+from nodefacts_core.version import VERSION
+
+COMMANDS = {
+    "Try it, with no cluster and no GPU": ("demo", "lab"),
+    "Look at one machine": ("facts", "labels", "snapshot"),
+    "Take over, release and remove": ("adopt", "approve", "prune"),
+    "Run in the cluster": ("agent", "master"),
+}
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [name for names in COMMANDS.values() for name in names]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
+        known = self.list_commands(ctx)
+        if cmd_name not in known:
+            ctx.fail(f"there is no command {cmd_name!r}{did_you_mean(cmd_name, known)}")
+        command: click.Command = getattr(import_module(f"nodefacts.commands.{cmd_name}"), cmd_name)
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, names in COMMANDS.items():
+            with formatter.section(title):
+                formatter.write_dl(
+                    [
+                        (name.ljust(8), self.get_command(ctx, name).get_short_help_str(66))
+                        for name in names
+                    ]
+                )
+
+    def invoke(self, ctx: click.Context) -> Any:
+        logs.set_up("brief", "info")
+        try:
+            return super().invoke(ctx)
+        except Failure as error:
+            click.echo(f"error: {logs.printable(str(error))}", err=True)
+            ctx.exit(2 if isinstance(error, BadInput) else 1)
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(VERSION, prog_name="nodefacts")
+def commands() -> None:
+    """Hardware facts as Kubernetes Node labels.
+
+    Every flag can also be given as a variable: --node-name is NODEFACTS_NODE_NAME.
+    The exit status is 0 when all is well, 1 for findings or a failure, and 2 for bad input.
+    """
+
+
+def main() -> None:
+    # gRPC would print its own view of every error that we already explain.
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    # Our children only ever exec, and gRPC's fork handlers would stall each start of one.
+    os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
+    as_plugin = sys.argv[0].endswith("kubectl-nodefacts")
+    commands(prog_name="kubectl nodefacts" if as_plugin else "nodefacts")

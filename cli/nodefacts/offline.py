@@ -1,0 +1,56 @@
+"""A policy from files, and what it makes of one machine when there is no cluster."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from nodefacts_core.catalog import FEATURES
+from nodefacts_core.derive import derive
+from nodefacts_core.errors import BadInput, Problem
+from nodefacts_core.facts import Facts
+from nodefacts_core.node import Node
+from nodefacts_core.nodefeature import NodeFeature
+from nodefacts_core.policy import Policy
+from nodefacts_core.rules.engine import Engine
+from nodefacts_core.rules.lint import lint
+from nodefacts_core.rules.model import Rule
+from nodefacts_core.rules.parse import parse_manifests
+from nodefacts_core.wanted import Wanted
+from nodefacts_master.policy_files import config_files, gpu_config_files, read_file
+from nodefacts_master.templates.sandbox import Sandbox
+
+
+def load_policy(config: Sequence[Path], gpu_config: Path | None, rules: Sequence[Path]) -> Policy:
+    objects: dict[str, tuple[Rule, ...]] = {}
+    for path in rules:
+        for name, parsed in parse_manifests(read_file(path), str(path)):
+            if name in objects:
+                raise BadInput(f"{path}: a second NodeFeatureRule is named {name}; rename one")
+            objects[name] = parsed
+    return Policy(config_files(config).value, gpu_config_files(gpu_config).value, objects)
+
+
+async def derive_now(
+    node: Node, facts: Facts, policy: Policy, third_parties: Sequence[NodeFeature]
+) -> Wanted:
+    """As the master would, but waiting for templates, and with the rules' mistakes as problems."""
+    sandbox = Sandbox()
+    engine = Engine(sandbox.render)
+    rendering = asyncio.create_task(sandbox.run())
+    try:
+        while True:
+            wanted = derive(node, facts, policy, engine, time.time(), third_parties)
+            if sandbox.idle.is_set():
+                break
+            await sandbox.idle.wait()
+    finally:
+        rendering.cancel()
+        await asyncio.wait([rendering])
+    for rule in (*policy.config.custom_rules, *policy.rules):
+        subject = f"rule {rule.id}"
+        said = [problem.message for problem in wanted.problems if problem.subject == subject]
+        for warning in lint(rule, policy.config, facts.keys() - FEATURES):
+            if warning not in said:
+                wanted.problems.append(Problem(subject, warning))
+    return wanted

@@ -1,0 +1,129 @@
+"""Flags that several commands share."""
+
+import re
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from nodefacts import logs
+from nodefacts_core.errors import BadInput
+from nodefacts_core.syntax import is_subdomain
+from nodefacts_core.text import parse_duration
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Whoever opens the file says what is wrong with it, in the same words everywhere.
+PATH = click.Path(path_type=Path, readable=False)
+
+
+def option(*names: str, **settings: Any) -> Callable[[F], F]:
+    """A flag that can also come from a NODEFACTS_ variable."""
+    flag = next(name for name in names if name.startswith("--")).partition("/")[0]
+    variable = f"NODEFACTS_{flag[2:].upper().replace('-', '_')}"
+    return click.option(*names, envvar=variable, show_default=True, **settings)
+
+
+def together(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
+    def apply(command: F) -> F:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return apply
+
+
+class _Address(click.ParamType[tuple[str, int]]):
+    name = "HOST:PORT"
+
+    def convert(
+        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
+    ) -> tuple[str, int]:
+        match = re.fullmatch(r"(?:\[([0-9a-fA-F:.]+)\]|([-\w.]*)):([0-9]{1,5})", str(value).strip())
+        if not match or int(match[3]) > 65535:
+            self.fail(f"{value!r} is not HOST:PORT, such as 127.0.0.1:8080")
+        return match[1] or match[2], int(match[3])
+
+
+class _Duration(click.ParamType[float]):
+    name = "DURATION"
+
+    def convert(
+        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
+    ) -> float:
+        if not (seconds := parse_duration(value)) or seconds < 0:
+            self.fail(f"{value!r} is not a duration such as 90s or 10m")
+        return seconds
+
+
+ADDRESS, DURATION = _Address(), _Duration()
+
+
+def target(address: tuple[str, int]) -> str:
+    """An address as gRPC dials it."""
+    host, port = address
+    return f"[{host}]:{port}" if ":" in host else f"{host or '127.0.0.1'}:{port}"
+
+
+def node_name(name: str) -> str:
+    if not is_subdomain(name):
+        raise BadInput(
+            f"{name!r} cannot be a Node's name; use the one that `kubectl get nodes` shows"
+        )
+    return name
+
+
+def daemon_logs(command: Callable[..., None]) -> Callable[..., None]:
+    @option("--log-format", type=click.Choice(["text", "json"]), default="text", help="How to log.")
+    @option(
+        "--log-level",
+        type=click.Choice(["debug", "info", "warning", "error"]),
+        default="info",
+        help="What to log.",
+    )
+    @wraps(command)
+    def with_logs(log_format: str, log_level: str, **flags: Any) -> None:
+        logs.set_up(log_format, log_level)
+        command(**flags)
+
+    return with_logs
+
+
+hardware = together(
+    option("--root", type=PATH, help="A mounted host, a fixture or a snapshot.  [default: /]"),
+    option("--gpus", type=PATH, help="A YAML file whose `nvml` key answers in place of NVML."),
+    option(
+        "--fake",
+        metavar="NAME",
+        help="A shipped machine: t4, a100, a100-mig, h100, gb200, mixed, no-driver or cpu.",
+    ),
+    option(
+        "--driver-root",
+        multiple=True,
+        metavar="DIR",
+        help="A folder of the host to look for NVML in, before the usual ones. Repeatable.",
+    ),
+)
+config = option(
+    "--config",
+    type=PATH,
+    multiple=True,
+    help="NFD's worker and master keys, and ours. Repeatable; later files win.",
+)
+gpu_config = option(
+    "--gpu-config",
+    type=PATH,
+    help="The device plugin's file, or a folder of them for nodes to choose from.",
+)
+rules = option("--rules", type=PATH, multiple=True, help="NodeFeatureRule manifests. Repeatable.")
+kubeconfig = option("--kubeconfig", type=PATH, help="By default, found as kubectl finds it.")
+dry_run = option("--dry-run", is_flag=True, help="Show what would be done, and write nothing.")
+output = option(
+    "-o",
+    "--output",
+    type=click.Choice(["table", "json", "yaml"]),
+    default="table",
+    help="How to print.",
+)

@@ -1,0 +1,100 @@
+"""Results on stdout: tables that fit a terminal, whole lines in a pipe, or JSON or YAML."""
+
+import json
+import os
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import msgspec
+import yaml
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from nodefacts.logs import printable
+
+Cell = str | Text
+
+# In a pipe nothing is wrapped, so that grep sees whole lines.
+_UNLIMITED = 100_000
+
+
+def is_narrow() -> bool:
+    """Whether lines are wrapped to fit."""
+    return sys.stdout.isatty() or "COLUMNS" in os.environ
+
+
+def _console() -> Console:
+    width = None if is_narrow() else _UNLIMITED
+    return Console(width=width, markup=False, emoji=False, highlight=False)
+
+
+def styled(text: str, style: str = "") -> Text:
+    return Text(printable(text), style)
+
+
+def _print(thing: Any, indent: int) -> None:
+    console = _console()
+    with console.capture() as captured:
+        console.print(Padding(thing, (0, 0, 0, indent), expand=False))
+    print("\n".join(line.rstrip(" ") for line in captured.get().splitlines()), flush=True)
+
+
+def say(text: str = "", style: str = "", indent: int = 0) -> None:
+    _print(styled(text, style), indent)
+
+
+def heading(text: str, first: bool = False) -> None:
+    if not first:
+        print()
+    say(text, "bold")
+
+
+def table(
+    headers: Sequence[str], rows: Iterable[Sequence[Cell]], indent: int = 0, whole: int = 0
+) -> None:
+    """The first `whole` columns are not wrapped unless they alone would fill the line."""
+    cells = [[cell if isinstance(cell, Text) else styled(cell) for cell in row] for row in rows]
+    if not cells:
+        return
+    grid = Table(box=None, pad_edge=False, show_header=bool(headers), header_style="bold")
+    room = _console().width - indent - 12 * (len(cells[0]) - whole)
+    for index in range(len(cells[0])):
+        room -= max(len(row[index]) for row in cells) + 2
+        keep = index < whole and room >= 0
+        grid.add_column(headers[index] if headers else "", overflow="fold", no_wrap=keep)
+    for row in cells:
+        grid.add_row(*row)
+    _print(grid, indent)
+
+
+def show(output: str, data: Any, as_table: Callable[[], None]) -> None:
+    if output == "json":
+        print(json.dumps(msgspec.to_builtins(data), indent=2))
+    elif output == "yaml":
+        plain = msgspec.json.decode(msgspec.json.encode(data))
+        print(yaml.dump(plain, Dumper=_Dumper, sort_keys=False, width=_UNLIMITED), end="")
+    else:
+        as_table()
+
+
+class _Dumper(yaml.SafeDumper):
+    """Quotes all that starts with a digit, since Go's YAML takes `08` and `1e3` for numbers."""
+
+    def represent_text(self, text: str) -> yaml.ScalarNode:
+        risky = text[:1].isdigit() or text.lower() in ("y", "n")
+        return self.represent_scalar("tag:yaml.org,2002:str", text, '"' if risky else None)
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def some(names: Sequence[str], most: int = 3) -> str:
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest

@@ -1,0 +1,44 @@
+"""What the demo saw."""
+
+from nodefacts.printing import heading, say, table
+from nodefacts.render.labels import print_keys
+from nodefacts_core.labelers.gpu_state import HEALTH
+from nodefacts_fakes.demo import Result
+
+
+def print_demo(result: Result) -> None:
+    heading("Each Node was labelled from its agent's report")
+    keys = (
+        "nvidia.com/gpu.product",
+        "nvidia.com/gpu.count",
+        "nvidia.com/cuda.driver-version.full",
+        HEALTH,
+    )
+    rows = [
+        (name, str(len(has)), *(has.get(key, "-") for key in keys))
+        for name, has in result.nodes.items()
+    ]
+    table(("NODE", "LABELS", "PRODUCT", "GPUS", "DRIVER", "HEALTH"), rows, 2)
+    for name, problems in result.problems.items():
+        say()
+        table((), [(f"{name}:", problem.message) for problem in problems], 2, whole=1)
+
+    edit = result.edit
+    heading(f"The labels of {edit.node}, without its CPU flags")
+    print_keys(
+        {key: (value,) for key, value in result.nodes[edit.node].items() if "cpuid" not in key}
+    )
+
+    heading(f"Someone edits {edit.node} by hand")
+    rows = [
+        (key, edit.before.get(key, "-"), value or "(deleted)", edit.after.get(key, "-"))
+        for key, value in edit.changes.items()
+    ]
+    table(("LABEL", "BEFORE", "EDITED", "NOW"), rows, 2, whole=4)
+    say()
+    say(f"The master put its own labels back in {edit.milliseconds} ms, and left the other alone.")
+    say()
+    say(
+        "Next: `nodefacts labels` reads this machine, "
+        "and `nodefacts lab --dir .lab` starts a real control plane to try kubectl on."
+    )

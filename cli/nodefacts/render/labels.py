@@ -1,0 +1,55 @@
+"""A node's labels and other outputs, with their origins, its rules and its problems."""
+
+from collections.abc import Mapping, Sequence
+from itertools import groupby
+from typing import Any
+
+from nodefacts.printing import Cell, heading, is_narrow, say, styled, table
+from nodefacts_core.errors import Problem
+
+_COLOURS = {"matched": "green", "no match": "", "unknown": "yellow", "failed": "red"}
+
+
+def print_keys(rows: Mapping[str, Sequence[Cell]], indent: int = 2) -> None:
+    """On a terminal each namespace is said once, which leaves room for the rest."""
+    if not is_narrow():
+        table((), [(key, *rest) for key, rest in sorted(rows.items())], indent)
+        return
+    for namespace, keys in groupby(sorted(rows), lambda key: key.rpartition("/")[0]):
+        if namespace:
+            say(f"{namespace}/", "cyan", indent)
+        table((), [(key.rpartition("/")[2], *rows[key]) for key in keys], indent + 2, whole=1)
+
+
+def print_labels(view: dict[str, Any]) -> None:
+    taints = {f"{t['key']}:{t['effect']}": t.get("value", "") for t in view["taints"]}
+    for kind, title, pairs in (
+        ("labels", "Labels", view["labels"]),
+        ("annotations", "Annotations", view["annotations"]),
+        ("extendedResources", "Extended resources", view["extendedResources"]),
+        ("taints", "Taints", taints),
+    ):
+        if pairs or kind == "labels":
+            heading(f"{title} ({len(pairs)})", first=kind == "labels")
+            origins = view.get("origins", {}).get(kind)
+            print_keys(
+                {k: (v, styled(origins[k], "dim")) if origins else (v,) for k, v in pairs.items()}
+            )
+    print_rules(view.get("rules", ()))
+    print_problems(view["problems"])
+
+
+def print_rules(rules: Sequence[Mapping[str, str]]) -> None:
+    if rules:
+        heading("Rules")
+    for rule in rules:
+        verdict = styled(rule["verdict"].ljust(8), _COLOURS[rule["verdict"]])
+        table(
+            (), [(verdict, f"{rule['rule']}{': ' if rule['why'] else ''}{rule['why']}")], 2, whole=1
+        )
+
+
+def print_problems(problems: Sequence[Problem]) -> None:
+    if problems:
+        heading(f"Problems ({len(problems)})")
+        table((), [(styled("!", "yellow"), str(problem)) for problem in problems], 2, whole=1)
