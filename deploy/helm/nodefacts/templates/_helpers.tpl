@@ -1,0 +1,79 @@
+{{/* Names are fixed, since a cluster can have only one writer of these labels. */}}
+
+{{- define "nodefacts.selector" -}}
+app.kubernetes.io/name: nodefacts
+app.kubernetes.io/component: {{ . }}
+{{- end }}
+
+{{/* Takes the root, the object's name and its component. */}}
+{{- define "nodefacts.clusterMetadata" -}}
+{{- $root := index . 0 -}}
+name: {{ index . 1 }}
+labels:
+  {{- include "nodefacts.selector" (index . 2) | nindent 2 }}
+  app.kubernetes.io/instance: {{ $root.Release.Name }}
+  app.kubernetes.io/version: {{ $root.Chart.AppVersion | quote }}
+{{- end }}
+
+{{- define "nodefacts.metadata" -}}
+namespace: {{ (first .).Release.Namespace }}
+{{ include "nodefacts.clusterMetadata" . }}
+{{- end }}
+
+{{- define "nodefacts.pod" -}}
+# Variables named after our Services would look like our own NODEFACTS_ flags.
+enableServiceLinks: false
+{{- with .Values.image.pullSecrets }}
+imagePullSecrets: {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end }}
+
+{{- define "nodefacts.image" -}}
+image: {{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+terminationMessagePolicy: FallbackToLogsOnError
+{{- end }}
+
+{{- define "nodefacts.logFlags" -}}
+- --log-format={{ .Values.log.format }}
+- --log-level={{ .Values.log.level }}
+{{- end }}
+
+{{- define "nodefacts.unprivileged" -}}
+securityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+  seccompProfile: {type: RuntimeDefault}
+{{- end }}
+
+{{- define "nodefacts.probes" -}}
+startupProbe:
+  httpGet: {path: /healthz, port: http}
+  periodSeconds: 2
+  timeoutSeconds: 5
+  failureThreshold: 150
+livenessProbe:
+  httpGet: {path: /healthz, port: http}
+  periodSeconds: 60
+  timeoutSeconds: 20
+readinessProbe:
+  httpGet: {path: /readyz, port: http}
+  periodSeconds: {{ . }}
+  timeoutSeconds: 10
+{{- end }}
+
+{{/* Takes the root, the kind of binding, its name and the role's, and the ServiceAccount. */}}
+{{- define "nodefacts.binding" -}}
+{{- $root := index . 0 -}}
+{{- $kind := index . 1 -}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata: {{- include (eq $kind "Role" | ternary "nodefacts.metadata" "nodefacts.clusterMetadata") (list $root (index . 2) (index . 3)) | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ index . 2 }}}
+subjects:
+  - {kind: ServiceAccount, name: nodefacts-{{ index . 3 }}, namespace: {{ $root.Release.Namespace }}}
+{{- end }}

@@ -1,0 +1,88 @@
+# No role is bound to it. Its token only proves which node a report comes from.
+apiVersion: v1
+kind: ServiceAccount
+metadata: {{- include "nodefacts.metadata" (list . "nodefacts-agent" "agent") | nindent 2 }}
+automountServiceAccountToken: false
+{{- /* A dry run writes no label of ours, so there GFD's label shows which nodes have GPUs. */}}
+{{- $signs := list "feature.node.kubernetes.io/gpu-pci" }}
+{{- if .Values.master.dryRun }}
+{{- $signs = append $signs "nvidia.com/gpu.product" }}
+{{- end }}
+{{- range $component := list "agent" "gpu-agent" }}
+{{- $gpu := eq $component "gpu-agent" }}
+---
+apiVersion: apps/v1
+kind: DaemonSet
+metadata: {{- include "nodefacts.metadata" (list $ (print "nodefacts-" $component) $component) | nindent 2 }}
+spec:
+  selector:
+    matchLabels: {{- include "nodefacts.selector" $component | nindent 6 }}
+  updateStrategy:
+    # Labels stay while an agent is away, so many may restart at once.
+    rollingUpdate: {maxUnavailable: 25%}
+  template:
+    metadata:
+      labels: {{- include "nodefacts.selector" $component | nindent 8 }}
+      {{- with $.Values.agent.podAnnotations }}
+      annotations: {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      {{- include "nodefacts.pod" $ | nindent 6 }}
+      serviceAccountName: nodefacts-agent
+      automountServiceAccountToken: false
+      priorityClassName: {{ $.Values.agent.priorityClassName | quote }}
+      tolerations:
+        - operator: Exists
+      nodeSelector: {{- merge (dict "kubernetes.io/os" "linux") $.Values.agent.nodeSelector | toYaml | nindent 8 }}
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+              {{- if $gpu }}
+              {{- range $signs }}
+              - matchExpressions: [{key: {{ . }}, operator: Exists}]
+              {{- end }}
+              {{- else }}
+              - matchExpressions:
+                  {{- range $signs }}
+                  - {key: {{ . }}, operator: DoesNotExist}
+                  {{- end }}
+              {{- end }}
+      containers:
+        - name: agent
+          {{- include "nodefacts.image" $ | nindent 10 }}
+          args:
+            - agent
+            - --master=nodefacts-master.{{ $.Release.Namespace }}.svc:8080
+            - --root=/host
+            - --http=:{{ $.Values.agent.healthPort }}
+            {{- range $.Values.agent.driverRoots }}
+            - --driver-root={{ . }}
+            {{- end }}
+            {{- include "nodefacts.logFlags" $ | nindent 12 }}
+          env:
+            - name: NODEFACTS_NODE_NAME
+              valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+          ports:
+            - {name: http, containerPort: {{ $.Values.agent.healthPort }}}
+          {{- include "nodefacts.probes" 30 | nindent 10 }}
+          {{- if $gpu }}
+          # NVML opens /dev/nvidia*, and the NVIDIA runtime that could grant those comes later.
+          securityContext: {privileged: true, runAsUser: 0, readOnlyRootFilesystem: true}
+          {{- else }}
+          {{- include "nodefacts.unprivileged" $ | nindent 10 }}
+          {{- end }}
+          resources: {{- toYaml ($gpu | ternary $.Values.agent.gpuResources $.Values.agent.resources) | nindent 12 }}
+          volumeMounts:
+            # The driver container's root is mounted after this pod has started.
+            - {name: host, mountPath: /host, readOnly: true, mountPropagation: HostToContainer}
+            - {name: identity, mountPath: /var/run/nodefacts, readOnly: true}
+      volumes:
+        - {name: host, hostPath: {path: /, type: Directory}}
+        - name: identity
+          projected:
+            sources:
+              - serviceAccountToken: {path: token, audience: nodefacts, expirationSeconds: 600}
+              # Naming the key makes the kubelet wait until the master has published it.
+              - configMap: {name: nodefacts-ca, items: [{key: ca.crt, path: ca.crt}]}
+{{- end }}

@@ -1,0 +1,38 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata: {{- include "nodefacts.metadata" (list . "nodefacts-master" "master") | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {{- include "nodefacts.clusterMetadata" (list . "nodefacts-master" "master") | nindent 2 }}
+rules:
+  - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
+  - apiGroups: [nfd.k8s-sigs.io]
+    resources: [nodefeaturerules, nodefeatures, nodefeaturegroups]
+    verbs: [list, watch]
+  - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
+  {{- if not .Values.master.dryRun }}
+  - {apiGroups: [""], resources: [nodes, nodes/status], verbs: [patch]}
+  - {apiGroups: [""], resources: [events], verbs: [create]}
+  - {apiGroups: [nfd.k8s-sigs.io], resources: [nodefeaturegroups/status], verbs: [patch]}
+  {{- end }}
+---
+{{ include "nodefacts.binding" (list . "ClusterRole" "nodefacts-master" "master") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {{- include "nodefacts.metadata" (list . "nodefacts-master" "master") | nindent 2 }}
+rules:
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [nodefacts-master]
+    verbs: [get, list, watch, update]
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [nodefacts-ca], verbs: [get, update]}
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [{{ .Values.tls.existingSecret | default "nodefacts-tls" }}]
+    verbs: [get{{ if not .Values.tls.existingSecret }}, update{{ end }}]
+---
+{{ include "nodefacts.binding" (list . "Role" "nodefacts-master" "master") }}

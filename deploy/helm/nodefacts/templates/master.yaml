@@ -1,0 +1,94 @@
+{{- $gpuConfig := .Values.gpuConfig.configMap | default (empty .Values.gpuConfig.files | ternary "" "nodefacts-gpu-config") }}
+{{- if and .Values.gpuConfig.configMap .Values.gpuConfig.files }}
+{{- fail "set gpuConfig.configMap or gpuConfig.files, not both" }}
+{{- end }}
+apiVersion: apps/v1
+kind: Deployment
+metadata: {{- include "nodefacts.metadata" (list . "nodefacts-master" "master") | nindent 2 }}
+spec:
+  replicas: {{ .Values.master.replicas }}
+  selector:
+    matchLabels: {{- include "nodefacts.selector" "master" | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- include "nodefacts.selector" "master" | nindent 8 }}
+      {{- with .Values.master.podAnnotations }}
+      annotations: {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      {{- include "nodefacts.pod" . | nindent 6 }}
+      serviceAccountName: nodefacts-master
+      priorityClassName: {{ .Values.master.priorityClassName | quote }}
+      nodeSelector: {{- merge (dict "kubernetes.io/os" "linux") .Values.master.nodeSelector | toYaml | nindent 8 }}
+      {{- $tolerations := .Values.master.tolerations }}
+      {{- with .Values.config.startupTaint }}
+      {{- /* The master is what lifts it. */}}
+      {{- $tolerations = append $tolerations (dict "key" . "operator" "Exists") }}
+      {{- end }}
+      tolerations: {{- toYaml $tolerations | nindent 8 }}
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {{- include "nodefacts.selector" "master" | nindent 14 }}
+      containers:
+        - name: master
+          {{- include "nodefacts.image" . | nindent 10 }}
+          args:
+            - master
+            - --listen=:8080
+            - --http=:8081
+            - --leader-elect
+            - --namespace={{ .Release.Namespace }}
+            - --tls-name=nodefacts-master.{{ .Release.Namespace }}.svc
+            - --tls-lifetime={{ .Values.tls.lifetime }}
+            {{- with .Values.tls.existingSecret }}
+            - --tls-secret={{ . }}
+            - --tls-supplied
+            {{- end }}
+            {{- range $name, $_ := .Values.configFiles }}
+            - --config=/etc/nodefacts/config/{{ $name }}
+            {{- end }}
+            - --config=/etc/nodefacts/config/nodefacts.yaml
+            {{- if $gpuConfig }}
+            - --gpu-config=/etc/nodefacts/gpu
+            {{- end }}
+            {{- if .Values.master.dryRun }}
+            - --dry-run
+            {{- end }}
+            {{- include "nodefacts.logFlags" . | nindent 12 }}
+          ports:
+            - {name: grpc, containerPort: 8080}
+            - {name: http, containerPort: 8081}
+          {{- include "nodefacts.probes" 5 | nindent 10 }}
+          {{- include "nodefacts.unprivileged" . | nindent 10 }}
+          resources: {{- toYaml .Values.master.resources | nindent 12 }}
+          volumeMounts:
+            - {name: config, mountPath: /etc/nodefacts/config, readOnly: true}
+            {{- if $gpuConfig }}
+            - {name: gpu-config, mountPath: /etc/nodefacts/gpu, readOnly: true}
+            {{- end }}
+      volumes:
+        - {name: config, configMap: {name: nodefacts-config}}
+        {{- with $gpuConfig }}
+        - {name: gpu-config, configMap: {name: {{ . }}}}
+        {{- end }}
+---
+apiVersion: v1
+kind: Service
+metadata: {{- include "nodefacts.metadata" (list . "nodefacts-master" "master") | nindent 2 }}
+spec:
+  selector: {{- include "nodefacts.selector" "master" | nindent 4 }}
+  ports:
+    - {name: grpc, port: 8080, targetPort: grpc, appProtocol: tls}
+    - {name: http, port: 8081, targetPort: http}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {{- include "nodefacts.metadata" (list . "nodefacts-master" "master") | nindent 2 }}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {{- include "nodefacts.selector" "master" | nindent 6 }}

@@ -1,0 +1,19 @@
+{{- if .Values.serviceMonitor.enabled }}
+apiVersion: monitoring.coreos.com/v1
+kind: ServiceMonitor
+metadata: {{- include "nodefacts.metadata" (list . "nodefacts-master" "master") | nindent 2 }}
+    {{- with .Values.serviceMonitor.labels }}{{ toYaml . | nindent 4 }}{{ end }}
+spec:
+  selector:
+    matchLabels: {{- include "nodefacts.selector" "master" | nindent 6 }}
+  endpoints:
+    - port: http
+{{- end }}
+{{- if .Values.alerts.enabled }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata: {{- include "nodefacts.metadata" (list . "nodefacts" "master") | nindent 2 }}
+    {{- with .Values.alerts.labels }}{{ toYaml . | nindent 4 }}{{ end }}
+spec: {{- .Files.Get "files/alerts.yaml" | nindent 2 }}
+{{- end }}

@@ -1,0 +1,72 @@
+image:
+  # No image is published. Build deploy/Containerfile, push it, and name it here.
+  repository: localhost/nodefacts
+  tag: ""  # The chart's appVersion, if empty.
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# The keys of docs/configuration.md: NFD's worker and master keys, and ours.
+config: {}
+# Whole files, read in the order of their names and before `config`. For example:
+#   --set-file configFiles.worker=nfd-worker.conf
+configFiles: {}
+
+gpuConfig:
+  # The device plugin's ConfigMap, if it is in this namespace.
+  configMap: ""
+  # Or its files by name, as text.
+  files: {}
+
+log:
+  format: text
+  level: info
+
+tls:
+  # A Secret with tls.crt, tls.key and ca.crt, for nodefacts-master.<namespace>.svc.
+  # If empty, the master makes and rotates its own.
+  existingSecret: ""
+  lifetime: 2160h
+
+master:
+  replicas: 2
+  # Plan and log, but write no Node. Safe beside NFD.
+  dryRun: false
+  priorityClassName: system-cluster-critical
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+  nodeSelector: {}
+  tolerations:
+    - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
+  podAnnotations: {}
+
+agent:
+  priorityClassName: system-node-critical
+  resources:
+    requests: {cpu: 5m, memory: 64Mi}
+  # On GPU nodes, where the NVML probe runs beside the agent.
+  gpuResources:
+    requests: {cpu: 10m, memory: 96Mi}
+  nodeSelector: {}
+  podAnnotations: {}
+  # Folders of the host to look for the NVIDIA driver in, before the usual ones.
+  driverRoots: []
+  healthPort: 8479
+
+# Lets only agents reach the master's gRPC port.
+networkPolicy:
+  enabled: false
+
+# Both need the Prometheus Operator's CRDs.
+serviceMonitor:
+  enabled: false
+  labels: {}
+alerts:
+  enabled: false
+  labels: {}
+
+# Warns whoever edits one of our labels by hand that the edit will not last.
+editWarning:
+  enabled: false
+
+# Removes our labels on `helm uninstall`. The GPU Operator then evicts the driver.
+pruneOnUninstall: false
