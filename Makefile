@@ -1,0 +1,36 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint generate format constraints
+
+demo: .venv/installed
+	@$(BIN)/nodefacts demo
+
+# Most tests wait on other processes, so more workers than cores pay off.
+test: .venv/installed
+	$(BIN)/pytest -q -n 3 --dist worksteal $(ARGS)
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/python tools/generate.py --check
+
+generate: .venv/installed
+	$(BIN)/python tools/generate.py
+
+format: .venv/installed
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+# Pins what is installed now. Upgrade in .venv first.
+constraints:
+	$(BIN)/pip list --format=freeze --exclude nodefacts --exclude pip > constraints.txt
+
+.venv/installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' \
+	  || { echo "nodefacts needs Python 3.11 or later; try make PYTHON=python3.12"; exit 1; }
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[dev]'
+	@touch $@
