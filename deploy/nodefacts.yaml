@@ -1015,6 +1015,7 @@ spec:
         - master
         - --listen=:8080
         - --http=:8081
+        - --query=127.0.0.1:8082
         - --leader-elect
         - --namespace=nodefacts
         - --tls-name=nodefacts-master.nodefacts.svc

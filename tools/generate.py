@@ -11,6 +11,7 @@ import yaml
 
 from nodefacts_fakes.binaries import binary
 from nodefacts_master.crds import NFD_CRDS
+from nodefacts_master.placer.crds import PLACER_CRDS
 
 ROOT = Path(__file__).resolve().parent.parent
 CHART = ROOT / "deploy/helm/nodefacts"
@@ -37,6 +38,8 @@ def generated() -> Iterator[tuple[Path, str]]:
             yield proto / path.relative_to(out), path.read_text()
     for crd in NFD_CRDS:
         yield CHART / f"crds/{crd['spec']['names']['plural']}.yaml", _yaml(crd)
+    for crd in PLACER_CRDS:
+        yield CHART / f"files/{crd['spec']['names']['plural']}.yaml", _yaml(crd)
     flags = ("--namespace=nodefacts", "--include-crds", "--kube-version=1.34.0")
     rendered = subprocess.check_output([binary("helm"), "template", "nodefacts", CHART, *flags])
     namespace = {

@@ -11,7 +11,7 @@ from nodefacts_agent.machine import Machine, Scanner
 from nodefacts_agent.nvml.runner import sections_of
 from nodefacts_agent.uplink import Outbox
 from nodefacts_core.catalog import FEATURES, NVML_FEATURES, SOURCES, Settings
-from nodefacts_core.facts import Facts, Section, State, unknown
+from nodefacts_core.facts import ABSENT, Facts, Section, State, unknown
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +32,7 @@ class Discovery:
         self._outbox = outbox
         self._settings = Settings()
         self._facts = Facts(dict.fromkeys(FEATURES, _NOT_YET))
+        self._facts["network.lldp"] = ABSENT
         self._read_at: dict[str, float] = {}
         self._configured = asyncio.Event()
         self._due: set[str] = set()
@@ -57,6 +58,14 @@ class Discovery:
     def refresh(self) -> None:
         self._must_report = True
         self.wake(SOURCES)
+
+    @property
+    def settings(self) -> Settings:
+        return self._settings
+
+    def hear(self, lldp: Section) -> None:
+        if self._store({"network.lldp": lldp}) and self._outbox.report:
+            self._publish()
 
     def wake(self, sources: Collection[str]) -> None:
         self._due.update(sources)

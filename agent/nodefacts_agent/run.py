@@ -1,6 +1,7 @@
 """The agent, put together."""
 
 import asyncio
+from collections.abc import Sequence
 from contextlib import AsyncExitStack
 
 from nodefacts_agent.discovery import Discovery
@@ -11,16 +12,25 @@ from nodefacts_agent.uplink import Credentials, Outbox, Uplink
 
 
 async def run_agent(
-    machine: Machine, master: str, credentials: Credentials | None, http: tuple[str, int] | None
+    machine: Machine,
+    masters: Sequence[str],
+    credentials: Credentials | None,
+    http: tuple[str, int] | None,
+    lldp: Sequence[str] | None,
 ) -> None:
+    """`lldp` holds patterns of interfaces to listen on: none for the usual ones, None for off."""
     outbox = Outbox()
     discovery = Discovery(machine, outbox)
-    uplink = Uplink(master, machine.name, outbox, discovery, credentials)
+    uplink = Uplink(masters, machine.name, outbox, discovery, credentials)
     async with AsyncExitStack() as stack:
         if http:
             stack.callback((await serve_health(*http, lambda: uplink.ready)).close)
         stack.enter_context(device_events(machine, discovery.wake))
         stack.enter_context(file_events(machine, discovery.wake))
         tasks = await stack.enter_async_context(asyncio.TaskGroup())
+        if lldp is not None:
+            from nodefacts_agent.lldp.listener import listen
+
+            tasks.create_task(listen(machine, lldp, discovery))
         tasks.create_task(discovery.run())
         tasks.create_task(uplink.run())

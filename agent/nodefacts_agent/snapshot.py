@@ -20,7 +20,7 @@ from nodefacts_core.catalog import SOURCES, Settings
 from nodefacts_core.errors import BadInput
 from nodefacts_core.facts import Facts
 
-_PRIVATE_FILES = ("/serial", "_asset_tag")
+_PRIVATE_FILES = ("/serial", "_asset_tag", "/node_guid")
 # udev names some interfaces after their MAC address.
 _MAC_NAME = re.compile(r"(?<=^sys/class/net/)(en|wl|ww|ib)x[0-9a-f]{12}")
 

@@ -22,6 +22,7 @@ _BY_SUBSYSTEM = {
     "usb": ("usb", "network"),
     "block": ("storage",),
     "net": ("network",),
+    "infiniband": ("network",),
     "module": ("kernel", "cpu"),
     "misc": ("kernel",),
     "cpu": ("cpu",),

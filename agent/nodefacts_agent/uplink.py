@@ -4,7 +4,7 @@ import asyncio
 import logging
 import random
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -24,6 +24,8 @@ log = logging.getLogger(__name__)
 FIRST_RETRY, LAST_RETRY = 0.1, 5.0
 # A master answers Hello at once, so silence means a connection that leads nowhere.
 ANSWER_TIMEOUT = 20
+# A Service picks a replica at random, so a follower's answer is worth this many quick tries.
+QUICK_TRIES = 20
 # Below the master's rate limit, however fast the machine changes.
 REPORT_PAUSE = 0.1
 
@@ -69,6 +71,12 @@ class Outbox:
         self.report, self.contents = report, contents
         self.due.set()
 
+    def fork(self) -> "Outbox":
+        """Another outbox, which shares what this one has encoded."""
+        other = Outbox()
+        other._encoded = dict(self._encoded)
+        return other
+
     def heartbeat(self) -> None:
         self.due.set()
 
@@ -86,13 +94,13 @@ class _Dropped(Exception):
 class Uplink:
     def __init__(
         self,
-        address: str,
+        addresses: Sequence[str],
         node_name: str,
         outbox: Outbox,
         listener: Listener,
         credentials: Credentials | None,
     ) -> None:
-        self._address = address
+        self._addresses, self._address = addresses, addresses[0]
         self._node_name = node_name
         self._outbox = outbox
         self._listener = listener
@@ -102,14 +110,18 @@ class Uplink:
         self.ready = False
 
     async def run(self) -> None:
-        pause = FIRST_RETRY
+        pause, quick_tries = FIRST_RETRY, QUICK_TRIES
         while True:
-            started = time.monotonic()
+            started, self._address = time.monotonic(), random.choice(self._addresses)
             problem = await self._attempt()
             if self.ready and time.monotonic() - started > LAST_RETRY:
                 pause = FIRST_RETRY
                 self._said.clear()
-            self.ready = False
+            quick_tries, self.ready = QUICK_TRIES if self.ready else quick_tries, False
+            if problem == limits.ANOTHER_LEADS and quick_tries:
+                quick_tries -= 1
+                await asyncio.sleep(random.uniform(0, 3 * FIRST_RETRY))
+                continue
             if problem and problem not in self._said:
                 self._said.add(problem)
                 log.warning(

@@ -13,31 +13,37 @@ from nodefacts_core.version import VERSION
 
 COMMANDS = {
     "Try it, with no cluster and no GPU": ("demo", "lab"),
-    "Look at one machine": ("facts", "labels", "snapshot"),
+    "Ask the cluster": ("status", "explain", "check", "why", "diff"),
+    "Look at one machine": ("facts", "labels", "snapshot", "sanitize"),
+    "Place jobs in the network": ("topology", "fit", "ungate"),
     "Take over, release and remove": ("adopt", "approve", "prune"),
-    "Run in the cluster": ("agent", "master"),
+    "Run in the cluster": ("agent", "master", "placer"),
+    "Other": ("fleet", "completion"),
 }
+
+
+def _load(name: str) -> click.Command:
+    command: click.Command = getattr(import_module(f"nodefacts.commands.{name}"), name)
+    return command
 
 
 class Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return [name for names in COMMANDS.values() for name in names]
 
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         known = self.list_commands(ctx)
+        if cmd_name not in known and ctx.resilient_parsing:
+            return None
         if cmd_name not in known:
             ctx.fail(f"there is no command {cmd_name!r}{did_you_mean(cmd_name, known)}")
-        command: click.Command = getattr(import_module(f"nodefacts.commands.{cmd_name}"), cmd_name)
-        return command
+        return _load(cmd_name)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, names in COMMANDS.items():
             with formatter.section(title):
                 formatter.write_dl(
-                    [
-                        (name.ljust(8), self.get_command(ctx, name).get_short_help_str(66))
-                        for name in names
-                    ]
+                    [(name.ljust(10), _load(name).get_short_help_str(64)) for name in names]
                 )
 
     def invoke(self, ctx: click.Context) -> Any:
@@ -66,3 +72,14 @@ def main() -> None:
     os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
     as_plugin = sys.argv[0].endswith("kubectl-nodefacts")
     commands(prog_name="kubectl nodefacts" if as_plugin else "nodefacts")
+
+
+def complete_for_kubectl() -> None:
+    """kubectl passes the words so far, and wants a candidate on each line and then a directive."""
+    from click.shell_completion import ShellComplete
+
+    *before, partial = sys.argv[1:] or [""]
+    items = ShellComplete(commands, {}, "nodefacts", "").get_completions(before, partial)
+    words = [item.value for item in items if item.type == "plain"]
+    # 4 tells the shell not to fall back on file names.
+    print(*words, ":4" if words else ":0", sep="\n")

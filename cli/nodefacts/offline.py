@@ -7,27 +7,21 @@ from pathlib import Path
 
 from nodefacts_core.catalog import FEATURES
 from nodefacts_core.derive import derive
-from nodefacts_core.errors import BadInput, Problem
+from nodefacts_core.errors import Problem
 from nodefacts_core.facts import Facts
 from nodefacts_core.node import Node
 from nodefacts_core.nodefeature import NodeFeature
 from nodefacts_core.policy import Policy
 from nodefacts_core.rules.engine import Engine
 from nodefacts_core.rules.lint import lint
-from nodefacts_core.rules.model import Rule
-from nodefacts_core.rules.parse import parse_manifests
+from nodefacts_core.rules.parse import parse_rule_files
 from nodefacts_core.wanted import Wanted
-from nodefacts_master.policy_files import config_files, gpu_config_files, read_file
+from nodefacts_master.policy_files import config_files, gpu_config_files, read_files
 from nodefacts_master.templates.sandbox import Sandbox
 
 
 def load_policy(config: Sequence[Path], gpu_config: Path | None, rules: Sequence[Path]) -> Policy:
-    objects: dict[str, tuple[Rule, ...]] = {}
-    for path in rules:
-        for name, parsed in parse_manifests(read_file(path), str(path)):
-            if name in objects:
-                raise BadInput(f"{path}: a second NodeFeatureRule is named {name}; rename one")
-            objects[name] = parsed
+    objects = parse_rule_files(file for path in rules for file in read_files(path))
     return Policy(config_files(config).value, gpu_config_files(gpu_config).value, objects)
 
 

@@ -117,6 +117,17 @@ gpu_config = option(
     type=PATH,
     help="The device plugin's file, or a folder of them for nodes to choose from.",
 )
+fabric_files = together(
+    option("--ibnetdiscover", type=PATH, help="The output of ibnetdiscover, plain or gzipped."),
+    option("--slurm-topology", type=PATH, help="Slurm's topology.conf."),
+)
+master = option("--master", type=ADDRESS, help="Ask this master, in place of the cluster's leader.")
+from_file = option(
+    "--from-file",
+    type=PATH,
+    help="In place of a cluster: the output of `kubectl get nodes -o json` or yaml. - is stdin.",
+)
+namespace = option("-n", "--namespace", help="By default, the kubeconfig's.")
 rules = option("--rules", type=PATH, multiple=True, help="NodeFeatureRule manifests. Repeatable.")
 kubeconfig = option("--kubeconfig", type=PATH, help="By default, found as kubectl finds it.")
 dry_run = option("--dry-run", is_flag=True, help="Show what would be done, and write nothing.")

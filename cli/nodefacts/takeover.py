@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
-from nodefacts.printing import count, heading, say, show, some, table
+from nodefacts.printing import heading, say, show, table
 from nodefacts.render.labels import print_keys
 from nodefacts_core.errors import Failure
 from nodefacts_core.outputs import Key
+from nodefacts_core.text import count, some
 from nodefacts_master.maintenance import Result
 
 

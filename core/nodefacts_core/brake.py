@@ -14,7 +14,7 @@ from nodefacts_core.facts import Facts
 from nodefacts_core.labelers.base import Label
 from nodefacts_core.labelers.host import LABELERS
 from nodefacts_core.node import Node
-from nodefacts_core.outputs import BUILT_IN, LOCAL, Key, Kind
+from nodefacts_core.outputs import BUILT_IN, LOCAL, TOPOLOGY, Key, Kind
 from nodefacts_core.ownership import APPROVED, HELD, read_risks
 from nodefacts_core.plan import Plan
 from nodefacts_core.policy import CUSTOM_D, Policy
@@ -71,6 +71,8 @@ def lost_to_policy(key: Key, wanted: Wanted, report: Facts, policy: Policy) -> b
         return True
     if maker == LOCAL or maker.startswith(CUSTOM_D):
         return ("local" if maker == LOCAL else "custom") not in policy.labelled
+    if maker.startswith(TOPOLOGY):
+        return key[1] not in policy.config.topology_keys
     if maker != BUILT_IN:
         return all(rule.id != maker for rule, _ in wanted.outcomes)
     for labeler in LABELERS:

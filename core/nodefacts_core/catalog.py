@@ -32,6 +32,8 @@ FEATURES = (
     "memory.nv",
     "memory.swap",
     "network.device",
+    "network.infiniband",
+    "network.lldp",
     "network.virtual",
     "pci.device",
     "storage.block",
@@ -62,6 +64,8 @@ class Settings:
     nvml_paused: bool = False
     # Pod interfaces change all day. They are worth a report only when a rule reads them.
     follow_virtual_interfaces: bool = False
+    # Seconds for which the last LLDP neighbours stand once all have fallen silent.
+    lldp_grace_period: float = 1800
 
     def wants(self, feature: str) -> bool:
         # gpu.pci decides which agent runs on the node, so it cannot be turned off.

@@ -1,7 +1,7 @@
 """From one node's facts and the policy to everything that the node should carry.
 
 The order is NFD's, later makers winning: built-in sources, the worker's custom rules,
-features.d, GPUs, third parties' NodeFeature objects, and NodeFeatureRules.
+features.d, GPUs, the network, third parties' NodeFeature objects, and NodeFeatureRules.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -25,6 +25,7 @@ from nodefacts_core.policy import CUSTOM_D, RDMA_RULES, Policy, custom_file_rule
 from nodefacts_core.rules.engine import Backreferences, Engine, Verdict
 from nodefacts_core.rules.model import BACKREFERENCES, Rule
 from nodefacts_core.syntax import prefixed
+from nodefacts_core.topology.position import NOWHERE, Position, add_position
 from nodefacts_core.wanted import Wanted
 
 # A Node has 256 KiB for all annotations, and our lists and state live there.
@@ -38,6 +39,7 @@ def derive(
     engine: Engine,
     now: float,
     third_parties: Sequence[NodeFeature] = (),
+    position: Position = NOWHERE,
 ) -> Wanted:
     config = policy.config
     wanted = Wanted(node, read_ownership(node.annotations))
@@ -52,6 +54,7 @@ def derive(
     _apply_source_whitelist(wanted, config)
     if "gpu" in policy.labelled:
         _add_gpu(wanted, facts, policy, now)
+    add_position(wanted, position, config.topology_keys)
     if not config.deny_node_feature_labels:
         for third_party in third_parties:
             maker = f"NodeFeature {third_party.namespace}/{third_party.name}"

@@ -20,10 +20,10 @@ _MAX_VALUES = 1_000_000
 _MERGE = "tag:yaml.org,2002:merge"
 
 
-class _TextLoader(yaml.SafeLoader):
-    yaml_implicit_resolvers: dict[Any, Any] = {}  # noqa: RUF012
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
+class _TextKeys:
+    def construct_mapping(
+        self: Any, node: yaml.MappingNode, deep: bool = False
+    ) -> dict[Hashable, Any]:
         seen = set()
         for key, _ in node.value:
             if isinstance(key, yaml.ScalarNode) and key.tag != _MERGE:
@@ -32,24 +32,39 @@ class _TextLoader(yaml.SafeLoader):
                     raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
                 seen.add(key.value)
                 key.tag = "tag:yaml.org,2002:str"
-        return super().construct_mapping(node, deep)
+        return yaml.constructor.SafeConstructor.construct_mapping(self, node, deep)
 
 
-for _tag, _pattern, _first in (
-    ("tag:yaml.org,2002:null", r"^(?:~|null|Null|NULL|)$", ["~", "n", "N", ""]),
-    (_MERGE, r"^<<$", ["<"]),
-):
-    _TextLoader.add_implicit_resolver(_tag, re.compile(_pattern), _first)
+def _text_loader(base: type) -> Any:
+    loader: Any = type("TextLoader", (_TextKeys, base), {"yaml_implicit_resolvers": {}})
+    null = re.compile(r"^(?:~|null|Null|NULL|)$")
+    loader.add_implicit_resolver("tag:yaml.org,2002:null", null, ["~", "n", "N", ""])
+    loader.add_implicit_resolver(_MERGE, re.compile(r"^<<$"), ["<"])
+    return loader
+
+
+_LOADER = _text_loader(yaml.SafeLoader)
+# Ten times as fast, but deep nesting crashes it, so it is only for what kubectl has written.
+_DUMP_LOADER = _text_loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader))
 
 
 def parse_documents(data: bytes | str, name: str) -> list[Any]:
     """Every non-empty document of a file."""
     if len(data) > MAX_FILE_BYTES:
         raise BadInput(f"{name} is larger than {MAX_FILE_BYTES >> 20} MiB; is it the right file?")
+    return _documents(data, name, _LOADER)
+
+
+def parse_dump(data: bytes, name: str) -> list[Any]:
+    """The same for a file of any size, such as all the Nodes of a cluster."""
+    return _documents(data, name, _DUMP_LOADER if len(data) > 2**19 else _LOADER)
+
+
+def _documents(data: bytes | str, name: str, loader: Any) -> list[Any]:
     text = decode(data) if isinstance(data, bytes) else data
     try:
-        documents = _parse(text, name)
-        budget = [_MAX_VALUES]
+        documents = _parse(text, name, loader)
+        budget = [max(_MAX_VALUES, len(text))]
         return [_as_text(document, name, budget) for document in documents if document is not None]
     except RecursionError:
         raise BadInput(f"{name} is nested too deeply, or an alias refers to itself") from None
@@ -73,7 +88,7 @@ def describe(value: object) -> str:
     return "nothing"
 
 
-def _parse(text: str, name: str) -> list[Any]:
+def _parse(text: str, name: str, loader: Any) -> list[Any]:
     if text.lstrip().startswith(("{", "[")):
         try:
             # Faster, and JSON may be indented with tabs, which YAML may not.
@@ -83,7 +98,7 @@ def _parse(text: str, name: str) -> list[Any]:
     # PyYAML trips over tabs at the end of a line.
     text = "\n".join(line.rstrip(" \t") for line in text.split("\n"))
     try:
-        return list(yaml.load_all(text, Loader=_TextLoader))
+        return list(yaml.load_all(text, Loader=loader))
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         where = f"{name}, line {mark.line + 1}" if mark else name

@@ -22,12 +22,12 @@ class NodeFeature:
     labels: Mapping[str, str]
 
 
-def features_json(facts: Facts) -> dict[str, Any]:
-    """`spec.features` for the sections that were read."""
+def features_json(facts: Facts, with_old: bool = False) -> dict[str, Any]:
+    """`spec.features` for the sections that were read, and if asked, the last good facts."""
     result: dict[str, Any] = {kind: {} for kind in _KINDS}
     for name, section in sorted(facts.items()):
         feature = section.feature
-        if feature is None or section.state is not State.OK:
+        if feature is None or not (section.state is State.OK or with_old):
             continue
         if feature.flags is not None:
             result["flags"][name] = {"elements": {flag: {} for flag in sorted(feature.flags)}}

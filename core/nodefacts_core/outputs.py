@@ -25,6 +25,8 @@ Key = tuple[Kind, str]
 # The maker of labels that come from the built-in sources.
 BUILT_IN = ""
 LOCAL = "features.d"
+# Followed by the source of the node's position.
+TOPOLOGY = "topology:"
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +34,7 @@ class Output:
     value: str
     # The fact, file or rule behind it, for people.
     because: str
-    # A rule's id, LOCAL, a NodeFeature object, or BUILT_IN.
+    # A rule's id, LOCAL, TOPOLOGY, a NodeFeature object, or BUILT_IN.
     maker: str = BUILT_IN
     # The text before it was made a legal value, if that changed it.
     raw: str | None = None

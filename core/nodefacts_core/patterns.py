@@ -1,7 +1,7 @@
 """Regular expressions with Go's syntax and linear running time."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 import re2
 
@@ -15,15 +15,27 @@ _OPTIONS.max_mem = 2**20
 @dataclass(frozen=True, slots=True)
 class Pattern:
     source: str
-    _search: Callable[[bytes], object] = field(compare=False, repr=False)
+    _compiled: Any = field(compare=False, repr=False)
+
+    @property
+    def group_names(self) -> list[str]:
+        return [name.decode() for name in self._compiled.groupindex]
 
     def found_in(self, text: str) -> bool:
-        return self._search(_utf8(text)) is not None
+        return self._compiled.search(_utf8(text)) is not None
+
+    def groups_in(self, text: str) -> dict[str, str]:
+        """The named groups that matched some text."""
+        match = self._compiled.search(_utf8(text))
+        groups = match.groupdict() if match else {}
+        return {
+            name.decode(): part.decode(errors="replace") for name, part in groups.items() if part
+        }
 
 
 def compile_pattern(source: str) -> Pattern:
     try:
-        return Pattern(source, re2.compile(_utf8(source), _OPTIONS).search)
+        return Pattern(source, re2.compile(_utf8(source), _OPTIONS))
     except re2.error as error:
         cause = error.args[0]
         cause = cause.decode(errors="replace") if isinstance(cause, bytes) else cause

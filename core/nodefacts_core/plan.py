@@ -6,7 +6,7 @@ from typing import Any
 
 from nodefacts_core.errors import Problem, quoted
 from nodefacts_core.node import Node, taint_key
-from nodefacts_core.outputs import BUILT_IN, Key, Kind, taint_json
+from nodefacts_core.outputs import BUILT_IN, TOPOLOGY, Key, Kind, taint_json
 from nodefacts_core.ownership import (
     APPROVED,
     HELD,
@@ -127,7 +127,9 @@ def plan(wanted: Wanted, allow_overwrite: bool = True) -> Plan:
             records[name] = text
     # A removal is the one write that a master must never make from an old view of the Node.
     removes = None in changes.values() or HELD in records
-    exact = bool(removes or seeds or nfd_keys or owned.inherited or not allow_overwrite)
+    # Someone may be setting such a label at this moment, and then theirs stands.
+    yields = seeds or any(makers.get(key, "").startswith(TOPOLOGY) for key in changes)
+    exact = bool(removes or yields or nfd_keys or owned.inherited or not allow_overwrite)
     return Plan(node, seeds | changes, records, exact, tuple(contested))
 
 

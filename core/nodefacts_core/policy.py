@@ -14,6 +14,7 @@ from nodefacts_core.labelers.operator import is_paused
 from nodefacts_core.nodefeature import NodeFeature
 from nodefacts_core.rules.model import Rule
 from nodefacts_core.rules.parse import parse_worker_rules
+from nodefacts_core.topology.wiring import Wiring
 
 CUSTOM_D = "custom.d"
 
@@ -45,6 +46,7 @@ class Policy:
     rule_objects: Mapping[str, Sequence[Rule]] = field(default_factory=dict)
     # Features that something other than these rules reads, such as a NodeFeatureGroup.
     also_read: frozenset[str] = frozenset()
+    wiring: Wiring = field(default_factory=Wiring)
 
     @cached_property
     def rules(self) -> tuple[Rule, ...]:
@@ -73,14 +75,17 @@ class Policy:
             nvml_paused=is_paused(node_labels),
             follow_virtual_interfaces=self._reads_virtual_interfaces
             or any("network.virtual" in text.lower() for text in files),
+            lldp_grace_period=self.config.lldp_grace_period,
         )
+
+    def discovers(self, feature: str) -> bool:
+        return Settings(disabled_sources=self.disabled).wants(feature)
 
     def own_facts(self, report: Facts) -> Facts:
         """A report without the sources that are turned off."""
         if not self.disabled:
             return report
-        wants = Settings(disabled_sources=self.disabled).wants
-        return Facts({name: section for name, section in report.items() if wants(name)})
+        return Facts({name: section for name, section in report.items() if self.discovers(name)})
 
     def published_facts(self, own: Facts, third_parties: Iterable[NodeFeature]) -> Facts:
         """What NodeFeatureRules see: the agent's facts, with third parties' laid over them."""

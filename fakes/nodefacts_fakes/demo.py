@@ -15,7 +15,7 @@ from nodefacts_fakes.nodes import node_manifest
 from nodefacts_fakes.processes import Process, nodefacts
 from nodefacts_master.listeners import agent_service, grpc_server
 from nodefacts_master.master import Master
-from nodefacts_master.policy_files import config_files, gpu_config_files
+from nodefacts_master.policy_files import PolicyFiles
 
 MACHINES = ("cpu", "t4", "a100", "h100", "gb200", "no-driver")
 _EDITED = "h100-1"
@@ -46,7 +46,7 @@ class Result:
 async def run_demo() -> Result:
     machines = {f"{machine}-1": machine for machine in MACHINES}
     cluster = MemoryCluster([node_manifest(n, description(m)) for n, m in machines.items()])
-    master = Master(cluster, config_files(()), gpu_config_files(None))
+    master = Master(cluster, PolicyFiles())
 
     def labels(name: str) -> dict[str, str]:
         return dict(cluster.nodes[name]["metadata"]["labels"])

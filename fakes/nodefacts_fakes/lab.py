@@ -25,6 +25,8 @@ from nodefacts_master.crds import NFD_CRDS, Schema
 from nodefacts_master.kube.api import connect
 from nodefacts_master.kube.base import Cluster, get
 from nodefacts_master.kube.nodes import list_nodes
+from nodefacts_master.placer.crds import PLACER_CRDS
+from nodefacts_master.placer.webhook import CONFIGURATIONS
 
 NODES = {"cpu-1": "cpu", "t4-1": "t4", "a100-1": "a100", "h100-1": "h100", "h100-2": "h100"}
 NAMESPACE = "nodefacts"
@@ -36,6 +38,13 @@ _CONFIG = """\
 enableTaints: true
 core:
   sleepInterval: 5s
+"""
+_TOPOLOGY = """\
+# Each node's access switch and PoD. A real cluster learns them from LLDP or a fabric dump.
+nodes:
+  h100-[1-2]: [leaf-1, pod-1]
+  a100-1: [leaf-2, pod-1]
+  t4-1: [leaf-3, pod-2]
 """
 
 
@@ -59,7 +68,7 @@ async def run_lab(folder: Path, empty: bool, on_ready: Callable[[], None]) -> No
         (folder / "bin" / "kubectl").symlink_to(binary("kubectl"))
         api = await stack.enter_async_context(connect(plane.kubeconfig))
         await api.call("POST", "/api/v1/namespaces", {"metadata": {"name": NAMESPACE}})
-        await install_crds(api, NFD_CRDS)
+        await install_crds(api, (*NFD_CRDS, *PLACER_CRDS))
         plane.start_scheduler()
         plane.start_controllers()
         processes += plane.processes.values()
@@ -73,8 +82,10 @@ async def run_lab(folder: Path, empty: bool, on_ready: Callable[[], None]) -> No
             f"--listen={address}",
             "--insecure",
             f"--config={folder / 'config.yaml'}",
+            f"--topology-map={folder / 'topology.yaml'}",
             *common,
         )
+        start("placer", "placer", f"--listen=127.0.0.1:{free_port()}", "--register", *common)
         for name, machine in nodes.items():
             await register(api, node_manifest(name, description(machine)))
             flags = write_machine(folder / "nodes" / name, machine, name)
@@ -85,7 +96,7 @@ async def run_lab(folder: Path, empty: bool, on_ready: Callable[[], None]) -> No
         stack.callback((folder / "kubeconfig").unlink, missing_ok=True)
         on_ready()
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(PodStatuses(api, nodes).run())
+            tasks.create_task(PodStatuses(api).run())
             while True:
                 # An agent may be stopped on purpose, to see what that looks like.
                 for process in processes[: len(processes) - len(nodes)]:
@@ -127,6 +138,8 @@ async def _is_ready(cluster: Cluster, nodes: dict[str, str]) -> bool:
     needed = (
         "/api/v1/namespaces/default/serviceaccounts/default",
         f"/apis/coordination.k8s.io/v1/namespaces/{NAMESPACE}/leases/nodefacts-master",
+        f"/apis/coordination.k8s.io/v1/namespaces/{NAMESPACE}/leases/nodefacts-placer",
+        f"{CONFIGURATIONS}/nodefacts-placer",
     )
     return all([await get(cluster, path) for path in needed])
 
@@ -162,6 +175,7 @@ def _claimed(folder: Path) -> Iterator[None]:
         for name in made:
             shutil.rmtree(folder / name, ignore_errors=True)
             (folder / name).mkdir()
-        if not (folder / "config.yaml").exists():
-            (folder / "config.yaml").write_text(_CONFIG)
+        for name, text in (("config.yaml", _CONFIG), ("topology.yaml", _TOPOLOGY)):
+            if not (folder / name).exists():
+                (folder / name).write_text(text)
         yield

@@ -1,7 +1,7 @@
 """What a kubelet does to pod objects, so that the lab's pods show as Running. Nothing is run."""
 
 import asyncio
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -11,8 +11,8 @@ from nodefacts_master.kube.base import ApiError, Cluster, Following
 
 
 class PodStatuses:
-    def __init__(self, cluster: Cluster, nodes: Collection[str]) -> None:
-        self._cluster, self._nodes = cluster, nodes
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
         self._pods: asyncio.Queue[Any] = asyncio.Queue()
 
     def replace(self, items: Sequence[msgspec.Raw]) -> None:
@@ -20,7 +20,7 @@ class PodStatuses:
             self.update(item)
 
     def update(self, item: msgspec.Raw) -> None:
-        if (pod := msgspec.json.decode(item))["spec"].get("nodeName") in self._nodes:
+        if (pod := msgspec.json.decode(item))["spec"].get("nodeName"):
             self._pods.put_nowait(pod)
 
     def delete(self, item: msgspec.Raw) -> None:

@@ -82,6 +82,12 @@ class Braking:
             draft.replan()
         return None
 
+    def preview(self, draft: Draft) -> None:
+        """Show in the draft what is held already, deciding nothing."""
+        if held := self._risks(draft) & awaiting_approval(draft.plan.node):
+            apply_hold(draft.wanted, held, announce=held)
+            draft.replan()
+
     async def run(self) -> None:
         while True:
             await self._survey_due.wait()

@@ -153,5 +153,5 @@ def _pem(certificate: x509.Certificate) -> bytes:
 
 
 def _key_pem(key: _Key) -> bytes:
-    form = serialization.PrivateFormat.PKCS8
+    form = serialization.PrivateFormat.TraditionalOpenSSL
     return key.private_bytes(serialization.Encoding.PEM, form, serialization.NoEncryption())

@@ -49,6 +49,12 @@ class Election:
         """Checked before each write, since a frozen process wakes up thinking that it leads."""
         return self._safe_until - time.monotonic() if self._leading else 0
 
+    def another_leads(self) -> bool:
+        """Whether some other replica has renewed the Lease just now."""
+        renewal, seen_at = self._seen
+        recent = time.monotonic() < seen_at + 1.5 * self._config().retry_period
+        return bool(renewal and renewal[0] not in (None, "", self._identity) and recent)
+
     async def run(self) -> None:
         query = f"{self._path}?fieldSelector=metadata.name%3D{self._name}"
         watch = Following(query, self, lambda: (1, self._config().watch_timeout))
@@ -74,8 +80,14 @@ class Election:
             self.update(item)
 
     def update(self, item: msgspec.Raw) -> None:
-        if not msgspec.json.decode(item).get("spec", {}).get("holderIdentity"):
+        spec = msgspec.json.decode(item).get("spec", {})
+        self._note(spec)
+        if not spec.get("holderIdentity"):
             self._vacated.set()
+
+    def _note(self, spec: dict[str, Any]) -> None:
+        if (renewal := (spec.get("holderIdentity"), spec.get("renewTime"))) != self._seen[0]:
+            self._seen = (renewal, time.monotonic())
 
     def delete(self, item: msgspec.Raw) -> None:
         """A deleted Lease is found by the next round."""
@@ -102,6 +114,8 @@ class Election:
                     "cannot update the Lease: %s; trying again", str(error) or "no answer in time"
                 )
         pause = config.retry_period * random.uniform(0.8, 1)
+        if (expires_in := self._seen[1] + ceil(config.lease_duration) - time.monotonic()) > 0:
+            pause = min(pause, expires_in)
         with suppress(TimeoutError):
             async with asyncio.timeout(
                 min(pause, self.time_to_write()) if self._leading else pause
@@ -112,8 +126,8 @@ class Election:
         lease = await get(self._cluster, f"{self._path}/{self._name}")
         spec = lease.get("spec", {}) if lease else {}
         holder = spec.get("holderIdentity")
-        if lease and (holder, spec.get("renewTime")) != self._seen[0]:
-            self._seen = ((holder, spec.get("renewTime")), time.monotonic())
+        if lease:
+            self._note(spec)
         # Someone who deletes the Lease does not thereby stop its holder.
         last_holder = holder if lease or not self._seen[0] else self._seen[0][0]
         duration = spec.get("leaseDurationSeconds", config.lease_duration)

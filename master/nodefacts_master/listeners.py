@@ -1,5 +1,6 @@
 """The master's ports: gRPC for the agents, and HTTP for probes and metrics."""
 
+import ipaddress
 import socket
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
@@ -31,6 +32,18 @@ _OPTIONS = (
 )
 
 
+def is_loopback(address: Address) -> bool:
+    try:
+        return address[0] == "localhost" or ipaddress.ip_address(address[0]).is_loopback
+    except ValueError:
+        return False
+
+
+def target(address: Address) -> str:
+    host, port = address
+    return f"[{host or '::'}]:{port}" if ":" in host or not host else f"{host}:{port}"
+
+
 def check_free(address: Address, flag: str) -> None:
     """gRPC says only that binding failed, so the cause is found out beforehand."""
     host, port = address
@@ -51,16 +64,15 @@ async def grpc_server(
     """Yields the port, which the system chooses if the address has 0."""
     server = grpc.aio.server(options=_OPTIONS)
     server.add_generic_rpc_handlers(services)
-    host, port = address
-    target = f"[{host or '::'}]:{port}" if ":" in host or not host else f"{host}:{port}"
+    place = target(address)
     try:
         port = (
-            server.add_secure_port(target, credentials)
+            server.add_secure_port(place, credentials)
             if credentials
-            else server.add_insecure_port(target)
+            else server.add_insecure_port(place)
         )
     except RuntimeError:
-        raise Failure(f"cannot listen on {target}; is the port in use?") from None
+        raise Failure(f"cannot listen on {place}; is the port in use?") from None
     await server.start()
     try:
         yield port

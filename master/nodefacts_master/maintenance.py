@@ -13,6 +13,7 @@ from nodefacts_core.node import Node
 from nodefacts_core.outputs import Key
 from nodefacts_core.plan import Plan
 from nodefacts_master.kube.base import ApiError, Cluster
+from nodefacts_master.kube.listing import UNFINISHED_PODS
 from nodefacts_master.kube.nodes import list_nodes, patch_node, read_node
 from nodefacts_master.kube.watch import pages
 from nodefacts_master.leases import DRY_RUN, LEASE, held_leases
@@ -93,8 +94,7 @@ async def _signs_of_nfd(cluster: Cluster) -> list[str]:
         f"the Lease {lease.namespace}/{NFD_LEASE} is held by {lease.holder}"
         for lease in await held_leases(cluster, NFD_LEASE)
     ]
-    unfinished = "status.phase%21%3DSucceeded%2Cstatus.phase%21%3DFailed"
-    async for page, _ in pages(cluster, f"/api/v1/pods?fieldSelector={unfinished}", 500):
+    async for page, _ in pages(cluster, UNFINISHED_PODS, 500):
         for pod in filter(_is_nfd_master, map(msgspec.json.decode, page)):
             signs.append(
                 "the nfd-master pod "

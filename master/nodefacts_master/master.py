@@ -7,8 +7,6 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from nodefacts_core.catalog import Settings
-from nodefacts_core.config.gpu import GpuConfigs
-from nodefacts_core.config.main import Config
 from nodefacts_core.facts import State
 from nodefacts_core.node import Node
 from nodefacts_master.braking import Braking
@@ -17,10 +15,11 @@ from nodefacts_master.groups import Groups
 from nodefacts_master.kube.base import NODES, Cluster, Following
 from nodefacts_master.kube.events import Events
 from nodefacts_master.metrics import Metrics
+from nodefacts_master.network import Network
 from nodefacts_master.node_cache import NodeCache
 from nodefacts_master.notices import Notices
 from nodefacts_master.planner import Planner
-from nodefacts_master.policy_files import Reloading
+from nodefacts_master.policy_files import PolicyFiles
 from nodefacts_master.policy_keeper import PolicyKeeper
 from nodefacts_master.queue import Lane, WorkQueue
 from nodefacts_master.reconciler import Reconciler
@@ -37,8 +36,7 @@ class Master:
     def __init__(
         self,
         cluster: Cluster,
-        config: Reloading[Config],
-        gpu_configs: Reloading[GpuConfigs],
+        files: PolicyFiles,
         *,
         namespace: str | None = None,
         authenticate: Authenticate | None = None,
@@ -56,8 +54,11 @@ class Master:
         self.store = FactStore()
         self.cache = NodeCache(self._on_node_change)
         self.queue = WorkQueue(lambda: self.keeper.config.parallelism)
-        self.keeper = PolicyKeeper(config, gpu_configs, namespace, self._on_policy, self._look_at)
-        self.planner = Planner(self.cache, self.store, self.keeper, Sandbox(self._look_at))
+        self.keeper = PolicyKeeper(files, namespace, self._on_policy, self._look_at)
+        self.network = Network(self.cache, self.store, self.keeper, self._look_at)
+        self.planner = Planner(
+            self.cache, self.store, self.keeper, self.network, Sandbox(self._look_at)
+        )
         self.braking = Braking(self.planner)
         self._events = Events(cluster)
         self._groups = Groups(cluster, self.planner, self._may_write)
@@ -97,6 +98,7 @@ class Master:
                 self.planner.sandbox.run(),
                 self.queue.run(self._reconciler),
                 self.braking.run(),
+                self.network.run(),
                 self._groups.run(),
                 self._events.run(),
                 self._relabel(),
@@ -115,6 +117,7 @@ class Master:
         if leading:
             self.braking.begin_term()
             self._groups.begin_term()
+            self.network.begin_term()
             self._policy_changed.set()
             self.streams.open()
             log.info(
@@ -152,12 +155,14 @@ class Master:
 
     def _on_policy(self) -> None:
         self.braking.policy_changed()
+        self.network.policy_changed()
         self._policy_changed.set()
 
     def _on_report(self, name: str) -> None:
         if name not in self.cache.nodes:
             self.notices.no_such_node(name)
         self.streams.push_settings(name)
+        self.network.review(name)
         self._look_at(name)
 
     def _on_close(self, name: str) -> None:
@@ -171,6 +176,7 @@ class Master:
             if after.name in self.store.reports:
                 if not ours:
                     self.notices.edited(before, after)
+                    self.network.review(after.name)
                 self.queue.add(after.name, Lane.REPORT if ours else Lane.REPAIR)
             self.streams.push_settings(after.name)
         elif node := after or before:
@@ -184,6 +190,7 @@ class Master:
         self.store.reports.pop(name, None)
         self.notices.forget(name)
         self._groups.forget(name)
+        self.network.review(name)
 
     def _add_gauges(self) -> None:
         nodes, reports = self.cache.nodes, self.store.reports
@@ -209,7 +216,7 @@ class Master:
             "queue_length": ("Nodes waiting to be planned or patched.", lambda: len(self.queue)),
             "config_error": (
                 "1 while an edit of the configuration is refused.",
-                lambda: any(files.error for files in self.keeper.files),
+                lambda: bool(self.keeper.files.errors),
             ),
         }
         for name, (description, read) in readings.items():

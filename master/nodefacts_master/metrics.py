@@ -13,28 +13,35 @@ from prometheus_client import (
 from nodefacts_core.version import VERSION
 
 
-class Metrics:
+class Registry:
     def __init__(self) -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
         self._gauge("build_info", "The release that is running.", "version").labels(VERSION).set(1)
-        self.patches = self._counter("node_patches", "Node patches that were accepted.")
-        self.patch_failures = self._counter("node_patch_failures", "Node patches that failed.")
-        self.repairs = self._counter("edits_reverted", "Hand edits that were put back.")
-        self.reports = self._counter("reports", "Reports accepted from agents.")
-        self.report_bytes = self._counter("received_bytes", "Bytes of messages from agents.")
-        self.refusals = self._counter("agents_refused", "Streams that were refused.", "reason")
-        self.broken_rules = self._gauge(
-            "rule_broken", "1 for a rule that fails or has a mistake.", "object", "rule"
-        )
 
     def reading(self, name: str, description: str, read: Callable[[], float]) -> None:
         """A gauge that is worked out when it is scraped."""
         self._gauge(name, description).set_function(read)
 
-    def _counter(self, name: str, description: str, *labels: str) -> Counter:
+    def counter(self, name: str, description: str, *labels: str) -> Counter:
         return Counter(f"nodefacts_{name}", description, labels, registry=self.registry)
 
     def _gauge(self, name: str, description: str, *labels: str) -> Gauge:
         return Gauge(f"nodefacts_{name}", description, labels, registry=self.registry)
+
+
+class Metrics(Registry):
+    """The master's."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.patches = self.counter("node_patches", "Node patches that were accepted.")
+        self.patch_failures = self.counter("node_patch_failures", "Node patches that failed.")
+        self.repairs = self.counter("edits_reverted", "Hand edits that were put back.")
+        self.reports = self.counter("reports", "Reports accepted from agents.")
+        self.report_bytes = self.counter("received_bytes", "Bytes of messages from agents.")
+        self.refusals = self.counter("agents_refused", "Streams that were refused.", "reason")
+        self.broken_rules = self._gauge(
+            "rule_broken", "1 for a rule that fails or has a mistake.", "object", "rule"
+        )

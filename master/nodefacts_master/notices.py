@@ -42,13 +42,23 @@ class Notices:
         self.problems: dict[str, tuple[Problem, ...]] = {}
         self.write_errors: dict[str, str] = {}
         self._edited: dict[str, set[Key]] = {}
+        self.contested: dict[str, list[str]] = {}
+        # In a dry run: how many changes a real one would make.
+        self.unwritten: dict[str, int] = {}
         self._dry_runs: dict[str, int] = {}
         self._counts: Cache[int] = Cache(2000)
-
-        self._broken: set[str] = set()
+        # What is wrong with each rule, by its id.
+        self.broken: dict[str, str] = {}
 
     def forget(self, name: str) -> None:
-        for known in (self.problems, self.write_errors, self._edited, self._dry_runs):
+        for known in (
+            self.problems,
+            self.write_errors,
+            self.contested,
+            self.unwritten,
+            self._edited,
+            self._dry_runs,
+        ):
             known.pop(name, None)
 
     def edited(self, before: Node, after: Node) -> None:
@@ -68,6 +78,9 @@ class Notices:
         for problem in problems:
             if problem not in self.problems.get(name, ()):
                 self._log(name, str(problem))
+        self.contested.pop(name, None)
+        if draft.plan.contested:
+            self.contested[name] = [problem.subject for problem in draft.plan.contested]
         self.problems.pop(name, None)
         if problems:
             self.problems[name] = problems
@@ -78,6 +91,7 @@ class Notices:
     def written(self, plan: Plan) -> None:
         node = plan.node
         self.write_errors.pop(node.name, None)
+        self.unwritten.pop(node.name, None)
         edited = self._edited.pop(node.name, set())
         if not plan:
             return
@@ -101,6 +115,7 @@ class Notices:
         plan = draft.plan
         name = plan.node.name
         self._edited.pop(name, None)
+        self.unwritten[name] = len(plan.changes)
         theirs = read_lists(plan.node.annotations, NFD)
         extra = sorted(key for kind, key in theirs if (kind, key) not in draft.wanted.outputs)
         text = f"would have {_summary(plan)}" if plan.changes else "would have changed nothing"
@@ -130,7 +145,7 @@ class Notices:
         rules = (*keeper.config.custom_rules, *keeper.policy.rules, *groups)
         # A rule that still fails is marked again as the nodes are planned.
         self._metrics.broken_rules.clear()
-        self._broken.clear()
+        self.broken.clear()
         published = keeper.published_features()
         for rule in rules:
             if warnings := lint(rule, keeper.config, published):
@@ -140,9 +155,9 @@ class Notices:
         namespace, _, name = rule.owner.rpartition("/")
         objects = self._keeper.groups if namespace else self._keeper.rules
         found = objects.items.get((namespace, name))
-        if rule.id in self._broken or (found is None and rule.owner != "sources.custom"):
+        if rule.id in self.broken or (found is None and rule.owner != "sources.custom"):
             return
-        self._broken.add(rule.id)
+        self.broken[rule.id] = message
         self._metrics.broken_rules.labels(rule.owner, rule.name).set(1)
         if self._counts.get(said := (rule.id, rule.fingerprint)) is None:
             self._counts.put(said, 1, 1)

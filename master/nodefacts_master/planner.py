@@ -1,6 +1,8 @@
 """Planning one node from what the master knows now. Nothing is written here."""
 
+import asyncio
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 
 from nodefacts_core.derive import derive
@@ -8,11 +10,15 @@ from nodefacts_core.facts import Facts
 from nodefacts_core.plan import Plan, plan
 from nodefacts_core.policy import Policy
 from nodefacts_core.rules.engine import NOT_RENDERED, Engine
+from nodefacts_core.topology.position import Position
 from nodefacts_core.wanted import Wanted
 from nodefacts_master.fact_store import FactStore
+from nodefacts_master.network import Network
 from nodefacts_master.node_cache import NodeCache
 from nodefacts_master.policy_keeper import PolicyKeeper
 from nodefacts_master.templates.sandbox import Sandbox
+
+_TEMPLATE_WAITS = 10
 
 
 @dataclass(slots=True)
@@ -32,17 +38,40 @@ class Draft:
 
 class Planner:
     def __init__(
-        self, cache: NodeCache, store: FactStore, keeper: PolicyKeeper, sandbox: Sandbox
+        self,
+        cache: NodeCache,
+        store: FactStore,
+        keeper: PolicyKeeper,
+        network: Network,
+        sandbox: Sandbox,
     ) -> None:
+        self.network = network
         self.cache, self.store, self.keeper, self.sandbox = cache, store, keeper, sandbox
         self.engine = Engine(sandbox.render)
 
-    def draft(self, name: str, policy: Policy | None = None) -> Draft | None:
+    def draft(
+        self, name: str, policy: Policy | None = None, position: Position | None = None
+    ) -> Draft | None:
         node, report = self.cache.nodes.get(name), self.store.reports.get(name)
         if node is None or report is None:
             return None  # Silence is not evidence that the hardware is gone.
         policy = policy or self.keeper.policy
         self.sandbox.asker = name
         third_parties = self.keeper.third_parties(name)
-        wanted = derive(node, report.facts, policy, self.engine, time.time(), third_parties)
+        position = position or self.network.position(name)
+        wanted = derive(
+            node, report.facts, policy, self.engine, time.time(), third_parties, position
+        )
         return Draft(report.facts, policy, wanted, plan(wanted, policy.config.allow_overwrite))
+
+    async def finished_draft(
+        self, name: str, policy: Policy | None = None, position: Position | None = None
+    ) -> Draft | None:
+        """For a person's question: waits for templates, within reason."""
+        for _ in range(_TEMPLATE_WAITS):
+            draft = self.draft(name, policy, position)
+            if draft is None or not draft.awaits_template:
+                break
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self.sandbox.idle.wait(), 2)
+        return draft

@@ -5,7 +5,6 @@ from collections.abc import Callable, Coroutine, Iterator, Mapping
 from functools import partial
 from typing import Any
 
-from nodefacts_core.config.gpu import GpuConfigs
 from nodefacts_core.config.main import Config
 from nodefacts_core.nodefeature import NodeFeature
 from nodefacts_core.policy import Policy
@@ -18,7 +17,7 @@ from nodefacts_master.objects import (
     parse_rule_object,
     parse_third_party,
 )
-from nodefacts_master.policy_files import Reloading
+from nodefacts_master.policy_files import PolicyFiles
 
 ThirdParty = tuple[str, NodeFeature]
 
@@ -26,13 +25,12 @@ ThirdParty = tuple[str, NodeFeature]
 class PolicyKeeper:
     def __init__(
         self,
-        config: Reloading[Config],
-        gpu_configs: Reloading[GpuConfigs],
+        files: PolicyFiles,
         namespace: str | None,
         on_policy: Callable[[], None],
         on_node: Callable[[str], None],
     ) -> None:
-        self.files = (config, gpu_configs)
+        self.files = files
         self._namespace = namespace
         self._on_policy, self._on_node = on_policy, on_node
         self.rules = Objects(parse_rule_object, lambda *_: self._changed())
@@ -43,7 +41,7 @@ class PolicyKeeper:
         self._by_node: dict[str, dict[tuple[str, str], NodeFeature]] = {}
         self._needs_namespaces = asyncio.Event()
         self._policy: Policy | None = None
-        self._config = config.value
+        self._config = files.config.value
         if self._config.node_feature_namespaces:
             self._needs_namespaces.set()
 
@@ -57,7 +55,11 @@ class PolicyKeeper:
             read = (rule.reads for group in self.groups.items.values() for rule in group.rules)
             rules = {name: found.rules for (_, name), found in self.rules.items.items()}
             self._policy = Policy(
-                self._config, self.files[1].value, rules, frozenset().union(*read)
+                self._config,
+                self.files.gpu_configs.value,
+                rules,
+                frozenset().union(*read),
+                self.files.wiring.value,
             )
         return self._policy
 
@@ -95,8 +97,9 @@ class PolicyKeeper:
         ):
             yield cluster.follow(Following(NFD_API + path, sink, self.tuning, optional=True))
         yield self._follow_namespaces(cluster)
-        yield self.files[0].follow(self._take_config)
-        yield self.files[1].follow(self._changed)
+        yield self.files.config.follow(self._take_config)
+        yield self.files.gpu_configs.follow(self._changed)
+        yield self.files.wiring.follow(self._changed)
 
     async def _follow_namespaces(self, cluster: Cluster) -> None:
         await self._needs_namespaces.wait()
@@ -108,7 +111,7 @@ class PolicyKeeper:
             self._take_config()
 
     def _take_config(self) -> None:
-        config = self.files[0].value
+        config = self.files.config.value
         # With no namespace known yet, a new selector would shut out every third party.
         if config.node_feature_namespaces and not self._namespaces.listed.is_set():
             self._needs_namespaces.set()

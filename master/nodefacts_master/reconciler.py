@@ -61,6 +61,8 @@ class Reconciler:
 
     async def _reconcile(self, name: str) -> float | None:
         """Returns how soon to look at the node again, if ever."""
+        if self._planner.network.is_locating(name) and not self._notices.was_edited(name):
+            return None  # It is queued again in a moment, and then one patch does for all.
         draft = self._planner.draft(name)
         if draft is None or not draft.awaits_template:
             self._awaiting_template.pop(name, None)

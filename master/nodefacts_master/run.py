@@ -6,16 +6,24 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from nodefacts_core.config.gpu import GpuConfigs
-from nodefacts_core.config.main import Config
+from nodefacts_core.errors import BadInput
 from nodefacts_master.election import Election
 from nodefacts_master.identity import TokenCheck
 from nodefacts_master.kube.api import connect
-from nodefacts_master.leases import DRY_RUN, LEASE
-from nodefacts_master.listeners import Address, agent_service, check_free, grpc_server, http_server
+from nodefacts_master.leases import DRY_RUN, LEASE, QUERY_ADDRESS
+from nodefacts_master.listeners import (
+    Address,
+    agent_service,
+    check_free,
+    grpc_server,
+    http_server,
+    is_loopback,
+    target,
+)
 from nodefacts_master.master import Master
-from nodefacts_master.policy_files import Reloading
-from nodefacts_master.tls import Tls, TlsOptions
+from nodefacts_master.policy_files import PolicyFiles
+from nodefacts_master.query.service import query_service
+from nodefacts_master.tls import Tls, TlsOptions, config_map
 
 log = logging.getLogger(__name__)
 
@@ -27,17 +35,25 @@ class Options:
     namespace: str | None
     # None means no TLS and no tokens.
     tls: TlsOptions | None
+    ca_config_map: str
     agent_service_account: str
     stream_max_age: float
     leader_elect: bool
     http: Address | None
+    query: Address | None
     dry_run: bool
 
 
-async def run_master(
-    options: Options, config: Reloading[Config], gpu_configs: Reloading[GpuConfigs]
-) -> None:
-    for address, flag in ((options.listen, "--listen"), (options.http, "--http")):
+async def run_master(options: Options, files: PolicyFiles) -> None:
+    if options.query and not is_loopback(options.query):
+        raise BadInput(
+            "queries are not authenticated; give --query a loopback address such as 127.0.0.1:8082"
+        )
+    for address, flag in (
+        (options.listen, "--listen"),
+        (options.http, "--http"),
+        (options.query, "--query"),
+    ):
         if address:
             check_free(address, flag)
     async with AsyncExitStack() as stack:
@@ -46,14 +62,13 @@ async def run_master(
         agent_user = f"system:serviceaccount:{namespace}:{options.agent_service_account}"
         master = Master(
             api,
-            config,
-            gpu_configs,
+            files,
             namespace=options.namespace,
             authenticate=TokenCheck(api, agent_user) if options.tls else None,
             stream_max_age=options.stream_max_age,
             dry_run=options.dry_run,
         )
-        election = None
+        election, query_address = None, ""
         if options.leader_elect:
             election = Election(
                 api,
@@ -61,9 +76,10 @@ async def run_master(
                 LEASE,
                 lambda: master.keeper.config,
                 master.lead,
-                lambda: {DRY_RUN: str(master.dry_run).lower()},
+                lambda: {DRY_RUN: str(master.dry_run).lower(), QUERY_ADDRESS: query_address},
             )
             master.time_to_write = election.time_to_write
+            master.streams.another_leads = election.another_leads
             # Runs after the tasks below have ended, so no write of ours is still under way.
             stack.push_async_callback(election.resign)
         ready = asyncio.Event()
@@ -75,7 +91,9 @@ async def run_master(
             tasks.create_task(master.run())
             credentials = None
             if options.tls:
-                tls = Tls(api, namespace, options.tls)
+                tls = Tls(
+                    api, namespace, options.tls, config_map(api, namespace, options.ca_config_map)
+                )
                 master.metrics.reading(
                     "certificate_expiry_seconds",
                     "When the serving certificate ends, in Unix time.",
@@ -90,8 +108,16 @@ async def run_master(
                     "so anyone who reaches the port can label any node"
                 )
             await master.listed.wait()
-            server = grpc_server(options.listen, [agent_service(master.streams)], credentials)
-            port = await stack.enter_async_context(server)
+            # Such a port is no more open than one of --query, so a trial needs only the one.
+            shares_port = options.tls is None and is_loopback(options.listen)
+            services = [agent_service(master.streams), *[query_service(master)] * shares_port]
+            port = await stack.enter_async_context(
+                grpc_server(options.listen, services, credentials)
+            )
+            query_address = target((options.listen[0], port)) if shares_port else ""
+            if options.query:
+                server = grpc_server(options.query, [query_service(master)], None)
+                query_address = target((options.query[0], await stack.enter_async_context(server)))
             stack.callback(master.streams.close, "this master is shutting down")
             log.info(
                 "listening on %s:%d%s",

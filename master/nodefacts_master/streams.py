@@ -17,7 +17,7 @@ from nodefacts_core.syntax import is_subdomain
 from nodefacts_master.fact_store import FactStore, Upload
 from nodefacts_master.identity import Refused
 from nodefacts_master.metrics import Metrics
-from nodefacts_proto import convert
+from nodefacts_proto import convert, limits
 from nodefacts_proto.v1 import facts_pb2 as pb
 
 log = logging.getLogger(__name__)
@@ -60,6 +60,7 @@ class Streams:
         self._budgets: Cache[tuple[float, float]] = Cache(20_000)
         self._said: Cache[bool] = Cache(1000)
         self._closed: str = "this master is still listing the cluster"
+        self.another_leads: Callable[[], bool] = lambda: False
 
     def __contains__(self, name: str) -> bool:
         return name in self._streams
@@ -116,7 +117,7 @@ class Streams:
 
     async def _hello(self, context: Context) -> pb.Hello:
         if self._closed:
-            raise _unavailable(self._closed)
+            raise _unavailable(limits.ANOTHER_LEADS if self.another_leads() else self._closed)
         try:
             async with asyncio.timeout(HELLO_TIMEOUT):
                 data = await context.read()

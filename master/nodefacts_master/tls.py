@@ -3,7 +3,7 @@
 import asyncio
 import base64
 import logging
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -19,11 +19,13 @@ log = logging.getLogger(__name__)
 
 _LONGEST_POLL = 30
 
+# Makes the CA bundle known to the clients.
+Publish = Callable[[bytes], Awaitable[None]]
+
 
 @dataclass(frozen=True, slots=True)
 class TlsOptions:
     secret: str
-    ca_config_map: str
     names: Sequence[str]
     lifetime: float
     # The Secret is someone else's: wait for it, and never write it.
@@ -31,23 +33,31 @@ class TlsOptions:
 
 
 class Tls:
-    def __init__(self, cluster: Cluster, namespace: str, options: TlsOptions) -> None:
-        self._cluster, self._options = cluster, options
+    def __init__(
+        self, cluster: Cluster, namespace: str, options: TlsOptions, publish: Publish
+    ) -> None:
+        self._cluster, self._options, self._publish = cluster, options, publish
         self._base = f"/api/v1/namespaces/{namespace}"
-        self._material: Material = {}
+        self.material: Material = {}
         self._served: Material = {}
         self.loaded = asyncio.Event()
         self.expires = 0.0
+        self._on_change: Callable[[Material], None] = lambda _: None
+
+    def on_change(self, serve: Callable[[Material], None]) -> None:
+        """`serve` is called now, and with each later certificate."""
+        self._on_change = serve
+        serve(self.material)
 
     def credentials(self) -> grpc.ServerCredentials:
         """gRPC asks before each handshake, so a new certificate needs no restart."""
 
         def current() -> grpc.ServerCertificateConfiguration:
-            material = self._served = self._material
+            material = self._served = self.material
             return grpc.ssl_server_certificate_configuration([(material[KEY], material[CERT])])
 
         def if_changed() -> grpc.ServerCertificateConfiguration | None:
-            return None if self._served == self._material else current()
+            return None if self._served == self.material else current()
 
         return grpc.dynamic_ssl_server_credentials(current(), if_changed)  # type: ignore[arg-type]
 
@@ -77,7 +87,7 @@ class Tls:
                 # A Secret that was deleted gets its CA back, since the agents still trust that.
                 lifetime, now = timedelta(seconds=options.lifetime), datetime.now(UTC)
                 material = dict(
-                    certificates.advance(stored or self._material, options.names, lifetime, now)
+                    certificates.advance(stored or self.material, options.names, lifetime, now)
                 )
             expires = certificates.expiry(material)
         except (KeyError, ValueError, TypeError) as error:
@@ -89,27 +99,38 @@ class Tls:
             encoded = {
                 name: base64.b64encode(content).decode() for name, content in material.items()
             }
-            await self._save("secrets", options.secret, secret, encoded)
+            await _save(self._cluster, f"{self._base}/secrets", options.secret, secret, encoded)
             log.info(
                 "wrote certificates to Secret %s; the serving one lasts until %s",
                 options.secret,
                 expires,
             )
-        self._material, self.expires = material, expires.timestamp()
+        changed = material != self.material
+        self.material, self.expires = material, expires.timestamp()
+        if changed:
+            self._on_change(material)
         self.loaded.set()
         # A supplied certificate that signed itself is its own CA.
-        bundle = {BUNDLE: (material.get(BUNDLE) or material[CERT]).decode(errors="replace")}
-        published = await get(self._cluster, f"{self._base}/configmaps/{options.ca_config_map}")
-        if not published or published.get("data") != bundle:
-            await self._save("configmaps", options.ca_config_map, published, bundle)
+        await self._publish(material.get(BUNDLE) or material[CERT])
 
-    async def _save(self, kind: str, name: str, existing: Any, data: dict[str, str]) -> None:
-        # Creating fails if it exists, and replacing if it has changed, so racing replicas agree.
-        if existing:
-            await self._cluster.call(
-                "PUT", f"{self._base}/{kind}/{name}", existing | {"data": data}
-            )
-        else:
-            await self._cluster.call(
-                "POST", f"{self._base}/{kind}", {"metadata": {"name": name}, "data": data}
-            )
+
+def config_map(cluster: Cluster, namespace: str, name: str) -> Publish:
+    path = f"/api/v1/namespaces/{namespace}/configmaps"
+
+    async def publish(bundle: bytes) -> None:
+        data = {BUNDLE: bundle.decode(errors="replace")}
+        published = await get(cluster, f"{path}/{name}")
+        if not published or published.get("data") != data:
+            await _save(cluster, path, name, published, data)
+
+    return publish
+
+
+async def _save(
+    cluster: Cluster, path: str, name: str, existing: Any, data: dict[str, str]
+) -> None:
+    # Creating fails if it exists, and replacing if it has changed, so racing replicas agree.
+    if existing:
+        await cluster.call("PUT", f"{path}/{name}", existing | {"data": data})
+    else:
+        await cluster.call("POST", path, {"metadata": {"name": name}, "data": data})

@@ -91,6 +91,7 @@ def encode_settings(settings: Settings) -> pb.Settings:
         kconfig_file=settings.kconfig_file,
         nvml_paused=settings.nvml_paused,
         follow_virtual_interfaces=settings.follow_virtual_interfaces,
+        lldp_grace_period_seconds=settings.lldp_grace_period,
     )
 
 
@@ -102,6 +103,7 @@ def decode_settings(message: pb.Settings) -> Settings:
         message.kconfig_file,
         message.nvml_paused,
         message.follow_virtual_interfaces,
+        message.lldp_grace_period_seconds or Settings().lldp_grace_period,
     )
 
 

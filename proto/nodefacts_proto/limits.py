@@ -1,6 +1,8 @@
 """The bounds that both ends keep to."""
 
 CONNECT = "/nodefacts.v1.Facts/Connect"
+# With UNAVAILABLE, from a follower: dialling again at once may well reach the leader.
+ANOTHER_LEADS = "another replica is the leader"
 
 MAX_SECTIONS = 128
 MAX_SECTION_BYTES = 2**20

@@ -1,11 +1,12 @@
-"""Network interfaces: those with a device behind them, and the virtual ones."""
+"""Network interfaces, physical and virtual, and RDMA adapters."""
 
 from nodefacts_agent.host import Host
-from nodefacts_agent.sources.base import Reader
+from nodefacts_agent.sources.base import Absent, Reader, single
 from nodefacts_core.catalog import Settings
 from nodefacts_core.facts import Feature
 
 INTERFACES = "sys/class/net"
+ADAPTERS = "sys/class/infiniband"
 
 
 def read_interfaces(host: Host, _: Settings) -> dict[str, Feature]:
@@ -28,4 +29,27 @@ def read_interfaces(host: Host, _: Settings) -> dict[str, Feature]:
     }
 
 
-READERS = (Reader(("network.device", "network.virtual"), read_interfaces, "sys"),)
+def read_adapters(host: Host) -> Feature:
+    ports = []
+    unread: set[str] = set()
+    for name in host.names_if_any(ADAPTERS):
+        folder = f"{ADAPTERS}/{name}"
+        # Virtual functions come and go with pods, and no cable of their own leads to them.
+        if host.link_name(f"{folder}/device/physfn") is not None:
+            continue
+        guid = (host.optional(f"{folder}/node_guid") or "").replace(":", "").lower()
+        for port in host.names_if_any(f"{folder}/ports"):
+            link = host.values(f"{folder}/ports/{port}", ("link_layer", "state", "rate"), unread)
+            # These read `4: ACTIVE` and `400 Gb/sec (4X NDR)`.
+            link |= {"state": link["state"].rpartition(" ")[2]} if "state" in link else {}
+            link |= {"rate": link["rate"].partition(" ")[0]} if "rate" in link else {}
+            ports.append({"name": name, "node_guid": guid, "port": port, **link})
+    if not ports:
+        raise Absent
+    return Feature(instances=ports, unread=frozenset(unread))
+
+
+READERS = (
+    Reader(("network.device", "network.virtual"), read_interfaces, "sys"),
+    single("network.infiniband", read_adapters, "sys"),
+)

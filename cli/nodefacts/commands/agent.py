@@ -11,7 +11,13 @@ _MOUNT = Path("/var/run/nodefacts")
 
 
 @click.command()
-@option("--master", type=ADDRESS, required=True, help="Where the master listens.")
+@option(
+    "--master",
+    type=ADDRESS,
+    required=True,
+    multiple=True,
+    help="Where the master listens. Repeat it for replicas that have no Service.",
+)
 @option("--node-name", required=True, help="The Node that this machine is.")
 @options.hardware
 @option("--insecure", is_flag=True, help="Use no TLS and no token. The master needs it too.")
@@ -21,15 +27,26 @@ _MOUNT = Path("/var/run/nodefacts")
 @option("--token-file", type=PATH, default=_MOUNT / "token", help="A token bound to this pod.")
 @option("--server-name", default="", help="The name in the master's certificate, if not its host.")
 @option("--http", type=ADDRESS, help="Serve /healthz and /readyz here.")
+@option(
+    "--lldp", is_flag=True, help="Listen for switches. Needs the host's network and CAP_NET_RAW."
+)
+@option(
+    "--lldp-interface",
+    multiple=True,
+    metavar="GLOB",
+    help="Where to listen, in place of the physical interfaces. Repeatable.",
+)
 @options.daemon_logs
 def agent(
-    master: tuple[str, int],
+    master: tuple[tuple[str, int], ...],
     node_name: str,
     insecure: bool,
     ca_file: Path,
     token_file: Path,
     server_name: str,
     http: tuple[str, int] | None,
+    lldp: bool,
+    lldp_interface: tuple[str, ...],
     **hardware: Any,
 ) -> None:
     """Read this machine and stream its facts to the master.
@@ -48,4 +65,5 @@ def agent(
             f"there is no token at {token_file}; set --token-file, or use --insecure for a trial"
         )
     credentials = None if insecure else Credentials(ca_file, token_file, server_name)
-    serve(run_agent(machine, options.target(master), credentials, http))
+    interfaces = lldp_interface if lldp or lldp_interface else None
+    serve(run_agent(machine, list(map(options.target, master)), credentials, http, interfaces))

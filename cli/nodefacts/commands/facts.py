@@ -6,6 +6,7 @@ import click
 
 from nodefacts import options
 from nodefacts.options import option
+from nodefacts_core.errors import BadInput, did_you_mean
 
 log = logging.getLogger(__name__)
 
@@ -18,11 +19,17 @@ _MOST = 12
 @options.hardware
 @option("--node-name", default="", help="The value of the feature system.name.")
 @options.config
+@option("--node", help="In place of a machine: what the master holds for this node.")
+@options.master
+@options.kubeconfig
 @options.output
 def facts(
     features: tuple[str, ...],
     node_name: str,
     config: tuple[Path, ...],
+    node: str | None,
+    master: tuple[str, int] | None,
+    kubeconfig: Path | None,
     output: str,
     **hardware: Any,
 ) -> None:
@@ -31,9 +38,23 @@ def facts(
     Name FEATURES, such as pci.device or gpu, to see those alone and in full.
     JSON and YAML have the shape of a NodeFeature's spec.features.
     """
+    from nodefacts.printing import show
+    from nodefacts.render.facts import print_facts
+
+    if node and any(hardware.values()):
+        raise BadInput("--node stands for the machine; give it without --root, --gpus and --fake")
+    if node:
+        from nodefacts.asking import held_facts
+
+        data = _only(held_facts(node, master, kubeconfig), features)
+    else:
+        data = _only(_read(node_name, config, hardware), features)
+    show(output, data, lambda: print_facts(data, None if features else _MOST))
+
+
+def _read(node_name: str, config: tuple[Path, ...], hardware: dict[str, Any]) -> dict[str, Any]:
     from nodefacts.hardware import open_machine
     from nodefacts.offline import load_policy
-    from nodefacts.printing import show
     from nodefacts.running import run
     from nodefacts_agent.machine import Scanner
     from nodefacts_core.nodefeature import features_json, reading_problems
@@ -42,13 +63,11 @@ def facts(
     found = run(Scanner(open_machine(node_name, **hardware)).read_everything(settings))
     for problem in reading_problems(found):
         log.warning("%s", problem)
-    data = _only(features_json(found), features)
-    show(output, data, lambda: _print(data, None if features else _MOST))
+    return features_json(found)
 
 
 def _only(data: dict[str, Any], wanted: tuple[str, ...]) -> dict[str, Any]:
     from nodefacts_core.catalog import FEATURES, SOURCES, source_of
-    from nodefacts_core.errors import BadInput, did_you_mean
 
     known = {*FEATURES, *SOURCES}.union(*data.values())
     for name in wanted:
@@ -58,35 +77,3 @@ def _only(data: dict[str, Any], wanted: tuple[str, ...]) -> dict[str, Any]:
         kind: {n: body for n, body in named.items() if not wanted or {n, source_of(n)} & {*wanted}}
         for kind, named in data.items()
     }
-
-
-def _print(data: dict[str, Any], most: int | None) -> None:
-    from collections import Counter
-
-    from nodefacts.printing import heading, say, table
-
-    entries = sorted(
-        (name, kind, body["elements"])
-        for kind in data
-        for name, body in data[kind].items()
-        if body["elements"]
-    )
-    for index, (name, kind, elements) in enumerate(entries):
-        if not index or name != entries[index - 1][0]:
-            heading(name, first=not index)
-        if kind == "flags":
-            rows, limit = list(elements), most and most * 4
-            say(" ".join(rows[:limit]), indent=2)
-        elif kind == "attributes":
-            rows, limit = list(elements.items()), most
-            table((), rows[:limit], indent=2, whole=1)
-        else:
-            lines = Counter(
-                " ".join(f"{k}={v}" for k, v in one["attributes"].items()) for one in elements
-            )
-            rows, limit = [(f"{n}x" if n > 1 else "-", line) for line, n in lines.items()], most
-            table((), rows[:limit], indent=2, whole=1)
-        if limit and len(rows) > limit:
-            say(f"{len(rows) - limit:,} more: nodefacts facts {name}", "dim", indent=2)
-    if not entries:
-        say("This machine has no such facts.")

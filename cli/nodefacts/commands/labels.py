@@ -24,6 +24,14 @@ from nodefacts_core.errors import BadInput
     help="A label that the Node has already, such as nvidia.com/device-plugin.config. Repeatable.",
 )
 @option("--explain", is_flag=True, help="Say where each label came from, and how each rule fared.")
+@option(
+    "--stable",
+    is_flag=True,
+    help="Only what all nodes of this make share, for a node-pool template.",
+)
+@option("--node", help="In place of a machine: the facts that the master holds for this node.")
+@options.master
+@options.kubeconfig
 @options.output
 def labels(
     facts: Path | None,
@@ -33,6 +41,10 @@ def labels(
     node_name: str,
     node_label: tuple[str, ...],
     explain: bool,
+    stable: bool,
+    node: str | None,
+    master: tuple[str, int] | None,
+    kubeconfig: Path | None,
     output: str,
     **hardware: Any,
 ) -> None:
@@ -51,19 +63,27 @@ def labels(
     from nodefacts_core.documents import parse_mapping
     from nodefacts_core.node import Node
     from nodefacts_core.nodefeature import parse_facts_file
+    from nodefacts_core.tools.stable import keep_shared, twin_of
     from nodefacts_core.views import labels_view
     from nodefacts_master.policy_files import read_file
 
-    if facts and any(hardware.values()):
-        raise BadInput("--facts stands for the machine; give it without --root, --gpus and --fake")
+    if sum(map(bool, (facts, node, any(hardware.values())))) > 1:
+        raise BadInput("give one machine: --facts, or --node, or --fake, or --root and --gpus")
     if bad := [pair for pair in node_label if "=" not in pair]:
         raise BadInput(f"--node-label {bad[0]!r} is not KEY=VALUE")
-    node = Node(node_name, labels=dict(pair.split("=", 1) for pair in node_label))
+    subject = Node(node or node_name, labels=dict(pair.split("=", 1) for pair in node_label))
     policy = load_policy(config, gpu_config, rules)
     if facts:
         found, requests = parse_facts_file(parse_mapping(read_file(facts), str(facts)), str(facts))
+    elif node:
+        from nodefacts.asking import held_facts
+
+        found, requests = parse_facts_file(held_facts(node, master, kubeconfig), node)
     else:
         scanner = Scanner(open_machine(node_name, **hardware))
         found, requests = run(scanner.read_everything(policy.settings({}))), []
-    view = labels_view(run(derive_now(node, found, policy, requests)), explain)
+    wanted = run(derive_now(subject, found, policy, requests))
+    if stable:
+        keep_shared(wanted, run(derive_now(subject, twin_of(found), policy, requests)))
+    view = labels_view(wanted, explain)
     show(output, view, lambda: print_labels(view))

@@ -12,6 +12,8 @@ from nodefacts.options import ADDRESS, DURATION, option
 @options.kubeconfig
 @options.config
 @options.gpu_config
+@option("--topology-map", type=options.PATH, help="A YAML file of nodes' and switches' paths.")
+@options.fabric_files
 @option("--insecure", is_flag=True, help="Use no TLS and no tokens: any caller can label any node.")
 @option("--dry-run", is_flag=True, help="Plan and log, but write no Node. Safe beside NFD.")
 @option(
@@ -19,6 +21,7 @@ from nodefacts.options import ADDRESS, DURATION, option
 )
 @option("--leader-elect", is_flag=True, help="Share a Lease with other replicas.")
 @option("--http", type=ADDRESS, help="Serve /healthz, /readyz and /metrics here.")
+@option("--query", type=ADDRESS, help="A loopback address for `status`, `explain` and `diff`.")
 @option("--agent-service-account", default="nodefacts-agent", help="Whose tokens may report.")
 @option("--stream-max-age", type=DURATION, default="10m", help="How long one checked token serves.")
 @option("--tls-secret", default="nodefacts-tls", help="The Secret that holds the certificates.")
@@ -35,25 +38,29 @@ def master(
     tls_supplied: bool,
     tls_name: tuple[str, ...],
     tls_lifetime: float,
-    ca_config_map: str,
+    topology_map: Path | None,
+    ibnetdiscover: Path | None,
+    slurm_topology: Path | None,
     **flags: Any,
 ) -> None:
     """Take the agents' facts, and keep every Node labelled.
 
-    Files given to --config and --gpu-config are read again when they change.
+    Its files are read again when they change.
     """
     from nodefacts.running import serve
-    from nodefacts_master.policy_files import config_files, gpu_config_files
+    from nodefacts_master.policy_files import (
+        PolicyFiles,
+        config_files,
+        gpu_config_files,
+        wiring_files,
+    )
 
-    files = config_files(config), gpu_config_files(gpu_config)
+    wiring = wiring_files(topology_map, ibnetdiscover, slurm_topology)
+    files = PolicyFiles(config_files(config), gpu_config_files(gpu_config), wiring)
 
     from nodefacts_master.run import Options, run_master
     from nodefacts_master.tls import TlsOptions
 
     names = (*tls_name, "localhost", "127.0.0.1")
-    tls = (
-        None
-        if insecure
-        else TlsOptions(tls_secret, ca_config_map, names, tls_lifetime, tls_supplied)
-    )
-    serve(run_master(Options(tls=tls, **flags), *files))
+    tls = None if insecure else TlsOptions(tls_secret, names, tls_lifetime, tls_supplied)
+    serve(run_master(Options(tls=tls, **flags), files))

@@ -24,13 +24,13 @@ def prune(
     This takes pci-10de.present away, upon which the GPU Operator evicts the driver.
     Look first with --dry-run. Stop the master first, or it puts everything back.
     """
-    from nodefacts.printing import count, some
     from nodefacts.running import run
     from nodefacts.takeover import report
     from nodefacts_core import takeover
     from nodefacts_core.node import Node
     from nodefacts_core.outputs import Key
     from nodefacts_core.plan import Plan
+    from nodefacts_core.text import count, some
     from nodefacts_master.kube.api import connect
     from nodefacts_master.maintenance import Result, apply_everywhere, refuse_beside_master
 

@@ -22,9 +22,10 @@ def snapshot(out: Path, config: tuple[Path, ...], output: str, **hardware: Any) 
     """
     from nodefacts.hardware import open_machine
     from nodefacts.offline import load_policy
-    from nodefacts.printing import count, say, show
+    from nodefacts.printing import say, show
     from nodefacts.running import run
     from nodefacts_agent.snapshot import save, take_snapshot
+    from nodefacts_core.text import count
 
     settings = load_policy(config, None, ()).settings({})
     tree, warnings = run(take_snapshot(open_machine("", **hardware), settings))

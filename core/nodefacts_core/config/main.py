@@ -17,6 +17,7 @@ from nodefacts_core.rules.model import Rule
 from nodefacts_core.rules.parse import parse_worker_rules
 from nodefacts_core.selectors import Selector, parse_selector
 from nodefacts_core.syntax import is_key
+from nodefacts_core.topology.keys import GROUP_LAYERS, KEY_SETS, parse_keys
 
 PCI_FIELDS = ("class", "vendor", "device", "subsystem_vendor", "subsystem_device")
 USB_FIELDS = ("class", "vendor", "device", "serial")
@@ -82,6 +83,13 @@ class Config:
     operator_labels: bool = False
     default_workload: str = "container"
 
+    topology_keys: tuple[str, ...] = KEY_SETS["alibaba"]
+    switch_pattern: Pattern | None = None
+    fabric_interfaces: Pattern | None = None
+    cloud_labels: bool = False
+    stable_names: bool = True
+    lldp_grace_period: float = 1800
+
     startup_taint: str = ""
     brake_enabled: bool = True
     brake_share: float = 0.1
@@ -125,6 +133,16 @@ def _pattern(value: Any, where: str) -> Pattern | None:
         return compile_pattern(source) if source else None
     except BadInput as error:
         raise BadInput(f"{where}: {error}") from None
+
+
+def _switch_pattern(value: Any, where: str) -> Pattern | None:
+    pattern = _pattern(value, where)
+    if pattern and not (pattern.group_names and GROUP_LAYERS.keys() >= set(pattern.group_names)):
+        raise BadInput(
+            f"{where} needs groups named asw, pod, core or tier0 to tier7, and no others; "
+            "for example ^(?P<pod>pod[0-9]+)-"
+        )
+    return pattern
 
 
 def _classes(value: Any, where: str) -> tuple[str, ...]:
@@ -213,6 +231,12 @@ KEYS: Table = {
     "gpu.fallbackStrategies": Key("gpu_config_fallbacks", _fallbacks),
     "gpu.operatorLabels": Key("operator_labels", shapes.as_bool),
     "gpu.defaultWorkload": Key("default_workload", partial(shapes.as_choice, choices=WORKLOADS)),
+    "topology.keys": Key("topology_keys", parse_keys),
+    "topology.switchPattern": Key("switch_pattern", _switch_pattern),
+    "topology.interfaces": Key("fabric_interfaces", _pattern),
+    "topology.cloudLabels": Key("cloud_labels", shapes.as_bool),
+    "topology.stableNames": Key("stable_names", shapes.as_bool),
+    "topology.gracePeriod": Key("lldp_grace_period", shapes.as_period),
     "startupTaint": Key("startup_taint", _taint_key),
     "brake.enabled": Key("brake_enabled", shapes.as_bool),
     "brake.share": Key("brake_share", _share),

@@ -20,6 +20,12 @@ _OPERANDS = {
 }
 
 
+def is_operators(key: str) -> bool:
+    """Whether the Operator or one of its parts writes this label."""
+    names = ("gpu-driver-upgrade", "mig.config", "vgpu.config", "cc.", "gpu.workload.")
+    return key.startswith((PRESENT, DEPLOY, *(NVIDIA + name for name in names)))
+
+
 def is_paused(node_labels: Mapping[str, str]) -> bool:
     """Whether the Operator wants NVML left alone, for a driver upgrade or a MIG change."""
     values = (node_labels.get(DEPLOY + name, "") for name in ("gpu-feature-discovery", "client"))

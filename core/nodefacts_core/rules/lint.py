@@ -25,6 +25,8 @@ _ELEMENTS = {
     "kernel.version": ("full", "major", "minor", "revision"),
     "memory.numa": ("is_numa", "node_count"),
     "network.device": (*_INTERFACE, "sriov_numvfs", "sriov_totalvfs"),
+    "network.infiniband": ("name", "node_guid", "port", "link_layer", "state", "rate"),
+    "network.lldp": ("interface", "chassis_id", "port_id", "system_name", "bridge", "rdma"),
     "network.virtual": _INTERFACE,
     "pci.device": (*PCI_FIELDS, "sriov_totalvfs", "iommu_group/type", "iommu/intel-iommu/version"),
     "storage.block": ("name", "dax", "rotational", "nr_zones", "zoned"),

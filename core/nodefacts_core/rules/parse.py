@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 import msgspec
@@ -66,6 +66,16 @@ def parse_manifests(data: bytes, name: str) -> list[tuple[str, tuple[Rule, ...]]
             f"{name} holds no object of kind NodeFeatureRule; "
             "rules in the worker's style go under sources.custom in --config"
         )
+    return objects
+
+
+def parse_rule_files(files: Iterable[tuple[str, bytes]]) -> dict[str, tuple[Rule, ...]]:
+    objects: dict[str, tuple[Rule, ...]] = {}
+    for path, data in files:
+        for name, rules in parse_manifests(data, path):
+            if name in objects:
+                raise BadInput(f"{path}: a second NodeFeatureRule is named {name}; rename one")
+            objects[name] = rules
     return objects
 
 

@@ -52,9 +52,36 @@ agent:
   driverRoots: []
   healthPort: 8479
 
+topology:
+  # Listen for switches. The agents then use the host's network, and have CAP_NET_RAW.
+  lldp: false
+  # Names or globs of interfaces to listen on, in place of all physical ones.
+  lldpInterfaces: []
+  # The text of each file, for example: --set-file topology.files.slurm=topology.conf
+  files:
+    map: ""
+    ibnetdiscover: ""
+    slurm: ""
+  # For a dump that is too large for Helm: a ConfigMap of yours with the key `ibnetdiscover`.
+  # The dump may be gzipped.
+  ibnetdiscoverConfigMap: ""
+
+# Places gangs of pods together. Leave it off where Koordinator or ACK does that already.
+# It runs on the nodes that the master may run on.
+placer:
+  enabled: false
+  replicas: 2
+  bindTimeout: 30s
+  nominate: true
+  schedulerNames: [default-scheduler]
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+
 # Lets only agents reach the master's gRPC port.
 networkPolicy:
   enabled: false
+  # With topology.lldp the agents call from their nodes' addresses, which must be listed here.
+  nodeCIDRs: []
 
 # Both need the Prometheus Operator's CRDs.
 serviceMonitor:

@@ -61,6 +61,30 @@ class Api:
                 headers[setting["key"]] = setting["value"].strip()
         return headers
 
+    @asynccontextmanager
+    async def websocket(
+        self, path: str, protocol: str
+    ) -> AsyncIterator[aiohttp.ClientWebSocketResponse]:
+        rest = self._http.rest_client
+        try:
+            async with (
+                aiohttp.ClientSession(trust_env=True, timeout=aiohttp.ClientTimeout(30)) as session,
+                session.ws_connect(
+                    self.server + path,
+                    protocols=[protocol],
+                    headers=await self.headers() | {"Accept": "*/*"},
+                    ssl=rest.ssl_context,
+                    server_hostname=self._configuration.tls_server_name,
+                    proxy=rest.proxy,
+                    max_msg_size=0,
+                ) as socket,
+            ):
+                yield socket
+        except aiohttp.WSServerHandshakeError as error:
+            raise ApiError(error.status, f"the API server answered {error.status}") from None
+        except _TRANSPORT_ERRORS as error:
+            raise ApiError(0, f"cannot reach the API server: {_cause(error, 30)}") from None
+
     async def close(self) -> None:
         await self._http.close()
 

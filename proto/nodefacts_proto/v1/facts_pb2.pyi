@@ -114,20 +114,22 @@ class Heartbeat(_message.Message):
     def __init__(self) -> None: ...
 
 class Settings(_message.Message):
-    __slots__ = ("interval_seconds", "probe_timeout_seconds", "disabled_sources", "kconfig_file", "nvml_paused", "follow_virtual_interfaces")
+    __slots__ = ("interval_seconds", "probe_timeout_seconds", "disabled_sources", "kconfig_file", "nvml_paused", "follow_virtual_interfaces", "lldp_grace_period_seconds")
     INTERVAL_SECONDS_FIELD_NUMBER: _ClassVar[int]
     PROBE_TIMEOUT_SECONDS_FIELD_NUMBER: _ClassVar[int]
     DISABLED_SOURCES_FIELD_NUMBER: _ClassVar[int]
     KCONFIG_FILE_FIELD_NUMBER: _ClassVar[int]
     NVML_PAUSED_FIELD_NUMBER: _ClassVar[int]
     FOLLOW_VIRTUAL_INTERFACES_FIELD_NUMBER: _ClassVar[int]
+    LLDP_GRACE_PERIOD_SECONDS_FIELD_NUMBER: _ClassVar[int]
     interval_seconds: float
     probe_timeout_seconds: float
     disabled_sources: _containers.RepeatedScalarFieldContainer[str]
     kconfig_file: str
     nvml_paused: bool
     follow_virtual_interfaces: bool
-    def __init__(self, interval_seconds: _Optional[float] = ..., probe_timeout_seconds: _Optional[float] = ..., disabled_sources: _Optional[_Iterable[str]] = ..., kconfig_file: _Optional[str] = ..., nvml_paused: _Optional[bool] = ..., follow_virtual_interfaces: _Optional[bool] = ...) -> None: ...
+    lldp_grace_period_seconds: float
+    def __init__(self, interval_seconds: _Optional[float] = ..., probe_timeout_seconds: _Optional[float] = ..., disabled_sources: _Optional[_Iterable[str]] = ..., kconfig_file: _Optional[str] = ..., nvml_paused: _Optional[bool] = ..., follow_virtual_interfaces: _Optional[bool] = ..., lldp_grace_period_seconds: _Optional[float] = ...) -> None: ...
 
 class Need(_message.Message):
     __slots__ = ("digests",)

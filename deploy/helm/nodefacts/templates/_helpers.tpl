@@ -46,7 +46,7 @@ securityContext:
   runAsGroup: 65532
   allowPrivilegeEscalation: false
   readOnlyRootFilesystem: true
-  capabilities: {drop: [ALL]}
+  capabilities: {drop: [ALL]{{ if .netRaw }}, add: [NET_RAW]{{ end }}}
   seccompProfile: {type: RuntimeDefault}
 {{- end }}
 

@@ -31,6 +31,10 @@ spec:
       serviceAccountName: nodefacts-agent
       automountServiceAccountToken: false
       priorityClassName: {{ $.Values.agent.priorityClassName | quote }}
+      {{- if $.Values.topology.lldp }}
+      hostNetwork: true
+      dnsPolicy: ClusterFirstWithHostNet
+      {{- end }}
       tolerations:
         - operator: Exists
       nodeSelector: {{- merge (dict "kubernetes.io/os" "linux") $.Values.agent.nodeSelector | toYaml | nindent 8 }}
@@ -51,11 +55,21 @@ spec:
       containers:
         - name: agent
           {{- include "nodefacts.image" $ | nindent 10 }}
+          {{- if and $.Values.topology.lldp (not $gpu) }}
+          # Only through a file's capability can a user who is not root keep CAP_NET_RAW.
+          command: [/opt/nodefacts/bin/python-net-raw, -P, -m, nodefacts]
+          {{- end }}
           args:
             - agent
             - --master=nodefacts-master.{{ $.Release.Namespace }}.svc:8080
             - --root=/host
             - --http=:{{ $.Values.agent.healthPort }}
+            {{- if $.Values.topology.lldp }}
+            - --lldp
+            {{- range $.Values.topology.lldpInterfaces }}
+            - {{ print "--lldp-interface=" . | quote }}
+            {{- end }}
+            {{- end }}
             {{- range $.Values.agent.driverRoots }}
             - --driver-root={{ . }}
             {{- end }}
@@ -70,7 +84,7 @@ spec:
           # NVML opens /dev/nvidia*, and the NVIDIA runtime that could grant those comes later.
           securityContext: {privileged: true, runAsUser: 0, readOnlyRootFilesystem: true}
           {{- else }}
-          {{- include "nodefacts.unprivileged" $ | nindent 10 }}
+          {{- include "nodefacts.unprivileged" (dict "netRaw" $.Values.topology.lldp) | nindent 10 }}
           {{- end }}
           resources: {{- toYaml ($gpu | ternary $.Values.agent.gpuResources $.Values.agent.resources) | nindent 12 }}
           volumeMounts:

@@ -14,6 +14,13 @@ kind: ConfigMap
 metadata: {{- include "nodefacts.metadata" (list $ "nodefacts-gpu-config" "master") | nindent 2 }}
 data: {{- toYaml . | nindent 2 }}
 {{- end }}
+{{- if compact (values .Values.topology.files) }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata: {{- include "nodefacts.metadata" (list . "nodefacts-topology" "master") | nindent 2 }}
+data: {{- toYaml .Values.topology.files | nindent 2 }}
+{{- end }}
 ---
 # The master fills these. They are made here so that it needs no right to create either kind.
 apiVersion: v1

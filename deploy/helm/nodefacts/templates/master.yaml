@@ -2,6 +2,11 @@
 {{- if and .Values.gpuConfig.configMap .Values.gpuConfig.files }}
 {{- fail "set gpuConfig.configMap or gpuConfig.files, not both" }}
 {{- end }}
+{{- $files := .Values.topology.files }}
+{{- $dump := .Values.topology.ibnetdiscoverConfigMap }}
+{{- if and $dump $files.ibnetdiscover }}
+{{- fail "set topology.ibnetdiscoverConfigMap or topology.files.ibnetdiscover, not both" }}
+{{- end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata: {{- include "nodefacts.metadata" (list . "nodefacts-master" "master") | nindent 2 }}
@@ -39,6 +44,7 @@ spec:
             - master
             - --listen=:8080
             - --http=:8081
+            - --query=127.0.0.1:8082
             - --leader-elect
             - --namespace={{ .Release.Namespace }}
             - --tls-name=nodefacts-master.{{ .Release.Namespace }}.svc
@@ -53,6 +59,14 @@ spec:
             - --config=/etc/nodefacts/config/nodefacts.yaml
             {{- if $gpuConfig }}
             - --gpu-config=/etc/nodefacts/gpu
+            {{- end }}
+            {{- range $name, $flag := dict "map" "topology-map" "ibnetdiscover" "ibnetdiscover" "slurm" "slurm-topology" }}
+            {{- if get $files $name }}
+            - --{{ $flag }}=/etc/nodefacts/topology/{{ $name }}
+            {{- end }}
+            {{- end }}
+            {{- if $dump }}
+            - --ibnetdiscover=/etc/nodefacts/dump/ibnetdiscover
             {{- end }}
             {{- if .Values.master.dryRun }}
             - --dry-run
@@ -69,7 +83,19 @@ spec:
             {{- if $gpuConfig }}
             - {name: gpu-config, mountPath: /etc/nodefacts/gpu, readOnly: true}
             {{- end }}
+            {{- if compact (values $files) }}
+            - {name: topology, mountPath: /etc/nodefacts/topology, readOnly: true}
+            {{- end }}
+            {{- if $dump }}
+            - {name: dump, mountPath: /etc/nodefacts/dump, readOnly: true}
+            {{- end }}
       volumes:
+        {{- if compact (values $files) }}
+        - {name: topology, configMap: {name: nodefacts-topology}}
+        {{- end }}
+        {{- with $dump }}
+        - {name: dump, configMap: {name: {{ . }}}}
+        {{- end }}
         - {name: config, configMap: {name: nodefacts-config}}
         {{- with $gpuConfig }}
         - {name: gpu-config, configMap: {name: {{ . }}}}

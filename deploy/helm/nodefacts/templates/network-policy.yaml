@@ -1,4 +1,7 @@
 {{- if .Values.networkPolicy.enabled }}
+{{- if and .Values.topology.lldp (not .Values.networkPolicy.nodeCIDRs) }}
+{{- fail "with topology.lldp the agents use the host's network; set networkPolicy.nodeCIDRs" }}
+{{- end }}
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata: {{- include "nodefacts.metadata" (list . "nodefacts-master" "master") | nindent 2 }}
@@ -14,4 +17,7 @@ spec:
             matchLabels: {{- include "nodefacts.selector" "agent" | nindent 14 }}
         - podSelector:
             matchLabels: {{- include "nodefacts.selector" "gpu-agent" | nindent 14 }}
+        {{- range .Values.networkPolicy.nodeCIDRs }}
+        - ipBlock: {cidr: {{ . | quote }}}
+        {{- end }}
 {{- end }}

@@ -1,0 +1,32 @@
+from pathlib import Path
+
+import click
+
+from nodefacts import options
+
+
+@click.command()
+@options.from_file
+@options.kubeconfig
+@options.output
+def check(from_file: Path | None, kubeconfig: Path | None, output: str) -> None:
+    """Find faults in the Nodes' labels. Needs no master.
+
+    It works on clusters that run NFD and GFD too. The exit status is 1 if there are errors.
+    """
+    from nodefacts.inputs import read_nodes
+    from nodefacts.printing import show
+    from nodefacts.render.check import print_findings
+    from nodefacts_core.tools import check
+
+    nodes = read_nodes(from_file, kubeconfig)
+    findings = check.check(nodes)
+    errors = sum(finding.severity == check.ERROR for finding in findings)
+    view = {
+        "nodes": len(nodes),
+        "errors": errors,
+        "warnings": len(findings) - errors,
+        "findings": findings,
+    }
+    show(output, view, lambda: print_findings(findings, len(nodes)))
+    raise SystemExit(int(errors > 0))

@@ -1,0 +1,81 @@
+import logging
+from pathlib import Path
+from typing import Any
+
+import click
+
+from nodefacts import options
+from nodefacts.options import option
+from nodefacts_core.errors import BadInput, Failure
+
+log = logging.getLogger(__name__)
+
+
+@click.command()
+@options.config
+@options.gpu_config
+@options.rules
+@option(
+    "--delete-rule",
+    multiple=True,
+    metavar="NAME",
+    help="A NodeFeatureRule to do without. Repeatable.",
+)
+@options.master
+@options.kubeconfig
+@options.output
+def diff(
+    config: tuple[Path, ...],
+    gpu_config: Path | None,
+    rules: tuple[Path, ...],
+    delete_rule: tuple[str, ...],
+    master: tuple[str, int] | None,
+    kubeconfig: Path | None,
+    output: str,
+) -> None:
+    """Show what a new config or rule would change. Writes nothing.
+
+    --config and --gpu-config stand for the master's whole files. --rules are added to the
+    cluster's, or replace those of the same name. What is not given stays as it is.
+    """
+    from nodefacts.asking import query
+    from nodefacts.printing import show
+    from nodefacts.render.diff import print_diff
+    from nodefacts_master.policy_files import read_file, read_files
+    from nodefacts_proto.v1.query_pb2 import DiffRequest, File
+
+    if not (config or gpu_config or rules or delete_rule):
+        raise BadInput(
+            "there is nothing to compare; give --config, --gpu-config, --rules or --delete-rule"
+        )
+    request = DiffRequest(
+        config=[File(name=str(path), content=read_file(path)) for path in config],
+        gpu_config=[File(name=name, content=data) for name, data in read_files(gpu_config)],
+        gpu_config_is_folder=bool(gpu_config and gpu_config.is_dir()),
+        rules=[File(name=name, content=data) for path in rules for name, data in read_files(path)],
+        deleted_rules=delete_rule,
+    )
+    view = query("Diff", request, master, kubeconfig)
+    try:
+        view["workloads"] = _affected(view["changes"], kubeconfig)
+    except Failure as error:
+        view["workloads"] = None
+        log.warning("cannot tell which workloads would notice: %s", error)
+    show(output, view, lambda: print_diff(view))
+
+
+def _affected(listed: list[Any], kubeconfig: Path | None) -> list[Any]:
+    import msgspec
+
+    from nodefacts.running import run
+    from nodefacts_core.tools.diff import Change, affected
+    from nodefacts_master.kube.api import connect
+    from nodefacts_master.kube.listing import all_nodes, all_workloads
+
+    changes = msgspec.convert(listed, list[Change])
+
+    async def look() -> list[Any]:
+        async with connect(kubeconfig) as api:
+            return affected(await all_workloads(api), changes, await all_nodes(api))
+
+    return run(look()) if any(change.action != "add" for change in changes) else []

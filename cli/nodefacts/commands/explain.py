@@ -1,0 +1,66 @@
+import logging
+from pathlib import Path
+from typing import Any
+
+import click
+
+from nodefacts import options
+from nodefacts_core.errors import BadInput
+
+log = logging.getLogger(__name__)
+
+
+@click.command()
+@click.argument("node")
+@click.argument("key", default="")
+@options.master
+@options.kubeconfig
+@options.output
+def explain(
+    node: str, key: str, master: tuple[str, int] | None, kubeconfig: Path | None, output: str
+) -> None:
+    """Say where a node's labels come from, or why one is missing.
+
+    \b
+    nodefacts explain gpu-07
+    nodefacts explain gpu-07 gpu.product
+    nodefacts explain gpu-07 feature.node.kubernetes.io/pci-15b3.present
+    """
+    from nodefacts.asking import query
+    from nodefacts.printing import show
+    from nodefacts.render.explain import print_explanation
+    from nodefacts_master.query.client import NoMaster
+    from nodefacts_proto.v1.query_pb2 import NodeRequest
+
+    node, key = options.node_name(node.removeprefix("node/")), key.partition("=")[0]
+    try:
+        view = query("Explain", NodeRequest(node=node, key=key), master, kubeconfig)
+    except NoMaster as error:
+        if master:
+            raise
+        log.warning("%s", error)
+        view = _from_the_node_alone(node, key, kubeconfig)
+    show(output, view, lambda: print_explanation(view, bool(key)))
+
+
+def _from_the_node_alone(name: str, key: str, kubeconfig: Path | None) -> Any:
+    import msgspec
+
+    from nodefacts.running import run
+    from nodefacts_core.node import Node
+    from nodefacts_core.tools.explain import explain
+    from nodefacts_master.kube.api import connect
+    from nodefacts_master.kube.base import ApiError
+    from nodefacts_master.kube.nodes import read_node
+
+    async def read() -> Node:
+        async with connect(kubeconfig) as api:
+            try:
+                return await read_node(api, name)
+            except ApiError as error:
+                if error.status == 404:
+                    raise BadInput(f"there is no node {name!r}; see `kubectl get nodes`") from None
+                raise
+
+    caveat = "no master answers, so only what the Node itself records is known"
+    return msgspec.to_builtins(explain(run(read()), key, None, caveat))

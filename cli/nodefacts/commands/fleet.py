@@ -1,0 +1,89 @@
+import logging
+from pathlib import Path
+
+import click
+
+from nodefacts import options
+from nodefacts.options import ADDRESS, DURATION, option
+
+log = logging.getLogger(__name__)
+
+
+@click.command()
+@option("--nodes", type=click.IntRange(1, 20_000), required=True, help="How many.")
+@option(
+    "--master",
+    type=ADDRESS,
+    required=True,
+    multiple=True,
+    help="Where the master listens. Repeatable.",
+)
+@option(
+    "--kubeconfig",
+    type=options.PATH,
+    required=True,
+    help="Of a test cluster. The Nodes stay there.",
+)
+@option("--insecure", is_flag=True, help="Use no TLS and no tokens. The master needs it too.")
+@option(
+    "--namespace", help="The master's, for the CA and the tokens' pods.  [default: the current one]"
+)
+@option("--prefix", default="sim", help="What the Nodes' names start with.")
+@option(
+    "--status-interval",
+    type=DURATION,
+    default="60s",
+    help="Between the status updates of each Node.",
+)
+@options.daemon_logs
+def fleet(
+    nodes: int,
+    master: tuple[tuple[str, int], ...],
+    kubeconfig: Path,
+    insecure: bool,
+    namespace: str | None,
+    prefix: str,
+    status_interval: float,
+) -> None:
+    """Create fake Nodes and run their agents, until Ctrl-C.
+
+    Each simulated agent has a connection of its own and, without --insecure, a pod-bound token.
+    """
+    import asyncio
+    from tempfile import TemporaryDirectory
+
+    from nodefacts.running import serve
+    from nodefacts_fakes.fleet import SIMULATED, Fleet
+    from nodefacts_master.kube.api import connect
+
+    async def work(folder: Path) -> None:
+        async with connect(kubeconfig) as api, asyncio.TaskGroup() as tasks:
+            simulated, space = await Fleet.build(api, nodes, prefix), namespace or api.namespace
+            await simulated.register()
+            log.info("%d Nodes exist; to remove them: kubectl delete nodes -l %s", nodes, SIMULATED)
+            if not insecure:
+                await simulated.issue_tokens(space, "nodefacts-agent", folder)
+                tasks.create_task(simulated.follow_ca(space, "nodefacts-ca", folder))
+            tasks.create_task(simulated.keep_alive(status_interval))
+            simulated.start(list(map(options.target, master)))
+            said = -1
+            try:
+                while True:
+                    await asyncio.sleep(2)
+                    if said != (said := simulated.ready):
+                        log.info("%d of %d agents are reporting", said, nodes)
+            finally:
+                simulated.stop()
+
+    options.node_name(f"{prefix}-0")
+    # Thousands of agents would all say the same.
+    seen: set[str] = set()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        before = len(seen)
+        seen.update([record.getMessage()] * (record.levelno >= logging.WARNING))
+        return len(seen) > before
+
+    logging.getLogger("nodefacts_agent.uplink").addFilter(is_new)
+    with TemporaryDirectory() as folder:
+        serve(work(Path(folder)))

@@ -1,0 +1,56 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from nodefacts import options
+from nodefacts.options import ADDRESS, DURATION, option
+from nodefacts_core.errors import BadInput
+
+
+@click.command()
+@option(
+    "--listen",
+    type=ADDRESS,
+    default="127.0.0.1:8443",
+    help="Where to serve the webhook that gates pods.",
+)
+@option("--register", is_flag=True, help="Outside the chart: point the API server at --listen.")
+@options.kubeconfig
+@option("--namespace", help="Ours: for the Lease and certificates.  [default: the current one]")
+@option("--leader-elect", is_flag=True, help="Share a Lease with other replicas.")
+@option("--config", type=options.PATH, multiple=True, help="The master's file, for leaderElection.")
+@option("--http", type=ADDRESS, help="Serve /healthz, /readyz and /metrics here.")
+@option(
+    "--scheduler-name",
+    multiple=True,
+    default=["default-scheduler"],
+    help="Gate only the pods of this scheduler. Repeatable.",
+)
+@option(
+    "--bind-timeout",
+    type=DURATION,
+    default="30s",
+    help="Roll back a gang that is not bound by then.",
+)
+@option(
+    "--nominate/--no-nominate",
+    default=True,
+    help="Reserve nodes through the pods' nominatedNodeName.",
+)
+@options.daemon_logs
+def placer(config: tuple[Path, ...], **flags: Any) -> None:
+    """Place each gang of pods together in the network.
+
+    It gates the pods that name a JobNetworkTopology, chooses their nodes, and lets the stock
+    scheduler bind them. It never writes a Node.
+    """
+    from nodefacts.running import serve
+    from nodefacts_master.placer.run import Options, run_placer
+    from nodefacts_master.policy_files import config_files
+
+    if flags["listen"][1] == 0:
+        raise BadInput(
+            "the API server must know the webhook's port; give --listen one that is not 0"
+        )
+    serve(run_placer(Options(**flags), config_files(config).value))

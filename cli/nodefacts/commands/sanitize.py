@@ -1,0 +1,19 @@
+import click
+
+from nodefacts import options
+
+
+@click.command()
+@click.argument("text", nargs=-1, required=True)
+@options.output
+def sanitize(text: tuple[str, ...], output: str) -> None:
+    """Print the label value that a device's name becomes.
+
+    \b
+    nodefacts sanitize 'NVIDIA H100 80GB HBM3'
+    """
+    from nodefacts.printing import show
+    from nodefacts_core.labelers.gpu_resources import product_value
+
+    name = " ".join(text).encode(errors="replace").decode()
+    show(output, {"text": name, "value": product_value(name)}, lambda: print(product_value(name)))

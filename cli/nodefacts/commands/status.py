@@ -1,0 +1,26 @@
+from pathlib import Path
+
+import click
+
+from nodefacts import options
+from nodefacts.options import option
+
+
+@click.command()
+@option("--problems", is_flag=True, help="List only the nodes that need attention.")
+@options.master
+@options.kubeconfig
+@options.output
+def status(
+    problems: bool, master: tuple[str, int] | None, kubeconfig: Path | None, output: str
+) -> None:
+    """Show each node's GPUs, its agent, and what is wrong with it."""
+    from nodefacts.asking import query
+    from nodefacts.printing import show
+    from nodefacts.render.status import needs_attention, print_status
+    from nodefacts_proto.v1.query_pb2 import StatusRequest
+
+    view = query("Status", StatusRequest(), master, kubeconfig)
+    if problems:
+        view["nodes"] = list(filter(needs_attention, view["nodes"]))
+    show(output, view, lambda: print_status(view))

@@ -1,0 +1,55 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from nodefacts import options
+
+
+@click.command()
+@options.dry_run
+@options.kubeconfig
+@options.output
+def ungate(dry_run: bool, kubeconfig: Path | None, output: str) -> None:
+    """Lift all of the placer's gates, as after removing it.
+
+    The scheduler then places those pods one by one, anywhere. Jobs that the placer had
+    suspended are resumed.
+    """
+    from nodefacts.printing import say, show
+    from nodefacts.running import run
+    from nodefacts_core.placement import patches
+    from nodefacts_core.placement.gangs import is_gated
+    from nodefacts_core.scheduling.objects import Pod
+    from nodefacts_core.text import count, some
+    from nodefacts_master.kube.api import connect
+    from nodefacts_master.kube.listing import each
+    from nodefacts_master.placer.state import State
+    from nodefacts_master.placer.writes import Writes
+
+    jobs: list[str] = []
+
+    def resume(job: Any) -> bool:
+        jobs.append(f"{job['metadata']['namespace']}/{job['metadata']['name']}")
+        return not dry_run
+
+    async def work() -> list[str]:
+        async with connect(kubeconfig) as api:
+            unbound = each(api, "/api/v1/pods?fieldSelector=spec.nodeName%3D", Pod)
+            pods, writes = [pod async for pod in unbound if is_gated(pod)], Writes(api, State())
+            if not dry_run:
+                pods = await writes.patch_gated(pods, patches.release)
+            await writes.resume_jobs(resume)
+            return [f"{pod.metadata.namespace}/{pod.name}" for pod in pods]
+
+    def print_result() -> None:
+        verb = "Would lift" if dry_run else "Lifted"
+        say(f"{verb} the gate of {count(len(pods), 'pod')}{': ' * bool(pods)}{some(pods)}.")
+        if jobs:
+            say(
+                f"{'Would resume' if dry_run else 'Resumed'} {count(len(jobs), 'Job')}: "
+                f"{some(jobs)}."
+            )
+
+    pods = run(work())
+    show(output, {"dryRun": dry_run, "pods": pods, "jobs": jobs}, print_result)

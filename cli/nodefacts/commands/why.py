@@ -1,0 +1,89 @@
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from nodefacts import options
+from nodefacts.options import PATH, option
+from nodefacts_core.errors import BadInput, did_you_mean
+from nodefacts_core.syntax import is_subdomain
+
+if TYPE_CHECKING:
+    from nodefacts_core.scheduling.manifests import Workload
+
+
+@click.command()
+@click.argument("name", metavar="[POD | KIND/NAME]", required=False)
+@option(
+    "-f", "--filename", type=PATH, multiple=True, help="Manifests, or a folder of them. - is stdin."
+)
+@options.namespace
+@options.from_file
+@options.kubeconfig
+@options.output
+def why(
+    name: str | None,
+    filename: tuple[Path, ...],
+    namespace: str | None,
+    from_file: Path | None,
+    kubeconfig: Path | None,
+    output: str,
+) -> None:
+    """Show which nodes a pod matches, and what stops the others.
+
+    It weighs nodeSelector, required node affinity and taints, and needs no master.
+    The exit status is 1 if no node matches.
+
+    \b
+    nodefacts why trainer-0
+    nodefacts why daemonset/nvidia-device-plugin -n gpu-operator
+    nodefacts why -f job.yaml
+    """
+    from nodefacts.inputs import read_nodes, read_objects, workloads_in
+    from nodefacts.printing import show
+    from nodefacts.render.why import print_why
+    from nodefacts_core.tools.why import why
+
+    if bool(name) == bool(filename):
+        raise BadInput("name a pod, or give -f FILE, but not both")
+    if name:
+        workloads = [_fetch(name, namespace, kubeconfig)]
+    else:
+        workloads = workloads_in(list(read_objects(filename)), filename)
+    nodes = read_nodes(from_file, kubeconfig)
+    views = [why(workload, nodes) for workload in workloads]
+    show(output, {"workloads": views}, lambda: print_why(views))
+    raise SystemExit(int(not all(view["matching"] for view in views)))
+
+
+def _fetch(reference: str, namespace: str | None, kubeconfig: Path | None) -> "Workload":
+    from nodefacts.running import run
+    from nodefacts_core.scheduling.manifests import workload_of
+    from nodefacts_master.kube.api import connect
+    from nodefacts_master.kube.base import get
+    from nodefacts_master.kube.listing import WORKLOAD_KINDS
+
+    word, _, name = reference.rpartition("/")
+    kinds = {
+        spelling: kind
+        for kind, (_, short) in WORKLOAD_KINDS.items()
+        for spelling in (kind.lower(), f"{kind.lower()}s", short)
+    }
+    if (kind := kinds.get(word.lower().partition(".")[0] or "pod")) is None:
+        hint = (
+            did_you_mean(word, kinds) or f"; use one of {', '.join(WORKLOAD_KINDS).lower()}, or -f"
+        )
+        raise BadInput(f"the kind {word!r} is not known{hint}")
+
+    async def fetch() -> "Workload":
+        async with connect(kubeconfig) as api:
+            space = namespace or api.namespace
+            path = f"{WORKLOAD_KINDS[kind][0]}/namespaces/{space}/{kind.lower()}s/{name}"
+            found = is_subdomain(name) and is_subdomain(space) and await get(api, path)
+        if not (workload := found and workload_of(found, "the cluster")):
+            raise BadInput(
+                f"there is no {kind} {name!r} in namespace {space}; name another with -n"
+            )
+        return workload
+
+    return run(fetch())

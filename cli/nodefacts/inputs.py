@@ -1,0 +1,47 @@
+"""Kubernetes objects from files, folders and stdin, as kubectl takes them."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from nodefacts.running import run
+from nodefacts_core.errors import BadInput
+from nodefacts_core.scheduling.manifests import Workload, objects_in, parse_nodes, workload_of
+from nodefacts_core.scheduling.objects import KubeNode
+from nodefacts_master.policy_files import read_dump
+
+
+def _read(path: Path) -> tuple[bytes, str]:
+    return (sys.stdin.buffer.read(), "stdin") if str(path) == "-" else (read_dump(path), str(path))
+
+
+def read_objects(paths: Sequence[Path]) -> Iterator[tuple[dict[str, Any], str]]:
+    for path in paths:
+        inside = (p for p in sorted(path.glob("*")) if p.suffix in (".yaml", ".yml", ".json"))
+        for data, name in map(_read, inside if path.is_dir() else [path]):
+            yield from ((found, name) for found in objects_in(data, name))
+
+
+def workloads_in(
+    objects: Sequence[tuple[dict[str, Any], str]], paths: Sequence[Path]
+) -> list[Workload]:
+    if workloads := [one for found, name in objects if (one := workload_of(found, name))]:
+        return workloads
+    raise BadInput(
+        f"{', '.join(map(str, paths))}: no pod or pod template is in it; give a Pod, Job, "
+        "Deployment or the like"
+    )
+
+
+def read_nodes(from_file: Path | None, kubeconfig: Path | None) -> list[KubeNode]:
+    if from_file:
+        return parse_nodes(*_read(from_file))
+    from nodefacts_master.kube.api import connect
+    from nodefacts_master.kube.listing import all_nodes
+
+    async def from_cluster() -> list[KubeNode]:
+        async with connect(kubeconfig) as api:
+            return await all_nodes(api)
+
+    return run(from_cluster())

@@ -1,0 +1,56 @@
+"""What a policy would change, a change at a time."""
+
+from itertools import groupby
+from typing import Any
+
+from nodefacts.printing import heading, is_narrow, say, styled, table
+from nodefacts_core.outputs import Kind
+from nodefacts_core.text import count, some
+
+_SIGNS = {"remove": ("-", "red"), "change": ("~", "yellow"), "add": ("+", "green")}
+_MOST_VALUES = 5
+
+
+def print_diff(view: dict[str, Any]) -> None:
+    changes = view["changes"]
+    for _, of_one_key in groupby(changes, lambda c: (c["action"], c["kind"], c["key"])):
+        values = list(of_one_key)
+        most = _MOST_VALUES if is_narrow() else len(values)
+        for change in values[:most]:
+            _print_change(change)
+        if len(values) > most:
+            say(f"and {count(len(values) - most, 'more value')} of this key", "dim", 4)
+    if view["workloads"]:
+        heading("Workloads that select on these labels")
+        rows = [
+            (
+                f"{w['namespace']}/{w['workload']}",
+                styled(
+                    f"matches {count(w['nodesBefore'], 'node')}, then {w['nodesAfter']:,}",
+                    "red" * (not w["nodesAfter"]),
+                ),
+                ", ".join(key.rpartition("/")[2] for key in w["keys"]),
+            )
+            for w in view["workloads"]
+        ]
+        table((), rows, 2, whole=2)
+    notes = [*view["warnings"]]
+    notes += [f"{some(p['nodes'])}: {p['subject']}: {p['message']}" for p in view["problems"][:20]]
+    if keys := view["mayBeHeld"]:
+        notes.append(f"The brake may hold {some(keys)} until `nodefacts approve`.")
+    if silent := view["unreported"]:
+        notes.append(f"Not planned, since no agent has reported: {some(silent)}.")
+    if notes:
+        heading("Look out", first=not changes)
+        table((), [(styled("!", "yellow"), note) for note in notes], 2, whole=1)
+    touched = len({name for change in changes for name in change["nodes"]})
+    share = f"{touched:,} of {count(view['nodes'], 'node')} would change"
+    heading(f"{share}. Nothing was written.", first=not (changes or notes))
+
+
+def _print_change(change: dict[str, Any]) -> None:
+    sign, colour = _SIGNS[change["action"]]
+    noun = "" if change["kind"] == Kind.LABEL else f"{Kind(change['kind']).noun} "
+    value = " -> ".join(v for v in (change["before"], change["after"]) if v is not None)
+    say(f"{sign} {noun}{change['key']}={value}", colour)
+    say(some(change["nodes"], 4), "dim", 4)

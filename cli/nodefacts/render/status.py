@@ -1,0 +1,104 @@
+"""The fleet: a line for each node, then what is wrong, grouped, and the totals."""
+
+from typing import Any
+
+from nodefacts.printing import Cell, heading, is_narrow, say, styled, table
+from nodefacts_core.text import count, some
+
+_MOST_PROBLEMS = 15
+
+
+def needs_attention(node: dict[str, Any]) -> bool:
+    return bool(_troubles(node))
+
+
+def print_status(view: dict[str, Any]) -> None:
+    nodes, master, summary = view["nodes"], view["master"], view["summary"]
+    table(("NODE", "GPUS", "DRIVER", "HEARD", "STATE"), map(_row, nodes), whole=4)
+    groups: dict[str, list[str]] = {}
+    for node in nodes:
+        for text in _details(node):
+            groups.setdefault(text, []).append(node["name"])
+    if groups:
+        heading("Problems")
+    for text, names in sorted(groups.items(), key=lambda item: -len(item[1]))[:_MOST_PROBLEMS]:
+        say(some(names), "yellow", 2)
+        say(text, indent=4)
+    if len(groups) > _MOST_PROBLEMS:
+        say(f"{len(groups) - _MOST_PROBLEMS:,} more; -o json has all.", indent=2)
+    notes = [f"The configuration was refused: {error}" for error in master["configErrors"]]
+    notes += [f"Rule {rule}: {text}" for rule, text in master["brokenRules"].items()]
+    if strays := master["agentsWithoutNode"]:
+        notes.append(f"Agents report for nodes that do not exist: {some(strays)}")
+    if notes:
+        heading("Master")
+        table((), [(styled("!", "yellow"), note) for note in notes], 2, whole=1)
+    parts = [f"{summary['connected']:,} connected"]
+    for key, words in (
+        ("neverReported", "never reported"),
+        ("withProblems", "with problems"),
+        ("held", "held by the brake"),
+        ("contested", "contested"),
+    ):
+        parts += [f"{summary[key]:,} {words}"] * bool(summary[key])
+    totals = (
+        f"{count(summary['nodes'], 'node')}, {count(summary['gpus'], 'GPU')}: {', '.join(parts)}."
+    )
+    heading(totals + " This is a dry run." * master["dryRun"], first=not (nodes or notes))
+
+
+def _row(node: dict[str, Any]) -> tuple[Cell, ...]:
+    model = node["model"].replace("NVIDIA-", "") if is_narrow() else node["model"]
+    gpus = f"{node['gpus']} x {model or '?'}" if node["gpus"] else "-"
+    seconds, troubles = node["secondsSinceHeard"], _troubles(node)
+    colour = "bold red" if seconds is None else "yellow" if troubles else "green"
+    heard = "NEVER" if seconds is None else _age(seconds)
+    return (
+        node["name"],
+        gpus,
+        node["driver"] or "-",
+        styled(heard, colour * (seconds is None)),
+        styled(", ".join(troubles) or "ok", colour),
+    )
+
+
+def _age(seconds: int) -> str:
+    for unit, letter in ((86400, "d"), (3600, "h"), (60, "m")):
+        if seconds >= 2 * unit:
+            return f"{seconds // unit}{letter}"
+    return f"{seconds}s"
+
+
+def _troubles(node: dict[str, Any]) -> list[str]:
+    if node["secondsSinceHeard"] is None:
+        return ["NO REPORT", *[f"{len(node['held'])} held"] * bool(node["held"])]
+    # Held, contested and unknown things are among the problems too, and are counted once.
+    others = [
+        p
+        for p in node["problems"]
+        if p["subject"] not in ("brake", *node["contested"], *node["unknown"])
+    ]
+    numbers = {
+        "unknown": len(node["unknown"]),
+        "held": len(node["held"]),
+        "contested": len(node["contested"]),
+        "unwritten": node["unwritten"],
+    }
+    return [
+        *["agent away"] * (not node["connected"]),
+        *[count(len(others), "problem")] * bool(others),
+        *(f"{number} {word}" for word, number in numbers.items() if number),
+    ]
+
+
+def _details(node: dict[str, Any]) -> list[str]:
+    if node["secondsSinceHeard"] is None:
+        return [
+            (
+                "No agent has reported to this master. The labels stay as they are; check that an "
+                "agent pod runs there."
+            )
+        ]
+    texts = [f"{feature}: {reason}" for feature, reason in node["unknown"].items()]
+    texts += [f"{problem['subject']}: {problem['message']}" for problem in node["problems"]]
+    return list(dict.fromkeys(texts))

@@ -1,0 +1,111 @@
+"""The network as a tree, for a terminal and for Graphviz, and whether a job fits in it."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from nodefacts.printing import Cell, heading, is_narrow, say, styled, table
+from nodefacts.render.labels import print_problems
+from nodefacts_core.errors import Problem
+from nodefacts_core.text import count, some
+
+_UNLABELLED = "(no label)"
+_MOST_DOMAINS = 10
+
+
+def print_tree(view: dict[str, Any]) -> None:
+    tree = view["tree"]
+    middle = "FREE GPUS" if "gpus" in tree else "SWITCHES"
+    table(("DOMAIN", "NODES", middle, "MEMBERS"), _rows(tree, "", ""), whole=3)
+    say()
+    if "layers" not in view:
+        switches = f"{view['switches']:,} switches in {count(view['tiers'], 'tier')}"
+        say(f"{switches}; {count(len(view['leafGroups']), 'leaf group')}.")
+        if unnamed := view["unnamedAdapters"]:
+            say(
+                f"{count(unnamed, 'adapter')} name no host and are left out, so their hosts "
+                "may seem to lack a rail. In a cluster they are matched by GUID."
+            )
+        print_problems([Problem(**problem) for problem in view["problems"]])
+    elif view["layers"]:
+        table((), [(layer.name, ", ".join(layer.keys)) for layer in view["layers"]], whole=1)
+    else:
+        say("No Node has a topology label. See docs/topology.md, or name yours with --keys.")
+
+
+def _rows(domain: dict[str, Any], branch: str, indent: str) -> Iterator[tuple[Cell, ...]]:
+    members = some(domain["nodes"], 1 if is_narrow() else len(domain["nodes"]))
+    middle = _free(domain) or str(len(domain.get("switches", ())) or "")
+    yield (
+        branch + (domain["name"] or _UNLABELLED),
+        f"{domain['nodeCount']:,}",
+        middle,
+        styled(members, "dim"),
+    )
+    for child in domain["children"]:
+        last = child is domain["children"][-1]
+        yield from _rows(
+            child, indent + ("`- " if last else "|- "), indent + ("   " if last else "|  ")
+        )
+
+
+def _free(domain: dict[str, Any]) -> str:
+    return f"{domain['freeGpus']:,} of {domain['gpus']:,}" if "gpus" in domain else ""
+
+
+def as_dot(tree: dict[str, Any]) -> str:
+    lines = ["graph network {", "  rankdir=LR", "  node [shape=box]"]
+
+    def add(text: str, parent: str, style: str = "") -> str:
+        name = f"n{len(lines)}"
+        lines.append(f"  {name} [label={json.dumps(text)}{style}]")
+        lines.extend([f"  {parent} -- {name}"] * bool(parent))
+        return name
+
+    def walk(domain: dict[str, Any], parent: str) -> None:
+        free = f"\n{_free(domain)} GPUs free" if "gpus" in domain else ""
+        name = add(
+            f"{domain['name'] or _UNLABELLED}\n{count(domain['nodeCount'], 'node')}{free}", parent
+        )
+        for child in domain["children"]:
+            walk(child, name)
+        if domain["nodes"]:
+            add("\n".join(domain["nodes"]), name, " shape=plaintext")
+
+    walk(tree, "")
+    return "\n".join([*lines, "}"])
+
+
+def print_fit(view: dict[str, Any]) -> None:
+    pods = count(view["pods"], "pod")
+    if view["fits"]:
+        heading(f"{view['workload']} fits: {pods} in {_domain(view)}.", first=True)
+        say(some(list(dict.fromkeys(view["nodes"])), 8), "green", 2)
+    else:
+        heading(f"{view['workload']} does not fit: no domain has room for {pods}.", first=True)
+        rows = [(one["path"], f"{one['freeSlots']:,}") for one in view["domains"][:_MOST_DOMAINS]]
+        table(("DOMAIN", "FREE SLOTS"), rows, 2)
+        if view["unavailable"]:
+            heading("Nodes without room")
+            table(
+                (),
+                [(f"{n:,}", cause) for cause, n in view["unavailable"].items()][:_MOST_DOMAINS],
+                2,
+            )
+        heading(
+            "What would work" if view["fixes"] else "No smaller gang or looser strategy would fit."
+        )
+        table(
+            (),
+            [("-", f"{fix['change']}: it then fits in {_domain(fix)}") for fix in view["fixes"]],
+            2,
+            whole=1,
+        )
+    if view["warnings"]:
+        heading("Look out")
+        table((), [(styled("!", "yellow"), text) for text in view["warnings"]], 2, whole=1)
+
+
+def _domain(found: dict[str, Any]) -> str:
+    domain = found["domain"]
+    return f"{domain['name']} ({domain['layer']})" if domain["name"] else str(domain["layer"])

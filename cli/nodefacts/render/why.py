@@ -1,0 +1,32 @@
+"""Which nodes match, what stops the others, and the traps."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from nodefacts.printing import heading, say, styled, table
+from nodefacts_core.text import count, some
+
+_MOST_REASONS = 10
+
+
+def print_why(views: Sequence[dict[str, Any]]) -> None:
+    for index, view in enumerate(views):
+        matching, stopped = view["matching"], view["stopped"]
+        runs = f" It is on {view['runsOn']}." * bool(view["runsOn"])
+        share = f"{len(matching):,} of {count(view['nodes'], 'node')}"
+        heading(f"{view['workload']} matches {share}.{runs}", first=not index)
+        if matching:
+            say(some(matching, 6), "green", 2)
+        if stopped:
+            heading("Stopped by")
+        for group in stopped[:_MOST_REASONS]:
+            say(group["reason"], indent=2)
+            say(some(group["nodes"], 4), "dim", 4)
+        if len(stopped) > _MOST_REASONS:
+            say(f"{len(stopped) - _MOST_REASONS:,} more; -o json has all.", indent=2)
+        if view["traps"]:
+            heading("Look out")
+            table((), [(styled("!", "yellow"), trap.message) for trap in view["traps"]], 2, whole=1)
+        if matching and not view["runsOn"]:
+            say()
+            say(f"Not weighed: {', '.join(['free room', *view['notEvaluated']])}.", "dim")

@@ -1,0 +1,67 @@
+"""The changes that the placer makes to a pod, as patches."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import msgspec
+
+from nodefacts_core.placement.gangs import GATE, JOB_NAME, PLANNED_NODE
+from nodefacts_core.scheduling.objects import Expression, NodeAffinity, Pod, Term, Terms
+
+Json = dict[str, Any]
+
+
+def gating(pod: Mapping[str, Any], schedulers: Collection[str]) -> list[Json]:
+    """A JSON patch for a pod that is being created. It is empty unless the pod asks for us."""
+    spec, gate = pod.get("spec") or {}, {"name": GATE}
+    gates = spec.get("schedulingGates") or []
+    asks = JOB_NAME in ((pod.get("metadata") or {}).get("labels") or {})
+    # A gate beside nodeName is invalid, and another scheduler does its own placing.
+    if (
+        not asks
+        or spec.get("nodeName")
+        or spec.get("schedulerName") not in schedulers
+        or gate in gates
+    ):
+        return []
+    return [{"op": "add", "path": "/spec/schedulingGates", "value": [*gates, gate]}]
+
+
+def release(pod: Pod, node: str = "") -> Json:
+    """Lifts our gate alone, and pins the pod to the node if one is given."""
+    others = [{"name": gate.name} for gate in pod.spec.scheduling_gates if gate.name != GATE]
+    spec: Json = {"schedulingGates": others or None}
+    if node:
+        pin = Expression(key="metadata.name", operator="In", values=(node,))
+        # The number of terms cannot change, and any one of them would let the pod go elsewhere.
+        terms = tuple(
+            msgspec.structs.replace(term, match_fields=(*term.match_fields, pin))
+            for term in pod.spec.terms or (Term(),)
+        )
+        affinity = NodeAffinity(required=Terms(node_selector_terms=terms))
+        spec["affinity"] = {"nodeAffinity": msgspec.to_builtins(affinity)}
+    return {"metadata": _guarded(pod, node), "spec": spec}
+
+
+def standing(pod: Pod, reason: str, message: str, node: str = "", nominate: bool = False) -> Json:
+    """A patch of a gated pod's status: why it waits, and the node that is reserved for it."""
+    condition = {"type": "PodScheduled", "status": "False", "reason": reason, "message": message}
+    others = [c for c in pod.status.conditions if c.type != "PodScheduled"]
+    status: Json = {"conditions": [*msgspec.to_builtins(others), condition]}
+    # A nomination that is not ours is left alone.
+    if pod.status.nominated_node_name in ("", pod.metadata.annotations.get(PLANNED_NODE)):
+        status["nominatedNodeName"] = (nominate and node) or None
+    return {"metadata": _guarded(pod, node), "status": status}
+
+
+def says(pod: Pod, reason: str, message: str | None = None) -> bool:
+    """Whether the pod shows this already and has no node reserved. None is any message."""
+    shown = (c for c in pod.status.conditions if c.type == "PodScheduled" and c.reason == reason)
+    reserved = PLANNED_NODE in pod.metadata.annotations
+    return not reserved and any(message in (None, c.message) for c in shown)
+
+
+def _guarded(pod: Pod, node: str) -> Json:
+    meta = pod.metadata
+    annotations = {PLANNED_NODE: node or None}
+    return {"uid": meta.uid, "resourceVersion": meta.resource_version, "annotations": annotations}

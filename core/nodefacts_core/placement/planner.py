@@ -1,0 +1,102 @@
+"""Choosing a domain for a gang, and the nodes within it."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+
+from nodefacts_core.placement.slots import Site
+
+
+@dataclass(eq=False, slots=True)
+class Domain:
+    # The full path, so equal names under different parents are different domains.
+    path: tuple[str, ...]
+    parent: "Domain | None" = None
+    children: dict[str, "Domain"] = field(default_factory=dict)
+    slots: int = 0
+    # The gang's pods that are here already.
+    members: int = 0
+
+    def tightness(self) -> tuple[int, ...]:
+        return (self.slots, *(self.parent.tightness() if self.parent else ()))
+
+
+@dataclass(frozen=True, slots=True)
+class Placement:
+    domain: tuple[str, ...]
+    # One for each pod, with neighbours next to each other.
+    nodes: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class NoFit:
+    # The domains of the layer that bounds the search, with their slots, the roomiest first.
+    domains: tuple[tuple[tuple[str, ...], int], ...]
+    # The most pods that would fit.
+    most: int
+
+
+def place(
+    sites: Iterable[Site], count: int, must: Collection[int], members: Sequence[str] = ()
+) -> Placement | NoFit:
+    """`must` holds the depths of the MustGather layers, and `members` the nodes of placed pods."""
+    levels = _levels(sites, Counter(members))
+    bound = max(must, default=0)
+    if bound >= len(levels):
+        return NoFit((), 0)
+    present = max(domain.members for domain in levels[bound])
+    # Members stay where they are, so the rest must join most of them.
+    shown = [domain for domain in levels[bound] if domain.members == present]
+    allowed = [domain for domain in shown if all(domain.path[depth - 1] for depth in must)]
+    candidates = [allowed]
+    while below := [child for domain in candidates[-1] for child in domain.children.values()]:
+        candidates.append(below)
+    for level in reversed(candidates):
+        fitting = [d for d in level if d.slots >= count and d.members == present and _is_named(d)]
+        if fitting:
+            best = min(fitting, key=lambda domain: (domain.tightness(), domain.path))
+            return Placement(best.path, tuple(_fill(best, count)))
+    ranked = sorted(shown, key=lambda domain: (-domain.slots, domain.path))
+    most = max((domain.slots for domain in allowed), default=0)
+    return NoFit(tuple((domain.path, domain.slots) for domain in ranked), most)
+
+
+def _is_named(domain: Domain) -> bool:
+    """Nodes that lack a label are not thereby near each other."""
+    return domain.path[-1:] != ("",)
+
+
+def _levels(sites: Iterable[Site], members: Counter[str]) -> list[list[Domain]]:
+    levels = [[Domain(())]]
+    for site in sites:
+        domain, here = levels[0][0], members.get(site.name, 0)
+        domain.slots += site.slots
+        domain.members += here
+        for depth, step in enumerate((*site.path, site.name), 1):
+            if step not in domain.children:
+                domain.children[step] = Domain((*domain.path, step), domain)
+                levels += [[] for _ in range(depth + 1 - len(levels))]
+                levels[depth].append(domain.children[step])
+            domain = domain.children[step]
+            domain.slots += site.slots
+            domain.members += here
+    return levels
+
+
+def _fill(domain: Domain, count: int) -> list[str]:
+    if not domain.children:
+        return [domain.path[-1]] * count
+    rest = sorted(
+        (child for child in domain.children.values() if child.slots),
+        key=lambda child: (-child.members, not _is_named(child), -child.slots, child.path),
+    )
+    nodes: list[str] = []
+    for index, child in enumerate(rest):
+        left = count - len(nodes)
+        if child.slots >= left:
+            # The last share goes where it leaves the least unused, keeping large gaps whole.
+            holding = (other for other in rest[index:] if other.slots >= left)
+            child = min(holding, key=lambda c: (-c.members, not _is_named(c), c.slots, c.path))
+            return nodes + _fill(child, left)
+        nodes += _fill(child, child.slots)
+    return nodes

@@ -1,0 +1,179 @@
+"""The next thing to do for one gang, from its pods and its record alone."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
+
+from msgspec.structs import replace as amended
+
+from nodefacts_core.placement.gangs import Assignment, Gang, Phase, Record, claimed_node
+from nodefacts_core.placement.layers import WAIT_LABEL, JobTopology, Layers
+from nodefacts_core.placement.planner import NoFit, Placement, place
+from nodefacts_core.placement.slots import Site
+from nodefacts_core.placement.verdicts import no_fit_message, path_text
+from nodefacts_core.scheduling.objects import Pod
+from nodefacts_core.text import some
+
+GATED, UNSCHEDULABLE = "SchedulingGated", "Unschedulable"
+_FIRST_BACK_OFF, _LAST_BACK_OFF = 10, 600
+
+
+@dataclass(frozen=True, slots=True)
+class Wait:
+    # For the condition of the gated pods. Without a reason there is nothing to say.
+    reason: str = ""
+    message: str = ""
+    # Worth an Event.
+    is_fault: bool = False
+    until: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Start:
+    pods: tuple[tuple[Pod, str], ...]
+    record: Record
+
+
+@dataclass(frozen=True, slots=True)
+class Note:
+    record: Record
+
+
+@dataclass(frozen=True, slots=True)
+class RollBack:
+    pods: tuple[Pod, ...]
+    record: Record
+    why: str = ""
+
+
+Step = Wait | Start | Note | RollBack
+
+
+@dataclass(frozen=True, slots=True)
+class World:
+    layers: Layers
+    has_node: Callable[[str], bool]
+    # The room for pods like these.
+    sites: Callable[[Sequence[Pod]], list[Site]]
+    bind_timeout: float
+    now: float
+
+
+def next_step(gang: Gang, record: Record, job: JobTopology, world: World) -> Step:
+    listed = {one.uid for one in record.pods}
+    if record.phase is Phase.ROLLING_BACK:
+        if left := tuple(pod for pod in gang.pods if pod.metadata.uid in listed):
+            return RollBack(left, record)
+        return Note(amended(record, phase=Phase.ROLLED_BACK, since=int(world.now), pods=()))
+    members = gang.members
+    if not (members or gang.succeeded):
+        return _start(gang, amended(record, was_whole=False), job, world)
+    if record.phase is not Phase.PLANNED:
+        return _start(gang, amended(record, was_whole=True), job, world)
+
+    released = [pod for pod in members if pod.metadata.uid in listed]
+    homeless = [pod for pod in released if not world.has_node(claimed_node(pod))]
+    stuck = homeless or [pod for pod in released if not pod.spec.node_name]
+    short = not record.was_whole and len(members) + gang.succeeded < job.workers
+    if not (stuck or short):
+        return Note(Record(Phase.PLACED, int(world.now), (), record.domain, was_whole=True))
+    deadline = record.since + 1 + world.bind_timeout
+    # Finishing a release that was cut short comes before any deadline.
+    step = Wait() if homeless else _start(gang, record, job, world)
+    if isinstance(step, Start):
+        return step
+    if world.now < deadline and not homeless:
+        return replace(step, until=deadline)
+    return _roll_back(gang, record, stuck, world)
+
+
+def _roll_back(gang: Gang, record: Record, stuck: Sequence[Pod], world: World) -> RollBack:
+    nodes = sorted(set(map(claimed_node, stuck)))
+    why = f"no pod could be bound to {some(nodes)}" if nodes else "the rest of the gang has no room"
+    pods = tuple(stuck if record.was_whole else gang.pods)
+    undoing = amended(
+        record,
+        phase=Phase.ROLLING_BACK,
+        since=int(world.now),
+        pods=tuple(Assignment(pod.metadata.uid) for pod in pods),
+        rollbacks=record.rollbacks + 1,
+        avoid=tuple(nodes),
+    )
+    return RollBack(pods, undoing, why)
+
+
+def _start(gang: Gang, record: Record, job: JobTopology, world: World) -> Wait | Start:
+    if not (gated := gang.gated):
+        return Wait()
+    batch = [pod for pod in gated if len(pod.spec.scheduling_gates) == 1]
+    present = len(gang.members) + gang.succeeded
+    if not record.was_whole and (needed := job.workers - present) > 0:
+        if len(batch) < needed:
+            return _incomplete(gang, present + len(batch), job, world.now)
+        batch = batch[:needed]
+    if not batch:
+        return Wait(GATED, "waiting for the pod's other scheduling gates to be lifted")
+    sites = world.sites(batch)
+    if gang.members and (nodes := _recorded_nodes(batch, record, sites)):
+        return _started(batch, nodes, record.domain, record, gang, world)
+    must, members = job.must_depths(world.layers), list(map(claimed_node, gang.members))
+
+    def plan(avoid: Collection[str]) -> Placement | NoFit:
+        usable = (replace(site, slots=0) if site.name in avoid else site for site in sites)
+        return place(usable, len(batch), must, members)
+
+    result = plan(record.avoid)
+    result = plan(()) if isinstance(result, NoFit) and record.avoid else result
+    if isinstance(result, NoFit):
+        joining = f" They must join the gang's {len(members)} placed pod(s)." * bool(members)
+        return Wait(UNSCHEDULABLE, no_fit_message(result, sites, len(batch), job) + joining, True)
+    # One move to other nodes is free. Trying again and again would churn the cluster.
+    tries = record.rollbacks - set(result.nodes).isdisjoint(record.avoid)
+    retry_at = record.since + min(_FIRST_BACK_OFF * 2 ** min(tries - 1, 10), _LAST_BACK_OFF)
+    if record.phase is Phase.ROLLED_BACK and tries > 0 and world.now < retry_at:
+        message = f"the gang was rolled back {record.rollbacks} time(s) and will be tried again"
+        return Wait(
+            GATED, f"{message}; see the Events of JobNetworkTopology {job.title}", until=retry_at
+        )
+    return _started(batch, result.nodes, path_text(result.domain), record, gang, world)
+
+
+def _recorded_nodes(batch: Sequence[Pod], record: Record, sites: Sequence[Site]) -> list[str]:
+    planned = {one.uid: one.node for one in record.pods}
+    nodes = [planned.get(pod.metadata.uid, "") for pod in batch]
+    return nodes if has_room(nodes, sites) else []
+
+
+def has_room(nodes: Sequence[str], sites: Sequence[Site]) -> bool:
+    return Counter(nodes) <= Counter({site.name: site.slots for site in sites})
+
+
+def _started(
+    batch: Sequence[Pod],
+    nodes: Sequence[str],
+    domain: str,
+    record: Record,
+    gang: Gang,
+    world: World,
+) -> Start:
+    pods = tuple(zip(batch, nodes, strict=True))
+    members = {pod.metadata.uid for pod in gang.members}
+    assigned = (
+        *(one for one in record.pods if one.uid in members),
+        *(Assignment(pod.metadata.uid, node) for pod, node in pods),
+    )
+    changes = {"phase": Phase.PLANNED, "since": int(world.now), "pods": assigned, "domain": domain}
+    return Start(pods, amended(record, **changes))
+
+
+def _incomplete(gang: Gang, have: int, job: JobTopology, now: float) -> Wait:
+    state = f"{have} of the {job.workers} pods that JobNetworkTopology {job.title} asks for"
+    deadline = None if job.wait is None else gang.created + job.wait
+    if deadline is None or now < deadline:
+        return Wait(GATED, f"waiting for the rest of the gang: it has {state}", until=deadline)
+    return Wait(
+        GATED,
+        f"timed out: after {job.wait}s ({WAIT_LABEL}) the gang has {state}. It stays gated until "
+        "the rest arrive; check that workerNum equals the Job's parallelism",
+        True,
+    )

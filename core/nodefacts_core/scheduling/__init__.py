@@ -1,0 +1,1 @@
+"""Nodes and pods as the scheduler sees them."""

@@ -1,0 +1,194 @@
+"""The fields of Nodes and pods that decide where a pod can go. Decoding skips all others."""
+
+from typing import Any
+
+import msgspec
+
+Amounts = dict[str, str]
+
+
+class Part(msgspec.Struct, rename="camel", frozen=True, omit_defaults=True, kw_only=True, gc=False):
+    pass
+
+
+class Owner(Part, frozen=True):
+    api_version: str = ""
+    kind: str = ""
+    name: str = ""
+    uid: str = ""
+    controller: bool = False
+
+
+class Meta(Part, frozen=True):
+    name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    resource_version: str = ""
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    owner_references: tuple[Owner, ...] = ()
+    finalizers: tuple[str, ...] = ()
+    creation_timestamp: str | None = None
+    deletion_timestamp: str | None = None
+
+    @property
+    def controller(self) -> Owner | None:
+        return next((owner for owner in self.owner_references if owner.controller), None)
+
+
+class Taint(Part, frozen=True):
+    key: str = ""
+    value: str = ""
+    effect: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.key}{'=' if self.value else ''}{self.value}:{self.effect}"
+
+
+class Condition(Part, frozen=True):
+    type: str = ""
+    status: str = ""
+
+
+class NodeSpec(Part, frozen=True):
+    taints: tuple[Taint, ...] = ()
+    unschedulable: bool = False
+
+
+class NodeStatus(Part, frozen=True):
+    allocatable: Amounts = {}
+    conditions: tuple[Condition, ...] = ()
+
+
+class KubeNode(Part, frozen=True):
+    metadata: Meta
+    spec: NodeSpec = NodeSpec()
+    status: NodeStatus = NodeStatus()
+
+    @property
+    def name(self) -> str:
+        return self.metadata.name
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return self.metadata.labels
+
+    @property
+    def ready(self) -> bool:
+        return Condition(type="Ready", status="True") in self.status.conditions
+
+
+class Expression(Part, frozen=True):
+    key: str
+    operator: str
+    values: tuple[str, ...] = ()
+
+
+class Term(Part, frozen=True):
+    match_expressions: tuple[Expression, ...] = ()
+    match_fields: tuple[Expression, ...] = ()
+
+
+class Terms(Part, frozen=True):
+    node_selector_terms: tuple[Term, ...] = ()
+
+
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+
+
+class NodeAffinity(Part, frozen=True):
+    required: Terms | None = msgspec.field(default=None, name=_REQUIRED)
+
+
+class PodAffinity(Part, frozen=True):
+    required: tuple[Any, ...] = msgspec.field(default=(), name=_REQUIRED)
+
+
+class Affinity(Part, frozen=True):
+    node_affinity: NodeAffinity = NodeAffinity()
+    pod_affinity: PodAffinity = PodAffinity()
+    pod_anti_affinity: PodAffinity = PodAffinity()
+
+
+class Toleration(Part, frozen=True):
+    key: str = ""
+    operator: str = "Equal"
+    value: str = ""
+    effect: str = ""
+
+
+class Resources(Part, frozen=True):
+    requests: Amounts = {}
+    limits: Amounts = {}
+
+
+class Port(Part, frozen=True):
+    host_port: int = 0
+
+
+class Container(Part, frozen=True):
+    resources: Resources = Resources()
+    restart_policy: str = ""
+    ports: tuple[Port, ...] = ()
+
+
+class Named(Part, frozen=True):
+    name: str = ""
+
+
+class Spread(Part, frozen=True):
+    when_unsatisfiable: str = ""
+
+
+class Volume(Part, frozen=True):
+    persistent_volume_claim: Part | None = None
+    ephemeral: Part | None = None
+
+
+class PodSpec(Part, frozen=True):
+    node_name: str = ""
+    node_selector: dict[str, str] = {}
+    affinity: Affinity = Affinity()
+    tolerations: tuple[Toleration, ...] = ()
+    containers: tuple[Container, ...] = ()
+    init_containers: tuple[Container, ...] = ()
+    resources: Resources = Resources()
+    overhead: Amounts = {}
+    scheduling_gates: tuple[Named, ...] = ()
+    scheduler_name: str = "default-scheduler"
+    priority: int = 0
+    host_network: bool = False
+    topology_spread_constraints: tuple[Spread, ...] = ()
+    volumes: tuple[Volume, ...] = ()
+    resource_claims: tuple[Named, ...] = ()
+
+    @property
+    def terms(self) -> tuple[Term, ...] | None:
+        """The required node affinity, if there is one."""
+        required = self.affinity.node_affinity.required
+        return required.node_selector_terms if required else None
+
+
+class PodCondition(Condition, frozen=True):
+    reason: str = ""
+    message: str = ""
+
+
+class PodStatus(Part, frozen=True):
+    phase: str = ""
+    nominated_node_name: str = ""
+    conditions: tuple[PodCondition, ...] = ()
+
+
+class Pod(Part, frozen=True):
+    metadata: Meta = Meta()
+    spec: PodSpec = PodSpec()
+    status: PodStatus = PodStatus()
+
+    @property
+    def name(self) -> str:
+        return self.metadata.name
+
+    @property
+    def finished(self) -> bool:
+        return self.status.phase in ("Succeeded", "Failed")

@@ -1,0 +1,1 @@
+"""The reasoning behind status, explain, check, why and diff."""

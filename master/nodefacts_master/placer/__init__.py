@@ -1,0 +1,1 @@
+"""The process that places gangs: gate, plan, record, reserve, recheck, release."""

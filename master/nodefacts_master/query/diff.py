@@ -1,0 +1,75 @@
+"""Planning every node under a proposed policy. Nothing is written."""
+
+import asyncio
+from dataclasses import replace
+from typing import Any
+
+from nodefacts_core.brake import risks_of
+from nodefacts_core.config.main import parse_config
+from nodefacts_core.errors import BadInput, Problem, did_you_mean, quoted
+from nodefacts_core.policy import Policy
+from nodefacts_core.rules.lint import lint
+from nodefacts_core.rules.parse import parse_rule_files
+from nodefacts_core.tools.diff import changes_between, grouped
+from nodefacts_core.topology.position import NOWHERE
+from nodefacts_master.master import Master
+from nodefacts_master.policy_files import parse_gpu_configs
+from nodefacts_proto.v1 import query_pb2 as pb
+
+
+async def diff(master: Master, request: pb.DiffRequest) -> dict[str, Any]:
+    planner, current = master.planner, master.keeper.policy
+    proposed, warnings = await asyncio.to_thread(_proposed, current, request)
+    published = master.keeper.published_features()
+    for rule in {*proposed.rules, *proposed.config.custom_rules} - {*current.rules}:
+        warnings += (f"rule {rule.id}: {text}" for text in lint(rule, proposed.config, published))
+    now, later = (master.network.under(policy)[0] for policy in (current, proposed))
+    changes, braked = [], set()
+    problems: dict[Problem, list[str]] = {}
+    planned = set()
+    for name in sorted(master.store.reports):
+        await asyncio.sleep(0)  # The cluster's own work goes on.
+        before = await planner.finished_draft(name, current, now.get(name, NOWHERE))
+        after = await planner.finished_draft(name, proposed, later.get(name, NOWHERE))
+        if before and after:
+            planned.add(name)
+            changes += [(name, change) for change in changes_between(before.plan, after.plan)]
+            braked |= risks_of(after.plan, after.wanted, proposed.config)
+            for problem in {*after.wanted.problems, *after.plan.contested} - {
+                *before.wanted.problems,
+                *before.plan.contested,
+            }:
+                problems.setdefault(problem, []).append(name)
+    groups = grouped(changes)
+    risky = braked & {(change.kind, change.key) for change in groups}
+    return {
+        "nodes": len(planned),
+        "unreported": sorted(master.cache.nodes.keys() - planned),
+        "changes": groups,
+        "mayBeHeld": sorted(key for _, key in risky) if proposed.config.brake_enabled else [],
+        "problems": [
+            {"subject": problem.subject, "message": problem.message, "nodes": names}
+            for problem, names in sorted(problems.items(), key=str)
+        ],
+        "warnings": sorted(warnings),
+    }
+
+
+def _proposed(policy: Policy, request: pb.DiffRequest) -> tuple[Policy, list[str]]:
+    config, gpu_config, rules = (
+        [(file.name, file.content) for file in files]
+        for files in (request.config, request.gpu_config, request.rules)
+    )
+    warnings: list[str] = []
+    if config:
+        parsed, warnings = parse_config(config)
+        policy = replace(policy, config=parsed)
+    if gpu_config or request.gpu_config_is_folder:
+        gpu_configs, more = parse_gpu_configs(gpu_config, request.gpu_config_is_folder)
+        policy, warnings = replace(policy, gpu_configs=gpu_configs), warnings + more
+    objects = dict(policy.rule_objects)
+    for name in set(request.deleted_rules):
+        if objects.pop(name, None) is None:
+            hint = did_you_mean(name, objects) or "; see `kubectl get nodefeaturerules`"
+            raise BadInput(f"the cluster has no NodeFeatureRule {quoted(name)}{hint}")
+    return replace(policy, rule_objects=objects | parse_rule_files(rules)), warnings

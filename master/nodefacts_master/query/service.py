@@ -1,0 +1,74 @@
+"""The Query service."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import grpc
+import msgspec
+
+from nodefacts_core.errors import BadInput, Failure, did_you_mean, quoted
+from nodefacts_core.node import Node
+from nodefacts_core.nodefeature import features_json, reading_problems
+from nodefacts_core.tools.explain import Derivation, explain
+from nodefacts_master.master import NOT_LEADER, Master
+from nodefacts_master.query.diff import diff
+from nodefacts_master.query.status import status
+from nodefacts_proto.v1 import query_pb2 as pb
+
+_SILENT = "its agent has not reported to this master; check that an agent pod runs on the node"
+
+Answerer = Callable[[Master, Any], Awaitable[object]]
+
+
+def query_service(master: Master) -> grpc.GenericRpcHandler:
+    def method(answer: Answerer, request: Any) -> "grpc.RpcMethodHandler[Any, Any]":
+        async def handle(message: object, context: grpc.aio.ServicerContext[Any, Any]) -> pb.Answer:
+            if not master.leading:
+                await context.abort(grpc.StatusCode.UNAVAILABLE, NOT_LEADER)
+            try:
+                return pb.Answer(json=msgspec.json.encode(await answer(master, message)))
+            except BadInput as error:
+                await context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error))
+            except Failure as error:
+                await context.abort(grpc.StatusCode.FAILED_PRECONDITION, str(error))
+
+        return grpc.unary_unary_rpc_method_handler(
+            handle, request.FromString, pb.Answer.SerializeToString
+        )
+
+    methods = {
+        "Status": method(status, pb.StatusRequest),
+        "Facts": method(_facts, pb.NodeRequest),
+        "Explain": method(_explain, pb.NodeRequest),
+        "Diff": method(diff, pb.DiffRequest),
+    }
+    return grpc.method_handlers_generic_handler("nodefacts.v1.Query", methods)
+
+
+def _node(master: Master, name: str) -> Node:
+    if name not in (nodes := master.cache.nodes):
+        hint = did_you_mean(name, nodes) or "; see `kubectl get nodes`"
+        raise BadInput(f"there is no node {quoted(name)}{hint}")
+    return nodes[name]
+
+
+async def _facts(master: Master, request: pb.NodeRequest) -> object:
+    if (report := master.store.reports.get(request.node)) is None:
+        raise Failure(f"node {_node(master, request.node).name}: {_SILENT}")
+    features = features_json(report.facts, with_old=True)
+    return {"features": features, "problems": list(reading_problems(report.facts))}
+
+
+async def _explain(master: Master, request: pb.NodeRequest) -> object:
+    draft = await master.planner.finished_draft(request.node)
+    node = _node(master, request.node)
+    if draft is None:
+        return explain(node, request.key, None, _SILENT)
+    master.braking.preview(draft)
+    caveat = master.notices.write_errors.get(node.name, "")
+    if master.dry_run:
+        caveat = "the master is in a dry run and writes nothing"
+    elif node.name not in master.streams:
+        caveat = caveat or "its agent is not connected now, so these facts may be old"
+    known = Derivation(draft.report, draft.policy, draft.wanted, draft.plan)
+    return explain(node, request.key, known, caveat)

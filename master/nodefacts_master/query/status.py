@@ -1,0 +1,83 @@
+"""A line for each node, from what the master already holds."""
+
+import time
+from typing import Any
+
+from nodefacts_core.brake import awaiting_approval
+from nodefacts_core.catalog import NVML_FEATURES
+from nodefacts_core.errors import Problem
+from nodefacts_core.facts import Facts, State
+from nodefacts_core.node import Node
+from nodefacts_core.scheduling.constraints import integer
+from nodefacts_core.scheduling.resources import GPU
+from nodefacts_core.syntax import clean_device_name
+from nodefacts_core.tools.check import driver_of
+from nodefacts_core.version import VERSION
+from nodefacts_master.master import Master
+
+
+async def status(master: Master, _: object) -> dict[str, Any]:
+    nodes = [_line(master, node) for _, node in sorted(master.cache.nodes.items())]
+    summary = {
+        "nodes": len(nodes),
+        "connected": sum(node["connected"] for node in nodes),
+        "neverReported": sum(node["secondsSinceHeard"] is None for node in nodes),
+        "gpus": sum(node["gpus"] for node in nodes),
+        "withProblems": sum(bool(node["problems"]) for node in nodes),
+        "held": sum(bool(node["held"]) for node in nodes),
+        "contested": sum(bool(node["contested"]) for node in nodes),
+    }
+    return {
+        "master": {
+            "version": VERSION,
+            "dryRun": master.dry_run,
+            "configErrors": master.keeper.files.errors,
+            "brokenRules": master.notices.broken,
+            "agentsWithoutNode": sorted(master.store.reports.keys() - master.cache.nodes.keys()),
+        },
+        "summary": summary,
+        "nodes": nodes,
+    }
+
+
+def _line(master: Master, node: Node) -> dict[str, Any]:
+    name, notices = node.name, master.notices
+    report = master.store.reports.get(name)
+    facts = report.facts if report else Facts()
+    problems = list(notices.problems.get(name, ()))
+    if error := notices.write_errors.get(name):
+        problems.append(Problem("patch", error))
+    # The NVML sections fail together, so one of them speaks for all.
+    unknown = {
+        feature: section.reason
+        for feature, section in facts.items()
+        if section.state is State.UNKNOWN
+        and master.keeper.policy.discovers(feature)
+        and (feature == "gpu.device" or feature not in NVML_FEATURES)
+    }
+    return {
+        "name": name,
+        "connected": name in master.streams,
+        "secondsSinceHeard": round(time.time() - report.heard) if report else None,
+        "agentVersion": report.agent_version if report else "",
+        **_gpus(node, facts),
+        "unknown": unknown,
+        "problems": problems,
+        "held": sorted(key for _, key in awaiting_approval(node)),
+        "contested": notices.contested.get(name, []),
+        "unwritten": notices.unwritten.get(name, 0),
+    }
+
+
+def _gpus(node: Node, facts: Facts) -> dict[str, Any]:
+    """Physical GPUs: by NVML, or else by the labels, or else by PCI."""
+    if devices := facts.instances("gpu.device"):
+        models = sorted({clean_device_name(gpu.get("name", "")) for gpu in devices})
+        driver = facts.attributes("gpu.driver").get("version", "")
+        return {"gpus": len(devices), "model": ", ".join(models), "driver": driver}
+    labelled = integer(node.labels.get(f"{GPU}.count", "")) or 0
+    return {
+        "gpus": len(facts.instances("gpu.pci")) or labelled,
+        "model": node.labels.get(f"{GPU}.product", ""),
+        "driver": driver_of(node.labels),
+    }
