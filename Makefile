@@ -8,7 +8,7 @@ demo: .venv/installed
 
 # Most tests wait on other processes, so more workers than cores pay off.
 test: .venv/installed
-	$(BIN)/pytest -q -n 3 --dist worksteal $(ARGS)
+	$(BIN)/pytest -q -n 3 --dist loadfile $(ARGS)
 
 lint: .venv/installed
 	$(BIN)/ruff check .

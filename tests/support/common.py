@@ -55,13 +55,34 @@ def problems_in(view):
     return "\n".join(f"{problem['subject']}: {problem['message']}" for problem in view["problems"])
 
 
-def eventually(condition, timeout=90):
+def eventually(condition, describe=str, timeout=90):
     """Wait until a function returns something true, and return that."""
     deadline = time.monotonic() + timeout
     pause = 0.01
     while not (result := condition()):
         if time.monotonic() > deadline:
             code = condition.__code__
-            pytest.fail(f"still false after {timeout}s: {code.co_filename}:{code.co_firstlineno}")
+            pytest.fail(
+                f"still false after {timeout}s: {code.co_filename}:{code.co_firstlineno} "
+                f"{describe()}"
+            )
         time.sleep(pause := min(pause * 1.5, 0.15))
     return result
+
+
+def match(feature, **expressions):
+    """matchFeatures for one feature. A list means In, and a word an operator without values."""
+    return [
+        {
+            "feature": feature,
+            "matchExpressions": {
+                name: {"op": "In", "value": how} if isinstance(how, list) else {"op": how}
+                for name, how in expressions.items()
+            },
+        }
+    ]
+
+
+def rule_manifest(name, *rules):
+    header = {"apiVersion": "nfd.k8s-sigs.io/v1alpha1", "kind": "NodeFeatureRule"}
+    return json.dumps(header | {"metadata": {"name": name}, "spec": {"rules": rules}})

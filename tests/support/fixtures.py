@@ -1,5 +1,8 @@
+from contextlib import closing
+
 import pytest
 
+from tests.support.cluster import Cluster, control_plane
 from tests.support.machines import Box
 
 
@@ -18,3 +21,21 @@ def file(tmp_path):
         return path
 
     return write
+
+
+@pytest.fixture(scope="session")
+def shared_plane(tmp_path_factory):
+    with control_plane(tmp_path_factory.mktemp("plane")) as kube:
+        yield kube
+
+
+@pytest.fixture
+def cluster(shared_plane, tmp_path):
+    """Fails the test if a process prints a traceback, or the API server refuses it a right."""
+    with closing(Cluster(shared_plane, tmp_path)) as used:
+        yield used
+
+
+@pytest.fixture
+def kube(cluster):
+    return cluster.kube

@@ -51,4 +51,7 @@ def _print_all(entries: list[dict[str, Any]]) -> None:
 
 def _source(entry: dict[str, Any]) -> str:
     raw = "" if entry["raw"] is None else f" ({entry['raw']!r})"
-    return "; ".join(filter(None, (entry["origin"] + raw, entry["note"])))
+    feature, _, element = entry["origin"].partition(": ")
+    # Where the key says which element it is, the feature is enough.
+    origin = feature if element and entry["key"].endswith(element) else entry["origin"]
+    return "; ".join(filter(None, (origin + raw, entry["note"])))
