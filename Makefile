@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint generate format constraints
+.PHONY: demo test test-node bench soak lint generate format constraints
 
 demo: .venv/installed
 	@$(BIN)/nodefacts demo
@@ -9,6 +9,16 @@ demo: .venv/installed
 # Most tests wait on other processes, so more workers than cores pay off.
 test: .venv/installed
 	$(BIN)/pytest -q -n 3 --dist loadfile $(ARGS)
+
+# Needs root, debootstrap, buildah and QEMU.
+test-node: .venv/installed
+	$(BIN)/pytest -x -v -s tests/node/test_node.py $(ARGS)
+
+bench: .venv/installed
+	$(BIN)/python -m bench $(ARGS)
+
+soak: .venv/installed
+	$(BIN)/python -m bench.soak $(ARGS)
 
 lint: .venv/installed
 	$(BIN)/ruff check .

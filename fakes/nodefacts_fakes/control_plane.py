@@ -73,8 +73,8 @@ class ControlPlane:
     def start_scheduler(self) -> None:
         self._start_client("kube-scheduler")
 
-    def start_controllers(self) -> None:
-        controllers = f"--controllers={_CONTROLLERS}"
+    def start_controllers(self, *more: str) -> None:
+        controllers = f"--controllers={','.join((_CONTROLLERS, *more))}"
         self._start_client("kube-controller-manager", controllers, f"--root-ca-file={self.ca_file}")
 
     def wait_until_ready(self) -> None:

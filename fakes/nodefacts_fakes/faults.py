@@ -23,6 +23,8 @@ class Fault:
     # None holds the request until the fault is released, and then passes it on.
     status: int | None
     times: float = 1
+    # So many requests pass before it starts.
+    spared: int = 0
     hits: int = 0
     released: asyncio.Event = field(default_factory=asyncio.Event)
 
@@ -75,6 +77,9 @@ class ApiProxy:
         self.requests.append(line)
         for fault in list(self.faults):
             if fault.hits < fault.times and re.search(fault.pattern, line):
+                if fault.spared:
+                    fault.spared -= 1
+                    continue
                 fault.hits += 1
                 if fault.status:
                     status = {

@@ -30,7 +30,8 @@ def reissued(token, key_file, age):
     header, body, _ = token.split(".")
     claims = json.loads(base64.urlsafe_b64decode(body + "=="))
     start = int(time.time()) - age
-    signed = f"{header}.{encode(json.dumps(claims | {'iat': start, 'nbf': start, 'exp': start + 600}).encode())}"
+    claims |= {"iat": start, "nbf": start, "exp": start + 600}
+    signed = f"{header}.{encode(json.dumps(claims).encode())}"
     key = serialization.load_pem_private_key(key_file.read_bytes(), None)
     numbers = utils.decode_dss_signature(key.sign(signed.encode(), ec.ECDSA(hashes.SHA256())))
     return f"{signed}.{encode(b''.join(number.to_bytes(32) for number in numbers))}"

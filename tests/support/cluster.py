@@ -195,7 +195,8 @@ class Cluster:
     def as_account(self, account, proxy=None):
         path = self.folder / f"{account}-{len(self.processes)}.kubeconfig"
         url = proxy.url if proxy else ""
-        return f"--kubeconfig={self.kube.plane.write_kubeconfig(path, self.kube.token(account), url, NAMESPACE)}"
+        self.kube.plane.write_kubeconfig(path, self.kube.token(account), url, NAMESPACE)
+        return f"--kubeconfig={path}"
 
     def _log(self, name):
         return self.folder / f"{name}-{len(self.processes)}.log"

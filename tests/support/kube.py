@@ -5,6 +5,7 @@ import subprocess
 import threading
 from contextlib import suppress
 from functools import cache
+from itertools import pairwise
 
 import urllib3
 import yaml
@@ -189,7 +190,7 @@ class Watch:
         return {
             key
             for states in self.history().values()
-            for before, after in zip(states, states[1:], strict=False)
+            for before, after in pairwise(states)
             for key in before["metadata"].get("labels", {}).keys()
             - after["metadata"].get("labels", {}).keys()
         }

@@ -6,7 +6,14 @@ from dataclasses import dataclass, replace
 
 from msgspec.structs import replace as amended
 
-from nodefacts_core.placement.gangs import Assignment, Gang, Phase, Record, claimed_node
+from nodefacts_core.placement.gangs import (
+    MIN_AVAILABLE,
+    Assignment,
+    Gang,
+    Phase,
+    Record,
+    claimed_node,
+)
 from nodefacts_core.placement.layers import WAIT_LABEL, JobTopology, Layers
 from nodefacts_core.placement.planner import NoFit, Placement, place
 from nodefacts_core.placement.slots import Site
@@ -16,6 +23,8 @@ from nodefacts_core.text import some
 
 GATED, UNSCHEDULABLE = "SchedulingGated", "Unschedulable"
 _FIRST_BACK_OFF, _LAST_BACK_OFF = 10, 600
+# `kubectl apply` of a folder may create a Job just before it updates the JobNetworkTopology.
+_UPDATE_PATIENCE = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,6 +120,9 @@ def _start(gang: Gang, record: Record, job: JobTopology, world: World) -> Wait |
         if len(batch) < needed:
             return _incomplete(gang, present + len(batch), job, world.now)
         batch = batch[:needed]
+        quorum = batch[0].metadata.labels.get(MIN_AVAILABLE, str(job.workers))
+        if quorum != str(job.workers) and world.now < (due := gang.created + _UPDATE_PATIENCE):
+            return Wait(GATED, "min-available and workerNum differ; waiting a moment", until=due)
     if not batch:
         return Wait(GATED, "waiting for the pod's other scheduling gates to be lifted")
     sites = world.sites(batch)

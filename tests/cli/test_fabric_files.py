@@ -1,0 +1,104 @@
+"""`topology` on a file, and the parsers behind it."""
+
+import gzip
+import re
+
+import pytest
+import yaml
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from nodefacts_core.errors import BadInput
+from nodefacts_core.topology.ibnetdiscover import parse_ibnetdiscover
+from nodefacts_core.topology.slurm import parse_topology_conf
+from nodefacts_core.topology.survey import survey
+from nodefacts_core.topology.wiring import Wiring
+from tests.support.common import SHARED, cli, cli_json, needs_shared, refused
+from tests.support.fabrics import ibnetdiscover
+from tests.support.saving import SAVED_AS
+
+DUMP = ibnetdiscover({"leaf1": ["a mlx5_0", "b mlx5_0"], "leaf2": ["c mlx5_0"]})
+SLURM = b"""\
+# Two racks
+SwitchName=leaf1 Nodes=a,b
+switchname=leaf2 Nodes=c LinkSpeed=100
+SwitchName=spine \\
+  Switches=leaf[1-2]
+"""
+FILES = pytest.mark.parametrize(
+    ("flag", "text"), [("--ibnetdiscover", DUMP), ("--slurm-topology", SLURM)], ids=["ib", "slurm"]
+)
+
+
+@needs_shared
+@pytest.mark.parametrize("name", ["no-switch.out", "two-racks.out"])
+def test_the_recorded_dumps(name):
+    folder = SHARED / "topology/ibnetdiscover"
+    expected = yaml.safe_load((folder / "expected.yaml").read_text())[name]
+    view = cli_json("topology", "--ibnetdiscover", folder / name)
+    assert {key: view[key] for key in expected} == expected
+
+
+@FILES
+def test_a_file_gives_its_tree_however_it_was_saved(flag, text, file):
+    groups = [{"leaves": ["leaf1"], "hosts": ["a", "b"]}, {"leaves": ["leaf2"], "hosts": ["c"]}]
+    for data in (gzip.compress(text), *(save(text.decode()) for save in SAVED_AS.values())):
+        view = cli_json("topology", flag, file(data))
+        assert (view["leafGroups"], view["tiers"]) == (groups, 2)
+    assert re.search(r"`- spine +3 .*\n +\|- leaf1 +2 ", cli("topology", flag, file(text)).stdout)
+    assert 'label="leaf2\\n1 node"' in cli("topology", flag, file(text), "-o", "dot").stdout
+
+
+@pytest.mark.parametrize(
+    ("flag", "text", "message"),
+    [
+        ("--ibnetdiscover", DUMP + b"[3] cut sh", "line 10: '[3] cut sh' is not a line"),
+        ("--ibnetdiscover", b"", "lists no switch"),
+        ("--ibnetdiscover", gzip.compress(DUMP)[:-20], "damaged gzip"),
+        (
+            "--slurm-topology",
+            b"\nSwitchName=s Node=a",
+            "line 2: 'Node=a' is not expected here; did you mean Nodes?",
+        ),
+        ("--slurm-topology", b"SwitchName=s Nodes=a[3-1]", "line 1: '[3-1]' is not a range"),
+        ("--slurm-topology", b"SwitchName=s Nodes=a[1-999999999]", "line 1: the file names more"),
+        ("--slurm-topology", b"SwitchName=s Switches=s", "line 1: 's' is below itself"),
+        ("--slurm-topology", b"SwitchName=s Switches=t", "line 1: the switch 't' is not defined"),
+    ],
+    ids=range(8),
+)
+def test_a_bad_file_is_named_with_its_line(flag, text, message, file):
+    line = refused("topology", flag, file(text, "fabric"))
+    assert "fabric" in line
+    assert message in line
+
+
+def damaged(text):
+    pieces = st.binary(max_size=4) | st.sampled_from([*re.findall(rb"\w+|\W", text), b"9" * 30])
+    edit = st.tuples(st.integers(0, len(text)), st.integers(0, 20), pieces)
+
+    def apply(edits):
+        data = text
+        for start, length, piece in edits:
+            data = data[:start] + piece + data[start + length :]
+        return data
+
+    return st.lists(edit, max_size=5).map(apply) | st.binary()
+
+
+@pytest.mark.parametrize(
+    ("field", "parse", "text"),
+    [("infiniband", parse_ibnetdiscover, DUMP), ("slurm", parse_topology_conf, SLURM)],
+    ids=["ib", "slurm"],
+)
+@settings(max_examples=400)
+@given(data=st.data())
+def test_a_damaged_file_gives_a_tree_or_a_message(field, parse, text, data):
+    try:
+        view, message = survey(Wiring(**{field: parse(data.draw(damaged(text)), "f")})), ""
+    except BadInput as error:
+        view, message = None, str(error)
+    if view:
+        assert sum(len(group["hosts"]) for group in view["leafGroups"]) == view["hosts"]
+    else:
+        assert re.match(r"f(, line \d+:| lists no| defines no)", message)

@@ -1,0 +1,80 @@
+"""The guest's files and the container images, made here from Debian's packages. Needs root."""
+
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+import tomllib
+
+from nodefacts_fakes.binaries import cache_folder
+from tests.support.common import ROOT
+
+SUITE, PYTHON = "bookworm", "3.11"
+IMAGE, BUSYBOX = "localhost/nodefacts:test", "localhost/busybox:test"
+_BASE = "python3,python3-venv,libudev1"
+_GUEST = (
+    "linux-image-cloud-amd64,initramfs-tools,kmod,iproute2,iptables,conntrack,containerd,runc,"
+    "containernetworking-plugins,dnsmasq-base,busybox-static,lldpd"
+)
+
+
+def run(*command):
+    subprocess.run(list(map(str, command)), check=True)
+
+
+def _debian(packages):
+    """A root file system. It takes minutes, so it is kept."""
+    root = cache_folder() / f"{SUITE}-{hashlib.sha256(packages.encode()).hexdigest()[:8]}"
+    if not root.with_suffix(".complete").exists():
+        shutil.rmtree(root, ignore_errors=True)
+        root.parent.mkdir(parents=True, exist_ok=True)
+        mirror = filter(None, [os.environ.get("DEBIAN_MIRROR")])
+        run("debootstrap", "--variant=minbase", f"--include={packages}", SUITE, root, *mirror)
+        shutil.rmtree(root / "var/cache/apt/archives")
+        root.with_suffix(".complete").touch()
+    return root
+
+
+def guest_root():
+    return _debian(_GUEST)
+
+
+def build_images(folder, out):
+    """Leaves an archive of each image in `out`."""
+    # These settings need no daemon, no overlay file system and no user namespace.
+    buildah = (
+        "buildah",
+        "--storage-driver=vfs",
+        f"--root={folder}/store",
+        f"--runroot={folder}/run",
+    )
+
+    def from_files(name, source, target, *settings):
+        run(*buildah, "from", "--name=draft", "scratch")
+        run(*buildah, "copy", "--quiet", "draft", source, target)
+        run(*buildah, "config", *settings, "draft")
+        run(*buildah, "commit", "--quiet", "--rm", "draft", name)
+
+    from_files("localhost/base", _debian(_BASE), "/", "--env=PIP_NO_INDEX=1")
+    busybox = guest_root() / "bin/busybox"
+    from_files(BUSYBOX, busybox, "/busybox", '--entrypoint=["/busybox", "sleep", "inf"]')
+    context = _context(folder / "context")
+    flags = ("--isolation=chroot", "--build-arg=BASE=localhost/base", f"--tag={IMAGE}")
+    run(*buildah, "build", *flags, f"--file={context}/deploy/Containerfile", context)
+    out.mkdir(parents=True)
+    for index, name in enumerate((IMAGE, BUSYBOX)):
+        run(*buildah, "push", "--quiet", name, f"docker-archive:{out}/{index}.tar:{name}")
+    shutil.rmtree(folder / "store")
+
+
+def _context(folder):
+    """The checkout, with the wheels beside it so that the build needs no network."""
+    shutil.copytree(ROOT, folder, ignore=shutil.ignore_patterns(".*", "tests", "__pycache__"))
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    needed = (*project["build-system"]["requires"], *project["project"]["dependencies"])
+    flags = (f"--python-version={PYTHON}", "--only-binary=:all:", f"--dest={folder}/wheels")
+    run(
+        sys.executable, "-m", "pip", "download", "-qq", *flags, f"-c{ROOT}/constraints.txt", *needed
+    )
+    return folder

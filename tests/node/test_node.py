@@ -1,0 +1,195 @@
+"""The image and the chart under a real kubelet: `make test-node`. The tests run in order."""
+
+import os
+import shutil
+import time
+
+import pytest
+
+from nodefacts_fakes.binaries import binary
+from nodefacts_fakes.control_plane import ControlPlane
+from tests.node.guest import API_SERVER, NODE, Guest
+from tests.node.images import BUSYBOX, IMAGE, run
+from tests.support.common import F, cli_json, eventually, under
+from tests.support.kube import CHART, NAMESPACE, NODES, Kube, Watch
+
+pytestmark = pytest.mark.timeout(3600)
+
+OURS = f"/api/v1/namespaces/{NAMESPACE}"
+HOT_PLUGGED = F + "pci-8086.present"
+# Emulated, everything takes some twenty times as long. With a poll of an hour, only udev can
+# bring news in time.
+SETTINGS = (
+    f"image.repository={IMAGE.partition(':')[0]},image.tag={IMAGE.partition(':')[2]}",
+    "config.core.sleepInterval=1h",
+    "config.leaderElection.leaseDuration=90s,config.leaderElection.renewDeadline=60s",
+)
+
+
+class Node:
+    def __init__(self, plane, guest):
+        self.kube, self.guest = Kube(plane), guest
+        self.kubeconfig = f"--kubeconfig={plane.kubeconfig}"
+
+    def until(self, condition):
+        def checked():
+            self.guest.process.check()
+            return condition()
+
+        return eventually(checked, self.describe, timeout=900)
+
+    def describe(self):
+        pods = self.kube.kubectl("describe", "pods", "-A").stdout
+        return f"{pods}\nsee {self.guest.process.log}"
+
+    def helm(self, *arguments):
+        run(binary("helm"), self.kubeconfig, f"--namespace={NAMESPACE}", *arguments)
+
+    def install(self, *settings):
+        flags = (f"--set={setting}" for setting in (*SETTINGS, *settings))
+        self.helm("upgrade", "--install", "--create-namespace", "nodefacts", CHART, *flags)
+
+    def ready(self, component):
+        pods = self.kube.items(f"{OURS}/pods?labelSelector=app.kubernetes.io/component={component}")
+        return [
+            pod
+            for pod in pods
+            if any(c["ready"] for c in pod["status"].get("containerStatuses", ()))
+            and not pod["metadata"].get("deletionTimestamp")
+        ]
+
+    def on_host(self, name, script):
+        """Runs a script in the guest, with its root at /host."""
+        container = {
+            "name": name,
+            "image": BUSYBOX,
+            "command": ["/busybox", "sh", "-ec", script],
+            "volumeMounts": [{"name": "host", "mountPath": "/host"}],
+        }
+        spec = {
+            "nodeName": NODE,
+            "restartPolicy": "Never",
+            "containers": [container],
+            "volumes": [{"name": "host", "hostPath": {"path": "/"}}],
+        }
+        self.kube.create(
+            {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec}
+        )
+        path = f"/api/v1/namespaces/default/pods/{name}"
+        self.until(lambda: self.kube.get(path)["status"]["phase"] == "Succeeded")
+
+    def labels(self):
+        return self.kube.labels(NODE)
+
+
+@pytest.fixture(scope="module")
+def node(tmp_path_factory):
+    missing = [
+        p for p in ("debootstrap", "buildah", "qemu-system-x86_64", "mke2fs") if not shutil.which(p)
+    ]
+    if missing or os.geteuid():
+        pytest.fail(f"this needs root{''.join(f', {name}' for name in missing)}", pytrace=False)
+    folder = tmp_path_factory.mktemp("node")
+    flags = ["--kubelet-preferred-address-types=Hostname"]
+    with ControlPlane(folder / "plane", [API_SERVER, "10.96.0.1"], flags) as plane:
+        plane.start_scheduler()
+        plane.start_controllers("endpointslice-controller")
+        guest = Guest(plane, folder)
+        try:
+            yield _installed(Node(plane, guest))
+        finally:
+            guest.process.kill()
+            (folder / "disk").unlink()
+
+
+def _installed(node):
+    kube = node.kube
+    kube.create(
+        {
+            "apiVersion": "discovery.k8s.io/v1",
+            "kind": "EndpointSlice",
+            "metadata": {
+                "name": "kubernetes",
+                "labels": {"kubernetes.io/service-name": "kubernetes"},
+            },
+            "addressType": "IPv4",
+            "endpoints": [{"addresses": [API_SERVER]}],
+            "ports": [{"name": "https", "port": 443}],
+        }
+    )
+    node.until(lambda: kube.node(NODE) and "kubelet is posting ready" in str(kube.node(NODE)))
+    kube.patch(f"{NODES}/{NODE}", {"spec": {"taints": None}})
+    node.install()
+    address = kube.get(f"{OURS}/services/nodefacts-master")["spec"]["clusterIP"]
+    name = f"nodefacts-master.{NAMESPACE}.svc.cluster.local"
+    node.on_host("dns", f"echo {address} {name} > /host/run/hosts/master")
+    return node
+
+
+def test_the_real_pods_label_the_node(node):
+    node.until(lambda: len(node.ready("master")) == 2 and node.ready("agent"))
+    node.until(lambda: F + "kernel-version.full" in node.labels())
+    labels = node.labels()
+    assert labels[F + "kernel-version.full"] == node.guest.kernel
+    assert labels[F + "system-os_release.ID"] == "debian"
+    assert labels[F + "kernel-config.NO_HZ_FULL"] == "true"  # From /boot.
+    assert labels[F + "pci-1af4.present"] == labels[F + "cpu-cpuid.AESNI"] == "true"
+    assert "--insecure" not in str(node.kube.items(f"{OURS}/pods"))
+
+
+def test_status_and_explain_go_through_the_port_forward(node):
+    (line,) = cli_json("status", node.kubeconfig)["nodes"]
+    assert (line["connected"], line["unknown"], line["problems"]) == (True, {}, [])
+    (entry,) = cli_json("explain", NODE, "pci-1af4.present", node.kubeconfig)["entries"]
+    assert (entry["owner"], entry["origin"]) == ("nodefacts", "pci.device: 1 device of class 0200")
+    facts = cli_json("facts", f"--node={NODE}", node.kubeconfig)
+    assert len(facts["attributes"]["kernel.config"]["elements"]) > 1000
+
+
+def test_a_hot_plugged_device_comes_and_goes_through_udev(node):
+    assert HOT_PLUGGED not in node.labels()
+    started = time.monotonic()
+    node.guest.command("device_add", driver="e1000", id="card", romfile="")
+    node.until(lambda: HOT_PLUGGED in node.labels())
+    print(f"the label came {time.monotonic() - started:.1f}s after the device")
+    node.guest.command("device_del", id="card")
+    node.until(lambda: HOT_PLUGGED not in node.labels())
+
+
+def test_a_feature_file_in_a_new_folder_is_seen(node):
+    folder = "/host/etc/kubernetes/node-feature-discovery/features.d"
+    node.on_host("site", f"/busybox mkdir -p {folder}; echo rack=7 > {folder}/site")
+    node.until(lambda: node.labels().get(F + "rack") == "7")
+
+
+def test_an_upgrade_to_lldp_and_the_placer_loses_no_label(node):
+    watch = Watch(node.kube)
+    node.install(
+        "topology.lldp=true,topology.lldpInterfaces={fabric*}",
+        "config.topology.switchPattern=^(?P<pod>pod[0-9]+)-",
+        "placer.enabled=true,placer.replicas=1",
+    )
+    wanted = {"alibabacloud.com/asw-id": "pod7-leaf3", "alibabacloud.com/point-of-delivery": "pod7"}
+    node.until(lambda: under("alibabacloud.com/", node.labels()) == wanted)
+    node.until(lambda: node.ready("placer"))
+    hooks = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/nodefacts-placer"
+    node.until(lambda: node.kube.get(hooks)["webhooks"][0]["clientConfig"].get("caBundle"))
+    assert watch.lost_labels() == set()
+    watch.stop()
+
+
+def test_the_privileged_agent_takes_over_where_there_is_a_gpu(node):
+    # QEMU has no device with NVIDIA's vendor id, so the label that one would bring is set here.
+    before = node.kube.label(NODE, {F + "gpu-pci": "true"})["metadata"]["labels"]
+    node.until(lambda: node.ready("gpu-agent") and not node.ready("agent"))
+    assert node.labels() == before
+
+
+def test_uninstalling_keeps_the_labels_unless_asked(node):
+    before = node.kube.label(NODE, {F + "gpu-pci": None})["metadata"]["labels"]
+    node.helm("uninstall", "nodefacts")
+    node.until(lambda: not node.kube.items(f"{OURS}/pods"))
+    assert node.labels() == before
+    node.install("pruneOnUninstall=true,master.replicas=1")
+    node.helm("uninstall", "nodefacts", "--timeout=15m")
+    assert under(F, node.labels()) == {}

@@ -1,0 +1,45 @@
+import asyncio
+import threading
+from contextlib import closing, suppress
+
+import pytest
+
+from nodefacts_fakes.pods import PodStatuses
+from nodefacts_master.kube.api import connect
+from tests.support.cluster import Cluster, control_plane
+from tests.support.common import eventually
+from tests.support.gangs import API, JOBS, PODS
+
+
+@pytest.fixture(scope="session")
+def scheduling_plane(tmp_path_factory):
+    with control_plane(tmp_path_factory.mktemp("scheduling")) as kube:
+        kube.plane.start_scheduler()
+        kube.plane.start_controllers()
+        done = threading.Event()
+
+        async def kubelets():
+            async with connect(kube.plane.kubeconfig) as api:
+                running = asyncio.create_task(PodStatuses(api).run())
+                await asyncio.to_thread(done.wait)
+                running.cancel()
+                with suppress(asyncio.CancelledError):
+                    await running
+
+        thread = threading.Thread(target=asyncio.run, args=[kubelets()])
+        thread.start()
+        yield kube
+        done.set()
+        thread.join()
+
+
+@pytest.fixture
+def cluster(scheduling_plane, tmp_path):
+    kube = scheduling_plane
+    with closing(Cluster(kube, tmp_path)) as used:
+        yield used
+        kube.delete(JOBS)
+        kube.delete("/apis/apps/v1/namespaces/default/replicasets")
+    kube.delete(f"{API}/namespaces/default/jobnetworktopologies")
+    kube.delete(f"{API}/clusternetworktopologies")
+    eventually(lambda: not kube.items(PODS))

@@ -1,0 +1,34 @@
+"""`nodefacts lab`, run as a user runs it."""
+
+import base64
+import json
+import signal
+from contextlib import contextmanager
+from types import SimpleNamespace
+
+from nodefacts_fakes.processes import Process, nodefacts
+from tests.support.kube import Kube
+
+
+@contextmanager
+def lab(folder):
+    process = Process(nodefacts("lab", "--dir", folder), folder.parent / "lab.log")
+    kubeconfig = folder / "kubeconfig"
+    try:
+        process.wait_until(kubeconfig.exists)
+        config = json.loads(kubeconfig.read_text())
+        server = config["clusters"][0]["cluster"]
+        (folder / "ca").write_bytes(base64.b64decode(server["certificate-authority-data"]))
+        token = config["users"][0]["user"]["token"]
+        yield Kube(
+            SimpleNamespace(
+                url=server["server"],
+                token=token,
+                ca_file=folder / "ca",
+                kubeconfig=kubeconfig,
+                folder=folder,
+            )
+        )
+    finally:
+        status = process.stop(signal.SIGINT)
+    assert (status, kubeconfig.exists()) == (0, False), process.output
