@@ -111,8 +111,10 @@ class Uplink:
 
     async def run(self) -> None:
         pause, quick_tries = FIRST_RETRY, QUICK_TRIES
+        untried: list[str] = []
         while True:
-            started, self._address = time.monotonic(), random.choice(self._addresses)
+            untried = untried or random.sample(self._addresses, len(self._addresses))
+            started, self._address = time.monotonic(), untried.pop()
             problem = await self._attempt()
             if self.ready and time.monotonic() - started > LAST_RETRY:
                 pause = FIRST_RETRY
@@ -127,8 +129,10 @@ class Uplink:
                 log.warning(
                     "master %s: %s. Labels stay as they are; trying again", self._address, problem
                 )
-            await asyncio.sleep(random.uniform(pause / 2, pause))
-            pause = min(pause * 2, LAST_RETRY)
+            # One replica that is down is no reason to keep another waiting.
+            if not untried:
+                await asyncio.sleep(random.uniform(pause / 2, pause))
+                pause = min(pause * 2, LAST_RETRY)
 
     async def _attempt(self) -> str:
         """Hold one stream for as long as it lasts, and say what ended it, unless routine."""

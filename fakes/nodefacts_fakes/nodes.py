@@ -39,4 +39,5 @@ async def register(cluster: Cluster, manifest: dict[str, Any]) -> None:
         return
     # Admission taints every new Node as not ready, and no node controller runs here to lift it.
     path = f"{NODES}/{manifest['metadata']['name']}"
-    await cluster.call("PATCH", path, {"spec": {"taints": None}}, timeout=60)
+    taints = manifest.get("spec", {}).get("taints")
+    await cluster.call("PATCH", path, {"spec": {"taints": taints}}, timeout=60)

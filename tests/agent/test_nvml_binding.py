@@ -62,6 +62,8 @@ LIBRARY = """
 #include <string.h>
 int nvmlInitWithFlags(void) { return 0; }
 int nvmlShutdown(void) { return 0; }
+int nowhere(void);
+int neverCalled(void) { return nowhere(); }
 int nvmlSystemGetDriverVersion(char *out) { strcpy(out, "570.86.15"); return 0; }
 int nvmlDeviceGetCount_v2(unsigned *out) { *out = 1; return 0; }
 int nvmlDeviceGetHandleByIndex_v2(unsigned index, void **out) { *out = out; return 0; }

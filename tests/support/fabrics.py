@@ -18,7 +18,7 @@ def ibnetdiscover(leaves):
     for number, (leaf, adapters) in enumerate(leaves.items(), 1):
         lines += [
             f"switchguid=0x{number:x}",
-            f'Switch\t65 "S-{number:016x}"\t\t# "MF0;{leaf}:MQM9700/U1" enhanced port 0 lid 1 lmc 0',
+            f'Switch\t65 "S-{number:016x}"\t\t# "MF0;{leaf}:MQM9700/U1" base port 0 lid 1 lmc 0',
             f'[64]\t"S-{255:016x}"[{number}]\t\t# "MF0;spine:MQM9700/U1" lid 9 4xNDR',
         ]
         for port, adapter in enumerate(adapters, 1):

@@ -194,12 +194,15 @@ def serve(load: Callable[[], Any], timeout: float) -> None:
 def _real_nvml(libraries: list[str]) -> Any:
     import pynvml
 
+    # ctypes would bind every symbol at once. NVIDIA's own tools bind lazily, so a library that
+    # works for them may have symbols that cannot be bound.
+    libc = ctypes.CDLL(None)
+    libc.dlopen.restype, libc.dlerror.restype = ctypes.c_void_p, ctypes.c_char_p
     for path in libraries:
-        try:
-            pynvml.nvmlLib = ctypes.CDLL(path)
+        if handle := libc.dlopen(os.fsencode(path), os.RTLD_LAZY):
+            pynvml.nvmlLib = ctypes.CDLL(path, handle=handle)
             break
-        except OSError as error:
-            print(error, file=sys.stderr)
+        print(os.fsdecode(libc.dlerror()), file=sys.stderr)
     else:
         # Left alone, the binding would now load this machine's library, whatever the root is.
         sys.exit(NO_LIBRARY)

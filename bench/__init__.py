@@ -1,0 +1,1 @@
+"""Benchmarks and the soak. Everything runs on loopback and ends by itself."""

@@ -1,0 +1,76 @@
+"""`make bench`."""
+
+import os
+import subprocess
+from collections.abc import Coroutine
+from pathlib import Path
+from typing import Any
+
+os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
+
+import click
+
+from bench import agents, nfd, ours, placement
+from bench.report import print_results
+from nodefacts import logs
+from nodefacts.running import run
+from nodefacts_core.errors import Failure
+from nodefacts_fakes.binaries import binary
+
+_PARTS = ("ours", "nfd", "scale", "agents", "placement")
+_PEERS = (
+    "nfd-master",
+    "nfd-worker",
+    "gpu-feature-discovery",
+    "libnvidia-ml.so.1",
+    "mock-nvml.yaml",
+)
+
+
+@click.command()
+@click.argument("parts", type=click.Choice(_PARTS), nargs=-1)
+@click.option("--nodes", type=click.IntRange(10), default=1000, show_default=True)
+@click.option(
+    "--minutes", type=click.IntRange(1), default=5, show_default=True, help="For idle agents."
+)
+@click.option(
+    "--peers",
+    type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path),
+    help=f"A folder with {', '.join(_PEERS)}.",
+)
+def main(parts: tuple[str, ...], nodes: int, minutes: int, peers: Path | None) -> None:
+    """Measure nodefacts, and with --peers NFD and GFD too. By default, all parts."""
+    parts = parts or _PARTS
+    needed = (*_PEERS[:1] * ("nfd" in parts), *_PEERS[1:] * ("agents" in parts))
+    if peers and (missing := [name for name in needed if not (peers / name).exists()]):
+        raise click.UsageError(f"{peers} lacks {', '.join(missing)}; see docs/performance.md")
+    logs.set_up("brief", "error")
+    for program in ("kube-apiserver", "etcd"):
+        click.echo(subprocess.check_output([binary(program), "--version"]).splitlines()[0])
+    click.echo(f"{os.cpu_count()} cores; {nodes:,} nodes unless said")
+    results: dict[str, ours.Figures] = {}
+
+    def part(name: str, work: Coroutine[Any, Any, ours.Figures]) -> None:
+        click.echo(f"{name}... ", nl=False, err=True)
+        try:
+            results[name] = run(work)
+        except Failure as error:
+            raise click.ClickException(str(error)) from None
+        click.echo({key: round(value, 2) for key, value in results[name].items()}, err=True)
+
+    if "ours" in parts:
+        part("ours", ours.measure(nodes, in_depth=True))
+    if "nfd" in parts and peers:
+        part("default NFD", nfd.measure(nodes, peers, tuned=False))
+        part("tuned NFD", nfd.measure(nodes, peers, tuned=True))
+    for size in (500, 5000) if "scale" in parts else ():
+        part(f"ours, {size}", ours.measure(size, in_depth=False))
+    if "agents" in parts:
+        part("agents", agents.measure(peers, minutes))
+    if "placement" in parts:
+        results["placement"] = placement.measure()
+    print_results(results, nodes)
+
+
+main()

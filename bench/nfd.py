@@ -1,0 +1,53 @@
+"""NFD's master, given as NodeFeature objects what its workers and GFD would have reported."""
+
+import time
+from pathlib import Path
+from typing import Any
+
+from bench.ours import Figures, check_labels, relabel
+from bench.stage import megabytes, stage
+from bench.workload import wanted_by
+from nodefacts_core.facts import Facts, Feature, ok
+from nodefacts_core.nodefeature import features_json
+from nodefacts_core.outputs import Kind
+from nodefacts_core.ownership import NFD
+from nodefacts_fakes.fleet import SimulatedAgent, in_parallel
+from nodefacts_fakes.lab import NAMESPACE
+from nodefacts_master.kube.base import NFD_API
+
+# NFD would listen on every interface. With a port that cannot exist, it goes on without.
+NO_PORT = "-port=-1"
+_READ_BY_RULES = ("NUMA", "VFIO_PCI")
+
+
+async def measure(nodes: int, peers: Path, tuned: bool) -> Figures:
+    async with stage(nodes) as set_:
+        built_in = await wanted_by(set_.fleet.agents)
+
+        async def publish(agent: SimulatedAgent) -> None:
+            body = _node_feature(agent, built_in[agent.name].values(Kind.LABEL), tuned)
+            await set_.api.call("POST", f"{NFD_API}/namespaces/{NAMESPACE}/nodefeatures", body, 120)
+
+        await in_parallel(set_.fleet.agents, publish, 4)
+        flags = [f"-kubeconfig={set_.plane.kubeconfig}", "-config=/dev/null", NO_PORT]
+        flags += ["-nfd-api-parallelism=100"] * tuned
+        requests, started = await set_.node_requests(), time.monotonic()
+        master = set_.start("nfd", [peers / "nfd-master", *flags], KUBERNETES_NAMESPACE=NAMESPACE)
+        await set_.all_released()
+        figures = {"cold": time.monotonic() - started}
+        await check_labels(set_)
+        figures["cold requests"] = await set_.node_requests() - requests
+        return figures | await relabel(set_) | {"rss": megabytes(master)}
+
+
+def _node_feature(agent: SimulatedAgent, labels: dict[str, str], tuned: bool) -> dict[str, Any]:
+    facts = Facts(agent.facts)
+    if tuned:
+        options = facts.attributes("kernel.config")
+        facts["kernel.config"] = ok(Feature(attributes={n: options[n] for n in _READ_BY_RULES}))
+    return {
+        "apiVersion": NFD_API.removeprefix("/apis/"),
+        "kind": "NodeFeature",
+        "metadata": {"name": agent.name, "labels": {f"{NFD}node-name": agent.name}},
+        "spec": {"features": features_json(facts), "labels": labels},
+    }

@@ -1,0 +1,88 @@
+"""The figures, set against their targets."""
+
+from collections.abc import Iterator, Mapping
+
+from bench.ours import Figures
+from nodefacts.printing import heading, table
+
+Results = Mapping[str, Figures]
+
+_MASTERS = {
+    "rss": "Master RSS, MB",
+    "cold": "Cold start to all labelled, s",
+    "relabel": "One rule changed, s",
+    "cold requests": "Node requests in the cold start",
+    "relabel requests": "Node requests for one rule change",
+}
+
+
+def print_results(results: Results, nodes: int) -> None:
+    sides = [side for side, figures in results.items() if "cold" in figures]
+    if sides:
+        heading("Masters. Each wrote exactly the labels that the facts and rules give.")
+        table(
+            ("", *sides),
+            [
+                (title, *(_number(results[s][key]) for s in sides))
+                for key, title in _MASTERS.items()
+            ],
+        )
+    heading("Other figures")
+    others = (
+        pair for figures in results.values() for pair in figures.items() if pair[0] not in _MASTERS
+    )
+    table((), [(name, _number(value)) for name, value in others])
+    heading("Targets")
+    rows = [
+        (title, _number(value), f"<= {limit:g}", "met" if value <= limit else "MISSED")
+        for title, value, limit in _targets(results, nodes)
+    ]
+    table(("MEASURE", "RESULT", "TARGET", ""), rows)
+
+
+def _targets(results: Results, nodes: int) -> Iterator[tuple[str, float, float]]:
+    ours, agents = results.get("ours", {}), results.get("agents", {})
+    for key, limits in {"rss": (0.15, 0.5), "cold": (0.2, 1), "relabel": (0.25, 0.8)}.items():
+        name = _MASTERS[key].partition(",")[0]
+        for side, limit in zip(("default NFD", "tuned NFD"), limits, strict=True):
+            if ours and side in results:
+                yield f"{name} / {side}", ours[key] / results[side][key], limit
+        if "ours, 5000" in results:
+            yield (
+                f"{name}, 5,000 / 500 nodes",
+                results["ours, 5000"][key] / results["ours, 500"][key],
+                10,
+            )
+    if "ours, 5000" in results:
+        yield "Master RSS, 5,000 nodes, MB", results["ours, 5000"]["rss"], 700
+    if ours:
+        yield "One rule changed / bare patches", ours["relabel"] / ours["floor"], 1.5
+        yield (
+            "Node requests for each changed node",
+            max(ours["cold requests"], ours["relabel requests"]) / nodes,
+            1,
+        )
+        yield (
+            "Node requests at rest and in a failover",
+            ours["rest requests"] + ours["failover requests"],
+            0,
+        )
+        yield "Hand edit to repair, p99, ms", ours["repair"], 250
+        yield "The same during a relabel", ours["repair in relabel"], 250
+        yield "features.d change to label, p99, ms", ours["features.d"], 250
+        yield "Kill to every agent reconnected, s", ours["failover"], 30
+    if "worker rss" in agents:
+        for key, title, limits in (("rss", "RSS", (1.1, 0.6)), ("cpu", "idle CPU", (0.5, 0.75))):
+            worker, gfd = agents[f"worker {key}"], agents[f"gfd {key}"]
+            yield f"Agent {title} / worker", agents[f"agent {key}"] / worker, limits[0]
+            yield (
+                f"GPU agent {title} / worker and GFD",
+                agents[f"gpu agent {key}"] / (worker + gfd),
+                limits[1],
+            )
+    if "placement" in results:
+        yield "1,024 pods planned on 5,000 nodes, s", results["placement"]["placement"], 1
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"

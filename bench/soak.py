@@ -1,0 +1,187 @@
+"""`make soak`: faults in a seeded order, while a watch checks that nothing is lost."""
+
+import asyncio
+import json
+import os
+import random
+import re
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import AsyncExitStack, suppress
+from dataclasses import dataclass, field
+
+os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
+
+import aiohttp
+import click
+import psutil
+
+from bench.ledger import FOREIGN, Ledger
+from bench.mischief import LEASE_SECONDS, Mischief, Replica, with_foreign_keys
+from bench.stage import NOT_OURS, Stage, megabytes, stage, until
+from bench.workload import wanted_by
+from nodefacts import logs
+from nodefacts_core.catalog import FEATURES
+from nodefacts_core.errors import Failure
+from nodefacts_core.outputs import Kind
+from nodefacts_fakes.catalog import description
+from nodefacts_fakes.faults import ApiProxy, Relay
+from nodefacts_fakes.nodes import node_manifest, register
+from nodefacts_fakes.processes import free_port
+
+_CONFIG = {
+    "enableTaints": True,
+    "watchTimeout": "5s",
+    "leaderElection": {
+        "leaseDuration": f"{LEASE_SECONDS}s",
+        "renewDeadline": "4s",
+        "retryPeriod": "500ms",
+    },
+}
+_OUTAGES = (
+    "freeze_master",
+    "restart_api_server",
+    "kill_agents",
+    "freeze_agents",
+    "cut_connections",
+    "inject_errors",
+)
+_CHANGES = ("recreate_node", "change_rule", *("edit_label", "change_facts") * 5)
+_REAL = {"real-gpu": "h100", "real-cpu": "cpu"}
+_GROWTH = 1.1
+
+
+@dataclass
+class Outcome:
+    ledger: Ledger = field(default_factory=Ledger)
+    done: Counter[str] = field(default_factory=Counter)
+    # The larger master's megabytes, after each outage since masters were last killed.
+    memory: list[float] = field(default_factory=list)
+
+
+async def soak(seconds: float, seed: int, nodes: int = 200) -> Outcome:
+    outcome = Outcome()
+    async with AsyncExitStack() as stack:
+        set_ = await stack.enter_async_context(stage(nodes, with_foreign_keys))
+        await set_.give_identities()
+        replicas = [await _replica(set_, stack) for _ in range(2)]
+        addresses = [replica.relay.address for replica in replicas]
+        real = []
+        for name, machine in _REAL.items():
+            await register(set_.api, node_manifest(name, description(machine)))
+            real.append(await set_.start_agent(name, addresses, f"--fake={machine}"))
+        set_.watchers.append(outcome.ledger.judge)
+        set_.fleet.start(addresses)
+        await set_.all_released()
+
+        mischief = Mischief(set_, replicas, real, outcome.ledger, seed)
+        await _misbehave(mischief, replicas, outcome, seconds, seed)
+        for replica in replicas:
+            replica.proxy.faults.clear()
+        outcome.ledger.violations += await _unsettled(set_, mischief, replicas)
+        for process in (*real, *(replica.process for replica in replicas)):
+            process.check()
+            if "Traceback" in process.output:
+                outcome.ledger.violations.append(process.output.partition("Traceback")[2][:3000])
+    return outcome
+
+
+async def _replica(set_: Stage, stack: AsyncExitStack) -> Replica:
+    port, http, config = free_port(), free_port(), set_.folder / "config.yaml"
+    config.write_text(json.dumps(_CONFIG))
+    proxy = await stack.enter_async_context(ApiProxy(set_.plane).running())
+    kubeconfig = set_.plane.write_kubeconfig(set_.folder / str(port), set_.plane.token, proxy.url)
+    process = set_.start_master(
+        port, f"--config={config}", f"--http=127.0.0.1:{http}", kubeconfig=kubeconfig
+    )
+    return Replica(process, proxy, await stack.enter_async_context(Relay(port).running()), http)
+
+
+async def _misbehave(
+    mischief: Mischief, replicas: list[Replica], outcome: Outcome, seconds: float, seed: int
+) -> None:
+    async def do(name: str) -> None:
+        await getattr(mischief, name)()
+        outcome.done[name] += 1
+
+    async def changes() -> None:
+        rng = random.Random(seed)
+        while not finished.is_set():
+            for name in rng.sample(_CHANGES, len(_CHANGES)):
+                await do(name)
+                await asyncio.sleep(rng.uniform(0, 1))
+
+    rng, started, finished = random.Random(seed), time.monotonic(), asyncio.Event()
+    async with asyncio.TaskGroup() as tasks:
+        tasks.create_task(changes())
+        while (passed := (time.monotonic() - started) / seconds) < 1:
+            # Later, the masters are left alive, so that a leak has time to show.
+            deck = [*_OUTAGES, *["kill_master"] * (passed < 0.4)]
+            for name in rng.sample(deck, len(deck)):
+                await do(name)
+                await asyncio.sleep(rng.uniform(1, 6))
+                for replica in replicas:
+                    # A master that cannot reach the API server at its start exits, to be restarted.
+                    if replica.process.popen.poll() == 1:
+                        replica.process.start()
+                with suppress(psutil.Error):
+                    outcome.memory += [max(megabytes(r.process) for r in replicas)] * (
+                        passed >= 0.4
+                    )
+        finished.set()
+
+
+async def _unsettled(set_: Stage, mischief: Mischief, replicas: list[Replica]) -> list[str]:
+    """What still differs from the plan once the cluster has been left in peace."""
+    agents = set_.fleet.agents
+    plans = await wanted_by(agents, mischief.rules)
+
+    def differences() -> Iterator[str]:
+        for name, wanted in plans.items():
+            for kind in (Kind.LABEL, Kind.TAINT):
+                has = set_.cache.nodes[name].values(kind) if name in set_.cache.nodes else {}
+                kept = {k: v for k, v in has.items() if not k.startswith(NOT_OURS)}
+                if wrong := kept.items() ^ (wanted.values(kind) | FOREIGN[kind]).items():
+                    yield f"{name} differs from its plan: {sorted(wrong)}"
+
+    with suppress(Failure):
+        await until(lambda: set_.fleet.ready == len(agents) and not any(differences()), 0.5, 120)
+    found = list(differences())
+    in_use = len({digest for agent in agents for digest in agent.outbox.contents})
+    # The real agents' sections are not counted here, so they are allowed for.
+    most = in_use + len(_REAL) * len(FEATURES)
+    async with aiohttp.ClientSession() as session:
+        pages = [
+            await (await session.get(f"http://127.0.0.1:{r.http}/metrics")).text() for r in replicas
+        ]
+    held = sum(
+        float(re.findall(r"^nodefacts_sections (.*)", page, re.MULTILINE)[0]) for page in pages
+    )
+    if not in_use <= held <= most:
+        found.append(f"the masters hold {held:.0f} sections, while {in_use} to {most} are in use")
+    return found
+
+
+@click.command()
+@click.option("--minutes", type=click.FloatRange(0.1), default=20, show_default=True)
+@click.option("--seed", type=int, default=1, show_default=True)
+def main(minutes: float, seed: int) -> None:
+    """Run 200 agents and two masters through faults. The exit status is 1 if anything is lost."""
+    logs.set_up("brief", "error")
+    outcome = asyncio.run(soak(minutes * 60, seed))
+    faults, third = outcome.ledger.violations, len(outcome.memory) // 3
+    click.echo(", ".join(f"{name} {count}" for name, count in sorted(outcome.done.items())))
+    if third:
+        early, late = max(outcome.memory[:third]), max(outcome.memory[-third:])
+        click.echo(f"Master RSS at most {early:.0f} MB early in its life, and {late:.0f} MB late")
+        faults += ["memory is not flat"] * (late > _GROWTH * early)
+    click.echo(f"{outcome.ledger.changes:,} changes of Nodes were checked; {len(faults)} faults")
+    for fault in faults[:50]:
+        click.echo(fault)
+    raise SystemExit(bool(faults))
+
+
+if __name__ == "__main__":
+    main()
