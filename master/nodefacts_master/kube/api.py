@@ -26,6 +26,7 @@ from nodefacts_master.kube.watch import follow
 _POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 # Long enough for a blip, short enough for a person who has mistyped the address.
 _STARTUP_PATIENCE = 5
+_READ_RETRIES = 5
 _TRANSPORT_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, TimeoutError)
 
 
@@ -40,8 +41,16 @@ class Api:
         self.namespace = namespace
 
     async def call(self, method: str, path: str, body: Any = None, timeout: float = 10) -> bytes:
-        async with self._request(method, path, body, timeout) as response:
-            return await response.read()
+        # A read is put off by a busy server, and by one whose cache of a new kind is still filling.
+        patience = _READ_RETRIES if method == "GET" else 0
+        while True:
+            try:
+                async with self._request(method, path, body, timeout) as response:
+                    return await response.read()
+            except ApiError as error:
+                if error.status != 429 or (patience := patience - 1) < 0:
+                    raise
+                await asyncio.sleep(error.retry_after or 1)
 
     async def lines(self, path: str, timeout: float) -> AsyncIterator[bytes]:
         async with self._request("GET", path, None, timeout) as response:
