@@ -1,6 +1,7 @@
 """Idle agents, ours and theirs at the same time, all reading this machine every minute."""
 
 import asyncio
+import time
 from pathlib import Path
 
 import psutil
@@ -71,4 +72,6 @@ def _worker(set_: Stage, node: str, peers: Path) -> Process:
 
 def _cpu_seconds(process: Process) -> float:
     """With the children that it has waited for, such as NVML probes."""
-    return sum(psutil.Process(process.popen.pid).cpu_times()[:4])
+    pid = process.popen.pid
+    # Linux's clock for a process counts nanoseconds, where /proc has hundredths of a second.
+    return time.clock_gettime(~pid << 3 | 2) + sum(psutil.Process(pid).cpu_times()[2:4])

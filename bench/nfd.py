@@ -32,8 +32,9 @@ async def measure(nodes: int, peers: Path, tuned: bool) -> Figures:
         flags = [f"-kubeconfig={set_.plane.kubeconfig}", "-config=/dev/null", NO_PORT]
         flags += ["-nfd-api-parallelism=100"] * tuned
         requests, started = await set_.node_requests(), time.monotonic()
-        master = set_.start("nfd", [peers / "nfd-master", *flags], KUBERNETES_NAMESPACE=NAMESPACE)
-        await set_.all_released()
+        env = {"KUBERNETES_NAMESPACE": NAMESPACE, "NODE_NAME": set_.fleet.agents[0].name}
+        master = set_.start("nfd", [peers / "nfd-master", *flags], **env)
+        await set_.all_released(master)
         figures = {"cold": time.monotonic() - started}
         await check_labels(set_)
         figures["cold requests"] = await set_.node_requests() - requests

@@ -35,7 +35,7 @@ async def measure(nodes: int, in_depth: bool) -> Figures:
         # As in a cluster, where the agents' pods start once the CA is published.
         await until(lambda: "leader now" in master.output and set_.ca_file.exists())
         set_.fleet.start(addresses[:1])
-        await set_.all_released()
+        await set_.all_released(master)
         figures = {"cold": time.monotonic() - started}
         await check_labels(set_)
         figures["cold requests"] = await set_.node_requests() - requests

@@ -78,11 +78,13 @@ class Stage:
     async def label(self, name: str, key: str, value: str | None) -> None:
         await self.api.call("PATCH", f"{NODES}/{name}", {"metadata": {"labels": {key: value}}}, 60)
 
-    async def all_released(self) -> None:
+    async def all_released(self, *needed: Process) -> None:
         """Until the whole fleet has the label of the last change of rules."""
         names, value = [agent.name for agent in self.fleet.agents], str(self._release)
 
         def done() -> bool:
+            for process in needed:
+                process.check()
             while names and self.cache.nodes[names[-1]].labels.get(RELEASE) == value:
                 names.pop()
             return not names

@@ -1,12 +1,9 @@
-"""One look at a machine: every reader in a thread of its own, and NVML in its child."""
+"""One look at a machine: the readers in a thread, and NVML in its child."""
 
-import asyncio
 import logging
-import threading
 from collections.abc import Callable, Collection
-from concurrent.futures import Future
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from functools import partial
 
 from nodefacts_agent.host import Host
 from nodefacts_agent.nvml.library import Finder
@@ -14,14 +11,12 @@ from nodefacts_agent.nvml.reading import Reading
 from nodefacts_agent.nvml.runner import Prober, sections_of
 from nodefacts_agent.sources import READERS
 from nodefacts_agent.sources.base import Absent, Reader, Unreadable, cause
+from nodefacts_agent.threads import Threads
 from nodefacts_agent.trees import Tree
 from nodefacts_core.catalog import SOURCES, Settings, source_of
 from nodefacts_core.facts import ABSENT, Facts, Feature, Section, ok, unknown
 
 log = logging.getLogger(__name__)
-T = TypeVar("T")
-
-READ_TIMEOUT = 5
 
 
 @dataclass(frozen=True)
@@ -36,13 +31,13 @@ class Machine:
 
 
 class Scanner:
-    """Remembers what must not be read again: stuck reads, and what only a reboot changes."""
+    """Remembers what need not be read again, since only a reboot changes it."""
 
     def __init__(self, machine: Machine, new_host: Callable[[], Host] | None = None) -> None:
         self._machine = machine
         self._new_host = new_host or machine.host
         self._prober = Prober()
-        self._running: dict[object, Future[Any]] = {}
+        self._threads = Threads()
         self._settled: dict[Reader, str] = {}
         self._seen: set[Reader] = set()
         self._said: set[str] = set()
@@ -56,8 +51,10 @@ class Scanner:
             and self._settled.get(reader) != settings.kconfig_file
         ]
         sections: dict[str, Section] = {}
-        for found in await asyncio.gather(*(self._read(reader, settings) for reader in readers)):
-            sections |= found
+        host = self._new_host()
+        jobs = {reader: partial(run_reader, reader, host, settings) for reader in readers}
+        for reader, outcome in (await self._threads.run(jobs)).items():
+            sections |= self._sections(reader, outcome, settings)
         if "system" in sources and settings.wants("system.name"):
             name = self._machine.name
             sections["system.name"] = ok(Feature(attributes={"nodename": name})) if name else ABSENT
@@ -66,9 +63,9 @@ class Scanner:
     async def read_nvml(self, facts: Facts, settings: Settings) -> Reading | Unreadable:
         machine, has_gpu = self._machine, bool(facts.instances("gpu.pci"))
         try:
-            launch = await self._in_thread(
-                "nvml", lambda: machine.find_nvml(machine.host(), has_gpu)
-            )
+            find = partial(machine.find_nvml, machine.host(), has_gpu)
+            if isinstance(launch := (await self._threads.run({"nvml": find}))["nvml"], Exception):
+                raise launch
             return await self._prober.read(launch, settings.probe_timeout)
         except Unreadable as error:
             return error
@@ -81,58 +78,30 @@ class Scanner:
             facts |= sections_of(await self.read_nvml(facts, settings), facts)
         return Facts(sorted(facts.items()))
 
-    async def _read(self, reader: Reader, settings: Settings) -> dict[str, Section]:
-        try:
-            features = await self._in_thread(
-                reader, lambda: run_reader(reader, self._new_host(), settings)
-            )
-        except Absent as absent:
-            if str(absent) and str(absent) not in self._said:
-                self._said.add(str(absent))
-                log.info("%s", absent)
-            section = ABSENT
-        except OSError as error:
+    def _sections(
+        self, reader: Reader, outcome: dict[str, Feature] | Exception, settings: Settings
+    ) -> dict[str, Section]:
+        if isinstance(outcome, Exception):
+            return dict.fromkeys(reader.features, self._failed(reader, outcome))
+        self._seen.add(reader)
+        if reader.once and not any(feature.unread for feature in outcome.values()):
+            self._settled[reader] = settings.kconfig_file
+        return {name: ok(feature) for name, feature in outcome.items()}
+
+    def _failed(self, reader: Reader, error: Exception) -> Section:
+        if isinstance(error, Absent):
+            if str(error) and str(error) not in self._said:
+                self._said.add(str(error))
+                log.info("%s", error)
+            return ABSENT
+        if isinstance(error, OSError):
             # A kernel interface may never have existed, but it does not go away.
             never_there = isinstance(error, FileNotFoundError) and reader not in self._seen
-            section = ABSENT if never_there else unknown(f"cannot read {cause(error)}")
-        except Unreadable as error:
-            section = unknown(str(error))
-        except Exception as error:
-            log.debug("reading %s failed", reader.features[0], exc_info=True)
-            section = unknown(f"reading failed with {error!r}; please report this with a snapshot")
-        else:
-            self._seen.add(reader)
-            if reader.once and not any(feature.unread for feature in features.values()):
-                self._settled[reader] = settings.kconfig_file
-            return {name: ok(feature) for name, feature in features.items()}
-        return dict.fromkeys(reader.features, section)
-
-    async def _in_thread(self, key: object, work: Callable[[], T]) -> T:
-        """A read that hangs in the kernel cannot be stopped, only left behind and not repeated."""
-        stuck = Unreadable(
-            f"a read has hung for over {READ_TIMEOUT}s; check this node's kernel log"
-        )
-        if key in self._running and not self._running[key].done():
-            raise stuck
-        future: Future[T] = Future()
-        future.set_running_or_notify_cancel()
-        self._running[key] = future
-
-        def run() -> None:
-            try:
-                future.set_result(work())
-            except Exception as error:
-                future.set_exception(error)
-
-        threading.Thread(target=run, daemon=True).start()
-        waiting = asyncio.wrap_future(future)
-        try:
-            await asyncio.wait([waiting], timeout=READ_TIMEOUT)
-            if not waiting.done():
-                raise stuck
-            return waiting.result()
-        finally:
-            waiting.cancel()
+            return ABSENT if never_there else unknown(f"cannot read {cause(error)}")
+        if isinstance(error, Unreadable):
+            return unknown(str(error))
+        log.debug("reading %s failed", reader.features[0], exc_info=error)
+        return unknown(f"reading failed with {error!r}; please report this with a snapshot")
 
 
 def run_reader(reader: Reader, host: Host, settings: Settings) -> dict[str, Feature]:

@@ -22,8 +22,8 @@ from nodefacts_proto.v1 import facts_pb2 as pb
 log = logging.getLogger(__name__)
 
 FIRST_RETRY, LAST_RETRY = 0.1, 5.0
-# A master answers Hello at once, so silence means a connection that leads nowhere.
-ANSWER_TIMEOUT = 20
+# A new leader has every agent's token to check, and giving up would only lengthen its queue.
+ANSWER_TIMEOUT = 60
 # A Service picks a replica at random, so a follower's answer is worth this many quick tries.
 QUICK_TRIES = 20
 # Below the master's rate limit, however fast the machine changes.
@@ -157,7 +157,7 @@ class Uplink:
     def _dial(self) -> tuple[grpc.aio.Channel, tuple[tuple[str, str], ...]]:
         # A connection of its own each time, so that a Service can lead it to another replica.
         options: list[tuple[str, int | str]] = [
-            *limits.KEEPALIVE,
+            *limits.keepalive(20),
             ("grpc.use_local_subchannel_pool", 1),
             ("grpc.enable_http_proxy", 0),
             ("grpc.enable_retries", 0),

@@ -4,7 +4,7 @@ The order is NFD's, later makers winning: built-in sources, the worker's custom 
 features.d, GPUs, the network, third parties' NodeFeature objects, and NodeFeatureRules.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from nodefacts_core.catalog import source_of
@@ -20,7 +20,7 @@ from nodefacts_core.labelers.operator import is_paused, operator_keys
 from nodefacts_core.node import Node
 from nodefacts_core.nodefeature import NodeFeature, reading_problems
 from nodefacts_core.outputs import BUILT_IN, LOCAL, Key, Kind, Output, static_outputs, with_prefix
-from nodefacts_core.ownership import read_ownership
+from nodefacts_core.ownership import Ownership, read_ownership
 from nodefacts_core.policy import CUSTOM_D, RDMA_RULES, Policy, custom_file_rules
 from nodefacts_core.rules.engine import Backreferences, Engine, Verdict
 from nodefacts_core.rules.model import BACKREFERENCES, Rule
@@ -46,7 +46,7 @@ def derive(
     facts = policy.own_facts(report)
     wanted.problems += reading_problems(facts)
 
-    _add(wanted, _host_labels(facts, policy))
+    _add_host(wanted, facts, policy)
     if "custom" in policy.labelled:
         _add_custom(wanted, facts, config, engine)
     if "local" in policy.labelled:
@@ -84,10 +84,21 @@ def _has_settled(node: Node, facts: Facts) -> bool:
     return not probing and not any(facts[name].blind for name in ("pci.device", "kernel.version"))
 
 
-def _host_labels(facts: Facts, policy: Policy) -> Iterator[Finding]:
+def _add_host(wanted: Wanted, facts: Facts, policy: Policy) -> None:
     for labeler in LABELERS:
-        if source_of(labeler.feature) in policy.labelled:
-            yield from labeler(facts, policy.config)
+        if source_of(labeler.feature) not in policy.labelled:
+            continue
+        feature = facts[labeler.feature].feature
+        if feature is None or feature.unread:
+            _add(wanted, labeler(facts, policy.config))
+            continue
+        # A section that was read in full gives the same labels on every node.
+        key = (labeler.feature, feature.fingerprint)
+        if (outputs := policy.host_outputs.get(key)) is None:
+            alone = Wanted(Node(), Ownership())
+            _add(alone, labeler(facts, policy.config))
+            policy.host_outputs.put(key, outputs := alone.outputs, 1 + len(outputs))
+        wanted.outputs.update(outputs)
 
 
 def _built_in_keys(wanted: Wanted, prefixes: str | tuple[str, ...]) -> list[Key]:

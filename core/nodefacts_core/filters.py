@@ -13,13 +13,18 @@ _PROFILE_NS = "profile.node.kubernetes.io"
 
 
 def refusal(kind: Kind, key: str, value: str, config: Config) -> str | None:
-    return syntax_refusal(kind, key, value) or _worded(kind, key, _by_policy(kind, key, config))
+    reason = _checked(kind, key, value) or _by_policy(kind, key, config)
+    return reason and _worded(kind, key, reason)
 
 
 def syntax_refusal(kind: Kind, key: str, value: str) -> str | None:
+    return _worded(kind, key, _checked(kind, key, value))
+
+
+def _checked(kind: Kind, key: str, value: str) -> str | None:
     # Most outputs are the same on every node. Long ones are not worth remembering.
     check = _syntax if len(key) + len(value) < 400 else _syntax.__wrapped__
-    return _worded(kind, key, check(kind, key, value))
+    return check(kind, key, value)
 
 
 def _worded(kind: Kind, key: str, reason: str | None) -> str | None:
@@ -54,13 +59,12 @@ def _by_policy(kind: Kind, key: str, config: Config) -> str | None:
     namespace, _, name = key.partition("/")
     if kind is Kind.TAINT and not config.enable_taints:
         return "taints are off; set enableTaints: true"
-    for off, setting, switched in (
-        (config.disable_labels, "disableLabels", Kind.LABEL),
-        (config.disable_annotations, "disableAnnotations", Kind.ANNOTATION),
-        (config.disable_resources, "disableExtendedResources", Kind.RESOURCE),
-    ):
-        if off and kind is switched:
-            return f"restrictions.{setting} is set"
+    if config.disable_labels and kind is Kind.LABEL:
+        return "restrictions.disableLabels is set"
+    if config.disable_annotations and kind is Kind.ANNOTATION:
+        return "restrictions.disableAnnotations is set"
+    if config.disable_resources and kind is Kind.RESOURCE:
+        return "restrictions.disableExtendedResources is set"
     if kind is not Kind.LABEL:
         return "its namespace is reserved by Kubernetes" if _reserved(namespace, False) else None
     if namespace not in config.extra_namespaces:

@@ -1,8 +1,5 @@
 """Names that are computed from a GPU's numbers, the way NVIDIA's tools compute them."""
 
-import math
-from fractions import Fraction
-
 _FAMILIES = {
     1: "tesla",
     2: "fermi",
@@ -37,8 +34,9 @@ def family(major: int, minor: int) -> str:
 def mig_profile(gi_index: int, ci_index: int, memory_mib: int, parent_bytes: int) -> str:
     gpu_slices, suffix = GPU_INSTANCE_PROFILES[gi_index]
     compute_slices = COMPUTE_INSTANCE_PROFILES[ci_index]
-    eighths = math.ceil(Fraction(8 * memory_mib * 2**20, parent_bytes))
-    parent_gib = math.ceil(Fraction(parent_bytes, 2**30))
+    # Both are rounded up.
+    eighths = -(-8 * memory_mib * 2**20 // parent_bytes)
+    parent_gib = -(-parent_bytes // 2**30)
     # Halves go up, which `round` would not do: an H200 has 3g.71gb.
     gib = (eighths * parent_gib + 4) // 8
     split = f"{compute_slices}c." if compute_slices != gpu_slices else ""

@@ -4,7 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from nodefacts_core.config.gpu import CONFIG_LABEL
 from nodefacts_core.errors import Problem, quoted
+from nodefacts_core.labelers.operator import is_operators
 from nodefacts_core.node import Node, taint_key
 from nodefacts_core.outputs import BUILT_IN, TOPOLOGY, Key, Kind, taint_json
 from nodefacts_core.ownership import (
@@ -74,6 +76,17 @@ class Plan:
         spec = {"spec": {"taints": self._taints(taints)}}
         return [Patch(self._body(metadata, True) | spec), *later]
 
+    def settles(self, node: Node) -> bool:
+        """Whether that is the planned Node, and planning it again could give nothing more."""
+        # Some labels are read in planning, and a file or a rule may be what sets them.
+        if self.exact or any(k is not Kind.LABEL or _is_read(name) for k, name in self.changes):
+            return False
+        labels = {**self.node.labels, **{name: value for (_, name), value in self.changes.items()}}
+        records = {**self.node.annotations, **self.records}
+        annotations = {name: text for name, text in records.items() if text is not None}
+        rest = (self.node.taints, self.node.capacity) == (node.taints, node.capacity)
+        return rest and (labels, annotations) == (node.labels, node.annotations)
+
     def _body(self, metadata: Mapping[str, Any], exact: bool) -> dict[str, Any]:
         # The UID makes the patch fail on a Node that was recreated, which may be another machine.
         guard = {"uid": self.node.uid} | ({"resourceVersion": self.node.version} if exact else {})
@@ -82,6 +95,10 @@ class Plan:
     def _taints(self, changes: Mapping[str, str | None]) -> list[Mapping[str, Any]]:
         kept = [taint for taint in self.node.taints if taint_key(taint) not in changes]
         return kept + [taint_json(k, value) for k, value in changes.items() if value is not None]
+
+
+def _is_read(label: str) -> bool:
+    return label == CONFIG_LABEL or is_operators(label)
 
 
 def plan(wanted: Wanted, allow_overwrite: bool = True) -> Plan:

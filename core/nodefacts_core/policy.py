@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 
+from nodefacts_core.cache import Cache
 from nodefacts_core.catalog import SOURCES, Settings
 from nodefacts_core.config.gpu import GpuConfigs
 from nodefacts_core.config.main import Config
@@ -12,6 +13,7 @@ from nodefacts_core.errors import BadInput
 from nodefacts_core.facts import Facts, Section, ok
 from nodefacts_core.labelers.operator import is_paused
 from nodefacts_core.nodefeature import NodeFeature
+from nodefacts_core.outputs import Key, Output
 from nodefacts_core.rules.model import Rule
 from nodefacts_core.rules.parse import parse_worker_rules
 from nodefacts_core.topology.wiring import Wiring
@@ -51,6 +53,11 @@ class Policy:
     @cached_property
     def rules(self) -> tuple[Rule, ...]:
         return tuple(rule for _, rules in sorted(self.rule_objects.items()) for rule in rules)
+
+    @cached_property
+    def host_outputs(self) -> Cache[dict[Key, Output]]:
+        """What each section gives under this policy, by its name and content."""
+        return Cache(20_000)
 
     @cached_property
     def labelled(self) -> frozenset[str]:

@@ -18,13 +18,18 @@ from nodefacts_proto.v1 import facts_pb2 as pb
 Address = tuple[str, int]
 
 _OPTIONS = (
-    *limits.KEEPALIVE,
+    # Only `status` cares that an agent has vanished, and each ping wakes that agent.
+    *limits.keepalive(120),
     # By default a second master would share the port in silence.
     ("grpc.so_reuseport", 0),
     ("grpc.max_receive_message_length", limits.MAX_MESSAGE_BYTES),
     ("grpc.http2.min_ping_interval_without_data_ms", 5000),
     ("grpc.max_concurrent_streams", 16),
     ("grpc.max_connection_idle_ms", 60_000),
+    # Each of thousands of quiet connections would keep records, probes and a 16 kB buffer.
+    ("grpc.enable_channelz", 0),
+    ("grpc.http2.bdp_probe", 0),
+    ("grpc.tsi.max_frame_size", 1024),
     # After a failover every agent dials at once, and the defaults turn a third of them away.
     ("grpc.server.max_pending_requests", 20_000),
     ("grpc.server.max_pending_requests_hard_limit", 30_000),

@@ -172,12 +172,13 @@ class Master:
     def _on_node_change(self, before: Node | None, after: Node | None) -> None:
         self.braking.node_changed(before, after)
         if before and after and before.uid == after.uid:
-            ours = after.name in self._reconciler.writing
-            if after.name in self.store.reports:
+            ours = self._reconciler.writing.get(after.name)
+            if after.name in self.store.reports and not (ours and ours.settles(after)):
                 if not ours:
                     self.notices.edited(before, after)
-                    self.network.review(after.name)
-                self.queue.add(after.name, Lane.REPORT if ours else Lane.REPAIR)
+                self.network.review(after.name)
+                # After a write that could meet no other, the second look is only a check.
+                self.queue.add(after.name, Lane.REPORT if ours and ours.exact else Lane.REPAIR)
             self.streams.push_settings(after.name)
         elif node := after or before:
             # A Node with a new UID may be another machine under the old name.

@@ -3,10 +3,12 @@
 import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 import msgspec
 
 from nodefacts_core.node import Node
+from nodefacts_core.ownership import OURS
 from nodefacts_master.kube.nodes import decode_node
 from nodefacts_proto.convert import shared
 
@@ -59,5 +61,16 @@ class NodeCache:
             self.nodes[node.name] = replace(before, version=node.version)
             return
         labels = {shared(key): shared(value) for key, value in node.labels.items()}
-        node = self.nodes[node.name] = replace(node, labels=labels)
+        annotations = {shared(key): _one_copy(key, text) for key, text in node.annotations.items()}
+        node = self.nodes[node.name] = replace(node, labels=labels, annotations=annotations)
         self._on_change(before, node)
+
+
+def _one_copy(key: str, text: str) -> str:
+    """Our records are long, and the same on all nodes of one make."""
+    return _first_copy(text) if key.startswith(OURS) and len(text) < 16384 else text
+
+
+@lru_cache(maxsize=512)
+def _first_copy(text: str) -> str:
+    return text

@@ -43,7 +43,7 @@ class Reconciler:
         )
         self._time_to_write, self._is_dry_run = time_to_write, is_dry_run
         self._awaiting_template: dict[str, float] = {}
-        self.writing: set[str] = set()
+        self.writing: dict[str, Plan] = {}
 
     async def __call__(self, name: str) -> None:
         try:
@@ -87,7 +87,7 @@ class Reconciler:
 
     async def _write(self, plan: Plan) -> None:
         name = plan.node.name
-        self.writing.add(name)
+        self.writing[name] = plan
         try:
             for patch in plan.patches():
                 if (left := self._time_to_write()) <= 0:
@@ -96,7 +96,7 @@ class Reconciler:
                 self._metrics.patches.inc()
                 self._planner.cache.observe(node)
         finally:
-            self.writing.remove(name)
+            del self.writing[name]
 
     async def _recover(self, name: str, error: ApiError) -> None:
         if error.status != 409:

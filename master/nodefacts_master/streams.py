@@ -25,7 +25,10 @@ log = logging.getLogger(__name__)
 Context = grpc.aio.ServicerContext[bytes, pb.MasterMessage]
 Authenticate = Callable[[str, str], Awaitable[None]]
 
-HELLO_TIMEOUT = 10
+# An exception ends the stream with it, and None ends it in good order.
+_Outgoing = pb.MasterMessage | Exception | None
+
+HELLO_TIMEOUT = 30
 # Each node has a budget that refills at this rate. A message costs 1, and 1 more for each 32 KiB.
 BUDGET, REFILL_PER_SECOND, BYTES_PER_UNIT = 400, 40, 32 * 1024
 
@@ -36,10 +39,20 @@ class _Stream:
     agent_version: str
     settings: Settings | None = None
     upload: Upload | None = None
-    # What to send next. An exception ends the stream with it, and None ends it in good order.
-    outgoing: asyncio.Queue[pb.MasterMessage | Exception | None] = field(
-        default_factory=asyncio.Queue
-    )
+    # A list and a future, since an asyncio.Queue weighs 3 kB and there is one for each node.
+    outgoing: list[_Outgoing] = field(default_factory=list)
+    _wake: asyncio.Future[None] | None = None
+
+    def send(self, item: _Outgoing) -> None:
+        self.outgoing.append(item)
+        if self._wake and not self._wake.done():
+            self._wake.set_result(None)
+
+    async def next(self) -> _Outgoing:
+        if not self.outgoing:
+            self._wake = asyncio.get_running_loop().create_future()
+            await self._wake
+        return self.outgoing.pop(0)
 
 
 class Streams:
@@ -74,14 +87,14 @@ class Streams:
     def close(self, why: str) -> None:
         self._closed = why
         for stream in self._streams.values():
-            stream.outgoing.put_nowait(_unavailable(why))
+            stream.send(_unavailable(why))
 
     def push_settings(self, name: str) -> None:
         if (stream := self._streams.get(name)) and (
             settings := self._settings_for(name)
         ) != stream.settings:
             stream.settings = settings
-            stream.outgoing.put_nowait(pb.MasterMessage(settings=convert.encode_settings(settings)))
+            stream.send(pb.MasterMessage(settings=convert.encode_settings(settings)))
 
     def push_all_settings(self) -> None:
         for name in self._streams:
@@ -89,18 +102,17 @@ class Streams:
 
     def ask_again(self, name: str) -> None:
         if stream := self._streams.get(name):
-            stream.outgoing.put_nowait(pb.MasterMessage(refresh=pb.Refresh()))
+            stream.send(pb.MasterMessage(refresh=pb.Refresh()))
 
     async def serve(self, _: object, context: Context) -> None:
         name = ""
         try:
-            hello = await self._hello(context)
-            name = hello.node_name
+            stream = await self._hello(context)
+            name = stream.name
             if self._authenticate:
-                metadata = dict(tuple(context.invocation_metadata() or ()))
-                await self._authenticate(str(metadata.get("authorization", "")), name)
+                await self._authenticate(_authorization(context), name)
             self._spend(name, 0)
-            await self._converse(_Stream(name, hello.agent_version), context)
+            await self._converse(stream, context)
             return
         except BadInput as error:
             refusal = Refused(
@@ -115,7 +127,7 @@ class Streams:
                 log.warning("refused the agent of node %s: %s", name or "(unnamed)", refusal)
         await context.abort(refusal.code, str(refusal))
 
-    async def _hello(self, context: Context) -> pb.Hello:
+    async def _hello(self, context: Context) -> _Stream:
         if self._closed:
             raise _unavailable(limits.ANOTHER_LEADS if self.another_leads() else self._closed)
         try:
@@ -130,7 +142,7 @@ class Streams:
             raise BadInput(
                 f"{quoted(message.hello.node_name)} is not a Node's name; check --node-name"
             )
-        return message.hello
+        return _Stream(message.hello.node_name, message.hello.agent_version[:64])
 
     async def _converse(self, stream: _Stream, context: Context) -> None:
         if self._closed:
@@ -139,16 +151,16 @@ class Streams:
             why = (
                 f"a newer stream for node {stream.name} has taken over; is a second agent running?"
             )
-            older.outgoing.put_nowait(Refused(grpc.StatusCode.ABORTED, "", why))
+            older.send(Refused(grpc.StatusCode.ABORTED, "", why))
         self._streams[stream.name] = stream
         self.push_settings(stream.name)
         # The token is checked once, so the stream must not outlive it by much. Ages differ so
         # that the agents do not all come back together.
         age = self._max_age * random.uniform(0.7, 1)
-        expiry = asyncio.get_running_loop().call_later(age, stream.outgoing.put_nowait, None)
+        expiry = asyncio.get_running_loop().call_later(age, stream.send, None)
         reader = asyncio.create_task(self._read(stream, context))
         try:
-            while (item := await stream.outgoing.get()) is not None:
+            while (item := await stream.next()) is not None:
                 if isinstance(item, Exception):
                     raise item
                 await context.write(item)
@@ -167,12 +179,13 @@ class Streams:
                 self._metrics.report_bytes.inc(len(data))
                 self._spend(stream.name, len(data))
                 # An agent that sends without reading would pile up our answers.
-                if stream.outgoing.qsize() > 100:
+                if len(stream.outgoing) > 100:
                     raise BadInput("the agent does not read what it is sent")
                 self._receive(stream, _decode(data))
-            stream.outgoing.put_nowait(None)
+                del data  # The next message may be a long time coming.
+            stream.send(None)
         except Exception as error:
-            stream.outgoing.put_nowait(error)
+            stream.send(error)
 
     def _receive(self, stream: _Stream, message: pb.AgentMessage) -> None:
         match message.WhichOneof("body"):
@@ -190,12 +203,12 @@ class Streams:
                 return  # From a later release, perhaps.
         if stream.upload.missing:
             need = pb.Need(digests=sorted(stream.upload.missing))
-            stream.outgoing.put_nowait(pb.MasterMessage(need=need))
+            stream.send(pb.MasterMessage(need=need))
             return
         self._store.commit(stream.name, stream.upload, stream.agent_version, time.time())
         stream.upload = None
         self._metrics.reports.inc()
-        stream.outgoing.put_nowait(pb.MasterMessage(accepted=pb.Accepted()))
+        stream.send(pb.MasterMessage(accepted=pb.Accepted()))
         self._on_report(stream.name)
 
     def _spend(self, name: str, size: int) -> None:
@@ -212,6 +225,10 @@ class Streams:
             raise Refused(
                 grpc.StatusCode.RESOURCE_EXHAUSTED, "rate", f"this node sends too much; {limit}"
             )
+
+
+def _authorization(context: Context) -> str:
+    return str(dict(tuple(context.invocation_metadata() or ())).get("authorization", ""))
 
 
 def _unavailable(why: str) -> Refused:

@@ -15,10 +15,12 @@ MAX_REPORT_ELEMENTS = 80_000
 MAX_NAME_LENGTH = 100
 MAX_REASON_LENGTH = 1000
 
-# Pings find a dead connection when neither end has anything to say.
-KEEPALIVE = (
-    ("grpc.keepalive_time_ms", 20_000),
-    ("grpc.keepalive_timeout_ms", 10_000),
-    ("grpc.http2.ping_timeout_ms", 10_000),
-    ("grpc.http2.max_pings_without_data", 0),
-)
+
+def keepalive(seconds: int) -> tuple[tuple[str, int], ...]:
+    """Pings find a dead connection when neither end has anything to say."""
+    return (
+        ("grpc.keepalive_time_ms", seconds * 1000),
+        ("grpc.keepalive_timeout_ms", 10_000),
+        ("grpc.http2.ping_timeout_ms", 10_000),
+        ("grpc.http2.max_pings_without_data", 0),
+    )

@@ -119,7 +119,7 @@ def test_a_read_that_hangs_costs_its_section_and_is_not_started_twice(box, monke
     root = box("cpu").root
     (root / "proc/swaps").unlink()
     os.mkfifo(root / "proc/swaps")
-    monkeypatch.setattr(scanning, "READ_TIMEOUT", 1)
+    monkeypatch.setattr("nodefacts_agent.threads.READ_TIMEOUT", 1)
     opened = []
 
     class Counting(DiskTree):

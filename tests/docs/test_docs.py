@@ -33,10 +33,15 @@ def test_every_key_feature_and_finding_is_listed():
 
 def test_every_label_is_listed(file):
     names = named_in("labels.md")
-    listed = re.compile("|".join(re.sub("<.*?>", ".+", re.escape(name)) for name in names if name[0] != "<"))
+    listed = re.compile(
+        "|".join(re.sub("<.*?>", ".+", re.escape(name)) for name in names if name[0] != "<")
+    )
     machines = [[f"--fake={name}"] for name in machine_names()]
     machines += [[f"--root={path}"] for path in CASES.glob("hosts/*/root.tar.gz")]
-    machines += [["--fake=a100-mig", "--config", file(f"gpu: {{migStrategy: {s}}}", s)] for s in ("single", "mixed")]
+    machines += [
+        ["--fake=a100-mig", "--config", file(f"gpu: {{migStrategy: {s}}}", s)]
+        for s in ("single", "mixed")
+    ]
     keys = {key.partition("/")[2] for flags in machines for key in labels_of(*flags)}
     assert [key for key in keys if not listed.fullmatch(key)] == []
     assert all(any(name.startswith(labeler.prefix) for name in names) for labeler in LABELERS)
@@ -66,7 +71,9 @@ def test_the_example_rules(box, file):
         return cli_json("labels", *hardware, *flags)
 
     h100, t4 = view("--fake=h100"), view("--fake=t4")
-    names = {key.partition("/")[2].partition("-")[0] for key in under("example.com/", h100["labels"])}
+    names = {
+        key.partition("/")[2].partition("-")[0] for key in under("example.com/", h100["labels"])
+    }
     assert names == {"gpu", "cuda", "vbios", "gpudirect"}
     assert h100["extendedResources"] == {"example.com/numa-nodes": "2"}
     assert "example.com/gpu-class" not in t4["labels"]

@@ -5,12 +5,14 @@ process starts every round and should import as little as it can.
 """
 
 import ctypes
+import gc
 import json
 import os
 import signal
 import sys
 from collections.abc import Callable
 from functools import cache
+from types import SimpleNamespace
 from typing import Any
 
 from nodefacts_core.gpu_names import COMPUTE_INSTANCE_PROFILES, GPU_INSTANCE_PROFILES
@@ -185,13 +187,19 @@ def _profile(instance: Any, info_at: Callable[[int], Any], count: int) -> dict[s
 def serve(load: Callable[[], Any], timeout: float) -> None:
     # Ends a hung probe even if the agent has died and cannot.
     signal.alarm(int(timeout) + 5)
+    gc.disable()
     # The library may print, and the answer must not be mixed with that.
     with os.fdopen(os.dup(1), "w") as answer:
         os.dup2(2, 1)
-        json.dump(read(load()), answer)
+        answer.write(json.dumps(read(load())))
+    # Tearing down the binding's thousands of objects would cost more than the reading.
+    os._exit(0)
 
 
 def _real_nvml(libraries: list[str]) -> Any:
+    # The binding imports this to look for the library, which is done here instead. It would
+    # bring in a fifth of what the probe costs.
+    sys.modules["ctypes.util"] = SimpleNamespace(find_library=lambda _: None)  # type: ignore[assignment]
     import pynvml
 
     # ctypes would bind every symbol at once. NVIDIA's own tools bind lazily, so a library that

@@ -12,6 +12,8 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 import msgspec
@@ -34,6 +36,7 @@ class Api:
     def __init__(self, kubeconfig: Path | None, configuration: Any, namespace: str) -> None:
         self._kubeconfig = kubeconfig
         self._configuration = configuration
+        configuration.proxy = configuration.proxy or _proxy_for(configuration.host)
         self._http = client.ApiClient(configuration)
         self._reloaded = time.monotonic()
         self.server: str = configuration.host.rstrip("/")
@@ -77,7 +80,7 @@ class Api:
         rest = self._http.rest_client
         try:
             async with (
-                aiohttp.ClientSession(trust_env=True, timeout=aiohttp.ClientTimeout(30)) as session,
+                aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(30)) as session,
                 session.ws_connect(
                     self.server + path,
                     protocols=[protocol],
@@ -132,6 +135,11 @@ class Api:
         return ApiError(response.status, message, min(int(wait), 60) if wait.isdecimal() else 0)
 
 
+def _proxy_for(server: str) -> str | None:
+    url = urlsplit(server)
+    return None if proxy_bypass(url.netloc) else getproxies().get(url.scheme)
+
+
 def _cause(error: BaseException, timeout: float) -> str:
     if isinstance(error, TimeoutError):
         return f"no answer in {timeout:.0f}s"
@@ -148,6 +156,8 @@ def _cause(error: BaseException, timeout: float) -> str:
 
 async def _load(kubeconfig: Path | None) -> tuple[Any, str]:
     configuration = client.Configuration()
+    # Otherwise aiohttp looks for a proxy and a .netrc, in threads, for every request.
+    configuration.client_session_kwargs = {"trust_env": False}
     configuration.connection_pool_maxsize = 0  # The work queue bounds the requests.
     listed = str(kubeconfig or os.environ.get("KUBECONFIG") or Path("~/.kube/config").expanduser())
     paths = [Path(path) for path in listed.split(os.pathsep) if path and Path(path).exists()]

@@ -23,6 +23,8 @@ log = logging.getLogger(__name__)
 _CACHE_BYTES = 16 * 2**20
 # The child limits its own processor time. This is for a child that gets none.
 _WALL_SECONDS = 60
+# Answers are remembered, so the child is needed in bursts, and it takes 30 MB.
+_IDLE_SECONDS = 10
 # A template that has passed a limit this often and never once worked is not run again, or it
 # would cost a second for every node.
 _STRIKES = 3
@@ -83,7 +85,12 @@ class Sandbox:
     async def run(self) -> None:
         try:
             while True:
-                await self._has_jobs.wait()
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(_IDLE_SECONDS):
+                        await self._has_jobs.wait()
+                if not self._has_jobs.is_set():
+                    await self._stop_child()
+                    await self._has_jobs.wait()
                 while self._jobs:
                     await self._next_job()
                 self._has_jobs.clear()
