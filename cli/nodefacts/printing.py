@@ -31,6 +31,10 @@ def _console() -> Console:
     return Console(width=width, markup=False, emoji=False, highlight=False)
 
 
+def width() -> int:
+    return _console().width
+
+
 def styled(text: str, style: str = "") -> Text:
     return Text(printable(text), style)
 
@@ -60,7 +64,7 @@ def table(
     if not cells:
         return
     grid = Table(box=None, pad_edge=False, show_header=bool(headers), header_style="bold")
-    room = _console().width - indent - 12 * (len(cells[0]) - whole)
+    room = width() - indent - 12 * (len(cells[0]) - whole)
     for index in range(len(cells[0])):
         room -= max(len(row[index]) for row in cells) + 2
         keep = index < whole and room >= 0

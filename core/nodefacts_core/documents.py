@@ -104,6 +104,8 @@ def _parse(text: str, name: str, loader: Any) -> list[Any]:
         where = f"{name}, line {mark.line + 1}" if mark else name
         problem = error.problem or "cannot be parsed"
         hint = "indent with spaces, not tabs" if "'\\t'" in problem else "fix that line"
+        if mark and "\xa0" in "".join(text.split("\n")[max(mark.line - 1, 0) : mark.line + 1]):
+            hint = "that line or the one before has a no-break space; type a plain one"
         raise BadInput(f"{where}: not valid YAML: {problem}; {hint}") from None
     except (yaml.YAMLError, ValueError) as error:
         cause = str(error).splitlines()[0]

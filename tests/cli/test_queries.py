@@ -162,3 +162,23 @@ def test_completion_and_the_kubectl_plugin():
     ]
     plugin = [binary("kubectl"), "nodefacts", "sanitize", "Tesla T4"]
     assert subprocess.check_output(plugin, env=env, text=True) == "Tesla-T4\n"
+
+
+def test_long_names_still_get_one_line_each(cluster, kube):
+    names = [
+        "gke-research-europe-west4-h100-pool-8f3a21bc-x7kq",
+        "ip-10-120-33-217.eu-central-1.compute.internal",
+    ]
+    master = cluster.master()
+    for name in names:
+        kube.add_node(name)
+        master.report(name, facts_of("h100"))
+    master.settle(*names)
+    _, first, second, *_ = cli(
+        "status", "--master", master.query, env={"COLUMNS": "80"}
+    ).stdout.splitlines()
+    assert re.fullmatch(
+        r"gke-res.*8f3a21bc-x7kq +8 x H100-80GB-HBM3 +570.86.15 +\d+s +agent away", first
+    )
+    assert second.startswith("ip-10-120-33-217.eu")
+    assert names[0] in cli("status", "--master", master.query).stdout

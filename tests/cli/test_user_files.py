@@ -80,10 +80,12 @@ def test_every_kind_of_file_however_it_was_saved(save, box, file):
         ("--config", "just words", "must hold `key: value` lines"),
         ("--gpu-config", "flags: {migStrategy: singel}", "use one of none, single, mixed"),
         ("--gpu-config", GPU_CONFIG.replace("4", "four"), "use a whole number"),
+        ("--config", "core:\xa0\n  sleepInterval: 5s", "has a no-break space"),
+        ("--rules", f"{RULES}---\nkind: NodeFeatureRules", "write NodeFeatureRule"),
         ("--rules", CONFIG, "go under sources.custom"),
         ("--rules", RULES.replace("  rules:", "  rule:"), "did you mean rules?"),
     ],
-    ids=range(13),
+    ids=range(15),
 )
 def test_a_bad_file_is_refused_in_one_line(flag, text, message, file):
     line = refused("labels", "--fake=cpu", flag, file(text, "mine.yaml"))

@@ -2,10 +2,12 @@
 
 from typing import Any
 
-from nodefacts.printing import Cell, heading, is_narrow, say, styled, table
+from nodefacts.printing import Cell, heading, is_narrow, say, styled, table, width
 from nodefacts_core.text import count, some
 
 _MOST_PROBLEMS = 15
+
+Row = tuple[str, str, Cell, Cell, Cell]
 
 
 def needs_attention(node: dict[str, Any]) -> bool:
@@ -14,7 +16,7 @@ def needs_attention(node: dict[str, Any]) -> bool:
 
 def print_status(view: dict[str, Any]) -> None:
     nodes, master, summary = view["nodes"], view["master"], view["summary"]
-    table(("NODE", "GPUS", "DRIVER", "HEARD", "STATE"), map(_row, nodes), whole=4)
+    table(("NODE", "GPUS", "DRIVER", "HEARD", "STATE"), _fitted(list(map(_row, nodes))), whole=4)
     groups: dict[str, list[str]] = {}
     for node in nodes:
         for text in _details(node):
@@ -47,7 +49,37 @@ def print_status(view: dict[str, Any]) -> None:
     heading(totals + " This is a dry run." * master["dryRun"], first=not (nodes or notes))
 
 
-def _row(node: dict[str, Any]) -> tuple[Cell, ...]:
+def _fitted(rows: list[Row]) -> list[Row]:
+    """Clouds give nodes long names. Shortened, each node still has one line."""
+    if not (rows and is_narrow()):
+        return rows
+    gpus, driver, state = (max(len(row[column]) for row in rows) for column in (1, 2, 4))
+    # The gaps between the columns, and HEARD.
+    room = width() - 13 - max(driver, len("DRIVER")) - min(max(state, len("STATE")), 14)
+    names = max(len(row[0]) for row in rows)
+    gpus = min(gpus, max(room - names, 20))
+    return [
+        (_short_name(row[0], room - max(gpus, len("GPUS"))), _cut(row[1], gpus), *row[2:])
+        for row in rows
+    ]
+
+
+def _short_name(name: str, room: int) -> str:
+    if len(name) <= room:
+        return name
+    host, dot, domain = name.partition(".")
+    # Nodes share their domain, and otherwise differ mostly at the end.
+    if dot and not domain[:1].isdigit() and len(host) < room:
+        return _cut(name, room)
+    tail = max(room * 2 // 3, 8)
+    return _cut(name, max(room - tail, 4)) + name[-tail:]
+
+
+def _cut(text: str, room: int) -> str:
+    return text if len(text) <= room else f"{text[: room - 1]}…"
+
+
+def _row(node: dict[str, Any]) -> Row:
     model = node["model"].replace("NVIDIA-", "") if is_narrow() else node["model"]
     gpus = f"{node['gpus']} x {model or '?'}" if node["gpus"] else "-"
     seconds, troubles = node["secondsSinceHeard"], _troubles(node)

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from nodefacts_core.documents import parse_documents
-from nodefacts_core.errors import BadInput, quoted
+from nodefacts_core.errors import BadInput, nearest, quoted
 from nodefacts_core.rules.expressions import Expression, compile_expression
 from nodefacts_core.rules.model import Rule, Term
 from nodefacts_core.shapes import as_list, as_mapping, as_text, as_text_map, as_texts
@@ -51,7 +51,9 @@ def parse_manifests(data: bytes, name: str) -> list[tuple[str, tuple[Rule, ...]]
     """The NodeFeatureRule objects of a file, with their names. Other kinds are passed over."""
     objects = []
     for document in _flattened(parse_documents(data, name), name):
-        if document.get("kind") != "NodeFeatureRule":
+        if (kind := str(document.get("kind") or "")) != "NodeFeatureRule":
+            if nearest(kind, ["NodeFeatureRule"], cutoff=0.9):
+                raise BadInput(f"{name}: there is no kind {quoted(kind)}; write NodeFeatureRule")
             continue
         metadata = as_mapping(document.get("metadata"), f"{name}: metadata")
         owner = as_text(metadata.get("name"), f"{name}: metadata.name")

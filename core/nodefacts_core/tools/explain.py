@@ -8,7 +8,7 @@ from nodefacts_core.facts import Facts
 from nodefacts_core.labelers.operator import is_operators
 from nodefacts_core.node import Node
 from nodefacts_core.outputs import BUILT_IN, Key, Kind
-from nodefacts_core.ownership import NFD, read_lists, read_ownership
+from nodefacts_core.ownership import NFD, OURS, read_lists, read_ownership
 from nodefacts_core.plan import Plan
 from nodefacts_core.policy import Policy
 from nodefacts_core.syntax import FEATURE, NVIDIA, prefixed
@@ -104,7 +104,7 @@ def _other_owner(key: Key, seeded: frozenset[str]) -> str:
     namespace = key[1].rpartition("/")[0]
     if key[0] is Kind.LABEL and is_operators(key[1]) and key[1] not in seeded:
         return "GPU Operator"
-    is_builtin = namespace.endswith("kubernetes.io") and not key[1].startswith(FEATURE)
+    is_builtin = namespace.endswith("kubernetes.io") and not key[1].startswith((FEATURE, OURS))
     return "Kubernetes" if is_builtin else "someone else"
 
 
