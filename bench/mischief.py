@@ -44,7 +44,7 @@ async def insist(request: Callable[[], Awaitable[object]]) -> None:
 def with_foreign_keys(agent: SimulatedAgent) -> dict[str, Any]:
     node = agent.manifest()
     node["metadata"]["labels"] |= FOREIGN[Kind.LABEL]
-    node["metadata"]["annotations"] = FOREIGN[Kind.ANNOTATION]
+    node["metadata"]["annotations"] |= FOREIGN[Kind.ANNOTATION]
     return node | {"spec": {"taints": [taint_json(*pair) for pair in FOREIGN[Kind.TAINT].items()]}}
 
 

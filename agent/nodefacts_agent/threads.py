@@ -47,9 +47,15 @@ class Threads:
                     await finished.wait()
 
         while waiting:
-            threading.Thread(target=work, daemon=True).start()
+            try:
+                threading.Thread(target=work, daemon=True).start()
+            except RuntimeError as error:
+                refused = list(waiting)
+                waiting.clear()
+                self._busy.difference_update(refused)
+                results.update(dict.fromkeys(refused, Unreadable(f"{error}; check the pid limit")))
             await wait(_PATIENCE)
-        if count:
+        if len(results) < count:
             await wait(READ_TIMEOUT)
         stuck = Unreadable(
             f"a read has hung for over {READ_TIMEOUT}s; check this node's kernel log"

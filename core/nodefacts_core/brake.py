@@ -12,6 +12,7 @@ from nodefacts_core.config.main import Config
 from nodefacts_core.errors import Problem
 from nodefacts_core.facts import Facts
 from nodefacts_core.labelers.base import Label
+from nodefacts_core.labelers.gpu_state import ON_PCI
 from nodefacts_core.labelers.host import LABELERS
 from nodefacts_core.node import Node
 from nodefacts_core.outputs import BUILT_IN, LOCAL, TOPOLOGY, Key, Kind
@@ -47,10 +48,12 @@ def describe(key: Key) -> str:
 
 def apply_hold(wanted: Wanted, held: Collection[Key], announce: Collection[Key]) -> None:
     """Leave the held changes out. Those to announce are recorded on the Node, for approval."""
-    wanted.braked = frozenset(announce)
+    wanted.braked |= frozenset(announce)
     for key in held:
         if key[0] is Kind.LABEL:
             wanted.hold(key, "its removal is held by the brake")
+            # The Operator's labels that we set would go for the same cause.
+            wanted.operator_keys = None
         else:
             del wanted.outputs[key]
     for key in announce:
@@ -81,6 +84,10 @@ def lost_to_policy(key: Key, wanted: Wanted, report: Facts, policy: Policy) -> b
                 return True
             return any(isinstance(f, Label) and f.key == key[1] for f in labeler(report, Config()))
     return "gpu" not in policy.labelled
+
+
+def _carrying(label: str, nodes: Mapping[str, Node]) -> set[str]:
+    return {name for name, node in nodes.items() if label in node.labels}
 
 
 @dataclass
@@ -122,14 +129,21 @@ class Brake:
             n: t for n, t in self._passed.get(key, {}).items() if now - t < config.brake_window
         }
         affected = {*recent, *names}
+        reach = set(policy_reach)
+
+        def too_many(exposed: set[str], hit: set[str]) -> bool:
+            many = len(hit) > config.brake_share * len(exposed | hit)
+            # In a pool of one node, every taint would need approval.
+            everyone = exposed <= reach and (key[0] is Kind.LABEL or len(exposed) > 1)
+            return everyone or (many and len(hit) >= config.brake_minimum)
+
         if key[0] is Kind.LABEL:
-            exposed = {name for name, node in nodes.items() if key[1] in node.labels}
+            hold = too_many(_carrying(key[1], nodes), affected)
         else:
-            exposed = set(nodes)
-        many = len(affected) > config.brake_share * len(exposed | affected)
-        # On a cluster of one node, every taint would need approval.
-        everyone = exposed <= set(policy_reach) and (key[0] is Kind.LABEL or len(exposed) > 1)
-        hold = key in self._holding or everyone or (many and len(affected) >= config.brake_minimum)
+            # A few GPU nodes among many others would never reach a share of the whole.
+            gpus = _carrying(ON_PCI, nodes)
+            hold = too_many(set(nodes), affected) or too_many(gpus, affected & gpus)
+        hold |= key in self._holding
         if hold:
             self.hold(key, names)
         else:

@@ -20,7 +20,7 @@ from nodefacts_core.labelers.operator import is_paused, operator_keys
 from nodefacts_core.node import Node
 from nodefacts_core.nodefeature import NodeFeature, reading_problems
 from nodefacts_core.outputs import BUILT_IN, LOCAL, Key, Kind, Output, static_outputs, with_prefix
-from nodefacts_core.ownership import Ownership, read_ownership
+from nodefacts_core.ownership import HELD, Ownership, read_ownership, read_risks
 from nodefacts_core.policy import CUSTOM_D, RDMA_RULES, Policy, custom_file_rules
 from nodefacts_core.rules.engine import Backreferences, Engine, Verdict
 from nodefacts_core.rules.model import BACKREFERENCES, Rule
@@ -70,12 +70,23 @@ def derive(
     # Last, so that no filter can take it: without it the node loses its privileged agent.
     wanted.outputs.pop((Kind.LABEL, gpu_state.ON_PCI), None)
     _add(wanted, gpu_state.pci_marker(facts))
-    if config.operator_labels:
+    wanted.braked = _undecided_holds(wanted)
+    if config.operator_labels and not any(kind is Kind.LABEL for kind, _ in wanted.braked):
         labels = {**node.labels, **wanted.values(Kind.LABEL)}
         wanted.operator_keys = operator_keys(facts, config, labels)
     if config.startup_taint and _has_settled(node, facts):
         wanted.lifted_taint = config.startup_taint
     return wanted
+
+
+def _undecided_holds(wanted: Wanted) -> frozenset[Key]:
+    """The brake's holds whose cause cannot be seen now. Unknown facts do not end a hold."""
+    if not (held := read_risks(wanted.node.annotations, HELD)):
+        return held
+    undecided = (rule for rule, outcome in wanted.outcomes if outcome.verdict is Verdict.UNKNOWN)
+    taints = {(Kind.TAINT, key) for rule in undecided for key in rule.taints}
+    kept = {key for key in held if key in wanted.outputs and wanted.outputs[key].held}
+    return held & (kept | (taints - wanted.outputs.keys()))
 
 
 def _has_settled(node: Node, facts: Facts) -> bool:
@@ -114,10 +125,10 @@ def _built_in_keys(wanted: Wanted, prefixes: str | tuple[str, ...]) -> list[Key]
 
 
 def _add(wanted: Wanted, findings: Iterable[Finding]) -> None:
-    keeps = []
+    keeps, made = [], set()
     for finding in findings:
         if isinstance(finding, Label):
-            key = (Kind.LABEL, finding.key)
+            made.add(key := (Kind.LABEL, finding.key))
             if finding.tentative and key in wanted.owned.inherited:
                 continue
             ours = finding.tentative and wanted.owned.made_by(key) == BUILT_IN
@@ -129,7 +140,8 @@ def _add(wanted: Wanted, findings: Iterable[Finding]) -> None:
             wanted.problems.append(finding)
     for keep in keeps:
         for key in _built_in_keys(wanted, keep.prefix):
-            if key not in wanted.outputs:
+            # Also against an earlier maker, which would lose again once the facts are back.
+            if key not in made:
                 wanted.hold(key, keep.because)
 
 
@@ -204,12 +216,10 @@ def _add_rules(
         elif outcome.verdict is Verdict.UNKNOWN:
             wanted.hold_made_by(rule.id.__eq__, f"{because}: {outcome.why}")
             undecided.append((rule, outcome))
-    # A rule that was renamed or moved has no record under its new name.
-    present = {rule.id for rule, _ in wanted.outcomes} if undecided else set()
+    # The record may name another rule: one that gave the key too, or this one before a renaming.
     for rule, outcome in undecided:
         for kind, key, _ in static_outputs(rule):
-            orphan = wanted.owned.made_by((kind, key)) not in present
-            if orphan and (kind, key) not in wanted.outputs:
+            if (kind, key) not in wanted.outputs:
                 wanted.hold((kind, key), f"rule {rule.id}: {outcome.why}")
 
 

@@ -88,8 +88,8 @@ def read_ownership(annotations: Mapping[str, str]) -> Ownership:
     try:
         state = msgspec.json.decode(annotations[STATE], type=_State)
     except (msgspec.DecodeError, RecursionError):
-        # Edited by hand. The lists still say what is ours, and the next write repairs this.
-        return Ownership(keys)
+        # Edited by hand. Any key may have been inherited, so none goes until it is made again.
+        return Ownership(keys, inherited=frozenset(keys))
     makers = {key: maker for maker, made in state.makers.items() for key in _unpacked(made)}
     return Ownership(
         keys,

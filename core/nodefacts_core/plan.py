@@ -18,10 +18,12 @@ from nodefacts_core.ownership import (
     STATE,
     Ownership,
     read_lists,
+    read_risks,
     write_ownership,
     write_risks,
 )
 from nodefacts_core.syntax import parse_quantity
+from nodefacts_core.topology.keys import CLOUDS
 from nodefacts_core.wanted import Wanted
 
 _RESOURCE_LIST = OURS + LISTS[Kind.RESOURCE]
@@ -98,7 +100,7 @@ class Plan:
 
 
 def _is_read(label: str) -> bool:
-    return label == CONFIG_LABEL or is_operators(label)
+    return label == CONFIG_LABEL or is_operators(label) or any(label in keys for keys in CLOUDS)
 
 
 def plan(wanted: Wanted, allow_overwrite: bool = True) -> Plan:
@@ -139,7 +141,9 @@ def plan(wanted: Wanted, allow_overwrite: bool = True) -> Plan:
         if name.rpartition(":")[0] == wanted.lifted_taint and (Kind.TAINT, name) not in keys:
             changes[Kind.TAINT, name] = None
     records = record_changes(node, ownership)
-    for name, text in ((HELD, write_risks(wanted.braked)), (APPROVED, None)):
+    # An approval is spent, unless the facts that would use it are not known yet.
+    approved = read_risks(node.annotations, APPROVED) & wanted.braked
+    for name, text in ((HELD, write_risks(wanted.braked)), (APPROVED, write_risks(approved))):
         if node.annotations.get(name) != text:
             records[name] = text
     # A removal is the one write that a master must never make from an old view of the Node.

@@ -61,6 +61,9 @@ class SimulatedAgent:
         """A Node of the size that a kubelet makes it."""
         node = node_manifest(self.name, describe(*shape_of(self.index)))
         node["metadata"]["labels"][SIMULATED] = "true"
+        node["metadata"]["annotations"] = {
+            "volumes.kubernetes.io/controller-managed-attach-detach": "true"
+        }
         images = (f"registry.example/team/image-{number}" for number in range(20))
         node["status"]["images"] = [
             {"names": [f"{image}@sha256:{'0' * 64}", f"{image}:v1"], "sizeBytes": 10**9}

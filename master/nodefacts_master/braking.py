@@ -74,7 +74,7 @@ class Braking:
             reach = [node.name] if self._is_policys_doing(key, draft) else []
             if not cleared and self._decide(key, [node.name], reach):
                 held.add(key)
-        self.brake.set_holds(node.name, held)
+        self.brake.set_holds(node.name, held | (draft.wanted.braked & awaiting_approval(node)))
         if not draft.awaits_template:
             self._stale.discard(node.name)
         if held:
@@ -105,7 +105,11 @@ class Braking:
             unfinished = []
             for name in names:
                 await asyncio.sleep(0)
-                if draft := planner.draft(name, policy):
+                try:
+                    draft = planner.draft(name, policy)
+                except Exception:
+                    continue  # The reconciler reports it, and writes nothing to that node.
+                if draft:
                     unfinished += [name] if draft.awaits_template else []
                     for key in self._risks(draft):
                         found.setdefault(key, {})[name] = self._is_policys_doing(key, draft)

@@ -1,6 +1,7 @@
 """Keeping every node's place in the network worked out, as reports and files change."""
 
 import asyncio
+import logging
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -16,6 +17,8 @@ from nodefacts_core.topology.wiring import Wiring
 from nodefacts_master.fact_store import FactStore
 from nodefacts_master.node_cache import NodeCache
 from nodefacts_master.policy_keeper import PolicyKeeper
+
+log = logging.getLogger(__name__)
 
 # Groups come from all nodes together, so a new leader changes no label that they gave until
 # every labelled node has been heard, or for this long.
@@ -85,7 +88,14 @@ class Network:
 
     def _update(self) -> None:
         before, waiting, self._locating = self._positions, self._locating, set()
-        self._positions, memory = self.under(self._keeper.policy) if self._inputs else ({}, {})
+        try:
+            self._positions, memory = self.under(self._keeper.policy) if self._inputs else ({}, {})
+        except Exception:
+            # A defect that some node's facts bring out must not stop all other labels.
+            log.exception(
+                "the network cannot be worked out, so its labels stay; please report this"
+            )
+            self._positions, memory = dict.fromkeys(self._inputs, NOT_LOCATED), self._memory
         if time.monotonic() < self._settled_at and self._awaits_nodes():
             for name, found in self._positions.items():
                 if found.source not in ("", "map", "cloud"):

@@ -47,9 +47,11 @@ class Reconciler:
 
     async def __call__(self, name: str) -> None:
         try:
-            again = await self._reconcile(name)
-        except ApiError as error:
-            await self._recover(name, error)
+            try:
+                again = await self._reconcile(name)
+            except ApiError as error:
+                await self._recover(name, error)
+                return
         except Exception:
             # A defect that one node's facts bring out must not stop the other nodes.
             log.exception("node %s cannot be planned and stays as it is; please report this", name)
@@ -63,7 +65,7 @@ class Reconciler:
         """Returns how soon to look at the node again, if ever."""
         if self._planner.network.is_locating(name) and not self._notices.was_edited(name):
             return None  # It is queued again in a moment, and then one patch does for all.
-        draft = self._planner.draft(name)
+        started, draft = time.time(), self._planner.draft(name)
         if draft is None or not draft.awaits_template:
             self._awaiting_template.pop(name, None)
         if draft is None:
@@ -81,7 +83,8 @@ class Reconciler:
         if draft.plan:
             await self._write(draft.plan)
         self._notices.written(draft.plan)
-        if again is None and (deadline := draft.wanted.grace_deadline):
+        # A deadline that has passed waits for a probe, whose report brings the node back here.
+        if again is None and (deadline := draft.wanted.grace_deadline or 0) > started:
             return max(deadline - time.time(), 0.1)
         return again
 

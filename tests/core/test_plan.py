@@ -17,7 +17,7 @@ from nodefacts_core.rules.engine import Engine
 from nodefacts_core.rules.parse import parse_rules
 from nodefacts_core.takeover import adopt, hand_back, prune
 from tests.support.common import NFD, OURS, F, N, match
-from tests.support.wire import facts_of
+from tests.support.wire import facts_of, without_nvml
 
 RULES = parse_rules(
     [
@@ -120,14 +120,41 @@ def test_a_key_that_we_neither_own_nor_want_is_never_touched(history, edit, fact
 
 
 @given(histories, st.data())
-def test_sections_that_cannot_be_read_remove_nothing(history, data):
+def test_sections_that_cannot_be_read_change_no_gpu_label_and_remove_nothing(history, data):
     node, (_, facts, policy) = after(history), history[-1]
     blind = data.draw(st.sets(st.sampled_from(sorted(facts)), min_size=1) | st.just(set(facts)))
     # These come from one read, and so fail together.
     for family in (["local.label", "local.origin"], [n for n in facts if n.startswith("gpu.")]):
         blind = blind.union(family) if not blind.isdisjoint(family) else blind
     report = Facts(facts | dict.fromkeys(blind, unknown("a read failed")))
-    assert None not in planned(node, report, policy)[1].changes.values()
+    changes = planned(node, report, policy)[1].changes
+    assert None not in changes.values()
+    assert (Kind.LABEL, N + "gpu.count") not in changes
+
+
+def test_a_label_stays_while_an_undecided_rule_may_give_it():
+    terms = (match("gpu.device", name="Exists"), match("local.label", a="Exists"))
+    bodies = [
+        {"name": str(n), "labels": {"x": "1"}, "matchFeatures": t} for n, t in enumerate(terms)
+    ]
+    policy = Policy(rule_objects={"r": parse_rules(bodies, "rules", "r")})
+    node = after(
+        [({}, facts_of("t4", {"a": "1"}), policy), ({}, without_nvml(facts_of("t4")), policy)]
+    )
+    assert node.labels[F + "x"] == "1"
+
+
+def test_a_damaged_state_annotation_costs_no_label():
+    records = {OURS + "feature-labels": "old", OURS + "state": "{"}
+    node = Node("n", labels={F + "old": "1"}, annotations=records)
+    assert applied(planned(node, facts_of("cpu"), Policy())[1]).labels[F + "old"] == "1"
+
+
+@given(histories, edits, reports, policies)
+def test_a_write_is_not_planned_again_only_if_that_would_give_nothing(history, edit, facts, policy):
+    result = planned(after(history), facts, policy)[1]
+    node = patched(applied(result), {"metadata": {"labels": edit}})
+    assert not (result.settles(node) and planned(node, facts, policy)[1])
 
 
 @given(histories)

@@ -2,7 +2,7 @@
 
 from tests.support.common import OURS, F, eventually, match
 from tests.support.kube import NFD_API, NODES
-from tests.support.wire import facts_of
+from tests.support.wire import facts_of, without_nvml
 
 PCI = F + "pci-10de.present"
 EVICT = {"key": "example.com/evict", "effect": "NoExecute"}
@@ -107,3 +107,38 @@ def test_the_start_up_taint_is_lifted_once_the_node_is_labelled(cluster, kube):
     eventually(lambda: list(kube.taints("n")) == ["example.com/theirs:NoSchedule"])
     lifted = [state for state in watch.history()["n"] if len(state["spec"]["taints"]) == 1]
     assert "nvidia.com/gpu.product" in lifted[0]["metadata"]["labels"]
+
+
+def test_a_hold_outlasts_agents_that_have_not_probed_yet(cluster, kube):
+    master, names = fleet(cluster, 3, config={"enableTaints": True})
+    cluster.rule(
+        "r", {"name": "t4", "taints": [EVICT], "matchFeatures": match("gpu.device", name="Exists")}
+    )
+    eventually(lambda: held(kube) == names)
+    writes = cluster.node_writes()
+    master.restart()
+    for facts in (without_nvml(facts_of("t4"), pending=True), facts_of("t4")):
+        for name in names:
+            master.report(name, facts)
+            master.settle(name)
+    master.report(names[-1], facts_of("t4", local={"last": "word"}))
+    eventually(lambda: cluster.node_writes() == [*writes, names[-1]], cluster.node_writes)
+    assert (held(kube), any(map(kube.taints, names))) == (names, False)
+
+
+def test_a_small_gpu_pool_in_a_large_cluster_is_braked_too(cluster, kube):
+    for number in range(40):
+        kube.add_node(f"plain-{number}")
+    _, names = fleet(cluster, 3, config={"enableTaints": True})
+    cluster.rule(
+        "r", {"name": "t4", "taints": [EVICT], "matchFeatures": match("gpu.device", name="Exists")}
+    )
+    eventually(lambda: held(kube) == names)
+
+
+def test_the_operators_labels_stay_while_the_pci_label_is_held(cluster, kube):
+    master, names = fleet(cluster, 4, config={"gpu": {"operatorLabels": True}})
+    for name in names:
+        master.report(name, facts_of("cpu"))
+        eventually(lambda name=name: PCI not in kube.labels(name) or name in held(kube))
+    assert having(kube, "nvidia.com/gpu.deploy.driver") == having(kube, PCI) == names[2:]
