@@ -1,27 +1,40 @@
 """A policy from files, and what it makes of one machine when there is no cluster."""
 
 import asyncio
+import logging
 import time
 from collections.abc import Sequence
 from pathlib import Path
 
 from nodefacts_core.catalog import FEATURES
 from nodefacts_core.derive import derive
-from nodefacts_core.errors import Problem
+from nodefacts_core.documents import first_unquoted
 from nodefacts_core.facts import Facts
 from nodefacts_core.node import Node
 from nodefacts_core.nodefeature import NodeFeature
 from nodefacts_core.policy import Policy
 from nodefacts_core.rules.engine import Engine
-from nodefacts_core.rules.lint import lint
+from nodefacts_core.rules.lint import add_mistakes
 from nodefacts_core.rules.parse import parse_rule_files
 from nodefacts_core.wanted import Wanted
 from nodefacts_master.policy_files import config_files, gpu_config_files, read_files
 from nodefacts_master.templates.sandbox import Sandbox
 
+log = logging.getLogger(__name__)
+
+
+def read_rules(paths: Sequence[Path]) -> list[tuple[str, bytes]]:
+    files = [file for path in paths for file in read_files(path)]
+    for name, data in files:
+        if found := first_unquoted(data, "NodeFeatureRule"):
+            log.warning(
+                "%s, line %d: the API server takes only text there; put %s in quotes", name, *found
+            )
+    return files
+
 
 def load_policy(config: Sequence[Path], gpu_config: Path | None, rules: Sequence[Path]) -> Policy:
-    objects = parse_rule_files(file for path in rules for file in read_files(path))
+    objects = parse_rule_files(read_rules(rules))
     return Policy(config_files(config).value, gpu_config_files(gpu_config).value, objects)
 
 
@@ -41,10 +54,5 @@ async def derive_now(
     finally:
         rendering.cancel()
         await asyncio.wait([rendering])
-    for rule in (*policy.config.custom_rules, *policy.rules):
-        subject = f"rule {rule.id}"
-        said = [problem.message for problem in wanted.problems if problem.subject == subject]
-        for warning in lint(rule, policy.config, facts.keys() - FEATURES):
-            if warning not in said:
-                wanted.problems.append(Problem(subject, warning))
+    add_mistakes(wanted, policy, facts.keys() - FEATURES)
     return wanted

@@ -4,7 +4,7 @@ The order is NFD's, later makers winning: built-in sources, the worker's custom 
 features.d, GPUs, the network, third parties' NodeFeature objects, and NodeFeatureRules.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from nodefacts_core.catalog import source_of
@@ -52,6 +52,7 @@ def derive(
     if "local" in policy.labelled:
         _add_local(wanted, facts)
     _apply_source_whitelist(wanted, config)
+    offered = {key: out for key, out in wanted.outputs.items() if out.maker != BUILT_IN}
     if "gpu" in policy.labelled:
         _add_gpu(wanted, facts, policy, now)
     add_position(wanted, position, config.topology_keys)
@@ -66,6 +67,7 @@ def derive(
     _add_rules(wanted, policy.rules, published, engine, matched)
     published[BACKREFERENCES] = matched.section(published[BACKREFERENCES])
     _resolve_references(wanted, published)
+    _note_overrides(wanted, offered)
     _apply_filters(wanted, config)
     # Last, so that no filter can take it: without it the node loses its privileged agent.
     wanted.outputs.pop((Kind.LABEL, gpu_state.ON_PCI), None)
@@ -77,6 +79,13 @@ def derive(
     if config.startup_taint and _has_settled(node, facts):
         wanted.lifted_taint = config.startup_taint
     return wanted
+
+
+def _note_overrides(wanted: Wanted, offered: Mapping[Key, Output]) -> None:
+    for key, output in offered.items():
+        if key in wanted.outputs and wanted.outputs[key].value != output.value:
+            reason = f"this overrides {quoted(output.value)} from {output.because}"
+            wanted.refuse(key, output.because, reason, quietly=True)
 
 
 def _undecided_holds(wanted: Wanted) -> frozenset[Key]:

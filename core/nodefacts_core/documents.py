@@ -7,6 +7,7 @@ So nothing is guessed here, and whoever knows what a value means converts it.
 import json
 import re
 from collections.abc import Hashable
+from contextlib import suppress
 from typing import Any
 
 import yaml
@@ -78,6 +79,31 @@ def parse_mapping(data: bytes | str, name: str) -> dict[str, Any]:
     if documents and not isinstance(documents[0], dict):
         raise BadInput(f"{name} must hold `key: value` lines, not {describe(documents[0])}")
     return documents[0] if documents else {}
+
+
+def first_unquoted(data: bytes, kind: str) -> tuple[int, str] | None:
+    """The line and text of a number or truth value in the spec of an object of that kind."""
+    with suppress(yaml.YAMLError, RecursionError):
+        for document in yaml.compose_all(decode(data[:MAX_FILE_BYTES]), yaml.SafeLoader):
+            pairs = document.value if isinstance(document, yaml.MappingNode) else ()
+            top = {str(key.value): value for key, value in pairs}
+            left = (
+                [top["spec"]]
+                if "spec" in top and getattr(top.get("kind"), "value", "") == kind
+                else []
+            )
+            seen = set()
+            while left:
+                if id(node := left.pop()) in seen:
+                    continue
+                seen.add(id(node))
+                if node.tag.endswith((":int", ":float", ":bool")):
+                    return node.start_mark.line + 1, node.value
+                if isinstance(node, yaml.CollectionNode):
+                    left += (
+                        one[1] if isinstance(one, tuple) else one for one in reversed(node.value)
+                    )
+    return None
 
 
 def describe(value: object) -> str:

@@ -63,14 +63,18 @@ def prune_inherited(node: Node) -> tuple[Plan, Collection[Key]]:
     return Plan(node, dict.fromkeys(gone), records, exact=True), gone
 
 
-def too_early_to_prune(node: Node) -> str:
+def too_early_to_prune(node: Node, force: bool) -> str:
     """Why a node's inherited keys may be ones that we would produce once we know its facts."""
     ours = read_ownership(node.annotations)
     if ours.inherited and ours.inherited == ours.keys.keys():
-        return "its agent has not reported yet"
+        return "no master has labelled it yet; its agent must report, and a dry run must end"
     gpus_unread = ON_PCI in node.labels and node.labels.get(HEALTH, "unknown") == "unknown"
-    if gpus_unread and any(name.startswith(NVML_PREFIXES) for _, name in ours.inherited):
-        return "NVML has not answered on it yet"
+    if (
+        gpus_unread
+        and not force
+        and any(name.startswith(NVML_PREFIXES) for _, name in ours.inherited)
+    ):
+        return "NVML has not answered on it yet; wait, or use --force to lose its GPU labels"
     return ""
 
 

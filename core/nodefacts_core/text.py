@@ -38,8 +38,9 @@ def count(number: int, noun: str) -> str:
 
 
 def some(names: Sequence[str], most: int = 3) -> str:
-    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + rest
+    if len(names) <= most + 1:
+        return ", ".join(names)
+    return f"{', '.join(names[:most])} and {len(names) - most:,} more"
 
 
 def unquoted(value: str) -> str:

@@ -117,7 +117,16 @@ class Notices:
         self._edited.pop(name, None)
         self.unwritten[name] = len(plan.changes)
         theirs = read_lists(plan.node.annotations, NFD)
-        extra = sorted(key for kind, key in theirs if (kind, key) not in draft.wanted.outputs)
+        # A topology label that is not ours is left alone, although we could make it.
+        made = {
+            *draft.wanted.outputs,
+            *(
+                (Kind.LABEL, k)
+                for k in draft.policy.config.topology_keys
+                if (Kind.LABEL, k) in draft.wanted.refused
+            ),
+        }
+        extra = sorted(key for kind, key in theirs if (kind, key) not in made)
         text = f"would have {_summary(plan)}" if plan.changes else "would have changed nothing"
         if extra:
             text += f"; NFD has {len(extra)} key(s) that we do not make ({_some(extra)})"

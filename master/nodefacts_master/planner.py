@@ -50,26 +50,32 @@ class Planner:
         self.engine = Engine(sandbox.render)
 
     def draft(
-        self, name: str, policy: Policy | None = None, position: Position | None = None
+        self,
+        name: str,
+        policy: Policy | None = None,
+        position: Position | None = None,
+        facts: Facts | None = None,
     ) -> Draft | None:
         node, report = self.cache.nodes.get(name), self.store.reports.get(name)
         if node is None or report is None:
             return None  # Silence is not evidence that the hardware is gone.
-        policy = policy or self.keeper.policy
+        policy, facts = policy or self.keeper.policy, facts or report.facts
         self.sandbox.asker = name
         third_parties = self.keeper.third_parties(name)
         position = position or self.network.position(name)
-        wanted = derive(
-            node, report.facts, policy, self.engine, time.time(), third_parties, position
-        )
-        return Draft(report.facts, policy, wanted, plan(wanted, policy.config.allow_overwrite))
+        wanted = derive(node, facts, policy, self.engine, time.time(), third_parties, position)
+        return Draft(facts, policy, wanted, plan(wanted, policy.config.allow_overwrite))
 
     async def finished_draft(
-        self, name: str, policy: Policy | None = None, position: Position | None = None
+        self,
+        name: str,
+        policy: Policy | None = None,
+        position: Position | None = None,
+        facts: Facts | None = None,
     ) -> Draft | None:
         """For a person's question: waits for templates, within reason."""
         for _ in range(_TEMPLATE_WAITS):
-            draft = self.draft(name, policy, position)
+            draft = self.draft(name, policy, position, facts)
             if draft is None or not draft.awaits_template:
                 break
             with suppress(TimeoutError):

@@ -1,6 +1,7 @@
 """The policy in force, from its files and from the objects in the cluster."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Callable, Coroutine, Iterator, Mapping
 from functools import partial
 from typing import Any
@@ -39,6 +40,7 @@ class PolicyKeeper:
         self._third_parties = Objects(parse, self._third_party_changed)
         self._namespaces = Objects(_labels_of, self._namespace_changed)
         self._by_node: dict[str, dict[tuple[str, str], NodeFeature]] = {}
+        self._published: Counter[str] = Counter()
         self._needs_namespaces = asyncio.Event()
         self._policy: Policy | None = None
         self._config = files.config.value
@@ -77,7 +79,7 @@ class PolicyKeeper:
         )
 
     def published_features(self) -> set[str]:
-        return {name for _, found in self._third_parties.items.values() for name in found.features}
+        return set(self._published)
 
     async def wait_until_listed(self) -> None:
         for objects in (self.rules, self.groups, self._third_parties):
@@ -133,6 +135,11 @@ class PolicyKeeper:
             self._on_node(node)
 
     def _third_party_changed(self, before: ThirdParty | None, after: ThirdParty | None) -> None:
+        known = self.published_features()
+        self._published += Counter(list(after[1].features) if after else ())
+        self._published -= Counter(list(before[1].features) if before else ())
+        if known != self.published_features():
+            self._changed()  # Rules that read these features must be looked over again.
         if before:
             node, found = before
             del self._by_node[node][found.namespace, found.name]

@@ -14,8 +14,9 @@ import pytest
 from nodefacts_core.facts import Feature, ok
 from nodefacts_fakes.binaries import binary
 from nodefacts_fakes.processes import nodefacts
-from tests.support.common import NFD, F, N, cli, match, refused, rule_manifest
-from tests.support.wire import facts_of, instances
+from tests.support.common import NFD, F, N, cli, eventually, match, refused, rule_manifest
+from tests.support.gangs import ASW
+from tests.support.wire import facts_of, instances, without_nvml
 
 HOSTILE = "\x1b]0;title\x07\x1b[2J[bold red]x[/]\x9b"
 
@@ -182,3 +183,55 @@ def test_long_names_still_get_one_line_each(cluster, kube):
     )
     assert second.startswith("ip-10-120-33-217.eu")
     assert names[0] in cli("status", "--master", master.query).stdout
+
+
+def test_labels_of_a_node_go_by_the_clusters_policy_and_third_parties(cluster, kube, file):
+    kube.add_node("n")
+    master = cluster.master(
+        f"--topology-map={file('nodes: {n: [leaf]}', 'map')}", config={"enableTaints": True}
+    )
+    master.report("n", facts_of("t4", {N + "gpu.count": "99"}))
+    cluster.rule(
+        "r",
+        {
+            "name": "r",
+            "labels": {"example.com/card": "yes"},
+            "matchFeatures": match("acme.card", id="Exists"),
+        },
+    )
+    eventually(lambda: master.ask("status")["master"]["brokenRules"])
+    assert "this node has no such feature" in master.explain("n", "card")["note"]
+    metadata = {"name": "acme", "labels": {NFD + "node-name": "n"}}
+    spec = {"features": {"attributes": {"acme.card": {"elements": {"id": "1"}}}}}
+    kube.create(
+        {
+            "apiVersion": "nfd.k8s-sigs.io/v1alpha1",
+            "kind": "NodeFeature",
+            "metadata": metadata,
+            "spec": spec,
+        }
+    )
+    labels = kube.wait_for("n", {"example.com/card": "yes", ASW: "leaf"})
+    eventually(lambda: not master.ask("status")["master"]["brokenRules"])
+    assert (
+        master.ask("facts", "acme.card", "--node=n")["attributes"] == spec["features"]["attributes"]
+    )
+    assert master.explain("n", "asw-id")["value"] == "leaf"
+    assert "overrides '99' from features.d" in master.explain("n", "gpu.count")["note"]
+
+    taint = {"key": "example.com/t", "effect": "NoSchedule"}
+    view = master.ask(
+        "labels", "--node=n", "--rules", file(rule_manifest("t", {"name": "t", "taints": [taint]}))
+    )
+    assert (view["labels"], view["taints"], view["problems"]) == (labels, [taint], [])
+    stable = master.ask("labels", "--node=n", "--stable")["labels"]
+    assert labels.keys() - stable.keys() == {ASW, F + "gpu-health"}
+    assert (
+        "matched   r/r" in cli("labels", "--node=n", "--explain", "--master", master.query).stdout
+    )
+
+    master.report("n", without_nvml(facts_of("t4")))
+    assert "not known now" in master.explain("n", "gpu.product")["note"]
+    assert "holds no change of nonsense" in refused("approve", "nonsense", cluster.kubeconfig)
+    both = os.pathsep.join(map(str, (file("", "empty"), kube.plane.kubeconfig)))
+    assert "Would approve" in cli("approve", "--dry-run", env={"KUBECONFIG": both}).stdout

@@ -146,3 +146,9 @@ def test_the_settings_that_consumers_read(tmp_path, file):
 )
 def test_no_filter_takes_the_label_that_chooses_the_gpu_agent(text, file):
     assert labels_of("--fake=no-driver", "--config", file(text)) == {F + "gpu-pci": "true"}
+
+
+def test_a_rule_that_the_api_server_would_refuse_for_its_quotes_gets_a_warning(file):
+    assert cli("labels", "--fake=cpu", "--rules", file(RULES)).stderr == ""
+    result = cli("labels", "--fake=cpu", "--rules", file(RULES.replace("10de", "8086")))
+    assert "line 12: the API server takes only text there; put 8086 in quotes" in result.stderr

@@ -55,7 +55,7 @@ def test_takeover_and_hand_back_lose_no_label(cluster, kube, from_nfd):
     cluster.cli("adopt")
     assert len(watch.history()["n"]) == 2
     assert not under(NFD, kube.annotations("n"))
-    assert "has not reported" in cluster.cli("prune", "--inherited").stderr
+    assert "has labelled it yet" in cluster.cli("prune", "--inherited", "--force").stderr
 
     master = cluster.master("--leader-elect")
     master.says("is the leader now")

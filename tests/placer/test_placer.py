@@ -209,6 +209,8 @@ def test_what_cannot_be_placed_stays_gated_and_says_why_until_ungated(cluster, k
     waiting(kube, "typo", 1, "did you mean PoDTopologyLayer?")
     waiting(kube, "orphan", 1, "there is no JobNetworkTopology default/orphan")
     waiting(kube, "theirs", 1, "waiting")
+    orphan = pods_of(kube, "orphan")[0]["metadata"]["name"]
+    assert "there is no JobNetworkTopology" in cluster.cli("why", orphan).stdout
     placer.kill()
 
     assert len(cluster.cli_json("ungate", "--dry-run")["pods"]) == 5
@@ -240,3 +242,10 @@ def test_selectors_hold_and_what_is_not_weighed_is_said(cluster, kube):
     eventually(lambda: "host ports" in str(kube.events("PlacementCaveat")))
     remove(kube, "train")
     eventually(lambda: phase(kube, "train") == [])
+
+
+def test_fit_says_when_a_job_makes_too_few_pods_or_too_many(cluster, file):
+    add_tree(cluster)
+    few, many = (file(json.dumps(gang("j", 3, pods)), str(pods)) for pods in (2, 4))
+    assert "would never be complete" in cluster.cli("fit", "-f", few, status=1).stdout
+    assert "wait for room beside the first" in cluster.cli("fit", "-f", many).stdout

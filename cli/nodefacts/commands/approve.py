@@ -3,6 +3,7 @@ from pathlib import Path
 import click
 
 from nodefacts import options
+from nodefacts_core.errors import BadInput
 
 
 @click.command()
@@ -26,4 +27,10 @@ def approve(keys: tuple[str, ...], dry_run: bool, kubeconfig: Path | None, outpu
         async with connect(kubeconfig) as api:
             return await apply_everywhere(api, lambda node: takeover.approve(node, keys), dry_run)
 
-    report(run(work()), "approve the change of", "Approved the change of", dry_run, output)
+    results = run(work())
+    if keys and not results:
+        raise BadInput(
+            f"the brake holds no change of {', '.join(keys)}; `nodefacts approve "
+            "--dry-run` lists what it holds"
+        )
+    report(results, "approve the change of", "Approved the change of", dry_run, output)

@@ -38,23 +38,15 @@ def diff(
     --config and --gpu-config stand for the master's whole files. --rules are added to the
     cluster's, or replace those of the same name. What is not given stays as it is.
     """
-    from nodefacts.asking import query
+    from nodefacts.asking import proposal, query
     from nodefacts.printing import show
     from nodefacts.render.diff import print_diff
-    from nodefacts_master.policy_files import read_file, read_files
-    from nodefacts_proto.v1.query_pb2 import DiffRequest, File
 
     if not (config or gpu_config or rules or delete_rule):
         raise BadInput(
             "there is nothing to compare; give --config, --gpu-config, --rules or --delete-rule"
         )
-    request = DiffRequest(
-        config=[File(name=str(path), content=read_file(path)) for path in config],
-        gpu_config=[File(name=name, content=data) for name, data in read_files(gpu_config)],
-        gpu_config_is_folder=bool(gpu_config and gpu_config.is_dir()),
-        rules=[File(name=name, content=data) for path in rules for name, data in read_files(path)],
-        deleted_rules=delete_rule,
-    )
+    request = proposal(config, gpu_config, rules, delete_rule)
     view = query("Diff", request, master, kubeconfig)
     try:
         view["workloads"] = _affected(view["changes"], kubeconfig)

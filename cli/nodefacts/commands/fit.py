@@ -64,9 +64,12 @@ def fit(
         if not (
             stored := is_subdomain(name) and is_subdomain(space or name) and await get(api, path)
         ):
+            advice = (
+                "add it with -f" if space else "`nodefacts topology --emit koordinator` makes one"
+            )
             raise BadInput(
                 f"neither the files nor the cluster has the {kind} "
-                f"{f'{space}/{name}'.lstrip('/')}; add it with -f"
+                f"{f'{space}/{name}'.lstrip('/')}; {advice}"
             )
         return stored
 

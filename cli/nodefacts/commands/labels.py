@@ -29,7 +29,10 @@ from nodefacts_core.errors import BadInput
     is_flag=True,
     help="Only what all nodes of this make share, for a node-pool template.",
 )
-@option("--node", help="In place of a machine: the facts that the master holds for this node.")
+@option(
+    "--node",
+    help="In place of a machine: this node, under the cluster's policy and any files given.",
+)
 @options.master
 @options.kubeconfig
 @options.output
@@ -69,16 +72,25 @@ def labels(
 
     if sum(map(bool, (facts, node, any(hardware.values())))) > 1:
         raise BadInput("give one machine: --facts, or --node, or --fake, or --root and --gpus")
+    if node and (node_name or node_label):
+        raise BadInput(
+            "--node brings its own name and labels; leave out --node-name and --node-label"
+        )
+    if node:
+        from nodefacts.asking import cluster_labels, proposal
+        from nodefacts_proto.v1.query_pb2 import LabelsRequest
+
+        changes = proposal(config, gpu_config, rules)
+        request = LabelsRequest(node=node, policy=changes, explain=explain, stable=stable)
+        answer = cluster_labels(request, master, kubeconfig)
+        show(output, answer, lambda: print_labels(answer))
+        return
     if bad := [pair for pair in node_label if "=" not in pair]:
         raise BadInput(f"--node-label {bad[0]!r} is not KEY=VALUE")
-    subject = Node(node or node_name, labels=dict(pair.split("=", 1) for pair in node_label))
+    subject = Node(node_name, labels=dict(pair.split("=", 1) for pair in node_label))
     policy = load_policy(config, gpu_config, rules)
     if facts:
         found, requests = parse_facts_file(parse_mapping(read_file(facts), str(facts)), str(facts))
-    elif node:
-        from nodefacts.asking import held_facts
-
-        found, requests = parse_facts_file(held_facts(node, master, kubeconfig), node)
     else:
         scanner = Scanner(open_machine(node_name, **hardware))
         found, requests = run(scanner.read_everything(policy.settings({}))), []

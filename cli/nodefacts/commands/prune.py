@@ -12,7 +12,7 @@ log = logging.getLogger(__name__)
 
 @click.command()
 @option("--inherited", is_flag=True, help="Only the keys adopted from NFD that we do not make.")
-@option("--force", is_flag=True, help="Go on although a master runs, or a node has not reported.")
+@option("--force", is_flag=True, help="Go on although a master runs, or NVML has not answered.")
 @options.dry_run
 @options.kubeconfig
 @options.output
@@ -37,7 +37,7 @@ def prune(
     skipped: dict[str, list[str]] = {}
 
     def prune_inherited(node: Node) -> tuple[Plan, Collection[Key]]:
-        if not force and (why := takeover.too_early_to_prune(node)):
+        if why := takeover.too_early_to_prune(node, force):
             skipped.setdefault(why, []).append(node.name)
             return Plan(node), ()
         return takeover.prune_inherited(node)
@@ -52,7 +52,5 @@ def prune(
 
     results = run(work())
     for why, names in skipped.items():
-        log.warning(
-            "skipped %s (%s): %s; wait, or use --force", count(len(names), "node"), some(names), why
-        )
+        log.warning("skipped %s (%s): %s", count(len(names), "node"), some(names), why)
     report(results, "remove", "Removed", dry_run, output)

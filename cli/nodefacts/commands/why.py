@@ -45,7 +45,7 @@ def why(
     from nodefacts_core.tools.why import why
 
     if bool(name) == bool(filename):
-        raise BadInput("name a pod, or give -f FILE, but not both")
+        raise BadInput("name a pod, or give -f FILE" + ", but not both" * bool(name))
     if name:
         workloads = [_fetch(name, namespace, kubeconfig)]
     else:

@@ -7,6 +7,7 @@ from typing import Any
 from nodefacts.printing import Cell, heading, is_narrow, say, styled, table
 from nodefacts.render.labels import print_problems
 from nodefacts_core.errors import Problem
+from nodefacts_core.placement.verdicts import UNLABELLED
 from nodefacts_core.text import count, some
 
 _UNLABELLED = "(no label)"
@@ -81,9 +82,14 @@ def print_fit(view: dict[str, Any]) -> None:
     if view["fits"]:
         heading(f"{view['workload']} fits: {pods} in {_domain(view)}.", first=True)
         say(some(list(dict.fromkeys(view["nodes"])), 8), "green", 2)
+    elif view.get("incomplete"):
+        heading(f"{view['workload']} would not start: {view['message']}.", first=True)
     else:
         heading(f"{view['workload']} does not fit: no domain has room for {pods}.", first=True)
-        rows = [(one["path"], f"{one['freeSlots']:,}") for one in view["domains"][:_MOST_DOMAINS]]
+        rows = [
+            (one["path"].replace(UNLABELLED, _UNLABELLED), f"{one['freeSlots']:,}")
+            for one in view["domains"][:_MOST_DOMAINS]
+        ]
         table(("DOMAIN", "FREE SLOTS"), rows, 2)
         if view["unavailable"]:
             heading("Nodes without room")

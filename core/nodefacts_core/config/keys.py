@@ -32,6 +32,8 @@ def read_keys(
     """The fields that a file sets, and warnings. As in NFD, the case of a key does not matter."""
     if document.get("kind") == "ConfigMap":
         raise BadInput(f"{name} is a ConfigMap manifest; pass the file that is under its `data`")
+    if document.get("kind") == "NodeFeatureRule":
+        raise BadInput(f"{name} is a NodeFeatureRule; give it with --rules, or apply it")
     spelling = {path.lower(): path for path in table}
     fields: dict[str, Any] = {}
     warnings = []

@@ -13,6 +13,7 @@ from nodefacts_core.scheduling.constraints import not_modelled
 from nodefacts_core.scheduling.manifests import Workload
 from nodefacts_core.scheduling.objects import KubeNode, Pod
 from nodefacts_core.scheduling.resources import requests_of
+from nodefacts_core.text import count
 
 
 def usage_of(pods: Iterable[Pod]) -> dict[str, Counter[str]]:
@@ -38,6 +39,13 @@ def fit(
         "pods": job.workers,
         "warnings": list(_warnings(workload, job)),
     }
+    if workload.replicas is not None and workload.replicas < job.workers:
+        message = (
+            f"it makes {count(workload.replicas, 'pod')} at a time and workerNum is {job.workers}, "
+            "so the gang would never be complete; make the two equal"
+        )
+        nothing: dict[str, Any] = {"domains": [], "unavailable": {}, "fixes": []}
+        return answer | nothing | {"fits": False, "incomplete": True, "message": message}
     if isinstance(result, Placement):
         return answer | {"fits": True, **_where(result, layers)}
     idle = sites_for(specs, nodes, lambda _: {}, layers)
@@ -66,10 +74,10 @@ def _where(placement: Placement, layers: Layers) -> dict[str, Any]:
 
 
 def _warnings(workload: Workload, job: JobTopology) -> Iterator[str]:
-    if workload.replicas is not None and workload.replicas < job.workers:
+    if workload.replicas is not None and workload.replicas > job.workers:
         yield (
-            f"{workload.title} makes {workload.replicas} pods and workerNum is {job.workers}, so "
-            "the gang would never be complete"
+            f"{workload.title} makes {workload.replicas} pods and workerNum is {job.workers}; the "
+            "rest are not counted here, and wait for room beside the first"
         )
     yield from quorum_warning(workload.pod, job)
     if unweighed := not_modelled(workload.pod.spec):

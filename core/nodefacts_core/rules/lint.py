@@ -5,11 +5,13 @@ from collections.abc import Collection, Iterator
 
 from nodefacts_core.catalog import FEATURES
 from nodefacts_core.config.main import PCI_FIELDS, USB_FIELDS, Config
-from nodefacts_core.errors import did_you_mean, quoted
+from nodefacts_core.errors import Problem, did_you_mean, quoted
 from nodefacts_core.filters import refusal
 from nodefacts_core.outputs import Kind, static_outputs
+from nodefacts_core.policy import Policy
 from nodefacts_core.rules.expressions import PRESENCE, Expression
 from nodefacts_core.rules.model import BACKREFERENCES, Rule, Term
+from nodefacts_core.wanted import Wanted
 
 _FLAGS_ONLY = ("kernel.loadedmodule", "kernel.enabledmodule")
 _INTERFACE = ("name", "operstate", "speed", "mtu")
@@ -46,6 +48,13 @@ def lint(rule: Rule, config: Config, published: Collection[str] = ()) -> list[st
         if reason := refusal(kind, key, "1" if dynamic else value, config):
             warnings.append(reason)
     return list(dict.fromkeys(warnings))
+
+
+def add_mistakes(wanted: Wanted, policy: Policy, published: Collection[str]) -> None:
+    """Make the mistakes in all rules problems of one node, for a person who is trying them."""
+    for rule in (*policy.config.custom_rules, *policy.rules):
+        found = (Problem(f"rule {rule.id}", text) for text in lint(rule, policy.config, published))
+        wanted.problems += [problem for problem in found if problem not in wanted.problems]
 
 
 def _term(term: Term, published: Collection[str]) -> Iterator[str]:

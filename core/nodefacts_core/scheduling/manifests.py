@@ -103,8 +103,11 @@ def workload_of(found: dict[str, Any], where: str) -> Workload | None:
     _check_values(pod.spec, where)
     if kind == "DaemonSet":
         pod = msgspec.structs.replace(pod, spec=_as_daemon(pod.spec))
-    replicas = spec.get("parallelism", spec.get("replicas"))
-    return Workload(kind, meta, pod, None if replicas is None else convert(replicas, int, where))
+    sizes = [spec.get(name) for name in ("parallelism", "completions", "replicas")]
+    if kind in ("Job", "CronJob") and sizes[0] is None:
+        sizes[0] = 1
+    replicas = min((convert(n, int, where) for n in sizes if n is not None), default=None)
+    return Workload(kind, meta, pod, replicas)
 
 
 def _as_daemon(spec: PodSpec) -> PodSpec:

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from nodefacts_core.facts import Facts
+from nodefacts_core.facts import Facts, State
 from nodefacts_core.labelers.operator import is_operators
 from nodefacts_core.node import Node
-from nodefacts_core.outputs import BUILT_IN, Key, Kind
+from nodefacts_core.outputs import BUILT_IN, Key, Kind, static_outputs
 from nodefacts_core.ownership import NFD, OURS, read_lists, read_ownership
 from nodefacts_core.plan import Plan
 from nodefacts_core.policy import Policy
@@ -47,6 +47,7 @@ def explain(node: Node, asked: str, known: Derivation | None, caveat: str) -> di
     if asked:
         spellings = {asked, prefixed(asked), NVIDIA + asked}
         named = [key for key in keys if not spellings.isdisjoint((key[1], key[1].split(":")[0]))]
+        named = named or _in_any_namespace(asked, keys, known)
         keys = [key for key in named if key[1] == asked] or named or [(Kind.LABEL, _whole(asked))]
     problems = (*known.wanted.problems, *known.plan.contested) if known else ()
     return {
@@ -57,6 +58,16 @@ def explain(node: Node, asked: str, known: Derivation | None, caveat: str) -> di
         "rules": rules_view(known.wanted) if known and not asked else [],
         "problems": [] if asked else list(dict.fromkeys(problems)),
     }
+
+
+def _in_any_namespace(asked: str, keys: list[Key], known: Derivation | None) -> list[Key]:
+    possible = set(keys)
+    if known:
+        possible.update((Kind.LABEL, key) for key in known.policy.config.topology_keys)
+        possible.update(
+            made[:2] for rule, _ in known.wanted.outcomes for made in static_outputs(rule)
+        )
+    return sorted(key for key in possible if key[1].partition("/")[2].split(":")[0] == asked)
 
 
 def _whole(asked: str) -> str:
@@ -119,7 +130,9 @@ def _note(key: Key, value: str | None, known: Derivation, caveat: str) -> str:
         change = "go" if plan.changes[key] is None else f"be {plan.changes[key]!r}"
         return f"it should {change}, but {caveat or 'the write is still to come'}"
     if output := wanted.outputs.get(key):
-        return "kept as it is, since the facts behind it are not known now" * output.held
+        if output.held or known.facts[output.because.partition(":")[0]].state is State.UNKNOWN:
+            return "kept as it is, since the facts behind it are not known now"
+        return wanted.refused.get(key, "")
     if key in wanted.refused:
         return wanted.refused[key]
     return why_missing(key, known.facts, known.policy, wanted) if value is None else ""

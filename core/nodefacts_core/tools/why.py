@@ -17,7 +17,7 @@ from nodefacts_core.scheduling.constraints import (
     written,
 )
 from nodefacts_core.scheduling.manifests import Workload
-from nodefacts_core.scheduling.objects import Expression, KubeNode, PodSpec
+from nodefacts_core.scheduling.objects import Expression, KubeNode, Pod, PodSpec
 from nodefacts_core.scheduling.resources import requests_of, thousandths
 from nodefacts_core.syntax import NAME_RULE, is_value
 from nodefacts_core.text import count, some
@@ -44,7 +44,7 @@ def why(workload: Workload, nodes: Sequence[KubeNode]) -> dict[str, Any]:
     traps = [trap for one in expressions(spec) for trap in _label_traps(one, nodes, matching)]
     if is_live and spec.node_name:
         traps += _left_behind(spec, nodes, matching)
-    traps += _other_traps(spec, matching)
+    traps += _other_traps(workload.pod, matching)
     return {
         "workload": workload.title,
         "namespace": workload.metadata.namespace,
@@ -141,7 +141,8 @@ def _left_behind(
         )
 
 
-def _other_traps(spec: PodSpec, matching: Sequence[KubeNode]) -> Iterator[Trap]:
+def _other_traps(pod: Pod, matching: Sequence[KubeNode]) -> Iterator[Trap]:
+    spec = pod.spec
     for resource, amount in requests_of(spec).items():
         offers = (thousandths(node.status.allocatable.get(resource, "0")) for node in matching)
         if matching and max(offers) < amount:
@@ -150,4 +151,5 @@ def _other_traps(spec: PodSpec, matching: Sequence[KubeNode]) -> Iterator[Trap]:
             yield Trap("resource-not-offered", message)
     if gates := [gate.name for gate in spec.scheduling_gates]:
         message = f"The scheduler ignores the pod while it has the gate {some(gates)}."
-        yield Trap("gated", message)
+        said = (c.message for c in pod.status.conditions if c.type == "PodScheduled" and c.message)
+        yield Trap("gated", " Its condition says: ".join((message, *said)))

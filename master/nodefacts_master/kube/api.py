@@ -167,9 +167,13 @@ async def _load(kubeconfig: Path | None) -> tuple[Any, str]:
         if not paths:
             config.load_incluster_config(configuration)
             return configuration, _POD_NAMESPACE.read_text().strip()
-        for path in paths:
-            parse_mapping(path.read_bytes(), str(path))  # For a message that names the line.
-        loader = await config.load_kube_config(listed, None, configuration, persist_config=False)
+        # Parsed here for a message that names the line, and to skip empty files as kubectl does.
+        filled = [str(path) for path in paths if parse_mapping(path.read_bytes(), str(path))]
+        if not filled:
+            raise BadInput(f"the kubeconfig {listed} is empty; name another with --kubeconfig")
+        loader = await config.load_kube_config(
+            os.pathsep.join(filled), None, configuration, persist_config=False
+        )
         # Fails now, with a message, if a certificate in the file is damaged.
         await client.ApiClient(configuration).close()
     except BadInput:

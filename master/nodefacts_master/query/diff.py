@@ -19,7 +19,7 @@ from nodefacts_proto.v1 import query_pb2 as pb
 
 async def diff(master: Master, request: pb.DiffRequest) -> dict[str, Any]:
     planner, current = master.planner, master.keeper.policy
-    proposed, warnings = await asyncio.to_thread(_proposed, current, request)
+    proposed, warnings = await asyncio.to_thread(proposed_policy, current, request)
     published = master.keeper.published_features()
     for rule in {*proposed.rules, *proposed.config.custom_rules} - {*current.rules}:
         warnings += (f"rule {rule.id}: {text}" for text in lint(rule, proposed.config, published))
@@ -39,7 +39,8 @@ async def diff(master: Master, request: pb.DiffRequest) -> dict[str, Any]:
                 *before.wanted.problems,
                 *before.plan.contested,
             }:
-                problems.setdefault(problem, []).append(name)
+                if str(problem) not in warnings:
+                    problems.setdefault(problem, []).append(name)
     groups = grouped(changes)
     risky = braked & {(change.kind, change.key) for change in groups}
     return {
@@ -55,7 +56,7 @@ async def diff(master: Master, request: pb.DiffRequest) -> dict[str, Any]:
     }
 
 
-def _proposed(policy: Policy, request: pb.DiffRequest) -> tuple[Policy, list[str]]:
+def proposed_policy(policy: Policy, request: pb.DiffRequest) -> tuple[Policy, list[str]]:
     config, gpu_config, rules = (
         [(file.name, file.content) for file in files]
         for files in (request.config, request.gpu_config, request.rules)

@@ -9,9 +9,11 @@ import msgspec
 from nodefacts_core.errors import BadInput, Failure, did_you_mean, quoted
 from nodefacts_core.node import Node
 from nodefacts_core.nodefeature import features_json, reading_problems
+from nodefacts_core.policy import Policy
 from nodefacts_core.tools.explain import Derivation, explain
 from nodefacts_master.master import NOT_LEADER, Master
 from nodefacts_master.query.diff import diff
+from nodefacts_master.query.labels import labels
 from nodefacts_master.query.status import status
 from nodefacts_proto.v1 import query_pb2 as pb
 
@@ -40,6 +42,7 @@ def query_service(master: Master) -> grpc.GenericRpcHandler:
         "Status": method(status, pb.StatusRequest),
         "Facts": method(_facts, pb.NodeRequest),
         "Explain": method(_explain, pb.NodeRequest),
+        "Labels": method(_labels, pb.LabelsRequest),
         "Diff": method(diff, pb.DiffRequest),
     }
     return grpc.method_handlers_generic_handler("nodefacts.v1.Query", methods)
@@ -55,8 +58,15 @@ def _node(master: Master, name: str) -> Node:
 async def _facts(master: Master, request: pb.NodeRequest) -> object:
     if (report := master.store.reports.get(request.node)) is None:
         raise Failure(f"node {_node(master, request.node).name}: {_SILENT}")
-    features = features_json(report.facts, with_old=True)
+    facts = Policy().published_facts(report.facts, master.keeper.third_parties(request.node))
+    features = features_json(facts, with_old=True)
     return {"features": features, "problems": list(reading_problems(report.facts))}
+
+
+async def _labels(master: Master, request: pb.LabelsRequest) -> object:
+    if (view := await labels(master, request)) is None:
+        raise Failure(f"node {_node(master, request.node).name}: {_SILENT}")
+    return view
 
 
 async def _explain(master: Master, request: pb.NodeRequest) -> object:

@@ -32,6 +32,18 @@ class DiffRequest(_message.Message):
     deleted_rules: _containers.RepeatedScalarFieldContainer[str]
     def __init__(self, config: _Optional[_Iterable[_Union[File, _Mapping]]] = ..., gpu_config: _Optional[_Iterable[_Union[File, _Mapping]]] = ..., gpu_config_is_folder: _Optional[bool] = ..., rules: _Optional[_Iterable[_Union[File, _Mapping]]] = ..., deleted_rules: _Optional[_Iterable[str]] = ...) -> None: ...
 
+class LabelsRequest(_message.Message):
+    __slots__ = ("node", "policy", "explain", "stable")
+    NODE_FIELD_NUMBER: _ClassVar[int]
+    POLICY_FIELD_NUMBER: _ClassVar[int]
+    EXPLAIN_FIELD_NUMBER: _ClassVar[int]
+    STABLE_FIELD_NUMBER: _ClassVar[int]
+    node: str
+    policy: DiffRequest
+    explain: bool
+    stable: bool
+    def __init__(self, node: _Optional[str] = ..., policy: _Optional[_Union[DiffRequest, _Mapping]] = ..., explain: _Optional[bool] = ..., stable: _Optional[bool] = ...) -> None: ...
+
 class File(_message.Message):
     __slots__ = ("name", "content")
     NAME_FIELD_NUMBER: _ClassVar[int]

@@ -1,0 +1,32 @@
+"""What one node would get under the cluster's policy, or under a proposed one."""
+
+import asyncio
+from typing import Any
+
+from nodefacts_core.rules.lint import add_mistakes
+from nodefacts_core.tools.stable import keep_shared, twin_of
+from nodefacts_core.topology.position import NOWHERE
+from nodefacts_core.views import labels_view
+from nodefacts_master.master import Master
+from nodefacts_master.query.diff import proposed_policy
+from nodefacts_proto.v1 import query_pb2 as pb
+
+
+async def labels(master: Master, request: pb.LabelsRequest) -> dict[str, Any] | None:
+    """None if the node has not reported."""
+    name, planner = request.node, master.planner
+    policy, warnings = await asyncio.to_thread(
+        proposed_policy, master.keeper.policy, request.policy
+    )
+    position = master.network.under(policy)[0].get(name, NOWHERE)
+    if (draft := await planner.finished_draft(name, policy, position)) is None:
+        return None
+    if request.stable:
+        # A twin would hang on another switch.
+        if (
+            twin := await planner.finished_draft(name, policy, NOWHERE, twin_of(draft.report))
+        ) is None:
+            return None
+        keep_shared(draft.wanted, twin.wanted)
+    add_mistakes(draft.wanted, policy, master.keeper.published_features())
+    return labels_view(draft.wanted, request.explain) | {"warnings": warnings}
