@@ -1,6 +1,7 @@
-"""Idle agents, ours and theirs at the same time, all reading this machine every minute."""
+"""Idle agents, ours and theirs at the same time, each reading a server's files every minute."""
 
 import asyncio
+import shutil
 import time
 from pathlib import Path
 
@@ -9,22 +10,20 @@ import psutil
 from bench.nfd import NO_PORT
 from bench.ours import Figures
 from bench.stage import Stage, megabytes, stage, until
+from nodefacts_agent.nvml.library import NAME
+from nodefacts_core.errors import Failure
 from nodefacts_fakes.lab import NAMESPACE
 from nodefacts_fakes.processes import Process, free_port
+from nodefacts_fakes.shapes import KERNEL_OPTIONS, SHAPES, build_shape
+from nodefacts_master.kube.base import NFD_API, get
 
-# nfd-worker reads the host under /host-*. This gives it such a root, in a mount namespace.
+# nfd-worker reads /proc, /sys and /host-*. This gives it the server's, in a mount namespace.
 _AS_IN_A_POD = """
-root=$1; shift
-for name in bin lib lib64 usr etc dev proc sys boot var "$@"; do
-    case $name in -*) continue ;; esac
-    [ -e "/$name" ] || continue
-    for place in "$root/$name" "$root/host-$name"; do
-        if [ -d "/$name" ]; then mkdir -p "$place"; else mkdir -p "${place%/*}"; touch "$place"; fi
-        mount --rbind "/$name" "$place"
-    done
-done
-kubeconfig=$1; shift
-exec chroot "$root" "$@" -kubeconfig="$kubeconfig"
+cd "$1"; shift
+for name in sys proc etc boot lib; do mv $name host-$name; done
+for name in sys proc etc; do ln -s host-$name $name; done
+for name in usr lib lib64 dev; do mkdir -p $name; mount --rbind /$name $name; done
+exec chroot . /nfd-worker -kubeconfig=/kubeconfig "$@"
 """
 
 
@@ -35,19 +34,22 @@ async def measure(peers: Path | None, minutes: int) -> Figures:
         set_.start_master(port)
         await until(set_.ca_file.exists)
         cpu, gpu, worker, gfd = (agent.name for agent in set_.fleet.agents)
-        running = {"agent": await _agent(set_, cpu, port)}
+        running = {"agent": await _agent(set_, cpu, port, _server(set_, "agent", "cpu"))}
         if peers:
-            mock = {
-                "LD_LIBRARY_PATH": str(peers),
-                "MOCK_NVML_CONFIG": str(peers / "mock-nvml.yaml"),
-            }
-            running["gpu agent"] = await _agent(set_, gpu, port, **mock)
+            mock = {"MOCK_NVML_CONFIG": str(peers / "mock-nvml.yaml")}
+            root = _server(set_, "gpu-agent", "h100")
+            (root / "usr/lib64").mkdir(parents=True)
+            shutil.copy(peers / NAME, root / "usr/lib64")
+            running["gpu agent"] = await _agent(set_, gpu, port, root, **mock)
             running["worker"] = _worker(set_, worker, peers)
             flags = (f"--kubeconfig={set_.plane.kubeconfig}", f"--node-name={gfd}")
-            running["gfd"] = set_.start("gfd", [peers / "gpu-feature-discovery", *flags], **mock)
+            command: list[object] = [peers / "gpu-feature-discovery", *flags]
+            running["gfd"] = set_.start("gfd", command, LD_LIBRARY_PATH=str(peers), **mock)
             await until(lambda: "nvidia.com/gpu.count" in set_.labels(gpu), patience=60)
         # Half a round, so that the time that is measured holds whole rounds and no start.
         await asyncio.sleep(30)
+        if peers:
+            await _check_worker(set_, worker)
         before = {name: _cpu_seconds(process) for name, process in running.items()}
         await asyncio.sleep(60 * minutes)
         figures = {}
@@ -58,16 +60,30 @@ async def measure(peers: Path | None, minutes: int) -> Figures:
         return figures
 
 
-async def _agent(set_: Stage, node: str, port: int, **env: str) -> Process:
-    health = f"--http=127.0.0.1:{free_port()}"
-    return await set_.start_agent(node, [f"127.0.0.1:{port}"], health, **env)
+def _server(set_: Stage, name: str, machine: str) -> Path:
+    build_shape(SHAPES.index((machine, 0)), 0)[0].write_to(set_.folder / name)
+    return set_.folder / name
+
+
+async def _agent(set_: Stage, node: str, port: int, root: Path, **env: str) -> Process:
+    flags = (f"--root={root}", f"--http=127.0.0.1:{free_port()}")
+    return await set_.start_agent(node, [f"127.0.0.1:{port}"], *flags, **env)
 
 
 def _worker(set_: Stage, node: str, peers: Path) -> Process:
+    root = _server(set_, "worker", "cpu")
+    shutil.copy(peers / "nfd-worker", root)
+    shutil.copy(set_.plane.kubeconfig, root / "kubeconfig")
     isolated = ("unshare", "--map-root-user", "--mount", "sh", "-ec", _AS_IN_A_POD, "sh")
-    places = (set_.folder / "worker-root", set_.plane.kubeconfig, peers / "nfd-worker")
-    command = [*isolated, *places, NO_PORT, "-no-owner-refs"]
+    command = [*isolated, root, NO_PORT, "-no-owner-refs"]
     return set_.start("worker", command, NODE_NAME=node, KUBERNETES_NAMESPACE=NAMESPACE)
+
+
+async def _check_worker(set_: Stage, node: str) -> None:
+    found = await get(set_.api, f"{NFD_API}/namespaces/{NAMESPACE}/nodefeatures/{node}")
+    options = found and found["spec"]["features"]["attributes"].get("kernel.config")
+    if not options or len(options["elements"]) != KERNEL_OPTIONS:
+        raise Failure("nfd-worker has not reported the server's files, so it cannot be compared")
 
 
 def _cpu_seconds(process: Process) -> float:

@@ -31,7 +31,14 @@ class Host:
         self._kernel_resolves = isinstance(tree, DiskTree) and str(tree.root) == "/"
 
     def read_bytes(self, path: str, limit: int = _MAX_TEXT_BYTES) -> bytes:
-        return self.tree.read(self.resolve(path), limit)
+        # Few files are links, and asking each of them would be a third of a round's work.
+        above, _, name = path.rpartition("/")
+        try:
+            return self.tree.read(f"{self.resolve(above)}/{name}".lstrip("/"), limit)
+        except OSError as error:
+            if error.errno != errno.ELOOP:
+                raise
+        return self.tree.read(self._follow(path, [_MAX_LINKS]), limit)
 
     def read(self, path: str) -> str:
         return self.read_bytes(path).decode(errors="replace").strip()

@@ -23,7 +23,8 @@ class Tree(Protocol):
 
     def mode(self, path: str) -> int: ...
 
-    def read(self, path: str, limit: int) -> bytes: ...
+    def read(self, path: str, limit: int) -> bytes:
+        """Fails with ELOOP on a symbolic link."""
 
     def names(self, path: str) -> list[str]: ...
 
@@ -46,7 +47,7 @@ class DiskTree:
 
     def read(self, path: str, limit: int) -> bytes:
         # A round reads a thousand tiny files, and a Python file object costs more than the read.
-        descriptor = os.open(self._prefix + path, os.O_RDONLY | os.O_CLOEXEC)
+        descriptor = os.open(self._prefix + path, os.O_RDONLY | os.O_CLOEXEC | os.O_NOFOLLOW)
         try:
             data = b""
             while len(data) < limit and (
@@ -94,7 +95,7 @@ class MemoryTree:
     def read(self, path: str, limit: int) -> bytes:
         entry = self._entry(path)
         if not isinstance(entry, bytes):
-            raise _error(errno.EISDIR, path)
+            raise _error(errno.ELOOP if isinstance(entry, Link) else errno.EISDIR, path)
         return entry[:limit]
 
     def names(self, path: str) -> list[str]:

@@ -7,7 +7,9 @@ from dataclasses import replace
 import msgspec
 
 from nodefacts_agent.machine import Machine, Scanner
+from nodefacts_agent.nvml.reading import Reading
 from nodefacts_agent.nvml.runner import NoNvml, sections_of
+from nodefacts_agent.trees import MemoryTree
 from nodefacts_core.catalog import SOURCES, Settings
 from nodefacts_core.facts import ABSENT, Facts, Feature, ok
 from nodefacts_fakes.catalog import Card, Description, description
@@ -46,13 +48,18 @@ def describe(shape: int, kernel: int) -> Description:
     )
 
 
-async def read_shape(shape: int, kernel: int) -> Facts:
-    """Through the agent's own readers."""
+def build_shape(shape: int, kernel: int) -> tuple[MemoryTree, Reading | None]:
     machine = describe(shape, kernel)
     tree, reading = build(machine, "")
     put(tree, "boot", {f"config-{machine.kernel}": _kernel_config(kernel)})
     built_in = "\n".join(f"kernel/drivers/core_{number}.ko" for number in range(240))
     put(tree, f"lib/modules/{machine.kernel}", {"modules.builtin": built_in})
+    return tree, reading
+
+
+async def read_shape(shape: int, kernel: int) -> Facts:
+    """Through the agent's own readers."""
+    tree, reading = build_shape(shape, kernel)
     scanner = Scanner(Machine(tree, False, fixed_nvml(None)))
     facts = Facts(await scanner.read_files(SOURCES, Settings()))
     return Facts(facts | sections_of(reading or NoNvml(), facts) | {"network.lldp": ABSENT})

@@ -8,6 +8,7 @@ from nodefacts_core.facts import MORE, Feature
 
 DEVICES = "sys/bus/pci/devices"
 _REQUIRED = ("class", "vendor", "device", "subsystem_vendor", "subsystem_device")
+_ID = re.compile("[0-9a-f]{4,6}")
 _OPTIONAL = ("sriov_totalvfs", "iommu_group/type", "iommu/intel-iommu/version")
 
 
@@ -25,7 +26,7 @@ def identifiers(host: Host, address: str, names: tuple[str, ...]) -> dict[str, s
     unread: set[str] = set()
     found = host.values(f"{DEVICES}/{address}", names, unread)
     ids = {name: value.lower().removeprefix("0x") for name, value in found.items()}
-    unread.update(name for name, value in ids.items() if not re.fullmatch("[0-9a-f]{4,6}", value))
+    unread.update(name for name, value in ids.items() if not _ID.fullmatch(value))
     if unread:
         raise Unreadable(
             f"cannot read {', '.join(sorted(unread))} of PCI device {address}, "
