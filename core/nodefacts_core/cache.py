@@ -1,8 +1,8 @@
 """A cache that forgets the least recently used entries once they weigh too much."""
 
 from collections import OrderedDict
-from collections.abc import Hashable
-from typing import Generic, TypeVar
+from collections.abc import Callable, Hashable
+from typing import Any, Generic, TypeVar
 
 V = TypeVar("V")
 
@@ -21,6 +21,10 @@ class Cache(Generic[V]):
             return None
         self._entries.move_to_end(key)
         return entry[0]
+
+    def discard(self, is_stale: Callable[[Any], bool]) -> None:
+        for key in list(filter(is_stale, self._entries)):
+            self._room += self._entries.pop(key)[1]
 
     def put(self, key: Hashable, value: V, weight: int) -> None:
         if key in self._entries:

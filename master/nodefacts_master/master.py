@@ -134,6 +134,7 @@ class Master:
                 async with asyncio.timeout(max(period, 1) if period > 0 else None):
                     await self._policy_changed.wait()
             self._policy_changed.clear()
+            self.planner.engine.keep_only(self.keeper.policy.rules)
             if self.leading:
                 self.notices.review_rules()
                 self.streams.push_all_settings()

@@ -61,6 +61,11 @@ class Engine:
             matched.record(rule, outcome)
             yield rule, outcome
 
+    def keep_only(self, rules: Iterable[Rule]) -> None:
+        """Each edit of a rule can leave an outcome behind for every node."""
+        current = {rule.fingerprint for rule in rules}
+        self._outcomes.discard(lambda key: key[0] not in current)
+
     def _outcome(self, rule: Rule, sections: Mapping[str, Section]) -> Outcome:
         key = (rule.fingerprint, *map(_identity, sections.values()))
         if outcome := self._outcomes.get(key):
