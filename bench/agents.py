@@ -2,14 +2,11 @@
 
 import asyncio
 import shutil
-import time
 from pathlib import Path
-
-import psutil
 
 from bench.nfd import NO_PORT
 from bench.ours import Figures
-from bench.stage import Stage, megabytes, stage, until
+from bench.stage import Stage, cpu_seconds, megabytes, stage, until
 from nodefacts_agent.nvml.library import NAME
 from nodefacts_core.errors import Failure
 from nodefacts_fakes.lab import NAMESPACE
@@ -50,12 +47,12 @@ async def measure(peers: Path | None, minutes: int) -> Figures:
         await asyncio.sleep(30)
         if peers:
             await _check_worker(set_, worker)
-        before = {name: _cpu_seconds(process) for name, process in running.items()}
+        before = {name: cpu_seconds(process) for name, process in running.items()}
         await asyncio.sleep(60 * minutes)
         figures = {}
         for name, process in running.items():
             process.check()
-            figures[f"{name} cpu"] = (_cpu_seconds(process) - before[name]) * 1000 / minutes
+            figures[f"{name} cpu"] = (cpu_seconds(process) - before[name]) * 1000 / minutes
             figures[f"{name} rss"] = megabytes(process)
         return figures
 
@@ -84,10 +81,3 @@ async def _check_worker(set_: Stage, node: str) -> None:
     options = found and found["spec"]["features"]["attributes"].get("kernel.config")
     if not options or len(options["elements"]) != KERNEL_OPTIONS:
         raise Failure("nfd-worker has not reported the server's files, so it cannot be compared")
-
-
-def _cpu_seconds(process: Process) -> float:
-    """With the children that it has waited for, such as NVML probes."""
-    pid = process.popen.pid
-    # Linux's clock for a process counts nanoseconds, where /proc has hundredths of a second.
-    return time.clock_gettime(~pid << 3 | 2) + sum(psutil.Process(pid).cpu_times()[2:4])

@@ -38,7 +38,7 @@ async def measure(nodes: int, peers: Path, tuned: bool) -> Figures:
         figures = {"cold": time.monotonic() - started}
         await check_labels(set_)
         figures["cold requests"] = await set_.node_requests() - requests
-        return figures | await relabel(set_) | {"rss": megabytes(master)}
+        return figures | await relabel(set_, master) | {"rss": megabytes(master)}
 
 
 def _node_feature(agent: SimulatedAgent, labels: dict[str, str], tuned: bool) -> dict[str, Any]:

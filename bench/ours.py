@@ -1,12 +1,13 @@
 """Our master under a fleet, with TLS, tokens and leader election on."""
 
 import asyncio
+import gc
 import random
 import time
 from collections.abc import Awaitable, Callable
 from statistics import median, quantiles
 
-from bench.stage import NOT_OURS, Stage, megabytes, stage, timed, until
+from bench.stage import NOT_OURS, Stage, cpu_seconds, megabytes, stage, timed, until
 from bench.workload import rule_object, wanted_by
 from nodefacts_agent.sources.local import FOLDER
 from nodefacts_core.errors import Failure
@@ -39,7 +40,7 @@ async def measure(nodes: int, in_depth: bool) -> Figures:
         figures = {"cold": time.monotonic() - started}
         await check_labels(set_)
         figures["cold requests"] = await set_.node_requests() - requests
-        figures |= await relabel(set_)
+        figures |= await relabel(set_, master)
         figures["rss"] = megabytes(master)
         if in_depth:
             figures |= await _latencies(set_, addresses[0])
@@ -56,15 +57,20 @@ async def check_labels(set_: Stage) -> None:
             raise Failure(f"node {name} differs from what its facts give: {sorted(wrong)}")
 
 
-async def relabel(set_: Stage) -> Figures:
-    times, requests = [], await set_.node_requests()
+async def relabel(set_: Stage, master: Process) -> Figures:
+    async def totals() -> Figures:
+        return {
+            "relabel requests": await set_.node_requests(),
+            "relabel cpu": cpu_seconds(master),
+            "relabel api cpu": cpu_seconds(set_.plane.processes["kube-apiserver"]),
+        }
+
+    times, before = [], await totals()
     for _ in range(RELABELS):
         times.append(await timed(set_.change_rule(), set_.all_released()))
         await asyncio.sleep(1)
-    return {
-        "relabel": median(times),
-        "relabel requests": (await set_.node_requests() - requests) / RELABELS,
-    }
+    spent = {key: (total - before[key]) / RELABELS for key, total in (await totals()).items()}
+    return spent | {"relabel": median(times)}
 
 
 async def _until_labelled(
@@ -97,6 +103,7 @@ async def _p99(sample: Callable[[int], Awaitable[float]], pause: float) -> float
 
 async def _latencies(set_: Stage, address: str) -> Figures:
     rng = random.Random(0)
+    gc.freeze()  # A pause of this process would count as the master's.
 
     def hand_edit(_: int) -> Awaitable[float]:
         name = rng.choice(set_.fleet.agents).name

@@ -11,8 +11,16 @@ _MASTERS = {
     "rss": "Master RSS, MB",
     "cold": "Cold start to all labelled, s",
     "relabel": "One rule changed, s",
+    "relabel cpu": "  the master's CPU for it, s",
+    "relabel api cpu": "  the API server's CPU for it, s",
     "cold requests": "Node requests in the cold start",
     "relabel requests": "Node requests for one rule change",
+}
+_AGENTS = {"agent": "Agent", "gpu agent": "GPU agent", "worker": "nfd-worker", "gfd": "GFD"}
+_OTHERS = {
+    "floor": "One bare patch for each Node, s",
+    **{f"{key} rss": f"{name} RSS, MB" for key, name in _AGENTS.items()},
+    **{f"{key} cpu": f"{name} idle CPU, ms a minute" for key, name in _AGENTS.items()},
 }
 
 
@@ -31,7 +39,7 @@ def print_results(results: Results, nodes: int) -> None:
     others = (
         pair for figures in results.values() for pair in figures.items() if pair[0] not in _MASTERS
     )
-    table((), [(name, _number(value)) for name, value in others])
+    table((), [(_OTHERS[name], _number(value)) for name, value in others if name in _OTHERS])
     heading("Targets")
     rows = [
         (title, _number(value), f"<= {limit:g}", "met" if value <= limit else "MISSED")

@@ -149,6 +149,13 @@ async def timed(*steps: Awaitable[object]) -> float:
     return time.monotonic() - started
 
 
+def cpu_seconds(process: Process) -> float:
+    """With the children that it has waited for, such as NVML probes."""
+    pid = process.popen.pid
+    # Linux's clock for a process counts nanoseconds, where /proc has hundredths of a second.
+    return time.clock_gettime(~pid << 3 | 2) + sum(psutil.Process(pid).cpu_times()[2:4])
+
+
 def megabytes(process: Process) -> float:
     """Resident, with its children."""
     parent = psutil.Process(process.popen.pid)

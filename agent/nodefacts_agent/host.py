@@ -22,12 +22,13 @@ def is_live(tree: Tree) -> bool:
 
 
 class Host:
-    """Remembers how folders resolve, so make a new one for each look at the machine."""
+    """Remembers what it has read, so make a new one for each look at the machine."""
 
     def __init__(self, tree: Tree, live: bool = False) -> None:
         self.tree = tree
         self.live = live
         self._resolved: dict[str, str] = {"": ""}
+        self._texts: dict[str, str] = {}
         self._kernel_resolves = isinstance(tree, DiskTree) and str(tree.root) == "/"
 
     def read_bytes(self, path: str, limit: int = _MAX_TEXT_BYTES) -> bytes:
@@ -41,7 +42,9 @@ class Host:
         return self.tree.read(self._follow(path, [_MAX_LINKS]), limit)
 
     def read(self, path: str) -> str:
-        return self.read_bytes(path).decode(errors="replace").strip()
+        if (text := self._texts.get(path)) is None:
+            text = self._texts[path] = self.read_bytes(path).decode(errors="replace").strip()
+        return text
 
     def optional(self, path: str) -> str | None:
         """None where there is no value. A read that fails still raises."""

@@ -6,7 +6,7 @@ from pathlib import Path
 from nodefacts_agent.host import Host, is_live
 from nodefacts_agent.machine import Machine
 from nodefacts_agent.nvml.library import DRIVER_ROOTS, Finder, real_nvml
-from nodefacts_agent.trees import SNAPSHOT_GPUS, DiskTree, Tree, load_tarball
+from nodefacts_agent.trees import SNAPSHOT_GPUS, DiskTree, Tree
 from nodefacts_core.errors import BadInput
 
 
@@ -27,7 +27,11 @@ def open_machine(
 
 def _open_tree(root: Path) -> Tree:
     try:
-        tree = load_tarball(root) if root.is_file() else DiskTree(root.absolute())
+        tree: Tree = DiskTree(root.absolute())
+        if root.is_file():
+            from nodefacts_agent.archives import load_tarball
+
+            tree = load_tarball(root)
         names = tree.names("")
     except OSError as error:
         cause = f"cannot use {root} as the root: {error.strerror}"

@@ -3,12 +3,12 @@
 import os
 import sys
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Any
 
 import click
 
 from nodefacts import logs
+from nodefacts.slimming import slim
 from nodefacts_core.errors import BadInput, Failure, did_you_mean
 from nodefacts_core.version import VERSION
 
@@ -71,17 +71,9 @@ def main() -> None:
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     # Our children only ever exec, and gRPC's fork handlers would stall each start of one.
     os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
-    if sys.argv[1:2] == ["agent"]:
-        _do_without_openssl()
+    slim("".join(sys.argv[1:2]))
     as_plugin = sys.argv[0].endswith("kubectl-nodefacts")
     commands(prog_name="kubectl nodefacts" if as_plugin else "nodefacts")
-
-
-def _do_without_openssl() -> None:
-    """It is a tenth of the agent's memory. gRPC has its own TLS, and Python its own SHA-256."""
-    if find_spec("_sha2") or find_spec("_sha256"):
-        for name in ("_hashlib", "_ssl"):
-            sys.modules.setdefault(name, None)  # type: ignore[arg-type]
 
 
 def complete_for_kubectl() -> None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from difflib import get_close_matches
 
 
 class Failure(Exception):
@@ -25,6 +24,8 @@ class Problem:
 
 
 def nearest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
+    from difflib import get_close_matches  # Here, since an agent never needs it.
+
     by_folded = {name.lower(): name for name in known}
     close = get_close_matches(word.lower()[:200], by_folded, n=1, cutoff=cutoff)
     return by_folded[close[0]] if close else None

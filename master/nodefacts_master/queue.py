@@ -9,6 +9,8 @@ from enum import IntEnum
 FIRST_RETRY, LAST_RETRY = 0.05, 15.0
 # Room beyond the configured parallelism, so that a repair never waits for a relabel.
 _REPAIR_SLOTS = 2
+# During a repair a relabel slows to this, so that the API server has time for the repair.
+_BULK_SLOTS_IN_REPAIR = 2
 
 
 class Lane(IntEnum):
@@ -21,7 +23,7 @@ class WorkQueue:
     def __init__(self, parallelism: Callable[[], int]) -> None:
         self._parallelism = parallelism
         self._lanes: list[OrderedDict[str, None]] = [OrderedDict() for _ in Lane]
-        self._running: set[str] = set()
+        self._running: dict[str, Lane] = {}
         self._again: dict[str, Lane] = {}
         self._timers: dict[str, asyncio.TimerHandle] = {}
         self._failures: dict[str, int] = {}
@@ -65,7 +67,7 @@ class WorkQueue:
             try:
                 await work(name)
             finally:
-                self._running.remove(name)
+                del self._running[name]
                 if (lane := self._again.pop(name, None)) is not None:
                     self.add(name, lane)
                 self._changed.set()
@@ -74,13 +76,16 @@ class WorkQueue:
             while True:
                 self._changed.clear()
                 while (name := self._take()) is not None:
-                    self._running.add(name)
                     tasks.create_task(run_one(name))
                 await self._changed.wait()
 
     def _take(self) -> str | None:
         for lane, names in zip(Lane, self._lanes, strict=True):
             slots = self._parallelism() + (_REPAIR_SLOTS if lane is Lane.REPAIR else 0)
+            if lane is Lane.BULK and Lane.REPAIR in self._running.values():
+                slots = min(slots, _BULK_SLOTS_IN_REPAIR)
             if names and len(self._running) < slots:
-                return names.popitem(last=False)[0]
+                name = names.popitem(last=False)[0]
+                self._running[name] = lane
+                return name
         return None

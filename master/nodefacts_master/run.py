@@ -1,6 +1,7 @@
 """Starting and stopping a master on a real cluster."""
 
 import asyncio
+import gc
 import logging
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
@@ -56,6 +57,8 @@ async def run_master(options: Options, files: PolicyFiles) -> None:
     ):
         if address:
             check_free(address, flag)
+    # The modules last for ever, and each full collection would pause to look through them.
+    gc.freeze()
     async with AsyncExitStack() as stack:
         api = await stack.enter_async_context(connect(options.kubeconfig))
         namespace = options.namespace or api.namespace

@@ -9,7 +9,8 @@ import shutil
 import pytest
 
 from nodefacts_agent import machine as scanning
-from nodefacts_agent.trees import DiskTree, load_tarball
+from nodefacts_agent.archives import load_tarball
+from nodefacts_agent.trees import DiskTree
 from nodefacts_core.catalog import Settings
 from nodefacts_fakes.catalog import machine_names
 from tests.support.common import F, N, cli, cli_json, labels_of, problems_in, refused, under
