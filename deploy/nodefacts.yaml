@@ -827,8 +827,8 @@ spec:
             type: RuntimeDefault
         resources:
           requests:
-            cpu: 5m
-            memory: 64Mi
+            cpu: 2m
+            memory: 56Mi
         volumeMounts:
         - name: host
           mountPath: /host
@@ -939,7 +939,7 @@ spec:
           readOnlyRootFilesystem: true
         resources:
           requests:
-            cpu: 10m
+            cpu: 5m
             memory: 96Mi
         volumeMounts:
         - name: host

@@ -32,6 +32,7 @@ master:
   # Plan and log, but write no Node. Safe beside NFD.
   dryRun: false
   priorityClassName: system-cluster-critical
+  # For 1,000 nodes. Add 100Mi for each further 1,000; see docs/performance.md.
   resources:
     requests: {cpu: 100m, memory: 256Mi}
   nodeSelector: {}
@@ -42,10 +43,10 @@ master:
 agent:
   priorityClassName: system-node-critical
   resources:
-    requests: {cpu: 5m, memory: 64Mi}
+    requests: {cpu: 2m, memory: 56Mi}
   # On GPU nodes, where the NVML probe runs beside the agent.
   gpuResources:
-    requests: {cpu: 10m, memory: 96Mi}
+    requests: {cpu: 5m, memory: 96Mi}
   nodeSelector: {}
   podAnnotations: {}
   # Folders of the host to look for the NVIDIA driver in, before the usual ones.
