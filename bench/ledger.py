@@ -20,6 +20,8 @@ class Ledger:
     edits: list[str] = field(default_factory=list)
     # Keys whose fact or rule has been taken away. None is ever used again.
     retired: set[str] = field(default_factory=set)
+    # While etcd is being restored: the Nodes of the backup. What they lack, the restore takes.
+    restored: dict[str, Node] = field(default_factory=dict)
     violations: list[str] = field(default_factory=list)
     changes: int = 0
 
@@ -31,7 +33,8 @@ class Ledger:
         # After a relist, one change can hold several edits.
         by_hand = self.edits[first + 1 : last + 1]
         for kind in (Kind.LABEL, Kind.TAINT):
-            for key in before.values(kind).keys() - after.values(kind).keys():
+            had = before.values(kind).keys() & self.restored.get(after.name, before).values(kind)
+            for key in had - after.values(kind).keys():
                 if key not in self.retired and key not in by_hand:
                     self.violations.append(f"{after.name} lost the {kind.noun} {key} for no cause")
         for kind, pairs in FOREIGN.items():

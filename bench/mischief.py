@@ -1,16 +1,23 @@
 """The things that the soak does to a cluster. Each ends with everything running again."""
 
 import asyncio
+import json
 import random
 import signal
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 from bench.ledger import FOREIGN, SERIAL, Ledger
-from bench.stage import RULES, Stage
-from bench.workload import rule_object
+from bench.stage import RULES, Stage, until
+from bench.workload import rule_object, wanted_by
+from nodefacts_agent.sources.local import FOLDER
+from nodefacts_core.catalog import NVML_FEATURES
+from nodefacts_core.config.main import DEFAULT_PROTECTED
+from nodefacts_core.facts import ABSENT, Facts, Feature, ok
 from nodefacts_core.outputs import Kind, taint_json
 from nodefacts_core.syntax import FEATURE
 from nodefacts_fakes.faults import ApiProxy, Fault, Relay
@@ -20,6 +27,30 @@ from nodefacts_fakes.processes import Process
 from nodefacts_master.kube.base import NODES, ApiError
 
 LEASE_SECONDS = 5
+# The gate's waits are shorter than the defaults, so that the soak sees many of them end.
+SETTLE_SECONDS, CONFIRM_SECONDS = 6, 12
+# A label that only the configuration gives, and that it protects.
+FROM_CONFIG = {f"{FEATURE}from-config": "true"}
+CONFIG = {
+    "enableTaints": True,
+    "watchTimeout": "5s",
+    "core": {"sleepInterval": "1s"},
+    "sources": {"custom": [{"name": "soak", "labels": FROM_CONFIG}]},
+    "brake": {
+        "settle": f"{SETTLE_SECONDS}s",
+        "confirm": f"{CONFIRM_SECONDS}s",
+        "protectedLabels": [*DEFAULT_PROTECTED, *FROM_CONFIG],
+    },
+    "leaderElection": {
+        "leaseDuration": f"{LEASE_SECONDS}s",
+        "renewDeadline": "4s",
+        "retryPeriod": "500ms",
+    },
+}
+# The machine of a real agent, whose files the soak moves about.
+REAL_MACHINE = "real-gpu"
+_LONGEST_ABSENCE = 3
+_ADMISSION = "/apis/admissionregistration.k8s.io/v1"
 
 
 @dataclass(frozen=True)
@@ -48,6 +79,12 @@ def with_foreign_keys(agent: SimulatedAgent) -> dict[str, Any]:
     return node | {"spec": {"taints": [taint_json(*pair) for pair in FOREIGN[Kind.TAINT].items()]}}
 
 
+def _without_cards(facts: Facts) -> Facts:
+    others = [one for one in facts.instances("pci.device") if one["vendor"] != "10de"]
+    pci = {"pci.device": ok(Feature(instances=others)), "gpu.pci": ok(Feature(instances=[]))}
+    return Facts(facts | pci | dict.fromkeys(NVML_FEATURES, ABSENT))
+
+
 class Mischief:
     def __init__(
         self,
@@ -62,6 +99,8 @@ class Mischief:
         self._serial = 0
         self._rule_keys: list[str] = []
         self.rules: Any = rule_object(0)
+        # Held by an accident that must know what else changes meanwhile.
+        self.alone = asyncio.Lock()
 
     async def kill_master(self) -> None:
         for replica in self._rng.sample(self._replicas, self._rng.choice((1, 1, 2))):
@@ -107,6 +146,90 @@ class Mischief:
             ]
             replica.proxy.cut()
 
+    async def unplug_cards(self) -> None:
+        agents = [agent for agent in self._some_agents(30) if agent.facts.instances("gpu.pci")]
+        devices = (self._set.folder / REAL_MACHINE / "sys/bus/pci/devices").iterdir()
+        cards = [one for one in devices if (one / "vendor").read_text().strip() == "0x10de"]
+        async with self.alone:
+            whole, usual = {a: a.facts for a in agents}, await wanted_by(agents, self.rules)
+            for agent in agents:
+                agent.facts = _without_cards(agent.facts)
+            # A rule may give a label for the absence itself, which then goes with good cause.
+            for name, wanted in (await wanted_by(agents, self.rules)).items():
+                self._ledger.retired.update(
+                    k for _, k in wanted.outputs.keys() - usual[name].outputs
+                )
+            for agent in agents:
+                agent.refresh()
+            await self._move_away(cards)
+            for agent, facts in whole.items():
+                agent.facts = facts
+                agent.refresh()
+
+    async def hide_files(self) -> None:
+        root = self._set.folder / REAL_MACHINE
+        await self._move_away([root / self._rng.choice((f"{FOLDER}/site", FOLDER, "etc", "sys"))])
+
+    async def remake_rule(self) -> None:
+        api = self._set.api
+        async with self.alone:
+            await insist(lambda: api.call("DELETE", RULES))
+            await asyncio.sleep(self._rng.uniform(0.2, _LONGEST_ABSENCE))
+            await insist(lambda: create(api, RULES, self.rules))
+
+    async def empty_config(self) -> None:
+        path = self._set.folder / "config.yaml"
+        path.write_text("")
+        await asyncio.sleep(self._rng.uniform(1.5, _LONGEST_ABSENCE))
+        path.write_text(json.dumps(CONFIG))
+
+    async def restore_etcd(self) -> None:
+        plane, cache = self._set.plane, self._set.cache
+        async with self.alone:
+            await self._catch_up()
+            backup = dict(cache.nodes)
+            await asyncio.to_thread(plane.back_up)
+            await self.change_facts()
+            await asyncio.sleep(self._rng.uniform(1, 4))
+            self._ledger.restored = backup
+            plane.restore()
+            await asyncio.to_thread(plane.wait_until_ready)
+            await self._catch_up()
+            self._ledger.restored = {}
+
+    async def refuse_label(self) -> None:
+        """An admission policy refuses one new label, and all else must be written meanwhile."""
+        api, key = self._set.api, f"fact-{self._next()}"
+        rule = {
+            "apiGroups": [""],
+            "apiVersions": ["v1"],
+            "operations": ["*"],
+            "resources": ["nodes"],
+        }
+        check = f"!object.metadata.?labels[?'{FEATURE}{key}'].hasValue() || oldObject.metadata.?labels[?'{FEATURE}{key}'].hasValue()"
+        objects = {
+            f"{_ADMISSION}/validatingadmissionpolicies": {
+                "matchConstraints": {"resourceRules": [rule]},
+                "validations": [{"expression": check}],
+            },
+            f"{_ADMISSION}/validatingadmissionpolicybindings": {
+                "policyName": "soak",
+                "validationActions": ["Deny"],
+            },
+        }
+        async with self.alone:
+            for path, spec in objects.items():
+                await insist(
+                    partial(create, api, path, {"metadata": {"name": "soak"}, "spec": spec})
+                )
+            await asyncio.sleep(2)
+            agents, beside = self._some_agents(10), f"fact-{self._next()}"
+            for agent in agents:
+                self._set_facts(agent, key, beside)
+            await until(lambda: all(self._has(a.name, FEATURE + beside) for a in agents), 0.1, 120)
+            for path in objects:
+                await insist(partial(api.call, "DELETE", path))
+
     async def recreate_node(self) -> None:
         (agent,) = self._some_agents(1)
         await insist(
@@ -133,10 +256,7 @@ class Mischief:
 
     async def change_facts(self) -> None:
         for agent in self._some_agents(10):
-            self._ledger.retired.update(
-                FEATURE + key for key in agent.facts.attributes("local.label")
-            )
-            agent.set_local_labels({f"fact-{self._next()}": "true"})
+            self._set_facts(agent, f"fact-{self._next()}")
 
     async def change_rule(self) -> None:
         self._ledger.retired.update(self._rule_keys)
@@ -154,6 +274,32 @@ class Mischief:
             }
         )
         await insist(lambda: self._set.api.call("PATCH", f"{RULES}/site", self.rules))
+
+    def _set_facts(self, agent: SimulatedAgent, *keys: str) -> None:
+        self._ledger.retired.update(FEATURE + key for key in agent.facts.attributes("local.label"))
+        agent.set_local_labels(dict.fromkeys(keys, "true"))
+
+    def _has(self, name: str, label: str) -> bool:
+        node = self._set.cache.nodes.get(name)
+        return node is not None and label in node.labels
+
+    async def _catch_up(self) -> None:
+        """Until the soak's own watch shows the cluster as it is now."""
+        name, mark = self._set.fleet.agents[0].name, str(self._next())
+        body = {"metadata": {"annotations": {"soak.example.com/mark": mark}}}
+        await insist(lambda: self._set.api.call("PATCH", f"{NODES}/{name}", body))
+        nodes = self._set.cache.nodes
+        await until(
+            lambda: name in nodes and nodes[name].annotations.get("soak.example.com/mark") == mark,
+            0.1,
+            120,
+        )
+
+    async def _move_away(self, paths: Sequence[Path]) -> None:
+        moved = {path: path.rename(self._set.folder / f"away-{path.name}") for path in paths}
+        await asyncio.sleep(self._rng.uniform(1, _LONGEST_ABSENCE))
+        for path, away in moved.items():
+            away.rename(path)
 
     def _next(self) -> int:
         self._serial += 1

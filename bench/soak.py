@@ -19,27 +19,29 @@ import click
 import psutil
 
 from bench.ledger import FOREIGN, Ledger
-from bench.mischief import LEASE_SECONDS, Mischief, Replica, with_foreign_keys
+from bench.mischief import (
+    CONFIG,
+    CONFIRM_SECONDS,
+    FROM_CONFIG,
+    REAL_MACHINE,
+    SETTLE_SECONDS,
+    Mischief,
+    Replica,
+    with_foreign_keys,
+)
 from bench.stage import NOT_OURS, Stage, megabytes, stage, until
 from bench.workload import wanted_by
 from nodefacts import logs
+from nodefacts_agent.sources.local import FOLDER
 from nodefacts_core.catalog import FEATURES
 from nodefacts_core.errors import Failure
 from nodefacts_core.outputs import Kind
 from nodefacts_fakes.catalog import description
 from nodefacts_fakes.faults import ApiProxy, Relay
+from nodefacts_fakes.lab import write_machine
 from nodefacts_fakes.nodes import node_manifest, register
 from nodefacts_fakes.processes import free_port
 
-_CONFIG = {
-    "enableTaints": True,
-    "watchTimeout": "5s",
-    "leaderElection": {
-        "leaseDuration": f"{LEASE_SECONDS}s",
-        "renewDeadline": "4s",
-        "retryPeriod": "500ms",
-    },
-}
 _OUTAGES = (
     "freeze_master",
     "restart_api_server",
@@ -47,9 +49,10 @@ _OUTAGES = (
     "freeze_agents",
     "cut_connections",
     "inject_errors",
+    *("unplug_cards", "hide_files", "remake_rule", "empty_config", "restore_etcd", "refuse_label"),
 )
 _CHANGES = ("recreate_node", "change_rule", *("edit_label", "change_facts") * 5)
-_REAL = {"real-gpu": "h100", "real-cpu": "cpu"}
+_REAL = {REAL_MACHINE: "h100", "real-cpu": "cpu"}
 _GROWTH = 1.1
 
 
@@ -71,7 +74,9 @@ async def soak(seconds: float, seed: int, nodes: int = 200) -> Outcome:
         real = []
         for name, machine in _REAL.items():
             await register(set_.api, node_manifest(name, description(machine)))
-            real.append(await set_.start_agent(name, addresses, f"--fake={machine}"))
+            flags = write_machine(set_.folder / name, machine, name)
+            (set_.folder / name / FOLDER / "site").write_text("rack=r7\n")
+            real.append(await set_.start_agent(name, addresses, *flags))
         set_.watchers.append(outcome.ledger.judge)
         set_.fleet.start(addresses)
         await set_.all_released()
@@ -90,7 +95,7 @@ async def soak(seconds: float, seed: int, nodes: int = 200) -> Outcome:
 
 async def _replica(set_: Stage, stack: AsyncExitStack) -> Replica:
     port, http, config = free_port(), free_port(), set_.folder / "config.yaml"
-    config.write_text(json.dumps(_CONFIG))
+    config.write_text(json.dumps(CONFIG))
     proxy = await stack.enter_async_context(ApiProxy(set_.plane).running())
     kubeconfig = set_.plane.write_kubeconfig(set_.folder / str(port), set_.plane.token, proxy.url)
     process = set_.start_master(
@@ -110,7 +115,8 @@ async def _misbehave(
         rng = random.Random(seed)
         while not finished.is_set():
             for name in rng.sample(_CHANGES, len(_CHANGES)):
-                await do(name)
+                async with mischief.alone:
+                    await do(name)
                 await asyncio.sleep(rng.uniform(0, 1))
 
     rng, started, finished = random.Random(seed), time.monotonic(), asyncio.Event()
@@ -143,7 +149,8 @@ async def _unsettled(set_: Stage, mischief: Mischief, replicas: list[Replica]) -
             for kind in (Kind.LABEL, Kind.TAINT):
                 has = set_.cache.nodes[name].values(kind) if name in set_.cache.nodes else {}
                 kept = {k: v for k, v in has.items() if not k.startswith(NOT_OURS)}
-                if wrong := kept.items() ^ (wanted.values(kind) | FOREIGN[kind]).items():
+                others = FOREIGN[kind] | FROM_CONFIG if kind is Kind.LABEL else FOREIGN[kind]
+                if wrong := kept.items() ^ (wanted.values(kind) | others).items():
                     yield f"{name} differs from its plan: {sorted(wrong)}"
 
     with suppress(Failure):
@@ -173,6 +180,7 @@ def main(minutes: float, seed: int) -> None:
     outcome = asyncio.run(soak(minutes * 60, seed))
     faults, third = outcome.ledger.violations, len(outcome.memory) // 3
     click.echo(", ".join(f"{name} {count}" for name, count in sorted(outcome.done.items())))
+    click.echo(f"The gate's waits were shortened to {SETTLE_SECONDS}s and {CONFIRM_SECONDS}s")
     if third:
         early, late = max(outcome.memory[:third]), max(outcome.memory[-third:])
         click.echo(f"Master RSS at most {early:.0f} MB early in its life, and {late:.0f} MB late")

@@ -32,6 +32,13 @@ rules:
   - list
   - watch
 - apiGroups:
+  - apps
+  resources:
+  - daemonsets
+  verbs:
+  - list
+  - watch
+- apiGroups:
   - nfd.k8s-sigs.io
   resources:
   - nodefeaturerules
@@ -736,6 +743,69 @@ metadata:
     app.kubernetes.io/instance: nodefacts
     app.kubernetes.io/version: 0.1.0
 ---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: nodefacts-edit-guard
+  labels:
+    app.kubernetes.io/name: nodefacts
+    app.kubernetes.io/component: master
+    app.kubernetes.io/instance: nodefacts
+    app.kubernetes.io/version: 0.1.0
+spec:
+  failurePolicy: Ignore
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - ''
+      apiVersions:
+      - v1
+      operations:
+      - UPDATE
+      resources:
+      - nodes
+      - nodes/status
+  matchConditions:
+  - name: not-the-master
+    expression: request.userInfo.username != "system:serviceaccount:nodefacts:nodefacts-master"
+  - name: not-a-kubelets-status
+    expression: '!(request.?subResource.orValue("") == "status" && "system:nodes" in request.userInfo.?groups.orValue([]))'
+  variables:
+  - name: records
+    expression: oldObject.metadata.?annotations.orValue({})
+  - name: protected
+    expression: (variables.records[?"nodefacts.nfd.node.kubernetes.io/protected"] .orValue("feature.node.kubernetes.io/gpu-pci,feature.node.kubernetes.io/kernel-version.full,feature.node.kubernetes.io/pci-0300_10de.present,feature.node.kubernetes.io/pci-0302_10de.present,feature.node.kubernetes.io/pci-10de.present,feature.node.kubernetes.io/pci-15b3.present,feature.node.kubernetes.io/system-os_release.ID,feature.node.kubernetes.io/system-os_release.OSTREE_VERSION,feature.node.kubernetes.io/system-os_release.VERSION_ID,feature.node.kubernetes.io/system-os_release.VERSION_ID.major,nvidia.com/gpu.count,nvidia.com/gpu.memory,nvidia.com/gpu.product")
+      + "," + variables.records[?"nodefacts.nfd.node.kubernetes.io/selected"].orValue("")).split(",")
+  - name: edited
+    expression: variables.protected.filter(key, oldObject.metadata.?labels[?key].hasValue() && oldObject.metadata.labels[key]
+      != object.metadata.?labels[?key].orValue("/"))
+  - name: owned
+    expression: '(request.?options.?fieldManager.orValue("") == "nodefacts" ? object : oldObject) .metadata.?annotations[?"nodefacts.nfd.node.kubernetes.io/feature-labels"].orValue("").split(",")'
+  - name: refused
+    expression: variables.edited.filter(key, key in variables.owned || key.replace("feature.node.kubernetes.io/",
+      "") in variables.owned)
+  validations:
+  - expression: size(variables.refused) == 0
+    reason: Forbidden
+    messageExpression: '"nodefacts owns " + variables.refused[0] + ", and pods may end without it. Change
+      the fact or rule that makes it, which this shows: nodefacts explain " + object.metadata.name + "
+      " + variables.refused[0] + ". To keep pods off the node, use kubectl cordon or a taint. In an emergency,
+      stop nodefacts-master and run: kubectl delete validatingadmissionpolicybinding nodefacts-edit-guard"'
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: nodefacts-edit-guard
+  labels:
+    app.kubernetes.io/name: nodefacts
+    app.kubernetes.io/component: master
+    app.kubernetes.io/instance: nodefacts
+    app.kubernetes.io/version: 0.1.0
+spec:
+  policyName: nodefacts-edit-guard
+  validationActions:
+  - Deny
+---
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -1043,7 +1113,7 @@ spec:
           timeoutSeconds: 20
         readinessProbe:
           httpGet:
-            path: /readyz
+            path: /readyz?exclude=partial
             port: http
           periodSeconds: 5
           timeoutSeconds: 10

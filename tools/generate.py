@@ -9,6 +9,7 @@ from typing import Any
 
 import yaml
 
+from nodefacts_core.protection import DEFAULT_LABELS
 from nodefacts_fakes.binaries import binary
 from nodefacts_master.crds import NFD_CRDS
 from nodefacts_master.placer.crds import PLACER_CRDS
@@ -40,6 +41,10 @@ def generated() -> Iterator[tuple[Path, str]]:
         yield CHART / f"crds/{crd['spec']['names']['plural']}.yaml", _yaml(crd)
     for crd in PLACER_CRDS:
         yield CHART / f"files/{crd['spec']['names']['plural']}.yaml", _yaml(crd)
+    yield (
+        CHART / "files/protected-labels.txt",
+        "".join(f"{key}\n" for key in sorted(DEFAULT_LABELS)),
+    )
     flags = ("--namespace=nodefacts", "--include-crds", "--kube-version=1.34.0")
     rendered = subprocess.check_output([binary("helm"), "template", "nodefacts", CHART, *flags])
     namespace = {

@@ -41,9 +41,16 @@ class Host:
                 raise
         return self.tree.read(self._follow(path, [_MAX_LINKS]), limit)
 
+    def read_whole(self, path: str, limit: int = _MAX_TEXT_BYTES) -> bytes:
+        """Fails on a file past the limit, since what lies beyond it would look absent."""
+        data = self.read_bytes(path, limit + 1)
+        if len(data) > limit:
+            raise OSError(errno.EFBIG, f"it is larger than {limit >> 10:,} KiB", f"/{path}")
+        return data
+
     def read(self, path: str) -> str:
         if (text := self._texts.get(path)) is None:
-            text = self._texts[path] = self.read_bytes(path).decode(errors="replace").strip()
+            text = self._texts[path] = self.read_whole(path).decode(errors="replace").strip()
         return text
 
     def optional(self, path: str) -> str | None:

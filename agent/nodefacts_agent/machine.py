@@ -12,7 +12,7 @@ from nodefacts_agent.nvml.runner import Prober, sections_of
 from nodefacts_agent.sources import READERS
 from nodefacts_agent.sources.base import Absent, Reader, Unreadable, cause
 from nodefacts_agent.threads import Threads
-from nodefacts_agent.trees import Tree
+from nodefacts_agent.trees import SNAPSHOT_GPUS, Tree
 from nodefacts_core.catalog import SOURCES, Settings, source_of
 from nodefacts_core.facts import ABSENT, Facts, Feature, Section, ok, unknown
 
@@ -40,6 +40,7 @@ class Scanner:
         self._threads = Threads()
         self._settled: dict[Reader, str] = {}
         self._seen: set[Reader] = set()
+        self._filled: set[str] = set()
         self._said: set[str] = set()
 
     async def read_files(self, sources: Collection[str], settings: Settings) -> dict[str, Section]:
@@ -52,7 +53,7 @@ class Scanner:
         ]
         sections: dict[str, Section] = {}
         host = self._new_host()
-        jobs = {reader: partial(run_reader, reader, host, settings) for reader in readers}
+        jobs = {reader: partial(self._read, reader, host, settings) for reader in readers}
         for reader, outcome in (await self._threads.run(jobs)).items():
             sections |= self._sections(reader, outcome, settings)
         if "system" in sources and settings.wants("system.name"):
@@ -78,6 +79,15 @@ class Scanner:
             facts |= sections_of(await self.read_nvml(facts, settings), facts)
         return Facts(sorted(facts.items()))
 
+    def _read(self, reader: Reader, host: Host, settings: Settings) -> dict[str, Feature]:
+        features = run_reader(reader, host, settings)
+        # Looked at after the read, so that a folder that was emptied meanwhile is caught too.
+        if reader.listing and host.names_if_any(reader.listing):
+            self._filled.add(reader.listing)
+        elif reader.listing in self._filled:
+            raise Unreadable(f"/{reader.listing} has become empty; check how /sys is mounted")
+        return features
+
     def _sections(
         self, reader: Reader, outcome: dict[str, Feature] | Exception, settings: Settings
     ) -> dict[str, Section]:
@@ -90,6 +100,8 @@ class Scanner:
 
     def _failed(self, reader: Reader, error: Exception) -> Section:
         if isinstance(error, Absent):
+            if reader.lasting and reader in self._seen:
+                return unknown("its files have vanished; check how the host is mounted")
             if str(error) and str(error) not in self._said:
                 self._said.add(str(error))
                 log.info("%s", error)
@@ -105,6 +117,13 @@ class Scanner:
 
 
 def run_reader(reader: Reader, host: Host, settings: Settings) -> dict[str, Feature]:
-    if reader.needs and not host.names_if_any(reader.needs):
+    if reader.needs and not _is_mounted(host, reader.needs):
         raise Unreadable(f"/{reader.needs} is missing or empty; check how the host is mounted")
     return dict(reader.read(host, settings))
+
+
+def _is_mounted(host: Host, folder: str) -> bool:
+    if host.names_if_any(folder):
+        return True
+    # A snapshot holds only the files that were read, which may be none of /etc.
+    return folder == "etc" and not host.live and host.is_file(SNAPSHOT_GPUS)

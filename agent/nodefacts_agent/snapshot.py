@@ -41,7 +41,7 @@ class _Recorder(Host):
         names = super().names(folder)
         self._seen.append((folder, None))
         # These are listed only to see that they are mounted, and /proc lists every process.
-        if folder in ("sys", "proc", "sys/fs"):
+        if folder in ("sys", "proc", "etc", "sys/fs"):
             self._seen += [(f"{folder}/.mounted", None)] if names else []
         elif "/bus/usb/devices/" not in folder:
             self._seen += [(f"{folder}/{name}", None) for name in names]

@@ -28,6 +28,7 @@ ANSWER_TIMEOUT = 60
 QUICK_TRIES = 20
 # Below the master's rate limit, however fast the machine changes.
 REPORT_PAUSE = 0.1
+MAX_CREDENTIAL_BYTES = 2**20
 
 Call = grpc.aio.StreamStreamCall[Message, pb.MasterMessage]
 
@@ -105,6 +106,7 @@ class Uplink:
         self._outbox = outbox
         self._listener = listener
         self._credentials = credentials
+        self._instance = random.randbytes(8).hex()
         self._said: set[str] = set()
         # Whether a master holds this node's facts now.
         self.ready = False
@@ -164,8 +166,8 @@ class Uplink:
         ]
         if self._credentials is None:
             return grpc.aio.insecure_channel(self._address, options), ()
-        authority = grpc.ssl_channel_credentials(self._credentials.ca_file.read_bytes())
-        token = self._credentials.token_file.read_text(errors="replace").strip()
+        authority = grpc.ssl_channel_credentials(_read(self._credentials.ca_file))
+        token = _read(self._credentials.token_file).decode(errors="replace").strip()
         if not (token.isascii() and token.isprintable()):
             raise OSError(0, "it does not hold a token", str(self._credentials.token_file))
         if self._credentials.server_name:
@@ -174,7 +176,7 @@ class Uplink:
         return channel, (("authorization", f"Bearer {token}"),)
 
     async def _converse(self, call: Call) -> None:
-        hello = pb.Hello(node_name=self._node_name, agent_version=VERSION)
+        hello = pb.Hello(node_name=self._node_name, agent_version=VERSION, instance=self._instance)
         async with asyncio.timeout(ANSWER_TIMEOUT):
             await call.write(pb.AgentMessage(hello=hello))
             self._listener.configure(convert.decode_settings((await _next(call)).settings))
@@ -226,6 +228,14 @@ class Uplink:
                 log.info("reporting as node %s to master %s", self._node_name, self._address)
             sent, self.ready = report, True
             await asyncio.sleep(REPORT_PAUSE)
+
+
+def _read(path: Path) -> bytes:
+    with path.open("rb") as file:
+        data = file.read(MAX_CREDENTIAL_BYTES + 1)
+    if len(data) > MAX_CREDENTIAL_BYTES:
+        raise OSError(0, f"it is larger than {MAX_CREDENTIAL_BYTES >> 20} MiB", str(path))
+    return data
 
 
 async def _next(call: Call) -> pb.MasterMessage:

@@ -21,7 +21,13 @@ def open_machine(
         return fake_machine(fake, node)
     tree = _open_tree(root or Path("/"))
     live = is_live(tree)
-    finder = _described_gpus(tree, live, gpus) or real_nvml((*driver_root, *DRIVER_ROOTS))
+    try:
+        described = _described_gpus(tree, live, gpus)
+    except OSError as error:
+        raise BadInput(
+            f"cannot read {SNAPSHOT_GPUS} in {root}: {error.strerror}; take the snapshot again"
+        ) from None
+    finder = described or real_nvml((*driver_root, *DRIVER_ROOTS))
     return Machine(tree, live, finder, node)
 
 
@@ -51,4 +57,4 @@ def _described_gpus(tree: Tree, live: bool, gpus: Path | None) -> Finder | None:
 
     if gpus:
         return nvml_from_file(gpus)
-    return fixed_nvml(parse_gpus(Host(tree).read_bytes(SNAPSHOT_GPUS), SNAPSHOT_GPUS))
+    return fixed_nvml(parse_gpus(Host(tree).read_whole(SNAPSHOT_GPUS), SNAPSHOT_GPUS))

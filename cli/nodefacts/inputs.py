@@ -9,11 +9,16 @@ from nodefacts.running import run
 from nodefacts_core.errors import BadInput
 from nodefacts_core.scheduling.manifests import Workload, objects_in, parse_nodes, workload_of
 from nodefacts_core.scheduling.objects import KubeNode
-from nodefacts_master.policy_files import read_dump
+from nodefacts_master.policy_files import MAX_DUMP_BYTES, read_dump
 
 
 def _read(path: Path) -> tuple[bytes, str]:
-    return (sys.stdin.buffer.read(), "stdin") if str(path) == "-" else (read_dump(path), str(path))
+    if str(path) != "-":
+        return read_dump(path), str(path)
+    data = sys.stdin.buffer.read(MAX_DUMP_BYTES + 1)
+    if len(data) > MAX_DUMP_BYTES:
+        raise BadInput(f"stdin is longer than {MAX_DUMP_BYTES >> 20} MiB; is it the right input?")
+    return data, "stdin"
 
 
 def read_objects(paths: Sequence[Path]) -> Iterator[tuple[dict[str, Any], str]]:

@@ -5,12 +5,7 @@ import logging
 import sys
 from datetime import UTC, datetime
 
-
-def printable(text: str) -> str:
-    """Text from nodes and rules, with every control character spelt out instead of sent."""
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+from nodefacts_core.text import printable as printable
 
 
 class _Formatter(logging.Formatter):
@@ -25,6 +20,7 @@ class _Formatter(logging.Formatter):
         if self._form == "json":
             entry = {"time": time, "level": level, "logger": record.name, "message": message}
             return json.dumps(entry | ({"exception": trace} if trace else {}))
+        trace = "\n".join(map(printable, trace.split("\n")))
         line = f"{level}: {printable(message)}\n{trace}".rstrip()
         return f"{time[:-6]}Z {line}" if self._form == "text" else line.removeprefix("info: ")
 

@@ -54,6 +54,11 @@ class Commands(click.Group):
         except Failure as error:
             click.echo(f"error: {logs.printable(str(error))}", err=True)
             ctx.exit(2 if isinstance(error, BadInput) else 1)
+        except MemoryError:
+            message = "the input needs more memory than there is; give a smaller one"
+        # Said only here, once the frames that hold the memory are gone.
+        click.echo(f"error: {message}", err=True)
+        raise SystemExit(2)
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})

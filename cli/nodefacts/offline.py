@@ -9,6 +9,7 @@ from pathlib import Path
 from nodefacts_core.catalog import FEATURES
 from nodefacts_core.derive import derive
 from nodefacts_core.documents import first_unquoted
+from nodefacts_core.errors import Failure
 from nodefacts_core.facts import Facts
 from nodefacts_core.node import Node
 from nodefacts_core.nodefeature import NodeFeature
@@ -42,7 +43,11 @@ async def derive_now(
     node: Node, facts: Facts, policy: Policy, third_parties: Sequence[NodeFeature]
 ) -> Wanted:
     """As the master would, but waiting for templates, and with the rules' mistakes as problems."""
-    sandbox = Sandbox()
+
+    def give_up(failure: str) -> None:
+        raise Failure(failure)
+
+    sandbox = Sandbox(on_failure=give_up)
     engine = Engine(sandbox.render)
     rendering = asyncio.create_task(sandbox.run())
     try:
@@ -50,7 +55,10 @@ async def derive_now(
             wanted = derive(node, facts, policy, engine, time.time(), third_parties)
             if sandbox.idle.is_set():
                 break
-            await sandbox.idle.wait()
+            idle = asyncio.create_task(sandbox.idle.wait())
+            await asyncio.wait([idle, rendering], return_when=asyncio.FIRST_COMPLETED)
+            if rendering.done():
+                rendering.result()
     finally:
         rendering.cancel()
         await asyncio.wait([rendering])

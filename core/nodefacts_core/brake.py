@@ -1,89 +1,56 @@
-"""The brake: changes that evict workloads are held when too many nodes would get them at once.
+"""The brake's count: which nodes had a loss within the window, and on which it is held.
 
-A hold is recorded on the Node, so it outlives the master, and so is its approval.
+Both are recorded on the Nodes too, so they outlive the master, and so does an approval.
 """
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
 
-from nodefacts_core.catalog import source_of
+from nodefacts_core.causes import lost_to_policy as lost_to_policy
 from nodefacts_core.config.main import Config
 from nodefacts_core.errors import Problem
 from nodefacts_core.facts import Facts
-from nodefacts_core.labelers.base import Label
+from nodefacts_core.gate import Cause, Fleet, Pool, exceeds_limit
 from nodefacts_core.labelers.gpu_state import ON_PCI
-from nodefacts_core.labelers.host import LABELERS
+from nodefacts_core.losses import losses_in
 from nodefacts_core.node import Node
-from nodefacts_core.outputs import BUILT_IN, LOCAL, TOPOLOGY, Key, Kind
+from nodefacts_core.outputs import Key, Kind
 from nodefacts_core.ownership import APPROVED, HELD, read_risks
 from nodefacts_core.plan import Plan
-from nodefacts_core.policy import CUSTOM_D, Policy
-from nodefacts_core.syntax import FEATURE, prefixed
+from nodefacts_core.protection import Protection
 from nodefacts_core.wanted import Wanted
+
+IF_INTENDED = "if that is intended, run `nodefacts approve`"
 
 
 def risks_of(plan: Plan, wanted: Wanted, config: Config) -> set[Key]:
     """The protected labels that a plan removes, and the NoExecute taints that it adds."""
-    risks = set()
-    for key, value in plan.changes.items():
-        kind, name = key
-        if kind is Kind.LABEL and value is None:
-            if any(fnmatchcase(name, prefixed(pattern)) for pattern in config.protected_labels):
-                risks.add(key)
-        elif kind is Kind.TAINT and value is not None and name.endswith(":NoExecute"):  # noqa: SIM102
-            # Putting back a taint that someone removed by hand is not news.
-            if key not in wanted.owned.keys and name not in plan.node.values(kind):
-                risks.add(key)
-    return risks
+    protection = wanted.protection or Protection(config.protected_labels)
+    losses = losses_in(plan, wanted, Facts(), protection, lambda _: Cause.FACTS)
+    return {loss.key for loss in losses if loss.ends_pods}
 
 
 def awaiting_approval(node: Node) -> frozenset[Key]:
     return read_risks(node.annotations, HELD) - read_risks(node.annotations, APPROVED)
 
 
-def describe(key: Key) -> str:
-    return f"removing the label {key[1]}" if key[0] is Kind.LABEL else f"adding the taint {key[1]}"
+def describe(key: Key, wanted: Wanted | None = None) -> str:
+    kind, name = key
+    if kind is Kind.TAINT:
+        return f"adding the taint {name}"
+    if wanted and key in wanted.outputs and not wanted.outputs[key].held:
+        return f"changing the label {name} to {wanted.outputs[key].value}"
+    return f"removing the label {name}"
 
 
 def apply_hold(wanted: Wanted, held: Collection[Key], announce: Collection[Key]) -> None:
     """Leave the held changes out. Those to announce are recorded on the Node, for approval."""
     wanted.braked |= frozenset(announce)
     for key in held:
-        if key[0] is Kind.LABEL:
-            wanted.hold(key, "its removal is held by the brake")
-            # The Operator's labels that we set would go for the same cause.
-            wanted.operator_keys = None
-        else:
-            del wanted.outputs[key]
+        wanted.defer(key, "the brake holds it")
     for key in announce:
-        message = f"{describe(key)} is held; if that is intended, run `nodefacts approve`"
+        message = f"{describe(key, wanted)} is held; {IF_INTENDED}"
         wanted.problems.append(Problem("brake", message))
-
-
-def lost_to_policy(key: Key, wanted: Wanted, report: Facts, policy: Policy) -> bool:
-    """Whether the policy, and not the machine, takes a label away.
-
-    A master that starts with a new configuration has never seen the old one, so this goes by
-    whether the facts would still give the label.
-    """
-    if key[0] is not Kind.LABEL:
-        return False
-    maker = wanted.owned.made_by(key)
-    if key in wanted.refused:
-        return True
-    if maker == LOCAL or maker.startswith(CUSTOM_D):
-        return ("local" if maker == LOCAL else "custom") not in policy.labelled
-    if maker.startswith(TOPOLOGY):
-        return key[1] not in policy.config.topology_keys
-    if maker != BUILT_IN:
-        return all(rule.id != maker for rule, _ in wanted.outcomes)
-    for labeler in LABELERS:
-        if key[1].startswith(FEATURE + labeler.prefix):
-            if source_of(labeler.feature) not in policy.labelled:
-                return True
-            return any(isinstance(f, Label) and f.key == key[1] for f in labeler(report, Config()))
-    return "gpu" not in policy.labelled
 
 
 def _carrying(label: str, nodes: Mapping[str, Node]) -> set[str]:
@@ -112,6 +79,41 @@ class Brake:
     def hold(self, key: Key, names: Iterable[str]) -> None:
         self._holding.setdefault(key, set()).update(names)
 
+    def record(self, key: Key, name: str, at: float) -> None:
+        """Count a loss as made."""
+        passed = self._passed.setdefault(key, {})
+        passed[name] = max(at, passed.get(name, at))
+
+    def count(
+        self,
+        key: Key,
+        losing: Collection[str],
+        nodes: Mapping[str, Node],
+        config: Config,
+        now: float,
+        policy_reach: Iterable[str] = (),
+    ) -> Fleet:
+        """`policy_reach` names the nodes on which policy is, or may turn out to be, the cause."""
+        if key in self._holding:
+            return Fleet(holding=True)
+        recent = (
+            name for name in self._passed.get(key, ()) if self.was_passed(key, name, config, now)
+        )
+        affected, reach = {*recent, *losing}, set(policy_reach)
+        kind, name = key
+        if kind is Kind.LABEL:
+            exposed = _carrying(name, nodes)
+            return Fleet((Pool(len(exposed | affected), len(affected), exposed <= reach),))
+
+        def pool(exposed: set[str], tainted: set[str]) -> Pool:
+            # A pool of one node does not count as "all", or every taint would need approval.
+            everyone = exposed <= reach and len(exposed) > 1
+            return Pool(len(exposed | tainted), len(tainted), everyone)
+
+        # The GPU nodes are also counted alone: a few among many others never reach the share.
+        gpus = _carrying(ON_PCI, nodes)
+        return Fleet((pool(set(nodes), affected), pool(gpus, affected & gpus)))
+
     def decide(
         self,
         key: Key,
@@ -121,36 +123,21 @@ class Brake:
         now: float,
         policy_reach: Iterable[str] = (),
     ) -> bool:
-        """Whether the change must be held on the named nodes. Otherwise it is counted as made.
-
-        `policy_reach` names the nodes on which the policy is, or may turn out to be, the cause.
-        """
-        recent = {
-            n: t for n, t in self._passed.get(key, {}).items() if now - t < config.brake_window
-        }
-        affected = {*recent, *names}
-        reach = set(policy_reach)
-
-        def too_many(exposed: set[str], hit: set[str]) -> bool:
-            many = len(hit) > config.brake_share * len(exposed | hit)
-            # In a pool of one node, every taint would need approval.
-            everyone = exposed <= reach and (key[0] is Kind.LABEL or len(exposed) > 1)
-            return everyone or (many and len(hit) >= config.brake_minimum)
-
-        if key[0] is Kind.LABEL:
-            hold = too_many(_carrying(key[1], nodes), affected)
-        else:
-            # A few GPU nodes among many others would never reach a share of the whole.
-            gpus = _carrying(ON_PCI, nodes)
-            hold = too_many(set(nodes), affected) or too_many(gpus, affected & gpus)
-        hold |= key in self._holding
-        if hold:
+        """Whether the change must be held on the named nodes. Otherwise it is counted as made."""
+        fleet = self.count(key, names, nodes, config, now, policy_reach)
+        if fleet.holding or any(exceeds_limit(pool, config) for pool in fleet.pools):
             self.hold(key, names)
-        else:
-            recent = dict.fromkeys(names, now) | recent
-        self._passed[key] = recent
-        return hold
+            return True
+        for name in names:
+            self.record(key, name, now)
+        return False
 
     def was_passed(self, key: Key, name: str, config: Config, now: float) -> bool:
         passed_at = self._passed.get(key, {}).get(name)
         return passed_at is not None and now - passed_at < config.brake_window
+
+    def forget_before(self, moment: float) -> None:
+        for key, passed in list(self._passed.items()):
+            self._passed[key] = {name: at for name, at in passed.items() if at >= moment}
+            if not self._passed[key]:
+                del self._passed[key]

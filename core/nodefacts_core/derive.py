@@ -6,11 +6,15 @@ features.d, GPUs, the network, third parties' NodeFeature objects, and NodeFeatu
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import lru_cache
 
-from nodefacts_core.catalog import source_of
+from nodefacts_core.catalog import NVML_FEATURES, source_of
+from nodefacts_core.claims import checked_ownership
 from nodefacts_core.config.main import Config
+from nodefacts_core.custom_files import CUSTOM_D, node_rules
+from nodefacts_core.doubts import doubted
 from nodefacts_core.errors import Problem, quoted
-from nodefacts_core.facts import MORE, Facts, State
+from nodefacts_core.facts import MORE, Facts, State, unknown
 from nodefacts_core.filters import refusal, syntax_refusal
 from nodefacts_core.labelers import gpu_state
 from nodefacts_core.labelers.base import Finding, Keep, Label
@@ -19,10 +23,19 @@ from nodefacts_core.labelers.host import LABELERS
 from nodefacts_core.labelers.operator import is_paused, operator_keys
 from nodefacts_core.node import Node
 from nodefacts_core.nodefeature import NodeFeature, reading_problems
-from nodefacts_core.outputs import BUILT_IN, LOCAL, Key, Kind, Output, static_outputs, with_prefix
-from nodefacts_core.ownership import HELD, Ownership, read_ownership, read_risks
-from nodefacts_core.policy import CUSTOM_D, RDMA_RULES, Policy, custom_file_rules
-from nodefacts_core.rules.engine import Backreferences, Engine, Verdict
+from nodefacts_core.outputs import (
+    BUILT_IN,
+    LOCAL,
+    THIRD_PARTY,
+    Key,
+    Kind,
+    Output,
+    static_outputs,
+    with_prefix,
+)
+from nodefacts_core.ownership import HELD, Ownership, read_risks
+from nodefacts_core.policy import RDMA_RULES, Policy
+from nodefacts_core.rules.engine import Backreferences, Engine, Outcome, Verdict
 from nodefacts_core.rules.model import BACKREFERENCES, Rule
 from nodefacts_core.syntax import prefixed
 from nodefacts_core.topology.position import NOWHERE, Position, add_position
@@ -42,8 +55,9 @@ def derive(
     position: Position = NOWHERE,
 ) -> Wanted:
     config = policy.config
-    wanted = Wanted(node, read_ownership(node.annotations))
-    facts = policy.own_facts(report)
+    owned, disowned = checked_ownership(node, config.extra_namespaces)
+    wanted = Wanted(node, owned, disowned=disowned)
+    facts = doubted(policy.own_facts(report), owned.keys, policy.discovers("pci.device"))
     wanted.problems += reading_problems(facts)
 
     _add_host(wanted, facts, policy)
@@ -58,12 +72,12 @@ def derive(
     add_position(wanted, position, config.topology_keys)
     if not config.deny_node_feature_labels:
         for third_party in third_parties:
-            maker = f"NodeFeature {third_party.namespace}/{third_party.name}"
+            maker = f"{THIRD_PARTY}{third_party.namespace}/{third_party.name}"
             for key, value in with_prefix(third_party.labels).items():
                 wanted.outputs[Kind.LABEL, key] = Output(value, maker, maker)
 
     published = policy.published_facts(facts, third_parties)
-    matched = Backreferences()
+    matched = Backreferences(doubts_failures=bool(owned.keys))
     _add_rules(wanted, policy.rules, published, engine, matched)
     published[BACKREFERENCES] = matched.section(published[BACKREFERENCES])
     _resolve_references(wanted, published)
@@ -92,7 +106,7 @@ def _undecided_holds(wanted: Wanted) -> frozenset[Key]:
     """The brake's holds whose cause cannot be seen now. Unknown facts do not end a hold."""
     if not (held := read_risks(wanted.node.annotations, HELD)):
         return held
-    undecided = (rule for rule, outcome in wanted.outcomes if outcome.verdict is Verdict.UNKNOWN)
+    undecided = (rule for rule, outcome in wanted.outcomes if _is_undecided(rule, outcome))
     taints = {(Kind.TAINT, key) for rule in undecided for key in rule.taints}
     kept = {key for key in held if key in wanted.outputs and wanted.outputs[key].held}
     return held & (kept | (taints - wanted.outputs.keys()))
@@ -162,16 +176,21 @@ def _add_gpu(wanted: Wanted, facts: Facts, policy: Policy, now: float) -> None:
         has_labels = any(key[1] in labels for key in _built_in_keys(wanted, NVML_PREFIXES))
         deadline, period = wanted.owned.grace_deadline, policy.config.grace_period
         grace = gpu_state.grace(facts, labels, has_labels, deadline, period, now)
+        if not grace.withdrawn and deadline is not None and now >= deadline:
+            # Old facts must not bring back some labels while the gate holds the others.
+            nvml = facts["gpu.device"]
+            blind = unknown(nvml.reason, pending=nvml.pending)
+            facts = Facts(facts | dict.fromkeys(NVML_FEATURES, blind))
     wanted.grace_deadline = grace.deadline
     _add(wanted, gpu_state.gpu_labels(facts, config, doubt, is_paused(labels), grace.withdrawn))
 
 
 def _add_custom(wanted: Wanted, facts: Facts, config: Config, engine: Engine) -> None:
-    matched = Backreferences()
+    matched = Backreferences(doubts_failures=bool(wanted.owned.keys))
     _add_rules(wanted, (*RDMA_RULES, *config.custom_rules), facts, engine, matched, on_node=True)
-    files, unread = facts.attributes("custom.file"), facts.unread("custom.file")
+    files, unread = node_rules(facts), facts.unread("custom.file")
     for path in sorted({*files, *unread}, key=lambda path: path.split("/")):
-        rules = custom_file_rules(path, files[path]) if path in files else ""
+        rules = files.get(path, "")
         if isinstance(rules, tuple):
             _add_rules(wanted, rules, facts, engine, matched, on_node=True)
             continue
@@ -198,8 +217,15 @@ def _add_from_node(wanted: Wanted, key: str, output: Output) -> None:
     """NFD's worker checks values itself, so a bad one displaces nothing, and `@` is plain text."""
     if reason := syntax_refusal(Kind.LABEL, key, output.value):
         wanted.refuse((Kind.LABEL, key), output.because, reason)
+        _hold_last_legal(wanted, (Kind.LABEL, key), output)
     else:
         wanted.outputs[Kind.LABEL, key] = output
+
+
+def _hold_last_legal(wanted: Wanted, key: Key, illegal: Output) -> bool:
+    """A value that was edited into an illegal one stays as it was. False if there was none."""
+    is_the_maker = illegal.maker != BUILT_IN and wanted.owned.made_by(key) == illegal.maker
+    return is_the_maker and wanted.hold(key, f"{illegal.because} gives an illegal value now")
 
 
 def _add_rules(
@@ -215,21 +241,54 @@ def _add_rules(
         wanted.outcomes.append((rule, outcome))
         because = f"rule {rule.id}"
         if outcome.verdict is Verdict.MATCHED:
-            for kind, key, value in static_outputs(rule, outcome.labels):
-                if on_node:
-                    _add_from_node(wanted, key, Output(value, because, rule.id))
-                else:
-                    wanted.outputs[kind, key] = Output(value, because, rule.id)
-        elif outcome.verdict is Verdict.FAILED:
-            wanted.problems.append(Problem(because, outcome.why))
-        elif outcome.verdict is Verdict.UNKNOWN:
+            _add_matched(wanted, rule, outcome, on_node)
+        elif _is_undecided(rule, outcome):
             wanted.hold_made_by(rule.id.__eq__, f"{because}: {outcome.why}")
             undecided.append((rule, outcome))
+        if outcome.verdict is Verdict.FAILED or outcome.is_problem:
+            wanted.problems.append(Problem(because, outcome.why))
     # The record may name another rule: one that gave the key too, or this one before a renaming.
     for rule, outcome in undecided:
-        for kind, key, _ in static_outputs(rule):
-            if (kind, key) not in wanted.outputs:
-                wanted.hold((kind, key), f"rule {rule.id}: {outcome.why}")
+        keys = [(kind, key) for kind, key, _ in static_outputs(rule)]
+        if rule.defect:
+            keys += _orphans(wanted, rule.owner, rules)
+        for key in keys:
+            if key not in wanted.outputs:
+                wanted.hold(key, f"rule {rule.id}: {outcome.why}")
+
+
+def _is_undecided(rule: Rule, outcome: Outcome) -> bool:
+    """A rule with an error says nothing about a node, so what it gave before stays."""
+    if outcome.verdict is Verdict.NO_MATCH:
+        return rule.is_malformed
+    return outcome.verdict is not Verdict.MATCHED
+
+
+def _orphans(wanted: Wanted, owner: str, rules: Sequence[Rule]) -> list[Key]:
+    """The keys from rules that this object no longer has."""
+    present = {rule.id for rule in rules}
+    return [
+        key
+        for key, maker in wanted.owned.makers.items()
+        if maker.startswith(f"{owner}/") and maker not in present
+    ]
+
+
+def _add_matched(wanted: Wanted, rule: Rule, outcome: Outcome, on_node: bool) -> None:
+    because = f"rule {rule.id}"
+    if not on_node and _has_illegal_output(rule):
+        # The illegal output may be a mistyped edit of one that the rule gave before.
+        wanted.hold_made_by(rule.id.__eq__, f"{because} has an illegal output")
+    for kind, key, value in static_outputs(rule, outcome.labels):
+        if on_node:
+            _add_from_node(wanted, key, Output(value, because, rule.id))
+        else:
+            wanted.outputs[kind, key] = Output(value, because, rule.id)
+
+
+@lru_cache(maxsize=4096)
+def _has_illegal_output(rule: Rule) -> bool:
+    return any(syntax_refusal(kind, key, "1") for kind, key, _ in static_outputs(rule))
 
 
 def _apply_source_whitelist(wanted: Wanted, config: Config) -> None:
@@ -264,17 +323,24 @@ def _resolve_references(wanted: Wanted, facts: Facts) -> None:
 def _apply_filters(wanted: Wanted, config: Config) -> None:
     room = MAX_OWNED_BYTES
     over = 0
-    # Built-in labels are first in line, so a flood from a file or a rule cannot push one out.
-    for key, output in sorted(wanted.outputs.items(), key=lambda item: item[1].maker != BUILT_IN):
-        kind, name = key
+
+    def place_in_line(key: Key) -> tuple[bool, bool]:
+        # Built-in labels come first, then the keys that the Node has, so a flood pushes none out.
+        return wanted.outputs[key].maker != BUILT_IN, key not in wanted.owned.keys
+
+    for key in sorted(wanted.outputs, key=place_in_line):
+        (kind, name), output = key, wanted.outputs[key]
         if reason := refusal(kind, name, output.value, config):
             del wanted.outputs[key]
             # A filter that trims the built-in labels is doing what it was set to do.
             trimmed = output.maker == BUILT_IN and not syntax_refusal(kind, name, output.value)
             wanted.refuse(key, output.because, reason, quietly=trimmed)
+            if not refusal(kind, name, "1", config):
+                _hold_last_legal(wanted, key, output)
             continue
         room -= 2 * len(name) + len(output.maker)
-        room -= len(output.value.encode(errors="replace")) * (kind is not Kind.LABEL)
+        if kind is not Kind.LABEL:
+            room -= len(output.value.encode(errors="replace"))
         if room < 0:
             del wanted.outputs[key]
             over += 1

@@ -16,8 +16,14 @@ from nodefacts_core.errors import BadInput
 from nodefacts_core.text import decode
 
 MAX_FILE_BYTES = 8 * 2**20
-# Aliases can blow a small file up into billions of values.
-_MAX_VALUES = 1_000_000
+# Aliases and merge keys can blow a small file up into billions of values.
+MAX_ALIASED_VALUES = 100_000
+# libyaml builds nested values by recursion in C, which has no limit of its own.
+MAX_DEPTH = 100
+# Long text counts as one value for each so many characters, since each alias of it is copied.
+_CHARACTERS_PER_VALUE = 64
+# PyYAML trips over tabs at the end of a line.
+_TRAILING_SPACE = re.compile(r"(?<![ \t])[ \t]++$", re.MULTILINE)
 _MERGE = "tag:yaml.org,2002:merge"
 
 
@@ -44,31 +50,64 @@ def _text_loader(base: type) -> Any:
     return loader
 
 
-_LOADER = _text_loader(yaml.SafeLoader)
-# Ten times as fast, but deep nesting crashes it, so it is only for what kubectl has written.
-_DUMP_LOADER = _text_loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+_LOADER = _text_loader(yaml.CSafeLoader)
 
 
 def parse_documents(data: bytes | str, name: str) -> list[Any]:
     """Every non-empty document of a file."""
     if len(data) > MAX_FILE_BYTES:
         raise BadInput(f"{name} is larger than {MAX_FILE_BYTES >> 20} MiB; is it the right file?")
-    return _documents(data, name, _LOADER)
+    return _documents(data, name)
 
 
 def parse_dump(data: bytes, name: str) -> list[Any]:
     """The same for a file of any size, such as all the Nodes of a cluster."""
-    return _documents(data, name, _DUMP_LOADER if len(data) > 2**19 else _LOADER)
+    return _documents(data, name)
 
 
-def _documents(data: bytes | str, name: str, loader: Any) -> list[Any]:
+def _documents(data: bytes | str, name: str) -> list[Any]:
     text = decode(data) if isinstance(data, bytes) else data
     try:
-        documents = _parse(text, name, loader)
-        budget = [max(_MAX_VALUES, len(text))]
-        return [_as_text(document, name, budget) for document in documents if document is not None]
+        return [_as_text(document) for document in _parse(text, name) if document is not None]
     except RecursionError:
-        raise BadInput(f"{name} is nested too deeply, or an alias refers to itself") from None
+        raise _too_deep(name) from None
+
+
+def count_values(text: str, name: str) -> int:
+    """How many values a file has once its aliases are expanded, without building any of them.
+
+    Refuses a file that is past a limit. One that is not YAML counts as far as it can be read.
+    """
+    total = aliased = 0
+    sizes: dict[str | None, int | None] = {}
+    # The anchor of each open list or mapping, and the total at its start.
+    above: list[tuple[str | None, int]] = []
+    with suppress(yaml.YAMLError, ValueError):
+        for event in yaml.parse(_TRAILING_SPACE.sub("", text), yaml.CSafeLoader):
+            if isinstance(event, yaml.ScalarEvent):
+                sizes[event.anchor] = size = 1 + len(event.value) // _CHARACTERS_PER_VALUE
+                total += size
+            elif isinstance(event, yaml.CollectionStartEvent):
+                above.append((event.anchor, total))
+                sizes[event.anchor] = None
+                total += 1
+            elif isinstance(event, yaml.CollectionEndEvent):
+                anchor, start = above.pop()
+                sizes[anchor] = total - start
+            elif isinstance(event, yaml.AliasEvent):
+                if (copied := sizes.get(event.anchor, 0)) is None:
+                    raise BadInput(f"{name}: the alias *{event.anchor} refers to itself; remove it")
+                total, aliased = total + copied, aliased + copied
+            if len(above) > MAX_DEPTH:
+                raise _too_deep(name)
+            if aliased > MAX_ALIASED_VALUES:
+                limit = f"more than {MAX_ALIASED_VALUES:,} values"
+                raise BadInput(f"{name}: its aliases and merge keys expand to {limit}; use fewer")
+    return total
+
+
+def _too_deep(name: str) -> BadInput:
+    return BadInput(f"{name} is nested more than {MAX_DEPTH} levels deep; is it the right file?")
 
 
 def parse_mapping(data: bytes | str, name: str) -> dict[str, Any]:
@@ -83,8 +122,12 @@ def parse_mapping(data: bytes | str, name: str) -> dict[str, Any]:
 
 def first_unquoted(data: bytes, kind: str) -> tuple[int, str] | None:
     """The line and text of a number or truth value in the spec of an object of that kind."""
-    with suppress(yaml.YAMLError, RecursionError):
-        for document in yaml.compose_all(decode(data[:MAX_FILE_BYTES]), yaml.SafeLoader):
+    if len(data) > MAX_FILE_BYTES:
+        return None
+    text = _TRAILING_SPACE.sub("", decode(data))
+    with suppress(yaml.YAMLError, BadInput):
+        count_values(text, kind)
+        for document in yaml.compose_all(text, yaml.CSafeLoader):
             pairs = document.value if isinstance(document, yaml.MappingNode) else ()
             top = {str(key.value): value for key, value in pairs}
             left = (
@@ -114,28 +157,35 @@ def describe(value: object) -> str:
     return "nothing"
 
 
-def _parse(text: str, name: str, loader: Any) -> list[Any]:
+def _parse(text: str, name: str) -> list[Any]:
     if text.lstrip().startswith(("{", "[")):
         try:
             # Faster, and JSON may be indented with tabs, which YAML may not.
             return [json.loads(text, parse_int=str, parse_float=str, object_pairs_hook=_unique)]
         except ValueError:
             pass  # YAML in flow style, or an error that the YAML parser will place.
-    # PyYAML trips over tabs at the end of a line.
-    text = "\n".join(line.rstrip(" \t") for line in text.split("\n"))
+    count_values(text, name)
+    text = _TRAILING_SPACE.sub("", text)
     try:
-        return list(yaml.load_all(text, Loader=loader))
+        return list(yaml.load_all(text, Loader=_LOADER))
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         where = f"{name}, line {mark.line + 1}" if mark else name
         problem = error.problem or "cannot be parsed"
-        hint = "indent with spaces, not tabs" if "'\\t'" in problem else "fix that line"
-        if mark and "\xa0" in "".join(text.split("\n")[max(mark.line - 1, 0) : mark.line + 1]):
-            hint = "that line or the one before has a no-break space; type a plain one"
+        hint = _hint(text, mark.line) if mark else "fix that line"
         raise BadInput(f"{where}: not valid YAML: {problem}; {hint}") from None
     except (yaml.YAMLError, ValueError) as error:
         cause = str(error).splitlines()[0]
         raise BadInput(f"{name}: not valid YAML: {cause}; save it as UTF-8 text") from None
+
+
+def _hint(text: str, line: int) -> str:
+    lines = text.split("\n", line + 1)[: line + 1]
+    if "\xa0" in "".join(lines[-2:]):
+        return "that line or the one before has a no-break space; type a plain one"
+    if lines[-1].lstrip(" -").startswith("\t"):
+        return "indent with spaces, not tabs"
+    return "fix that line"
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -145,14 +195,11 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return mapping
 
 
-def _as_text(value: Any, name: str, budget: list[int]) -> Any:
-    budget[0] -= 1
-    if budget[0] < 0:
-        raise BadInput(f"{name} expands to more than {_MAX_VALUES:,} values; use fewer aliases")
+def _as_text(value: Any) -> Any:
     if isinstance(value, dict):
-        return {str(key): _as_text(item, name, budget) for key, item in value.items()}
+        return {str(key): _as_text(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [_as_text(item, name, budget) for item in value]
+        return [_as_text(item) for item in value]
     if isinstance(value, bool):
         return str(value).lower()
     return value if value is None else str(value)

@@ -32,6 +32,14 @@ class Feature:
         parts = (self.flags, self.attributes, self.instances, self.unread)
         return hashlib.sha256(msgspec.msgpack.encode(parts, order="sorted")).digest()
 
+    @cached_property
+    def size(self) -> int:
+        """About the work of looking at every element: their number, with long ones as several."""
+        size = sum(1 + len(flag) // 100 for flag in self.flags or ())
+        for pairs in (self.attributes or {}, *(self.instances or ())):
+            size += sum(1 + (len(name) + len(value)) // 100 for name, value in pairs.items())
+        return size
+
     def merged(self, later: "Feature") -> "Feature":
         """NFD's merge: flags unite, later attributes win, instances are appended."""
         flags, attributes, instances = self.flags, self.attributes, self.instances

@@ -21,6 +21,12 @@ def syntax_refusal(kind: Kind, key: str, value: str) -> str | None:
     return _worded(kind, key, _checked(kind, key, value))
 
 
+def is_reserved(kind: Kind, key: str) -> bool:
+    """Whether a key is Kubernetes' own. Only extraLabelNs lets us write one, and only a label."""
+    namespace, slash, _ = key.partition("/")
+    return not slash or _reserved(namespace, kind is Kind.LABEL)
+
+
 def _checked(kind: Kind, key: str, value: str) -> str | None:
     # Most outputs are the same on every node. Long ones are not worth remembering.
     check = _syntax if len(key) + len(value) < 400 else _syntax.__wrapped__

@@ -27,6 +27,8 @@ BUILT_IN = ""
 LOCAL = "features.d"
 # Followed by the source of the node's position.
 TOPOLOGY = "topology:"
+# Followed by the namespace and name of the object.
+THIRD_PARTY = "NodeFeature "
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,6 +6,7 @@ annotation holds what a fresh master could not work out from the facts.
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import msgspec
 
@@ -18,6 +19,12 @@ STATE = f"{OURS}state"
 # The changes that the brake holds on this node, and those of them that a person has approved.
 HELD = f"{OURS}held"
 APPROVED = f"{OURS}approved"
+# The protected labels, where they differ from the default, and those that only DaemonSets protect.
+PROTECTED = f"{OURS}protected"
+SELECTED = f"{OURS}selected"
+# The losses that count in the brake's window, each with its time.
+LOST = f"{OURS}lost"
+_MOST_LOST = 100
 LISTS = {
     Kind.LABEL: "feature-labels",
     Kind.ANNOTATION: "feature-annotations",
@@ -118,9 +125,32 @@ def write_ownership(ownership: Ownership) -> dict[str, str]:
 
 
 def read_risks(annotations: Mapping[str, str], name: str) -> frozenset[Key]:
+    return _risks_in(annotations.get(name, ""))
+
+
+@lru_cache(maxsize=16)
+def _risks_in(text: str) -> frozenset[Key]:
+    return frozenset(map(_risk_key, filter(None, text.split(","))))
+
+
+def _risk_key(name: str) -> Key:
     # Only a taint has a colon.
-    entries = filter(None, annotations.get(name, "").split(","))
-    return frozenset((Kind.TAINT if ":" in entry else Kind.LABEL, entry) for entry in entries)
+    return (Kind.TAINT if ":" in name else Kind.LABEL, name)
+
+
+def read_lost(annotations: Mapping[str, str]) -> dict[Key, int]:
+    """When each loss was made, in the API server's Unix seconds."""
+    entries = (entry.partition("=") for entry in annotations.get(LOST, "").split(",")[:_MOST_LOST])
+    return {
+        _risk_key(name): int(stamp)
+        for name, _, stamp in entries
+        if stamp.isdecimal() and len(stamp) < 13
+    }
+
+
+def write_lost(stamps: Mapping[Key, int]) -> str | None:
+    newest = sorted(stamps, key=lambda key: (-stamps[key], key))[:_MOST_LOST]
+    return ",".join(f"{name}={stamps[kind, name]}" for kind, name in newest) or None
 
 
 def write_risks(keys: Iterable[Key]) -> str | None:

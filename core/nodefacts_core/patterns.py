@@ -21,6 +21,11 @@ class Pattern:
     def group_names(self) -> list[str]:
         return [name.decode() for name in self._compiled.groupindex]
 
+    @property
+    def size(self) -> int:
+        """RE2's measure of its cost: the instructions of the compiled program."""
+        return int(self._compiled.programsize)
+
     def found_in(self, text: str) -> bool:
         return self._compiled.search(_utf8(text)) is not None
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from nodefacts_core.config.gpu import CONFIG_LABEL
 from nodefacts_core.errors import Problem, quoted
+from nodefacts_core.labelers.gpu_state import comes_from_pci
 from nodefacts_core.labelers.operator import is_operators
 from nodefacts_core.node import Node, taint_key
 from nodefacts_core.outputs import BUILT_IN, TOPOLOGY, Key, Kind, taint_json
@@ -13,12 +14,15 @@ from nodefacts_core.ownership import (
     APPROVED,
     HELD,
     LISTS,
+    LOST,
     NFD,
     OURS,
     STATE,
     Ownership,
     read_lists,
+    read_lost,
     read_risks,
+    write_lost,
     write_ownership,
     write_risks,
 )
@@ -103,55 +107,106 @@ def _is_read(label: str) -> bool:
     return label == CONFIG_LABEL or is_operators(label) or any(label in keys for keys in CLOUDS)
 
 
+@dataclass(slots=True)
+class _Draft:
+    """A plan in the making: the changes so far, and what we will own after them."""
+
+    changes: dict[Key, str | None] = field(default_factory=dict)
+    keys: dict[Key, str] = field(default_factory=dict)
+    makers: dict[Key, str] = field(default_factory=dict)
+    inherited: set[Key] = field(default_factory=set)
+    contested: list[Problem] = field(default_factory=list)
+
+
 def plan(wanted: Wanted, allow_overwrite: bool = True) -> Plan:
-    node, owned = wanted.node, wanted.owned
-    current = {kind: node.values(kind) for kind in Kind}
+    node, draft = wanted.node, _Draft(contested=list(wanted.contested))
     nfd_keys = read_lists(node.annotations, NFD)
-    changes: dict[Key, str | None] = {}
-    keys: dict[Key, str] = {}
-    makers: dict[Key, str] = {}
-    contested = []
+    _claim_outputs(draft, wanted, nfd_keys, allow_overwrite)
+    _release_unwanted(draft, wanted, nfd_keys)
+    _lift_startup_taint(draft, wanted)
+    seeded, seeds = _seed(wanted)
+    ownership = Ownership(
+        draft.keys, draft.makers, frozenset(draft.inherited), seeded, wanted.grace_deadline
+    )
+    records = record_changes(node, ownership)
+    for name, text in _gate_records(draft, wanted).items():
+        if node.annotations.get(name) != text:
+            records[name] = text
+    if wanted.keeps_records and not (draft.changes or seeds):
+        records = {}
+    # A removal is the one write that a master must never make from an old view of the Node.
+    removes = None in draft.changes.values() or HELD in records
+    # If someone sets a seeded or topology label at this moment, we must not overwrite it.
+    yields = seeds or any(draft.makers.get(key, "").startswith(TOPOLOGY) for key in draft.changes)
+    exact = bool(removes or yields or nfd_keys or wanted.owned.inherited or not allow_overwrite)
+    return Plan(node, seeds | draft.changes, records, exact, tuple(draft.contested))
+
+
+def _claim_outputs(
+    draft: _Draft, wanted: Wanted, nfd_keys: Mapping[Key, str], allow_overwrite: bool
+) -> None:
+    current = {kind: wanted.node.values(kind) for kind in Kind}
     for key, output in wanted.outputs.items():
+        if key in wanted.deferred:
+            continue
         kind, name = key
         has = current[kind].get(name)
         same = has is not None and _same(kind, has, output.value)
-        foreign = has is not None and key not in owned.keys
+        foreign = has is not None and key not in wanted.owned.keys
         if key in nfd_keys or (foreign and not allow_overwrite):
             if not same:
-                contested.append(_contest(key, has, output.value, key in nfd_keys))
+                draft.contested.append(_contest(key, has, output.value, key in nfd_keys))
             continue
-        keys[key] = output.value if kind is Kind.TAINT else ""
+        draft.keys[key] = output.value if kind is Kind.TAINT else ""
         if output.maker != BUILT_IN:
-            makers[key] = output.maker
+            draft.makers[key] = output.maker
         if not same:
-            changes[key] = output.value
+            draft.changes[key] = output.value
 
-    inherited = set()
+
+def _release_unwanted(draft: _Draft, wanted: Wanted, nfd_keys: Mapping[Key, str]) -> None:
+    """Remove the owned keys that are no outputs. Deferred and inherited ones stay as recorded."""
+    owned = wanted.owned
     for key, listed_value in owned.keys.items():
-        if key not in keys and key not in nfd_keys and key[1] in current[key[0]]:
+        if key in draft.keys or key in nfd_keys:
+            continue
+        kind, name = key
+        is_present = name in wanted.node.values(kind)
+        if key in wanted.deferred or (is_present and key in owned.inherited):
+            draft.keys[key] = listed_value
             if key in owned.inherited:
-                inherited.add(key)
-                keys[key] = listed_value
-            else:
-                changes[key] = None
+                draft.inherited.add(key)
+            elif key in owned.makers:
+                draft.makers[key] = owned.makers[key]
+        elif is_present:
+            draft.changes[key] = None
 
-    seeded, seeds = _seed(wanted)
-    ownership = Ownership(keys, makers, frozenset(inherited), seeded, wanted.grace_deadline)
-    for name in current[Kind.TAINT]:
-        if name.rpartition(":")[0] == wanted.lifted_taint and (Kind.TAINT, name) not in keys:
-            changes[Kind.TAINT, name] = None
-    records = record_changes(node, ownership)
-    # An approval is spent, unless the facts that would use it are not known yet.
-    approved = read_risks(node.annotations, APPROVED) & wanted.braked
-    for name, text in ((HELD, write_risks(wanted.braked)), (APPROVED, write_risks(approved))):
-        if node.annotations.get(name) != text:
-            records[name] = text
-    # A removal is the one write that a master must never make from an old view of the Node.
-    removes = None in changes.values() or HELD in records
-    # Someone may be setting such a label at this moment, and then theirs stands.
-    yields = seeds or any(makers.get(key, "").startswith(TOPOLOGY) for key in changes)
-    exact = bool(removes or yields or nfd_keys or owned.inherited or not allow_overwrite)
-    return Plan(node, seeds | changes, records, exact, tuple(contested))
+
+def _lift_startup_taint(draft: _Draft, wanted: Wanted) -> None:
+    for name in wanted.node.values(Kind.TAINT):
+        key = (Kind.TAINT, name)
+        is_kept = key in draft.keys or key in wanted.deferred
+        if name.rpartition(":")[0] == wanted.lifted_taint and not is_kept:
+            draft.changes[key] = None
+
+
+def _gate_records(draft: _Draft, wanted: Wanted) -> dict[str, str | None]:
+    annotations = wanted.node.annotations
+    # An approval is spent, unless the change that would use it cannot be made yet.
+    approved = read_risks(annotations, APPROVED)
+    unspent = approved.intersection({*wanted.braked, *wanted.deferred})
+    records = {HELD: write_risks(wanted.braked | unspent), APPROVED: write_risks(unspent)}
+    # Old entries are dropped only along with some other change, since they are not worth a write.
+    if draft.changes and (wanted.counted or LOST in annotations):
+        lost = {k: at for k, at in read_lost(annotations).items() if at >= wanted.counted_since}
+        lost |= {key: at for key, at in wanted.counted.items() if key in draft.changes}
+        records[LOST] = write_lost(lost)
+    if wanted.protection:
+        labels = {name for kind, name in draft.keys if kind is Kind.LABEL}
+        undecided = [name for _, name in wanted.deferred]
+        undecided += [name for (_, name), output in wanted.outputs.items() if output.held]
+        records |= wanted.protection.records(labels, undecided, annotations)
+    return records
 
 
 def record_changes(node: Node, ownership: Ownership) -> dict[str, str | None]:
@@ -190,7 +245,15 @@ def _seed(wanted: Wanted) -> tuple[frozenset[str], dict[Key, str | None]]:
     labels, seeded = wanted.node.labels, wanted.owned.seeded
     if wanted.operator_keys is None:
         return seeded, {}
+    # When the cards leave, the Operator's labels stay for as long as any label from PCI does.
+    if not wanted.operator_keys and any(map(comes_from_pci, wanted.deferred)):
+        return seeded, {}
     keys = {key for key in wanted.operator_keys if (Kind.LABEL, key) not in wanted.outputs}
+    for kind, key in wanted.deferred:
+        if kind is Kind.LABEL and key in seeded and key in labels:
+            keys.add(key)
+        elif kind is Kind.LABEL and key not in labels:
+            keys.discard(key)
     absent = keys.difference(labels)
     changes: dict[Key, str | None] = {(Kind.LABEL, key): "true" for key in sorted(absent)}
     changes |= {(Kind.LABEL, key): None for key in seeded - keys if labels.get(key) == "true"}

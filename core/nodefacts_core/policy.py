@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 from nodefacts_core.cache import Cache
 from nodefacts_core.catalog import SOURCES, Settings
 from nodefacts_core.config.gpu import GpuConfigs
 from nodefacts_core.config.main import Config
-from nodefacts_core.documents import parse_documents
-from nodefacts_core.errors import BadInput
+from nodefacts_core.custom_files import CUSTOM_D as CUSTOM_D
+from nodefacts_core.custom_files import custom_file_rules as custom_file_rules
 from nodefacts_core.facts import Facts, Section, ok
 from nodefacts_core.labelers.operator import is_paused
 from nodefacts_core.nodefeature import NodeFeature
@@ -17,8 +17,6 @@ from nodefacts_core.outputs import Key, Output
 from nodefacts_core.rules.model import Rule
 from nodefacts_core.rules.parse import parse_worker_rules
 from nodefacts_core.topology.wiring import Wiring
-
-CUSTOM_D = "custom.d"
 
 RDMA_RULES = parse_worker_rules(
     [
@@ -109,15 +107,3 @@ class Policy:
                 elif not base.blind:
                     facts[name] = ok(feature)
         return facts
-
-
-@lru_cache(maxsize=64)
-def custom_file_rules(path: str, text: str) -> tuple[Rule, ...] | str:
-    """The rules of one file in a node's custom.d, or what is wrong with it."""
-    owner = f"{CUSTOM_D}/{path}"
-    try:
-        documents = parse_documents(text, owner)
-        bodies = [body for d in documents for body in (d if isinstance(d, list) else [d])]
-        return parse_worker_rules(bodies, owner, owner)
-    except BadInput as error:
-        return str(error)

@@ -4,10 +4,13 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from nodefacts_core.brake import awaiting_approval
+from nodefacts_core.claims import checked_ownership, could_be_ours
+from nodefacts_core.config.main import Config
+from nodefacts_core.gate import Action, Cause, Fleet, Loss, Pool, Step, decide
 from nodefacts_core.labelers.gpu import NVML_PREFIXES
 from nodefacts_core.labelers.gpu_state import HEALTH, ON_PCI
 from nodefacts_core.node import Node
-from nodefacts_core.outputs import Key
+from nodefacts_core.outputs import Key, Kind
 from nodefacts_core.ownership import (
     APPROVED,
     LISTS,
@@ -20,6 +23,7 @@ from nodefacts_core.ownership import (
     write_risks,
 )
 from nodefacts_core.plan import Plan, record_changes
+from nodefacts_core.protection import Protection
 from nodefacts_core.syntax import unprefixed
 
 _NFD_RECORDS = (
@@ -41,7 +45,8 @@ def adopt(node: Node) -> tuple[Plan, Collection[Key]]:
 
 
 def hand_back(node: Node) -> tuple[Plan, Collection[Key]]:
-    ours = read_lists(node.annotations, OURS)
+    # NFD removes whatever its lists name, so they get no key that we could not have written.
+    ours = checked_ownership(node)[0].keys
     records = _without_our_records(node)
     if ours:
         records |= write_lists({**read_lists(node.annotations, NFD), **ours}, NFD)
@@ -53,14 +58,33 @@ def prune(node: Node) -> tuple[Plan, Collection[Key]]:
     return Plan(node, dict.fromkeys(gone), _without_our_records(node), exact=True), gone
 
 
-def prune_inherited(node: Node) -> tuple[Plan, Collection[Key]]:
+def prune_inherited(node: Node, keep: Collection[Key] = ()) -> tuple[Plan, Collection[Key]]:
     ours = read_ownership(node.annotations)
-    if not ours.inherited:
+    pruned = ours.inherited.difference(keep)
+    if not pruned:
         return Plan(node), ()
-    kept = {key: value for key, value in ours.keys.items() if key not in ours.inherited}
-    records = record_changes(node, replace(ours, keys=kept, inherited=frozenset()))
-    gone = _removable(node, ours.inherited)
+    kept = {key: value for key, value in ours.keys.items() if key not in pruned}
+    records = record_changes(node, replace(ours, keys=kept, inherited=ours.inherited - pruned))
+    gone = _removable(node, pruned)
     return Plan(node, dict.fromkeys(gone), records, exact=True), gone
+
+
+def held_from_pruning(node: Node, protection: Protection, force: bool) -> list[Loss]:
+    """The inherited keys that the gate does not let `prune --inherited` remove.
+
+    A command has no time to wait in and no window to count in. So nothing waits, one node is
+    already over the brake's limit, and `force` is the approval.
+    """
+    config = Config(brake_settle=0, brake_minimum=1, brake_share=0)
+    fleet = Fleet((Pool(size=1, losing=1),))
+    held = []
+    for key in sorted(_removable(node, read_ownership(node.annotations).inherited)):
+        kind, name = key
+        protected_by = protection.reason(name, node.annotations) if kind is Kind.LABEL else ""
+        loss = Loss(key, Action.REMOVE, Cause.POLICY, protected_by, approved=force)
+        if decide(loss, 0, lambda: fleet, config) is not Step.PASS:
+            held.append(loss)
+    return held
 
 
 def too_early_to_prune(node: Node, force: bool) -> str:
@@ -95,7 +119,8 @@ def _spellings(key: Key) -> set[str]:
 
 def _removable(node: Node, keys: Collection[Key]) -> list[Key]:
     theirs = read_lists(node.annotations, NFD)
-    return [key for key in keys if key[1] in node.values(key[0]) and key not in theirs]
+    present = ((kind, name) for kind, name in keys if name in node.values(kind))
+    return [key for key in present if key not in theirs and could_be_ours(key, node)]
 
 
 def _without_our_records(node: Node) -> dict[str, str | None]:

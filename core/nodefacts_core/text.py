@@ -1,6 +1,7 @@
 """Bytes, as editors on any system save them, into text, and text into plain values."""
 
 import codecs
+import math
 import re
 from collections.abc import Sequence
 
@@ -31,6 +32,21 @@ def parse_duration(word: str) -> float | None:
         return None
     seconds = sum(float(n) * _UNITS[unit] for n, unit in re.findall(_DURATION_PART, word))
     return -seconds if word.startswith("-") else seconds
+
+
+def written_duration(seconds: float) -> str:
+    """Rounded up to a second, and spelt as in the configuration: `45s`, `2m`, `1m30s`."""
+    minutes, rest = divmod(math.ceil(seconds), 60)
+    if not minutes:
+        return f"{rest}s"
+    return f"{minutes}m{rest}s" if rest else f"{minutes}m"
+
+
+def printable(text: str) -> str:
+    """Text from nodes and rules, with every control character spelt out instead of sent."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 def count(number: int, noun: str) -> str:

@@ -7,6 +7,7 @@ from nodefacts_core.errors import Problem
 from nodefacts_core.node import Node
 from nodefacts_core.outputs import Key, Kind, Output
 from nodefacts_core.ownership import Ownership
+from nodefacts_core.protection import Protection
 from nodefacts_core.rules.engine import Outcome
 from nodefacts_core.rules.model import Rule
 
@@ -27,6 +28,19 @@ class Wanted:
     lifted_taint: str = ""
     # Changes that the brake holds back.
     braked: frozenset[Key] = frozenset()
+    # Keys that stay as the Node has them, whatever the outputs say, with the reason for each.
+    deferred: dict[Key, str] = field(default_factory=dict)
+    # Another writer is fighting over our records, so for now they stay as they are too.
+    keeps_records: bool = False
+    # Keys that another writer keeps changing.
+    contested: list[Problem] = field(default_factory=list)
+    # Listed as ours on the Node, although we could not have written them.
+    disowned: list[Key] = field(default_factory=list)
+    # None leaves the Node's record of its protected labels as it is.
+    protection: Protection | None = None
+    # Losses to record for the brake's window, with their time, and the time that it starts at.
+    counted: dict[Key, int] = field(default_factory=dict)
+    counted_since: float = 0
 
     def values(self, kind: Kind) -> dict[str, str]:
         return {key: out.value for (of, key), out in self.outputs.items() if of is kind}
@@ -42,6 +56,9 @@ class Wanted:
             return False
         self.outputs[key] = Output(value, because, self.owned.made_by(key), held=True)
         return True
+
+    def defer(self, key: Key, why: str) -> None:
+        self.deferred[key] = why
 
     def hold_made_by(self, is_maker: Callable[[str], bool], because: str) -> None:
         for key, maker in self.owned.makers.items():

@@ -3,6 +3,8 @@
 import base64
 import json
 import secrets
+import shutil
+import signal
 import ssl
 import urllib.request
 from collections.abc import Sequence
@@ -79,6 +81,23 @@ class ControlPlane:
 
     def wait_until_ready(self) -> None:
         self.processes["kube-apiserver"].wait_until(self._is_ready)
+
+    def back_up(self) -> None:
+        etcd, backup = self.processes["etcd"], self.folder / "etcd-backup"
+        shutil.rmtree(backup, ignore_errors=True)
+        etcd.popen.send_signal(signal.SIGSTOP)
+        shutil.copytree(self.folder / "etcd", backup)
+        etcd.popen.send_signal(signal.SIGCONT)
+
+    def restore(self) -> None:
+        """Take the cluster back to the last backup, resource versions included."""
+        servers = (self.processes["etcd"], self.processes["kube-apiserver"])
+        for server in reversed(servers):
+            server.kill()
+        shutil.rmtree(self.folder / "etcd")
+        (self.folder / "etcd-backup").rename(self.folder / "etcd")
+        for server in servers:
+            server.start()
 
     def _start(self, name: str, *flags: object) -> None:
         self.processes[name] = Process([binary(name), *flags], self.folder / f"{name}.log")

@@ -27,6 +27,8 @@ class Fault:
     spared: int = 0
     hits: int = 0
     released: asyncio.Event = field(default_factory=asyncio.Event)
+    # Sent in place of a Kubernetes Status, as a gateway would.
+    page: str = ""
 
 
 class ApiProxy:
@@ -81,6 +83,10 @@ class ApiProxy:
                     fault.spared -= 1
                     continue
                 fault.hits += 1
+                if fault.status and fault.page:
+                    return web.Response(
+                        status=fault.status, text=fault.page, content_type="text/html"
+                    )
                 if fault.status:
                     status = {
                         "kind": "Status",

@@ -38,6 +38,10 @@ _CONFIG = """\
 enableTaints: true
 core:
   sleepInterval: 5s
+# Removals wait for less time here than in a cluster, where these are 10s and 2m.
+brake:
+  settle: 3s
+  confirm: 15s
 """
 _TOPOLOGY = """\
 # Each node's access switch and PoD. A real cluster learns them from LLDP or a fabric dump.

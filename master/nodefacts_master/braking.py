@@ -1,161 +1,186 @@
-"""The brake in the running master: before a risky write, look at what all nodes would do."""
+"""The gate in the running master: it gets the readings that the gate asks for, and wakes nodes.
+
+A wait ends with a second reading. For facts that is a new report, and for policy a fresh list of
+the rules. So neither an agent that has died nor a watch that has can take a label away.
+"""
 
 import asyncio
 import logging
+import math
 import time
-from contextlib import suppress
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 
-from nodefacts_core.brake import (
-    Brake,
-    apply_hold,
-    awaiting_approval,
-    describe,
-    lost_to_policy,
-    risks_of,
-)
+from nodefacts_core.brake import IF_INTENDED, Brake, awaiting_approval
+from nodefacts_core.gate import Cause, Step, describe_loss
+from nodefacts_core.gatekeeper import Census, Gatekeeper, Moment, Pending
 from nodefacts_core.node import Node
-from nodefacts_core.outputs import Key, Kind
-from nodefacts_core.ownership import APPROVED, LISTS, OURS, read_risks
-from nodefacts_core.policy import Policy
+from nodefacts_core.outputs import Kind
+from nodefacts_core.ownership import LISTS, OURS
 from nodefacts_master.planner import Draft, Planner
 
 log = logging.getLogger(__name__)
 
 # A new leader gives the agents this long to find it before it judges by those that have.
 SETTLE_SECONDS = 10
-_TEMPLATE_PATIENCE = 5
-_LOOK_AGAIN = 0.2
+# After a change of policy, the brake waits this long for every node to be planned.
+_SURVEY_PATIENCE = 30
+_LOOK_AGAIN = 0.1
+_LIST_AGAIN = 0.5
+_ASK_AGAIN = 10
+# Reports that go unplanned for longer than this may have hidden a break in a loss.
+_BLIND_SECONDS = 1
+
+
+async def _always() -> bool:
+    return True
+
+
+@dataclass(frozen=True, slots=True)
+class Probes:
+    """What Braking needs of the rest of the master."""
+
+    plan_again: Callable[[str], None] = lambda _: None
+    ask_agent: Callable[[str], None] = lambda _: None
+    has_current_rules: Callable[[], Awaitable[bool]] = _always
+
+
+@dataclass(slots=True)
+class _Unplanned:
+    since: float
+    reports: int = 1
 
 
 class Braking:
-    def __init__(self, planner: Planner) -> None:
-        self._planner = planner
-        self.brake = Brake()
-        self._started = time.monotonic()
-        self._surveyed: Policy | None = None
-        self._survey_due = asyncio.Event()
-        # Nodes that have not been planned since the policy changed: what moves there is its doing.
-        self._stale: set[str] = set()
+    def __init__(self, planner: Planner, probes: Probes | None = None) -> None:
+        self._planner, self._probes = planner, probes or Probes()
+        self._survey_due, self._list_due = asyncio.Event(), asyncio.Event()
+        self._awaiting_survey: set[str] = set()
+        self._awaiting_list: set[str] = set()
+        self._asked_at: dict[str, float] = {}
+        self._unplanned_reports: dict[str, _Unplanned] = {}
+        self._planned: set[str] = set()
+        self.begin_term()
+
+    @property
+    def brake(self) -> Brake:
+        return self.gatekeeper.brake
 
     def begin_term(self) -> None:
-        self.brake, self._started, self._surveyed = Brake(), time.monotonic(), None
-        self._stale.clear()
+        self.gatekeeper = Gatekeeper()
+        self._started = self._rules_listed_at = time.monotonic()
+        self.policy_changed()
+        moment = Moment(self._started, self._planner.cluster_time())
         for node in self._planner.cache.nodes.values():
-            self.brake.set_holds(node.name, awaiting_approval(node))
+            self.gatekeeper.recall(node, moment)
 
     def policy_changed(self) -> None:
-        self._stale.update(self._planner.store.reports)
+        self._planned.clear()
+        self._is_surveyed = False
+        self.brake.forget_before(time.monotonic() - self._planner.keeper.config.brake_window)
 
     def node_changed(self, before: Node | None, after: Node | None) -> None:
         if before and not after:
-            self._stale.discard(before.name)
             self.brake.set_holds(before.name, ())
-        elif after and (held := awaiting_approval(after)) != (
-            awaiting_approval(before) if before else set()
-        ):
-            self.brake.set_holds(after.name, held)
+        elif after and (before is None or awaiting_approval(before) != awaiting_approval(after)):
+            self.brake.set_holds(after.name, awaiting_approval(after))
+
+    def reported(self, name: str) -> None:
+        if name in self._unplanned_reports:
+            self._unplanned_reports[name].reports += 1
+        elif name in self.gatekeeper.pending:
+            self._unplanned_reports[name] = _Unplanned(time.monotonic())
+
+    def forget(self, name: str) -> None:
+        self.gatekeeper.forget(name)
+        self._planned.discard(name)
+        self._asked_at.pop(name, None)
+        self._unplanned_reports.pop(name, None)
+
+    def waiting(self, name: str) -> list[Pending]:
+        return [one for one in self.gatekeeper.pending.get(name, {}).values() if one.is_waiting]
 
     def review(self, draft: Draft) -> float | None:
-        """Hold what must be held in the draft. Returns when to look again, if undecided."""
-        node, config, now = draft.plan.node, draft.policy.config, time.monotonic()
-        risks = self._risks(draft)
-        if risks and self._surveyed is not draft.policy:
-            self._survey_due.set()
-            # Everything else on the node flows, and nothing is recorded as held just yet.
-            apply_hold(draft.wanted, risks, announce=risks & awaiting_approval(node))
-            draft.replan()
-            return _LOOK_AGAIN
-        held = set()
-        for key in risks:
-            cleared = (
-                self.brake.was_passed(key, node.name, config, now)
-                and key not in self.brake.holding()
-            )
-            reach = [node.name] if self._is_policys_doing(key, draft) else []
-            if not cleared and self._decide(key, [node.name], reach):
-                held.add(key)
-        self.brake.set_holds(node.name, held | (draft.wanted.braked & awaiting_approval(node)))
+        """Leave out of the draft what the gate stops. Returns when to look again, if ever."""
+        planner, name, now = self._planner, draft.plan.node.name, time.monotonic()
+        missed = self._unplanned_reports.pop(name, None)
+        if missed and missed.reports > 1 and now - missed.since > _BLIND_SECONDS:
+            self.gatekeeper.restart_waits(name, now)
         if not draft.awaits_template:
-            self._stale.discard(node.name)
-        if held:
-            apply_hold(draft.wanted, held, announce=held)
-            draft.replan()
-        return None
+            self._planned.add(name)
+        report = planner.store.reports[name]
+        # A caller that sends one report and hangs up cannot be asked again, so its word stands.
+        facts_read = report.read_at if report.agent_version else math.inf
+        moment = Moment(now, planner.cluster_time(), facts_read, self._rules_listed_at)
+        census = Census(planner.cache.nodes, self._planned, self._is_surveyed)
+        was_holding = set(self.brake.holding())
+        if not self.gatekeeper.review(draft.plan, planner.causes(draft), census, moment):
+            return None
+        draft.replan()
+        for key, pending in self.gatekeeper.pending[name].items():
+            if pending.step is Step.BRAKE and key not in was_holding:
+                change = describe_loss(pending.loss)
+                log.warning("the brake holds %s, first on node %s; %s", change, name, IF_INTENDED)
+        delays = [self._hasten(name, pending, now) for pending in self.waiting(name)]
+        return min((delay for delay in delays if delay is not None), default=None)
 
     def preview(self, draft: Draft) -> None:
-        """Show in the draft what is held already, deciding nothing."""
-        if held := self._risks(draft) & awaiting_approval(draft.plan.node):
-            apply_hold(draft.wanted, held, announce=held)
-            draft.replan()
+        """Show in the draft what waits or is held already, deciding nothing."""
+        self.gatekeeper.apply(draft.wanted, draft.plan.changes, time.monotonic())
+        draft.replan()
 
     async def run(self) -> None:
-        while True:
-            await self._survey_due.wait()
-            while time.monotonic() < self._started + SETTLE_SECONDS and self._expects_more():
-                await asyncio.sleep(_LOOK_AGAIN)
-            await self._survey()
-            self._survey_due.clear()
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._survey())
+            tasks.create_task(self._list_rules())
+
+    def _hasten(self, name: str, pending: Pending, now: float) -> float | None:
+        """Set in motion what a loss waits for. Returns the seconds to wait, if time is all."""
+        if pending.step is Step.SURVEY:
+            self._awaiting_survey.add(name)
+            self._survey_due.set()
+            return None
+        if now < pending.due:
+            return pending.due - now
+        if pending.loss.cause is Cause.POLICY:
+            self._awaiting_list.add(name)
+            self._list_due.set()
+            return None
+        asked_at = self._asked_at.get(name, -math.inf)
+        if asked_at < pending.due or now >= asked_at + _ASK_AGAIN:
+            self._asked_at[name] = now
+            self._probes.ask_agent(name)
+        return _ASK_AGAIN
 
     async def _survey(self) -> None:
-        planner, policy, term = self._planner, self._planner.keeper.policy, self._started
-        found: dict[Key, dict[str, bool]] = {}
-        names = list(planner.store.reports)
-        deadline = time.monotonic() + _TEMPLATE_PATIENCE
+        while True:
+            await self._survey_due.wait()
+            deadline = time.monotonic() + _SURVEY_PATIENCE
+            while time.monotonic() < deadline and self._expects_more():
+                await asyncio.sleep(_LOOK_AGAIN)
+            self._is_surveyed = True
+            self._survey_due.clear()
+            self._wake(self._awaiting_survey)
+
+    async def _list_rules(self) -> None:
+        while True:
+            await self._list_due.wait()
+            started = time.monotonic()
+            if await self._probes.has_current_rules():
+                self._rules_listed_at = started
+                self._list_due.clear()
+                self._wake(self._awaiting_list)
+            await asyncio.sleep(_LIST_AGAIN)
+
+    def _wake(self, names: set[str]) -> None:
         while names:
-            unfinished = []
-            for name in names:
-                await asyncio.sleep(0)
-                try:
-                    draft = planner.draft(name, policy)
-                except Exception:
-                    continue  # The reconciler reports it, and writes nothing to that node.
-                if draft:
-                    unfinished += [name] if draft.awaits_template else []
-                    for key in self._risks(draft):
-                        found.setdefault(key, {})[name] = self._is_policys_doing(key, draft)
-            names = unfinished if time.monotonic() < deadline else []
-            with suppress(TimeoutError):
-                await asyncio.wait_for(planner.sandbox.idle.wait(), 1 if names else 0)
-        if policy is planner.keeper.policy and term == self._started:
-            for key, causes in found.items():
-                self._decide(key, list(causes), [name for name in causes if causes[name]])
-            self._surveyed = policy
-
-    def _decide(self, key: Key, names: list[str], policy_reach: list[str]) -> bool:
-        planner, was_holding = self._planner, key in self.brake.holding()
-        if was_holding:
-            self.brake.hold(key, names)
-            return True
-        nodes = planner.cache.nodes
-        if policy_reach and key[0] is Kind.LABEL:
-            # What the policy takes from the nodes that have reported, it may take from the rest.
-            policy_reach = [*policy_reach, *(nodes.keys() - planner.store.reports.keys())]
-        held = self.brake.decide(
-            key, names, nodes, planner.keeper.config, time.monotonic(), policy_reach
-        )
-        if held:
-            log.warning(
-                "the brake holds %s, first on %d node(s); if that is intended, "
-                "run `nodefacts approve`",
-                describe(key),
-                len(names),
-            )
-        return held
-
-    def _risks(self, draft: Draft) -> set[Key]:
-        config = draft.policy.config
-        if not config.brake_enabled or not draft.plan.changes:
-            return set()
-        approved = read_risks(draft.plan.node.annotations, APPROVED)
-        return risks_of(draft.plan, draft.wanted, config) - approved
-
-    def _is_policys_doing(self, key: Key, draft: Draft) -> bool:
-        stale = draft.plan.node.name in self._stale
-        return stale or lost_to_policy(key, draft.wanted, draft.report, draft.policy)
+            self._probes.plan_again(names.pop())
 
     def _expects_more(self) -> bool:
-        reports = self._planner.store.reports
+        is_new_leader = time.monotonic() < self._started + SETTLE_SECONDS
+        reports, labelled = self._planner.store.reports, OURS + LISTS[Kind.LABEL]
         return any(
-            name not in reports and OURS + LISTS[Kind.LABEL] in node.annotations
+            name in reports or (is_new_leader and labelled in node.annotations)
             for name, node in self._planner.cache.nodes.items()
+            if name not in self._planned
         )

@@ -44,7 +44,8 @@ def advance(
     """The material as it should be now. It is returned unchanged when nothing is due."""
     ca_lifetime = lifetime * CA_LIFETIMES
     listed = x509.load_pem_x509_certificates(material[BUNDLE]) if material.get(BUNDLE) else []
-    bundle = [ca for ca in listed if ca.not_valid_after_utc > now]
+    # One that is not valid yet was made under a wrong clock, and no agent would accept it.
+    bundle = [ca for ca in listed if ca.not_valid_before_utc <= now < ca.not_valid_after_utc]
     current, successor = (_authority(material.get(name), bundle) for name in (CA_KEY, NEXT_CA_KEY))
     if successor and (not current or successor[1].not_valid_after_utc - now < ca_lifetime * 5 / 6):
         current, successor = successor, None
@@ -57,7 +58,7 @@ def advance(
     result = {BUNDLE: b"".join(map(_pem, bundle)), CA_KEY: _key_pem(current[0])}
     if successor:
         result[NEXT_CA_KEY] = _key_pem(successor[0])
-    if _still_good(material, current[1], names, now + lifetime / 3):
+    if _still_good(material, current[1], names, now, now + lifetime / 3):
         return result | {CERT: material[CERT], KEY: material[KEY]}
     return result | _new_serving(current, names, lifetime, now)
 
@@ -72,16 +73,20 @@ def _authority(
 
 
 def _still_good(
-    material: Material, issuer: x509.Certificate, names: Sequence[str], until: datetime
+    material: Material,
+    issuer: x509.Certificate,
+    names: Sequence[str],
+    now: datetime,
+    until: datetime,
 ) -> bool:
     try:
         lasts = expiry(material) > until
     except (KeyError, ValueError):
         return False
     certificate = x509.load_pem_x509_certificate(material[CERT])
-    return (
-        lasts and certificate.issuer == issuer.subject and set(_names_of(certificate)) >= set(names)
-    )
+    is_current = lasts and certificate.not_valid_before_utc <= now
+    has_names = set(_names_of(certificate)) >= set(names)
+    return is_current and has_names and certificate.issuer == issuer.subject
 
 
 def _names_of(certificate: x509.Certificate) -> list[str]:

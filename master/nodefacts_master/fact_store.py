@@ -1,10 +1,12 @@
 """Every node's latest report. A section that many nodes share is held once."""
 
+import time
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from weakref import WeakValueDictionary
 
 from nodefacts_core.catalog import FEATURES
+from nodefacts_core.doubts import excess
 from nodefacts_core.errors import BadInput, quoted
 from nodefacts_core.facts import ABSENT, Facts, Feature, Section, State, unknown
 from nodefacts_proto import convert, limits
@@ -30,6 +32,8 @@ class Report:
     received: float
     heard: float
     agent_version: str = ""
+    # When the facts arrived, by the steady clock.
+    read_at: float = field(default_factory=time.monotonic)
 
 
 class Upload:
@@ -53,6 +57,8 @@ class Upload:
         digests = {section.digest for section in message.sections if section.digest}
         self.have = {digest: content for digest in digests if (content := known.get(digest))}
         self.missing = digests - self.have.keys()
+        # How many elements had to be parsed for it.
+        self.parsed = 0
         self._check_size()
 
     def add(self, data: bytes) -> None:
@@ -64,6 +70,7 @@ class Upload:
             feature = convert.decode_feature(data)
             content = Content(Section(State.OK, feature), len(data), convert.element_count(feature))
             self._known[digest] = content
+            self.parsed += content.elements
         self.have[digest] = content
         self.missing.remove(digest)
         self._check_size()
@@ -101,6 +108,8 @@ class FactStore:
             key = convert.shared(message.name)
             content = upload.have.get(message.digest)
             section = convert.decode_section(message, _feature(content))
+            if section.feature and (too_large := excess(key, section.feature)):
+                section, content = unknown(too_large), None
             if section.state is State.OK and content:
                 section = content.section
             elif section.state is State.ABSENT:

@@ -11,6 +11,8 @@ from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
 
 from nodefacts_core.errors import Failure
+from nodefacts_core.text import printable
+from nodefacts_master.kube.access import Fault
 from nodefacts_master.streams import Streams
 from nodefacts_proto import limits
 from nodefacts_proto.v1 import facts_pb2 as pb
@@ -95,15 +97,22 @@ def agent_service(streams: Streams) -> grpc.GenericRpcHandler:
 
 @asynccontextmanager
 async def http_server(
-    address: Address, registry: CollectorRegistry, is_ready: Callable[[], bool]
+    address: Address,
+    registry: CollectorRegistry,
+    is_ready: Callable[[], bool],
+    faults: Callable[[], Sequence[Fault]] = tuple,
 ) -> AsyncIterator[None]:
     async def health(_: web.Request) -> web.Response:
         return web.Response(text="ok\n")
 
-    async def readiness(_: web.Request) -> web.Response:
-        return (
-            web.Response(text="ok\n") if is_ready() else web.Response(status=503, text="starting\n")
-        )
+    async def readiness(request: web.Request) -> web.Response:
+        # The chart's probes leave out partial faults, or one missing right would cut off all work.
+        excludes_partial = request.query.get("exclude") == "partial"
+        shown = (fault for fault in faults() if not (fault.partial and excludes_partial))
+        lines = [printable(f"{fault.subject}: {fault.message}") for fault in shown]
+        if not is_ready():
+            lines.insert(0, "starting")
+        return web.Response(status=503 if lines else 200, text="\n".join(lines or ["ok"]) + "\n")
 
     async def metrics(_: web.Request) -> web.Response:
         return web.Response(

@@ -12,6 +12,8 @@ from nodefacts_core.errors import Failure
 from nodefacts_core.node import Node
 from nodefacts_core.outputs import Key
 from nodefacts_core.plan import Plan
+from nodefacts_core.protection import Protection
+from nodefacts_master.daemon_sets import list_readers
 from nodefacts_master.kube.base import ApiError, Cluster
 from nodefacts_master.kube.listing import UNFINISHED_PODS
 from nodefacts_master.kube.nodes import list_nodes, patch_node, read_node
@@ -58,13 +60,23 @@ async def _apply(cluster: Cluster, node: Node, step: Step) -> Result:
                 await patch_node(cluster, node.name, patch)
             return Result(node.name, keys)
         except ApiError as error:
-            if error.status == 404:
+            if error.is_not_found:
                 return Result(node.name, ())
             failure = str(error)
             if error.status in (400, 401, 403):
                 break
             await asyncio.sleep(max(0.05 * 2**attempt, error.retry_after))
     return Result(node.name, (), failure)
+
+
+async def read_protection(cluster: Cluster) -> Protection:
+    """The default list always counts. What the master's configuration adds is on each Node."""
+    try:
+        return Protection(daemon_sets=await list_readers(cluster))
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        return Protection(daemon_sets=None)
 
 
 async def refuse_beside_nfd(cluster: Cluster, dry_run: bool) -> None:

@@ -9,16 +9,17 @@ from contextlib import suppress
 from nodefacts_core.catalog import Settings
 from nodefacts_core.facts import State
 from nodefacts_core.node import Node
-from nodefacts_master.braking import Braking
+from nodefacts_master.braking import Braking, Probes
 from nodefacts_master.fact_store import FactStore
 from nodefacts_master.groups import Groups
+from nodefacts_master.kube.access import Access, Fault
 from nodefacts_master.kube.base import NODES, Cluster, Following
 from nodefacts_master.kube.events import Events
 from nodefacts_master.metrics import Metrics
 from nodefacts_master.network import Network
 from nodefacts_master.node_cache import NodeCache
 from nodefacts_master.notices import Notices
-from nodefacts_master.planner import Planner
+from nodefacts_master.planner import Draft, Planner
 from nodefacts_master.policy_files import PolicyFiles
 from nodefacts_master.policy_keeper import PolicyKeeper
 from nodefacts_master.queue import Lane, WorkQueue
@@ -43,6 +44,7 @@ class Master:
         stream_max_age: float = STREAM_MAX_AGE,
         dry_run: bool = False,
     ) -> None:
+        cluster = cluster if isinstance(cluster, Access) else Access(cluster)
         self._cluster, self._dry_run = cluster, dry_run
         self.leading = False
         self.listed = asyncio.Event()
@@ -54,12 +56,26 @@ class Master:
         self.store = FactStore()
         self.cache = NodeCache(self._on_node_change)
         self.queue = WorkQueue(lambda: self.keeper.config.parallelism)
-        self.keeper = PolicyKeeper(files, namespace, self._on_policy, self._look_at)
+        self.keeper = PolicyKeeper(
+            files, namespace, self._on_policy, self._look_at, self._policy_changed.set
+        )
         self.network = Network(self.cache, self.store, self.keeper, self._look_at)
         self.planner = Planner(
-            self.cache, self.store, self.keeper, self.network, Sandbox(self._look_at)
+            self.cache,
+            self.store,
+            self.keeper,
+            self.network,
+            Sandbox(self._look_at),
+            cluster.clock.now,
         )
-        self.braking = Braking(self.planner)
+        self.braking = Braking(
+            self.planner,
+            Probes(
+                lambda name: self.queue.add(name, Lane.BULK),
+                lambda name: self.streams.ask_again(name),
+                lambda: self.keeper.has_current_rules(cluster),
+            ),
+        )
         self._events = Events(cluster)
         self._groups = Groups(cluster, self.planner, self._may_write)
         self.notices = Notices(self.keeper, self._events, self.metrics, self._may_write)
@@ -88,6 +104,16 @@ class Master:
     @property
     def dry_run(self) -> bool:
         return self._dry_run or self.keeper.config.dry_run
+
+    def faults(self) -> list[Fault]:
+        """Why this master cannot do all of its job."""
+        found = self._cluster.faults()
+        if failure := self.planner.sandbox.failure:
+            found.append(Fault("run templates", failure, partial=True))
+        return found
+
+    def preview(self, draft: Draft) -> None:
+        self._reconciler.preview(draft)
 
     async def run(self) -> None:
         """Follow the cluster. Nothing is written, and no agent is heard, until `lead(True)`."""
@@ -163,6 +189,7 @@ class Master:
         if name not in self.cache.nodes:
             self.notices.no_such_node(name)
         self.streams.push_settings(name)
+        self.braking.reported(name)
         self.network.review(name)
         self._look_at(name)
 
@@ -191,6 +218,8 @@ class Master:
     def _drop_facts(self, name: str) -> None:
         self.store.reports.pop(name, None)
         self.notices.forget(name)
+        self.braking.forget(name)
+        self._reconciler.forget(name)
         self._groups.forget(name)
         self.network.review(name)
 
@@ -213,6 +242,16 @@ class Master:
             "changes_held": (
                 "Changes that the brake holds, over all nodes.",
                 lambda: sum(map(len, self.braking.brake.holding().values())),
+            ),
+            "losses_waiting": (
+                "Removals that wait at the gate, over all nodes.",
+                lambda: sum(
+                    len(self.braking.waiting(name)) for name in self.braking.gatekeeper.pending
+                ),
+            ),
+            "master_faults": (
+                "Missing permissions, failing watches and the like. /readyz names them.",
+                lambda: len(self.faults()),
             ),
             "sections": ("Distinct sections in memory.", lambda: self.store.section_count),
             "queue_length": ("Nodes waiting to be planned or patched.", lambda: len(self.queue)),

@@ -58,7 +58,9 @@ class NodeCache:
     def _store(self, node: Node) -> None:
         before = self.nodes.get(node.name)
         if before is not None and before == node:
-            self.nodes[node.name] = replace(before, version=node.version)
+            self.nodes[node.name] = replace(
+                before, version=node.version, written_by_us=node.written_by_us
+            )
             return
         labels = {shared(key): shared(value) for key, value in node.labels.items()}
         annotations = {shared(key): _one_copy(key, text) for key, text in node.annotations.items()}

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 
 from nodefacts_core.brake import describe
 from nodefacts_core.cache import Cache
-from nodefacts_core.errors import Problem
+from nodefacts_core.errors import Problem, quoted
 from nodefacts_core.labelers.gpu_state import HEALTH
 from nodefacts_core.node import Node
 from nodefacts_core.outputs import Key, Kind
@@ -16,6 +16,8 @@ from nodefacts_core.rules.engine import Verdict
 from nodefacts_core.rules.lint import lint
 from nodefacts_core.rules.model import Rule
 from nodefacts_core.syntax import unprefixed
+from nodefacts_core.text import printable, some
+from nodefacts_core.wanted import Wanted
 from nodefacts_master.kube.base import ApiError
 from nodefacts_master.kube.events import Events
 from nodefacts_master.metrics import Metrics
@@ -46,6 +48,8 @@ class Notices:
         # In a dry run: how many changes a real one would make.
         self.unwritten: dict[str, int] = {}
         self._dry_runs: dict[str, int] = {}
+        # Problems that the next patch mends, and that a person should still get to see.
+        self._lasting: dict[str, tuple[Problem, ...]] = {}
         self._counts: Cache[int] = Cache(2000)
         # What is wrong with each rule, by its id.
         self.broken: dict[str, str] = {}
@@ -58,6 +62,7 @@ class Notices:
             self.unwritten,
             self._edited,
             self._dry_runs,
+            self._lasting,
         ):
             known.pop(name, None)
 
@@ -73,7 +78,9 @@ class Notices:
 
     def planned(self, draft: Draft) -> None:
         name = draft.plan.node.name
-        found = (*draft.wanted.problems, *draft.plan.contested)
+        if draft.wanted.disowned:
+            self._disown(draft)
+        found = (*self._lasting.get(name, ()), *draft.plan.contested, *draft.wanted.problems)
         problems = tuple(dict.fromkeys(found))[:_MAX_PROBLEMS]
         for problem in problems:
             if problem not in self.problems.get(name, ()):
@@ -88,7 +95,18 @@ class Notices:
             if outcome.verdict is Verdict.FAILED:
                 self.rule_broken(rule, f"fails on node {name}: {outcome.why}")
 
-    def written(self, plan: Plan) -> None:
+    def _disown(self, draft: Draft) -> None:
+        node = draft.plan.node
+        names = some([quoted(name) for _, name in draft.wanted.disowned])
+        message = (
+            f"the ownership lists named {names}, which nodefacts cannot have written. The entries "
+            "are dropped and the keys stay; find out who edits this Node's annotations"
+        )
+        self._lasting[node.name] = (Problem("ownership", message),)
+        if self._may_write():
+            self._events.warn(_about(node), "OwnershipRefused", message, names)
+
+    def written(self, plan: Plan, wanted: Wanted | None = None) -> None:
         node = plan.node
         self.write_errors.pop(node.name, None)
         self.unwritten.pop(node.name, None)
@@ -97,14 +115,16 @@ class Notices:
             return
         if plan.changes:
             log.info("node %s: %s", node.name, _summary(plan))
-        about = {"apiVersion": "v1", "kind": "Node", "name": node.name, "uid": node.uid}
+        about = _about(node)
         if reverted := [key for key in sorted(edited) if plan.changes.get(key) is not None]:
             self._metrics.repairs.inc()
             names = ", ".join(f"{kind.noun} {name}" for kind, name in reverted)
             message = f"Put back {names}: nodefacts owns it. See `nodefacts explain {node.name}`."
             self._events.warn(about, "EditReverted", message, node.version)
         if held := plan.records.get(HELD):
-            changes = "; ".join(map(describe, sorted(read_risks({HELD: held}, HELD))))
+            changes = "; ".join(
+                describe(key, wanted) for key in sorted(read_risks({HELD: held}, HELD))
+            )
             message = f"The brake holds {changes}. If that is intended, run `nodefacts approve`."
             self._events.warn(about, "ChangeHeld", message, node.version)
         if plan.changes.get((Kind.LABEL, HEALTH)) == "degraded":
@@ -167,7 +187,7 @@ class Notices:
         if rule.id in self.broken or (found is None and rule.owner != "sources.custom"):
             return
         self.broken[rule.id] = message
-        self._metrics.broken_rules.labels(rule.owner, rule.name).set(1)
+        self._metrics.broken_rules.labels(printable(rule.owner), printable(rule.name)).set(1)
         if self._counts.get(said := (rule.id, rule.fingerprint)) is None:
             self._counts.put(said, 1, 1)
             log.warning("rule %s: %s", rule.id, message)
@@ -185,6 +205,10 @@ class Notices:
         if count <= _EXAMPLES:
             more = " (not logged for further nodes; see `nodefacts status`)" * (count == _EXAMPLES)
             log.warning("node %s: %s%s", name, text, more)
+
+
+def _about(node: Node) -> dict[str, str]:
+    return {"apiVersion": "v1", "kind": "Node", "name": node.name, "uid": node.uid}
 
 
 def _some(names: Iterable[str], most: int = 4) -> str:

@@ -91,6 +91,8 @@ class RuleObject:
     rules: tuple[Rule, ...] = field(compare=False)
     # For a group: the nodes in its status.
     members: frozenset[str] = frozenset()
+    # After etcd is restored, one generation can stand for two different specs.
+    fingerprints: tuple[bytes, ...] = ()
 
 
 def _rule_object(found: Object, kind: str, key: str, fields: Sequence[str]) -> RuleObject:
@@ -101,7 +103,9 @@ def _rule_object(found: Object, kind: str, key: str, fields: Sequence[str]) -> R
     owner = "/".join(filter(None, (meta.namespace, meta.name)))
     rules = parse_rules(found.body().get(key), f"spec.{key}", owner, fields)
     nodes = as_mapping(found.status, "status").get("nodes") or ()
-    return RuleObject(reference, meta.generation, rules, frozenset(node["name"] for node in nodes))
+    members = frozenset(node["name"] for node in nodes)
+    fingerprints = tuple(rule.fingerprint for rule in rules)
+    return RuleObject(reference, meta.generation, rules, members, fingerprints)
 
 
 def parse_rule_object(found: Object) -> RuleObject:

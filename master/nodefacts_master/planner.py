@@ -2,11 +2,14 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
+from nodefacts_core.causes import Causes
 from nodefacts_core.derive import derive
 from nodefacts_core.facts import Facts
+from nodefacts_core.node import Node
 from nodefacts_core.plan import Plan, plan
 from nodefacts_core.policy import Policy
 from nodefacts_core.rules.engine import NOT_RENDERED, Engine
@@ -44,7 +47,9 @@ class Planner:
         keeper: PolicyKeeper,
         network: Network,
         sandbox: Sandbox,
+        cluster_time: Callable[[], float] = time.time,
     ) -> None:
+        self.cluster_time = cluster_time
         self.network = network
         self.cache, self.store, self.keeper, self.sandbox = cache, store, keeper, sandbox
         self.engine = Engine(sandbox.render)
@@ -60,11 +65,24 @@ class Planner:
         if node is None or report is None:
             return None  # Silence is not evidence that the hardware is gone.
         policy, facts = policy or self.keeper.policy, facts or report.facts
-        self.sandbox.asker = name
-        third_parties = self.keeper.third_parties(name)
-        position = position or self.network.position(name)
-        wanted = derive(node, facts, policy, self.engine, time.time(), third_parties, position)
+        wanted = self.derive(node, facts, policy, position)
+        wanted.protection = self.keeper.protection(policy.config)
         return Draft(facts, policy, wanted, plan(wanted, policy.config.allow_overwrite))
+
+    def derive(
+        self, node: Node, facts: Facts, policy: Policy, position: Position | None = None
+    ) -> Wanted:
+        self.sandbox.asker = node.name
+        third_parties = self.keeper.third_parties(node.name)
+        position = position or self.network.position(node.name)
+        now = self.cluster_time()
+        return derive(node, facts, policy, self.engine, now, third_parties, position)
+
+    def causes(self, draft: Draft) -> Causes:
+        def under(node: Node, policy: Policy) -> Wanted:
+            return self.derive(node, draft.report, policy)
+
+        return Causes(draft.wanted, draft.report, draft.policy, under)
 
     async def finished_draft(
         self,

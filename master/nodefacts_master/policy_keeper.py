@@ -9,7 +9,10 @@ from typing import Any
 from nodefacts_core.config.main import Config
 from nodefacts_core.nodefeature import NodeFeature
 from nodefacts_core.policy import Policy
-from nodefacts_master.kube.base import NFD_API, Cluster, Following
+from nodefacts_core.protection import Protection
+from nodefacts_master.daemon_sets import DAEMON_SETS, labels_read_by, readers
+from nodefacts_master.kube.base import NFD_API, ApiError, Cluster, Following
+from nodefacts_master.kube.listing import each
 from nodefacts_master.objects import (
     Object,
     Objects,
@@ -22,6 +25,8 @@ from nodefacts_master.policy_files import PolicyFiles
 
 ThirdParty = tuple[str, NodeFeature]
 
+_RULES = f"{NFD_API}/nodefeaturerules"
+
 
 class PolicyKeeper:
     def __init__(
@@ -30,6 +35,7 @@ class PolicyKeeper:
         namespace: str | None,
         on_policy: Callable[[], None],
         on_node: Callable[[str], None],
+        on_protection: Callable[[], None] = lambda: None,
     ) -> None:
         self.files = files
         self._namespace = namespace
@@ -39,6 +45,11 @@ class PolicyKeeper:
         parse = partial(parse_third_party, our_namespace=namespace or "")
         self._third_parties = Objects(parse, self._third_party_changed)
         self._namespaces = Objects(_labels_of, self._namespace_changed)
+        self._on_protection = on_protection
+        self._daemon_sets = Objects(labels_read_by, lambda *_: self._count_readers())
+        # By label, a DaemonSet that selects on it. None while they cannot be followed.
+        self._readers: Mapping[str, str] | None = None
+        self._daemon_sets_tried = asyncio.Event()
         self._by_node: dict[str, dict[tuple[str, str], NodeFeature]] = {}
         self._published: Counter[str] = Counter()
         self._needs_namespaces = asyncio.Event()
@@ -65,6 +76,18 @@ class PolicyKeeper:
             )
         return self._policy
 
+    def protection(self, config: Config) -> Protection:
+        return Protection(config.protected_labels, self._readers)
+
+    async def has_current_rules(self, cluster: Cluster) -> bool:
+        """Whether a fresh list agrees with the watch, which can be dead for a while unnoticed."""
+        known = {(one.reference["uid"], one.generation) for one in self.rules.items.values()}
+        try:
+            listed = [one.metadata async for one in each(cluster, _RULES, Object)]
+        except ApiError as error:
+            return error.status == 404 and not known
+        return known == {(meta.uid, meta.generation) for meta in listed}
+
     def third_parties(self, node: str) -> list[NodeFeature]:
         """In NFD's order: our namespace first, then by name and namespace."""
         selector = self._config.node_feature_namespaces
@@ -84,6 +107,7 @@ class PolicyKeeper:
     async def wait_until_listed(self) -> None:
         for objects in (self.rules, self.groups, self._third_parties):
             await objects.listed.wait()
+        await self._daemon_sets_tried.wait()
         if self._config.node_feature_namespaces:
             await self._namespaces.listed.wait()
 
@@ -98,10 +122,36 @@ class PolicyKeeper:
             ("/nodefeatures", self._third_parties),
         ):
             yield cluster.follow(Following(NFD_API + path, sink, self.tuning, optional=True))
+        yield self._follow_daemon_sets(cluster)
         yield self._follow_namespaces(cluster)
         yield self.files.config.follow(self._take_config)
         yield self.files.gpu_configs.follow(self._changed)
         yield self.files.wiring.follow(self._changed)
+
+    async def _follow_daemon_sets(self, cluster: Cluster) -> None:
+        """Without the right to, the master goes on, and takes every label for protected."""
+
+        def on_state(error: ApiError | None) -> None:
+            if error is None:
+                self._set_readers(readers(self._daemon_sets.items))
+            elif error.status == 403:
+                self._set_readers(None)
+            self._daemon_sets_tried.set()
+
+        async with asyncio.TaskGroup() as tasks:
+            following = Following(DAEMON_SETS, self._daemon_sets, self.tuning, on_state=on_state)
+            tasks.create_task(cluster.follow(following))
+            await self._daemon_sets.listed.wait()
+            on_state(None)
+
+    def _count_readers(self) -> None:
+        if self._readers is not None:
+            self._set_readers(readers(self._daemon_sets.items))
+
+    def _set_readers(self, found: Mapping[str, str] | None) -> None:
+        before, self._readers = self._readers, found
+        if (before is None) != (found is None) or set(before or ()) != set(found or ()):
+            self._on_protection()
 
     async def _follow_namespaces(self, cluster: Cluster) -> None:
         await self._needs_namespaces.wait()
@@ -126,7 +176,7 @@ class PolicyKeeper:
         self._on_policy()
 
     def _group_changed(self, before: RuleObject | None, after: RuleObject | None) -> None:
-        identities = {(g.reference["uid"], g.generation) if g else None for g in (before, after)}
+        identities = {(g.reference["uid"], g.fingerprints) if g else None for g in (before, after)}
         if len(identities) > 1:
             self._changed()
 

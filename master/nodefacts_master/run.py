@@ -10,6 +10,7 @@ from pathlib import Path
 from nodefacts_core.errors import BadInput
 from nodefacts_master.election import Election
 from nodefacts_master.identity import TokenCheck
+from nodefacts_master.kube.access import Access
 from nodefacts_master.kube.api import connect
 from nodefacts_master.leases import DRY_RUN, LEASE, QUERY_ADDRESS
 from nodefacts_master.listeners import (
@@ -60,8 +61,8 @@ async def run_master(options: Options, files: PolicyFiles) -> None:
     # The modules last for ever, and each full collection would pause to look through them.
     gc.freeze()
     async with AsyncExitStack() as stack:
-        api = await stack.enter_async_context(connect(options.kubeconfig))
-        namespace = options.namespace or api.namespace
+        connection = await stack.enter_async_context(connect(options.kubeconfig))
+        api, namespace = Access(connection), options.namespace or connection.namespace
         agent_user = f"system:serviceaccount:{namespace}:{options.agent_service_account}"
         master = Master(
             api,
@@ -88,8 +89,12 @@ async def run_master(options: Options, files: PolicyFiles) -> None:
         ready = asyncio.Event()
         if options.http:
             await stack.enter_async_context(
-                http_server(options.http, master.metrics.registry, ready.is_set)
+                http_server(options.http, master.metrics.registry, ready.is_set, master.faults)
             )
+        # Queries are served from the start, so that `status` can say why a master gets no further.
+        if options.query:
+            server = grpc_server(options.query, [query_service(master)], None)
+            query_address = target((options.query[0], await stack.enter_async_context(server)))
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(master.run())
             credentials = None
@@ -110,17 +115,15 @@ async def run_master(options: Options, files: PolicyFiles) -> None:
                     "--insecure: there is no TLS and no token check, "
                     "so anyone who reaches the port can label any node"
                 )
-            await master.listed.wait()
             # Such a port is no more open than one of --query, so a trial needs only the one.
             shares_port = options.tls is None and is_loopback(options.listen)
             services = [agent_service(master.streams), *[query_service(master)] * shares_port]
             port = await stack.enter_async_context(
                 grpc_server(options.listen, services, credentials)
             )
-            query_address = target((options.listen[0], port)) if shares_port else ""
-            if options.query:
-                server = grpc_server(options.query, [query_service(master)], None)
-                query_address = target((options.query[0], await stack.enter_async_context(server)))
+            if shares_port and not options.query:
+                query_address = target((options.listen[0], port))
+            await master.listed.wait()
             stack.callback(master.streams.close, "this master is shutting down")
             log.info(
                 "listening on %s:%d%s",

@@ -1,19 +1,23 @@
-"""The agents' streams: one for each node, the newest winning."""
+"""The agents' streams: one for each node. Of two agents, the first stays while it answers."""
 
 import asyncio
 import logging
+import math
 import random
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import grpc
 from google.protobuf.message import DecodeError
 
+from nodefacts_core.budgets import Budgets
 from nodefacts_core.cache import Cache
 from nodefacts_core.catalog import Settings
 from nodefacts_core.errors import BadInput, quoted
 from nodefacts_core.syntax import is_subdomain
+from nodefacts_master.dialling import Dialling
 from nodefacts_master.fact_store import FactStore, Upload
 from nodefacts_master.identity import Refused
 from nodefacts_master.metrics import Metrics
@@ -31,12 +35,25 @@ _Outgoing = pb.MasterMessage | Exception | None
 HELLO_TIMEOUT = 30
 # Each node has a budget that refills at this rate. A message costs 1, and 1 more for each 32 KiB.
 BUDGET, REFILL_PER_SECOND, BYTES_PER_UNIT = 400, 40, 32 * 1024
+# Small elements take far longer to parse than their bytes suggest, so they cost too.
+ELEMENTS_PER_UNIT = 1000
+# When a second agent dials, the first has this long to answer. Its answer then counts for a while.
+CHALLENGE_SECONDS, _ANSWER_LIFE = 4, 15
+# An agent that has a rival keeps its place for this long when its stream has reached its age.
+_REDIAL_SECONDS = 8
+_RIVAL_MEMORY = 30
 
 
 @dataclass(slots=True)
 class _Stream:
     name: str
     agent_version: str
+    # The same for all streams of one process. Empty from an older agent.
+    instance: str = ""
+    # By the steady clock. Infinite once the stream has ended.
+    last_message: float = 0
+    answered_challenge: float = -math.inf
+    has_aged: bool = False
     settings: Settings | None = None
     upload: Upload | None = None
     # A list and a future, since an asyncio.Queue weighs 3 kB and there is one for each node.
@@ -55,6 +72,14 @@ class _Stream:
         return self.outgoing.pop(0)
 
 
+@dataclass(slots=True)
+class _Rivalry:
+    winner: str
+    refused_at: float
+    # While the winner dials again, no other agent takes its place before this time.
+    reserved_until: float = 0
+
+
 class Streams:
     def __init__(
         self,
@@ -70,7 +95,9 @@ class Streams:
         self._authenticate, self._max_age = authenticate, max_age
         self._settings_for, self._on_report, self._on_close = settings_for, on_report, on_close
         self._streams: dict[str, _Stream] = {}
-        self._budgets: Cache[tuple[float, float]] = Cache(20_000)
+        self._budgets = Budgets(BUDGET, REFILL_PER_SECOND)
+        self._dialling = Dialling()
+        self._rivalries: Cache[_Rivalry] = Cache(20_000)
         self._said: Cache[bool] = Cache(1000)
         self._closed: str = "this master is still listing the cluster"
         self.another_leads: Callable[[], bool] = lambda: False
@@ -80,6 +107,11 @@ class Streams:
 
     def __len__(self) -> int:
         return len(self._streams)
+
+    def has_rival(self, name: str) -> bool:
+        """Whether a second agent keeps dialling for this node."""
+        rivalry = self._rivalries.get(name)
+        return rivalry is not None and time.monotonic() - rivalry.refused_at < _RIVAL_MEMORY
 
     def open(self) -> None:
         self._closed = ""
@@ -110,8 +142,9 @@ class Streams:
             stream = await self._hello(context)
             name = stream.name
             if self._authenticate:
-                await self._authenticate(_authorization(context), name)
-            self._spend(name, 0)
+                await self._check_token(self._authenticate, context, name)
+            self._spend(name, 1)
+            await self._take_place(stream)
             await self._converse(stream, context)
             return
         except BadInput as error:
@@ -142,7 +175,58 @@ class Streams:
             raise BadInput(
                 f"{quoted(message.hello.node_name)} is not a Node's name; check --node-name"
             )
-        return _Stream(message.hello.node_name, message.hello.agent_version[:64])
+        hello = message.hello
+        return _Stream(hello.node_name, hello.agent_version[:64], hello.instance[:64])
+
+    async def _check_token(self, authenticate: Authenticate, context: Context, name: str) -> None:
+        token = _authorization(context)
+        self._dialling.admit(context.peer(), token)
+        try:
+            await authenticate(token, name)
+        except Refused as refusal:
+            if refusal.code is not grpc.StatusCode.UNAVAILABLE:
+                self._dialling.refused(context.peer())
+            raise
+        self._dialling.accepted(token)
+
+    async def _take_place(self, stream: _Stream) -> None:
+        """Refuses the stream if another agent reports for its node, and is alive."""
+        name, now = stream.name, time.monotonic()
+        first, rivalry = self._streams.get(name), self._rivalries.get(name)
+        if first is None:
+            if rivalry is None or now > rivalry.reserved_until or rivalry.winner == stream.instance:
+                return
+            rivalry.refused_at = now
+        elif (stream.instance and stream.instance == first.instance) or not await self._answers(
+            first
+        ):
+            return
+        else:
+            self._rivalries.put(name, _Rivalry(first.instance, time.monotonic()), 1)
+        why = f"another agent reports for node {name} and keeps its place; stop one of the two"
+        raise Refused(grpc.StatusCode.ALREADY_EXISTS, "duplicate", why)
+
+    async def _answers(self, stream: _Stream) -> bool:
+        asked_at = time.monotonic()
+        if asked_at - stream.answered_challenge < _ANSWER_LIFE:
+            return True
+        stream.send(pb.MasterMessage(refresh=pb.Refresh()))
+        with suppress(TimeoutError):
+            async with asyncio.timeout(CHALLENGE_SECONDS):
+                while stream.last_message < asked_at:
+                    await asyncio.sleep(0.02)
+        if stream.last_message == math.inf:
+            # It ended meanwhile. If that was only for its age, its agent is dialling again.
+            return stream.has_aged and self.has_rival(stream.name)
+        if stream.last_message >= asked_at:
+            stream.answered_challenge = asked_at
+        return stream.last_message >= asked_at
+
+    def _end_for_age(self, stream: _Stream) -> None:
+        stream.has_aged = True
+        if rivalry := self._rivalries.get(stream.name):
+            rivalry.reserved_until = time.monotonic() + _REDIAL_SECONDS
+        stream.send(None)
 
     async def _converse(self, stream: _Stream, context: Context) -> None:
         if self._closed:
@@ -157,7 +241,7 @@ class Streams:
         # The token is checked once, so the stream must not outlive it by much. Ages differ so
         # that the agents do not all come back together.
         age = self._max_age * random.uniform(0.7, 1)
-        expiry = asyncio.get_running_loop().call_later(age, stream.send, None)
+        expiry = asyncio.get_running_loop().call_later(age, self._end_for_age, stream)
         reader = asyncio.create_task(self._read(stream, context))
         try:
             while (item := await stream.next()) is not None:
@@ -167,6 +251,7 @@ class Streams:
         finally:
             expiry.cancel()
             reader.cancel()
+            stream.last_message = math.inf
             if self._streams.get(stream.name) is stream:
                 del self._streams[stream.name]
                 self._on_close(stream.name)
@@ -177,7 +262,8 @@ class Streams:
                 if self._closed or self._streams.get(stream.name) is not stream:
                     return
                 self._metrics.report_bytes.inc(len(data))
-                self._spend(stream.name, len(data))
+                self._spend(stream.name, 1 + len(data) / BYTES_PER_UNIT)
+                stream.last_message = time.monotonic()
                 # An agent that sends without reading would pile up our answers.
                 if len(stream.outgoing) > 100:
                     raise BadInput("the agent does not read what it is sent")
@@ -194,8 +280,7 @@ class Streams:
             case "contents":
                 if stream.upload is None or not message.contents.features:
                     raise BadInput("Contents came empty, or without having been asked for")
-                for data in message.contents.features:
-                    stream.upload.add(data)
+                self._add_contents(stream.name, stream.upload, message.contents)
             case "heartbeat" if report := self._store.reports.get(stream.name):
                 report.heard = time.time()
                 return
@@ -211,13 +296,19 @@ class Streams:
         stream.send(pb.MasterMessage(accepted=pb.Accepted()))
         self._on_report(stream.name)
 
-    def _spend(self, name: str, size: int) -> None:
+    def _add_contents(self, name: str, upload: Upload, contents: pb.Contents) -> None:
+        parsed = upload.parsed
+        try:
+            for data in contents.features:
+                upload.add(data)
+        finally:
+            # The debt refuses the next message, since this one's work is done already.
+            units = (upload.parsed - parsed) / ELEMENTS_PER_UNIT
+            self._budgets.spend(name, units, time.monotonic())
+
+    def _spend(self, name: str, units: float) -> None:
         """The budget is the node's, not the stream's, so dialling again does not refill it."""
-        now = time.monotonic()
-        left, since = self._budgets.get(name) or (BUDGET, now)
-        left = min(BUDGET, left + (now - since) * REFILL_PER_SECOND) - 1 - size / BYTES_PER_UNIT
-        self._budgets.put(name, (max(left, -BUDGET), now), 1)
-        if left < 0:
+        if self._budgets.spend(name, units, time.monotonic()) > 0:
             limit = (
                 f"the limit is {REFILL_PER_SECOND} messages or "
                 f"{REFILL_PER_SECOND * BYTES_PER_UNIT >> 10} KiB a second"

@@ -14,6 +14,7 @@ from nodefacts_core.errors import Failure
 from nodefacts_master import certificates
 from nodefacts_master.certificates import BUNDLE, CERT, KEY, Material
 from nodefacts_master.kube.base import ApiError, Cluster, get
+from nodefacts_master.kube.clock import clock_of
 
 log = logging.getLogger(__name__)
 
@@ -85,7 +86,10 @@ class Tls:
         try:
             if not options.supplied and not certificates.is_supplied(stored):
                 # A Secret that was deleted gets its CA back, since the agents still trust that.
-                lifetime, now = timedelta(seconds=options.lifetime), datetime.now(UTC)
+                lifetime, now = (
+                    timedelta(seconds=options.lifetime),
+                    datetime.fromtimestamp(clock_of(self._cluster).now(), UTC),
+                )
                 material = dict(
                     certificates.advance(stored or self.material, options.names, lifetime, now)
                 )

@@ -17,6 +17,7 @@ from nodefacts_core.rules.engine import Engine
 from nodefacts_core.rules.parse import parse_rules
 from nodefacts_core.takeover import adopt, hand_back, prune
 from tests.support.common import NFD, OURS, F, N, match
+from tests.support.planning import applied, patched
 from tests.support.wire import facts_of, without_nvml
 
 RULES = parse_rules(
@@ -68,26 +69,6 @@ FOREIGN = Node(
     taints=({"key": "example.com/theirs", "effect": "NoExecute", "timeAdded": "then"},),
     capacity={"nvidia.com/gpu": "8"},
 )
-
-
-def merged(old, changes):
-    return {key: value for key, value in {**old, **changes}.items() if value is not None}
-
-
-def patched(node, *bodies):
-    for body in bodies:
-        node = Node(
-            node.name,
-            labels=merged(node.labels, body["metadata"].get("labels", {})),
-            annotations=merged(node.annotations, body["metadata"].get("annotations", {})),
-            taints=tuple(body.get("spec", {}).get("taints", node.taints)),
-            capacity=merged(node.capacity, body.get("status", {}).get("capacity", {})),
-        )
-    return node
-
-
-def applied(result):
-    return patched(result.node, *(patch.body for patch in result.patches()))
 
 
 def planned(node, facts, policy):

@@ -104,10 +104,11 @@ def test_each_node_gets_exactly_one_agent(cluster, kube, file):
 
 
 def test_whoever_edits_our_label_is_warned(cluster, kube):
-    for found in chart("editWarning.enabled=true"):
+    cluster.without_guard()
+    for found in chart("editWarning.enabled=true,editGuard.enabled=false"):
         if found["kind"].startswith("Validating"):
             kube.create(found)
-            cluster.stack.callback(kube.delete, kube.path_of(found))
+            cluster.stack.callback(kube.delete, f"{kube.path_of(found)}/nodefacts-edit-warning")
     kube.add_node(
         "n", {N + "gpu.count": "8", F + "a": "1"}, {OURS + "feature-labels": f"a,{N}gpu.count"}
     )

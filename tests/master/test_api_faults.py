@@ -23,6 +23,7 @@ def test_failed_patches_are_tried_again(cluster, kube):
 
 
 def test_the_watch_survives(cluster, kube):
+    cluster.without_guard()
     kube.add_node("n")
     proxy = cluster.proxy()
     master = cluster.master(config={"watchTimeout": "2s"}, proxy=proxy)
@@ -41,6 +42,7 @@ def test_the_watch_survives(cluster, kube):
 
 
 def test_half_a_list_is_not_taken_for_the_whole(cluster, kube):
+    cluster.without_guard()
     for name in "abc":
         kube.add_node(name)
     proxy = cluster.proxy()

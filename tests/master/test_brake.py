@@ -1,38 +1,21 @@
 """Changes that would evict workloads from many nodes wait for a person."""
 
-from tests.support.common import OURS, F, eventually, match
-from tests.support.kube import NFD_API, NODES
+from tests.support.common import OURS, F, N, eventually, match
+from tests.support.kube import NFD_API
 from tests.support.wire import facts_of, without_nvml
 
 PCI = F + "pci-10de.present"
 EVICT = {"key": "example.com/evict", "effect": "NoExecute"}
 
 
-def fleet(cluster, size, **options):
-    master, names = cluster.master(**options), [f"n{number:02}" for number in range(size)]
-    for name in names:
-        cluster.kube.add_node(name)
-        master.report(name, facts_of("t4"))
-    master.settle(*names)
-    return master, names
-
-
-def having(kube, key, part="labels"):
-    return [n["metadata"]["name"] for n in kube.items(NODES) if key in n["metadata"].get(part, {})]
-
-
-def held(kube):
-    return having(kube, OURS + "held", "annotations")
-
-
 def test_the_third_loss_is_held_through_a_restart_until_approved(cluster, kube):
-    master, names = fleet(cluster, 10)
+    master, names = cluster.fleet(10)
     for name in names[:4]:
         master.report(name, facts_of("cpu"))
         # All else flows: the kernel's new version, and the loss of labels that are not protected.
-        kube.wait_for(name, {F + "kernel-version.major": "6", "nvidia.com/gpu.count": None})
-        eventually(lambda name=name: PCI not in kube.labels(name) or name in held(kube))
-    assert (having(kube, PCI), held(kube)) == (names[2:], names[2:4])
+        kube.wait_for(name, {F + "kernel-version.major": "6", "nvidia.com/gpu.family": None})
+        eventually(lambda name=name: PCI not in kube.labels(name) or name in kube.held())
+    assert (kube.having(PCI), kube.held()) == (names[2:], names[2:4])
     assert PCI in master.status()["n02"]["held"]
     assert "nodefacts approve" in master.explain("n02", PCI)["note"]
     assert master.metric("changes_held") > 0
@@ -41,38 +24,38 @@ def test_the_third_loss_is_held_through_a_restart_until_approved(cluster, kube):
     master.restart()
     for index, name in enumerate(names):
         master.report(name, facts_of("cpu" if index < 4 else "t4", local={"again": "true"}))
-    eventually(lambda: having(kube, F + "again") == names)
+    eventually(lambda: kube.having(F + "again") == names)
     assert len(cluster.cli_json("approve", "--dry-run")["nodes"]) == 2
-    assert having(kube, PCI) == names[2:]
+    assert kube.having(PCI) == names[2:]
     cluster.cli("approve")
-    eventually(lambda: (having(kube, PCI), held(kube)) == (names[4:], []))
+    eventually(lambda: (kube.having(PCI), kube.held()) == (names[4:], []))
 
 
 def test_a_policy_that_takes_a_label_from_all_is_held_before_its_first_write(cluster, kube):
-    master, names = fleet(cluster, 2)
+    master, names = cluster.fleet(2)
     watch = cluster.watch()
     master.configure({"sources": {"pci": {"deviceClassWhitelist": ["02"]}}})
-    eventually(lambda: held(kube) == names)
-    assert having(kube, F + "pci-0200_8086.present") == names
+    eventually(lambda: kube.held() == names)
+    assert kube.having(F + "pci-0200_8086.present") == names
     master.configure({})
-    eventually(lambda: held(kube) == [])
+    eventually(lambda: kube.held() == [])
     assert PCI not in watch.lost_labels()
 
 
 def test_a_bad_policy_that_arrives_with_a_new_master_is_held_too(cluster, kube):
-    master, names = fleet(cluster, 4)
+    master, names = cluster.fleet(4)
     master.kill()
     master = cluster.master(config={"core": {"labelSources": ["all", "-pci"]}})
     for name in names:
         master.report(name, facts_of("t4"))
-    eventually(lambda: held(kube) == names)
-    assert having(kube, PCI) == names
+    eventually(lambda: kube.held() == names)
+    assert kube.having(PCI) == names
 
 
 def test_no_execute_taints_are_braked_and_others_are_not(cluster, kube):
-    master, names = fleet(cluster, 4, config={"enableTaints": True})
+    master, names = cluster.fleet(4, config={"enableTaints": True})
     cluster.rule("r", {"name": "all", "taints": [EVICT, EVICT | {"effect": "NoSchedule"}]})
-    eventually(lambda: held(kube) == names)
+    eventually(lambda: kube.held() == names)
     assert [list(kube.taints(name)) for name in names] == [["example.com/evict:NoSchedule"]] * 4
     cluster.cli("approve", "example.com/evict")
     eventually(lambda: all("example.com/evict:NoExecute" in kube.taints(name) for name in names))
@@ -110,11 +93,11 @@ def test_the_start_up_taint_is_lifted_once_the_node_is_labelled(cluster, kube):
 
 
 def test_a_hold_outlasts_agents_that_have_not_probed_yet(cluster, kube):
-    master, names = fleet(cluster, 3, config={"enableTaints": True})
+    master, names = cluster.fleet(3, config={"enableTaints": True})
     cluster.rule(
         "r", {"name": "t4", "taints": [EVICT], "matchFeatures": match("gpu.device", name="Exists")}
     )
-    eventually(lambda: held(kube) == names)
+    eventually(lambda: kube.held() == names)
     writes = cluster.node_writes()
     master.restart()
     for facts in (without_nvml(facts_of("t4"), pending=True), facts_of("t4")):
@@ -123,22 +106,130 @@ def test_a_hold_outlasts_agents_that_have_not_probed_yet(cluster, kube):
             master.settle(name)
     master.report(names[-1], facts_of("t4", local={"last": "word"}))
     eventually(lambda: cluster.node_writes() == [*writes, names[-1]], cluster.node_writes)
-    assert (held(kube), any(map(kube.taints, names))) == (names, False)
+    assert (kube.held(), any(map(kube.taints, names))) == (names, False)
 
 
 def test_a_small_gpu_pool_in_a_large_cluster_is_braked_too(cluster, kube):
     for number in range(40):
         kube.add_node(f"plain-{number}")
-    _, names = fleet(cluster, 3, config={"enableTaints": True})
+    _, names = cluster.fleet(3, config={"enableTaints": True})
     cluster.rule(
         "r", {"name": "t4", "taints": [EVICT], "matchFeatures": match("gpu.device", name="Exists")}
     )
-    eventually(lambda: held(kube) == names)
+    eventually(lambda: kube.held() == names)
 
 
 def test_the_operators_labels_stay_while_the_pci_label_is_held(cluster, kube):
-    master, names = fleet(cluster, 4, config={"gpu": {"operatorLabels": True}})
+    master, names = cluster.fleet(4, config={"gpu": {"operatorLabels": True}})
     for name in names:
         master.report(name, facts_of("cpu"))
-        eventually(lambda name=name: PCI not in kube.labels(name) or name in held(kube))
-    assert having(kube, "nvidia.com/gpu.deploy.driver") == having(kube, PCI) == names[2:]
+        eventually(lambda name=name: PCI not in kube.labels(name) or name in kube.held())
+    assert kube.having("nvidia.com/gpu.deploy.driver") == kube.having(PCI) == names[2:]
+
+
+def test_emptying_the_config_is_judged_under_the_old_protection(cluster, kube):
+    custom = {"sources": {"custom": [{"name": "site", "labels": {"site": "true", "other": "1"}}]}}
+    master, names = cluster.fleet(4, config=custom | {"brake": {"protectedLabels": ["site"]}})
+    master.write_config("")
+    eventually(lambda: F + "site" in master.waiting("n00"))
+    # The next master has never seen the old file.
+    master.kill()
+    master = cluster.master()
+    for name in names:
+        master.report(name, facts_of("t4"))
+    eventually(lambda: kube.held() == names and not kube.having(F + "other"))
+    assert kube.having(F + "site") == names
+
+
+def test_denying_nvidias_namespace_takes_only_the_unprotected_labels(cluster, kube):
+    master, names = cluster.fleet(4)
+    master.configure({"denyLabelNs": ["nvidia.com"]})
+    eventually(lambda: kube.held() == names)
+    for name in names:
+        left = [key for key in kube.labels(name) if key.startswith(N)]
+        assert left == [N + "gpu.count", N + "gpu.memory", N + "gpu.product"]
+
+
+def test_a_rule_that_changes_a_protected_value_everywhere_is_held(cluster, kube):
+    master, names = cluster.fleet(4)
+    watch = cluster.watch()
+    cluster.rule("r", {"name": "oops", "labels": {"pci-10de.present": "false", "added": "1"}})
+    eventually(lambda: kube.held() == kube.having(F + "added") == names)
+    assert "holds its change to 'false'" in master.explain("n00", PCI)["note"]
+    assert "changing the label" in eventually(lambda: kube.events("ChangeHeld"))[0]["message"]
+    master.restart()
+    for name in names:
+        master.report(name, facts_of("t4", local={"again": "true"}))
+    eventually(lambda: kube.having(F + "again") == names)
+    states = (state for states in watch.history().values() for state in states)
+    assert {state["metadata"]["labels"][PCI] for state in states} == {"true"}
+    cluster.cli("approve")
+    for name in names:
+        kube.wait_for(name, {PCI: "false"})
+    eventually(lambda: kube.held() == [])
+
+
+def test_a_value_that_facts_change_flows_on_every_node_at_once(cluster, kube):
+    master, names = cluster.fleet(4, config={"brake": {"settle": "1h", "confirm": "1h"}})
+    master.restart()
+    for name in names:
+        master.report(name, facts_of("h100"))
+    for name in names:
+        kube.wait_for(name, {N + "gpu.count": "8", N + "gpu.product": "NVIDIA-H100-80GB-HBM3"})
+    assert kube.held() == []
+
+
+def test_the_window_outlives_the_master(cluster, kube):
+    master, names = cluster.fleet(12)
+    for lost in (2, 4, 6, 8):
+        for index, name in enumerate(names):
+            master.report(name, facts_of("cpu" if index < lost - 2 else "t4"))
+        for name in names[lost - 2 : lost]:
+            master.report(name, facts_of("cpu"))
+            eventually(lambda name=name: PCI not in kube.labels(name) or name in kube.held())
+        master.restart()
+    assert (kube.having(PCI), kube.held()) == (names[2:], names[2:8])
+    assert kube.having(OURS + "lost", "annotations") == names[:2]
+
+
+def test_a_rule_object_named_like_custom_d_is_policy(cluster, kube):
+    cluster.rule("custom.drivers", {"name": "r", "labels": {"driver": "true"}})
+    master, names = cluster.fleet(2, config={"brake": {"protectedLabels": ["driver"]}})
+    master.kill()
+    kube.delete(f"{NFD_API}/nodefeaturerules/custom.drivers")
+    master.restart()
+    for name in names:
+        master.report(name, facts_of("t4"))
+    eventually(lambda: kube.held() == names)
+    assert kube.having(F + "driver") == names
+
+
+def test_labels_that_a_daemon_set_reads_are_protected_for_as_long_as_it_exists(cluster, kube):
+    cluster.rule("r", {"name": "r", "labels": {"selected": "1", "required": "1", "preferred": "1"}})
+    master, names = cluster.fleet(4, config={"brake": {"protectedLabels": []}})
+
+    def term(key):
+        return {"matchExpressions": [{"key": F + key, "operator": "Exists"}]}
+
+    affinity = {
+        "requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term("required")]},
+        "preferredDuringSchedulingIgnoredDuringExecution": [
+            {"weight": 1, "preference": term("preferred")}
+        ],
+    }
+    path = cluster.daemon_set(
+        "storage", nodeSelector={F + "selected": "1"}, affinity={"nodeAffinity": affinity}
+    )
+    eventually(lambda: kube.having(OURS + "selected", "annotations") == names)
+    forecast = master.ask("diff", "--delete-rule=r", cluster.kubeconfig)["gate"]
+    assert {one["key"]: one["held"] for one in forecast} == {
+        F + "preferred": False,
+        F + "required": True,
+        F + "selected": True,
+    }
+    assert forecast[1]["protectedBy"] == "DaemonSet default/storage selects on it"
+    kube.delete(f"{NFD_API}/nodefeaturerules/r")
+    eventually(lambda: kube.held() == names and not kube.having(F + "preferred"))
+    assert kube.having(F + "selected") == kube.having(F + "required") == names
+    kube.delete(path)
+    eventually(lambda: kube.held() == kube.having(F + "selected") == [])

@@ -41,6 +41,7 @@ def test_a_gpu_machine_and_a_plain_one(cluster, kube):
 
 def test_hand_edits_are_put_back_and_others_labels_are_left(cluster, kube):
     theirs = {"team": "ml", N + "gpu.deploy.driver": "false", N + "mig.config": "all-1g.10gb"}
+    cluster.without_guard()
     kube.add_node("n", theirs)
     master, watch = cluster.master(), cluster.watch()
     master.report("n", facts_of("h100"))

@@ -132,3 +132,15 @@ def test_prune_removes_exactly_what_we_own(cluster, kube):
     pruned = kube.get(f"{NODES}/n")
     assert (pruned["spec"], pruned["status"]) == (bare["spec"], bare["status"])
     assert (kube.labels("n"), kube.annotations("n")) == (theirs, {"example.com/theirs": "1"})
+
+
+def test_pruning_keeps_inherited_keys_that_a_daemon_set_selects_on(cluster, kube, from_nfd):
+    cluster.cli("adopt")
+    cluster.daemon_set("legacy", nodeSelector={F + "custom-legacy": "true"})
+    cluster.master().report("n", facts_of("t4"))
+    kube.wait_for("n", {F + "gpu-health": "ok", **ONLY_THEIRS})
+    said = cluster.cli("prune", "--inherited").stderr
+    assert "since DaemonSet default/legacy selects on it; --force removes it" in said
+    assert ONLY_THEIRS.keys() & kube.labels("n").keys() == {F + "custom-legacy"}
+    cluster.cli("prune", "--inherited", "--force")
+    assert F + "custom-legacy" not in kube.labels("n")

@@ -15,7 +15,7 @@ from nodefacts_fakes.processes import Process, free_port, nodefacts
 from tests.support.common import cli, cli_json, eventually
 from tests.support.kube import LEASES, NAMESPACE, NFD_API, NODES, Kube, Watch, chart
 from tests.support.machines import write
-from tests.support.wire import report
+from tests.support.wire import facts_of, report
 
 ACCOUNTS = [
     f"system:serviceaccount:{NAMESPACE}:nodefacts-{name}" for name in ("master", "placer", "agent")
@@ -38,6 +38,11 @@ QUICK_ELECTION = {
 }
 
 
+def without_waits(config):
+    """Tests turn the gate's waits off, unless they set their own. None leaves the default."""
+    return config | {"brake": {"settle": "0s", "confirm": "0s"} | config.get("brake", {})}
+
+
 @contextmanager
 def control_plane(folder):
     write(folder, {"audit.json": json.dumps(_AUDIT)})
@@ -52,6 +57,7 @@ def control_plane(folder):
         for found in chart("placer.enabled=true"):
             if found["kind"] not in _NOT_RUN:
                 kube.apply(found)
+        eventually(kube.guards)
         yield kube
 
 
@@ -61,7 +67,7 @@ def http_get(port, path):
         with opener.open(f"http://127.0.0.1:{port}{path}", timeout=30) as response:
             return response.status, response.read().decode()
     except urllib.error.HTTPError as error:
-        return error.code, ""
+        return error.code, error.read().decode()
     except OSError:
         return 0, ""
 
@@ -96,7 +102,7 @@ class Daemon(Process):
 
 
 class Master(Daemon):
-    def __init__(self, arguments, log, config_file, port):
+    def __init__(self, arguments, log, config_file, port, env=None):
         self.address, self.query = f"127.0.0.1:{port}", f"127.0.0.1:{free_port()}"
         self.config_file = config_file
         super().__init__(
@@ -108,11 +114,15 @@ class Master(Daemon):
                 *arguments,
             ],
             log,
+            env,
         )
+
+    def write_config(self, text):
+        write(self.config_file.parent, {self.config_file.name: text})
 
     def configure(self, config):
         before = self.output.count("reloaded")
-        write(self.config_file.parent, {self.config_file.name: yaml.safe_dump(config)})
+        self.write_config(yaml.safe_dump(without_waits(config)))
         eventually(lambda: self.output.count("reloaded") > before, lambda: self.output)
 
     def ask(self, *arguments, **options):
@@ -120,6 +130,9 @@ class Master(Daemon):
 
     def status(self):
         return {node["name"]: node for node in self.ask("status")["nodes"]}
+
+    def waiting(self, node):
+        return {loss["key"]: loss for loss in self.status()[node]["waiting"]}
 
     def explain(self, node, key):
         (entry,) = self.ask("explain", node, key)["entries"]
@@ -163,8 +176,8 @@ class Proxy:
 
         self._run(act())
 
-    def fail(self, pattern, status, times=1):
-        self._proxy.faults.append(fault := Fault(pattern, status, times))
+    def fail(self, pattern, status, times=1, page=""):
+        self._proxy.faults.append(fault := Fault(pattern, status, times, page=page))
         return fault
 
     def hold(self, pattern):
@@ -205,19 +218,21 @@ class Cluster:
         self.processes.append(process)
         return process
 
-    def master(self, *flags, config=None, tls=False, proxy=None, port=None, wait=True):
+    def master(self, *flags, config=None, tls=False, proxy=None, port=None, wait=True, env=None):
         path = self.folder / f"config-{len(self.processes)}.yaml"
-        path.write_text(yaml.safe_dump({"core": {"sleepInterval": "1s"}} | (config or {})))
+        path.write_text(
+            yaml.safe_dump(without_waits({"core": {"sleepInterval": "1s"}} | (config or {})))
+        )
         flags = (
             *flags,
             self.as_account("nodefacts-master", proxy),
             f"--namespace={NAMESPACE}",
             *["--insecure"] * (not tls),
         )
-        master = self.track(Master(flags, self._log("master"), path, port or free_port()))
+        master = self.track(Master(flags, self._log("master"), path, port or free_port(), env))
         return master.wait_until_ready() if wait else master
 
-    def agent(self, masters, name, *flags, tls=False):
+    def agent(self, masters, name, *flags, tls=False, env=None):
         addresses = [
             getattr(m, "address", m) for m in (masters if isinstance(masters, list) else [masters])
         ]
@@ -231,7 +246,7 @@ class Cluster:
             *flags,
             *["--insecure"] * (not tls),
         ]
-        return self.track(Daemon(arguments, self._log(name)))
+        return self.track(Daemon(arguments, self._log(name), env))
 
     def mount_ca(self):
         """What the kubelet does with the ConfigMap."""
@@ -262,6 +277,102 @@ class Cluster:
         return self.kube.token(
             account, audiences=[audience], expirationSeconds=600, boundObjectRef=bound
         )
+
+    def without_guard(self):
+        """Take the admission policy out, as a cluster with editGuard.enabled=false has it."""
+        (binding,) = (o for o in chart() if o["kind"] == "ValidatingAdmissionPolicyBinding")
+        self.kube.delete(f"{self.kube.path_of(binding)}/{binding['metadata']['name']}")
+        eventually(lambda: not self.kube.guards())
+        self.stack.callback(eventually, self.kube.guards)
+        self.stack.callback(self.kube.create, binding)
+
+    def refuse(self, label):
+        """Somebody's admission policy, which lets no Node get this label. Returns its undoing."""
+        header = {"apiVersion": "admissionregistration.k8s.io/v1", "metadata": {"name": "site"}}
+        rule = {
+            "apiGroups": [""],
+            "apiVersions": ["v1"],
+            "operations": ["*"],
+            "resources": ["nodes"],
+        }
+        check = {"expression": f"!object.metadata.?labels[?'{label}'].hasValue()", "message": "no"}
+        spec = {"matchConstraints": {"resourceRules": [rule]}, "validations": [check]}
+        binding = {"policyName": "site", "validationActions": ["Deny"]}
+        objects = [
+            header | {"kind": "ValidatingAdmissionPolicy", "spec": spec},
+            header | {"kind": "ValidatingAdmissionPolicyBinding", "spec": binding},
+        ]
+
+        def is_refused():
+            node = {"metadata": {"name": "trial", "labels": {label: "x"}}}
+            return self.kube.request("POST", f"{NODES}?dryRun=All", node).status >= 400
+
+        def undo():
+            for found in objects:
+                self.kube.delete(f"{self.kube.path_of(found)}/site")
+            eventually(lambda: not is_refused())
+
+        for found in objects:
+            self.kube.create(found)
+        self.stack.callback(undo)
+        eventually(is_refused)
+        return undo
+
+    def revoke(self, verb, resource, account="nodefacts-master"):
+        """Take one right out of the chart's role. Returns its undoing."""
+        (role,) = (
+            found
+            for found in chart("placer.enabled=true")
+            if (found["kind"], found["metadata"]["name"]) == ("ClusterRole", account)
+        )
+        rules = [
+            rule | {"resources": [one], "verbs": verbs}
+            for rule in role["rules"]
+            for one in rule["resources"]
+            if (verbs := [v for v in rule["verbs"] if (v, one) != (verb, resource)])
+        ]
+        name, _, part = resource.partition("/")
+        group = next(r["apiGroups"][0] for r in role["rules"] if resource in r["resources"])
+        asked = {"verb": verb, "resource": name, "subresource": part, "group": group}
+        review = {
+            "user": f"system:serviceaccount:{NAMESPACE}:{account}",
+            "resourceAttributes": asked,
+        }
+
+        def is_allowed():
+            path = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
+            return self.kube.call("POST", path, {"spec": review})["status"]["allowed"]
+
+        def undo():
+            self.kube.apply(role)
+            eventually(is_allowed)
+
+        self.expects_refusals = True
+        self.kube.apply(role | {"rules": rules})
+        self.stack.callback(undo)
+        eventually(lambda: not is_allowed())
+        return undo
+
+    def daemon_set(self, name, **pod):
+        """Returns its path."""
+        template = {
+            "metadata": {"labels": {"app": name}},
+            "spec": {"containers": [{"name": "c", "image": "c"}], **pod},
+        }
+        spec = {"selector": {"matchLabels": {"app": name}}, "template": template}
+        path = "/apis/apps/v1/namespaces/default/daemonsets"
+        self.kube.call("POST", path, {"metadata": {"name": name}, "spec": spec})
+        return f"{path}/{name}"
+
+    def fleet(self, size, machine="t4", *flags, labels=None, **options):
+        """A master, and the names of so many nodes that it has labelled."""
+        master, names = self.master(*flags, **options), [f"n{number:02}" for number in range(size)]
+        master.says("each keeps its labels until")
+        for name in names:
+            self.kube.add_node(name, labels)
+            master.report(name, facts_of(machine))
+        master.settle(*names)
+        return master, names
 
     def proxy(self):
         return Proxy(self.kube.plane, self.stack)
@@ -307,6 +418,7 @@ class Cluster:
             f"{NFD_API}/nodefeaturerules",
             LEASES,
             f"{ours}/pods",
+            "/apis/apps/v1/namespaces/default/daemonsets",
             "/api/v1/namespaces/default/pods",
             "/api/v1/namespaces/default/events",
         ):

@@ -11,7 +11,7 @@ import urllib3
 import yaml
 
 from nodefacts_fakes.binaries import binary
-from tests.support.common import ROOT, eventually
+from tests.support.common import OURS, ROOT, F, eventually
 
 CHART = ROOT / "deploy/helm/nodefacts"
 NAMESPACE = "nodefacts"
@@ -109,7 +109,10 @@ class Kube:
             f"--cache-dir={self.plane.folder / 'cache'}",
             *map(str, arguments),
         ]
-        return subprocess.run(command, capture_output=True, text=True, check=True, **options)
+        result = subprocess.run(command, capture_output=True, text=True, **options)
+        print(result.stderr, end="")
+        result.check_returncode()
+        return result
 
     def add_node(self, name, labels=None, annotations=None, taints=None, **resources):
         amounts = {"cpu": "8", "memory": "32Gi", "pods": "110"} | {
@@ -159,6 +162,21 @@ class Kube:
 
         eventually(has, lambda: f"{name} has { ({key: last.get(key) for key in labels}) }")
         return last
+
+    def having(self, key, part="labels"):
+        nodes = (node["metadata"] for node in self.items(NODES))
+        return [node["name"] for node in nodes if key in node.get(part, {})]
+
+    def held(self):
+        return self.having(OURS + "held", "annotations")
+
+    def guards(self):
+        """Whether the chart's admission policy is in force, which takes the API server a moment."""
+        self.add_node("trial", {F + "gpu-pci": "true"}, {OURS + "feature-labels": "gpu-pci"})
+        edit = {"metadata": {"labels": {F + "gpu-pci": None}}}
+        status = self.request("PATCH", f"{NODES}/trial", edit).status
+        self.delete(f"{NODES}/trial")
+        return status == 403
 
     def events(self, reason):
         return self.items(f"/api/v1/events?fieldSelector=reason%3D{reason}")

@@ -46,9 +46,28 @@ class Box:
         self.write("gpus.yaml", yaml.safe_dump(document))
 
     def remove_gpus(self):
-        """Take the cards out, from PCI and then from NVML."""
-        devices = self.root / "sys/bus/pci/devices"
-        for index, device in enumerate(list(devices.iterdir())):
-            if (device / "vendor").read_text().strip() == "0x10de":
-                device.rename(self.root / f"unplugged-{index}")
+        """Take the cards out, from PCI and then from NVML. Returns a function that puts them back."""
+        described, moved = (self.root / "gpus.yaml").read_text(), {}
+        for index, device in enumerate(self.cards()):
+            moved[device] = device.rename(self.root / f"unplugged-{index}")
         self.write("gpus.yaml", "nvml: null\n")
+
+        def put_back():
+            self.write("gpus.yaml", described)
+            for place, device in moved.items():
+                device.rename(place)
+
+        return put_back
+
+    def cards(self):
+        devices = sorted((self.root / "sys/bus/pci/devices").iterdir())
+        return [one for one in devices if (one / "vendor").read_text().strip() == "0x10de"]
+
+    @contextmanager
+    def emptied(self, folder):
+        """The folder is there and has nothing in it, as a mount point with nothing mounted."""
+        place, aside = self.root / folder, self.root.with_name(f"{self.name}-aside")
+        place.rename(aside)
+        place.mkdir()
+        yield
+        aside.replace(place)

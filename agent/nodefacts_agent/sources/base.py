@@ -24,12 +24,20 @@ class Reader:
     needs: str = ""
     # The facts cannot change without a reboot.
     once: bool = False
+    # A folder that never becomes empty once it has had entries, unless it is hidden from us.
+    listing: str = ""
+    # Once read, the feature does not become absent while the agent runs.
+    lasting: bool = False
 
 
 def single(
-    name: str, read: Callable[[Host], Feature], needs: str = "", once: bool = False
+    name: str,
+    read: Callable[[Host], Feature],
+    needs: str = "",
+    once: bool = False,
+    listing: str = "",
 ) -> Reader:
-    return Reader((name,), lambda host, _: {name: read(host)}, needs, once)
+    return Reader((name,), lambda host, _: {name: read(host)}, needs, once, listing)
 
 
 def text(value: bool) -> str:

@@ -43,4 +43,4 @@ def read_files(host: Host) -> Feature:
     return Feature(attributes=files, unread=frozenset(failures), notes=tuple(failures.values()))
 
 
-READERS = (single("custom.file", read_files),)
+READERS = (single("custom.file", read_files, "etc"),)

@@ -125,6 +125,6 @@ def _capabilities(config: bytes) -> Iterator[tuple[int, bytes]]:
 
 
 READERS = (
-    single("gpu.pci", read_gpus, "sys"),
+    single("gpu.pci", read_gpus, "sys", listing=pci.DEVICES),
     single("gpu.machine", lambda host: read_dmi(host, ("product_name",)), "sys", once=True),
 )

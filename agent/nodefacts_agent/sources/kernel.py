@@ -2,6 +2,7 @@
 
 import re
 import zlib
+from dataclasses import replace
 
 from nodefacts_agent.host import Host
 from nodefacts_agent.sources.base import Absent, Reader, Unreadable, single, text
@@ -52,7 +53,7 @@ def read_config(host: Host, settings: Settings) -> dict[str, Feature]:
     failure = ""
     for path in paths:
         try:
-            data = host.read_bytes(path, _MAX_CONFIG_BYTES)
+            data = host.read_whole(path, _MAX_CONFIG_BYTES)
             if path.endswith(".gz"):
                 inflater = zlib.decompressobj(wbits=31)
                 data = inflater.decompress(data, _MAX_CONFIG_BYTES)
@@ -104,7 +105,7 @@ READERS = (
     single("kernel.version", read_version, once=True),
     Reader(("kernel.config",), read_config, "proc", once=True),
     single("kernel.loadedmodule", lambda host: Feature(flags=_loaded(host)), "proc"),
-    single("kernel.enabledmodule", read_enabled_modules, "proc"),
+    replace(single("kernel.enabledmodule", read_enabled_modules, "proc"), lasting=True),
     single("kernel.selinux", read_selinux, "sys"),
     single("kernel.kvm", read_kvm, "sys"),
 )

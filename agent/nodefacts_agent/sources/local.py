@@ -39,7 +39,11 @@ def read_files(host: Host, _: Settings) -> dict[str, Feature]:
             everything.notes.append(f"cannot read {cause(error)}; labels from features.d stay")
             continue
         if len(data) > MAX_FILE_BYTES:
-            everything.notes.append(f"features.d/{name} is over 64 KiB and is ignored; split it")
+            unread = frozenset({MORE})
+            everything.notes.append(
+                f"features.d/{name} is over 64 KiB and is not read, so labels from features.d "
+                "stay; split it"
+            )
             continue
         entries = parse_file(name, decode(data), now)
         everything.features |= entries.features
@@ -93,4 +97,4 @@ def _timestamp(text: str) -> datetime | None:
     return moment if moment.tzinfo else None
 
 
-READERS = (Reader(("local.feature", "local.label", "local.origin"), read_files),)
+READERS = (Reader(("local.feature", "local.label", "local.origin"), read_files, "etc"),)

@@ -7,11 +7,12 @@ from nodefacts_agent.sources.base import single, text
 from nodefacts_core.facts import Feature
 
 _HUGEPAGES = "sys/kernel/mm/hugepages"
+_NUMA_NODES = "sys/bus/node/devices"
 _NVDIMMS = "sys/bus/nd/devices"
 
 
 def read_numa(host: Host) -> Feature:
-    count = len(host.names("sys/bus/node/devices"))
+    count = len(host.names(_NUMA_NODES))
     return Feature(attributes={"node_count": str(count), "is_numa": text(count > 1)})
 
 
@@ -46,7 +47,7 @@ def read_nvdimms(host: Host) -> Feature:
 
 
 READERS = (
-    single("memory.numa", read_numa, "sys"),
+    single("memory.numa", read_numa, "sys", listing=_NUMA_NODES),
     single("memory.swap", read_swap, "proc"),
     single("memory.hugepages", read_hugepages, "sys"),
     single("memory.nv", read_nvdimms, "sys"),

@@ -50,6 +50,6 @@ def read_adapters(host: Host) -> Feature:
 
 
 READERS = (
-    Reader(("network.device", "network.virtual"), read_interfaces, "sys"),
+    Reader(("network.device", "network.virtual"), read_interfaces, "sys", listing=INTERFACES),
     single("network.infiniband", read_adapters, "sys"),
 )

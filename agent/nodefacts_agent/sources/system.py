@@ -27,7 +27,7 @@ def read_os_release(host: Host) -> Feature:
     if path is None:
         raise Unreadable("/etc/os-release is missing; check how the host's root is mounted")
     fields, notes = {}, []
-    for number, line in enumerate(decode(host.read_bytes(path, 2**16)).split("\n"), 1):
+    for number, line in enumerate(decode(host.read_whole(path, 2**16)).split("\n"), 1):
         if not (line := line.strip()) or line.startswith("#"):
             continue
         if match := _ASSIGNMENT.fullmatch(line):

@@ -14,8 +14,8 @@ from nodefacts_core.errors import BadInput
 def approve(keys: tuple[str, ...], dry_run: bool, kubeconfig: Path | None, output: str) -> None:
     """Let the changes that the brake holds go ahead.
 
-    The brake holds the removal of protected labels, and new NoExecute taints, when many nodes
-    would get them at once. Name KEYS to approve only those. Look first with --dry-run.
+    The brake holds the loss of a protected label, and a new NoExecute taint, when many nodes
+    would get it at once. Name KEYS to approve only those. Look first with --dry-run.
     """
     from nodefacts.running import run
     from nodefacts.takeover import report

@@ -35,6 +35,7 @@ def lab(folder: Path, empty: bool) -> None:
             f'  export KUBECONFIG={quoted}/kubeconfig PATH={quoted}/bin:"$PATH"\n'
             "  kubectl get nodes -L nvidia.com/gpu.product,nvidia.com/gpu.count\n\n"
             f"Edit {folder}/config.yaml, or a machine under {folder}/nodes, and labels follow.\n"
+            "That file says how long removals wait, which in a new lab is less than in a cluster.\n"
             f"Logs are in {folder}/logs. Ctrl-C stops everything."
         )
 

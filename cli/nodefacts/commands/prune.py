@@ -1,5 +1,6 @@
 import logging
 from collections.abc import Collection
+from functools import partial
 from pathlib import Path
 
 import click
@@ -12,7 +13,11 @@ log = logging.getLogger(__name__)
 
 @click.command()
 @option("--inherited", is_flag=True, help="Only the keys adopted from NFD that we do not make.")
-@option("--force", is_flag=True, help="Go on although a master runs, or NVML has not answered.")
+@option(
+    "--force",
+    is_flag=True,
+    help="Go on although a master runs, NVML has not answered, or a key is protected.",
+)
 @options.dry_run
 @options.kubeconfig
 @options.output
@@ -27,30 +32,45 @@ def prune(
     from nodefacts.running import run
     from nodefacts.takeover import report
     from nodefacts_core import takeover
+    from nodefacts_core.gate import Loss
     from nodefacts_core.node import Node
     from nodefacts_core.outputs import Key
     from nodefacts_core.plan import Plan
+    from nodefacts_core.protection import Protection
     from nodefacts_core.text import count, some
     from nodefacts_master.kube.api import connect
-    from nodefacts_master.maintenance import Result, apply_everywhere, refuse_beside_master
+    from nodefacts_master.maintenance import (
+        Result,
+        apply_everywhere,
+        read_protection,
+        refuse_beside_master,
+    )
 
     skipped: dict[str, list[str]] = {}
+    held: dict[Loss, set[str]] = {}
 
-    def prune_inherited(node: Node) -> tuple[Plan, Collection[Key]]:
+    def prune_inherited(protection: Protection, node: Node) -> tuple[Plan, Collection[Key]]:
         if why := takeover.too_early_to_prune(node, force):
             skipped.setdefault(why, []).append(node.name)
             return Plan(node), ()
-        return takeover.prune_inherited(node)
+        losses = takeover.held_from_pruning(node, protection, force)
+        for loss in losses:
+            held.setdefault(loss, set()).add(node.name)
+        return takeover.prune_inherited(node, keep=[loss.key for loss in losses])
 
     async def work() -> list[Result]:
         async with connect(kubeconfig) as api:
-            if not (inherited or force):
+            if inherited:
+                step = partial(prune_inherited, await read_protection(api))
+                return await apply_everywhere(api, step, dry_run)
+            if not force:
                 await refuse_beside_master(api, dry_run)
-            return await apply_everywhere(
-                api, prune_inherited if inherited else takeover.prune, dry_run
-            )
+            return await apply_everywhere(api, takeover.prune, dry_run)
 
     results = run(work())
     for why, names in skipped.items():
         log.warning("skipped %s (%s): %s", count(len(names), "node"), some(names), why)
+    for loss, nodes in held.items():
+        (_, key), where = loss.key, count(len(nodes), "node")
+        log.warning("kept %s on %s, since %s; --force removes it", key, where, loss.protected_by)
     report(results, "remove", "Removed", dry_run, output)

@@ -5,7 +5,7 @@ from typing import Any
 
 from nodefacts.printing import heading, is_narrow, say, styled, table
 from nodefacts_core.outputs import Kind
-from nodefacts_core.text import count, some
+from nodefacts_core.text import count, some, written_duration
 
 _SIGNS = {"remove": ("-", "red"), "change": ("~", "yellow"), "add": ("+", "green")}
 _MOST_VALUES = 5
@@ -36,7 +36,9 @@ def print_diff(view: dict[str, Any]) -> None:
         table((), rows, 2, whole=2)
     notes = [*view["warnings"]]
     notes += [f"{some(p['nodes'])}: {p['subject']}: {p['message']}" for p in view["problems"][:20]]
-    if keys := view["mayBeHeld"]:
+    if "gate" in view:
+        notes += _at_the_gate(view["gate"])
+    elif keys := view["mayBeHeld"]:  # From an older master.
         notes.append(f"The brake may hold {some(keys)} until `nodefacts approve`.")
     if silent := view["unreported"]:
         notes.append(f"Not planned, since no agent has reported: {some(silent)}.")
@@ -46,6 +48,20 @@ def print_diff(view: dict[str, Any]) -> None:
     touched = len({name for change in changes for name in change["nodes"]})
     share = f"{touched:,} of {count(view['nodes'], 'node')} would change"
     heading(f"{share}. Nothing was written.", first=not (changes or notes))
+
+
+def _at_the_gate(losses: list[dict[str, Any]]) -> list[str]:
+    notes = []
+    for loss in losses:
+        where = f"{loss['key']} on {count(loss['nodes'], 'node')}"
+        why = f" ({loss['protectedBy']})" if loss["protectedBy"] else ""
+        if loss["held"]:
+            notes.append(f"The brake would hold {where} until `nodefacts approve`{why}.")
+        elif why:
+            notes.append(f"The brake would let {where} pass, as too few nodes lose it{why}.")
+    if seconds := max((loss["waitSeconds"] for loss in losses), default=0):
+        notes.append(f"Removals would first wait for {written_duration(seconds)} (brake.settle).")
+    return notes
 
 
 def _print_change(change: dict[str, Any]) -> None:

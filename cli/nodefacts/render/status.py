@@ -3,6 +3,7 @@
 from typing import Any
 
 from nodefacts.printing import Cell, heading, is_narrow, say, styled, table, width
+from nodefacts_core.syntax import unprefixed
 from nodefacts_core.text import count, some
 
 _MOST_PROBLEMS = 15
@@ -28,7 +29,11 @@ def print_status(view: dict[str, Any]) -> None:
         say(text, indent=4)
     if len(groups) > _MOST_PROBLEMS:
         say(f"{len(groups) - _MOST_PROBLEMS:,} more; -o json has all.", indent=2)
-    notes = [f"The configuration was refused: {error}" for error in master["configErrors"]]
+    _print_waiting(nodes)
+    notes = [f"Cannot {fault['subject']}: {fault['message']}" for fault in master.get("faults", ())]
+    if not master.get("leading", True):
+        notes.append("This replica is not the leader, so it lists no nodes.")
+    notes += [f"The configuration was refused: {error}" for error in master["configErrors"]]
     notes += [f"Rule {rule}: {text}" for rule, text in master["brokenRules"].items()]
     if strays := master["agentsWithoutNode"]:
         notes.append(f"Agents report for nodes that do not exist: {some(strays)}")
@@ -39,14 +44,40 @@ def print_status(view: dict[str, Any]) -> None:
     for key, words in (
         ("neverReported", "never reported"),
         ("withProblems", "with problems"),
+        ("waiting", "with losses waiting"),
         ("held", "held by the brake"),
         ("contested", "contested"),
     ):
-        parts += [f"{summary[key]:,} {words}"] * bool(summary[key])
+        if summary.get(key):
+            parts.append(f"{summary[key]:,} {words}")
     totals = (
         f"{count(summary['nodes'], 'node')}, {count(summary['gpus'], 'GPU')}: {', '.join(parts)}."
     )
     heading(totals + " This is a dry run." * master["dryRun"], first=not (nodes or notes))
+
+
+def _print_waiting(nodes: list[dict[str, Any]]) -> None:
+    """One entry for all the nodes on which the same keys wait for the same reason."""
+    groups: dict[tuple[str, tuple[str, ...]], dict[str, dict[str, Any]]] = {}
+    for node in nodes:
+        by_reason: dict[str, list[dict[str, Any]]] = {}
+        for loss in node.get("waiting", ()):
+            by_reason.setdefault(loss["why"], []).append(loss)
+        for why, losses in by_reason.items():
+            keys = tuple(sorted(unprefixed(loss["key"]) for loss in losses))
+            groups.setdefault((why, keys), {})[node["name"]] = min(losses, key=_seconds_left)
+    if groups:
+        heading("Waiting to go")
+    for (why, keys), by_node in list(groups.items())[:_MOST_PROBLEMS]:
+        soonest = min(by_node.values(), key=_seconds_left)
+        say(f"{some(list(by_node))}: {some(keys)}", "yellow", 2)
+        say(f"Each waits {soonest['waits']}: {why}.", indent=4)
+    if len(groups) > _MOST_PROBLEMS:
+        say(f"{len(groups) - _MOST_PROBLEMS:,} more; -o json has all.", indent=2)
+
+
+def _seconds_left(loss: dict[str, Any]) -> int:
+    return int(loss["secondsLeft"])
 
 
 def _fitted(rows: list[Row]) -> list[Row]:
@@ -112,6 +143,7 @@ def _troubles(node: dict[str, Any]) -> list[str]:
     ]
     numbers = {
         "unknown": len(node["unknown"]),
+        "waiting": len(node.get("waiting", ())),
         "held": len(node["held"]),
         "contested": len(node["contested"]),
         "unwritten": node["unwritten"],

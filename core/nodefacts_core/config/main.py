@@ -30,7 +30,11 @@ _CPUID_BLACKLIST = (
 _OPERATOR_READS = (
     *("pci-10de.present", "pci-0300_10de.present", "pci-0302_10de.present", "pci-15b3.present"),
     *("system-os_release.ID", "system-os_release.VERSION_ID", "system-os_release.VERSION_ID.major"),
-    "kernel-version.full",
+    *("system-os_release.OSTREE_VERSION", "kernel-version.full"),
+)
+DEFAULT_PROTECTED = (
+    *_OPERATOR_READS,
+    *("gpu-pci", "nvidia.com/gpu.product", "nvidia.com/gpu.count", "nvidia.com/gpu.memory"),
 )
 
 
@@ -95,7 +99,9 @@ class Config:
     brake_share: float = 0.1
     brake_minimum: int = 3
     brake_window: float = 600
-    protected_labels: tuple[str, ...] = _OPERATOR_READS
+    protected_labels: tuple[str, ...] = DEFAULT_PROTECTED
+    brake_settle: float = 10
+    brake_confirm: float = 120
 
     @property
     def dry_run(self) -> bool:
@@ -125,6 +131,13 @@ def _enabled(entries: tuple[str, ...]) -> frozenset[str]:
 def _interval(value: Any, where: str) -> float:
     seconds = shapes.as_seconds(value, where)
     return max(seconds, 1) if seconds > 0 else 0
+
+
+def _wait(value: Any, where: str) -> float:
+    seconds = shapes.as_seconds(value, where)
+    if seconds < 0:
+        raise BadInput(f"{where} cannot be negative; 0s turns the wait off")
+    return seconds
 
 
 def _pattern(value: Any, where: str) -> Pattern | None:
@@ -238,6 +251,8 @@ KEYS: Table = {
     "topology.stableNames": Key("stable_names", shapes.as_bool),
     "topology.gracePeriod": Key("lldp_grace_period", shapes.as_period),
     "startupTaint": Key("startup_taint", _taint_key),
+    "brake.settle": Key("brake_settle", _wait),
+    "brake.confirm": Key("brake_confirm", _wait),
     "brake.enabled": Key("brake_enabled", shapes.as_bool),
     "brake.share": Key("brake_share", _share),
     "brake.minimum": Key("brake_minimum", shapes.as_count),

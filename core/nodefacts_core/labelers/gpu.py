@@ -65,7 +65,7 @@ def vgpu_labels(facts: Facts) -> Iterator[Finding]:
     elif all("vgpu" in device for device in devices):
         guests = [device for device in devices if device["vgpu"] == "true"]
         because = "gpu.pci: the vGPU record in the configuration space"
-        yield Label(f"{prefix}present", str(bool(guests)).lower(), because)
+        yield Label(f"{prefix}present", str(bool(guests)).lower(), because, tentative=not devices)
         for part in ("version", "branch") if guests else ():
             if (text := guests[-1].get(f"vgpu_host_{part}")) is not None:
                 yield label(f"{prefix}host-driver-{part}", text, because)
@@ -129,9 +129,9 @@ def _mode(gpus: Sequence[Instance], facts: Facts) -> Label:
     by_address = {gpu.get("address"): gpu.get("class") for gpu in facts.instances("gpu.pci")}
     classes = {by_address.get(gpu.get("pci_address", "")) or "unknown" for gpu in gpus}
     mode = _MODES.get(min(classes), "unknown") if len(classes) == 1 else "unknown"
-    unread = MORE in facts.unread("gpu.pci") or "pci_address" in facts.unread("gpu.device")
     because = f"gpu.pci: class {', '.join(sorted(classes))}"
-    return Label(f"{GPU}mode", mode, because, tentative=unread and mode == "unknown")
+    # A GPU that PCI does not show, such as one in a reset, is no reason to change the mode.
+    return Label(f"{GPU}mode", mode, because, tentative="unknown" in classes)
 
 
 def _clique(facts: Facts) -> Iterator[Finding]:

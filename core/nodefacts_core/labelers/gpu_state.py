@@ -17,10 +17,17 @@ from nodefacts_core.labelers.gpu import (
     vgpu_labels,
 )
 from nodefacts_core.labelers.operator import is_paused
+from nodefacts_core.outputs import Key, Kind
 from nodefacts_core.syntax import FEATURE, NVIDIA
 
 HEALTH = f"{FEATURE}gpu-health"
 ON_PCI = f"{FEATURE}gpu-pci"
+NO_DEVICES = "NVML lists no GPU, although PCI has one; look for Xid errors in the kernel log"
+
+
+def comes_from_pci(key: Key) -> bool:
+    kind, name = key
+    return kind is Kind.LABEL and (name == ON_PCI or name.startswith(f"{FEATURE}pci-"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +59,8 @@ def grace(
     # Rounded up, since the Node stores whole seconds. A shortened period applies at once.
     latest = int(now + period) + 1
     deadline = latest if deadline is None else min(deadline, latest)
-    return Grace(withdrawn=True) if now >= deadline else Grace(deadline=deadline)
+    # The deadline stays for as long as the labels do, or the gate's wait would start a new period.
+    return Grace(withdrawn=now >= deadline, deadline=deadline)
 
 
 def choose_config(
@@ -107,7 +115,8 @@ def gpu_labels(
 def _health(facts: Facts) -> Iterator[Finding]:
     nvml = facts["gpu.device"]
     expected = [gpu for gpu in physical_gpus(facts) if not is_passed_through(gpu)]
-    if nvml.state is State.UNKNOWN or (nvml.state is State.ABSENT and expected):
+    is_silent = nvml.state is State.UNKNOWN and nvml.reason != NO_DEVICES
+    if is_silent or (nvml.state is State.ABSENT and expected):
         yield Label(HEALTH, "unknown", nvml.reason or "NVML was not asked")
         return
     seen, lost = facts.instances("gpu.device"), facts.instances("gpu.lost")

@@ -16,12 +16,16 @@ _CACHE_BYTES = 32 * 2**20
 
 # Matched elements by domain and feature: what a template sees as `.pci.device`.
 TemplateData = dict[str, dict[str, list[Instance]]]
-# Gives a template's output, or raises RuleError or NotRendered.
+# Gives a template's output, or raises RuleError, NotRendered or Skipped.
 Render = Callable[[str, TemplateData], str]
 
 
 class NotRendered(Exception):
     """The template has not run yet. Ask again later."""
+
+
+class Skipped(Exception):
+    """The template will not be run on this data. The text says why."""
 
 
 class Verdict(StrEnum):
@@ -37,6 +41,8 @@ class Outcome:
     why: str = ""
     labels: Mapping[str, str] = field(default_factory=dict)
     vars: Mapping[str, str] = field(default_factory=dict)
+    # Unknown for a reason that no section reports.
+    is_problem: bool = False
 
 
 NOT_RENDERED = Outcome(Verdict.UNKNOWN, "its template has not run yet")
@@ -75,6 +81,8 @@ class Engine:
             outcome = _evaluate(rule, sections, self._render)
         except NotRendered:
             return NOT_RENDERED
+        except Skipped as error:
+            return Outcome(Verdict.UNKNOWN, str(error), is_problem=True)
         except RuleError as error:
             outcome = Outcome(Verdict.FAILED, str(error))
         pairs = (*outcome.labels.items(), *outcome.vars.items())
@@ -86,7 +94,9 @@ class Engine:
 class Backreferences:
     """The feature `rule.matched`, as it grows along a list of rules."""
 
-    def __init__(self) -> None:
+    def __init__(self, doubts_failures: bool = False) -> None:
+        """In NFD a rule that fails has not matched. With `doubts_failures` that is unknown."""
+        self._doubts_failures = doubts_failures
         self._exists = False
         self._values: dict[str, str] = {}
         self._unsure: set[str] = set()
@@ -104,6 +114,12 @@ class Backreferences:
             self._unsure.update(rule.labels, rule.vars)
             if rule.templated:
                 self.doubt_everything()
+        elif self._doubts_failures and outcome.verdict is not Verdict.MATCHED:  # noqa: SIM102
+            if outcome.verdict is Verdict.FAILED or rule.is_malformed:
+                self._exists = True
+                self._unsure.update(rule.labels, rule.vars)
+                if rule.templated or rule.defect:
+                    self._unsure.add(MORE)
         for made in (outcome.labels, outcome.vars):
             self._values.update(made)
             self._unsure.difference_update(made)

@@ -8,8 +8,10 @@ from nodefacts_core.rules.model import Rule
 
 
 def is_member(rules: Iterable[Rule], facts: Facts, engine: Engine) -> bool | None:
-    """None when that hangs on unknown facts, so the node stays where it is."""
-    verdicts = {outcome.verdict for _, outcome in engine.run(rules, facts, Backreferences())}
-    if Verdict.MATCHED in verdicts:
+    """None when that hangs on unknown facts or a broken rule, so the node stays where it is."""
+    outcomes = list(engine.run(rules, facts, Backreferences()))
+    if any(outcome.verdict is Verdict.MATCHED for _, outcome in outcomes):
         return True
-    return None if Verdict.UNKNOWN in verdicts else False
+    if all(outcome.verdict is Verdict.NO_MATCH for _, outcome in outcomes):
+        return None if any(rule.is_malformed for rule, _ in outcomes) else False
+    return None

@@ -46,6 +46,16 @@ class Rule:
     def reads(self) -> tuple[str, ...]:
         return tuple(sorted({term.feature for term in self.terms()}))
 
+    @cached_property
+    def is_malformed(self) -> bool:
+        """Whether some part of it would fail on any node that reached that part."""
+        expressions = (
+            expression
+            for term in self.terms()
+            for expression in (*(term.expressions or {}).values(), term.name)
+        )
+        return bool(self.defect) or any(one and one.defect for one in expressions)
+
     @property
     def templated(self) -> bool:
         return bool(self.labels_template or self.vars_template)

@@ -11,6 +11,7 @@ from nodefacts_core.outputs import BUILT_IN, Key, Kind, static_outputs
 from nodefacts_core.ownership import NFD, OURS, read_lists, read_ownership
 from nodefacts_core.plan import Plan
 from nodefacts_core.policy import Policy
+from nodefacts_core.rules.engine import Verdict
 from nodefacts_core.syntax import FEATURE, NVIDIA, prefixed
 from nodefacts_core.tools.missing import why_missing
 from nodefacts_core.views import rules_view
@@ -122,8 +123,15 @@ def _other_owner(key: Key, seeded: frozenset[str]) -> str:
 def _note(key: Key, value: str | None, known: Derivation, caveat: str) -> str:
     wanted, plan = known.wanted, known.plan
     if key in wanted.braked:
-        change = "removal" if key[0] is Kind.LABEL else "addition"
+        output = wanted.outputs.get(key)
+        change = "addition" if key[0] is Kind.TAINT else "removal"
+        if key[0] is Kind.LABEL and output and not output.held:
+            change = f"change to {output.value!r}"
         return f"the brake holds its {change}; if that is intended, run `nodefacts approve`"
+    if key in wanted.deferred:
+        output = wanted.outputs.get(key)
+        change = f"be {output.value!r}" if output else "go"
+        return f"it should {change}, but {wanted.deferred[key]}"
     if contest := next((p for p in plan.contested if p.subject == key[1]), None):
         return contest.message
     if key in plan.changes:
@@ -131,8 +139,15 @@ def _note(key: Key, value: str | None, known: Derivation, caveat: str) -> str:
         return f"it should {change}, but {caveat or 'the write is still to come'}"
     if output := wanted.outputs.get(key):
         if output.held or known.facts[output.because.partition(":")[0]].state is State.UNKNOWN:
-            return "kept as it is, since the facts behind it are not known now"
+            return wanted.refused.get(key) or _why_kept(output.maker, wanted)
         return wanted.refused.get(key, "")
     if key in wanted.refused:
         return wanted.refused[key]
     return why_missing(key, known.facts, known.policy, wanted) if value is None else ""
+
+
+def _why_kept(maker: str, wanted: Wanted) -> str:
+    for rule, outcome in wanted.outcomes:
+        if rule.id == maker and (outcome.verdict is Verdict.FAILED or rule.is_malformed):
+            return "kept as it is, since its rule has an error"
+    return "kept as it is, since the facts behind it are not known now"

@@ -92,6 +92,10 @@ alerts:
   enabled: false
   labels: {}
 
+# Refuses anyone but the master the removal or change of a protected label. See docs/losses.md.
+editGuard:
+  enabled: true
+
 # Warns whoever edits one of our labels by hand that the edit will not last.
 editWarning:
   enabled: false

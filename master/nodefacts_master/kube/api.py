@@ -8,7 +8,7 @@ import asyncio
 import os
 import ssl
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -19,10 +19,11 @@ import aiohttp
 import msgspec
 from kubernetes.aio import client, config
 
-from nodefacts_core.documents import parse_mapping
+from nodefacts_core.documents import MAX_FILE_BYTES, parse_mapping
 from nodefacts_core.errors import BadInput
 from nodefacts_core.version import VERSION
 from nodefacts_master.kube.base import ApiError, Following
+from nodefacts_master.kube.clock import ClusterClock
 from nodefacts_master.kube.watch import follow
 
 _POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
@@ -42,6 +43,7 @@ class Api:
         self.server: str = configuration.host.rstrip("/")
         # Where kubectl would look, or where this pod runs.
         self.namespace = namespace
+        self.clock = ClusterClock()
 
     async def call(self, method: str, path: str, body: Any = None, timeout: float = 10) -> bytes:
         # A read is put off by a busy server, and by one whose cache of a new kind is still filling.
@@ -55,8 +57,11 @@ class Api:
                     raise
                 await asyncio.sleep(error.retry_after or 1)
 
-    async def lines(self, path: str, timeout: float) -> AsyncIterator[bytes]:
+    async def lines(
+        self, path: str, timeout: float, on_open: Callable[[], None] = lambda: None
+    ) -> AsyncIterator[bytes]:
         async with self._request("GET", path, None, timeout) as response:
+            on_open()
             rest = b""
             async for chunk in response.content.iter_any():
                 *whole, rest = (rest + chunk).split(b"\n")
@@ -109,6 +114,7 @@ class Api:
             if method == "PATCH":
                 headers["Content-Type"] = "application/merge-patch+json"
             limit = aiohttp.ClientTimeout(total=timeout, ceil_threshold=3600)
+            sent_at = time.monotonic()
             answer = await self._http.call_api(
                 method, self.server + path, headers, body, None, limit
             )
@@ -116,6 +122,7 @@ class Api:
             async with response:
                 if response.status >= 400:
                     raise await self._refusal(response)
+                self.clock.observe(response.headers.get("Date", ""), sent_at)
                 yield response
         except _TRANSPORT_ERRORS as error:
             cause = _cause(error, timeout)
@@ -123,8 +130,10 @@ class Api:
 
     async def _refusal(self, response: aiohttp.ClientResponse) -> ApiError:
         text = (await response.read()).decode(errors="replace")
+        is_status = False
         with suppress(msgspec.DecodeError, KeyError, TypeError):
-            text = str(msgspec.json.decode(text)["message"])
+            body = msgspec.json.decode(text)
+            text, is_status = str(body["message"]), body.get("kind") == "Status"
         if response.status == 401 and time.monotonic() - self._reloaded > 5:
             # The client runs a credential plugin only when it loads the kubeconfig.
             self._reloaded = time.monotonic()
@@ -132,7 +141,8 @@ class Api:
                 self._configuration, _ = await _load(self._kubeconfig)
         wait = response.headers.get("Retry-After", "")
         message = f"the API server answered {response.status}: {text.strip()[:600]}"
-        return ApiError(response.status, message, min(int(wait), 60) if wait.isdecimal() else 0)
+        retry_after = min(int(wait), 60) if wait.isdecimal() else 0
+        return ApiError(response.status, message, retry_after, is_status)
 
 
 def _proxy_for(server: str) -> str | None:
@@ -154,6 +164,11 @@ def _cause(error: BaseException, timeout: float) -> str:
     return str(error) or type(error).__name__
 
 
+def _is_filled(kubeconfig: Path) -> bool:
+    with kubeconfig.open("rb") as file:
+        return bool(parse_mapping(file.read(MAX_FILE_BYTES + 1), str(kubeconfig)))
+
+
 async def _load(kubeconfig: Path | None) -> tuple[Any, str]:
     configuration = client.Configuration()
     # Otherwise aiohttp looks for a proxy and a .netrc, in threads, for every request.
@@ -168,7 +183,7 @@ async def _load(kubeconfig: Path | None) -> tuple[Any, str]:
             config.load_incluster_config(configuration)
             return configuration, _POD_NAMESPACE.read_text().strip()
         # Parsed here for a message that names the line, and to skip empty files as kubectl does.
-        filled = [str(path) for path in paths if parse_mapping(path.read_bytes(), str(path))]
+        filled = [str(path) for path in paths if _is_filled(path)]
         if not filled:
             raise BadInput(f"the kubeconfig {listed} is empty; name another with --kubeconfig")
         loader = await config.load_kube_config(

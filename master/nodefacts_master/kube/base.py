@@ -15,10 +15,18 @@ NFD_API = "/apis/nfd.k8s-sigs.io/v1alpha1"
 class ApiError(Failure):
     """The API server refused a request. Status 0 means that it was not reached."""
 
-    def __init__(self, status: int, message: str, retry_after: float = 0) -> None:
+    def __init__(
+        self, status: int, message: str, retry_after: float = 0, is_status: bool = True
+    ) -> None:
         super().__init__(message)
         self.status = status
         self.retry_after = retry_after
+        # False when the body was no Kubernetes Status, so a gateway may have written it.
+        self.is_status = is_status
+
+    @property
+    def is_not_found(self) -> bool:
+        return self.status == 404 and self.is_status
 
 
 class Sink(Protocol):
@@ -39,6 +47,8 @@ class Following:
     tuning: Callable[[], tuple[int, float]]
     # The kind may not be installed. That counts as an empty list until it is.
     optional: bool = False
+    # Told of each failure, and with None whenever the sink is current again.
+    on_state: Callable[[ApiError | None], None] = lambda _: None
 
 
 class Cluster(Protocol):

@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from nodefacts_core.cache import Cache
+from nodefacts_core.text import printable
 from nodefacts_master.kube.base import ApiError, Cluster
 
 log = logging.getLogger(__name__)
@@ -37,7 +38,7 @@ class Events:
             "involvedObject": dict(about),
             "type": "Warning",
             "reason": reason,
-            "message": message[:1000],
+            "message": printable(message)[:1000],
             "source": {"component": "nodefacts"},
             "firstTimestamp": now,
             "lastTimestamp": now,

@@ -39,6 +39,7 @@ from nodefacts_core.scheduling.objects import Pod
 from nodefacts_core.scheduling.resources import requests_of
 from nodefacts_core.text import some
 from nodefacts_master.kube.base import ApiError, Cluster
+from nodefacts_master.kube.clock import clock_of
 from nodefacts_master.kube.events import Events
 from nodefacts_master.metrics import Registry
 from nodefacts_master.placer.state import Custom, State, version_of
@@ -62,6 +63,8 @@ class Placer:
         self, cluster: Cluster, metrics: Registry, bind_timeout: float, nominate: bool
     ) -> None:
         self._cluster, self._bind_timeout, self._nominate = cluster, bind_timeout, nominate
+        # Records, and the pods' own times, are by the API server's clock.
+        self._now = clock_of(cluster).now
         self.state = State()
         self.writes = Writes(cluster, self.state)
         self._events = Events(cluster)
@@ -101,7 +104,7 @@ class Placer:
                 await asyncio.sleep(max(0.05, min(2 * (time.process_time() - started), 2)))
                 with suppress(TimeoutError):
                     await asyncio.wait_for(
-                        self.state.changed.wait(), min(again - time.time(), _IDLE)
+                        self.state.changed.wait(), min(again - self._now(), _IDLE)
                     )
 
     async def _round(self) -> float:
@@ -118,12 +121,12 @@ class Placer:
                 again = min(again, due or again)
             except ApiError as error:
                 self._say(logging.WARNING, f"{error}; trying again")
-                again = min(again, time.time() + max(_RETRY, error.retry_after))
+                again = min(again, self._now() + max(_RETRY, error.retry_after))
             await asyncio.sleep(0)
         return again
 
     async def _advance(self, gang: Gang) -> float | None:
-        record, now = self._records.get((gang.job, gang.key)), time.time()
+        record, now = self._records.get((gang.job, gang.key)), self._now()
         if not gang.pods and not (record and record.phase is Phase.ROLLING_BACK):
             if record and not (record.rollbacks and now < record.since + _RECORD_LIFE):
                 await self._record(gang, None)
@@ -255,9 +258,9 @@ class Placer:
         if not stale:
             return step.until
         quiet_until = self._quiet_until.get(gang.key) or 0
-        if time.time() < quiet_until and all(patches.says(pod, step.reason) for pod in stale):
+        if self._now() < quiet_until and all(patches.says(pod, step.reason) for pod in stale):
             return min(quiet_until, step.until or math.inf)
-        self._quiet_until.put(gang.key, time.time() + len(stale) / _CONDITIONS_PER_SECOND, 1)
+        self._quiet_until.put(gang.key, self._now() + len(stale) / _CONDITIONS_PER_SECOND, 1)
         await self.writes.patch_gated(
             stale, lambda pod: patches.standing(pod, step.reason, step.message), "/status"
         )
@@ -305,12 +308,12 @@ class Placer:
                 noticed and job["metadata"]["uid"] not in running
             )
 
-        if time.time() >= self._jobs_due:
-            self._jobs_due = time.time() + (0.2 if await self.writes.resume_jobs(is_due) else _IDLE)
+        if self._now() >= self._jobs_due:
+            self._jobs_due = self._now() + (0.2 if await self.writes.resume_jobs(is_due) else _IDLE)
         return self._jobs_due
 
     def _say(self, level: int, text: str) -> None:
-        if not self._said.get(key := (text, int(time.time() // 600))):
+        if not self._said.get(key := (text, int(self._now() // 600))):
             self._said.put(key, True, 1)
             log.log(level, "%s", text)
 

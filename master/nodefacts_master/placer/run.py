@@ -9,6 +9,7 @@ from pathlib import Path
 
 from nodefacts_core.config.main import Config
 from nodefacts_master.election import Election
+from nodefacts_master.kube.access import Access
 from nodefacts_master.kube.api import connect
 from nodefacts_master.listeners import Address, check_free, http_server, target
 from nodefacts_master.metrics import Registry
@@ -39,8 +40,14 @@ async def run_placer(options: Options, config: Config) -> None:
         if address:
             check_free(address, flag)
     async with AsyncExitStack() as stack:
-        api = await stack.enter_async_context(connect(options.kubeconfig))
-        namespace, metrics = options.namespace or api.namespace, Registry()
+        connection = await stack.enter_async_context(connect(options.kubeconfig))
+        api, namespace = Access(connection), options.namespace or connection.namespace
+        metrics = Registry()
+        metrics.reading(
+            "placer_faults",
+            "Missing permissions and failing watches. /readyz names them.",
+            lambda: len(api.faults()),
+        )
         placer = Placer(api, metrics, options.bind_timeout, options.nominate)
         election = Election(api, namespace, NAME, lambda: config, placer.lead)
         if options.leader_elect:
@@ -49,7 +56,7 @@ async def run_placer(options: Options, config: Config) -> None:
         ready = asyncio.Event()
         if options.http:
             await stack.enter_async_context(
-                http_server(options.http, metrics.registry, ready.is_set)
+                http_server(options.http, metrics.registry, ready.is_set, api.faults)
             )
         host = options.listen[0] or "127.0.0.1"
         url = f"https://{target((host, options.listen[1]))}{PATH}" * options.register

@@ -54,7 +54,8 @@ class Mirror(Generic[T]):
         self._slim: Callable[[T], T | None] = slim
 
     def replace(self, items: Sequence[msgspec.Raw]) -> None:
-        gone = set(self.items)
+        # Versions go back when etcd is restored.
+        gone, self.version = set(self.items), 0
         for found in map(self._decoder.decode, items):
             gone.discard(key_of(found))
             self.version = max(self.version, version_of(found))

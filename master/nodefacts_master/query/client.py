@@ -74,7 +74,7 @@ async def _leader(api: Api) -> Held:
         leases = await held_leases(api, LEASE, api.namespace)
     if not leases:
         raise NoMaster(
-            f"no master holds the Lease {LEASE}; check its pods, "
+            f"no master holds the Lease {LEASE}; check its pods, whose log says what stops them, "
             "or give --master for one that runs without --leader-elect"
         )
     return min(leases, key=lambda lease: lease.namespace != api.namespace)

@@ -1,18 +1,23 @@
 """Planning every node under a proposed policy. Nothing is written."""
 
 import asyncio
+import time
 from dataclasses import replace
 from typing import Any
 
-from nodefacts_core.brake import risks_of
 from nodefacts_core.config.main import parse_config
 from nodefacts_core.errors import BadInput, Problem, did_you_mean, quoted
+from nodefacts_core.forecast import forecast
+from nodefacts_core.gate import Cause, Fleet, Loss
+from nodefacts_core.losses import losses_in
+from nodefacts_core.outputs import Key, Kind
 from nodefacts_core.policy import Policy
 from nodefacts_core.rules.lint import lint
 from nodefacts_core.rules.parse import parse_rule_files
 from nodefacts_core.tools.diff import changes_between, grouped
 from nodefacts_core.topology.position import NOWHERE
 from nodefacts_master.master import Master
+from nodefacts_master.planner import Draft
 from nodefacts_master.policy_files import parse_gpu_configs
 from nodefacts_proto.v1 import query_pb2 as pb
 
@@ -24,7 +29,8 @@ async def diff(master: Master, request: pb.DiffRequest) -> dict[str, Any]:
     for rule in {*proposed.rules, *proposed.config.custom_rules} - {*current.rules}:
         warnings += (f"rule {rule.id}: {text}" for text in lint(rule, proposed.config, published))
     now, later = (master.network.under(policy)[0] for policy in (current, proposed))
-    changes, braked = [], set()
+    changes = []
+    losses: dict[Key, dict[str, Loss]] = {}
     problems: dict[Problem, list[str]] = {}
     planned = set()
     for name in sorted(master.store.reports):
@@ -34,19 +40,29 @@ async def diff(master: Master, request: pb.DiffRequest) -> dict[str, Any]:
         if before and after:
             planned.add(name)
             changes += [(name, change) for change in changes_between(before.plan, after.plan)]
-            braked |= risks_of(after.plan, after.wanted, proposed.config)
+            for loss in _new_losses(master, before, after):
+                losses.setdefault(loss.key, {})[name] = loss
             for problem in {*after.wanted.problems, *after.plan.contested} - {
                 *before.wanted.problems,
                 *before.plan.contested,
             }:
                 if str(problem) not in warnings:
                     problems.setdefault(problem, []).append(name)
-    groups = grouped(changes)
-    risky = braked & {(change.kind, change.key) for change in groups}
+    unplanned = master.cache.nodes.keys() - planned
+
+    def fleet(key: Key) -> Fleet:
+        kind, _ = key
+        reach = {*losses[key], *unplanned} if kind is Kind.LABEL else set(losses[key])
+        return master.braking.brake.count(
+            key, losses[key].keys(), master.cache.nodes, proposed.config, time.monotonic(), reach
+        )
+
+    risky = [key for key, found in losses.items() if any(loss.ends_pods for loss in found.values())]
     return {
         "nodes": len(planned),
-        "unreported": sorted(master.cache.nodes.keys() - planned),
-        "changes": groups,
+        "unreported": sorted(unplanned),
+        "changes": grouped(changes),
+        "gate": forecast(losses, fleet, proposed.config),
         "mayBeHeld": sorted(key for _, key in risky) if proposed.config.brake_enabled else [],
         "problems": [
             {"subject": problem.subject, "message": problem.message, "nodes": names}
@@ -54,6 +70,14 @@ async def diff(master: Master, request: pb.DiffRequest) -> dict[str, Any]:
         ],
         "warnings": sorted(warnings),
     }
+
+
+def _new_losses(master: Master, before: Draft, after: Draft) -> list[Loss]:
+    """Those that the proposal brings, and that are not due anyway."""
+    brought = {(change.kind, change.key) for change in changes_between(before.plan, after.plan)}
+    protection = master.keeper.protection(after.policy.config)
+    found = losses_in(after.plan, after.wanted, after.report, protection, lambda _: Cause.POLICY)
+    return [loss for loss in found if loss.key in brought]
 
 
 def proposed_policy(policy: Policy, request: pb.DiffRequest) -> tuple[Policy, list[str]]:

@@ -25,7 +25,8 @@ Answerer = Callable[[Master, Any], Awaitable[object]]
 def query_service(master: Master) -> grpc.GenericRpcHandler:
     def method(answer: Answerer, request: Any) -> "grpc.RpcMethodHandler[Any, Any]":
         async def handle(message: object, context: grpc.aio.ServicerContext[Any, Any]) -> pb.Answer:
-            if not master.leading:
+            # A master that cannot get as far as leading still says why.
+            if not master.leading and not (answer is status and master.faults()):
                 await context.abort(grpc.StatusCode.UNAVAILABLE, NOT_LEADER)
             try:
                 return pb.Answer(json=msgspec.json.encode(await answer(master, message)))
@@ -74,7 +75,7 @@ async def _explain(master: Master, request: pb.NodeRequest) -> object:
     node = _node(master, request.node)
     if draft is None:
         return explain(node, request.key, None, _SILENT)
-    master.braking.preview(draft)
+    master.preview(draft)
     caveat = master.notices.write_errors.get(node.name, "")
     if master.dry_run:
         caveat = "the master is in a dry run and writes nothing"

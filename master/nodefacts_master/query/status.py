@@ -1,5 +1,6 @@
 """A line for each node, from what the master already holds."""
 
+import math
 import time
 from typing import Any
 
@@ -7,6 +8,7 @@ from nodefacts_core.brake import awaiting_approval
 from nodefacts_core.catalog import NVML_FEATURES
 from nodefacts_core.errors import Problem
 from nodefacts_core.facts import Facts, State
+from nodefacts_core.gatekeeper import Pending
 from nodefacts_core.node import Node
 from nodefacts_core.scheduling.constraints import integer
 from nodefacts_core.scheduling.resources import GPU
@@ -17,19 +19,23 @@ from nodefacts_master.master import Master
 
 
 async def status(master: Master, _: object) -> dict[str, Any]:
-    nodes = [_line(master, node) for _, node in sorted(master.cache.nodes.items())]
+    known = master.cache.nodes if master.leading else {}
+    nodes = [_line(master, node) for _, node in sorted(known.items())]
     summary = {
         "nodes": len(nodes),
         "connected": sum(node["connected"] for node in nodes),
         "neverReported": sum(node["secondsSinceHeard"] is None for node in nodes),
         "gpus": sum(node["gpus"] for node in nodes),
         "withProblems": sum(bool(node["problems"]) for node in nodes),
+        "waiting": sum(bool(node["waiting"]) for node in nodes),
         "held": sum(bool(node["held"]) for node in nodes),
         "contested": sum(bool(node["contested"]) for node in nodes),
     }
     return {
         "master": {
             "version": VERSION,
+            "leading": master.leading,
+            "faults": master.faults(),
             "dryRun": master.dry_run,
             "configErrors": master.keeper.files.errors,
             "brokenRules": master.notices.broken,
@@ -47,6 +53,9 @@ def _line(master: Master, node: Node) -> dict[str, Any]:
     problems = list(notices.problems.get(name, ()))
     if error := notices.write_errors.get(name):
         problems.append(Problem("patch", error))
+    if master.streams.has_rival(name):
+        message = "a second agent dials for this node and is turned away; stop one of the two"
+        problems.append(Problem("agent", message))
     # The NVML sections fail together, so one of them speaks for all.
     unknown = {
         feature: section.reason
@@ -63,9 +72,23 @@ def _line(master: Master, node: Node) -> dict[str, Any]:
         **_gpus(node, facts),
         "unknown": unknown,
         "problems": problems,
+        "waiting": [_waiting(pending) for pending in master.braking.waiting(name)],
         "held": sorted(key for _, key in awaiting_approval(node)),
         "contested": notices.contested.get(name, []),
         "unwritten": notices.unwritten.get(name, 0),
+    }
+
+
+def _waiting(pending: Pending) -> dict[str, Any]:
+    (kind, key), now = pending.loss.key, time.monotonic()
+    return {
+        "kind": kind,
+        "key": key,
+        "step": pending.step,
+        "cause": pending.loss.cause,
+        "why": pending.why(),
+        "secondsLeft": max(math.ceil(pending.due - now), 0),
+        "waits": pending.how_long(now),
     }
 
 

@@ -32,12 +32,14 @@ class MasterMessage(_message.Message):
     def __init__(self, settings: _Optional[_Union[Settings, _Mapping]] = ..., need: _Optional[_Union[Need, _Mapping]] = ..., accepted: _Optional[_Union[Accepted, _Mapping]] = ..., refresh: _Optional[_Union[Refresh, _Mapping]] = ...) -> None: ...
 
 class Hello(_message.Message):
-    __slots__ = ("node_name", "agent_version")
+    __slots__ = ("node_name", "agent_version", "instance")
     NODE_NAME_FIELD_NUMBER: _ClassVar[int]
     AGENT_VERSION_FIELD_NUMBER: _ClassVar[int]
+    INSTANCE_FIELD_NUMBER: _ClassVar[int]
     node_name: str
     agent_version: str
-    def __init__(self, node_name: _Optional[str] = ..., agent_version: _Optional[str] = ...) -> None: ...
+    instance: str
+    def __init__(self, node_name: _Optional[str] = ..., agent_version: _Optional[str] = ..., instance: _Optional[str] = ...) -> None: ...
 
 class Report(_message.Message):
     __slots__ = ("sections",)

@@ -8,6 +8,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "No master leads. Labels stay, but new nodes get none."
+      - alert: NodefactsMasterFault
+        expr: nodefacts_master_faults > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "A master lacks a permission, or a watch fails. See its /readyz."
       - alert: NodefactsChangeHeld
         expr: nodefacts_changes_held > 0
         for: 1m

@@ -50,6 +50,7 @@ securityContext:
   seccompProfile: {type: RuntimeDefault}
 {{- end }}
 
+{{/* Takes the path of the readiness probe, and its period. */}}
 {{- define "nodefacts.probes" -}}
 startupProbe:
   httpGet: {path: /healthz, port: http}
@@ -61,8 +62,8 @@ livenessProbe:
   periodSeconds: 60
   timeoutSeconds: 20
 readinessProbe:
-  httpGet: {path: /readyz, port: http}
-  periodSeconds: {{ . }}
+  httpGet: {path: {{ index . 0 | quote }}, port: http}
+  periodSeconds: {{ index . 1 }}
   timeoutSeconds: 10
 {{- end }}
 

@@ -79,7 +79,7 @@ spec:
               valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
           ports:
             - {name: http, containerPort: {{ $.Values.agent.healthPort }}}
-          {{- include "nodefacts.probes" 30 | nindent 10 }}
+          {{- include "nodefacts.probes" (list "/readyz" 30) | nindent 10 }}
           {{- if $gpu }}
           # NVML opens /dev/nvidia*, and the NVIDIA runtime that could grant those comes later.
           securityContext: {privileged: true, runAsUser: 0, readOnlyRootFilesystem: true}

@@ -8,6 +8,7 @@ metadata: {{- include "nodefacts.clusterMetadata" (list . "nodefacts-master" "ma
 rules:
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
+  - {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch]}
   - apiGroups: [nfd.k8s-sigs.io]
     resources: [nodefeaturerules, nodefeatures, nodefeaturegroups]
     verbs: [list, watch]

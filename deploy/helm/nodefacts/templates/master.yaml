@@ -75,7 +75,7 @@ spec:
           ports:
             - {name: grpc, containerPort: 8080}
             - {name: http, containerPort: 8081}
-          {{- include "nodefacts.probes" 5 | nindent 10 }}
+          {{- include "nodefacts.probes" (list "/readyz?exclude=partial" 5) | nindent 10 }}
           {{- include "nodefacts.unprivileged" . | nindent 10 }}
           resources: {{- toYaml .Values.master.resources | nindent 12 }}
           volumeMounts:

@@ -106,7 +106,7 @@ spec:
           ports:
             - {name: webhook, containerPort: 8443}
             - {name: http, containerPort: 8081}
-          {{- include "nodefacts.probes" 5 | nindent 10 }}
+          {{- include "nodefacts.probes" (list "/readyz?exclude=partial" 5) | nindent 10 }}
           {{- include "nodefacts.unprivileged" . | nindent 10 }}
           resources: {{- toYaml .Values.placer.resources | nindent 12 }}
 ---

@@ -1,0 +1,119 @@
+"""This version beside the released one: mixed, upgraded to and rolled back from."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from nodefacts_fakes.catalog import machine_names
+from nodefacts_fakes.processes import free_port, nodefacts
+from tests.support.common import OURS, F, N, cli, cli_json, eventually, match
+from tests.support.release import install_release
+from tests.support.wire import facts_of
+
+PCI = F + "pci-10de.present"
+RULE = {
+    "name": "gpu",
+    "matchFeatures": match("gpu.device", name="Exists"),
+    "labels": {"example.com/gpu": "true"},
+    "annotations": {"example.com/note": "gpu"},
+    "extendedResources": {"example.com/widgets": "4"},
+    "taints": [{"key": "example.com/gpu", "effect": "NoSchedule"}],
+}
+
+
+@pytest.fixture(scope="module")
+def old(tmp_path_factory):
+    return install_release(tmp_path_factory.mktemp("release"))
+
+
+def run_old(old, *arguments):
+    return subprocess.check_output(
+        list(map(str, nodefacts(*arguments))), env=os.environ | old, text=True
+    )
+
+
+def test_the_release_is_what_runs(old):
+    script = "import nodefacts_core; print(nodefacts_core.__file__)"
+    found = subprocess.check_output(
+        [sys.executable, "-P", "-c", script], env=os.environ | old, text=True
+    )
+    assert found.startswith(old["PYTHONPATH"])
+
+
+def test_every_mix_of_master_and_agent_through_an_upgrade_and_a_rollback(old, cluster, kube, box):
+    machine, port, config = box("h100"), free_port(), {"enableTaints": True}
+    config["brake"] = {"settle": "1s"}
+    machine.feature_file("rack=r7\n")
+    kube.add_node("node")
+    cluster.rule("r", RULE)
+    watch, first = cluster.watch(), None
+    for step, (of_master, of_agent) in enumerate(
+        [(old, old), ({}, old), ({}, {}), (old, {}), (old, old)]
+    ):
+        master = cluster.master(config=config, port=port, tls=True, env=of_master)
+        agent = cluster.agent(master, "node", *machine.flags, tls=True, env=of_agent)
+        kube.wait_for("node", {N + "gpu.count": "8", "example.com/gpu": "true", F + "rack": "r7"})
+        master.settle("node")
+        first = first or kube.node("node")
+        # Nothing was written for the change of version, and a change of facts still arrives.
+        assert kube.node("node") == first
+        passing = machine.feature_file(f"passing={step}\n", "passing")
+        kube.wait_for("node", {F + "passing": str(step)})
+        passing.unlink()
+        kube.wait_for("node", {F + "passing": None})
+        first = kube.node("node")
+        for view in (
+            master.ask("status"),
+            json.loads(run_old(old, "status", "--master", master.query, "-ojson")),
+        ):
+            assert view["summary"]["gpus"] == 8
+        assert "1 node, 8 GPUs" in cli("status", "--master", master.query).stdout
+        for process in (agent, master):
+            process.kill()
+    assert watch.lost_labels() == {F + "passing"}
+    assert len({json.dumps(state["spec"]) for state in watch.history()["node"][-10:]}) == 1
+
+
+def test_a_hold_and_the_new_records_survive_a_rollback_and_a_second_upgrade(old, cluster, kube):
+    config = {"brake": {"protectedLabels": ["pci-10de.present"]}}
+    master, names = cluster.fleet(6, config=config)
+    cluster.daemon_set("kernel", nodeSelector={F + "kernel-version.major": "5"})
+    for name in names[:3]:
+        master.report(name, facts_of("cpu"))
+        eventually(lambda name=name: PCI not in kube.labels(name) or name in kube.held())
+    for record in ("protected", "selected", "lost", "held"):
+        assert kube.having(OURS + record, "annotations")
+    watch = cluster.watch()
+    for step, env in enumerate((old, {})):
+        master.kill()
+        master = cluster.master(config=config, env=env)
+        for index, name in enumerate(names):
+            master.report(name, facts_of("cpu" if index < 3 else "t4", local={"step": str(step)}))
+        for name in names:
+            kube.wait_for(name, {F + "step": str(step)})
+        assert (kube.held(), kube.having(PCI)) == (["n02"], names[2:])
+    assert watch.lost_labels() == set()
+    master.kill()
+    run_old(old, "prune", cluster.kubeconfig)
+    assert not any(kube.labels(name) or kube.annotations(name) for name in names)
+
+
+@pytest.mark.parametrize("machine", machine_names())
+def test_the_releases_snapshots_open_whole(old, machine, tmp_path):
+    run_old(old, "snapshot", tmp_path / "host.tar.gz", f"--fake={machine}")
+    flags = ("--root", tmp_path / "host.tar.gz")
+    for command in ("labels", "facts"):
+        assert cli_json(command, *flags) == json.loads(run_old(old, command, *flags, "-ojson"))
+
+
+def test_a_snapshot_of_a_host_with_nothing_under_etc_opens_whole(old, box, tmp_path):
+    machine = box("t4")
+    machine.write("usr/lib/os-release", (machine.root / "etc/os-release").read_text())
+    shutil.rmtree(machine.root / "etc")
+    run_old(old, "snapshot", tmp_path / "host", *machine.flags)
+    flags = ("labels", "--root", tmp_path / "host")
+    assert cli_json(*flags) == json.loads(run_old(old, *flags, "-ojson"))

@@ -1,0 +1,23 @@
+"""Applying plans to Nodes in memory, as the API server applies a merge patch."""
+
+from nodefacts_core.node import Node
+
+
+def merged(old, changes):
+    return {key: value for key, value in {**old, **changes}.items() if value is not None}
+
+
+def patched(node, *bodies):
+    for body in bodies:
+        node = Node(
+            node.name,
+            labels=merged(node.labels, body["metadata"].get("labels", {})),
+            annotations=merged(node.annotations, body["metadata"].get("annotations", {})),
+            taints=tuple(body.get("spec", {}).get("taints", node.taints)),
+            capacity=merged(node.capacity, body.get("status", {}).get("capacity", {})),
+        )
+    return node
+
+
+def applied(result):
+    return patched(result.node, *(patch.body for patch in result.patches()))

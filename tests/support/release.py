@@ -1,0 +1,31 @@
+"""The released version, installed from git beside this one."""
+
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.common import ROOT
+
+RELEASE = "7c8bb61"
+
+
+def install_release(folder):
+    """Returns the environment in which `python -m nodefacts` is the release. Source is in `src`."""
+    archive = folder / "release.tar"
+    try:
+        command = ["git", "-C", ROOT, "archive", "--prefix=src/", "-o", archive, RELEASE]
+        subprocess.run(command, check=True, capture_output=True)
+    except (OSError, subprocess.CalledProcessError):
+        pytest.skip(f"the git history of this checkout does not have the release {RELEASE}")
+    subprocess.run(["tar", "-xf", archive, "-C", folder], check=True)
+    flags = (
+        "--quiet",
+        "--no-deps",
+        "--no-index",
+        "--no-build-isolation",
+        "--target",
+        folder / "lib",
+    )
+    subprocess.run([sys.executable, "-m", "pip", "install", *flags, folder / "src"], check=True)
+    return {"PYTHONPATH": str(folder / "lib")}
