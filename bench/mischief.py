@@ -206,7 +206,8 @@ class Mischief:
             "operations": ["*"],
             "resources": ["nodes"],
         }
-        check = f"!object.metadata.?labels[?'{FEATURE}{key}'].hasValue() || oldObject.metadata.?labels[?'{FEATURE}{key}'].hasValue()"
+        has_it = f"metadata.?labels[?'{FEATURE}{key}'].hasValue()"
+        check = f"!object.{has_it} || oldObject.{has_it}"
         objects = {
             f"{_ADMISSION}/validatingadmissionpolicies": {
                 "matchConstraints": {"resourceRules": [rule]},

@@ -38,6 +38,8 @@ class _History:
     # The value that waits to be written, and since when.
     wanted: str | None = None
     wanted_since: float | None = None
+    # Another value was wanted since the last write, and was never written.
+    was_overtaken: bool = False
 
     def strain_at(self, now: float) -> float:
         return max(self.strain - (now - self.written_at), 0)
@@ -65,6 +67,7 @@ class Damper:
                 history.wanted_since = None
                 continue
             if history.wanted_since is None or history.wanted != changes[key]:
+                history.was_overtaken |= history.wanted_since is not None
                 history.wanted, history.wanted_since = changes[key], now
             if changes[key] == history.values[-1]:
                 delay = (history.repairs_at(now) - (FREE_REPAIRS - 1)) * INTERVAL
@@ -86,11 +89,12 @@ class Damper:
             if value == history.values[-1]:
                 repairs += 1
             else:
-                is_flap = value in history.values or now - history.written_at < _AT_ONCE
+                is_quick = history.was_overtaken or now - history.written_at < _AT_ONCE
+                is_flap = is_quick or value in history.values
                 strain += _FLAP_STRAIN if is_flap else _CHANGE_STRAIN
                 history.values = [*history.values, value][-_REMEMBERED_VALUES:]
             history.strain, history.repairs = min(strain, _MOST_STRAIN), repairs
-            history.written_at, history.wanted_since = now, None
+            history.written_at, history.wanted_since, history.was_overtaken = now, None, False
 
     def restless(self, now: float) -> dict[Key, Unrest]:
         found = {}

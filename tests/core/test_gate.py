@@ -87,7 +87,7 @@ SHARED = GpuConfig(sharing=Sharing("time-slicing", {"gpu": 4}))
 FOLDER = Policy(gpu_configs=GpuConfigs(folder={"default": GpuConfig(), "shared": SHARED}))
 DEFAULT, SINGLE = Policy(), Policy(Config(mig_strategy="single"))
 PCI, PRODUCT, COUNT, CLASS = F + "pci-10de.present", N + "gpu.product", N + "gpu.count", F + "class"
-KERNEL = rules({"labels": {"class": "@kernel.version.major"}})
+KERNEL = rules({"labels": {"class": "@kernel.version.full"}})
 SIZES = rules(on_t4({"class": "small"}), on_h100({"class": "big"}))
 BY_POLICY, CHANGED = (Action.REMOVE, Cause.POLICY), (Action.CHANGE, Cause.POLICY)
 BY_FACTS = (Action.REMOVE, Cause.FACTS)
@@ -102,7 +102,7 @@ CHANGES = {
     "rule-stops-matching": (T4, SIZES, MIG, SIZES, {}, CLASS, BY_FACTS),
     "another-rule-matches": (T4, SIZES, H100, SIZES, {}, CLASS, None),
     "literal-value-edited": (T4, SIZES, T4, rules(on_t4({"class": "x"})), {}, CLASS, CHANGED),
-    "referenced-fact-changes": (T4, KERNEL, H100, KERNEL, {}, CLASS, None),
+    "referenced-fact-changes": (T4, KERNEL, facts_of("cpu"), KERNEL, {}, CLASS, None),
     "new-rule-overrides": (T4, DEFAULT, T4, rules(on_t4({PCI: "false"})), {}, PCI, CHANGED),
     "override-deleted": (T4, rules(on_t4({COUNT: "9"})), T4, DEFAULT, {}, COUNT, BY_POLICY),
     "a-gpu-is-lost": (H100, DEFAULT, SEVEN, DEFAULT, {}, COUNT, None),

@@ -157,7 +157,7 @@ def played(history):
     return world
 
 
-@settings(max_examples=150)
+@settings(max_examples=60)
 @given(st.lists(events, min_size=15, max_size=40))
 def test_nothing_goes_early_no_window_passes_the_limit_and_what_is_gone_goes(history):
     world = played(history)

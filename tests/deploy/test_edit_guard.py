@@ -55,7 +55,10 @@ def test_all_else_is_let_through(cluster, kube):
     kube.kubectl("annotate", "node", "n00", "example.com/note=1")
     kube.kubectl("cordon", "n00")
     kube.kubectl(*status_patch())
-    kube.kubectl(*status_patch(labels={PCI: "false"}), *KUBELET)
+    # kubectl would first get the status, which a kubelet may not.
+    as_kubelet = {"Impersonate-User": "system:node:n00", "Impersonate-Group": "system:nodes"}
+    body = {"metadata": {"labels": {PCI: "false"}}}
+    assert kube.request("PATCH", f"{NODES}/n00/status", body, headers=as_kubelet).status == 200
     kube.kubectl("delete", "node", "n00")
     node = {
         "apiVersion": "v1",

@@ -50,6 +50,7 @@ class Kube:
     def request(self, method, path, body=None, **options):
         kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
         headers = {"Authorization": f"Bearer {self.plane.token}", "Content-Type": kind}
+        headers |= options.pop("headers", {})
         data = None if body is None else json.dumps(body)
         return self._http.request(
             method, self.plane.url + path, body=data, headers=headers, **options

@@ -46,7 +46,7 @@ class Box:
         self.write("gpus.yaml", yaml.safe_dump(document))
 
     def remove_gpus(self):
-        """Take the cards out, from PCI and then from NVML. Returns a function that puts them back."""
+        """Take the cards out, from PCI and then from NVML. Returns its undoing."""
         described, moved = (self.root / "gpus.yaml").read_text(), {}
         for index, device in enumerate(self.cards()):
             moved[device] = device.rename(self.root / f"unplugged-{index}")

@@ -37,6 +37,7 @@ def print_demo(result: Result) -> None:
     table(("LABEL", "BEFORE", "EDITED", "NOW"), rows, 2, whole=4)
     say()
     say(f"The master put its own labels back in {edit.milliseconds} ms, and left the other alone.")
+    say("In a cluster, the chart's admission policy would have refused this edit outright.")
     say()
     say(
         "Next: `nodefacts labels` reads this machine, "

@@ -19,8 +19,6 @@ FIRST_RETRY, LAST_RETRY = 0.1, 5.0
 MISSING_KIND_POLL = 2.0
 # The server ends each watch on time, so one that lasts this much longer has lost its connection.
 WATCH_SLACK = 3.0
-# After this many failures in a row the server was away, and may have come back from a backup.
-_OUTAGE_FAILURES = 3
 # Without the right to watch, a list this often is all that keeps the sink nearly current.
 _FORBIDDEN_POLL = 30.0
 
@@ -111,7 +109,7 @@ class _Follower:
 
     async def run(self) -> None:
         while True:
-            started, version = time.monotonic(), self._cursor.version
+            started = time.monotonic()
             try:
                 await self._round()
                 error = None
@@ -125,8 +123,7 @@ class _Follower:
                 self._failures, self._said = 0, ""
             if error:
                 self._failed(error)
-            if error or self._cursor.version == version:
-                await self._check_history()
+            await self._check_history(after_failure=error is not None)
             if error or not (lasted or self._cursor.heard > started):
                 pause = min(FIRST_RETRY * 2 ** min(self._failures, 10), LAST_RETRY)
                 self._failures += 1
@@ -150,17 +147,14 @@ class _Follower:
             self._said = str(error)
             log.warning("watching %s: %s. Labels stay as they are; trying again", self._kind, error)
         self._following.on_state(error)
-        if error.status in (403, 429):
-            must_list = time.monotonic() - self._listed_at > _FORBIDDEN_POLL and error.status == 403
-        else:
-            must_list = self._failures + 1 >= _OUTAGE_FAILURES
-        if must_list:
+        if error.status == 403 and time.monotonic() - self._listed_at > _FORBIDDEN_POLL:
             self._cursor.version = ""
 
-    async def _check_history(self) -> None:
+    async def _check_history(self, after_failure: bool) -> None:
         """List again if versions have gone back, as they do when etcd is restored from a backup.
 
-        A watch from a version that lies ahead gets no error. It only stays silent.
+        A watch from a version that lies ahead gets no error. It stays silent until the versions
+        have caught up, and never tells of the changes before that.
         """
         if not self._cursor.version.isdecimal():
             return
@@ -169,8 +163,11 @@ class _Follower:
         selector = self._following.path.partition("?")[2] or "fieldSelector=metadata.name%3D-"
         try:
             _, present = await anext(pages(self._api, f"{path}?{selector}", 1, timeout=5))
-        except ApiError:
-            return  # The next watch fails too, and says why.
+        except ApiError as error:
+            # The server is away. It may be past our version again before we can ask it.
+            if after_failure and error.status not in (403, 429):
+                self._cursor.version = ""
+            return
         if present.isdecimal() and int(present) < int(self._cursor.version):
             log.warning("the versions of %s have gone back; was etcd restored?", self._kind)
             self._cursor.version = ""
