@@ -19,6 +19,7 @@ CUSTOM_D = "custom.d"
 # Each limit is for all of one node's files together.
 MAX_CHARACTERS = 128 * 1024
 MAX_VALUES = 20_000
+MAX_RULES = 1000
 MAX_PATTERN_SIZE = 20_000
 MAX_STEPS = 300_000
 _PATTERN_STEPS = 5
@@ -32,6 +33,7 @@ Parsed = tuple[Rule, ...] | str
 class _Room:
     characters: int = MAX_CHARACTERS
     values: int = MAX_VALUES
+    rules: int = MAX_RULES
     pattern_size: int = MAX_PATTERN_SIZE
 
 
@@ -75,7 +77,7 @@ def _parse_file(owner: str, text: str, room: _Room) -> tuple[Rule, ...]:
     if len(text) > room.characters:
         raise BadInput(f"{owner} is not run: the files pass {MAX_CHARACTERS >> 10} KiB; {_INSTEAD}")
     room.characters -= len(text)
-    if (values := count_values(text, owner)) > room.values:
+    if (values := count_values(text, owner, room.values)) > room.values:
         raise BadInput(f"{owner} is not run: the files pass {MAX_VALUES:,} values; {_INSTEAD}")
     room.values -= values
     documents = parse_documents(text, owner)
@@ -88,6 +90,9 @@ def _parse_file(owner: str, text: str, room: _Room) -> tuple[Rule, ...]:
     bodies = []
     for document in documents:
         bodies += document if isinstance(document, list) else [document]
+    if len(bodies) > room.rules:
+        raise BadInput(f"{owner} is not run: the files pass {MAX_RULES:,} rules; {_INSTEAD}")
+    room.rules -= len(bodies)
     return parse_worker_rules(bodies, owner, owner)
 
 

@@ -5,6 +5,7 @@ So nothing is guessed here, and whoever knows what a value means converts it.
 """
 
 import json
+import math
 import re
 from collections.abc import Hashable
 from contextlib import suppress
@@ -73,7 +74,7 @@ def _documents(data: bytes | str, name: str) -> list[Any]:
         raise _too_deep(name) from None
 
 
-def count_values(text: str, name: str) -> int:
+def count_values(text: str, name: str, stop_after: float = math.inf) -> int:
     """How many values a file has once its aliases are expanded, without building any of them.
 
     Refuses a file that is past a limit. One that is not YAML counts as far as it can be read.
@@ -103,6 +104,8 @@ def count_values(text: str, name: str) -> int:
             if aliased > MAX_ALIASED_VALUES:
                 limit = f"more than {MAX_ALIASED_VALUES:,} values"
                 raise BadInput(f"{name}: its aliases and merge keys expand to {limit}; use fewer")
+            if total > stop_after:
+                break
     return total
 
 

@@ -15,7 +15,7 @@ _NO_PCI = unknown(
 # Each entry of these becomes a label, or is compared with all other nodes'.
 _MOST_ENTRIES = {"gpu": 1024, "cpu": 2000, "local": 5000, "usb": 5000, "pci": 10_000}
 _MOST_ENTRIES_OF = {
-    "network.lldp": 1024,
+    "network.lldp": 256,
     "network.infiniband": 1024,
     "kernel.version": 100,
     "custom.file": 1000,
@@ -41,9 +41,8 @@ def doubted(facts: Facts, owned: Collection[Key], reads_pci: bool) -> Facts:
 def excess(name: str, feature: Feature) -> str:
     """Why a section is too large to be used. Empty if it is not."""
     most = _MOST_ENTRIES_OF.get(name) or _MOST_ENTRIES.get(name.partition(".")[0])
-    entries = sum(
-        len(part or ()) for part in (feature.flags, feature.attributes, feature.instances)
-    )
+    parts = (feature.flags, feature.attributes, feature.instances, feature.unread)
+    entries = sum(len(part or ()) for part in parts)
     if most is None or entries <= most:
         return ""
     return f"it has {entries:,} entries, and the limit is {most:,}; its labels stay as they are"

@@ -10,6 +10,7 @@ from nodefacts_core.facts import Facts, Feature, State, ok
 from nodefacts_core.shapes import as_list, as_mapping, as_text_map
 
 _KINDS = ("flags", "attributes", "instances")
+_MOST_NOTES = 100
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,7 +47,7 @@ def reading_problems(facts: Facts) -> Iterator[Problem]:
             if not section.pending and (name == "gpu.device" or name not in NVML_FEATURES):
                 yield Problem(name, section.reason)
         elif section.feature:
-            yield from (Problem(name, note) for note in section.feature.notes)
+            yield from (Problem(name, note) for note in section.feature.notes[:_MOST_NOTES])
 
 
 def parse_features(value: Any, where: str) -> dict[str, Feature]:

@@ -52,9 +52,15 @@ def clean_device_name(name: str) -> str:
     return "-".join(re.sub(r"[^-A-Za-z0-9_. ]", "", name).split())
 
 
-@lru_cache(maxsize=4096)
 def legal_value(text: str, suffix: str = "") -> str:
     """Any text as a label value. The suffix, such as `-SHARED`, survives shortening."""
+    # Long texts are not remembered, or one node could fill the master's memory with them.
+    make = _legal_value if len(text) + len(suffix) < 400 else _legal_value.__wrapped__
+    return make(text, suffix)
+
+
+@lru_cache(maxsize=4096)
+def _legal_value(text: str, suffix: str) -> str:
     text, suffix = (re.sub(r"[^-A-Za-z0-9_.]", "_", part) for part in (text, suffix))
     whole = (text + suffix).strip(_ENDS)
     if len(whole) <= MAX_VALUE:

@@ -32,6 +32,7 @@ def parsed(files):
     [
         pytest.param("#" * 200_000, "128 KiB", id="long"),
         pytest.param(f"[{'a,' * 30_000}]", "20,000 values", id="many-values"),
+        pytest.param(f"[{'{},' * 1000}]", "1,000 rules", id="many-rules"),
         pytest.param("[" * 60_000, "100 levels", id="deep"),
         pytest.param(
             matching(50, "cpu.cpuid", matchName=patterns("x{1000}")),
