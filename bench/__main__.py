@@ -14,9 +14,9 @@ import click
 from bench import agents, nfd, ours, placement
 from bench.report import print_results
 from nodefacts import logs
-from nodefacts.running import run
-from nodefacts_core.errors import Failure
-from nodefacts_fakes.binaries import binary
+from nodefacts.event_loop import run
+from nodefacts_core.base.errors import Failure
+from nodefacts_fakes.cluster.binaries import binary
 
 _PARTS = ("ours", "nfd", "scale", "agents", "placement")
 _PEERS = (

@@ -4,15 +4,15 @@ import asyncio
 import shutil
 from pathlib import Path
 
+from bench.cluster import Stage, cpu_seconds, megabytes, stage, until
 from bench.nfd import NO_PORT
 from bench.ours import Figures
-from bench.stage import Stage, cpu_seconds, megabytes, stage, until
 from nodefacts_agent.nvml.library import NAME
-from nodefacts_core.errors import Failure
-from nodefacts_fakes.lab import NAMESPACE
-from nodefacts_fakes.processes import Process, free_port
-from nodefacts_fakes.shapes import KERNEL_OPTIONS, SHAPES, build_shape
-from nodefacts_master.kube.base import NFD_API, get
+from nodefacts_core.base.errors import Failure
+from nodefacts_fakes.cluster.processes import Process, free_port
+from nodefacts_fakes.hardware.fleet_facts import KERNEL_OPTIONS, SHAPES, build_shape
+from nodefacts_fakes.scenarios.lab import NAMESPACE
+from nodefacts_runtime.kube.cluster import NFD_API, get
 
 # nfd-worker reads /proc, /sys and /host-*. This gives it the server's, in a mount namespace.
 _AS_IN_A_POD = """

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from nodefacts_core.node import Node
-from nodefacts_core.outputs import Kind
+from nodefacts_core.node.model import Node
+from nodefacts_core.node.outputs import Kind
 
 # Set together with each hand edit, so that the watch can tell which edits a change holds.
 SERIAL = "soak.example.com/edit"

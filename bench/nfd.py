@@ -4,16 +4,16 @@ import time
 from pathlib import Path
 from typing import Any
 
+from bench.cluster import megabytes, stage
 from bench.ours import Figures, check_labels, relabel
-from bench.stage import megabytes, stage
 from bench.workload import wanted_by
-from nodefacts_core.facts import Facts, Feature, ok
-from nodefacts_core.nodefeature import features_json
-from nodefacts_core.outputs import Kind
-from nodefacts_core.ownership import NFD
-from nodefacts_fakes.fleet import SimulatedAgent, in_parallel
-from nodefacts_fakes.lab import NAMESPACE
-from nodefacts_master.kube.base import NFD_API
+from nodefacts_core.facts.model import Facts, Feature, ok
+from nodefacts_core.facts.nodefeature import features_json
+from nodefacts_core.node.outputs import Kind
+from nodefacts_core.node.ownership import NFD
+from nodefacts_fakes.scenarios.fleet import SimulatedAgent, in_parallel
+from nodefacts_fakes.scenarios.lab import NAMESPACE
+from nodefacts_runtime.kube.cluster import NFD_API
 
 # NFD would listen on every interface. With a port that cannot exist, it goes on without.
 NO_PORT = "-port=-1"

@@ -7,17 +7,17 @@ import time
 from collections.abc import Awaitable, Callable
 from statistics import median, quantiles
 
-from bench.stage import NOT_OURS, Stage, cpu_seconds, megabytes, stage, timed, until
+from bench.cluster import NOT_OURS, Stage, cpu_seconds, megabytes, stage, timed, until
 from bench.workload import rule_object, wanted_by
 from nodefacts_agent.sources.local import FOLDER
-from nodefacts_core.errors import Failure
-from nodefacts_core.outputs import Kind
-from nodefacts_core.syntax import FEATURE
-from nodefacts_fakes.catalog import description
-from nodefacts_fakes.fleet import in_parallel
-from nodefacts_fakes.lab import write_machine
-from nodefacts_fakes.nodes import node_manifest, register
-from nodefacts_fakes.processes import Process, free_port
+from nodefacts_core.base.errors import Failure
+from nodefacts_core.kube.syntax import FEATURE
+from nodefacts_core.node.outputs import Kind
+from nodefacts_fakes.cluster.nodes import node_manifest, register
+from nodefacts_fakes.cluster.processes import Process, free_port
+from nodefacts_fakes.hardware.catalog import description
+from nodefacts_fakes.scenarios.fleet import in_parallel
+from nodefacts_fakes.scenarios.lab import write_machine
 
 Figures = dict[str, float]
 

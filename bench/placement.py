@@ -4,13 +4,13 @@ import time
 from statistics import median
 
 from bench.ours import Figures
-from nodefacts_core.errors import Failure
+from nodefacts_core.base.errors import Failure
+from nodefacts_core.kube.objects import KubeNode, PodSpec
+from nodefacts_core.kube.resources import GPU, UNIT
+from nodefacts_core.kube.workloads import convert
 from nodefacts_core.placement.layers import Layer
-from nodefacts_core.placement.planner import Placement, place
+from nodefacts_core.placement.search import Placement, place
 from nodefacts_core.placement.slots import sites_for
-from nodefacts_core.scheduling.manifests import convert
-from nodefacts_core.scheduling.objects import KubeNode, PodSpec
-from nodefacts_core.scheduling.resources import GPU, UNIT
 
 NODES, PODS = 5000, 1024
 

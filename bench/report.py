@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from bench.ours import Figures
-from nodefacts.printing import heading, table
+from nodefacts.render.terminal import heading, table
 
 Results = Mapping[str, Figures]
 

@@ -18,8 +18,8 @@ import aiohttp
 import click
 import psutil
 
-from bench.ledger import FOREIGN, Ledger
-from bench.mischief import (
+from bench.cluster import NOT_OURS, Stage, megabytes, stage, until
+from bench.faults import (
     CONFIG,
     CONFIRM_SECONDS,
     FROM_CONFIG,
@@ -29,18 +29,18 @@ from bench.mischief import (
     Replica,
     with_foreign_keys,
 )
-from bench.stage import NOT_OURS, Stage, megabytes, stage, until
+from bench.ledger import FOREIGN, Ledger
 from bench.workload import wanted_by
 from nodefacts import logs
 from nodefacts_agent.sources.local import FOLDER
-from nodefacts_core.catalog import FEATURES
-from nodefacts_core.errors import Failure
-from nodefacts_core.outputs import Kind
-from nodefacts_fakes.catalog import description
-from nodefacts_fakes.faults import ApiProxy, Relay
-from nodefacts_fakes.lab import write_machine
-from nodefacts_fakes.nodes import node_manifest, register
-from nodefacts_fakes.processes import free_port
+from nodefacts_core.base.errors import Failure
+from nodefacts_core.facts.catalog import FEATURES
+from nodefacts_core.node.outputs import Kind
+from nodefacts_fakes.cluster.faults import ApiProxy, Relay
+from nodefacts_fakes.cluster.nodes import node_manifest, register
+from nodefacts_fakes.cluster.processes import free_port
+from nodefacts_fakes.hardware.catalog import description
+from nodefacts_fakes.scenarios.lab import write_machine
 
 _OUTAGES = (
     "freeze_master",

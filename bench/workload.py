@@ -9,15 +9,15 @@ from typing import Any
 
 import yaml
 
-from nodefacts_core.config.main import Config
-from nodefacts_core.derive import derive
-from nodefacts_core.node import Node
-from nodefacts_core.policy import Policy
+from nodefacts_core.config.cluster import Config
+from nodefacts_core.node.desired import Wanted
+from nodefacts_core.node.model import Node
+from nodefacts_core.planning.derive import derive
+from nodefacts_core.planning.policy import Policy
 from nodefacts_core.rules.engine import Engine
 from nodefacts_core.rules.parse import parse_rule_files
-from nodefacts_core.wanted import Wanted
-from nodefacts_fakes.fleet import SimulatedAgent
-from nodefacts_master.templates.sandbox import Sandbox
+from nodefacts_fakes.scenarios.fleet import SimulatedAgent
+from nodefacts_master.policy.templates.sandbox import Sandbox
 
 RELEASE = "example.com/release"
 

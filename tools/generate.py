@@ -9,10 +9,10 @@ from typing import Any
 
 import yaml
 
-from nodefacts_core.protection import DEFAULT_LABELS
-from nodefacts_fakes.binaries import binary
-from nodefacts_master.crds import NFD_CRDS
-from nodefacts_master.placer.crds import PLACER_CRDS
+from nodefacts_core.node.protection import DEFAULT_LABELS
+from nodefacts_fakes.cluster.binaries import binary
+from nodefacts_master.policy.crds import NFD_CRDS
+from nodefacts_placer.crds import PLACER_CRDS
 
 ROOT = Path(__file__).resolve().parent.parent
 CHART = ROOT / "deploy/helm/nodefacts"

@@ -4,11 +4,11 @@ import asyncio
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 
-from nodefacts_agent.discovery import Discovery
-from nodefacts_agent.health import serve_health
-from nodefacts_agent.machine import Machine
-from nodefacts_agent.triggers import device_events, file_events
-from nodefacts_agent.uplink import Credentials, Outbox, Uplink
+from nodefacts_agent.daemon.discovery import Discovery
+from nodefacts_agent.daemon.http import serve_health
+from nodefacts_agent.daemon.triggers import device_events, file_events
+from nodefacts_agent.daemon.uplink import Credentials, Outbox, Uplink
+from nodefacts_agent.reading.scanner import Machine
 
 
 async def run_agent(

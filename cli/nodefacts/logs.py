@@ -5,7 +5,7 @@ import logging
 import sys
 from datetime import UTC, datetime
 
-from nodefacts_core.text import printable as printable
+from nodefacts_core.base.text import printable as printable
 
 
 class _Formatter(logging.Formatter):
@@ -30,5 +30,5 @@ def set_up(style: str, level: str) -> None:
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(_Formatter(style))
     logging.basicConfig(handlers=[handler], level=logging.ERROR, force=True)
-    for package in ("", "_agent", "_master", "_fakes"):
+    for package in ("", "_agent", "_master", "_placer", "_runtime", "_fakes"):
         logging.getLogger(f"nodefacts{package}").setLevel(level.upper())

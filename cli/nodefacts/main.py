@@ -8,8 +8,8 @@ from typing import Any
 import click
 
 from nodefacts import logs
-from nodefacts.slimming import slim
-from nodefacts_core.errors import BadInput, Failure, did_you_mean
+from nodefacts.footprint import slim
+from nodefacts_core.base.errors import BadInput, Failure, did_you_mean
 from nodefacts_core.version import VERSION
 
 COMMANDS = {

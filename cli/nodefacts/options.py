@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 import click
 
 from nodefacts import logs
-from nodefacts_core.errors import BadInput
-from nodefacts_core.syntax import is_subdomain
-from nodefacts_core.text import parse_duration
+from nodefacts_core.base.errors import BadInput
+from nodefacts_core.base.text import parse_duration
+from nodefacts_core.kube.syntax import is_subdomain
 
 F = TypeVar("F", bound=Callable[..., Any])
 

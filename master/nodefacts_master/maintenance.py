@@ -8,17 +8,17 @@ from typing import Any
 
 import msgspec
 
-from nodefacts_core.errors import Failure
-from nodefacts_core.node import Node
-from nodefacts_core.outputs import Key
-from nodefacts_core.plan import Plan
-from nodefacts_core.protection import Protection
-from nodefacts_master.daemon_sets import list_readers
-from nodefacts_master.kube.base import ApiError, Cluster
-from nodefacts_master.kube.listing import UNFINISHED_PODS
-from nodefacts_master.kube.nodes import list_nodes, patch_node, read_node
-from nodefacts_master.kube.watch import pages
-from nodefacts_master.leases import DRY_RUN, LEASE, held_leases
+from nodefacts_core.base.errors import Failure
+from nodefacts_core.node.model import Node
+from nodefacts_core.node.outputs import Key
+from nodefacts_core.node.protection import Protection
+from nodefacts_core.planning.plan import Plan
+from nodefacts_master.policy.daemon_sets import list_readers
+from nodefacts_runtime.kube.cluster import ApiError, Cluster
+from nodefacts_runtime.kube.leases import DRY_RUN, LEASE, held_leases
+from nodefacts_runtime.kube.listing import UNFINISHED_PODS
+from nodefacts_runtime.kube.nodes import list_nodes, patch_node, read_node
+from nodefacts_runtime.kube.watch import pages
 
 log = logging.getLogger(__name__)
 

@@ -6,26 +6,26 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 
-from nodefacts_core.catalog import Settings
-from nodefacts_core.facts import State
-from nodefacts_core.node import Node
-from nodefacts_master.braking import Braking, Probes
-from nodefacts_master.fact_store import FactStore
-from nodefacts_master.groups import Groups
-from nodefacts_master.kube.access import Access, Fault
-from nodefacts_master.kube.base import NODES, Cluster, Following
-from nodefacts_master.kube.events import Events
+from nodefacts_core.facts.catalog import Settings
+from nodefacts_core.facts.model import State
+from nodefacts_core.node.model import Node
+from nodefacts_master.ingest.fact_store import FactStore
+from nodefacts_master.ingest.streams import Authenticate, Streams
 from nodefacts_master.metrics import Metrics
-from nodefacts_master.network import Network
-from nodefacts_master.node_cache import NodeCache
-from nodefacts_master.notices import Notices
-from nodefacts_master.planner import Draft, Planner
-from nodefacts_master.policy_files import PolicyFiles
-from nodefacts_master.policy_keeper import PolicyKeeper
-from nodefacts_master.queue import Lane, WorkQueue
-from nodefacts_master.reconciler import Reconciler
-from nodefacts_master.streams import Authenticate, Streams
-from nodefacts_master.templates.sandbox import Sandbox
+from nodefacts_master.policy.files import PolicyFiles
+from nodefacts_master.policy.store import PolicyKeeper
+from nodefacts_master.policy.templates.sandbox import Sandbox
+from nodefacts_master.reconcile.gate import Braking, Probes
+from nodefacts_master.reconcile.groups import Groups
+from nodefacts_master.reconcile.node_cache import NodeCache
+from nodefacts_master.reconcile.planner import Draft, Planner
+from nodefacts_master.reconcile.positions import Network
+from nodefacts_master.reconcile.queue import Lane, WorkQueue
+from nodefacts_master.reconcile.reconciler import Reconciler
+from nodefacts_master.reconcile.recorder import Notices
+from nodefacts_runtime.kube.access import Access, Fault
+from nodefacts_runtime.kube.cluster import NODES, Cluster, Following
+from nodefacts_runtime.kube.events import Events
 
 log = logging.getLogger(__name__)
 

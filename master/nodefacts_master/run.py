@@ -7,13 +7,16 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from nodefacts_core.errors import BadInput
-from nodefacts_master.election import Election
-from nodefacts_master.identity import TokenCheck
-from nodefacts_master.kube.access import Access
-from nodefacts_master.kube.api import connect
-from nodefacts_master.leases import DRY_RUN, LEASE, QUERY_ADDRESS
-from nodefacts_master.listeners import (
+from nodefacts_core.base.errors import BadInput
+from nodefacts_master.ingest.identity import TokenCheck
+from nodefacts_master.master import Master
+from nodefacts_master.policy.files import PolicyFiles
+from nodefacts_master.query.service import query_service
+from nodefacts_runtime.kube.access import Access
+from nodefacts_runtime.kube.client import connect
+from nodefacts_runtime.kube.election import Election
+from nodefacts_runtime.kube.leases import DRY_RUN, LEASE, QUERY_ADDRESS
+from nodefacts_runtime.serving.http import (
     Address,
     agent_service,
     check_free,
@@ -22,10 +25,7 @@ from nodefacts_master.listeners import (
     is_loopback,
     target,
 )
-from nodefacts_master.master import Master
-from nodefacts_master.policy_files import PolicyFiles
-from nodefacts_master.query.service import query_service
-from nodefacts_master.tls import Tls, TlsOptions, config_map
+from nodefacts_runtime.serving.tls import Tls, TlsOptions, config_map
 
 log = logging.getLogger(__name__)
 

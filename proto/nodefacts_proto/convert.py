@@ -6,9 +6,9 @@ from functools import lru_cache
 
 from google.protobuf.message import DecodeError
 
-from nodefacts_core.catalog import Settings
-from nodefacts_core.errors import BadInput
-from nodefacts_core.facts import Feature, Section, State
+from nodefacts_core.base.errors import BadInput
+from nodefacts_core.facts.catalog import Settings
+from nodefacts_core.facts.model import Feature, Section, State
 from nodefacts_proto import limits
 from nodefacts_proto.v1 import facts_pb2 as pb
 

@@ -6,7 +6,7 @@ import socket
 import pytest
 
 from nodefacts.main import COMMANDS
-from nodefacts_fakes.processes import free_port
+from nodefacts_fakes.cluster.processes import free_port
 from tests.support.common import cli, refused
 
 

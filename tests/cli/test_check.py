@@ -3,9 +3,9 @@ import json
 import pytest
 import yaml
 
-from nodefacts_core.tools.check import REMEDIES
-from nodefacts_fakes.catalog import description, machine_names
-from nodefacts_fakes.nodes import node_manifest
+from nodefacts_core.reports.check import REMEDIES
+from nodefacts_fakes.cluster.nodes import node_manifest
+from nodefacts_fakes.hardware.catalog import description, machine_names
 from tests.support.common import OURS, F, N, cli, cli_json, labels_of, refused
 from tests.support.saving import SAVED_AS
 

@@ -8,11 +8,11 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nodefacts_core.errors import BadInput
-from nodefacts_core.topology.ibnetdiscover import parse_ibnetdiscover
-from nodefacts_core.topology.slurm import parse_topology_conf
-from nodefacts_core.topology.survey import survey
-from nodefacts_core.topology.wiring import Wiring
+from nodefacts_core.base.errors import BadInput
+from nodefacts_core.reports.fabric import survey
+from nodefacts_core.topology.sources.files import Wiring
+from nodefacts_core.topology.sources.ibnetdiscover import parse_ibnetdiscover
+from nodefacts_core.topology.sources.slurm import parse_topology_conf
 from tests.support.common import SHARED, cli, cli_json, needs_shared, refused
 from tests.support.fabrics import ibnetdiscover
 from tests.support.saving import SAVED_AS

@@ -5,7 +5,7 @@ import json
 import pytest
 import yaml
 
-from nodefacts_core.syntax import is_value
+from nodefacts_core.kube.syntax import is_value
 from tests.support.common import CASES, F, N, cli_json, problems_in, refused, under
 from tests.support.machines import pci_device, write
 

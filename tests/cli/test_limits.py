@@ -8,7 +8,7 @@ import tarfile
 
 import pytest
 
-from nodefacts_fakes.processes import nodefacts
+from nodefacts_fakes.cluster.processes import nodefacts
 from tests.support.common import match, rule_manifest
 from tests.support.machines import write
 

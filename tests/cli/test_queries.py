@@ -11,9 +11,9 @@ from pathlib import Path
 import grpc
 import pytest
 
-from nodefacts_core.facts import Feature, ok
-from nodefacts_fakes.binaries import binary
-from nodefacts_fakes.processes import nodefacts
+from nodefacts_core.facts.model import Feature, ok
+from nodefacts_fakes.cluster.binaries import binary
+from nodefacts_fakes.cluster.processes import nodefacts
 from tests.support.common import NFD, F, N, cli, eventually, match, refused, rule_manifest
 from tests.support.gangs import ASW
 from tests.support.wire import facts_of, instances, without_nvml

@@ -6,9 +6,9 @@ import json
 import pytest
 import yaml
 
-from nodefacts.offline import derive_now, load_policy
-from nodefacts_core.node import Node
-from nodefacts_core.nodefeature import parse_facts_file
+from nodefacts.inputs.policy import derive_now, load_policy
+from nodefacts_core.facts.nodefeature import parse_facts_file
+from nodefacts_core.node.model import Node
 from tests.support.common import CASES, cli_json, problems_in
 
 ALL = yaml.load(

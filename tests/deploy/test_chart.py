@@ -6,7 +6,7 @@ import subprocess
 import pytest
 import yaml
 
-from nodefacts_fakes.binaries import binary
+from nodefacts_fakes.cluster.binaries import binary
 from tests.support.cluster import http_get
 from tests.support.common import OURS, ROOT, F, N, cli, eventually
 from tests.support.kube import CHART, NAMESPACE, NODES, chart

@@ -7,8 +7,8 @@ import subprocess
 import pytest
 import yaml
 
-from nodefacts_core.facts import Facts
-from nodefacts_fakes.binaries import binary
+from nodefacts_core.facts.model import Facts
+from nodefacts_fakes.cluster.binaries import binary
 from tests.support.common import OURS, F, N, eventually
 from tests.support.kube import CHART, NODES
 from tests.support.wire import facts_of

@@ -4,12 +4,13 @@ import re
 
 import pytest
 
-from nodefacts_core.catalog import FEATURES
-from nodefacts_core.config import gpu, main
-from nodefacts_core.config.keys import Key
+from nodefacts_core.config import cluster as main
+from nodefacts_core.config import device_plugin as gpu
+from nodefacts_core.config.table import Key
+from nodefacts_core.facts.catalog import FEATURES
 from nodefacts_core.labelers.host import LABELERS
-from nodefacts_core.tools.check import REMEDIES
-from nodefacts_fakes.catalog import machine_names
+from nodefacts_core.reports.check import REMEDIES
+from nodefacts_fakes.hardware.catalog import machine_names
 from tests.support.common import CASES, ROOT, F, N, cli_json, labels_of, under
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -5,8 +5,8 @@ import shutil
 import socket
 from pathlib import Path
 
-from nodefacts_fakes.binaries import binary
-from nodefacts_fakes.processes import Process, free_port
+from nodefacts_fakes.cluster.binaries import binary
+from nodefacts_fakes.cluster.processes import Process, free_port
 from tests.node.images import BUSYBOX, build_images, guest_root, run
 from tests.support.machines import write
 

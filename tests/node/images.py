@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tomllib
 
-from nodefacts_fakes.binaries import cache_folder
+from nodefacts_fakes.cluster.binaries import cache_folder
 from tests.support.common import ROOT
 
 SUITE, PYTHON = "bookworm", "3.11"

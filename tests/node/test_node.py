@@ -6,8 +6,8 @@ import time
 
 import pytest
 
-from nodefacts_fakes.binaries import binary
-from nodefacts_fakes.control_plane import ControlPlane
+from nodefacts_fakes.cluster.binaries import binary
+from nodefacts_fakes.cluster.control_plane import ControlPlane
 from tests.node.guest import API_SERVER, NODE, Guest
 from tests.node.images import BUSYBOX, IMAGE, run
 from tests.support.common import F, cli_json, eventually, under

@@ -4,8 +4,8 @@ from contextlib import closing, suppress
 
 import pytest
 
-from nodefacts_fakes.pods import PodStatuses
-from nodefacts_master.kube.api import connect
+from nodefacts_fakes.cluster.pods import PodStatuses
+from nodefacts_runtime.kube.client import connect
 from tests.support.cluster import Cluster, control_plane
 from tests.support.common import eventually
 from tests.support.gangs import API, JOBS, PODS

@@ -8,8 +8,8 @@ import sys
 
 import pytest
 
-from nodefacts_fakes.catalog import machine_names
-from nodefacts_fakes.processes import free_port, nodefacts
+from nodefacts_fakes.cluster.processes import free_port, nodefacts
+from nodefacts_fakes.hardware.catalog import machine_names
 from tests.support.common import OURS, F, N, cli, cli_json, eventually, match
 from tests.support.release import install_release
 from tests.support.wire import facts_of

@@ -9,9 +9,9 @@ from contextlib import ExitStack, contextmanager
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
-from nodefacts_fakes.control_plane import ControlPlane
-from nodefacts_fakes.faults import ApiProxy, Fault
-from nodefacts_fakes.processes import Process, free_port, nodefacts
+from nodefacts_fakes.cluster.control_plane import ControlPlane
+from nodefacts_fakes.cluster.faults import ApiProxy, Fault
+from nodefacts_fakes.cluster.processes import Process, free_port, nodefacts
 from tests.support.common import cli, cli_json, eventually
 from tests.support.kube import LEASES, NAMESPACE, NFD_API, NODES, Kube, Watch, chart
 from tests.support.machines import write

@@ -4,7 +4,7 @@ import copy
 from collections import Counter
 
 from nodefacts_core.placement.gangs import GANG_NAME, JOB_NAME
-from nodefacts_fakes.processes import free_port
+from nodefacts_fakes.cluster.processes import free_port
 from tests.support.cluster import Daemon
 from tests.support.common import eventually
 from tests.support.kube import NAMESPACE, chart

@@ -10,7 +10,7 @@ from itertools import pairwise
 import urllib3
 import yaml
 
-from nodefacts_fakes.binaries import binary
+from nodefacts_fakes.cluster.binaries import binary
 from tests.support.common import OURS, ROOT, F, eventually
 
 CHART = ROOT / "deploy/helm/nodefacts"

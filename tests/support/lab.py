@@ -6,7 +6,7 @@ import signal
 from contextlib import contextmanager
 from types import SimpleNamespace
 
-from nodefacts_fakes.processes import Process, nodefacts
+from nodefacts_fakes.cluster.processes import Process, nodefacts
 from tests.support.kube import Kube
 
 

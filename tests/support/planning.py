@@ -1,6 +1,6 @@
 """Applying plans to Nodes in memory, as the API server applies a merge patch."""
 
-from nodefacts_core.node import Node
+from nodefacts_core.node.model import Node
 
 
 def merged(old, changes):

@@ -7,13 +7,13 @@ from functools import cache
 
 import grpc
 
-from nodefacts_agent.machine import Scanner
+from nodefacts_agent.daemon.uplink import Outbox
 from nodefacts_agent.nvml.runner import NoNvml, sections_of
-from nodefacts_agent.uplink import Outbox
-from nodefacts_core.catalog import NVML_FEATURES, SOURCES, Settings
-from nodefacts_core.facts import ABSENT, Facts, Feature, ok, unknown
-from nodefacts_fakes.catalog import description
-from nodefacts_fakes.sysfs import build, fake_machine
+from nodefacts_agent.reading.scanner import Scanner
+from nodefacts_core.facts.catalog import NVML_FEATURES, SOURCES, Settings
+from nodefacts_core.facts.model import ABSENT, Facts, Feature, ok, unknown
+from nodefacts_fakes.hardware.catalog import description
+from nodefacts_fakes.hardware.sysfs import build, fake_machine
 from nodefacts_proto import limits
 from nodefacts_proto.v1 import facts_pb2 as pb
 

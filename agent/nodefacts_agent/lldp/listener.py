@@ -9,13 +9,13 @@ from contextlib import suppress
 from fcntl import ioctl
 from fnmatch import fnmatchcase
 
-from nodefacts_agent.discovery import Discovery
-from nodefacts_agent.host import Host
+from nodefacts_agent.daemon.discovery import Discovery
+from nodefacts_agent.host.reader import Host
 from nodefacts_agent.lldp.frames import ETHER_TYPE, parse_frame
 from nodefacts_agent.lldp.table import Interface, Neighbours
-from nodefacts_agent.machine import Machine
+from nodefacts_agent.reading.scanner import Machine
 from nodefacts_agent.sources.network import INTERFACES
-from nodefacts_core.facts import unknown
+from nodefacts_core.facts.model import unknown
 
 _GROUPS = ("0180c200000e", "0180c2000003", "0180c2000000")
 _SOL_PACKET, _PACKET_ADD_MEMBERSHIP, _PACKET_MR_MULTICAST = 263, 1, 0

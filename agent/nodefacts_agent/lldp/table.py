@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from nodefacts_agent.lldp.frames import Frame
 from nodefacts_agent.sources.base import text
-from nodefacts_core.facts import Feature, Section, ok, unknown
-from nodefacts_core.text import some
+from nodefacts_core.base.text import some
+from nodefacts_core.facts.model import Feature, Section, ok, unknown
 
 # Switches speak every 30 seconds, and one frame may be lost.
 WARM_UP = 65

@@ -4,11 +4,11 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from nodefacts_agent.nvml.names import family, mig_profile
 from nodefacts_agent.nvml.probe import MIG_ATTRIBUTES
 from nodefacts_agent.nvml.reading import Device, Reading
 from nodefacts_agent.sources.base import Unreadable, text
-from nodefacts_core.facts import MORE, Feature, Instance
-from nodefacts_core.gpu_names import family, mig_profile
+from nodefacts_core.facts.model import MORE, Feature, Instance
 
 _UNSUPPORTED = ("NOT_SUPPORTED", "FUNCTION_NOT_FOUND", "DEPRECATED")
 _FABRIC_STATES = ("not-supported", "not-started", "in-progress", "completed")

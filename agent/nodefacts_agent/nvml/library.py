@@ -8,8 +8,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from nodefacts_agent.host import Host
-from nodefacts_agent.trees import DiskTree
+from nodefacts_agent.host.reader import Host
+from nodefacts_agent.host.trees import DiskTree
 
 NAME = "libnvidia-ml.so.1"
 # The GPU Operator's driver container, GKE's installer, Talos's extension, and the host itself.

@@ -15,7 +15,7 @@ from functools import cache
 from types import SimpleNamespace
 from typing import Any
 
-from nodefacts_core.gpu_names import COMPUTE_INSTANCE_PROFILES, GPU_INSTANCE_PROFILES
+from nodefacts_agent.nvml.names import COMPUTE_INSTANCE_PROFILES, GPU_INSTANCE_PROFILES
 
 MIG_ATTRIBUTES = {
     "multiprocessorCount": "multiprocessors",

@@ -11,8 +11,8 @@ from nodefacts_agent.nvml.library import NAME, Launch
 from nodefacts_agent.nvml.probe import NO_LIBRARY
 from nodefacts_agent.nvml.reading import Reading
 from nodefacts_agent.sources.base import Unreadable
-from nodefacts_core.catalog import NVML_FEATURES
-from nodefacts_core.facts import ABSENT, MORE, Facts, Section, ok, unknown
+from nodefacts_core.facts.catalog import NVML_FEATURES
+from nodefacts_core.facts.model import ABSENT, MORE, Facts, Section, ok, unknown
 
 _XID = "look for Xid errors in this node's kernel log"
 

@@ -1,7 +1,6 @@
 """Every reader of host files. NVML has its own path, since it needs a child process."""
 
 from nodefacts_agent.sources import (
-    cpu,
     custom,
     gpu,
     kernel,
@@ -13,6 +12,7 @@ from nodefacts_agent.sources import (
     system,
     usb,
 )
+from nodefacts_agent.sources.cpu import read as cpu
 
 READERS = tuple(
     reader

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from nodefacts_agent.host import Host
-from nodefacts_core.catalog import Settings
-from nodefacts_core.facts import Feature
+from nodefacts_agent.host.reader import Host
+from nodefacts_core.facts.catalog import Settings
+from nodefacts_core.facts.model import Feature
 
 
 class Absent(Exception):

@@ -1,9 +1,9 @@
 """custom.d: rule files on the node. They are sent as text, and the master runs them."""
 
-from nodefacts_agent.host import Host
+from nodefacts_agent.host.reader import Host
 from nodefacts_agent.sources.base import cause, single
-from nodefacts_core.facts import Feature
-from nodefacts_core.text import decode
+from nodefacts_core.base.text import decode
+from nodefacts_core.facts.model import Feature
 
 FOLDER = "etc/kubernetes/node-feature-discovery/custom.d"
 MAX_FILE_BYTES = 65536

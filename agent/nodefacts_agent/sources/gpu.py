@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 
-from nodefacts_agent.host import Host
+from nodefacts_agent.host.reader import Host
 from nodefacts_agent.sources import pci
 from nodefacts_agent.sources.base import Unreadable, single, text
 from nodefacts_agent.sources.system import read_dmi
-from nodefacts_core.facts import MORE, Feature
-from nodefacts_core.text import decode
+from nodefacts_core.base.text import decode
+from nodefacts_core.facts.model import MORE, Feature
 
 PCI_IDS_FILES = ("usr/share/misc/pci.ids", "usr/share/hwdata/pci.ids", "usr/share/pci.ids")
 # Minimal node images have no pci.ids. These are its names for the usual data-centre GPUs.

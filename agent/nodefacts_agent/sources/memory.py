@@ -2,9 +2,9 @@
 
 import re
 
-from nodefacts_agent.host import Host
+from nodefacts_agent.host.reader import Host
 from nodefacts_agent.sources.base import single, text
-from nodefacts_core.facts import Feature
+from nodefacts_core.facts.model import Feature
 
 _HUGEPAGES = "sys/kernel/mm/hugepages"
 _NUMA_NODES = "sys/bus/node/devices"

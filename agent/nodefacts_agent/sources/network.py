@@ -1,9 +1,9 @@
 """Network interfaces, physical and virtual, and RDMA adapters."""
 
-from nodefacts_agent.host import Host
+from nodefacts_agent.host.reader import Host
 from nodefacts_agent.sources.base import Absent, Reader, single
-from nodefacts_core.catalog import Settings
-from nodefacts_core.facts import Feature
+from nodefacts_core.facts.catalog import Settings
+from nodefacts_core.facts.model import Feature
 
 INTERFACES = "sys/class/net"
 ADAPTERS = "sys/class/infiniband"

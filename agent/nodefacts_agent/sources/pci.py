@@ -2,9 +2,9 @@
 
 import re
 
-from nodefacts_agent.host import Host
+from nodefacts_agent.host.reader import Host
 from nodefacts_agent.sources.base import Unreadable, single
-from nodefacts_core.facts import MORE, Feature
+from nodefacts_core.facts.model import MORE, Feature
 
 DEVICES = "sys/bus/pci/devices"
 _REQUIRED = ("class", "vendor", "device", "subsystem_vendor", "subsystem_device")

@@ -1,8 +1,8 @@
 """Block devices."""
 
-from nodefacts_agent.host import Host
+from nodefacts_agent.host.reader import Host
 from nodefacts_agent.sources.base import single
-from nodefacts_core.facts import Feature
+from nodefacts_core.facts.model import Feature
 
 _QUEUE = ("dax", "rotational", "nr_zones", "zoned")
 

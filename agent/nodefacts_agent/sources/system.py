@@ -2,11 +2,11 @@
 
 import re
 
-from nodefacts_agent.host import Host
+from nodefacts_agent.host.reader import Host
 from nodefacts_agent.sources.base import Absent, Unreadable, single
-from nodefacts_core.errors import quoted
-from nodefacts_core.facts import MORE, Feature
-from nodefacts_core.text import decode
+from nodefacts_core.base.errors import quoted
+from nodefacts_core.base.text import decode
+from nodefacts_core.facts.model import MORE, Feature
 
 DMI_FOLDERS = ("sys/devices/virtual/dmi/id", "sys/class/dmi/id")
 _DMI_FILES = (

@@ -1,8 +1,8 @@
 """USB devices."""
 
-from nodefacts_agent.host import Host
+from nodefacts_agent.host.reader import Host
 from nodefacts_agent.sources.base import single
-from nodefacts_core.facts import MORE, Feature
+from nodefacts_core.facts.model import MORE, Feature
 
 _DEVICES = "sys/bus/usb/devices"
 _FILES = {"bDeviceClass": "class", "idVendor": "vendor", "idProduct": "device", "serial": "serial"}

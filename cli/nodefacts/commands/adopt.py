@@ -16,16 +16,16 @@ def adopt(undo: bool, dry_run: bool, kubeconfig: Path | None, output: str) -> No
 
     Stop nfd-master first. Before --undo, stop our master or put it in a dry run.
     """
-    from nodefacts.running import run
-    from nodefacts.takeover import report
-    from nodefacts_core import takeover
-    from nodefacts_master.kube.api import connect
+    from nodefacts.event_loop import run
+    from nodefacts.render.takeover import report
+    from nodefacts_core.planning import takeover
     from nodefacts_master.maintenance import (
         Result,
         apply_everywhere,
         refuse_beside_master,
         refuse_beside_nfd,
     )
+    from nodefacts_runtime.kube.client import connect
 
     async def work() -> list[Result]:
         async with connect(kubeconfig) as api:

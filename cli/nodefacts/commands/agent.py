@@ -5,7 +5,7 @@ import click
 
 from nodefacts import options
 from nodefacts.options import ADDRESS, PATH, option
-from nodefacts_core.errors import BadInput
+from nodefacts_core.base.errors import BadInput
 
 _MOUNT = Path("/var/run/nodefacts")
 
@@ -53,10 +53,10 @@ def agent(
 
     The agent has no Kubernetes rights, and never exits because of the master.
     """
-    from nodefacts.hardware import open_machine
-    from nodefacts.running import serve
+    from nodefacts.event_loop import serve
+    from nodefacts.inputs.machine import open_machine
+    from nodefacts_agent.daemon.uplink import Credentials
     from nodefacts_agent.run import run_agent
-    from nodefacts_agent.uplink import Credentials
 
     machine = open_machine(options.node_name(node_name), **hardware)
     # The CA may come later, from a master that has yet to start. The kubelet gives the token first.

@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from nodefacts import options
-from nodefacts_core.errors import BadInput
+from nodefacts_core.base.errors import BadInput
 
 
 @click.command()
@@ -17,11 +17,11 @@ def approve(keys: tuple[str, ...], dry_run: bool, kubeconfig: Path | None, outpu
     The brake holds the loss of a protected label, and a new NoExecute taint, when many nodes
     would get it at once. Name KEYS to approve only those. Look first with --dry-run.
     """
-    from nodefacts.running import run
-    from nodefacts.takeover import report
-    from nodefacts_core import takeover
-    from nodefacts_master.kube.api import connect
+    from nodefacts.event_loop import run
+    from nodefacts.render.takeover import report
+    from nodefacts_core.planning import takeover
     from nodefacts_master.maintenance import Result, apply_everywhere
+    from nodefacts_runtime.kube.client import connect
 
     async def work() -> list[Result]:
         async with connect(kubeconfig) as api:

@@ -14,10 +14,10 @@ def check(from_file: Path | None, kubeconfig: Path | None, output: str) -> None:
 
     It works on clusters that run NFD and GFD too. The exit status is 1 if there are errors.
     """
-    from nodefacts.inputs import read_nodes
-    from nodefacts.printing import show
+    from nodefacts.inputs.objects import read_nodes
     from nodefacts.render.check import print_findings
-    from nodefacts_core.tools import check
+    from nodefacts.render.terminal import show
+    from nodefacts_core.reports import check
 
     nodes = read_nodes(from_file, kubeconfig)
     findings = check.check(nodes)

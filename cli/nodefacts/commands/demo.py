@@ -13,10 +13,10 @@ def demo(output: str) -> None:
     """
     import logging
 
-    from nodefacts.printing import say, show
+    from nodefacts.event_loop import run
     from nodefacts.render.demo import print_demo
-    from nodefacts.running import run
-    from nodefacts_fakes.demo import MACHINES, run_demo
+    from nodefacts.render.terminal import say, show
+    from nodefacts_fakes.scenarios.demo import MACHINES, run_demo
 
     logging.getLogger("nodefacts_master").setLevel(logging.ERROR)
     if output == "table":

@@ -6,7 +6,7 @@ import click
 
 from nodefacts import options
 from nodefacts.options import option
-from nodefacts_core.errors import BadInput, Failure
+from nodefacts_core.base.errors import BadInput, Failure
 
 log = logging.getLogger(__name__)
 
@@ -38,9 +38,9 @@ def diff(
     --config and --gpu-config stand for the master's whole files. --rules are added to the
     cluster's, or replace those of the same name. What is not given stays as it is.
     """
-    from nodefacts.asking import proposal, query
-    from nodefacts.printing import show
+    from nodefacts.master_client.queries import proposal, query
     from nodefacts.render.diff import print_diff
+    from nodefacts.render.terminal import show
 
     if not (config or gpu_config or rules or delete_rule):
         raise BadInput(
@@ -59,10 +59,10 @@ def diff(
 def _affected(listed: list[Any], kubeconfig: Path | None) -> list[Any]:
     import msgspec
 
-    from nodefacts.running import run
-    from nodefacts_core.tools.diff import Change, affected
-    from nodefacts_master.kube.api import connect
-    from nodefacts_master.kube.listing import all_nodes, all_workloads
+    from nodefacts.event_loop import run
+    from nodefacts_core.reports.diff import Change, affected
+    from nodefacts_runtime.kube.client import connect
+    from nodefacts_runtime.kube.listing import all_nodes, all_workloads
 
     changes = msgspec.convert(listed, list[Change])
 

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from nodefacts import options
-from nodefacts_core.errors import BadInput
+from nodefacts_core.base.errors import BadInput
 
 log = logging.getLogger(__name__)
 
@@ -26,10 +26,10 @@ def explain(
     nodefacts explain gpu-07 gpu.product
     nodefacts explain gpu-07 feature.node.kubernetes.io/pci-15b3.present
     """
-    from nodefacts.asking import query
-    from nodefacts.printing import show
+    from nodefacts.master_client.connection import NoMaster
+    from nodefacts.master_client.queries import query
     from nodefacts.render.explain import print_explanation
-    from nodefacts_master.query.client import NoMaster
+    from nodefacts.render.terminal import show
     from nodefacts_proto.v1.query_pb2 import NodeRequest
 
     node, key = options.node_name(node.removeprefix("node/")), key.partition("=")[0]
@@ -46,12 +46,12 @@ def explain(
 def _from_the_node_alone(name: str, key: str, kubeconfig: Path | None) -> Any:
     import msgspec
 
-    from nodefacts.running import run
-    from nodefacts_core.node import Node
-    from nodefacts_core.tools.explain import explain
-    from nodefacts_master.kube.api import connect
-    from nodefacts_master.kube.base import ApiError
-    from nodefacts_master.kube.nodes import read_node
+    from nodefacts.event_loop import run
+    from nodefacts_core.node.model import Node
+    from nodefacts_core.reports.explain import explain
+    from nodefacts_runtime.kube.client import connect
+    from nodefacts_runtime.kube.cluster import ApiError
+    from nodefacts_runtime.kube.nodes import read_node
 
     async def read() -> Node:
         async with connect(kubeconfig) as api:

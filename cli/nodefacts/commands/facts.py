@@ -6,7 +6,7 @@ import click
 
 from nodefacts import options
 from nodefacts.options import option
-from nodefacts_core.errors import BadInput, did_you_mean
+from nodefacts_core.base.errors import BadInput, did_you_mean
 
 log = logging.getLogger(__name__)
 
@@ -38,13 +38,13 @@ def facts(
     Name FEATURES, such as pci.device or gpu, to see those alone and in full.
     JSON and YAML have the shape of a NodeFeature's spec.features.
     """
-    from nodefacts.printing import show
     from nodefacts.render.facts import print_facts
+    from nodefacts.render.terminal import show
 
     if node and any(hardware.values()):
         raise BadInput("--node stands for the machine; give it without --root, --gpus and --fake")
     if node:
-        from nodefacts.asking import held_facts
+        from nodefacts.master_client.queries import held_facts
 
         data = _only(held_facts(node, master, kubeconfig), features)
     else:
@@ -53,11 +53,11 @@ def facts(
 
 
 def _read(node_name: str, config: tuple[Path, ...], hardware: dict[str, Any]) -> dict[str, Any]:
-    from nodefacts.hardware import open_machine
-    from nodefacts.offline import load_policy
-    from nodefacts.running import run
-    from nodefacts_agent.machine import Scanner
-    from nodefacts_core.nodefeature import features_json, reading_problems
+    from nodefacts.event_loop import run
+    from nodefacts.inputs.machine import open_machine
+    from nodefacts.inputs.policy import load_policy
+    from nodefacts_agent.reading.scanner import Scanner
+    from nodefacts_core.facts.nodefeature import features_json, reading_problems
 
     settings = load_policy(config, None, ()).settings({})
     found = run(Scanner(open_machine(node_name, **hardware)).read_everything(settings))
@@ -67,7 +67,7 @@ def _read(node_name: str, config: tuple[Path, ...], hardware: dict[str, Any]) ->
 
 
 def _only(data: dict[str, Any], wanted: tuple[str, ...]) -> dict[str, Any]:
-    from nodefacts_core.catalog import FEATURES, SOURCES, source_of
+    from nodefacts_core.facts.catalog import FEATURES, SOURCES, source_of
 
     known = {*FEATURES, *SOURCES}.union(*data.values())
     for name in wanted:

@@ -5,8 +5,8 @@ import click
 
 from nodefacts import options
 from nodefacts.options import PATH, option
-from nodefacts_core.errors import BadInput
-from nodefacts_core.syntax import is_subdomain
+from nodefacts_core.base.errors import BadInput
+from nodefacts_core.kube.syntax import is_subdomain
 
 
 @click.command()
@@ -29,19 +29,19 @@ def fit(
     The JobNetworkTopology and the ClusterNetworkTopology come from the files if they are there,
     and otherwise from the cluster. The exit status is 1 if the job does not fit.
     """
-    from nodefacts.inputs import read_objects, workloads_in
-    from nodefacts.printing import show
+    from nodefacts.event_loop import run
+    from nodefacts.inputs.objects import read_objects, workloads_in
+    from nodefacts.render.terminal import show
     from nodefacts.render.topology import print_fit
-    from nodefacts.running import run
-    from nodefacts_core.placement.fit import fit
+    from nodefacts_core.kube.objects import Meta, Pod
+    from nodefacts_core.kube.workloads import convert
     from nodefacts_core.placement.gangs import JOB_NAME, job_of
     from nodefacts_core.placement.layers import parse_cluster_topology, parse_job_topology
-    from nodefacts_core.scheduling.manifests import convert
-    from nodefacts_core.scheduling.objects import Meta, Pod
-    from nodefacts_master.kube.api import Api, connect
-    from nodefacts_master.kube.base import get
-    from nodefacts_master.kube.listing import UNFINISHED_PODS, all_nodes, each
-    from nodefacts_master.placer.crds import CLUSTER_TOPOLOGIES, job_topology_path
+    from nodefacts_core.reports.fit import fit
+    from nodefacts_placer.crds import CLUSTER_TOPOLOGIES, job_topology_path
+    from nodefacts_runtime.kube.client import Api, connect
+    from nodefacts_runtime.kube.cluster import get
+    from nodefacts_runtime.kube.listing import UNFINISHED_PODS, all_nodes, each
 
     objects = list(read_objects(filename))
     asking = [w for w in workloads_in(objects, filename) if JOB_NAME in w.pod.metadata.labels]

@@ -52,9 +52,9 @@ def fleet(
     import asyncio
     from tempfile import TemporaryDirectory
 
-    from nodefacts.running import serve
-    from nodefacts_fakes.fleet import SIMULATED, Fleet
-    from nodefacts_master.kube.api import connect
+    from nodefacts.event_loop import serve
+    from nodefacts_fakes.scenarios.fleet import SIMULATED, Fleet
+    from nodefacts_runtime.kube.client import connect
 
     async def work(folder: Path) -> None:
         async with connect(kubeconfig) as api, asyncio.TaskGroup() as tasks:
@@ -84,6 +84,6 @@ def fleet(
         seen.update([record.getMessage()] * (record.levelno >= logging.WARNING))
         return len(seen) > before
 
-    logging.getLogger("nodefacts_agent.uplink").addFilter(is_new)
+    logging.getLogger("nodefacts_agent.daemon.uplink").addFilter(is_new)
     with TemporaryDirectory() as folder:
         serve(work(Path(folder)))

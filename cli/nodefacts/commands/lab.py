@@ -22,8 +22,8 @@ def lab(folder: Path, empty: bool) -> None:
     components. DIR/kubeconfig appears once all is ready. Each start is a fresh cluster.
     The first one fetches the Kubernetes programs unless they are on PATH.
     """
-    from nodefacts.running import serve
-    from nodefacts_fakes.lab import NODES, run_lab
+    from nodefacts.event_loop import serve
+    from nodefacts_fakes.scenarios.lab import NODES, run_lab
 
     place = folder.absolute()
 

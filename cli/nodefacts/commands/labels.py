@@ -5,7 +5,7 @@ import click
 
 from nodefacts import options
 from nodefacts.options import PATH, option
-from nodefacts_core.errors import BadInput
+from nodefacts_core.base.errors import BadInput
 
 
 @click.command()
@@ -57,18 +57,18 @@ def labels(
     nodefacts labels
     nodefacts labels --fake h100 --rules my-rules.yaml --explain
     """
-    from nodefacts.hardware import open_machine
-    from nodefacts.offline import derive_now, load_policy
-    from nodefacts.printing import show
+    from nodefacts.event_loop import run
+    from nodefacts.inputs.machine import open_machine
+    from nodefacts.inputs.policy import derive_now, load_policy
     from nodefacts.render.labels import print_labels
-    from nodefacts.running import run
-    from nodefacts_agent.machine import Scanner
-    from nodefacts_core.documents import parse_mapping
-    from nodefacts_core.node import Node
-    from nodefacts_core.nodefeature import parse_facts_file
-    from nodefacts_core.tools.stable import keep_shared, twin_of
-    from nodefacts_core.views import labels_view
-    from nodefacts_master.policy_files import read_file
+    from nodefacts.render.terminal import show
+    from nodefacts_agent.reading.scanner import Scanner
+    from nodefacts_core.facts.nodefeature import parse_facts_file
+    from nodefacts_core.node.model import Node
+    from nodefacts_core.parsing.documents import parse_mapping
+    from nodefacts_core.reports.labels import labels_view
+    from nodefacts_core.reports.stable import keep_shared, twin_of
+    from nodefacts_master.policy.files import read_file
 
     if sum(map(bool, (facts, node, any(hardware.values())))) > 1:
         raise BadInput("give one machine: --facts, or --node, or --fake, or --root and --gpus")
@@ -77,7 +77,7 @@ def labels(
             "--node brings its own name and labels; leave out --node-name and --node-label"
         )
     if node:
-        from nodefacts.asking import cluster_labels, proposal
+        from nodefacts.master_client.queries import cluster_labels, proposal
         from nodefacts_proto.v1.query_pb2 import LabelsRequest
 
         changes = proposal(config, gpu_config, rules)

@@ -47,8 +47,8 @@ def master(
 
     Its files are read again when they change.
     """
-    from nodefacts.running import serve
-    from nodefacts_master.policy_files import (
+    from nodefacts.event_loop import serve
+    from nodefacts_master.policy.files import (
         PolicyFiles,
         config_files,
         gpu_config_files,
@@ -59,7 +59,7 @@ def master(
     files = PolicyFiles(config_files(config), gpu_config_files(gpu_config), wiring)
 
     from nodefacts_master.run import Options, run_master
-    from nodefacts_master.tls import TlsOptions
+    from nodefacts_runtime.serving.tls import TlsOptions
 
     names = (*tls_name, "localhost", "127.0.0.1")
     tls = None if insecure else TlsOptions(tls_secret, names, tls_lifetime, tls_supplied)

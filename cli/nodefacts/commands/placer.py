@@ -5,7 +5,7 @@ import click
 
 from nodefacts import options
 from nodefacts.options import ADDRESS, DURATION, option
-from nodefacts_core.errors import BadInput
+from nodefacts_core.base.errors import BadInput
 
 
 @click.command()
@@ -45,9 +45,9 @@ def placer(config: tuple[Path, ...], **flags: Any) -> None:
     It gates the pods that name a JobNetworkTopology, chooses their nodes, and lets the stock
     scheduler bind them. It never writes a Node.
     """
-    from nodefacts.running import serve
-    from nodefacts_master.placer.run import Options, run_placer
-    from nodefacts_master.policy_files import config_files
+    from nodefacts.event_loop import serve
+    from nodefacts_master.policy.files import config_files
+    from nodefacts_placer.run import Options, run_placer
 
     if flags["listen"][1] == 0:
         raise BadInput(

@@ -29,22 +29,22 @@ def prune(
     This takes pci-10de.present away, upon which the GPU Operator evicts the driver.
     Look first with --dry-run. Stop the master first, or it puts everything back.
     """
-    from nodefacts.running import run
-    from nodefacts.takeover import report
-    from nodefacts_core import takeover
-    from nodefacts_core.gate import Loss
-    from nodefacts_core.node import Node
-    from nodefacts_core.outputs import Key
-    from nodefacts_core.plan import Plan
-    from nodefacts_core.protection import Protection
-    from nodefacts_core.text import count, some
-    from nodefacts_master.kube.api import connect
+    from nodefacts.event_loop import run
+    from nodefacts.render.takeover import report
+    from nodefacts_core.base.text import count, some
+    from nodefacts_core.gate.decision import Loss
+    from nodefacts_core.node.model import Node
+    from nodefacts_core.node.outputs import Key
+    from nodefacts_core.node.protection import Protection
+    from nodefacts_core.planning import takeover
+    from nodefacts_core.planning.plan import Plan
     from nodefacts_master.maintenance import (
         Result,
         apply_everywhere,
         read_protection,
         refuse_beside_master,
     )
+    from nodefacts_runtime.kube.client import connect
 
     skipped: dict[str, list[str]] = {}
     held: dict[Loss, set[str]] = {}

@@ -12,8 +12,8 @@ def sanitize(text: tuple[str, ...], output: str) -> None:
     \b
     nodefacts sanitize 'NVIDIA H100 80GB HBM3'
     """
-    from nodefacts.printing import show
-    from nodefacts_core.labelers.gpu_resources import product_value
+    from nodefacts.render.terminal import show
+    from nodefacts_core.labelers.nvidia.resources import product_value
 
     name = " ".join(text).encode(errors="replace").decode()
     show(output, {"text": name, "value": product_value(name)}, lambda: print(product_value(name)))

@@ -20,12 +20,12 @@ def snapshot(out: Path, config: tuple[Path, ...], output: str, **hardware: Any) 
     OUT is a .tar.gz, or else a folder. Serial numbers, UUIDs of GPUs and addresses are left
     out. The files in features.d and custom.d are kept, so look at them before sharing it.
     """
-    from nodefacts.hardware import open_machine
-    from nodefacts.offline import load_policy
-    from nodefacts.printing import say, show
-    from nodefacts.running import run
-    from nodefacts_agent.snapshot import save, take_snapshot
-    from nodefacts_core.text import count
+    from nodefacts.event_loop import run
+    from nodefacts.inputs.machine import open_machine
+    from nodefacts.inputs.policy import load_policy
+    from nodefacts.render.terminal import say, show
+    from nodefacts_agent.reading.snapshot import save, take_snapshot
+    from nodefacts_core.base.text import count
 
     settings = load_policy(config, None, ()).settings({})
     tree, warnings = run(take_snapshot(open_machine("", **hardware), settings))

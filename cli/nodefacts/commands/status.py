@@ -15,9 +15,9 @@ def status(
     problems: bool, master: tuple[str, int] | None, kubeconfig: Path | None, output: str
 ) -> None:
     """Show each node's GPUs, its agent, and what is wrong with it."""
-    from nodefacts.asking import query
-    from nodefacts.printing import show
+    from nodefacts.master_client.queries import query
     from nodefacts.render.status import needs_attention, print_status
+    from nodefacts.render.terminal import show
     from nodefacts_proto.v1.query_pb2 import StatusRequest
 
     view = query("Status", StatusRequest(), master, kubeconfig)

@@ -5,7 +5,7 @@ import click
 
 from nodefacts import options
 from nodefacts.options import option
-from nodefacts_core.errors import BadInput, Failure
+from nodefacts_core.base.errors import BadInput, Failure
 
 
 @click.command()
@@ -47,9 +47,9 @@ def topology(
     nodefacts topology --emit koordinator | kubectl apply -f -
     nodefacts topology --ibnetdiscover fabric.txt
     """
-    from nodefacts.printing import show
+    from nodefacts.render.terminal import show
     from nodefacts.render.topology import as_dot, print_tree
-    from nodefacts_core.placement.map import cluster_network_topology, kueue_topology
+    from nodefacts_core.reports.network import cluster_network_topology, kueue_topology
 
     if sum(map(bool, (ibnetdiscover, slurm_topology, emit or keys))) > 1:
         raise BadInput(
@@ -74,8 +74,8 @@ def topology(
 
 
 def _from_file(ibnetdiscover: Path | None, slurm: Path | None) -> dict[str, Any]:
-    from nodefacts_core.topology.survey import survey
-    from nodefacts_master.policy_files import wiring_files
+    from nodefacts_core.reports.fabric import survey
+    from nodefacts_master.policy.files import wiring_files
 
     return survey(wiring_files(None, ibnetdiscover, slurm).value)
 
@@ -83,17 +83,17 @@ def _from_file(ibnetdiscover: Path | None, slurm: Path | None) -> dict[str, Any]
 def _from_cluster(
     keys: str | None, kubeconfig: Path | None, use_object: bool
 ) -> tuple[Any, dict[str, Any]]:
-    from nodefacts.running import run
-    from nodefacts_core.placement.fit import usage_of
+    from nodefacts.event_loop import run
+    from nodefacts_core.config.topology import parse_keys
+    from nodefacts_core.kube.objects import Pod
+    from nodefacts_core.kube.resources import GPU
     from nodefacts_core.placement.layers import Layers, parse_cluster_topology
-    from nodefacts_core.placement.map import guess_layers, layers_for, tree_of
-    from nodefacts_core.scheduling.objects import Pod
-    from nodefacts_core.scheduling.resources import GPU
-    from nodefacts_core.topology.keys import parse_keys
-    from nodefacts_master.kube.api import connect
-    from nodefacts_master.kube.base import get
-    from nodefacts_master.kube.listing import UNFINISHED_PODS, all_nodes, each
-    from nodefacts_master.placer.crds import CLUSTER_TOPOLOGIES
+    from nodefacts_core.reports.fit import usage_of
+    from nodefacts_core.reports.network import guess_layers, layers_for, tree_of
+    from nodefacts_placer.crds import CLUSTER_TOPOLOGIES
+    from nodefacts_runtime.kube.client import connect
+    from nodefacts_runtime.kube.cluster import get
+    from nodefacts_runtime.kube.listing import UNFINISHED_PODS, all_nodes, each
 
     named = keys and parse_keys(keys.split(",") if "/" in keys else keys, "--keys")
 

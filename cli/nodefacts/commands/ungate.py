@@ -16,16 +16,16 @@ def ungate(dry_run: bool, kubeconfig: Path | None, output: str) -> None:
     The scheduler then places those pods one by one, anywhere. Jobs that the placer had
     suspended are resumed.
     """
-    from nodefacts.printing import say, show
-    from nodefacts.running import run
+    from nodefacts.event_loop import run
+    from nodefacts.render.terminal import say, show
+    from nodefacts_core.base.text import count, some
+    from nodefacts_core.kube.objects import Pod
     from nodefacts_core.placement import patches
     from nodefacts_core.placement.gangs import is_gated
-    from nodefacts_core.scheduling.objects import Pod
-    from nodefacts_core.text import count, some
-    from nodefacts_master.kube.api import connect
-    from nodefacts_master.kube.listing import each
-    from nodefacts_master.placer.state import State
-    from nodefacts_master.placer.writes import Writes
+    from nodefacts_placer.cache import State
+    from nodefacts_placer.writes import Writes
+    from nodefacts_runtime.kube.client import connect
+    from nodefacts_runtime.kube.listing import each
 
     jobs: list[str] = []
 

@@ -5,11 +5,11 @@ import click
 
 from nodefacts import options
 from nodefacts.options import PATH, option
-from nodefacts_core.errors import BadInput, did_you_mean
-from nodefacts_core.syntax import is_subdomain
+from nodefacts_core.base.errors import BadInput, did_you_mean
+from nodefacts_core.kube.syntax import is_subdomain
 
 if TYPE_CHECKING:
-    from nodefacts_core.scheduling.manifests import Workload
+    from nodefacts_core.kube.workloads import Workload
 
 
 @click.command()
@@ -39,10 +39,10 @@ def why(
     nodefacts why daemonset/nvidia-device-plugin -n gpu-operator
     nodefacts why -f job.yaml
     """
-    from nodefacts.inputs import read_nodes, read_objects, workloads_in
-    from nodefacts.printing import show
+    from nodefacts.inputs.objects import read_nodes, read_objects, workloads_in
+    from nodefacts.render.terminal import show
     from nodefacts.render.why import print_why
-    from nodefacts_core.tools.why import why
+    from nodefacts_core.reports.why import why
 
     if bool(name) == bool(filename):
         raise BadInput("name a pod, or give -f FILE" + ", but not both" * bool(name))
@@ -57,11 +57,11 @@ def why(
 
 
 def _fetch(reference: str, namespace: str | None, kubeconfig: Path | None) -> "Workload":
-    from nodefacts.running import run
-    from nodefacts_core.scheduling.manifests import workload_of
-    from nodefacts_master.kube.api import connect
-    from nodefacts_master.kube.base import get
-    from nodefacts_master.kube.listing import WORKLOAD_KINDS
+    from nodefacts.event_loop import run
+    from nodefacts_core.kube.workloads import workload_of
+    from nodefacts_runtime.kube.client import connect
+    from nodefacts_runtime.kube.cluster import get
+    from nodefacts_runtime.kube.listing import WORKLOAD_KINDS
 
     word, _, name = reference.rpartition("/")
     kinds = {

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from itertools import groupby
 
-from nodefacts.printing import heading, is_narrow, say
-from nodefacts_core.text import count, some
-from nodefacts_core.tools.check import ERROR, Finding
+from nodefacts.render.terminal import heading, is_narrow, say
+from nodefacts_core.base.text import count, some
+from nodefacts_core.reports.check import ERROR, Finding
 
 _MOST = 10
 

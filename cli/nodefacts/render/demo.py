@@ -1,9 +1,9 @@
 """What the demo saw."""
 
-from nodefacts.printing import heading, say, table
 from nodefacts.render.labels import print_keys
-from nodefacts_core.labelers.gpu_state import HEALTH
-from nodefacts_fakes.demo import Result
+from nodefacts.render.terminal import heading, say, table
+from nodefacts_core.labelers.nvidia.state import HEALTH
+from nodefacts_fakes.scenarios.demo import Result
 
 
 def print_demo(result: Result) -> None:

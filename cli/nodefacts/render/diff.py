@@ -3,9 +3,9 @@
 from itertools import groupby
 from typing import Any
 
-from nodefacts.printing import heading, is_narrow, say, styled, table
-from nodefacts_core.outputs import Kind
-from nodefacts_core.text import count, some, written_duration
+from nodefacts.render.terminal import heading, is_narrow, say, styled, table
+from nodefacts_core.base.text import count, some, written_duration
+from nodefacts_core.node.outputs import Kind
 
 _SIGNS = {"remove": ("-", "red"), "change": ("~", "yellow"), "add": ("+", "green")}
 _MOST_VALUES = 5

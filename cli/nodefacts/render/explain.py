@@ -3,10 +3,10 @@
 from itertools import groupby
 from typing import Any
 
-from nodefacts.printing import heading, say, styled, table
 from nodefacts.render.labels import print_keys, print_problems, print_rules
-from nodefacts_core.errors import Problem
-from nodefacts_core.outputs import Kind
+from nodefacts.render.terminal import heading, say, styled, table
+from nodefacts_core.base.errors import Problem
+from nodefacts_core.node.outputs import Kind
 
 _OWNERS = ("nodefacts", "NFD", "GPU Operator", "Kubernetes", "someone else", "nobody")
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Any
 
-from nodefacts.printing import heading, say, table
+from nodefacts.render.terminal import heading, say, table
 
 
 def print_facts(data: dict[str, Any], most: int | None) -> None:

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from itertools import groupby
 from typing import Any
 
-from nodefacts.printing import Cell, heading, is_narrow, say, styled, table
-from nodefacts_core.errors import Problem
+from nodefacts.render.terminal import Cell, heading, is_narrow, say, styled, table
+from nodefacts_core.base.errors import Problem
 
 _COLOURS = {"matched": "green", "no match": "", "unknown": "yellow", "failed": "red"}
 

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from nodefacts.printing import Cell, heading, is_narrow, say, styled, table, width
-from nodefacts_core.syntax import unprefixed
-from nodefacts_core.text import count, some
+from nodefacts.render.terminal import Cell, heading, is_narrow, say, styled, table, width
+from nodefacts_core.base.text import count, some
+from nodefacts_core.kube.syntax import unprefixed
 
 _MOST_PROBLEMS = 15
 

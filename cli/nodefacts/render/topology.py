@@ -4,11 +4,11 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from nodefacts.printing import Cell, heading, is_narrow, say, styled, table
 from nodefacts.render.labels import print_problems
-from nodefacts_core.errors import Problem
-from nodefacts_core.placement.verdicts import UNLABELLED
-from nodefacts_core.text import count, some
+from nodefacts.render.terminal import Cell, heading, is_narrow, say, styled, table
+from nodefacts_core.base.errors import Problem
+from nodefacts_core.base.text import count, some
+from nodefacts_core.placement.messages import UNLABELLED
 
 _UNLABELLED = "(no label)"
 _MOST_DOMAINS = 10

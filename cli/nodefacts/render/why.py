@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from nodefacts.printing import heading, say, styled, table
-from nodefacts_core.text import count, some
+from nodefacts.render.terminal import heading, say, styled, table
+from nodefacts_core.base.text import count, some
 
 _MOST_REASONS = 10
 

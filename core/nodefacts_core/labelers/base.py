@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from nodefacts_core.errors import Problem
-from nodefacts_core.syntax import legal_value
+from nodefacts_core.base.errors import Problem
+from nodefacts_core.kube.syntax import legal_value
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from nodefacts_core.config.main import PCI_FIELDS, USB_FIELDS, Config
-from nodefacts_core.facts import Facts, Instance
+from nodefacts_core.config.cluster import PCI_FIELDS, USB_FIELDS, Config
+from nodefacts_core.facts.model import Facts, Instance
+from nodefacts_core.kube.syntax import FEATURE
 from nodefacts_core.labelers.base import Keep, Label, label
-from nodefacts_core.syntax import FEATURE
 
 OPERATOR_PCI_CLASSES = ("02", "0200", "0207", "0300", "0302")
 DEFAULT_PCI_CLASSES = ("03", "0b40", "12")

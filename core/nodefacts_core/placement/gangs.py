@@ -7,9 +7,9 @@ from enum import StrEnum
 
 import msgspec
 
-from nodefacts_core.ownership import OURS
-from nodefacts_core.scheduling.constraints import integer
-from nodefacts_core.scheduling.objects import Meta, Owner, Pod
+from nodefacts_core.kube.constraints import integer
+from nodefacts_core.kube.objects import Meta, Owner, Pod
+from nodefacts_core.node.ownership import OURS
 
 JOB_NAME, JOB_NAMESPACE = "network-topology-job-name", "network-topology-job-namespace"
 GANG_NAME = "pod-group.scheduling.sigs.k8s.io/name"

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from nodefacts_core import shapes
-from nodefacts_core.errors import BadInput, did_you_mean, quoted
+from nodefacts_core.base.errors import BadInput, did_you_mean, quoted
+from nodefacts_core.parsing import fields as shapes
 
 GROUP = "scheduling.koordinator.sh"
 NODE_LAYER = "NodeTopologyLayer"

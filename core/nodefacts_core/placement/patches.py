@@ -5,8 +5,8 @@ from typing import Any
 
 import msgspec
 
+from nodefacts_core.kube.objects import Expression, NodeAffinity, Pod, Term, Terms
 from nodefacts_core.placement.gangs import GATE, JOB_NAME, PLANNED_NODE
-from nodefacts_core.scheduling.objects import Expression, NodeAffinity, Pod, Term, Terms
 
 Json = dict[str, Any]
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import msgspec
 
+from nodefacts_core.kube.constraints import label_obstacle, taint_obstacle
+from nodefacts_core.kube.objects import KubeNode, PodSpec
+from nodefacts_core.kube.resources import requests_of, thousandths
 from nodefacts_core.placement.layers import Layers
-from nodefacts_core.scheduling.constraints import label_obstacle, taint_obstacle
-from nodefacts_core.scheduling.objects import KubeNode, PodSpec
-from nodefacts_core.scheduling.resources import requests_of, thousandths
 
 # What is taken on a node, by its name.
 Usage = Callable[[str], Mapping[str, int]]

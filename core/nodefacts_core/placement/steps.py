@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 
 from msgspec.structs import replace as amended
 
+from nodefacts_core.base.text import some
+from nodefacts_core.kube.objects import Pod
 from nodefacts_core.placement.gangs import (
     MIN_AVAILABLE,
     Assignment,
@@ -15,11 +17,9 @@ from nodefacts_core.placement.gangs import (
     claimed_node,
 )
 from nodefacts_core.placement.layers import WAIT_LABEL, JobTopology, Layers
-from nodefacts_core.placement.planner import NoFit, Placement, place
+from nodefacts_core.placement.messages import no_fit_message, path_text
+from nodefacts_core.placement.search import NoFit, Placement, place
 from nodefacts_core.placement.slots import Site
-from nodefacts_core.placement.verdicts import no_fit_message, path_text
-from nodefacts_core.scheduling.objects import Pod
-from nodefacts_core.text import some
 
 GATED, UNSCHEDULABLE = "SchedulingGated", "Unschedulable"
 _FIRST_BACK_OFF, _LAST_BACK_OFF = 10, 600

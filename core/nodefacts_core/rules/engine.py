@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from nodefacts_core.cache import Cache
-from nodefacts_core.errors import quoted
-from nodefacts_core.facts import ABSENT, MORE, Facts, Feature, Instance, Section, ok
+from nodefacts_core.base.cache import Cache
+from nodefacts_core.base.errors import quoted
+from nodefacts_core.facts.model import ABSENT, MORE, Facts, Feature, Instance, Section, ok
 from nodefacts_core.rules.expressions import RuleError
 from nodefacts_core.rules.model import BACKREFERENCES, Rule, Term
 from nodefacts_core.rules.terms import judge

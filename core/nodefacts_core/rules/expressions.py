@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from nodefacts_core.errors import BadInput, did_you_mean, quoted
-from nodefacts_core.patterns import compile_pattern
+from nodefacts_core.base.errors import BadInput, did_you_mean, quoted
+from nodefacts_core.parsing.patterns import compile_pattern
 
 _COMPARISONS: dict[str, tuple[Callable[[Any, Any], bool], ...]] = {
     "Gt": (operator.gt,),

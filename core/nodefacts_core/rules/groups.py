@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from nodefacts_core.facts import Facts
+from nodefacts_core.facts.model import Facts
 from nodefacts_core.rules.engine import Backreferences, Engine, Verdict
 from nodefacts_core.rules.model import Rule
 

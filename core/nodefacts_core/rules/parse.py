@@ -7,11 +7,11 @@ from typing import Any
 
 import msgspec
 
-from nodefacts_core.documents import parse_documents
-from nodefacts_core.errors import BadInput, nearest, quoted
+from nodefacts_core.base.errors import BadInput, nearest, quoted
+from nodefacts_core.parsing.documents import parse_documents
+from nodefacts_core.parsing.fields import as_list, as_mapping, as_text, as_text_map, as_texts
 from nodefacts_core.rules.expressions import Expression, compile_expression
 from nodefacts_core.rules.model import Rule, Term
-from nodefacts_core.shapes import as_list, as_mapping, as_text, as_text_map, as_texts
 
 GROUP_FIELDS = ("name", "vars", "varsTemplate", "matchFeatures", "matchAny")
 WORKER_FIELDS = (*GROUP_FIELDS, "labels", "labelsTemplate")

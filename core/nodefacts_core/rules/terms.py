@@ -3,8 +3,8 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from nodefacts_core.errors import quoted
-from nodefacts_core.facts import MORE, Feature, Instance, Section
+from nodefacts_core.base.errors import quoted
+from nodefacts_core.facts.model import MORE, Feature, Instance, Section
 from nodefacts_core.rules.expressions import Expression, RuleError
 from nodefacts_core.rules.model import Term
 

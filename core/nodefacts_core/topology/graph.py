@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import combinations
 
-from nodefacts_core.text import some
+from nodefacts_core.base.text import some
 
 Links = Mapping[str, frozenset[str]]
 

@@ -4,15 +4,15 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from nodefacts_core.config.main import Config
-from nodefacts_core.facts import Facts
-from nodefacts_core.text import some
+from nodefacts_core.base.text import some
+from nodefacts_core.config.cluster import Config
+from nodefacts_core.config.topology import GROUP_LAYERS, as_name, cloud_path
+from nodefacts_core.facts.model import Facts
 from nodefacts_core.topology.graph import Graph, Group, cabling_faults, layers_of
-from nodefacts_core.topology.ibnetdiscover import Dump
-from nodefacts_core.topology.keys import GROUP_LAYERS, as_name, cloud_path
-from nodefacts_core.topology.neighbours import fabric_neighbours, has_rdma, name_switches
 from nodefacts_core.topology.position import NOT_LOCATED, NOWHERE, Position
-from nodefacts_core.topology.wiring import Wiring
+from nodefacts_core.topology.sources.files import Wiring
+from nodefacts_core.topology.sources.ibnetdiscover import Dump
+from nodefacts_core.topology.sources.lldp import fabric_neighbours, has_rdma, name_switches
 
 # The switches that each name last stood for, by source and layer.
 Memory = Mapping[tuple[str, int, str], frozenset[str]]

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from nodefacts_core.errors import Problem
-from nodefacts_core.node import Node
-from nodefacts_core.outputs import TOPOLOGY, Kind, Output
-from nodefacts_core.ownership import Ownership
-from nodefacts_core.wanted import Wanted
+from nodefacts_core.base.errors import Problem
+from nodefacts_core.node.desired import Wanted
+from nodefacts_core.node.model import Node
+from nodefacts_core.node.outputs import TOPOLOGY, Kind, Output
+from nodefacts_core.node.ownership import Ownership
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,20 +5,20 @@ import time
 from dataclasses import replace
 from typing import Any
 
-from nodefacts_core.config.main import parse_config
-from nodefacts_core.errors import BadInput, Problem, did_you_mean, quoted
-from nodefacts_core.forecast import forecast
-from nodefacts_core.gate import Cause, Fleet, Loss
-from nodefacts_core.losses import losses_in
-from nodefacts_core.outputs import Key, Kind
-from nodefacts_core.policy import Policy
-from nodefacts_core.rules.lint import lint
+from nodefacts_core.base.errors import BadInput, Problem, did_you_mean, quoted
+from nodefacts_core.config.cluster import parse_config
+from nodefacts_core.gate.decision import Cause, Fleet, Loss
+from nodefacts_core.gate.forecast import forecast
+from nodefacts_core.gate.losses import losses_in
+from nodefacts_core.node.outputs import Key, Kind
+from nodefacts_core.planning.lint import lint
+from nodefacts_core.planning.policy import Policy
+from nodefacts_core.reports.diff import changes_between, grouped
 from nodefacts_core.rules.parse import parse_rule_files
-from nodefacts_core.tools.diff import changes_between, grouped
 from nodefacts_core.topology.position import NOWHERE
 from nodefacts_master.master import Master
-from nodefacts_master.planner import Draft
-from nodefacts_master.policy_files import parse_gpu_configs
+from nodefacts_master.policy.files import parse_gpu_configs
+from nodefacts_master.reconcile.planner import Draft
 from nodefacts_proto.v1 import query_pb2 as pb
 
 

@@ -3,10 +3,10 @@
 import asyncio
 from typing import Any
 
-from nodefacts_core.rules.lint import add_mistakes
-from nodefacts_core.tools.stable import keep_shared, twin_of
+from nodefacts_core.planning.lint import add_mistakes
+from nodefacts_core.reports.labels import labels_view
+from nodefacts_core.reports.stable import keep_shared, twin_of
 from nodefacts_core.topology.position import NOWHERE
-from nodefacts_core.views import labels_view
 from nodefacts_master.master import Master
 from nodefacts_master.query.diff import proposed_policy
 from nodefacts_proto.v1 import query_pb2 as pb

@@ -6,11 +6,11 @@ from typing import Any
 import grpc
 import msgspec
 
-from nodefacts_core.errors import BadInput, Failure, did_you_mean, quoted
-from nodefacts_core.node import Node
-from nodefacts_core.nodefeature import features_json, reading_problems
-from nodefacts_core.policy import Policy
-from nodefacts_core.tools.explain import Derivation, explain
+from nodefacts_core.base.errors import BadInput, Failure, did_you_mean, quoted
+from nodefacts_core.facts.nodefeature import features_json, reading_problems
+from nodefacts_core.node.model import Node
+from nodefacts_core.planning.policy import Policy
+from nodefacts_core.reports.explain import Derivation, explain
 from nodefacts_master.master import NOT_LEADER, Master
 from nodefacts_master.query.diff import diff
 from nodefacts_master.query.labels import labels

@@ -4,16 +4,16 @@ import math
 import time
 from typing import Any
 
-from nodefacts_core.brake import awaiting_approval
-from nodefacts_core.catalog import NVML_FEATURES
-from nodefacts_core.errors import Problem
-from nodefacts_core.facts import Facts, State
-from nodefacts_core.gatekeeper import Pending
-from nodefacts_core.node import Node
-from nodefacts_core.scheduling.constraints import integer
-from nodefacts_core.scheduling.resources import GPU
-from nodefacts_core.syntax import clean_device_name
-from nodefacts_core.tools.check import driver_of
+from nodefacts_core.base.errors import Problem
+from nodefacts_core.facts.catalog import NVML_FEATURES
+from nodefacts_core.facts.model import Facts, State
+from nodefacts_core.gate.brake import awaiting_approval
+from nodefacts_core.gate.gatekeeper import Pending
+from nodefacts_core.kube.constraints import integer
+from nodefacts_core.kube.resources import GPU
+from nodefacts_core.kube.syntax import clean_device_name
+from nodefacts_core.node.model import Node
+from nodefacts_core.reports.check import driver_of
 from nodefacts_core.version import VERSION
 from nodefacts_master.master import Master
 

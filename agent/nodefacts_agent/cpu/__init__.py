@@ -1,1 +1,0 @@
-"""What the processor says of itself, by instruction, auxiliary vector or /proc/cpuinfo."""

@@ -1,0 +1,1 @@
+"""The running agent: when to read, and the stream to the master."""

@@ -1,0 +1,178 @@
+"""Keeping a machine's facts current: on events, and on a slow poll as the backstop."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from dataclasses import replace
+
+from nodefacts_agent.daemon.uplink import Outbox
+from nodefacts_agent.nvml.runner import sections_of
+from nodefacts_agent.reading.scanner import Machine, Scanner
+from nodefacts_core.facts.catalog import FEATURES, NVML_FEATURES, SOURCES, Settings
+from nodefacts_core.facts.model import ABSENT, Facts, Section, State, unknown
+
+log = logging.getLogger(__name__)
+
+# Events come in bursts. Waiting this long after the first gathers most, and later ones start
+# another round.
+DEBOUNCE = 0.05
+# Each probe is a process, so a storm of device events must not run them back to back.
+PROBE_PAUSE = 0.5
+
+_NOT_YET = unknown("not read yet", pending=True)
+_TURNED_OFF = unknown("turned off by core.featureSources", pending=True)
+_PAUSED = unknown("the GPU Operator has paused NVML on this node", pending=True)
+
+
+class Discovery:
+    def __init__(self, machine: Machine, outbox: Outbox) -> None:
+        self._scanner = Scanner(machine)
+        self._outbox = outbox
+        self._settings = Settings()
+        self._facts = Facts(dict.fromkeys(FEATURES, _NOT_YET))
+        self._facts["network.lldp"] = ABSENT
+        self._read_at: dict[str, float] = {}
+        self._configured = asyncio.Event()
+        self._due: set[str] = set()
+        self._woken = asyncio.Event()
+        self._probe_due = asyncio.Event()
+        self._probe: asyncio.Task[None] | None = None
+        self._must_report = False
+
+    def configure(self, settings: Settings) -> None:
+        if self._configured.is_set() and settings == self._settings:
+            return
+        if settings.nvml_paused != self._settings.nvml_paused:
+            log.info(
+                "NVML probing %s",
+                "pauses for the GPU Operator" if settings.nvml_paused else "resumes",
+            )
+        self._settings = settings
+        self._configured.set()
+        if self._probe and (settings.nvml_paused or not settings.wants("gpu.device")):
+            self._probe.cancel()
+        self.refresh()
+
+    def refresh(self) -> None:
+        self._must_report = True
+        self.wake(SOURCES)
+
+    @property
+    def settings(self) -> Settings:
+        return self._settings
+
+    def hear(self, lldp: Section) -> None:
+        if self._store({"network.lldp": lldp}) and self._outbox.report:
+            self._publish()
+
+    def wake(self, sources: Collection[str]) -> None:
+        self._due.update(sources)
+        self._woken.set()
+
+    async def run(self) -> None:
+        # Until the master has spoken, it is not known whether NVML may be touched.
+        await self._configured.wait()
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._read_files())
+            tasks.create_task(self._read_nvml())
+
+    async def _read_files(self) -> None:
+        last_full = time.monotonic()
+        while True:
+            interval = self._settings.interval
+            with suppress(TimeoutError):
+                async with asyncio.timeout(
+                    last_full + interval - time.monotonic() if interval else None
+                ):
+                    await self._woken.wait()
+            if self._woken.is_set():
+                await asyncio.sleep(DEBOUNCE)
+            if interval and time.monotonic() >= last_full + interval:
+                self._due.update(SOURCES)
+            self._woken.clear()
+            due, self._due = self._due, set()
+            must_report, self._must_report = self._must_report, False
+            if due >= SOURCES:
+                last_full = time.monotonic()
+            await self._round(due, must_report)
+
+    async def _round(self, due: set[str], must_report: bool) -> None:
+        settings = self._settings
+        sections = await self._scanner.read_files(due, settings)
+        if settings.nvml_paused:
+            sections |= dict.fromkeys(NVML_FEATURES, _PAUSED)
+        elif "gpu" in due:
+            self._probe_due.set()
+            if (
+                sections["gpu.pci"].feature != self._facts["gpu.pci"].feature
+                and sections["gpu.pci"].state is not State.UNKNOWN
+            ):
+                # Set against the last probe, the new PCI list would look like a fault.
+                sections |= dict.fromkeys(NVML_FEATURES, _NOT_YET)
+        changed = self._store(sections)
+        if not settings.follow_virtual_interfaces:
+            changed.discard("network.virtual")
+        if changed or must_report:
+            self._publish()
+        elif due >= SOURCES:
+            self._outbox.heartbeat()
+
+    async def _read_nvml(self) -> None:
+        while True:
+            await self._probe_due.wait()
+            self._probe_due.clear()
+            if self._settings.nvml_paused or not self._settings.wants("gpu.device"):
+                continue
+            self._probe = asyncio.create_task(self._probe_once())
+            try:
+                await asyncio.wait([self._probe])
+            finally:
+                self._probe.cancel()
+            if not self._probe.cancelled():
+                self._probe.result()
+                await asyncio.sleep(PROBE_PAUSE)
+
+    async def _probe_once(self) -> None:
+        pci = self._facts["gpu.pci"].feature
+        outcome = await self._scanner.read_nvml(self._facts, self._settings)
+        # If PCI changed meanwhile, this answer is about the old devices and another probe is due.
+        if pci == self._facts["gpu.pci"].feature and self._store(sections_of(outcome, self._facts)):
+            self._publish()
+
+    def _store(self, sections: Mapping[str, Section]) -> set[str]:
+        changed = set()
+        for name, section in sections.items():
+            before = self._facts[name]
+            if section.state is State.UNKNOWN:
+                section = replace(section, feature=before.feature)
+            else:
+                self._read_at[name] = time.monotonic()
+            if section != before:
+                changed.add(name)
+                self._facts[name] = section
+                if name == "gpu.device" or name not in NVML_FEATURES:
+                    _log_change(name, before, section)
+        return changed
+
+    def _publish(self) -> None:
+        report = Facts()
+        for name, section in self._facts.items():
+            if not self._settings.wants(name):
+                section = _TURNED_OFF
+            elif section.state is State.UNKNOWN and section.feature:
+                section = replace(section, age=time.monotonic() - self._read_at[name])
+            report[name] = section
+        self._outbox.publish(report)
+
+
+def _log_change(name: str, before: Section, after: Section) -> None:
+    if after.state is State.UNKNOWN and not after.pending:
+        log.warning("%s is unknown, and its labels stay as they are: %s", name, after.reason)
+    elif before.state is State.UNKNOWN and not before.pending and not after.pending:
+        log.info("%s can be read again", name)
+    said = before.feature.notes if before.feature else ()
+    for note in after.feature.notes if after.feature else ():
+        if note not in said:
+            log.warning("%s: %s", name, note)

@@ -1,0 +1,1 @@
+"""A machine's files, read through a root."""

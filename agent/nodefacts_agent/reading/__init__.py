@@ -1,0 +1,1 @@
+"""One reading of a machine, and a snapshot of it."""

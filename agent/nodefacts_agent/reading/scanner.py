@@ -1,0 +1,129 @@
+"""One look at a machine: the readers in a thread, and NVML in its child."""
+
+import logging
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from functools import partial
+
+from nodefacts_agent.host.reader import Host
+from nodefacts_agent.host.trees import SNAPSHOT_GPUS, Tree
+from nodefacts_agent.nvml.library import Finder
+from nodefacts_agent.nvml.reading import Reading
+from nodefacts_agent.nvml.runner import Prober, sections_of
+from nodefacts_agent.reading.threads import Threads
+from nodefacts_agent.sources import READERS
+from nodefacts_agent.sources.base import Absent, Reader, Unreadable, cause
+from nodefacts_core.facts.catalog import SOURCES, Settings, source_of
+from nodefacts_core.facts.model import ABSENT, Facts, Feature, Section, ok, unknown
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Machine:
+    tree: Tree
+    live: bool
+    find_nvml: Finder
+    name: str = ""
+
+    def host(self) -> Host:
+        return Host(self.tree, self.live)
+
+
+class Scanner:
+    """Remembers what need not be read again, since only a reboot changes it."""
+
+    def __init__(self, machine: Machine, new_host: Callable[[], Host] | None = None) -> None:
+        self._machine = machine
+        self._new_host = new_host or machine.host
+        self._prober = Prober()
+        self._threads = Threads()
+        self._settled: dict[Reader, str] = {}
+        self._seen: set[Reader] = set()
+        self._filled: set[str] = set()
+        self._said: set[str] = set()
+
+    async def read_files(self, sources: Collection[str], settings: Settings) -> dict[str, Section]:
+        readers = [
+            reader
+            for reader in READERS
+            if source_of(reader.features[0]) in sources
+            and settings.wants(reader.features[0])
+            and self._settled.get(reader) != settings.kconfig_file
+        ]
+        sections: dict[str, Section] = {}
+        host = self._new_host()
+        jobs = {reader: partial(self._read, reader, host, settings) for reader in readers}
+        for reader, outcome in (await self._threads.run(jobs)).items():
+            sections |= self._sections(reader, outcome, settings)
+        if "system" in sources and settings.wants("system.name"):
+            name = self._machine.name
+            sections["system.name"] = ok(Feature(attributes={"nodename": name})) if name else ABSENT
+        return sections
+
+    async def read_nvml(self, facts: Facts, settings: Settings) -> Reading | Unreadable:
+        machine, has_gpu = self._machine, bool(facts.instances("gpu.pci"))
+        try:
+            find = partial(machine.find_nvml, machine.host(), has_gpu)
+            if isinstance(launch := (await self._threads.run({"nvml": find}))["nvml"], Exception):
+                raise launch
+            return await self._prober.read(launch, settings.probe_timeout)
+        except Unreadable as error:
+            return error
+        except OSError as error:
+            return Unreadable(f"cannot look for NVML: {cause(error)}")
+
+    async def read_everything(self, settings: Settings) -> Facts:
+        facts = Facts(await self.read_files(SOURCES, settings))
+        if settings.wants("gpu.device"):
+            facts |= sections_of(await self.read_nvml(facts, settings), facts)
+        return Facts(sorted(facts.items()))
+
+    def _read(self, reader: Reader, host: Host, settings: Settings) -> dict[str, Feature]:
+        features = run_reader(reader, host, settings)
+        # Looked at after the read, so that a folder that was emptied meanwhile is caught too.
+        if reader.listing and host.names_if_any(reader.listing):
+            self._filled.add(reader.listing)
+        elif reader.listing in self._filled:
+            raise Unreadable(f"/{reader.listing} has become empty; check how /sys is mounted")
+        return features
+
+    def _sections(
+        self, reader: Reader, outcome: dict[str, Feature] | Exception, settings: Settings
+    ) -> dict[str, Section]:
+        if isinstance(outcome, Exception):
+            return dict.fromkeys(reader.features, self._failed(reader, outcome))
+        self._seen.add(reader)
+        if reader.once and not any(feature.unread for feature in outcome.values()):
+            self._settled[reader] = settings.kconfig_file
+        return {name: ok(feature) for name, feature in outcome.items()}
+
+    def _failed(self, reader: Reader, error: Exception) -> Section:
+        if isinstance(error, Absent):
+            if reader.lasting and reader in self._seen:
+                return unknown("its files have vanished; check how the host is mounted")
+            if str(error) and str(error) not in self._said:
+                self._said.add(str(error))
+                log.info("%s", error)
+            return ABSENT
+        if isinstance(error, OSError):
+            # A kernel interface may never have existed, but it does not go away.
+            never_there = isinstance(error, FileNotFoundError) and reader not in self._seen
+            return ABSENT if never_there else unknown(f"cannot read {cause(error)}")
+        if isinstance(error, Unreadable):
+            return unknown(str(error))
+        log.debug("reading %s failed", reader.features[0], exc_info=error)
+        return unknown(f"reading failed with {error!r}; please report this with a snapshot")
+
+
+def run_reader(reader: Reader, host: Host, settings: Settings) -> dict[str, Feature]:
+    if reader.needs and not _is_mounted(host, reader.needs):
+        raise Unreadable(f"/{reader.needs} is missing or empty; check how the host is mounted")
+    return dict(reader.read(host, settings))
+
+
+def _is_mounted(host: Host, folder: str) -> bool:
+    if host.names_if_any(folder):
+        return True
+    # A snapshot holds only the files that were read, which may be none of /etc.
+    return folder == "etc" and not host.live and host.is_file(SNAPSHOT_GPUS)

@@ -1,0 +1,162 @@
+"""A fresh control plane with a fleet's Nodes, their kubelets' updates, and a watch on them."""
+
+import asyncio
+import re
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import psutil
+
+from bench.workload import RELEASE, rule_object
+from nodefacts_core.base.errors import Failure
+from nodefacts_core.node.model import Node
+from nodefacts_fakes.cluster.control_plane import ControlPlane
+from nodefacts_fakes.cluster.nodes import register
+from nodefacts_fakes.cluster.processes import Process, nodefacts
+from nodefacts_fakes.cluster.tokens import agent_token
+from nodefacts_fakes.scenarios.fleet import Fleet, SimulatedAgent, in_parallel
+from nodefacts_fakes.scenarios.lab import NAMESPACE, install_crds
+from nodefacts_master.policy.crds import NFD_CRDS
+from nodefacts_master.reconcile.node_cache import NodeCache, OnChange
+from nodefacts_runtime.kube.client import Api, connect
+from nodefacts_runtime.kube.cluster import NFD_API, NODES, Following
+
+RULES = f"{NFD_API}/nodefeaturerules"
+# What 5,000 kubelets send at rest. Smaller fleets get the same load.
+STATUS_UPDATES_PER_SECOND = 17
+# The keys of Kubernetes itself, and the mark of a simulated Node.
+NOT_OURS = ("kubernetes.io/", "node.kubernetes.io/", "nodefacts.")
+_PATIENCE = 900
+
+
+class Stage:
+    def __init__(self, plane: ControlPlane, api: Api, fleet: Fleet, stack: AsyncExitStack) -> None:
+        self.plane, self.api, self.fleet, self.folder = plane, api, fleet, plane.folder
+        self.ca_file = self.folder / "agents/ca.crt"
+        self._stack = stack
+        self.watchers: list[OnChange] = []
+        self.cache = NodeCache(self._changed)
+        self._release = 0
+
+    def spawn(self, work: Coroutine[Any, Any, object]) -> None:
+        task = asyncio.create_task(work)
+        self._stack.push_async_callback(asyncio.wait, [task])
+        self._stack.callback(task.cancel)
+
+    def start(self, name: str, command: list[object], **env: str) -> Process:
+        process = Process(command, self.folder / f"{name}.log", env)
+        self._stack.callback(process.kill)
+        return process
+
+    def start_master(self, port: int, *flags: str, kubeconfig: Path | None = None) -> Process:
+        common = (f"--kubeconfig={kubeconfig or self.plane.kubeconfig}", f"--namespace={NAMESPACE}")
+        listen = f"--listen=127.0.0.1:{port}"
+        return self.start(
+            f"master-{port}", nodefacts("master", listen, "--leader-elect", *common, *flags)
+        )
+
+    async def start_agent(
+        self, node: str, masters: Sequence[str], *flags: str, **env: str
+    ) -> Process:
+        token = self.folder / f"agents/{node}.token"
+        token.write_text(await agent_token(self.api, NAMESPACE, "nodefacts-agent", node))
+        identity = (f"--node-name={node}", f"--token-file={token}", f"--ca-file={self.ca_file}")
+        addresses = (f"--master={address}" for address in masters)
+        return self.start(node, nodefacts("agent", *addresses, *identity, *flags), **env)
+
+    async def give_identities(self) -> None:
+        await self.fleet.issue_tokens(NAMESPACE, "nodefacts-agent", self.folder / "agents")
+        self.spawn(self.fleet.follow_ca(NAMESPACE, "nodefacts-ca", self.folder / "agents"))
+
+    def labels(self, name: str) -> dict[str, str]:
+        return dict(self.cache.nodes[name].labels)
+
+    async def label(self, name: str, key: str, value: str | None) -> None:
+        await self.api.call("PATCH", f"{NODES}/{name}", {"metadata": {"labels": {key: value}}}, 60)
+
+    async def all_released(self, *needed: Process) -> None:
+        """Until the whole fleet has the label of the last change of rules."""
+        names, value = [agent.name for agent in self.fleet.agents], str(self._release)
+
+        def done() -> bool:
+            for process in needed:
+                process.check()
+            while names and self.cache.nodes[names[-1]].labels.get(RELEASE) == value:
+                names.pop()
+            return not names
+
+        await until(done)
+
+    async def change_rule(self) -> None:
+        self._release += 1
+        await self.api.call("PATCH", f"{RULES}/site", rule_object(self._release))
+
+    async def node_requests(self) -> int:
+        """By the API server's own count. The kubelets' go to another endpoint."""
+        text = (await self.api.call("GET", "/metrics", timeout=60)).decode()
+        lines = re.findall(r'^apiserver_request_total\{.*resource="nodes".*', text, re.MULTILINE)
+        ours = (
+            line for line in lines if 'subresource=""' in line and not re.search("LIST|WATCH", line)
+        )
+        return sum(int(float(line.rpartition(" ")[2])) for line in ours)
+
+    def _changed(self, before: Node | None, after: Node | None) -> None:
+        for watcher in self.watchers:
+            watcher(before, after)
+
+
+@asynccontextmanager
+async def stage(
+    nodes: int, manifest: Callable[[SimulatedAgent], Any] = SimulatedAgent.manifest
+) -> AsyncIterator[Stage]:
+    async with AsyncExitStack() as stack:
+        folder = Path(stack.enter_context(TemporaryDirectory(prefix="nodefacts-bench-")))
+        (folder / "agents").mkdir()
+        plane = stack.enter_context(ControlPlane(folder))
+        api = await stack.enter_async_context(connect(plane.kubeconfig))
+        await api.call("POST", "/api/v1/namespaces", {"metadata": {"name": NAMESPACE}})
+        await install_crds(api, NFD_CRDS)
+        await api.call("POST", RULES, rule_object(0), timeout=60)
+        fleet = await Fleet.build(api, nodes)
+        await in_parallel(fleet.agents, lambda agent: register(api, manifest(agent)))
+        made = Stage(plane, api, fleet, stack)
+        made.spawn(api.follow(Following(NODES, made.cache, lambda: (500, 300))))
+        made.spawn(fleet.keep_alive(nodes / STATUS_UPDATES_PER_SECOND))
+        stack.callback(fleet.stop)
+        await made.cache.listed.wait()
+        yield made
+
+
+async def until(
+    condition: Callable[[], object], pause: float = 0.02, patience: float = _PATIENCE
+) -> None:
+    deadline = time.monotonic() + patience
+    while not condition():
+        if time.monotonic() > deadline:
+            code = condition.__code__
+            raise Failure(f"{code.co_filename}:{code.co_firstlineno} was not true in {patience}s")
+        await asyncio.sleep(pause)
+
+
+async def timed(*steps: Awaitable[object]) -> float:
+    started = time.monotonic()
+    for step in steps:
+        await step
+    return time.monotonic() - started
+
+
+def cpu_seconds(process: Process) -> float:
+    """With the children that it has waited for, such as NVML probes."""
+    pid = process.popen.pid
+    # Linux's clock for a process counts nanoseconds, where /proc has hundredths of a second.
+    return time.clock_gettime(~pid << 3 | 2) + sum(psutil.Process(pid).cpu_times()[2:4])
+
+
+def megabytes(process: Process) -> float:
+    """Resident, with its children."""
+    parent = psutil.Process(process.popen.pid)
+    return sum(one.memory_info().rss for one in (parent, *parent.children(recursive=True))) / 1e6

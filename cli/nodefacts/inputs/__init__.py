@@ -1,0 +1,1 @@
+"""What the flags name: a machine, a policy, or Kubernetes objects."""

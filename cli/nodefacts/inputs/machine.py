@@ -1,0 +1,60 @@
+"""The machine that --root, --gpus and --fake name."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from nodefacts_agent.host.reader import Host, is_live
+from nodefacts_agent.host.trees import SNAPSHOT_GPUS, DiskTree, Tree
+from nodefacts_agent.nvml.library import DRIVER_ROOTS, Finder, real_nvml
+from nodefacts_agent.reading.scanner import Machine
+from nodefacts_core.base.errors import BadInput
+
+
+def open_machine(
+    node: str, root: Path | None, gpus: Path | None, fake: str | None, driver_root: Sequence[str]
+) -> Machine:
+    if fake is not None:
+        if root or gpus:
+            raise BadInput("--fake is a whole machine; give it without --root and --gpus")
+        from nodefacts_fakes.hardware.sysfs import fake_machine
+
+        return fake_machine(fake, node)
+    tree = _open_tree(root or Path("/"))
+    live = is_live(tree)
+    try:
+        described = _described_gpus(tree, live, gpus)
+    except OSError as error:
+        raise BadInput(
+            f"cannot read {SNAPSHOT_GPUS} in {root}: {error.strerror}; take the snapshot again"
+        ) from None
+    finder = described or real_nvml((*driver_root, *DRIVER_ROOTS))
+    return Machine(tree, live, finder, node)
+
+
+def _open_tree(root: Path) -> Tree:
+    try:
+        tree: Tree = DiskTree(root.absolute())
+        if root.is_file():
+            from nodefacts_agent.host.archives import load_tarball
+
+            tree = load_tarball(root)
+        names = tree.names("")
+    except OSError as error:
+        cause = f"cannot use {root} as the root: {error.strerror}"
+        raise BadInput(f"{cause}; give --root a folder or a .tar.gz of a machine") from None
+    if {"sys", "proc", "etc"}.isdisjoint(names):
+        raise BadInput(
+            f"{root} holds none of sys, proc and etc; give --root the top of a machine's files"
+        )
+    return tree
+
+
+def _described_gpus(tree: Tree, live: bool, gpus: Path | None) -> Finder | None:
+    recorded = not live and Host(tree).is_file(SNAPSHOT_GPUS)
+    if not (gpus or recorded):
+        return None
+    from nodefacts_fakes.hardware.gpus import fixed_nvml, nvml_from_file, parse_gpus
+
+    if gpus:
+        return nvml_from_file(gpus)
+    return fixed_nvml(parse_gpus(Host(tree).read_whole(SNAPSHOT_GPUS), SNAPSHOT_GPUS))

@@ -1,0 +1,66 @@
+"""A policy from files, and what it makes of one machine when there is no cluster."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from nodefacts_core.base.errors import Failure
+from nodefacts_core.facts.catalog import FEATURES
+from nodefacts_core.facts.model import Facts
+from nodefacts_core.facts.nodefeature import NodeFeature
+from nodefacts_core.node.desired import Wanted
+from nodefacts_core.node.model import Node
+from nodefacts_core.parsing.documents import first_unquoted
+from nodefacts_core.planning.derive import derive
+from nodefacts_core.planning.lint import add_mistakes
+from nodefacts_core.planning.policy import Policy
+from nodefacts_core.rules.engine import Engine
+from nodefacts_core.rules.parse import parse_rule_files
+from nodefacts_master.policy.files import config_files, gpu_config_files, read_files
+from nodefacts_master.policy.templates.sandbox import Sandbox
+
+log = logging.getLogger(__name__)
+
+
+def read_rules(paths: Sequence[Path]) -> list[tuple[str, bytes]]:
+    files = [file for path in paths for file in read_files(path)]
+    for name, data in files:
+        if found := first_unquoted(data, "NodeFeatureRule"):
+            log.warning(
+                "%s, line %d: the API server takes only text there; put %s in quotes", name, *found
+            )
+    return files
+
+
+def load_policy(config: Sequence[Path], gpu_config: Path | None, rules: Sequence[Path]) -> Policy:
+    objects = parse_rule_files(read_rules(rules))
+    return Policy(config_files(config).value, gpu_config_files(gpu_config).value, objects)
+
+
+async def derive_now(
+    node: Node, facts: Facts, policy: Policy, third_parties: Sequence[NodeFeature]
+) -> Wanted:
+    """As the master would, but waiting for templates, and with the rules' mistakes as problems."""
+
+    def give_up(failure: str) -> None:
+        raise Failure(failure)
+
+    sandbox = Sandbox(on_failure=give_up)
+    engine = Engine(sandbox.render)
+    rendering = asyncio.create_task(sandbox.run())
+    try:
+        while True:
+            wanted = derive(node, facts, policy, engine, time.time(), third_parties)
+            if sandbox.idle.is_set():
+                break
+            idle = asyncio.create_task(sandbox.idle.wait())
+            await asyncio.wait([idle, rendering], return_when=asyncio.FIRST_COMPLETED)
+            if rendering.done():
+                rendering.result()
+    finally:
+        rendering.cancel()
+        await asyncio.wait([rendering])
+    add_mistakes(wanted, policy, facts.keys() - FEATURES)
+    return wanted

@@ -1,0 +1,1 @@
+"""Finding the leading master, and asking it."""

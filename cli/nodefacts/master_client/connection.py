@@ -1,0 +1,99 @@
+"""Finding the leading master, and asking it."""
+
+import asyncio
+import socket
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+import grpc
+import msgspec
+from google.protobuf.message import Message
+
+from nodefacts_core.base.errors import BadInput, Failure
+from nodefacts_proto.v1 import query_pb2 as pb
+from nodefacts_runtime.kube.client import Api
+from nodefacts_runtime.kube.cluster import ApiError, get
+from nodefacts_runtime.kube.leases import LEASE, QUERY_ADDRESS, Held, held_leases
+from nodefacts_runtime.kube.port_forward import forwarded
+
+_TIMEOUT = 300
+# Long enough for one leader to hand over to the next.
+_PATIENCE = 3
+
+
+class NoMaster(Failure):
+    """No leading master could be reached."""
+
+
+async def ask(address: str, method: str, request: Message) -> Any:
+    options = (("grpc.max_receive_message_length", -1), ("grpc.enable_http_proxy", 0))
+    async with grpc.aio.insecure_channel(address, options) as channel:
+        call: Any = channel.unary_unary(
+            f"/nodefacts.v1.Query/{method}", type(request).SerializeToString, pb.Answer.FromString
+        )
+        try:
+            return msgspec.json.decode((await call(request, timeout=_TIMEOUT)).json)
+        except grpc.aio.AioRpcError as error:
+            raise _failure(error.code(), error.details() or "", address) from None
+
+
+def _failure(code: grpc.StatusCode, details: str, address: str) -> Failure:
+    if code is grpc.StatusCode.INVALID_ARGUMENT:
+        return BadInput(details)
+    if code is grpc.StatusCode.FAILED_PRECONDITION:
+        return Failure(details)
+    if code is grpc.StatusCode.RESOURCE_EXHAUSTED:
+        return BadInput("the files are over 4 MiB together; try fewer at a time")
+    if "not the leader" in details:
+        return NoMaster(f"the master at {address} is not the leader; leave out --master")
+    return NoMaster(
+        f"no master answers queries at {address} ({code.name}); is that its --query address?"
+    )
+
+
+async def ask_leader(api: Api, method: str, request: Message) -> Any:
+    deadline = time.monotonic() + _PATIENCE
+    while True:
+        try:
+            async with _reach(api, await _leader(api)) as address:
+                return await ask(address, method, request)
+        except NoMaster:
+            if time.monotonic() > deadline:
+                raise
+        await asyncio.sleep(0.5)
+
+
+async def _leader(api: Api) -> Held:
+    try:
+        leases = await held_leases(api, LEASE)
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        leases = await held_leases(api, LEASE, api.namespace)
+    if not leases:
+        raise NoMaster(
+            f"no master holds the Lease {LEASE}; check its pods, whose log says what stops them, "
+            "or give --master for one that runs without --leader-elect"
+        )
+    return min(leases, key=lambda lease: lease.namespace != api.namespace)
+
+
+@asynccontextmanager
+async def _reach(api: Api, lease: Held) -> AsyncIterator[str]:
+    host, address = lease.holder.rpartition("_")[0], lease.annotations.get(QUERY_ADDRESS, "")
+    port = address.rpartition(":")[2]
+    if not port.isdecimal():
+        raise NoMaster(f"the master on {host} serves no queries; start it with --query")
+    if host == socket.gethostname():
+        yield f"{'[::1]' if address.startswith('[') else '127.0.0.1'}:{port}"
+        return
+    pod = f"/api/v1/namespaces/{lease.namespace}/pods/{host}"
+    if await get(api, pod) is None:
+        raise NoMaster(
+            f"the leader, {host}, is no pod in namespace {lease.namespace}; run this there, or "
+            "give --master"
+        )
+    async with forwarded(api, pod, int(port)) as local:
+        yield f"127.0.0.1:{local}"

@@ -1,0 +1,63 @@
+"""Putting a question to the master."""
+
+import logging
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from google.protobuf.message import Message
+
+from nodefacts.event_loop import run
+from nodefacts.inputs.policy import read_rules
+from nodefacts.master_client.connection import ask, ask_leader
+from nodefacts.options import target
+from nodefacts_core.base.errors import Problem
+from nodefacts_master.policy.files import read_file, read_files
+from nodefacts_proto.v1 import query_pb2 as pb
+from nodefacts_runtime.kube.client import connect
+
+log = logging.getLogger(__name__)
+
+
+def query(
+    method: str, request: Message, master: tuple[str, int] | None, kubeconfig: Path | None
+) -> Any:
+    async def find_and_ask() -> Any:
+        async with connect(kubeconfig) as api:
+            return await ask_leader(api, method, request)
+
+    return run(ask(target(master), method, request) if master else find_and_ask())
+
+
+def proposal(
+    config: Sequence[Path],
+    gpu_config: Path | None,
+    rules: Sequence[Path],
+    deleted: Sequence[str] = (),
+) -> pb.DiffRequest:
+    def files(contents: Iterable[tuple[str, bytes]]) -> list[pb.File]:
+        return [pb.File(name=name, content=data) for name, data in contents]
+
+    return pb.DiffRequest(
+        config=files((str(path), read_file(path)) for path in config),
+        gpu_config=files(read_files(gpu_config)),
+        gpu_config_is_folder=bool(gpu_config and gpu_config.is_dir()),
+        rules=files(read_rules(rules)),
+        deleted_rules=deleted,
+    )
+
+
+def cluster_labels(
+    request: pb.LabelsRequest, master: tuple[str, int] | None, kubeconfig: Path | None
+) -> Any:
+    view = query("Labels", request, master, kubeconfig)
+    for warning in view.pop("warnings"):
+        log.warning("%s", warning)
+    return view | {"problems": [Problem(**problem) for problem in view["problems"]]}
+
+
+def held_facts(node: str, master: tuple[str, int] | None, kubeconfig: Path | None) -> Any:
+    answer = query("Facts", pb.NodeRequest(node=node), master, kubeconfig)
+    for problem in answer["problems"]:
+        log.warning("%s: %s", problem["subject"], problem["message"])
+    return answer["features"]

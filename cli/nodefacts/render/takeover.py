@@ -1,0 +1,56 @@
+"""What adopt, prune and approve share: one step on every Node, and the account of it."""
+
+from collections.abc import Sequence
+
+from nodefacts.render.labels import print_keys
+from nodefacts.render.terminal import heading, say, show, table
+from nodefacts_core.base.errors import Failure
+from nodefacts_core.base.text import count, some
+from nodefacts_core.node.outputs import Key
+from nodefacts_master.maintenance import Result
+
+
+def report(results: Sequence[Result], verb: str, past: str, dry_run: bool, output: str) -> None:
+    nodes = [
+        {
+            "name": result.node,
+            "keys": [{"kind": kind, "key": key} for kind, key in sorted(result.keys)],
+        }
+        for result in results
+        if not result.error
+    ]
+    failed = {result.node: result.error for result in results if result.error}
+    summary = f"Would {verb}" if dry_run else past
+    show(
+        output,
+        {"dryRun": dry_run, "nodes": nodes, "failed": failed},
+        lambda: _print(results, summary),
+    )
+    if failed:
+        raise Failure(
+            f"{count(len(failed), 'node')} could not be written; fix the cause and run this again"
+        )
+
+
+def _print(results: Sequence[Result], summary: str) -> None:
+    nodes_by_key: dict[Key, list[str]] = {}
+    for result in results:
+        for key in result.keys:
+            nodes_by_key.setdefault(key, []).append(result.node)
+    for index, kind in enumerate(sorted({kind for kind, _ in nodes_by_key})):
+        rows = {
+            key: (names[0] if len(names) == 1 else count(len(names), "node"),)
+            for (of, key), names in nodes_by_key.items()
+            if of is kind
+        }
+        heading(f"{kind.noun.capitalize()}s", first=not index)
+        print_keys(rows)
+    if nodes_by_key:
+        say()
+    done = [result.node for result in results if not result.error]
+    total = sum(map(len, nodes_by_key.values()))
+    say(
+        f"{summary} {count(total, 'key')} on "
+        f"{count(len(done), 'node')}{f': {some(done)}' if done else ''}."
+    )
+    table((), [(result.node, result.error) for result in results if result.error], 2, whole=1)

@@ -1,0 +1,1 @@
+"""Errors, text and small containers that every other layer uses."""

@@ -1,0 +1,142 @@
+"""The NVIDIA device plugin's file: the part that decides labels, and which file a node gets."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from nodefacts_core.base.errors import BadInput, quoted
+from nodefacts_core.config.table import Ignored, Key, Table, read_keys
+from nodefacts_core.kube.syntax import NVIDIA
+from nodefacts_core.parsing import fields as shapes
+from nodefacts_core.parsing.documents import parse_mapping
+
+MIG_STRATEGIES = ("none", "single", "mixed")
+CONFIG_LABEL = f"{NVIDIA}device-plugin.config"
+
+
+@dataclass(frozen=True, slots=True)
+class Sharing:
+    strategy: str = "none"
+    # Replicas by resource name without its namespace: `gpu` or `mig-<profile>`.
+    replicas: Mapping[str, int] = field(default_factory=dict)
+    renamed: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class GpuConfig:
+    mig_strategy: str = "none"
+    vfio: bool = False
+    sharing: Sharing = Sharing()
+
+
+@dataclass(frozen=True, slots=True)
+class GpuConfigs:
+    """One file for every node, or a folder of files that nodes choose from by label."""
+
+    single: GpuConfig = GpuConfig()
+    folder: Mapping[str, GpuConfig] | None = None
+
+    def choose(self, asked: str, default: str, fallbacks: Sequence[str]) -> GpuConfig:
+        """The order of the device plugin's own sidecar. A wrong name has no fallback."""
+        if self.folder is None:
+            return self.single
+        if name := asked or default:
+            if (config := self._named(name)) is None:
+                raise BadInput(
+                    f"no device-plugin config is named {quoted(name)}; "
+                    f"there are: {', '.join(sorted(self.folder)) or 'none'}"
+                )
+            return config
+        for fallback in fallbacks:
+            if fallback == "named" and (config := self._named("default")):
+                return config
+            if fallback == "single" and len(self.folder) == 1:
+                return next(iter(self.folder.values()))
+            if fallback == "empty":
+                break
+        return GpuConfig()
+
+    def _named(self, name: str) -> GpuConfig | None:
+        folder = self.folder or {}
+        spellings = (name + ending for ending in ("", ".yaml", ".yml", ".json"))
+        return next((folder[spelling] for spelling in spellings if spelling in folder), None)
+
+
+def _replicas(value: Any, where: str) -> dict[str, int]:
+    replicas: dict[str, int] = {}
+    for item in shapes.as_list(value, where):
+        entry = shapes.as_mapping(item, where, ["name", "replicas", "rename", "devices"])
+        name = shapes.as_word(entry.get("name"), f"{where}.name").removeprefix(NVIDIA)
+        if not name:
+            raise BadInput(f"{where}: each entry needs a name, such as nvidia.com/gpu")
+        count = shapes.as_count(entry.get("replicas"), f"{where}: replicas of {name}", least=2)
+        replicas.setdefault(name, count)
+    return replicas
+
+
+_DISCOVERY = ("auto", "nvml", "vfio", "tegra")
+# These steer the device plugin alone. The file is shared with it, so they are no mistake.
+_PLUGIN = Ignored()
+_MASTER_WRITES = Ignored("the master writes the labels itself")
+
+KEYS: Table = {
+    "version": Key("version", partial(shapes.as_choice, choices=["v1"])),
+    "flags.migStrategy": Key("mig", partial(shapes.as_choice, choices=MIG_STRATEGIES)),
+    "flags.deviceDiscoveryStrategy": Key("way", partial(shapes.as_choice, choices=_DISCOVERY)),
+    "flags.gfd.sleepInterval": Ignored("the nearest known key is core.sleepInterval in --config"),
+    "flags.gfd.machineTypeFile": Ignored("gpu.machine is read from the DMI product name"),
+    "flags.gfd.oneshot": _MASTER_WRITES,
+    "flags.gfd.outputFile": _MASTER_WRITES,
+    "flags.gfd.noTimestamp": Ignored("gfd.timestamp is never written"),
+    "flags.useNodeFeatureAPI": _MASTER_WRITES,
+    **dict.fromkeys(
+        (
+            "flags.failOnInitError",
+            "flags.mpsRoot",
+            "flags.nvidiaDriverRoot",
+            "flags.nvidiaDevRoot",
+            "flags.gdrcopyEnabled",
+            "flags.gdsEnabled",
+            "flags.mofedEnabled",
+            "flags.plugin",
+            "resources",
+            "imex",
+            "sharing.timeSlicing.failRequestsGreaterThanOne",
+            "sharing.mps.failRequestsGreaterThanOne",
+        ),
+        _PLUGIN,
+    ),
+    "sharing.timeSlicing.renameByDefault": Key("timeSlicing.renamed", shapes.as_bool),
+    "sharing.timeSlicing.resources": Key("timeSlicing.replicas", _replicas),
+    "sharing.mps.renameByDefault": Key("mps.renamed", shapes.as_bool),
+    "sharing.mps.resources": Key("mps.replicas", _replicas),
+}
+
+
+def parse_gpu_config(name: str, data: bytes) -> tuple[GpuConfig, list[str]]:
+    document = parse_mapping(data, name)
+    fields, warnings = read_keys(document, KEYS, name)
+    blocks = {
+        key.lower()
+        for group, body in document.items()
+        if group.lower() == "sharing"
+        for key, block in (body or {}).items()
+        if block is not None
+    }
+    sharing = Sharing()
+    # As in the device plugin, MPS wins when both are given.
+    for block, strategy in (("timeSlicing", "time-slicing"), ("mps", "mps")):
+        if block.lower() in blocks:
+            if not (replicas := fields.get(f"{block}.replicas")):
+                raise BadInput(f"{name}: sharing.{block} lists no resources; add one or remove it")
+            sharing = Sharing(strategy, replicas, fields.get(f"{block}.renamed", False))
+            warnings += [
+                f"{name}: sharing.{block} names the resource {quoted(resource)}, which no node "
+                "has; the names are nvidia.com/gpu and nvidia.com/mig-<profile>"
+                for resource in replicas
+                if resource != "gpu" and not resource.startswith("mig-")
+            ]
+    if fields.get("way") == "tegra":
+        warnings.append(f"{name}: deviceDiscoveryStrategy tegra is not supported; NVML is used")
+    return GpuConfig(fields.get("mig", "none"), fields.get("way") == "vfio", sharing), warnings

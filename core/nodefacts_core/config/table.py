@@ -1,0 +1,74 @@
+"""Reading a nested file against a table of known keys."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from nodefacts_core.base.errors import BadInput, nearest
+from nodefacts_core.parsing.fields import as_mapping
+
+
+@dataclass(frozen=True, slots=True)
+class Key:
+    """A key that sets one field."""
+
+    field: str
+    parse: Callable[[Any, str], Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Ignored:
+    """A key of NFD or GFD that has no effect here. Without a reason, it passes in silence."""
+
+    reason: str = ""
+
+
+Table = Mapping[str, Key | Ignored]
+
+
+def read_keys(
+    document: dict[str, Any], table: Table, name: str
+) -> tuple[dict[str, Any], list[str]]:
+    """The fields that a file sets, and warnings. As in NFD, the case of a key does not matter."""
+    if document.get("kind") == "ConfigMap":
+        raise BadInput(f"{name} is a ConfigMap manifest; pass the file that is under its `data`")
+    if document.get("kind") == "NodeFeatureRule":
+        raise BadInput(f"{name} is a NodeFeatureRule; give it with --rules, or apply it")
+    spelling = {path.lower(): path for path in table}
+    fields: dict[str, Any] = {}
+    warnings = []
+    for path, value in _leaves(document, "", spelling, name):
+        entry = table.get(spelling.get(path.lower(), ""))
+        if entry is None:
+            hint = f"the nearest known key is {_nearest_key(path, table)}"
+            warnings.append(f"{name}: unknown key {path} is ignored; {hint}")
+        elif isinstance(entry, Ignored):
+            if entry.reason:
+                warnings.append(f"{name}: {path} is not supported and is ignored: {entry.reason}")
+        elif value is not None:
+            if entry.field in fields:
+                raise BadInput(f"{name}: {path} is given twice; keep one")
+            fields[entry.field] = entry.parse(value, f"{name}: {path}")
+    return fields, warnings
+
+
+def _leaves(
+    mapping: dict[str, Any], prefix: str, known: Mapping[str, str], name: str
+) -> Iterator[tuple[str, Any]]:
+    for key, value in mapping.items():
+        path = prefix + key.strip()
+        is_group = any(other.startswith(f"{path.lower()}.") for other in known)
+        # Going into an unknown group too lets the warning name the key that was meant.
+        if is_group or (path.lower() not in known and value and isinstance(value, dict)):
+            yield from _leaves(as_mapping(value, f"{name}: {path}"), f"{path}.", known, name)
+        else:
+            yield path, value
+
+
+def _nearest_key(path: str, table: Table) -> str | None:
+    working = [known for known, entry in table.items() if isinstance(entry, Key)]
+    close = nearest(path, working, cutoff=0.85)
+    # A key at the wrong depth is the usual slip of indentation.
+    last = path.rpartition(".")[2].lower()
+    moved = [known for known in working if known.rpartition(".")[2].lower() == last]
+    return nearest(path, moved, cutoff=0) or close or nearest(path, working, cutoff=0)

@@ -1,0 +1,1 @@
+"""What is known about a machine, and the table of features."""

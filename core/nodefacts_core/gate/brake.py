@@ -1,0 +1,143 @@
+"""The brake's count: which nodes had a loss within the window, and on which it is held.
+
+Both are recorded on the Nodes too, so they outlive the master, and so does an approval.
+"""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+
+from nodefacts_core.base.errors import Problem
+from nodefacts_core.config.cluster import Config
+from nodefacts_core.facts.model import Facts
+from nodefacts_core.gate.causes import lost_to_policy as lost_to_policy
+from nodefacts_core.gate.decision import Cause, Fleet, Pool, exceeds_limit
+from nodefacts_core.gate.losses import losses_in
+from nodefacts_core.labelers.nvidia.state import ON_PCI
+from nodefacts_core.node.desired import Wanted
+from nodefacts_core.node.model import Node
+from nodefacts_core.node.outputs import Key, Kind
+from nodefacts_core.node.ownership import APPROVED, HELD, read_risks
+from nodefacts_core.node.protection import Protection
+from nodefacts_core.planning.plan import Plan
+
+IF_INTENDED = "if that is intended, run `nodefacts approve`"
+
+
+def risks_of(plan: Plan, wanted: Wanted, config: Config) -> set[Key]:
+    """The protected labels that a plan removes, and the NoExecute taints that it adds."""
+    protection = wanted.protection or Protection(config.protected_labels)
+    losses = losses_in(plan, wanted, Facts(), protection, lambda _: Cause.FACTS)
+    return {loss.key for loss in losses if loss.ends_pods}
+
+
+def awaiting_approval(node: Node) -> frozenset[Key]:
+    return read_risks(node.annotations, HELD) - read_risks(node.annotations, APPROVED)
+
+
+def describe(key: Key, wanted: Wanted | None = None) -> str:
+    kind, name = key
+    if kind is Kind.TAINT:
+        return f"adding the taint {name}"
+    if wanted and key in wanted.outputs and not wanted.outputs[key].held:
+        return f"changing the label {name} to {wanted.outputs[key].value}"
+    return f"removing the label {name}"
+
+
+def apply_hold(wanted: Wanted, held: Collection[Key], announce: Collection[Key]) -> None:
+    """Leave the held changes out. Those to announce are recorded on the Node, for approval."""
+    wanted.braked |= frozenset(announce)
+    for key in held:
+        wanted.defer(key, "the brake holds it")
+    for key in announce:
+        message = f"{describe(key, wanted)} is held; {IF_INTENDED}"
+        wanted.problems.append(Problem("brake", message))
+
+
+def _carrying(label: str, nodes: Mapping[str, Node]) -> set[str]:
+    return {name for name, node in nodes.items() if label in node.labels}
+
+
+@dataclass
+class Brake:
+    """Counts risky changes within a sliding window, for each key."""
+
+    _passed: dict[Key, dict[str, float]] = field(default_factory=dict)
+    # Includes nodes whose hold has not been written to them yet.
+    _holding: dict[Key, set[str]] = field(default_factory=dict)
+
+    def holding(self) -> Mapping[Key, Collection[str]]:
+        return self._holding
+
+    def set_holds(self, name: str, keys: Collection[Key]) -> None:
+        for key in [key for key in self._holding if key not in keys]:
+            self._holding[key].discard(name)
+            if not self._holding[key]:
+                del self._holding[key]
+        for key in keys:
+            self.hold(key, [name])
+
+    def hold(self, key: Key, names: Iterable[str]) -> None:
+        self._holding.setdefault(key, set()).update(names)
+
+    def record(self, key: Key, name: str, at: float) -> None:
+        """Count a loss as made."""
+        passed = self._passed.setdefault(key, {})
+        passed[name] = max(at, passed.get(name, at))
+
+    def count(
+        self,
+        key: Key,
+        losing: Collection[str],
+        nodes: Mapping[str, Node],
+        config: Config,
+        now: float,
+        policy_reach: Iterable[str] = (),
+    ) -> Fleet:
+        """`policy_reach` names the nodes on which policy is, or may turn out to be, the cause."""
+        if key in self._holding:
+            return Fleet(holding=True)
+        recent = (
+            name for name in self._passed.get(key, ()) if self.was_passed(key, name, config, now)
+        )
+        affected, reach = {*recent, *losing}, set(policy_reach)
+        kind, name = key
+        if kind is Kind.LABEL:
+            exposed = _carrying(name, nodes)
+            return Fleet((Pool(len(exposed | affected), len(affected), exposed <= reach),))
+
+        def pool(exposed: set[str], tainted: set[str]) -> Pool:
+            # A pool of one node does not count as "all", or every taint would need approval.
+            everyone = exposed <= reach and len(exposed) > 1
+            return Pool(len(exposed | tainted), len(tainted), everyone)
+
+        # The GPU nodes are also counted alone: a few among many others never reach the share.
+        gpus = _carrying(ON_PCI, nodes)
+        return Fleet((pool(set(nodes), affected), pool(gpus, affected & gpus)))
+
+    def decide(
+        self,
+        key: Key,
+        names: Collection[str],
+        nodes: Mapping[str, Node],
+        config: Config,
+        now: float,
+        policy_reach: Iterable[str] = (),
+    ) -> bool:
+        """Whether the change must be held on the named nodes. Otherwise it is counted as made."""
+        fleet = self.count(key, names, nodes, config, now, policy_reach)
+        if fleet.holding or any(exceeds_limit(pool, config) for pool in fleet.pools):
+            self.hold(key, names)
+            return True
+        for name in names:
+            self.record(key, name, now)
+        return False
+
+    def was_passed(self, key: Key, name: str, config: Config, now: float) -> bool:
+        passed_at = self._passed.get(key, {}).get(name)
+        return passed_at is not None and now - passed_at < config.brake_window
+
+    def forget_before(self, moment: float) -> None:
+        for key, passed in list(self._passed.items()):
+            self._passed[key] = {name: at for name, at in passed.items() if at >= moment}
+            if not self._passed[key]:
+                del self._passed[key]

@@ -1,0 +1,192 @@
+"""Whether a node's facts or the policy is the cause of a change.
+
+A master that has seen the earlier policy derives the node again under it: what then comes out
+differently is the policy's doing. A new master has only the Node to go by.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+
+from nodefacts_core.config.cluster import Config
+from nodefacts_core.config.device_plugin import CONFIG_LABEL, GpuConfig, GpuConfigs, Sharing
+from nodefacts_core.facts.catalog import source_of
+from nodefacts_core.facts.model import Facts
+from nodefacts_core.gate.decision import Cause
+from nodefacts_core.kube.syntax import FEATURE, NVIDIA
+from nodefacts_core.labelers.base import Label
+from nodefacts_core.labelers.host import LABELERS
+from nodefacts_core.labelers.nvidia.node_wide import NVML_PREFIXES
+from nodefacts_core.labelers.nvidia.state import ON_PCI
+from nodefacts_core.node.desired import Wanted
+from nodefacts_core.node.model import Node
+from nodefacts_core.node.outputs import (
+    BUILT_IN,
+    LOCAL,
+    THIRD_PARTY,
+    TOPOLOGY,
+    Key,
+    Kind,
+    Output,
+    static_outputs,
+)
+from nodefacts_core.node.ownership import HELD, read_risks
+from nodefacts_core.planning.filters import refusal
+from nodefacts_core.planning.policy import CUSTOM_D, Policy
+
+# Derives a node from its present facts, under some other policy.
+Derive = Callable[[Node, Policy], Wanted]
+
+_TOPOLOGY_FILES = tuple(TOPOLOGY + source for source in ("map", "ibnetdiscover", "topology.conf"))
+
+
+@dataclass
+class Causes:
+    """For one pass over one node."""
+
+    wanted: Wanted
+    report: Facts
+    policy: Policy
+    derive: Derive
+    _derived: dict[int, Wanted] = field(default_factory=dict)
+
+    def of(self, key: Key, earlier: Policy | None) -> Cause:
+        """`earlier` is the policy under which the Node was last right, if this master saw it."""
+        if self._is_policy(key, earlier):
+            return Cause.POLICY
+        return Cause.FACTS
+
+    def _is_policy(self, key: Key, earlier: Policy | None) -> bool:
+        wanted = self.wanted
+        output = wanted.outputs.get(key)
+        if output is None and lost_to_policy(key, wanted, self.report, self.policy):
+            return True
+        # The first value that we give a key from NFD is the takeover's doing.
+        if key in wanted.owned.inherited:
+            return True
+        if earlier is self.policy:
+            return False
+        if output and output.maker.startswith(TOPOLOGY):
+            return self._is_moved_by_policy(output, earlier)
+        if earlier is None:
+            return self._looks_like_policy(key, output)
+        if id(earlier) not in self._derived:
+            self._derived[id(earlier)] = self.derive(wanted.node, earlier)
+        return _value(self._derived[id(earlier)], key) != _value(wanted, key)
+
+    def _is_moved_by_policy(self, output: Output, earlier: Policy | None) -> bool:
+        if earlier is None:
+            return output.maker in _TOPOLOGY_FILES
+        return earlier.wiring != self.policy.wiring or earlier.config != self.policy.config
+
+    def _looks_like_policy(self, key: Key, output: Output | None) -> bool:
+        wanted, (kind, name) = self.wanted, key
+        if output and key in read_risks(wanted.node.annotations, HELD):
+            return True
+        recorded = wanted.owned.made_by(key)
+        if output is None or output.maker == BUILT_IN:
+            if recorded != BUILT_IN:
+                return bool(output) and lost_to_policy(key, wanted, self.report, self.policy)
+            return name.startswith(NVML_PREFIXES) and self._gpu_config_changed(key)
+        rule = next((rule for rule, _ in wanted.outcomes if rule.id == output.maker), None)
+        if rule is None or rule.owner.startswith(f"{CUSTOM_D}/"):
+            return False
+        if rule.id == recorded:
+            # Facts can change what a template or an `@` value gives, but not a literal value.
+            return (kind, name, output.value) in static_outputs(rule)
+        # A rule has taken the key over. It is a new rule, unless the old maker has let go too.
+        without = _without_rule(self.policy, rule.id)
+        is_all_that_changed = _value(self.derive(wanted.node, without), key) == self._has(key)
+        return is_all_that_changed or lost_to_policy(key, wanted, self.report, self.policy)
+
+    def _gpu_config_changed(self, key: Key) -> bool:
+        """Whether the present facts give the Node's value under the config that its labels show."""
+        node, policy = self.wanted.node, self.policy
+        if CONFIG_LABEL in node.labels:
+            for name in policy.gpu_configs.folder or ():
+                choosing = replace(node, labels={**node.labels, CONFIG_LABEL: name})
+                if _value(self.derive(choosing, policy), key) == self._has(key):
+                    return False  # The node's own label has chosen another file.
+        shown = replace(
+            policy,
+            config=replace(policy.config, mig_strategy=None),
+            gpu_configs=GpuConfigs(_shown_config(node.labels)),
+        )
+        return _value(self.derive(node, shown), key) == self._has(key)
+
+    def _has(self, key: Key) -> str | None:
+        kind, name = key
+        return self.wanted.node.values(kind).get(name)
+
+
+def lost_to_policy(key: Key, wanted: Wanted, report: Facts, policy: Policy) -> bool:
+    """Whether the policy keeps a key's recorded maker from giving it, whatever the facts are."""
+    (kind, name), config, maker = key, policy.config, wanted.owned.made_by(key)
+    if key not in wanted.owned.keys or key == (Kind.LABEL, ON_PCI):
+        return False
+    if refusal(kind, name, "1", config):
+        return True
+    if maker.startswith(TOPOLOGY):
+        return maker in _TOPOLOGY_FILES or name not in config.topology_keys
+    if maker.startswith(THIRD_PARTY):
+        return config.deny_node_feature_labels or config.node_feature_namespaces is not None
+    if maker == BUILT_IN:
+        return _built_in_is_off(name, report, policy)
+    if maker == LOCAL:
+        return "local" not in policy.labelled or _fails_source_whitelist(name, config)
+    if maker.startswith(f"{CUSTOM_D}/"):
+        return "custom" not in policy.labelled or _fails_source_whitelist(name, config)
+    rule = next((rule for rule, _ in wanted.outcomes if rule.id == maker), None)
+    if rule is None:
+        return True
+    lists_it = any((of, made) == key for of, made, _ in static_outputs(rule))
+    return not (lists_it or rule.labels_template)
+
+
+def _built_in_is_off(label: str, report: Facts, policy: Policy) -> bool:
+    for labeler in LABELERS:
+        if label.startswith(FEATURE + labeler.prefix):
+            if source_of(labeler.feature) not in policy.labelled:
+                return True
+            by_default = labeler(report, Config())
+            return any(isinstance(one, Label) and one.key == label for one in by_default)
+    return "gpu" not in policy.labelled
+
+
+def _fails_source_whitelist(label: str, config: Config) -> bool:
+    pattern = config.source_whitelist
+    return pattern is not None and not pattern.found_in(label.partition("/")[2])
+
+
+def _value(wanted: Wanted, key: Key) -> str | None:
+    output = wanted.outputs.get(key)
+    return output.value if output else None
+
+
+def _without_rule(policy: Policy, rule_id: str) -> Policy:
+    objects = {
+        name: [rule for rule in rules if rule.id != rule_id]
+        for name, rules in policy.rule_objects.items()
+    }
+    custom = tuple(rule for rule in policy.config.custom_rules if rule.id != rule_id)
+    return replace(policy, config=replace(policy.config, custom_rules=custom), rule_objects=objects)
+
+
+def _shown_config(labels: Mapping[str, str]) -> GpuConfig:
+    """The device plugin's config that a Node's GPU labels were made under."""
+    strategy, replicas, renamed = "none", {}, False
+    for key, value in labels.items():
+        if (
+            key.startswith(NVIDIA)
+            and key.endswith(".sharing-strategy")
+            and value not in ("", "none")
+        ):
+            prefix = key.removesuffix(".sharing-strategy")
+            count = labels.get(f"{prefix}.replicas", "")
+            strategy = value
+            replicas[prefix.removeprefix(NVIDIA)] = int(count) if count.isdecimal() else 1
+            renamed = not labels.get(f"{prefix}.product", "").endswith("-SHARED")
+    return GpuConfig(
+        mig_strategy=labels.get(f"{NVIDIA}mig.strategy", "none"),
+        vfio=labels.get(f"{NVIDIA}cuda.driver-version.major") == "unknown",
+        sharing=Sharing(strategy, replicas, renamed),
+    )

@@ -1,0 +1,128 @@
+"""The gate: the one decision on whether a loss may be written now.
+
+A loss is a change that can end a running pod. It first waits, so that an accident has time to pass.
+Then, if it is of a protected label or adds a NoExecute taint, the brake weighs it against the same
+loss on other nodes.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import assert_never
+
+from nodefacts_core.config.cluster import Config
+from nodefacts_core.node.outputs import Key
+
+
+class Cause(StrEnum):
+    FACTS = "facts"
+    # The configuration, the rules, or a topology file.
+    POLICY = "policy"
+
+
+class Action(StrEnum):
+    # The key goes, or the file or rule that gave its value does and an older value shows again.
+    REMOVE = "remove"
+    # Policy gives a protected label another value.
+    CHANGE = "change"
+    # A NoExecute taint is added.
+    EVICT = "evict"
+
+
+class Step(StrEnum):
+    """Where a loss stands."""
+
+    SETTLE = "settle"
+    CONFIRM = "confirm"
+    # The brake cannot count yet, since some nodes have not been planned.
+    SURVEY = "survey"
+    BRAKE = "brake"
+    PASS = "pass"
+
+
+@dataclass(frozen=True, slots=True)
+class Loss:
+    key: Key
+    action: Action
+    cause: Cause
+    # What protects the label, for people. Empty if nothing does.
+    protected_by: str = ""
+    # What the Node records: that the brake holds this loss, and that a person has approved it.
+    held: bool = False
+    approved: bool = False
+
+    @property
+    def ends_pods(self) -> bool:
+        return bool(self.protected_by) or self.action is Action.EVICT
+
+
+@dataclass(frozen=True, slots=True)
+class Pool:
+    """The nodes that one loss could reach."""
+
+    size: int
+    # Those that had the loss within the window, or are about to.
+    losing: int
+    # Policy would bring it to every one of them.
+    all_by_policy: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Fleet:
+    """One loss across the cluster."""
+
+    pools: tuple[Pool, ...] = ()
+    # The brake holds it on some node already.
+    holding: bool = False
+    surveyed: bool = True
+
+
+def decide(loss: Loss, seen_for: float, fleet: Callable[[], Fleet], config: Config) -> Step:
+    """`seen_for` is the time from the first reading of the loss to the latest, with none against.
+
+    `fleet` is called only if the brake is reached, since counting looks at every Node.
+    """
+    if loss.approved:
+        return Step.PASS
+    is_braked = loss.ends_pods and config.brake_enabled
+    # A hold that is on the Node stays there through a new master's wait, which so writes nothing.
+    if is_braked and loss.held:
+        return Step.BRAKE
+    step, seconds = wait_for(loss, config)
+    if seen_for < seconds:
+        return step
+    if not is_braked:
+        return Step.PASS
+    counted = fleet()
+    if counted.holding:
+        return Step.BRAKE
+    if not counted.surveyed:
+        return Step.SURVEY
+    if any(exceeds_limit(pool, config) for pool in counted.pools):
+        return Step.BRAKE
+    return Step.PASS
+
+
+def wait_for(loss: Loss, config: Config) -> tuple[Step, float]:
+    """The wait that comes before the brake, and its seconds."""
+    match loss.action:
+        case Action.REMOVE if loss.protected_by and loss.cause is Cause.FACTS:
+            return Step.CONFIRM, config.brake_confirm
+        case Action.REMOVE:
+            return Step.SETTLE, config.brake_settle
+        case Action.CHANGE | Action.EVICT:
+            return Step.SETTLE, 0
+        case _:
+            assert_never(loss.action)
+
+
+def exceeds_limit(pool: Pool, config: Config) -> bool:
+    if pool.all_by_policy:
+        return True
+    return pool.losing >= config.brake_minimum and pool.losing > config.brake_share * pool.size
+
+
+def describe_loss(loss: Loss) -> str:
+    kind, name = loss.key
+    verb = {Action.REMOVE: "removing", Action.CHANGE: "changing", Action.EVICT: "adding"}
+    return f"{verb[loss.action]} the {kind.noun} {name}"

@@ -1,0 +1,38 @@
+"""What the gate would do with a proposed policy's losses, once their waits were over."""
+
+import math
+from collections.abc import Callable, Mapping
+from functools import partial
+
+import msgspec
+
+from nodefacts_core.config.cluster import Config
+from nodefacts_core.gate.decision import Action, Fleet, Loss, Step, decide, wait_for
+from nodefacts_core.node.outputs import Key, Kind
+
+
+class Forecast(msgspec.Struct, frozen=True, rename="camel"):
+    kind: Kind
+    key: str
+    action: Action
+    nodes: int
+    protected_by: str
+    wait_seconds: float
+    held: bool
+
+
+def forecast(
+    losses: Mapping[Key, Mapping[str, Loss]], fleet: Callable[[Key], Fleet], config: Config
+) -> list[Forecast]:
+    """`losses` has each key's loss by node."""
+    found = []
+    for key, by_node in sorted(losses.items()):
+        # One key can be protected on some nodes only, and then those decide.
+        loss = max(by_node.values(), key=lambda one: one.ends_pods)
+        step = decide(loss, math.inf, partial(fleet, key), config)
+        (kind, name), (_, seconds) = key, wait_for(loss, config)
+        held = step is Step.BRAKE
+        found.append(
+            Forecast(kind, name, loss.action, len(by_node), loss.protected_by, seconds, held)
+        )
+    return found

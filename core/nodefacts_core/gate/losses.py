@@ -1,0 +1,64 @@
+"""Finding the losses in a plan, for the gate to decide."""
+
+from collections.abc import Callable, Iterator
+
+from nodefacts_core.facts.model import Facts
+from nodefacts_core.gate.decision import Action, Cause, Loss
+from nodefacts_core.kube.syntax import unprefixed
+from nodefacts_core.node.desired import Wanted
+from nodefacts_core.node.outputs import BUILT_IN, LOCAL, THIRD_PARTY, TOPOLOGY, Key, Kind
+from nodefacts_core.node.ownership import APPROVED, HELD, read_risks
+from nodefacts_core.node.protection import Protection
+from nodefacts_core.planning.plan import Plan
+from nodefacts_core.planning.policy import CUSTOM_D
+
+
+def losses_in(
+    plan: Plan,
+    wanted: Wanted,
+    report: Facts,
+    protection: Protection,
+    cause_of: Callable[[Key], Cause],
+) -> Iterator[Loss]:
+    annotations = plan.node.annotations
+    for key, value in plan.changes.items():
+        if (action := _action(key, value, wanted, report)) is None:
+            continue
+        kind, name = key
+        protected_by = protection.reason(name, annotations) if kind is Kind.LABEL else ""
+        if action is Action.CHANGE and not protected_by:
+            continue
+        cause = cause_of(key)
+        if action is Action.CHANGE and cause is Cause.FACTS:
+            continue
+        held = key in read_risks(annotations, HELD)
+        approved = key in read_risks(annotations, APPROVED)
+        yield Loss(key, action, cause, protected_by, held, approved)
+
+
+def _action(key: Key, value: str | None, wanted: Wanted, report: Facts) -> Action | None:
+    """None for a change that takes nothing of ours away."""
+    kind, name = key
+    if key not in wanted.owned.keys:
+        is_new_taint = kind is Kind.TAINT and name not in wanted.node.values(kind)
+        return Action.EVICT if is_new_taint and name.endswith(":NoExecute") else None
+    if value is None:
+        return Action.REMOVE
+    # Putting back what someone removed by hand is a repair.
+    if name not in wanted.node.values(kind):
+        return None
+    return Action.REMOVE if _maker_has_gone(key, wanted, report) else Action.CHANGE
+
+
+def _maker_has_gone(key: Key, wanted: Wanted, report: Facts) -> bool:
+    """Whether the value changes because the file or rule that overrode another is missing."""
+    recorded, now = wanted.owned.made_by(key), wanted.outputs[key].maker
+    if recorded in (now, BUILT_IN) or recorded.startswith(TOPOLOGY):
+        return False
+    if recorded == LOCAL:
+        _, name = key
+        return report.attributes("local.label").keys().isdisjoint((name, unprefixed(name)))
+    if recorded.startswith(THIRD_PARTY):
+        # Rules come after NodeFeature objects, so a rule's value displaces theirs in any case.
+        return now in (BUILT_IN, LOCAL) or now.startswith((f"{CUSTOM_D}/", TOPOLOGY))
+    return all(rule.id != recorded for rule, _ in wanted.outcomes)

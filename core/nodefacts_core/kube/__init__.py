@@ -1,0 +1,1 @@
+"""Kubernetes' own rules: key syntax, selectors, and where a pod may run."""

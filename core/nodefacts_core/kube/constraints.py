@@ -1,0 +1,112 @@
+"""Whether a pod may run on a node, by the scheduler's rules for labels and taints."""
+
+import re
+from collections.abc import Iterator, Mapping
+
+from nodefacts_core.kube.objects import Expression, KubeNode, PodSpec, Taint, Term, Toleration
+from nodefacts_core.kube.syntax import is_value
+
+CORDON = Taint(key="node.kubernetes.io/unschedulable", effect="NoSchedule")
+COMPARISONS = ("Gt", "Lt")
+
+
+def obstacle(spec: PodSpec, node: KubeNode) -> str | None:
+    """The first thing that keeps the pod off the node."""
+    return label_obstacle(spec, node) or taint_obstacle(spec, node)
+
+
+def label_obstacle(spec: PodSpec, node: KubeNode) -> str | None:
+    for key, value in spec.node_selector.items():
+        if node.labels.get(key) != value:
+            return f"nodeSelector {key}={value}"
+    if spec.terms is None:
+        return None
+    failures = []
+    for term in spec.terms:
+        if (failure := _term_failure(term, node)) is None:
+            return None
+        failures.append(failure)
+    if len(failures) > 1:
+        failures = [f"term {number}: {failure}" for number, failure in enumerate(failures, 1)]
+    return f"affinity {'; '.join(failures) or 'with no terms'}"
+
+
+def taint_obstacle(spec: PodSpec, node: KubeNode) -> str | None:
+    if node.spec.unschedulable and not tolerates(spec, CORDON):
+        return "cordoned"
+    for taint in node.spec.taints:
+        if taint.effect != "PreferNoSchedule" and not tolerates(spec, taint):
+            return f"taint {taint}"
+    return None
+
+
+def tolerates(spec: PodSpec, taint: Taint) -> bool:
+    return any(_covers(toleration, taint) for toleration in spec.tolerations)
+
+
+def expressions(spec: PodSpec) -> Iterator[Expression]:
+    """Everything that the pod demands of labels, with its nodeSelector as `In`."""
+    for key, value in spec.node_selector.items():
+        yield Expression(key=key, operator="In", values=(value,))
+    for term in spec.terms or ():
+        yield from term.match_expressions
+
+
+def written(expression: Expression) -> str:
+    values = f" [{', '.join(expression.values)}]" if expression.values else ""
+    return f"{expression.key} {expression.operator}{values}"
+
+
+def integer(text: str) -> int | None:
+    """As Go's ParseInt reads it."""
+    if re.fullmatch(r"[+-]?[0-9]{1,63}", text) and -(2**63) <= int(text) < 2**63:
+        return int(text)
+    return None
+
+
+def holds(expression: Expression, labels: Mapping[str, str]) -> bool:
+    value, operator = labels.get(expression.key), expression.operator
+    if operator in ("In", "NotIn"):
+        return bool(expression.values) and (value in expression.values) == (operator == "In")
+    if operator in ("Exists", "DoesNotExist"):
+        return (value is not None) == (operator == "Exists")
+    if operator not in COMPARISONS or len(expression.values) != 1:
+        return False
+    has, bound = integer(value or ""), integer(expression.values[0])
+    if has is None or bound is None:
+        return False
+    return has > bound if operator == "Gt" else has < bound
+
+
+def _term_failure(term: Term, node: KubeNode) -> str | None:
+    if not (term.match_expressions or term.match_fields):
+        return "that is empty"
+    for expression in term.match_expressions:
+        # The scheduler cannot compile a term with an illegal value, even under NotIn.
+        if not (holds(expression, node.labels) and all(map(is_value, expression.values))):
+            return written(expression)
+    for expression in term.match_fields:
+        if not holds(expression, {"metadata.name": node.name}):
+            return written(expression)
+    return None
+
+
+def _covers(toleration: Toleration, taint: Taint) -> bool:
+    if toleration.effect not in ("", taint.effect) or toleration.key not in ("", taint.key):
+        return False
+    if toleration.operator == "Exists":
+        return True
+    return toleration.operator in ("", "Equal") and toleration.value == taint.value
+
+
+def not_modelled(spec: PodSpec) -> list[str]:
+    """What else the scheduler will weigh for this pod."""
+    affinity, spread = spec.affinity, spec.topology_spread_constraints
+    found = {
+        "inter-pod affinity": affinity.pod_affinity.required or affinity.pod_anti_affinity.required,
+        "spread constraints": any(one.when_unsatisfiable == "DoNotSchedule" for one in spread),
+        "host ports": any(port.host_port for c in spec.containers for port in c.ports),
+        "volume topology": any(v.persistent_volume_claim or v.ephemeral for v in spec.volumes),
+        "resource claims": spec.resource_claims,
+    }
+    return [name for name, used in found.items() if used]

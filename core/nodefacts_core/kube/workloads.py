@@ -1,0 +1,156 @@
+"""Nodes and workloads out of the files that people have, and out of the API's answers."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import msgspec
+
+from nodefacts_core.base.errors import BadInput, did_you_mean, quoted
+from nodefacts_core.kube.objects import Expression, KubeNode, Meta, Pod, PodSpec, Toleration
+from nodefacts_core.kube.syntax import parse_quantity
+from nodefacts_core.parsing.documents import parse_dump
+from nodefacts_core.parsing.fields import as_list, as_mapping
+
+T = TypeVar("T")
+
+_OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt")
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+# The DaemonSet controller adds a toleration of each to its pods.
+_DAEMON_TAINTS = {
+    **dict.fromkeys(("not-ready", "unreachable"), "NoExecute"),
+    **dict.fromkeys(("disk-pressure", "memory-pressure", "pid-pressure"), "NoSchedule"),
+    "unschedulable": "NoSchedule",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Workload:
+    kind: str
+    metadata: Meta
+    # The pod itself, or what the controller makes its pods from.
+    pod: Pod
+    replicas: int | None = None
+
+    @property
+    def title(self) -> str:
+        return f"{self.kind.lower()}/{self.metadata.name}"
+
+
+def objects_in(data: bytes, name: str) -> list[dict[str, Any]]:
+    """The objects of a file, with lists unpacked."""
+    return list(_flattened(parse_dump(data, name), name, ""))
+
+
+def _flattened(documents: Iterable[Any], name: str, kind: str) -> Iterator[dict[str, Any]]:
+    for document in documents:
+        if isinstance(document, list):
+            yield from _flattened(document, name, kind)
+        elif not isinstance(document, dict):
+            raise BadInput(
+                f"{name} does not hold Kubernetes objects; use kubectl's -o yaml or json"
+            )
+        elif (own := str(document.get("kind", "List" * ("items" in document)))).endswith("List"):
+            items = as_list(document.get("items"), f"{name}: items")
+            yield from _flattened(items, name, own.removesuffix("List"))
+        else:
+            yield {"kind": kind} | document
+
+
+def convert(value: Any, kind: type[T], where: str) -> T:
+    try:
+        return msgspec.convert(_without_nulls(value), kind, strict=False)
+    except msgspec.ValidationError as error:
+        raise BadInput(f"{where}: {error}; correct that field") from None
+
+
+def _without_nulls(value: Any, in_map: bool = False) -> Any:
+    if isinstance(value, list):
+        return [_without_nulls(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if in_map:
+        return {key: "" if item is None else item for key, item in value.items()}
+    return {
+        key: _without_nulls(item, key in ("labels", "annotations", "nodeSelector"))
+        for key, item in value.items()
+        if item is not None and key not in ("managedFields", "images")
+    }
+
+
+def parse_nodes(data: bytes, name: str) -> list[KubeNode]:
+    documents = parse_dump(data, name)
+    objects = list(_flattened(documents, name, ""))
+    nodes = [convert(one, KubeNode, name) for one in objects if one["kind"] in ("Node", "")]
+    if not nodes:
+        raise BadInput(f"{name} holds no Node; make it with `kubectl get nodes -o json`")
+    return nodes
+
+
+def workload_of(found: dict[str, Any], where: str) -> Workload | None:
+    """None for an object that makes no pods."""
+    kind = str(found["kind"])
+    meta = convert(found.get("metadata") or {}, Meta, f"{where}: metadata")
+    where = f"{where}: {kind} {meta.name}"
+    spec = as_mapping(found.get("spec"), f"{where}: spec")
+    if kind == "CronJob":
+        spec = as_mapping(as_mapping(spec.get("jobTemplate"), where).get("spec"), where)
+    template = found if kind == "Pod" else spec.get("template")
+    if not isinstance(template, dict) or not isinstance(template.get("spec"), dict):
+        return None
+    _check_shape(template["spec"], where)
+    pod = convert(template, Pod, where)
+    _check_values(pod.spec, where)
+    if kind == "DaemonSet":
+        pod = msgspec.structs.replace(pod, spec=_as_daemon(pod.spec))
+    sizes = [spec.get(name) for name in ("parallelism", "completions", "replicas")]
+    if kind in ("Job", "CronJob") and sizes[0] is None:
+        sizes[0] = 1
+    replicas = min((convert(n, int, where) for n in sizes if n is not None), default=None)
+    return Workload(kind, meta, pod, replicas)
+
+
+def _as_daemon(spec: PodSpec) -> PodSpec:
+    taints = _DAEMON_TAINTS | ({"network-unavailable": "NoSchedule"} if spec.host_network else {})
+    added = (
+        Toleration(key=f"node.kubernetes.io/{name}", operator="Exists", effect=effect)
+        for name, effect in taints.items()
+    )
+    return msgspec.structs.replace(spec, tolerations=(*spec.tolerations, *added))
+
+
+def _check_shape(spec: dict[str, Any], where: str) -> None:
+    """A misspelt field would read as no constraint at all, and every node would match."""
+    for key in spec:
+        for known in ("nodeSelector", "affinity", "tolerations"):
+            if key != known and key.lower().rstrip("s") == known.lower().rstrip("s"):
+                raise BadInput(
+                    f"{where} has the unknown field {quoted(key)}; did you mean {known}?"
+                )
+    kinds = ("nodeAffinity", "podAffinity", "podAntiAffinity")
+    affinity = as_mapping(spec.get("affinity"), f"{where}: affinity", kinds)
+    ways = (_REQUIRED, _REQUIRED.replace("required", "preferred"))
+    node = as_mapping(affinity.get("nodeAffinity"), f"{where}: nodeAffinity", ways)
+    required = as_mapping(node.get(_REQUIRED), f"{where}: {_REQUIRED}", ["nodeSelectorTerms"])
+    for term in as_list(required.get("nodeSelectorTerms"), f"{where}: nodeSelectorTerms"):
+        lists = as_mapping(term, f"{where}: a term", ["matchExpressions", "matchFields"])
+        for field, items in lists.items():
+            for item in as_list(items, f"{where}: {field}"):
+                as_mapping(item, f"{where}: {field}", Expression.__struct_fields__)
+    for item in as_list(spec.get("tolerations"), f"{where}: tolerations"):
+        fields = (*Toleration.__struct_fields__, "tolerationSeconds")
+        as_mapping(item, f"{where}: a toleration", fields)
+
+
+def _check_values(spec: PodSpec, where: str) -> None:
+    for term in spec.terms or ():
+        for expression in (*term.match_expressions, *term.match_fields):
+            if (operator := expression.operator) not in _OPERATORS:
+                hint = did_you_mean(operator, _OPERATORS) or f"; use one of {', '.join(_OPERATORS)}"
+                raise BadInput(f"{where}: there is no operator {quoted(operator)}{hint}")
+    for container in (*spec.init_containers, *spec.containers):
+        for name, text in (container.resources.limits | container.resources.requests).items():
+            if parse_quantity(text) is None:
+                raise BadInput(
+                    f"{where}: {name} is {quoted(text)}; use a quantity such as 2 or 8Gi"
+                )

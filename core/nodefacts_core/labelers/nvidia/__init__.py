@@ -1,0 +1,1 @@
+"""The labels of NVIDIA's GPUs, as GFD writes them."""

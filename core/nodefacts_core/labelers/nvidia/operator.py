@@ -1,0 +1,49 @@
+"""The GPU Operator's labels: reading its pauses, and standing in for it where it is absent."""
+
+from collections.abc import Mapping
+
+from nodefacts_core.config.cluster import WORKLOADS, Config
+from nodefacts_core.facts.model import MORE, Facts
+from nodefacts_core.kube.syntax import NVIDIA
+
+PRESENT = f"{NVIDIA}gpu.present"
+DEPLOY = f"{NVIDIA}gpu.deploy."
+_WORKLOAD = f"{NVIDIA}gpu.workload.config"
+_SANDBOX = ("sandbox-device-plugin", "sandbox-validator", "cc-manager", "client")
+_OPERANDS = {
+    "container": (
+        *("driver", "container-toolkit", "device-plugin", "gpu-feature-discovery", "dcgm"),
+        *("dcgm-exporter", "node-status-exporter", "operator-validator", "client"),
+    ),
+    "vm-passthrough": ("vfio-manager", "kata-manager", *_SANDBOX),
+    "vm-vgpu": ("vgpu-manager", "vgpu-device-manager", *_SANDBOX),
+}
+
+
+def is_operators(key: str) -> bool:
+    """Whether the Operator or one of its parts writes this label."""
+    names = ("gpu-driver-upgrade", "mig.config", "vgpu.config", "cc.", "gpu.workload.")
+    return key.startswith((PRESENT, DEPLOY, *(NVIDIA + name for name in names)))
+
+
+def is_paused(node_labels: Mapping[str, str]) -> bool:
+    """Whether the Operator wants NVML left alone, for a driver upgrade or a MIG change."""
+    values = (node_labels.get(DEPLOY + name, "") for name in ("gpu-feature-discovery", "client"))
+    return any("paused-for-" in value for value in values)
+
+
+def operator_keys(facts: Facts, config: Config, labels: Mapping[str, str]) -> frozenset[str] | None:
+    """The keys that should be `true` unless someone says otherwise. None means no opinion."""
+    if not config.operator_labels:
+        return None
+    if not facts.instances("gpu.pci"):
+        return None if MORE in facts.unread("gpu.pci") else frozenset()
+    if labels.get(f"{DEPLOY}operands") == "false":
+        return frozenset({PRESENT})
+    asked = labels.get(_WORKLOAD, "")
+    workload = asked if asked in WORKLOADS else config.default_workload
+    operands = list(_OPERANDS[workload])
+    is_guest = bool(labels.get(f"{NVIDIA}vgpu.host-driver-version"))
+    if workload == "container" and labels.get(f"{NVIDIA}mig.capable") == "true" and not is_guest:
+        operands.append("mig-manager")
+    return frozenset({PRESENT, *(DEPLOY + operand for operand in operands)})

@@ -1,0 +1,147 @@
+"""The labels that describe what a pod gets when it asks for a GPU or a MIG device."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from nodefacts_core.base.errors import Problem
+from nodefacts_core.config.device_plugin import GpuConfig, Sharing
+from nodefacts_core.facts.model import Facts, Instance
+from nodefacts_core.kube.syntax import NVIDIA, clean_device_name, legal_value
+from nodefacts_core.labelers.base import Finding, Keep, Label, label
+
+GPU = f"{NVIDIA}gpu."
+MIG = f"{NVIDIA}mig-"
+_WHOLE = {
+    "memory_mib": "memory",
+    "compute_major": "compute.major",
+    "compute_minor": "compute.minor",
+    "family": "family",
+}
+_MIG = {
+    "memory_mib": "memory",
+    "multiprocessors": "multiprocessors",
+    "slices_gi": "slices.gi",
+    "slices_ci": "slices.ci",
+    **{f"engines_{e}": f"engines.{e}" for e in ("copy", "decoder", "encoder", "jpeg", "ofa")},
+}
+# The labels that MIG and sharing decide.
+_LAYOUT = tuple(
+    GPU + name for name in ("product", "count", "replicas", "sharing-strategy", *_MIG.values())
+)
+
+
+def resource_labels(
+    gpus: Sequence[Instance], facts: Facts, config: GpuConfig, source: str, doubt: str = ""
+) -> Iterator[Finding]:
+    """`doubt` says why the configuration may not be the one that the node should have."""
+    unread = facts.unread("gpu.device")
+    sliced = [gpu for gpu in gpus if _mig_on(gpu)]
+    findings: list[Finding] = list(_whole(gpus, config.sharing, source))
+    if "mig_enabled" in unread:
+        doubt = "the MIG mode could not be read"
+    if sliced and config.mig_strategy != "none":
+        if facts.unread("gpu.mig"):
+            doubt = "the MIG devices could not be read"
+        elif config.mig_strategy == "single":
+            findings += _single(gpus, facts.instances("gpu.mig"), config.sharing)
+        else:
+            for profile, devices in _by(facts.instances("gpu.mig"), "profile").items():
+                findings += _mig_set(f"mig-{profile}", devices, config.sharing)
+    for finding in findings:
+        if doubt and isinstance(finding, Label) and finding.key.startswith((*_LAYOUT, MIG)):
+            finding = replace(finding, tentative=True)
+        yield finding
+    if doubt:
+        yield from (Keep(prefix, doubt) for prefix in (*_LAYOUT, MIG))
+    for attribute in unread.intersection(_WHOLE):
+        yield Keep(GPU + _WHOLE[attribute], f"gpu.device: {attribute} could not be read")
+
+
+def _mig_on(gpu: Instance) -> bool:
+    return gpu.get("mig_enabled") == "true"
+
+
+def _by(instances: Sequence[Instance], attribute: str) -> dict[str, list[Instance]]:
+    groups: dict[str, list[Instance]] = {}
+    for instance in instances:
+        groups.setdefault(instance.get(attribute, ""), []).append(instance)
+    return groups
+
+
+def _merged(gpus: Sequence[Instance]) -> Instance:
+    """As in GFD, the last GPU of a model speaks for it, and one with MIG off before all."""
+    ordered = sorted(gpus, key=lambda gpu: not _mig_on(gpu))
+    return {key: value for gpu in ordered for key, value in gpu.items()}
+
+
+def _whole(gpus: Sequence[Instance], sharing: Sharing, source: str) -> Iterator[Label]:
+    def rank(model: list[Instance]) -> tuple[bool, int, tuple[int, str], str]:
+        memory = _merged(model).get("memory_mib", "")
+        return (
+            all(map(_mig_on, model)),
+            -len(model),
+            (len(memory), memory),
+            model[0].get("name", ""),
+        )
+
+    model = min(_by(gpus, "name").values(), key=rank)
+    gpu = _merged(model)
+    all_sliced = all(map(_mig_on, model))
+    yield from _offer(
+        "gpu", gpu.get("name", ""), "", len(model), None if all_sliced else sharing, source
+    )
+    for attribute, name in _WHOLE.items():
+        if attribute in gpu:
+            yield label(GPU + name, gpu[attribute], f"{source}: {attribute}")
+
+
+def _offer(
+    resource: str, name: str, suffix: str, count: int, sharing: Sharing | None, source: str
+) -> Iterator[Label]:
+    """Product, count and sharing. Without `sharing`, the device is not offered whole at all."""
+    prefix = f"{NVIDIA}{resource}."
+    replicas, strategy, because = 0, "none", f"{source}: MIG is on"
+    if sharing is not None:
+        replicas, because = sharing.replicas.get(resource, 1), "device-plugin config: sharing"
+        if replicas > 1:
+            strategy = sharing.strategy
+            suffix += "" if sharing.renamed else "-SHARED"
+    yield Label(f"{prefix}product", product_value(name, suffix), f"{source}: name", raw=name)
+    yield Label(f"{prefix}count", str(count), f"{source}: {count} of this model")
+    yield Label(f"{prefix}replicas", str(replicas), because)
+    yield Label(f"{prefix}sharing-strategy", strategy, because)
+
+
+def product_value(name: str, suffix: str = "") -> str:
+    return legal_value(clean_device_name(name), suffix)
+
+
+def _mig_set(resource: str, devices: Sequence[Instance], sharing: Sharing) -> Iterator[Label]:
+    first = devices[0]
+    suffix = f"-MIG-{first.get('profile', '')}"
+    yield from _offer(resource, first.get("gpu_name", ""), suffix, len(devices), sharing, "gpu.mig")
+    for attribute, name in _MIG.items():
+        if attribute in first:
+            yield label(f"{NVIDIA}{resource}.{name}", first[attribute], f"gpu.mig: {attribute}")
+
+
+def _single(
+    gpus: Sequence[Instance], devices: Sequence[Instance], sharing: Sharing
+) -> Iterator[Finding]:
+    sliced = [gpu for gpu in gpus if _mig_on(gpu)]
+    profiles, parents = _by(devices, "profile"), _by(devices, "gpu_index")
+    if empty := [gpu.get("index", "?") for gpu in sliced if gpu.get("index") not in parents]:
+        fault = f"GPU {', '.join(empty)} has MIG on and no instances"
+    elif len(sliced) < len(gpus):
+        fault = "MIG is on for some GPUs and off for others"
+    elif len(profiles) > 1:
+        fault = f"there are several profiles ({', '.join(sorted(profiles))})"
+    else:
+        yield from _mig_set("gpu", devices, sharing)
+        return
+    because = f"the layout is invalid for migStrategy single: {fault}"
+    name = sliced[0].get("name", "")
+    yield Problem("gpu.mig", f"{because}; give every GPU the same profile, or use mixed")
+    yield Label(f"{GPU}product", product_value(name, "-MIG-INVALID"), because, raw=name)
+    yield from (Label(GPU + key, "0", because) for key in ("count", "replicas", "memory"))
+    yield Label(f"{GPU}sharing-strategy", "", because)

@@ -1,0 +1,138 @@
+"""Whether a node's GPU labels are made, held or withdrawn, and the health label that says so."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from nodefacts_core.base.errors import BadInput, Problem
+from nodefacts_core.config.cluster import Config
+from nodefacts_core.config.device_plugin import CONFIG_LABEL, GpuConfig, GpuConfigs
+from nodefacts_core.facts.model import MORE, Facts, State
+from nodefacts_core.kube.syntax import FEATURE, NVIDIA
+from nodefacts_core.labelers.base import Finding, Keep, Label
+from nodefacts_core.labelers.nvidia.node_wide import (
+    NVML_PREFIXES,
+    is_passed_through,
+    nvml_labels,
+    physical_gpus,
+    vfio_labels,
+    vgpu_labels,
+)
+from nodefacts_core.labelers.nvidia.operator import is_paused
+from nodefacts_core.node.outputs import Key, Kind
+
+HEALTH = f"{FEATURE}gpu-health"
+ON_PCI = f"{FEATURE}gpu-pci"
+NO_DEVICES = "NVML lists no GPU, although PCI has one; look for Xid errors in the kernel log"
+
+
+def comes_from_pci(key: Key) -> bool:
+    kind, name = key
+    return kind is Kind.LABEL and (name == ON_PCI or name.startswith(f"{FEATURE}pci-"))
+
+
+@dataclass(frozen=True, slots=True)
+class Grace:
+    """What becomes of the labels made from NVML while it gives no answer."""
+
+    withdrawn: bool = False
+    deadline: int | None = None
+
+
+def grace(
+    facts: Facts,
+    node_labels: Mapping[str, str],
+    has_labels: bool,
+    deadline: int | None,
+    period: float,
+    now: float,
+) -> Grace:
+    nvml = facts["gpu.device"]
+    if nvml.state is not State.UNKNOWN:
+        return Grace()
+    if not has_labels:
+        # Old facts must not bring back what was withdrawn.
+        return Grace(withdrawn=True)
+    if is_paused(node_labels):
+        return Grace()
+    if nvml.pending:
+        return Grace(deadline=deadline)
+    # Rounded up, since the Node stores whole seconds. A shortened period applies at once.
+    latest = int(now + period) + 1
+    deadline = latest if deadline is None else min(deadline, latest)
+    # The deadline stays for as long as the labels do, or the gate's wait would start a new period.
+    return Grace(withdrawn=now >= deadline, deadline=deadline)
+
+
+def choose_config(
+    configs: GpuConfigs, config: Config, node_labels: Mapping[str, str]
+) -> tuple[GpuConfig, str]:
+    """The node's device-plugin config, and why it is only a stand-in, if it is."""
+    asked, doubt = node_labels.get(CONFIG_LABEL, ""), ""
+    try:
+        chosen = configs.choose(asked, config.default_gpu_config, config.gpu_config_fallbacks)
+    except BadInput as error:
+        chosen, doubt = GpuConfig(), str(error)
+    strategy = config.mig_strategy or chosen.mig_strategy
+    return GpuConfig(strategy, chosen.vfio, chosen.sharing), doubt
+
+
+def pci_marker(facts: Facts) -> Iterator[Finding]:
+    """The label that moves the privileged agent onto a node. It needs nothing but PCI."""
+    if gpus := facts.instances("gpu.pci"):
+        yield Label(ON_PCI, "true", f"gpu.pci: {len(gpus)} NVIDIA GPU(s)")
+    elif MORE in facts.unread("gpu.pci"):
+        yield Keep(ON_PCI, "gpu.pci could not be read")
+
+
+def gpu_labels(
+    facts: Facts, config: GpuConfig, doubt: str, paused: bool, withdrawn: bool
+) -> Iterator[Finding]:
+    nvml = facts["gpu.device"]
+    if not any(facts.instances(name) for name in ("gpu.pci", "gpu.device", "gpu.lost")):
+        if MORE in facts.unread("gpu.pci"):
+            yield from (Keep(p, "gpu.pci could not be read") for p in (HEALTH, f"{NVIDIA}vgpu."))
+        elif nvml.state is State.UNKNOWN and not withdrawn:
+            yield from (Keep(p, nvml.reason) for p in (HEALTH, f"{NVIDIA}vgpu."))
+        if nvml.state is State.UNKNOWN and not withdrawn:
+            yield from (Keep(prefix, nvml.reason) for prefix in NVML_PREFIXES)
+        return
+    if doubt:
+        yield Problem(CONFIG_LABEL, f"{doubt}. MIG and sharing labels keep their values")
+    yield from vgpu_labels(facts)
+    if nvml.pending or paused:
+        yield Keep(HEALTH, nvml.reason or "the GPU Operator has paused this node")
+    else:
+        yield from _health(facts)
+    if config.vfio:
+        yield from vfio_labels(facts, config, doubt)
+    elif not withdrawn:
+        if nvml.blind:
+            yield from (Keep(prefix, nvml.reason) for prefix in NVML_PREFIXES)
+        else:
+            yield from nvml_labels(facts, config, doubt)
+
+
+def _health(facts: Facts) -> Iterator[Finding]:
+    nvml = facts["gpu.device"]
+    expected = [gpu for gpu in physical_gpus(facts) if not is_passed_through(gpu)]
+    is_silent = nvml.state is State.UNKNOWN and nvml.reason != NO_DEVICES
+    if is_silent or (nvml.state is State.ABSENT and expected):
+        yield Label(HEALTH, "unknown", nvml.reason or "NVML was not asked")
+        return
+    seen, lost = facts.instances("gpu.device"), facts.instances("gpu.lost")
+    if lost:
+        fault = ", ".join(
+            f"GPU {gpu.get('index')} is lost ({gpu.get('call')} answered {gpu.get('error')})"
+            for gpu in lost
+        )
+    elif len(seen) < len(expected):
+        known = {gpu.get("pci_address") for gpu in seen}
+        missing = ", ".join(
+            g.get("address", "?") for g in expected if g.get("address") not in known
+        )
+        fault = f"NVML sees {len(seen)} of the {len(expected)} GPUs on PCI, and not {missing}"
+    else:
+        yield Label(HEALTH, "ok", "NVML sees every GPU that is on PCI and not passed through")
+        return
+    yield Label(HEALTH, "degraded", fault)
+    yield Problem("gpu", f"{fault}; look for Xid errors in this node's kernel log")

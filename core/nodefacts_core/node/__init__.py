@@ -1,0 +1,1 @@
+"""A Node, what we put on it, and the records of what we own."""

@@ -1,0 +1,33 @@
+"""The parts of a Kubernetes Node that matter here."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from nodefacts_core.node.outputs import Kind
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    name: str = ""
+    uid: str = ""
+    labels: Mapping[str, str] = field(default_factory=dict)
+    annotations: Mapping[str, str] = field(default_factory=dict)
+    # Whole, because a patch replaces the list and must give other owners' taints back unchanged.
+    taints: Sequence[Mapping[str, Any]] = ()
+    capacity: Mapping[str, str] = field(default_factory=dict)
+    # Kubelets bump this all day, so it is no part of "has this Node changed".
+    version: str = field(default="", compare=False)
+    # The labels under kubernetes.io that we list as ours and that managedFields says we wrote.
+    written_by_us: frozenset[str] = field(default=frozenset(), compare=False)
+
+    def values(self, kind: Kind) -> Mapping[str, str]:
+        if kind is Kind.TAINT:
+            return {taint_key(taint): taint.get("value") or "" for taint in self.taints}
+        if kind is Kind.RESOURCE:
+            return self.capacity
+        return self.labels if kind is Kind.LABEL else self.annotations
+
+
+def taint_key(taint: Mapping[str, Any]) -> str:
+    return f"{taint.get('key')}:{taint.get('effect')}"

@@ -1,0 +1,69 @@
+"""The four kinds of thing that we put on a Node, each with where it came from."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+
+from nodefacts_core.kube.syntax import prefixed
+from nodefacts_core.rules.model import Rule
+
+
+class Kind(StrEnum):
+    LABEL = "labels"
+    ANNOTATION = "annotations"
+    RESOURCE = "extendedResources"
+    # A taint's identity is its key and effect, written `key:Effect`.
+    TAINT = "taints"
+
+    @property
+    def noun(self) -> str:
+        return "extended resource" if self is Kind.RESOURCE else self.value.removesuffix("s")
+
+
+Key = tuple[Kind, str]
+
+# The maker of labels that come from the built-in sources.
+BUILT_IN = ""
+LOCAL = "features.d"
+# Followed by the source of the node's position.
+TOPOLOGY = "topology:"
+# Followed by the namespace and name of the object.
+THIRD_PARTY = "NodeFeature "
+
+
+@dataclass(frozen=True, slots=True)
+class Output:
+    value: str
+    # The fact, file or rule behind it, for people.
+    because: str
+    # A rule's id, LOCAL, TOPOLOGY, a NodeFeature object, or BUILT_IN.
+    maker: str = BUILT_IN
+    # The text before it was made a legal value, if that changed it.
+    raw: str | None = None
+    # Taken over from the Node, because the facts behind it are not known now.
+    held: bool = False
+
+
+def with_prefix(pairs: Mapping[str, str]) -> dict[str, str]:
+    """Give keys the default namespace. Of two spellings, the one that had it wins."""
+    short = {prefixed(key): value for key, value in pairs.items() if "/" not in key}
+    return short | {key: value for key, value in pairs.items() if "/" in key}
+
+
+def static_outputs(
+    rule: Rule, labels: Mapping[str, str] | None = None
+) -> Iterator[tuple[Kind, str, str]]:
+    """What a rule gives when it matches. `labels` replaces its own, to add a template's."""
+    for kind, pairs in (
+        (Kind.LABEL, rule.labels if labels is None else labels),
+        (Kind.ANNOTATION, rule.annotations),
+        (Kind.RESOURCE, rule.resources),
+    ):
+        if pairs:
+            yield from ((kind, key, value) for key, value in with_prefix(pairs).items())
+    yield from ((Kind.TAINT, key, value) for key, value in rule.taints.items())
+
+
+def taint_json(key: str, value: str) -> dict[str, str]:
+    name, _, effect = key.rpartition(":")
+    return {"key": name, **({"value": value} if value else {}), "effect": effect}

@@ -1,0 +1,168 @@
+"""What we own on a Node, as recorded in its annotations.
+
+The four lists have NFD's format, so either side can take over from the other. The `state`
+annotation holds what a fresh master could not work out from the facts.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+import msgspec
+
+from nodefacts_core.kube.syntax import prefixed, unprefixed
+from nodefacts_core.node.outputs import BUILT_IN, Key, Kind
+
+NFD = "nfd.node.kubernetes.io/"
+OURS = f"nodefacts.{NFD}"
+STATE = f"{OURS}state"
+# The changes that the brake holds on this node, and those of them that a person has approved.
+HELD = f"{OURS}held"
+APPROVED = f"{OURS}approved"
+# The protected labels, where they differ from the default, and those that only DaemonSets protect.
+PROTECTED = f"{OURS}protected"
+SELECTED = f"{OURS}selected"
+# The losses that count in the brake's window, each with its time.
+LOST = f"{OURS}lost"
+_MOST_LOST = 100
+LISTS = {
+    Kind.LABEL: "feature-labels",
+    Kind.ANNOTATION: "feature-annotations",
+    Kind.RESOURCE: "extended-resources",
+    Kind.TAINT: "taints",
+}
+
+_Keys = dict[Kind, list[str]]
+
+
+class _State(msgspec.Struct, omit_defaults=True):
+    v: int
+    makers: dict[str, _Keys] = {}
+    inherited: _Keys = {}
+    seeded: list[str] = []
+    grace: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Ownership:
+    # Every owned key. A taint comes with its value, which NFD's format includes.
+    keys: Mapping[Key, str] = field(default_factory=dict)
+    # Who made a key. The keys of the built-in sources are not listed.
+    makers: Mapping[Key, str] = field(default_factory=dict)
+    # Taken over from NFD and never yet produced by us.
+    inherited: frozenset[Key] = frozenset()
+    # GPU Operator labels that we set once. They are not owned: an edit stands.
+    seeded: frozenset[str] = frozenset()
+    # When the NVML labels go, in Unix seconds, if NVML stays silent.
+    grace_deadline: int | None = None
+
+    def made_by(self, key: Key) -> str:
+        return self.makers.get(key, BUILT_IN)
+
+
+def read_lists(annotations: Mapping[str, str], prefix: str) -> dict[Key, str]:
+    keys: dict[Key, str] = {}
+    for kind, name in LISTS.items():
+        for entry in filter(None, map(str.strip, annotations.get(prefix + name, "").split(","))):
+            if kind is Kind.TAINT:
+                head, _, effect = entry.rpartition(":")
+                key, _, value = head.partition("=")
+                keys[kind, f"{key}:{effect}"] = value
+            else:
+                keys[kind, prefixed(entry)] = ""
+    return keys
+
+
+def write_lists(keys: Mapping[Key, str], prefix: str) -> dict[str, str]:
+    """The annotations of the lists that are not empty."""
+    entries: dict[Kind, list[str]] = {}
+    for (kind, key), value in keys.items():
+        if kind is Kind.TAINT:
+            name, _, effect = key.rpartition(":")
+            entries.setdefault(kind, []).append(f"{name}={value}:{effect}" if value else key)
+        else:
+            entries.setdefault(kind, []).append(unprefixed(key))
+    return {
+        prefix + LISTS[kind]: ",".join(names if kind is Kind.TAINT else sorted(names))
+        for kind, names in entries.items()
+    }
+
+
+def read_ownership(annotations: Mapping[str, str]) -> Ownership:
+    keys = read_lists(annotations, OURS)
+    if STATE not in annotations:
+        return Ownership(keys)
+    try:
+        state = msgspec.json.decode(annotations[STATE], type=_State)
+    except (msgspec.DecodeError, RecursionError):
+        # Edited by hand. Any key may have been inherited, so none goes until it is made again.
+        return Ownership(keys, inherited=frozenset(keys))
+    makers = {key: maker for maker, made in state.makers.items() for key in _unpacked(made)}
+    return Ownership(
+        keys,
+        {key: maker for key, maker in makers.items() if key in keys},
+        frozenset(_unpacked(state.inherited)).intersection(keys),
+        frozenset(state.seeded),
+        state.grace,
+    )
+
+
+def write_ownership(ownership: Ownership) -> dict[str, str]:
+    annotations = write_lists(ownership.keys, OURS)
+    made: dict[str, list[Key]] = {}
+    for key, maker in ownership.makers.items():
+        made.setdefault(maker, []).append(key)
+    state = _State(
+        1,
+        {maker: _packed(keys) for maker, keys in sorted(made.items())},
+        _packed(ownership.inherited),
+        sorted(ownership.seeded),
+        ownership.grace_deadline,
+    )
+    if state != _State(1):
+        annotations[STATE] = msgspec.json.encode(state).decode()
+    return annotations
+
+
+def read_risks(annotations: Mapping[str, str], name: str) -> frozenset[Key]:
+    return _risks_in(annotations.get(name, ""))
+
+
+@lru_cache(maxsize=16)
+def _risks_in(text: str) -> frozenset[Key]:
+    return frozenset(map(_risk_key, filter(None, text.split(","))))
+
+
+def _risk_key(name: str) -> Key:
+    # Only a taint has a colon.
+    return (Kind.TAINT if ":" in name else Kind.LABEL, name)
+
+
+def read_lost(annotations: Mapping[str, str]) -> dict[Key, int]:
+    """When each loss was made, in the API server's Unix seconds."""
+    entries = (entry.partition("=") for entry in annotations.get(LOST, "").split(",")[:_MOST_LOST])
+    return {
+        _risk_key(name): int(stamp)
+        for name, _, stamp in entries
+        if stamp.isdecimal() and len(stamp) < 13
+    }
+
+
+def write_lost(stamps: Mapping[Key, int]) -> str | None:
+    newest = sorted(stamps, key=lambda key: (-stamps[key], key))[:_MOST_LOST]
+    return ",".join(f"{name}={stamps[kind, name]}" for kind, name in newest) or None
+
+
+def write_risks(keys: Iterable[Key]) -> str | None:
+    return ",".join(sorted(name for _, name in keys)) or None
+
+
+def _packed(keys: Iterable[Key]) -> _Keys:
+    packed: _Keys = {}
+    for kind, key in sorted(keys):
+        packed.setdefault(kind, []).append(unprefixed(key))
+    return packed
+
+
+def _unpacked(packed: _Keys) -> list[Key]:
+    return [(kind, prefixed(key)) for kind, keys in packed.items() for key in keys]

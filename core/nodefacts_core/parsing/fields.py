@@ -1,0 +1,96 @@
+"""Checks that turn parsed YAML or JSON into typed values, naming the place of a mistake."""
+
+import re
+from collections.abc import Collection
+from typing import Any
+
+from nodefacts_core.base.errors import BadInput, did_you_mean, quoted
+from nodefacts_core.base.text import parse_duration
+from nodefacts_core.parsing.documents import describe
+
+
+def as_mapping(value: Any, where: str, keys: Collection[str] | None = None) -> dict[str, Any]:
+    if value is None:
+        return {}
+    if not isinstance(value, dict):
+        raise BadInput(f"{where} must be a mapping of `key: value`, not {describe(value)}")
+    for key in value if keys is not None else ():
+        if keys is not None and key not in keys:
+            hint = did_you_mean(key, keys) or f"; known fields: {', '.join(keys)}"
+            raise BadInput(f"{where} has the unknown field {quoted(key)}{hint}")
+    return value
+
+
+def as_list(value: Any, where: str) -> list[Any]:
+    if value is None:
+        return []
+    if not isinstance(value, list):
+        raise BadInput(f"{where} must be a list such as [a, b], not {describe(value)}")
+    return value
+
+
+def as_text(value: Any, where: str) -> str:
+    if value is None:
+        return ""
+    if not isinstance(value, str):
+        raise BadInput(f"{where} must be a single value, not {describe(value)}")
+    return value
+
+
+def as_texts(value: Any, where: str) -> tuple[str, ...]:
+    return tuple(as_text(item, f"each entry of {where}") for item in as_list(value, where))
+
+
+def as_text_map(value: Any, where: str) -> dict[str, str]:
+    return {key: as_text(item, f"{where}.{key}") for key, item in as_mapping(value, where).items()}
+
+
+def as_word(value: Any, where: str) -> str:
+    return as_text(value, where).strip()
+
+
+def as_words(value: Any, where: str) -> tuple[str, ...]:
+    words = tuple(word for text in as_texts(value, where) if (word := text.strip()))
+    for word in words:
+        if re.search(r"[\s,;]|[^ -~]", word):
+            raise BadInput(
+                f"{where}: {quoted(word)} is not one plain word; write the list as [a, b]"
+            )
+    return words
+
+
+def as_choice(value: Any, where: str, choices: Collection[str]) -> str:
+    word = as_word(value, where)
+    if word not in choices:
+        raise BadInput(f"{where} is {quoted(word)}; use one of {', '.join(choices)}")
+    return word
+
+
+def as_bool(value: Any, where: str) -> bool:
+    word = as_word(value, where)
+    if word.lower() in ("true", "yes", "on", "y"):
+        return True
+    if word.lower() in ("false", "no", "off", "n"):
+        return False
+    raise BadInput(f"{where} is {quoted(word)}; use true or false")
+
+
+def as_count(value: Any, where: str, least: int = 1) -> int:
+    word = as_word(value, where)
+    if not re.fullmatch(r"\+?[0-9]{1,9}(\.0+)?", word) or float(word) < least:
+        raise BadInput(f"{where} is {quoted(word)}; use a whole number of at least {least}")
+    return int(float(word))
+
+
+def as_seconds(value: Any, where: str) -> float:
+    word = as_word(value, where)
+    if (seconds := parse_duration(word)) is None:
+        raise BadInput(f"{where} is {quoted(word)}; use a duration with a unit, such as 60s or 1h")
+    return seconds
+
+
+def as_period(value: Any, where: str) -> float:
+    seconds = as_seconds(value, where)
+    if seconds <= 0:
+        raise BadInput(f"{where} must be longer than 0s")
+    return seconds

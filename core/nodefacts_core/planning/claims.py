@@ -1,0 +1,39 @@
+"""Checking the ownership lists on a Node, which a person or a kubelet may have added to."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from nodefacts_core.labelers.nvidia.operator import DEPLOY, PRESENT
+from nodefacts_core.node.model import Node
+from nodefacts_core.node.outputs import Key, Kind
+from nodefacts_core.node.ownership import Ownership, read_ownership
+from nodefacts_core.planning.filters import is_reserved
+
+
+def checked_ownership(
+    node: Node, extra_namespaces: Collection[str] = ()
+) -> tuple[Ownership, list[Key]]:
+    """What we own, and the listed keys that we could not have written, which it leaves out."""
+    listed = read_ownership(node.annotations)
+    foreign = [key for key in listed.keys if not could_be_ours(key, node, extra_namespaces)]
+    seeded = frozenset(key for key in listed.seeded if key == PRESENT or key.startswith(DEPLOY))
+    if not foreign and seeded == listed.seeded:
+        return listed, []
+    dropped = set(foreign)
+    owned = replace(
+        listed,
+        keys={key: value for key, value in listed.keys.items() if key not in dropped},
+        makers={key: maker for key, maker in listed.makers.items() if key not in dropped},
+        inherited=listed.inherited - dropped,
+        seeded=seeded,
+    )
+    return owned, foreign + [(Kind.LABEL, key) for key in sorted(listed.seeded - seeded)]
+
+
+def could_be_ours(key: Key, node: Node, extra_namespaces: Collection[str] = ()) -> bool:
+    kind, name = key
+    if not is_reserved(kind, name):
+        return True
+    # managedFields vouches for a label from the time when extraLabelNs allowed its namespace.
+    is_allowed = name in node.written_by_us or name.partition("/")[0] in extra_namespaces
+    return kind is Kind.LABEL and is_allowed

@@ -1,0 +1,55 @@
+"""Readings that are taken for unknown, since a failure to see gives them more often than truth."""
+
+from collections.abc import Collection
+
+from nodefacts_core.facts.catalog import NVML_FEATURES
+from nodefacts_core.facts.model import Facts, Feature, Section, State, unknown
+from nodefacts_core.labelers.nvidia.node_wide import is_passed_through, physical_gpus
+from nodefacts_core.labelers.nvidia.state import NO_DEVICES, comes_from_pci
+from nodefacts_core.node.outputs import Key
+
+_NO_PCI = unknown(
+    "the PCI list is empty on a node that had PCI devices, so its labels stay; "
+    "check how /sys is mounted"
+)
+# Each entry of these becomes a label, or is compared with all other nodes'.
+_MOST_ENTRIES = {"gpu": 1024, "cpu": 2000, "local": 5000, "usb": 5000, "pci": 10_000}
+_MOST_ENTRIES_OF = {
+    "network.lldp": 256,
+    "network.infiniband": 1024,
+    "kernel.version": 100,
+    "custom.file": 1000,
+}
+
+
+def doubted(facts: Facts, owned: Collection[Key], reads_pci: bool) -> Facts:
+    """A node's facts, with the sections that cannot be believed made unknown."""
+    if reads_pci and _is_empty(facts["pci.device"]) and any(map(comes_from_pci, owned)):
+        blind = ["pci.device"]
+        if _is_empty(facts["gpu.pci"]):
+            blind.append("gpu.pci")
+            # An agent that sees no card takes a missing NVML for no fault.
+            blind += (name for name in NVML_FEATURES if _is_empty(facts["gpu.device"]))
+        return Facts(facts | dict.fromkeys(blind, _NO_PCI))
+    nvml = facts["gpu.device"]
+    if nvml.state is State.OK and _is_empty(nvml) and not facts.instances("gpu.lost"):  # noqa: SIM102
+        if not all(map(is_passed_through, physical_gpus(facts))):
+            return Facts(facts | dict.fromkeys(NVML_FEATURES, unknown(NO_DEVICES)))
+    return facts
+
+
+def excess(name: str, feature: Feature) -> str:
+    """Why a section is too large to be used. Empty if it is not."""
+    most = _MOST_ENTRIES_OF.get(name) or _MOST_ENTRIES.get(name.partition(".")[0])
+    parts = (feature.flags, feature.attributes, feature.instances, feature.unread)
+    entries = sum(len(part or ()) for part in parts)
+    if most is None or entries <= most:
+        return ""
+    return f"it has {entries:,} entries, and the limit is {most:,}; its labels stay as they are"
+
+
+def _is_empty(section: Section) -> bool:
+    feature = section.feature
+    return section.state is not State.UNKNOWN and not (
+        feature and (feature.instances or feature.unread)
+    )

@@ -1,0 +1,87 @@
+"""Mistakes that can be seen in a rule without any node. NFD passes them in silence."""
+
+import re
+from collections.abc import Collection, Iterator
+
+from nodefacts_core.base.errors import Problem, did_you_mean, quoted
+from nodefacts_core.config.cluster import PCI_FIELDS, USB_FIELDS, Config
+from nodefacts_core.facts.catalog import FEATURES
+from nodefacts_core.node.desired import Wanted
+from nodefacts_core.node.outputs import Kind, static_outputs
+from nodefacts_core.planning.filters import refusal
+from nodefacts_core.planning.policy import Policy
+from nodefacts_core.rules.expressions import PRESENCE, Expression
+from nodefacts_core.rules.model import BACKREFERENCES, Rule, Term
+
+_FLAGS_ONLY = ("kernel.loadedmodule", "kernel.enabledmodule")
+_INTERFACE = ("name", "operstate", "speed", "mtu")
+# Features whose element names are a closed set.
+_ELEMENTS = {
+    "cpu.model": ("vendor_id", "family", "id", "hypervisor"),
+    "cpu.topology": ("hardware_multithreading", "socket_count"),
+    "gpu.device": (
+        *("index", "name", "memory_mib", "compute_major", "compute_minor", "family"),
+        *("pci_address", "numa_node", "mig_capable", "mig_enabled", "mig_pending"),
+        *("nvlink_count", "ecc_enabled", "vbios"),
+    ),
+    "kernel.version": ("full", "major", "minor", "revision"),
+    "memory.numa": ("is_numa", "node_count"),
+    "network.device": (*_INTERFACE, "sriov_numvfs", "sriov_totalvfs"),
+    "network.infiniband": ("name", "node_guid", "port", "link_layer", "state", "rate"),
+    "network.lldp": ("interface", "chassis_id", "port_id", "system_name", "bridge", "rdma"),
+    "network.virtual": _INTERFACE,
+    "pci.device": (*PCI_FIELDS, "sriov_totalvfs", "iommu_group/type", "iommu/intel-iommu/version"),
+    "storage.block": ("name", "dax", "rotational", "nr_zones", "zoned"),
+    "usb.device": USB_FIELDS,
+}
+
+
+def lint(rule: Rule, config: Config, published: Collection[str] = ()) -> list[str]:
+    """`published` names the features that third parties add to the built-in ones."""
+    if rule.defect:
+        return [rule.defect]
+    warnings = [warning for term in rule.terms() for warning in _term(term, published)]
+    if rule.templated and not (rule.all_of or rule.any_of):
+        warnings.append("a template runs only in a rule with matchFeatures or matchAny; add one")
+    for kind, key, value in static_outputs(rule):
+        dynamic = value.startswith("@") and kind in (Kind.LABEL, Kind.RESOURCE)
+        if reason := refusal(kind, key, "1" if dynamic else value, config):
+            warnings.append(reason)
+    return list(dict.fromkeys(warnings))
+
+
+def add_mistakes(wanted: Wanted, policy: Policy, published: Collection[str]) -> None:
+    """Make the mistakes in all rules problems of one node, for a person who is trying them."""
+    for rule in (*policy.config.custom_rules, *policy.rules):
+        found = (Problem(f"rule {rule.id}", text) for text in lint(rule, policy.config, published))
+        wanted.problems += [problem for problem in found if problem not in wanted.problems]
+
+
+def _term(term: Term, published: Collection[str]) -> Iterator[str]:
+    known = (*FEATURES, BACKREFERENCES, *published)
+    if term.feature not in known:
+        yield (
+            f"no agent or NodeFeature object provides the feature {quoted(term.feature)}, "
+            f"so the term never matches{did_you_mean(term.feature, known)}"
+        )
+    if term.name and term.name.defect:
+        yield f"{term.feature}: matchName {term.name}: {term.name.defect}"
+    for element, expression in (term.expressions or {}).items():
+        if expression.defect:
+            yield f"{term.feature}: {element} {expression}: {expression.defect}"
+        elif term.feature not in published and (trap := _trap(term.feature, element, expression)):
+            yield f"{term.feature}: {element} {expression}: {trap}"
+
+
+def _trap(feature: str, element: str, expression: Expression) -> str | None:
+    if feature in _ELEMENTS and element not in _ELEMENTS[feature]:
+        return f"the feature has no such element{did_you_mean(element, _ELEMENTS[feature])}"
+    is_flag = feature in _FLAGS_ONLY or (feature == "cpu.cpuid" and element != "AVX10_VERSION")
+    if is_flag and expression.op not in PRESENCE:
+        return "a flag has no value, so this never matches; use Exists or DoesNotExist"
+    if feature == "kernel.config" and element.startswith("CONFIG_"):
+        return "options are named without CONFIG_"
+    is_id = feature == "pci.device" and element in PCI_FIELDS and expression.op in ("In", "NotIn")
+    if is_id and not all(re.fullmatch("[0-9a-f]{4}", text) for text in expression.operands):
+        return "PCI ids are four lower-case hex digits without 0x, such as 10de or 0302"
+    return None

@@ -1,0 +1,260 @@
+"""The difference between what a Node has and what it should have, and the patches that close it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from nodefacts_core.base.errors import Problem, quoted
+from nodefacts_core.config.device_plugin import CONFIG_LABEL
+from nodefacts_core.config.topology import CLOUDS
+from nodefacts_core.kube.syntax import parse_quantity
+from nodefacts_core.labelers.nvidia.operator import is_operators
+from nodefacts_core.labelers.nvidia.state import comes_from_pci
+from nodefacts_core.node.desired import Wanted
+from nodefacts_core.node.model import Node, taint_key
+from nodefacts_core.node.outputs import BUILT_IN, TOPOLOGY, Key, Kind, taint_json
+from nodefacts_core.node.ownership import (
+    APPROVED,
+    HELD,
+    LISTS,
+    LOST,
+    NFD,
+    OURS,
+    STATE,
+    Ownership,
+    read_lists,
+    read_lost,
+    read_risks,
+    write_lost,
+    write_ownership,
+    write_risks,
+)
+
+_RESOURCE_LIST = OURS + LISTS[Kind.RESOURCE]
+_RECORDS = (*(OURS + name for name in LISTS.values()), STATE)
+
+
+@dataclass(frozen=True, slots=True)
+class Patch:
+    """A JSON merge patch of a Node, or of its status."""
+
+    body: dict[str, Any]
+    status: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    node: Node
+    # New values, with None for a key that goes.
+    changes: Mapping[Key, str | None] = field(default_factory=dict)
+    # Changes to the annotations that record ownership.
+    records: Mapping[str, str | None] = field(default_factory=dict)
+    # Whether the plan is right only if nobody has written the Node since it was read.
+    exact: bool = False
+    contested: tuple[Problem, ...] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.changes or self.records)
+
+    def patches(self) -> list[Patch]:
+        """One patch, unless taints and resources both change: no endpoint takes both."""
+        if not self:
+            return []
+        by_kind: dict[Kind, dict[str, str | None]] = {kind: {} for kind in Kind}
+        for (kind, key), value in self.changes.items():
+            by_kind[kind][key] = value
+        taints, resources = by_kind[Kind.TAINT], by_kind[Kind.RESOURCE]
+        annotations = {**by_kind[Kind.ANNOTATION], **self.records}
+        metadata = {"labels": by_kind[Kind.LABEL], "annotations": annotations}
+        # The kubelet copies a new resource to allocatable, but not always a change or a removal.
+        status = {"status": {"capacity": resources, "allocatable": resources}}
+        if not taints:
+            body = self._body(metadata, self.exact)
+            return [Patch(body | status, status=True) if resources else Patch(body)]
+        later = []
+        if resources:
+            # Each list is written together with what it lists, so a crash in between loses nothing.
+            listed = {
+                name: annotations.pop(name) for name in [_RESOURCE_LIST] if name in annotations
+            }
+            later.append(Patch(self._body({"annotations": listed}, False) | status, status=True))
+        # The list is replaced whole, so this must fail if another owner has changed it.
+        spec = {"spec": {"taints": self._taints(taints)}}
+        return [Patch(self._body(metadata, True) | spec), *later]
+
+    def settles(self, node: Node) -> bool:
+        """Whether that is the planned Node, and planning it again could give nothing more."""
+        # Some labels are read in planning, and a file or a rule may be what sets them.
+        if self.exact or any(k is not Kind.LABEL or _is_read(name) for k, name in self.changes):
+            return False
+        labels = {**self.node.labels, **{name: value for (_, name), value in self.changes.items()}}
+        records = {**self.node.annotations, **self.records}
+        annotations = {name: text for name, text in records.items() if text is not None}
+        rest = (self.node.taints, self.node.capacity) == (node.taints, node.capacity)
+        return rest and (labels, annotations) == (node.labels, node.annotations)
+
+    def _body(self, metadata: Mapping[str, Any], exact: bool) -> dict[str, Any]:
+        # The UID makes the patch fail on a Node that was recreated, which may be another machine.
+        guard = {"uid": self.node.uid} | ({"resourceVersion": self.node.version} if exact else {})
+        return {"metadata": guard | {part: body for part, body in metadata.items() if body}}
+
+    def _taints(self, changes: Mapping[str, str | None]) -> list[Mapping[str, Any]]:
+        kept = [taint for taint in self.node.taints if taint_key(taint) not in changes]
+        return kept + [taint_json(k, value) for k, value in changes.items() if value is not None]
+
+
+def _is_read(label: str) -> bool:
+    return label == CONFIG_LABEL or is_operators(label) or any(label in keys for keys in CLOUDS)
+
+
+@dataclass(slots=True)
+class _Draft:
+    """A plan in the making: the changes so far, and what we will own after them."""
+
+    changes: dict[Key, str | None] = field(default_factory=dict)
+    keys: dict[Key, str] = field(default_factory=dict)
+    makers: dict[Key, str] = field(default_factory=dict)
+    inherited: set[Key] = field(default_factory=set)
+    contested: list[Problem] = field(default_factory=list)
+
+
+def plan(wanted: Wanted, allow_overwrite: bool = True) -> Plan:
+    node, draft = wanted.node, _Draft(contested=list(wanted.contested))
+    nfd_keys = read_lists(node.annotations, NFD)
+    _claim_outputs(draft, wanted, nfd_keys, allow_overwrite)
+    _release_unwanted(draft, wanted, nfd_keys)
+    _lift_startup_taint(draft, wanted)
+    seeded, seeds = _seed(wanted)
+    ownership = Ownership(
+        draft.keys, draft.makers, frozenset(draft.inherited), seeded, wanted.grace_deadline
+    )
+    records = record_changes(node, ownership)
+    for name, text in _gate_records(draft, wanted).items():
+        if node.annotations.get(name) != text:
+            records[name] = text
+    if wanted.keeps_records and not (draft.changes or seeds):
+        records = {}
+    # A removal is the one write that a master must never make from an old view of the Node.
+    removes = None in draft.changes.values() or HELD in records
+    # If someone sets a seeded or topology label at this moment, we must not overwrite it.
+    yields = seeds or any(draft.makers.get(key, "").startswith(TOPOLOGY) for key in draft.changes)
+    exact = bool(removes or yields or nfd_keys or wanted.owned.inherited or not allow_overwrite)
+    return Plan(node, seeds | draft.changes, records, exact, tuple(draft.contested))
+
+
+def _claim_outputs(
+    draft: _Draft, wanted: Wanted, nfd_keys: Mapping[Key, str], allow_overwrite: bool
+) -> None:
+    current = {kind: wanted.node.values(kind) for kind in Kind}
+    for key, output in wanted.outputs.items():
+        if key in wanted.deferred:
+            continue
+        kind, name = key
+        has = current[kind].get(name)
+        same = has is not None and _same(kind, has, output.value)
+        foreign = has is not None and key not in wanted.owned.keys
+        if key in nfd_keys or (foreign and not allow_overwrite):
+            if not same:
+                draft.contested.append(_contest(key, has, output.value, key in nfd_keys))
+            continue
+        draft.keys[key] = output.value if kind is Kind.TAINT else ""
+        if output.maker != BUILT_IN:
+            draft.makers[key] = output.maker
+        if not same:
+            draft.changes[key] = output.value
+
+
+def _release_unwanted(draft: _Draft, wanted: Wanted, nfd_keys: Mapping[Key, str]) -> None:
+    """Remove the owned keys that are no outputs. Deferred and inherited ones stay as recorded."""
+    owned = wanted.owned
+    for key, listed_value in owned.keys.items():
+        if key in draft.keys or key in nfd_keys:
+            continue
+        kind, name = key
+        is_present = name in wanted.node.values(kind)
+        if key in wanted.deferred or (is_present and key in owned.inherited):
+            draft.keys[key] = listed_value
+            if key in owned.inherited:
+                draft.inherited.add(key)
+            elif key in owned.makers:
+                draft.makers[key] = owned.makers[key]
+        elif is_present:
+            draft.changes[key] = None
+
+
+def _lift_startup_taint(draft: _Draft, wanted: Wanted) -> None:
+    for name in wanted.node.values(Kind.TAINT):
+        key = (Kind.TAINT, name)
+        is_kept = key in draft.keys or key in wanted.deferred
+        if name.rpartition(":")[0] == wanted.lifted_taint and not is_kept:
+            draft.changes[key] = None
+
+
+def _gate_records(draft: _Draft, wanted: Wanted) -> dict[str, str | None]:
+    annotations = wanted.node.annotations
+    # An approval is spent, unless the change that would use it cannot be made yet.
+    approved = read_risks(annotations, APPROVED)
+    unspent = approved.intersection({*wanted.braked, *wanted.deferred})
+    records = {HELD: write_risks(wanted.braked | unspent), APPROVED: write_risks(unspent)}
+    # Old entries are dropped only along with some other change, since they are not worth a write.
+    if draft.changes and (wanted.counted or LOST in annotations):
+        lost = {k: at for k, at in read_lost(annotations).items() if at >= wanted.counted_since}
+        lost |= {key: at for key, at in wanted.counted.items() if key in draft.changes}
+        records[LOST] = write_lost(lost)
+    if wanted.protection:
+        labels = {name for kind, name in draft.keys if kind is Kind.LABEL}
+        undecided = [name for _, name in wanted.deferred]
+        undecided += [name for (_, name), output in wanted.outputs.items() if output.held]
+        records |= wanted.protection.records(labels, undecided, annotations)
+    return records
+
+
+def record_changes(node: Node, ownership: Ownership) -> dict[str, str | None]:
+    records = write_ownership(ownership)
+    return {
+        name: records.get(name)
+        for name in _RECORDS
+        if _entries(name, records.get(name)) != _entries(name, node.annotations.get(name))
+    }
+
+
+def _entries(name: str, text: str | None) -> object:
+    # Taints are listed in the order of their rules, and a new order alone is not worth a write.
+    return sorted(text.split(",")) if text and name == OURS + LISTS[Kind.TAINT] else text
+
+
+def _same(kind: Kind, has: str, wants: str) -> bool:
+    # The API server stores 2048Mi as 2Gi.
+    return has == wants or (kind is Kind.RESOURCE and parse_quantity(has) == parse_quantity(wants))
+
+
+def _contest(key: Key, has: str | None, wants: str, by_nfd: bool) -> Problem:
+    state = "is missing" if has is None else f"is {quoted(has)}"
+    cause = (
+        "NFD lists it as its own; stop NFD and run `nodefacts adopt`"
+        if by_nfd
+        else "someone else set it and restrictions.allowOverwrite is false"
+    )
+    return Problem(
+        key[1], f"contested: the {key[0].noun} {state}, not {quoted(wants)}, but {cause}"
+    )
+
+
+def _seed(wanted: Wanted) -> tuple[frozenset[str], dict[Key, str | None]]:
+    """Set the Operator's labels where absent. Take back only those that nobody has edited."""
+    labels, seeded = wanted.node.labels, wanted.owned.seeded
+    if wanted.operator_keys is None:
+        return seeded, {}
+    # When the cards leave, the Operator's labels stay for as long as any label from PCI does.
+    if not wanted.operator_keys and any(map(comes_from_pci, wanted.deferred)):
+        return seeded, {}
+    keys = {key for key in wanted.operator_keys if (Kind.LABEL, key) not in wanted.outputs}
+    for kind, key in wanted.deferred:
+        if kind is Kind.LABEL and key in seeded and key in labels:
+            keys.add(key)
+        elif kind is Kind.LABEL and key not in labels:
+            keys.discard(key)
+    absent = keys.difference(labels)
+    changes: dict[Key, str | None] = {(Kind.LABEL, key): "true" for key in sorted(absent)}
+    changes |= {(Kind.LABEL, key): None for key in seeded - keys if labels.get(key) == "true"}
+    return (seeded & keys) | absent, changes

@@ -1,0 +1,127 @@
+"""Moving ownership between NFD and us, and giving it up. Each is one plan for one Node."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from nodefacts_core.config.cluster import Config
+from nodefacts_core.gate.brake import awaiting_approval
+from nodefacts_core.gate.decision import Action, Cause, Fleet, Loss, Pool, Step, decide
+from nodefacts_core.kube.syntax import unprefixed
+from nodefacts_core.labelers.nvidia.node_wide import NVML_PREFIXES
+from nodefacts_core.labelers.nvidia.state import HEALTH, ON_PCI
+from nodefacts_core.node.model import Node
+from nodefacts_core.node.outputs import Key, Kind
+from nodefacts_core.node.ownership import (
+    APPROVED,
+    LISTS,
+    NFD,
+    OURS,
+    read_lists,
+    read_ownership,
+    read_risks,
+    write_lists,
+    write_risks,
+)
+from nodefacts_core.node.protection import Protection
+from nodefacts_core.planning.claims import checked_ownership, could_be_ours
+from nodefacts_core.planning.plan import Plan, record_changes
+
+_NFD_RECORDS = (
+    *(NFD + name for name in LISTS.values()),
+    f"{NFD}master.version",
+    f"{NFD}worker.version",
+)
+
+
+def adopt(node: Node) -> tuple[Plan, Collection[Key]]:
+    """Take NFD's lists. Its keys count as inherited until we produce them ourselves."""
+    theirs, ours = read_lists(node.annotations, NFD), read_ownership(node.annotations)
+    if not theirs:
+        return Plan(node), ()
+    inherited = ours.inherited | (theirs.keys() - ours.keys.keys())
+    records = record_changes(node, replace(ours, keys={**theirs, **ours.keys}, inherited=inherited))
+    records |= {name: None for name in _NFD_RECORDS if name in node.annotations}
+    return Plan(node, records=records, exact=True), theirs.keys()
+
+
+def hand_back(node: Node) -> tuple[Plan, Collection[Key]]:
+    # NFD removes whatever its lists name, so they get no key that we could not have written.
+    ours = checked_ownership(node)[0].keys
+    records = _without_our_records(node)
+    if ours:
+        records |= write_lists({**read_lists(node.annotations, NFD), **ours}, NFD)
+    return Plan(node, records=records, exact=True), ours.keys()
+
+
+def prune(node: Node) -> tuple[Plan, Collection[Key]]:
+    gone = _removable(node, read_lists(node.annotations, OURS))
+    return Plan(node, dict.fromkeys(gone), _without_our_records(node), exact=True), gone
+
+
+def prune_inherited(node: Node, keep: Collection[Key] = ()) -> tuple[Plan, Collection[Key]]:
+    ours = read_ownership(node.annotations)
+    pruned = ours.inherited.difference(keep)
+    if not pruned:
+        return Plan(node), ()
+    kept = {key: value for key, value in ours.keys.items() if key not in pruned}
+    records = record_changes(node, replace(ours, keys=kept, inherited=ours.inherited - pruned))
+    gone = _removable(node, pruned)
+    return Plan(node, dict.fromkeys(gone), records, exact=True), gone
+
+
+def held_from_pruning(node: Node, protection: Protection, force: bool) -> list[Loss]:
+    """The inherited keys that the gate does not let `prune --inherited` remove.
+
+    A command has no time to wait in and no window to count in. So nothing waits, one node is
+    already over the brake's limit, and `force` is the approval.
+    """
+    config = Config(brake_settle=0, brake_minimum=1, brake_share=0)
+    fleet = Fleet((Pool(size=1, losing=1),))
+    held = []
+    for key in sorted(_removable(node, read_ownership(node.annotations).inherited)):
+        kind, name = key
+        protected_by = protection.reason(name, node.annotations) if kind is Kind.LABEL else ""
+        loss = Loss(key, Action.REMOVE, Cause.POLICY, protected_by, approved=force)
+        if decide(loss, 0, lambda: fleet, config) is not Step.PASS:
+            held.append(loss)
+    return held
+
+
+def too_early_to_prune(node: Node, force: bool) -> str:
+    """Why a node's inherited keys may be ones that we would produce once we know its facts."""
+    ours = read_ownership(node.annotations)
+    if ours.inherited and ours.inherited == ours.keys.keys():
+        return "no master has labelled it yet; its agent must report, and a dry run must end"
+    gpus_unread = ON_PCI in node.labels and node.labels.get(HEALTH, "unknown") == "unknown"
+    if (
+        gpus_unread
+        and not force
+        and any(name.startswith(NVML_PREFIXES) for _, name in ours.inherited)
+    ):
+        return "NVML has not answered on it yet; wait, or use --force to lose its GPU labels"
+    return ""
+
+
+def approve(node: Node, only: Collection[str] = ()) -> tuple[Plan, Collection[Key]]:
+    keys = {
+        key for key in awaiting_approval(node) if not only or not _spellings(key).isdisjoint(only)
+    }
+    if not keys:
+        return Plan(node), ()
+    approved = write_risks(keys | read_risks(node.annotations, APPROVED))
+    return Plan(node, records={APPROVED: approved}, exact=True), keys
+
+
+def _spellings(key: Key) -> set[str]:
+    """A label may be named without the default namespace, and a taint without its effect."""
+    return {key[1], unprefixed(key[1]), key[1].partition(":")[0]}
+
+
+def _removable(node: Node, keys: Collection[Key]) -> list[Key]:
+    theirs = read_lists(node.annotations, NFD)
+    present = ((kind, name) for kind, name in keys if name in node.values(kind))
+    return [key for key in present if key not in theirs and could_be_ours(key, node)]
+
+
+def _without_our_records(node: Node) -> dict[str, str | None]:
+    return {name: None for name in node.annotations if name.startswith(OURS)}

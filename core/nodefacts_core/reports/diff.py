@@ -1,0 +1,74 @@
+"""What a new policy would change across the cluster, and which workloads would notice."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from nodefacts_core.kube.constraints import expressions, label_obstacle
+from nodefacts_core.kube.objects import KubeNode
+from nodefacts_core.kube.workloads import Workload
+from nodefacts_core.node.outputs import Kind
+from nodefacts_core.planning.plan import Plan
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    action: str
+    kind: Kind
+    key: str
+    before: str | None
+    after: str | None
+    nodes: list[str] = field(default_factory=list, compare=False)
+
+
+def changes_between(current: Plan, proposed: Plan) -> Iterator[Change]:
+    """Set against the current plan and not the Node, so writes that are due anyway do not show."""
+    for key in current.changes.keys() | proposed.changes.keys():
+        has = current.node.values(key[0]).get(key[1])
+        before, after = current.changes.get(key, has), proposed.changes.get(key, has)
+        if before != after:
+            action = "add" if before is None else "remove" if after is None else "change"
+            yield Change(action, *key, before, after)
+
+
+def grouped(changes: Iterable[tuple[str, Change]]) -> list[Change]:
+    groups: dict[Change, Change] = {}
+    for node, change in changes:
+        groups.setdefault(change, change).nodes.append(node)
+    for change in groups:
+        change.nodes.sort()
+    order = ("remove", "change", "add")
+    return sorted(groups, key=lambda c: (order.index(c.action), c.kind, c.key, c.nodes))
+
+
+def affected(
+    workloads: Iterable[Workload], changes: Sequence[Change], nodes: Sequence[KubeNode]
+) -> list[dict[str, Any]]:
+    """The workloads that select on a label that would go or take another value."""
+    of_labels = [change for change in changes if change.kind is Kind.LABEL]
+    at_risk = {change.key for change in of_labels if change.action != "add"}
+    labels = {node.name: dict(node.labels) for node in nodes}
+    for change in of_labels:
+        for name in labels.keys() & change.nodes:
+            labels[name].pop(change.key, None)
+            labels[name] |= {} if change.after is None else {change.key: change.after}
+    later = [
+        KubeNode(metadata=msgspec.structs.replace(n.metadata, labels=labels[n.name])) for n in nodes
+    ]
+    found = []
+    for workload in workloads:
+        spec = workload.pod.spec
+        if keys := sorted(at_risk.intersection(one.key for one in expressions(spec))):
+            before, after = (sum(not label_obstacle(spec, n) for n in ns) for ns in (nodes, later))
+            found.append(
+                {
+                    "workload": workload.title,
+                    "namespace": workload.metadata.namespace,
+                    "keys": keys,
+                    "nodesBefore": before,
+                    "nodesAfter": after,
+                }
+            )
+    return sorted(found, key=lambda one: (one["nodesAfter"], one["namespace"], one["workload"]))

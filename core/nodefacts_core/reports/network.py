@@ -1,0 +1,76 @@
+"""The network as Nodes' labels show it, with the free GPUs in each part."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from nodefacts_core.config.topology import CLOUDS, KEY_SETS
+from nodefacts_core.kube.objects import KubeNode
+from nodefacts_core.kube.resources import GPU, UNIT, thousandths
+from nodefacts_core.placement.layers import GROUP, NODE_LAYER, Layer, Layers
+
+_NAMES = ("ASWTopologyLayer", "PoDTopologyLayer", "CoreTopologyLayer")
+
+
+def layers_for(keys: Sequence[str], nodes: Sequence[KubeNode]) -> Layers:
+    """Layers for keys given nearest first, as far up as some node has them."""
+    used = [key for key in keys if any(key in node.labels for node in nodes)]
+    names = (*_NAMES, *(f"Tier{n}TopologyLayer" for n in range(len(_NAMES), len(keys))))
+    return tuple(Layer(names[keys.index(key)], (key,)) for key in reversed(used))
+
+
+def guess_layers(nodes: Sequence[KubeNode]) -> Layers:
+    return next(filter(None, (layers_for(k, nodes) for k in (*KEY_SETS.values(), *CLOUDS))), ())
+
+
+def tree_of(nodes: Iterable[KubeNode], used: Mapping[str, int], layers: Layers) -> dict[str, Any]:
+    """`used` has the thousandths of a GPU that pods take on each node."""
+
+    def domain(name: str, depth: int, inside: list[KubeNode]) -> dict[str, Any]:
+        groups: dict[str, list[KubeNode]] = {}
+        for node in inside if depth < len(layers) else ():
+            groups.setdefault(layers[depth].value_on(node.labels), []).append(node)
+        ordered = sorted(groups, key=lambda value: (not value, value))
+        return {
+            "name": name,
+            "layer": layers[depth - 1].name if depth else "",
+            "nodeCount": len(inside),
+            "gpus": sum(map(_gpus, inside)) // UNIT,
+            "freeGpus": sum(
+                max(0, _gpus(node) - used.get(node.name, 0))
+                for node in inside
+                if node.ready and not node.spec.unschedulable
+            )
+            // UNIT,
+            "children": [domain(value, depth + 1, groups[value]) for value in ordered],
+            "nodes": [] if groups else sorted(node.name for node in inside),
+        }
+
+    return domain("cluster", 0, list(nodes))
+
+
+def _gpus(node: KubeNode) -> int:
+    return thousandths(node.status.allocatable.get(GPU, "0"))
+
+
+def cluster_network_topology(layers: Layers) -> dict[str, Any]:
+    entries: list[dict[str, Any]] = []
+    for layer in (*layers, Layer(NODE_LAYER, ())):
+        parent = {"parentTopologyLayer": entries[-1]["topologyLayer"]} if entries else {}
+        keys = {"labelKey": list(layer.keys)} if layer.keys else {}
+        entries.append({"topologyLayer": layer.name, **parent, **keys})
+    return {
+        "apiVersion": f"{GROUP}/v1alpha1",
+        "kind": "ClusterNetworkTopology",
+        "metadata": {"name": "default"},
+        "spec": {"networkTopologySpec": entries},
+    }
+
+
+def kueue_topology(layers: Layers) -> dict[str, Any]:
+    keys = (*(layer.keys[0] for layer in layers), "kubernetes.io/hostname")
+    return {
+        "apiVersion": "kueue.x-k8s.io/v1beta1",
+        "kind": "Topology",
+        "metadata": {"name": "default"},
+        "spec": {"levels": [{"nodeLabel": key} for key in keys]},
+    }

@@ -1,0 +1,155 @@
+"""Which nodes a workload can run on, what stops the others, and the traps that it has met."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from typing import Any
+
+from nodefacts_core.base.errors import did_you_mean
+from nodefacts_core.base.text import count, some
+from nodefacts_core.kube.constraints import (
+    COMPARISONS,
+    expressions,
+    integer,
+    label_obstacle,
+    not_modelled,
+    obstacle,
+    written,
+)
+from nodefacts_core.kube.objects import Expression, KubeNode, Pod, PodSpec
+from nodefacts_core.kube.resources import requests_of, thousandths
+from nodefacts_core.kube.syntax import NAME_RULE, is_value
+from nodefacts_core.kube.workloads import Workload
+
+
+@dataclass(frozen=True, slots=True)
+class Trap:
+    code: str
+    message: str
+
+
+def why(workload: Workload, nodes: Sequence[KubeNode]) -> dict[str, Any]:
+    spec = workload.pod.spec
+    # On a pod that exists, nodeName is the scheduler's answer. In a manifest it is a demand.
+    is_live = workload.kind == "Pod" and bool(workload.metadata.uid)
+    matching: list[KubeNode] = []
+    stopped: dict[str, list[str]] = {}
+    for node in sorted(nodes, key=lambda node: node.name):
+        elsewhere = spec.node_name not in ("", node.name) and not is_live
+        if reason := f"nodeName {spec.node_name}" if elsewhere else obstacle(spec, node):
+            stopped.setdefault(reason, []).append(node.name)
+        else:
+            matching.append(node)
+    traps = [trap for one in expressions(spec) for trap in _label_traps(one, nodes, matching)]
+    if is_live and spec.node_name:
+        traps += _left_behind(spec, nodes, matching)
+    traps += _other_traps(workload.pod, matching)
+    return {
+        "workload": workload.title,
+        "namespace": workload.metadata.namespace,
+        "runsOn": spec.node_name if is_live else "",
+        "nodes": len(nodes),
+        "matching": [node.name for node in matching],
+        "stopped": [
+            {"reason": reason, "nodes": names}
+            for reason, names in sorted(stopped.items(), key=lambda item: -len(item[1]))
+        ],
+        "traps": list(dict.fromkeys(traps)),
+        "notEvaluated": not_modelled(spec),
+    }
+
+
+def _label_traps(
+    expression: Expression, nodes: Sequence[KubeNode], matching: Sequence[KubeNode]
+) -> Iterator[Trap]:
+    key, operator = expression.key, expression.operator
+    values = Counter(node.labels[key] for node in nodes if key in node.labels)
+    if not values and operator != "DoesNotExist":
+        hint = did_you_mean(key, {name for node in nodes for name in node.labels})
+        yield Trap("unknown-key", f"No node has the label {key}{hint or '.'}")
+    if operator in COMPARISONS:
+        yield from _number_traps(expression, values)
+    elif illegal := [value for value in expression.values if not is_value(value)]:
+        message = f"{illegal[0]!r} cannot be a label's value ({NAME_RULE})."
+        yield Trap("illegal-value", f"{message} `nodefacts sanitize` shows what a name becomes.")
+    if operator in ("In", "NotIn") and values:
+        yield from _near_misses(expression, values)
+    if operator == "NotIn" and (bare := [n.name for n in matching if key not in n.labels]):
+        yield Trap(
+            "notin-admits-unlabelled",
+            f"{written(expression)} also admits nodes without that label: {some(bare)}. "
+            "To leave them out, add an Exists expression for the key.",
+        )
+
+
+def _near_misses(expression: Expression, values: Counter[str]) -> Iterator[Trap]:
+    others = [value for value, _ in values.most_common() if value not in expression.values]
+    in_cluster = some([f"{v} ({count(n, 'node')})" for v, n in values.most_common()], 6)
+    for wanted in expression.values:
+        if wanted in values:
+            if kin := [v for v in others if v.startswith((f"{wanted}-SHARED", f"{wanted}-MIG-"))]:
+                yield Trap(
+                    "near-miss",
+                    f"{expression.key}={wanted} does not cover the same GPU when it is shared or "
+                    f"split by MIG: {some(kin)}.",
+                )
+            continue
+        missing = f"No node has {expression.key}={wanted}."
+        if near := [value for value in others if _is_near(wanted, value)]:
+            message = f"{missing} Did you mean {some(near)}? In the cluster: {in_cluster}."
+            yield Trap("near-miss", message)
+        elif expression.operator == "In" and len(others) == len(values):
+            yield Trap("no-such-value", f"{missing} In the cluster: {in_cluster}.")
+
+
+def _is_near(wanted: str, value: str) -> bool:
+    a, b = ("".join(filter(str.isalnum, text.lower())) for text in (wanted, value))
+    if a == b:
+        return True
+    # One digit turns a number, or an A100, into something else altogether.
+    if a.isdigit() or min(len(a), len(b)) < 2:
+        return False
+    same_digits = list(filter(str.isdigit, a)) == list(filter(str.isdigit, b))
+    return a in b or b in a or (same_digits and SequenceMatcher(None, a, b).ratio() > 0.9)
+
+
+def _number_traps(expression: Expression, values: Counter[str]) -> Iterator[Trap]:
+    needs = f"{written(expression)} compares whole numbers"
+    advice = " Compare the .major or .minor label instead." * ("version" in expression.key)
+    bounds = expression.values
+    if len(bounds) != 1 or integer(bounds[0]) is None or not is_value(bounds[0]):
+        message = f"{needs}, so it needs one value of digits alone and now matches no node."
+        yield Trap("not-an-integer", message + advice)
+    if texts := sorted(value for value in values if integer(value) is None):
+        message = f"{needs}, so it never matches the nodes that have {some(texts)}."
+        yield Trap("not-an-integer", message + advice)
+
+
+def _left_behind(
+    spec: PodSpec, nodes: Sequence[KubeNode], matching: Sequence[KubeNode]
+) -> Iterator[Trap]:
+    home = next((node for node in nodes if node.name == spec.node_name), None)
+    if reason := obstacle(spec, home) if home else "it is gone":
+        after = "stay Pending" if not matching else "have to go to another node"
+        stays = "Labels are checked only when a pod is placed, so it stays, but a"
+        start = stays if home and label_obstacle(spec, home) else "A"
+        yield Trap(
+            "node-no-longer-matches",
+            f"The pod's node {spec.node_name} no longer matches ({reason}). "
+            f"{start} replacement would {after}.",
+        )
+
+
+def _other_traps(pod: Pod, matching: Sequence[KubeNode]) -> Iterator[Trap]:
+    spec = pod.spec
+    for resource, amount in requests_of(spec).items():
+        offers = (thousandths(node.status.allocatable.get(resource, "0")) for node in matching)
+        if matching and max(offers) < amount:
+            advice = " Is its device plugin running there?" * ("/" in resource)
+            message = f"No matching node has as much {resource} as the pod asks for.{advice}"
+            yield Trap("resource-not-offered", message)
+    if gates := [gate.name for gate in spec.scheduling_gates]:
+        message = f"The scheduler ignores the pod while it has the gate {some(gates)}."
+        said = (c.message for c in pod.status.conditions if c.type == "PodScheduled" and c.message)
+        yield Trap("gated", " Its condition says: ".join((message, *said)))

@@ -1,1 +1,0 @@
-"""Nodes and pods as the scheduler sees them."""

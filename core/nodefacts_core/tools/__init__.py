@@ -1,1 +1,0 @@
-"""The reasoning behind status, explain, check, why and diff."""

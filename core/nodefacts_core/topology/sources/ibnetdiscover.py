@@ -1,0 +1,110 @@
+"""The output of `ibnetdiscover`: an InfiniBand fabric's switches, adapters and cables."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from nodefacts_core.base.errors import BadInput, quoted
+from nodefacts_core.base.text import decode
+from nodefacts_core.config.topology import as_name
+from nodefacts_core.topology.graph import Graph, Links
+
+_ID = r'"([SHR])-([0-9a-fA-F]{16})"'
+_RECORD = re.compile(rf"(?:Switch|Ca|Hca|Rt)\s+[0-9]+\s+{_ID}")
+_PORT = re.compile(rf"\[[0-9]+\](?:\[ext [0-9]+\])?(?:\([0-9a-fA-F]+\))?\s*{_ID}\[[0-9]+\]")
+_OTHER = re.compile(r"#|[a-z]+=0x|Chassis |Non-Chassis |Hostname:|ibwarn:|src/\S+:")
+# What an adapter says until its host has named it, and names that many hosts have.
+_NO_HOST = re.compile(r"(?i)(MT[0-9]+|Mellanox|NVIDIA|localhost(\..*)?|ubuntu|\(none\)|)")
+_MAX_LINE = 1000
+
+
+@dataclass(frozen=True)
+class Dump:
+    # By adapter GUID: the leaves that it is cabled to, and the host that it names, if any.
+    leaves: Links
+    hosts: Mapping[str, str]
+    parents: Links
+    tiers: Mapping[str, int]
+
+    def graph(self, owners: Mapping[str, str]) -> Graph:
+        """`owners` gives the host of some adapters. The others go by their descriptions."""
+        renamed = {self.hosts[guid]: host for guid, host in owners.items() if guid in self.hosts}
+        hosts: dict[str, frozenset[str]] = {}
+        for guid, leaves in self.leaves.items():
+            described = self.hosts.get(guid, "")
+            if host := owners.get(guid) or renamed.get(described, described):
+                hosts[host] = leaves.union(hosts.get(host, ()))
+        return Graph(hosts, self.parents, self.tiers)
+
+
+def parse_ibnetdiscover(data: bytes, name: str) -> Dump:
+    descriptions, cables = _read(data, name)
+    names = _switch_names(
+        {guid: text for (kind, guid), text in descriptions.items() if kind == "S"}
+    )
+    leaves: dict[str, set[str]] = {}
+    peers: dict[str, set[str]] = {switch: set() for switch in names.values()}
+    for near, far in cables:
+        for (kind, guid), (far_kind, far_guid) in ((near, far), (far, near)):
+            if far_kind == "S" and kind == "S":
+                peers[names[guid]].add(names[far_guid])
+            elif (
+                far_kind == "S"
+                and kind == "H"
+                and "Aggregation Node" not in descriptions[kind, guid]
+            ):
+                leaves.setdefault(guid, set()).add(names[far_guid])
+    # By distance from any host, so a leaf with no host of this cluster is still a leaf.
+    tiers: dict[str, int] = {}
+    front, tier = set().union(*leaves.values()), 0
+    while front:
+        tiers.update(dict.fromkeys(front, tier))
+        front, tier = {peer for one in front for peer in peers[one]} - tiers.keys(), tier + 1
+    parents = {s: frozenset(p for p in peers[s] if tiers[p] > tiers[s]) for s in tiers}
+    words = {guid: descriptions["H", guid].strip().partition(" ")[0] for guid in leaves}
+    hosts = {guid: word for guid, word in words.items() if not _NO_HOST.fullmatch(word)}
+    return Dump({guid: frozenset(found) for guid, found in leaves.items()}, hosts, parents, tiers)
+
+
+_End = tuple[str, str]
+
+
+def _read(data: bytes, name: str) -> tuple[dict[_End, str], list[tuple[_End, _End]]]:
+    descriptions: dict[_End, str] = {}
+    cables = []
+    current = None
+    for number, whole in enumerate(decode(data).split("\n"), 1):
+        line = whole.strip()[:_MAX_LINE]
+        match = _RECORD.match(line) or (current and _PORT.match(line))
+        if match:
+            end = (match[1], match[2].lower())
+            text = [*line[match.end() :].split('"'), ""][1]
+            if current and line.startswith("["):
+                descriptions.setdefault(end, text)
+                cables.append((current, end))
+            else:
+                current, descriptions[end] = end, text
+        elif line and not _OTHER.match(line):
+            raise BadInput(
+                f"{name}, line {number}: {quoted(line, 50)} is not a line of ibnetdiscover; "
+                "save its whole output, run without options"
+            )
+    if current is None:
+        raise BadInput(f"{name} lists no switch or adapter; save the output of `ibnetdiscover`")
+    return descriptions, cables
+
+
+def _switch_names(descriptions: Mapping[str, str]) -> dict[str, str]:
+    # A managed switch says `MF0;<name>:<model>/U1`. Unmanaged ones all say the same.
+    said = {
+        guid: text.partition(";")[2].rpartition(":")[0] if re.match("MF[0-9];.+:", text) else text
+        for guid, text in descriptions.items()
+    }
+    counts = Counter(said.values())
+    return {
+        guid: as_name(text)
+        if text and counts[text] == 1 and "Mellanox" not in text
+        else f"S-{guid}"
+        for guid, text in said.items()
+    }

@@ -1,0 +1,68 @@
+"""The leaf switches that a node hears by LLDP."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from nodefacts_core.base.text import some
+from nodefacts_core.config.cluster import Config
+from nodefacts_core.config.topology import as_name
+from nodefacts_core.facts.model import Facts, Instance
+
+
+def has_rdma(facts: Facts) -> bool:
+    """By PCI too, since the adapters vanish while their driver is replaced."""
+    on_pci = (device.get("vendor") == "15b3" for device in facts.instances("pci.device"))
+    return bool(facts.instances("network.infiniband")) or any(on_pci)
+
+
+def fabric_neighbours(facts: Facts, config: Config) -> tuple[list[Instance], list[str]]:
+    """One neighbour for each interface of the fabric, and what is wrong with the rest."""
+    heard = facts.instances("network.lldp")
+    if pattern := config.fabric_interfaces:
+        chosen = [one for one in heard if pattern.found_in(one.get("interface", ""))]
+    elif has_rdma(facts):
+        # A management switch would join every rack into one.
+        chosen = [one for one in heard if one.get("rdma") == "true"]
+    else:
+        chosen = list(heard)
+    if heard and not chosen:
+        names = some(sorted({one.get("interface", "") for one in heard}))
+        return [], [
+            (
+                f"LLDP is heard only on {names}, which is not part of the fabric; if it is, name "
+                "it in topology.interfaces"
+            )
+        ]
+    by_interface: dict[str, list[Instance]] = {}
+    for one in chosen:
+        by_interface.setdefault(one.get("interface", ""), []).append(one)
+    neighbours, faults = [], []
+    for interface, found in by_interface.items():
+        found = [one for one in found if one.get("bridge") == "true"] or found
+        if len({one.get("chassis_id") for one in found}) == 1:
+            neighbours.append(found[0])
+        else:
+            faults.append(
+                f"{interface} hears {len(found)} neighbours and is ignored; is there a switch "
+                "in between that passes LLDP on?"
+            )
+    return neighbours, faults
+
+
+def name_switches(neighbours: Iterable[Sequence[Instance]]) -> dict[str, tuple[str, str]]:
+    """By chassis ID: a name that is legal and unique, and the name as the switch gives it."""
+    said = Counter(
+        (one.get("chassis_id", ""), one.get("system_name", "")) for n in neighbours for one in n
+    )
+    # While a switch is being renamed, its hosts disagree.
+    given = dict(sorted(said, key=lambda pair: (said[pair], pair)))
+    bearers = Counter(given.values())
+    return {
+        chassis: (
+            as_name(name, chassis * (bearers[name] > 1))
+            if name
+            else as_name(chassis.replace(":", "-")),
+            name,
+        )
+        for chassis, name in given.items()
+    }

@@ -1,0 +1,1 @@
+"""A real control plane on loopback, and what stands in for its nodes."""

@@ -1,0 +1,61 @@
+"""Finding etcd, helm and the Kubernetes programs, and fetching them once if they are missing."""
+
+import asyncio
+import fcntl
+import logging
+import os
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from nodefacts_core.base.errors import Failure
+
+log = logging.getLogger(__name__)
+
+KUBERNETES = "1.34"
+_PACKAGES = (
+    f"kubernetes-server {KUBERNETES}.*",
+    f"kubernetes-client {KUBERNETES}.*",
+    "kubernetes-helm",
+    "etcd",
+)
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "nodefacts"
+
+
+def binary(name: str) -> Path:
+    places = (os.environ.get("KUBEBUILDER_ASSETS", ""), os.environ.get("PATH", ""))
+    if found := shutil.which(name, path=os.pathsep.join(filter(None, places))):
+        return Path(found)
+    prefix = cache_folder() / f"kubernetes-{KUBERNETES}"
+    prefix.parent.mkdir(parents=True, exist_ok=True)
+    with (prefix.parent / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (prefix / "complete").exists():
+            log.info("fetching Kubernetes %s, etcd and helm into %s", KUBERNETES, prefix)
+            # In a thread, since the caller may be inside an event loop.
+            with ThreadPoolExecutor(1) as pool:
+                pool.submit(asyncio.run, _fetch(prefix)).result()
+            (prefix / "complete").touch()
+    return prefix / "bin" / name
+
+
+async def _fetch(prefix: Path) -> None:
+    otherwise = "put etcd and the Kubernetes programs on PATH or in KUBEBUILDER_ASSETS"
+    try:
+        import rattler
+    except ImportError:
+        raise Failure(
+            f"no control plane was found; `pip install py-rattler`, or {otherwise}"
+        ) from None
+    try:
+        system = rattler.VirtualPackage.detect()
+        records = await rattler.solve(["conda-forge"], _PACKAGES, virtual_packages=system)
+        await rattler.install(records, prefix, show_progress=False)
+    except Exception as error:
+        cause = str(error).partition("\n")[0]
+        raise Failure(
+            f"cannot fetch the control plane: {cause}; check the network, or {otherwise}"
+        ) from None

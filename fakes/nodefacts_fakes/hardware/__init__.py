@@ -1,0 +1,1 @@
+"""Fake machines and a fake NVML."""

@@ -1,0 +1,72 @@
+"""The fake machines that ship with nodefacts, as described in `machines/*.yaml`."""
+
+from functools import cache
+from importlib.resources import files
+
+import msgspec
+
+from nodefacts_agent.nvml.reading import Device
+from nodefacts_core.base.errors import BadInput, did_you_mean, quoted
+from nodefacts_core.parsing.documents import parse_mapping
+from nodefacts_fakes.hardware.gpus import convert
+
+_FOLDER = files("nodefacts_fakes.hardware") / "machines"
+
+
+class _Part(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
+    pass
+
+
+class Card(_Part, kw_only=True):
+    """Some like PCI devices."""
+
+    pci_class: str = msgspec.field(name="class")
+    vendor: str
+    device: str
+    count: int = 1
+    driver: str = ""
+    # What NVML says of each. Its address and UUID are filled in.
+    gpu: Device | None = None
+    # For a network card: the prefix of its interfaces' names, and its speed in Mbit/s.
+    interface: str = ""
+    speed: int = 25000
+    virtual_functions: int = 0
+
+
+class Driver(_Part, kw_only=True):
+    version: str
+    cuda: int
+
+
+class Description(_Part, kw_only=True):
+    about: str
+    product: str
+    kernel: str
+    os: dict[str, str]
+    # The lines of one processor in /proc/cpuinfo.
+    cpuinfo: dict[str, str]
+    sockets: int
+    cores: int
+    threads_per_core: int
+    memory_gib: int
+    pci: list[Card]
+    modules: list[str] = []
+    driver: Driver | None = None
+
+    @property
+    def gpus(self) -> list[Device]:
+        return [card.gpu for card in self.pci if card.gpu for _ in range(card.count)]
+
+
+def machine_names() -> list[str]:
+    return sorted(entry.name.removesuffix(".yaml") for entry in _FOLDER.iterdir())
+
+
+@cache
+def description(name: str) -> Description:
+    if name not in (names := machine_names()):
+        hint = did_you_mean(name, names) or "."
+        raise BadInput(
+            f"no fake machine is named {quoted(name)}{hint} There are: {', '.join(names)}"
+        )
+    return convert(parse_mapping((_FOLDER / f"{name}.yaml").read_bytes(), name), Description, name)

@@ -1,0 +1,88 @@
+"""Building the files and the NVML answers of a described machine."""
+
+import hashlib
+import uuid
+
+import msgspec
+
+from nodefacts_agent.host.trees import Link, MemoryTree
+from nodefacts_agent.nvml.reading import Reading
+from nodefacts_agent.reading.scanner import Machine
+from nodefacts_fakes.hardware.catalog import Card, Description, description
+from nodefacts_fakes.hardware.gpus import fixed_nvml
+
+_KERNEL_CONFIG = "CONFIG_NO_HZ=y\nCONFIG_NO_HZ_IDLE=y\nCONFIG_NUMA=y\nCONFIG_INFINIBAND=m\n"
+
+
+def fake_machine(name: str, node: str = "") -> Machine:
+    tree, reading = build(description(name), node)
+    return Machine(tree, False, fixed_nvml(reading), node)
+
+
+def build(machine: Description, node: str) -> tuple[MemoryTree, Reading | None]:
+    """Serial numbers are made from the node's name, so they differ between nodes and last."""
+    tree = MemoryTree()
+    _add_system(tree, machine)
+    devices = []
+    cards = [(card, index) for card in machine.pci for index in range(card.count)]
+    for position, (card, index) in enumerate(cards):
+        address = f"0000:{0x10 + position:02x}:00.0"
+        _add_card(tree, card, address, index, index * machine.sockets // card.count)
+        if card.gpu:
+            serial = uuid.UUID(bytes=hashlib.sha256(f"{node} {address}".encode()).digest()[:16])
+            ids = {"uuid": f"GPU-{serial}", "pci_bus_id": f"0000{address.upper()}"}
+            devices.append(msgspec.structs.replace(card.gpu, **ids))
+    if (driver := machine.driver) is None:
+        return tree, None
+    return tree, Reading(driver_version=driver.version, cuda_version=driver.cuda, devices=devices)
+
+
+def put(tree: MemoryTree, folder: str, files: dict[str, object]) -> None:
+    for name, text in files.items():
+        tree.add(f"{folder}/{name}", f"{text}\n".encode())
+
+
+def _add_system(tree: MemoryTree, machine: Description) -> None:
+    put(tree, "etc", {"os-release": "\n".join(f'{k}="{v}"' for k, v in machine.os.items())})
+    put(tree, "boot", {f"config-{machine.kernel}": _KERNEL_CONFIG})
+    put(tree, f"lib/modules/{machine.kernel}", {"modules.builtin": "kernel/fs/ext4/ext4.ko"})
+    put(
+        tree,
+        "proc",
+        {
+            "sys/kernel/osrelease": machine.kernel,
+            "cpuinfo": "\n".join(f"{key}\t: {text}" for key, text in machine.cpuinfo.items()),
+            "modules": "\n".join(f"{name} 16384 0 - Live 0x0" for name in machine.modules),
+            "swaps": "Filename Type Size Used Priority",
+        },
+    )
+    put(tree, "sys/devices/virtual/dmi/id", {"product_name": machine.product})
+    put(tree, "sys/block/nvme0n1/queue", {"rotational": 0, "dax": 0, "zoned": "none"})
+    put(tree, "sys/class/net/lo", {"operstate": "unknown", "mtu": 65536})
+    tree.add("sys/fs", None)
+    # One processor for each socket shows all that discovery asks about.
+    for socket in range(machine.sockets):
+        siblings = range(socket, machine.sockets * machine.threads_per_core, machine.sockets)
+        topology = {
+            "physical_package_id": socket,
+            "thread_siblings_list": ",".join(map(str, siblings)),
+        }
+        put(tree, f"sys/bus/cpu/devices/cpu{socket}/topology", topology)
+        tree.add(f"sys/bus/node/devices/node{socket}", None)
+
+
+def _add_card(tree: MemoryTree, card: Card, address: str, index: int, numa_node: int) -> None:
+    folder = f"sys/bus/pci/devices/{address}"
+    ids = {"class": card.pci_class, "vendor": card.vendor, "device": card.device}
+    ids |= {"subsystem_vendor": card.vendor, "subsystem_device": "0000"}
+    put(tree, folder, {name: f"0x{number}" for name, number in ids.items()})
+    put(tree, folder, {"numa_node": numa_node})
+    tree.add(f"{folder}/config", bytes(256))
+    if card.driver:
+        tree.add(f"{folder}/driver", Link(f"../../drivers/{card.driver}"))
+    if card.virtual_functions:
+        put(tree, folder, {"sriov_totalvfs": card.virtual_functions, "sriov_numvfs": 0})
+    if card.interface:
+        interface = f"sys/class/net/{card.interface}{index}"
+        put(tree, interface, {"operstate": "up", "speed": card.speed, "mtu": 1500})
+        tree.add(f"{interface}/device", Link(f"../../../bus/pci/devices/{address}"))

@@ -1,0 +1,1 @@
+"""The demo, the lab and the simulated fleet."""

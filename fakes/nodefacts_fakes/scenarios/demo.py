@@ -1,0 +1,95 @@
+"""The main job with no cluster: agent processes, gRPC and the master, on Nodes in memory."""
+
+import asyncio
+import time
+from collections.abc import Callable, Sequence
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from nodefacts_core.base.errors import Failure, Problem
+from nodefacts_fakes.cluster.memory import MemoryCluster
+from nodefacts_fakes.cluster.nodes import node_manifest
+from nodefacts_fakes.cluster.processes import Process, nodefacts
+from nodefacts_fakes.hardware.catalog import description
+from nodefacts_master.master import Master
+from nodefacts_master.policy.files import PolicyFiles
+from nodefacts_runtime.serving.http import agent_service, grpc_server
+
+MACHINES = ("cpu", "t4", "a100", "h100", "gb200", "no-driver")
+_EDITED = "h100-1"
+_EDIT = {
+    "nvidia.com/gpu.count": "1",
+    "feature.node.kubernetes.io/pci-10de.present": None,
+    "team": "ml",
+}
+_PATIENCE = 120
+
+
+@dataclass(frozen=True)
+class Edit:
+    node: str
+    changes: dict[str, str | None]
+    before: dict[str, str]
+    after: dict[str, str]
+    milliseconds: int
+
+
+@dataclass(frozen=True)
+class Result:
+    nodes: dict[str, dict[str, str]]
+    problems: dict[str, tuple[Problem, ...]]
+    edit: Edit
+
+
+async def run_demo() -> Result:
+    machines = {f"{machine}-1": machine for machine in MACHINES}
+    cluster = MemoryCluster([node_manifest(n, description(m)) for n, m in machines.items()])
+    master = Master(cluster, PolicyFiles())
+
+    def labels(name: str) -> dict[str, str]:
+        return dict(cluster.nodes[name]["metadata"]["labels"])
+
+    def all_labelled() -> bool:
+        reports = master.store.reports.values()
+        probing = any(report.facts["gpu.device"].pending for report in reports)
+        return len(reports) == len(machines) and not probing and not master.queue
+
+    async with AsyncExitStack() as stack:
+        running = asyncio.create_task(master.run())
+        stack.callback(running.cancel)
+        await master.listed.wait()
+        master.lead(True)
+        port = await stack.enter_async_context(
+            grpc_server(("127.0.0.1", 0), [agent_service(master.streams)], None)
+        )
+        logs = Path(stack.enter_context(TemporaryDirectory()))
+        agents = []
+        for name, machine in machines.items():
+            flags = (f"--master=127.0.0.1:{port}", f"--node-name={name}", f"--fake={machine}")
+            agents.append(Process(nodefacts("agent", *flags, "--insecure"), logs / f"{name}.log"))
+            stack.callback(agents[-1].kill)
+        await _until(all_labelled, agents)
+        nodes = {name: labels(name) for name in machines}
+
+        started = time.monotonic()
+        cluster.patch(_EDITED, {"metadata": {"labels": _EDIT}})
+        await _until(lambda: nodes[_EDITED].items() <= labels(_EDITED).items(), agents)
+        took = round((time.monotonic() - started) * 1000)
+        before, after = (
+            {k: has[k] for k in _EDIT if k in has} for has in (nodes[_EDITED], labels(_EDITED))
+        )
+        return Result(
+            nodes, dict(master.notices.problems), Edit(_EDITED, _EDIT, before, after, took)
+        )
+
+
+async def _until(condition: Callable[[], bool], agents: Sequence[Process]) -> None:
+    deadline = time.monotonic() + _PATIENCE
+    while not condition():
+        for agent in agents:
+            agent.check()
+        if time.monotonic() > deadline:
+            raise Failure(f"the demo made no progress in {_PATIENCE}s; is this machine overloaded?")
+        await asyncio.sleep(0.002)

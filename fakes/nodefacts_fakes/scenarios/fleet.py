@@ -1,0 +1,178 @@
+"""Many simulated agents in one process, each on its own connection, through the real uplink."""
+
+import asyncio
+import logging
+import random
+import resource
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, TypeVar
+
+from nodefacts_agent.daemon.uplink import Credentials, Outbox, Uplink
+from nodefacts_core.facts.catalog import Settings
+from nodefacts_core.facts.model import Facts, Feature, ok
+from nodefacts_fakes.cluster.nodes import node_manifest, register
+from nodefacts_fakes.cluster.tokens import agent_token, create
+from nodefacts_fakes.hardware.fleet_facts import describe, personalised, read_shape, shape_of
+from nodefacts_runtime.kube.cluster import NODES, ApiError, Cluster, get
+from nodefacts_runtime.serving.certificates import BUNDLE
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+SIMULATED = "nodefacts.nfd.node.kubernetes.io/simulated"
+
+
+class SimulatedAgent:
+    def __init__(self, name: str, index: int, facts: Facts, outbox: Outbox) -> None:
+        self.name, self.index, self.facts, self.outbox = name, index, facts, outbox
+        self.credentials: Credentials | None = None
+        self.uplink: Uplink | None = None
+        self._task: asyncio.Task[None] | None = None
+        self.refresh()
+
+    @property
+    def ready(self) -> bool:
+        return bool(self._task and self.uplink and self.uplink.ready)
+
+    def configure(self, settings: Settings) -> None:
+        """Its facts do not depend on them."""
+
+    def refresh(self) -> None:
+        self.outbox.publish(self.facts)
+
+    def set_local_labels(self, labels: Mapping[str, str]) -> None:
+        self.facts["local.label"] = ok(Feature(attributes=dict(labels)))
+        self.refresh()
+
+    def start(self, masters: Sequence[str]) -> None:
+        self.stop()
+        self.uplink = Uplink(masters, self.name, self.outbox, self, self.credentials)
+        self._task = asyncio.create_task(self.uplink.run())
+
+    def stop(self) -> None:
+        if self._task:
+            self._task.cancel()
+        self._task = None
+
+    def manifest(self) -> dict[str, Any]:
+        """A Node of the size that a kubelet makes it."""
+        node = node_manifest(self.name, describe(*shape_of(self.index)))
+        node["metadata"]["labels"][SIMULATED] = "true"
+        node["metadata"]["annotations"] = {
+            "volumes.kubernetes.io/controller-managed-attach-detach": "true"
+        }
+        images = (f"registry.example/team/image-{number}" for number in range(20))
+        node["status"]["images"] = [
+            {"names": [f"{image}@sha256:{'0' * 64}", f"{image}:v1"], "sizeBytes": 10**9}
+            for image in images
+        ]
+        node["status"]["conditions"] = _conditions()
+        return node
+
+
+class Fleet:
+    def __init__(self, cluster: Cluster, agents: Sequence[SimulatedAgent]) -> None:
+        self._cluster, self.agents = cluster, agents
+
+    @classmethod
+    async def build(cls, cluster: Cluster, count: int, prefix: str = "sim") -> "Fleet":
+        # Each agent is a socket, and a master that we start inherits the limit.
+        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 2**20), most))
+        shapes: dict[tuple[int, int], tuple[Facts, Outbox]] = {}
+        agents = []
+        for index in range(count):
+            if (shape := shape_of(index)) not in shapes:
+                shapes[shape] = (await read_shape(*shape), Outbox())
+                shapes[shape][1].publish(shapes[shape][0])
+            name, (facts, outbox) = f"{prefix}-{index:04}", shapes[shape]
+            agents.append(SimulatedAgent(name, index, personalised(facts, name), outbox.fork()))
+        return cls(cluster, agents)
+
+    @property
+    def ready(self) -> int:
+        return sum(agent.ready for agent in self.agents)
+
+    async def register(self) -> None:
+        await in_parallel(self.agents, lambda agent: register(self._cluster, agent.manifest()))
+
+    async def issue_tokens(self, namespace: str, account: str, folder: Path) -> None:
+        await create(
+            self._cluster,
+            f"/api/v1/namespaces/{namespace}/serviceaccounts",
+            {"metadata": {"name": account}},
+        )
+
+        async def issue(agent: SimulatedAgent) -> None:
+            token = folder / f"{agent.name}.token"
+            token.write_text(await agent_token(self._cluster, namespace, account, agent.name))
+            agent.credentials = Credentials(folder / BUNDLE, token)
+
+        await in_parallel(self.agents, issue)
+
+    async def follow_ca(self, namespace: str, name: str, folder: Path) -> None:
+        """As the kubelet keeps a mounted ConfigMap current."""
+        while True:
+            with suppress(ApiError):
+                found = await get(
+                    self._cluster, f"/api/v1/namespaces/{namespace}/configmaps/{name}"
+                )
+                if bundle := (found or {}).get("data", {}).get(BUNDLE):
+                    (folder / "draft").write_text(bundle)
+                    (folder / "draft").replace(folder / BUNDLE)
+            await asyncio.sleep(5 if (folder / BUNDLE).exists() else 0.2)
+
+    def start(self, masters: Sequence[str]) -> None:
+        for agent in self.agents:
+            agent.start(masters)
+
+    def stop(self) -> None:
+        for agent in self.agents:
+            agent.stop()
+
+    async def keep_alive(self, period: float) -> None:
+        """In each period, every agent sends a heartbeat and every kubelet a status update."""
+
+        async def update(name: str) -> None:
+            with suppress(ApiError):
+                status = {"status": {"conditions": _conditions()}}
+                await self._cluster.call(
+                    "PATCH", f"{NODES}/{name}/status?fieldManager=kubelet", status
+                )
+
+        async with asyncio.TaskGroup() as tasks:
+            while True:
+                for agent in random.sample(self.agents, len(self.agents)):
+                    await asyncio.sleep(period / len(self.agents))
+                    agent.outbox.heartbeat()
+                    tasks.create_task(update(agent.name))
+
+
+async def in_parallel(
+    items: Iterable[T], work: Callable[[T], Awaitable[object]], width: int = 16
+) -> None:
+    remaining = iter(items)
+
+    async def worker() -> None:
+        for item in remaining:
+            await work(item)
+
+    async with asyncio.TaskGroup() as tasks:
+        for _ in range(width):
+            tasks.create_task(worker())
+
+
+def _conditions() -> list[dict[str, str]]:
+    now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    kinds = {
+        "MemoryPressure": "False",
+        "DiskPressure": "False",
+        "PIDPressure": "False",
+        "Ready": "True",
+    }
+    return [
+        {"type": kind, "status": state, "lastHeartbeatTime": now} for kind, state in kinds.items()
+    ]

@@ -1,0 +1,185 @@
+"""A real control plane on loopback, with our components and some fake GPU nodes."""
+
+import asyncio
+import fcntl
+import os
+import shutil
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import AsyncExitStack, contextmanager
+from pathlib import Path
+
+import msgspec
+import yaml
+
+from nodefacts_core.base.errors import BadInput
+from nodefacts_core.kube.syntax import FEATURE
+from nodefacts_core.labelers.nvidia.state import HEALTH
+from nodefacts_fakes.cluster.binaries import binary
+from nodefacts_fakes.cluster.control_plane import ControlPlane
+from nodefacts_fakes.cluster.nodes import node_manifest, register
+from nodefacts_fakes.cluster.pods import PodStatuses
+from nodefacts_fakes.cluster.processes import Process, free_port, nodefacts
+from nodefacts_fakes.hardware.catalog import description
+from nodefacts_fakes.hardware.sysfs import build
+from nodefacts_master.policy.crds import NFD_CRDS, Schema
+from nodefacts_placer.crds import PLACER_CRDS
+from nodefacts_placer.webhook import CONFIGURATIONS
+from nodefacts_runtime.kube.client import connect
+from nodefacts_runtime.kube.cluster import Cluster, get
+from nodefacts_runtime.kube.nodes import list_nodes
+
+NODES = {"cpu-1": "cpu", "t4-1": "t4", "a100-1": "a100", "h100-1": "h100", "h100-2": "h100"}
+NAMESPACE = "nodefacts"
+
+_MARK = ".nodefacts-lab"
+_CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+_CONFIG = """\
+# The lab's master reads this file again whenever it changes.
+enableTaints: true
+core:
+  sleepInterval: 5s
+# Removals wait for less time here than in a cluster, where these are 10s and 2m.
+brake:
+  settle: 3s
+  confirm: 15s
+"""
+_TOPOLOGY = """\
+# Each node's access switch and PoD. A real cluster learns them from LLDP or a fabric dump.
+nodes:
+  h100-[1-2]: [leaf-1, pod-1]
+  a100-1: [leaf-2, pod-1]
+  t4-1: [leaf-3, pod-2]
+"""
+
+
+async def run_lab(folder: Path, empty: bool, on_ready: Callable[[], None]) -> None:
+    nodes = {} if empty else NODES
+    processes: list[Process] = []
+    async with AsyncExitStack() as stack:
+
+        def start(name: str, *arguments: object) -> None:
+            processes.append(Process(nodefacts(*arguments), folder / "logs" / f"{name}.log"))
+            stack.callback(processes[-1].kill)
+
+        async def until(condition: Callable[[], Awaitable[object]]) -> None:
+            while not await condition():
+                for process in processes:
+                    process.check()
+                await asyncio.sleep(0.2)
+
+        stack.enter_context(_claimed(folder))
+        plane = stack.enter_context(ControlPlane(folder / "control-plane"))
+        (folder / "bin" / "kubectl").symlink_to(binary("kubectl"))
+        api = await stack.enter_async_context(connect(plane.kubeconfig))
+        await api.call("POST", "/api/v1/namespaces", {"metadata": {"name": NAMESPACE}})
+        await install_crds(api, (*NFD_CRDS, *PLACER_CRDS))
+        plane.start_scheduler()
+        plane.start_controllers()
+        processes += plane.processes.values()
+
+        address = f"127.0.0.1:{free_port()}"
+        (folder / "master-address").write_text(f"{address}\n")
+        common = (f"--kubeconfig={plane.kubeconfig}", f"--namespace={NAMESPACE}", "--leader-elect")
+        start(
+            "master",
+            "master",
+            f"--listen={address}",
+            "--insecure",
+            f"--config={folder / 'config.yaml'}",
+            f"--topology-map={folder / 'topology.yaml'}",
+            *common,
+        )
+        start("placer", "placer", f"--listen=127.0.0.1:{free_port()}", "--register", *common)
+        for name, machine in nodes.items():
+            await register(api, node_manifest(name, description(machine)))
+            flags = write_machine(folder / "nodes" / name, machine, name)
+            start(name, "agent", f"--master={address}", f"--node-name={name}", "--insecure", *flags)
+        await until(lambda: _is_ready(api, nodes))
+
+        plane.write_kubeconfig(folder / "kubeconfig", plane.token)
+        stack.callback((folder / "kubeconfig").unlink, missing_ok=True)
+        on_ready()
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(PodStatuses(api).run())
+            while True:
+                # An agent may be stopped on purpose, to see what that looks like.
+                for process in processes[: len(processes) - len(nodes)]:
+                    process.check()
+                await asyncio.sleep(1)
+
+
+def write_machine(folder: Path, machine: str, node: str) -> list[str]:
+    """A fake machine as files that can be edited under its agent, and the agent's flags."""
+    tree, reading = build(description(machine), node)
+    tree.add("etc/kubernetes/node-feature-discovery/features.d", None)
+    tree.write_to(folder)
+    gpus = folder / "gpus.yaml"
+    gpus.write_text(
+        yaml.safe_dump(msgspec.json.decode(msgspec.json.encode({"nvml": reading})), sort_keys=False)
+    )
+    return [f"--root={folder}", f"--gpus={gpus}"]
+
+
+async def install_crds(cluster: Cluster, definitions: Sequence[Schema]) -> None:
+    for crd in definitions:
+        await cluster.call("POST", _CRDS, crd)
+    for crd in definitions:
+        while (
+            await get(
+                cluster, f"/apis/{crd['spec']['group']}/v1alpha1/{crd['spec']['names']['plural']}"
+            )
+            is None
+        ):
+            await asyncio.sleep(0.05)
+
+
+async def _is_ready(cluster: Cluster, nodes: dict[str, str]) -> bool:
+    async for node in list_nodes(cluster):
+        last = HEALTH if description(nodes[node.name]).gpus else f"{FEATURE}kernel-version.full"
+        if last not in node.labels:
+            return False
+    # Pods are refused until the controllers have made the namespace's service account.
+    needed = (
+        "/api/v1/namespaces/default/serviceaccounts/default",
+        f"/apis/coordination.k8s.io/v1/namespaces/{NAMESPACE}/leases/nodefacts-master",
+        f"/apis/coordination.k8s.io/v1/namespaces/{NAMESPACE}/leases/nodefacts-placer",
+        f"{CONFIGURATIONS}/nodefacts-placer",
+    )
+    return all([await get(cluster, path) for path in needed])
+
+
+@contextmanager
+def _claimed(folder: Path) -> Iterator[None]:
+    """A lab starts afresh, so it must be sure that what it clears away is an earlier lab's."""
+    made = ("control-plane", "logs", "nodes", "bin")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        taken = [
+            name
+            for name in (*made, "kubeconfig", "master-address")
+            if os.path.lexists(folder / name)
+        ]
+        if taken and not (folder / _MARK).exists():
+            raise BadInput(
+                f"{folder} holds {taken[0]} and is not a lab's folder; give --dir a new one"
+            )
+        mark = (folder / _MARK).open("w")
+    except OSError as error:
+        raise BadInput(
+            f"cannot use {folder}: {error.strerror}; give --dir another folder"
+        ) from None
+    with mark:
+        try:
+            fcntl.flock(mark, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise BadInput(
+                f"a lab is running in {folder}; stop it, or give --dir another folder"
+            ) from None
+        (folder / "kubeconfig").unlink(missing_ok=True)
+        for name in made:
+            shutil.rmtree(folder / name, ignore_errors=True)
+            (folder / name).mkdir()
+        for name, text in (("config.yaml", _CONFIG), ("topology.yaml", _TOPOLOGY)):
+            if not (folder / name).exists():
+                (folder / name).write_text(text)
+        yield

@@ -1,0 +1,43 @@
+"""Limits on how often agents may dial, applied before the API server is asked about a token."""
+
+import time
+
+import grpc
+
+from nodefacts_core.base.budgets import Budgets
+from nodefacts_core.base.cache import Cache
+from nodefacts_master.ingest.identity import Refused
+
+DIALS, DIALS_PER_SECOND = 10, 1
+BAD_TOKENS, BAD_TOKENS_PER_SECOND = 50, 5
+
+
+class Dialling:
+    """Nothing is counted by the node's name, which any caller could claim."""
+
+    def __init__(self) -> None:
+        self._by_token = Budgets(DIALS, DIALS_PER_SECOND)
+        self._by_address = Budgets(BAD_TOKENS, BAD_TOKENS_PER_SECOND)
+        self._good_tokens: Cache[bool] = Cache(20_000)
+
+    def admit(self, peer: str, token: str) -> None:
+        now = time.monotonic()
+        if not self._by_token.take(hash(token), now):
+            raise _too_often(f"the limit is {DIALS_PER_SECOND} a second with one token")
+        if self._by_address.left(_host(peer), now) < 1 and not self._good_tokens.get(hash(token)):
+            limit = f"the limit is {BAD_TOKENS_PER_SECOND} refused tokens a second from one address"
+            raise _too_often(limit)
+
+    def accepted(self, token: str) -> None:
+        self._good_tokens.put(hash(token), True, 1)
+
+    def refused(self, peer: str) -> None:
+        self._by_address.spend(_host(peer), 1, time.monotonic())
+
+
+def _host(peer: str) -> str:
+    return peer.rpartition(":")[0]
+
+
+def _too_often(limit: str) -> Refused:
+    return Refused(grpc.StatusCode.RESOURCE_EXHAUSTED, "rate", f"it dials too often; {limit}")

@@ -1,0 +1,129 @@
+"""Every node's latest report. A section that many nodes share is held once."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from weakref import WeakValueDictionary
+
+from nodefacts_core.base.errors import BadInput, quoted
+from nodefacts_core.facts.catalog import FEATURES
+from nodefacts_core.facts.model import ABSENT, Facts, Feature, Section, State, unknown
+from nodefacts_core.planning.doubts import excess
+from nodefacts_proto import convert, limits
+from nodefacts_proto.v1 import facts_pb2 as pb
+
+_NOT_SENT = unknown("this node's agent is too old to report it", pending=True)
+
+
+@dataclass(frozen=True)
+class Content:
+    """A parsed section. It lives for as long as some report refers to it."""
+
+    section: Section
+    size: int
+    elements: int
+
+
+@dataclass(slots=True)
+class Report:
+    facts: Facts
+    contents: Mapping[str, Content]
+    # When the facts arrived, and when the agent last showed that it is alive.
+    received: float
+    heard: float
+    agent_version: str = ""
+    # When the facts arrived, by the steady clock.
+    read_at: float = field(default_factory=time.monotonic)
+
+
+class Upload:
+    """One report on its way in. It changes nothing until it is whole and within the limits."""
+
+    def __init__(self, message: pb.Report, known: WeakValueDictionary[bytes, Content]) -> None:
+        if len(message.sections) > limits.MAX_SECTIONS:
+            count = len(message.sections)
+            raise BadInput(f"the report has {count} sections; the limit is {limits.MAX_SECTIONS}")
+        names = set()
+        for section in message.sections:
+            if not 0 < len(section.name) <= limits.MAX_NAME_LENGTH or section.name in names:
+                raise BadInput(
+                    f"the section name {quoted(section.name)} is empty, too long or repeated"
+                )
+            if len(section.digest) not in (0, 32):
+                raise BadInput(f"the digest of section {quoted(section.name)} is not a SHA-256")
+            names.add(section.name)
+        self.message = message
+        self._known = known
+        digests = {section.digest for section in message.sections if section.digest}
+        self.have = {digest: content for digest in digests if (content := known.get(digest))}
+        self.missing = digests - self.have.keys()
+        # How many elements had to be parsed for it.
+        self.parsed = 0
+        self._check_size()
+
+    def add(self, data: bytes) -> None:
+        # Hashed here, so that no node can plant facts under another's digest.
+        digest = convert.digest(data)
+        if digest not in self.missing:
+            raise BadInput("a section's content does not match any digest that was asked for")
+        if (content := self._known.get(digest)) is None:
+            feature = convert.decode_feature(data)
+            content = Content(Section(State.OK, feature), len(data), convert.element_count(feature))
+            self._known[digest] = content
+            self.parsed += content.elements
+        self.have[digest] = content
+        self.missing.remove(digest)
+        self._check_size()
+
+    def _check_size(self) -> None:
+        check_totals(list(self.have.values()))
+
+
+def check_totals(contents: list[Content]) -> None:
+    for total, limit, unit in (
+        (sum(content.size for content in contents), limits.MAX_REPORT_BYTES, "bytes"),
+        (sum(content.elements for content in contents), limits.MAX_REPORT_ELEMENTS, "elements"),
+    ):
+        if total > limit:
+            raise BadInput(f"the report has over {total:,} {unit}; the limit is {limit:,}")
+
+
+class FactStore:
+    def __init__(self) -> None:
+        self.reports: dict[str, Report] = {}
+        self._contents: WeakValueDictionary[bytes, Content] = WeakValueDictionary()
+
+    @property
+    def section_count(self) -> int:
+        return len(self._contents)
+
+    def begin(self, message: pb.Report) -> Upload:
+        return Upload(message, self._contents)
+
+    def commit(self, name: str, upload: Upload, agent_version: str, now: float) -> None:
+        before = self.reports.get(name)
+        facts = Facts(dict.fromkeys(FEATURES, _NOT_SENT))
+        contents = {}
+        for message in upload.message.sections:
+            key = convert.shared(message.name)
+            content = upload.have.get(message.digest)
+            section = convert.decode_section(message, _feature(content))
+            if section.feature and (too_large := excess(key, section.feature)):
+                section, content = unknown(too_large), None
+            if section.state is State.OK and content:
+                section = content.section
+            elif section.state is State.ABSENT:
+                section, content = ABSENT, None
+            elif section.blind and before and (content := before.contents.get(key)):
+                # A restarted agent has forgotten its last good facts. We have not.
+                age = before.facts[key].age + now - before.received
+                section = replace(section, feature=_feature(content), age=age)
+            facts[key] = section
+            if content:
+                contents[key] = content
+        check_totals(list(contents.values()))
+        self.reports[name] = Report(facts, contents, now, now, convert.shared(agent_version[:64]))
+
+
+def _feature(content: Content | None) -> Feature | None:
+    return content.section.feature if content else None

@@ -1,0 +1,333 @@
+"""The agents' streams: one for each node. Of two agents, the first stays while it answers."""
+
+import asyncio
+import logging
+import math
+import random
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import grpc
+from google.protobuf.message import DecodeError
+
+from nodefacts_core.base.budgets import Budgets
+from nodefacts_core.base.cache import Cache
+from nodefacts_core.base.errors import BadInput, quoted
+from nodefacts_core.facts.catalog import Settings
+from nodefacts_core.kube.syntax import is_subdomain
+from nodefacts_master.ingest.dialling import Dialling
+from nodefacts_master.ingest.fact_store import FactStore, Upload
+from nodefacts_master.ingest.identity import Refused
+from nodefacts_master.metrics import Metrics
+from nodefacts_proto import convert, limits
+from nodefacts_proto.v1 import facts_pb2 as pb
+
+log = logging.getLogger(__name__)
+
+Context = grpc.aio.ServicerContext[bytes, pb.MasterMessage]
+Authenticate = Callable[[str, str], Awaitable[None]]
+
+# An exception ends the stream with it, and None ends it in good order.
+_Outgoing = pb.MasterMessage | Exception | None
+
+HELLO_TIMEOUT = 30
+# Each node has a budget that refills at this rate. A message costs 1, and 1 more for each 32 KiB.
+BUDGET, REFILL_PER_SECOND, BYTES_PER_UNIT = 400, 40, 32 * 1024
+# Small elements take far longer to parse than their bytes suggest, so they cost too.
+ELEMENTS_PER_UNIT = 1000
+# When a second agent dials, the first has this long to answer. Its answer then counts for a while.
+CHALLENGE_SECONDS, _ANSWER_LIFE = 4, 15
+# An agent that has a rival keeps its place for this long when its stream has reached its age.
+_REDIAL_SECONDS = 8
+_RIVAL_MEMORY = 30
+
+
+@dataclass(slots=True)
+class _Stream:
+    name: str
+    agent_version: str
+    # The same for all streams of one process. Empty from an older agent.
+    instance: str = ""
+    # By the steady clock. Infinite once the stream has ended.
+    last_message: float = 0
+    answered_challenge: float = -math.inf
+    has_aged: bool = False
+    settings: Settings | None = None
+    upload: Upload | None = None
+    # A list and a future, since an asyncio.Queue weighs 3 kB and there is one for each node.
+    outgoing: list[_Outgoing] = field(default_factory=list)
+    _wake: asyncio.Future[None] | None = None
+
+    def send(self, item: _Outgoing) -> None:
+        self.outgoing.append(item)
+        if self._wake and not self._wake.done():
+            self._wake.set_result(None)
+
+    async def next(self) -> _Outgoing:
+        if not self.outgoing:
+            self._wake = asyncio.get_running_loop().create_future()
+            await self._wake
+        return self.outgoing.pop(0)
+
+
+@dataclass(slots=True)
+class _Rivalry:
+    winner: str
+    refused_at: float
+    # While the winner dials again, no other agent takes its place before this time.
+    reserved_until: float = 0
+
+
+class Streams:
+    def __init__(
+        self,
+        store: FactStore,
+        metrics: Metrics,
+        authenticate: Authenticate | None,
+        max_age: float,
+        settings_for: Callable[[str], Settings],
+        on_report: Callable[[str], None],
+        on_close: Callable[[str], None],
+    ) -> None:
+        self._store, self._metrics = store, metrics
+        self._authenticate, self._max_age = authenticate, max_age
+        self._settings_for, self._on_report, self._on_close = settings_for, on_report, on_close
+        self._streams: dict[str, _Stream] = {}
+        self._budgets = Budgets(BUDGET, REFILL_PER_SECOND)
+        self._dialling = Dialling()
+        self._rivalries: Cache[_Rivalry] = Cache(20_000)
+        self._said: Cache[bool] = Cache(1000)
+        self._closed: str = "this master is still listing the cluster"
+        self.another_leads: Callable[[], bool] = lambda: False
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._streams
+
+    def __len__(self) -> int:
+        return len(self._streams)
+
+    def has_rival(self, name: str) -> bool:
+        """Whether a second agent keeps dialling for this node."""
+        rivalry = self._rivalries.get(name)
+        return rivalry is not None and time.monotonic() - rivalry.refused_at < _RIVAL_MEMORY
+
+    def open(self) -> None:
+        self._closed = ""
+
+    def close(self, why: str) -> None:
+        self._closed = why
+        for stream in self._streams.values():
+            stream.send(_unavailable(why))
+
+    def push_settings(self, name: str) -> None:
+        if (stream := self._streams.get(name)) and (
+            settings := self._settings_for(name)
+        ) != stream.settings:
+            stream.settings = settings
+            stream.send(pb.MasterMessage(settings=convert.encode_settings(settings)))
+
+    def push_all_settings(self) -> None:
+        for name in self._streams:
+            self.push_settings(name)
+
+    def ask_again(self, name: str) -> None:
+        if stream := self._streams.get(name):
+            stream.send(pb.MasterMessage(refresh=pb.Refresh()))
+
+    async def serve(self, _: object, context: Context) -> None:
+        name = ""
+        try:
+            stream = await self._hello(context)
+            name = stream.name
+            if self._authenticate:
+                await self._check_token(self._authenticate, context, name)
+            self._spend(name, 1)
+            await self._take_place(stream)
+            await self._converse(stream, context)
+            return
+        except BadInput as error:
+            refusal = Refused(
+                grpc.StatusCode.INVALID_ARGUMENT, "report", f"{error}. No label was changed"
+            )
+        except Refused as error:
+            refusal = error
+        if refusal.reason:
+            self._metrics.refusals.labels(refusal.reason).inc()
+            if not self._said.get(said := (name, str(refusal))):
+                self._said.put(said, True, 1)
+                log.warning("refused the agent of node %s: %s", name or "(unnamed)", refusal)
+        await context.abort(refusal.code, str(refusal))
+
+    async def _hello(self, context: Context) -> _Stream:
+        if self._closed:
+            raise _unavailable(limits.ANOTHER_LEADS if self.another_leads() else self._closed)
+        try:
+            async with asyncio.timeout(HELLO_TIMEOUT):
+                data = await context.read()
+        except TimeoutError:
+            raise BadInput(f"no Hello came within {HELLO_TIMEOUT}s") from None
+        message = _decode(data) if isinstance(data, bytes) else pb.AgentMessage()
+        if not message.HasField("hello"):
+            raise BadInput("the first message must be Hello")
+        if not is_subdomain(message.hello.node_name):
+            raise BadInput(
+                f"{quoted(message.hello.node_name)} is not a Node's name; check --node-name"
+            )
+        hello = message.hello
+        return _Stream(hello.node_name, hello.agent_version[:64], hello.instance[:64])
+
+    async def _check_token(self, authenticate: Authenticate, context: Context, name: str) -> None:
+        token = _authorization(context)
+        self._dialling.admit(context.peer(), token)
+        try:
+            await authenticate(token, name)
+        except Refused as refusal:
+            if refusal.code is not grpc.StatusCode.UNAVAILABLE:
+                self._dialling.refused(context.peer())
+            raise
+        self._dialling.accepted(token)
+
+    async def _take_place(self, stream: _Stream) -> None:
+        """Refuses the stream if another agent reports for its node, and is alive."""
+        name, now = stream.name, time.monotonic()
+        first, rivalry = self._streams.get(name), self._rivalries.get(name)
+        if first is None:
+            if rivalry is None or now > rivalry.reserved_until or rivalry.winner == stream.instance:
+                return
+            rivalry.refused_at = now
+        elif (stream.instance and stream.instance == first.instance) or not await self._answers(
+            first
+        ):
+            return
+        else:
+            self._rivalries.put(name, _Rivalry(first.instance, time.monotonic()), 1)
+        why = f"another agent reports for node {name} and keeps its place; stop one of the two"
+        raise Refused(grpc.StatusCode.ALREADY_EXISTS, "duplicate", why)
+
+    async def _answers(self, stream: _Stream) -> bool:
+        asked_at = time.monotonic()
+        if asked_at - stream.answered_challenge < _ANSWER_LIFE:
+            return True
+        stream.send(pb.MasterMessage(refresh=pb.Refresh()))
+        with suppress(TimeoutError):
+            async with asyncio.timeout(CHALLENGE_SECONDS):
+                while stream.last_message < asked_at:
+                    await asyncio.sleep(0.02)
+        if stream.last_message == math.inf:
+            # It ended meanwhile. If that was only for its age, its agent is dialling again.
+            return stream.has_aged and self.has_rival(stream.name)
+        if stream.last_message >= asked_at:
+            stream.answered_challenge = asked_at
+        return stream.last_message >= asked_at
+
+    def _end_for_age(self, stream: _Stream) -> None:
+        stream.has_aged = True
+        if rivalry := self._rivalries.get(stream.name):
+            rivalry.reserved_until = time.monotonic() + _REDIAL_SECONDS
+        stream.send(None)
+
+    async def _converse(self, stream: _Stream, context: Context) -> None:
+        if self._closed:
+            raise _unavailable(self._closed)
+        if older := self._streams.get(stream.name):
+            why = (
+                f"a newer stream for node {stream.name} has taken over; is a second agent running?"
+            )
+            older.send(Refused(grpc.StatusCode.ABORTED, "", why))
+        self._streams[stream.name] = stream
+        self.push_settings(stream.name)
+        # The token is checked once, so the stream must not outlive it by much. Ages differ so
+        # that the agents do not all come back together.
+        age = self._max_age * random.uniform(0.7, 1)
+        expiry = asyncio.get_running_loop().call_later(age, self._end_for_age, stream)
+        reader = asyncio.create_task(self._read(stream, context))
+        try:
+            while (item := await stream.next()) is not None:
+                if isinstance(item, Exception):
+                    raise item
+                await context.write(item)
+        finally:
+            expiry.cancel()
+            reader.cancel()
+            stream.last_message = math.inf
+            if self._streams.get(stream.name) is stream:
+                del self._streams[stream.name]
+                self._on_close(stream.name)
+
+    async def _read(self, stream: _Stream, context: Context) -> None:
+        try:
+            while isinstance(data := await context.read(), bytes):
+                if self._closed or self._streams.get(stream.name) is not stream:
+                    return
+                self._metrics.report_bytes.inc(len(data))
+                self._spend(stream.name, 1 + len(data) / BYTES_PER_UNIT)
+                stream.last_message = time.monotonic()
+                # An agent that sends without reading would pile up our answers.
+                if len(stream.outgoing) > 100:
+                    raise BadInput("the agent does not read what it is sent")
+                self._receive(stream, _decode(data))
+                del data  # The next message may be a long time coming.
+            stream.send(None)
+        except Exception as error:
+            stream.send(error)
+
+    def _receive(self, stream: _Stream, message: pb.AgentMessage) -> None:
+        match message.WhichOneof("body"):
+            case "report":
+                stream.upload = self._store.begin(message.report)
+            case "contents":
+                if stream.upload is None or not message.contents.features:
+                    raise BadInput("Contents came empty, or without having been asked for")
+                self._add_contents(stream.name, stream.upload, message.contents)
+            case "heartbeat" if report := self._store.reports.get(stream.name):
+                report.heard = time.time()
+                return
+            case _:
+                return  # From a later release, perhaps.
+        if stream.upload.missing:
+            need = pb.Need(digests=sorted(stream.upload.missing))
+            stream.send(pb.MasterMessage(need=need))
+            return
+        self._store.commit(stream.name, stream.upload, stream.agent_version, time.time())
+        stream.upload = None
+        self._metrics.reports.inc()
+        stream.send(pb.MasterMessage(accepted=pb.Accepted()))
+        self._on_report(stream.name)
+
+    def _add_contents(self, name: str, upload: Upload, contents: pb.Contents) -> None:
+        parsed = upload.parsed
+        try:
+            for data in contents.features:
+                upload.add(data)
+        finally:
+            # The debt refuses the next message, since this one's work is done already.
+            units = (upload.parsed - parsed) / ELEMENTS_PER_UNIT
+            self._budgets.spend(name, units, time.monotonic())
+
+    def _spend(self, name: str, units: float) -> None:
+        """The budget is the node's, not the stream's, so dialling again does not refill it."""
+        if self._budgets.spend(name, units, time.monotonic()) > 0:
+            limit = (
+                f"the limit is {REFILL_PER_SECOND} messages or "
+                f"{REFILL_PER_SECOND * BYTES_PER_UNIT >> 10} KiB a second"
+            )
+            raise Refused(
+                grpc.StatusCode.RESOURCE_EXHAUSTED, "rate", f"this node sends too much; {limit}"
+            )
+
+
+def _authorization(context: Context) -> str:
+    return str(dict(tuple(context.invocation_metadata() or ())).get("authorization", ""))
+
+
+def _unavailable(why: str) -> Refused:
+    return Refused(grpc.StatusCode.UNAVAILABLE, "", why)
+
+
+def _decode(data: bytes) -> pb.AgentMessage:
+    try:
+        return pb.AgentMessage.FromString(data)
+    except DecodeError:
+        raise BadInput("the message is not a nodefacts.v1.AgentMessage") from None

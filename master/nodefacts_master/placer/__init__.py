@@ -1,1 +1,0 @@
-"""The process that places gangs: gate, plan, record, reserve, recheck, release."""

@@ -1,0 +1,1 @@
+"""The policy in force: files, NFD's objects and DaemonSets."""

@@ -1,0 +1,128 @@
+"""NFD's objects, as the master follows them: rules, groups and third parties' features."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
+
+import msgspec
+
+from nodefacts_core.base.errors import BadInput
+from nodefacts_core.facts.nodefeature import NodeFeature, parse_node_feature
+from nodefacts_core.node.ownership import NFD
+from nodefacts_core.parsing.fields import as_mapping
+from nodefacts_core.rules.model import Rule
+from nodefacts_core.rules.parse import GROUP_FIELDS, RULE_FIELDS, parse_rules
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+_API_VERSION = "nfd.k8s-sigs.io/v1alpha1"
+# Where NFD's own chart, the GPU Operator and OpenShift put the worker's objects.
+_NFD_NAMESPACES = ("node-feature-discovery", "gpu-operator", "openshift-nfd")
+
+
+class Metadata(msgspec.Struct):
+    name: str
+    namespace: str = ""
+    uid: str = ""
+    generation: int = 0
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+
+
+class Object(msgspec.Struct):
+    metadata: Metadata
+    # Left unparsed until it is wanted: an object of NFD's worker holds a whole kernel config.
+    spec: msgspec.Raw = msgspec.Raw(b"null")
+    status: Any = None
+
+    def body(self) -> dict[str, Any]:
+        return as_mapping(msgspec.json.decode(self.spec), "spec")
+
+
+class Objects(Generic[T]):
+    """The objects of one kind by namespace and name, parsed. `parse` gives None to skip one."""
+
+    def __init__(
+        self, parse: Callable[[Object], T | None], on_change: Callable[[T | None, T | None], None]
+    ) -> None:
+        self.items: dict[tuple[str, str], T] = {}
+        self.listed = asyncio.Event()
+        self._parse, self._on_change = parse, on_change
+
+    def replace(self, items: Sequence[msgspec.Raw]) -> None:
+        for key in self.items.keys() - {self._take(item) for item in items}:
+            self._set(key, None)
+        self.listed.set()
+
+    def update(self, item: msgspec.Raw) -> None:
+        self._take(item)
+
+    def delete(self, item: msgspec.Raw) -> None:
+        meta = msgspec.json.decode(item, type=Object).metadata
+        self._set((meta.namespace, meta.name), None)
+
+    def _take(self, item: msgspec.Raw) -> tuple[str, str]:
+        found = msgspec.json.decode(item, type=Object)
+        key = (found.metadata.namespace, found.metadata.name)
+        try:
+            self._set(key, self._parse(found))
+        except (BadInput, RecursionError) as error:
+            name = "/".join(filter(None, key))
+            log.warning("object %s cannot be read, so its last good version stays: %s", name, error)
+        return key
+
+    def _set(self, key: tuple[str, str], value: T | None) -> None:
+        before = self.items.pop(key, None)
+        if value is not None:
+            self.items[key] = value
+        if value != before:
+            self._on_change(before, value)
+
+
+@dataclass(frozen=True)
+class RuleObject:
+    """A NodeFeatureRule or a NodeFeatureGroup."""
+
+    reference: Mapping[str, str]
+    generation: int
+    rules: tuple[Rule, ...] = field(compare=False)
+    # For a group: the nodes in its status.
+    members: frozenset[str] = frozenset()
+    # After etcd is restored, one generation can stand for two different specs.
+    fingerprints: tuple[bytes, ...] = ()
+
+
+def _rule_object(found: Object, kind: str, key: str, fields: Sequence[str]) -> RuleObject:
+    meta = found.metadata
+    reference = {"apiVersion": _API_VERSION, "kind": kind, "name": meta.name, "uid": meta.uid}
+    if meta.namespace:
+        reference["namespace"] = meta.namespace
+    owner = "/".join(filter(None, (meta.namespace, meta.name)))
+    rules = parse_rules(found.body().get(key), f"spec.{key}", owner, fields)
+    nodes = as_mapping(found.status, "status").get("nodes") or ()
+    members = frozenset(node["name"] for node in nodes)
+    fingerprints = tuple(rule.fingerprint for rule in rules)
+    return RuleObject(reference, meta.generation, rules, members, fingerprints)
+
+
+def parse_rule_object(found: Object) -> RuleObject:
+    return _rule_object(found, "NodeFeatureRule", "rules", RULE_FIELDS)
+
+
+def parse_group(found: Object) -> RuleObject:
+    return _rule_object(found, "NodeFeatureGroup", "featureGroupRules", GROUP_FIELDS)
+
+
+def parse_third_party(found: Object, our_namespace: str) -> tuple[str, NodeFeature] | None:
+    """The node that a NodeFeature is for, and its content, unless it is NFD's or GFD's own."""
+    meta = found.metadata
+    node = meta.labels.get(f"{NFD}node-name")
+    from_worker = f"{NFD}worker.version" in meta.annotations or (
+        meta.name == node and meta.namespace in (our_namespace, *_NFD_NAMESPACES)
+    )
+    if not node or from_worker or meta.name == f"nvidia-features-for-{node}":
+        return None
+    return node, parse_node_feature(meta.namespace, meta.name, found.body(), "spec")

@@ -1,0 +1,206 @@
+"""The policy in force, from its files and from the objects in the cluster."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Callable, Coroutine, Iterator, Mapping
+from functools import partial
+from typing import Any
+
+from nodefacts_core.config.cluster import Config
+from nodefacts_core.facts.nodefeature import NodeFeature
+from nodefacts_core.node.protection import Protection
+from nodefacts_core.planning.policy import Policy
+from nodefacts_master.policy.daemon_sets import DAEMON_SETS, labels_read_by, readers
+from nodefacts_master.policy.files import PolicyFiles
+from nodefacts_master.policy.nfd_objects import (
+    Object,
+    Objects,
+    RuleObject,
+    parse_group,
+    parse_rule_object,
+    parse_third_party,
+)
+from nodefacts_runtime.kube.cluster import NFD_API, ApiError, Cluster, Following
+from nodefacts_runtime.kube.listing import each
+
+ThirdParty = tuple[str, NodeFeature]
+
+_RULES = f"{NFD_API}/nodefeaturerules"
+
+
+class PolicyKeeper:
+    def __init__(
+        self,
+        files: PolicyFiles,
+        namespace: str | None,
+        on_policy: Callable[[], None],
+        on_node: Callable[[str], None],
+        on_protection: Callable[[], None] = lambda: None,
+    ) -> None:
+        self.files = files
+        self._namespace = namespace
+        self._on_policy, self._on_node = on_policy, on_node
+        self.rules = Objects(parse_rule_object, lambda *_: self._changed())
+        self.groups = Objects(parse_group, self._group_changed)
+        parse = partial(parse_third_party, our_namespace=namespace or "")
+        self._third_parties = Objects(parse, self._third_party_changed)
+        self._namespaces = Objects(_labels_of, self._namespace_changed)
+        self._on_protection = on_protection
+        self._daemon_sets = Objects(labels_read_by, lambda *_: self._count_readers())
+        # By label, a DaemonSet that selects on it. None while they cannot be followed.
+        self._readers: Mapping[str, str] | None = None
+        self._daemon_sets_tried = asyncio.Event()
+        self._by_node: dict[str, dict[tuple[str, str], NodeFeature]] = {}
+        self._published: Counter[str] = Counter()
+        self._needs_namespaces = asyncio.Event()
+        self._policy: Policy | None = None
+        self._config = files.config.value
+        if self._config.node_feature_namespaces:
+            self._needs_namespaces.set()
+
+    @property
+    def config(self) -> Config:
+        return self._config
+
+    @property
+    def policy(self) -> Policy:
+        if self._policy is None:
+            read = (rule.reads for group in self.groups.items.values() for rule in group.rules)
+            rules = {name: found.rules for (_, name), found in self.rules.items.items()}
+            self._policy = Policy(
+                self._config,
+                self.files.gpu_configs.value,
+                rules,
+                frozenset().union(*read),
+                self.files.wiring.value,
+            )
+        return self._policy
+
+    def protection(self, config: Config) -> Protection:
+        return Protection(config.protected_labels, self._readers)
+
+    async def has_current_rules(self, cluster: Cluster) -> bool:
+        """Whether a fresh list agrees with the watch, which can be dead for a while unnoticed."""
+        known = {(one.reference["uid"], one.generation) for one in self.rules.items.values()}
+        try:
+            listed = [one.metadata async for one in each(cluster, _RULES, Object)]
+        except ApiError as error:
+            return error.status == 404 and not known
+        return known == {(meta.uid, meta.generation) for meta in listed}
+
+    def third_parties(self, node: str) -> list[NodeFeature]:
+        """In NFD's order: our namespace first, then by name and namespace."""
+        selector = self._config.node_feature_namespaces
+        return sorted(
+            (
+                found
+                for found in self._by_node.get(node, {}).values()
+                if not selector
+                or selector.matches(self._namespaces.items.get(("", found.namespace), {}))
+            ),
+            key=lambda found: (found.namespace != self._namespace, found.name, found.namespace),
+        )
+
+    def published_features(self) -> set[str]:
+        return set(self._published)
+
+    async def wait_until_listed(self) -> None:
+        for objects in (self.rules, self.groups, self._third_parties):
+            await objects.listed.wait()
+        await self._daemon_sets_tried.wait()
+        if self._config.node_feature_namespaces:
+            await self._namespaces.listed.wait()
+
+    def tuning(self) -> tuple[int, float]:
+        return self._config.page_size, self._config.watch_timeout
+
+    def tasks(self, cluster: Cluster) -> Iterator[Coroutine[Any, Any, None]]:
+        scope = f"/namespaces/{self._namespace}" if self._namespace else ""
+        for path, sink in (
+            ("/nodefeaturerules", self.rules),
+            (f"{scope}/nodefeaturegroups", self.groups),
+            ("/nodefeatures", self._third_parties),
+        ):
+            yield cluster.follow(Following(NFD_API + path, sink, self.tuning, optional=True))
+        yield self._follow_daemon_sets(cluster)
+        yield self._follow_namespaces(cluster)
+        yield self.files.config.follow(self._take_config)
+        yield self.files.gpu_configs.follow(self._changed)
+        yield self.files.wiring.follow(self._changed)
+
+    async def _follow_daemon_sets(self, cluster: Cluster) -> None:
+        """Without the right to, the master goes on, and takes every label for protected."""
+
+        def on_state(error: ApiError | None) -> None:
+            if error is None:
+                self._set_readers(readers(self._daemon_sets.items))
+            elif error.status == 403:
+                self._set_readers(None)
+            self._daemon_sets_tried.set()
+
+        async with asyncio.TaskGroup() as tasks:
+            following = Following(DAEMON_SETS, self._daemon_sets, self.tuning, on_state=on_state)
+            tasks.create_task(cluster.follow(following))
+            await self._daemon_sets.listed.wait()
+            on_state(None)
+
+    def _count_readers(self) -> None:
+        if self._readers is not None:
+            self._set_readers(readers(self._daemon_sets.items))
+
+    def _set_readers(self, found: Mapping[str, str] | None) -> None:
+        before, self._readers = self._readers, found
+        if (before is None) != (found is None) or set(before or ()) != set(found or ()):
+            self._on_protection()
+
+    async def _follow_namespaces(self, cluster: Cluster) -> None:
+        await self._needs_namespaces.wait()
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(
+                cluster.follow(Following("/api/v1/namespaces", self._namespaces, self.tuning))
+            )
+            await self._namespaces.listed.wait()
+            self._take_config()
+
+    def _take_config(self) -> None:
+        config = self.files.config.value
+        # With no namespace known yet, a new selector would shut out every third party.
+        if config.node_feature_namespaces and not self._namespaces.listed.is_set():
+            self._needs_namespaces.set()
+        elif config is not self._config:
+            self._config = config
+            self._changed()
+
+    def _changed(self) -> None:
+        self._policy = None
+        self._on_policy()
+
+    def _group_changed(self, before: RuleObject | None, after: RuleObject | None) -> None:
+        identities = {(g.reference["uid"], g.fingerprints) if g else None for g in (before, after)}
+        if len(identities) > 1:
+            self._changed()
+
+    def _namespace_changed(self, *_: object) -> None:
+        for node in self._by_node:
+            self._on_node(node)
+
+    def _third_party_changed(self, before: ThirdParty | None, after: ThirdParty | None) -> None:
+        known = self.published_features()
+        self._published += Counter(list(after[1].features) if after else ())
+        self._published -= Counter(list(before[1].features) if before else ())
+        if known != self.published_features():
+            self._changed()  # Rules that read these features must be looked over again.
+        if before:
+            node, found = before
+            del self._by_node[node][found.namespace, found.name]
+            if not self._by_node[node]:
+                del self._by_node[node]
+            self._on_node(node)
+        if after:
+            node, found = after
+            self._by_node.setdefault(node, {})[found.namespace, found.name] = found
+            self._on_node(node)
+
+
+def _labels_of(found: Object) -> Mapping[str, str]:
+    return found.metadata.labels

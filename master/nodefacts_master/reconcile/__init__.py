@@ -1,0 +1,1 @@
+"""Bringing each Node in line with its facts."""

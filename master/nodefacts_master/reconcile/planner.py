@@ -1,0 +1,101 @@
+"""Planning one node from what the master knows now. Nothing is written here."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+
+from nodefacts_core.facts.model import Facts
+from nodefacts_core.gate.causes import Causes
+from nodefacts_core.node.desired import Wanted
+from nodefacts_core.node.model import Node
+from nodefacts_core.planning.derive import derive
+from nodefacts_core.planning.plan import Plan, plan
+from nodefacts_core.planning.policy import Policy
+from nodefacts_core.rules.engine import NOT_RENDERED, Engine
+from nodefacts_core.topology.position import Position
+from nodefacts_master.ingest.fact_store import FactStore
+from nodefacts_master.policy.store import PolicyKeeper
+from nodefacts_master.policy.templates.sandbox import Sandbox
+from nodefacts_master.reconcile.node_cache import NodeCache
+from nodefacts_master.reconcile.positions import Network
+
+_TEMPLATE_WAITS = 10
+
+
+@dataclass(slots=True)
+class Draft:
+    report: Facts
+    policy: Policy
+    wanted: Wanted
+    plan: Plan
+
+    @property
+    def awaits_template(self) -> bool:
+        return any(outcome is NOT_RENDERED for _, outcome in self.wanted.outcomes)
+
+    def replan(self) -> None:
+        self.plan = plan(self.wanted, self.policy.config.allow_overwrite)
+
+
+class Planner:
+    def __init__(
+        self,
+        cache: NodeCache,
+        store: FactStore,
+        keeper: PolicyKeeper,
+        network: Network,
+        sandbox: Sandbox,
+        cluster_time: Callable[[], float] = time.time,
+    ) -> None:
+        self.cluster_time = cluster_time
+        self.network = network
+        self.cache, self.store, self.keeper, self.sandbox = cache, store, keeper, sandbox
+        self.engine = Engine(sandbox.render)
+
+    def draft(
+        self,
+        name: str,
+        policy: Policy | None = None,
+        position: Position | None = None,
+        facts: Facts | None = None,
+    ) -> Draft | None:
+        node, report = self.cache.nodes.get(name), self.store.reports.get(name)
+        if node is None or report is None:
+            return None  # Silence is not evidence that the hardware is gone.
+        policy, facts = policy or self.keeper.policy, facts or report.facts
+        wanted = self.derive(node, facts, policy, position)
+        wanted.protection = self.keeper.protection(policy.config)
+        return Draft(facts, policy, wanted, plan(wanted, policy.config.allow_overwrite))
+
+    def derive(
+        self, node: Node, facts: Facts, policy: Policy, position: Position | None = None
+    ) -> Wanted:
+        self.sandbox.asker = node.name
+        third_parties = self.keeper.third_parties(node.name)
+        position = position or self.network.position(node.name)
+        now = self.cluster_time()
+        return derive(node, facts, policy, self.engine, now, third_parties, position)
+
+    def causes(self, draft: Draft) -> Causes:
+        def under(node: Node, policy: Policy) -> Wanted:
+            return self.derive(node, draft.report, policy)
+
+        return Causes(draft.wanted, draft.report, draft.policy, under)
+
+    async def finished_draft(
+        self,
+        name: str,
+        policy: Policy | None = None,
+        position: Position | None = None,
+        facts: Facts | None = None,
+    ) -> Draft | None:
+        """For a person's question: waits for templates, within reason."""
+        for _ in range(_TEMPLATE_WAITS):
+            draft = self.draft(name, policy, position, facts)
+            if draft is None or not draft.awaits_template:
+                break
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self.sandbox.idle.wait(), 2)
+        return draft

@@ -1,0 +1,175 @@
+"""Bringing one Node in line with its report. The decisions are in the pure `plan` and the gate."""
+
+import logging
+import time
+from collections.abc import Callable, Collection
+
+from nodefacts_core.base.budgets import Budgets
+from nodefacts_core.node.outputs import Key
+from nodefacts_core.planning.plan import Plan
+from nodefacts_core.planning.policy import Policy
+from nodefacts_master.metrics import Metrics
+from nodefacts_master.reconcile.gate import Braking
+from nodefacts_master.reconcile.groups import Groups
+from nodefacts_master.reconcile.pacing import Pacing
+from nodefacts_master.reconcile.planner import Draft, Planner
+from nodefacts_master.reconcile.queue import WorkQueue
+from nodefacts_master.reconcile.recorder import Notices
+from nodefacts_master.reconcile.refusals import REFUSED, Refusals
+from nodefacts_runtime.kube.cluster import ApiError, Cluster
+from nodefacts_runtime.kube.nodes import patch_node, read_node
+
+log = logging.getLogger(__name__)
+
+# How long a node's other changes wait for a template, so that all can go in one patch.
+TEMPLATE_PATIENCE = 2.0
+_PATCH_TIMEOUT = 10
+# Seconds of processor time that planning one node may take: at once, and then in each second.
+PLANNING_BURST, PLANNING_SHARE = 1.0, 0.05
+_CHEAP_PLAN = 0.01
+
+
+class Reconciler:
+    def __init__(
+        self,
+        cluster: Cluster,
+        planner: Planner,
+        queue: WorkQueue,
+        braking: Braking,
+        groups: Groups,
+        notices: Notices,
+        metrics: Metrics,
+        time_to_write: Callable[[], float],
+        is_dry_run: Callable[[], bool],
+    ) -> None:
+        self._cluster, self._planner, self._queue = cluster, planner, queue
+        self._braking, self._groups, self._notices, self._metrics = (
+            braking,
+            groups,
+            notices,
+            metrics,
+        )
+        self._time_to_write, self._is_dry_run = time_to_write, is_dry_run
+        self._awaiting_template: dict[str, float] = {}
+        self.writing: dict[str, Plan] = {}
+        self._pacing, self._refusals = Pacing(cluster), Refusals(cluster)
+        self._planning_time = Budgets(PLANNING_BURST, PLANNING_SHARE)
+        # The policy and the report that each node was last planned from.
+        self._last_inputs: dict[str, tuple[Policy, float]] = {}
+
+    def forget(self, name: str) -> None:
+        self._pacing.forget(name)
+        self._refusals.forget(name)
+        self._last_inputs.pop(name, None)
+
+    def preview(self, draft: Draft) -> None:
+        """Show in a draft what is being left out of the node's patches, deciding nothing."""
+        self._braking.preview(draft)
+        self._pacing.preview(draft)
+        self._refusals.preview(draft)
+
+    async def __call__(self, name: str) -> None:
+        try:
+            try:
+                again = await self._reconcile(name)
+            except ApiError as error:
+                await self._recover(name, error)
+                return
+        except Exception:
+            # A defect that one node's facts bring out must not stop the other nodes.
+            log.exception("node %s cannot be planned and stays as it is; please report this", name)
+            self._queue.retry(name, at_least=60)
+        else:
+            self._queue.succeeded(name)
+            if again is not None:
+                self._queue.add_after(name, again)
+
+    async def _reconcile(self, name: str) -> float | None:
+        """Returns how soon to look at the node again, if ever."""
+        await self._pacing.find_writers(name)
+        if self._planner.network.is_locating(name) and not self._notices.was_edited(name):
+            return None  # It is queued again in a moment, and then one patch does for all.
+        if (left := self._planning_time.left(name, time.monotonic())) < 0:
+            return -left / PLANNING_SHARE
+        started, draft = self._planner.cluster_time(), self._timed_draft(name)
+        if draft is None or not draft.awaits_template:
+            self._awaiting_template.pop(name, None)
+        if draft is None:
+            return None
+        if draft.awaits_template and not self._notices.was_edited(name):
+            since = self._awaiting_template.setdefault(name, time.monotonic())
+            if (left := since + TEMPLATE_PATIENCE - time.monotonic()) > 0:
+                return left
+        delays = [step.review(draft) for step in (self._braking, self._pacing, self._refusals)]
+        self._groups.place(name, draft)
+        self._notices.planned(draft)
+        if self._is_dry_run():
+            self._notices.would_write(draft)
+        elif not await self._commit(draft):
+            return 0
+        # A deadline that has passed waits for a probe, whose report brings the node back here.
+        if (deadline := draft.wanted.grace_deadline or 0) > started:
+            delays.append(max(deadline - self._planner.cluster_time(), 0.1))
+        return min((delay for delay in delays if delay is not None), default=None)
+
+    def _timed_draft(self, name: str) -> Draft | None:
+        """A node whose facts are costly to plan is planned less often, so others do not wait."""
+        started = time.thread_time()
+        draft = self._planner.draft(name)
+        if (spent := time.thread_time() - started) > _CHEAP_PLAN:
+            self._planning_time.spend(name, spent, time.monotonic())
+        return draft
+
+    async def _commit(self, draft: Draft) -> bool:
+        """False if some keys were refused, and the node must be planned again without them."""
+        plan = draft.plan
+        may_recur = self._may_recur(draft)
+        if plan:
+            try:
+                await self._write(plan)
+            except ApiError as error:
+                if error.status not in REFUSED or not await self._refusals.isolate(draft):
+                    raise
+                self._metrics.patch_failures.inc()
+                return False
+            self._braking.gatekeeper.written(plan)
+            self._pacing.written(plan, may_recur)
+        self._notices.written(plan, draft.wanted)
+        return True
+
+    def _may_recur(self, draft: Draft) -> Collection[Key]:
+        """The changes that damping keeps track of. A relabel or a cold start would only fill it."""
+        name = draft.plan.node.name
+        read_at = self._planner.store.reports[name].read_at
+        policy_before, read_before = self._last_inputs.get(name, (None, 0))
+        self._last_inputs[name] = (draft.policy, read_at)
+        if policy_before is not draft.policy:
+            return ()
+        return draft.plan.changes if read_before == read_at else draft.wanted.owned.keys
+
+    async def _write(self, plan: Plan) -> None:
+        name = plan.node.name
+        self.writing[name] = plan
+        try:
+            for patch in plan.patches():
+                if (left := self._time_to_write()) <= 0:
+                    raise ApiError(0, "this master's lease has run out")
+                node = await patch_node(self._cluster, name, patch, min(_PATCH_TIMEOUT, left))
+                self._metrics.patches.inc()
+                self._planner.cache.observe(node)
+        finally:
+            del self.writing[name]
+
+    async def _recover(self, name: str, error: ApiError) -> None:
+        if error.status != 409:
+            self._metrics.patch_failures.inc()
+        # A changed UID shows as 409 or 422. Either way, what we planned from is out of date.
+        if error.status in (404, 409, 422):
+            try:
+                self._planner.cache.observe(await read_node(self._cluster, name))
+            except ApiError as second:
+                if second.is_not_found:
+                    return  # The watch will tell of its deletion.
+        if error.status != 409:
+            self._notices.write_failed(name, error)
+        self._queue.retry(name, error.retry_after)

@@ -1,0 +1,79 @@
+"""Starting and stopping a placer."""
+
+import asyncio
+import logging
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from nodefacts_core.config.cluster import Config
+from nodefacts_master.metrics import Registry
+from nodefacts_placer.controller import Placer
+from nodefacts_placer.webhook import NAME, PATH, publish_to_webhook, webhook_server
+from nodefacts_runtime.kube.access import Access
+from nodefacts_runtime.kube.client import connect
+from nodefacts_runtime.kube.election import Election
+from nodefacts_runtime.serving.http import Address, check_free, http_server, target
+from nodefacts_runtime.serving.tls import Tls, TlsOptions
+
+log = logging.getLogger(__name__)
+
+_CERTIFICATE_LIFETIME = 90 * 86400
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    listen: Address
+    register: bool
+    kubeconfig: Path | None
+    namespace: str | None
+    leader_elect: bool
+    http: Address | None
+    scheduler_name: Sequence[str]
+    bind_timeout: float
+    nominate: bool
+
+
+async def run_placer(options: Options, config: Config) -> None:
+    for address, flag in ((options.listen, "--listen"), (options.http, "--http")):
+        if address:
+            check_free(address, flag)
+    async with AsyncExitStack() as stack:
+        connection = await stack.enter_async_context(connect(options.kubeconfig))
+        api, namespace = Access(connection), options.namespace or connection.namespace
+        metrics = Registry()
+        metrics.reading(
+            "placer_faults",
+            "Missing permissions and failing watches. /readyz names them.",
+            lambda: len(api.faults()),
+        )
+        placer = Placer(api, metrics, options.bind_timeout, options.nominate)
+        election = Election(api, namespace, NAME, lambda: config, placer.lead)
+        if options.leader_elect:
+            placer.writes.time_to_write = election.time_to_write
+            stack.push_async_callback(election.resign)
+        ready = asyncio.Event()
+        if options.http:
+            await stack.enter_async_context(
+                http_server(options.http, metrics.registry, ready.is_set, api.faults)
+            )
+        host = options.listen[0] or "127.0.0.1"
+        url = f"https://{target((host, options.listen[1]))}{PATH}" * options.register
+        names = [f"{NAME}.{namespace}.svc", *[host] * options.register]
+        secret = TlsOptions(f"{NAME}-tls", names, _CERTIFICATE_LIFETIME)
+        tls = Tls(api, namespace, secret, publish_to_webhook(api, url))
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(tls.run())
+            tasks.create_task(placer.run())
+            await tls.loaded.wait()
+            await stack.enter_async_context(
+                webhook_server(options.listen, tls, options.scheduler_name)
+            )
+            await placer.state.wait_until_listed()
+            log.info("gating pods on %s", target(options.listen))
+            ready.set()
+            if options.leader_elect:
+                tasks.create_task(election.run())
+            else:
+                placer.lead(True)

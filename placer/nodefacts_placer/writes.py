@@ -1,0 +1,126 @@
+"""Every write of the placer. Each is safe to repeat."""
+
+import asyncio
+import logging
+import math
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Any, TypeVar
+from urllib.parse import quote
+
+import msgspec
+
+from nodefacts_core.kube.objects import Owner, Pod
+from nodefacts_core.placement.gangs import ROLLING_BACK, Record, is_gated
+from nodefacts_placer.cache import Key, State, key_of
+from nodefacts_placer.crds import job_topology_path
+from nodefacts_runtime.kube.cluster import ApiError, Cluster, get
+from nodefacts_runtime.kube.listing import each
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+SUSPENDED_JOBS = f"/apis/batch/v1/jobs?labelSelector={quote(ROLLING_BACK, safe='')}"
+_PARALLELISM = 16
+_ATTEMPTS = 5
+_JOB_TRACKING = "batch.kubernetes.io/job-tracking"
+
+
+class Writes:
+    def __init__(self, cluster: Cluster, state: State) -> None:
+        self._cluster, self._state = cluster, state
+        # Seconds for which this process may still write. An election replaces it.
+        self.time_to_write: Callable[[], float] = lambda: math.inf
+
+    async def record(self, job: Key, gang: str, record: Record | None) -> None:
+        body = {"status": {"gangs": {gang: msgspec.to_builtins(record)}}}
+        self._state.jobs.observe(
+            await self._call("PATCH", f"{job_topology_path(*job)}/status", body)
+        )
+
+    async def patch_gated(
+        self, pods: Iterable[Pod], patch: Callable[[Pod], Any], part: str = ""
+    ) -> list[Pod]:
+        """Patch those of the pods that are still gated, and return them as they are then."""
+
+        async def one(pod: Pod) -> Pod | None:
+            path, uid = _path(pod), pod.metadata.uid
+            pod = self._state.gang_pods.get(key_of(pod), pod)
+            for attempt in range(1, _ATTEMPTS + 1):
+                try:
+                    if attempt > 1:
+                        pod = self._state.pods.observe(await self._cluster.call("GET", path))
+                    if pod.metadata.uid != uid or not is_gated(pod):
+                        break
+                    return self._state.pods.observe(
+                        await self._call("PATCH", path + part, patch(pod))
+                    )
+                except ApiError as error:
+                    if error.status == 404:
+                        break
+                    if error.status != 409 or attempt == _ATTEMPTS:
+                        raise
+            return None
+
+        return list(filter(None, await _for_each(pods, one)))
+
+    async def delete(self, pods: Iterable[Pod]) -> None:
+        async def one(pod: Pod) -> None:
+            meta = pod.metadata
+            try:
+                # Without its finalizer, the Job controller does not count the pod as a failure.
+                if _JOB_TRACKING in meta.finalizers:
+                    kept = [name for name in meta.finalizers if name != _JOB_TRACKING]
+                    guard = {"uid": meta.uid, "resourceVersion": meta.resource_version}
+                    await self._call(
+                        "PATCH", _path(pod), {"metadata": guard | {"finalizers": kept}}
+                    )
+                await self._call("DELETE", _path(pod), {"preconditions": {"uid": meta.uid}})
+            except ApiError as error:
+                if error.status not in (404, 409):
+                    raise
+
+        await _for_each(pods, one)
+
+    async def suspend(self, namespace: str, owner: Owner) -> None:
+        path = f"/apis/batch/v1/namespaces/{namespace}/jobs/{owner.name}"
+        job = await get(self._cluster, path)
+        # One that someone else has suspended is not ours to resume.
+        if job and job["metadata"]["uid"] == owner.uid and not job["spec"].get("suspend"):
+            mark = {"uid": owner.uid, "labels": {ROLLING_BACK: "true"}}
+            await self._call("PATCH", path, {"metadata": mark, "spec": {"suspend": True}})
+
+    async def resume_jobs(self, is_due: Callable[[Any], bool]) -> bool:
+        """Resume Jobs that we have suspended. True if some are left."""
+        left = False
+        async for job in each(self._cluster, SUSPENDED_JOBS, dict):
+            meta = job["metadata"]
+            if is_due(job):
+                path = f"/apis/batch/v1/namespaces/{meta['namespace']}/jobs/{meta['name']}"
+                unmark = {"uid": meta["uid"], "labels": {ROLLING_BACK: None}}
+                await self._call("PATCH", path, {"metadata": unmark, "spec": {"suspend": False}})
+                log.info("resumed Job %s/%s", meta["namespace"], meta["name"])
+            else:
+                left = True
+        return left
+
+    async def _call(self, method: str, path: str, body: Any) -> bytes:
+        if (left := self.time_to_write()) <= 0:
+            raise ApiError(0, "this placer's lease has run out")
+        return await self._cluster.call(method, path, body, min(left, 10))
+
+
+def _path(pod: Pod) -> str:
+    return f"/api/v1/namespaces/{pod.metadata.namespace}/pods/{pod.name}"
+
+
+async def _for_each(pods: Iterable[Pod], work: Callable[[Pod], Awaitable[T]]) -> list[T]:
+    """All requests have ended when this returns or raises, so none can land later."""
+    slots = asyncio.Semaphore(_PARALLELISM)
+
+    async def limited(pod: Pod) -> T:
+        async with slots:
+            return await work(pod)
+
+    tasks = [asyncio.create_task(limited(pod)) for pod in pods]
+    await asyncio.gather(*tasks, return_exceptions=True)
+    return [task.result() for task in tasks]

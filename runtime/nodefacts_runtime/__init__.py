@@ -1,0 +1,1 @@
+"""What the daemons share: the Kubernetes client, election, serving and reloaded files."""

@@ -1,0 +1,69 @@
+"""What the master needs of a cluster, whether that is an API server or the demo's memory."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import msgspec
+
+from nodefacts_core.base.errors import Failure
+
+NODES = "/api/v1/nodes"
+NFD_API = "/apis/nfd.k8s-sigs.io/v1alpha1"
+
+
+class ApiError(Failure):
+    """The API server refused a request. Status 0 means that it was not reached."""
+
+    def __init__(
+        self, status: int, message: str, retry_after: float = 0, is_status: bool = True
+    ) -> None:
+        super().__init__(message)
+        self.status = status
+        self.retry_after = retry_after
+        # False when the body was no Kubernetes Status, so a gateway may have written it.
+        self.is_status = is_status
+
+    @property
+    def is_not_found(self) -> bool:
+        return self.status == 404 and self.is_status
+
+
+class Sink(Protocol):
+    """Receives the objects of one kind as JSON."""
+
+    def replace(self, items: Sequence[msgspec.Raw]) -> None: ...
+
+    def update(self, item: msgspec.Raw) -> None: ...
+
+    def delete(self, item: msgspec.Raw) -> None: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Following:
+    path: str
+    sink: Sink
+    # The page size and the length of one watch, as the configuration has them now.
+    tuning: Callable[[], tuple[int, float]]
+    # The kind may not be installed. That counts as an empty list until it is.
+    optional: bool = False
+    # Told of each failure, and with None whenever the sink is current again.
+    on_state: Callable[[ApiError | None], None] = lambda _: None
+
+
+class Cluster(Protocol):
+    async def call(self, method: str, path: str, body: Any = None, timeout: float = 10) -> bytes:
+        """One request. PATCH means a JSON merge patch."""
+
+    async def follow(self, following: Following) -> None:
+        """Keep the sink current, for ever."""
+
+
+async def get(cluster: Cluster, path: str) -> Any:
+    """The object at a path, or None if there is none."""
+    try:
+        return msgspec.json.decode(await cluster.call("GET", path))
+    except ApiError as error:
+        if error.status == 404:
+            return None
+        raise

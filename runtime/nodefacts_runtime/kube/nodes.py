@@ -1,0 +1,140 @@
+"""Nodes: reading them from JSON, and writing a plan to one."""
+
+from collections.abc import AsyncIterator, Iterable
+from typing import Any
+
+import msgspec
+
+from nodefacts_core.base.errors import quoted
+from nodefacts_core.node.model import Node
+from nodefacts_core.node.outputs import Key, Kind
+from nodefacts_core.node.ownership import LISTS, OURS
+from nodefacts_core.planning.plan import Patch
+from nodefacts_runtime.kube.cluster import NODES, Cluster
+from nodefacts_runtime.kube.watch import pages
+
+
+# Decoding into these skips everything else, such as images and managed fields, almost for free.
+class _Metadata(msgspec.Struct, rename="camel"):
+    name: str
+    uid: str = ""
+    resource_version: str = ""
+    labels: dict[str, str] | None = None
+    annotations: dict[str, str] | None = None
+
+
+class _Spec(msgspec.Struct):
+    taints: list[dict[str, Any]] | None = None
+
+
+class _Status(msgspec.Struct):
+    capacity: dict[str, str] | None = None
+
+
+class _Node(msgspec.Struct):
+    metadata: _Metadata
+    spec: _Spec = msgspec.field(default_factory=_Spec)
+    status: _Status = msgspec.field(default_factory=_Status)
+
+
+class _Manager(msgspec.Struct):
+    manager: str = ""
+    time: str = ""
+    fields: dict[str, Any] = msgspec.field(default_factory=dict, name="fieldsV1")
+
+    def has(self, key: Key) -> bool:
+        kind, name = key
+        part, field = _FIELD_PATHS[kind]
+        fields = self.fields.get(part, {})
+        # The taints are one field.
+        return field in fields and (kind is Kind.TAINT or f"f:{name}" in fields[field])
+
+
+class _ManagedMetadata(msgspec.Struct, rename="camel"):
+    managed_fields: list[_Manager] = msgspec.field(default_factory=list)
+
+
+class _Managed(msgspec.Struct):
+    metadata: _ManagedMetadata
+
+
+_DECODER = msgspec.json.Decoder(_Node)
+_FIELD_PATHS = {
+    Kind.LABEL: ("f:metadata", "f:labels"),
+    Kind.ANNOTATION: ("f:metadata", "f:annotations"),
+    Kind.RESOURCE: ("f:status", "f:capacity"),
+    Kind.TAINT: ("f:spec", "f:taints"),
+}
+# The admission policy knows `prune` by this name.
+FIELD_MANAGER = "nodefacts"
+_NONE: frozenset[str] = frozenset()
+
+
+def decode_node(data: bytes | msgspec.Raw) -> Node:
+    node = _DECODER.decode(data)
+    meta = node.metadata
+    # Only extended resources have a namespace.
+    capacity = {
+        name: amount for name, amount in (node.status.capacity or {}).items() if "/" in name
+    }
+    taints = tuple(node.spec.taints or ())
+    return Node(
+        meta.name,
+        meta.uid,
+        meta.labels or {},
+        meta.annotations or {},
+        taints,
+        capacity,
+        meta.resource_version,
+        _reserved_labels_written(data, meta.annotations or {}),
+    )
+
+
+def _reserved_labels_written(
+    data: bytes | msgspec.Raw, annotations: dict[str, str]
+) -> frozenset[str]:
+    listed = annotations.get(OURS + LISTS[Kind.LABEL], "")
+    # Few Nodes list such a label, and decoding managedFields would double the cost of an event.
+    if "kubernetes.io/" not in listed:
+        return _NONE
+    ours = [one for one in _managers(data) if one.manager == FIELD_MANAGER]
+    reserved = (name.strip() for name in listed.split(",") if "kubernetes.io/" in name)
+    return frozenset(name for name in reserved if any(one.has((Kind.LABEL, name)) for one in ours))
+
+
+def _managers(data: bytes | msgspec.Raw) -> list[_Manager]:
+    return msgspec.json.decode(data, type=_Managed).metadata.managed_fields
+
+
+async def other_writers(cluster: Cluster, name: str, keys: Iterable[Key]) -> dict[Key, str]:
+    """Who set each key, in words. Kubernetes does not record who removes one."""
+    managers = _managers(await cluster.call("GET", f"{NODES}/{name}"))
+    others = [one for one in managers if one.manager != FIELD_MANAGER]
+    unknown = "managedFields does not say who, as for any removal; the audit log does"
+    if others:
+        latest = max(others, key=lambda one: one.time)
+        unknown += f". The last other writer that it lists is {quoted(latest.manager)}"
+    writers = {}
+    for key in keys:
+        names = " and ".join(quoted(one.manager) for one in others if one.has(key))
+        writers[key] = f"managedFields names {names}" if names else unknown
+    return writers
+
+
+async def list_nodes(cluster: Cluster) -> AsyncIterator[Node]:
+    async for page, _ in pages(cluster, NODES):
+        for item in page:
+            yield decode_node(item)
+
+
+async def read_node(cluster: Cluster, name: str) -> Node:
+    return decode_node(await cluster.call("GET", f"{NODES}/{name}"))
+
+
+async def patch_node(
+    cluster: Cluster, name: str, patch: Patch, timeout: float = 10, dry_run: bool = False
+) -> Node:
+    path = f"{NODES}/{name}{'/status' if patch.status else ''}?fieldManager={FIELD_MANAGER}"
+    if dry_run:
+        path += "&dryRun=All"
+    return decode_node(await cluster.call("PATCH", path, patch.body, timeout))

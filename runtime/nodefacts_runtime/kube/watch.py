@@ -1,0 +1,236 @@
+"""List, then watch, and never give up."""
+
+import asyncio
+import logging
+import random
+import time
+from collections.abc import AsyncIterator, Callable, Mapping
+from typing import Protocol
+from urllib.parse import urlencode
+
+import msgspec
+
+from nodefacts_runtime.kube.cluster import ApiError, Cluster, Following
+
+log = logging.getLogger(__name__)
+
+FIRST_RETRY, LAST_RETRY = 0.1, 5.0
+# How often to look for a kind that is not installed.
+MISSING_KIND_POLL = 2.0
+# The server ends each watch on time, so one that lasts this much longer has lost its connection.
+WATCH_SLACK = 3.0
+# Without the right to watch, a list this often is all that keeps the sink nearly current.
+_FORBIDDEN_POLL = 30.0
+
+
+class Streaming(Cluster, Protocol):
+    def lines(
+        self, path: str, timeout: float, on_open: Callable[[], None] = ...
+    ) -> AsyncIterator[bytes]: ...
+
+
+class _Meta(msgspec.Struct, rename="camel"):
+    resource_version: str = ""
+    next: str = msgspec.field(default="", name="continue")
+
+
+class _Page(msgspec.Struct):
+    metadata: _Meta
+    items: list[msgspec.Raw] | None
+
+
+class _Event(msgspec.Struct):
+    type: str
+    object: msgspec.Raw
+
+
+class _Object(msgspec.Struct):
+    """The parts of a watched object, or of the Status in an error event, that are needed here."""
+
+    metadata: _Meta
+    code: int = 500
+    message: str = ""
+
+
+class _GroupVersion(msgspec.Struct, rename="camel"):
+    group_version: str
+
+
+class _Group(msgspec.Struct):
+    versions: list[_GroupVersion]
+
+
+class _Groups(msgspec.Struct):
+    groups: list[_Group]
+
+
+class _Resource(msgspec.Struct):
+    name: str
+
+
+class _Resources(msgspec.Struct):
+    resources: list[_Resource]
+
+
+async def pages(
+    cluster: Cluster, path: str, size: int = 200, timeout: float = 60
+) -> AsyncIterator[tuple[list[msgspec.Raw], str]]:
+    """A consistent list, a page at a time, with its resource version."""
+    query: dict[str, str | int] = {"limit": size}
+    while True:
+        answer = await cluster.call("GET", _with_query(path, query), timeout=timeout)
+        try:
+            page = msgspec.json.decode(answer, type=_Page)
+        except msgspec.DecodeError:
+            raise ApiError(502, f"the answer to listing {path} is not a Kubernetes list") from None
+        yield page.items or [], page.metadata.resource_version
+        if not page.metadata.next:
+            return
+        query["continue"] = page.metadata.next
+
+
+async def follow(api: Streaming, following: Following) -> None:
+    await _Follower(api, following).run()
+
+
+class _Cursor:
+    version = ""
+    heard = 0.0
+
+
+class _Follower:
+    def __init__(self, api: Streaming, following: Following) -> None:
+        self._api, self._following, self._cursor = api, following, _Cursor()
+        self._kind = following.path.partition("?")[0].rpartition("/")[2]
+        self._is_missing = False
+        self._listed_at = 0.0
+        self._failures = 0
+        self._said = ""
+
+    async def run(self) -> None:
+        while True:
+            started = time.monotonic()
+            try:
+                await self._round()
+                error = None
+            except ApiError as failure:
+                error = failure
+            if error and error.status == 404 and await self._is_not_installed():
+                await self._await_installation()
+                continue
+            lasted = time.monotonic() - started > 1
+            if self._cursor.heard > started or (lasted and not error):
+                self._failures, self._said = 0, ""
+            if error:
+                self._failed(error)
+            await self._check_history(after_failure=error is not None)
+            if error or not (lasted or self._cursor.heard > started):
+                pause = min(FIRST_RETRY * 2 ** min(self._failures, 10), LAST_RETRY)
+                self._failures += 1
+                retry_after = error.retry_after if error else 0
+                await asyncio.sleep(max(random.uniform(pause / 2, pause), retry_after))
+
+    async def _round(self) -> None:
+        if not self._cursor.version:
+            self._cursor.version = await _list(self._api, self._following)
+            self._listed_at = time.monotonic()
+            if self._is_missing:
+                log.info("%s are installed now, and are being watched", self._kind)
+            self._is_missing = False
+        await _watch(self._api, self._following, self._cursor)
+
+    def _failed(self, error: ApiError) -> None:
+        # 410: our place in the history is gone. 504: it lies ahead.
+        if error.status in (410, 504):
+            self._cursor.version = ""
+        elif str(error) != self._said:
+            self._said = str(error)
+            log.warning("watching %s: %s. Labels stay as they are; trying again", self._kind, error)
+        self._following.on_state(error)
+        if error.status == 403 and time.monotonic() - self._listed_at > _FORBIDDEN_POLL:
+            self._cursor.version = ""
+
+    async def _check_history(self, after_failure: bool) -> None:
+        """List again if versions have gone back, as they do when etcd is restored from a backup.
+
+        A watch from a version that lies ahead gets no error. It stays silent until the versions
+        have caught up, and never tells of the changes before that.
+        """
+        if not self._cursor.version.isdecimal():
+            return
+        path = self._following.path.partition("?")[0]
+        # This selects nothing, or the one object that the watch is allowed to see.
+        selector = self._following.path.partition("?")[2] or "fieldSelector=metadata.name%3D-"
+        try:
+            _, present = await anext(pages(self._api, f"{path}?{selector}", 1, timeout=5))
+        except ApiError as error:
+            # The server is away. It may be past our version again before we can ask it.
+            if after_failure and error.status not in (403, 429):
+                self._cursor.version = ""
+            return
+        if present.isdecimal() and int(present) < int(self._cursor.version):
+            log.warning("the versions of %s have gone back; was etcd restored?", self._kind)
+            self._cursor.version = ""
+
+    async def _is_not_installed(self) -> bool:
+        """A gateway answers 404 too, so the API server's own list of its kinds must agree."""
+        if not self._following.optional:
+            return False
+        _, _, group, version, *_ = self._following.path.split("/")
+        try:
+            groups = msgspec.json.decode(await self._api.call("GET", "/apis"), type=_Groups)
+            served = (one.group_version for listed in groups.groups for one in listed.versions)
+            if f"{group}/{version}" not in served:
+                return True
+            answer = await self._api.call("GET", f"/apis/{group}/{version}")
+            kinds = msgspec.json.decode(answer, type=_Resources)
+        except (ApiError, msgspec.DecodeError):
+            return False
+        return all(resource.name != self._kind for resource in kinds.resources)
+
+    async def _await_installation(self) -> None:
+        if not self._is_missing:
+            log.info("the CRD for %s is not installed; it will be used once it is", self._kind)
+            self._following.sink.replace([])
+        self._following.on_state(None)
+        self._is_missing, self._cursor.version = True, ""
+        await asyncio.sleep(MISSING_KIND_POLL)
+
+
+async def _list(api: Streaming, following: Following) -> str:
+    items: list[msgspec.Raw] = []
+    version = ""
+    async for page, page_version in pages(api, following.path, following.tuning()[0]):
+        items += page
+        version = page_version
+    # Only a whole list counts: half of one would look as if the rest had been deleted.
+    following.sink.replace(items)
+    return version
+
+
+async def _watch(api: Streaming, following: Following, cursor: _Cursor) -> None:
+    seconds = max(1, round(following.tuning()[1]))
+    query = {
+        "watch": "true",
+        "resourceVersion": cursor.version,
+        "allowWatchBookmarks": "true",
+        "timeoutSeconds": seconds,
+    }
+    path = _with_query(following.path, query)
+    async for line in api.lines(path, seconds + WATCH_SLACK, lambda: following.on_state(None)):
+        try:
+            event = msgspec.json.decode(line, type=_Event)
+            body = msgspec.json.decode(event.object, type=_Object)
+        except msgspec.DecodeError:
+            raise ApiError(410, "a watch event was damaged") from None
+        if event.type == "ERROR":
+            raise ApiError(body.code, f"the API server ended the watch: {body.message}")
+        if event.type == "DELETED":
+            following.sink.delete(event.object)
+        elif event.type != "BOOKMARK":
+            following.sink.update(event.object)
+        cursor.version, cursor.heard = body.metadata.resource_version, time.monotonic()
+
+
+def _with_query(path: str, query: Mapping[str, object]) -> str:
+    return f"{path}{'&' if '?' in path else '?'}{urlencode(query)}"

@@ -1,0 +1,140 @@
+"""Keeping the certificates in their Secret, publishing the CA, and serving the current pair."""
+
+import asyncio
+import base64
+import logging
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import grpc
+
+from nodefacts_core.base.errors import Failure
+from nodefacts_runtime.kube.clock import clock_of
+from nodefacts_runtime.kube.cluster import ApiError, Cluster, get
+from nodefacts_runtime.serving import certificates
+from nodefacts_runtime.serving.certificates import BUNDLE, CERT, KEY, Material
+
+log = logging.getLogger(__name__)
+
+_LONGEST_POLL = 30
+
+# Makes the CA bundle known to the clients.
+Publish = Callable[[bytes], Awaitable[None]]
+
+
+@dataclass(frozen=True, slots=True)
+class TlsOptions:
+    secret: str
+    names: Sequence[str]
+    lifetime: float
+    # The Secret is someone else's: wait for it, and never write it.
+    supplied: bool = False
+
+
+class Tls:
+    def __init__(
+        self, cluster: Cluster, namespace: str, options: TlsOptions, publish: Publish
+    ) -> None:
+        self._cluster, self._options, self._publish = cluster, options, publish
+        self._base = f"/api/v1/namespaces/{namespace}"
+        self.material: Material = {}
+        self._served: Material = {}
+        self.loaded = asyncio.Event()
+        self.expires = 0.0
+        self._on_change: Callable[[Material], None] = lambda _: None
+
+    def on_change(self, serve: Callable[[Material], None]) -> None:
+        """`serve` is called now, and with each later certificate."""
+        self._on_change = serve
+        serve(self.material)
+
+    def credentials(self) -> grpc.ServerCredentials:
+        """gRPC asks before each handshake, so a new certificate needs no restart."""
+
+        def current() -> grpc.ServerCertificateConfiguration:
+            material = self._served = self.material
+            return grpc.ssl_server_certificate_configuration([(material[KEY], material[CERT])])
+
+        def if_changed() -> grpc.ServerCertificateConfiguration | None:
+            return None if self._served == self.material else current()
+
+        return grpc.dynamic_ssl_server_credentials(current(), if_changed)  # type: ignore[arg-type]
+
+    async def run(self) -> None:
+        said = ""
+        poll = min(_LONGEST_POLL, self._options.lifetime / 20)
+        while True:
+            try:
+                await self._sync()
+                said, pause = "", poll
+            except Failure as error:
+                # A conflict means that another replica was first. Its certificate is ours too.
+                lost_race = isinstance(error, ApiError) and error.status == 409
+                if not lost_race and str(error) != said:
+                    said = str(error)
+                    log.warning("certificates: %s; trying again", error)
+                pause = 0.1 if lost_race else min(poll, 2)
+            await asyncio.sleep(pause)
+
+    async def _sync(self) -> None:
+        options = self._options
+        secret = await get(self._cluster, f"{self._base}/secrets/{options.secret}")
+        data = (secret or {}).get("data") or {}
+        material = stored = {name: base64.b64decode(text) for name, text in data.items()}
+        try:
+            if not options.supplied and not certificates.is_supplied(stored):
+                # A Secret that was deleted gets its CA back, since the agents still trust that.
+                lifetime, now = (
+                    timedelta(seconds=options.lifetime),
+                    datetime.fromtimestamp(clock_of(self._cluster).now(), UTC),
+                )
+                material = dict(
+                    certificates.advance(stored or self.material, options.names, lifetime, now)
+                )
+            expires = certificates.expiry(material)
+        except (KeyError, ValueError, TypeError) as error:
+            fault = f"it lacks {error}" if isinstance(error, KeyError) else str(error)[:200]
+            raise Failure(
+                f"Secret {options.secret} cannot be served: {fault}; fix or empty it"
+            ) from None
+        if material != stored:
+            encoded = {
+                name: base64.b64encode(content).decode() for name, content in material.items()
+            }
+            await _save(self._cluster, f"{self._base}/secrets", options.secret, secret, encoded)
+            log.info(
+                "wrote certificates to Secret %s; the serving one lasts until %s",
+                options.secret,
+                expires,
+            )
+        changed = material != self.material
+        self.material, self.expires = material, expires.timestamp()
+        if changed:
+            self._on_change(material)
+        self.loaded.set()
+        # A supplied certificate that signed itself is its own CA.
+        await self._publish(material.get(BUNDLE) or material[CERT])
+
+
+def config_map(cluster: Cluster, namespace: str, name: str) -> Publish:
+    path = f"/api/v1/namespaces/{namespace}/configmaps"
+
+    async def publish(bundle: bytes) -> None:
+        data = {BUNDLE: bundle.decode(errors="replace")}
+        published = await get(cluster, f"{path}/{name}")
+        if not published or published.get("data") != data:
+            await _save(cluster, path, name, published, data)
+
+    return publish
+
+
+async def _save(
+    cluster: Cluster, path: str, name: str, existing: Any, data: dict[str, str]
+) -> None:
+    # Creating fails if it exists, and replacing if it has changed, so racing replicas agree.
+    if existing:
+        await cluster.call("PUT", f"{path}/{name}", existing | {"data": data})
+    else:
+        await cluster.call("POST", path, {"metadata": {"name": name}, "data": data})

@@ -1,0 +1,43 @@
+"""One round of each of the soak's faults. `make soak` goes on for twenty minutes."""
+
+import asyncio
+
+import pytest
+
+from bench.faults import Mischief
+from bench.ledger import SERIAL, Ledger
+from bench.soak import soak
+from nodefacts_core.node.model import Node
+from nodefacts_fakes.cluster.processes import Process, nodefacts
+from tests.support.common import N, eventually
+from tests.support.kube import NAMESPACE, NODES
+
+
+@pytest.mark.timeout(400)
+def test_nothing_is_lost_under_faults():
+    outcome = asyncio.run(soak(seconds=1, seed=1))
+    assert outcome.ledger.violations == []
+    assert outcome.done.keys() == {name for name in vars(Mischief) if not name.startswith("_")}
+    assert outcome.ledger.changes > 200
+
+
+def test_the_ledger_tells_a_loss_from_an_edit():
+    ledger, before = Ledger(edits=["a"]), Node("n", labels={"a": "1", "team": "ml"})
+    ledger.judge(before, Node("n", labels={"team": "ml"}, annotations={SERIAL: "0"}))
+    assert ledger.violations == []
+    ledger.judge(before, Node("n", labels={"team": "web"}))
+    assert ledger.violations == [
+        "n lost the label a for no cause",
+        "n: someone else's team was changed",
+    ]
+
+
+def test_the_fleet_command(cluster, kube):
+    master = cluster.master(tls=True)
+    flags = (f"--master={master.address}", cluster.kubeconfig, f"--namespace={NAMESPACE}")
+    fleet = cluster.track(
+        Process(nodefacts("fleet", "--nodes=12", *flags), cluster.folder / "fleet.log")
+    )
+    fleet.wait_until(lambda: "12 of 12 agents are reporting" in fleet.output)
+    eventually(lambda: len(kube.items(f"{NODES}?labelSelector={N}gpu.count")) == 11)
+    assert fleet.stop() == 0

@@ -1,0 +1,116 @@
+"""What the master takes from a stream, and what it refuses."""
+
+import pytest
+
+from nodefacts_core.facts.model import Facts, Feature, ok
+from nodefacts_proto import convert, limits
+from nodefacts_proto.v1 import facts_pb2 as pb
+from tests.support.common import F, N, eventually
+from tests.support.wire import facts_of, report, stream
+
+
+def offer(opened, *contents):
+    sections = [
+        pb.Section(name=f"x.s{i}", state=pb.Section.OK, digest=convert.digest(c))
+        for i, c in enumerate(contents)
+    ]
+    opened.send(report=pb.Report(sections=sections))
+    opened.send(contents=pb.Contents(features=contents))
+
+
+def wrong_content(opened):
+    opened.send(
+        report=pb.Report(
+            sections=[pb.Section(name="pci.device", state=pb.Section.OK, digest=bytes(32))]
+        )
+    )
+    opened.send(contents=pb.Contents(features=[b""]))
+
+
+def notes(size, letter="x"):
+    return pb.Feature(notes=[letter * size]).SerializeToString()
+
+
+BAD_REPORTS = {
+    "not a nodefacts.v1.AgentMessage": lambda s: s.send(raw=b"\xff\xff\xff"),
+    "the limit is 128": lambda s: s.send(
+        report=pb.Report(sections=[pb.Section(name=f"s{n}") for n in range(129)])
+    ),
+    "too long or repeated": lambda s: s.send(report=pb.Report(sections=[pb.Section(name="a")] * 2)),
+    "names no content": lambda s: s.send(
+        report=pb.Report(sections=[pb.Section(name="a", state=pb.Section.OK)])
+    ),
+    "without having been asked for": lambda s: s.send(contents=pb.Contents(features=[b"x"])),
+    "does not match any digest": wrong_content,
+    "not a valid Feature": lambda s: offer(s, b"\xff\xff"),
+    "the limit is 1,048,576": lambda s: offer(s, notes(2**20)),
+    "the limit is 30,000": lambda s: offer(
+        s, pb.Feature(flags=pb.Names(names=["f"] * 30_001)).SerializeToString()
+    ),
+    "the limit is 3,145,728": lambda s: offer(s, *(notes(900_000, letter) for letter in "abcd")),
+    "larger than max": lambda s: s.send(raw=bytes(limits.MAX_MESSAGE_BYTES + 1)),
+}
+
+
+def test_bad_reports_are_refused_by_name_and_change_no_label(cluster, kube):
+    kube.add_node("n")
+    master = cluster.master()
+    master.report("n", facts_of("t4"))
+    kube.wait_for("n", {N + "gpu.count": "1"})
+    for expected, misbehave in BAD_REPORTS.items():
+        with stream(master.address) as opened:
+            opened.hello("n")
+            misbehave(opened)
+            assert expected in opened.end()[1]
+    for first, expected in (
+        ({"heartbeat": pb.Heartbeat()}, "must be Hello"),
+        ({"hello": pb.Hello(node_name="No Such")}, "--node-name"),
+    ):
+        with stream(master.address) as opened:
+            opened.send(**first)
+            assert expected in opened.end()[1]
+    master.settle("n")
+    assert cluster.node_writes() == ["n"]
+
+
+def test_a_flood_costs_only_its_own_node(cluster, kube):
+    kube.add_node("quiet")
+    master = cluster.master()
+    with stream(master.address) as opened:
+        opened.hello("loud")
+        for _ in range(5000):
+            opened.send(heartbeat=pb.Heartbeat())
+        code, text = opened.end()
+    assert (code, "40 messages" in text) == ("RESOURCE_EXHAUSTED", True)
+    master.report("quiet", facts_of("t4"))
+    kube.wait_for("quiet", {N + "gpu.count": "1"})
+    assert master.metric("agents_refused_total") == 1
+
+
+def test_the_newest_stream_wins_and_streams_age(cluster):
+    master = cluster.master("--stream-max-age=8s")
+    with stream(master.address) as older, stream(master.address) as newer:
+        older.hello("n")
+        newer.hello("n")
+        assert older.end()[0] == "ABORTED"
+        assert newer.end() == ("OK", "")
+
+
+def test_only_unknown_sections_are_asked_for(cluster, kube):
+    kube.add_node("a")
+    master = cluster.master()
+    assert report(master.address, "a", facts_of("h100")) > 10
+    assert report(master.address, "b", facts_of("h100", local={"rack": "7"})) == 1
+
+
+@pytest.mark.parametrize(
+    "extra", [{}, {"future.feature": ok(Feature(attributes={"a": "b"}))}], ids=["older", "newer"]
+)
+def test_sections_that_an_agent_does_not_send_are_unknown(cluster, kube, extra):
+    kube.add_node("n")
+    master = cluster.master()
+    master.report("n", facts_of("t4"))
+    before = kube.wait_for("n", {N + "gpu.count": "1"})
+    master.restart()
+    master.report("n", Facts({"local.label": ok(Feature(attributes={"seen": "yes"})), **extra}))
+    eventually(lambda: kube.labels("n") == before | {F + "seen": "yes"})
