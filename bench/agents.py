@@ -4,7 +4,7 @@ import asyncio
 import shutil
 from pathlib import Path
 
-from bench.cluster import Stage, cpu_seconds, megabytes, stage, until
+from bench.cluster import BenchCluster, bench_cluster, cpu_seconds, megabytes, until
 from bench.nfd import NO_PORT
 from bench.ours import Figures
 from nodefacts_agent.nvml.library import NAME
@@ -25,28 +25,28 @@ exec chroot . /nfd-worker -kubeconfig=/kubeconfig "$@"
 
 
 async def measure(peers: Path | None, minutes: int) -> Figures:
-    async with stage(4) as set_:
-        await set_.give_identities()
+    async with bench_cluster(4) as cluster:
+        await cluster.give_identities()
         port = free_port()
-        set_.start_master(port)
-        await until(set_.ca_file.exists)
-        cpu, gpu, worker, gfd = (agent.name for agent in set_.fleet.agents)
-        running = {"agent": await _agent(set_, cpu, port, _server(set_, "agent", "cpu"))}
+        cluster.start_master(port)
+        await until(cluster.ca_file.exists)
+        cpu, gpu, worker, gfd = (agent.name for agent in cluster.fleet.agents)
+        running = {"agent": await _agent(cluster, cpu, port, _server(cluster, "agent", "cpu"))}
         if peers:
             mock = {"MOCK_NVML_CONFIG": str(peers / "mock-nvml.yaml")}
-            root = _server(set_, "gpu-agent", "h100")
+            root = _server(cluster, "gpu-agent", "h100")
             (root / "usr/lib64").mkdir(parents=True)
             shutil.copy(peers / NAME, root / "usr/lib64")
-            running["gpu agent"] = await _agent(set_, gpu, port, root, **mock)
-            running["worker"] = _worker(set_, worker, peers)
-            flags = (f"--kubeconfig={set_.plane.kubeconfig}", f"--node-name={gfd}")
+            running["gpu agent"] = await _agent(cluster, gpu, port, root, **mock)
+            running["worker"] = _worker(cluster, worker, peers)
+            flags = (f"--kubeconfig={cluster.plane.kubeconfig}", f"--node-name={gfd}")
             command: list[object] = [peers / "gpu-feature-discovery", *flags]
-            running["gfd"] = set_.start("gfd", command, LD_LIBRARY_PATH=str(peers), **mock)
-            await until(lambda: "nvidia.com/gpu.count" in set_.labels(gpu), patience=60)
+            running["gfd"] = cluster.start("gfd", command, LD_LIBRARY_PATH=str(peers), **mock)
+            await until(lambda: "nvidia.com/gpu.count" in cluster.labels(gpu), patience=60)
         # Half a round, so that the time that is measured holds whole rounds and no start.
         await asyncio.sleep(30)
         if peers:
-            await _check_worker(set_, worker)
+            await _check_worker(cluster, worker)
         before = {name: cpu_seconds(process) for name, process in running.items()}
         await asyncio.sleep(60 * minutes)
         figures = {}
@@ -57,27 +57,27 @@ async def measure(peers: Path | None, minutes: int) -> Figures:
         return figures
 
 
-def _server(set_: Stage, name: str, machine: str) -> Path:
-    build_shape(SHAPES.index((machine, 0)), 0)[0].write_to(set_.folder / name)
-    return set_.folder / name
+def _server(cluster: BenchCluster, name: str, machine: str) -> Path:
+    build_shape(SHAPES.index((machine, 0)), 0)[0].write_to(cluster.folder / name)
+    return cluster.folder / name
 
 
-async def _agent(set_: Stage, node: str, port: int, root: Path, **env: str) -> Process:
+async def _agent(cluster: BenchCluster, node: str, port: int, root: Path, **env: str) -> Process:
     flags = (f"--root={root}", f"--http=127.0.0.1:{free_port()}")
-    return await set_.start_agent(node, [f"127.0.0.1:{port}"], *flags, **env)
+    return await cluster.start_agent(node, [f"127.0.0.1:{port}"], *flags, **env)
 
 
-def _worker(set_: Stage, node: str, peers: Path) -> Process:
-    root = _server(set_, "worker", "cpu")
+def _worker(cluster: BenchCluster, node: str, peers: Path) -> Process:
+    root = _server(cluster, "worker", "cpu")
     shutil.copy(peers / "nfd-worker", root)
-    shutil.copy(set_.plane.kubeconfig, root / "kubeconfig")
+    shutil.copy(cluster.plane.kubeconfig, root / "kubeconfig")
     isolated = ("unshare", "--map-root-user", "--mount", "sh", "-ec", _AS_IN_A_POD, "sh")
     command = [*isolated, root, NO_PORT, "-no-owner-refs"]
-    return set_.start("worker", command, NODE_NAME=node, KUBERNETES_NAMESPACE=NAMESPACE)
+    return cluster.start("worker", command, NODE_NAME=node, KUBERNETES_NAMESPACE=NAMESPACE)
 
 
-async def _check_worker(set_: Stage, node: str) -> None:
-    found = await get(set_.api, f"{NFD_API}/namespaces/{NAMESPACE}/nodefeatures/{node}")
+async def _check_worker(cluster: BenchCluster, node: str) -> None:
+    found = await get(cluster.api, f"{NFD_API}/namespaces/{NAMESPACE}/nodefeatures/{node}")
     options = found and found["spec"]["features"]["attributes"].get("kernel.config")
     if not options or len(options["elements"]) != KERNEL_OPTIONS:
         raise Failure("nfd-worker has not reported the server's files, so it cannot be compared")

@@ -13,7 +13,7 @@ import psutil
 
 from bench.workload import RELEASE, rule_object
 from nodefacts_core.base.errors import Failure
-from nodefacts_core.node.model import Node
+from nodefacts_core.node.model import LabelledNode
 from nodefacts_fakes.cluster.control_plane import ControlPlane
 from nodefacts_fakes.cluster.nodes import register
 from nodefacts_fakes.cluster.processes import Process, nodefacts
@@ -23,7 +23,7 @@ from nodefacts_fakes.scenarios.lab import NAMESPACE, install_crds
 from nodefacts_master.policy.crds import NFD_CRDS
 from nodefacts_master.reconcile.node_cache import NodeCache, OnChange
 from nodefacts_runtime.kube.client import Api, connect
-from nodefacts_runtime.kube.cluster import NFD_API, NODES, Following
+from nodefacts_runtime.kube.cluster import NFD_API, NODES, WatchSpec
 
 RULES = f"{NFD_API}/nodefeaturerules"
 # What 5,000 kubelets send at rest. Smaller fleets get the same load.
@@ -33,7 +33,7 @@ NOT_OURS = ("kubernetes.io/", "node.kubernetes.io/", "nodefacts.")
 _PATIENCE = 900
 
 
-class Stage:
+class BenchCluster:
     def __init__(self, plane: ControlPlane, api: Api, fleet: Fleet, stack: AsyncExitStack) -> None:
         self.plane, self.api, self.fleet, self.folder = plane, api, fleet, plane.folder
         self.ca_file = self.folder / "agents/ca.crt"
@@ -104,15 +104,15 @@ class Stage:
         )
         return sum(int(float(line.rpartition(" ")[2])) for line in ours)
 
-    def _changed(self, before: Node | None, after: Node | None) -> None:
+    def _changed(self, before: LabelledNode | None, after: LabelledNode | None) -> None:
         for watcher in self.watchers:
             watcher(before, after)
 
 
 @asynccontextmanager
-async def stage(
+async def bench_cluster(
     nodes: int, manifest: Callable[[SimulatedAgent], Any] = SimulatedAgent.manifest
-) -> AsyncIterator[Stage]:
+) -> AsyncIterator[BenchCluster]:
     async with AsyncExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory(prefix="nodefacts-bench-")))
         (folder / "agents").mkdir()
@@ -123,8 +123,8 @@ async def stage(
         await api.call("POST", RULES, rule_object(0), timeout=60)
         fleet = await Fleet.build(api, nodes)
         await in_parallel(fleet.agents, lambda agent: register(api, manifest(agent)))
-        made = Stage(plane, api, fleet, stack)
-        made.spawn(api.follow(Following(NODES, made.cache, lambda: (500, 300))))
+        made = BenchCluster(plane, api, fleet, stack)
+        made.spawn(api.follow(WatchSpec(NODES, made.cache, lambda: (500, 300))))
         made.spawn(fleet.keep_alive(nodes / STATUS_UPDATES_PER_SECOND))
         stack.callback(fleet.stop)
         await made.cache.listed.wait()

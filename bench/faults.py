@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from bench.cluster import RULES, Stage, until
+from bench.cluster import RULES, BenchCluster, until
 from bench.ledger import FOREIGN, SERIAL, Ledger
 from bench.workload import rule_object, wanted_by
 from nodefacts_agent.sources.local import FOLDER
@@ -85,16 +85,16 @@ def _without_cards(facts: Facts) -> Facts:
     return Facts(facts | pci | dict.fromkeys(NVML_FEATURES, ABSENT))
 
 
-class Mischief:
+class Faults:
     def __init__(
         self,
-        set_: Stage,
+        cluster: BenchCluster,
         replicas: Sequence[Replica],
         real: Sequence[Process],
         ledger: Ledger,
         seed: int,
     ) -> None:
-        self._set, self._replicas, self._real, self._ledger = set_, replicas, real, ledger
+        self._cluster, self._replicas, self._real, self._ledger = cluster, replicas, real, ledger
         self._rng = random.Random(seed)
         self._serial = 0
         self._rule_keys: list[str] = []
@@ -111,10 +111,10 @@ class Mischief:
         await self._freeze(self._rng.choice(self._replicas).process, 1.5 * LEASE_SECONDS)
 
     async def restart_api_server(self) -> None:
-        server = self._set.plane.processes["kube-apiserver"]
+        server = self._cluster.plane.processes["kube-apiserver"]
         server.kill()
         server.start()
-        await asyncio.to_thread(self._set.plane.wait_until_ready)
+        await asyncio.to_thread(self._cluster.plane.wait_until_ready)
 
     async def kill_agents(self) -> None:
         agents, process = self._some_agents(20), self._rng.choice(self._real)
@@ -148,7 +148,7 @@ class Mischief:
 
     async def unplug_cards(self) -> None:
         agents = [agent for agent in self._some_agents(30) if agent.facts.instances("gpu.pci")]
-        devices = (self._set.folder / REAL_MACHINE / "sys/bus/pci/devices").iterdir()
+        devices = (self._cluster.folder / REAL_MACHINE / "sys/bus/pci/devices").iterdir()
         cards = [one for one in devices if (one / "vendor").read_text().strip() == "0x10de"]
         async with self.alone:
             whole, usual = {a: a.facts for a in agents}, await wanted_by(agents, self.rules)
@@ -167,24 +167,24 @@ class Mischief:
                 agent.refresh()
 
     async def hide_files(self) -> None:
-        root = self._set.folder / REAL_MACHINE
+        root = self._cluster.folder / REAL_MACHINE
         await self._move_away([root / self._rng.choice((f"{FOLDER}/site", FOLDER, "etc", "sys"))])
 
     async def remake_rule(self) -> None:
-        api = self._set.api
+        api = self._cluster.api
         async with self.alone:
             await insist(lambda: api.call("DELETE", RULES))
             await asyncio.sleep(self._rng.uniform(0.2, _LONGEST_ABSENCE))
             await insist(lambda: create(api, RULES, self.rules))
 
     async def empty_config(self) -> None:
-        path = self._set.folder / "config.yaml"
+        path = self._cluster.folder / "config.yaml"
         path.write_text("")
         await asyncio.sleep(self._rng.uniform(1.5, _LONGEST_ABSENCE))
         path.write_text(json.dumps(CONFIG))
 
     async def restore_etcd(self) -> None:
-        plane, cache = self._set.plane, self._set.cache
+        plane, cache = self._cluster.plane, self._cluster.cache
         async with self.alone:
             await self._catch_up()
             backup = dict(cache.nodes)
@@ -199,7 +199,7 @@ class Mischief:
 
     async def refuse_label(self) -> None:
         """An admission policy refuses one new label, and all else must be written meanwhile."""
-        api, key = self._set.api, f"fact-{self._next()}"
+        api, key = self._cluster.api, f"fact-{self._next()}"
         rule = {
             "apiGroups": [""],
             "apiVersions": ["v1"],
@@ -234,12 +234,12 @@ class Mischief:
     async def recreate_node(self) -> None:
         (agent,) = self._some_agents(1)
         await insist(
-            lambda: self._set.api.call(
+            lambda: self._cluster.api.call(
                 "DELETE", f"{NODES}?fieldSelector=metadata.name%3D{agent.name}"
             )
         )
         # It keeps the taint that admission adds, since lifting that would race with the master.
-        await insist(lambda: create(self._set.api, NODES, with_foreign_keys(agent)))
+        await insist(lambda: create(self._cluster.api, NODES, with_foreign_keys(agent)))
 
     async def edit_label(self) -> None:
         (agent,) = self._some_agents(1)
@@ -247,13 +247,13 @@ class Mischief:
             (f"{FEATURE}kernel-version.full", "nvidia.com/gpu.count", "example.com/accelerator")
         )
         value = self._rng.choice((None, "edited"))
-        node = self._set.cache.nodes.get(agent.name)
+        node = self._cluster.cache.nodes.get(agent.name)
         if node and key in node.labels:
             self._ledger.edits.append(key)
             serial = {SERIAL: str(len(self._ledger.edits) - 1)}
             body = {"metadata": {"uid": node.uid, "labels": {key: value}, "annotations": serial}}
             with suppress(ApiError):
-                await self._set.api.call("PATCH", f"{NODES}/{agent.name}", body)
+                await self._cluster.api.call("PATCH", f"{NODES}/{agent.name}", body)
 
     async def change_facts(self) -> None:
         for agent in self._some_agents(10):
@@ -274,22 +274,22 @@ class Mischief:
                 ],
             }
         )
-        await insist(lambda: self._set.api.call("PATCH", f"{RULES}/site", self.rules))
+        await insist(lambda: self._cluster.api.call("PATCH", f"{RULES}/site", self.rules))
 
     def _set_facts(self, agent: SimulatedAgent, *keys: str) -> None:
         self._ledger.retired.update(FEATURE + key for key in agent.facts.attributes("local.label"))
         agent.set_local_labels(dict.fromkeys(keys, "true"))
 
     def _has(self, name: str, label: str) -> bool:
-        node = self._set.cache.nodes.get(name)
+        node = self._cluster.cache.nodes.get(name)
         return node is not None and label in node.labels
 
     async def _catch_up(self) -> None:
         """Until the soak's own watch shows the cluster as it is now."""
-        name, mark = self._set.fleet.agents[0].name, str(self._next())
+        name, mark = self._cluster.fleet.agents[0].name, str(self._next())
         body = {"metadata": {"annotations": {"soak.example.com/mark": mark}}}
-        await insist(lambda: self._set.api.call("PATCH", f"{NODES}/{name}", body))
-        nodes = self._set.cache.nodes
+        await insist(lambda: self._cluster.api.call("PATCH", f"{NODES}/{name}", body))
+        nodes = self._cluster.cache.nodes
         await until(
             lambda: name in nodes and nodes[name].annotations.get("soak.example.com/mark") == mark,
             0.1,
@@ -297,7 +297,7 @@ class Mischief:
         )
 
     async def _move_away(self, paths: Sequence[Path]) -> None:
-        moved = {path: path.rename(self._set.folder / f"away-{path.name}") for path in paths}
+        moved = {path: path.rename(self._cluster.folder / f"away-{path.name}") for path in paths}
         await asyncio.sleep(self._rng.uniform(1, _LONGEST_ABSENCE))
         for path, away in moved.items():
             away.rename(path)
@@ -307,7 +307,7 @@ class Mischief:
         return self._serial
 
     def _some_agents(self, count: int) -> list[SimulatedAgent]:
-        return self._rng.sample(self._set.fleet.agents, count)
+        return self._rng.sample(self._cluster.fleet.agents, count)
 
     async def _freeze(self, process: Process, longest: float) -> None:
         process.popen.send_signal(signal.SIGSTOP)

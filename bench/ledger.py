@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from nodefacts_core.node.model import Node
+from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.node.outputs import Kind
 
 # Set together with each hand edit, so that the watch can tell which edits a change holds.
@@ -21,11 +21,11 @@ class Ledger:
     # Keys whose fact or rule has been taken away. None is ever used again.
     retired: set[str] = field(default_factory=set)
     # While etcd is being restored: the Nodes of the backup. What they lack, the restore takes.
-    restored: dict[str, Node] = field(default_factory=dict)
+    restored: dict[str, LabelledNode] = field(default_factory=dict)
     violations: list[str] = field(default_factory=list)
     changes: int = 0
 
-    def judge(self, before: Node | None, after: Node | None) -> None:
+    def judge(self, before: LabelledNode | None, after: LabelledNode | None) -> None:
         if not (before and after and before.uid == after.uid):
             return
         self.changes += 1

@@ -4,7 +4,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from bench.cluster import megabytes, stage
+from bench.cluster import bench_cluster, megabytes
 from bench.ours import Figures, check_labels, relabel
 from bench.workload import wanted_by
 from nodefacts_core.facts.model import Facts, Feature, ok
@@ -21,24 +21,26 @@ _READ_BY_RULES = ("NUMA", "VFIO_PCI")
 
 
 async def measure(nodes: int, peers: Path, tuned: bool) -> Figures:
-    async with stage(nodes) as set_:
-        built_in = await wanted_by(set_.fleet.agents)
+    async with bench_cluster(nodes) as cluster:
+        built_in = await wanted_by(cluster.fleet.agents)
 
         async def publish(agent: SimulatedAgent) -> None:
             body = _node_feature(agent, built_in[agent.name].values(Kind.LABEL), tuned)
-            await set_.api.call("POST", f"{NFD_API}/namespaces/{NAMESPACE}/nodefeatures", body, 120)
+            await cluster.api.call(
+                "POST", f"{NFD_API}/namespaces/{NAMESPACE}/nodefeatures", body, 120
+            )
 
-        await in_parallel(set_.fleet.agents, publish, 4)
-        flags = [f"-kubeconfig={set_.plane.kubeconfig}", "-config=/dev/null", NO_PORT]
+        await in_parallel(cluster.fleet.agents, publish, 4)
+        flags = [f"-kubeconfig={cluster.plane.kubeconfig}", "-config=/dev/null", NO_PORT]
         flags += ["-nfd-api-parallelism=100"] * tuned
-        requests, started = await set_.node_requests(), time.monotonic()
-        env = {"KUBERNETES_NAMESPACE": NAMESPACE, "NODE_NAME": set_.fleet.agents[0].name}
-        master = set_.start("nfd", [peers / "nfd-master", *flags], **env)
-        await set_.all_released(master)
+        requests, started = await cluster.node_requests(), time.monotonic()
+        env = {"KUBERNETES_NAMESPACE": NAMESPACE, "NODE_NAME": cluster.fleet.agents[0].name}
+        master = cluster.start("nfd", [peers / "nfd-master", *flags], **env)
+        await cluster.all_released(master)
         figures = {"cold": time.monotonic() - started}
-        await check_labels(set_)
-        figures["cold requests"] = await set_.node_requests() - requests
-        return figures | await relabel(set_, master) | {"rss": megabytes(master)}
+        await check_labels(cluster)
+        figures["cold requests"] = await cluster.node_requests() - requests
+        return figures | await relabel(cluster, master) | {"rss": megabytes(master)}
 
 
 def _node_feature(agent: SimulatedAgent, labels: dict[str, str], tuned: bool) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from statistics import median
 
 from bench.ours import Figures
 from nodefacts_core.base.errors import Failure
-from nodefacts_core.kube.objects import KubeNode, PodSpec
+from nodefacts_core.kube.objects import PodSpec, SchedulableNode
 from nodefacts_core.kube.resources import GPU, UNIT
 from nodefacts_core.kube.workloads import convert
 from nodefacts_core.placement.layers import Layer
@@ -23,7 +23,11 @@ def measure() -> Figures:
     }
     labels = ({"pod": f"pod-{n // 1250}", "asw": f"asw-{n // 25}"} for n in range(NODES))
     nodes = [
-        convert({"metadata": {"name": f"n{n}", "labels": has}, "status": status}, KubeNode, "node")
+        convert(
+            {"metadata": {"name": f"n{n}", "labels": has}, "status": status},
+            SchedulableNode,
+            "node",
+        )
         for n, has in enumerate(labels)
     ]
     used = {node.name: {GPU: index % 9 * UNIT} for index, node in enumerate(nodes)}

@@ -18,14 +18,14 @@ import aiohttp
 import click
 import psutil
 
-from bench.cluster import NOT_OURS, Stage, megabytes, stage, until
+from bench.cluster import NOT_OURS, BenchCluster, bench_cluster, megabytes, until
 from bench.faults import (
     CONFIG,
     CONFIRM_SECONDS,
     FROM_CONFIG,
     REAL_MACHINE,
     SETTLE_SECONDS,
-    Mischief,
+    Faults,
     Replica,
     with_foreign_keys,
 )
@@ -67,25 +67,25 @@ class Outcome:
 async def soak(seconds: float, seed: int, nodes: int = 200) -> Outcome:
     outcome = Outcome()
     async with AsyncExitStack() as stack:
-        set_ = await stack.enter_async_context(stage(nodes, with_foreign_keys))
-        await set_.give_identities()
-        replicas = [await _replica(set_, stack) for _ in range(2)]
+        cluster = await stack.enter_async_context(bench_cluster(nodes, with_foreign_keys))
+        await cluster.give_identities()
+        replicas = [await _replica(cluster, stack) for _ in range(2)]
         addresses = [replica.relay.address for replica in replicas]
         real = []
         for name, machine in _REAL.items():
-            await register(set_.api, node_manifest(name, description(machine)))
-            flags = write_machine(set_.folder / name, machine, name)
-            (set_.folder / name / FOLDER / "site").write_text("rack=r7\n")
-            real.append(await set_.start_agent(name, addresses, *flags))
-        set_.watchers.append(outcome.ledger.judge)
-        set_.fleet.start(addresses)
-        await set_.all_released()
+            await register(cluster.api, node_manifest(name, description(machine)))
+            flags = write_machine(cluster.folder / name, machine, name)
+            (cluster.folder / name / FOLDER / "site").write_text("rack=r7\n")
+            real.append(await cluster.start_agent(name, addresses, *flags))
+        cluster.watchers.append(outcome.ledger.judge)
+        cluster.fleet.start(addresses)
+        await cluster.all_released()
 
-        mischief = Mischief(set_, replicas, real, outcome.ledger, seed)
-        await _misbehave(mischief, replicas, outcome, seconds, seed)
+        injector = Faults(cluster, replicas, real, outcome.ledger, seed)
+        await _misbehave(injector, replicas, outcome, seconds, seed)
         for replica in replicas:
             replica.proxy.faults.clear()
-        outcome.ledger.violations += await _unsettled(set_, mischief, replicas)
+        outcome.ledger.violations += await _unsettled(cluster, injector, replicas)
         for process in (*real, *(replica.process for replica in replicas)):
             process.check()
             if "Traceback" in process.output:
@@ -93,29 +93,31 @@ async def soak(seconds: float, seed: int, nodes: int = 200) -> Outcome:
     return outcome
 
 
-async def _replica(set_: Stage, stack: AsyncExitStack) -> Replica:
-    port, http, config = free_port(), free_port(), set_.folder / "config.yaml"
+async def _replica(cluster: BenchCluster, stack: AsyncExitStack) -> Replica:
+    port, http, config = free_port(), free_port(), cluster.folder / "config.yaml"
     config.write_text(json.dumps(CONFIG))
-    proxy = await stack.enter_async_context(ApiProxy(set_.plane).running())
-    kubeconfig = set_.plane.write_kubeconfig(set_.folder / str(port), set_.plane.token, proxy.url)
-    process = set_.start_master(
+    proxy = await stack.enter_async_context(ApiProxy(cluster.plane).running())
+    kubeconfig = cluster.plane.write_kubeconfig(
+        cluster.folder / str(port), cluster.plane.token, proxy.url
+    )
+    process = cluster.start_master(
         port, f"--config={config}", f"--http=127.0.0.1:{http}", kubeconfig=kubeconfig
     )
     return Replica(process, proxy, await stack.enter_async_context(Relay(port).running()), http)
 
 
 async def _misbehave(
-    mischief: Mischief, replicas: list[Replica], outcome: Outcome, seconds: float, seed: int
+    injector: Faults, replicas: list[Replica], outcome: Outcome, seconds: float, seed: int
 ) -> None:
     async def do(name: str) -> None:
-        await getattr(mischief, name)()
+        await getattr(injector, name)()
         outcome.done[name] += 1
 
     async def changes() -> None:
         rng = random.Random(seed)
         while not finished.is_set():
             for name in rng.sample(_CHANGES, len(_CHANGES)):
-                async with mischief.alone:
+                async with injector.alone:
                     await do(name)
                 await asyncio.sleep(rng.uniform(0, 1))
 
@@ -139,22 +141,22 @@ async def _misbehave(
         finished.set()
 
 
-async def _unsettled(set_: Stage, mischief: Mischief, replicas: list[Replica]) -> list[str]:
+async def _unsettled(cluster: BenchCluster, injector: Faults, replicas: list[Replica]) -> list[str]:
     """What still differs from the plan once the cluster has been left in peace."""
-    agents = set_.fleet.agents
-    plans = await wanted_by(agents, mischief.rules)
+    agents = cluster.fleet.agents
+    plans = await wanted_by(agents, injector.rules)
 
     def differences() -> Iterator[str]:
         for name, wanted in plans.items():
             for kind in (Kind.LABEL, Kind.TAINT):
-                has = set_.cache.nodes[name].values(kind) if name in set_.cache.nodes else {}
+                has = cluster.cache.nodes[name].values(kind) if name in cluster.cache.nodes else {}
                 kept = {k: v for k, v in has.items() if not k.startswith(NOT_OURS)}
                 others = FOREIGN[kind] | FROM_CONFIG if kind is Kind.LABEL else FOREIGN[kind]
                 if wrong := kept.items() ^ (wanted.values(kind) | others).items():
                     yield f"{name} differs from its plan: {sorted(wrong)}"
 
     with suppress(Failure):
-        await until(lambda: set_.fleet.ready == len(agents) and not any(differences()), 0.5, 120)
+        await until(lambda: cluster.fleet.ready == len(agents) and not any(differences()), 0.5, 120)
     found = list(differences())
     in_use = len({digest for agent in agents for digest in agent.outbox.contents})
     # The real agents' sections are not counted here, so they are allowed for.

@@ -10,8 +10,8 @@ from typing import Any
 import yaml
 
 from nodefacts_core.config.cluster import Config
-from nodefacts_core.node.desired import Wanted
-from nodefacts_core.node.model import Node
+from nodefacts_core.node.desired import Desired
+from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.planning.derive import derive
 from nodefacts_core.planning.policy import Policy
 from nodefacts_core.rules.engine import Engine
@@ -29,7 +29,7 @@ def rule_object(release: int) -> Any:
     return found
 
 
-async def wanted_by(agents: Iterable[SimulatedAgent], *objects: Any) -> dict[str, Wanted]:
+async def wanted_by(agents: Iterable[SimulatedAgent], *objects: Any) -> dict[str, Desired]:
     """From the facts alone, as for Nodes that have never been labelled."""
     rules = parse_rule_files(("rules", json.dumps(one).encode()) for one in objects)
     policy, sandbox = Policy(Config(enable_taints=True), rule_objects=rules), Sandbox()
@@ -37,7 +37,8 @@ async def wanted_by(agents: Iterable[SimulatedAgent], *objects: Any) -> dict[str
     try:
         while True:
             found = {
-                a.name: derive(Node(a.name), a.facts, policy, engine, time.time()) for a in agents
+                a.name: derive(LabelledNode(a.name), a.facts, policy, engine, time.time())
+                for a in agents
             }
             if sandbox.idle.is_set():
                 return found

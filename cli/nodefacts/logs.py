@@ -5,7 +5,7 @@ import logging
 import sys
 from datetime import UTC, datetime
 
-from nodefacts_core.base.text import printable as printable
+from nodefacts_core.base.text import printable
 
 
 class _Formatter(logging.Formatter):

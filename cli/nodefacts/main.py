@@ -10,6 +10,7 @@ import click
 from nodefacts import logs
 from nodefacts.footprint import slim
 from nodefacts_core.base.errors import BadInput, Failure, did_you_mean
+from nodefacts_core.base.text import printable
 from nodefacts_core.version import VERSION
 
 COMMANDS = {
@@ -52,7 +53,7 @@ class Commands(click.Group):
         try:
             return super().invoke(ctx)
         except Failure as error:
-            click.echo(f"error: {logs.printable(str(error))}", err=True)
+            click.echo(f"error: {printable(str(error))}", err=True)
             ctx.exit(2 if isinstance(error, BadInput) else 1)
         except MemoryError:
             message = "the input needs more memory than there is; give a smaller one"

@@ -9,8 +9,8 @@ from typing import Any
 import msgspec
 
 from nodefacts_core.base.errors import Failure
-from nodefacts_core.node.model import Node
-from nodefacts_core.node.outputs import Key
+from nodefacts_core.node.model import LabelledNode
+from nodefacts_core.node.outputs import OutputKey
 from nodefacts_core.node.protection import Protection
 from nodefacts_core.planning.plan import Plan
 from nodefacts_master.policy.daemon_sets import list_readers
@@ -26,21 +26,21 @@ NFD_LEASE = "nfd-master.nfd.kubernetes.io"
 _PARALLELISM = 10
 _ATTEMPTS = 8
 
-Step = Callable[[Node], tuple[Plan, Collection[Key]]]
+NodeStep = Callable[[LabelledNode], tuple[Plan, Collection[OutputKey]]]
 
 
 @dataclass(frozen=True, slots=True)
 class Result:
     node: str
-    keys: Collection[Key]
+    keys: Collection[OutputKey]
     error: str = ""
 
 
-async def apply_everywhere(cluster: Cluster, step: Step, dry_run: bool) -> list[Result]:
+async def apply_everywhere(cluster: Cluster, step: NodeStep, dry_run: bool) -> list[Result]:
     """One node's failure does not stop the rest, and running again finishes the job."""
     slots = asyncio.Semaphore(_PARALLELISM)
 
-    async def apply(node: Node) -> Result:
+    async def apply(node: LabelledNode) -> Result:
         async with slots:
             return await _apply(cluster, node, step)
 
@@ -50,7 +50,7 @@ async def apply_everywhere(cluster: Cluster, step: Step, dry_run: bool) -> list[
     return list(await asyncio.gather(*map(apply, nodes)))
 
 
-async def _apply(cluster: Cluster, node: Node, step: Step) -> Result:
+async def _apply(cluster: Cluster, node: LabelledNode, step: NodeStep) -> Result:
     keys, failure = step(node)[1], ""
     for attempt in range(_ATTEMPTS):
         try:

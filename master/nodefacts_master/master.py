@@ -6,25 +6,25 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 
-from nodefacts_core.facts.catalog import Settings
-from nodefacts_core.facts.model import State
-from nodefacts_core.node.model import Node
+from nodefacts_core.facts.model import SectionState
+from nodefacts_core.facts.settings import Settings
+from nodefacts_core.node.model import LabelledNode
 from nodefacts_master.ingest.fact_store import FactStore
 from nodefacts_master.ingest.streams import Authenticate, Streams
 from nodefacts_master.metrics import Metrics
 from nodefacts_master.policy.files import PolicyFiles
-from nodefacts_master.policy.store import PolicyKeeper
+from nodefacts_master.policy.store import PolicyStore
 from nodefacts_master.policy.templates.sandbox import Sandbox
-from nodefacts_master.reconcile.gate import Braking, Probes
+from nodefacts_master.reconcile.gate import GateController, Probes
 from nodefacts_master.reconcile.groups import Groups
 from nodefacts_master.reconcile.node_cache import NodeCache
 from nodefacts_master.reconcile.planner import Draft, Planner
-from nodefacts_master.reconcile.positions import Network
+from nodefacts_master.reconcile.positions import Positions
 from nodefacts_master.reconcile.queue import Lane, WorkQueue
 from nodefacts_master.reconcile.reconciler import Reconciler
-from nodefacts_master.reconcile.recorder import Notices
+from nodefacts_master.reconcile.recorder import Recorder
 from nodefacts_runtime.kube.access import Access, Fault
-from nodefacts_runtime.kube.cluster import NODES, Cluster, Following
+from nodefacts_runtime.kube.cluster import NODES, Cluster, WatchSpec
 from nodefacts_runtime.kube.events import Events
 
 log = logging.getLogger(__name__)
@@ -55,30 +55,30 @@ class Master:
         self.metrics = Metrics()
         self.store = FactStore()
         self.cache = NodeCache(self._on_node_change)
-        self.queue = WorkQueue(lambda: self.keeper.config.parallelism)
-        self.keeper = PolicyKeeper(
+        self.queue = WorkQueue(lambda: self.policy_store.config.parallelism)
+        self.policy_store = PolicyStore(
             files, namespace, self._on_policy, self._look_at, self._policy_changed.set
         )
-        self.network = Network(self.cache, self.store, self.keeper, self._look_at)
+        self.positions = Positions(self.cache, self.store, self.policy_store, self._look_at)
         self.planner = Planner(
             self.cache,
             self.store,
-            self.keeper,
-            self.network,
+            self.policy_store,
+            self.positions,
             Sandbox(self._look_at),
             cluster.clock.now,
         )
-        self.braking = Braking(
+        self.gate = GateController(
             self.planner,
             Probes(
                 lambda name: self.queue.add(name, Lane.BULK),
                 lambda name: self.streams.ask_again(name),
-                lambda: self.keeper.has_current_rules(cluster),
+                lambda: self.policy_store.has_current_rules(cluster),
             ),
         )
         self._events = Events(cluster)
         self._groups = Groups(cluster, self.planner, self._may_write)
-        self.notices = Notices(self.keeper, self._events, self.metrics, self._may_write)
+        self.recorder = Recorder(self.policy_store, self._events, self.metrics, self._may_write)
         self.streams = Streams(
             self.store,
             self.metrics,
@@ -92,9 +92,9 @@ class Master:
             cluster,
             self.planner,
             self.queue,
-            self.braking,
+            self.gate,
             self._groups,
-            self.notices,
+            self.recorder,
             self.metrics,
             lambda: self.time_to_write() if self.leading else 0,
             lambda: self.dry_run,
@@ -103,7 +103,7 @@ class Master:
 
     @property
     def dry_run(self) -> bool:
-        return self._dry_run or self.keeper.config.dry_run
+        return self._dry_run or self.policy_store.config.dry_run
 
     def faults(self) -> list[Fault]:
         """Why this master cannot do all of its job."""
@@ -119,19 +119,19 @@ class Master:
         """Follow the cluster. Nothing is written, and no agent is heard, until `lead(True)`."""
         async with asyncio.TaskGroup() as tasks:
             for work in (
-                self._cluster.follow(Following(NODES, self.cache, self.keeper.tuning)),
-                *self.keeper.tasks(self._cluster),
+                self._cluster.follow(WatchSpec(NODES, self.cache, self.policy_store.tuning)),
+                *self.policy_store.tasks(self._cluster),
                 self.planner.sandbox.run(),
                 self.queue.run(self._reconciler),
-                self.braking.run(),
-                self.network.run(),
+                self.gate.run(),
+                self.positions.run(),
                 self._groups.run(),
                 self._events.run(),
                 self._relabel(),
             ):
                 tasks.create_task(work)
             await self.cache.listed.wait()
-            await self.keeper.wait_until_listed()
+            await self.policy_store.wait_until_listed()
             self.streams.close(NOT_LEADER)
             self.listed.set()
 
@@ -141,9 +141,9 @@ class Master:
         for name in list(self.store.reports):
             self._drop_facts(name)
         if leading:
-            self.braking.begin_term()
+            self.gate.begin_term()
             self._groups.begin_term()
-            self.network.begin_term()
+            self.positions.begin_term()
             self._policy_changed.set()
             self.streams.open()
             log.info(
@@ -155,14 +155,14 @@ class Master:
 
     async def _relabel(self) -> None:
         while True:
-            period = self.keeper.config.resync_period
+            period = self.policy_store.config.resync_period
             with suppress(TimeoutError):
                 async with asyncio.timeout(max(period, 1) if period > 0 else None):
                     await self._policy_changed.wait()
             self._policy_changed.clear()
-            self.planner.engine.keep_only(self.keeper.policy.rules)
+            self.planner.engine.keep_only(self.policy_store.policy.rules)
             if self.leading:
-                self.notices.review_rules()
+                self.recorder.review_rules()
                 self.streams.push_all_settings()
                 for name in self.store.reports:
                     self.queue.add(name, Lane.BULK)
@@ -172,7 +172,7 @@ class Master:
 
     def _settings_for(self, name: str) -> Settings:
         node, report = self.cache.nodes.get(name), self.store.reports.get(name)
-        return self.keeper.policy.settings(
+        return self.policy_store.policy.settings(
             node.labels if node else {}, report.facts if report else None
         )
 
@@ -181,30 +181,30 @@ class Master:
             self.queue.add(name, Lane.REPORT)
 
     def _on_policy(self) -> None:
-        self.braking.policy_changed()
-        self.network.policy_changed()
+        self.gate.policy_changed()
+        self.positions.policy_changed()
         self._policy_changed.set()
 
     def _on_report(self, name: str) -> None:
         if name not in self.cache.nodes:
-            self.notices.no_such_node(name)
+            self.recorder.no_such_node(name)
         self.streams.push_settings(name)
-        self.braking.reported(name)
-        self.network.review(name)
+        self.gate.reported(name)
+        self.positions.review(name)
         self._look_at(name)
 
     def _on_close(self, name: str) -> None:
         if name not in self.cache.nodes:
             self._drop_facts(name)
 
-    def _on_node_change(self, before: Node | None, after: Node | None) -> None:
-        self.braking.node_changed(before, after)
+    def _on_node_change(self, before: LabelledNode | None, after: LabelledNode | None) -> None:
+        self.gate.node_changed(before, after)
         if before and after and before.uid == after.uid:
             ours = self._reconciler.writing.get(after.name)
-            if after.name in self.store.reports and not (ours and ours.settles(after)):
+            if after.name in self.store.reports and not (ours and ours.is_echo_of(after)):
                 if not ours:
-                    self.notices.edited(before, after)
-                self.network.review(after.name)
+                    self.recorder.edited(before, after)
+                self.positions.review(after.name)
                 # After a write that could meet no other, the second look is only a check.
                 self.queue.add(after.name, Lane.REPORT if ours and ours.exact else Lane.REPAIR)
             self.streams.push_settings(after.name)
@@ -217,18 +217,20 @@ class Master:
 
     def _drop_facts(self, name: str) -> None:
         self.store.reports.pop(name, None)
-        self.notices.forget(name)
-        self.braking.forget(name)
+        self.recorder.forget(name)
+        self.gate.forget(name)
         self._reconciler.forget(name)
         self._groups.forget(name)
-        self.network.review(name)
+        self.positions.review(name)
 
     def _add_gauges(self) -> None:
         nodes, reports = self.cache.nodes, self.store.reports
 
         def with_unknown_sections() -> int:
             return sum(
-                any(s.state is State.UNKNOWN and not s.pending for s in report.facts.values())
+                any(
+                    s.state is SectionState.UNKNOWN and not s.pending for s in report.facts.values()
+                )
                 for report in reports.values()
             )
 
@@ -237,17 +239,15 @@ class Master:
             "nodes": ("Nodes in the cluster.", lambda: len(nodes)),
             "nodes_unheard": ("Nodes with no report.", lambda: len(nodes.keys() - reports.keys())),
             "agents_connected": ("Open streams.", lambda: len(self.streams)),
-            "nodes_with_problems": ("Nodes with a problem.", lambda: len(self.notices.problems)),
+            "nodes_with_problems": ("Nodes with a problem.", lambda: len(self.recorder.problems)),
             "nodes_with_unknown_facts": ("Nodes on which a read fails.", with_unknown_sections),
             "changes_held": (
                 "Changes that the brake holds, over all nodes.",
-                lambda: sum(map(len, self.braking.brake.holding().values())),
+                lambda: sum(map(len, self.gate.brake.holding().values())),
             ),
             "losses_waiting": (
                 "Removals that wait at the gate, over all nodes.",
-                lambda: sum(
-                    len(self.braking.waiting(name)) for name in self.braking.gatekeeper.pending
-                ),
+                lambda: sum(len(self.gate.waiting(name)) for name in self.gate.gatekeeper.pending),
             ),
             "master_faults": (
                 "Missing permissions, failing watches and the like. /readyz names them.",
@@ -257,7 +257,7 @@ class Master:
             "queue_length": ("Nodes waiting to be planned or patched.", lambda: len(self.queue)),
             "config_error": (
                 "1 while an edit of the configuration is refused.",
-                lambda: bool(self.keeper.files.errors),
+                lambda: bool(self.policy_store.files.errors),
             ),
         }
         for name, (description, read) in readings.items():

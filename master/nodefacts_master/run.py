@@ -9,22 +9,16 @@ from pathlib import Path
 
 from nodefacts_core.base.errors import BadInput
 from nodefacts_master.ingest.identity import TokenCheck
+from nodefacts_master.ingest.server import agent_service, grpc_server
 from nodefacts_master.master import Master
 from nodefacts_master.policy.files import PolicyFiles
 from nodefacts_master.query.service import query_service
+from nodefacts_runtime.addresses import Address, check_free, is_loopback, target
 from nodefacts_runtime.kube.access import Access
 from nodefacts_runtime.kube.client import connect
 from nodefacts_runtime.kube.election import Election
 from nodefacts_runtime.kube.leases import DRY_RUN, LEASE, QUERY_ADDRESS
-from nodefacts_runtime.serving.http import (
-    Address,
-    agent_service,
-    check_free,
-    grpc_server,
-    http_server,
-    is_loopback,
-    target,
-)
+from nodefacts_runtime.serving.http import http_server
 from nodefacts_runtime.serving.tls import Tls, TlsOptions, config_map
 
 log = logging.getLogger(__name__)
@@ -78,7 +72,7 @@ async def run_master(options: Options, files: PolicyFiles) -> None:
                 api,
                 namespace,
                 LEASE,
-                lambda: master.keeper.config,
+                lambda: master.policy_store.config,
                 master.lead,
                 lambda: {DRY_RUN: str(master.dry_run).lower(), QUERY_ADDRESS: query_address},
             )

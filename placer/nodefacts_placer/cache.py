@@ -8,13 +8,13 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 
-from nodefacts_core.kube.objects import KubeNode, Meta, Part, Pod
+from nodefacts_core.kube.objects import Meta, Part, Pod, SchedulableNode
 from nodefacts_core.kube.resources import requests_of
 from nodefacts_core.placement.gangs import JOB_NAME, Record, claimed_node
 from nodefacts_placer.crds import API, CLUSTER_TOPOLOGIES
-from nodefacts_runtime.kube.cluster import NODES, Cluster, Following
+from nodefacts_runtime.kube.cluster import NODES, Cluster, WatchSpec
 
-Key = tuple[str, str]
+ObjectKey = tuple[str, str]
 
 
 class Custom(Part, frozen=True):
@@ -33,7 +33,7 @@ class Custom(Part, frozen=True):
         return records
 
 
-T = TypeVar("T", KubeNode, Pod, Custom)
+T = TypeVar("T", SchedulableNode, Pod, Custom)
 
 
 class Mirror(Generic[T]):
@@ -45,7 +45,7 @@ class Mirror(Generic[T]):
         on_change: Callable[[T | None, T | None], None],
         slim: Callable[[T], T | None] = lambda found: found,
     ) -> None:
-        self.items: dict[Key, T] = {}
+        self.items: dict[ObjectKey, T] = {}
         self.listed = asyncio.Event()
         # How far the watch has come.
         self.version = 0
@@ -87,7 +87,7 @@ class Mirror(Generic[T]):
         known = self.items.get(key_of(found))
         return known is not None and version_of(found) < version_of(known)
 
-    def _set(self, key: Key, value: T | None) -> None:
+    def _set(self, key: ObjectKey, value: T | None) -> None:
         before = self.items.pop(key, None)
         if value is not None:
             self.items[key] = value
@@ -95,21 +95,21 @@ class Mirror(Generic[T]):
             self._on_change(before, value)
 
 
-def key_of(found: KubeNode | Pod | Custom) -> Key:
+def key_of(found: SchedulableNode | Pod | Custom) -> ObjectKey:
     return found.metadata.namespace, found.metadata.name
 
 
-def version_of(found: KubeNode | Pod | Custom) -> int:
+def version_of(found: SchedulableNode | Pod | Custom) -> int:
     version = found.metadata.resource_version
     return int(version) if version.isdecimal() else 0
 
 
-class State:
+class ClusterCache:
     def __init__(self) -> None:
         self.changed = asyncio.Event()
         self.used: dict[str, Counter[str]] = {}
-        self.gang_pods: dict[Key, Pod] = {}
-        self.nodes = Mirror(KubeNode, self._wake, _slim_node)
+        self.gang_pods: dict[ObjectKey, Pod] = {}
+        self.nodes = Mirror(SchedulableNode, self._wake, _slim_node)
         self.pods = Mirror(Pod, self._pod_changed, _slim_pod)
         self.layers = Mirror(Custom, self._wake)
         self.jobs = Mirror(Custom, self._wake)
@@ -122,7 +122,7 @@ class State:
 
     def watches(self, cluster: Cluster) -> Iterator[Coroutine[Any, Any, None]]:
         for path, mirror in self._mirrors.items():
-            yield cluster.follow(Following(path, mirror, lambda: (500, 20), path.startswith(API)))
+            yield cluster.follow(WatchSpec(path, mirror, lambda: (500, 20), path.startswith(API)))
 
     async def wait_until_listed(self) -> None:
         for mirror in self._mirrors.values():
@@ -151,7 +151,7 @@ class State:
             self.changed.set()
 
 
-def _slim_node(node: KubeNode) -> KubeNode:
+def _slim_node(node: SchedulableNode) -> SchedulableNode:
     # Without its version, a kubelet's status update is no change.
     meta = msgspec.structs.replace(node.metadata, annotations={}, resource_version="")
     return msgspec.structs.replace(node, metadata=meta)

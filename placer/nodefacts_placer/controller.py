@@ -26,24 +26,24 @@ from nodefacts_core.placement.layers import (
     parse_cluster_topology,
     parse_job_topology,
 )
+from nodefacts_core.placement.messages import quorum_warning
 from nodefacts_core.placement.slots import Site, sites_for
 from nodefacts_core.placement.steps import (
     GATED,
+    ClusterView,
     Note,
     RollBack,
     Start,
     Wait,
-    World,
     has_room,
     next_step,
 )
-from nodefacts_core.reports.fit import quorum_warning
-from nodefacts_master.metrics import Registry
-from nodefacts_placer.cache import Custom, State, version_of
+from nodefacts_placer.cache import ClusterCache, Custom, version_of
 from nodefacts_placer.writes import Writes
 from nodefacts_runtime.kube.clock import clock_of
 from nodefacts_runtime.kube.cluster import ApiError, Cluster
 from nodefacts_runtime.kube.events import Events
+from nodefacts_runtime.serving.metrics import Registry
 
 log = logging.getLogger(__name__)
 
@@ -65,7 +65,7 @@ class Placer:
         self._cluster, self._bind_timeout, self._nominate = cluster, bind_timeout, nominate
         # Records, and the pods' own times, are by the API server's clock.
         self._now = clock_of(cluster).now
-        self.state = State()
+        self.state = ClusterCache()
         self.writes = Writes(cluster, self.state)
         self._events = Events(cluster)
         self.leading = False
@@ -133,7 +133,7 @@ class Placer:
             return None
         try:
             job, layers = self._policy(gang)
-            world = World(
+            world = ClusterView(
                 layers,
                 lambda name: ("", name) in self.state.nodes.items,
                 lambda pods: self._sites(gang, pods, layers),
@@ -213,7 +213,9 @@ class Placer:
 
         def reserve(pod: Pod) -> Any:
             node = nodes[pod.metadata.uid]
-            return patches.standing(pod, GATED, f"planned for node {node}", node, self._nominate)
+            return patches.status_patch(
+                pod, GATED, f"planned for node {node}", node, self._nominate
+            )
 
         paths = self._paths(nodes.values(), layers)
         await self._record(gang, step.record)
@@ -253,16 +255,20 @@ class Placer:
 
     async def _wait(self, gang: Gang, step: Wait) -> float | None:
         stale = [
-            p for p in gang.gated if step.reason and not patches.says(p, step.reason, step.message)
+            p
+            for p in gang.gated
+            if step.reason and not patches.has_condition(p, step.reason, step.message)
         ]
         if not stale:
             return step.until
         quiet_until = self._quiet_until.get(gang.key) or 0
-        if self._now() < quiet_until and all(patches.says(pod, step.reason) for pod in stale):
+        if self._now() < quiet_until and all(
+            patches.has_condition(pod, step.reason) for pod in stale
+        ):
             return min(quiet_until, step.until or math.inf)
         self._quiet_until.put(gang.key, self._now() + len(stale) / _CONDITIONS_PER_SECOND, 1)
         await self.writes.patch_gated(
-            stale, lambda pod: patches.standing(pod, step.reason, step.message), "/status"
+            stale, lambda pod: patches.status_patch(pod, step.reason, step.message), "/status"
         )
         if step.is_fault:
             self._say(logging.INFO, f"gang {gang.key} waits: {step.message}")

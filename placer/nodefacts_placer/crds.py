@@ -1,7 +1,7 @@
 """The definitions of the placer's two kinds, for clusters that lack them."""
 
 from nodefacts_core.placement.layers import GROUP, MUST, PREFER
-from nodefacts_master.policy.crds import TEXT, definition, list_of, record
+from nodefacts_runtime.kube.crd import TEXT, definition, list_of, record
 
 API = f"/apis/{GROUP}/v1alpha1"
 CLUSTER_TOPOLOGIES = f"{API}/clusternetworktopologies"

@@ -8,13 +8,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from nodefacts_core.config.cluster import Config
-from nodefacts_master.metrics import Registry
 from nodefacts_placer.controller import Placer
 from nodefacts_placer.webhook import NAME, PATH, publish_to_webhook, webhook_server
+from nodefacts_runtime.addresses import Address, check_free, target
 from nodefacts_runtime.kube.access import Access
 from nodefacts_runtime.kube.client import connect
 from nodefacts_runtime.kube.election import Election
-from nodefacts_runtime.serving.http import Address, check_free, http_server, target
+from nodefacts_runtime.serving.http import http_server
+from nodefacts_runtime.serving.metrics import Registry
 from nodefacts_runtime.serving.tls import Tls, TlsOptions
 
 log = logging.getLogger(__name__)

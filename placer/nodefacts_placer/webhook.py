@@ -13,9 +13,9 @@ from aiohttp import web
 from nodefacts_core.base.errors import Failure
 from nodefacts_core.placement.gangs import JOB_NAME
 from nodefacts_core.placement.patches import gating
+from nodefacts_runtime.addresses import Address
 from nodefacts_runtime.kube.cluster import Cluster, get
 from nodefacts_runtime.serving.certificates import CERT, KEY, Material
-from nodefacts_runtime.serving.http import Address
 from nodefacts_runtime.serving.tls import Publish, Tls
 
 NAME = "nodefacts-placer"

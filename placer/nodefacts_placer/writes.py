@@ -11,7 +11,7 @@ import msgspec
 
 from nodefacts_core.kube.objects import Owner, Pod
 from nodefacts_core.placement.gangs import ROLLING_BACK, Record, is_gated
-from nodefacts_placer.cache import Key, State, key_of
+from nodefacts_placer.cache import ClusterCache, ObjectKey, key_of
 from nodefacts_placer.crds import job_topology_path
 from nodefacts_runtime.kube.cluster import ApiError, Cluster, get
 from nodefacts_runtime.kube.listing import each
@@ -26,12 +26,12 @@ _JOB_TRACKING = "batch.kubernetes.io/job-tracking"
 
 
 class Writes:
-    def __init__(self, cluster: Cluster, state: State) -> None:
+    def __init__(self, cluster: Cluster, state: ClusterCache) -> None:
         self._cluster, self._state = cluster, state
         # Seconds for which this process may still write. An election replaces it.
         self.time_to_write: Callable[[], float] = lambda: math.inf
 
-    async def record(self, job: Key, gang: str, record: Record | None) -> None:
+    async def record(self, job: ObjectKey, gang: str, record: Record | None) -> None:
         body = {"status": {"gangs": {gang: msgspec.to_builtins(record)}}}
         self._state.jobs.observe(
             await self._call("PATCH", f"{job_topology_path(*job)}/status", body)

@@ -7,15 +7,15 @@ from functools import lru_cache
 from google.protobuf.message import DecodeError
 
 from nodefacts_core.base.errors import BadInput
-from nodefacts_core.facts.catalog import Settings
-from nodefacts_core.facts.model import Feature, Section, State
+from nodefacts_core.facts.model import Feature, Section, SectionState
+from nodefacts_core.facts.settings import Settings
 from nodefacts_proto import limits
 from nodefacts_proto.v1 import facts_pb2 as pb
 
 _TO_WIRE = {
-    State.OK: pb.Section.OK,
-    State.ABSENT: pb.Section.ABSENT,
-    State.UNKNOWN: pb.Section.UNKNOWN,
+    SectionState.OK: pb.Section.OK,
+    SectionState.ABSENT: pb.Section.ABSENT,
+    SectionState.UNKNOWN: pb.Section.UNKNOWN,
 }
 _FROM_WIRE = {number: state for state, number in _TO_WIRE.items()}
 
@@ -74,11 +74,11 @@ def encode_section(name: str, section: Section, content_digest: bytes) -> pb.Sec
 
 def decode_section(message: pb.Section, feature: Feature | None) -> Section:
     # A state from a later release is one that this release cannot draw conclusions from.
-    state = _FROM_WIRE.get(message.state, State.UNKNOWN)
-    if state is State.OK and feature is None:
+    state = _FROM_WIRE.get(message.state, SectionState.UNKNOWN)
+    if state is SectionState.OK and feature is None:
         raise BadInput(f"section {message.name!r} is ok but names no content")
-    if state is not State.UNKNOWN:
-        return Section(state, feature if state is State.OK else None)
+    if state is not SectionState.UNKNOWN:
+        return Section(state, feature if state is SectionState.OK else None)
     reason = message.reason[: limits.MAX_REASON_LENGTH]
     return Section(state, feature, reason, message.pending, message.age_seconds)
 

@@ -4,10 +4,10 @@ import asyncio
 
 import pytest
 
-from bench.faults import Mischief
+from bench.faults import Faults
 from bench.ledger import SERIAL, Ledger
 from bench.soak import soak
-from nodefacts_core.node.model import Node
+from nodefacts_core.node.model import LabelledNode
 from nodefacts_fakes.cluster.processes import Process, nodefacts
 from tests.support.common import N, eventually
 from tests.support.kube import NAMESPACE, NODES
@@ -17,15 +17,15 @@ from tests.support.kube import NAMESPACE, NODES
 def test_nothing_is_lost_under_faults():
     outcome = asyncio.run(soak(seconds=1, seed=1))
     assert outcome.ledger.violations == []
-    assert outcome.done.keys() == {name for name in vars(Mischief) if not name.startswith("_")}
+    assert outcome.done.keys() == {name for name in vars(Faults) if not name.startswith("_")}
     assert outcome.ledger.changes > 200
 
 
 def test_the_ledger_tells_a_loss_from_an_edit():
-    ledger, before = Ledger(edits=["a"]), Node("n", labels={"a": "1", "team": "ml"})
-    ledger.judge(before, Node("n", labels={"team": "ml"}, annotations={SERIAL: "0"}))
+    ledger, before = Ledger(edits=["a"]), LabelledNode("n", labels={"a": "1", "team": "ml"})
+    ledger.judge(before, LabelledNode("n", labels={"team": "ml"}, annotations={SERIAL: "0"}))
     assert ledger.violations == []
-    ledger.judge(before, Node("n", labels={"team": "web"}))
+    ledger.judge(before, LabelledNode("n", labels={"team": "web"}))
     assert ledger.violations == [
         "n lost the label a for no cause",
         "n: someone else's team was changed",

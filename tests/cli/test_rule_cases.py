@@ -8,7 +8,7 @@ import yaml
 
 from nodefacts.inputs.policy import derive_now, load_policy
 from nodefacts_core.facts.nodefeature import parse_facts_file
-from nodefacts_core.node.model import Node
+from nodefacts_core.node.model import LabelledNode
 from tests.support.common import CASES, cli_json, problems_in
 
 ALL = yaml.load(
@@ -50,7 +50,7 @@ def test_outputs_equal_nfds(case, file):
 def test_vars_equal_nfds(case, file):
     policy = load_policy((), None, [file(manifest(case["rules"]))])
     facts, _ = parse_facts_file(case["features"], "case")
-    wanted = asyncio.run(derive_now(Node(), facts, policy, ()))
+    wanted = asyncio.run(derive_now(LabelledNode(), facts, policy, ()))
     assert {k: v for _, outcome in wanted.outcomes for k, v in outcome.vars.items()} == case[
         "expect"
     ]["vars"]

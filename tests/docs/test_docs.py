@@ -6,7 +6,7 @@ import pytest
 
 from nodefacts_core.config import cluster as main
 from nodefacts_core.config import device_plugin as gpu
-from nodefacts_core.config.table import Key
+from nodefacts_core.config.table import ConfigKey
 from nodefacts_core.facts.catalog import FEATURES
 from nodefacts_core.labelers.host import LABELERS
 from nodefacts_core.reports.check import REMEDIES
@@ -26,7 +26,7 @@ def example(page, start):
 
 
 def test_every_key_feature_and_finding_is_listed():
-    plugin_keys = (name for name, entry in gpu.KEYS.items() if isinstance(entry, Key))
+    plugin_keys = (name for name, entry in gpu.KEYS.items() if isinstance(entry, ConfigKey))
     assert {*main.KEYS, *plugin_keys} <= named_in("configuration.md")
     assert set(FEATURES) <= named_in("rules.md")
     assert set(REMEDIES) <= named_in("troubleshooting.md")

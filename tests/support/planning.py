@@ -1,6 +1,6 @@
 """Applying plans to Nodes in memory, as the API server applies a merge patch."""
 
-from nodefacts_core.node.model import Node
+from nodefacts_core.node.model import LabelledNode
 
 
 def merged(old, changes):
@@ -9,7 +9,7 @@ def merged(old, changes):
 
 def patched(node, *bodies):
     for body in bodies:
-        node = Node(
+        node = LabelledNode(
             node.name,
             labels=merged(node.labels, body["metadata"].get("labels", {})),
             annotations=merged(node.annotations, body["metadata"].get("annotations", {})),

@@ -10,8 +10,9 @@ import grpc
 from nodefacts_agent.daemon.uplink import Outbox
 from nodefacts_agent.nvml.runner import NoNvml, sections_of
 from nodefacts_agent.reading.scanner import Scanner
-from nodefacts_core.facts.catalog import NVML_FEATURES, SOURCES, Settings
+from nodefacts_core.facts.catalog import NVML_FEATURES, SOURCES
 from nodefacts_core.facts.model import ABSENT, Facts, Feature, ok, unknown
+from nodefacts_core.facts.settings import Settings
 from nodefacts_fakes.hardware.catalog import description
 from nodefacts_fakes.hardware.sysfs import build, fake_machine
 from nodefacts_proto import limits

@@ -10,8 +10,9 @@ from dataclasses import replace
 from nodefacts_agent.daemon.uplink import Outbox
 from nodefacts_agent.nvml.runner import sections_of
 from nodefacts_agent.reading.scanner import Machine, Scanner
-from nodefacts_core.facts.catalog import FEATURES, NVML_FEATURES, SOURCES, Settings
-from nodefacts_core.facts.model import ABSENT, Facts, Section, State, unknown
+from nodefacts_core.facts.catalog import FEATURES, NVML_FEATURES, SOURCES
+from nodefacts_core.facts.model import ABSENT, Facts, Section, SectionState, unknown
+from nodefacts_core.facts.settings import Settings
 
 log = logging.getLogger(__name__)
 
@@ -107,7 +108,7 @@ class Discovery:
             self._probe_due.set()
             if (
                 sections["gpu.pci"].feature != self._facts["gpu.pci"].feature
-                and sections["gpu.pci"].state is not State.UNKNOWN
+                and sections["gpu.pci"].state is not SectionState.UNKNOWN
             ):
                 # Set against the last probe, the new PCI list would look like a fault.
                 sections |= dict.fromkeys(NVML_FEATURES, _NOT_YET)
@@ -145,7 +146,7 @@ class Discovery:
         changed = set()
         for name, section in sections.items():
             before = self._facts[name]
-            if section.state is State.UNKNOWN:
+            if section.state is SectionState.UNKNOWN:
                 section = replace(section, feature=before.feature)
             else:
                 self._read_at[name] = time.monotonic()
@@ -161,16 +162,16 @@ class Discovery:
         for name, section in self._facts.items():
             if not self._settings.wants(name):
                 section = _TURNED_OFF
-            elif section.state is State.UNKNOWN and section.feature:
+            elif section.state is SectionState.UNKNOWN and section.feature:
                 section = replace(section, age=time.monotonic() - self._read_at[name])
             report[name] = section
         self._outbox.publish(report)
 
 
 def _log_change(name: str, before: Section, after: Section) -> None:
-    if after.state is State.UNKNOWN and not after.pending:
+    if after.state is SectionState.UNKNOWN and not after.pending:
         log.warning("%s is unknown, and its labels stay as they are: %s", name, after.reason)
-    elif before.state is State.UNKNOWN and not before.pending and not after.pending:
+    elif before.state is SectionState.UNKNOWN and not before.pending and not after.pending:
         log.info("%s can be read again", name)
     said = before.feature.notes if before.feature else ()
     for note in after.feature.notes if after.feature else ():

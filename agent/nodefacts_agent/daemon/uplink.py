@@ -13,8 +13,8 @@ import grpc
 from google.protobuf.message import Message
 
 from nodefacts_core.base.errors import BadInput
-from nodefacts_core.facts.catalog import Settings
 from nodefacts_core.facts.model import Facts, Feature, unknown
+from nodefacts_core.facts.settings import Settings
 from nodefacts_core.version import VERSION
 from nodefacts_proto import convert, limits
 from nodefacts_proto.v1 import facts_pb2 as pb

@@ -13,8 +13,9 @@ from nodefacts_agent.nvml.runner import Prober, sections_of
 from nodefacts_agent.reading.threads import Threads
 from nodefacts_agent.sources import READERS
 from nodefacts_agent.sources.base import Absent, Reader, Unreadable, cause
-from nodefacts_core.facts.catalog import SOURCES, Settings, source_of
+from nodefacts_core.facts.catalog import SOURCES, source_of
 from nodefacts_core.facts.model import ABSENT, Facts, Feature, Section, ok, unknown
+from nodefacts_core.facts.settings import Settings
 
 log = logging.getLogger(__name__)
 

@@ -17,8 +17,9 @@ from nodefacts_agent.sources.cpu import cpuinfo
 from nodefacts_agent.sources.cpu.processor import RECORD, processor_of
 from nodefacts_agent.sources.gpu import PCI_IDS_FILES, nvidia_block
 from nodefacts_core.base.errors import BadInput
-from nodefacts_core.facts.catalog import SOURCES, Settings
+from nodefacts_core.facts.catalog import SOURCES
 from nodefacts_core.facts.model import Facts
+from nodefacts_core.facts.settings import Settings
 
 _PRIVATE_FILES = ("/serial", "_asset_tag", "/node_guid")
 # udev names some interfaces after their MAC address.

@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from nodefacts_agent.host.reader import Host
-from nodefacts_core.facts.catalog import Settings
 from nodefacts_core.facts.model import Feature
+from nodefacts_core.facts.settings import Settings
 
 
 class Absent(Exception):

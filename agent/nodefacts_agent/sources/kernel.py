@@ -7,8 +7,8 @@ from dataclasses import replace
 from nodefacts_agent.host.reader import Host
 from nodefacts_agent.sources.base import Absent, Reader, Unreadable, single, text
 from nodefacts_core.base.text import decode
-from nodefacts_core.facts.catalog import Settings
 from nodefacts_core.facts.model import Feature
+from nodefacts_core.facts.settings import Settings
 
 _MAX_CONFIG_BYTES = 4 * 2**20
 _CONFIG_FILES = (

@@ -8,8 +8,8 @@ from nodefacts_agent.host.reader import Host
 from nodefacts_agent.sources.base import Reader, cause
 from nodefacts_core.base.errors import quoted
 from nodefacts_core.base.text import decode, unquoted
-from nodefacts_core.facts.catalog import Settings
 from nodefacts_core.facts.model import MORE, Feature
+from nodefacts_core.facts.settings import Settings
 
 FOLDER = "etc/kubernetes/node-feature-discovery/features.d"
 MAX_FILE_BYTES = 65536

@@ -2,8 +2,8 @@
 
 from nodefacts_agent.host.reader import Host
 from nodefacts_agent.sources.base import Absent, Reader, single
-from nodefacts_core.facts.catalog import Settings
 from nodefacts_core.facts.model import Feature
+from nodefacts_core.facts.settings import Settings
 
 INTERFACES = "sys/class/net"
 ADAPTERS = "sys/class/infiniband"

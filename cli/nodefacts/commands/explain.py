@@ -47,13 +47,13 @@ def _from_the_node_alone(name: str, key: str, kubeconfig: Path | None) -> Any:
     import msgspec
 
     from nodefacts.event_loop import run
-    from nodefacts_core.node.model import Node
+    from nodefacts_core.node.model import LabelledNode
     from nodefacts_core.reports.explain import explain
     from nodefacts_runtime.kube.client import connect
     from nodefacts_runtime.kube.cluster import ApiError
     from nodefacts_runtime.kube.nodes import read_node
 
-    async def read() -> Node:
+    async def read() -> LabelledNode:
         async with connect(kubeconfig) as api:
             try:
                 return await read_node(api, name)

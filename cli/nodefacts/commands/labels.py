@@ -64,11 +64,11 @@ def labels(
     from nodefacts.render.terminal import show
     from nodefacts_agent.reading.scanner import Scanner
     from nodefacts_core.facts.nodefeature import parse_facts_file
-    from nodefacts_core.node.model import Node
+    from nodefacts_core.node.model import LabelledNode
     from nodefacts_core.parsing.documents import parse_mapping
     from nodefacts_core.reports.labels import labels_view
-    from nodefacts_core.reports.stable import keep_shared, twin_of
-    from nodefacts_master.policy.files import read_file
+    from nodefacts_core.reports.stable import keep_shared, sibling_of
+    from nodefacts_runtime.files import read_file
 
     if sum(map(bool, (facts, node, any(hardware.values())))) > 1:
         raise BadInput("give one machine: --facts, or --node, or --fake, or --root and --gpus")
@@ -87,7 +87,7 @@ def labels(
         return
     if bad := [pair for pair in node_label if "=" not in pair]:
         raise BadInput(f"--node-label {bad[0]!r} is not KEY=VALUE")
-    subject = Node(node_name, labels=dict(pair.split("=", 1) for pair in node_label))
+    subject = LabelledNode(node_name, labels=dict(pair.split("=", 1) for pair in node_label))
     policy = load_policy(config, gpu_config, rules)
     if facts:
         found, requests = parse_facts_file(parse_mapping(read_file(facts), str(facts)), str(facts))
@@ -96,6 +96,6 @@ def labels(
         found, requests = run(scanner.read_everything(policy.settings({}))), []
     wanted = run(derive_now(subject, found, policy, requests))
     if stable:
-        keep_shared(wanted, run(derive_now(subject, twin_of(found), policy, requests)))
+        keep_shared(wanted, run(derive_now(subject, sibling_of(found), policy, requests)))
     view = labels_view(wanted, explain)
     show(output, view, lambda: print_labels(view))

@@ -48,12 +48,8 @@ def master(
     Its files are read again when they change.
     """
     from nodefacts.event_loop import serve
-    from nodefacts_master.policy.files import (
-        PolicyFiles,
-        config_files,
-        gpu_config_files,
-        wiring_files,
-    )
+    from nodefacts_master.policy.files import PolicyFiles, gpu_config_files, wiring_files
+    from nodefacts_runtime.files import config_files
 
     wiring = wiring_files(topology_map, ibnetdiscover, slurm_topology)
     files = PolicyFiles(config_files(config), gpu_config_files(gpu_config), wiring)

@@ -46,8 +46,8 @@ def placer(config: tuple[Path, ...], **flags: Any) -> None:
     scheduler bind them. It never writes a Node.
     """
     from nodefacts.event_loop import serve
-    from nodefacts_master.policy.files import config_files
     from nodefacts_placer.run import Options, run_placer
+    from nodefacts_runtime.files import config_files
 
     if flags["listen"][1] == 0:
         raise BadInput(

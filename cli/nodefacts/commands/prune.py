@@ -33,8 +33,9 @@ def prune(
     from nodefacts.render.takeover import report
     from nodefacts_core.base.text import count, some
     from nodefacts_core.gate.decision import Loss
-    from nodefacts_core.node.model import Node
-    from nodefacts_core.node.outputs import Key
+    from nodefacts_core.gate.pruning import held_from_pruning
+    from nodefacts_core.node.model import LabelledNode
+    from nodefacts_core.node.outputs import OutputKey
     from nodefacts_core.node.protection import Protection
     from nodefacts_core.planning import takeover
     from nodefacts_core.planning.plan import Plan
@@ -49,11 +50,13 @@ def prune(
     skipped: dict[str, list[str]] = {}
     held: dict[Loss, set[str]] = {}
 
-    def prune_inherited(protection: Protection, node: Node) -> tuple[Plan, Collection[Key]]:
+    def prune_inherited(
+        protection: Protection, node: LabelledNode
+    ) -> tuple[Plan, Collection[OutputKey]]:
         if why := takeover.too_early_to_prune(node, force):
             skipped.setdefault(why, []).append(node.name)
             return Plan(node), ()
-        losses = takeover.held_from_pruning(node, protection, force)
+        losses = held_from_pruning(node, protection, force)
         for loss in losses:
             held.setdefault(loss, set()).add(node.name)
         return takeover.prune_inherited(node, keep=[loss.key for loss in losses])

@@ -22,7 +22,7 @@ def ungate(dry_run: bool, kubeconfig: Path | None, output: str) -> None:
     from nodefacts_core.kube.objects import Pod
     from nodefacts_core.placement import patches
     from nodefacts_core.placement.gangs import is_gated
-    from nodefacts_placer.cache import State
+    from nodefacts_placer.cache import ClusterCache
     from nodefacts_placer.writes import Writes
     from nodefacts_runtime.kube.client import connect
     from nodefacts_runtime.kube.listing import each
@@ -36,7 +36,10 @@ def ungate(dry_run: bool, kubeconfig: Path | None, output: str) -> None:
     async def work() -> list[str]:
         async with connect(kubeconfig) as api:
             unbound = each(api, "/api/v1/pods?fieldSelector=spec.nodeName%3D", Pod)
-            pods, writes = [pod async for pod in unbound if is_gated(pod)], Writes(api, State())
+            pods, writes = (
+                [pod async for pod in unbound if is_gated(pod)],
+                Writes(api, ClusterCache()),
+            )
             if not dry_run:
                 pods = await writes.patch_gated(pods, patches.release)
             await writes.resume_jobs(resume)

@@ -7,9 +7,9 @@ from typing import Any
 
 from nodefacts.event_loop import run
 from nodefacts_core.base.errors import BadInput
-from nodefacts_core.kube.objects import KubeNode
+from nodefacts_core.kube.objects import SchedulableNode
 from nodefacts_core.kube.workloads import Workload, objects_in, parse_nodes, workload_of
-from nodefacts_master.policy.files import MAX_DUMP_BYTES, read_dump
+from nodefacts_runtime.files import MAX_DUMP_BYTES, read_dump
 
 
 def _read(path: Path) -> tuple[bytes, str]:
@@ -39,13 +39,13 @@ def workloads_in(
     )
 
 
-def read_nodes(from_file: Path | None, kubeconfig: Path | None) -> list[KubeNode]:
+def read_nodes(from_file: Path | None, kubeconfig: Path | None) -> list[SchedulableNode]:
     if from_file:
         return parse_nodes(*_read(from_file))
     from nodefacts_runtime.kube.client import connect
     from nodefacts_runtime.kube.listing import all_nodes
 
-    async def from_cluster() -> list[KubeNode]:
+    async def from_cluster() -> list[SchedulableNode]:
         async with connect(kubeconfig) as api:
             return await all_nodes(api)
 

@@ -10,16 +10,17 @@ from nodefacts_core.base.errors import Failure
 from nodefacts_core.facts.catalog import FEATURES
 from nodefacts_core.facts.model import Facts
 from nodefacts_core.facts.nodefeature import NodeFeature
-from nodefacts_core.node.desired import Wanted
-from nodefacts_core.node.model import Node
+from nodefacts_core.node.desired import Desired
+from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.parsing.documents import first_unquoted
 from nodefacts_core.planning.derive import derive
 from nodefacts_core.planning.lint import add_mistakes
 from nodefacts_core.planning.policy import Policy
 from nodefacts_core.rules.engine import Engine
 from nodefacts_core.rules.parse import parse_rule_files
-from nodefacts_master.policy.files import config_files, gpu_config_files, read_files
+from nodefacts_master.policy.files import gpu_config_files
 from nodefacts_master.policy.templates.sandbox import Sandbox
+from nodefacts_runtime.files import config_files, read_files
 
 log = logging.getLogger(__name__)
 
@@ -40,8 +41,8 @@ def load_policy(config: Sequence[Path], gpu_config: Path | None, rules: Sequence
 
 
 async def derive_now(
-    node: Node, facts: Facts, policy: Policy, third_parties: Sequence[NodeFeature]
-) -> Wanted:
+    node: LabelledNode, facts: Facts, policy: Policy, third_parties: Sequence[NodeFeature]
+) -> Desired:
     """As the master would, but waiting for templates, and with the rules' mistakes as problems."""
 
     def give_up(failure: str) -> None:

@@ -15,7 +15,7 @@ from nodefacts_core.base.errors import BadInput, Failure
 from nodefacts_proto.v1 import query_pb2 as pb
 from nodefacts_runtime.kube.client import Api
 from nodefacts_runtime.kube.cluster import ApiError, get
-from nodefacts_runtime.kube.leases import LEASE, QUERY_ADDRESS, Held, held_leases
+from nodefacts_runtime.kube.leases import LEASE, QUERY_ADDRESS, HeldLease, held_leases
 from nodefacts_runtime.kube.port_forward import forwarded
 
 _TIMEOUT = 300
@@ -65,7 +65,7 @@ async def ask_leader(api: Api, method: str, request: Message) -> Any:
         await asyncio.sleep(0.5)
 
 
-async def _leader(api: Api) -> Held:
+async def _leader(api: Api) -> HeldLease:
     try:
         leases = await held_leases(api, LEASE)
     except ApiError as error:
@@ -81,7 +81,7 @@ async def _leader(api: Api) -> Held:
 
 
 @asynccontextmanager
-async def _reach(api: Api, lease: Held) -> AsyncIterator[str]:
+async def _reach(api: Api, lease: HeldLease) -> AsyncIterator[str]:
     host, address = lease.holder.rpartition("_")[0], lease.annotations.get(QUERY_ADDRESS, "")
     port = address.rpartition(":")[2]
     if not port.isdecimal():

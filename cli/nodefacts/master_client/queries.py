@@ -12,8 +12,8 @@ from nodefacts.inputs.policy import read_rules
 from nodefacts.master_client.connection import ask, ask_leader
 from nodefacts.options import target
 from nodefacts_core.base.errors import Problem
-from nodefacts_master.policy.files import read_file, read_files
 from nodefacts_proto.v1 import query_pb2 as pb
+from nodefacts_runtime.files import read_file, read_files
 from nodefacts_runtime.kube.client import connect
 
 log = logging.getLogger(__name__)

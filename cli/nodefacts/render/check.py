@@ -5,12 +5,12 @@ from itertools import groupby
 
 from nodefacts.render.terminal import heading, is_narrow, say
 from nodefacts_core.base.text import count, some
-from nodefacts_core.reports.check import ERROR, Finding
+from nodefacts_core.reports.check import ERROR, CheckFinding
 
 _MOST = 10
 
 
-def print_findings(findings: Sequence[Finding], nodes: int) -> None:
+def print_findings(findings: Sequence[CheckFinding], nodes: int) -> None:
     for (severity, code, remedy), same in groupby(
         findings, lambda f: (f.severity, f.code, f.remedy)
     ):

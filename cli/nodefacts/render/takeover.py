@@ -6,7 +6,7 @@ from nodefacts.render.labels import print_keys
 from nodefacts.render.terminal import heading, say, show, table
 from nodefacts_core.base.errors import Failure
 from nodefacts_core.base.text import count, some
-from nodefacts_core.node.outputs import Key
+from nodefacts_core.node.outputs import OutputKey
 from nodefacts_master.maintenance import Result
 
 
@@ -33,7 +33,7 @@ def report(results: Sequence[Result], verb: str, past: str, dry_run: bool, outpu
 
 
 def _print(results: Sequence[Result], summary: str) -> None:
-    nodes_by_key: dict[Key, list[str]] = {}
+    nodes_by_key: dict[OutputKey, list[str]] = {}
     for result in results:
         for key in result.keys:
             nodes_by_key.setdefault(key, []).append(result.node)

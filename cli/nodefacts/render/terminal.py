@@ -13,7 +13,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from nodefacts.logs import printable
+from nodefacts_core.base.text import printable
 
 Cell = str | Text
 

@@ -8,12 +8,12 @@ from typing import Any
 
 from nodefacts_core.base.errors import BadInput, did_you_mean, quoted
 from nodefacts_core.config.device_plugin import MIG_STRATEGIES
-from nodefacts_core.config.table import Ignored, Key, Table, read_keys
+from nodefacts_core.config.table import ConfigKey, Ignored, Table, read_keys
 from nodefacts_core.config.topology import GROUP_LAYERS, KEY_SETS, parse_keys
 from nodefacts_core.facts.catalog import SOURCES
 from nodefacts_core.kube.selectors import Selector, parse_selector
 from nodefacts_core.kube.syntax import is_key
-from nodefacts_core.parsing import fields as shapes
+from nodefacts_core.parsing import fields
 from nodefacts_core.parsing.documents import parse_mapping
 from nodefacts_core.parsing.patterns import Pattern, compile_pattern
 from nodefacts_core.rules.model import Rule
@@ -129,19 +129,19 @@ def _enabled(entries: tuple[str, ...]) -> frozenset[str]:
 
 
 def _interval(value: Any, where: str) -> float:
-    seconds = shapes.as_seconds(value, where)
+    seconds = fields.as_seconds(value, where)
     return max(seconds, 1) if seconds > 0 else 0
 
 
 def _wait(value: Any, where: str) -> float:
-    seconds = shapes.as_seconds(value, where)
+    seconds = fields.as_seconds(value, where)
     if seconds < 0:
         raise BadInput(f"{where} cannot be negative; 0s turns the wait off")
     return seconds
 
 
 def _pattern(value: Any, where: str) -> Pattern | None:
-    source = shapes.as_text(value, where)
+    source = fields.as_text(value, where)
     try:
         return compile_pattern(source) if source else None
     except BadInput as error:
@@ -159,7 +159,7 @@ def _switch_pattern(value: Any, where: str) -> Pattern | None:
 
 
 def _classes(value: Any, where: str) -> tuple[str, ...]:
-    classes = tuple(word.lower().removeprefix("0x") for word in shapes.as_words(value, where))
+    classes = tuple(word.lower().removeprefix("0x") for word in fields.as_words(value, where))
     for entry in classes:
         if not re.fullmatch("[0-9a-f]{1,4}", entry):
             raise BadInput(
@@ -170,12 +170,12 @@ def _classes(value: Any, where: str) -> tuple[str, ...]:
 
 
 def _fallbacks(value: Any, where: str) -> tuple[str, ...]:
-    words = shapes.as_words(value, where)
-    return tuple(shapes.as_choice(word, where, ("named", "single", "empty")) for word in words)
+    words = fields.as_words(value, where)
+    return tuple(fields.as_choice(word, where, ("named", "single", "empty")) for word in words)
 
 
 def _share(value: Any, where: str) -> float:
-    word = shapes.as_word(value, where)
+    word = fields.as_word(value, where)
     match = re.fullmatch(r"([0-9]{1,3}(?:\.[0-9]+)?) ?(%?)", word)
     if not match or (share := float(match[1]) / (100 if match[2] else 1)) > 1:
         raise BadInput(f"{where} is {quoted(word)}; use a share such as 10% or 0.1")
@@ -183,7 +183,7 @@ def _share(value: Any, where: str) -> float:
 
 
 def _taint_key(value: Any, where: str) -> str:
-    word = shapes.as_word(value, where)
+    word = fields.as_word(value, where)
     if word and not is_key(word):
         raise BadInput(
             f"{where} is {quoted(word)}; give only the key, such as example.com/starting"
@@ -195,69 +195,75 @@ _NO_OBJECTS = Ignored("agents create no objects; remove it")
 _KLOG = Ignored("the nearest setting is the flag --log-level")
 
 KEYS: Table = {
-    "core.sleepInterval": Key("interval", _interval),
-    "core.featureSources": Key("feature_sources", shapes.as_words),
-    "core.labelSources": Key("label_sources", shapes.as_words),
-    "core.sources": Key("legacy_sources", shapes.as_words),
-    "core.labelWhiteList": Key("source_whitelist", _pattern),
-    "core.noPublish": Key("worker_no_publish", shapes.as_bool),
-    "core.noPublishFeatures": Key("withheld_features", shapes.as_words),
+    "core.sleepInterval": ConfigKey("interval", _interval),
+    "core.featureSources": ConfigKey("feature_sources", fields.as_words),
+    "core.labelSources": ConfigKey("label_sources", fields.as_words),
+    "core.sources": ConfigKey("legacy_sources", fields.as_words),
+    "core.labelWhiteList": ConfigKey("source_whitelist", _pattern),
+    "core.noPublish": ConfigKey("worker_no_publish", fields.as_bool),
+    "core.noPublishFeatures": ConfigKey("withheld_features", fields.as_words),
     "core.ownerRefs": _NO_OBJECTS,
     "core.noOwnerRefs": _NO_OBJECTS,
     "core.klog": _KLOG,
-    "sources.cpu.cpuid.attributeBlacklist": Key("cpuid_blacklist", shapes.as_words),
-    "sources.cpu.cpuid.attributeWhitelist": Key("cpuid_whitelist", shapes.as_words),
-    "sources.kernel.kconfigFile": Key("kconfig_file", shapes.as_word),
-    "sources.kernel.configOpts": Key("kconfig_options", shapes.as_words),
-    "sources.pci.deviceClassWhitelist": Key("pci_classes", _classes),
-    "sources.pci.deviceLabelFields": Key("pci_fields", shapes.as_words),
-    "sources.usb.deviceClassWhitelist": Key("usb_classes", _classes),
-    "sources.usb.deviceLabelFields": Key("usb_fields", shapes.as_words),
-    "sources.custom": Key("custom_rules", partial(parse_worker_rules, owner="sources.custom")),
+    "sources.cpu.cpuid.attributeBlacklist": ConfigKey("cpuid_blacklist", fields.as_words),
+    "sources.cpu.cpuid.attributeWhitelist": ConfigKey("cpuid_whitelist", fields.as_words),
+    "sources.kernel.kconfigFile": ConfigKey("kconfig_file", fields.as_word),
+    "sources.kernel.configOpts": ConfigKey("kconfig_options", fields.as_words),
+    "sources.pci.deviceClassWhitelist": ConfigKey("pci_classes", _classes),
+    "sources.pci.deviceLabelFields": ConfigKey("pci_fields", fields.as_words),
+    "sources.usb.deviceClassWhitelist": ConfigKey("usb_classes", _classes),
+    "sources.usb.deviceLabelFields": ConfigKey("usb_fields", fields.as_words),
+    "sources.custom": ConfigKey(
+        "custom_rules", partial(parse_worker_rules, owner="sources.custom")
+    ),
     "sources.local.hooksEnabled": Ignored("hooks are not run; write files to features.d"),
     "sources.fake": Ignored("the nearest setting is the agent's flag --fake"),
-    "noPublish": Key("no_publish", shapes.as_bool),
-    "extraLabelNs": Key("extra_namespaces", shapes.as_words),
-    "denyLabelNs": Key("denied_namespaces", shapes.as_words),
-    "labelWhiteList": Key("label_whitelist", _pattern),
-    "enableTaints": Key("enable_taints", shapes.as_bool),
-    "resyncPeriod": Key("resync_period", shapes.as_seconds),
-    "nfdApiParallelism": Key("parallelism", shapes.as_count),
-    "informerPageSize": Key("page_size", shapes.as_count),
-    "watchTimeout": Key("watch_timeout", shapes.as_period),
-    "leaderElection.leaseDuration": Key("lease_duration", shapes.as_period),
-    "leaderElection.renewDeadline": Key("renew_deadline", shapes.as_period),
-    "leaderElection.retryPeriod": Key("retry_period", shapes.as_period),
+    "noPublish": ConfigKey("no_publish", fields.as_bool),
+    "extraLabelNs": ConfigKey("extra_namespaces", fields.as_words),
+    "denyLabelNs": ConfigKey("denied_namespaces", fields.as_words),
+    "labelWhiteList": ConfigKey("label_whitelist", _pattern),
+    "enableTaints": ConfigKey("enable_taints", fields.as_bool),
+    "resyncPeriod": ConfigKey("resync_period", fields.as_seconds),
+    "nfdApiParallelism": ConfigKey("parallelism", fields.as_count),
+    "informerPageSize": ConfigKey("page_size", fields.as_count),
+    "watchTimeout": ConfigKey("watch_timeout", fields.as_period),
+    "leaderElection.leaseDuration": ConfigKey("lease_duration", fields.as_period),
+    "leaderElection.renewDeadline": ConfigKey("renew_deadline", fields.as_period),
+    "leaderElection.retryPeriod": ConfigKey("retry_period", fields.as_period),
     "klog": _KLOG,
     "autoDefaultNs": Ignored("a key without a namespace always gets the default one"),
     "resourceLabels": Ignored("the nearest setting is extendedResources in a rule"),
-    "restrictions.nodeFeatureNamespaceSelector": Key("node_feature_namespaces", parse_selector),
-    "restrictions.disableLabels": Key("disable_labels", shapes.as_bool),
-    "restrictions.disableAnnotations": Key("disable_annotations", shapes.as_bool),
-    "restrictions.disableExtendedResources": Key("disable_resources", shapes.as_bool),
-    "restrictions.denyNodeFeatureLabels": Key("deny_node_feature_labels", shapes.as_bool),
-    "restrictions.allowOverwrite": Key("allow_overwrite", shapes.as_bool),
-    "gpu.gracePeriod": Key("grace_period", shapes.as_period),
-    "gpu.probeTimeout": Key("probe_timeout", shapes.as_period),
-    "gpu.migStrategy": Key("mig_strategy", partial(shapes.as_choice, choices=MIG_STRATEGIES)),
-    "gpu.defaultConfig": Key("default_gpu_config", shapes.as_word),
-    "gpu.fallbackStrategies": Key("gpu_config_fallbacks", _fallbacks),
-    "gpu.operatorLabels": Key("operator_labels", shapes.as_bool),
-    "gpu.defaultWorkload": Key("default_workload", partial(shapes.as_choice, choices=WORKLOADS)),
-    "topology.keys": Key("topology_keys", parse_keys),
-    "topology.switchPattern": Key("switch_pattern", _switch_pattern),
-    "topology.interfaces": Key("fabric_interfaces", _pattern),
-    "topology.cloudLabels": Key("cloud_labels", shapes.as_bool),
-    "topology.stableNames": Key("stable_names", shapes.as_bool),
-    "topology.gracePeriod": Key("lldp_grace_period", shapes.as_period),
-    "startupTaint": Key("startup_taint", _taint_key),
-    "brake.settle": Key("brake_settle", _wait),
-    "brake.confirm": Key("brake_confirm", _wait),
-    "brake.enabled": Key("brake_enabled", shapes.as_bool),
-    "brake.share": Key("brake_share", _share),
-    "brake.minimum": Key("brake_minimum", shapes.as_count),
-    "brake.window": Key("brake_window", shapes.as_period),
-    "brake.protectedLabels": Key("protected_labels", shapes.as_words),
+    "restrictions.nodeFeatureNamespaceSelector": ConfigKey(
+        "node_feature_namespaces", parse_selector
+    ),
+    "restrictions.disableLabels": ConfigKey("disable_labels", fields.as_bool),
+    "restrictions.disableAnnotations": ConfigKey("disable_annotations", fields.as_bool),
+    "restrictions.disableExtendedResources": ConfigKey("disable_resources", fields.as_bool),
+    "restrictions.denyNodeFeatureLabels": ConfigKey("deny_node_feature_labels", fields.as_bool),
+    "restrictions.allowOverwrite": ConfigKey("allow_overwrite", fields.as_bool),
+    "gpu.gracePeriod": ConfigKey("grace_period", fields.as_period),
+    "gpu.probeTimeout": ConfigKey("probe_timeout", fields.as_period),
+    "gpu.migStrategy": ConfigKey("mig_strategy", partial(fields.as_choice, choices=MIG_STRATEGIES)),
+    "gpu.defaultConfig": ConfigKey("default_gpu_config", fields.as_word),
+    "gpu.fallbackStrategies": ConfigKey("gpu_config_fallbacks", _fallbacks),
+    "gpu.operatorLabels": ConfigKey("operator_labels", fields.as_bool),
+    "gpu.defaultWorkload": ConfigKey(
+        "default_workload", partial(fields.as_choice, choices=WORKLOADS)
+    ),
+    "topology.keys": ConfigKey("topology_keys", parse_keys),
+    "topology.switchPattern": ConfigKey("switch_pattern", _switch_pattern),
+    "topology.interfaces": ConfigKey("fabric_interfaces", _pattern),
+    "topology.cloudLabels": ConfigKey("cloud_labels", fields.as_bool),
+    "topology.stableNames": ConfigKey("stable_names", fields.as_bool),
+    "topology.gracePeriod": ConfigKey("lldp_grace_period", fields.as_period),
+    "startupTaint": ConfigKey("startup_taint", _taint_key),
+    "brake.settle": ConfigKey("brake_settle", _wait),
+    "brake.confirm": ConfigKey("brake_confirm", _wait),
+    "brake.enabled": ConfigKey("brake_enabled", fields.as_bool),
+    "brake.share": ConfigKey("brake_share", _share),
+    "brake.minimum": ConfigKey("brake_minimum", fields.as_count),
+    "brake.window": ConfigKey("brake_window", fields.as_period),
+    "brake.protectedLabels": ConfigKey("protected_labels", fields.as_words),
 }
 
 # Lists in which NFD skips an unknown word without saying so.
@@ -272,11 +278,11 @@ _VOCABULARY = {
 
 def parse_config(files: Iterable[tuple[str, bytes]]) -> tuple[Config, list[str]]:
     """The configuration that the named files give together, later keys winning, and warnings."""
-    fields: dict[str, Any] = {}
+    values: dict[str, Any] = {}
     warnings: list[str] = []
     for name, data in files:
         given, unknown_keys = read_keys(parse_mapping(data, name), KEYS, name)
-        fields |= given
+        values |= given
         warnings += unknown_keys
         for field, (what, known) in _VOCABULARY.items():
             warnings += [
@@ -284,7 +290,7 @@ def parse_config(files: Iterable[tuple[str, bytes]]) -> tuple[Config, list[str]]
                 for word in given.get(field, ())
                 if word.removeprefix("-") not in known
             ]
-    config = Config(**fields)
+    config = Config(**values)
     if not config.retry_period < config.renew_deadline < config.lease_duration:
         raise BadInput("leaderElection needs retryPeriod < renewDeadline < leaseDuration")
     return config, warnings

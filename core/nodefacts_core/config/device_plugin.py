@@ -6,9 +6,9 @@ from functools import partial
 from typing import Any
 
 from nodefacts_core.base.errors import BadInput, quoted
-from nodefacts_core.config.table import Ignored, Key, Table, read_keys
+from nodefacts_core.config.table import ConfigKey, Ignored, Table, read_keys
 from nodefacts_core.kube.syntax import NVIDIA
-from nodefacts_core.parsing import fields as shapes
+from nodefacts_core.parsing import fields
 from nodefacts_core.parsing.documents import parse_mapping
 
 MIG_STRATEGIES = ("none", "single", "mixed")
@@ -65,12 +65,12 @@ class GpuConfigs:
 
 def _replicas(value: Any, where: str) -> dict[str, int]:
     replicas: dict[str, int] = {}
-    for item in shapes.as_list(value, where):
-        entry = shapes.as_mapping(item, where, ["name", "replicas", "rename", "devices"])
-        name = shapes.as_word(entry.get("name"), f"{where}.name").removeprefix(NVIDIA)
+    for item in fields.as_list(value, where):
+        entry = fields.as_mapping(item, where, ["name", "replicas", "rename", "devices"])
+        name = fields.as_word(entry.get("name"), f"{where}.name").removeprefix(NVIDIA)
         if not name:
             raise BadInput(f"{where}: each entry needs a name, such as nvidia.com/gpu")
-        count = shapes.as_count(entry.get("replicas"), f"{where}: replicas of {name}", least=2)
+        count = fields.as_count(entry.get("replicas"), f"{where}: replicas of {name}", least=2)
         replicas.setdefault(name, count)
     return replicas
 
@@ -81,9 +81,11 @@ _PLUGIN = Ignored()
 _MASTER_WRITES = Ignored("the master writes the labels itself")
 
 KEYS: Table = {
-    "version": Key("version", partial(shapes.as_choice, choices=["v1"])),
-    "flags.migStrategy": Key("mig", partial(shapes.as_choice, choices=MIG_STRATEGIES)),
-    "flags.deviceDiscoveryStrategy": Key("way", partial(shapes.as_choice, choices=_DISCOVERY)),
+    "version": ConfigKey("version", partial(fields.as_choice, choices=["v1"])),
+    "flags.migStrategy": ConfigKey("mig", partial(fields.as_choice, choices=MIG_STRATEGIES)),
+    "flags.deviceDiscoveryStrategy": ConfigKey(
+        "way", partial(fields.as_choice, choices=_DISCOVERY)
+    ),
     "flags.gfd.sleepInterval": Ignored("the nearest known key is core.sleepInterval in --config"),
     "flags.gfd.machineTypeFile": Ignored("gpu.machine is read from the DMI product name"),
     "flags.gfd.oneshot": _MASTER_WRITES,
@@ -107,16 +109,16 @@ KEYS: Table = {
         ),
         _PLUGIN,
     ),
-    "sharing.timeSlicing.renameByDefault": Key("timeSlicing.renamed", shapes.as_bool),
-    "sharing.timeSlicing.resources": Key("timeSlicing.replicas", _replicas),
-    "sharing.mps.renameByDefault": Key("mps.renamed", shapes.as_bool),
-    "sharing.mps.resources": Key("mps.replicas", _replicas),
+    "sharing.timeSlicing.renameByDefault": ConfigKey("timeSlicing.renamed", fields.as_bool),
+    "sharing.timeSlicing.resources": ConfigKey("timeSlicing.replicas", _replicas),
+    "sharing.mps.renameByDefault": ConfigKey("mps.renamed", fields.as_bool),
+    "sharing.mps.resources": ConfigKey("mps.replicas", _replicas),
 }
 
 
 def parse_gpu_config(name: str, data: bytes) -> tuple[GpuConfig, list[str]]:
     document = parse_mapping(data, name)
-    fields, warnings = read_keys(document, KEYS, name)
+    values, warnings = read_keys(document, KEYS, name)
     blocks = {
         key.lower()
         for group, body in document.items()
@@ -128,15 +130,15 @@ def parse_gpu_config(name: str, data: bytes) -> tuple[GpuConfig, list[str]]:
     # As in the device plugin, MPS wins when both are given.
     for block, strategy in (("timeSlicing", "time-slicing"), ("mps", "mps")):
         if block.lower() in blocks:
-            if not (replicas := fields.get(f"{block}.replicas")):
+            if not (replicas := values.get(f"{block}.replicas")):
                 raise BadInput(f"{name}: sharing.{block} lists no resources; add one or remove it")
-            sharing = Sharing(strategy, replicas, fields.get(f"{block}.renamed", False))
+            sharing = Sharing(strategy, replicas, values.get(f"{block}.renamed", False))
             warnings += [
                 f"{name}: sharing.{block} names the resource {quoted(resource)}, which no node "
                 "has; the names are nvidia.com/gpu and nvidia.com/mig-<profile>"
                 for resource in replicas
                 if resource != "gpu" and not resource.startswith("mig-")
             ]
-    if fields.get("way") == "tegra":
+    if values.get("way") == "tegra":
         warnings.append(f"{name}: deviceDiscoveryStrategy tegra is not supported; NVML is used")
-    return GpuConfig(fields.get("mig", "none"), fields.get("way") == "vfio", sharing), warnings
+    return GpuConfig(values.get("mig", "none"), values.get("way") == "vfio", sharing), warnings

@@ -9,7 +9,7 @@ from nodefacts_core.parsing.fields import as_mapping
 
 
 @dataclass(frozen=True, slots=True)
-class Key:
+class ConfigKey:
     """A key that sets one field."""
 
     field: str
@@ -23,7 +23,7 @@ class Ignored:
     reason: str = ""
 
 
-Table = Mapping[str, Key | Ignored]
+Table = Mapping[str, ConfigKey | Ignored]
 
 
 def read_keys(
@@ -66,7 +66,7 @@ def _leaves(
 
 
 def _nearest_key(path: str, table: Table) -> str | None:
-    working = [known for known, entry in table.items() if isinstance(entry, Key)]
+    working = [known for known, entry in table.items() if isinstance(entry, ConfigKey)]
     close = nearest(path, working, cutoff=0.85)
     # A key at the wrong depth is the usual slip of indentation.
     last = path.rpartition(".")[2].lower()

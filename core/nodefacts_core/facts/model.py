@@ -52,7 +52,7 @@ class Feature:
         return Feature(flags, attributes, instances, self.unread, self.notes)
 
 
-class State(StrEnum):
+class SectionState(StrEnum):
     OK = "ok"
     ABSENT = "absent"  # looked, nothing there
     UNKNOWN = "unknown"  # could not look
@@ -60,7 +60,7 @@ class State(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Section:
-    state: State
+    state: SectionState
     # When the state is unknown, these are the last good facts, if there are any.
     feature: Feature | None = None
     reason: str = ""
@@ -72,18 +72,18 @@ class Section:
     @property
     def blind(self) -> bool:
         """Neither fresh nor old facts: nothing can be concluded from this section."""
-        return self.state is State.UNKNOWN and self.feature is None
+        return self.state is SectionState.UNKNOWN and self.feature is None
 
 
-ABSENT = Section(State.ABSENT)
+ABSENT = Section(SectionState.ABSENT)
 
 
 def ok(feature: Feature) -> Section:
-    return Section(State.OK, feature)
+    return Section(SectionState.OK, feature)
 
 
 def unknown(reason: str, *, pending: bool = False) -> Section:
-    return Section(State.UNKNOWN, reason=reason, pending=pending)
+    return Section(SectionState.UNKNOWN, reason=reason, pending=pending)
 
 
 class Facts(dict[str, Section]):

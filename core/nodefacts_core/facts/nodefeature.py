@@ -6,7 +6,7 @@ from typing import Any
 
 from nodefacts_core.base.errors import BadInput, Problem
 from nodefacts_core.facts.catalog import NVML_FEATURES
-from nodefacts_core.facts.model import Facts, Feature, State, ok
+from nodefacts_core.facts.model import Facts, Feature, SectionState, ok
 from nodefacts_core.parsing.fields import as_list, as_mapping, as_text_map
 
 _KINDS = ("flags", "attributes", "instances")
@@ -28,7 +28,7 @@ def features_json(facts: Facts, with_old: bool = False) -> dict[str, Any]:
     result: dict[str, Any] = {kind: {} for kind in _KINDS}
     for name, section in sorted(facts.items()):
         feature = section.feature
-        if feature is None or not (section.state is State.OK or with_old):
+        if feature is None or not (section.state is SectionState.OK or with_old):
             continue
         if feature.flags is not None:
             result["flags"][name] = {"elements": {flag: {} for flag in sorted(feature.flags)}}
@@ -42,7 +42,7 @@ def features_json(facts: Facts, with_old: bool = False) -> dict[str, Any]:
 
 def reading_problems(facts: Facts) -> Iterator[Problem]:
     for name, section in facts.items():
-        if section.state is State.UNKNOWN:
+        if section.state is SectionState.UNKNOWN:
             # The NVML sections fail together, so one of them speaks for all.
             if not section.pending and (name == "gpu.device" or name not in NVML_FEATURES):
                 yield Problem(name, section.reason)

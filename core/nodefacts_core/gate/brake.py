@@ -9,32 +9,26 @@ from dataclasses import dataclass, field
 from nodefacts_core.base.errors import Problem
 from nodefacts_core.config.cluster import Config
 from nodefacts_core.facts.model import Facts
-from nodefacts_core.gate.causes import lost_to_policy as lost_to_policy
 from nodefacts_core.gate.decision import Cause, Fleet, Pool, exceeds_limit
 from nodefacts_core.gate.losses import losses_in
 from nodefacts_core.labelers.nvidia.state import ON_PCI
-from nodefacts_core.node.desired import Wanted
-from nodefacts_core.node.model import Node
-from nodefacts_core.node.outputs import Key, Kind
-from nodefacts_core.node.ownership import APPROVED, HELD, read_risks
+from nodefacts_core.node.desired import Desired
+from nodefacts_core.node.model import LabelledNode
+from nodefacts_core.node.outputs import Kind, OutputKey
 from nodefacts_core.node.protection import Protection
 from nodefacts_core.planning.plan import Plan
 
 IF_INTENDED = "if that is intended, run `nodefacts approve`"
 
 
-def risks_of(plan: Plan, wanted: Wanted, config: Config) -> set[Key]:
+def risks_of(plan: Plan, wanted: Desired, config: Config) -> set[OutputKey]:
     """The protected labels that a plan removes, and the NoExecute taints that it adds."""
     protection = wanted.protection or Protection(config.protected_labels)
     losses = losses_in(plan, wanted, Facts(), protection, lambda _: Cause.FACTS)
     return {loss.key for loss in losses if loss.ends_pods}
 
 
-def awaiting_approval(node: Node) -> frozenset[Key]:
-    return read_risks(node.annotations, HELD) - read_risks(node.annotations, APPROVED)
-
-
-def describe(key: Key, wanted: Wanted | None = None) -> str:
+def describe(key: OutputKey, wanted: Desired | None = None) -> str:
     kind, name = key
     if kind is Kind.TAINT:
         return f"adding the taint {name}"
@@ -43,7 +37,9 @@ def describe(key: Key, wanted: Wanted | None = None) -> str:
     return f"removing the label {name}"
 
 
-def apply_hold(wanted: Wanted, held: Collection[Key], announce: Collection[Key]) -> None:
+def apply_hold(
+    wanted: Desired, held: Collection[OutputKey], announce: Collection[OutputKey]
+) -> None:
     """Leave the held changes out. Those to announce are recorded on the Node, for approval."""
     wanted.braked |= frozenset(announce)
     for key in held:
@@ -53,7 +49,7 @@ def apply_hold(wanted: Wanted, held: Collection[Key], announce: Collection[Key])
         wanted.problems.append(Problem("brake", message))
 
 
-def _carrying(label: str, nodes: Mapping[str, Node]) -> set[str]:
+def _carrying(label: str, nodes: Mapping[str, LabelledNode]) -> set[str]:
     return {name for name, node in nodes.items() if label in node.labels}
 
 
@@ -61,14 +57,14 @@ def _carrying(label: str, nodes: Mapping[str, Node]) -> set[str]:
 class Brake:
     """Counts risky changes within a sliding window, for each key."""
 
-    _passed: dict[Key, dict[str, float]] = field(default_factory=dict)
+    _passed: dict[OutputKey, dict[str, float]] = field(default_factory=dict)
     # Includes nodes whose hold has not been written to them yet.
-    _holding: dict[Key, set[str]] = field(default_factory=dict)
+    _holding: dict[OutputKey, set[str]] = field(default_factory=dict)
 
-    def holding(self) -> Mapping[Key, Collection[str]]:
+    def holding(self) -> Mapping[OutputKey, Collection[str]]:
         return self._holding
 
-    def set_holds(self, name: str, keys: Collection[Key]) -> None:
+    def set_holds(self, name: str, keys: Collection[OutputKey]) -> None:
         for key in [key for key in self._holding if key not in keys]:
             self._holding[key].discard(name)
             if not self._holding[key]:
@@ -76,19 +72,19 @@ class Brake:
         for key in keys:
             self.hold(key, [name])
 
-    def hold(self, key: Key, names: Iterable[str]) -> None:
+    def hold(self, key: OutputKey, names: Iterable[str]) -> None:
         self._holding.setdefault(key, set()).update(names)
 
-    def record(self, key: Key, name: str, at: float) -> None:
+    def record(self, key: OutputKey, name: str, at: float) -> None:
         """Count a loss as made."""
         passed = self._passed.setdefault(key, {})
         passed[name] = max(at, passed.get(name, at))
 
     def count(
         self,
-        key: Key,
+        key: OutputKey,
         losing: Collection[str],
-        nodes: Mapping[str, Node],
+        nodes: Mapping[str, LabelledNode],
         config: Config,
         now: float,
         policy_reach: Iterable[str] = (),
@@ -116,9 +112,9 @@ class Brake:
 
     def decide(
         self,
-        key: Key,
+        key: OutputKey,
         names: Collection[str],
-        nodes: Mapping[str, Node],
+        nodes: Mapping[str, LabelledNode],
         config: Config,
         now: float,
         policy_reach: Iterable[str] = (),
@@ -132,7 +128,7 @@ class Brake:
             self.record(key, name, now)
         return False
 
-    def was_passed(self, key: Key, name: str, config: Config, now: float) -> bool:
+    def was_passed(self, key: OutputKey, name: str, config: Config, now: float) -> bool:
         passed_at = self._passed.get(key, {}).get(name)
         return passed_at is not None and now - passed_at < config.brake_window
 

@@ -17,24 +17,25 @@ from nodefacts_core.labelers.base import Label
 from nodefacts_core.labelers.host import LABELERS
 from nodefacts_core.labelers.nvidia.node_wide import NVML_PREFIXES
 from nodefacts_core.labelers.nvidia.state import ON_PCI
-from nodefacts_core.node.desired import Wanted
-from nodefacts_core.node.model import Node
+from nodefacts_core.node.desired import Desired
+from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.node.outputs import (
     BUILT_IN,
     LOCAL,
     THIRD_PARTY,
     TOPOLOGY,
-    Key,
     Kind,
     Output,
+    OutputKey,
     static_outputs,
 )
 from nodefacts_core.node.ownership import HELD, read_risks
 from nodefacts_core.planning.filters import refusal
-from nodefacts_core.planning.policy import CUSTOM_D, Policy
+from nodefacts_core.planning.policy import Policy
+from nodefacts_core.rules.model import CUSTOM_D
 
 # Derives a node from its present facts, under some other policy.
-Derive = Callable[[Node, Policy], Wanted]
+Derive = Callable[[LabelledNode, Policy], Desired]
 
 _TOPOLOGY_FILES = tuple(TOPOLOGY + source for source in ("map", "ibnetdiscover", "topology.conf"))
 
@@ -43,19 +44,19 @@ _TOPOLOGY_FILES = tuple(TOPOLOGY + source for source in ("map", "ibnetdiscover",
 class Causes:
     """For one pass over one node."""
 
-    wanted: Wanted
+    wanted: Desired
     report: Facts
     policy: Policy
     derive: Derive
-    _derived: dict[int, Wanted] = field(default_factory=dict)
+    _derived: dict[int, Desired] = field(default_factory=dict)
 
-    def of(self, key: Key, earlier: Policy | None) -> Cause:
+    def of(self, key: OutputKey, earlier: Policy | None) -> Cause:
         """`earlier` is the policy under which the Node was last right, if this master saw it."""
         if self._is_policy(key, earlier):
             return Cause.POLICY
         return Cause.FACTS
 
-    def _is_policy(self, key: Key, earlier: Policy | None) -> bool:
+    def _is_policy(self, key: OutputKey, earlier: Policy | None) -> bool:
         wanted = self.wanted
         output = wanted.outputs.get(key)
         if output is None and lost_to_policy(key, wanted, self.report, self.policy):
@@ -78,7 +79,7 @@ class Causes:
             return output.maker in _TOPOLOGY_FILES
         return earlier.wiring != self.policy.wiring or earlier.config != self.policy.config
 
-    def _looks_like_policy(self, key: Key, output: Output | None) -> bool:
+    def _looks_like_policy(self, key: OutputKey, output: Output | None) -> bool:
         wanted, (kind, name) = self.wanted, key
         if output and key in read_risks(wanted.node.annotations, HELD):
             return True
@@ -98,7 +99,7 @@ class Causes:
         is_all_that_changed = _value(self.derive(wanted.node, without), key) == self._has(key)
         return is_all_that_changed or lost_to_policy(key, wanted, self.report, self.policy)
 
-    def _gpu_config_changed(self, key: Key) -> bool:
+    def _gpu_config_changed(self, key: OutputKey) -> bool:
         """Whether the present facts give the Node's value under the config that its labels show."""
         node, policy = self.wanted.node, self.policy
         if CONFIG_LABEL in node.labels:
@@ -113,12 +114,12 @@ class Causes:
         )
         return _value(self.derive(node, shown), key) == self._has(key)
 
-    def _has(self, key: Key) -> str | None:
+    def _has(self, key: OutputKey) -> str | None:
         kind, name = key
         return self.wanted.node.values(kind).get(name)
 
 
-def lost_to_policy(key: Key, wanted: Wanted, report: Facts, policy: Policy) -> bool:
+def lost_to_policy(key: OutputKey, wanted: Desired, report: Facts, policy: Policy) -> bool:
     """Whether the policy keeps a key's recorded maker from giving it, whatever the facts are."""
     (kind, name), config, maker = key, policy.config, wanted.owned.made_by(key)
     if key not in wanted.owned.keys or key == (Kind.LABEL, ON_PCI):
@@ -157,7 +158,7 @@ def _fails_source_whitelist(label: str, config: Config) -> bool:
     return pattern is not None and not pattern.found_in(label.partition("/")[2])
 
 
-def _value(wanted: Wanted, key: Key) -> str | None:
+def _value(wanted: Desired, key: OutputKey) -> str | None:
     output = wanted.outputs.get(key)
     return output.value if output else None
 

@@ -11,7 +11,7 @@ from enum import StrEnum
 from typing import assert_never
 
 from nodefacts_core.config.cluster import Config
-from nodefacts_core.node.outputs import Key
+from nodefacts_core.node.outputs import OutputKey
 
 
 class Cause(StrEnum):
@@ -29,7 +29,7 @@ class Action(StrEnum):
     EVICT = "evict"
 
 
-class Step(StrEnum):
+class GateStep(StrEnum):
     """Where a loss stands."""
 
     SETTLE = "settle"
@@ -42,7 +42,7 @@ class Step(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Loss:
-    key: Key
+    key: OutputKey
     action: Action
     cause: Cause
     # What protects the label, for people. Empty if nothing does.
@@ -77,41 +77,41 @@ class Fleet:
     surveyed: bool = True
 
 
-def decide(loss: Loss, seen_for: float, fleet: Callable[[], Fleet], config: Config) -> Step:
+def decide(loss: Loss, seen_for: float, fleet: Callable[[], Fleet], config: Config) -> GateStep:
     """`seen_for` is the time from the first reading of the loss to the latest, with none against.
 
     `fleet` is called only if the brake is reached, since counting looks at every Node.
     """
     if loss.approved:
-        return Step.PASS
+        return GateStep.PASS
     is_braked = loss.ends_pods and config.brake_enabled
     # A hold that is on the Node stays there through a new master's wait, which so writes nothing.
     if is_braked and loss.held:
-        return Step.BRAKE
+        return GateStep.BRAKE
     step, seconds = wait_for(loss, config)
     if seen_for < seconds:
         return step
     if not is_braked:
-        return Step.PASS
+        return GateStep.PASS
     counted = fleet()
     if counted.holding:
-        return Step.BRAKE
+        return GateStep.BRAKE
     if not counted.surveyed:
-        return Step.SURVEY
+        return GateStep.SURVEY
     if any(exceeds_limit(pool, config) for pool in counted.pools):
-        return Step.BRAKE
-    return Step.PASS
+        return GateStep.BRAKE
+    return GateStep.PASS
 
 
-def wait_for(loss: Loss, config: Config) -> tuple[Step, float]:
+def wait_for(loss: Loss, config: Config) -> tuple[GateStep, float]:
     """The wait that comes before the brake, and its seconds."""
     match loss.action:
         case Action.REMOVE if loss.protected_by and loss.cause is Cause.FACTS:
-            return Step.CONFIRM, config.brake_confirm
+            return GateStep.CONFIRM, config.brake_confirm
         case Action.REMOVE:
-            return Step.SETTLE, config.brake_settle
+            return GateStep.SETTLE, config.brake_settle
         case Action.CHANGE | Action.EVICT:
-            return Step.SETTLE, 0
+            return GateStep.SETTLE, 0
         case _:
             assert_never(loss.action)
 

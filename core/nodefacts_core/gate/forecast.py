@@ -7,8 +7,8 @@ from functools import partial
 import msgspec
 
 from nodefacts_core.config.cluster import Config
-from nodefacts_core.gate.decision import Action, Fleet, Loss, Step, decide, wait_for
-from nodefacts_core.node.outputs import Key, Kind
+from nodefacts_core.gate.decision import Action, Fleet, GateStep, Loss, decide, wait_for
+from nodefacts_core.node.outputs import Kind, OutputKey
 
 
 class Forecast(msgspec.Struct, frozen=True, rename="camel"):
@@ -22,7 +22,9 @@ class Forecast(msgspec.Struct, frozen=True, rename="camel"):
 
 
 def forecast(
-    losses: Mapping[Key, Mapping[str, Loss]], fleet: Callable[[Key], Fleet], config: Config
+    losses: Mapping[OutputKey, Mapping[str, Loss]],
+    fleet: Callable[[OutputKey], Fleet],
+    config: Config,
 ) -> list[Forecast]:
     """`losses` has each key's loss by node."""
     found = []
@@ -31,7 +33,7 @@ def forecast(
         loss = max(by_node.values(), key=lambda one: one.ends_pods)
         step = decide(loss, math.inf, partial(fleet, key), config)
         (kind, name), (_, seconds) = key, wait_for(loss, config)
-        held = step is Step.BRAKE
+        held = step is GateStep.BRAKE
         found.append(
             Forecast(kind, name, loss.action, len(by_node), loss.protected_by, seconds, held)
         )

@@ -10,14 +10,14 @@ from functools import partial
 
 from nodefacts_core.base.text import written_duration
 from nodefacts_core.config.cluster import Config
-from nodefacts_core.gate.brake import Brake, apply_hold, awaiting_approval
+from nodefacts_core.gate.brake import Brake, apply_hold
 from nodefacts_core.gate.causes import Causes
-from nodefacts_core.gate.decision import Cause, Fleet, Loss, Step, decide, wait_for
+from nodefacts_core.gate.decision import Cause, Fleet, GateStep, Loss, decide, wait_for
 from nodefacts_core.gate.losses import losses_in
-from nodefacts_core.node.desired import Wanted
-from nodefacts_core.node.model import Node
-from nodefacts_core.node.outputs import Key, Kind
-from nodefacts_core.node.ownership import APPROVED, read_lost, read_risks
+from nodefacts_core.node.desired import Desired
+from nodefacts_core.node.model import LabelledNode
+from nodefacts_core.node.outputs import Kind, OutputKey
+from nodefacts_core.node.ownership import APPROVED, awaiting_approval, read_lost, read_risks
 from nodefacts_core.node.protection import Protection
 from nodefacts_core.planning.plan import Plan
 from nodefacts_core.planning.policy import Policy
@@ -39,7 +39,7 @@ class Moment:
 class Census:
     """The cluster's nodes, as far as the brake can count them now."""
 
-    nodes: Mapping[str, Node]
+    nodes: Mapping[str, LabelledNode]
     # The nodes that have been planned under the present policy.
     planned: Collection[str]
     # False while more of them are expected soon.
@@ -51,7 +51,7 @@ class Pending:
     """A loss that is wanted, and has not been written."""
 
     loss: Loss
-    step: Step
+    step: GateStep
     since: float
     # When its wait ends.
     due: float
@@ -60,14 +60,14 @@ class Pending:
 
     @property
     def is_waiting(self) -> bool:
-        return self.step in (Step.SETTLE, Step.CONFIRM, Step.SURVEY)
+        return self.step in (GateStep.SETTLE, GateStep.CONFIRM, GateStep.SURVEY)
 
     def why(self) -> str:
         cause = "policy takes it" if self.loss.cause is Cause.POLICY else "its facts are gone"
         return ", and ".join(filter(None, (cause, self.loss.protected_by)))
 
     def how_long(self, now: float) -> str:
-        if self.step is Step.SURVEY:
+        if self.step is GateStep.SURVEY:
             return "until the brake has counted every node"
         if now < self.due:
             return f"{written_duration(self.due - now)} more (brake.{self.step})"
@@ -81,11 +81,11 @@ class Gatekeeper:
 
     def __init__(self) -> None:
         self.brake = Brake()
-        self.pending: dict[str, dict[Key, Pending]] = {}
+        self.pending: dict[str, dict[OutputKey, Pending]] = {}
         # The policy under which each node was last planned in full.
         self._policies: dict[str, Policy] = {}
 
-    def recall(self, node: Node, moment: Moment) -> None:
+    def recall(self, node: LabelledNode, moment: Moment) -> None:
         """Take in what earlier masters have recorded on a Node."""
         self.brake.set_holds(node.name, awaiting_approval(node))
         for key, stamp in read_lost(node.annotations).items():
@@ -125,7 +125,7 @@ class Gatekeeper:
             seen_for = max(min(read_at, moment.now) - pending.since, 0)
             fleet = partial(self._count, key, census, config, moment.now)
             found[key] = replace(pending, step=decide(loss, seen_for, fleet, config))
-            if found[key].step is Step.PASS and loss.ends_pods and not loss.approved:
+            if found[key].step is GateStep.PASS and loss.ends_pods and not loss.approved:
                 self.brake.record(key, name, moment.now)
                 wanted.counted[key] = math.ceil(moment.cluster_time)
         wanted.counted_since = moment.cluster_time - config.brake_window
@@ -133,21 +133,21 @@ class Gatekeeper:
         self.brake.set_holds(name, {key for key in wanted.braked if not _is_approved(key, wanted)})
         return bool(found)
 
-    def apply(self, wanted: Wanted, keys: Collection[Key], now: float) -> None:
+    def apply(self, wanted: Desired, keys: Collection[OutputKey], now: float) -> None:
         """Leave out those changes of the given keys that the last review did not let pass."""
         held = []
         for key, pending in self.pending.get(wanted.node.name, {}).items():
-            if key in keys and pending.step is Step.BRAKE:
+            if key in keys and pending.step is GateStep.BRAKE:
                 held.append(key)
             elif key in keys and pending.is_waiting:
                 wanted.defer(key, f"it waits {pending.how_long(now)}: {pending.why()}")
         apply_hold(wanted, held, announce=held)
 
-    def _find(self, plan: Plan, causes: Causes, now: float) -> dict[Key, Pending]:
+    def _find(self, plan: Plan, causes: Causes, now: float) -> dict[OutputKey, Pending]:
         name, wanted, config = plan.node.name, causes.wanted, causes.policy.config
         before = self.pending.get(name, {})
 
-        def earlier(key: Key) -> Policy | None:
+        def earlier(key: OutputKey) -> Policy | None:
             return before[key].earlier if key in before else self._policies.get(name)
 
         protection = wanted.protection or Protection(config.protected_labels)
@@ -163,7 +163,7 @@ class Gatekeeper:
             found[loss.key] = Pending(loss, step, since, since + seconds, earlier(loss.key))
         return found
 
-    def _count(self, key: Key, census: Census, config: Config, now: float) -> Fleet:
+    def _count(self, key: OutputKey, census: Census, config: Config, now: float) -> Fleet:
         if key in self.brake.holding():
             return Fleet(holding=True)
         if not census.is_complete:
@@ -181,11 +181,11 @@ class Gatekeeper:
         return self.brake.count(key, losses.keys(), census.nodes, config, now, reach)
 
 
-def _is_approved(key: Key, wanted: Wanted) -> bool:
+def _is_approved(key: OutputKey, wanted: Desired) -> bool:
     return key in read_risks(wanted.node.annotations, APPROVED)
 
 
-def _is_fully_known(wanted: Wanted) -> bool:
+def _is_fully_known(wanted: Desired) -> bool:
     """Where facts are unknown, some of the present policy's effects have yet to show."""
     if any(output.held for output in wanted.outputs.values()):
         return False

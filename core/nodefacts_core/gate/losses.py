@@ -5,20 +5,20 @@ from collections.abc import Callable, Iterator
 from nodefacts_core.facts.model import Facts
 from nodefacts_core.gate.decision import Action, Cause, Loss
 from nodefacts_core.kube.syntax import unprefixed
-from nodefacts_core.node.desired import Wanted
-from nodefacts_core.node.outputs import BUILT_IN, LOCAL, THIRD_PARTY, TOPOLOGY, Key, Kind
+from nodefacts_core.node.desired import Desired
+from nodefacts_core.node.outputs import BUILT_IN, LOCAL, THIRD_PARTY, TOPOLOGY, Kind, OutputKey
 from nodefacts_core.node.ownership import APPROVED, HELD, read_risks
 from nodefacts_core.node.protection import Protection
 from nodefacts_core.planning.plan import Plan
-from nodefacts_core.planning.policy import CUSTOM_D
+from nodefacts_core.rules.model import CUSTOM_D
 
 
 def losses_in(
     plan: Plan,
-    wanted: Wanted,
+    wanted: Desired,
     report: Facts,
     protection: Protection,
-    cause_of: Callable[[Key], Cause],
+    cause_of: Callable[[OutputKey], Cause],
 ) -> Iterator[Loss]:
     annotations = plan.node.annotations
     for key, value in plan.changes.items():
@@ -36,7 +36,7 @@ def losses_in(
         yield Loss(key, action, cause, protected_by, held, approved)
 
 
-def _action(key: Key, value: str | None, wanted: Wanted, report: Facts) -> Action | None:
+def _action(key: OutputKey, value: str | None, wanted: Desired, report: Facts) -> Action | None:
     """None for a change that takes nothing of ours away."""
     kind, name = key
     if key not in wanted.owned.keys:
@@ -50,7 +50,7 @@ def _action(key: Key, value: str | None, wanted: Wanted, report: Facts) -> Actio
     return Action.REMOVE if _maker_has_gone(key, wanted, report) else Action.CHANGE
 
 
-def _maker_has_gone(key: Key, wanted: Wanted, report: Facts) -> bool:
+def _maker_has_gone(key: OutputKey, wanted: Desired, report: Facts) -> bool:
     """Whether the value changes because the file or rule that overrode another is missing."""
     recorded, now = wanted.owned.made_by(key), wanted.outputs[key].maker
     if recorded in (now, BUILT_IN) or recorded.startswith(TOPOLOGY):

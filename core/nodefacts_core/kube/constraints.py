@@ -3,19 +3,26 @@
 import re
 from collections.abc import Iterator, Mapping
 
-from nodefacts_core.kube.objects import Expression, KubeNode, PodSpec, Taint, Term, Toleration
+from nodefacts_core.kube.objects import (
+    PodSpec,
+    SchedulableNode,
+    SelectorExpression,
+    SelectorTerm,
+    Taint,
+    Toleration,
+)
 from nodefacts_core.kube.syntax import is_value
 
 CORDON = Taint(key="node.kubernetes.io/unschedulable", effect="NoSchedule")
 COMPARISONS = ("Gt", "Lt")
 
 
-def obstacle(spec: PodSpec, node: KubeNode) -> str | None:
+def obstacle(spec: PodSpec, node: SchedulableNode) -> str | None:
     """The first thing that keeps the pod off the node."""
     return label_obstacle(spec, node) or taint_obstacle(spec, node)
 
 
-def label_obstacle(spec: PodSpec, node: KubeNode) -> str | None:
+def label_obstacle(spec: PodSpec, node: SchedulableNode) -> str | None:
     for key, value in spec.node_selector.items():
         if node.labels.get(key) != value:
             return f"nodeSelector {key}={value}"
@@ -31,7 +38,7 @@ def label_obstacle(spec: PodSpec, node: KubeNode) -> str | None:
     return f"affinity {'; '.join(failures) or 'with no terms'}"
 
 
-def taint_obstacle(spec: PodSpec, node: KubeNode) -> str | None:
+def taint_obstacle(spec: PodSpec, node: SchedulableNode) -> str | None:
     if node.spec.unschedulable and not tolerates(spec, CORDON):
         return "cordoned"
     for taint in node.spec.taints:
@@ -44,15 +51,15 @@ def tolerates(spec: PodSpec, taint: Taint) -> bool:
     return any(_covers(toleration, taint) for toleration in spec.tolerations)
 
 
-def expressions(spec: PodSpec) -> Iterator[Expression]:
+def expressions(spec: PodSpec) -> Iterator[SelectorExpression]:
     """Everything that the pod demands of labels, with its nodeSelector as `In`."""
     for key, value in spec.node_selector.items():
-        yield Expression(key=key, operator="In", values=(value,))
+        yield SelectorExpression(key=key, operator="In", values=(value,))
     for term in spec.terms or ():
         yield from term.match_expressions
 
 
-def written(expression: Expression) -> str:
+def written(expression: SelectorExpression) -> str:
     values = f" [{', '.join(expression.values)}]" if expression.values else ""
     return f"{expression.key} {expression.operator}{values}"
 
@@ -64,7 +71,7 @@ def integer(text: str) -> int | None:
     return None
 
 
-def holds(expression: Expression, labels: Mapping[str, str]) -> bool:
+def holds(expression: SelectorExpression, labels: Mapping[str, str]) -> bool:
     value, operator = labels.get(expression.key), expression.operator
     if operator in ("In", "NotIn"):
         return bool(expression.values) and (value in expression.values) == (operator == "In")
@@ -78,7 +85,7 @@ def holds(expression: Expression, labels: Mapping[str, str]) -> bool:
     return has > bound if operator == "Gt" else has < bound
 
 
-def _term_failure(term: Term, node: KubeNode) -> str | None:
+def _term_failure(term: SelectorTerm, node: SchedulableNode) -> str | None:
     if not (term.match_expressions or term.match_fields):
         return "that is empty"
     for expression in term.match_expressions:

@@ -60,7 +60,7 @@ class NodeStatus(Part, frozen=True):
     conditions: tuple[Condition, ...] = ()
 
 
-class KubeNode(Part, frozen=True):
+class SchedulableNode(Part, frozen=True):
     metadata: Meta
     spec: NodeSpec = NodeSpec()
     status: NodeStatus = NodeStatus()
@@ -78,19 +78,19 @@ class KubeNode(Part, frozen=True):
         return Condition(type="Ready", status="True") in self.status.conditions
 
 
-class Expression(Part, frozen=True):
+class SelectorExpression(Part, frozen=True):
     key: str
     operator: str
     values: tuple[str, ...] = ()
 
 
-class Term(Part, frozen=True):
-    match_expressions: tuple[Expression, ...] = ()
-    match_fields: tuple[Expression, ...] = ()
+class SelectorTerm(Part, frozen=True):
+    match_expressions: tuple[SelectorExpression, ...] = ()
+    match_fields: tuple[SelectorExpression, ...] = ()
 
 
 class Terms(Part, frozen=True):
-    node_selector_terms: tuple[Term, ...] = ()
+    node_selector_terms: tuple[SelectorTerm, ...] = ()
 
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -163,7 +163,7 @@ class PodSpec(Part, frozen=True):
     resource_claims: tuple[Named, ...] = ()
 
     @property
-    def terms(self) -> tuple[Term, ...] | None:
+    def terms(self) -> tuple[SelectorTerm, ...] | None:
         """The required node affinity, if there is one."""
         required = self.affinity.node_affinity.required
         return required.node_selector_terms if required else None

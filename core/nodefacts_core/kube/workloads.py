@@ -7,7 +7,14 @@ from typing import Any, TypeVar
 import msgspec
 
 from nodefacts_core.base.errors import BadInput, did_you_mean, quoted
-from nodefacts_core.kube.objects import Expression, KubeNode, Meta, Pod, PodSpec, Toleration
+from nodefacts_core.kube.objects import (
+    Meta,
+    Pod,
+    PodSpec,
+    SchedulableNode,
+    SelectorExpression,
+    Toleration,
+)
 from nodefacts_core.kube.syntax import parse_quantity
 from nodefacts_core.parsing.documents import parse_dump
 from nodefacts_core.parsing.fields import as_list, as_mapping
@@ -78,10 +85,10 @@ def _without_nulls(value: Any, in_map: bool = False) -> Any:
     }
 
 
-def parse_nodes(data: bytes, name: str) -> list[KubeNode]:
+def parse_nodes(data: bytes, name: str) -> list[SchedulableNode]:
     documents = parse_dump(data, name)
     objects = list(_flattened(documents, name, ""))
-    nodes = [convert(one, KubeNode, name) for one in objects if one["kind"] in ("Node", "")]
+    nodes = [convert(one, SchedulableNode, name) for one in objects if one["kind"] in ("Node", "")]
     if not nodes:
         raise BadInput(f"{name} holds no Node; make it with `kubectl get nodes -o json`")
     return nodes
@@ -136,7 +143,7 @@ def _check_shape(spec: dict[str, Any], where: str) -> None:
         lists = as_mapping(term, f"{where}: a term", ["matchExpressions", "matchFields"])
         for field, items in lists.items():
             for item in as_list(items, f"{where}: {field}"):
-                as_mapping(item, f"{where}: {field}", Expression.__struct_fields__)
+                as_mapping(item, f"{where}: {field}", SelectorExpression.__struct_fields__)
     for item in as_list(spec.get("tolerations"), f"{where}: tolerations"):
         fields = (*Toleration.__struct_fields__, "tolerationSeconds")
         as_mapping(item, f"{where}: a toleration", fields)

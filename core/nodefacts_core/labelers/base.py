@@ -24,7 +24,7 @@ class Keep:
     because: str
 
 
-Finding = Label | Keep | Problem
+LabelerFinding = Label | Keep | Problem
 
 
 def label(key: str, text: str, because: str) -> Label:

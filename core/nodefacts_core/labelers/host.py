@@ -18,7 +18,7 @@ Made = Iterable[tuple[str, str, str]]
 
 
 @dataclass(frozen=True, slots=True)
-class Labeler:
+class HostLabeler:
     feature: str
     # Every label of this labeler, and none of another, starts with this.
     prefix: str
@@ -126,25 +126,27 @@ def _count(devices: Sequence[Instance]) -> str:
 
 
 LABELERS = (
-    Labeler("cpu.coprocessor", "cpu-coprocessor.", _elements()),
-    Labeler("cpu.cpuid", "cpu-cpuid.", _cpuid),
-    Labeler("cpu.cstate", "cpu-cstate.", _elements()),
-    Labeler("cpu.model", "cpu-model.", _elements()),
-    Labeler("cpu.pstate", "cpu-pstate.", _elements()),
-    Labeler("cpu.security", "cpu-security.", _elements(lambda key: key not in _SECURITY_COUNTS)),
-    Labeler("cpu.sst", "cpu-power.sst_", _elements()),
-    Labeler(
+    HostLabeler("cpu.coprocessor", "cpu-coprocessor.", _elements()),
+    HostLabeler("cpu.cpuid", "cpu-cpuid.", _cpuid),
+    HostLabeler("cpu.cstate", "cpu-cstate.", _elements()),
+    HostLabeler("cpu.model", "cpu-model.", _elements()),
+    HostLabeler("cpu.pstate", "cpu-pstate.", _elements()),
+    HostLabeler(
+        "cpu.security", "cpu-security.", _elements(lambda key: key not in _SECURITY_COUNTS)
+    ),
+    HostLabeler("cpu.sst", "cpu-power.sst_", _elements()),
+    HostLabeler(
         "cpu.topology", "cpu-hardware_multithreading", _element("hardware_multithreading", False)
     ),
-    Labeler("kernel.config", "kernel-config.", _kernel_config),
-    Labeler("kernel.selinux", "kernel-selinux.enabled", _element("enabled", True)),
-    Labeler("kernel.version", "kernel-version.", _elements()),
-    Labeler("memory.numa", "memory-numa", _element("is_numa", True)),
-    Labeler("memory.nv", "memory-nv.", _nvdimm),
-    Labeler("memory.swap", "memory-swap", _element("enabled", True)),
-    Labeler("network.device", "network-sriov.", _sriov),
-    Labeler("pci.device", "pci-", _pci),
-    Labeler("storage.block", "storage-nonrotationaldisk", _solid_state),
-    Labeler("system.osrelease", "system-os_release.", _elements(_OS_FIELDS.__contains__)),
-    Labeler("usb.device", "usb-", _usb),
+    HostLabeler("kernel.config", "kernel-config.", _kernel_config),
+    HostLabeler("kernel.selinux", "kernel-selinux.enabled", _element("enabled", True)),
+    HostLabeler("kernel.version", "kernel-version.", _elements()),
+    HostLabeler("memory.numa", "memory-numa", _element("is_numa", True)),
+    HostLabeler("memory.nv", "memory-nv.", _nvdimm),
+    HostLabeler("memory.swap", "memory-swap", _element("enabled", True)),
+    HostLabeler("network.device", "network-sriov.", _sriov),
+    HostLabeler("pci.device", "pci-", _pci),
+    HostLabeler("storage.block", "storage-nonrotationaldisk", _solid_state),
+    HostLabeler("system.osrelease", "system-os_release.", _elements(_OS_FIELDS.__contains__)),
+    HostLabeler("usb.device", "usb-", _usb),
 )

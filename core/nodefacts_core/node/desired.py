@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from nodefacts_core.base.errors import Problem
-from nodefacts_core.node.model import Node
-from nodefacts_core.node.outputs import Key, Kind, Output
+from nodefacts_core.node.model import LabelledNode
+from nodefacts_core.node.outputs import Kind, Output, OutputKey
 from nodefacts_core.node.ownership import Ownership
 from nodefacts_core.node.protection import Protection
 from nodefacts_core.rules.engine import Outcome
@@ -13,13 +13,13 @@ from nodefacts_core.rules.model import Rule
 
 
 @dataclass(slots=True)
-class Wanted:
-    node: Node
+class Desired:
+    node: LabelledNode
     owned: Ownership
-    outputs: dict[Key, Output] = field(default_factory=dict)
+    outputs: dict[OutputKey, Output] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
     # Why a key that some maker offered is not among the outputs.
-    refused: dict[Key, str] = field(default_factory=dict)
+    refused: dict[OutputKey, str] = field(default_factory=dict)
     outcomes: list[tuple[Rule, Outcome]] = field(default_factory=list)
     grace_deadline: int | None = None
     # GPU Operator labels to set where absent. None leaves them as they are.
@@ -27,26 +27,26 @@ class Wanted:
     # The key of a start-up taint that has served its purpose.
     lifted_taint: str = ""
     # Changes that the brake holds back.
-    braked: frozenset[Key] = frozenset()
+    braked: frozenset[OutputKey] = frozenset()
     # Keys that stay as the Node has them, whatever the outputs say, with the reason for each.
-    deferred: dict[Key, str] = field(default_factory=dict)
+    deferred: dict[OutputKey, str] = field(default_factory=dict)
     # Another writer is fighting over our records, so for now they stay as they are too.
     keeps_records: bool = False
     # Keys that another writer keeps changing.
     contested: list[Problem] = field(default_factory=list)
     # Listed as ours on the Node, although we could not have written them.
-    disowned: list[Key] = field(default_factory=list)
+    disowned: list[OutputKey] = field(default_factory=list)
     # None leaves the Node's record of its protected labels as it is.
     protection: Protection | None = None
     # Losses to record for the brake's window, with their time, and the time that it starts at.
-    counted: dict[Key, int] = field(default_factory=dict)
+    counted: dict[OutputKey, int] = field(default_factory=dict)
     counted_since: float = 0
 
     def values(self, kind: Kind) -> dict[str, str]:
         return {key: out.value for (of, key), out in self.outputs.items() if of is kind}
 
-    def hold(self, key: Key, because: str) -> bool:
-        """Want an owned key as the Node has it now. False if there is nothing to hold."""
+    def keep(self, key: OutputKey, because: str) -> bool:
+        """Want an owned key as the Node has it now. False if there is nothing to keep."""
         if key not in self.owned.keys or key in self.owned.inherited:
             return False
         kind, name = key
@@ -57,15 +57,15 @@ class Wanted:
         self.outputs[key] = Output(value, because, self.owned.made_by(key), held=True)
         return True
 
-    def defer(self, key: Key, why: str) -> None:
+    def defer(self, key: OutputKey, why: str) -> None:
         self.deferred[key] = why
 
-    def hold_made_by(self, is_maker: Callable[[str], bool], because: str) -> None:
+    def keep_made_by(self, is_maker: Callable[[str], bool], because: str) -> None:
         for key, maker in self.owned.makers.items():
             if is_maker(maker):
-                self.hold(key, because)
+                self.keep(key, because)
 
-    def refuse(self, key: Key, subject: str, reason: str, *, quietly: bool = False) -> None:
+    def refuse(self, key: OutputKey, subject: str, reason: str, *, quietly: bool = False) -> None:
         """`quietly` is for a filter that someone set on purpose, which is no problem."""
         self.refused[key] = reason
         if not quietly:

@@ -8,7 +8,7 @@ from nodefacts_core.node.outputs import Kind
 
 
 @dataclass(frozen=True, slots=True)
-class Node:
+class LabelledNode:
     name: str = ""
     uid: str = ""
     labels: Mapping[str, str] = field(default_factory=dict)

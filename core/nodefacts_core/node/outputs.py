@@ -20,7 +20,7 @@ class Kind(StrEnum):
         return "extended resource" if self is Kind.RESOURCE else self.value.removesuffix("s")
 
 
-Key = tuple[Kind, str]
+OutputKey = tuple[Kind, str]
 
 # The maker of labels that come from the built-in sources.
 BUILT_IN = ""

@@ -11,7 +11,8 @@ from functools import lru_cache
 import msgspec
 
 from nodefacts_core.kube.syntax import prefixed, unprefixed
-from nodefacts_core.node.outputs import BUILT_IN, Key, Kind
+from nodefacts_core.node.model import LabelledNode
+from nodefacts_core.node.outputs import BUILT_IN, Kind, OutputKey
 
 NFD = "nfd.node.kubernetes.io/"
 OURS = f"nodefacts.{NFD}"
@@ -46,22 +47,22 @@ class _State(msgspec.Struct, omit_defaults=True):
 @dataclass(frozen=True, slots=True)
 class Ownership:
     # Every owned key. A taint comes with its value, which NFD's format includes.
-    keys: Mapping[Key, str] = field(default_factory=dict)
+    keys: Mapping[OutputKey, str] = field(default_factory=dict)
     # Who made a key. The keys of the built-in sources are not listed.
-    makers: Mapping[Key, str] = field(default_factory=dict)
+    makers: Mapping[OutputKey, str] = field(default_factory=dict)
     # Taken over from NFD and never yet produced by us.
-    inherited: frozenset[Key] = frozenset()
+    inherited: frozenset[OutputKey] = frozenset()
     # GPU Operator labels that we set once. They are not owned: an edit stands.
     seeded: frozenset[str] = frozenset()
     # When the NVML labels go, in Unix seconds, if NVML stays silent.
     grace_deadline: int | None = None
 
-    def made_by(self, key: Key) -> str:
+    def made_by(self, key: OutputKey) -> str:
         return self.makers.get(key, BUILT_IN)
 
 
-def read_lists(annotations: Mapping[str, str], prefix: str) -> dict[Key, str]:
-    keys: dict[Key, str] = {}
+def read_lists(annotations: Mapping[str, str], prefix: str) -> dict[OutputKey, str]:
+    keys: dict[OutputKey, str] = {}
     for kind, name in LISTS.items():
         for entry in filter(None, map(str.strip, annotations.get(prefix + name, "").split(","))):
             if kind is Kind.TAINT:
@@ -73,7 +74,7 @@ def read_lists(annotations: Mapping[str, str], prefix: str) -> dict[Key, str]:
     return keys
 
 
-def write_lists(keys: Mapping[Key, str], prefix: str) -> dict[str, str]:
+def write_lists(keys: Mapping[OutputKey, str], prefix: str) -> dict[str, str]:
     """The annotations of the lists that are not empty."""
     entries: dict[Kind, list[str]] = {}
     for (kind, key), value in keys.items():
@@ -109,7 +110,7 @@ def read_ownership(annotations: Mapping[str, str]) -> Ownership:
 
 def write_ownership(ownership: Ownership) -> dict[str, str]:
     annotations = write_lists(ownership.keys, OURS)
-    made: dict[str, list[Key]] = {}
+    made: dict[str, list[OutputKey]] = {}
     for key, maker in ownership.makers.items():
         made.setdefault(maker, []).append(key)
     state = _State(
@@ -124,21 +125,21 @@ def write_ownership(ownership: Ownership) -> dict[str, str]:
     return annotations
 
 
-def read_risks(annotations: Mapping[str, str], name: str) -> frozenset[Key]:
+def read_risks(annotations: Mapping[str, str], name: str) -> frozenset[OutputKey]:
     return _risks_in(annotations.get(name, ""))
 
 
 @lru_cache(maxsize=16)
-def _risks_in(text: str) -> frozenset[Key]:
+def _risks_in(text: str) -> frozenset[OutputKey]:
     return frozenset(map(_risk_key, filter(None, text.split(","))))
 
 
-def _risk_key(name: str) -> Key:
+def _risk_key(name: str) -> OutputKey:
     # Only a taint has a colon.
     return (Kind.TAINT if ":" in name else Kind.LABEL, name)
 
 
-def read_lost(annotations: Mapping[str, str]) -> dict[Key, int]:
+def read_lost(annotations: Mapping[str, str]) -> dict[OutputKey, int]:
     """When each loss was made, in the API server's Unix seconds."""
     entries = (entry.partition("=") for entry in annotations.get(LOST, "").split(",")[:_MOST_LOST])
     return {
@@ -148,21 +149,25 @@ def read_lost(annotations: Mapping[str, str]) -> dict[Key, int]:
     }
 
 
-def write_lost(stamps: Mapping[Key, int]) -> str | None:
+def write_lost(stamps: Mapping[OutputKey, int]) -> str | None:
     newest = sorted(stamps, key=lambda key: (-stamps[key], key))[:_MOST_LOST]
     return ",".join(f"{name}={stamps[kind, name]}" for kind, name in newest) or None
 
 
-def write_risks(keys: Iterable[Key]) -> str | None:
+def write_risks(keys: Iterable[OutputKey]) -> str | None:
     return ",".join(sorted(name for _, name in keys)) or None
 
 
-def _packed(keys: Iterable[Key]) -> _Keys:
+def _packed(keys: Iterable[OutputKey]) -> _Keys:
     packed: _Keys = {}
     for kind, key in sorted(keys):
         packed.setdefault(kind, []).append(unprefixed(key))
     return packed
 
 
-def _unpacked(packed: _Keys) -> list[Key]:
+def _unpacked(packed: _Keys) -> list[OutputKey]:
     return [(kind, prefixed(key)) for kind, keys in packed.items() for key in keys]
+
+
+def awaiting_approval(node: LabelledNode) -> frozenset[OutputKey]:
+    return read_risks(node.annotations, HELD) - read_risks(node.annotations, APPROVED)

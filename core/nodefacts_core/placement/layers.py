@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from nodefacts_core.base.errors import BadInput, did_you_mean, quoted
-from nodefacts_core.parsing import fields as shapes
+from nodefacts_core.parsing import fields
 
 GROUP = "scheduling.koordinator.sh"
 NODE_LAYER = "NodeTopologyLayer"
@@ -53,17 +53,17 @@ class JobTopology:
 
 def parse_cluster_topology(found: Mapping[str, Any]) -> Layers:
     where = "ClusterNetworkTopology: spec.networkTopologySpec"
-    spec = shapes.as_mapping(found.get("spec"), "ClusterNetworkTopology: spec")
+    spec = fields.as_mapping(found.get("spec"), "ClusterNetworkTopology: spec")
     entries: dict[str, tuple[str, tuple[str, ...]]] = {}
-    for item in shapes.as_list(spec.get("networkTopologySpec"), where):
-        entry = shapes.as_mapping(item, where, ["topologyLayer", "parentTopologyLayer", "labelKey"])
-        name = shapes.as_word(entry.get("topologyLayer"), where)
+    for item in fields.as_list(spec.get("networkTopologySpec"), where):
+        entry = fields.as_mapping(item, where, ["topologyLayer", "parentTopologyLayer", "labelKey"])
+        name = fields.as_word(entry.get("topologyLayer"), where)
         if not name or name in entries:
             raise BadInput(f"{where}: each entry needs a topologyLayer of its own")
-        keys = shapes.as_words(entry.get("labelKey"), f"{where}: labelKey")
+        keys = fields.as_words(entry.get("labelKey"), f"{where}: labelKey")
         if not keys and name != NODE_LAYER:
             raise BadInput(f"{where}: the layer {quoted(name)} has no labelKey; add one")
-        entries[name] = (shapes.as_word(entry.get("parentTopologyLayer"), where), keys)
+        entries[name] = (fields.as_word(entry.get("parentTopologyLayer"), where), keys)
     if NODE_LAYER not in entries:
         raise BadInput(f"{where} has no {NODE_LAYER}; add it as the bottom layer")
     layers: list[Layer] = []
@@ -85,21 +85,21 @@ def parse_cluster_topology(found: Mapping[str, Any]) -> Layers:
 
 
 def parse_job_topology(found: Mapping[str, Any]) -> JobTopology:
-    meta = shapes.as_mapping(found.get("metadata"), "JobNetworkTopology: metadata")
+    meta = fields.as_mapping(found.get("metadata"), "JobNetworkTopology: metadata")
     namespace, name = str(meta.get("namespace") or ""), str(meta.get("name") or "")
     where = f"JobNetworkTopology {namespace}/{name}"
-    spec = shapes.as_mapping(found.get("spec"), f"{where}: spec", ["workerNum", "topologyStrategy"])
+    spec = fields.as_mapping(found.get("spec"), f"{where}: spec", ["workerNum", "topologyStrategy"])
     strategies: dict[str, str] = {}
-    for item in shapes.as_list(spec.get("topologyStrategy"), f"{where}: topologyStrategy"):
-        entry = shapes.as_mapping(item, f"{where}: topologyStrategy", ["layer", "strategy"])
-        layer = shapes.as_word(entry.get("layer"), f"{where}: layer")
-        way = shapes.as_choice(entry.get("strategy"), f"{where}: strategy", (PREFER, MUST))
+    for item in fields.as_list(spec.get("topologyStrategy"), f"{where}: topologyStrategy"):
+        entry = fields.as_mapping(item, f"{where}: topologyStrategy", ["layer", "strategy"])
+        layer = fields.as_word(entry.get("layer"), f"{where}: layer")
+        way = fields.as_choice(entry.get("strategy"), f"{where}: strategy", (PREFER, MUST))
         strategies[layer] = MUST if strategies.get(layer) == MUST else way
-    wait = shapes.as_mapping(meta.get("labels"), f"{where}: labels").get(WAIT_LABEL)
+    wait = fields.as_mapping(meta.get("labels"), f"{where}: labels").get(WAIT_LABEL)
     return JobTopology(
         namespace,
         name,
-        shapes.as_count(str(spec.get("workerNum") or ""), f"{where}: workerNum"),
+        fields.as_count(str(spec.get("workerNum") or ""), f"{where}: workerNum"),
         strategies,
-        None if wait is None else shapes.as_count(wait, f"{where}: {WAIT_LABEL}", least=0),
+        None if wait is None else fields.as_count(wait, f"{where}: {WAIT_LABEL}", least=0),
     )

@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from nodefacts_core.kube.objects import Pod
+from nodefacts_core.placement.gangs import MIN_AVAILABLE
 from nodefacts_core.placement.layers import MUST, NODE_LAYER, PREFER, JobTopology, Layers
 from nodefacts_core.placement.search import NoFit, Placement, place
 from nodefacts_core.placement.slots import Site
@@ -61,3 +63,8 @@ def fixes(
             break
     options.append(("wait for running pods to end", place(idle, job.workers, must)))
     return ((change, found) for change, found in options if isinstance(found, Placement))
+
+
+def quorum_warning(pod: Pod, job: JobTopology) -> Iterator[str]:
+    if (quorum := pod.metadata.labels.get(MIN_AVAILABLE, str(job.workers))) != str(job.workers):
+        yield f"min-available is {quorum} and workerNum is {job.workers}; workerNum counts"

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from nodefacts_core.kube.objects import Expression, NodeAffinity, Pod, Term, Terms
+from nodefacts_core.kube.objects import NodeAffinity, Pod, SelectorExpression, SelectorTerm, Terms
 from nodefacts_core.placement.gangs import GATE, JOB_NAME, PLANNED_NODE
 
 Json = dict[str, Any]
@@ -32,18 +32,20 @@ def release(pod: Pod, node: str = "") -> Json:
     others = [{"name": gate.name} for gate in pod.spec.scheduling_gates if gate.name != GATE]
     spec: Json = {"schedulingGates": others or None}
     if node:
-        pin = Expression(key="metadata.name", operator="In", values=(node,))
+        pin = SelectorExpression(key="metadata.name", operator="In", values=(node,))
         # The number of terms cannot change, and any one of them would let the pod go elsewhere.
         terms = tuple(
             msgspec.structs.replace(term, match_fields=(*term.match_fields, pin))
-            for term in pod.spec.terms or (Term(),)
+            for term in pod.spec.terms or (SelectorTerm(),)
         )
         affinity = NodeAffinity(required=Terms(node_selector_terms=terms))
         spec["affinity"] = {"nodeAffinity": msgspec.to_builtins(affinity)}
     return {"metadata": _guarded(pod, node), "spec": spec}
 
 
-def standing(pod: Pod, reason: str, message: str, node: str = "", nominate: bool = False) -> Json:
+def status_patch(
+    pod: Pod, reason: str, message: str, node: str = "", nominate: bool = False
+) -> Json:
     """A patch of a gated pod's status: why it waits, and the node that is reserved for it."""
     condition = {"type": "PodScheduled", "status": "False", "reason": reason, "message": message}
     others = [c for c in pod.status.conditions if c.type != "PodScheduled"]
@@ -54,7 +56,7 @@ def standing(pod: Pod, reason: str, message: str, node: str = "", nominate: bool
     return {"metadata": _guarded(pod, node), "status": status}
 
 
-def says(pod: Pod, reason: str, message: str | None = None) -> bool:
+def has_condition(pod: Pod, reason: str, message: str | None = None) -> bool:
     """Whether the pod shows this already and has no node reserved. None is any message."""
     shown = (c for c in pod.status.conditions if c.type == "PodScheduled" and c.reason == reason)
     reserved = PLANNED_NODE in pod.metadata.annotations

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import msgspec
 
 from nodefacts_core.kube.constraints import label_obstacle, taint_obstacle
-from nodefacts_core.kube.objects import KubeNode, PodSpec
+from nodefacts_core.kube.objects import PodSpec, SchedulableNode
 from nodefacts_core.kube.resources import requests_of, thousandths
 from nodefacts_core.placement.layers import Layers
 
@@ -34,7 +34,7 @@ def demand_of(specs: Iterable[PodSpec]) -> Counter[str]:
 
 
 def sites_for(
-    specs: Iterable[PodSpec], nodes: Iterable[KubeNode], used: Usage, layers: Layers
+    specs: Iterable[PodSpec], nodes: Iterable[SchedulableNode], used: Usage, layers: Layers
 ) -> list[Site]:
     distinct = list({_shape(spec): spec for spec in specs}.values())
     demand = demand_of(distinct)
@@ -55,7 +55,7 @@ def _shape(spec: PodSpec) -> bytes:
 
 
 def _slots(
-    specs: list[PodSpec], demand: Counter[str], node: KubeNode, used: Mapping[str, int]
+    specs: list[PodSpec], demand: Counter[str], node: SchedulableNode, used: Mapping[str, int]
 ) -> tuple[int, str]:
     if not node.ready or node.metadata.deletion_timestamp:
         return 0, "not Ready"

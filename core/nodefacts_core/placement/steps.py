@@ -55,11 +55,11 @@ class RollBack:
     why: str = ""
 
 
-Step = Wait | Start | Note | RollBack
+GangStep = Wait | Start | Note | RollBack
 
 
 @dataclass(frozen=True, slots=True)
-class World:
+class ClusterView:
     layers: Layers
     has_node: Callable[[str], bool]
     # The room for pods like these.
@@ -68,7 +68,7 @@ class World:
     now: float
 
 
-def next_step(gang: Gang, record: Record, job: JobTopology, world: World) -> Step:
+def next_step(gang: Gang, record: Record, job: JobTopology, world: ClusterView) -> GangStep:
     listed = {one.uid for one in record.pods}
     if record.phase is Phase.ROLLING_BACK:
         if left := tuple(pod for pod in gang.pods if pod.metadata.uid in listed):
@@ -96,7 +96,7 @@ def next_step(gang: Gang, record: Record, job: JobTopology, world: World) -> Ste
     return _roll_back(gang, record, stuck, world)
 
 
-def _roll_back(gang: Gang, record: Record, stuck: Sequence[Pod], world: World) -> RollBack:
+def _roll_back(gang: Gang, record: Record, stuck: Sequence[Pod], world: ClusterView) -> RollBack:
     nodes = sorted(set(map(claimed_node, stuck)))
     why = f"no pod could be bound to {some(nodes)}" if nodes else "the rest of the gang has no room"
     pods = tuple(stuck if record.was_whole else gang.pods)
@@ -111,7 +111,7 @@ def _roll_back(gang: Gang, record: Record, stuck: Sequence[Pod], world: World) -
     return RollBack(pods, undoing, why)
 
 
-def _start(gang: Gang, record: Record, job: JobTopology, world: World) -> Wait | Start:
+def _start(gang: Gang, record: Record, job: JobTopology, world: ClusterView) -> Wait | Start:
     if not (gated := gang.gated):
         return Wait()
     batch = [pod for pod in gated if len(pod.spec.scheduling_gates) == 1]
@@ -166,7 +166,7 @@ def _started(
     domain: str,
     record: Record,
     gang: Gang,
-    world: World,
+    world: ClusterView,
 ) -> Start:
     pods = tuple(zip(batch, nodes, strict=True))
     members = {pod.metadata.uid for pod in gang.members}

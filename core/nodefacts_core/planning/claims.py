@@ -4,15 +4,15 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from nodefacts_core.labelers.nvidia.operator import DEPLOY, PRESENT
-from nodefacts_core.node.model import Node
-from nodefacts_core.node.outputs import Key, Kind
+from nodefacts_core.node.model import LabelledNode
+from nodefacts_core.node.outputs import Kind, OutputKey
 from nodefacts_core.node.ownership import Ownership, read_ownership
 from nodefacts_core.planning.filters import is_reserved
 
 
 def checked_ownership(
-    node: Node, extra_namespaces: Collection[str] = ()
-) -> tuple[Ownership, list[Key]]:
+    node: LabelledNode, extra_namespaces: Collection[str] = ()
+) -> tuple[Ownership, list[OutputKey]]:
     """What we own, and the listed keys that we could not have written, which it leaves out."""
     listed = read_ownership(node.annotations)
     foreign = [key for key in listed.keys if not could_be_ours(key, node, extra_namespaces)]
@@ -30,7 +30,9 @@ def checked_ownership(
     return owned, foreign + [(Kind.LABEL, key) for key in sorted(listed.seeded - seeded)]
 
 
-def could_be_ours(key: Key, node: Node, extra_namespaces: Collection[str] = ()) -> bool:
+def could_be_ours(
+    key: OutputKey, node: LabelledNode, extra_namespaces: Collection[str] = ()
+) -> bool:
     kind, name = key
     if not is_reserved(kind, name):
         return True

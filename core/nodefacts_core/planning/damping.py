@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
 
-from nodefacts_core.node.outputs import Key
+from nodefacts_core.node.outputs import OutputKey
 
 # A restless key is written this often.
 INTERVAL = 10.0
@@ -54,12 +54,12 @@ class Damper:
     __slots__ = ("_keys",)
 
     def __init__(self) -> None:
-        self._keys: dict[Key, _History] = {}
+        self._keys: dict[OutputKey, _History] = {}
 
-    def __contains__(self, key: Key) -> bool:
+    def __contains__(self, key: OutputKey) -> bool:
         return key in self._keys
 
-    def delays(self, changes: Mapping[Key, str | None], now: float) -> dict[Key, float]:
+    def delays(self, changes: Mapping[OutputKey, str | None], now: float) -> dict[OutputKey, float]:
         """The changes that must not be written yet, with the seconds until each may be."""
         delays = {}
         for key, history in self._keys.items():
@@ -79,7 +79,9 @@ class Damper:
                 delays[key] = delay
         return delays
 
-    def wrote(self, changes: Mapping[Key, str | None], keys: Collection[Key], now: float) -> None:
+    def wrote(
+        self, changes: Mapping[OutputKey, str | None], keys: Collection[OutputKey], now: float
+    ) -> None:
         for key in keys:
             value = changes[key]
             if (history := self._keys.get(key)) is None:
@@ -96,7 +98,7 @@ class Damper:
             history.strain, history.repairs = min(strain, _MOST_STRAIN), repairs
             history.written_at, history.wanted_since, history.was_overtaken = now, None, False
 
-    def restless(self, now: float) -> dict[Key, Unrest]:
+    def restless(self, now: float) -> dict[OutputKey, Unrest]:
         found = {}
         for key, history in self._keys.items():
             if history.repairs_at(now) > FREE_REPAIRS - 1.5:

@@ -11,23 +11,24 @@ from functools import lru_cache
 from nodefacts_core.base.errors import Problem, quoted
 from nodefacts_core.config.cluster import Config
 from nodefacts_core.facts.catalog import NVML_FEATURES, source_of
-from nodefacts_core.facts.model import MORE, Facts, State, unknown
+from nodefacts_core.facts.model import MORE, Facts, SectionState, unknown
 from nodefacts_core.facts.nodefeature import NodeFeature, reading_problems
 from nodefacts_core.kube.syntax import prefixed
-from nodefacts_core.labelers.base import Finding, Keep, Label
+from nodefacts_core.labelers.base import Keep, Label, LabelerFinding
 from nodefacts_core.labelers.host import LABELERS
 from nodefacts_core.labelers.nvidia import state as gpu_state
 from nodefacts_core.labelers.nvidia.node_wide import NVML_PREFIXES
 from nodefacts_core.labelers.nvidia.operator import is_paused, operator_keys
-from nodefacts_core.node.desired import Wanted
-from nodefacts_core.node.model import Node
+from nodefacts_core.labelers.topology import add_position
+from nodefacts_core.node.desired import Desired
+from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.node.outputs import (
     BUILT_IN,
     LOCAL,
     THIRD_PARTY,
-    Key,
     Kind,
     Output,
+    OutputKey,
     static_outputs,
     with_prefix,
 )
@@ -36,27 +37,27 @@ from nodefacts_core.planning.claims import checked_ownership
 from nodefacts_core.planning.doubts import doubted
 from nodefacts_core.planning.filters import refusal, syntax_refusal
 from nodefacts_core.planning.policy import RDMA_RULES, Policy
-from nodefacts_core.rules.custom_files import CUSTOM_D, node_rules
+from nodefacts_core.rules.custom_files import node_rules
 from nodefacts_core.rules.engine import Backreferences, Engine, Outcome, Verdict
-from nodefacts_core.rules.model import BACKREFERENCES, Rule
-from nodefacts_core.topology.position import NOWHERE, Position, add_position
+from nodefacts_core.rules.model import BACKREFERENCES, CUSTOM_D, Rule
+from nodefacts_core.topology.position import NOWHERE, Position
 
 # A Node has 256 KiB for all annotations, and our lists and state live there.
 MAX_OWNED_BYTES = 96 * 1024
 
 
 def derive(
-    node: Node,
+    node: LabelledNode,
     report: Facts,
     policy: Policy,
     engine: Engine,
     now: float,
     third_parties: Sequence[NodeFeature] = (),
     position: Position = NOWHERE,
-) -> Wanted:
+) -> Desired:
     config = policy.config
     owned, disowned = checked_ownership(node, config.extra_namespaces)
-    wanted = Wanted(node, owned, disowned=disowned)
+    wanted = Desired(node, owned, disowned=disowned)
     facts = doubted(policy.own_facts(report), owned.keys, policy.discovers("pci.device"))
     wanted.problems += reading_problems(facts)
 
@@ -95,14 +96,14 @@ def derive(
     return wanted
 
 
-def _note_overrides(wanted: Wanted, offered: Mapping[Key, Output]) -> None:
+def _note_overrides(wanted: Desired, offered: Mapping[OutputKey, Output]) -> None:
     for key, output in offered.items():
         if key in wanted.outputs and wanted.outputs[key].value != output.value:
             reason = f"this overrides {quoted(output.value)} from {output.because}"
             wanted.refuse(key, output.because, reason, quietly=True)
 
 
-def _undecided_holds(wanted: Wanted) -> frozenset[Key]:
+def _undecided_holds(wanted: Desired) -> frozenset[OutputKey]:
     """The brake's holds whose cause cannot be seen now. Unknown facts do not end a hold."""
     if not (held := read_risks(wanted.node.annotations, HELD)):
         return held
@@ -112,13 +113,13 @@ def _undecided_holds(wanted: Wanted) -> frozenset[Key]:
     return held & (kept | (taints - wanted.outputs.keys()))
 
 
-def _has_settled(node: Node, facts: Facts) -> bool:
+def _has_settled(node: LabelledNode, facts: Facts) -> bool:
     # NVML need only have been tried: the driver itself may be waiting for the taint to go.
     probing = facts["gpu.device"].pending and not is_paused(node.labels)
     return not probing and not any(facts[name].blind for name in ("pci.device", "kernel.version"))
 
 
-def _add_host(wanted: Wanted, facts: Facts, policy: Policy) -> None:
+def _add_host(wanted: Desired, facts: Facts, policy: Policy) -> None:
     for labeler in LABELERS:
         if source_of(labeler.feature) not in policy.labelled:
             continue
@@ -129,13 +130,13 @@ def _add_host(wanted: Wanted, facts: Facts, policy: Policy) -> None:
         # A section that was read in full gives the same labels on every node.
         key = (labeler.feature, feature.fingerprint)
         if (outputs := policy.host_outputs.get(key)) is None:
-            alone = Wanted(Node(), Ownership())
+            alone = Desired(LabelledNode(), Ownership())
             _add(alone, labeler(facts, policy.config))
             policy.host_outputs.put(key, outputs := alone.outputs, 1 + len(outputs))
         wanted.outputs.update(outputs)
 
 
-def _built_in_keys(wanted: Wanted, prefixes: str | tuple[str, ...]) -> list[Key]:
+def _built_in_keys(wanted: Desired, prefixes: str | tuple[str, ...]) -> list[OutputKey]:
     owned = wanted.owned
     return [
         key
@@ -147,7 +148,7 @@ def _built_in_keys(wanted: Wanted, prefixes: str | tuple[str, ...]) -> list[Key]
     ]
 
 
-def _add(wanted: Wanted, findings: Iterable[Finding]) -> None:
+def _add(wanted: Desired, findings: Iterable[LabelerFinding]) -> None:
     keeps, made = [], set()
     for finding in findings:
         if isinstance(finding, Label):
@@ -155,7 +156,7 @@ def _add(wanted: Wanted, findings: Iterable[Finding]) -> None:
             if finding.tentative and key in wanted.owned.inherited:
                 continue
             ours = finding.tentative and wanted.owned.made_by(key) == BUILT_IN
-            if not (ours and wanted.hold(key, finding.because)):
+            if not (ours and wanted.keep(key, finding.because)):
                 wanted.outputs[key] = Output(finding.value, finding.because, raw=finding.raw)
         elif isinstance(finding, Keep):
             keeps.append(finding)
@@ -165,14 +166,14 @@ def _add(wanted: Wanted, findings: Iterable[Finding]) -> None:
         for key in _built_in_keys(wanted, keep.prefix):
             # Also against an earlier maker, which would lose again once the facts are back.
             if key not in made:
-                wanted.hold(key, keep.because)
+                wanted.keep(key, keep.because)
 
 
-def _add_gpu(wanted: Wanted, facts: Facts, policy: Policy, now: float) -> None:
+def _add_gpu(wanted: Desired, facts: Facts, policy: Policy, now: float) -> None:
     labels = wanted.node.labels
     config, doubt = gpu_state.choose_config(policy.gpu_configs, policy.config, labels)
     grace = gpu_state.Grace()
-    if facts["gpu.device"].state is State.UNKNOWN and not config.vfio:
+    if facts["gpu.device"].state is SectionState.UNKNOWN and not config.vfio:
         has_labels = any(key[1] in labels for key in _built_in_keys(wanted, NVML_PREFIXES))
         deadline, period = wanted.owned.grace_deadline, policy.config.grace_period
         grace = gpu_state.grace(facts, labels, has_labels, deadline, period, now)
@@ -185,7 +186,7 @@ def _add_gpu(wanted: Wanted, facts: Facts, policy: Policy, now: float) -> None:
     _add(wanted, gpu_state.gpu_labels(facts, config, doubt, is_paused(labels), grace.withdrawn))
 
 
-def _add_custom(wanted: Wanted, facts: Facts, config: Config, engine: Engine) -> None:
+def _add_custom(wanted: Desired, facts: Facts, config: Config, engine: Engine) -> None:
     matched = Backreferences(doubts_failures=bool(wanted.owned.keys))
     _add_rules(wanted, (*RDMA_RULES, *config.custom_rules), facts, engine, matched, on_node=True)
     files, unread = node_rules(facts), facts.unread("custom.file")
@@ -200,36 +201,36 @@ def _add_custom(wanted: Wanted, facts: Facts, config: Config, engine: Engine) ->
         owner = f"{CUSTOM_D}/" if path == MORE else f"{CUSTOM_D}/{path}/"
         for key, maker in wanted.owned.makers.items():
             if maker.startswith(owner):
-                wanted.hold(key, f"{owner.rstrip('/')} could not be read")
+                wanted.keep(key, f"{owner.rstrip('/')} could not be read")
                 matched.doubt_everything()
 
 
-def _add_local(wanted: Wanted, facts: Facts) -> None:
+def _add_local(wanted: Desired, facts: Facts) -> None:
     if facts.unread("local.label"):
-        wanted.hold_made_by(LOCAL.__eq__, "a file in features.d could not be read")
+        wanted.keep_made_by(LOCAL.__eq__, "a file in features.d could not be read")
     origins = {prefixed(key): place for key, place in facts.attributes("local.origin").items()}
     for key, value in with_prefix(facts.attributes("local.label")).items():
         because = f"{LOCAL}/{origins[key]}" if key in origins else LOCAL
         _add_from_node(wanted, key, Output(value, because, LOCAL))
 
 
-def _add_from_node(wanted: Wanted, key: str, output: Output) -> None:
+def _add_from_node(wanted: Desired, key: str, output: Output) -> None:
     """NFD's worker checks values itself, so a bad one displaces nothing, and `@` is plain text."""
     if reason := syntax_refusal(Kind.LABEL, key, output.value):
         wanted.refuse((Kind.LABEL, key), output.because, reason)
-        _hold_last_legal(wanted, (Kind.LABEL, key), output)
+        _keep_last_legal(wanted, (Kind.LABEL, key), output)
     else:
         wanted.outputs[Kind.LABEL, key] = output
 
 
-def _hold_last_legal(wanted: Wanted, key: Key, illegal: Output) -> bool:
+def _keep_last_legal(wanted: Desired, key: OutputKey, illegal: Output) -> bool:
     """A value that was edited into an illegal one stays as it was. False if there was none."""
     is_the_maker = illegal.maker != BUILT_IN and wanted.owned.made_by(key) == illegal.maker
-    return is_the_maker and wanted.hold(key, f"{illegal.because} gives an illegal value now")
+    return is_the_maker and wanted.keep(key, f"{illegal.because} gives an illegal value now")
 
 
 def _add_rules(
-    wanted: Wanted,
+    wanted: Desired,
     rules: Sequence[Rule],
     facts: Facts,
     engine: Engine,
@@ -243,7 +244,7 @@ def _add_rules(
         if outcome.verdict is Verdict.MATCHED:
             _add_matched(wanted, rule, outcome, on_node)
         elif _is_undecided(rule, outcome):
-            wanted.hold_made_by(rule.id.__eq__, f"{because}: {outcome.why}")
+            wanted.keep_made_by(rule.id.__eq__, f"{because}: {outcome.why}")
             undecided.append((rule, outcome))
         if outcome.verdict is Verdict.FAILED or outcome.is_problem:
             wanted.problems.append(Problem(because, outcome.why))
@@ -254,7 +255,7 @@ def _add_rules(
             keys += _orphans(wanted, rule.owner, rules)
         for key in keys:
             if key not in wanted.outputs:
-                wanted.hold(key, f"rule {rule.id}: {outcome.why}")
+                wanted.keep(key, f"rule {rule.id}: {outcome.why}")
 
 
 def _is_undecided(rule: Rule, outcome: Outcome) -> bool:
@@ -264,7 +265,7 @@ def _is_undecided(rule: Rule, outcome: Outcome) -> bool:
     return outcome.verdict is not Verdict.MATCHED
 
 
-def _orphans(wanted: Wanted, owner: str, rules: Sequence[Rule]) -> list[Key]:
+def _orphans(wanted: Desired, owner: str, rules: Sequence[Rule]) -> list[OutputKey]:
     """The keys from rules that this object no longer has."""
     present = {rule.id for rule in rules}
     return [
@@ -274,11 +275,11 @@ def _orphans(wanted: Wanted, owner: str, rules: Sequence[Rule]) -> list[Key]:
     ]
 
 
-def _add_matched(wanted: Wanted, rule: Rule, outcome: Outcome, on_node: bool) -> None:
+def _add_matched(wanted: Desired, rule: Rule, outcome: Outcome, on_node: bool) -> None:
     because = f"rule {rule.id}"
     if not on_node and _has_illegal_output(rule):
         # The illegal output may be a mistyped edit of one that the rule gave before.
-        wanted.hold_made_by(rule.id.__eq__, f"{because} has an illegal output")
+        wanted.keep_made_by(rule.id.__eq__, f"{because} has an illegal output")
     for kind, key, value in static_outputs(rule, outcome.labels):
         if on_node:
             _add_from_node(wanted, key, Output(value, because, rule.id))
@@ -291,7 +292,7 @@ def _has_illegal_output(rule: Rule) -> bool:
     return any(syntax_refusal(kind, key, "1") for kind, key, _ in static_outputs(rule))
 
 
-def _apply_source_whitelist(wanted: Wanted, config: Config) -> None:
+def _apply_source_whitelist(wanted: Desired, config: Config) -> None:
     if pattern := config.source_whitelist:
         for key in [k for k in wanted.outputs if not pattern.found_in(k[1].partition("/")[2])]:
             because = wanted.outputs.pop(key).because
@@ -299,7 +300,7 @@ def _apply_source_whitelist(wanted: Wanted, config: Config) -> None:
             wanted.refuse(key, because, reason, quietly=True)
 
 
-def _resolve_references(wanted: Wanted, facts: Facts) -> None:
+def _resolve_references(wanted: Desired, facts: Facts) -> None:
     """Replace `@domain.feature.element` by that element's value."""
     for key, output in list(wanted.outputs.items()):
         if not output.value.startswith("@") or key[0] not in (Kind.LABEL, Kind.RESOURCE):
@@ -308,7 +309,7 @@ def _resolve_references(wanted: Wanted, facts: Facts) -> None:
         feature = f"{domain}.{name}"
         value, unread = facts.attributes(feature).get(element), facts.unread(feature)
         if element in unread or (value is None and MORE in unread):
-            if not wanted.hold(key, f"{output.because}: {output.value} is unknown"):
+            if not wanted.keep(key, f"{output.because}: {output.value} is unknown"):
                 del wanted.outputs[key]
         elif value is not None:
             wanted.outputs[key] = replace(output, value=value, raw=output.value)
@@ -320,11 +321,11 @@ def _resolve_references(wanted: Wanted, facts: Facts) -> None:
             )
 
 
-def _apply_filters(wanted: Wanted, config: Config) -> None:
+def _apply_filters(wanted: Desired, config: Config) -> None:
     room = MAX_OWNED_BYTES
     over = 0
 
-    def place_in_line(key: Key) -> tuple[bool, bool]:
+    def place_in_line(key: OutputKey) -> tuple[bool, bool]:
         # Built-in labels come first, then the keys that the Node has, so a flood pushes none out.
         return wanted.outputs[key].maker != BUILT_IN, key not in wanted.owned.keys
 
@@ -336,7 +337,7 @@ def _apply_filters(wanted: Wanted, config: Config) -> None:
             trimmed = output.maker == BUILT_IN and not syntax_refusal(kind, name, output.value)
             wanted.refuse(key, output.because, reason, quietly=trimmed)
             if not refusal(kind, name, "1", config):
-                _hold_last_legal(wanted, key, output)
+                _keep_last_legal(wanted, key, output)
             continue
         room -= 2 * len(name) + len(output.maker)
         if kind is not Kind.LABEL:

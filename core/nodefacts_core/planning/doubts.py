@@ -3,10 +3,10 @@
 from collections.abc import Collection
 
 from nodefacts_core.facts.catalog import NVML_FEATURES
-from nodefacts_core.facts.model import Facts, Feature, Section, State, unknown
+from nodefacts_core.facts.model import Facts, Feature, Section, SectionState, unknown
 from nodefacts_core.labelers.nvidia.node_wide import is_passed_through, physical_gpus
 from nodefacts_core.labelers.nvidia.state import NO_DEVICES, comes_from_pci
-from nodefacts_core.node.outputs import Key
+from nodefacts_core.node.outputs import OutputKey
 
 _NO_PCI = unknown(
     "the PCI list is empty on a node that had PCI devices, so its labels stay; "
@@ -22,7 +22,7 @@ _MOST_ENTRIES_OF = {
 }
 
 
-def doubted(facts: Facts, owned: Collection[Key], reads_pci: bool) -> Facts:
+def doubted(facts: Facts, owned: Collection[OutputKey], reads_pci: bool) -> Facts:
     """A node's facts, with the sections that cannot be believed made unknown."""
     if reads_pci and _is_empty(facts["pci.device"]) and any(map(comes_from_pci, owned)):
         blind = ["pci.device"]
@@ -32,7 +32,7 @@ def doubted(facts: Facts, owned: Collection[Key], reads_pci: bool) -> Facts:
             blind += (name for name in NVML_FEATURES if _is_empty(facts["gpu.device"]))
         return Facts(facts | dict.fromkeys(blind, _NO_PCI))
     nvml = facts["gpu.device"]
-    if nvml.state is State.OK and _is_empty(nvml) and not facts.instances("gpu.lost"):  # noqa: SIM102
+    if nvml.state is SectionState.OK and _is_empty(nvml) and not facts.instances("gpu.lost"):  # noqa: SIM102
         if not all(map(is_passed_through, physical_gpus(facts))):
             return Facts(facts | dict.fromkeys(NVML_FEATURES, unknown(NO_DEVICES)))
     return facts
@@ -50,6 +50,6 @@ def excess(name: str, feature: Feature) -> str:
 
 def _is_empty(section: Section) -> bool:
     feature = section.feature
-    return section.state is not State.UNKNOWN and not (
+    return section.state is not SectionState.UNKNOWN and not (
         feature and (feature.instances or feature.unread)
     )

@@ -6,12 +6,12 @@ from collections.abc import Collection, Iterator
 from nodefacts_core.base.errors import Problem, did_you_mean, quoted
 from nodefacts_core.config.cluster import PCI_FIELDS, USB_FIELDS, Config
 from nodefacts_core.facts.catalog import FEATURES
-from nodefacts_core.node.desired import Wanted
+from nodefacts_core.node.desired import Desired
 from nodefacts_core.node.outputs import Kind, static_outputs
 from nodefacts_core.planning.filters import refusal
 from nodefacts_core.planning.policy import Policy
-from nodefacts_core.rules.expressions import PRESENCE, Expression
-from nodefacts_core.rules.model import BACKREFERENCES, Rule, Term
+from nodefacts_core.rules.expressions import PRESENCE, RuleExpression
+from nodefacts_core.rules.model import BACKREFERENCES, Rule, RuleTerm
 
 _FLAGS_ONLY = ("kernel.loadedmodule", "kernel.enabledmodule")
 _INTERFACE = ("name", "operstate", "speed", "mtu")
@@ -50,14 +50,14 @@ def lint(rule: Rule, config: Config, published: Collection[str] = ()) -> list[st
     return list(dict.fromkeys(warnings))
 
 
-def add_mistakes(wanted: Wanted, policy: Policy, published: Collection[str]) -> None:
+def add_mistakes(wanted: Desired, policy: Policy, published: Collection[str]) -> None:
     """Make the mistakes in all rules problems of one node, for a person who is trying them."""
     for rule in (*policy.config.custom_rules, *policy.rules):
         found = (Problem(f"rule {rule.id}", text) for text in lint(rule, policy.config, published))
         wanted.problems += [problem for problem in found if problem not in wanted.problems]
 
 
-def _term(term: Term, published: Collection[str]) -> Iterator[str]:
+def _term(term: RuleTerm, published: Collection[str]) -> Iterator[str]:
     known = (*FEATURES, BACKREFERENCES, *published)
     if term.feature not in known:
         yield (
@@ -73,7 +73,7 @@ def _term(term: Term, published: Collection[str]) -> Iterator[str]:
             yield f"{term.feature}: {element} {expression}: {trap}"
 
 
-def _trap(feature: str, element: str, expression: Expression) -> str | None:
+def _trap(feature: str, element: str, expression: RuleExpression) -> str | None:
     if feature in _ELEMENTS and element not in _ELEMENTS[feature]:
         return f"the feature has no such element{did_you_mean(element, _ELEMENTS[feature])}"
     is_flag = feature in _FLAGS_ONLY or (feature == "cpu.cpuid" and element != "AVX10_VERSION")

@@ -6,13 +6,12 @@ from typing import Any
 
 from nodefacts_core.base.errors import Problem, quoted
 from nodefacts_core.config.device_plugin import CONFIG_LABEL
-from nodefacts_core.config.topology import CLOUDS
 from nodefacts_core.kube.syntax import parse_quantity
 from nodefacts_core.labelers.nvidia.operator import is_operators
 from nodefacts_core.labelers.nvidia.state import comes_from_pci
-from nodefacts_core.node.desired import Wanted
-from nodefacts_core.node.model import Node, taint_key
-from nodefacts_core.node.outputs import BUILT_IN, TOPOLOGY, Key, Kind, taint_json
+from nodefacts_core.node.desired import Desired
+from nodefacts_core.node.model import LabelledNode, taint_key
+from nodefacts_core.node.outputs import BUILT_IN, TOPOLOGY, Kind, OutputKey, taint_json
 from nodefacts_core.node.ownership import (
     APPROVED,
     HELD,
@@ -29,6 +28,7 @@ from nodefacts_core.node.ownership import (
     write_ownership,
     write_risks,
 )
+from nodefacts_core.topology.sources.cloud import CLOUDS
 
 _RESOURCE_LIST = OURS + LISTS[Kind.RESOURCE]
 _RECORDS = (*(OURS + name for name in LISTS.values()), STATE)
@@ -44,9 +44,9 @@ class Patch:
 
 @dataclass(frozen=True, slots=True)
 class Plan:
-    node: Node
+    node: LabelledNode
     # New values, with None for a key that goes.
-    changes: Mapping[Key, str | None] = field(default_factory=dict)
+    changes: Mapping[OutputKey, str | None] = field(default_factory=dict)
     # Changes to the annotations that record ownership.
     records: Mapping[str, str | None] = field(default_factory=dict)
     # Whether the plan is right only if nobody has written the Node since it was read.
@@ -82,7 +82,7 @@ class Plan:
         spec = {"spec": {"taints": self._taints(taints)}}
         return [Patch(self._body(metadata, True) | spec), *later]
 
-    def settles(self, node: Node) -> bool:
+    def is_echo_of(self, node: LabelledNode) -> bool:
         """Whether that is the planned Node, and planning it again could give nothing more."""
         # Some labels are read in planning, and a file or a rule may be what sets them.
         if self.exact or any(k is not Kind.LABEL or _is_read(name) for k, name in self.changes):
@@ -111,14 +111,14 @@ def _is_read(label: str) -> bool:
 class _Draft:
     """A plan in the making: the changes so far, and what we will own after them."""
 
-    changes: dict[Key, str | None] = field(default_factory=dict)
-    keys: dict[Key, str] = field(default_factory=dict)
-    makers: dict[Key, str] = field(default_factory=dict)
-    inherited: set[Key] = field(default_factory=set)
+    changes: dict[OutputKey, str | None] = field(default_factory=dict)
+    keys: dict[OutputKey, str] = field(default_factory=dict)
+    makers: dict[OutputKey, str] = field(default_factory=dict)
+    inherited: set[OutputKey] = field(default_factory=set)
     contested: list[Problem] = field(default_factory=list)
 
 
-def plan(wanted: Wanted, allow_overwrite: bool = True) -> Plan:
+def plan(wanted: Desired, allow_overwrite: bool = True) -> Plan:
     node, draft = wanted.node, _Draft(contested=list(wanted.contested))
     nfd_keys = read_lists(node.annotations, NFD)
     _claim_outputs(draft, wanted, nfd_keys, allow_overwrite)
@@ -143,7 +143,7 @@ def plan(wanted: Wanted, allow_overwrite: bool = True) -> Plan:
 
 
 def _claim_outputs(
-    draft: _Draft, wanted: Wanted, nfd_keys: Mapping[Key, str], allow_overwrite: bool
+    draft: _Draft, wanted: Desired, nfd_keys: Mapping[OutputKey, str], allow_overwrite: bool
 ) -> None:
     current = {kind: wanted.node.values(kind) for kind in Kind}
     for key, output in wanted.outputs.items():
@@ -164,7 +164,7 @@ def _claim_outputs(
             draft.changes[key] = output.value
 
 
-def _release_unwanted(draft: _Draft, wanted: Wanted, nfd_keys: Mapping[Key, str]) -> None:
+def _release_unwanted(draft: _Draft, wanted: Desired, nfd_keys: Mapping[OutputKey, str]) -> None:
     """Remove the owned keys that are no outputs. Deferred and inherited ones stay as recorded."""
     owned = wanted.owned
     for key, listed_value in owned.keys.items():
@@ -182,7 +182,7 @@ def _release_unwanted(draft: _Draft, wanted: Wanted, nfd_keys: Mapping[Key, str]
             draft.changes[key] = None
 
 
-def _lift_startup_taint(draft: _Draft, wanted: Wanted) -> None:
+def _lift_startup_taint(draft: _Draft, wanted: Desired) -> None:
     for name in wanted.node.values(Kind.TAINT):
         key = (Kind.TAINT, name)
         is_kept = key in draft.keys or key in wanted.deferred
@@ -190,7 +190,7 @@ def _lift_startup_taint(draft: _Draft, wanted: Wanted) -> None:
             draft.changes[key] = None
 
 
-def _gate_records(draft: _Draft, wanted: Wanted) -> dict[str, str | None]:
+def _gate_records(draft: _Draft, wanted: Desired) -> dict[str, str | None]:
     annotations = wanted.node.annotations
     # An approval is spent, unless the change that would use it cannot be made yet.
     approved = read_risks(annotations, APPROVED)
@@ -209,7 +209,7 @@ def _gate_records(draft: _Draft, wanted: Wanted) -> dict[str, str | None]:
     return records
 
 
-def record_changes(node: Node, ownership: Ownership) -> dict[str, str | None]:
+def record_changes(node: LabelledNode, ownership: Ownership) -> dict[str, str | None]:
     records = write_ownership(ownership)
     return {
         name: records.get(name)
@@ -228,7 +228,7 @@ def _same(kind: Kind, has: str, wants: str) -> bool:
     return has == wants or (kind is Kind.RESOURCE and parse_quantity(has) == parse_quantity(wants))
 
 
-def _contest(key: Key, has: str | None, wants: str, by_nfd: bool) -> Problem:
+def _contest(key: OutputKey, has: str | None, wants: str, by_nfd: bool) -> Problem:
     state = "is missing" if has is None else f"is {quoted(has)}"
     cause = (
         "NFD lists it as its own; stop NFD and run `nodefacts adopt`"
@@ -240,7 +240,7 @@ def _contest(key: Key, has: str | None, wants: str, by_nfd: bool) -> Problem:
     )
 
 
-def _seed(wanted: Wanted) -> tuple[frozenset[str], dict[Key, str | None]]:
+def _seed(wanted: Desired) -> tuple[frozenset[str], dict[OutputKey, str | None]]:
     """Set the Operator's labels where absent. Take back only those that nobody has edited."""
     labels, seeded = wanted.node.labels, wanted.owned.seeded
     if wanted.operator_keys is None:
@@ -255,6 +255,6 @@ def _seed(wanted: Wanted) -> tuple[frozenset[str], dict[Key, str | None]]:
         elif kind is Kind.LABEL and key not in labels:
             keys.discard(key)
     absent = keys.difference(labels)
-    changes: dict[Key, str | None] = {(Kind.LABEL, key): "true" for key in sorted(absent)}
+    changes: dict[OutputKey, str | None] = {(Kind.LABEL, key): "true" for key in sorted(absent)}
     changes |= {(Kind.LABEL, key): None for key in seeded - keys if labels.get(key) == "true"}
     return (seeded & keys) | absent, changes

@@ -7,13 +7,12 @@ from functools import cached_property
 from nodefacts_core.base.cache import Cache
 from nodefacts_core.config.cluster import Config
 from nodefacts_core.config.device_plugin import GpuConfigs
-from nodefacts_core.facts.catalog import SOURCES, Settings
+from nodefacts_core.facts.catalog import SOURCES
 from nodefacts_core.facts.model import Facts, Section, ok
 from nodefacts_core.facts.nodefeature import NodeFeature
+from nodefacts_core.facts.settings import Settings
 from nodefacts_core.labelers.nvidia.operator import is_paused
-from nodefacts_core.node.outputs import Key, Output
-from nodefacts_core.rules.custom_files import CUSTOM_D as CUSTOM_D
-from nodefacts_core.rules.custom_files import custom_file_rules as custom_file_rules
+from nodefacts_core.node.outputs import Output, OutputKey
 from nodefacts_core.rules.model import Rule
 from nodefacts_core.rules.parse import parse_worker_rules
 from nodefacts_core.topology.sources.files import Wiring
@@ -53,7 +52,7 @@ class Policy:
         return tuple(rule for _, rules in sorted(self.rule_objects.items()) for rule in rules)
 
     @cached_property
-    def host_outputs(self) -> Cache[dict[Key, Output]]:
+    def host_outputs(self) -> Cache[dict[OutputKey, Output]]:
         """What each section gives under this policy, by its name and content."""
         return Cache(20_000)
 

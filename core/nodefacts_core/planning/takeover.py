@@ -3,26 +3,23 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-from nodefacts_core.config.cluster import Config
-from nodefacts_core.gate.brake import awaiting_approval
-from nodefacts_core.gate.decision import Action, Cause, Fleet, Loss, Pool, Step, decide
 from nodefacts_core.kube.syntax import unprefixed
 from nodefacts_core.labelers.nvidia.node_wide import NVML_PREFIXES
 from nodefacts_core.labelers.nvidia.state import HEALTH, ON_PCI
-from nodefacts_core.node.model import Node
-from nodefacts_core.node.outputs import Key, Kind
+from nodefacts_core.node.model import LabelledNode
+from nodefacts_core.node.outputs import OutputKey
 from nodefacts_core.node.ownership import (
     APPROVED,
     LISTS,
     NFD,
     OURS,
+    awaiting_approval,
     read_lists,
     read_ownership,
     read_risks,
     write_lists,
     write_risks,
 )
-from nodefacts_core.node.protection import Protection
 from nodefacts_core.planning.claims import checked_ownership, could_be_ours
 from nodefacts_core.planning.plan import Plan, record_changes
 
@@ -33,7 +30,7 @@ _NFD_RECORDS = (
 )
 
 
-def adopt(node: Node) -> tuple[Plan, Collection[Key]]:
+def adopt(node: LabelledNode) -> tuple[Plan, Collection[OutputKey]]:
     """Take NFD's lists. Its keys count as inherited until we produce them ourselves."""
     theirs, ours = read_lists(node.annotations, NFD), read_ownership(node.annotations)
     if not theirs:
@@ -44,7 +41,7 @@ def adopt(node: Node) -> tuple[Plan, Collection[Key]]:
     return Plan(node, records=records, exact=True), theirs.keys()
 
 
-def hand_back(node: Node) -> tuple[Plan, Collection[Key]]:
+def hand_back(node: LabelledNode) -> tuple[Plan, Collection[OutputKey]]:
     # NFD removes whatever its lists name, so they get no key that we could not have written.
     ours = checked_ownership(node)[0].keys
     records = _without_our_records(node)
@@ -53,41 +50,25 @@ def hand_back(node: Node) -> tuple[Plan, Collection[Key]]:
     return Plan(node, records=records, exact=True), ours.keys()
 
 
-def prune(node: Node) -> tuple[Plan, Collection[Key]]:
-    gone = _removable(node, read_lists(node.annotations, OURS))
+def prune(node: LabelledNode) -> tuple[Plan, Collection[OutputKey]]:
+    gone = removable(node, read_lists(node.annotations, OURS))
     return Plan(node, dict.fromkeys(gone), _without_our_records(node), exact=True), gone
 
 
-def prune_inherited(node: Node, keep: Collection[Key] = ()) -> tuple[Plan, Collection[Key]]:
+def prune_inherited(
+    node: LabelledNode, keep: Collection[OutputKey] = ()
+) -> tuple[Plan, Collection[OutputKey]]:
     ours = read_ownership(node.annotations)
     pruned = ours.inherited.difference(keep)
     if not pruned:
         return Plan(node), ()
     kept = {key: value for key, value in ours.keys.items() if key not in pruned}
     records = record_changes(node, replace(ours, keys=kept, inherited=ours.inherited - pruned))
-    gone = _removable(node, pruned)
+    gone = removable(node, pruned)
     return Plan(node, dict.fromkeys(gone), records, exact=True), gone
 
 
-def held_from_pruning(node: Node, protection: Protection, force: bool) -> list[Loss]:
-    """The inherited keys that the gate does not let `prune --inherited` remove.
-
-    A command has no time to wait in and no window to count in. So nothing waits, one node is
-    already over the brake's limit, and `force` is the approval.
-    """
-    config = Config(brake_settle=0, brake_minimum=1, brake_share=0)
-    fleet = Fleet((Pool(size=1, losing=1),))
-    held = []
-    for key in sorted(_removable(node, read_ownership(node.annotations).inherited)):
-        kind, name = key
-        protected_by = protection.reason(name, node.annotations) if kind is Kind.LABEL else ""
-        loss = Loss(key, Action.REMOVE, Cause.POLICY, protected_by, approved=force)
-        if decide(loss, 0, lambda: fleet, config) is not Step.PASS:
-            held.append(loss)
-    return held
-
-
-def too_early_to_prune(node: Node, force: bool) -> str:
+def too_early_to_prune(node: LabelledNode, force: bool) -> str:
     """Why a node's inherited keys may be ones that we would produce once we know its facts."""
     ours = read_ownership(node.annotations)
     if ours.inherited and ours.inherited == ours.keys.keys():
@@ -102,7 +83,7 @@ def too_early_to_prune(node: Node, force: bool) -> str:
     return ""
 
 
-def approve(node: Node, only: Collection[str] = ()) -> tuple[Plan, Collection[Key]]:
+def approve(node: LabelledNode, only: Collection[str] = ()) -> tuple[Plan, Collection[OutputKey]]:
     keys = {
         key for key in awaiting_approval(node) if not only or not _spellings(key).isdisjoint(only)
     }
@@ -112,16 +93,16 @@ def approve(node: Node, only: Collection[str] = ()) -> tuple[Plan, Collection[Ke
     return Plan(node, records={APPROVED: approved}, exact=True), keys
 
 
-def _spellings(key: Key) -> set[str]:
+def _spellings(key: OutputKey) -> set[str]:
     """A label may be named without the default namespace, and a taint without its effect."""
     return {key[1], unprefixed(key[1]), key[1].partition(":")[0]}
 
 
-def _removable(node: Node, keys: Collection[Key]) -> list[Key]:
+def removable(node: LabelledNode, keys: Collection[OutputKey]) -> list[OutputKey]:
     theirs = read_lists(node.annotations, NFD)
     present = ((kind, name) for kind, name in keys if name in node.values(kind))
     return [key for key in present if key not in theirs and could_be_ours(key, node)]
 
 
-def _without_our_records(node: Node) -> dict[str, str | None]:
+def _without_our_records(node: LabelledNode) -> dict[str, str | None]:
     return {name: None for name in node.annotations if name.startswith(OURS)}

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from nodefacts_core.kube.constraints import integer
-from nodefacts_core.kube.objects import KubeNode
+from nodefacts_core.kube.objects import SchedulableNode
 from nodefacts_core.kube.resources import GPU, UNIT, thousandths
 from nodefacts_core.kube.syntax import FEATURE, NVIDIA, unprefixed
 from nodefacts_core.labelers.nvidia.state import HEALTH
@@ -44,7 +44,7 @@ _UNIFIED_MEMORY = ("GB10", "Orin", "Thor", "Tegra")
 
 
 @dataclass(frozen=True, slots=True)
-class Finding:
+class CheckFinding:
     code: str
     severity: str
     node: str
@@ -52,14 +52,16 @@ class Finding:
     remedy: str
 
 
-def check(nodes: Sequence[KubeNode]) -> list[Finding]:
+def check(nodes: Sequence[SchedulableNode]) -> list[CheckFinding]:
     found = [(node.name, *fault) for node in nodes for fault in _faults(node)]
     found += _driver_skew(nodes)
-    findings = (Finding(code, level, n, text, REMEDIES[code]) for n, code, level, text in found)
+    findings = (
+        CheckFinding(code, level, n, text, REMEDIES[code]) for n, code, level, text in found
+    )
     return sorted(findings, key=lambda one: (one.severity, one.code, one.node))
 
 
-def _faults(node: KubeNode) -> Iterator[tuple[str, str, str]]:
+def _faults(node: SchedulableNode) -> Iterator[tuple[str, str, str]]:
     labels = node.labels
     is_machine = (
         labels.get("kubernetes.io/os") != "windows" and labels.get("type") != "virtual-kubelet"
@@ -85,7 +87,7 @@ def _faults(node: KubeNode) -> Iterator[tuple[str, str, str]]:
         yield from _gpu_faults(node)
 
 
-def _gpu_faults(node: KubeNode) -> Iterator[tuple[str, str, str]]:
+def _gpu_faults(node: SchedulableNode) -> Iterator[tuple[str, str, str]]:
     labels = node.labels
     product = labels.get(f"{GPU}.product", "")
     unified = any(word in product for word in _UNIFIED_MEMORY)
@@ -107,7 +109,7 @@ def _gpu_faults(node: KubeNode) -> Iterator[tuple[str, str, str]]:
         yield from _allocatable(node)
 
 
-def _allocatable(node: KubeNode) -> Iterator[tuple[str, str, str]]:
+def _allocatable(node: SchedulableNode) -> Iterator[tuple[str, str, str]]:
     labels = node.labels
     resources = sorted(
         key.removesuffix(".count")
@@ -133,7 +135,7 @@ def _allocatable(node: KubeNode) -> Iterator[tuple[str, str, str]]:
             yield "allocatable-mismatch", ERROR, f"{sum_}, but {offered} are allocatable"
 
 
-def _offered(node: KubeNode, resource: str) -> int | None:
+def _offered(node: SchedulableNode, resource: str) -> int | None:
     allocatable = node.status.allocatable
     amounts = [allocatable[n] for n in (resource, f"{resource}.shared") if n in allocatable]
     return sum(map(thousandths, amounts)) // UNIT if amounts else None
@@ -144,7 +146,7 @@ def driver_of(labels: Mapping[str, str]) -> str:
     return labels.get(f"{NVIDIA}cuda.driver-version.full") or ".".join(filter(None, older))
 
 
-def _driver_skew(nodes: Sequence[KubeNode]) -> Iterator[tuple[str, str, str, str]]:
+def _driver_skew(nodes: Sequence[SchedulableNode]) -> Iterator[tuple[str, str, str, str]]:
     models: dict[str, dict[str, str]] = {}
     for node in nodes:
         model = node.labels.get(f"{GPU}.product", "").removesuffix("-SHARED").partition("-MIG-")[0]

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from nodefacts_core.kube.constraints import expressions, label_obstacle
-from nodefacts_core.kube.objects import KubeNode
+from nodefacts_core.kube.objects import SchedulableNode
 from nodefacts_core.kube.workloads import Workload
 from nodefacts_core.node.outputs import Kind
 from nodefacts_core.planning.plan import Plan
@@ -44,7 +44,7 @@ def grouped(changes: Iterable[tuple[str, Change]]) -> list[Change]:
 
 
 def affected(
-    workloads: Iterable[Workload], changes: Sequence[Change], nodes: Sequence[KubeNode]
+    workloads: Iterable[Workload], changes: Sequence[Change], nodes: Sequence[SchedulableNode]
 ) -> list[dict[str, Any]]:
     """The workloads that select on a label that would go or take another value."""
     of_labels = [change for change in changes if change.kind is Kind.LABEL]
@@ -55,7 +55,8 @@ def affected(
             labels[name].pop(change.key, None)
             labels[name] |= {} if change.after is None else {change.key: change.after}
     later = [
-        KubeNode(metadata=msgspec.structs.replace(n.metadata, labels=labels[n.name])) for n in nodes
+        SchedulableNode(metadata=msgspec.structs.replace(n.metadata, labels=labels[n.name]))
+        for n in nodes
     ]
     found = []
     for workload in workloads:

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from nodefacts_core.facts.model import Facts, State
+from nodefacts_core.facts.model import Facts, SectionState
 from nodefacts_core.kube.syntax import FEATURE, NVIDIA, prefixed
 from nodefacts_core.labelers.nvidia.operator import is_operators
-from nodefacts_core.node.desired import Wanted
-from nodefacts_core.node.model import Node
-from nodefacts_core.node.outputs import BUILT_IN, Key, Kind, static_outputs
+from nodefacts_core.node.desired import Desired
+from nodefacts_core.node.model import LabelledNode
+from nodefacts_core.node.outputs import BUILT_IN, Kind, OutputKey, static_outputs
 from nodefacts_core.node.ownership import NFD, OURS, read_lists, read_ownership
 from nodefacts_core.planning.plan import Plan
 from nodefacts_core.planning.policy import Policy
@@ -24,7 +24,7 @@ class Derivation:
 
     facts: Facts
     policy: Policy
-    wanted: Wanted
+    wanted: Desired
     plan: Plan
 
 
@@ -42,7 +42,9 @@ class Entry:
     note: str = ""
 
 
-def explain(node: Node, asked: str, known: Derivation | None, caveat: str) -> dict[str, Any]:
+def explain(
+    node: LabelledNode, asked: str, known: Derivation | None, caveat: str
+) -> dict[str, Any]:
     """`caveat` says why the Node may differ from its facts, or why there are none."""
     keys = list(_keys(node, known))
     if asked:
@@ -61,7 +63,9 @@ def explain(node: Node, asked: str, known: Derivation | None, caveat: str) -> di
     }
 
 
-def _in_any_namespace(asked: str, keys: list[Key], known: Derivation | None) -> list[Key]:
+def _in_any_namespace(
+    asked: str, keys: list[OutputKey], known: Derivation | None
+) -> list[OutputKey]:
     possible = set(keys)
     if known:
         possible.update((Kind.LABEL, key) for key in known.policy.config.topology_keys)
@@ -76,7 +80,7 @@ def _whole(asked: str) -> str:
     return NVIDIA + asked if is_nvidias and "/" not in asked else prefixed(asked)
 
 
-def _keys(node: Node, known: Derivation | None) -> Iterator[Key]:
+def _keys(node: LabelledNode, known: Derivation | None) -> Iterator[OutputKey]:
     keys = {(Kind.LABEL, name) for name in node.labels}
     keys.update(read_ownership(node.annotations).keys, read_lists(node.annotations, NFD))
     keys.update((Kind.TAINT, name) for name in node.values(Kind.TAINT))
@@ -86,7 +90,9 @@ def _keys(node: Node, known: Derivation | None) -> Iterator[Key]:
         yield from sorted(key for key in keys if key[0] is kind)
 
 
-def _entries(node: Node, keys: list[Key], known: Derivation | None, caveat: str) -> Iterator[Entry]:
+def _entries(
+    node: LabelledNode, keys: list[OutputKey], known: Derivation | None, caveat: str
+) -> Iterator[Entry]:
     owned, theirs = read_ownership(node.annotations), read_lists(node.annotations, NFD)
     for key in keys:
         kind, name = key
@@ -112,7 +118,7 @@ def _entries(node: Node, keys: list[Key], known: Derivation | None, caveat: str)
         yield Entry(kind, name, value, owner, origin, raw, note)
 
 
-def _other_owner(key: Key, seeded: frozenset[str]) -> str:
+def _other_owner(key: OutputKey, seeded: frozenset[str]) -> str:
     namespace = key[1].rpartition("/")[0]
     if key[0] is Kind.LABEL and is_operators(key[1]) and key[1] not in seeded:
         return "GPU Operator"
@@ -120,7 +126,7 @@ def _other_owner(key: Key, seeded: frozenset[str]) -> str:
     return "Kubernetes" if is_builtin else "someone else"
 
 
-def _note(key: Key, value: str | None, known: Derivation, caveat: str) -> str:
+def _note(key: OutputKey, value: str | None, known: Derivation, caveat: str) -> str:
     wanted, plan = known.wanted, known.plan
     if key in wanted.braked:
         output = wanted.outputs.get(key)
@@ -138,7 +144,10 @@ def _note(key: Key, value: str | None, known: Derivation, caveat: str) -> str:
         change = "go" if plan.changes[key] is None else f"be {plan.changes[key]!r}"
         return f"it should {change}, but {caveat or 'the write is still to come'}"
     if output := wanted.outputs.get(key):
-        if output.held or known.facts[output.because.partition(":")[0]].state is State.UNKNOWN:
+        if (
+            output.held
+            or known.facts[output.because.partition(":")[0]].state is SectionState.UNKNOWN
+        ):
             return wanted.refused.get(key) or _why_kept(output.maker, wanted)
         return wanted.refused.get(key, "")
     if key in wanted.refused:
@@ -146,7 +155,7 @@ def _note(key: Key, value: str | None, known: Derivation, caveat: str) -> str:
     return why_missing(key, known.facts, known.policy, wanted) if value is None else ""
 
 
-def _why_kept(maker: str, wanted: Wanted) -> str:
+def _why_kept(maker: str, wanted: Desired) -> str:
     for rule, outcome in wanted.outcomes:
         if rule.id == maker and (outcome.verdict is Verdict.FAILED or rule.is_malformed):
             return "kept as it is, since its rule has an error"

@@ -6,12 +6,18 @@ from typing import Any
 
 from nodefacts_core.base.text import count
 from nodefacts_core.kube.constraints import not_modelled
-from nodefacts_core.kube.objects import KubeNode, Pod
+from nodefacts_core.kube.objects import Pod, SchedulableNode
 from nodefacts_core.kube.resources import requests_of
 from nodefacts_core.kube.workloads import Workload
-from nodefacts_core.placement.gangs import MIN_AVAILABLE, claimed_node
+from nodefacts_core.placement.gangs import claimed_node
 from nodefacts_core.placement.layers import JobTopology, Layers
-from nodefacts_core.placement.messages import fixes, layer_name, no_fit_message, path_text
+from nodefacts_core.placement.messages import (
+    fixes,
+    layer_name,
+    no_fit_message,
+    path_text,
+    quorum_warning,
+)
 from nodefacts_core.placement.search import Placement, place
 from nodefacts_core.placement.slots import sites_for
 
@@ -28,7 +34,7 @@ def fit(
     workload: Workload,
     job: JobTopology,
     layers: Layers,
-    nodes: Sequence[KubeNode],
+    nodes: Sequence[SchedulableNode],
     pods: Iterable[Pod],
 ) -> dict[str, Any]:
     used, specs = usage_of(pods), [workload.pod.spec]
@@ -82,8 +88,3 @@ def _warnings(workload: Workload, job: JobTopology) -> Iterator[str]:
     yield from quorum_warning(workload.pod, job)
     if unweighed := not_modelled(workload.pod.spec):
         yield f"the placer does not weigh {', '.join(unweighed)}; the scheduler may refuse the plan"
-
-
-def quorum_warning(pod: Pod, job: JobTopology) -> Iterator[str]:
-    if (quorum := pod.metadata.labels.get(MIN_AVAILABLE, str(job.workers))) != str(job.workers):
-        yield f"min-available is {quorum} and workerNum is {job.workers}; workerNum counts"

@@ -3,12 +3,12 @@
 from typing import Any
 
 from nodefacts_core.base.errors import quoted
-from nodefacts_core.node.desired import Wanted
+from nodefacts_core.node.desired import Desired
 from nodefacts_core.node.outputs import Kind, Output, taint_json
 from nodefacts_core.planning.policy import RDMA_RULES
 
 
-def labels_view(wanted: Wanted, explain: bool = False) -> dict[str, Any]:
+def labels_view(wanted: Desired, explain: bool = False) -> dict[str, Any]:
     view: dict[str, Any] = {kind.value: dict(sorted(wanted.values(kind).items())) for kind in Kind}
     seeds = (wanted.operator_keys or frozenset()).difference(wanted.node.labels, view["labels"])
     view["labels"] |= dict.fromkeys(sorted(seeds), "true")
@@ -28,7 +28,7 @@ def origin(output: Output) -> str:
     return f"{output.because} ({quoted(output.raw or '')})" if cleaned else output.because
 
 
-def rules_view(wanted: Wanted) -> list[dict[str, str]]:
+def rules_view(wanted: Desired) -> list[dict[str, str]]:
     return [
         {"rule": rule.id, "verdict": outcome.verdict.value, "why": outcome.why}
         for rule, outcome in wanted.outcomes

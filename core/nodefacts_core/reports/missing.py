@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from nodefacts_core.base.errors import did_you_mean
 from nodefacts_core.config.cluster import PCI_FIELDS, USB_FIELDS, Config
 from nodefacts_core.facts.catalog import source_of
-from nodefacts_core.facts.model import Facts, Instance, State
+from nodefacts_core.facts.model import Facts, Instance, SectionState
 from nodefacts_core.kube.syntax import FEATURE, NVIDIA, unprefixed
-from nodefacts_core.labelers.host import LABELERS, Labeler, pci_schemes
+from nodefacts_core.labelers.host import LABELERS, HostLabeler, pci_schemes
 from nodefacts_core.labelers.nvidia.node_wide import NVML_PREFIXES, is_passed_through
 from nodefacts_core.labelers.nvidia.operator import is_operators
-from nodefacts_core.node.desired import Wanted
-from nodefacts_core.node.outputs import Key, Kind, static_outputs
+from nodefacts_core.node.desired import Desired
+from nodefacts_core.node.outputs import Kind, OutputKey, static_outputs
 from nodefacts_core.planning.policy import Policy
 from nodefacts_core.rules.engine import Verdict
 
@@ -26,7 +26,7 @@ _ONLY_WHEN = {
 }
 
 
-def why_missing(key: Key, facts: Facts, policy: Policy, wanted: Wanted) -> str:
+def why_missing(key: OutputKey, facts: Facts, policy: Policy, wanted: Desired) -> str:
     name = key[1]
     reasons = _from_rules(key, wanted)
     if not reasons and name in policy.config.topology_keys:
@@ -42,7 +42,7 @@ def why_missing(key: Key, facts: Facts, policy: Policy, wanted: Wanted) -> str:
     return f"no source, file or rule makes this key{hint}"
 
 
-def _from_rules(key: Key, wanted: Wanted) -> list[str]:
+def _from_rules(key: OutputKey, wanted: Desired) -> list[str]:
     reasons = []
     for rule, outcome in wanted.outcomes:
         made = {name.split(":")[0] for _, name, _ in static_outputs(rule)}
@@ -77,7 +77,7 @@ def _from_gpus(name: str, facts: Facts, policy: Policy) -> str | None:
     nvml, cards = facts["gpu.device"], facts.instances("gpu.pci")
     if not (cards or facts.instances("gpu.device")):
         return facts["gpu.pci"].reason or "the node has no NVIDIA GPU on PCI or in NVML"
-    if nvml.state is State.UNKNOWN and name.startswith(NVML_PREFIXES):
+    if nvml.state is SectionState.UNKNOWN and name.startswith(NVML_PREFIXES):
         return f"NVML has given no answer: {nvml.reason}"
     if cards and all(map(is_passed_through, cards)) and name.startswith(NVML_PREFIXES):
         return "the GPUs are bound to vfio-pci; see deviceDiscoveryStrategy in --gpu-config"
@@ -94,7 +94,7 @@ def _from_host(name: str, facts: Facts, policy: Policy) -> str | None:
     feature, source = labeler.feature, source_of(labeler.feature)
     if source not in policy.labelled:
         return f"the {source} source is turned off in core.labelSources or core.featureSources"
-    if facts[feature].state is State.UNKNOWN:
+    if facts[feature].state is SectionState.UNKNOWN:
         return f"{feature} is unknown: {facts[feature].reason}"
     rest = name.removeprefix(FEATURE + labeler.prefix)
     return _filtered_out(labeler, rest, facts, policy.config) or (
@@ -102,7 +102,7 @@ def _from_host(name: str, facts: Facts, policy: Policy) -> str | None:
     )
 
 
-def _filtered_out(labeler: Labeler, rest: str, facts: Facts, config: Config) -> str | None:
+def _filtered_out(labeler: HostLabeler, rest: str, facts: Facts, config: Config) -> str | None:
     feature = labeler.feature
     if feature == "cpu.cpuid" and rest in facts.flags(feature):
         setting = (

@@ -3,30 +3,33 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from nodefacts_core.config.topology import CLOUDS, KEY_SETS
-from nodefacts_core.kube.objects import KubeNode
+from nodefacts_core.config.topology import KEY_SETS
+from nodefacts_core.kube.objects import SchedulableNode
 from nodefacts_core.kube.resources import GPU, UNIT, thousandths
 from nodefacts_core.placement.layers import GROUP, NODE_LAYER, Layer, Layers
+from nodefacts_core.topology.sources.cloud import CLOUDS
 
 _NAMES = ("ASWTopologyLayer", "PoDTopologyLayer", "CoreTopologyLayer")
 
 
-def layers_for(keys: Sequence[str], nodes: Sequence[KubeNode]) -> Layers:
+def layers_for(keys: Sequence[str], nodes: Sequence[SchedulableNode]) -> Layers:
     """Layers for keys given nearest first, as far up as some node has them."""
     used = [key for key in keys if any(key in node.labels for node in nodes)]
     names = (*_NAMES, *(f"Tier{n}TopologyLayer" for n in range(len(_NAMES), len(keys))))
     return tuple(Layer(names[keys.index(key)], (key,)) for key in reversed(used))
 
 
-def guess_layers(nodes: Sequence[KubeNode]) -> Layers:
+def guess_layers(nodes: Sequence[SchedulableNode]) -> Layers:
     return next(filter(None, (layers_for(k, nodes) for k in (*KEY_SETS.values(), *CLOUDS))), ())
 
 
-def tree_of(nodes: Iterable[KubeNode], used: Mapping[str, int], layers: Layers) -> dict[str, Any]:
+def tree_of(
+    nodes: Iterable[SchedulableNode], used: Mapping[str, int], layers: Layers
+) -> dict[str, Any]:
     """`used` has the thousandths of a GPU that pods take on each node."""
 
-    def domain(name: str, depth: int, inside: list[KubeNode]) -> dict[str, Any]:
-        groups: dict[str, list[KubeNode]] = {}
+    def domain(name: str, depth: int, inside: list[SchedulableNode]) -> dict[str, Any]:
+        groups: dict[str, list[SchedulableNode]] = {}
         for node in inside if depth < len(layers) else ():
             groups.setdefault(layers[depth].value_on(node.labels), []).append(node)
         ordered = sorted(groups, key=lambda value: (not value, value))
@@ -48,7 +51,7 @@ def tree_of(nodes: Iterable[KubeNode], used: Mapping[str, int], layers: Layers) 
     return domain("cluster", 0, list(nodes))
 
 
-def _gpus(node: KubeNode) -> int:
+def _gpus(node: SchedulableNode) -> int:
     return thousandths(node.status.allocatable.get(GPU, "0"))
 
 

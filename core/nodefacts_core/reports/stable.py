@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from nodefacts_core.facts.model import Facts, Feature, ok
 from nodefacts_core.labelers.nvidia.state import HEALTH
-from nodefacts_core.node.desired import Wanted
+from nodefacts_core.node.desired import Desired
 
 # Facts that tell one machine from its twin, with the attributes that do.
 _PER_NODE: dict[str, Callable[[str], bool]] = {
@@ -19,7 +19,7 @@ _PER_NODE: dict[str, Callable[[str], bool]] = {
 }
 
 
-def twin_of(facts: Facts) -> Facts:
+def sibling_of(facts: Facts) -> Facts:
     """The facts of another machine of the same make."""
     twin = Facts(facts)
     for name, differs in _PER_NODE.items():
@@ -38,7 +38,7 @@ def _altered(feature: Feature, differs: Callable[[str], bool]) -> Feature:
     )
 
 
-def keep_shared(wanted: Wanted, twin: Wanted) -> None:
+def keep_shared(wanted: Desired, twin: Desired) -> None:
     """Drop what the twin does not get too, however a rule came by it, and the node's health."""
     for key, output in list(wanted.outputs.items()):
         other = twin.outputs.get(key)

@@ -17,7 +17,7 @@ from nodefacts_core.kube.constraints import (
     obstacle,
     written,
 )
-from nodefacts_core.kube.objects import Expression, KubeNode, Pod, PodSpec
+from nodefacts_core.kube.objects import Pod, PodSpec, SchedulableNode, SelectorExpression
 from nodefacts_core.kube.resources import requests_of, thousandths
 from nodefacts_core.kube.syntax import NAME_RULE, is_value
 from nodefacts_core.kube.workloads import Workload
@@ -29,11 +29,11 @@ class Trap:
     message: str
 
 
-def why(workload: Workload, nodes: Sequence[KubeNode]) -> dict[str, Any]:
+def why(workload: Workload, nodes: Sequence[SchedulableNode]) -> dict[str, Any]:
     spec = workload.pod.spec
     # On a pod that exists, nodeName is the scheduler's answer. In a manifest it is a demand.
     is_live = workload.kind == "Pod" and bool(workload.metadata.uid)
-    matching: list[KubeNode] = []
+    matching: list[SchedulableNode] = []
     stopped: dict[str, list[str]] = {}
     for node in sorted(nodes, key=lambda node: node.name):
         elsewhere = spec.node_name not in ("", node.name) and not is_live
@@ -61,7 +61,9 @@ def why(workload: Workload, nodes: Sequence[KubeNode]) -> dict[str, Any]:
 
 
 def _label_traps(
-    expression: Expression, nodes: Sequence[KubeNode], matching: Sequence[KubeNode]
+    expression: SelectorExpression,
+    nodes: Sequence[SchedulableNode],
+    matching: Sequence[SchedulableNode],
 ) -> Iterator[Trap]:
     key, operator = expression.key, expression.operator
     values = Counter(node.labels[key] for node in nodes if key in node.labels)
@@ -83,7 +85,7 @@ def _label_traps(
         )
 
 
-def _near_misses(expression: Expression, values: Counter[str]) -> Iterator[Trap]:
+def _near_misses(expression: SelectorExpression, values: Counter[str]) -> Iterator[Trap]:
     others = [value for value, _ in values.most_common() if value not in expression.values]
     in_cluster = some([f"{v} ({count(n, 'node')})" for v, n in values.most_common()], 6)
     for wanted in expression.values:
@@ -114,7 +116,7 @@ def _is_near(wanted: str, value: str) -> bool:
     return a in b or b in a or (same_digits and SequenceMatcher(None, a, b).ratio() > 0.9)
 
 
-def _number_traps(expression: Expression, values: Counter[str]) -> Iterator[Trap]:
+def _number_traps(expression: SelectorExpression, values: Counter[str]) -> Iterator[Trap]:
     needs = f"{written(expression)} compares whole numbers"
     advice = " Compare the .major or .minor label instead." * ("version" in expression.key)
     bounds = expression.values
@@ -127,7 +129,7 @@ def _number_traps(expression: Expression, values: Counter[str]) -> Iterator[Trap
 
 
 def _left_behind(
-    spec: PodSpec, nodes: Sequence[KubeNode], matching: Sequence[KubeNode]
+    spec: PodSpec, nodes: Sequence[SchedulableNode], matching: Sequence[SchedulableNode]
 ) -> Iterator[Trap]:
     home = next((node for node in nodes if node.name == spec.node_name), None)
     if reason := obstacle(spec, home) if home else "it is gone":
@@ -141,7 +143,7 @@ def _left_behind(
         )
 
 
-def _other_traps(pod: Pod, matching: Sequence[KubeNode]) -> Iterator[Trap]:
+def _other_traps(pod: Pod, matching: Sequence[SchedulableNode]) -> Iterator[Trap]:
     spec = pod.spec
     for resource, amount in requests_of(spec).items():
         offers = (thousandths(node.status.allocatable.get(resource, "0")) for node in matching)

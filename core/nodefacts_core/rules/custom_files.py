@@ -10,11 +10,9 @@ from nodefacts_core.base.errors import BadInput
 from nodefacts_core.facts.model import Facts
 from nodefacts_core.parsing.documents import count_values, parse_documents
 from nodefacts_core.parsing.patterns import compile_pattern
-from nodefacts_core.rules.expressions import Expression
-from nodefacts_core.rules.model import BACKREFERENCES, Rule
+from nodefacts_core.rules.expressions import RuleExpression
+from nodefacts_core.rules.model import BACKREFERENCES, CUSTOM_D, Rule
 from nodefacts_core.rules.parse import parse_worker_rules
-
-CUSTOM_D = "custom.d"
 
 # Each limit is for all of one node's files together.
 MAX_CHARACTERS = 128 * 1024
@@ -133,7 +131,7 @@ def _steps(rules: Sequence[Rule], facts: Facts, backreferences: int) -> int:
     return steps
 
 
-def _cost(expression: Expression) -> int:
+def _cost(expression: RuleExpression) -> int:
     if expression.op == "InRegexp":
         return _PATTERN_STEPS * len(expression.operands)
     return 1

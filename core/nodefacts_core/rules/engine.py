@@ -8,7 +8,7 @@ from nodefacts_core.base.cache import Cache
 from nodefacts_core.base.errors import quoted
 from nodefacts_core.facts.model import ABSENT, MORE, Facts, Feature, Instance, Section, ok
 from nodefacts_core.rules.expressions import RuleError
-from nodefacts_core.rules.model import BACKREFERENCES, Rule, Term
+from nodefacts_core.rules.model import BACKREFERENCES, Rule, RuleTerm
 from nodefacts_core.rules.terms import judge
 
 MAX_TEMPLATE_KEYS = 500
@@ -141,7 +141,7 @@ def _evaluate(rule: Rule, sections: Mapping[str, Section], render: Render) -> Ou
     labels: dict[str, str] = {}
     variables: dict[str, str] = {}
 
-    def branch(terms: tuple[Term, ...]) -> Outcome:
+    def branch(terms: tuple[RuleTerm, ...]) -> Outcome:
         outcome, data = _all_hold(terms, sections, rule.templated)
         if outcome.verdict is Verdict.MATCHED:
             labels.update(_expand("labelsTemplate", rule.labels_template, data, render))
@@ -158,7 +158,7 @@ def _evaluate(rule: Rule, sections: Mapping[str, Section], render: Render) -> Ou
     return Outcome(Verdict.MATCHED, "", {**labels, **rule.labels}, {**variables, **rule.vars})
 
 
-def _any_holds(rule: Rule, branch: Callable[[tuple[Term, ...]], Outcome]) -> Outcome:
+def _any_holds(rule: Rule, branch: Callable[[tuple[RuleTerm, ...]], Outcome]) -> Outcome:
     first: dict[Verdict, Outcome] = {}
     for terms in rule.any_of:
         try:
@@ -177,7 +177,7 @@ def _any_holds(rule: Rule, branch: Callable[[tuple[Term, ...]], Outcome]) -> Out
 
 
 def _all_hold(
-    terms: tuple[Term, ...], sections: Mapping[str, Section], listing: bool
+    terms: tuple[RuleTerm, ...], sections: Mapping[str, Section], listing: bool
 ) -> tuple[Outcome, TemplateData]:
     outcome = Outcome(Verdict.MATCHED)
     data: TemplateData = {}

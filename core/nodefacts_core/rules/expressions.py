@@ -30,7 +30,7 @@ class RuleError(Exception):
 
 
 @dataclass(frozen=True, slots=True)
-class Expression:
+class RuleExpression:
     op: str
     operands: tuple[str, ...]
     test: Callable[[str], bool]
@@ -54,11 +54,11 @@ class Expression:
         return present == (self.op == "Exists")
 
 
-def compile_expression(op: str, operands: tuple[str, ...], value_type: str = "") -> Expression:
+def compile_expression(op: str, operands: tuple[str, ...], value_type: str = "") -> RuleExpression:
     try:
-        return Expression(op, operands, _test(op, operands, value_type))
+        return RuleExpression(op, operands, _test(op, operands, value_type))
     except (RuleError, BadInput) as error:
-        return Expression(op, operands, bool, defect=str(error))
+        return RuleExpression(op, operands, bool, defect=str(error))
 
 
 def _test(op: str, operands: tuple[str, ...], value_type: str) -> Callable[[str], bool]:

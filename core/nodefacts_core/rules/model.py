@@ -4,18 +4,18 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from nodefacts_core.rules.expressions import Expression
+from nodefacts_core.rules.expressions import RuleExpression
 
 BACKREFERENCES = "rule.matched"
 
 
 @dataclass(frozen=True, slots=True)
-class Term:
+class RuleTerm:
     # Templates see the name as it was written; lookup is in lower case.
     written: str
     feature: str
-    expressions: Mapping[str, Expression] | None
-    name: Expression | None
+    expressions: Mapping[str, RuleExpression] | None
+    name: RuleExpression | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,8 +25,8 @@ class Rule:
     name: str
     # Equal for equal bodies, so that editing one rule leaves the others' results cached.
     fingerprint: bytes
-    all_of: tuple[Term, ...] = ()
-    any_of: tuple[tuple[Term, ...], ...] = ()
+    all_of: tuple[RuleTerm, ...] = ()
+    any_of: tuple[tuple[RuleTerm, ...], ...] = ()
     labels: Mapping[str, str] = field(default_factory=dict)
     labels_template: str = ""
     vars: Mapping[str, str] = field(default_factory=dict)
@@ -60,6 +60,9 @@ class Rule:
     def templated(self) -> bool:
         return bool(self.labels_template or self.vars_template)
 
-    def terms(self) -> Iterator[Term]:
+    def terms(self) -> Iterator[RuleTerm]:
         for branch in (*self.any_of, self.all_of):
             yield from branch
+
+
+CUSTOM_D = "custom.d"

@@ -10,8 +10,8 @@ import msgspec
 from nodefacts_core.base.errors import BadInput, nearest, quoted
 from nodefacts_core.parsing.documents import parse_documents
 from nodefacts_core.parsing.fields import as_list, as_mapping, as_text, as_text_map, as_texts
-from nodefacts_core.rules.expressions import Expression, compile_expression
-from nodefacts_core.rules.model import Rule, Term
+from nodefacts_core.rules.expressions import RuleExpression, compile_expression
+from nodefacts_core.rules.model import Rule, RuleTerm
 
 GROUP_FIELDS = ("name", "vars", "varsTemplate", "matchFeatures", "matchAny")
 WORKER_FIELDS = (*GROUP_FIELDS, "labels", "labelsTemplate")
@@ -131,7 +131,7 @@ def _taint(value: Any) -> tuple[str, str]:
     return f"{key}:{effect}", text
 
 
-def _terms(value: Any, shorthand: bool) -> tuple[Term, ...]:
+def _terms(value: Any, shorthand: bool) -> tuple[RuleTerm, ...]:
     terms = []
     for item in as_list(value, "matchFeatures"):
         body = as_mapping(item, "matchFeatures", ["feature", "matchExpressions", "matchName"])
@@ -140,7 +140,7 @@ def _terms(value: Any, shorthand: bool) -> tuple[Term, ...]:
             raise BadInput("each entry of matchFeatures needs a `feature`, such as pci.device")
         expressions, name = body.get("matchExpressions"), body.get("matchName")
         terms.append(
-            Term(
+            RuleTerm(
                 feature,
                 feature.lower(),
                 None if expressions is None else _expressions(expressions, shorthand),
@@ -150,7 +150,7 @@ def _terms(value: Any, shorthand: bool) -> tuple[Term, ...]:
     return tuple(terms)
 
 
-def _expressions(value: Any, shorthand: bool) -> dict[str, Expression]:
+def _expressions(value: Any, shorthand: bool) -> dict[str, RuleExpression]:
     if shorthand and isinstance(value, list):
         pairs = (entry.partition("=") for entry in as_texts(value, "matchExpressions"))
         value = {key: operand if equals else None for key, equals, operand in pairs}
@@ -160,7 +160,7 @@ def _expressions(value: Any, shorthand: bool) -> dict[str, Expression]:
     }
 
 
-def _expression(value: Any, where: str, shorthand: bool) -> Expression:
+def _expression(value: Any, where: str, shorthand: bool) -> RuleExpression:
     if shorthand and not isinstance(value, dict):
         value = {"op": "Exists"} if value is None else {"op": "In", "value": value}
     if not isinstance(value, dict):

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from nodefacts_core.base.errors import quoted
 from nodefacts_core.facts.model import MORE, Feature, Instance, Section
-from nodefacts_core.rules.expressions import Expression, RuleError
-from nodefacts_core.rules.model import Term
+from nodefacts_core.rules.expressions import RuleError, RuleExpression
+from nodefacts_core.rules.model import RuleTerm
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,7 +17,7 @@ class Judgement:
     why: str = ""
 
 
-def judge(term: Term, section: Section, listing: bool) -> Judgement:
+def judge(term: RuleTerm, section: Section, listing: bool) -> Judgement:
     """With `listing`, a template will see the matched elements, so all must be known."""
     feature = section.feature
     if section.blind:
@@ -37,7 +37,7 @@ def judge(term: Term, section: Section, listing: bool) -> Judgement:
 
 
 def _by_expressions(
-    name: str, expressions: Mapping[str, Expression], feature: Feature, listing: bool
+    name: str, expressions: Mapping[str, RuleExpression], feature: Feature, listing: bool
 ) -> Judgement:
     sides = []
     if feature.flags is not None or feature.attributes is not None:
@@ -50,7 +50,9 @@ def _by_expressions(
     return sides[0] if sides else Judgement(False, why=f"{name} has no elements")
 
 
-def _on_elements(name: str, expressions: Mapping[str, Expression], feature: Feature) -> Judgement:
+def _on_elements(
+    name: str, expressions: Mapping[str, RuleExpression], feature: Feature
+) -> Judgement:
     flags, attributes = feature.flags, feature.attributes
     elements: list[Instance] = []
     error, unsure = None, ""
@@ -79,7 +81,7 @@ def _on_elements(name: str, expressions: Mapping[str, Expression], feature: Feat
 
 
 def _on_instances(
-    name: str, expressions: Mapping[str, Expression], feature: Feature, listing: bool
+    name: str, expressions: Mapping[str, RuleExpression], feature: Feature, listing: bool
 ) -> Judgement:
     matched: list[Instance] = []
     # For the explanation: the instances that got furthest, and the expression that stopped them.
@@ -108,7 +110,7 @@ def _on_instances(
 
 
 def _first_false(
-    name: str, expressions: Mapping[str, Expression], instance: Instance, gaps: Collection[str]
+    name: str, expressions: Mapping[str, RuleExpression], instance: Instance, gaps: Collection[str]
 ) -> str | None:
     error = None
     for key, expression in expressions.items():
@@ -122,7 +124,7 @@ def _first_false(
     return None
 
 
-def _by_name(name: str, expression: Expression, feature: Feature, listing: bool) -> Judgement:
+def _by_name(name: str, expression: RuleExpression, feature: Feature, listing: bool) -> Judgement:
     def hit(key: str) -> bool:
         return expression.holds(True, key)
 

@@ -6,10 +6,12 @@ from dataclasses import dataclass, field, replace
 
 from nodefacts_core.base.text import some
 from nodefacts_core.config.cluster import Config
-from nodefacts_core.config.topology import GROUP_LAYERS, as_name, cloud_path
+from nodefacts_core.config.topology import GROUP_LAYERS
 from nodefacts_core.facts.model import Facts
 from nodefacts_core.topology.graph import Graph, Group, cabling_faults, layers_of
+from nodefacts_core.topology.names import as_name
 from nodefacts_core.topology.position import NOT_LOCATED, NOWHERE, Position
+from nodefacts_core.topology.sources.cloud import cloud_path
 from nodefacts_core.topology.sources.files import Wiring
 from nodefacts_core.topology.sources.ibnetdiscover import Dump
 from nodefacts_core.topology.sources.lldp import fabric_neighbours, has_rdma, name_switches
@@ -19,14 +21,14 @@ Memory = Mapping[tuple[str, int, str], frozenset[str]]
 
 
 @dataclass(frozen=True, slots=True)
-class Witness:
+class NodeInputs:
     facts: Facts
     labels: Mapping[str, str] = field(default_factory=dict)
     carried: Position = NOWHERE
 
 
 def locate(
-    nodes: Mapping[str, Witness], wiring: Wiring, config: Config, memory: Memory
+    nodes: Mapping[str, NodeInputs], wiring: Wiring, config: Config, memory: Memory
 ) -> tuple[dict[str, Position], Memory]:
     locator = _Locator(nodes, wiring, config, memory)
     return dict(locator.positions()), {**memory, **locator.named}
@@ -34,7 +36,7 @@ def locate(
 
 class _Locator:
     def __init__(
-        self, nodes: Mapping[str, Witness], wiring: Wiring, config: Config, memory: Memory
+        self, nodes: Mapping[str, NodeInputs], wiring: Wiring, config: Config, memory: Memory
     ) -> None:
         self._nodes, self._wiring, self._config, self._memory = nodes, wiring, config, memory
         self.named: dict[tuple[str, int, str], frozenset[str]] = {}
@@ -67,7 +69,7 @@ class _Locator:
             else:
                 yield name, Position(faults=self._not_in_dump(node))
 
-    def _lacks_guids(self, node: Witness) -> bool:
+    def _lacks_guids(self, node: NodeInputs) -> bool:
         adapters = node.facts["network.infiniband"]
         hidden = adapters.blind or (not adapters.feature and has_rdma(node.facts))
         return hidden and self._wiring.infiniband is not None
@@ -103,7 +105,7 @@ class _Locator:
         }
         return replace(graph, hosts=hosts)
 
-    def _not_in_dump(self, node: Witness) -> tuple[str, ...]:
+    def _not_in_dump(self, node: NodeInputs) -> tuple[str, ...]:
         ports = node.facts.instances("network.infiniband")
         if self._wiring.infiniband and any(p.get("link_layer") == "InfiniBand" for p in ports):
             return ("none of its adapters is in the ibnetdiscover dump; make a new dump",)

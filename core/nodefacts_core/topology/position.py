@@ -3,10 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from nodefacts_core.base.errors import Problem
-from nodefacts_core.node.desired import Wanted
-from nodefacts_core.node.model import Node
-from nodefacts_core.node.outputs import TOPOLOGY, Kind, Output
+from nodefacts_core.node.model import LabelledNode
+from nodefacts_core.node.outputs import TOPOLOGY, Kind
 from nodefacts_core.node.ownership import Ownership
 
 
@@ -25,7 +23,7 @@ NOWHERE = Position()
 NOT_LOCATED = Position(because="the node's place in the network is not known now", unsure=True)
 
 
-def carried(node: Node, owned: Ownership, keys: Sequence[str]) -> Position:
+def current_position(node: LabelledNode, owned: Ownership, keys: Sequence[str]) -> Position:
     """The position that we have written on a Node."""
     makers = [owned.made_by((Kind.LABEL, key)) for key in keys]
     sources = [maker.removeprefix(TOPOLOGY) for maker in makers if maker.startswith(TOPOLOGY)]
@@ -34,17 +32,3 @@ def carried(node: Node, owned: Ownership, keys: Sequence[str]) -> Position:
     pairs = zip(keys, makers, strict=True)
     path = (node.labels.get(key, "") if maker.startswith(TOPOLOGY) else "" for key, maker in pairs)
     return Position(tuple(path), sources[0])
-
-
-def add_position(wanted: Wanted, position: Position, keys: Sequence[str]) -> None:
-    wanted.problems += (Problem("topology", fault) for fault in position.faults)
-    for layer, name in enumerate(keys):
-        key, value = (Kind.LABEL, name), [*position.path[layer:], ""][0]
-        ours = wanted.owned.made_by(key).startswith(TOPOLOGY)
-        if position.unsure and ours and wanted.hold(key, position.because):
-            continue
-        if value and name in wanted.node.labels and key not in wanted.owned.keys:
-            reason = f"someone else has set it, so it stands; {position.because} gives {value}"
-            wanted.refuse(key, "topology", reason, quietly=True)
-        elif value:
-            wanted.outputs[key] = Output(value, position.because, TOPOLOGY + position.source)

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from nodefacts_runtime.kube.cluster import NODES, ApiError, Following, Sink
+from nodefacts_runtime.kube.cluster import NODES, ApiError, Sink, WatchSpec
 
 
 class MemoryCluster:
@@ -28,7 +28,7 @@ class MemoryCluster:
             self.patch(name, body)
         return msgspec.json.encode(self.nodes[name])
 
-    async def follow(self, following: Following) -> None:
+    async def follow(self, following: WatchSpec) -> None:
         if following.path == NODES:
             self._sinks.append(following.sink)
             following.sink.replace([_raw(node) for node in self.nodes.values()])

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from nodefacts_runtime.kube.cluster import ApiError, Cluster, Following
+from nodefacts_runtime.kube.cluster import ApiError, Cluster, WatchSpec
 
 
 class PodStatuses:
@@ -29,7 +29,7 @@ class PodStatuses:
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(
-                self._cluster.follow(Following("/api/v1/pods", self, lambda: (500, 60)))
+                self._cluster.follow(WatchSpec("/api/v1/pods", self, lambda: (500, 60)))
             )
             while True:
                 with suppress(ApiError):

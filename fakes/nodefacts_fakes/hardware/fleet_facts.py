@@ -10,8 +10,9 @@ from nodefacts_agent.host.trees import MemoryTree
 from nodefacts_agent.nvml.reading import Reading
 from nodefacts_agent.nvml.runner import NoNvml, sections_of
 from nodefacts_agent.reading.scanner import Machine, Scanner
-from nodefacts_core.facts.catalog import SOURCES, Settings
+from nodefacts_core.facts.catalog import SOURCES
 from nodefacts_core.facts.model import ABSENT, Facts, Feature, ok
+from nodefacts_core.facts.settings import Settings
 from nodefacts_fakes.hardware.catalog import Card, Description, description
 from nodefacts_fakes.hardware.gpus import fixed_nvml
 from nodefacts_fakes.hardware.sysfs import build, put

@@ -13,9 +13,9 @@ from nodefacts_fakes.cluster.memory import MemoryCluster
 from nodefacts_fakes.cluster.nodes import node_manifest
 from nodefacts_fakes.cluster.processes import Process, nodefacts
 from nodefacts_fakes.hardware.catalog import description
+from nodefacts_master.ingest.server import agent_service, grpc_server
 from nodefacts_master.master import Master
 from nodefacts_master.policy.files import PolicyFiles
-from nodefacts_runtime.serving.http import agent_service, grpc_server
 
 MACHINES = ("cpu", "t4", "a100", "h100", "gb200", "no-driver")
 _EDITED = "h100-1"
@@ -81,7 +81,7 @@ async def run_demo() -> Result:
             {k: has[k] for k in _EDIT if k in has} for has in (nodes[_EDITED], labels(_EDITED))
         )
         return Result(
-            nodes, dict(master.notices.problems), Edit(_EDITED, _EDIT, before, after, took)
+            nodes, dict(master.recorder.problems), Edit(_EDITED, _EDIT, before, after, took)
         )
 
 

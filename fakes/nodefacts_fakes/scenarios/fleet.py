@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from nodefacts_agent.daemon.uplink import Credentials, Outbox, Uplink
-from nodefacts_core.facts.catalog import Settings
 from nodefacts_core.facts.model import Facts, Feature, ok
+from nodefacts_core.facts.settings import Settings
 from nodefacts_fakes.cluster.nodes import node_manifest, register
 from nodefacts_fakes.cluster.tokens import agent_token, create
 from nodefacts_fakes.hardware.fleet_facts import describe, personalised, read_shape, shape_of

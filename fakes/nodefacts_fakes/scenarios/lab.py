@@ -21,11 +21,12 @@ from nodefacts_fakes.cluster.pods import PodStatuses
 from nodefacts_fakes.cluster.processes import Process, free_port, nodefacts
 from nodefacts_fakes.hardware.catalog import description
 from nodefacts_fakes.hardware.sysfs import build
-from nodefacts_master.policy.crds import NFD_CRDS, Schema
+from nodefacts_master.policy.crds import NFD_CRDS
 from nodefacts_placer.crds import PLACER_CRDS
 from nodefacts_placer.webhook import CONFIGURATIONS
 from nodefacts_runtime.kube.client import connect
 from nodefacts_runtime.kube.cluster import Cluster, get
+from nodefacts_runtime.kube.crd import Schema
 from nodefacts_runtime.kube.nodes import list_nodes
 
 NODES = {"cpu-1": "cpu", "t4-1": "t4", "a100-1": "a100", "h100-1": "h100", "h100-2": "h100"}

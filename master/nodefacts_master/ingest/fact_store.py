@@ -7,7 +7,7 @@ from weakref import WeakValueDictionary
 
 from nodefacts_core.base.errors import BadInput, quoted
 from nodefacts_core.facts.catalog import FEATURES
-from nodefacts_core.facts.model import ABSENT, Facts, Feature, Section, State, unknown
+from nodefacts_core.facts.model import ABSENT, Facts, Feature, Section, SectionState, unknown
 from nodefacts_core.planning.doubts import excess
 from nodefacts_proto import convert, limits
 from nodefacts_proto.v1 import facts_pb2 as pb
@@ -68,7 +68,9 @@ class Upload:
             raise BadInput("a section's content does not match any digest that was asked for")
         if (content := self._known.get(digest)) is None:
             feature = convert.decode_feature(data)
-            content = Content(Section(State.OK, feature), len(data), convert.element_count(feature))
+            content = Content(
+                Section(SectionState.OK, feature), len(data), convert.element_count(feature)
+            )
             self._known[digest] = content
             self.parsed += content.elements
         self.have[digest] = content
@@ -110,9 +112,9 @@ class FactStore:
             section = convert.decode_section(message, _feature(content))
             if section.feature and (too_large := excess(key, section.feature)):
                 section, content = unknown(too_large), None
-            if section.state is State.OK and content:
+            if section.state is SectionState.OK and content:
                 section = content.section
-            elif section.state is State.ABSENT:
+            elif section.state is SectionState.ABSENT:
                 section, content = ABSENT, None
             elif section.blind and before and (content := before.contents.get(key)):
                 # A restarted agent has forgotten its last good facts. We have not.

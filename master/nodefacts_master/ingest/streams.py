@@ -15,7 +15,7 @@ from google.protobuf.message import DecodeError
 from nodefacts_core.base.budgets import Budgets
 from nodefacts_core.base.cache import Cache
 from nodefacts_core.base.errors import BadInput, quoted
-from nodefacts_core.facts.catalog import Settings
+from nodefacts_core.facts.settings import Settings
 from nodefacts_core.kube.syntax import is_subdomain
 from nodefacts_master.ingest.dialling import Dialling
 from nodefacts_master.ingest.fact_store import FactStore, Upload

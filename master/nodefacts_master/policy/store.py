@@ -20,7 +20,7 @@ from nodefacts_master.policy.nfd_objects import (
     parse_rule_object,
     parse_third_party,
 )
-from nodefacts_runtime.kube.cluster import NFD_API, ApiError, Cluster, Following
+from nodefacts_runtime.kube.cluster import NFD_API, ApiError, Cluster, WatchSpec
 from nodefacts_runtime.kube.listing import each
 
 ThirdParty = tuple[str, NodeFeature]
@@ -28,7 +28,7 @@ ThirdParty = tuple[str, NodeFeature]
 _RULES = f"{NFD_API}/nodefeaturerules"
 
 
-class PolicyKeeper:
+class PolicyStore:
     def __init__(
         self,
         files: PolicyFiles,
@@ -121,7 +121,7 @@ class PolicyKeeper:
             (f"{scope}/nodefeaturegroups", self.groups),
             ("/nodefeatures", self._third_parties),
         ):
-            yield cluster.follow(Following(NFD_API + path, sink, self.tuning, optional=True))
+            yield cluster.follow(WatchSpec(NFD_API + path, sink, self.tuning, optional=True))
         yield self._follow_daemon_sets(cluster)
         yield self._follow_namespaces(cluster)
         yield self.files.config.follow(self._take_config)
@@ -139,7 +139,7 @@ class PolicyKeeper:
             self._daemon_sets_tried.set()
 
         async with asyncio.TaskGroup() as tasks:
-            following = Following(DAEMON_SETS, self._daemon_sets, self.tuning, on_state=on_state)
+            following = WatchSpec(DAEMON_SETS, self._daemon_sets, self.tuning, on_state=on_state)
             tasks.create_task(cluster.follow(following))
             await self._daemon_sets.listed.wait()
             on_state(None)
@@ -157,7 +157,7 @@ class PolicyKeeper:
         await self._needs_namespaces.wait()
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(
-                cluster.follow(Following("/api/v1/namespaces", self._namespaces, self.tuning))
+                cluster.follow(WatchSpec("/api/v1/namespaces", self._namespaces, self.tuning))
             )
             await self._namespaces.listed.wait()
             self._take_config()

@@ -10,7 +10,7 @@ from nodefacts_core.config.cluster import parse_config
 from nodefacts_core.gate.decision import Cause, Fleet, Loss
 from nodefacts_core.gate.forecast import forecast
 from nodefacts_core.gate.losses import losses_in
-from nodefacts_core.node.outputs import Key, Kind
+from nodefacts_core.node.outputs import Kind, OutputKey
 from nodefacts_core.planning.lint import lint
 from nodefacts_core.planning.policy import Policy
 from nodefacts_core.reports.diff import changes_between, grouped
@@ -23,14 +23,14 @@ from nodefacts_proto.v1 import query_pb2 as pb
 
 
 async def diff(master: Master, request: pb.DiffRequest) -> dict[str, Any]:
-    planner, current = master.planner, master.keeper.policy
+    planner, current = master.planner, master.policy_store.policy
     proposed, warnings = await asyncio.to_thread(proposed_policy, current, request)
-    published = master.keeper.published_features()
+    published = master.policy_store.published_features()
     for rule in {*proposed.rules, *proposed.config.custom_rules} - {*current.rules}:
         warnings += (f"rule {rule.id}: {text}" for text in lint(rule, proposed.config, published))
-    now, later = (master.network.under(policy)[0] for policy in (current, proposed))
+    now, later = (master.positions.under(policy)[0] for policy in (current, proposed))
     changes = []
-    losses: dict[Key, dict[str, Loss]] = {}
+    losses: dict[OutputKey, dict[str, Loss]] = {}
     problems: dict[Problem, list[str]] = {}
     planned = set()
     for name in sorted(master.store.reports):
@@ -50,10 +50,10 @@ async def diff(master: Master, request: pb.DiffRequest) -> dict[str, Any]:
                     problems.setdefault(problem, []).append(name)
     unplanned = master.cache.nodes.keys() - planned
 
-    def fleet(key: Key) -> Fleet:
+    def fleet(key: OutputKey) -> Fleet:
         kind, _ = key
         reach = {*losses[key], *unplanned} if kind is Kind.LABEL else set(losses[key])
-        return master.braking.brake.count(
+        return master.gate.brake.count(
             key, losses[key].keys(), master.cache.nodes, proposed.config, time.monotonic(), reach
         )
 
@@ -75,7 +75,7 @@ async def diff(master: Master, request: pb.DiffRequest) -> dict[str, Any]:
 def _new_losses(master: Master, before: Draft, after: Draft) -> list[Loss]:
     """Those that the proposal brings, and that are not due anyway."""
     brought = {(change.kind, change.key) for change in changes_between(before.plan, after.plan)}
-    protection = master.keeper.protection(after.policy.config)
+    protection = master.policy_store.protection(after.policy.config)
     found = losses_in(after.plan, after.wanted, after.report, protection, lambda _: Cause.POLICY)
     return [loss for loss in found if loss.key in brought]
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from nodefacts_core.planning.lint import add_mistakes
 from nodefacts_core.reports.labels import labels_view
-from nodefacts_core.reports.stable import keep_shared, twin_of
+from nodefacts_core.reports.stable import keep_shared, sibling_of
 from nodefacts_core.topology.position import NOWHERE
 from nodefacts_master.master import Master
 from nodefacts_master.query.diff import proposed_policy
@@ -16,17 +16,17 @@ async def labels(master: Master, request: pb.LabelsRequest) -> dict[str, Any] | 
     """None if the node has not reported."""
     name, planner = request.node, master.planner
     policy, warnings = await asyncio.to_thread(
-        proposed_policy, master.keeper.policy, request.policy
+        proposed_policy, master.policy_store.policy, request.policy
     )
-    position = master.network.under(policy)[0].get(name, NOWHERE)
+    position = master.positions.under(policy)[0].get(name, NOWHERE)
     if (draft := await planner.finished_draft(name, policy, position)) is None:
         return None
     if request.stable:
         # A twin would hang on another switch.
         if (
-            twin := await planner.finished_draft(name, policy, NOWHERE, twin_of(draft.report))
+            twin := await planner.finished_draft(name, policy, NOWHERE, sibling_of(draft.report))
         ) is None:
             return None
         keep_shared(draft.wanted, twin.wanted)
-    add_mistakes(draft.wanted, policy, master.keeper.published_features())
+    add_mistakes(draft.wanted, policy, master.policy_store.published_features())
     return labels_view(draft.wanted, request.explain) | {"warnings": warnings}

@@ -8,7 +8,7 @@ import msgspec
 
 from nodefacts_core.base.errors import BadInput, Failure, did_you_mean, quoted
 from nodefacts_core.facts.nodefeature import features_json, reading_problems
-from nodefacts_core.node.model import Node
+from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.planning.policy import Policy
 from nodefacts_core.reports.explain import Derivation, explain
 from nodefacts_master.master import NOT_LEADER, Master
@@ -49,7 +49,7 @@ def query_service(master: Master) -> grpc.GenericRpcHandler:
     return grpc.method_handlers_generic_handler("nodefacts.v1.Query", methods)
 
 
-def _node(master: Master, name: str) -> Node:
+def _node(master: Master, name: str) -> LabelledNode:
     if name not in (nodes := master.cache.nodes):
         hint = did_you_mean(name, nodes) or "; see `kubectl get nodes`"
         raise BadInput(f"there is no node {quoted(name)}{hint}")
@@ -59,7 +59,7 @@ def _node(master: Master, name: str) -> Node:
 async def _facts(master: Master, request: pb.NodeRequest) -> object:
     if (report := master.store.reports.get(request.node)) is None:
         raise Failure(f"node {_node(master, request.node).name}: {_SILENT}")
-    facts = Policy().published_facts(report.facts, master.keeper.third_parties(request.node))
+    facts = Policy().published_facts(report.facts, master.policy_store.third_parties(request.node))
     features = features_json(facts, with_old=True)
     return {"features": features, "problems": list(reading_problems(report.facts))}
 
@@ -76,7 +76,7 @@ async def _explain(master: Master, request: pb.NodeRequest) -> object:
     if draft is None:
         return explain(node, request.key, None, _SILENT)
     master.preview(draft)
-    caveat = master.notices.write_errors.get(node.name, "")
+    caveat = master.recorder.write_errors.get(node.name, "")
     if master.dry_run:
         caveat = "the master is in a dry run and writes nothing"
     elif node.name not in master.streams:

@@ -6,13 +6,13 @@ from typing import Any
 
 from nodefacts_core.base.errors import Problem
 from nodefacts_core.facts.catalog import NVML_FEATURES
-from nodefacts_core.facts.model import Facts, State
-from nodefacts_core.gate.brake import awaiting_approval
+from nodefacts_core.facts.model import Facts, SectionState
 from nodefacts_core.gate.gatekeeper import Pending
 from nodefacts_core.kube.constraints import integer
 from nodefacts_core.kube.resources import GPU
 from nodefacts_core.kube.syntax import clean_device_name
-from nodefacts_core.node.model import Node
+from nodefacts_core.node.model import LabelledNode
+from nodefacts_core.node.ownership import awaiting_approval
 from nodefacts_core.reports.check import driver_of
 from nodefacts_core.version import VERSION
 from nodefacts_master.master import Master
@@ -37,8 +37,8 @@ async def status(master: Master, _: object) -> dict[str, Any]:
             "leading": master.leading,
             "faults": master.faults(),
             "dryRun": master.dry_run,
-            "configErrors": master.keeper.files.errors,
-            "brokenRules": master.notices.broken,
+            "configErrors": master.policy_store.files.errors,
+            "brokenRules": master.recorder.broken,
             "agentsWithoutNode": sorted(master.store.reports.keys() - master.cache.nodes.keys()),
         },
         "summary": summary,
@@ -46,8 +46,8 @@ async def status(master: Master, _: object) -> dict[str, Any]:
     }
 
 
-def _line(master: Master, node: Node) -> dict[str, Any]:
-    name, notices = node.name, master.notices
+def _line(master: Master, node: LabelledNode) -> dict[str, Any]:
+    name, notices = node.name, master.recorder
     report = master.store.reports.get(name)
     facts = report.facts if report else Facts()
     problems = list(notices.problems.get(name, ()))
@@ -60,8 +60,8 @@ def _line(master: Master, node: Node) -> dict[str, Any]:
     unknown = {
         feature: section.reason
         for feature, section in facts.items()
-        if section.state is State.UNKNOWN
-        and master.keeper.policy.discovers(feature)
+        if section.state is SectionState.UNKNOWN
+        and master.policy_store.policy.discovers(feature)
         and (feature == "gpu.device" or feature not in NVML_FEATURES)
     }
     return {
@@ -72,7 +72,7 @@ def _line(master: Master, node: Node) -> dict[str, Any]:
         **_gpus(node, facts),
         "unknown": unknown,
         "problems": problems,
-        "waiting": [_waiting(pending) for pending in master.braking.waiting(name)],
+        "waiting": [_waiting(pending) for pending in master.gate.waiting(name)],
         "held": sorted(key for _, key in awaiting_approval(node)),
         "contested": notices.contested.get(name, []),
         "unwritten": notices.unwritten.get(name, 0),
@@ -92,7 +92,7 @@ def _waiting(pending: Pending) -> dict[str, Any]:
     }
 
 
-def _gpus(node: Node, facts: Facts) -> dict[str, Any]:
+def _gpus(node: LabelledNode, facts: Facts) -> dict[str, Any]:
     """Physical GPUs: by NVML, or else by the labels, or else by PCI."""
     if devices := facts.instances("gpu.device"):
         models = sorted({clean_device_name(gpu.get("name", "")) for gpu in devices})

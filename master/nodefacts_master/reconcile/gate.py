@@ -11,12 +11,12 @@ import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
-from nodefacts_core.gate.brake import IF_INTENDED, Brake, awaiting_approval
-from nodefacts_core.gate.decision import Cause, Step, describe_loss
+from nodefacts_core.gate.brake import IF_INTENDED, Brake
+from nodefacts_core.gate.decision import Cause, GateStep, describe_loss
 from nodefacts_core.gate.gatekeeper import Census, Gatekeeper, Moment, Pending
-from nodefacts_core.node.model import Node
+from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.node.outputs import Kind
-from nodefacts_core.node.ownership import LISTS, OURS
+from nodefacts_core.node.ownership import LISTS, OURS, awaiting_approval
 from nodefacts_master.reconcile.planner import Draft, Planner
 
 log = logging.getLogger(__name__)
@@ -51,7 +51,7 @@ class _Unplanned:
     reports: int = 1
 
 
-class Braking:
+class GateController:
     def __init__(self, planner: Planner, probes: Probes | None = None) -> None:
         self._planner, self._probes = planner, probes or Probes()
         self._survey_due, self._list_due = asyncio.Event(), asyncio.Event()
@@ -77,9 +77,9 @@ class Braking:
     def policy_changed(self) -> None:
         self._planned.clear()
         self._is_surveyed = False
-        self.brake.forget_before(time.monotonic() - self._planner.keeper.config.brake_window)
+        self.brake.forget_before(time.monotonic() - self._planner.policy_store.config.brake_window)
 
-    def node_changed(self, before: Node | None, after: Node | None) -> None:
+    def node_changed(self, before: LabelledNode | None, after: LabelledNode | None) -> None:
         if before and not after:
             self.brake.set_holds(before.name, ())
         elif after and (before is None or awaiting_approval(before) != awaiting_approval(after)):
@@ -118,7 +118,7 @@ class Braking:
             return None
         draft.replan()
         for key, pending in self.gatekeeper.pending[name].items():
-            if pending.step is Step.BRAKE and key not in was_holding:
+            if pending.step is GateStep.BRAKE and key not in was_holding:
                 change = describe_loss(pending.loss)
                 log.warning("the brake holds %s, first on node %s; %s", change, name, IF_INTENDED)
         delays = [self._hasten(name, pending, now) for pending in self.waiting(name)]
@@ -136,7 +136,7 @@ class Braking:
 
     def _hasten(self, name: str, pending: Pending, now: float) -> float | None:
         """Set in motion what a loss waits for. Returns the seconds to wait, if time is all."""
-        if pending.step is Step.SURVEY:
+        if pending.step is GateStep.SURVEY:
             self._awaiting_survey.add(name)
             self._survey_due.set()
             return None

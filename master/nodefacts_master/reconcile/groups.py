@@ -30,7 +30,7 @@ class Groups:
             verdicts.pop(name, None)
 
     def place(self, name: str, draft: Draft) -> None:
-        keeper, policy = self._planner.keeper, draft.policy
+        keeper, policy = self._planner.policy_store, draft.policy
         if not keeper.groups.items:
             return
         facts = policy.published_facts(policy.own_facts(draft.report), keeper.third_parties(name))
@@ -41,7 +41,9 @@ class Groups:
     async def run(self) -> None:
         while True:
             await asyncio.sleep(_PERIOD)
-            groups = {g.reference["uid"]: g for g in self._planner.keeper.groups.items.values()}
+            groups = {
+                g.reference["uid"]: g for g in self._planner.policy_store.groups.items.values()
+            }
             for uid in self._verdicts.keys() - groups.keys():
                 del self._verdicts[uid]
             for uid, group in groups.items():

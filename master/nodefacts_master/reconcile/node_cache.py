@@ -7,18 +7,18 @@ from functools import lru_cache
 
 import msgspec
 
-from nodefacts_core.node.model import Node
+from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.node.ownership import OURS
 from nodefacts_proto.convert import shared
 from nodefacts_runtime.kube.nodes import decode_node
 
 # Called with the Node before and after. None means that it did not, or does not, exist.
-OnChange = Callable[[Node | None, Node | None], None]
+OnChange = Callable[[LabelledNode | None, LabelledNode | None], None]
 
 
 class NodeCache:
     def __init__(self, on_change: OnChange) -> None:
-        self.nodes: dict[str, Node] = {}
+        self.nodes: dict[str, LabelledNode] = {}
         self.listed = asyncio.Event()
         self._on_change = on_change
 
@@ -41,7 +41,7 @@ class NodeCache:
         if not self._is_behind(node):
             self.forget(node.name)
 
-    def observe(self, node: Node) -> None:
+    def observe(self, node: LabelledNode) -> None:
         """Take in the answer to a request. The watch may be ahead of it, or behind."""
         if node.name in self.nodes and not self._is_behind(node):
             self._store(node)
@@ -50,12 +50,12 @@ class NodeCache:
         if before := self.nodes.pop(name, None):
             self._on_change(before, None)
 
-    def _is_behind(self, node: Node) -> bool:
+    def _is_behind(self, node: LabelledNode) -> bool:
         known = self.nodes.get(node.name)
         comparable = known and known.version.isdecimal() and node.version.isdecimal()
         return bool(known and comparable and int(node.version) < int(known.version))
 
-    def _store(self, node: Node) -> None:
+    def _store(self, node: LabelledNode) -> None:
         before = self.nodes.get(node.name)
         if before is not None and before == node:
             self.nodes[node.name] = replace(

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from contextlib import suppress
 
 from nodefacts_core.base.errors import Problem
-from nodefacts_core.node.outputs import Key, Kind
+from nodefacts_core.node.outputs import Kind, OutputKey
 from nodefacts_core.planning.damping import INTERVAL, MEMORY, Damper, Unrest
 from nodefacts_core.planning.plan import Plan
 from nodefacts_master.reconcile.planner import Draft
@@ -20,7 +20,7 @@ class Pacing:
         self._cluster = cluster
         self._dampers: dict[str, Damper] = {}
         # Who contests each key, by node, and when that was looked up.
-        self._writers: dict[str, tuple[dict[Key, str], float]] = {}
+        self._writers: dict[str, tuple[dict[OutputKey, str], float]] = {}
         self._swept_at = time.monotonic()
 
     def forget(self, name: str) -> None:
@@ -54,7 +54,7 @@ class Pacing:
             with suppress(ApiError):
                 self._writers[name] = (await other_writers(self._cluster, name, contested), now)
 
-    def written(self, plan: Plan, keys: Collection[Key]) -> None:
+    def written(self, plan: Plan, keys: Collection[OutputKey]) -> None:
         """`keys` are those of the plan's changes that may be the start of some unrest."""
         name, now, writes = plan.node.name, time.monotonic(), _writes(plan)
         damper = self._dampers.get(name) or Damper()
@@ -66,7 +66,9 @@ class Pacing:
             for quiet in [n for n, one in self._dampers.items() if not one.forget_old(now)]:
                 self.forget(quiet)
 
-    def _mark(self, draft: Draft, damper: Damper, delayed: Collection[Key], now: float) -> None:
+    def _mark(
+        self, draft: Draft, damper: Damper, delayed: Collection[OutputKey], now: float
+    ) -> None:
         node = draft.plan.node
         writers, _ = self._writers.get(node.name, ({}, 0))
         contests = []
@@ -88,7 +90,7 @@ class Pacing:
             draft.replan()
 
 
-def _writes(plan: Plan) -> dict[Key, str | None]:
+def _writes(plan: Plan) -> dict[OutputKey, str | None]:
     """Our records count when they alone are written, since someone may be fighting over those."""
     if plan.changes:
         return dict(plan.changes)

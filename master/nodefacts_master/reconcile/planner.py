@@ -8,18 +8,18 @@ from dataclasses import dataclass
 
 from nodefacts_core.facts.model import Facts
 from nodefacts_core.gate.causes import Causes
-from nodefacts_core.node.desired import Wanted
-from nodefacts_core.node.model import Node
+from nodefacts_core.node.desired import Desired
+from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.planning.derive import derive
 from nodefacts_core.planning.plan import Plan, plan
 from nodefacts_core.planning.policy import Policy
 from nodefacts_core.rules.engine import NOT_RENDERED, Engine
 from nodefacts_core.topology.position import Position
 from nodefacts_master.ingest.fact_store import FactStore
-from nodefacts_master.policy.store import PolicyKeeper
+from nodefacts_master.policy.store import PolicyStore
 from nodefacts_master.policy.templates.sandbox import Sandbox
 from nodefacts_master.reconcile.node_cache import NodeCache
-from nodefacts_master.reconcile.positions import Network
+from nodefacts_master.reconcile.positions import Positions
 
 _TEMPLATE_WAITS = 10
 
@@ -28,7 +28,7 @@ _TEMPLATE_WAITS = 10
 class Draft:
     report: Facts
     policy: Policy
-    wanted: Wanted
+    wanted: Desired
     plan: Plan
 
     @property
@@ -44,14 +44,14 @@ class Planner:
         self,
         cache: NodeCache,
         store: FactStore,
-        keeper: PolicyKeeper,
-        network: Network,
+        keeper: PolicyStore,
+        network: Positions,
         sandbox: Sandbox,
         cluster_time: Callable[[], float] = time.time,
     ) -> None:
         self.cluster_time = cluster_time
-        self.network = network
-        self.cache, self.store, self.keeper, self.sandbox = cache, store, keeper, sandbox
+        self.positions = network
+        self.cache, self.store, self.policy_store, self.sandbox = cache, store, keeper, sandbox
         self.engine = Engine(sandbox.render)
 
     def draft(
@@ -64,22 +64,22 @@ class Planner:
         node, report = self.cache.nodes.get(name), self.store.reports.get(name)
         if node is None or report is None:
             return None  # Silence is not evidence that the hardware is gone.
-        policy, facts = policy or self.keeper.policy, facts or report.facts
+        policy, facts = policy or self.policy_store.policy, facts or report.facts
         wanted = self.derive(node, facts, policy, position)
-        wanted.protection = self.keeper.protection(policy.config)
+        wanted.protection = self.policy_store.protection(policy.config)
         return Draft(facts, policy, wanted, plan(wanted, policy.config.allow_overwrite))
 
     def derive(
-        self, node: Node, facts: Facts, policy: Policy, position: Position | None = None
-    ) -> Wanted:
+        self, node: LabelledNode, facts: Facts, policy: Policy, position: Position | None = None
+    ) -> Desired:
         self.sandbox.asker = node.name
-        third_parties = self.keeper.third_parties(node.name)
-        position = position or self.network.position(node.name)
+        third_parties = self.policy_store.third_parties(node.name)
+        position = position or self.positions.position(node.name)
         now = self.cluster_time()
         return derive(node, facts, policy, self.engine, now, third_parties, position)
 
     def causes(self, draft: Draft) -> Causes:
-        def under(node: Node, policy: Policy) -> Wanted:
+        def under(node: LabelledNode, policy: Policy) -> Desired:
             return self.derive(node, draft.report, policy)
 
         return Causes(draft.wanted, draft.report, draft.policy, under)

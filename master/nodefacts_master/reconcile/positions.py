@@ -7,15 +7,15 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
-from nodefacts_core.config.topology import cloud_path
 from nodefacts_core.node.outputs import TOPOLOGY
 from nodefacts_core.node.ownership import STATE, read_ownership
 from nodefacts_core.planning.policy import Policy
-from nodefacts_core.topology.locate import Memory, Witness, locate
-from nodefacts_core.topology.position import NOT_LOCATED, NOWHERE, Position, carried
+from nodefacts_core.topology.locate import Memory, NodeInputs, locate
+from nodefacts_core.topology.position import NOT_LOCATED, NOWHERE, Position, current_position
+from nodefacts_core.topology.sources.cloud import cloud_path
 from nodefacts_core.topology.sources.files import Wiring
 from nodefacts_master.ingest.fact_store import FactStore
-from nodefacts_master.policy.store import PolicyKeeper
+from nodefacts_master.policy.store import PolicyStore
 from nodefacts_master.reconcile.node_cache import NodeCache
 
 log = logging.getLogger(__name__)
@@ -26,15 +26,20 @@ SETTLE_SECONDS = 150
 _NO_WIRING = Wiring()
 
 
-class Network:
+class Positions:
     def __init__(
         self,
         cache: NodeCache,
         store: FactStore,
-        keeper: PolicyKeeper,
+        keeper: PolicyStore,
         on_moved: Callable[[str], None],
     ) -> None:
-        self._cache, self._store, self._keeper, self._on_moved = cache, store, keeper, on_moved
+        self._cache, self._store, self._policy_store, self._on_moved = (
+            cache,
+            store,
+            keeper,
+            on_moved,
+        )
         self._positions: dict[str, Position] = {}
         # For each node that takes part, what its position was worked out from.
         self._inputs: dict[str, object] = {}
@@ -71,8 +76,10 @@ class Network:
         witnesses = {}
         for name in self._store.reports.keys() & self._cache.nodes.keys():
             node, facts = self._cache.nodes[name], self._store.reports[name].facts
-            has = carried(node, read_ownership(node.annotations), policy.config.topology_keys)
-            witnesses[name] = Witness(facts, node.labels, has)
+            has = current_position(
+                node, read_ownership(node.annotations), policy.config.topology_keys
+            )
+            witnesses[name] = NodeInputs(facts, node.labels, has)
         return locate(witnesses, policy.wiring, policy.config, self._memory)
 
     async def run(self) -> None:
@@ -89,7 +96,9 @@ class Network:
     def _update(self) -> None:
         before, waiting, self._locating = self._positions, self._locating, set()
         try:
-            self._positions, memory = self.under(self._keeper.policy) if self._inputs else ({}, {})
+            self._positions, memory = (
+                self.under(self._policy_store.policy) if self._inputs else ({}, {})
+            )
         except Exception:
             # A defect that some node's facts bring out must not stop all other labels.
             log.exception(
@@ -121,7 +130,12 @@ class Network:
         if node is None or report is None:
             return None
         lldp, adapters = report.facts["network.lldp"], report.facts["network.infiniband"]
-        cloud = cloud_path(node.labels) if self._keeper.config.cloud_labels else ()
-        if lldp.feature or lldp.blind or cloud or self._keeper.files.wiring.value != _NO_WIRING:
+        cloud = cloud_path(node.labels) if self._policy_store.config.cloud_labels else ()
+        if (
+            lldp.feature
+            or lldp.blind
+            or cloud
+            or self._policy_store.files.wiring.value != _NO_WIRING
+        ):
             return lldp, adapters, cloud
         return None

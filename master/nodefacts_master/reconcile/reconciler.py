@@ -5,16 +5,16 @@ import time
 from collections.abc import Callable, Collection
 
 from nodefacts_core.base.budgets import Budgets
-from nodefacts_core.node.outputs import Key
+from nodefacts_core.node.outputs import OutputKey
 from nodefacts_core.planning.plan import Plan
 from nodefacts_core.planning.policy import Policy
 from nodefacts_master.metrics import Metrics
-from nodefacts_master.reconcile.gate import Braking
+from nodefacts_master.reconcile.gate import GateController
 from nodefacts_master.reconcile.groups import Groups
 from nodefacts_master.reconcile.pacing import Pacing
 from nodefacts_master.reconcile.planner import Draft, Planner
 from nodefacts_master.reconcile.queue import WorkQueue
-from nodefacts_master.reconcile.recorder import Notices
+from nodefacts_master.reconcile.recorder import Recorder
 from nodefacts_master.reconcile.refusals import REFUSED, Refusals
 from nodefacts_runtime.kube.cluster import ApiError, Cluster
 from nodefacts_runtime.kube.nodes import patch_node, read_node
@@ -35,15 +35,15 @@ class Reconciler:
         cluster: Cluster,
         planner: Planner,
         queue: WorkQueue,
-        braking: Braking,
+        braking: GateController,
         groups: Groups,
-        notices: Notices,
+        notices: Recorder,
         metrics: Metrics,
         time_to_write: Callable[[], float],
         is_dry_run: Callable[[], bool],
     ) -> None:
         self._cluster, self._planner, self._queue = cluster, planner, queue
-        self._braking, self._groups, self._notices, self._metrics = (
+        self._gate, self._groups, self._recorder, self._metrics = (
             braking,
             groups,
             notices,
@@ -64,7 +64,7 @@ class Reconciler:
 
     def preview(self, draft: Draft) -> None:
         """Show in a draft what is being left out of the node's patches, deciding nothing."""
-        self._braking.preview(draft)
+        self._gate.preview(draft)
         self._pacing.preview(draft)
         self._refusals.preview(draft)
 
@@ -87,7 +87,7 @@ class Reconciler:
     async def _reconcile(self, name: str) -> float | None:
         """Returns how soon to look at the node again, if ever."""
         await self._pacing.find_writers(name)
-        if self._planner.network.is_locating(name) and not self._notices.was_edited(name):
+        if self._planner.positions.is_locating(name) and not self._recorder.was_edited(name):
             return None  # It is queued again in a moment, and then one patch does for all.
         if (left := self._planning_time.left(name, time.monotonic())) < 0:
             return -left / PLANNING_SHARE
@@ -96,15 +96,15 @@ class Reconciler:
             self._awaiting_template.pop(name, None)
         if draft is None:
             return None
-        if draft.awaits_template and not self._notices.was_edited(name):
+        if draft.awaits_template and not self._recorder.was_edited(name):
             since = self._awaiting_template.setdefault(name, time.monotonic())
             if (left := since + TEMPLATE_PATIENCE - time.monotonic()) > 0:
                 return left
-        delays = [step.review(draft) for step in (self._braking, self._pacing, self._refusals)]
+        delays = [step.review(draft) for step in (self._gate, self._pacing, self._refusals)]
         self._groups.place(name, draft)
-        self._notices.planned(draft)
+        self._recorder.planned(draft)
         if self._is_dry_run():
-            self._notices.would_write(draft)
+            self._recorder.would_write(draft)
         elif not await self._commit(draft):
             return 0
         # A deadline that has passed waits for a probe, whose report brings the node back here.
@@ -132,12 +132,12 @@ class Reconciler:
                     raise
                 self._metrics.patch_failures.inc()
                 return False
-            self._braking.gatekeeper.written(plan)
+            self._gate.gatekeeper.written(plan)
             self._pacing.written(plan, may_recur)
-        self._notices.written(plan, draft.wanted)
+        self._recorder.written(plan, draft.wanted)
         return True
 
-    def _may_recur(self, draft: Draft) -> Collection[Key]:
+    def _may_recur(self, draft: Draft) -> Collection[OutputKey]:
         """The changes that damping keeps track of. A relabel or a cold start would only fill it."""
         name = draft.plan.node.name
         read_at = self._planner.store.reports[name].read_at
@@ -171,5 +171,5 @@ class Reconciler:
                 if second.is_not_found:
                     return  # The watch will tell of its deletion.
         if error.status != 409:
-            self._notices.write_failed(name, error)
+            self._recorder.write_failed(name, error)
         self._queue.retry(name, error.retry_after)

@@ -10,16 +10,16 @@ from nodefacts_core.base.text import printable, some
 from nodefacts_core.gate.brake import describe
 from nodefacts_core.kube.syntax import unprefixed
 from nodefacts_core.labelers.nvidia.state import HEALTH
-from nodefacts_core.node.desired import Wanted
-from nodefacts_core.node.model import Node
-from nodefacts_core.node.outputs import Key, Kind
+from nodefacts_core.node.desired import Desired
+from nodefacts_core.node.model import LabelledNode
+from nodefacts_core.node.outputs import Kind, OutputKey
 from nodefacts_core.node.ownership import HELD, NFD, OURS, read_lists, read_risks
 from nodefacts_core.planning.lint import lint
 from nodefacts_core.planning.plan import Plan
 from nodefacts_core.rules.engine import Verdict
 from nodefacts_core.rules.model import Rule
 from nodefacts_master.metrics import Metrics
-from nodefacts_master.policy.store import PolicyKeeper
+from nodefacts_master.policy.store import PolicyStore
 from nodefacts_master.reconcile.planner import Draft
 from nodefacts_runtime.kube.cluster import ApiError
 from nodefacts_runtime.kube.events import Events
@@ -31,11 +31,11 @@ _EXAMPLES = 3
 _MAX_PROBLEMS = 50
 
 
-class Notices:
+class Recorder:
     def __init__(
-        self, keeper: PolicyKeeper, events: Events, metrics: Metrics, may_write: Callable[[], bool]
+        self, keeper: PolicyStore, events: Events, metrics: Metrics, may_write: Callable[[], bool]
     ) -> None:
-        self._keeper, self._events, self._metrics, self._may_write = (
+        self._policy_store, self._events, self._metrics, self._may_write = (
             keeper,
             events,
             metrics,
@@ -43,7 +43,7 @@ class Notices:
         )
         self.problems: dict[str, tuple[Problem, ...]] = {}
         self.write_errors: dict[str, str] = {}
-        self._edited: dict[str, set[Key]] = {}
+        self._edited: dict[str, set[OutputKey]] = {}
         self.contested: dict[str, list[str]] = {}
         # In a dry run: how many changes a real one would make.
         self.unwritten: dict[str, int] = {}
@@ -66,7 +66,7 @@ class Notices:
         ):
             known.pop(name, None)
 
-    def edited(self, before: Node, after: Node) -> None:
+    def edited(self, before: LabelledNode, after: LabelledNode) -> None:
         """Note which of our keys someone else has changed."""
         owned = read_lists(before.annotations, OURS)
         values = {kind: (before.values(kind), after.values(kind)) for kind in Kind}
@@ -106,7 +106,7 @@ class Notices:
         if self._may_write():
             self._events.warn(_about(node), "OwnershipRefused", message, names)
 
-    def written(self, plan: Plan, wanted: Wanted | None = None) -> None:
+    def written(self, plan: Plan, wanted: Desired | None = None) -> None:
         node = plan.node
         self.write_errors.pop(node.name, None)
         self.unwritten.pop(node.name, None)
@@ -169,7 +169,7 @@ class Notices:
 
     def review_rules(self) -> None:
         """Look over the rules after a change of policy."""
-        keeper = self._keeper
+        keeper = self._policy_store
         groups = (rule for group in keeper.groups.items.values() for rule in group.rules)
         rules = (*keeper.config.custom_rules, *keeper.policy.rules, *groups)
         # A rule that still fails is marked again as the nodes are planned.
@@ -182,7 +182,7 @@ class Notices:
 
     def rule_broken(self, rule: Rule, message: str) -> None:
         namespace, _, name = rule.owner.rpartition("/")
-        objects = self._keeper.groups if namespace else self._keeper.rules
+        objects = self._policy_store.groups if namespace else self._policy_store.rules
         found = objects.items.get((namespace, name))
         if rule.id in self.broken or (found is None and rule.owner != "sources.custom"):
             return
@@ -207,7 +207,7 @@ class Notices:
             log.warning("node %s: %s%s", name, text, more)
 
 
-def _about(node: Node) -> dict[str, str]:
+def _about(node: LabelledNode) -> dict[str, str]:
     return {"apiVersion": "v1", "kind": "Node", "name": node.name, "uid": node.uid}
 
 

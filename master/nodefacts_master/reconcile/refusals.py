@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 
 from nodefacts_core.base.errors import Problem
-from nodefacts_core.node.outputs import Key
+from nodefacts_core.node.outputs import OutputKey
 from nodefacts_core.planning.plan import Patch, plan
 from nodefacts_master.reconcile.planner import Draft
 from nodefacts_runtime.kube.cluster import ApiError, Cluster
@@ -31,9 +31,9 @@ class _Refusal:
 class Refusals:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        self._refused: dict[str, dict[Key, _Refusal]] = {}
+        self._refused: dict[str, dict[OutputKey, _Refusal]] = {}
         # What one node was refused, the next will be too, so those keys are tried apart.
-        self._suspects: Collection[Key] = ()
+        self._suspects: Collection[OutputKey] = ()
 
     def forget(self, name: str) -> None:
         self._refused.pop(name, None)
@@ -73,7 +73,7 @@ class Refusals:
         self._suspects = set(trials.refused)
         return bool(trials.refused)
 
-    def _mark(self, draft: Draft, keys: Collection[Key]) -> None:
+    def _mark(self, draft: Draft, keys: Collection[OutputKey]) -> None:
         for key in sorted(keys):
             kind, name = key
             message = self._refused[draft.plan.node.name][key].message
@@ -88,11 +88,11 @@ class Refusals:
 class _Trials:
     cluster: Cluster
     draft: Draft
-    accepted: list[Key] = field(default_factory=list)
-    refused: dict[Key, str] = field(default_factory=dict)
+    accepted: list[OutputKey] = field(default_factory=list)
+    refused: dict[OutputKey, str] = field(default_factory=dict)
     count: int = 0
 
-    async def sift(self, keys: Sequence[Key]) -> None:
+    async def sift(self, keys: Sequence[OutputKey]) -> None:
         if not keys:
             return
         message = await self.refusal([*self.accepted, *keys])
@@ -104,7 +104,7 @@ class _Trials:
             await self.sift(keys[: len(keys) // 2])
             await self.sift(keys[len(keys) // 2 :])
 
-    async def refusal(self, keys: Collection[Key]) -> str:
+    async def refusal(self, keys: Collection[OutputKey]) -> str:
         """Why a patch with only these changes is refused. Empty if it is not."""
         wanted, node = self.draft.wanted, self.draft.plan.node
         left_out = dict.fromkeys(self.draft.plan.changes.keys() - set(keys), "")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from nodefacts_runtime.kube.clock import clock_of
-from nodefacts_runtime.kube.cluster import ApiError, Cluster, Following
+from nodefacts_runtime.kube.cluster import ApiError, Cluster, WatchSpec
 
 # A watch that fails for a shorter time than this is a blip.
 WATCH_PATIENCE = 30
@@ -54,7 +54,7 @@ class Access:
             self._requests.pop((method, _resource(path)), None)
         return answer
 
-    async def follow(self, following: Following) -> None:
+    async def follow(self, following: WatchSpec) -> None:
         resource = _resource(following.path)
 
         def on_state(error: ApiError | None) -> None:

@@ -23,7 +23,7 @@ from nodefacts_core.base.errors import BadInput
 from nodefacts_core.parsing.documents import MAX_FILE_BYTES, parse_mapping
 from nodefacts_core.version import VERSION
 from nodefacts_runtime.kube.clock import ClusterClock
-from nodefacts_runtime.kube.cluster import ApiError, Following
+from nodefacts_runtime.kube.cluster import ApiError, WatchSpec
 from nodefacts_runtime.kube.watch import follow
 
 _POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
@@ -68,7 +68,7 @@ class Api:
                 for line in whole:
                     yield line
 
-    async def follow(self, following: Following) -> None:
+    async def follow(self, following: WatchSpec) -> None:
         await follow(self, following)
 
     async def headers(self) -> dict[str, str]:

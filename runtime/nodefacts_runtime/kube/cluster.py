@@ -40,7 +40,7 @@ class Sink(Protocol):
 
 
 @dataclass(frozen=True, slots=True)
-class Following:
+class WatchSpec:
     path: str
     sink: Sink
     # The page size and the length of one watch, as the configuration has them now.
@@ -55,7 +55,7 @@ class Cluster(Protocol):
     async def call(self, method: str, path: str, body: Any = None, timeout: float = 10) -> bytes:
         """One request. PATCH means a JSON merge patch."""
 
-    async def follow(self, following: Following) -> None:
+    async def follow(self, following: WatchSpec) -> None:
         """Keep the sink current, for ever."""
 
 

@@ -19,7 +19,7 @@ from typing import Any
 import msgspec
 
 from nodefacts_core.config.cluster import Config
-from nodefacts_runtime.kube.cluster import ApiError, Cluster, Following, get
+from nodefacts_runtime.kube.cluster import ApiError, Cluster, WatchSpec, get
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +57,7 @@ class Election:
 
     async def run(self) -> None:
         query = f"{self._path}?fieldSelector=metadata.name%3D{self._name}"
-        watch = Following(query, self, lambda: (1, self._config().watch_timeout))
+        watch = WatchSpec(query, self, lambda: (1, self._config().watch_timeout))
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._cluster.follow(watch))
             while True:

@@ -25,19 +25,19 @@ _LONGEST_WATCH = 20
 
 
 @dataclass(frozen=True, slots=True)
-class Held:
+class HeldLease:
     namespace: str
     holder: str
     annotations: Mapping[str, str]
 
 
-async def held_leases(cluster: Cluster, name: str, namespace: str | None = None) -> list[Held]:
+async def held_leases(cluster: Cluster, name: str, namespace: str | None = None) -> list[HeldLease]:
     held = []
     for lease in await _list(cluster, _path(name, namespace)):
         if lease.get("spec", {}).get("holderIdentity") and await _is_alive(cluster, lease):
             meta = lease["metadata"]
             holder = lease["spec"]["holderIdentity"]
-            held.append(Held(meta["namespace"], holder, meta.get("annotations", {})))
+            held.append(HeldLease(meta["namespace"], holder, meta.get("annotations", {})))
     return held
 
 

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import msgspec
 
-from nodefacts_core.kube.objects import KubeNode, Pod
+from nodefacts_core.kube.objects import Pod, SchedulableNode
 from nodefacts_core.kube.workloads import Workload, workload_of
 from nodefacts_runtime.kube.cluster import NODES, Cluster
 from nodefacts_runtime.kube.watch import pages
@@ -34,8 +34,8 @@ async def each(cluster: Cluster, path: str, kind: type[T]) -> AsyncIterator[T]:
             yield decoder.decode(item)
 
 
-async def all_nodes(cluster: Cluster) -> list[KubeNode]:
-    return [node async for node in each(cluster, NODES, KubeNode)]
+async def all_nodes(cluster: Cluster) -> list[SchedulableNode]:
+    return [node async for node in each(cluster, NODES, SchedulableNode)]
 
 
 async def all_workloads(cluster: Cluster) -> list[Workload]:

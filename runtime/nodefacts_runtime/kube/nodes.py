@@ -6,8 +6,8 @@ from typing import Any
 import msgspec
 
 from nodefacts_core.base.errors import quoted
-from nodefacts_core.node.model import Node
-from nodefacts_core.node.outputs import Key, Kind
+from nodefacts_core.node.model import LabelledNode
+from nodefacts_core.node.outputs import Kind, OutputKey
 from nodefacts_core.node.ownership import LISTS, OURS
 from nodefacts_core.planning.plan import Patch
 from nodefacts_runtime.kube.cluster import NODES, Cluster
@@ -42,7 +42,7 @@ class _Manager(msgspec.Struct):
     time: str = ""
     fields: dict[str, Any] = msgspec.field(default_factory=dict, name="fieldsV1")
 
-    def has(self, key: Key) -> bool:
+    def has(self, key: OutputKey) -> bool:
         kind, name = key
         part, field = _FIELD_PATHS[kind]
         fields = self.fields.get(part, {})
@@ -70,7 +70,7 @@ FIELD_MANAGER = "nodefacts"
 _NONE: frozenset[str] = frozenset()
 
 
-def decode_node(data: bytes | msgspec.Raw) -> Node:
+def decode_node(data: bytes | msgspec.Raw) -> LabelledNode:
     node = _DECODER.decode(data)
     meta = node.metadata
     # Only extended resources have a namespace.
@@ -78,7 +78,7 @@ def decode_node(data: bytes | msgspec.Raw) -> Node:
         name: amount for name, amount in (node.status.capacity or {}).items() if "/" in name
     }
     taints = tuple(node.spec.taints or ())
-    return Node(
+    return LabelledNode(
         meta.name,
         meta.uid,
         meta.labels or {},
@@ -106,7 +106,9 @@ def _managers(data: bytes | msgspec.Raw) -> list[_Manager]:
     return msgspec.json.decode(data, type=_Managed).metadata.managed_fields
 
 
-async def other_writers(cluster: Cluster, name: str, keys: Iterable[Key]) -> dict[Key, str]:
+async def other_writers(
+    cluster: Cluster, name: str, keys: Iterable[OutputKey]
+) -> dict[OutputKey, str]:
     """Who set each key, in words. Kubernetes does not record who removes one."""
     managers = _managers(await cluster.call("GET", f"{NODES}/{name}"))
     others = [one for one in managers if one.manager != FIELD_MANAGER]
@@ -121,19 +123,19 @@ async def other_writers(cluster: Cluster, name: str, keys: Iterable[Key]) -> dic
     return writers
 
 
-async def list_nodes(cluster: Cluster) -> AsyncIterator[Node]:
+async def list_nodes(cluster: Cluster) -> AsyncIterator[LabelledNode]:
     async for page, _ in pages(cluster, NODES):
         for item in page:
             yield decode_node(item)
 
 
-async def read_node(cluster: Cluster, name: str) -> Node:
+async def read_node(cluster: Cluster, name: str) -> LabelledNode:
     return decode_node(await cluster.call("GET", f"{NODES}/{name}"))
 
 
 async def patch_node(
     cluster: Cluster, name: str, patch: Patch, timeout: float = 10, dry_run: bool = False
-) -> Node:
+) -> LabelledNode:
     path = f"{NODES}/{name}{'/status' if patch.status else ''}?fieldManager={FIELD_MANAGER}"
     if dry_run:
         path += "&dryRun=All"

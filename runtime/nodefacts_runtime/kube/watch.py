@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 
 import msgspec
 
-from nodefacts_runtime.kube.cluster import ApiError, Cluster, Following
+from nodefacts_runtime.kube.cluster import ApiError, Cluster, WatchSpec
 
 log = logging.getLogger(__name__)
 
@@ -89,7 +89,7 @@ async def pages(
         query["continue"] = page.metadata.next
 
 
-async def follow(api: Streaming, following: Following) -> None:
+async def follow(api: Streaming, following: WatchSpec) -> None:
     await _Follower(api, following).run()
 
 
@@ -99,7 +99,7 @@ class _Cursor:
 
 
 class _Follower:
-    def __init__(self, api: Streaming, following: Following) -> None:
+    def __init__(self, api: Streaming, following: WatchSpec) -> None:
         self._api, self._following, self._cursor = api, following, _Cursor()
         self._kind = following.path.partition("?")[0].rpartition("/")[2]
         self._is_missing = False
@@ -197,7 +197,7 @@ class _Follower:
         await asyncio.sleep(MISSING_KIND_POLL)
 
 
-async def _list(api: Streaming, following: Following) -> str:
+async def _list(api: Streaming, following: WatchSpec) -> str:
     items: list[msgspec.Raw] = []
     version = ""
     async for page, page_version in pages(api, following.path, following.tuning()[0]):
@@ -208,7 +208,7 @@ async def _list(api: Streaming, following: Following) -> str:
     return version
 
 
-async def _watch(api: Streaming, following: Following, cursor: _Cursor) -> None:
+async def _watch(api: Streaming, following: WatchSpec, cursor: _Cursor) -> None:
     seconds = max(1, round(following.tuning()[1]))
     query = {
         "watch": "true",

@@ -11,7 +11,7 @@ import pytest
 from nodefacts_agent.host.archives import load_tarball
 from nodefacts_agent.host.trees import DiskTree
 from nodefacts_agent.reading import scanner as scanning
-from nodefacts_core.facts.catalog import Settings
+from nodefacts_core.facts.settings import Settings
 from nodefacts_fakes.hardware.catalog import machine_names
 from tests.support.common import F, N, cli, cli_json, labels_of, problems_in, refused, under
 from tests.support.machines import write

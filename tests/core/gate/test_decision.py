@@ -7,9 +7,9 @@ import pytest
 from nodefacts_core.config.cluster import Config
 from nodefacts_core.config.device_plugin import GpuConfig, GpuConfigs, Sharing
 from nodefacts_core.gate.causes import Causes
-from nodefacts_core.gate.decision import Action, Cause, Fleet, Loss, Pool, Step, decide
+from nodefacts_core.gate.decision import Action, Cause, Fleet, GateStep, Loss, Pool, decide
 from nodefacts_core.gate.losses import losses_in
-from nodefacts_core.node.model import Node
+from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.node.outputs import Kind
 from nodefacts_core.node.protection import Protection
 from nodefacts_core.planning.derive import derive
@@ -31,25 +31,29 @@ FEW, MANY = Fleet((Pool(100, 2),)), Fleet((Pool(100, 11),))
 @pytest.mark.parametrize(
     ("loss", "seen_for", "fleet", "step"),
     [
-        pytest.param(PLAIN, 9.9, FEW, Step.SETTLE, id="any-removal-settles"),
-        pytest.param(PLAIN, 10, MANY, Step.PASS, id="unprotected-is-never-braked"),
-        pytest.param(CARD, 119, FEW, Step.CONFIRM, id="protected-by-facts-is-confirmed"),
-        pytest.param(CARD, 120, FEW, Step.PASS, id="confirmed"),
-        pytest.param(EDIT, 9, MANY, Step.SETTLE, id="settles-before-a-hold-is-written"),
-        pytest.param(EDIT, 10, FEW, Step.PASS, id="protected-by-policy-only-settles"),
-        pytest.param(CARD, 120, MANY, Step.BRAKE, id="over-the-share"),
-        pytest.param(CARD, 120, Fleet((Pool(100, 10),)), Step.PASS, id="exactly-the-share"),
-        pytest.param(CARD, 120, Fleet((Pool(2, 2),)), Step.PASS, id="under-the-minimum"),
-        pytest.param(CARD, 120, Fleet((Pool(12, 3),)), Step.BRAKE, id="at-the-minimum"),
-        pytest.param(EDIT, 10, Fleet((Pool(1, 1, True),)), Step.BRAKE, id="policy-takes-all"),
-        pytest.param(CARD, 120, Fleet(holding=True), Step.BRAKE, id="held-on-another-node"),
-        pytest.param(EDIT, 10, Fleet(surveyed=False), Step.SURVEY, id="not-counted-yet"),
-        pytest.param(replace(CARD, held=True), 0, FEW, Step.BRAKE, id="held-by-the-last-master"),
-        pytest.param(replace(PLAIN, held=True), 10, FEW, Step.PASS, id="no-longer-protected"),
-        pytest.param(replace(CARD, approved=True), 0, MANY, Step.PASS, id="approved"),
-        pytest.param(TAINT, 0, FEW, Step.PASS, id="a-taint-does-not-wait"),
-        pytest.param(TAINT, 0, Fleet((Pool(100, 3), Pool(3, 3))), Step.BRAKE, id="gpu-pool"),
-        pytest.param(replace(EDIT, action=Action.CHANGE), 0, MANY, Step.BRAKE, id="changed-value"),
+        pytest.param(PLAIN, 9.9, FEW, GateStep.SETTLE, id="any-removal-settles"),
+        pytest.param(PLAIN, 10, MANY, GateStep.PASS, id="unprotected-is-never-braked"),
+        pytest.param(CARD, 119, FEW, GateStep.CONFIRM, id="protected-by-facts-is-confirmed"),
+        pytest.param(CARD, 120, FEW, GateStep.PASS, id="confirmed"),
+        pytest.param(EDIT, 9, MANY, GateStep.SETTLE, id="settles-before-a-hold-is-written"),
+        pytest.param(EDIT, 10, FEW, GateStep.PASS, id="protected-by-policy-only-settles"),
+        pytest.param(CARD, 120, MANY, GateStep.BRAKE, id="over-the-share"),
+        pytest.param(CARD, 120, Fleet((Pool(100, 10),)), GateStep.PASS, id="exactly-the-share"),
+        pytest.param(CARD, 120, Fleet((Pool(2, 2),)), GateStep.PASS, id="under-the-minimum"),
+        pytest.param(CARD, 120, Fleet((Pool(12, 3),)), GateStep.BRAKE, id="at-the-minimum"),
+        pytest.param(EDIT, 10, Fleet((Pool(1, 1, True),)), GateStep.BRAKE, id="policy-takes-all"),
+        pytest.param(CARD, 120, Fleet(holding=True), GateStep.BRAKE, id="held-on-another-node"),
+        pytest.param(EDIT, 10, Fleet(surveyed=False), GateStep.SURVEY, id="not-counted-yet"),
+        pytest.param(
+            replace(CARD, held=True), 0, FEW, GateStep.BRAKE, id="held-by-the-last-master"
+        ),
+        pytest.param(replace(PLAIN, held=True), 10, FEW, GateStep.PASS, id="no-longer-protected"),
+        pytest.param(replace(CARD, approved=True), 0, MANY, GateStep.PASS, id="approved"),
+        pytest.param(TAINT, 0, FEW, GateStep.PASS, id="a-taint-does-not-wait"),
+        pytest.param(TAINT, 0, Fleet((Pool(100, 3), Pool(3, 3))), GateStep.BRAKE, id="gpu-pool"),
+        pytest.param(
+            replace(EDIT, action=Action.CHANGE), 0, MANY, GateStep.BRAKE, id="changed-value"
+        ),
     ],
 )
 def test_the_decision_with_the_defaults(loss, seen_for, fleet, step):
@@ -59,9 +63,9 @@ def test_the_decision_with_the_defaults(loss, seen_for, fleet, step):
 @pytest.mark.parametrize(
     ("config", "seen_for", "step"),
     [
-        pytest.param(Config(brake_enabled=False), 119, Step.CONFIRM, id="no-brake-still-waits"),
-        pytest.param(Config(brake_enabled=False), 120, Step.PASS, id="no-brake"),
-        pytest.param(Config(brake_confirm=0), 0, Step.BRAKE, id="no-wait-still-brakes"),
+        pytest.param(Config(brake_enabled=False), 119, GateStep.CONFIRM, id="no-brake-still-waits"),
+        pytest.param(Config(brake_enabled=False), 120, GateStep.PASS, id="no-brake"),
+        pytest.param(Config(brake_confirm=0), 0, GateStep.BRAKE, id="no-wait-still-brakes"),
     ],
 )
 def test_the_waits_and_the_brake_are_turned_off_apart(config, seen_for, step):
@@ -128,7 +132,7 @@ CHANGES = {
 def test_what_is_a_loss_and_what_causes_it(case, remembers):
     old_facts, old_policy, facts, policy, edit, label, expected = case
     engine = Engine(render=None)
-    node = applied(plan(derive(Node("n"), old_facts, old_policy, engine, 0)))
+    node = applied(plan(derive(LabelledNode("n"), old_facts, old_policy, engine, 0)))
     node = patched(node, {"metadata": {"labels": edit}})
 
     def under(node, policy):
@@ -155,13 +159,13 @@ def test_what_is_a_loss_and_what_causes_it(case, remembers):
 )
 def test_a_rule_that_is_edited_into_an_error_changes_nothing(edited):
     engine = Engine(render=None)
-    node = applied(plan(derive(Node("n"), T4, rules(on_t4({"class": "small"})), engine, 0)))
+    node = applied(plan(derive(LabelledNode("n"), T4, rules(on_t4({"class": "small"})), engine, 0)))
     assert node.labels[CLASS] == "small"
     assert not plan(derive(node, T4, rules(edited), engine, 0))
 
 
 def test_a_flood_of_labels_from_a_file_pushes_out_no_rules_label():
     engine = Engine(render=None)
-    node = applied(plan(derive(Node("n"), T4, SIZES, engine, 0)))
+    node = applied(plan(derive(LabelledNode("n"), T4, SIZES, engine, 0)))
     flood = facts_of("t4", {f"k{number}": "1" for number in range(4000)})
     assert applied(plan(derive(node, flood, SIZES, engine, 0))).labels[CLASS] == "small"

@@ -12,7 +12,7 @@ from nodefacts_core.config.cluster import Config
 from nodefacts_core.facts.model import Facts, Feature, ok, unknown
 from nodefacts_core.gate.causes import Causes
 from nodefacts_core.gate.gatekeeper import Census, Gatekeeper, Moment
-from nodefacts_core.node.model import Node
+from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.node.ownership import APPROVED
 from nodefacts_core.node.protection import Protection
 from nodefacts_core.planning.derive import derive
@@ -45,7 +45,7 @@ events = st.one_of(
 
 class World:
     def __init__(self):
-        self.now, self.nodes = 0, {name: Node(name) for name in NAMES}
+        self.now, self.nodes = 0, {name: LabelledNode(name) for name in NAMES}
         self.cards, self.files = dict.fromkeys(NAMES, "there"), dict.fromkeys(NAMES, True)
         self.has_rule = self.has_pci_source = True
         # For each node and label that should not be there, since when that has been so.

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from nodefacts_core.config.topology import as_name
 from nodefacts_core.kube.syntax import legal_value, parse_quantity
 from nodefacts_core.labelers.nvidia.resources import product_value
+from nodefacts_core.topology.names import as_name
 
 # The API server's own rule, kept apart from the one under test.
 LEGAL = re.compile(r"(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])?")

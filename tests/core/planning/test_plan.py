@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from nodefacts_core.config.cluster import Config
 from nodefacts_core.facts.model import Facts, unknown
-from nodefacts_core.node.model import Node
+from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.node.outputs import Kind
 from nodefacts_core.node.ownership import read_ownership
 from nodefacts_core.planning.derive import derive
@@ -62,7 +62,7 @@ reports = st.builds(
     st.dictionaries(st.sampled_from(["a", "b", "bad key", N + "gpu.count"]), values),
 )
 histories = st.lists(st.tuples(edits, reports, policies), min_size=1, max_size=4)
-FOREIGN = Node(
+FOREIGN = LabelledNode(
     "n",
     labels={"team": "ml"},
     annotations={"example.com/note": "theirs"},
@@ -127,7 +127,7 @@ def test_a_label_stays_while_an_undecided_rule_may_give_it():
 
 def test_a_damaged_state_annotation_costs_no_label():
     records = {OURS + "feature-labels": "old", OURS + "state": "{"}
-    node = Node("n", labels={F + "old": "1"}, annotations=records)
+    node = LabelledNode("n", labels={F + "old": "1"}, annotations=records)
     assert applied(planned(node, facts_of("cpu"), Policy())[1]).labels[F + "old"] == "1"
 
 
@@ -135,7 +135,7 @@ def test_a_damaged_state_annotation_costs_no_label():
 def test_a_write_is_not_planned_again_only_if_that_would_give_nothing(history, edit, facts, policy):
     result = planned(after(history), facts, policy)[1]
     node = patched(applied(result), {"metadata": {"labels": edit}})
-    assert not (result.settles(node) and planned(node, facts, policy)[1])
+    assert not (result.is_echo_of(node) and planned(node, facts, policy)[1])
 
 
 @given(histories)

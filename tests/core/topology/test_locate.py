@@ -4,7 +4,7 @@ import pytest
 
 from nodefacts_core.config.cluster import parse_config
 from nodefacts_core.facts.model import Facts, unknown
-from nodefacts_core.topology.locate import Witness, locate
+from nodefacts_core.topology.locate import NodeInputs, locate
 from nodefacts_core.topology.position import NOWHERE
 from nodefacts_core.topology.sources.files import Wiring, parse_topology_map
 from nodefacts_core.topology.sources.ibnetdiscover import parse_ibnetdiscover
@@ -17,7 +17,7 @@ PATTERN = "topology: {switchPattern: '^(?P<pod>pod[0-9])-'}"
 
 def located(cables, config="", before=None, **wiring):
     nodes = {
-        name: Witness(
+        name: NodeInputs(
             leaves if isinstance(leaves, Facts) else Facts({"network.lldp": hearing(*leaves)}),
             carried=(before or {}).get(name, NOWHERE),
         )
@@ -107,4 +107,4 @@ def test_cloud_labels_are_used_only_when_asked_for():
     labels = {f"topology.k8s.aws/network-node-layer-{n}": f"nn-{n}" for n in (1, 2, 3)}
     for text, path in ((b"", ()), (b"topology: {cloudLabels: true}", ("nn-3", "nn-2", "nn-1"))):
         config = parse_config([("c", text)])[0]
-        assert locate({"a": Witness(Facts(), labels)}, Wiring(), config, {})[0]["a"].path == path
+        assert locate({"a": NodeInputs(Facts(), labels)}, Wiring(), config, {})[0]["a"].path == path

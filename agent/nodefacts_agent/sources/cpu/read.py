@@ -5,8 +5,8 @@ from nodefacts_agent.sources.base import Reader, single, text
 from nodefacts_agent.sources.cpu import cpuinfo, hwcap, x86
 from nodefacts_agent.sources.cpu.identity import Identity
 from nodefacts_agent.sources.cpu.processor import processor_of
-from nodefacts_core.facts.catalog import Settings
 from nodefacts_core.facts.model import Feature
+from nodefacts_core.facts.settings import Settings
 
 _CPUS = "sys/bus/cpu/devices"
 _SYSTEM = "sys/devices/system/cpu"

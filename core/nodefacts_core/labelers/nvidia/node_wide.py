@@ -7,7 +7,7 @@ from nodefacts_core.base.errors import Problem, quoted
 from nodefacts_core.config.device_plugin import GpuConfig, Sharing
 from nodefacts_core.facts.model import MORE, Facts, Instance
 from nodefacts_core.kube.syntax import FEATURE, NVIDIA
-from nodefacts_core.labelers.base import Finding, Keep, Label, label
+from nodefacts_core.labelers.base import Keep, Label, LabelerFinding, label
 from nodefacts_core.labelers.nvidia.resources import GPU, product_value, resource_labels
 
 MIXED = f"{FEATURE}gpu-mixed"
@@ -29,7 +29,7 @@ def is_passed_through(gpu: Instance) -> bool:
     return gpu.get("driver", "").replace("_", "-").endswith("vfio-pci")
 
 
-def nvml_labels(facts: Facts, config: GpuConfig, doubt: str) -> Iterator[Finding]:
+def nvml_labels(facts: Facts, config: GpuConfig, doubt: str) -> Iterator[LabelerFinding]:
     gpus = [g for g in facts.instances("gpu.device") if g.get("name") not in _DISPLAY_ADAPTERS]
     if not gpus and not facts.instances("gpu.lost"):
         return
@@ -41,7 +41,7 @@ def nvml_labels(facts: Facts, config: GpuConfig, doubt: str) -> Iterator[Finding
     yield from _node_wide(gpus, facts, config, "gpu.device", doubt)
 
 
-def vfio_labels(facts: Facts, config: GpuConfig, doubt: str) -> Iterator[Finding]:
+def vfio_labels(facts: Facts, config: GpuConfig, doubt: str) -> Iterator[LabelerFinding]:
     """The GPUs that are bound to vfio-pci, which NVML cannot see."""
     if facts.unread("gpu.pci") & {MORE, "driver"}:
         yield from (Keep(prefix, "gpu.pci could not be read") for prefix in NVML_PREFIXES)
@@ -57,7 +57,7 @@ def vfio_labels(facts: Facts, config: GpuConfig, doubt: str) -> Iterator[Finding
         yield from _node_wide(gpus, facts, config, "gpu.pci", doubt)
 
 
-def vgpu_labels(facts: Facts) -> Iterator[Finding]:
+def vgpu_labels(facts: Facts) -> Iterator[LabelerFinding]:
     prefix = f"{NVIDIA}vgpu."
     devices = facts.instances("gpu.pci")
     if facts.unread("gpu.pci") & {MORE, "vgpu"}:
@@ -71,7 +71,7 @@ def vgpu_labels(facts: Facts) -> Iterator[Finding]:
                 yield label(f"{prefix}host-driver-{part}", text, because)
 
 
-def _driver(driver: Mapping[str, str], source: str) -> Iterator[Finding]:
+def _driver(driver: Mapping[str, str], source: str) -> Iterator[LabelerFinding]:
     if (version := driver.get("version")) is not None:
         because = f"{source}: version"
         parts = version.split(".")
@@ -95,7 +95,7 @@ def _driver(driver: Mapping[str, str], source: str) -> Iterator[Finding]:
 
 def _node_wide(
     gpus: Sequence[Instance], facts: Facts, config: GpuConfig, source: str, doubt: str
-) -> Iterator[Finding]:
+) -> Iterator[LabelerFinding]:
     name = facts.attributes("gpu.machine").get("product_name", "unknown")
     unsure = bool(facts.unread("gpu.machine"))
     yield Label(f"{GPU}machine", product_value(name), "gpu.machine: product_name", name, unsure)
@@ -134,7 +134,7 @@ def _mode(gpus: Sequence[Instance], facts: Facts) -> Label:
     return Label(f"{GPU}mode", mode, because, tentative="unknown" in classes)
 
 
-def _clique(facts: Facts) -> Iterator[Finding]:
+def _clique(facts: Facts) -> Iterator[LabelerFinding]:
     cliques = {
         f"{gpu.get('cluster_uuid')}.{gpu.get('clique_id')}"
         for gpu in facts.instances("gpu.fabric")

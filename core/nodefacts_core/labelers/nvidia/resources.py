@@ -7,7 +7,7 @@ from nodefacts_core.base.errors import Problem
 from nodefacts_core.config.device_plugin import GpuConfig, Sharing
 from nodefacts_core.facts.model import Facts, Instance
 from nodefacts_core.kube.syntax import NVIDIA, clean_device_name, legal_value
-from nodefacts_core.labelers.base import Finding, Keep, Label, label
+from nodefacts_core.labelers.base import Keep, Label, LabelerFinding, label
 
 GPU = f"{NVIDIA}gpu."
 MIG = f"{NVIDIA}mig-"
@@ -32,11 +32,11 @@ _LAYOUT = tuple(
 
 def resource_labels(
     gpus: Sequence[Instance], facts: Facts, config: GpuConfig, source: str, doubt: str = ""
-) -> Iterator[Finding]:
+) -> Iterator[LabelerFinding]:
     """`doubt` says why the configuration may not be the one that the node should have."""
     unread = facts.unread("gpu.device")
     sliced = [gpu for gpu in gpus if _mig_on(gpu)]
-    findings: list[Finding] = list(_whole(gpus, config.sharing, source))
+    findings: list[LabelerFinding] = list(_whole(gpus, config.sharing, source))
     if "mig_enabled" in unread:
         doubt = "the MIG mode could not be read"
     if sliced and config.mig_strategy != "none":
@@ -127,7 +127,7 @@ def _mig_set(resource: str, devices: Sequence[Instance], sharing: Sharing) -> It
 
 def _single(
     gpus: Sequence[Instance], devices: Sequence[Instance], sharing: Sharing
-) -> Iterator[Finding]:
+) -> Iterator[LabelerFinding]:
     sliced = [gpu for gpu in gpus if _mig_on(gpu)]
     profiles, parents = _by(devices, "profile"), _by(devices, "gpu_index")
     if empty := [gpu.get("index", "?") for gpu in sliced if gpu.get("index") not in parents]:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from nodefacts_core.base.errors import BadInput, Problem
 from nodefacts_core.config.cluster import Config
 from nodefacts_core.config.device_plugin import CONFIG_LABEL, GpuConfig, GpuConfigs
-from nodefacts_core.facts.model import MORE, Facts, State
+from nodefacts_core.facts.model import MORE, Facts, SectionState
 from nodefacts_core.kube.syntax import FEATURE, NVIDIA
-from nodefacts_core.labelers.base import Finding, Keep, Label
+from nodefacts_core.labelers.base import Keep, Label, LabelerFinding
 from nodefacts_core.labelers.nvidia.node_wide import (
     NVML_PREFIXES,
     is_passed_through,
@@ -18,14 +18,14 @@ from nodefacts_core.labelers.nvidia.node_wide import (
     vgpu_labels,
 )
 from nodefacts_core.labelers.nvidia.operator import is_paused
-from nodefacts_core.node.outputs import Key, Kind
+from nodefacts_core.node.outputs import Kind, OutputKey
 
 HEALTH = f"{FEATURE}gpu-health"
 ON_PCI = f"{FEATURE}gpu-pci"
 NO_DEVICES = "NVML lists no GPU, although PCI has one; look for Xid errors in the kernel log"
 
 
-def comes_from_pci(key: Key) -> bool:
+def comes_from_pci(key: OutputKey) -> bool:
     kind, name = key
     return kind is Kind.LABEL and (name == ON_PCI or name.startswith(f"{FEATURE}pci-"))
 
@@ -47,7 +47,7 @@ def grace(
     now: float,
 ) -> Grace:
     nvml = facts["gpu.device"]
-    if nvml.state is not State.UNKNOWN:
+    if nvml.state is not SectionState.UNKNOWN:
         return Grace()
     if not has_labels:
         # Old facts must not bring back what was withdrawn.
@@ -76,7 +76,7 @@ def choose_config(
     return GpuConfig(strategy, chosen.vfio, chosen.sharing), doubt
 
 
-def pci_marker(facts: Facts) -> Iterator[Finding]:
+def pci_marker(facts: Facts) -> Iterator[LabelerFinding]:
     """The label that moves the privileged agent onto a node. It needs nothing but PCI."""
     if gpus := facts.instances("gpu.pci"):
         yield Label(ON_PCI, "true", f"gpu.pci: {len(gpus)} NVIDIA GPU(s)")
@@ -86,14 +86,14 @@ def pci_marker(facts: Facts) -> Iterator[Finding]:
 
 def gpu_labels(
     facts: Facts, config: GpuConfig, doubt: str, paused: bool, withdrawn: bool
-) -> Iterator[Finding]:
+) -> Iterator[LabelerFinding]:
     nvml = facts["gpu.device"]
     if not any(facts.instances(name) for name in ("gpu.pci", "gpu.device", "gpu.lost")):
         if MORE in facts.unread("gpu.pci"):
             yield from (Keep(p, "gpu.pci could not be read") for p in (HEALTH, f"{NVIDIA}vgpu."))
-        elif nvml.state is State.UNKNOWN and not withdrawn:
+        elif nvml.state is SectionState.UNKNOWN and not withdrawn:
             yield from (Keep(p, nvml.reason) for p in (HEALTH, f"{NVIDIA}vgpu."))
-        if nvml.state is State.UNKNOWN and not withdrawn:
+        if nvml.state is SectionState.UNKNOWN and not withdrawn:
             yield from (Keep(prefix, nvml.reason) for prefix in NVML_PREFIXES)
         return
     if doubt:
@@ -112,11 +112,11 @@ def gpu_labels(
             yield from nvml_labels(facts, config, doubt)
 
 
-def _health(facts: Facts) -> Iterator[Finding]:
+def _health(facts: Facts) -> Iterator[LabelerFinding]:
     nvml = facts["gpu.device"]
     expected = [gpu for gpu in physical_gpus(facts) if not is_passed_through(gpu)]
-    is_silent = nvml.state is State.UNKNOWN and nvml.reason != NO_DEVICES
-    if is_silent or (nvml.state is State.ABSENT and expected):
+    is_silent = nvml.state is SectionState.UNKNOWN and nvml.reason != NO_DEVICES
+    if is_silent or (nvml.state is SectionState.ABSENT and expected):
         yield Label(HEALTH, "unknown", nvml.reason or "NVML was not asked")
         return
     seen, lost = facts.instances("gpu.device"), facts.instances("gpu.lost")

@@ -6,7 +6,7 @@ from typing import Any
 
 from nodefacts_core.base.errors import BadInput, quoted
 from nodefacts_core.kube.syntax import NAME_RULE, is_value
-from nodefacts_core.parsing import fields as shapes
+from nodefacts_core.parsing import fields
 from nodefacts_core.parsing.documents import parse_mapping
 from nodefacts_core.topology.graph import Graph
 from nodefacts_core.topology.sources.hostlist import MAX_NAMES, expand
@@ -30,15 +30,15 @@ class Wiring:
 
 
 def parse_topology_map(data: bytes, name: str) -> TopologyMap:
-    body = shapes.as_mapping(parse_mapping(data, name), name, ["nodes", "switches"])
+    body = fields.as_mapping(parse_mapping(data, name), name, ["nodes", "switches"])
     return TopologyMap(*(_paths(body.get(key), f"{name}: {key}") for key in ("nodes", "switches")))
 
 
 def _paths(value: Any, where: str) -> Paths:
     paths: dict[str, tuple[str, ...]] = {}
-    for names, given in shapes.as_mapping(value, where).items():
+    for names, given in fields.as_mapping(value, where).items():
         place = f"{where}.{names[:80]}"
-        path = shapes.as_words(given if isinstance(given, list) else [given], place)
+        path = fields.as_words(given if isinstance(given, list) else [given], place)
         if bad := [step for step in path if not is_value(step)]:
             raise BadInput(f"{place}: {quoted(bad[0])} cannot be a label's value; use {NAME_RULE}")
         if not path:

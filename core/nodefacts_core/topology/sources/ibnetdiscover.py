@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from nodefacts_core.base.errors import BadInput, quoted
 from nodefacts_core.base.text import decode
-from nodefacts_core.config.topology import as_name
 from nodefacts_core.topology.graph import Graph, Links
+from nodefacts_core.topology.names import as_name
 
 _ID = r'"([SHR])-([0-9a-fA-F]{16})"'
 _RECORD = re.compile(rf"(?:Switch|Ca|Hca|Rt)\s+[0-9]+\s+{_ID}")

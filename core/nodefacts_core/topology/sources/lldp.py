@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 
 from nodefacts_core.base.text import some
 from nodefacts_core.config.cluster import Config
-from nodefacts_core.config.topology import as_name
 from nodefacts_core.facts.model import Facts, Instance
+from nodefacts_core.topology.names import as_name
 
 
 def has_rdma(facts: Facts) -> bool:

@@ -6,8 +6,9 @@ from graphlib import CycleError, TopologicalSorter
 
 from nodefacts_core.base.errors import BadInput, did_you_mean, quoted
 from nodefacts_core.base.text import decode, unquoted
-from nodefacts_core.config.topology import MAX_LAYERS, as_name
+from nodefacts_core.config.topology import MAX_LAYERS
 from nodefacts_core.topology.graph import Graph
+from nodefacts_core.topology.names import as_name
 from nodefacts_core.topology.sources.hostlist import MAX_NAMES, expand
 
 _FIELDS = ("SwitchName", "Nodes", "Switches", "LinkSpeed")

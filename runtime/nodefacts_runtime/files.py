@@ -1,0 +1,104 @@
+"""Users' files: read with a limit, and again when they change."""
+
+import asyncio
+import logging
+import zlib
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from nodefacts_core.base.errors import BadInput
+from nodefacts_core.config.cluster import Config, parse_config
+from nodefacts_core.parsing.documents import MAX_FILE_BYTES
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+# Comparing contents sees every way of replacing a file, a ConfigMap's swap of links included.
+POLL = 0.5
+MAX_DUMP_BYTES = 256 * 2**20
+Contents = list[tuple[str, bytes]]
+
+
+def read_file(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return file.read(limit + 1)
+    except OSError as error:
+        raise BadInput(f"cannot read {path}: {error.strerror}; check the path") from None
+
+
+def read_dump(path: Path) -> bytes:
+    """A large file. It may be gzipped, since a ConfigMap holds only 1 MiB."""
+    data = read_file(path, MAX_DUMP_BYTES)
+    if data.startswith(b"\x1f\x8b"):
+        unpacker = zlib.decompressobj(wbits=31)
+        with suppress(zlib.error):
+            data = unpacker.decompress(data, MAX_DUMP_BYTES + 1)
+        if not unpacker.eof and len(data) <= MAX_DUMP_BYTES:
+            raise BadInput(f"{path} is a damaged gzip file; make it again")
+    if len(data) > MAX_DUMP_BYTES:
+        raise BadInput(f"{path} is larger than {MAX_DUMP_BYTES >> 20} MiB; is it the right file?")
+    return data
+
+
+class Reloading(Generic[T]):
+    """The last good value of some files."""
+
+    def __init__(
+        self, read: Callable[[], Contents], parse: Callable[[Contents], tuple[T, list[str]]]
+    ) -> None:
+        self._read, self._parse = read, parse
+        self._contents: Contents | str = read()
+        self.value = self._parsed(self._contents)
+        self.error = ""
+
+    async def follow(self, on_change: Callable[[], None]) -> None:
+        previous = self._contents
+        while True:
+            await asyncio.sleep(POLL)
+            try:
+                current: Contents | str = self._read()
+            except BadInput as error:
+                current = str(error)
+            # Seen twice, it is not a file that an editor has emptied and is about to fill.
+            if current == previous and current != self._contents:
+                self._contents = current
+                if self._reload(current):
+                    on_change()
+            previous = current
+
+    def _reload(self, contents: Contents | str) -> bool:
+        try:
+            if isinstance(contents, str):
+                raise BadInput(contents)
+            self.value, self.error = self._parsed(contents), ""
+        except BadInput as error:
+            self.error = str(error)
+            log.error("%s. The last good configuration stays in force", error)
+            return False
+        log.info("reloaded %s", ", ".join(name for name, _ in contents))
+        return True
+
+    def _parsed(self, contents: Contents) -> T:
+        value, warnings = self._parse(contents)
+        for warning in warnings:
+            log.warning("%s", warning)
+        return value
+
+
+def config_files(paths: Sequence[Path]) -> Reloading[Config]:
+    return Reloading(lambda: [(str(path), read_file(path)) for path in paths], parse_config)
+
+
+def read_files(place: Path | None) -> Contents:
+    """One file, or those of a folder."""
+    if place is None or not place.is_dir():
+        return [(str(place), read_file(place))] if place else []
+    try:
+        # A mounted ConfigMap keeps its real files under `..data`.
+        paths = sorted(p for p in place.iterdir() if p.is_file() and p.name[0] != ".")
+    except OSError as error:
+        raise BadInput(f"cannot read {place}: {error.strerror}; check the path") from None
+    return [(str(path), read_file(path)) for path in paths]

@@ -1,0 +1,51 @@
+"""Writing CustomResourceDefinitions."""
+
+from typing import Any
+
+Schema = dict[str, Any]
+TEXT: Schema = {"type": "string"}
+
+
+def record(properties: dict[str, Schema], *required: str) -> Schema:
+    return {"type": "object", "properties": properties} | (
+        {"required": list(required)} if required else {}
+    )
+
+
+def map_of(value: Schema) -> Schema:
+    return {"type": "object", "additionalProperties": value}
+
+
+def list_of(item: Schema) -> Schema:
+    return {"type": "array", "items": item}
+
+
+def definition(
+    group: str,
+    kind: str,
+    plural: str,
+    scope: str,
+    about: str,
+    spec: Schema,
+    status: Schema | None = None,
+    short: str = "",
+) -> Schema:
+    schema = record({"spec": spec} | ({"status": status} if status else {}), "spec")
+    version = {
+        "name": "v1alpha1",
+        "served": True,
+        "storage": True,
+        "schema": {"openAPIV3Schema": {"description": about, **schema}},
+    }
+    names = {"kind": kind, "listKind": f"{kind}List", "plural": plural, "singular": kind.lower()}
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"{plural}.{group}"},
+        "spec": {
+            "group": group,
+            "scope": scope,
+            "names": names | ({"shortNames": [short]} if short else {}),
+            "versions": [version | ({"subresources": {"status": {}}} if status else {})],
+        },
+    }
