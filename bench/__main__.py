@@ -3,11 +3,9 @@
 import os
 import subprocess
 from collections.abc import Coroutine
+from itertools import chain
 from pathlib import Path
 from typing import Any
-
-os.environ.setdefault("GRPC_VERBOSITY", "NONE")
-os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
 
 import click
 
@@ -19,13 +17,11 @@ from nodefacts_core.base.errors import Failure
 from nodefacts_fakes.cluster.binaries import binary
 
 _PARTS = ("ours", "nfd", "scale", "agents", "placement")
-_PEERS = (
-    "nfd-master",
-    "nfd-worker",
-    "gpu-feature-discovery",
-    "libnvidia-ml.so.1",
-    "mock-nvml.yaml",
-)
+# The files that each part needs.
+_PEERS = {
+    "nfd": ("nfd-master",),
+    "agents": ("nfd-worker", "gpu-feature-discovery", "libnvidia-ml.so.1", "mock-nvml.yaml"),
+}
 
 
 @click.command()
@@ -37,12 +33,12 @@ _PEERS = (
 @click.option(
     "--peers",
     type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path),
-    help=f"A folder with {', '.join(_PEERS)}.",
+    help=f"A folder with {', '.join(chain(*_PEERS.values()))}.",
 )
 def main(parts: tuple[str, ...], nodes: int, minutes: int, peers: Path | None) -> None:
     """Measure nodefacts, and with --peers NFD and GFD too. By default, all parts."""
     parts = parts or _PARTS
-    needed = (*_PEERS[:1] * ("nfd" in parts), *_PEERS[1:] * ("agents" in parts))
+    needed = [name for part in parts for name in _PEERS.get(part, ())]
     if peers and (missing := [name for name in needed if not (peers / name).exists()]):
         raise click.UsageError(f"{peers} lacks {', '.join(missing)}; see docs/performance.md")
     logs.set_up("brief", "error")

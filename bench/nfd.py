@@ -32,7 +32,7 @@ async def measure(nodes: int, peers: Path, tuned: bool) -> Figures:
 
         await in_parallel(cluster.fleet.agents, publish, 4)
         flags = [f"-kubeconfig={cluster.plane.kubeconfig}", "-config=/dev/null", NO_PORT]
-        flags += ["-nfd-api-parallelism=100"] * tuned
+        flags += ["-nfd-api-parallelism=100"] if tuned else []
         requests, started = await cluster.node_requests(), time.monotonic()
         env = {"KUBERNETES_NAMESPACE": NAMESPACE, "NODE_NAME": cluster.fleet.agents[0].name}
         master = cluster.start("nfd", [peers / "nfd-master", *flags], **env)

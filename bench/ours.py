@@ -20,6 +20,7 @@ from bench.workload import rule_object, wanted_by
 from nodefacts_agent.sources.local import FOLDER
 from nodefacts_core.base.errors import Failure
 from nodefacts_core.kube.syntax import FEATURE
+from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.node.outputs import Kind
 from nodefacts_fakes.cluster.nodes import node_manifest, register
 from nodefacts_fakes.cluster.processes import Process, free_port
@@ -86,16 +87,17 @@ async def _until_labelled(
 ) -> float:
     """Milliseconds from the start of a cause until the watch shows the label take that value."""
     seen = asyncio.Event()
-    cluster.watchers.append(
-        lambda before, after: (
-            seen.set()
-            if before
+
+    def notice(before: LabelledNode | None, after: LabelledNode | None) -> None:
+        if (
+            before
             and after
             and after.name == name
             and before.labels.get(key) != after.labels.get(key) == value
-            else None
-        )
-    )
+        ):
+            seen.set()
+
+    cluster.watchers.append(notice)
     took = await timed(cause, asyncio.wait_for(seen.wait(), 120))
     cluster.watchers.pop()
     return took * 1000

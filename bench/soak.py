@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import os
 import random
 import re
 import time
@@ -11,14 +10,11 @@ from collections.abc import Iterator
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field
 
-os.environ.setdefault("GRPC_VERBOSITY", "NONE")
-os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
-
 import aiohttp
 import click
 import psutil
 
-from bench.cluster import NOT_OURS, BenchCluster, bench_cluster, megabytes, until
+from bench.cluster import NOT_OURS, BenchCluster, bench_cluster, until
 from bench.faults import (
     CONFIG,
     CONFIRM_SECONDS,
@@ -126,7 +122,7 @@ async def _misbehave(
         tasks.create_task(changes())
         while (passed := (time.monotonic() - started) / seconds) < 1:
             # Later, the masters are left alive, so that a leak has time to show.
-            deck = [*_OUTAGES, *["kill_master"] * (passed < 0.4)]
+            deck = [*_OUTAGES, "kill_master"] if passed < 0.4 else _OUTAGES
             for name in rng.sample(deck, len(deck)):
                 await do(name)
                 await asyncio.sleep(rng.uniform(1, 6))
@@ -134,10 +130,13 @@ async def _misbehave(
                     # A master that cannot reach the API server at its start exits, to be restarted.
                     if replica.process.popen.poll() == 1:
                         replica.process.start()
-                with suppress(psutil.Error):
-                    outcome.memory += [max(megabytes(r.process) for r in replicas)] * (
-                        passed >= 0.4
-                    )
+                if passed >= 0.4:
+                    # Without the template process, which comes and goes.
+                    with suppress(psutil.Error):
+                        sizes = (
+                            psutil.Process(r.process.popen.pid).memory_info().rss for r in replicas
+                        )
+                        outcome.memory.append(max(sizes) / 1e6)
         finished.set()
 
 
@@ -186,7 +185,8 @@ def main(minutes: float, seed: int) -> None:
     if third:
         early, late = max(outcome.memory[:third]), max(outcome.memory[-third:])
         click.echo(f"Master RSS at most {early:.0f} MB early in its life, and {late:.0f} MB late")
-        faults += ["memory is not flat"] * (late > _GROWTH * early)
+        if late > _GROWTH * early:
+            faults.append("memory is not flat")
     click.echo(f"{outcome.ledger.changes:,} changes of Nodes were checked; {len(faults)} faults")
     for fault in faults[:50]:
         click.echo(fault)

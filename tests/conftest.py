@@ -3,8 +3,9 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
-os.environ.setdefault("GRPC_VERBOSITY", "NONE")
-os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
+from nodefacts_proto.environment import set_grpc_defaults
+
+set_grpc_defaults()
 for variable in [name for name in os.environ if name.startswith("NODEFACTS_")]:
     del os.environ[variable]
 os.environ.pop("COLUMNS", None)

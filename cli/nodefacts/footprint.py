@@ -5,16 +5,19 @@ import sys
 from importlib.util import find_spec, module_from_spec
 
 _M_ARENA_MAX = -8
+# The two uses of false entries in `sys.modules`. docs/performance.md has what they save.
+# OpenSSL: gRPC has its own TLS, and most Pythons their own SHA-256.
+HIDDEN_FROM_AGENT = ("_hashlib", "_ssl")
+# Its __init__ only imports the blocking client, and we use the one for asyncio.
+EMPTIED_IN_DAEMONS = "kubernetes"
 
 
 def slim(command: str) -> None:
     # glibc would keep a heap for each of gRPC's threads.
     if command == "agent" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
         mallopt(_M_ARENA_MAX, 1)
-    # OpenSSL is a tenth of the agent. gRPC has its own TLS, and most Pythons their own SHA-256.
     if command == "agent" and (find_spec("_sha2") or find_spec("_sha256")):
-        for name in ("_hashlib", "_ssl"):
+        for name in HIDDEN_FROM_AGENT:
             sys.modules.setdefault(name, None)  # type: ignore[arg-type]
-    # The package's __init__ only imports the blocking client, and we use the one for asyncio.
-    if command in ("master", "placer") and (spec := find_spec("kubernetes")):
-        sys.modules.setdefault("kubernetes", module_from_spec(spec))
+    if command in ("master", "placer") and (spec := find_spec(EMPTIED_IN_DAEMONS)):
+        sys.modules.setdefault(EMPTIED_IN_DAEMONS, module_from_spec(spec))

@@ -1,6 +1,5 @@
 """The entry point: finding a command, and turning errors into one message and an exit status."""
 
-import os
 import sys
 from importlib import import_module
 from typing import Any
@@ -12,6 +11,7 @@ from nodefacts.footprint import slim
 from nodefacts_core.base.errors import BadInput, Failure, did_you_mean
 from nodefacts_core.base.text import printable
 from nodefacts_core.version import VERSION
+from nodefacts_proto.environment import set_grpc_defaults
 
 COMMANDS = {
     "Try it, with no cluster and no GPU": ("demo", "lab"),
@@ -73,12 +73,10 @@ def commands() -> None:
 
 
 def main() -> None:
-    # gRPC would print its own view of every error that we already explain.
-    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
-    # Our children only ever exec, and gRPC's fork handlers would stall each start of one.
-    os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
+    set_grpc_defaults()
     slim("".join(sys.argv[1:2]))
-    as_plugin = sys.argv[0].endswith("kubectl-nodefacts")
+    program, *_ = sys.argv
+    as_plugin = program.endswith("kubectl-nodefacts")
     commands(prog_name="kubectl nodefacts" if as_plugin else "nodefacts")
 
 

@@ -61,12 +61,6 @@ class _Duration(click.ParamType[float]):
 ADDRESS, DURATION = _Address(), _Duration()
 
 
-def target(address: tuple[str, int]) -> str:
-    """An address as gRPC dials it."""
-    host, port = address
-    return f"[{host}]:{port}" if ":" in host else f"{host or '127.0.0.1'}:{port}"
-
-
 def node_name(name: str) -> str:
     if not is_subdomain(name):
         raise BadInput(

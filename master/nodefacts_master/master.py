@@ -2,9 +2,7 @@
 
 import asyncio
 import logging
-import math
 from collections.abc import Callable
-from contextlib import suppress
 
 from nodefacts_core.facts.model import SectionState
 from nodefacts_core.facts.settings import Settings
@@ -23,14 +21,16 @@ from nodefacts_master.reconcile.positions import Positions
 from nodefacts_master.reconcile.queue import Lane, WorkQueue
 from nodefacts_master.reconcile.reconciler import Reconciler
 from nodefacts_master.reconcile.recorder import Recorder
+from nodefacts_proto.limits import NOT_LEADER
 from nodefacts_runtime.kube.access import Access, Fault
 from nodefacts_runtime.kube.cluster import NODES, Cluster, WatchSpec
+from nodefacts_runtime.kube.election import Leadership
 from nodefacts_runtime.kube.events import Events
+from nodefacts_runtime.waiting import wait_at_most
 
 log = logging.getLogger(__name__)
 
 STREAM_MAX_AGE = 600
-NOT_LEADER = "this replica is not the leader"
 
 
 class Master:
@@ -43,13 +43,15 @@ class Master:
         authenticate: Authenticate | None = None,
         stream_max_age: float = STREAM_MAX_AGE,
         dry_run: bool = False,
+        leadership: Leadership | None = None,
     ) -> None:
         cluster = cluster if isinstance(cluster, Access) else Access(cluster)
         self._cluster, self._dry_run = cluster, dry_run
         self.leading = False
         self.listed = asyncio.Event()
-        # Seconds for which this master may still write. An election replaces it.
-        self.time_to_write: Callable[[], float] = lambda: math.inf
+        leadership = leadership or Leadership()
+        # Gives the seconds for which this master may still write.
+        self.time_to_write = leadership.time_to_write
         self._policy_changed = asyncio.Event()
 
         self.metrics = Metrics()
@@ -87,6 +89,7 @@ class Master:
             self._settings_for,
             self._on_report,
             self._on_close,
+            leadership.another_leads,
         )
         self._reconciler = Reconciler(
             cluster,
@@ -156,9 +159,7 @@ class Master:
     async def _relabel(self) -> None:
         while True:
             period = self.policy_store.config.resync_period
-            with suppress(TimeoutError):
-                async with asyncio.timeout(max(period, 1) if period > 0 else None):
-                    await self._policy_changed.wait()
+            await wait_at_most(self._policy_changed.wait(), max(period, 1) if period > 0 else None)
             self._policy_changed.clear()
             self.planner.engine.keep_only(self.policy_store.policy.rules)
             if self.leading:
@@ -200,20 +201,29 @@ class Master:
     def _on_node_change(self, before: LabelledNode | None, after: LabelledNode | None) -> None:
         self.gate.node_changed(before, after)
         if before and after and before.uid == after.uid:
-            ours = self._reconciler.writing.get(after.name)
-            if after.name in self.store.reports and not (ours and ours.is_echo_of(after)):
-                if not ours:
-                    self.recorder.edited(before, after)
-                self.positions.review(after.name)
-                # After a write that could meet no other, the second look is only a check.
-                self.queue.add(after.name, Lane.REPORT if ours and ours.exact else Lane.REPAIR)
-            self.streams.push_settings(after.name)
-        elif node := after or before:
-            # A Node with a new UID may be another machine under the old name.
-            self._drop_facts(node.name)
-            if after:
-                self.streams.push_settings(node.name)
-                self.streams.ask_again(node.name)
+            self._node_changed(before, after)
+        elif after:
+            self._node_added(after.name)
+        elif before:
+            self._drop_facts(before.name)
+
+    def _node_added(self, name: str) -> None:
+        # The agent is asked again, since a Node with a new UID may be another machine.
+        self._drop_facts(name)
+        self.streams.push_settings(name)
+        self.streams.ask_again(name)
+
+    def _node_changed(self, before: LabelledNode, after: LabelledNode) -> None:
+        name = after.name
+        self.streams.push_settings(name)
+        our_write = self._reconciler.writing.get(name)
+        if name not in self.store.reports or (our_write and our_write.is_echo_of(after)):
+            return
+        if not our_write:
+            self.recorder.hand_edits.note(before, after)
+        self.positions.review(name)
+        # An exact write fails if anyone else has written, so after one there is nothing to repair.
+        self.queue.add(name, Lane.REPORT if our_write and our_write.exact else Lane.REPAIR)
 
     def _drop_facts(self, name: str) -> None:
         self.store.reports.pop(name, None)
@@ -239,7 +249,10 @@ class Master:
             "nodes": ("Nodes in the cluster.", lambda: len(nodes)),
             "nodes_unheard": ("Nodes with no report.", lambda: len(nodes.keys() - reports.keys())),
             "agents_connected": ("Open streams.", lambda: len(self.streams)),
-            "nodes_with_problems": ("Nodes with a problem.", lambda: len(self.recorder.problems)),
+            "nodes_with_problems": (
+                "Nodes with a problem.",
+                lambda: len(self.recorder.status.problems),
+            ),
             "nodes_with_unknown_facts": ("Nodes on which a read fails.", with_unknown_sections),
             "changes_held": (
                 "Changes that the brake holds, over all nodes.",

@@ -3,9 +3,12 @@
 import asyncio
 import gc
 import logging
+from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from pathlib import Path
+
+import grpc
 
 from nodefacts_core.base.errors import BadInput
 from nodefacts_master.ingest.identity import TokenCheck
@@ -58,28 +61,27 @@ async def run_master(options: Options, files: PolicyFiles) -> None:
         connection = await stack.enter_async_context(connect(options.kubeconfig))
         api, namespace = Access(connection), options.namespace or connection.namespace
         agent_user = f"system:serviceaccount:{namespace}:{options.agent_service_account}"
-        master = Master(
-            api,
-            files,
-            namespace=options.namespace,
-            authenticate=TokenCheck(api, agent_user) if options.tls else None,
-            stream_max_age=options.stream_max_age,
-            dry_run=options.dry_run,
-        )
         election, query_address = None, ""
         if options.leader_elect:
             election = Election(
                 api,
                 namespace,
                 LEASE,
-                lambda: master.policy_store.config,
-                master.lead,
+                lambda: files.config.value,
+                lambda leading: master.lead(leading),
                 lambda: {DRY_RUN: str(master.dry_run).lower(), QUERY_ADDRESS: query_address},
             )
-            master.time_to_write = election.time_to_write
-            master.streams.another_leads = election.another_leads
-            # Runs after the tasks below have ended, so no write of ours is still under way.
+            # The stack resigns after the tasks below have ended, when no write is still under way.
             stack.push_async_callback(election.resign)
+        master: Master = Master(
+            api,
+            files,
+            namespace=options.namespace,
+            authenticate=TokenCheck(api, agent_user) if options.tls else None,
+            stream_max_age=options.stream_max_age,
+            dry_run=options.dry_run,
+            leadership=election,
+        )
         ready = asyncio.Event()
         if options.http:
             await stack.enter_async_context(
@@ -87,46 +89,55 @@ async def run_master(options: Options, files: PolicyFiles) -> None:
             )
         # Queries are served from the start, so that `status` can say why a master gets no further.
         if options.query:
-            server = grpc_server(options.query, [query_service(master)], None)
-            query_address = target((options.query[0], await stack.enter_async_context(server)))
+            query_address = await _listen(stack, options.query, [query_service(master)], None)
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(master.run())
-            credentials = None
+            services, credentials = [agent_service(master.streams)], None
             if options.tls:
-                tls = Tls(
-                    api, namespace, options.tls, config_map(api, namespace, options.ca_config_map)
+                publish = config_map(api, namespace, options.ca_config_map)
+                credentials = await _start_tls(
+                    Tls(api, namespace, options.tls, publish), master, tasks
                 )
-                master.metrics.reading(
-                    "certificate_expiry_seconds",
-                    "When the serving certificate ends, in Unix time.",
-                    lambda: tls.expires,
-                )
-                tasks.create_task(tls.run())
-                await tls.loaded.wait()
-                credentials = tls.credentials()
             else:
                 log.warning(
                     "--insecure: there is no TLS and no token check, "
                     "so anyone who reaches the port can label any node"
                 )
-            # Such a port is no more open than one of --query, so a trial needs only the one.
-            shares_port = options.tls is None and is_loopback(options.listen)
-            services = [agent_service(master.streams), *[query_service(master)] * shares_port]
-            port = await stack.enter_async_context(
-                grpc_server(options.listen, services, credentials)
-            )
-            if shares_port and not options.query:
-                query_address = target((options.listen[0], port))
+            # An insecure port on loopback answers queries too, since it is as private as --query.
+            answers_queries = options.tls is None and is_loopback(options.listen)
+            if answers_queries:
+                services.append(query_service(master))
+            listening = await _listen(stack, options.listen, services, credentials)
+            if answers_queries:
+                query_address = query_address or listening
             await master.listed.wait()
             stack.callback(master.streams.close, "this master is shutting down")
-            log.info(
-                "listening on %s:%d%s",
-                options.listen[0],
-                port,
-                "; a dry run, so no Node is written" * master.dry_run,
-            )
+            if master.dry_run:
+                log.info("listening on %s; a dry run, so no Node is written", listening)
+            else:
+                log.info("listening on %s", listening)
             ready.set()
             if election:
                 tasks.create_task(election.run())
             else:
                 master.lead(True)
+
+
+async def _listen(
+    stack: AsyncExitStack,
+    address: Address,
+    services: Sequence[grpc.GenericRpcHandler],
+    credentials: grpc.ServerCredentials | None,
+) -> str:
+    """Returns the address, with the port that the system chose if it was 0."""
+    host, _ = address
+    port = await stack.enter_async_context(grpc_server(address, services, credentials))
+    return target((host, port))
+
+
+async def _start_tls(tls: Tls, master: Master, tasks: asyncio.TaskGroup) -> grpc.ServerCredentials:
+    description = "When the serving certificate ends, in Unix time."
+    master.metrics.reading("certificate_expiry_seconds", description, lambda: tls.expires)
+    tasks.create_task(tls.run())
+    await tls.loaded.wait()
+    return tls.credentials()

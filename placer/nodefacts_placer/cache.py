@@ -2,9 +2,9 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable, Coroutine, Iterator, Sequence
+from collections.abc import Callable, Coroutine, Iterator
 from contextlib import suppress
-from typing import Any, Generic, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
@@ -13,7 +13,9 @@ from nodefacts_core.kube.resources import requests_of
 from nodefacts_core.placement.gangs import JOB_NAME, Record, claimed_node
 from nodefacts_placer.crds import API, CLUSTER_TOPOLOGIES
 from nodefacts_runtime.kube.cluster import NODES, Cluster, WatchSpec
+from nodefacts_runtime.kube.mirror import Seen, WatchMirror
 
+# A namespace and a name.
 ObjectKey = tuple[str, str]
 
 
@@ -33,10 +35,10 @@ class Custom(Part, frozen=True):
         return records
 
 
-T = TypeVar("T", SchedulableNode, Pod, Custom)
+T = TypeVar("T", bound=SchedulableNode | Pod | Custom)
 
 
-class Mirror(Generic[T]):
+class Mirror(WatchMirror[ObjectKey, T]):
     """The objects of one kind. `slim` gives what is worth keeping of each, or None."""
 
     def __init__(
@@ -45,54 +47,21 @@ class Mirror(Generic[T]):
         on_change: Callable[[T | None, T | None], None],
         slim: Callable[[T], T | None] = lambda found: found,
     ) -> None:
-        self.items: dict[ObjectKey, T] = {}
-        self.listed = asyncio.Event()
-        # How far the watch has come.
-        self.version = 0
+        super().__init__(on_change)
         self._decoder: msgspec.json.Decoder[T] = msgspec.json.Decoder(kind)
-        self._on_change: Callable[[T | None, T | None], None] = on_change
         self._slim: Callable[[T], T | None] = slim
 
-    def replace(self, items: Sequence[msgspec.Raw]) -> None:
-        # Versions go back when etcd is restored.
-        gone, self.version = set(self.items), 0
-        for found in map(self._decoder.decode, items):
-            gone.discard(key_of(found))
-            self.version = max(self.version, version_of(found))
-            self._set(key_of(found), self._slim(found))
-        for key in gone:
-            self._set(key, None)
-        self.listed.set()
-
-    def update(self, item: msgspec.Raw) -> None:
-        found = self._decoder.decode(item)
-        self.version = version_of(found)
-        if not self._is_behind(found):
-            self._set(key_of(found), self._slim(found))
-
-    def delete(self, item: msgspec.Raw) -> None:
-        found = self._decoder.decode(item)
-        self.version = version_of(found)
-        if not self._is_behind(found):
-            self._set(key_of(found), None)
-
     def observe(self, answer: bytes) -> T:
-        """Take in the answer to a request. The watch may be ahead of it, or behind."""
+        """Take in the answer to a request."""
         found = self._decoder.decode(answer)
-        if key_of(found) in self.items and not self._is_behind(found):
-            self._set(key_of(found), self._slim(found))
+        self._take_answer(self._seen(found))
         return found
 
-    def _is_behind(self, found: T) -> bool:
-        known = self.items.get(key_of(found))
-        return known is not None and version_of(found) < version_of(known)
+    def _read(self, item: msgspec.Raw) -> Seen[ObjectKey, T]:
+        return self._seen(self._decoder.decode(item))
 
-    def _set(self, key: ObjectKey, value: T | None) -> None:
-        before = self.items.pop(key, None)
-        if value is not None:
-            self.items[key] = value
-        if before != value:
-            self._on_change(before, value)
+    def _seen(self, found: T) -> Seen[ObjectKey, T]:
+        return Seen(key_of(found), found.metadata.resource_version, self._slim(found))
 
 
 def key_of(found: SchedulableNode | Pod | Custom) -> ObjectKey:
@@ -102,6 +71,13 @@ def key_of(found: SchedulableNode | Pod | Custom) -> ObjectKey:
 def version_of(found: SchedulableNode | Pod | Custom) -> int:
     version = found.metadata.resource_version
     return int(version) if version.isdecimal() else 0
+
+
+class Claim(NamedTuple):
+    """The room that one pod takes."""
+
+    node: str
+    requests: Counter[str]
 
 
 class ClusterCache:
@@ -132,23 +108,32 @@ class ClusterCache:
         self.changed.set()
 
     def _pod_changed(self, before: Pod | None, after: Pod | None) -> None:
-        claims = [
-            (node, requests_of(p.spec)) if p and (node := claimed_node(p)) else None
-            for p in (before, after)
-        ]
-        if claims[0] != claims[1]:
+        old, new = _claim_of(before), _claim_of(after)
+        if old != new:
             self.changed.set()
-            if claims[0]:
-                self.used[claims[0][0]] -= claims[0][1]
-                if not self.used[claims[0][0]]:
-                    del self.used[claims[0][0]]
-            if claims[1]:
-                self.used.setdefault(claims[1][0], Counter()).update(claims[1][1])
+            if old:
+                self._release(old)
+            if new:
+                self._take(new)
         if before and self.gang_pods.pop(key_of(before), None):
             self.changed.set()
         if after and JOB_NAME in after.metadata.labels:
             self.gang_pods[key_of(after)] = after
             self.changed.set()
+
+    def _take(self, claim: Claim) -> None:
+        self.used.setdefault(claim.node, Counter()).update(claim.requests)
+
+    def _release(self, claim: Claim) -> None:
+        self.used[claim.node] -= claim.requests
+        if not self.used[claim.node]:
+            del self.used[claim.node]
+
+
+def _claim_of(pod: Pod | None) -> Claim | None:
+    if pod is None or not (node := claimed_node(pod)):
+        return None
+    return Claim(node, requests_of(pod.spec))
 
 
 def _slim_node(node: SchedulableNode) -> SchedulableNode:

@@ -10,7 +10,7 @@ from pathlib import Path
 from nodefacts_core.config.cluster import Config
 from nodefacts_placer.controller import Placer
 from nodefacts_placer.webhook import NAME, PATH, publish_to_webhook, webhook_server
-from nodefacts_runtime.addresses import Address, check_free, target
+from nodefacts_runtime.addresses import Address, check_free, dial_target, target
 from nodefacts_runtime.kube.access import Access
 from nodefacts_runtime.kube.client import connect
 from nodefacts_runtime.kube.election import Election
@@ -49,19 +49,21 @@ async def run_placer(options: Options, config: Config) -> None:
             "Missing permissions and failing watches. /readyz names them.",
             lambda: len(api.faults()),
         )
-        placer = Placer(api, metrics, options.bind_timeout, options.nominate)
-        election = Election(api, namespace, NAME, lambda: config, placer.lead)
+        election = None
         if options.leader_elect:
-            placer.writes.time_to_write = election.time_to_write
+            election = Election(api, namespace, NAME, lambda: config, lambda on: placer.lead(on))
             stack.push_async_callback(election.resign)
+        placer: Placer = Placer(api, metrics, options.bind_timeout, options.nominate, election)
         ready = asyncio.Event()
         if options.http:
             await stack.enter_async_context(
                 http_server(options.http, metrics.registry, ready.is_set, api.faults)
             )
-        host = options.listen[0] or "127.0.0.1"
-        url = f"https://{target((host, options.listen[1]))}{PATH}" * options.register
-        names = [f"{NAME}.{namespace}.svc", *[host] * options.register]
+        url, names = "", [f"{NAME}.{namespace}.svc"]
+        if options.register:
+            host, _ = options.listen
+            url = f"https://{dial_target(options.listen)}{PATH}"
+            names.append(host or "127.0.0.1")
         secret = TlsOptions(f"{NAME}-tls", names, _CERTIFICATE_LIFETIME)
         tls = Tls(api, namespace, secret, publish_to_webhook(api, url))
         async with asyncio.TaskGroup() as tasks:
@@ -74,7 +76,7 @@ async def run_placer(options: Options, config: Config) -> None:
             await placer.state.wait_until_listed()
             log.info("gating pods on %s", target(options.listen))
             ready.set()
-            if options.leader_elect:
+            if election:
                 tasks.create_task(election.run())
             else:
                 placer.lead(True)

@@ -83,12 +83,13 @@ async def webhook_server(
 
     application = web.Application(client_max_size=8 * 2**20)
     application.add_routes([web.post(PATH, review)])
+    host, port = address
     runner = web.AppRunner(application, access_log=None, shutdown_timeout=1)
     await runner.setup()
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.on_change(lambda material: _load(context, material))
     try:
-        await web.TCPSite(runner, address[0] or None, address[1], ssl_context=context).start()
+        await web.TCPSite(runner, host or None, port, ssl_context=context).start()
         yield
     finally:
         await runner.cleanup()

@@ -2,34 +2,43 @@
 
 import asyncio
 import logging
-import math
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, TypeVar
 from urllib.parse import quote
 
 import msgspec
 
+from nodefacts_core.kube.kinds import KINDS, WorkloadKind
 from nodefacts_core.kube.objects import Owner, Pod
 from nodefacts_core.placement.gangs import ROLLING_BACK, Record, is_gated
 from nodefacts_placer.cache import ClusterCache, ObjectKey, key_of
 from nodefacts_placer.crds import job_topology_path
 from nodefacts_runtime.kube.cluster import ApiError, Cluster, get
+from nodefacts_runtime.kube.election import Leadership
 from nodefacts_runtime.kube.listing import each
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
-SUSPENDED_JOBS = f"/apis/batch/v1/jobs?labelSelector={quote(ROLLING_BACK, safe='')}"
 _PARALLELISM = 16
 _ATTEMPTS = 5
 _JOB_TRACKING = "batch.kubernetes.io/job-tracking"
 
 
+def _suspended(kind: WorkloadKind) -> str:
+    return f"{kind.api_path}/{kind.plural}?labelSelector={quote(ROLLING_BACK, safe='')}"
+
+
+SUSPENDED_JOBS = _suspended(KINDS["Job"])
+
+
 class Writes:
-    def __init__(self, cluster: Cluster, state: ClusterCache) -> None:
+    def __init__(
+        self, cluster: Cluster, state: ClusterCache, leadership: Leadership | None = None
+    ) -> None:
         self._cluster, self._state = cluster, state
-        # Seconds for which this process may still write. An election replaces it.
-        self.time_to_write: Callable[[], float] = lambda: math.inf
+        # Gives the seconds for which this process may still write.
+        self.time_to_write = (leadership or Leadership()).time_to_write
 
     async def record(self, job: ObjectKey, gang: str, record: Record | None) -> None:
         body = {"status": {"gangs": {gang: msgspec.to_builtins(record)}}}
@@ -82,7 +91,8 @@ class Writes:
         await _for_each(pods, one)
 
     async def suspend(self, namespace: str, owner: Owner) -> None:
-        path = f"/apis/batch/v1/namespaces/{namespace}/jobs/{owner.name}"
+        kind = KINDS[owner.kind]
+        path = f"{kind.api_path}/namespaces/{namespace}/{kind.plural}/{owner.name}"
         job = await get(self._cluster, path)
         # One that someone else has suspended is not ours to resume.
         if job and job["metadata"]["uid"] == owner.uid and not job["spec"].get("suspend"):
@@ -92,16 +102,19 @@ class Writes:
     async def resume_jobs(self, is_due: Callable[[Any], bool]) -> bool:
         """Resume Jobs that we have suspended. True if some are left."""
         left = False
-        async for job in each(self._cluster, SUSPENDED_JOBS, dict):
-            meta = job["metadata"]
-            if is_due(job):
-                path = f"/apis/batch/v1/namespaces/{meta['namespace']}/jobs/{meta['name']}"
-                unmark = {"uid": meta["uid"], "labels": {ROLLING_BACK: None}}
-                await self._call("PATCH", path, {"metadata": unmark, "spec": {"suspend": False}})
-                log.info("resumed Job %s/%s", meta["namespace"], meta["name"])
-            else:
-                left = True
+        for kind in (kind for kind in KINDS.values() if kind.can_suspend):
+            async for job in each(self._cluster, _suspended(kind), dict):
+                if is_due(job):
+                    await self._resume(kind, job["metadata"])
+                else:
+                    left = True
         return left
+
+    async def _resume(self, kind: WorkloadKind, meta: Any) -> None:
+        path = f"{kind.api_path}/namespaces/{meta['namespace']}/{kind.plural}/{meta['name']}"
+        unmark = {"uid": meta["uid"], "labels": {ROLLING_BACK: None}}
+        await self._call("PATCH", path, {"metadata": unmark, "spec": {"suspend": False}})
+        log.info("resumed %s %s/%s", kind.name, meta["namespace"], meta["name"])
 
     async def _call(self, method: str, path: str, body: Any) -> bytes:
         if (left := self.time_to_write()) <= 0:

@@ -2,10 +2,10 @@
 
 import hashlib
 from collections.abc import Mapping
-from functools import lru_cache
 
 from google.protobuf.message import DecodeError
 
+from nodefacts_core.base.cache import sharing
 from nodefacts_core.base.errors import BadInput
 from nodefacts_core.facts.model import Feature, Section, SectionState
 from nodefacts_core.facts.settings import Settings
@@ -128,11 +128,9 @@ def _from_pairs(message: pb.Pairs) -> dict[str, str]:
     return {shared(name): shared(value) for name, value in pairs}
 
 
-@lru_cache(maxsize=16384)
-def _first_copy(text: str) -> str:
-    return text
+_first_copy = sharing(16384)
 
 
 def shared(text: str) -> str:
-    """One copy of a short text for all its users. Some Pythons never free what is interned."""
+    """One copy of a short text for all its users."""
     return _first_copy(text) if len(text) <= 64 else text

@@ -5,26 +5,34 @@ import socket
 
 from nodefacts_core.base.errors import Failure
 
+# A host and a port. An empty host is every interface.
 Address = tuple[str, int]
 
 
 def is_loopback(address: Address) -> bool:
+    host, _ = address
     try:
-        return address[0] == "localhost" or ipaddress.ip_address(address[0]).is_loopback
+        return host == "localhost" or ipaddress.ip_address(host).is_loopback
     except ValueError:
         return False
 
 
-def target(address: Address) -> str:
+def target(address: Address, any_host: str = "::") -> str:
+    """An address as gRPC and URLs spell it. `any_host` stands in for an empty host."""
     host, port = address
-    return f"[{host or '::'}]:{port}" if ":" in host or not host else f"{host}:{port}"
+    host = host or any_host
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def dial_target(address: Address) -> str:
+    return target(address, any_host="127.0.0.1")
 
 
 def check_free(address: Address, flag: str) -> None:
     """gRPC says only that binding failed, so the cause is found out beforehand."""
     host, port = address
     try:
-        family = socket.getaddrinfo(host or None, port, flags=socket.AI_PASSIVE)[0][0]
+        (family, *_), *_ = socket.getaddrinfo(host or None, port, flags=socket.AI_PASSIVE)
         socket.create_server((host, port), family=family).close()
     except OSError as error:
         cause = str(error.strerror).partition(" (")[0].lower()

@@ -98,7 +98,7 @@ def read_files(place: Path | None) -> Contents:
         return [(str(place), read_file(place))] if place else []
     try:
         # A mounted ConfigMap keeps its real files under `..data`.
-        paths = sorted(p for p in place.iterdir() if p.is_file() and p.name[0] != ".")
+        paths = sorted(p for p in place.iterdir() if p.is_file() and not p.name.startswith("."))
     except OSError as error:
         raise BadInput(f"cannot read {place}: {error.strerror}; check the path") from None
     return [(str(path), read_file(path)) for path in paths]

@@ -227,7 +227,7 @@ class Cluster:
             *flags,
             self.as_account("nodefacts-master", proxy),
             f"--namespace={NAMESPACE}",
-            *["--insecure"] * (not tls),
+            *([] if tls else ["--insecure"]),
         )
         master = self.track(Master(flags, self._log("master"), path, port or free_port(), env))
         return master.wait_until_ready() if wait else master
@@ -244,7 +244,7 @@ class Cluster:
             *(f"--master={a}" for a in addresses),
             f"--node-name={name}",
             *flags,
-            *["--insecure"] * (not tls),
+            *([] if tls else ["--insecure"]),
         ]
         return self.track(Daemon(arguments, self._log(name), env))
 

@@ -4,7 +4,6 @@ import asyncio
 import logging
 import time
 from collections.abc import Collection, Mapping
-from contextlib import suppress
 from dataclasses import replace
 
 from nodefacts_agent.daemon.uplink import Outbox
@@ -13,6 +12,7 @@ from nodefacts_agent.reading.scanner import Machine, Scanner
 from nodefacts_core.facts.catalog import FEATURES, NVML_FEATURES, SOURCES
 from nodefacts_core.facts.model import ABSENT, Facts, Section, SectionState, unknown
 from nodefacts_core.facts.settings import Settings
+from nodefacts_runtime.waiting import wait_at_most
 
 log = logging.getLogger(__name__)
 
@@ -83,11 +83,8 @@ class Discovery:
         last_full = time.monotonic()
         while True:
             interval = self._settings.interval
-            with suppress(TimeoutError):
-                async with asyncio.timeout(
-                    last_full + interval - time.monotonic() if interval else None
-                ):
-                    await self._woken.wait()
+            until_full = last_full + interval - time.monotonic() if interval else None
+            await wait_at_most(self._woken.wait(), until_full)
             if self._woken.is_set():
                 await asyncio.sleep(DEBOUNCE)
             if interval and time.monotonic() >= last_full + interval:

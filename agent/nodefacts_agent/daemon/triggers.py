@@ -10,25 +10,14 @@ from inotify_simple import INotify, flags
 
 from nodefacts_agent.host.trees import DiskTree
 from nodefacts_agent.reading.scanner import Machine
-from nodefacts_agent.sources import custom, local
+from nodefacts_agent.sources import READERS, custom, local
 from nodefacts_core.facts.catalog import SOURCES
 
 log = logging.getLogger(__name__)
 
 Wake = Callable[[Collection[str]], None]
 
-_BY_SUBSYSTEM = {
-    "pci": ("pci", "gpu", "network"),
-    "usb": ("usb", "network"),
-    "block": ("storage",),
-    "net": ("network",),
-    "infiniband": ("network",),
-    "module": ("kernel", "cpu"),
-    "misc": ("kernel",),
-    "cpu": ("cpu",),
-    "node": ("memory",),
-    "nd": ("memory",),
-}
+_SUBSYSTEMS = sorted({subsystem for reader in READERS for subsystem in reader.subsystems})
 # Not MODIFY: a file is read when its writer is done, never half-written.
 _FILE_EVENTS = (
     flags.CLOSE_WRITE
@@ -46,8 +35,10 @@ _FOLDER_EVENTS = flags.CREATE | flags.DELETE | flags.MOVED_FROM | flags.MOVED_TO
 def sources_for(subsystem: str, device_path: str) -> tuple[str, ...]:
     if subsystem == "net" and device_path.startswith("/devices/virtual/"):
         return ()  # A pod came or went.
-    driver = ("gpu",) if device_path.startswith("/module/nvidia") else ()
-    return _BY_SUBSYSTEM.get(subsystem, ()) + driver
+    sources = {reader.source for reader in READERS if subsystem in reader.subsystems}
+    if device_path.startswith("/module/nvidia"):
+        sources.add("gpu")
+    return tuple(sorted(sources))
 
 
 @contextmanager
@@ -77,7 +68,7 @@ def _open_monitor() -> pyudev.Monitor | None:
     try:
         # The default source is udevd, whose messages do not reach a pod's network namespace.
         monitor = pyudev.Monitor.from_netlink(pyudev.Context(), source="kernel")
-        for subsystem in _BY_SUBSYSTEM:
+        for subsystem in _SUBSYSTEMS:
             monitor.filter_by(subsystem)
         monitor.start()
     except (ImportError, OSError) as error:

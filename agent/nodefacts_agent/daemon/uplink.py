@@ -7,12 +7,13 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import grpc
 from google.protobuf.message import Message
 
 from nodefacts_core.base.errors import BadInput
+from nodefacts_core.base.once import Once
 from nodefacts_core.facts.model import Facts, Feature, unknown
 from nodefacts_core.facts.settings import Settings
 from nodefacts_core.version import VERSION
@@ -48,6 +49,12 @@ class Credentials:
     server_name: str = ""
 
 
+class _Encoded(NamedTuple):
+    feature: Feature
+    content: bytes
+    digest: bytes
+
+
 class Outbox:
     """The newest report. Older ones that were never sent are of no use."""
 
@@ -55,7 +62,7 @@ class Outbox:
         self.report: pb.Report | None = None
         self.contents: dict[bytes, bytes] = {}
         self.due = asyncio.Event()
-        self._encoded: dict[str, tuple[Feature, bytes, bytes]] = {}
+        self._encoded: dict[str, _Encoded] = {}
 
     def publish(self, facts: Facts) -> None:
         report, contents = pb.Report(), {}
@@ -82,10 +89,11 @@ class Outbox:
         self.due.set()
 
     def _encode(self, name: str, feature: Feature) -> tuple[bytes, bytes]:
-        if name not in self._encoded or self._encoded[name][0] is not feature:
+        known = self._encoded.get(name)
+        if known is None or known.feature is not feature:
             content = convert.encode_feature(feature)
-            self._encoded[name] = (feature, content, convert.digest(content))
-        return self._encoded[name][1:]
+            known = self._encoded[name] = _Encoded(feature, content, convert.digest(content))
+        return known.content, known.digest
 
 
 class _Dropped(Exception):
@@ -107,7 +115,7 @@ class Uplink:
         self._listener = listener
         self._credentials = credentials
         self._instance = random.randbytes(8).hex()
-        self._said: set[str] = set()
+        self._said = Once()
         # Whether a master holds this node's facts now.
         self.ready = False
 
@@ -120,14 +128,13 @@ class Uplink:
             problem = await self._attempt()
             if self.ready and time.monotonic() - started > LAST_RETRY:
                 pause = FIRST_RETRY
-                self._said.clear()
+                self._said.reset()
             quick_tries, self.ready = QUICK_TRIES if self.ready else quick_tries, False
             if problem == limits.ANOTHER_LEADS and quick_tries:
                 quick_tries -= 1
                 await asyncio.sleep(random.uniform(0, 3 * FIRST_RETRY))
                 continue
-            if problem and problem not in self._said:
-                self._said.add(problem)
+            if problem and self._said.is_new(problem):
                 log.warning(
                     "master %s: %s. Labels stay as they are; trying again", self._address, problem
                 )

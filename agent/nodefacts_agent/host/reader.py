@@ -1,9 +1,10 @@
 """One machine, as the sources see it. Nothing outside its root can be reached."""
 
 import errno
+import itertools
 import os
 import stat
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from nodefacts_agent.host.trees import DiskTree, Tree
 
@@ -39,7 +40,7 @@ class Host:
         except OSError as error:
             if error.errno != errno.ELOOP:
                 raise
-        return self.tree.read(self._follow(path, [_MAX_LINKS]), limit)
+        return self.tree.read(self._follow(path, itertools.count()), limit)
 
     def read_whole(self, path: str, limit: int = _MAX_TEXT_BYTES) -> bytes:
         """Fails on a file past the limit, since what lies beyond it would look absent."""
@@ -112,23 +113,22 @@ class Host:
         return target and target.rstrip("/").rpartition("/")[2]
 
     def resolve(self, path: str) -> str:
-        return path if self._kernel_resolves else self._follow(path, [_MAX_LINKS])
+        return path if self._kernel_resolves else self._follow(path, itertools.count())
 
-    def _follow(self, path: str, links_left: list[int]) -> str:
+    def _follow(self, path: str, links_followed: Iterator[int]) -> str:
         if (known := self._resolved.get(path)) is not None:
             return known
         above, _, name = path.rpartition("/")
-        folder = self._follow(above, links_left)
+        folder = self._follow(above, links_followed)
         if name in ("", ".", ".."):
             # As in a chroot, the parent of the root is the root.
             resolved = folder.rpartition("/")[0] if name == ".." else folder
         else:
             resolved = f"{folder}/{name}" if folder else name
             if (target := self.tree.link(resolved)) is not None:
-                links_left[0] -= 1
-                if links_left[0] < 0 or target.count("/") > 100:
+                if next(links_followed) >= _MAX_LINKS or target.count("/") > 100:
                     raise OSError(errno.ELOOP, os.strerror(errno.ELOOP), f"/{path}")
                 start = "" if target.startswith("/") else folder
-                resolved = self._follow(f"{start}/{target}", links_left)
+                resolved = self._follow(f"{start}/{target}", links_followed)
         self._resolved[path] = resolved
         return resolved

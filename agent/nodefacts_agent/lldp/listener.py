@@ -16,6 +16,7 @@ from nodefacts_agent.lldp.table import Interface, Neighbours
 from nodefacts_agent.reading.scanner import Machine
 from nodefacts_agent.sources.network import INTERFACES
 from nodefacts_core.facts.model import unknown
+from nodefacts_runtime.waiting import wait_at_most
 
 _GROUPS = ("0180c200000e", "0180c2000003", "0180c2000000")
 _SOL_PACKET, _PACKET_ADD_MEMBERSHIP, _PACKET_MR_MULTICAST = 263, 1, 0
@@ -90,8 +91,7 @@ class _Sockets:
         for raw in self._open.values():
             loop.add_reader(raw, readable.set)
         try:
-            with suppress(TimeoutError):
-                await asyncio.wait_for(readable.wait(), timeout)
+            await wait_at_most(readable.wait(), timeout)
         finally:
             for raw in self._open.values():
                 loop.remove_reader(raw)

@@ -101,7 +101,8 @@ def _add_device(
     drafts: Mapping[str, _Draft], index: str, device: Device, numa: Mapping[str, str]
 ) -> None:
     if fatal := _fatal_error(device):
-        drafts["gpu.lost"].instances.append({"index": index, "call": fatal[0], "error": fatal[1]})
+        call, code = fatal
+        drafts["gpu.lost"].instances.append({"index": index, "call": call, "error": code})
         return
     _note_failures(drafts, f"GPU {index}: ", device.errors)
     address = device.pci_bus_id and sysfs_address(device.pci_bus_id)
@@ -115,8 +116,8 @@ def _add_device(
         "ecc_enabled": None if device.ecc is None else text(device.ecc),
         "nvlink_count": None if device.nvlinks is None else str(device.nvlinks),
     }
-    if device.compute_capability and device.compute_capability[0]:
-        major, minor = device.compute_capability
+    major, minor = device.compute_capability or (0, 0)
+    if major:
         gpu |= {
             "compute_major": str(major),
             "compute_minor": str(minor),

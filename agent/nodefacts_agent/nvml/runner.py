@@ -11,8 +11,9 @@ from nodefacts_agent.nvml.library import NAME, Launch
 from nodefacts_agent.nvml.probe import NO_LIBRARY
 from nodefacts_agent.nvml.reading import Reading
 from nodefacts_agent.sources.base import Unreadable
-from nodefacts_core.facts.catalog import NVML_FEATURES
+from nodefacts_core.facts.catalog import NVML_FEATURES, is_vfio_driver
 from nodefacts_core.facts.model import ABSENT, MORE, Facts, Section, ok, unknown
+from nodefacts_runtime.waiting import wait_at_most
 
 _XID = "look for Xid errors in this node's kernel log"
 
@@ -51,9 +52,7 @@ class Prober:
     @staticmethod
     async def _ended(child: asyncio.subprocess.Process) -> bool:
         # A process that sleeps in the driver ignores even SIGKILL.
-        with suppress(TimeoutError):
-            await asyncio.wait_for(child.wait(), 1)
-        return child.returncode is not None
+        return await wait_at_most(child.wait(), 1)
 
 
 def _kill(pid: int) -> None:
@@ -87,7 +86,7 @@ def _parse(answer: bytes, noise: bytes, status: int) -> Reading:
 def needs_nvml(facts: Facts) -> bool:
     """Whether PCI shows, or may hide, a GPU that a working NVML would list."""
     drivers = (gpu.get("driver", "") for gpu in facts.instances("gpu.pci"))
-    return MORE in facts.unread("gpu.pci") or any("vfio" not in driver for driver in drivers)
+    return MORE in facts.unread("gpu.pci") or not all(map(is_vfio_driver, drivers))
 
 
 def sections_of(outcome: Reading | Unreadable, facts: Facts) -> dict[str, Section]:

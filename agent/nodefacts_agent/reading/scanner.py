@@ -13,7 +13,8 @@ from nodefacts_agent.nvml.runner import Prober, sections_of
 from nodefacts_agent.reading.threads import Threads
 from nodefacts_agent.sources import READERS
 from nodefacts_agent.sources.base import Absent, Reader, Unreadable, cause
-from nodefacts_core.facts.catalog import SOURCES, source_of
+from nodefacts_core.base.once import Once
+from nodefacts_core.facts.catalog import SOURCES
 from nodefacts_core.facts.model import ABSENT, Facts, Feature, Section, ok, unknown
 from nodefacts_core.facts.settings import Settings
 
@@ -42,14 +43,14 @@ class Scanner:
         self._settled: dict[Reader, str] = {}
         self._seen: set[Reader] = set()
         self._filled: set[str] = set()
-        self._said: set[str] = set()
+        self._said = Once()
 
     async def read_files(self, sources: Collection[str], settings: Settings) -> dict[str, Section]:
         readers = [
             reader
             for reader in READERS
-            if source_of(reader.features[0]) in sources
-            and settings.wants(reader.features[0])
+            if reader.source in sources
+            and settings.wants(reader.main_feature)
             and self._settled.get(reader) != settings.kconfig_file
         ]
         sections: dict[str, Section] = {}
@@ -103,8 +104,7 @@ class Scanner:
         if isinstance(error, Absent):
             if reader.lasting and reader in self._seen:
                 return unknown("its files have vanished; check how the host is mounted")
-            if str(error) and str(error) not in self._said:
-                self._said.add(str(error))
+            if str(error) and self._said.is_new(str(error)):
                 log.info("%s", error)
             return ABSENT
         if isinstance(error, OSError):
@@ -113,7 +113,7 @@ class Scanner:
             return ABSENT if never_there else unknown(f"cannot read {cause(error)}")
         if isinstance(error, Unreadable):
             return unknown(str(error))
-        log.debug("reading %s failed", reader.features[0], exc_info=error)
+        log.debug("reading %s failed", reader.main_feature, exc_info=error)
         return unknown(f"reading failed with {error!r}; please report this with a snapshot")
 
 

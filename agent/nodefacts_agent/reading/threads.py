@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import TypeVar
 
 from nodefacts_agent.sources.base import Unreadable
+from nodefacts_runtime.waiting import wait_at_most
 
 K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")
@@ -41,11 +42,6 @@ class Threads:
                 with suppress(RuntimeError):  # The loop may have closed meanwhile.
                     loop.call_soon_threadsafe(finished.set)
 
-        async def wait(seconds: float) -> None:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(seconds):
-                    await finished.wait()
-
         while waiting:
             try:
                 threading.Thread(target=work, daemon=True).start()
@@ -54,9 +50,9 @@ class Threads:
                 waiting.clear()
                 self._busy.difference_update(refused)
                 results.update(dict.fromkeys(refused, Unreadable(f"{error}; check the pid limit")))
-            await wait(_PATIENCE)
+            await wait_at_most(finished.wait(), _PATIENCE)
         if len(results) < count:
-            await wait(READ_TIMEOUT)
+            await wait_at_most(finished.wait(), READ_TIMEOUT)
         stuck = Unreadable(
             f"a read has hung for over {READ_TIMEOUT}s; check this node's kernel log"
         )

@@ -1,21 +1,14 @@
-"""Every reader of host files. NVML has its own path, since it needs a child process."""
+"""The readers of host files. Every module here that has `READERS` is a source.
 
-from nodefacts_agent.sources import (
-    custom,
-    gpu,
-    kernel,
-    local,
-    memory,
-    network,
-    pci,
-    storage,
-    system,
-    usb,
-)
-from nodefacts_agent.sources.cpu import read as cpu
+NVML has its own path, since it needs a child process.
+"""
 
-READERS = tuple(
-    reader
-    for source in (cpu, custom, gpu, kernel, local, memory, network, pci, storage, system, usb)
-    for reader in source.READERS
+from importlib import import_module
+from pkgutil import iter_modules
+
+from nodefacts_agent.sources.base import Reader
+
+_MODULES = (import_module(f"{__name__}.{found.name}") for found in iter_modules(__path__))
+READERS: tuple[Reader, ...] = tuple(
+    reader for module in _MODULES for reader in getattr(module, "READERS", ())
 )

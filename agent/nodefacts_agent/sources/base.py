@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from nodefacts_agent.host.reader import Host
+from nodefacts_core.facts.catalog import source_of
 from nodefacts_core.facts.model import Feature
 from nodefacts_core.facts.settings import Settings
 
@@ -28,6 +29,17 @@ class Reader:
     listing: str = ""
     # Once read, the feature does not become absent while the agent runs.
     lasting: bool = False
+    # The kernel's events from these subsystems make its source be read again at once.
+    subsystems: tuple[str, ...] = ()
+
+    @property
+    def source(self) -> str:
+        return source_of(self.main_feature)
+
+    @property
+    def main_feature(self) -> str:
+        first, *_ = self.features
+        return first
 
 
 def single(
@@ -35,9 +47,15 @@ def single(
     read: Callable[[Host], Feature],
     needs: str = "",
     once: bool = False,
+    *,
     listing: str = "",
+    lasting: bool = False,
+    subsystems: tuple[str, ...] = (),
 ) -> Reader:
-    return Reader((name,), lambda host, _: {name: read(host)}, needs, once, listing)
+    """A reader of one feature."""
+    return Reader(
+        (name,), lambda host, _: {name: read(host)}, needs, once, listing, lasting, subsystems
+    )
 
 
 def text(value: bool) -> str:

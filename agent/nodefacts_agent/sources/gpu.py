@@ -9,6 +9,7 @@ from nodefacts_agent.sources import pci
 from nodefacts_agent.sources.base import Unreadable, single, text
 from nodefacts_agent.sources.system import read_dmi
 from nodefacts_core.base.text import decode
+from nodefacts_core.facts.catalog import is_vfio_driver
 from nodefacts_core.facts.model import MORE, Feature
 
 PCI_IDS_FILES = ("usr/share/misc/pci.ids", "usr/share/hwdata/pci.ids", "usr/share/pci.ids")
@@ -55,7 +56,7 @@ def read_gpus(host: Host) -> Feature:
         gpu["device"] = gpu.get("device", "").removeprefix("0x")
         gpu["driver"] = host.link_name(f"{folder}/driver") or ""
         gpu["virtual_function"] = text(host.link_name(f"{folder}/physfn") is not None)
-        if "vfio" in gpu["driver"]:
+        if is_vfio_driver(gpu["driver"]):
             names = names or _NAMES | _pci_ids(host)
             gpu["name"] = names.get(gpu["device"], f"10de {gpu['device']}")
             if mebibytes := _bar_bytes(host.optional(f"{folder}/resource") or "") >> 20:
@@ -125,6 +126,6 @@ def _capabilities(config: bytes) -> Iterator[tuple[int, bytes]]:
 
 
 READERS = (
-    single("gpu.pci", read_gpus, "sys", listing=pci.DEVICES),
+    single("gpu.pci", read_gpus, "sys", listing=pci.DEVICES, subsystems=("pci",)),
     single("gpu.machine", lambda host: read_dmi(host, ("product_name",)), "sys", once=True),
 )

@@ -2,7 +2,6 @@
 
 import re
 import zlib
-from dataclasses import replace
 
 from nodefacts_agent.host.reader import Host
 from nodefacts_agent.sources.base import Absent, Reader, Unreadable, single, text
@@ -105,7 +104,9 @@ READERS = (
     single("kernel.version", read_version, once=True),
     Reader(("kernel.config",), read_config, "proc", once=True),
     single("kernel.loadedmodule", lambda host: Feature(flags=_loaded(host)), "proc"),
-    replace(single("kernel.enabledmodule", read_enabled_modules, "proc"), lasting=True),
+    single(
+        "kernel.enabledmodule", read_enabled_modules, "proc", lasting=True, subsystems=("module",)
+    ),
     single("kernel.selinux", read_selinux, "sys"),
-    single("kernel.kvm", read_kvm, "sys"),
+    single("kernel.kvm", read_kvm, "sys", subsystems=("misc",)),
 )

@@ -47,8 +47,8 @@ def read_nvdimms(host: Host) -> Feature:
 
 
 READERS = (
-    single("memory.numa", read_numa, "sys", listing=_NUMA_NODES),
+    single("memory.numa", read_numa, "sys", listing=_NUMA_NODES, subsystems=("node",)),
     single("memory.swap", read_swap, "proc"),
     single("memory.hugepages", read_hugepages, "sys"),
-    single("memory.nv", read_nvdimms, "sys"),
+    single("memory.nv", read_nvdimms, "sys", subsystems=("nd",)),
 )

@@ -50,6 +50,12 @@ def read_adapters(host: Host) -> Feature:
 
 
 READERS = (
-    Reader(("network.device", "network.virtual"), read_interfaces, "sys", listing=INTERFACES),
-    single("network.infiniband", read_adapters, "sys"),
+    Reader(
+        ("network.device", "network.virtual"),
+        read_interfaces,
+        "sys",
+        listing=INTERFACES,
+        subsystems=("net", "pci", "usb"),
+    ),
+    single("network.infiniband", read_adapters, "sys", subsystems=("infiniband",)),
 )

@@ -51,4 +51,4 @@ def read_devices(host: Host) -> Feature:
     return Feature(instances=devices, unread=frozenset(unread), notes=tuple(notes[:10]))
 
 
-READERS = (single("pci.device", read_devices, "sys", listing=DEVICES),)
+READERS = (single("pci.device", read_devices, "sys", listing=DEVICES, subsystems=("pci",)),)

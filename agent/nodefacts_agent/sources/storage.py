@@ -16,4 +16,6 @@ def read_block_devices(host: Host) -> Feature:
     return Feature(instances=devices, unread=frozenset(unread))
 
 
-READERS = (single("storage.block", read_block_devices, "sys", listing="sys/block"),)
+READERS = (
+    single("storage.block", read_block_devices, "sys", listing="sys/block", subsystems=("block",)),
+)

@@ -57,6 +57,7 @@ def agent(
     from nodefacts.inputs.machine import open_machine
     from nodefacts_agent.daemon.uplink import Credentials
     from nodefacts_agent.run import run_agent
+    from nodefacts_runtime.addresses import dial_target
 
     machine = open_machine(options.node_name(node_name), **hardware)
     # The CA may come later, from a master that has yet to start. The kubelet gives the token first.
@@ -66,4 +67,4 @@ def agent(
         )
     credentials = None if insecure else Credentials(ca_file, token_file, server_name)
     interfaces = lldp_interface if lldp or lldp_interface else None
-    serve(run_agent(machine, list(map(options.target, master)), credentials, http, interfaces))
+    serve(run_agent(machine, list(map(dial_target, master)), credentials, http, interfaces))

@@ -17,16 +17,8 @@ def check(from_file: Path | None, kubeconfig: Path | None, output: str) -> None:
     from nodefacts.inputs.objects import read_nodes
     from nodefacts.render.check import print_findings
     from nodefacts.render.terminal import show
-    from nodefacts_core.reports import check
+    from nodefacts_core.reports.check import check_view
 
-    nodes = read_nodes(from_file, kubeconfig)
-    findings = check.check(nodes)
-    errors = sum(finding.severity == check.ERROR for finding in findings)
-    view = {
-        "nodes": len(nodes),
-        "errors": errors,
-        "warnings": len(findings) - errors,
-        "findings": findings,
-    }
-    show(output, view, lambda: print_findings(findings, len(nodes)))
-    raise SystemExit(int(errors > 0))
+    view = check_view(read_nodes(from_file, kubeconfig))
+    show(output, view, lambda: print_findings(view["findings"], view["nodes"]))
+    raise SystemExit(1 if view["errors"] else 0)

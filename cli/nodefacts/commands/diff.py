@@ -1,12 +1,15 @@
 import logging
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import click
 
 from nodefacts import options
 from nodefacts.options import option
 from nodefacts_core.base.errors import BadInput, Failure
+
+if TYPE_CHECKING:
+    from nodefacts_core.reports.diff import AffectedWorkload, Change
 
 log = logging.getLogger(__name__)
 
@@ -41,13 +44,15 @@ def diff(
     from nodefacts.master_client.queries import proposal, query
     from nodefacts.render.diff import print_diff
     from nodefacts.render.terminal import show
+    from nodefacts_core.reports.diff import DiffView
+    from nodefacts_core.reports.views import as_view
 
     if not (config or gpu_config or rules or delete_rule):
         raise BadInput(
             "there is nothing to compare; give --config, --gpu-config, --rules or --delete-rule"
         )
     request = proposal(config, gpu_config, rules, delete_rule)
-    view = query("Diff", request, master, kubeconfig)
+    view = as_view(query("Diff", request, master, kubeconfig), DiffView)
     try:
         view["workloads"] = _affected(view["changes"], kubeconfig)
     except Failure as error:
@@ -56,17 +61,13 @@ def diff(
     show(output, view, lambda: print_diff(view))
 
 
-def _affected(listed: list[Any], kubeconfig: Path | None) -> list[Any]:
-    import msgspec
-
+def _affected(changes: list["Change"], kubeconfig: Path | None) -> list["AffectedWorkload"]:
     from nodefacts.event_loop import run
-    from nodefacts_core.reports.diff import Change, affected
+    from nodefacts_core.reports.diff import affected
     from nodefacts_runtime.kube.client import connect
     from nodefacts_runtime.kube.listing import all_nodes, all_workloads
 
-    changes = msgspec.convert(listed, list[Change])
-
-    async def look() -> list[Any]:
+    async def look() -> list["AffectedWorkload"]:
         async with connect(kubeconfig) as api:
             return affected(await all_workloads(api), changes, await all_nodes(api))
 

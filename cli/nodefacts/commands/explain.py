@@ -1,11 +1,14 @@
 import logging
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import click
 
 from nodefacts import options
 from nodefacts_core.base.errors import BadInput
+
+if TYPE_CHECKING:
+    from nodefacts_core.reports.explain import Explanation
 
 log = logging.getLogger(__name__)
 
@@ -30,11 +33,15 @@ def explain(
     from nodefacts.master_client.queries import query
     from nodefacts.render.explain import print_explanation
     from nodefacts.render.terminal import show
+    from nodefacts_core.reports.explain import Explanation
+    from nodefacts_core.reports.views import as_view
     from nodefacts_proto.v1.query_pb2 import NodeRequest
 
     node, key = options.node_name(node.removeprefix("node/")), key.partition("=")[0]
     try:
-        view = query("Explain", NodeRequest(node=node, key=key), master, kubeconfig)
+        view = as_view(
+            query("Explain", NodeRequest(node=node, key=key), master, kubeconfig), Explanation
+        )
     except NoMaster as error:
         if master:
             raise
@@ -43,9 +50,7 @@ def explain(
     show(output, view, lambda: print_explanation(view, bool(key)))
 
 
-def _from_the_node_alone(name: str, key: str, kubeconfig: Path | None) -> Any:
-    import msgspec
-
+def _from_the_node_alone(name: str, key: str, kubeconfig: Path | None) -> "Explanation":
     from nodefacts.event_loop import run
     from nodefacts_core.node.model import LabelledNode
     from nodefacts_core.reports.explain import explain
@@ -63,4 +68,4 @@ def _from_the_node_alone(name: str, key: str, kubeconfig: Path | None) -> Any:
                 raise
 
     caveat = "no master answers, so only what the Node itself records is known"
-    return msgspec.to_builtins(explain(run(read()), key, None, caveat))
+    return explain(run(read()), key, None, caveat)

@@ -1,12 +1,15 @@
 import logging
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from nodefacts import options
 from nodefacts.options import option
 from nodefacts_core.base.errors import BadInput, did_you_mean
+
+if TYPE_CHECKING:
+    from nodefacts_core.facts.nodefeature import FeaturesJson
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +55,7 @@ def facts(
     show(output, data, lambda: print_facts(data, None if features else _MOST))
 
 
-def _read(node_name: str, config: tuple[Path, ...], hardware: dict[str, Any]) -> dict[str, Any]:
+def _read(node_name: str, config: tuple[Path, ...], hardware: dict[str, Any]) -> "FeaturesJson":
     from nodefacts.event_loop import run
     from nodefacts.inputs.machine import open_machine
     from nodefacts.inputs.policy import load_policy
@@ -66,7 +69,7 @@ def _read(node_name: str, config: tuple[Path, ...], hardware: dict[str, Any]) ->
     return features_json(found)
 
 
-def _only(data: dict[str, Any], wanted: tuple[str, ...]) -> dict[str, Any]:
+def _only(data: "FeaturesJson", wanted: tuple[str, ...]) -> "FeaturesJson":
     from nodefacts_core.facts.catalog import FEATURES, SOURCES, source_of
 
     known = {*FEATURES, *SOURCES}.union(*data.values())

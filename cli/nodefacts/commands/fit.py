@@ -8,6 +8,8 @@ from nodefacts.options import PATH, option
 from nodefacts_core.base.errors import BadInput
 from nodefacts_core.kube.syntax import is_subdomain
 
+_NOWHERE = "neither the files nor the cluster has"
+
 
 @click.command()
 @option(
@@ -33,60 +35,45 @@ def fit(
     from nodefacts.inputs.objects import read_objects, workloads_in
     from nodefacts.render.terminal import show
     from nodefacts.render.topology import print_fit
-    from nodefacts_core.kube.objects import Meta, Pod
-    from nodefacts_core.kube.workloads import convert
-    from nodefacts_core.placement.gangs import JOB_NAME, job_of
+    from nodefacts_core.kube.objects import Pod
+    from nodefacts_core.placement.gangs import job_of
     from nodefacts_core.placement.layers import parse_cluster_topology, parse_job_topology
-    from nodefacts_core.reports.fit import fit
+    from nodefacts_core.reports.fit import FitView, fit, gang_workload, given_object
     from nodefacts_placer.crds import CLUSTER_TOPOLOGIES, job_topology_path
     from nodefacts_runtime.kube.client import Api, connect
     from nodefacts_runtime.kube.cluster import get
     from nodefacts_runtime.kube.listing import UNFINISHED_PODS, all_nodes, each
 
     objects = list(read_objects(filename))
-    asking = [w for w in workloads_in(objects, filename) if JOB_NAME in w.pod.metadata.labels]
-    if not asking:
-        raise BadInput(
-            f"no pod template has the label {JOB_NAME}, so the placer would not place it; add "
-            "the label, or use `nodefacts why -f`"
-        )
-    if len({(w.pod.metadata.labels[JOB_NAME], w.kind == "Pod" or w.title) for w in asking}) > 1:
-        raise BadInput(
-            f"the files hold {len(asking)} workloads that ask to be placed; give one at a time"
-        )
-    workload = asking[0]
+    workload = gang_workload(workloads_in(objects, filename))
 
     async def find(api: Api, kind: str, space: str, name: str, path: str) -> Any:
-        for found, source in objects:
-            meta = convert(found.get("metadata") or {}, Meta, source)
-            if (found["kind"], meta.name) == (kind, name) and meta.namespace in ("", space):
-                return found | {"metadata": found["metadata"] | {"namespace": space}}
-        if not (
-            stored := is_subdomain(name) and is_subdomain(space or name) and await get(api, path)
-        ):
-            advice = (
-                "add it with -f" if space else "`nodefacts topology --emit koordinator` makes one"
-            )
-            raise BadInput(
-                f"neither the files nor the cluster has the {kind} "
-                f"{f'{space}/{name}'.lstrip('/')}; {advice}"
-            )
-        return stored
+        found = given_object(objects, kind, space, name)
+        # Names go into the request's path, so only legal ones are looked up.
+        if found is None and is_subdomain(name) and is_subdomain(space or name):
+            found = await get(api, path)
+        if found is not None:
+            return found
+        if space:
+            raise BadInput(f"{_NOWHERE} the {kind} {space}/{name}; add it with -f")
+        advice = "`nodefacts topology --emit koordinator` makes one"
+        raise BadInput(f"{_NOWHERE} the {kind} {name}; {advice}")
 
-    async def work() -> dict[str, Any]:
+    async def work() -> FitView:
         async with connect(kubeconfig) as api:
-            ref = job_of(
-                workload.pod.metadata, workload.metadata.namespace or namespace or api.namespace
+            default_space = workload.metadata.namespace or namespace or api.namespace
+            space, name = job_of(workload.pod.metadata, default_space)
+            job_object = await find(
+                api, "JobNetworkTopology", space, name, job_topology_path(space, name)
             )
-            job = parse_job_topology(
-                await find(api, "JobNetworkTopology", *ref, job_topology_path(*ref))
-            )
-            cluster = await find(
-                api, "ClusterNetworkTopology", "", "default", f"{CLUSTER_TOPOLOGIES}/default"
+            job = parse_job_topology(job_object)
+            path = f"{CLUSTER_TOPOLOGIES}/default"
+            layers = parse_cluster_topology(
+                await find(api, "ClusterNetworkTopology", "", "default", path)
             )
             pods = [pod async for pod in each(api, UNFINISHED_PODS, Pod)]
-            return fit(workload, job, parse_cluster_topology(cluster), await all_nodes(api), pods)
+            return fit(workload, job, layers, await all_nodes(api), pods)
 
     view = run(work())
     show(output, view, lambda: print_fit(view))
-    raise SystemExit(int(not view["fits"]))
+    raise SystemExit(0 if view["fits"] else 1)

@@ -53,7 +53,9 @@ def fleet(
     from tempfile import TemporaryDirectory
 
     from nodefacts.event_loop import serve
+    from nodefacts_core.base.once import Once
     from nodefacts_fakes.scenarios.fleet import SIMULATED, Fleet
+    from nodefacts_runtime.addresses import dial_target
     from nodefacts_runtime.kube.client import connect
 
     async def work(folder: Path) -> None:
@@ -65,24 +67,22 @@ def fleet(
                 await simulated.issue_tokens(space, "nodefacts-agent", folder)
                 tasks.create_task(simulated.follow_ca(space, "nodefacts-ca", folder))
             tasks.create_task(simulated.keep_alive(status_interval))
-            simulated.start(list(map(options.target, master)))
-            said = -1
+            simulated.start(list(map(dial_target, master)))
+            counts = Once(1)
             try:
                 while True:
                     await asyncio.sleep(2)
-                    if said != (said := simulated.ready):
-                        log.info("%d of %d agents are reporting", said, nodes)
+                    if counts.is_new(ready := simulated.ready):
+                        log.info("%d of %d agents are reporting", ready, nodes)
             finally:
                 simulated.stop()
 
     options.node_name(f"{prefix}-0")
     # Thousands of agents would all say the same.
-    seen: set[str] = set()
+    said = Once()
 
     def is_new(record: logging.LogRecord) -> bool:
-        before = len(seen)
-        seen.update([record.getMessage()] * (record.levelno >= logging.WARNING))
-        return len(seen) > before
+        return record.levelno < logging.WARNING or said.is_new(record.getMessage())
 
     logging.getLogger("nodefacts_agent.daemon.uplink").addFilter(is_new)
     with TemporaryDirectory() as folder:

@@ -49,7 +49,8 @@ def placer(config: tuple[Path, ...], **flags: Any) -> None:
     from nodefacts_placer.run import Options, run_placer
     from nodefacts_runtime.files import config_files
 
-    if flags["listen"][1] == 0:
+    _, port = flags["listen"]
+    if port == 0:
         raise BadInput(
             "the API server must know the webhook's port; give --listen one that is not 0"
         )

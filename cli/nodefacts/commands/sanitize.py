@@ -14,6 +14,11 @@ def sanitize(text: tuple[str, ...], output: str) -> None:
     """
     from nodefacts.render.terminal import show
     from nodefacts_core.labelers.nvidia.resources import product_value
+    from nodefacts_core.reports.views import SanitizeView
 
     name = " ".join(text).encode(errors="replace").decode()
-    show(output, {"text": name, "value": product_value(name)}, lambda: print(product_value(name)))
+    show(
+        output,
+        SanitizeView(text=name, value=product_value(name)),
+        lambda: print(product_value(name)),
+    )

@@ -26,6 +26,7 @@ def snapshot(out: Path, config: tuple[Path, ...], output: str, **hardware: Any) 
     from nodefacts.render.terminal import say, show
     from nodefacts_agent.reading.snapshot import save, take_snapshot
     from nodefacts_core.base.text import count
+    from nodefacts_core.reports.views import SnapshotView
 
     settings = load_policy(config, None, ()).settings({})
     tree, warnings = run(take_snapshot(open_machine("", **hardware), settings))
@@ -34,4 +35,4 @@ def snapshot(out: Path, config: tuple[Path, ...], output: str, **hardware: Any) 
         log.warning("%s", warning)
     files = sum(isinstance(entry, bytes) for entry in tree.entries.values())
     message = f"Saved {count(files, 'file')} in {out}. Try: nodefacts labels --root {out}"
-    show(output, {"path": str(out), "files": files, "warnings": warnings}, lambda: say(message))
+    show(output, SnapshotView(path=str(out), files=files, warnings=warnings), lambda: say(message))

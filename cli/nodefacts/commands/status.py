@@ -18,9 +18,11 @@ def status(
     from nodefacts.master_client.queries import query
     from nodefacts.render.status import needs_attention, print_status
     from nodefacts.render.terminal import show
+    from nodefacts_core.reports.status import StatusView
+    from nodefacts_core.reports.views import as_view
     from nodefacts_proto.v1.query_pb2 import StatusRequest
 
-    view = query("Status", StatusRequest(), master, kubeconfig)
+    view = as_view(query("Status", StatusRequest(), master, kubeconfig), StatusView)
     if problems:
         view["nodes"] = list(filter(needs_attention, view["nodes"]))
     show(output, view, lambda: print_status(view))

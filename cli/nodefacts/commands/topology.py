@@ -1,11 +1,15 @@
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import click
 
 from nodefacts import options
 from nodefacts.options import option
 from nodefacts_core.base.errors import BadInput, Failure
+
+if TYPE_CHECKING:
+    from nodefacts_core.reports.fabric import FabricView
+    from nodefacts_core.reports.network import NetworkView
 
 
 @click.command()
@@ -56,10 +60,12 @@ def topology(
             "give one of --ibnetdiscover and --slurm-topology, or else --emit and --keys, "
             "which need a cluster"
         )
+    view: FabricView | NetworkView
     if ibnetdiscover or slurm_topology:
         view = _from_file(ibnetdiscover, slurm_topology)
     else:
-        layers, view = _from_cluster(keys, kubeconfig, use_object=emit != "koordinator")
+        view = _from_cluster(keys, kubeconfig, use_object=emit != "koordinator")
+        layers = view["layers"]
     if emit:
         if not layers:
             raise Failure(
@@ -73,21 +79,19 @@ def topology(
         show(output, view, lambda: print_tree(view))
 
 
-def _from_file(ibnetdiscover: Path | None, slurm: Path | None) -> dict[str, Any]:
+def _from_file(ibnetdiscover: Path | None, slurm: Path | None) -> "FabricView":
     from nodefacts_core.reports.fabric import survey
     from nodefacts_master.policy.files import wiring_files
 
     return survey(wiring_files(None, ibnetdiscover, slurm).value)
 
 
-def _from_cluster(
-    keys: str | None, kubeconfig: Path | None, use_object: bool
-) -> tuple[Any, dict[str, Any]]:
+def _from_cluster(keys: str | None, kubeconfig: Path | None, use_object: bool) -> "NetworkView":
     from nodefacts.event_loop import run
     from nodefacts_core.config.topology import parse_keys
     from nodefacts_core.kube.objects import Pod
     from nodefacts_core.kube.resources import GPU
-    from nodefacts_core.placement.layers import Layers, parse_cluster_topology
+    from nodefacts_core.placement.layers import parse_cluster_topology
     from nodefacts_core.reports.fit import usage_of
     from nodefacts_core.reports.network import guess_layers, layers_for, tree_of
     from nodefacts_placer.crds import CLUSTER_TOPOLOGIES
@@ -97,7 +101,7 @@ def _from_cluster(
 
     named = keys and parse_keys(keys.split(",") if "/" in keys else keys, "--keys")
 
-    async def work() -> tuple[Layers, dict[str, Any]]:
+    async def work() -> "NetworkView":
         async with connect(kubeconfig) as api:
             nodes = await all_nodes(api)
             used = usage_of([pod async for pod in each(api, UNFINISHED_PODS, Pod)])
@@ -106,6 +110,6 @@ def _from_cluster(
         if defined and (use_object or not layers):
             layers = parse_cluster_topology(defined)
         tree = tree_of(nodes, {name: taken[GPU] for name, taken in used.items()}, layers)
-        return layers, {"layers": layers, "tree": tree}
+        return {"layers": layers, "tree": tree}
 
     return run(work())

@@ -22,6 +22,7 @@ def ungate(dry_run: bool, kubeconfig: Path | None, output: str) -> None:
     from nodefacts_core.kube.objects import Pod
     from nodefacts_core.placement import patches
     from nodefacts_core.placement.gangs import is_gated
+    from nodefacts_core.reports.views import UngateView
     from nodefacts_placer.cache import ClusterCache
     from nodefacts_placer.writes import Writes
     from nodefacts_runtime.kube.client import connect
@@ -47,7 +48,8 @@ def ungate(dry_run: bool, kubeconfig: Path | None, output: str) -> None:
 
     def print_result() -> None:
         verb = "Would lift" if dry_run else "Lifted"
-        say(f"{verb} the gate of {count(len(pods), 'pod')}{': ' * bool(pods)}{some(pods)}.")
+        names = f": {some(pods)}" if pods else ""
+        say(f"{verb} the gate of {count(len(pods), 'pod')}{names}.")
         if jobs:
             say(
                 f"{'Would resume' if dry_run else 'Resumed'} {count(len(jobs), 'Job')}: "
@@ -55,4 +57,4 @@ def ungate(dry_run: bool, kubeconfig: Path | None, output: str) -> None:
             )
 
     pods = run(work())
-    show(output, {"dryRun": dry_run, "pods": pods, "jobs": jobs}, print_result)
+    show(output, UngateView(dryRun=dry_run, pods=pods, jobs=jobs), print_result)

@@ -42,47 +42,47 @@ def why(
     from nodefacts.inputs.objects import read_nodes, read_objects, workloads_in
     from nodefacts.render.terminal import show
     from nodefacts.render.why import print_why
-    from nodefacts_core.reports.why import why
+    from nodefacts_core.reports.why import WhyViews, why
 
-    if bool(name) == bool(filename):
-        raise BadInput("name a pod, or give -f FILE" + ", but not both" * bool(name))
+    if name and filename:
+        raise BadInput("name a pod, or give -f FILE, but not both")
+    if not (name or filename):
+        raise BadInput("name a pod, or give -f FILE")
     if name:
         workloads = [_fetch(name, namespace, kubeconfig)]
     else:
         workloads = workloads_in(list(read_objects(filename)), filename)
     nodes = read_nodes(from_file, kubeconfig)
     views = [why(workload, nodes) for workload in workloads]
-    show(output, {"workloads": views}, lambda: print_why(views))
-    raise SystemExit(int(not all(view["matching"] for view in views)))
+    show(output, WhyViews(workloads=views), lambda: print_why(views))
+    raise SystemExit(0 if all(view["matching"] for view in views) else 1)
 
 
 def _fetch(reference: str, namespace: str | None, kubeconfig: Path | None) -> "Workload":
     from nodefacts.event_loop import run
+    from nodefacts_core.kube.kinds import KINDS
     from nodefacts_core.kube.workloads import workload_of
     from nodefacts_runtime.kube.client import connect
     from nodefacts_runtime.kube.cluster import get
-    from nodefacts_runtime.kube.listing import WORKLOAD_KINDS
 
     word, _, name = reference.rpartition("/")
     kinds = {
         spelling: kind
-        for kind, (_, short) in WORKLOAD_KINDS.items()
-        for spelling in (kind.lower(), f"{kind.lower()}s", short)
+        for kind in KINDS.values()
+        for spelling in (kind.name.lower(), kind.plural, kind.short)
     }
     if (kind := kinds.get(word.lower().partition(".")[0] or "pod")) is None:
-        hint = (
-            did_you_mean(word, kinds) or f"; use one of {', '.join(WORKLOAD_KINDS).lower()}, or -f"
-        )
+        hint = did_you_mean(word, kinds) or f"; use one of {', '.join(KINDS).lower()}, or -f"
         raise BadInput(f"the kind {word!r} is not known{hint}")
 
     async def fetch() -> "Workload":
         async with connect(kubeconfig) as api:
             space = namespace or api.namespace
-            path = f"{WORKLOAD_KINDS[kind][0]}/namespaces/{space}/{kind.lower()}s/{name}"
+            path = f"{kind.api_path}/namespaces/{space}/{kind.plural}/{name}"
             found = is_subdomain(name) and is_subdomain(space) and await get(api, path)
         if not (workload := found and workload_of(found, "the cluster")):
             raise BadInput(
-                f"there is no {kind} {name!r} in namespace {space}; name another with -n"
+                f"there is no {kind.name} {name!r} in namespace {space}; name another with -n"
             )
         return workload
 

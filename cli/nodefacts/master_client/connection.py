@@ -12,12 +12,15 @@ import msgspec
 from google.protobuf.message import Message
 
 from nodefacts_core.base.errors import BadInput, Failure
+from nodefacts_proto.limits import NOT_LEADER
+from nodefacts_proto.services import method_path
 from nodefacts_proto.v1 import query_pb2 as pb
 from nodefacts_runtime.kube.client import Api
 from nodefacts_runtime.kube.cluster import ApiError, get
 from nodefacts_runtime.kube.leases import LEASE, QUERY_ADDRESS, HeldLease, held_leases
 from nodefacts_runtime.kube.port_forward import forwarded
 
+_QUERY = pb.DESCRIPTOR.services_by_name["Query"]
 _TIMEOUT = 300
 # Long enough for one leader to hand over to the next.
 _PATIENCE = 3
@@ -31,7 +34,9 @@ async def ask(address: str, method: str, request: Message) -> Any:
     options = (("grpc.max_receive_message_length", -1), ("grpc.enable_http_proxy", 0))
     async with grpc.aio.insecure_channel(address, options) as channel:
         call: Any = channel.unary_unary(
-            f"/nodefacts.v1.Query/{method}", type(request).SerializeToString, pb.Answer.FromString
+            method_path(_QUERY.methods_by_name[method]),
+            type(request).SerializeToString,
+            pb.Answer.FromString,
         )
         try:
             return msgspec.json.decode((await call(request, timeout=_TIMEOUT)).json)
@@ -46,7 +51,7 @@ def _failure(code: grpc.StatusCode, details: str, address: str) -> Failure:
         return Failure(details)
     if code is grpc.StatusCode.RESOURCE_EXHAUSTED:
         return BadInput("the files are over 4 MiB together; try fewer at a time")
-    if "not the leader" in details:
+    if details == NOT_LEADER:
         return NoMaster(f"the master at {address} is not the leader; leave out --master")
     return NoMaster(
         f"no master answers queries at {address} ({code.name}); is that its --query address?"

@@ -10,9 +10,11 @@ from google.protobuf.message import Message
 from nodefacts.event_loop import run
 from nodefacts.inputs.policy import read_rules
 from nodefacts.master_client.connection import ask, ask_leader
-from nodefacts.options import target
-from nodefacts_core.base.errors import Problem
+from nodefacts_core.facts.nodefeature import FeaturesJson
+from nodefacts_core.reports.labels import LabelsView
+from nodefacts_core.reports.views import HeldFacts, as_view
 from nodefacts_proto.v1 import query_pb2 as pb
+from nodefacts_runtime.addresses import dial_target
 from nodefacts_runtime.files import read_file, read_files
 from nodefacts_runtime.kube.client import connect
 
@@ -26,7 +28,7 @@ def query(
         async with connect(kubeconfig) as api:
             return await ask_leader(api, method, request)
 
-    return run(ask(target(master), method, request) if master else find_and_ask())
+    return run(ask(dial_target(master), method, request) if master else find_and_ask())
 
 
 def proposal(
@@ -49,15 +51,15 @@ def proposal(
 
 def cluster_labels(
     request: pb.LabelsRequest, master: tuple[str, int] | None, kubeconfig: Path | None
-) -> Any:
-    view = query("Labels", request, master, kubeconfig)
-    for warning in view.pop("warnings"):
+) -> LabelsView:
+    view = as_view(query("Labels", request, master, kubeconfig), LabelsView)
+    for warning in view.pop("warnings", ()):
         log.warning("%s", warning)
-    return view | {"problems": [Problem(**problem) for problem in view["problems"]]}
+    return view
 
 
-def held_facts(node: str, master: tuple[str, int] | None, kubeconfig: Path | None) -> Any:
-    answer = query("Facts", pb.NodeRequest(node=node), master, kubeconfig)
+def held_facts(node: str, master: tuple[str, int] | None, kubeconfig: Path | None) -> FeaturesJson:
+    answer = as_view(query("Facts", pb.NodeRequest(node=node), master, kubeconfig), HeldFacts)
     for problem in answer["problems"]:
-        log.warning("%s: %s", problem["subject"], problem["message"])
+        log.warning("%s", problem)
     return answer["features"]

@@ -1,43 +1,46 @@
 """What a policy would change, a change at a time."""
 
 from itertools import groupby
-from typing import Any
 
 from nodefacts.render.terminal import heading, is_narrow, say, styled, table
 from nodefacts_core.base.text import count, some, written_duration
+from nodefacts_core.gate.forecast import Forecast
 from nodefacts_core.node.outputs import Kind
+from nodefacts_core.reports.diff import Change, DiffView
+from nodefacts_core.reports.views import as_view
 
 _SIGNS = {"remove": ("-", "red"), "change": ("~", "yellow"), "add": ("+", "green")}
 _MOST_VALUES = 5
 
 
-def print_diff(view: dict[str, Any]) -> None:
+def print_diff(view: DiffView) -> None:
+    view = as_view(view, DiffView)
     changes = view["changes"]
-    for _, of_one_key in groupby(changes, lambda c: (c["action"], c["kind"], c["key"])):
+    for _, of_one_key in groupby(changes, lambda change: (change.action, change.kind, change.key)):
         values = list(of_one_key)
         most = _MOST_VALUES if is_narrow() else len(values)
         for change in values[:most]:
             _print_change(change)
         if len(values) > most:
             say(f"and {count(len(values) - most, 'more value')} of this key", "dim", 4)
-    if view["workloads"]:
+    if workloads := view.get("workloads"):
         heading("Workloads that select on these labels")
         rows = [
             (
                 f"{w['namespace']}/{w['workload']}",
                 styled(
                     f"matches {count(w['nodesBefore'], 'node')}, then {w['nodesAfter']:,}",
-                    "red" * (not w["nodesAfter"]),
+                    "" if w["nodesAfter"] else "red",
                 ),
                 ", ".join(key.rpartition("/")[2] for key in w["keys"]),
             )
-            for w in view["workloads"]
+            for w in workloads
         ]
         table((), rows, 2, whole=2)
     notes = [*view["warnings"]]
     notes += [f"{some(p['nodes'])}: {p['subject']}: {p['message']}" for p in view["problems"][:20]]
     if "gate" in view:
-        notes += _at_the_gate(view["gate"])
+        notes += _at_the_gate(view["gate"], view["mayBeHeld"])
     elif keys := view["mayBeHeld"]:  # From an older master.
         notes.append(f"The brake may hold {some(keys)} until `nodefacts approve`.")
     if silent := view["unreported"]:
@@ -45,28 +48,33 @@ def print_diff(view: dict[str, Any]) -> None:
     if notes:
         heading("Look out", first=not changes)
         table((), [(styled("!", "yellow"), note) for note in notes], 2, whole=1)
-    touched = len({name for change in changes for name in change["nodes"]})
+    touched = len({name for change in changes for name in change.nodes})
     share = f"{touched:,} of {count(view['nodes'], 'node')} would change"
     heading(f"{share}. Nothing was written.", first=not (changes or notes))
 
 
-def _at_the_gate(losses: list[dict[str, Any]]) -> list[str]:
+def _at_the_gate(losses: list[Forecast], weighed: list[str]) -> list[str]:
+    """`weighed` names the keys that the brake looks at, which are none if it is off."""
     notes = []
     for loss in losses:
-        where = f"{loss['key']} on {count(loss['nodes'], 'node')}"
-        why = f" ({loss['protectedBy']})" if loss["protectedBy"] else ""
-        if loss["held"]:
+        where = f"{loss.key} on {count(loss.nodes, 'node')}"
+        why = f" ({loss.protected_by})" if loss.protected_by else ""
+        if loss.held:
             notes.append(f"The brake would hold {where} until `nodefacts approve`{why}.")
-        elif why:
-            notes.append(f"The brake would let {where} pass, as too few nodes lose it{why}.")
-    if seconds := max((loss["waitSeconds"] for loss in losses), default=0):
+        elif loss.key in weighed:
+            notes.append(
+                f"The brake would let {where} pass, as too few nodes get this change{why}."
+            )
+        elif loss.protected_by:
+            notes.append(f"The brake is off, so it would not hold {where}{why}.")
+    if seconds := max((loss.wait_seconds for loss in losses), default=0):
         notes.append(f"Removals would first wait for {written_duration(seconds)} (brake.settle).")
     return notes
 
 
-def _print_change(change: dict[str, Any]) -> None:
-    sign, colour = _SIGNS[change["action"]]
-    noun = "" if change["kind"] == Kind.LABEL else f"{Kind(change['kind']).noun} "
-    value = " -> ".join(v for v in (change["before"], change["after"]) if v is not None)
-    say(f"{sign} {noun}{change['key']}={value}", colour)
-    say(some(change["nodes"], 4), "dim", 4)
+def _print_change(change: Change) -> None:
+    sign, colour = _SIGNS[change.action]
+    noun = "" if change.kind is Kind.LABEL else f"{change.kind.noun} "
+    value = " -> ".join(text for text in (change.before, change.after) if text is not None)
+    say(f"{sign} {noun}{change.key}={value}", colour)
+    say(some(change.nodes, 4), "dim", 4)

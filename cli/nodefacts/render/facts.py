@@ -1,12 +1,12 @@
 """Raw facts as tables."""
 
 from collections import Counter
-from typing import Any
 
 from nodefacts.render.terminal import heading, say, table
+from nodefacts_core.facts.nodefeature import FeaturesJson
 
 
-def print_facts(data: dict[str, Any], most: int | None) -> None:
+def print_facts(data: FeaturesJson, most: int | None) -> None:
     entries = sorted(
         (name, kind, body["elements"])
         for kind in data

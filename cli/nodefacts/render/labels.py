@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import groupby
-from typing import Any
 
 from nodefacts.render.terminal import Cell, heading, is_narrow, say, styled, table
 from nodefacts_core.base.errors import Problem
+from nodefacts_core.reports.labels import LabelsView, RuleVerdict
 
 _COLOURS = {"matched": "green", "no match": "", "unknown": "yellow", "failed": "red"}
 
@@ -21,7 +21,7 @@ def print_keys(rows: Mapping[str, Sequence[Cell]], indent: int = 2) -> None:
         table((), [(key.rpartition("/")[2], *rows[key]) for key in keys], indent + 2, whole=1)
 
 
-def print_labels(view: dict[str, Any]) -> None:
+def print_labels(view: LabelsView) -> None:
     taints = {f"{t['key']}:{t['effect']}": t.get("value", "") for t in view["taints"]}
     for kind, title, pairs in (
         ("labels", "Labels", view["labels"]),
@@ -39,7 +39,7 @@ def print_labels(view: dict[str, Any]) -> None:
     print_problems(view["problems"])
 
 
-def print_rules(rules: Sequence[Mapping[str, str]]) -> None:
+def print_rules(rules: Sequence[RuleVerdict]) -> None:
     if rules:
         heading("Rules")
     for rule in rules:

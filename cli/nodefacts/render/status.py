@@ -1,35 +1,51 @@
 """The fleet: a line for each node, then what is wrong, grouped, and the totals."""
 
-from typing import Any
+from collections.abc import Iterable
+from typing import NamedTuple
 
 from nodefacts.render.terminal import Cell, heading, is_narrow, say, styled, table, width
 from nodefacts_core.base.text import count, some
 from nodefacts_core.kube.syntax import unprefixed
+from nodefacts_core.reports.status import (
+    MasterLine,
+    NodeLine,
+    StatusSummary,
+    StatusView,
+    WaitingLoss,
+)
+from nodefacts_core.reports.views import as_view
 
 _MOST_PROBLEMS = 15
 
-Row = tuple[str, str, Cell, Cell, Cell]
+
+class Row(NamedTuple):
+    name: str
+    gpus: str
+    driver: Cell
+    heard: Cell
+    state: Cell
 
 
-def needs_attention(node: dict[str, Any]) -> bool:
-    return bool(_troubles(node))
+def needs_attention(node: NodeLine) -> bool:
+    return bool(_troubles(as_view(node, NodeLine)))
 
 
-def print_status(view: dict[str, Any]) -> None:
-    nodes, master, summary = view["nodes"], view["master"], view["summary"]
+def print_status(view: StatusView) -> None:
+    view = as_view(view, StatusView)
+    nodes, notes = view["nodes"], _notes_on(view["master"])
     table(("NODE", "GPUS", "DRIVER", "HEARD", "STATE"), _fitted(list(map(_row, nodes))), whole=4)
-    groups: dict[str, list[str]] = {}
-    for node in nodes:
-        for text in _details(node):
-            groups.setdefault(text, []).append(node["name"])
-    if groups:
-        heading("Problems")
-    for text, names in sorted(groups.items(), key=lambda item: -len(item[1]))[:_MOST_PROBLEMS]:
-        say(some(names), "yellow", 2)
-        say(text, indent=4)
-    if len(groups) > _MOST_PROBLEMS:
-        say(f"{len(groups) - _MOST_PROBLEMS:,} more; -o json has all.", indent=2)
+    _print_problems(nodes)
     _print_waiting(nodes)
+    if notes:
+        heading("Master")
+        table((), [(styled("!", "yellow"), note) for note in notes], 2, whole=1)
+    totals = _totals(view["summary"])
+    if view["master"]["dryRun"]:
+        totals += " This is a dry run."
+    heading(totals, first=not (nodes or notes))
+
+
+def _notes_on(master: MasterLine) -> list[str]:
     notes = [f"Cannot {fault['subject']}: {fault['message']}" for fault in master.get("faults", ())]
     if not master.get("leading", True):
         notes.append("This replica is not the leader, so it lists no nodes.")
@@ -37,60 +53,80 @@ def print_status(view: dict[str, Any]) -> None:
     notes += [f"Rule {rule}: {text}" for rule, text in master["brokenRules"].items()]
     if strays := master["agentsWithoutNode"]:
         notes.append(f"Agents report for nodes that do not exist: {some(strays)}")
-    if notes:
-        heading("Master")
-        table((), [(styled("!", "yellow"), note) for note in notes], 2, whole=1)
+    return notes
+
+
+def _totals(summary: StatusSummary) -> str:
+    numbers = {
+        "never reported": summary["neverReported"],
+        "with problems": summary["withProblems"],
+        "with losses waiting": summary.get("waiting", 0),
+        "held by the brake": summary["held"],
+        "contested": summary["contested"],
+    }
     parts = [f"{summary['connected']:,} connected"]
-    for key, words in (
-        ("neverReported", "never reported"),
-        ("withProblems", "with problems"),
-        ("waiting", "with losses waiting"),
-        ("held", "held by the brake"),
-        ("contested", "contested"),
-    ):
-        if summary.get(key):
-            parts.append(f"{summary[key]:,} {words}")
-    totals = (
+    parts += [f"{number:,} {words}" for words, number in numbers.items() if number]
+    return (
         f"{count(summary['nodes'], 'node')}, {count(summary['gpus'], 'GPU')}: {', '.join(parts)}."
     )
-    heading(totals + " This is a dry run." * master["dryRun"], first=not (nodes or notes))
 
 
-def _print_waiting(nodes: list[dict[str, Any]]) -> None:
-    """One entry for all the nodes on which the same keys wait for the same reason."""
-    groups: dict[tuple[str, tuple[str, ...]], dict[str, dict[str, Any]]] = {}
+def _print_problems(nodes: list[NodeLine]) -> None:
+    groups: dict[str, list[str]] = {}
     for node in nodes:
-        by_reason: dict[str, list[dict[str, Any]]] = {}
+        for text in _details(node):
+            groups.setdefault(text, []).append(node["name"])
+    commonest_first = sorted(groups, key=lambda text: -len(groups[text]))
+    _print_groups("Problems", [(some(groups[text]), text) for text in commonest_first])
+
+
+def _print_waiting(nodes: list[NodeLine]) -> None:
+    """One entry for all the nodes on which the same keys wait for the same reason."""
+    groups: dict[tuple[str, tuple[str, ...]], dict[str, WaitingLoss]] = {}
+    for node in nodes:
+        by_reason: dict[str, list[WaitingLoss]] = {}
         for loss in node.get("waiting", ()):
             by_reason.setdefault(loss["why"], []).append(loss)
         for why, losses in by_reason.items():
             keys = tuple(sorted(unprefixed(loss["key"]) for loss in losses))
-            groups.setdefault((why, keys), {})[node["name"]] = min(losses, key=_seconds_left)
+            groups.setdefault((why, keys), {})[node["name"]] = _soonest(losses)
+    entries = [
+        (
+            f"{some(list(by_node))}: {some(keys)}",
+            f"The first to go waits {_soonest(by_node.values())['waits']}: {why}.",
+        )
+        for (why, keys), by_node in groups.items()
+    ]
+    _print_groups("Waiting to go", entries)
+
+
+def _soonest(losses: Iterable[WaitingLoss]) -> WaitingLoss:
+    return min(losses, key=lambda loss: loss["secondsLeft"])
+
+
+def _print_groups(title: str, groups: list[tuple[str, str]]) -> None:
     if groups:
-        heading("Waiting to go")
-    for (why, keys), by_node in list(groups.items())[:_MOST_PROBLEMS]:
-        soonest = min(by_node.values(), key=_seconds_left)
-        say(f"{some(list(by_node))}: {some(keys)}", "yellow", 2)
-        say(f"Each waits {soonest['waits']}: {why}.", indent=4)
+        heading(title)
+    for subjects, text in groups[:_MOST_PROBLEMS]:
+        say(subjects, "yellow", 2)
+        say(text, indent=4)
     if len(groups) > _MOST_PROBLEMS:
         say(f"{len(groups) - _MOST_PROBLEMS:,} more; -o json has all.", indent=2)
-
-
-def _seconds_left(loss: dict[str, Any]) -> int:
-    return int(loss["secondsLeft"])
 
 
 def _fitted(rows: list[Row]) -> list[Row]:
     """Clouds give nodes long names. Shortened, each node still has one line."""
     if not (rows and is_narrow()):
         return rows
-    gpus, driver, state = (max(len(row[column]) for row in rows) for column in (1, 2, 4))
-    # The gaps between the columns, and HEARD.
-    room = width() - 13 - max(driver, len("DRIVER")) - min(max(state, len("STATE")), 14)
-    names = max(len(row[0]) for row in rows)
-    gpus = min(gpus, max(room - names, 20))
+    driver = max(len("DRIVER"), *(len(row.driver) for row in rows))
+    state = max(len("STATE"), *(len(row.state) for row in rows))
+    # HEARD and the gaps between the columns take 13.
+    room = width() - 13 - driver - min(state, 14)
+    names = max(len(row.name) for row in rows)
+    gpus = min(max(len(row.gpus) for row in rows), max(room - names, 20))
+    name_room = room - max(gpus, len("GPUS"))
     return [
-        (_short_name(row[0], room - max(gpus, len("GPUS"))), _cut(row[1], gpus), *row[2:])
+        row._replace(name=_short_name(row.name, name_room), gpus=_cut(row.gpus, gpus))
         for row in rows
     ]
 
@@ -110,19 +146,16 @@ def _cut(text: str, room: int) -> str:
     return text if len(text) <= room else f"{text[: room - 1]}…"
 
 
-def _row(node: dict[str, Any]) -> Row:
+def _row(node: NodeLine) -> Row:
     model = node["model"].replace("NVIDIA-", "") if is_narrow() else node["model"]
     gpus = f"{node['gpus']} x {model or '?'}" if node["gpus"] else "-"
     seconds, troubles = node["secondsSinceHeard"], _troubles(node)
-    colour = "bold red" if seconds is None else "yellow" if troubles else "green"
-    heard = "NEVER" if seconds is None else _age(seconds)
-    return (
-        node["name"],
-        gpus,
-        node["driver"] or "-",
-        styled(heard, colour * (seconds is None)),
-        styled(", ".join(troubles) or "ok", colour),
-    )
+    if seconds is None:
+        colour, heard = "bold red", styled("NEVER", "bold red")
+    else:
+        colour, heard = "yellow" if troubles else "green", styled(_age(seconds))
+    state = styled(", ".join(troubles) or "ok", colour)
+    return Row(node["name"], gpus, node["driver"] or "-", heard, state)
 
 
 def _age(seconds: int) -> str:
@@ -132,14 +165,14 @@ def _age(seconds: int) -> str:
     return f"{seconds}s"
 
 
-def _troubles(node: dict[str, Any]) -> list[str]:
+def _troubles(node: NodeLine) -> list[str]:
     if node["secondsSinceHeard"] is None:
-        return ["NO REPORT", *[f"{len(node['held'])} held"] * bool(node["held"])]
+        return ["NO REPORT", f"{len(node['held'])} held"] if node["held"] else ["NO REPORT"]
     # Held, contested and unknown things are among the problems too, and are counted once.
     others = [
         p
         for p in node["problems"]
-        if p["subject"] not in ("brake", *node["contested"], *node["unknown"])
+        if p.subject not in ("brake", *node["contested"], *node["unknown"])
     ]
     numbers = {
         "unknown": len(node["unknown"]),
@@ -148,14 +181,15 @@ def _troubles(node: dict[str, Any]) -> list[str]:
         "contested": len(node["contested"]),
         "unwritten": node["unwritten"],
     }
-    return [
-        *["agent away"] * (not node["connected"]),
-        *[count(len(others), "problem")] * bool(others),
-        *(f"{number} {word}" for word, number in numbers.items() if number),
-    ]
+    troubles = []
+    if not node["connected"]:
+        troubles.append("agent away")
+    if others:
+        troubles.append(count(len(others), "problem"))
+    return troubles + [f"{number} {word}" for word, number in numbers.items() if number]
 
 
-def _details(node: dict[str, Any]) -> list[str]:
+def _details(node: NodeLine) -> list[str]:
     if node["secondsSinceHeard"] is None:
         return [
             (
@@ -164,5 +198,5 @@ def _details(node: dict[str, Any]) -> list[str]:
             )
         ]
     texts = [f"{feature}: {reason}" for feature, reason in node["unknown"].items()]
-    texts += [f"{problem['subject']}: {problem['message']}" for problem in node["problems"]]
+    texts += map(str, node["problems"])
     return list(dict.fromkeys(texts))

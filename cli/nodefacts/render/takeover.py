@@ -7,11 +7,12 @@ from nodefacts.render.terminal import heading, say, show, table
 from nodefacts_core.base.errors import Failure
 from nodefacts_core.base.text import count, some
 from nodefacts_core.node.outputs import OutputKey
+from nodefacts_core.reports.views import NodeKeys, TakeoverView
 from nodefacts_master.maintenance import Result
 
 
 def report(results: Sequence[Result], verb: str, past: str, dry_run: bool, output: str) -> None:
-    nodes = [
+    nodes: list[NodeKeys] = [
         {
             "name": result.node,
             "keys": [{"kind": kind, "key": key} for kind, key in sorted(result.keys)],
@@ -23,7 +24,7 @@ def report(results: Sequence[Result], verb: str, past: str, dry_run: bool, outpu
     summary = f"Would {verb}" if dry_run else past
     show(
         output,
-        {"dryRun": dry_run, "nodes": nodes, "failed": failed},
+        TakeoverView(dryRun=dry_run, nodes=nodes, failed=failed),
         lambda: _print(results, summary),
     )
     if failed:

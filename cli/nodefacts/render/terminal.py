@@ -64,9 +64,10 @@ def table(
     if not cells:
         return
     grid = Table(box=None, pad_edge=False, show_header=bool(headers), header_style="bold")
-    room = width() - indent - 12 * (len(cells[0]) - whole)
-    for index in range(len(cells[0])):
-        room -= max(len(row[index]) for row in cells) + 2
+    columns = list(zip(*cells, strict=True))
+    room = width() - indent - 12 * (len(columns) - whole)
+    for index, column in enumerate(columns):
+        room -= max(map(len, column)) + 2
         keep = index < whole and room >= 0
         grid.add_column(headers[index] if headers else "", overflow="fold", no_wrap=keep)
     for row in cells:

@@ -2,39 +2,46 @@
 
 import json
 from collections.abc import Iterator
-from typing import Any
+from typing import cast
 
 from nodefacts.render.labels import print_problems
 from nodefacts.render.terminal import Cell, heading, is_narrow, say, styled, table
 from nodefacts_core.base.errors import Problem
 from nodefacts_core.base.text import count, some
 from nodefacts_core.placement.messages import UNLABELLED
+from nodefacts_core.reports.fabric import FabricView
+from nodefacts_core.reports.fit import DomainView, FitView
+from nodefacts_core.reports.network import DomainTree, NetworkView
 
 _UNLABELLED = "(no label)"
 _MOST_DOMAINS = 10
 
 
-def print_tree(view: dict[str, Any]) -> None:
+def print_tree(view: FabricView | NetworkView) -> None:
     tree = view["tree"]
     middle = "FREE GPUS" if "gpus" in tree else "SWITCHES"
     table(("DOMAIN", "NODES", middle, "MEMBERS"), _rows(tree, "", ""), whole=3)
     say()
-    if "layers" not in view:
-        switches = f"{view['switches']:,} switches in {count(view['tiers'], 'tier')}"
-        say(f"{switches}; {count(len(view['leafGroups']), 'leaf group')}.")
-        if unnamed := view["unnamedAdapters"]:
-            say(
-                f"{count(unnamed, 'adapter')} name no host and are left out, so their hosts "
-                "may seem to lack a rail. In a cluster they are matched by GUID."
-            )
-        print_problems([Problem(**problem) for problem in view["problems"]])
-    elif view["layers"]:
-        table((), [(layer.name, ", ".join(layer.keys)) for layer in view["layers"]], whole=1)
+    if "leafGroups" in view:
+        _print_fabric(cast(FabricView, view))
+    elif layers := view["layers"]:
+        table((), [(layer.name, ", ".join(layer.keys)) for layer in layers], whole=1)
     else:
         say("No Node has a topology label. See docs/topology.md, or name yours with --keys.")
 
 
-def _rows(domain: dict[str, Any], branch: str, indent: str) -> Iterator[tuple[Cell, ...]]:
+def _print_fabric(view: FabricView) -> None:
+    switches = f"{view['switches']:,} switches in {count(view['tiers'], 'tier')}"
+    say(f"{switches}; {count(len(view['leafGroups']), 'leaf group')}.")
+    if unnamed := view["unnamedAdapters"]:
+        say(
+            f"{count(unnamed, 'adapter')} name no host and are left out, so their hosts "
+            "may seem to lack a rail. In a cluster they are matched by GUID."
+        )
+    print_problems([Problem(**problem) for problem in view["problems"]])
+
+
+def _rows(domain: DomainTree, branch: str, indent: str) -> Iterator[tuple[Cell, ...]]:
     members = some(domain["nodes"], 1 if is_narrow() else len(domain["nodes"]))
     middle = _free(domain) or str(len(domain.get("switches", ())) or "")
     yield (
@@ -50,20 +57,21 @@ def _rows(domain: dict[str, Any], branch: str, indent: str) -> Iterator[tuple[Ce
         )
 
 
-def _free(domain: dict[str, Any]) -> str:
+def _free(domain: DomainTree) -> str:
     return f"{domain['freeGpus']:,} of {domain['gpus']:,}" if "gpus" in domain else ""
 
 
-def as_dot(tree: dict[str, Any]) -> str:
+def as_dot(tree: DomainTree) -> str:
     lines = ["graph network {", "  rankdir=LR", "  node [shape=box]"]
 
     def add(text: str, parent: str, style: str = "") -> str:
         name = f"n{len(lines)}"
         lines.append(f"  {name} [label={json.dumps(text)}{style}]")
-        lines.extend([f"  {parent} -- {name}"] * bool(parent))
+        if parent:
+            lines.append(f"  {parent} -- {name}")
         return name
 
-    def walk(domain: dict[str, Any], parent: str) -> None:
+    def walk(domain: DomainTree, parent: str) -> None:
         free = f"\n{_free(domain)} GPUs free" if "gpus" in domain else ""
         name = add(
             f"{domain['name'] or _UNLABELLED}\n{count(domain['nodeCount'], 'node')}{free}", parent
@@ -77,10 +85,10 @@ def as_dot(tree: dict[str, Any]) -> str:
     return "\n".join([*lines, "}"])
 
 
-def print_fit(view: dict[str, Any]) -> None:
+def print_fit(view: FitView) -> None:
     pods = count(view["pods"], "pod")
     if view["fits"]:
-        heading(f"{view['workload']} fits: {pods} in {_domain(view)}.", first=True)
+        heading(f"{view['workload']} fits: {pods} in {_domain(view['domain'])}.", first=True)
         say(some(list(dict.fromkeys(view["nodes"])), 8), "green", 2)
     elif view.get("incomplete"):
         heading(f"{view['workload']} would not start: {view['message']}.", first=True)
@@ -103,7 +111,10 @@ def print_fit(view: dict[str, Any]) -> None:
         )
         table(
             (),
-            [("-", f"{fix['change']}: it then fits in {_domain(fix)}") for fix in view["fixes"]],
+            [
+                ("-", f"{fix['change']}: it then fits in {_domain(fix['domain'])}")
+                for fix in view["fixes"]
+            ],
             2,
             whole=1,
         )
@@ -112,6 +123,5 @@ def print_fit(view: dict[str, Any]) -> None:
         table((), [(styled("!", "yellow"), text) for text in view["warnings"]], 2, whole=1)
 
 
-def _domain(found: dict[str, Any]) -> str:
-    domain = found["domain"]
-    return f"{domain['name']} ({domain['layer']})" if domain["name"] else str(domain["layer"])
+def _domain(domain: DomainView) -> str:
+    return f"{domain['name']} ({domain['layer']})" if domain["name"] else domain["layer"]

@@ -1,18 +1,18 @@
 """Which nodes match, what stops the others, and the traps."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from nodefacts.render.terminal import heading, say, styled, table
 from nodefacts_core.base.text import count, some
+from nodefacts_core.reports.why import WhyView
 
 _MOST_REASONS = 10
 
 
-def print_why(views: Sequence[dict[str, Any]]) -> None:
+def print_why(views: Sequence[WhyView]) -> None:
     for index, view in enumerate(views):
         matching, stopped = view["matching"], view["stopped"]
-        runs = f" It is on {view['runsOn']}." * bool(view["runsOn"])
+        runs = f" It is on {view['runsOn']}." if view["runsOn"] else ""
         share = f"{len(matching):,} of {count(view['nodes'], 'node')}"
         heading(f"{view['workload']} matches {share}.{runs}", first=not index)
         if matching:

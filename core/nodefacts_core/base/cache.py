@@ -2,14 +2,20 @@
 
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
-from typing import Any, Generic, TypeVar
+from functools import lru_cache
+from typing import Any, Generic, NamedTuple, TypeVar
 
 V = TypeVar("V")
 
 
+class _Entry(NamedTuple, Generic[V]):
+    value: V
+    weight: int
+
+
 class Cache(Generic[V]):
     def __init__(self, capacity: int) -> None:
-        self._entries: OrderedDict[Hashable, tuple[V, int]] = OrderedDict()
+        self._entries: OrderedDict[Hashable, _Entry[V]] = OrderedDict()
         self._room = capacity
 
     def __len__(self) -> int:
@@ -20,16 +26,25 @@ class Cache(Generic[V]):
         if entry is None:
             return None
         self._entries.move_to_end(key)
-        return entry[0]
+        return entry.value
 
     def discard(self, is_stale: Callable[[Any], bool]) -> None:
         for key in list(filter(is_stale, self._entries)):
-            self._room += self._entries.pop(key)[1]
+            self._room += self._entries.pop(key).weight
 
     def put(self, key: Hashable, value: V, weight: int) -> None:
         if key in self._entries:
-            self._room += self._entries.pop(key)[1]
-        self._entries[key] = (value, weight)
+            self._room += self._entries.pop(key).weight
+        self._entries[key] = _Entry(value, weight)
         self._room -= weight
         while self._room < 0 and len(self._entries) > 1:
-            self._room += self._entries.popitem(last=False)[1][1]
+            _, oldest = self._entries.popitem(last=False)
+            self._room += oldest.weight
+
+
+def sharing(texts: int) -> Callable[[str], str]:
+    """A function that gives one copy of a text to all its users, for so many recent texts.
+
+    `sys.intern` would do the same, but some Pythons never free what is interned.
+    """
+    return lru_cache(maxsize=texts)(lambda text: text)

@@ -1,29 +1,20 @@
 """Bytes, as editors on any system save them, into text, and text into plain values."""
 
-import codecs
+import io
+import json
 import math
 import re
 from collections.abc import Sequence
 
 _UNITS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
 _DURATION_PART = r"([0-9]+\.?[0-9]*|\.[0-9]+)(ns|us|µs|ms|s|m|h)"
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 
 
 def decode(data: bytes) -> str:
-    """Honour a byte-order mark and any line ending. Bytes that are not text become U+FFFD."""
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8")
-    if encoding == "utf-8" and len(data) > 1 and data.count(0) * 3 > len(data):
-        # UTF-16 without a mark: every other byte of plain text is zero.
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
-    text = data.decode(encoding, errors="replace")
-    # Files that were joined with `cat` have marks in the middle too.
-    return text.replace("\ufeff", "").replace("\r\n", "\n").replace("\r", "\n")
+    """Text in any Unicode encoding, with any line ending. Bytes that are not text become U+FFFD."""
+    text = io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data), errors="replace").read()
+    # Files that were joined with `cat` have byte-order marks in the middle too.
+    return text.replace("\ufeff", "")
 
 
 def parse_duration(word: str) -> float | None:

@@ -1,11 +1,14 @@
 """Reading a nested file against a table of known keys."""
 
+import dataclasses
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from nodefacts_core.base.errors import BadInput, nearest
 from nodefacts_core.parsing.fields import as_mapping
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +27,18 @@ class Ignored:
 
 
 Table = Mapping[str, ConfigKey | Ignored]
+
+
+def setting(path: str, default: object, parse: Callable[[Any, str], T]) -> T:
+    """A dataclass field that the key at a dotted path sets."""
+    return cast(T, dataclasses.field(default=default, metadata={"path": path, "parse": parse}))
+
+
+def keys_of(settings: type[Any]) -> dict[str, ConfigKey]:
+    return {
+        one.metadata["path"]: ConfigKey(one.name, one.metadata["parse"])
+        for one in dataclasses.fields(settings)
+    }
 
 
 def read_keys(

@@ -1,44 +1,112 @@
-"""The features that an agent reports, and the settings that tell it how to look."""
+"""The table of features. A feature's name is its source, a dot, and a word."""
 
-NVML_FEATURES = ("gpu.driver", "gpu.device", "gpu.mig", "gpu.fabric", "gpu.identity", "gpu.lost")
+from dataclasses import dataclass
 
-FEATURES = (
-    "cpu.coprocessor",
-    "cpu.cpuid",
-    "cpu.cstate",
-    "cpu.model",
-    "cpu.pstate",
-    "cpu.rdt",
-    "cpu.security",
-    "cpu.sst",
-    "cpu.topology",
-    "custom.file",
-    "gpu.machine",
-    "gpu.pci",
-    *NVML_FEATURES,
-    "kernel.config",
-    "kernel.enabledmodule",
-    "kernel.kvm",
-    "kernel.loadedmodule",
-    "kernel.selinux",
-    "kernel.version",
-    "local.feature",
-    "local.label",
-    "local.origin",
-    "memory.hugepages",
-    "memory.numa",
-    "memory.nv",
-    "memory.swap",
-    "network.device",
-    "network.infiniband",
-    "network.lldp",
-    "network.virtual",
-    "pci.device",
-    "storage.block",
-    "system.dmiid",
-    "system.name",
-    "system.osrelease",
-    "usb.device",
+PCI_FIELDS = ("class", "vendor", "device", "subsystem_vendor", "subsystem_device")
+USB_FIELDS = ("class", "vendor", "device", "serial")
+_INTERFACE = ("name", "operstate", "speed", "mtu")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class FeatureSpec:
+    name: str
+    # Each attribute becomes a label with this prefix. Other kinds of labels need a labeler.
+    label_prefix: str = ""
+    # The names of its elements, if they are a closed set. Rules are checked against them.
+    elements: tuple[str, ...] | None = None
+    is_flags_only: bool = False
+    # Globs of the attributes that differ between two machines of one make.
+    per_node: tuple[str, ...] = ()
+    is_from_nvml: bool = False
+    # A section with more entries is unknown. For features that cost the master work for each.
+    most_entries: int | None = None
+
+
+def _cpu(word: str, label_prefix: str = "", elements: tuple[str, ...] | None = None) -> FeatureSpec:
+    name = f"cpu.{word}"
+    return FeatureSpec(name=name, label_prefix=label_prefix, elements=elements, most_entries=2000)
+
+
+def _nvml(
+    word: str, elements: tuple[str, ...] | None = None, per_node: tuple[str, ...] = ()
+) -> FeatureSpec:
+    return FeatureSpec(
+        name=f"gpu.{word}",
+        elements=elements,
+        per_node=per_node,
+        is_from_nvml=True,
+        most_entries=1024,
+    )
+
+
+_TABLE = (
+    _cpu("coprocessor", "cpu-coprocessor."),
+    _cpu("cpuid"),
+    _cpu("cstate", "cpu-cstate."),
+    _cpu("model", "cpu-model.", elements=("vendor_id", "family", "id", "hypervisor")),
+    _cpu("pstate", "cpu-pstate."),
+    _cpu("rdt"),
+    _cpu("security"),
+    _cpu("sst", "cpu-power.sst_"),
+    _cpu("topology", elements=("hardware_multithreading", "socket_count")),
+    FeatureSpec(name="custom.file", most_entries=1000),
+    FeatureSpec(name="gpu.machine", most_entries=1024),
+    FeatureSpec(name="gpu.pci", most_entries=1024),
+    _nvml("driver"),
+    _nvml(
+        "device",
+        elements=(
+            *("index", "name", "memory_mib", "compute_major", "compute_minor", "family"),
+            *("pci_address", "numa_node", "mig_capable", "mig_enabled", "mig_pending"),
+            *("nvlink_count", "ecc_enabled", "vbios"),
+        ),
+    ),
+    _nvml("mig"),
+    _nvml("fabric", per_node=("cluster_uuid", "clique_id")),
+    _nvml("identity", per_node=("uuid",)),
+    _nvml("lost"),
+    FeatureSpec(name="kernel.config"),
+    FeatureSpec(name="kernel.enabledmodule", is_flags_only=True),
+    FeatureSpec(name="kernel.kvm"),
+    FeatureSpec(name="kernel.loadedmodule", is_flags_only=True),
+    FeatureSpec(name="kernel.selinux"),
+    FeatureSpec(
+        name="kernel.version",
+        label_prefix="kernel-version.",
+        elements=("full", "major", "minor", "revision"),
+        most_entries=100,
+    ),
+    FeatureSpec(name="local.feature", most_entries=5000),
+    FeatureSpec(name="local.label", most_entries=5000),
+    FeatureSpec(name="local.origin", most_entries=5000),
+    FeatureSpec(name="memory.hugepages"),
+    FeatureSpec(name="memory.numa", elements=("is_numa", "node_count")),
+    FeatureSpec(name="memory.nv"),
+    FeatureSpec(name="memory.swap"),
+    FeatureSpec(name="network.device", elements=(*_INTERFACE, "sriov_numvfs", "sriov_totalvfs")),
+    FeatureSpec(
+        name="network.infiniband",
+        elements=("name", "node_guid", "port", "link_layer", "state", "rate"),
+        per_node=("*guid",),
+        most_entries=1024,
+    ),
+    FeatureSpec(
+        name="network.lldp",
+        elements=("interface", "chassis_id", "port_id", "system_name", "bridge", "rdma"),
+        per_node=("*",),
+        most_entries=256,
+    ),
+    FeatureSpec(name="network.virtual", elements=_INTERFACE),
+    FeatureSpec(
+        name="pci.device",
+        elements=(*PCI_FIELDS, "sriov_totalvfs", "iommu_group/type", "iommu/intel-iommu/version"),
+        most_entries=10_000,
+    ),
+    FeatureSpec(name="storage.block", elements=("name", "dax", "rotational", "nr_zones", "zoned")),
+    FeatureSpec(name="system.dmiid", per_node=("*serial", "*uuid", "*asset_tag")),
+    FeatureSpec(name="system.name", per_node=("*",)),
+    FeatureSpec(name="system.osrelease"),
+    FeatureSpec(name="usb.device", elements=USB_FIELDS, per_node=("serial",), most_entries=5000),
 )
 
 
@@ -46,4 +114,16 @@ def source_of(feature: str) -> str:
     return feature.partition(".")[0]
 
 
+SPECS = {spec.name: spec for spec in _TABLE}
+FEATURES = tuple(SPECS)
+NVML_FEATURES = tuple(spec.name for spec in _TABLE if spec.is_from_nvml)
 SOURCES = frozenset(map(source_of, FEATURES))
+# A list of sources that was written for NFD can name only these, so it turns off no other.
+NFD_SOURCES = frozenset(
+    {"cpu", "custom", "kernel", "local", "memory", "network", "pci", "storage", "system", "usb"}
+)
+
+
+def is_vfio_driver(driver: str) -> bool:
+    """Whether a PCI driver passes its device to a guest. Vendors' variants of vfio-pci count."""
+    return driver.replace("_", "-").endswith("vfio-pci")

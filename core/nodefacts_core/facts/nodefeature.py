@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypedDict
 
 from nodefacts_core.base.errors import BadInput, Problem
 from nodefacts_core.facts.catalog import NVML_FEATURES
@@ -23,9 +23,18 @@ class NodeFeature:
     labels: Mapping[str, str]
 
 
-def features_json(facts: Facts, with_old: bool = False) -> dict[str, Any]:
+class Elements(TypedDict):
+    # Flags with an empty body each, attributes with their values, or a list of instances.
+    elements: Any
+
+
+# By kind (flags, attributes or instances), then by feature.
+FeaturesJson = dict[str, dict[str, Elements]]
+
+
+def features_json(facts: Facts, with_old: bool = False) -> FeaturesJson:
     """`spec.features` for the sections that were read, and if asked, the last good facts."""
-    result: dict[str, Any] = {kind: {} for kind in _KINDS}
+    result: FeaturesJson = {kind: {} for kind in _KINDS}
     for name, section in sorted(facts.items()):
         feature = section.feature
         if feature is None or not (section.state is SectionState.OK or with_old):

@@ -6,38 +6,40 @@ differently is the policy's doing. A new master has only the Node to go by.
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from typing import assert_never
 
 from nodefacts_core.config.cluster import Config
 from nodefacts_core.config.device_plugin import CONFIG_LABEL, GpuConfig, GpuConfigs, Sharing
-from nodefacts_core.facts.catalog import source_of
 from nodefacts_core.facts.model import Facts
 from nodefacts_core.gate.decision import Cause
-from nodefacts_core.kube.syntax import FEATURE, NVIDIA
+from nodefacts_core.kube.syntax import NVIDIA
 from nodefacts_core.labelers.base import Label
 from nodefacts_core.labelers.host import LABELERS
 from nodefacts_core.labelers.nvidia.node_wide import NVML_PREFIXES
 from nodefacts_core.labelers.nvidia.state import ON_PCI
+from nodefacts_core.labelers.vendors import VENDORS
 from nodefacts_core.node.desired import Desired
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.node.outputs import (
     BUILT_IN,
-    LOCAL,
-    THIRD_PARTY,
     TOPOLOGY,
     Kind,
+    Origin,
     Output,
     OutputKey,
+    origin_of,
     static_outputs,
 )
 from nodefacts_core.node.ownership import HELD, read_risks
-from nodefacts_core.planning.filters import refusal
+from nodefacts_core.planning.filters import fails_source_whitelist, refusal
 from nodefacts_core.planning.policy import Policy
-from nodefacts_core.rules.model import CUSTOM_D
+from nodefacts_core.rules.model import Rule
+from nodefacts_core.topology.locate import TOPOLOGY_SOURCES
 
 # Derives a node from its present facts, under some other policy.
 Derive = Callable[[LabelledNode, Policy], Desired]
 
-_TOPOLOGY_FILES = tuple(TOPOLOGY + source for source in ("map", "ibnetdiscover", "topology.conf"))
+_TOPOLOGY_FILES = tuple(TOPOLOGY + source.name for source in TOPOLOGY_SOURCES if source.is_file)
 
 
 @dataclass
@@ -66,7 +68,7 @@ class Causes:
             return True
         if earlier is self.policy:
             return False
-        if output and output.maker.startswith(TOPOLOGY):
+        if output and origin_of(output.maker) is Origin.TOPOLOGY:
             return self._is_moved_by_policy(output, earlier)
         if earlier is None:
             return self._looks_like_policy(key, output)
@@ -89,14 +91,16 @@ class Causes:
                 return bool(output) and lost_to_policy(key, wanted, self.report, self.policy)
             return name.startswith(NVML_PREFIXES) and self._gpu_config_changed(key)
         rule = next((rule for rule, _ in wanted.outcomes if rule.id == output.maker), None)
-        if rule is None or rule.owner.startswith(f"{CUSTOM_D}/"):
+        if rule is None or origin_of(rule.id) is Origin.CUSTOM_D:
             return False
         if rule.id == recorded:
             # Facts can change what a template or an `@` value gives, but not a literal value.
             return (kind, name, output.value) in static_outputs(rule)
         # A rule has taken the key over. It is a new rule, unless the old maker has let go too.
         without = _without_rule(self.policy, rule.id)
-        is_all_that_changed = _value(self.derive(wanted.node, without), key) == self._has(key)
+        is_all_that_changed = _value(
+            self.derive(wanted.node, without), key
+        ) == self.wanted.node.value(key)
         return is_all_that_changed or lost_to_policy(key, wanted, self.report, self.policy)
 
     def _gpu_config_changed(self, key: OutputKey) -> bool:
@@ -105,18 +109,14 @@ class Causes:
         if CONFIG_LABEL in node.labels:
             for name in policy.gpu_configs.folder or ():
                 choosing = replace(node, labels={**node.labels, CONFIG_LABEL: name})
-                if _value(self.derive(choosing, policy), key) == self._has(key):
+                if _value(self.derive(choosing, policy), key) == self.wanted.node.value(key):
                     return False  # The node's own label has chosen another file.
         shown = replace(
             policy,
             config=replace(policy.config, mig_strategy=None),
             gpu_configs=GpuConfigs(_shown_config(node.labels)),
         )
-        return _value(self.derive(node, shown), key) == self._has(key)
-
-    def _has(self, key: OutputKey) -> str | None:
-        kind, name = key
-        return self.wanted.node.values(kind).get(name)
+        return _value(self.derive(node, shown), key) == self.wanted.node.value(key)
 
 
 def lost_to_policy(key: OutputKey, wanted: Desired, report: Facts, policy: Policy) -> bool:
@@ -126,36 +126,34 @@ def lost_to_policy(key: OutputKey, wanted: Desired, report: Facts, policy: Polic
         return False
     if refusal(kind, name, "1", config):
         return True
-    if maker.startswith(TOPOLOGY):
-        return maker in _TOPOLOGY_FILES or name not in config.topology_keys
-    if maker.startswith(THIRD_PARTY):
-        return config.deny_node_feature_labels or config.node_feature_namespaces is not None
-    if maker == BUILT_IN:
-        return _built_in_is_off(name, report, policy)
-    if maker == LOCAL:
-        return "local" not in policy.labelled or _fails_source_whitelist(name, config)
-    if maker.startswith(f"{CUSTOM_D}/"):
-        return "custom" not in policy.labelled or _fails_source_whitelist(name, config)
-    rule = next((rule for rule, _ in wanted.outcomes if rule.id == maker), None)
-    if rule is None:
-        return True
-    lists_it = any((of, made) == key for of, made, _ in static_outputs(rule))
-    return not (lists_it or rule.labels_template)
+    match origin := origin_of(maker):
+        case Origin.BUILT_IN:
+            return _built_in_is_off(name, report, policy)
+        case Origin.FEATURES_D:
+            return "local" not in policy.labelled or fails_source_whitelist(name, config)
+        case Origin.CUSTOM_D:
+            return "custom" not in policy.labelled or fails_source_whitelist(name, config)
+        case Origin.TOPOLOGY:
+            return maker in _TOPOLOGY_FILES or name not in config.topology_keys
+        case Origin.THIRD_PARTY:
+            return config.deny_node_feature_labels or config.node_feature_namespaces is not None
+        case Origin.RULE:
+            return not any(rule.id == maker and _may_give(rule, key) for rule, _ in wanted.outcomes)
+        case _:
+            assert_never(origin)
+
+
+def _may_give(rule: Rule, key: OutputKey) -> bool:
+    listed = ((kind, name) for kind, name, _ in static_outputs(rule))
+    return bool(rule.labels_template) or key in listed
 
 
 def _built_in_is_off(label: str, report: Facts, policy: Policy) -> bool:
     for labeler in LABELERS:
-        if label.startswith(FEATURE + labeler.prefix):
-            if source_of(labeler.feature) not in policy.labelled:
-                return True
-            by_default = labeler(report, Config())
-            return any(isinstance(one, Label) and one.key == label for one in by_default)
-    return "gpu" not in policy.labelled
-
-
-def _fails_source_whitelist(label: str, config: Config) -> bool:
-    pattern = config.source_whitelist
-    return pattern is not None and not pattern.found_in(label.partition("/")[2])
+        if labeler.claims(label):
+            by_default = (one.key for one in labeler(report, Config()) if isinstance(one, Label))
+            return labeler.source not in policy.labelled or label in by_default
+    return any(one.claims(label) and one.source not in policy.labelled for one in VENDORS)
 
 
 def _value(wanted: Desired, key: OutputKey) -> str | None:

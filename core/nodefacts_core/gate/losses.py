@@ -1,16 +1,21 @@
 """Finding the losses in a plan, for the gate to decide."""
 
 from collections.abc import Callable, Iterator
+from typing import assert_never
 
 from nodefacts_core.facts.model import Facts
 from nodefacts_core.gate.decision import Action, Cause, Loss
 from nodefacts_core.kube.syntax import unprefixed
 from nodefacts_core.node.desired import Desired
-from nodefacts_core.node.outputs import BUILT_IN, LOCAL, THIRD_PARTY, TOPOLOGY, Kind, OutputKey
+from nodefacts_core.node.outputs import (
+    Kind,
+    Origin,
+    OutputKey,
+    origin_of,
+)
 from nodefacts_core.node.ownership import APPROVED, HELD, read_risks
 from nodefacts_core.node.protection import Protection
 from nodefacts_core.planning.plan import Plan
-from nodefacts_core.rules.model import CUSTOM_D
 
 
 def losses_in(
@@ -53,12 +58,18 @@ def _action(key: OutputKey, value: str | None, wanted: Desired, report: Facts) -
 def _maker_has_gone(key: OutputKey, wanted: Desired, report: Facts) -> bool:
     """Whether the value changes because the file or rule that overrode another is missing."""
     recorded, now = wanted.owned.made_by(key), wanted.outputs[key].maker
-    if recorded in (now, BUILT_IN) or recorded.startswith(TOPOLOGY):
+    if recorded == now:
         return False
-    if recorded == LOCAL:
-        _, name = key
-        return report.attributes("local.label").keys().isdisjoint((name, unprefixed(name)))
-    if recorded.startswith(THIRD_PARTY):
-        # Rules come after NodeFeature objects, so a rule's value displaces theirs in any case.
-        return now in (BUILT_IN, LOCAL) or now.startswith((f"{CUSTOM_D}/", TOPOLOGY))
-    return all(rule.id != recorded for rule, _ in wanted.outcomes)
+    match origin := origin_of(recorded):
+        case Origin.BUILT_IN | Origin.TOPOLOGY:
+            return False
+        case Origin.FEATURES_D:
+            _, name = key
+            return report.attributes("local.label").keys().isdisjoint((name, unprefixed(name)))
+        case Origin.THIRD_PARTY:
+            # A rule, or another object, may have displaced its value. No other producer can.
+            return origin_of(now) not in (Origin.RULE, Origin.THIRD_PARTY)
+        case Origin.CUSTOM_D | Origin.RULE:
+            return all(rule.id != recorded for rule, _ in wanted.outcomes)
+        case _:
+            assert_never(origin)

@@ -1,6 +1,5 @@
 """Whether a pod may run on a node, by the scheduler's rules for labels and taints."""
 
-import re
 from collections.abc import Iterator, Mapping
 
 from nodefacts_core.kube.objects import (
@@ -11,6 +10,7 @@ from nodefacts_core.kube.objects import (
     Taint,
     Toleration,
 )
+from nodefacts_core.kube.selectors import satisfies
 from nodefacts_core.kube.syntax import is_value
 
 CORDON = Taint(key="node.kubernetes.io/unschedulable", effect="NoSchedule")
@@ -64,25 +64,8 @@ def written(expression: SelectorExpression) -> str:
     return f"{expression.key} {expression.operator}{values}"
 
 
-def integer(text: str) -> int | None:
-    """As Go's ParseInt reads it."""
-    if re.fullmatch(r"[+-]?[0-9]{1,63}", text) and -(2**63) <= int(text) < 2**63:
-        return int(text)
-    return None
-
-
 def holds(expression: SelectorExpression, labels: Mapping[str, str]) -> bool:
-    value, operator = labels.get(expression.key), expression.operator
-    if operator in ("In", "NotIn"):
-        return bool(expression.values) and (value in expression.values) == (operator == "In")
-    if operator in ("Exists", "DoesNotExist"):
-        return (value is not None) == (operator == "Exists")
-    if operator not in COMPARISONS or len(expression.values) != 1:
-        return False
-    has, bound = integer(value or ""), integer(expression.values[0])
-    if has is None or bound is None:
-        return False
-    return has > bound if operator == "Gt" else has < bound
+    return satisfies(labels.get(expression.key), expression.operator, expression.values)
 
 
 def _term_failure(term: SelectorTerm, node: SchedulableNode) -> str | None:

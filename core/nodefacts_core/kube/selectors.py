@@ -1,6 +1,7 @@
 """Kubernetes label selectors."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +18,26 @@ from nodefacts_core.parsing.fields import (
 _OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist")
 
 
+def satisfies(value: str | None, operator: str, operands: Sequence[str]) -> bool:
+    """One expression of a label selector or of a node affinity. None is a missing label."""
+    match operator:
+        case "In":
+            return value in operands
+        case "NotIn":
+            return bool(operands) and value not in operands
+        case "Exists":
+            return value is not None
+        case "DoesNotExist":
+            return value is None
+        case "Gt" | "Lt" if len(operands) == 1:
+            has, bound = integer(value or ""), integer(*operands)
+            if has is None or bound is None:
+                return False
+            return has > bound if operator == "Gt" else has < bound
+        case _:
+            return False
+
+
 @dataclass(frozen=True, slots=True)
 class Requirement:
     key: str
@@ -24,9 +45,7 @@ class Requirement:
     values: tuple[str, ...] = ()
 
     def met_by(self, labels: Mapping[str, str]) -> bool:
-        if self.operator in ("In", "NotIn"):
-            return (labels.get(self.key) in self.values) == (self.operator == "In")
-        return (self.key in labels) == (self.operator == "Exists")
+        return satisfies(labels.get(self.key), self.operator, self.values)
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,3 +69,10 @@ def parse_selector(value: Any, where: str) -> Selector:
             raise BadInput(f"{place}: In and NotIn need values, and the other operators take none")
         requirements.append(Requirement(as_word(fields.get("key"), place), operator, values))
     return Selector(tuple(requirements))
+
+
+def integer(text: str) -> int | None:
+    """As Go's ParseInt reads it."""
+    if re.fullmatch(r"[+-]?[0-9]{1,63}", text) and -(2**63) <= int(text) < 2**63:
+        return int(text)
+    return None

@@ -1,12 +1,12 @@
 """Nodes and workloads out of the files that people have, and out of the API's answers."""
 
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import msgspec
 
 from nodefacts_core.base.errors import BadInput, did_you_mean, quoted
+from nodefacts_core.kube.kinds import kind_named
 from nodefacts_core.kube.objects import (
     Meta,
     Pod,
@@ -17,7 +17,7 @@ from nodefacts_core.kube.objects import (
 )
 from nodefacts_core.kube.syntax import parse_quantity
 from nodefacts_core.parsing.documents import parse_dump
-from nodefacts_core.parsing.fields import as_list, as_mapping
+from nodefacts_core.parsing.fields import as_list, as_mapping, as_struct, unpack_lists
 
 T = TypeVar("T")
 
@@ -46,29 +46,14 @@ class Workload:
 
 def objects_in(data: bytes, name: str) -> list[dict[str, Any]]:
     """The objects of a file, with lists unpacked."""
-    return list(_flattened(parse_dump(data, name), name, ""))
-
-
-def _flattened(documents: Iterable[Any], name: str, kind: str) -> Iterator[dict[str, Any]]:
-    for document in documents:
-        if isinstance(document, list):
-            yield from _flattened(document, name, kind)
-        elif not isinstance(document, dict):
-            raise BadInput(
-                f"{name} does not hold Kubernetes objects; use kubectl's -o yaml or json"
-            )
-        elif (own := str(document.get("kind", "List" * ("items" in document)))).endswith("List"):
-            items = as_list(document.get("items"), f"{name}: items")
-            yield from _flattened(items, name, own.removesuffix("List"))
-        else:
-            yield {"kind": kind} | document
+    objects = list(unpack_lists(parse_dump(data, name), name))
+    if not all(isinstance(found, dict) for found in objects):
+        raise BadInput(f"{name} does not hold Kubernetes objects; use kubectl's -o yaml or json")
+    return objects
 
 
 def convert(value: Any, kind: type[T], where: str) -> T:
-    try:
-        return msgspec.convert(_without_nulls(value), kind, strict=False)
-    except msgspec.ValidationError as error:
-        raise BadInput(f"{where}: {error}; correct that field") from None
+    return as_struct(_without_nulls(value), kind, where)
 
 
 def _without_nulls(value: Any, in_map: bool = False) -> Any:
@@ -86,8 +71,7 @@ def _without_nulls(value: Any, in_map: bool = False) -> Any:
 
 
 def parse_nodes(data: bytes, name: str) -> list[SchedulableNode]:
-    documents = parse_dump(data, name)
-    objects = list(_flattened(documents, name, ""))
+    objects = objects_in(data, name)
     nodes = [convert(one, SchedulableNode, name) for one in objects if one["kind"] in ("Node", "")]
     if not nodes:
         raise BadInput(f"{name} holds no Node; make it with `kubectl get nodes -o json`")
@@ -99,9 +83,9 @@ def workload_of(found: dict[str, Any], where: str) -> Workload | None:
     kind = str(found["kind"])
     meta = convert(found.get("metadata") or {}, Meta, f"{where}: metadata")
     where = f"{where}: {kind} {meta.name}"
-    spec = as_mapping(found.get("spec"), f"{where}: spec")
-    if kind == "CronJob":
-        spec = as_mapping(as_mapping(spec.get("jobTemplate"), where).get("spec"), where)
+    spec = found
+    for step in kind_named(kind).spec_path:
+        spec = as_mapping(spec.get(step), f"{where}: {step}")
     template = found if kind == "Pod" else spec.get("template")
     if not isinstance(template, dict) or not isinstance(template.get("spec"), dict):
         return None
@@ -110,10 +94,11 @@ def workload_of(found: dict[str, Any], where: str) -> Workload | None:
     _check_values(pod.spec, where)
     if kind == "DaemonSet":
         pod = msgspec.structs.replace(pod, spec=_as_daemon(pod.spec))
-    sizes = [spec.get(name) for name in ("parallelism", "completions", "replicas")]
-    if kind in ("Job", "CronJob") and sizes[0] is None:
-        sizes[0] = 1
-    replicas = min((convert(n, int, where) for n in sizes if n is not None), default=None)
+    parallelism = spec.get("parallelism")
+    if parallelism is None:
+        parallelism = kind_named(kind).default_parallelism
+    sizes = (parallelism, spec.get("completions"), spec.get("replicas"))
+    replicas = min((convert(size, int, where) for size in sizes if size is not None), default=None)
     return Workload(kind, meta, pod, replicas)
 
 

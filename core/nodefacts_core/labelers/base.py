@@ -1,9 +1,17 @@
-"""What a labeler yields."""
+"""What a labeler is, and what it yields."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Protocol
 
 from nodefacts_core.base.errors import Problem
+from nodefacts_core.config.cluster import Config
+from nodefacts_core.config.device_plugin import GpuConfigs
+from nodefacts_core.facts.model import Facts
 from nodefacts_core.kube.syntax import legal_value
+from nodefacts_core.node.model import LabelledNode
+from nodefacts_core.node.outputs import BUILT_IN, Kind, OutputKey
+from nodefacts_core.node.ownership import Ownership
 
 
 @dataclass(frozen=True, slots=True)
@@ -11,9 +19,12 @@ class Label:
     key: str
     value: str
     because: str
+    # The text before it was made a legal value.
     raw: str | None = None
     # A best guess from incomplete facts: good for a bare node, but no reason to change a value.
     tentative: bool = False
+    # The feature that it is made from, if it is just one.
+    feature: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,10 +35,54 @@ class Keep:
     because: str
 
 
-LabelerFinding = Label | Keep | Problem
+@dataclass(frozen=True, slots=True)
+class Deadline:
+    """When the kept labels go, in the API server's Unix seconds. The Node records it."""
+
+    at: int
 
 
-def label(key: str, text: str, because: str) -> Label:
+LabelerFinding = Label | Keep | Deadline | Problem
+
+
+@dataclass(frozen=True, slots=True)
+class Subject:
+    """All that a labeler may look at."""
+
+    facts: Facts
+    config: Config
+    gpu_configs: GpuConfigs
+    node: LabelledNode
+    owned: Ownership
+    now: float
+
+
+class Labeler(Protocol):
+    @property
+    def source(self) -> str:
+        """The name under which core.labelSources turns it off."""
+
+    def claims(self, label: str) -> bool:
+        """Whether a built-in label is one of this labeler's."""
+
+    def findings(self, subject: Subject) -> Iterable[LabelerFinding]: ...
+
+
+def label(key: str, text: str, because: str, feature: str = "") -> Label:
     """A label from text that the machine supplied, made legal if it is not."""
     value = legal_value(text)
-    return Label(key, value, because, None if value == text else text)
+    return Label(key, value, because, raw=None if value == text else text, feature=feature)
+
+
+def fact_label(key: str, text: str, feature: str, detail: str) -> Label:
+    return label(key, text, f"{feature}: {detail}", feature)
+
+
+def built_in_keys(owned: Ownership, prefixes: str | tuple[str, ...]) -> list[OutputKey]:
+    """The labels with these prefixes that a labeler has given the Node."""
+    labels = (
+        (kind, name)
+        for kind, name in owned.keys
+        if name.startswith(prefixes) and kind is Kind.LABEL
+    )
+    return [key for key in labels if owned.made_by(key) == BUILT_IN and key not in owned.inherited]

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from nodefacts_core.config.cluster import PCI_FIELDS, USB_FIELDS, Config
+from nodefacts_core.config.cluster import Config
+from nodefacts_core.facts.catalog import PCI_FIELDS, SPECS, USB_FIELDS, source_of
 from nodefacts_core.facts.model import Facts, Instance
 from nodefacts_core.kube.syntax import FEATURE
-from nodefacts_core.labelers.base import Keep, Label, label
+from nodefacts_core.labelers.base import Keep, Label, Subject, fact_label
 
 OPERATOR_PCI_CLASSES = ("02", "0200", "0207", "0300", "0302")
 DEFAULT_PCI_CLASSES = ("03", "0b40", "12")
@@ -24,10 +25,20 @@ class HostLabeler:
     prefix: str
     make: Callable[[Facts, str, Config], Made]
 
+    @property
+    def source(self) -> str:
+        return source_of(self.feature)
+
+    def claims(self, label: str) -> bool:
+        return label.startswith(FEATURE + self.prefix)
+
+    def findings(self, subject: Subject) -> Iterator[Label | Keep]:
+        return self(subject.facts, subject.config)
+
     def __call__(self, facts: Facts, config: Config) -> Iterator[Label | Keep]:
         prefix = FEATURE + self.prefix
         for rest, value, detail in self.make(facts, self.feature, config):
-            yield label(prefix + rest, value, f"{self.feature}: {detail}")
+            yield fact_label(prefix + rest, value, self.feature, detail)
         if facts.unread(self.feature):
             yield Keep(prefix, f"{self.feature} could not be read")
 
@@ -39,7 +50,7 @@ def _elements(wanted: Callable[[str], bool] = bool) -> Callable[[Facts, str, Con
     return make
 
 
-def _element(name: str, only_if_true: bool) -> Callable[[Facts, str, Config], Made]:
+def _element(name: str, *, only_if_true: bool) -> Callable[[Facts, str, Config], Made]:
     def make(facts: Facts, feature: str, _: Config) -> Made:
         value = facts.attributes(feature).get(name)
         return [] if value is None or (only_if_true and value != "true") else [("", value, name)]
@@ -122,31 +133,33 @@ def _grouped(
 
 def _count(devices: Sequence[Instance]) -> str:
     classes = ", ".join(sorted({device["class"] for device in devices}))
-    return f"{len(devices)} device{'s' * (len(devices) > 1)} of class {classes}"
+    noun = "device" if len(devices) == 1 else "devices"
+    return f"{len(devices)} {noun} of class {classes}"
 
 
 LABELERS = (
-    HostLabeler("cpu.coprocessor", "cpu-coprocessor.", _elements()),
+    *(
+        HostLabeler(spec.name, spec.label_prefix, _elements())
+        for spec in SPECS.values()
+        if spec.label_prefix
+    ),
     HostLabeler("cpu.cpuid", "cpu-cpuid.", _cpuid),
-    HostLabeler("cpu.cstate", "cpu-cstate.", _elements()),
-    HostLabeler("cpu.model", "cpu-model.", _elements()),
-    HostLabeler("cpu.pstate", "cpu-pstate.", _elements()),
     HostLabeler(
         "cpu.security", "cpu-security.", _elements(lambda key: key not in _SECURITY_COUNTS)
     ),
-    HostLabeler("cpu.sst", "cpu-power.sst_", _elements()),
     HostLabeler(
-        "cpu.topology", "cpu-hardware_multithreading", _element("hardware_multithreading", False)
+        "cpu.topology",
+        "cpu-hardware_multithreading",
+        _element("hardware_multithreading", only_if_true=False),
     ),
     HostLabeler("kernel.config", "kernel-config.", _kernel_config),
-    HostLabeler("kernel.selinux", "kernel-selinux.enabled", _element("enabled", True)),
-    HostLabeler("kernel.version", "kernel-version.", _elements()),
-    HostLabeler("memory.numa", "memory-numa", _element("is_numa", True)),
+    HostLabeler("kernel.selinux", "kernel-selinux.enabled", _element("enabled", only_if_true=True)),
+    HostLabeler("memory.numa", "memory-numa", _element("is_numa", only_if_true=True)),
     HostLabeler("memory.nv", "memory-nv.", _nvdimm),
-    HostLabeler("memory.swap", "memory-swap", _element("enabled", True)),
+    HostLabeler("memory.swap", "memory-swap", _element("enabled", only_if_true=True)),
     HostLabeler("network.device", "network-sriov.", _sriov),
     HostLabeler("pci.device", "pci-", _pci),
     HostLabeler("storage.block", "storage-nonrotationaldisk", _solid_state),
-    HostLabeler("system.osrelease", "system-os_release.", _elements(_OS_FIELDS.__contains__)),
+    HostLabeler("system.osrelease", "system-os_release.", _elements(lambda key: key in _OS_FIELDS)),
     HostLabeler("usb.device", "usb-", _usb),
 )

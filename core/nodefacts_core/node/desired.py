@@ -1,4 +1,4 @@
-"""What a node should carry, gathered from many makers in order of precedence."""
+"""What a node should carry, gathered from its producers in order of precedence."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -56,6 +56,9 @@ class Desired:
             return False
         self.outputs[key] = Output(value, because, self.owned.made_by(key), held=True)
         return True
+
+    def keep_all_from(self, maker: str, because: str) -> None:
+        self.keep_made_by(lambda other: other == maker, because)
 
     def defer(self, key: OutputKey, why: str) -> None:
         self.deferred[key] = why

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, assert_never
 
-from nodefacts_core.node.outputs import Kind
+from nodefacts_core.node.outputs import Kind, OutputKey
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,11 +22,21 @@ class LabelledNode:
     written_by_us: frozenset[str] = field(default=frozenset(), compare=False)
 
     def values(self, kind: Kind) -> Mapping[str, str]:
-        if kind is Kind.TAINT:
-            return {taint_key(taint): taint.get("value") or "" for taint in self.taints}
-        if kind is Kind.RESOURCE:
-            return self.capacity
-        return self.labels if kind is Kind.LABEL else self.annotations
+        match kind:
+            case Kind.LABEL:
+                return self.labels
+            case Kind.ANNOTATION:
+                return self.annotations
+            case Kind.RESOURCE:
+                return self.capacity
+            case Kind.TAINT:
+                return {taint_key(taint): taint.get("value") or "" for taint in self.taints}
+            case _:
+                assert_never(kind)
+
+    def value(self, key: OutputKey) -> str | None:
+        kind, name = key
+        return self.values(kind).get(name)
 
 
 def taint_key(taint: Mapping[str, Any]) -> str:

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from enum import StrEnum
+from enum import Enum, StrEnum, auto
 
 from nodefacts_core.kube.syntax import prefixed
-from nodefacts_core.rules.model import Rule
+from nodefacts_core.rules.model import CUSTOM_D, Rule
 
 
 class Kind(StrEnum):
@@ -20,6 +20,7 @@ class Kind(StrEnum):
         return "extended resource" if self is Kind.RESOURCE else self.value.removesuffix("s")
 
 
+# The kind, and the full name: `kind, name = key`.
 OutputKey = tuple[Kind, str]
 
 # The maker of labels that come from the built-in sources.
@@ -31,6 +32,33 @@ TOPOLOGY = "topology:"
 THIRD_PARTY = "NodeFeature "
 
 
+class Origin(Enum):
+    """The kinds of maker. A maker is the text under which a Node records who gave a key."""
+
+    BUILT_IN = auto()
+    FEATURES_D = auto()
+    CUSTOM_D = auto()
+    TOPOLOGY = auto()
+    THIRD_PARTY = auto()
+    # Of a NodeFeatureRule or of sources.custom.
+    RULE = auto()
+
+
+def origin_of(maker: str) -> Origin:
+    if maker == BUILT_IN:
+        return Origin.BUILT_IN
+    if maker == LOCAL:
+        return Origin.FEATURES_D
+    for prefix, origin in (
+        (f"{CUSTOM_D}/", Origin.CUSTOM_D),
+        (TOPOLOGY, Origin.TOPOLOGY),
+        (THIRD_PARTY, Origin.THIRD_PARTY),
+    ):
+        if maker.startswith(prefix):
+            return origin
+    return Origin.RULE
+
+
 @dataclass(frozen=True, slots=True)
 class Output:
     value: str
@@ -40,8 +68,10 @@ class Output:
     maker: str = BUILT_IN
     # The text before it was made a legal value, if that changed it.
     raw: str | None = None
-    # Taken over from the Node, because the facts behind it are not known now.
+    # Kept as the Node has it, because the facts behind it are not known now.
     held: bool = False
+    # The feature that a built-in label is made from, if it is just one.
+    feature: str = ""
 
 
 def with_prefix(pairs: Mapping[str, str]) -> dict[str, str]:

@@ -12,7 +12,7 @@ import msgspec
 
 from nodefacts_core.kube.syntax import prefixed, unprefixed
 from nodefacts_core.node.model import LabelledNode
-from nodefacts_core.node.outputs import BUILT_IN, Kind, OutputKey
+from nodefacts_core.node.outputs import BUILT_IN, Kind, Origin, OutputKey, origin_of
 
 NFD = "nfd.node.kubernetes.io/"
 OURS = f"nodefacts.{NFD}"
@@ -171,3 +171,12 @@ def _unpacked(packed: _Keys) -> list[OutputKey]:
 
 def awaiting_approval(node: LabelledNode) -> frozenset[OutputKey]:
     return read_risks(node.annotations, HELD) - read_risks(node.annotations, APPROVED)
+
+
+@lru_cache(maxsize=512)
+def recorded_origins(state: str) -> frozenset[Origin]:
+    """The kinds of maker that a `state` annotation names. Nodes of one make share their text."""
+    try:
+        return frozenset(map(origin_of, msgspec.json.decode(state, type=_State).makers))
+    except (msgspec.DecodeError, RecursionError):
+        return frozenset()

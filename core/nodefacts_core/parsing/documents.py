@@ -7,7 +7,7 @@ So nothing is guessed here, and whoever knows what a value means converts it.
 import json
 import math
 import re
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -131,25 +131,24 @@ def first_unquoted(data: bytes, kind: str) -> tuple[int, str] | None:
     with suppress(yaml.YAMLError, BadInput):
         count_values(text, kind)
         for document in yaml.compose_all(text, yaml.CSafeLoader):
-            pairs = document.value if isinstance(document, yaml.MappingNode) else ()
-            top = {str(key.value): value for key, value in pairs}
-            left = (
-                [top["spec"]]
-                if "spec" in top and getattr(top.get("kind"), "value", "") == kind
-                else []
-            )
-            seen = set()
-            while left:
-                if id(node := left.pop()) in seen:
-                    continue
-                seen.add(id(node))
-                if node.tag.endswith((":int", ":float", ":bool")):
-                    return node.start_mark.line + 1, node.value
-                if isinstance(node, yaml.CollectionNode):
-                    left += (
-                        one[1] if isinstance(one, tuple) else one for one in reversed(node.value)
-                    )
+            top = {}
+            if isinstance(document, yaml.MappingNode):
+                top = {str(key.value): value for key, value in document.value}
+            if "spec" in top and "kind" in top and top["kind"].value == kind:
+                for node in _values_under(top["spec"]):
+                    if node.tag.endswith((":int", ":float", ":bool")):
+                        return node.start_mark.line + 1, node.value
     return None
+
+
+def _values_under(node: yaml.Node) -> Iterator[yaml.Node]:
+    yield node
+    if isinstance(node, yaml.MappingNode):
+        for _, value in node.value:
+            yield from _values_under(value)
+    elif isinstance(node, yaml.SequenceNode):
+        for item in node.value:
+            yield from _values_under(item)
 
 
 def describe(value: object) -> str:

@@ -1,12 +1,16 @@
 """Checks that turn parsed YAML or JSON into typed values, naming the place of a mistake."""
 
 import re
-from collections.abc import Collection
-from typing import Any
+from collections.abc import Collection, Iterable, Iterator
+from typing import Any, TypeVar
+
+import msgspec
 
 from nodefacts_core.base.errors import BadInput, did_you_mean, quoted
 from nodefacts_core.base.text import parse_duration
 from nodefacts_core.parsing.documents import describe
+
+T = TypeVar("T")
 
 
 def as_mapping(value: Any, where: str, keys: Collection[str] | None = None) -> dict[str, Any]:
@@ -14,8 +18,10 @@ def as_mapping(value: Any, where: str, keys: Collection[str] | None = None) -> d
         return {}
     if not isinstance(value, dict):
         raise BadInput(f"{where} must be a mapping of `key: value`, not {describe(value)}")
-    for key in value if keys is not None else ():
-        if keys is not None and key not in keys:
+    if keys is None:
+        return value
+    for key in value:
+        if key not in keys:
             hint = did_you_mean(key, keys) or f"; known fields: {', '.join(keys)}"
             raise BadInput(f"{where} has the unknown field {quoted(key)}{hint}")
     return value
@@ -94,3 +100,26 @@ def as_period(value: Any, where: str) -> float:
     if seconds <= 0:
         raise BadInput(f"{where} must be longer than 0s")
     return seconds
+
+
+def as_struct(value: Any, kind: type[T], where: str) -> T:
+    try:
+        return msgspec.convert(value, kind, strict=False)
+    except msgspec.ValidationError as error:
+        raise BadInput(f"{where}: {error}; correct that field") from None
+
+
+def unpack_lists(documents: Iterable[Any], name: str, item_kind: str = "") -> Iterator[Any]:
+    """The documents of a file, with the items of each Kubernetes list in place of the list."""
+    for document in documents:
+        if isinstance(document, list):
+            yield from unpack_lists(document, name, item_kind)
+        elif not isinstance(document, dict):
+            yield document
+        elif str(document.get("kind")).endswith("List") or document.keys() & {"kind", "items"} == {
+            "items"
+        }:
+            items = as_list(document.get("items"), f"{name}: items")
+            yield from unpack_lists(items, name, str(document.get("kind", "")).removesuffix("List"))
+        else:
+            yield {"kind": item_kind} | document

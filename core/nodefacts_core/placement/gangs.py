@@ -7,8 +7,9 @@ from enum import StrEnum
 
 import msgspec
 
-from nodefacts_core.kube.constraints import integer
+from nodefacts_core.kube.kinds import KINDS
 from nodefacts_core.kube.objects import Meta, Owner, Pod
+from nodefacts_core.kube.selectors import integer
 from nodefacts_core.node.ownership import OURS
 
 JOB_NAME, JOB_NAMESPACE = "network-topology-job-name", "network-topology-job-namespace"
@@ -19,7 +20,6 @@ GATE = f"{OURS}network-topology"
 PLANNED_NODE = f"{OURS}planned-node"
 # On a Job: we have suspended it, and will resume it.
 ROLLING_BACK = f"{OURS}rolling-back"
-_INDEX = "batch.kubernetes.io/job-completion-index"
 
 
 class Phase(StrEnum):
@@ -98,16 +98,14 @@ def gangs_of(pods: Iterable[Pod]) -> list[Gang]:
         meta, owner = pod.metadata, pod.metadata.controller
         job = job_of(meta, meta.namespace)
         # With the owner's UID, a Job that was replaced does not count its forerunner's pods.
-        key = "/".join(
-            filter(
-                None,
-                (meta.namespace, meta.labels.get(GANG_NAME, job[1]), owner.uid if owner else ""),
-            )
-        )
+        _, job_name = job
+        parts = (meta.namespace, meta.labels.get(GANG_NAME, job_name), owner.uid if owner else "")
+        key = "/".join(filter(None, parts))
         gang = gangs.setdefault((job, key), Gang(job, key, owner))
         if not (pod.finished or meta.deletion_timestamp):
             gang.pods.append(pod)
-        gang.succeeded += pod.status.phase == "Succeeded" and owner is not None
+        if pod.status.phase == "Succeeded" and owner is not None:
+            gang.succeeded += 1
     return sorted(
         gangs.values(),
         key=lambda g: (-max((pod.spec.priority for pod in g.pods), default=0), g.created, g.key),
@@ -116,5 +114,6 @@ def gangs_of(pods: Iterable[Pod]) -> list[Gang]:
 
 def _rank(pod: Pod) -> tuple[int, str]:
     meta = pod.metadata
-    index = meta.annotations.get(_INDEX) or meta.labels.get("apps.kubernetes.io/pod-index", "")
-    return integer(index) or 0, meta.name
+    marks = meta.labels | meta.annotations
+    ranks = (marks[kind.rank_key] for kind in KINDS.values() if kind.rank_key in marks)
+    return integer(next(ranks, "")) or 0, meta.name

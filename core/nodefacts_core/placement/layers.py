@@ -67,8 +67,9 @@ def parse_cluster_topology(found: Mapping[str, Any]) -> Layers:
     if NODE_LAYER not in entries:
         raise BadInput(f"{where} has no {NODE_LAYER}; add it as the bottom layer")
     layers: list[Layer] = []
-    parent, known = entries.pop(NODE_LAYER)[0], {*entries, NODE_LAYER}
-    # Koordinator calls the root so.
+    parent, _ = entries.pop(NODE_LAYER)
+    known = {*entries, NODE_LAYER}
+    # The top layer has no parent, or has ClusterTopologyLayer, which is Koordinator's root.
     while parent in entries or parent not in ("", "ClusterTopologyLayer"):
         if parent not in entries:
             fault = "is its own ancestor" if parent in known else "is a parent but is not defined"

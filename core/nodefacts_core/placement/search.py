@@ -67,9 +67,10 @@ def _is_named(domain: Domain) -> bool:
 
 
 def _levels(sites: Iterable[Site], members: Counter[str]) -> list[list[Domain]]:
-    levels = [[Domain(())]]
+    root = Domain(())
+    levels = [[root]]
     for site in sites:
-        domain, here = levels[0][0], members.get(site.name, 0)
+        domain, here = root, members.get(site.name, 0)
         domain.slots += site.slots
         domain.members += here
         for depth, step in enumerate((*site.path, site.name), 1):

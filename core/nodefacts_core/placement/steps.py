@@ -1,8 +1,10 @@
 """The next thing to do for one gang, from its pods and its record alone."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
+from typing import assert_never
 
 from msgspec.structs import replace as amended
 
@@ -69,17 +71,28 @@ class ClusterView:
 
 
 def next_step(gang: Gang, record: Record, job: JobTopology, world: ClusterView) -> GangStep:
-    listed = {one.uid for one in record.pods}
-    if record.phase is Phase.ROLLING_BACK:
-        if left := tuple(pod for pod in gang.pods if pod.metadata.uid in listed):
-            return RollBack(left, record)
-        return Note(amended(record, phase=Phase.ROLLED_BACK, since=int(world.now), pods=()))
-    members = gang.members
-    if not (members or gang.succeeded):
-        return _start(gang, amended(record, was_whole=False), job, world)
-    if record.phase is not Phase.PLANNED:
-        return _start(gang, amended(record, was_whole=True), job, world)
+    has_started = bool(gang.members or gang.succeeded)
+    match record.phase:
+        case Phase.ROLLING_BACK:
+            return _finish_rollback(gang, record, world)
+        case Phase.PLANNED if has_started:
+            return _follow_start(gang, record, job, world)
+        case Phase.PLANNED | Phase.PLACED | Phase.ROLLED_BACK:
+            return _start(gang, amended(record, was_whole=has_started), job, world)
+        case _:
+            assert_never(record.phase)
 
+
+def _finish_rollback(gang: Gang, record: Record, world: ClusterView) -> RollBack | Note:
+    listed = {one.uid for one in record.pods}
+    if left := tuple(pod for pod in gang.pods if pod.metadata.uid in listed):
+        return RollBack(left, record)
+    return Note(amended(record, phase=Phase.ROLLED_BACK, since=int(world.now), pods=()))
+
+
+def _follow_start(gang: Gang, record: Record, job: JobTopology, world: ClusterView) -> GangStep:
+    """Some pods are released. The gang is placed once all are bound, or else rolled back."""
+    listed, members = {one.uid for one in record.pods}, gang.members
     released = [pod for pod in members if pod.metadata.uid in listed]
     homeless = [pod for pod in released if not world.has_node(claimed_node(pod))]
     stuck = homeless or [pod for pod in released if not pod.spec.node_name]
@@ -112,42 +125,65 @@ def _roll_back(gang: Gang, record: Record, stuck: Sequence[Pod], world: ClusterV
 
 
 def _start(gang: Gang, record: Record, job: JobTopology, world: ClusterView) -> Wait | Start:
-    if not (gated := gang.gated):
-        return Wait()
-    batch = [pod for pod in gated if len(pod.spec.scheduling_gates) == 1]
-    present = len(gang.members) + gang.succeeded
-    if not record.was_whole and (needed := job.workers - present) > 0:
-        if len(batch) < needed:
-            return _incomplete(gang, present + len(batch), job, world.now)
-        batch = batch[:needed]
-        quorum = batch[0].metadata.labels.get(MIN_AVAILABLE, str(job.workers))
-        if quorum != str(job.workers) and world.now < (due := gang.created + _UPDATE_PATIENCE):
-            return Wait(GATED, "min-available and workerNum differ; waiting a moment", until=due)
-    if not batch:
-        return Wait(GATED, "waiting for the pod's other scheduling gates to be lifted")
+    batch = _batch(gang, record, job, world.now)
+    if isinstance(batch, Wait):
+        return batch
     sites = world.sites(batch)
     if gang.members and (nodes := _recorded_nodes(batch, record, sites)):
         return _started(batch, nodes, record.domain, record, gang, world)
-    must, members = job.must_depths(world.layers), list(map(claimed_node, gang.members))
-
-    def plan(avoid: Collection[str]) -> Placement | NoFit:
-        usable = (replace(site, slots=0) if site.name in avoid else site for site in sites)
-        return place(usable, len(batch), must, members)
-
-    result = plan(record.avoid)
-    result = plan(()) if isinstance(result, NoFit) and record.avoid else result
+    result = _search(len(batch), sites, job.must_depths(world.layers), gang, record.avoid)
     if isinstance(result, NoFit):
-        joining = f" They must join the gang's {len(members)} placed pod(s)." * bool(members)
-        return Wait(UNSCHEDULABLE, no_fit_message(result, sites, len(batch), job) + joining, True)
-    # One move to other nodes is free. Trying again and again would churn the cluster.
-    tries = record.rollbacks - set(result.nodes).isdisjoint(record.avoid)
-    retry_at = record.since + min(_FIRST_BACK_OFF * 2 ** min(tries - 1, 10), _LAST_BACK_OFF)
-    if record.phase is Phase.ROLLED_BACK and tries > 0 and world.now < retry_at:
+        message = no_fit_message(result, sites, len(batch), job)
+        if gang.members:
+            message += f" They must join the gang's {len(gang.members)} placed pod(s)."
+        return Wait(UNSCHEDULABLE, message, is_fault=True)
+    if world.now < (retry_at := _retry_time(record, result)):
         message = f"the gang was rolled back {record.rollbacks} time(s) and will be tried again"
         return Wait(
             GATED, f"{message}; see the Events of JobNetworkTopology {job.title}", until=retry_at
         )
     return _started(batch, result.nodes, path_text(result.domain), record, gang, world)
+
+
+def _batch(gang: Gang, record: Record, job: JobTopology, now: float) -> list[Pod] | Wait:
+    """The gated pods to start together, or why there are none yet."""
+    if not (gated := gang.gated):
+        return Wait()
+    batch = [pod for pod in gated if len(pod.spec.scheduling_gates) == 1]
+    present = len(gang.members) + gang.succeeded
+    needed = job.workers - present
+    if record.was_whole or needed <= 0:
+        return batch or Wait(GATED, "waiting for the pod's other scheduling gates to be lifted")
+    if len(batch) < needed:
+        return _incomplete(gang, present + len(batch), job, now)
+    first, *_ = batch
+    quorum = first.metadata.labels.get(MIN_AVAILABLE, str(job.workers))
+    if quorum != str(job.workers) and now < (due := gang.created + _UPDATE_PATIENCE):
+        return Wait(GATED, "min-available and workerNum differ; waiting a moment", until=due)
+    return batch[:needed]
+
+
+def _search(
+    count: int, sites: Sequence[Site], must: Collection[int], gang: Gang, avoid: Collection[str]
+) -> Placement | NoFit:
+    """Away from the nodes that failed last time, if there is room elsewhere."""
+    members = list(map(claimed_node, gang.members))
+    elsewhere = (replace(site, slots=0) if site.name in avoid else site for site in sites)
+    result = place(elsewhere, count, must, members)
+    if isinstance(result, NoFit) and avoid:
+        return place(sites, count, must, members)
+    return result
+
+
+def _retry_time(record: Record, placement: Placement) -> float:
+    """A rolled-back gang backs off, or it would churn the cluster. A move elsewhere is free."""
+    tries = record.rollbacks
+    if set(placement.nodes).isdisjoint(record.avoid):
+        tries -= 1
+    if record.phase is not Phase.ROLLED_BACK or tries <= 0:
+        return -math.inf
+    back_off: float = _FIRST_BACK_OFF * 2 ** min(tries - 1, 10)
+    return record.since + min(back_off, _LAST_BACK_OFF)
 
 
 def _recorded_nodes(batch: Sequence[Pod], record: Record, sites: Sequence[Site]) -> list[str]:
@@ -187,5 +223,5 @@ def _incomplete(gang: Gang, have: int, job: JobTopology, now: float) -> Wait:
         GATED,
         f"timed out: after {job.wait}s ({WAIT_LABEL}) the gang has {state}. It stays gated until "
         "the rest arrive; check that workerNum equals the Job's parallelism",
-        True,
+        is_fault=True,
     )

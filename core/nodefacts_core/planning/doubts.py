@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from nodefacts_core.facts.catalog import NVML_FEATURES
+from nodefacts_core.facts.catalog import NVML_FEATURES, SPECS
 from nodefacts_core.facts.model import Facts, Feature, Section, SectionState, unknown
 from nodefacts_core.labelers.nvidia.node_wide import is_passed_through, physical_gpus
 from nodefacts_core.labelers.nvidia.state import NO_DEVICES, comes_from_pci
@@ -12,14 +12,6 @@ _NO_PCI = unknown(
     "the PCI list is empty on a node that had PCI devices, so its labels stay; "
     "check how /sys is mounted"
 )
-# Each entry of these becomes a label, or is compared with all other nodes'.
-_MOST_ENTRIES = {"gpu": 1024, "cpu": 2000, "local": 5000, "usb": 5000, "pci": 10_000}
-_MOST_ENTRIES_OF = {
-    "network.lldp": 256,
-    "network.infiniband": 1024,
-    "kernel.version": 100,
-    "custom.file": 1000,
-}
 
 
 def doubted(facts: Facts, owned: Collection[OutputKey], reads_pci: bool) -> Facts:
@@ -29,18 +21,21 @@ def doubted(facts: Facts, owned: Collection[OutputKey], reads_pci: bool) -> Fact
         if _is_empty(facts["gpu.pci"]):
             blind.append("gpu.pci")
             # An agent that sees no card takes a missing NVML for no fault.
-            blind += (name for name in NVML_FEATURES if _is_empty(facts["gpu.device"]))
+            if _is_empty(facts["gpu.device"]):
+                blind += NVML_FEATURES
         return Facts(facts | dict.fromkeys(blind, _NO_PCI))
     nvml = facts["gpu.device"]
-    if nvml.state is SectionState.OK and _is_empty(nvml) and not facts.instances("gpu.lost"):  # noqa: SIM102
-        if not all(map(is_passed_through, physical_gpus(facts))):
-            return Facts(facts | dict.fromkeys(NVML_FEATURES, unknown(NO_DEVICES)))
+    lists_none = (
+        nvml.state is SectionState.OK and _is_empty(nvml) and not facts.instances("gpu.lost")
+    )
+    if lists_none and not all(map(is_passed_through, physical_gpus(facts))):
+        return Facts(facts | dict.fromkeys(NVML_FEATURES, unknown(NO_DEVICES)))
     return facts
 
 
 def excess(name: str, feature: Feature) -> str:
     """Why a section is too large to be used. Empty if it is not."""
-    most = _MOST_ENTRIES_OF.get(name) or _MOST_ENTRIES.get(name.partition(".")[0])
+    most = SPECS[name].most_entries if name in SPECS else None
     parts = (feature.flags, feature.attributes, feature.instances, feature.unread)
     entries = sum(len(part or ()) for part in parts)
     if most is None or entries <= most:

@@ -1,15 +1,80 @@
-"""Why an output may not be written. The API server would refuse a whole patch for one bad value."""
+"""Which outputs may not be written. The API server would refuse a whole patch for one bad value."""
 
 from functools import lru_cache
+from typing import assert_never
 
-from nodefacts_core.base.errors import quoted
+from nodefacts_core.base.errors import Problem, quoted
 from nodefacts_core.config.cluster import Config
 from nodefacts_core.kube.syntax import FEATURE_NS, NAME_RULE, is_key, is_value, parse_quantity
-from nodefacts_core.node.outputs import Kind
+from nodefacts_core.node.desired import Desired
+from nodefacts_core.node.outputs import BUILT_IN, Kind, Output, OutputKey
 
 EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 MAX_ANNOTATION_BYTES = 1024
+# A Node has 256 KiB for all annotations, and our lists and state live there.
+MAX_OWNED_BYTES = 96 * 1024
 _PROFILE_NS = "profile.node.kubernetes.io"
+
+
+def apply_source_whitelist(desired: Desired, config: Config) -> None:
+    for kind, name in list(desired.outputs):
+        if fails_source_whitelist(name, config):
+            because = desired.outputs.pop((kind, name)).because
+            reason = f"label {quoted(name)} does not match core.labelWhiteList"
+            desired.refuse((kind, name), because, reason, quietly=True)
+
+
+def fails_source_whitelist(label: str, config: Config) -> bool:
+    pattern = config.source_whitelist
+    return pattern is not None and not pattern.found_in(label.partition("/")[2])
+
+
+def apply_filters(desired: Desired, config: Config) -> None:
+    for key, output in list(desired.outputs.items()):
+        kind, name = key
+        if reason := refusal(kind, name, output.value, config):
+            del desired.outputs[key]
+            # A filter that trims the built-in labels is doing what it was set to do.
+            trimmed = output.maker == BUILT_IN and not syntax_refusal(kind, name, output.value)
+            desired.refuse(key, output.because, reason, quietly=trimmed)
+            if not refusal(kind, name, "1", config):
+                keep_last_legal(desired, key, output)
+    _drop_excess(desired)
+
+
+def keep_last_legal(desired: Desired, key: OutputKey, illegal: Output) -> None:
+    """A value that was edited into an illegal one stays as it was."""
+    if illegal.maker != BUILT_IN and desired.owned.made_by(key) == illegal.maker:
+        desired.keep(key, f"{illegal.because} gives an illegal value now")
+
+
+def _drop_excess(desired: Desired) -> None:
+    sizes = {key: _recorded_bytes(key, output) for key, output in desired.outputs.items()}
+    if sum(sizes.values()) <= MAX_OWNED_BYTES:
+        return
+
+    def place_in_line(key: OutputKey) -> tuple[bool, bool]:
+        # Built-in labels come first, then the keys that the Node has, so a flood pushes none out.
+        return desired.outputs[key].maker != BUILT_IN, key not in desired.owned.keys
+
+    room, dropped = MAX_OWNED_BYTES, 0
+    for key in sorted(desired.outputs, key=place_in_line):
+        room -= sizes[key]
+        if room < 0:
+            dropped += 1
+            because = desired.outputs.pop(key).because
+            desired.refuse(key, because, "the node has too many outputs", quietly=True)
+    message = f"{dropped} output(s) are left out, since their names and annotations pass"
+    desired.problems.append(Problem("node", f"{message} {MAX_OWNED_BYTES >> 10} KiB; make fewer"))
+
+
+def _recorded_bytes(key: OutputKey, output: Output) -> int:
+    """What an output takes of the Node's annotations. Its name is in a list and in `state`."""
+    kind, name = key
+    size = 2 * len(name) + len(output.maker)
+    if kind is not Kind.LABEL:
+        size += len(output.value.encode(errors="replace"))
+    return size
 
 
 def refusal(kind: Kind, key: str, value: str, config: Config) -> str | None:
@@ -47,37 +112,59 @@ def _syntax(kind: Kind, key: str, value: str) -> str | None:
             return "a taint's key needs a namespace, such as example.com/"
     if not is_key(key):
         return f"a key is a lower-case DNS name, '/', and {NAME_RULE}"
-    if kind is Kind.ANNOTATION:
-        too_long = len(value.encode(errors="replace")) > MAX_ANNOTATION_BYTES
-        return f"its value is longer than {MAX_ANNOTATION_BYTES} bytes" if too_long else None
-    if kind is Kind.RESOURCE:
-        amount = parse_quantity(value)
-        if amount is None or amount < 0:
-            return f"{quoted(value)} is not a quantity such as 4 or 2Gi"
-        # Kubernetes counts other parties' resources in whole units.
-        if not _within(key.partition("/")[0], "kubernetes.io") and amount.denominator != 1:
-            return f"{quoted(value)} is not a whole number"
-        return None
-    return None if is_value(value) else f"the value {quoted(value)} must be {NAME_RULE}"
+    match kind:
+        case Kind.LABEL | Kind.TAINT:
+            return None if is_value(value) else f"the value {quoted(value)} must be {NAME_RULE}"
+        case Kind.ANNOTATION:
+            too_long = len(value.encode(errors="replace")) > MAX_ANNOTATION_BYTES
+            return f"its value is longer than {MAX_ANNOTATION_BYTES} bytes" if too_long else None
+        case Kind.RESOURCE:
+            return _quantity_refusal(key, value)
+        case _:
+            assert_never(kind)
+
+
+def _quantity_refusal(key: str, value: str) -> str | None:
+    amount = parse_quantity(value)
+    if amount is None or amount < 0:
+        return f"{quoted(value)} is not a quantity such as 4 or 2Gi"
+    # Kubernetes counts other parties' resources in whole units.
+    if not _within(key.partition("/")[0], "kubernetes.io") and amount.denominator != 1:
+        return f"{quoted(value)} is not a whole number"
+    return None
+
+
+def _turned_off(kind: Kind, config: Config) -> str | None:
+    match kind:
+        case Kind.LABEL:
+            is_off, setting = config.disable_labels, "restrictions.disableLabels is set"
+        case Kind.ANNOTATION:
+            is_off, setting = config.disable_annotations, "restrictions.disableAnnotations is set"
+        case Kind.RESOURCE:
+            is_off, setting = (
+                config.disable_resources,
+                "restrictions.disableExtendedResources is set",
+            )
+        case Kind.TAINT:
+            is_off, setting = not config.enable_taints, "taints are off; set enableTaints: true"
+        case _:
+            assert_never(kind)
+    return setting if is_off else None
 
 
 def _by_policy(kind: Kind, key: str, config: Config) -> str | None:
     namespace, _, name = key.partition("/")
-    if kind is Kind.TAINT and not config.enable_taints:
-        return "taints are off; set enableTaints: true"
-    if config.disable_labels and kind is Kind.LABEL:
-        return "restrictions.disableLabels is set"
-    if config.disable_annotations and kind is Kind.ANNOTATION:
-        return "restrictions.disableAnnotations is set"
-    if config.disable_resources and kind is Kind.RESOURCE:
-        return "restrictions.disableExtendedResources is set"
+    if reason := _turned_off(kind, config):
+        return reason
     if kind is not Kind.LABEL:
         return "its namespace is reserved by Kubernetes" if _reserved(namespace, False) else None
     if namespace not in config.extra_namespaces:
         if _reserved(namespace, True):
             return "its namespace is reserved by Kubernetes; extraLabelNs can allow it"
         for denied in config.denied_namespaces:
-            if namespace == denied or (denied[:1] == "*" and namespace.endswith(denied[1:])):
+            if namespace == denied or (
+                denied.startswith("*") and namespace.endswith(denied.removeprefix("*"))
+            ):
                 return f"denyLabelNs lists {denied}; extraLabelNs can allow it"
     if config.label_whitelist and not config.label_whitelist.found_in(name):
         return "it does not match labelWhiteList"

@@ -4,36 +4,14 @@ import re
 from collections.abc import Collection, Iterator
 
 from nodefacts_core.base.errors import Problem, did_you_mean, quoted
-from nodefacts_core.config.cluster import PCI_FIELDS, USB_FIELDS, Config
-from nodefacts_core.facts.catalog import FEATURES
+from nodefacts_core.config.cluster import Config
+from nodefacts_core.facts.catalog import FEATURES, PCI_FIELDS, SPECS, FeatureSpec
 from nodefacts_core.node.desired import Desired
 from nodefacts_core.node.outputs import Kind, static_outputs
 from nodefacts_core.planning.filters import refusal
 from nodefacts_core.planning.policy import Policy
 from nodefacts_core.rules.expressions import PRESENCE, RuleExpression
 from nodefacts_core.rules.model import BACKREFERENCES, Rule, RuleTerm
-
-_FLAGS_ONLY = ("kernel.loadedmodule", "kernel.enabledmodule")
-_INTERFACE = ("name", "operstate", "speed", "mtu")
-# Features whose element names are a closed set.
-_ELEMENTS = {
-    "cpu.model": ("vendor_id", "family", "id", "hypervisor"),
-    "cpu.topology": ("hardware_multithreading", "socket_count"),
-    "gpu.device": (
-        *("index", "name", "memory_mib", "compute_major", "compute_minor", "family"),
-        *("pci_address", "numa_node", "mig_capable", "mig_enabled", "mig_pending"),
-        *("nvlink_count", "ecc_enabled", "vbios"),
-    ),
-    "kernel.version": ("full", "major", "minor", "revision"),
-    "memory.numa": ("is_numa", "node_count"),
-    "network.device": (*_INTERFACE, "sriov_numvfs", "sriov_totalvfs"),
-    "network.infiniband": ("name", "node_guid", "port", "link_layer", "state", "rate"),
-    "network.lldp": ("interface", "chassis_id", "port_id", "system_name", "bridge", "rdma"),
-    "network.virtual": _INTERFACE,
-    "pci.device": (*PCI_FIELDS, "sriov_totalvfs", "iommu_group/type", "iommu/intel-iommu/version"),
-    "storage.block": ("name", "dax", "rotational", "nr_zones", "zoned"),
-    "usb.device": USB_FIELDS,
-}
 
 
 def lint(rule: Rule, config: Config, published: Collection[str] = ()) -> list[str]:
@@ -74,9 +52,10 @@ def _term(term: RuleTerm, published: Collection[str]) -> Iterator[str]:
 
 
 def _trap(feature: str, element: str, expression: RuleExpression) -> str | None:
-    if feature in _ELEMENTS and element not in _ELEMENTS[feature]:
-        return f"the feature has no such element{did_you_mean(element, _ELEMENTS[feature])}"
-    is_flag = feature in _FLAGS_ONLY or (feature == "cpu.cpuid" and element != "AVX10_VERSION")
+    spec = SPECS.get(feature) or FeatureSpec(name=feature)
+    if spec.elements is not None and element not in spec.elements:
+        return f"the feature has no such element{did_you_mean(element, spec.elements)}"
+    is_flag = spec.is_flags_only or (feature == "cpu.cpuid" and element != "AVX10_VERSION")
     if is_flag and expression.op not in PRESENCE:
         return "a flag has no value, so this never matches; use Exists or DoesNotExist"
     if feature == "kernel.config" and element.startswith("CONFIG_"):

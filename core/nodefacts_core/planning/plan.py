@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, assert_never
 
 from nodefacts_core.base.errors import Problem, quoted
 from nodefacts_core.config.device_plugin import CONFIG_LABEL
@@ -11,7 +11,14 @@ from nodefacts_core.labelers.nvidia.operator import is_operators
 from nodefacts_core.labelers.nvidia.state import comes_from_pci
 from nodefacts_core.node.desired import Desired
 from nodefacts_core.node.model import LabelledNode, taint_key
-from nodefacts_core.node.outputs import BUILT_IN, TOPOLOGY, Kind, OutputKey, taint_json
+from nodefacts_core.node.outputs import (
+    BUILT_IN,
+    Kind,
+    Origin,
+    OutputKey,
+    origin_of,
+    taint_json,
+)
 from nodefacts_core.node.ownership import (
     APPROVED,
     HELD,
@@ -60,12 +67,24 @@ class Plan:
         """One patch, unless taints and resources both change: no endpoint takes both."""
         if not self:
             return []
-        by_kind: dict[Kind, dict[str, str | None]] = {kind: {} for kind in Kind}
-        for (kind, key), value in self.changes.items():
-            by_kind[kind][key] = value
-        taints, resources = by_kind[Kind.TAINT], by_kind[Kind.RESOURCE]
-        annotations = {**by_kind[Kind.ANNOTATION], **self.records}
-        metadata = {"labels": by_kind[Kind.LABEL], "annotations": annotations}
+        labels: dict[str, str | None] = {}
+        annotations: dict[str, str | None] = {}
+        resources: dict[str, str | None] = {}
+        taints: dict[str, str | None] = {}
+        for (kind, name), value in self.changes.items():
+            match kind:
+                case Kind.LABEL:
+                    labels[name] = value
+                case Kind.ANNOTATION:
+                    annotations[name] = value
+                case Kind.RESOURCE:
+                    resources[name] = value
+                case Kind.TAINT:
+                    taints[name] = value
+                case _:
+                    assert_never(kind)
+        annotations |= self.records
+        metadata = {"labels": labels, "annotations": annotations}
         # The kubelet copies a new resource to allocatable, but not always a change or a removal.
         status = {"status": {"capacity": resources, "allocatable": resources}}
         if not taints:
@@ -83,7 +102,7 @@ class Plan:
         return [Patch(self._body(metadata, True) | spec), *later]
 
     def is_echo_of(self, node: LabelledNode) -> bool:
-        """Whether that is the planned Node, and planning it again could give nothing more."""
+        """Whether that Node is this plan's own write, so that planning it again gives nothing."""
         # Some labels are read in planning, and a file or a rule may be what sets them.
         if self.exact or any(k is not Kind.LABEL or _is_read(name) for k, name in self.changes):
             return False
@@ -137,7 +156,9 @@ def plan(wanted: Desired, allow_overwrite: bool = True) -> Plan:
     # A removal is the one write that a master must never make from an old view of the Node.
     removes = None in draft.changes.values() or HELD in records
     # If someone sets a seeded or topology label at this moment, we must not overwrite it.
-    yields = seeds or any(draft.makers.get(key, "").startswith(TOPOLOGY) for key in draft.changes)
+    yields = seeds or any(
+        origin_of(draft.makers.get(key, BUILT_IN)) is Origin.TOPOLOGY for key in draft.changes
+    )
     exact = bool(removes or yields or nfd_keys or wanted.owned.inherited or not allow_overwrite)
     return Plan(node, seeds | draft.changes, records, exact, tuple(draft.contested))
 
@@ -229,15 +250,14 @@ def _same(kind: Kind, has: str, wants: str) -> bool:
 
 
 def _contest(key: OutputKey, has: str | None, wants: str, by_nfd: bool) -> Problem:
+    kind, name = key
     state = "is missing" if has is None else f"is {quoted(has)}"
     cause = (
         "NFD lists it as its own; stop NFD and run `nodefacts adopt`"
         if by_nfd
         else "someone else set it and restrictions.allowOverwrite is false"
     )
-    return Problem(
-        key[1], f"contested: the {key[0].noun} {state}, not {quoted(wants)}, but {cause}"
-    )
+    return Problem(name, f"contested: the {kind.noun} {state}, not {quoted(wants)}, but {cause}")
 
 
 def _seed(wanted: Desired) -> tuple[frozenset[str], dict[OutputKey, str | None]]:

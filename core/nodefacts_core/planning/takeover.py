@@ -95,7 +95,8 @@ def approve(node: LabelledNode, only: Collection[str] = ()) -> tuple[Plan, Colle
 
 def _spellings(key: OutputKey) -> set[str]:
     """A label may be named without the default namespace, and a taint without its effect."""
-    return {key[1], unprefixed(key[1]), key[1].partition(":")[0]}
+    _, name = key
+    return {name, unprefixed(name), name.partition(":")[0]}
 
 
 def removable(node: LabelledNode, keys: Collection[OutputKey]) -> list[OutputKey]:

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import NotRequired, TypedDict
 
 import msgspec
 
+from nodefacts_core.gate.forecast import Forecast
 from nodefacts_core.kube.constraints import expressions, label_obstacle
 from nodefacts_core.kube.objects import SchedulableNode
 from nodefacts_core.kube.workloads import Workload
@@ -23,14 +24,46 @@ class Change:
     nodes: list[str] = field(default_factory=list, compare=False)
 
 
+class AffectedWorkload(TypedDict):
+    workload: str
+    namespace: str
+    keys: list[str]
+    nodesBefore: int
+    nodesAfter: int
+
+
+class NewProblem(TypedDict):
+    subject: str
+    message: str
+    nodes: list[str]
+
+
+class DiffView(TypedDict):
+    nodes: int
+    unreported: list[str]
+    changes: list[Change]
+    # Missing from an older master's answer.
+    gate: NotRequired[list[Forecast]]
+    mayBeHeld: list[str]
+    problems: list[NewProblem]
+    warnings: list[str]
+    # The command adds these with its own rights. None if it could not list them.
+    workloads: NotRequired[list[AffectedWorkload] | None]
+
+
 def changes_between(current: Plan, proposed: Plan) -> Iterator[Change]:
     """Set against the current plan and not the Node, so writes that are due anyway do not show."""
     for key in current.changes.keys() | proposed.changes.keys():
-        has = current.node.values(key[0]).get(key[1])
+        has = current.node.value(key)
         before, after = current.changes.get(key, has), proposed.changes.get(key, has)
         if before != after:
-            action = "add" if before is None else "remove" if after is None else "change"
-            yield Change(action, *key, before, after)
+            yield Change(_action(before, after), *key, before, after)
+
+
+def _action(before: str | None, after: str | None) -> str:
+    if before is None:
+        return "add"
+    return "remove" if after is None else "change"
 
 
 def grouped(changes: Iterable[tuple[str, Change]]) -> list[Change]:
@@ -45,7 +78,7 @@ def grouped(changes: Iterable[tuple[str, Change]]) -> list[Change]:
 
 def affected(
     workloads: Iterable[Workload], changes: Sequence[Change], nodes: Sequence[SchedulableNode]
-) -> list[dict[str, Any]]:
+) -> list[AffectedWorkload]:
     """The workloads that select on a label that would go or take another value."""
     of_labels = [change for change in changes if change.kind is Kind.LABEL]
     at_risk = {change.key for change in of_labels if change.action != "add"}
@@ -58,7 +91,7 @@ def affected(
         SchedulableNode(metadata=msgspec.structs.replace(n.metadata, labels=labels[n.name]))
         for n in nodes
     ]
-    found = []
+    found: list[AffectedWorkload] = []
     for workload in workloads:
         spec = workload.pod.spec
         if keys := sorted(at_risk.intersection(one.key for one in expressions(spec))):

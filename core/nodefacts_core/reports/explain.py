@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import TypedDict
 
+from nodefacts_core.base.errors import Problem
 from nodefacts_core.facts.model import Facts, SectionState
 from nodefacts_core.kube.syntax import FEATURE, NVIDIA, prefixed
 from nodefacts_core.labelers.nvidia.operator import is_operators
@@ -13,9 +14,9 @@ from nodefacts_core.node.outputs import BUILT_IN, Kind, OutputKey, static_output
 from nodefacts_core.node.ownership import NFD, OURS, read_lists, read_ownership
 from nodefacts_core.planning.plan import Plan
 from nodefacts_core.planning.policy import Policy
-from nodefacts_core.reports.labels import rules_view
+from nodefacts_core.reports.labels import RuleVerdict, rules_view
 from nodefacts_core.reports.missing import why_missing
-from nodefacts_core.rules.engine import Verdict
+from nodefacts_core.rules.engine import has_error
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,16 +43,20 @@ class Entry:
     note: str = ""
 
 
-def explain(
-    node: LabelledNode, asked: str, known: Derivation | None, caveat: str
-) -> dict[str, Any]:
+class Explanation(TypedDict):
+    node: str
+    reported: bool
+    note: str
+    entries: list[Entry]
+    rules: list[RuleVerdict]
+    problems: list[Problem]
+
+
+def explain(node: LabelledNode, asked: str, known: Derivation | None, caveat: str) -> Explanation:
     """`caveat` says why the Node may differ from its facts, or why there are none."""
     keys = list(_keys(node, known))
     if asked:
-        spellings = {asked, prefixed(asked), NVIDIA + asked}
-        named = [key for key in keys if not spellings.isdisjoint((key[1], key[1].split(":")[0]))]
-        named = named or _in_any_namespace(asked, keys, known)
-        keys = [key for key in named if key[1] == asked] or named or [(Kind.LABEL, _whole(asked))]
+        keys = _keys_named(asked, keys, known)
     problems = (*known.wanted.problems, *known.plan.contested) if known else ()
     return {
         "node": node.name,
@@ -63,16 +68,25 @@ def explain(
     }
 
 
-def _in_any_namespace(
-    asked: str, keys: list[OutputKey], known: Derivation | None
-) -> list[OutputKey]:
+def _keys_named(asked: str, keys: list[OutputKey], known: Derivation | None) -> list[OutputKey]:
+    """A person may leave out a key's namespace, and a taint's effect. The closest spelling wins."""
+    if exact := [(kind, name) for kind, name in keys if name == asked]:
+        return exact
+    spellings = {asked, prefixed(asked), NVIDIA + asked}
+    if usual := [(kind, name) for kind, name in keys if spellings & {name, _bare(name)}]:
+        return usual
     possible = set(keys)
     if known:
-        possible.update((Kind.LABEL, key) for key in known.policy.config.topology_keys)
-        possible.update(
-            made[:2] for rule, _ in known.wanted.outcomes for made in static_outputs(rule)
-        )
-    return sorted(key for key in possible if key[1].partition("/")[2].split(":")[0] == asked)
+        possible.update((Kind.LABEL, name) for name in known.policy.config.topology_keys)
+        for rule, _ in known.wanted.outcomes:
+            possible.update((kind, name) for kind, name, _ in static_outputs(rule))
+    anywhere = [(kind, name) for kind, name in possible if _bare(name).partition("/")[2] == asked]
+    return sorted(anywhere) or [(Kind.LABEL, _whole(asked))]
+
+
+def _bare(name: str) -> str:
+    """Without a taint's effect."""
+    return name.partition(":")[0]
 
 
 def _whole(asked: str) -> str:
@@ -87,7 +101,7 @@ def _keys(node: LabelledNode, known: Derivation | None) -> Iterator[OutputKey]:
     if known:
         keys.update(known.wanted.outputs, known.wanted.refused, known.wanted.braked)
     for kind in Kind:
-        yield from sorted(key for key in keys if key[0] is kind)
+        yield from sorted((of, name) for of, name in keys if of is kind)
 
 
 def _entries(
@@ -114,40 +128,42 @@ def _entries(
         else:
             origin = "gpu.operatorLabels, set once" if name in owned.seeded else ""
         raw = output.raw if output and output.raw != output.value else None
-        note = _note(key, value, known, caveat) if known else caveat * (value is None)
+        note = ""
+        if known:
+            note = _note(key, value, known, caveat)
+        elif value is None:
+            note = caveat
         yield Entry(kind, name, value, owner, origin, raw, note)
 
 
 def _other_owner(key: OutputKey, seeded: frozenset[str]) -> str:
-    namespace = key[1].rpartition("/")[0]
-    if key[0] is Kind.LABEL and is_operators(key[1]) and key[1] not in seeded:
+    kind, name = key
+    if kind is Kind.LABEL and is_operators(name) and name not in seeded:
         return "GPU Operator"
-    is_builtin = namespace.endswith("kubernetes.io") and not key[1].startswith((FEATURE, OURS))
+    namespace = name.rpartition("/")[0]
+    is_builtin = namespace.endswith("kubernetes.io") and not name.startswith((FEATURE, OURS))
     return "Kubernetes" if is_builtin else "someone else"
 
 
 def _note(key: OutputKey, value: str | None, known: Derivation, caveat: str) -> str:
-    wanted, plan = known.wanted, known.plan
+    (kind, name), wanted, plan = key, known.wanted, known.plan
     if key in wanted.braked:
         output = wanted.outputs.get(key)
-        change = "addition" if key[0] is Kind.TAINT else "removal"
-        if key[0] is Kind.LABEL and output and not output.held:
+        change = "addition" if kind is Kind.TAINT else "removal"
+        if kind is Kind.LABEL and output and not output.held:
             change = f"change to {output.value!r}"
         return f"the brake holds its {change}; if that is intended, run `nodefacts approve`"
     if key in wanted.deferred:
         output = wanted.outputs.get(key)
         change = f"be {output.value!r}" if output else "go"
         return f"it should {change}, but {wanted.deferred[key]}"
-    if contest := next((p for p in plan.contested if p.subject == key[1]), None):
+    if contest := next((p for p in plan.contested if p.subject == name), None):
         return contest.message
     if key in plan.changes:
         change = "go" if plan.changes[key] is None else f"be {plan.changes[key]!r}"
         return f"it should {change}, but {caveat or 'the write is still to come'}"
     if output := wanted.outputs.get(key):
-        if (
-            output.held
-            or known.facts[output.because.partition(":")[0]].state is SectionState.UNKNOWN
-        ):
+        if output.held or known.facts[output.feature].state is SectionState.UNKNOWN:
             return wanted.refused.get(key) or _why_kept(output.maker, wanted)
         return wanted.refused.get(key, "")
     if key in wanted.refused:
@@ -157,6 +173,6 @@ def _note(key: OutputKey, value: str | None, known: Derivation, caveat: str) -> 
 
 def _why_kept(maker: str, wanted: Desired) -> str:
     for rule, outcome in wanted.outcomes:
-        if rule.id == maker and (outcome.verdict is Verdict.FAILED or rule.is_malformed):
+        if rule.id == maker and has_error(rule, outcome):
             return "kept as it is, since its rule has an error"
     return "kept as it is, since the facts behind it are not known now"

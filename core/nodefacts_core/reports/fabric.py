@@ -2,23 +2,49 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
+from typing import TypedDict
 
+from nodefacts_core.reports.network import DomainTree
 from nodefacts_core.topology.graph import Graph, Group, cabling_faults, layers_of
 from nodefacts_core.topology.sources.files import Wiring
 
+_LEAF_TIER, _SPINE_TIER = 0, 1
 
-def survey(wiring: Wiring) -> dict[str, Any]:
+
+class LeafGroup(TypedDict):
+    leaves: list[str]
+    hosts: list[str]
+
+
+class CablingFault(TypedDict):
+    subject: str
+    message: str
+
+
+class FabricView(TypedDict):
+    switches: int
+    leaves: int
+    spines: int
+    tiers: int
+    upperDomains: int
+    hosts: int
+    unnamedAdapters: int
+    leafGroups: list[LeafGroup]
+    problems: list[CablingFault]
+    tree: DomainTree
+
+
+def survey(wiring: Wiring) -> FabricView:
     dump = wiring.infiniband
     graph = dump.graph({}) if dump else wiring.slurm or Graph()
     layers, tiers = layers_of(graph), Counter(graph.tiers.values())
-    lowest = layers[0] if layers else []
+    lowest = next(iter(layers), [])
     return {
         "switches": len(graph.tiers),
-        "leaves": tiers[0],
-        "spines": tiers[1],
+        "leaves": tiers[_LEAF_TIER],
+        "spines": tiers[_SPINE_TIER],
         "tiers": len(tiers),
-        "upperDomains": len(layers[1]) if len(layers) > 1 else 0,
+        "upperDomains": len(layers[_SPINE_TIER]) if len(layers) > _SPINE_TIER else 0,
         "hosts": len(graph.hosts),
         "unnamedAdapters": len(dump.leaves.keys() - dump.hosts.keys()) if dump else 0,
         "leafGroups": [{"leaves": sorted(g.switches), "hosts": list(g.hosts)} for g in lowest],
@@ -29,19 +55,17 @@ def survey(wiring: Wiring) -> dict[str, Any]:
     }
 
 
-def _domain(
-    name: str, tier: int, hosts: Sequence[str], layers: list[list[Group]]
-) -> dict[str, Any]:
+def _domain(name: str, tier: int, hosts: Sequence[str], layers: list[list[Group]]) -> DomainTree:
     """The hosts' groups in the tiers below this one, each under the highest that it reaches."""
-    children, left = [], set(hosts)
+    children: list[DomainTree] = []
+    left = set(hosts)
     for below in reversed(range(tier)):
         for group in layers[below]:
             if group.hosts[0] in left:
                 left.difference_update(group.hosts)
                 child = _domain(group.name, below, group.hosts, layers)
-                children.append(
-                    child | {"layer": f"tier-{below}", "switches": sorted(group.switches)}
-                )
+                child["layer"], child["switches"] = f"tier-{below}", sorted(group.switches)
+                children.append(child)
     return {
         "name": name,
         "layer": "",

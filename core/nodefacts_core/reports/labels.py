@@ -1,25 +1,51 @@
 """What a node would get, in the shape that `labels` prints."""
 
-from typing import Any
+from typing import NotRequired, TypedDict
 
-from nodefacts_core.base.errors import quoted
+from nodefacts_core.base.errors import Problem, quoted
 from nodefacts_core.node.desired import Desired
 from nodefacts_core.node.outputs import Kind, Output, taint_json
 from nodefacts_core.planning.policy import RDMA_RULES
 
 
-def labels_view(wanted: Desired, explain: bool = False) -> dict[str, Any]:
-    view: dict[str, Any] = {kind.value: dict(sorted(wanted.values(kind).items())) for kind in Kind}
-    seeds = (wanted.operator_keys or frozenset()).difference(wanted.node.labels, view["labels"])
-    view["labels"] |= dict.fromkeys(sorted(seeds), "true")
-    view["taints"] = [taint_json(key, value) for key, value in wanted.values(Kind.TAINT).items()]
-    view["problems"] = list(dict.fromkeys(wanted.problems))
+class RuleVerdict(TypedDict):
+    rule: str
+    verdict: str
+    why: str
+
+
+class LabelsView(TypedDict):
+    labels: dict[str, str]
+    annotations: dict[str, str]
+    extendedResources: dict[str, str]
+    taints: list[dict[str, str]]
+    problems: list[Problem]
+    # With --explain: where each key comes from, by kind, and how each rule fared.
+    origins: NotRequired[dict[str, dict[str, str]]]
+    rules: NotRequired[list[RuleVerdict]]
+    # From a master: what is doubtful in the proposed files.
+    warnings: NotRequired[list[str]]
+
+
+def labels_view(wanted: Desired, explain: bool = False) -> LabelsView:
+    def in_order(kind: Kind) -> dict[str, str]:
+        return dict(sorted(wanted.values(kind).items()))
+
+    labels = in_order(Kind.LABEL)
+    seeds = sorted((wanted.operator_keys or frozenset()).difference(wanted.node.labels, labels))
+    view: LabelsView = {
+        "labels": labels | dict.fromkeys(seeds, "true"),
+        "annotations": in_order(Kind.ANNOTATION),
+        "extendedResources": in_order(Kind.RESOURCE),
+        "taints": [taint_json(key, value) for key, value in wanted.values(Kind.TAINT).items()],
+        "problems": list(dict.fromkeys(wanted.problems)),
+    }
     if explain:
         origins: dict[str, dict[str, str]] = {kind.value: {} for kind in Kind}
         for (kind, key), output in sorted(wanted.outputs.items()):
             origins[kind][key] = origin(output)
-        origins["labels"] |= dict.fromkeys(sorted(seeds), "gpu.operatorLabels")
-        view |= {"origins": origins, "rules": rules_view(wanted)}
+        origins["labels"] |= dict.fromkeys(seeds, "gpu.operatorLabels")
+        view["origins"], view["rules"] = origins, rules_view(wanted)
     return view
 
 
@@ -28,7 +54,7 @@ def origin(output: Output) -> str:
     return f"{output.because} ({quoted(output.raw or '')})" if cleaned else output.because
 
 
-def rules_view(wanted: Desired) -> list[dict[str, str]]:
+def rules_view(wanted: Desired) -> list[RuleVerdict]:
     return [
         {"rule": rule.id, "verdict": outcome.verdict.value, "why": outcome.why}
         for rule, outcome in wanted.outcomes

@@ -1,10 +1,11 @@
 """Why a node that has reported does not get some key."""
 
 from collections.abc import Sequence
+from typing import assert_never
 
 from nodefacts_core.base.errors import did_you_mean
-from nodefacts_core.config.cluster import PCI_FIELDS, USB_FIELDS, Config
-from nodefacts_core.facts.catalog import source_of
+from nodefacts_core.config.cluster import Config
+from nodefacts_core.facts.catalog import PCI_FIELDS, USB_FIELDS, source_of
 from nodefacts_core.facts.model import Facts, Instance, SectionState
 from nodefacts_core.kube.syntax import FEATURE, NVIDIA, unprefixed
 from nodefacts_core.labelers.host import LABELERS, HostLabeler, pci_schemes
@@ -13,7 +14,7 @@ from nodefacts_core.labelers.nvidia.operator import is_operators
 from nodefacts_core.node.desired import Desired
 from nodefacts_core.node.outputs import Kind, OutputKey, static_outputs
 from nodefacts_core.planning.policy import Policy
-from nodefacts_core.rules.engine import Verdict
+from nodefacts_core.rules.engine import Outcome, Verdict
 
 _ONLY_WHEN = {
     f"{NVIDIA}mig-": "gpu.migStrategy is mixed and the node has MIG devices of that profile",
@@ -27,8 +28,8 @@ _ONLY_WHEN = {
 
 
 def why_missing(key: OutputKey, facts: Facts, policy: Policy, wanted: Desired) -> str:
-    name = key[1]
-    reasons = _from_rules(key, wanted)
+    _, name = key
+    reasons = _from_rules(name, wanted)
     if not reasons and name in policy.config.topology_keys:
         reasons = ["no source places this node at that layer of the network; see docs/topology.md"]
     if not reasons and (
@@ -42,20 +43,27 @@ def why_missing(key: OutputKey, facts: Facts, policy: Policy, wanted: Desired) -
     return f"no source, file or rule makes this key{hint}"
 
 
-def _from_rules(key: OutputKey, wanted: Desired) -> list[str]:
+def _from_rules(name: str, wanted: Desired) -> list[str]:
     reasons = []
     for rule, outcome in wanted.outcomes:
-        made = {name.split(":")[0] for _, name, _ in static_outputs(rule)}
-        if key[1] in made or _may_print(rule.labels_template, key[1]):
-            reasons.append(
-                {
-                    Verdict.MATCHED: f"rule {rule.id} matches and does not give it",
-                    Verdict.NO_MATCH: f"rule {rule.id} does not match: {outcome.why}",
-                    Verdict.UNKNOWN: f"rule {rule.id} is undecided: {outcome.why}",
-                    Verdict.FAILED: f"rule {rule.id} fails: {outcome.why}",
-                }[outcome.verdict]
-            )
+        listed = {key.partition(":")[0] for _, key, _ in static_outputs(rule)}
+        if name in listed or _may_print(rule.labels_template, name):
+            reasons.append(f"rule {rule.id} {_how_it_fared(outcome)}")
     return reasons
+
+
+def _how_it_fared(outcome: Outcome) -> str:
+    match outcome.verdict:
+        case Verdict.MATCHED:
+            return "matches and does not give it"
+        case Verdict.NO_MATCH:
+            return f"does not match: {outcome.why}"
+        case Verdict.UNKNOWN:
+            return f"is undecided: {outcome.why}"
+        case Verdict.FAILED:
+            return f"fails: {outcome.why}"
+        case _:
+            assert_never(outcome.verdict)
 
 
 def _may_print(template: str, key: str) -> bool:
@@ -88,7 +96,7 @@ def _from_gpus(name: str, facts: Facts, policy: Policy) -> str | None:
 
 
 def _from_host(name: str, facts: Facts, policy: Policy) -> str | None:
-    labeler = next((one for one in LABELERS if name.startswith(FEATURE + one.prefix)), None)
+    labeler = next((one for one in LABELERS if one.claims(name)), None)
     if labeler is None:
         return None
     feature, source = labeler.feature, source_of(labeler.feature)

@@ -1,7 +1,7 @@
 """The network as Nodes' labels show it, with the free GPUs in each part."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 from nodefacts_core.config.topology import KEY_SETS
 from nodefacts_core.kube.objects import SchedulableNode
@@ -10,6 +10,24 @@ from nodefacts_core.placement.layers import GROUP, NODE_LAYER, Layer, Layers
 from nodefacts_core.topology.sources.cloud import CLOUDS
 
 _NAMES = ("ASWTopologyLayer", "PoDTopologyLayer", "CoreTopologyLayer")
+
+
+class DomainTree(TypedDict):
+    name: str
+    layer: str
+    nodeCount: int
+    # In a cluster's tree.
+    gpus: NotRequired[int]
+    freeGpus: NotRequired[int]
+    children: list["DomainTree"]
+    nodes: list[str]
+    # In the tree of a fabric's file.
+    switches: NotRequired[list[str]]
+
+
+class NetworkView(TypedDict):
+    layers: Layers
+    tree: DomainTree
 
 
 def layers_for(keys: Sequence[str], nodes: Sequence[SchedulableNode]) -> Layers:
@@ -25,10 +43,10 @@ def guess_layers(nodes: Sequence[SchedulableNode]) -> Layers:
 
 def tree_of(
     nodes: Iterable[SchedulableNode], used: Mapping[str, int], layers: Layers
-) -> dict[str, Any]:
+) -> DomainTree:
     """`used` has the thousandths of a GPU that pods take on each node."""
 
-    def domain(name: str, depth: int, inside: list[SchedulableNode]) -> dict[str, Any]:
+    def domain(name: str, depth: int, inside: list[SchedulableNode]) -> DomainTree:
         groups: dict[str, list[SchedulableNode]] = {}
         for node in inside if depth < len(layers) else ():
             groups.setdefault(layers[depth].value_on(node.labels), []).append(node)

@@ -1,46 +1,40 @@
 """The labels that every node of a pool shares, for an autoscaler's node template."""
 
-from collections.abc import Callable
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from fnmatch import fnmatchcase
 
+from nodefacts_core.facts.catalog import SPECS
 from nodefacts_core.facts.model import Facts, Feature, ok
 from nodefacts_core.labelers.nvidia.state import HEALTH
 from nodefacts_core.node.desired import Desired
-
-# Facts that tell one machine from its twin, with the attributes that do.
-_PER_NODE: dict[str, Callable[[str], bool]] = {
-    "system.name": lambda _: True,
-    "system.dmiid": lambda name: name.endswith(("serial", "uuid", "asset_tag")),
-    "gpu.identity": lambda name: name != "index",
-    "gpu.fabric": lambda name: name in ("cluster_uuid", "clique_id"),
-    "usb.device": lambda name: name == "serial",
-    "network.lldp": lambda _: True,
-    "network.infiniband": lambda name: name.endswith("guid"),
-}
+from nodefacts_core.node.outputs import Kind
 
 
 def sibling_of(facts: Facts) -> Facts:
     """The facts of another machine of the same make."""
-    twin = Facts(facts)
-    for name, differs in _PER_NODE.items():
-        if feature := facts[name].feature:
-            twin[name] = ok(_altered(feature, differs))
-    return twin
+    sibling = Facts(facts)
+    for spec in SPECS.values():
+        if spec.per_node and (feature := facts[spec.name].feature):
+            sibling[spec.name] = ok(_altered(feature, spec.per_node))
+    return sibling
 
 
-def _altered(feature: Feature, differs: Callable[[str], bool]) -> Feature:
-    every = [feature.attributes or {}, *(feature.instances or ())]
-    first, *rest = ({k: f"x{v}"[:40] if differs(k) else v for k, v in one.items()} for one in every)
-    return replace(
-        feature,
-        attributes=None if feature.attributes is None else first,
-        instances=None if feature.instances is None else rest,
-    )
+def _altered(feature: Feature, globs: Sequence[str]) -> Feature:
+    def alter(pairs: Mapping[str, str]) -> dict[str, str]:
+        differing = (name for name in pairs if any(fnmatchcase(name, glob) for glob in globs))
+        return {**pairs, **{name: f"x{pairs[name]}"[:40] for name in differing}}
+
+    if feature.attributes is not None:
+        feature = replace(feature, attributes=alter(feature.attributes))
+    if feature.instances is not None:
+        feature = replace(feature, instances=[alter(one) for one in feature.instances])
+    return feature
 
 
 def keep_shared(wanted: Desired, twin: Desired) -> None:
-    """Drop what the twin does not get too, however a rule came by it, and the node's health."""
+    """Drop the node's health, and all that the sibling machine `twin` does not get too."""
     for key, output in list(wanted.outputs.items()):
         other = twin.outputs.get(key)
-        if other is None or other.value != output.value or key[1] == HEALTH:
+        if other is None or other.value != output.value or key == (Kind.LABEL, HEALTH):
             del wanted.outputs[key]

@@ -4,14 +4,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
-from typing import Any
+from typing import TypedDict
 
 from nodefacts_core.base.errors import did_you_mean
 from nodefacts_core.base.text import count, some
 from nodefacts_core.kube.constraints import (
     COMPARISONS,
     expressions,
-    integer,
     label_obstacle,
     not_modelled,
     obstacle,
@@ -19,6 +18,7 @@ from nodefacts_core.kube.constraints import (
 )
 from nodefacts_core.kube.objects import Pod, PodSpec, SchedulableNode, SelectorExpression
 from nodefacts_core.kube.resources import requests_of, thousandths
+from nodefacts_core.kube.selectors import integer
 from nodefacts_core.kube.syntax import NAME_RULE, is_value
 from nodefacts_core.kube.workloads import Workload
 
@@ -29,7 +29,27 @@ class Trap:
     message: str
 
 
-def why(workload: Workload, nodes: Sequence[SchedulableNode]) -> dict[str, Any]:
+class Stopped(TypedDict):
+    reason: str
+    nodes: list[str]
+
+
+class WhyView(TypedDict):
+    workload: str
+    namespace: str
+    runsOn: str
+    nodes: int
+    matching: list[str]
+    stopped: list[Stopped]
+    traps: list[Trap]
+    notEvaluated: list[str]
+
+
+class WhyViews(TypedDict):
+    workloads: list[WhyView]
+
+
+def why(workload: Workload, nodes: Sequence[SchedulableNode]) -> WhyView:
     spec = workload.pod.spec
     # On a pod that exists, nodeName is the scheduler's answer. In a manifest it is a demand.
     is_live = workload.kind == "Pod" and bool(workload.metadata.uid)
@@ -52,8 +72,8 @@ def why(workload: Workload, nodes: Sequence[SchedulableNode]) -> dict[str, Any]:
         "nodes": len(nodes),
         "matching": [node.name for node in matching],
         "stopped": [
-            {"reason": reason, "nodes": names}
-            for reason, names in sorted(stopped.items(), key=lambda item: -len(item[1]))
+            {"reason": reason, "nodes": stopped[reason]}
+            for reason in sorted(stopped, key=lambda reason: -len(stopped[reason]))
         ],
         "traps": list(dict.fromkeys(traps)),
         "notEvaluated": not_modelled(spec),
@@ -118,9 +138,9 @@ def _is_near(wanted: str, value: str) -> bool:
 
 def _number_traps(expression: SelectorExpression, values: Counter[str]) -> Iterator[Trap]:
     needs = f"{written(expression)} compares whole numbers"
-    advice = " Compare the .major or .minor label instead." * ("version" in expression.key)
+    advice = " Compare the .major or .minor label instead." if "version" in expression.key else ""
     bounds = expression.values
-    if len(bounds) != 1 or integer(bounds[0]) is None or not is_value(bounds[0]):
+    if len(bounds) != 1 or integer(*bounds) is None or not is_value(*bounds):
         message = f"{needs}, so it needs one value of digits alone and now matches no node."
         yield Trap("not-an-integer", message + advice)
     if texts := sorted(value for value in values if integer(value) is None):
@@ -148,7 +168,7 @@ def _other_traps(pod: Pod, matching: Sequence[SchedulableNode]) -> Iterator[Trap
     for resource, amount in requests_of(spec).items():
         offers = (thousandths(node.status.allocatable.get(resource, "0")) for node in matching)
         if matching and max(offers) < amount:
-            advice = " Is its device plugin running there?" * ("/" in resource)
+            advice = " Is its device plugin running there?" if "/" in resource else ""
             message = f"No matching node has as much {resource} as the pod asks for.{advice}"
             yield Trap("resource-not-offered", message)
     if gates := [gate.name for gate in spec.scheduling_gates]:

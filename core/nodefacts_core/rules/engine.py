@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import NamedTuple, assert_never
 
 from nodefacts_core.base.cache import Cache
 from nodefacts_core.base.errors import quoted
 from nodefacts_core.facts.model import ABSENT, MORE, Facts, Feature, Instance, Section, ok
 from nodefacts_core.rules.expressions import RuleError
 from nodefacts_core.rules.model import BACKREFERENCES, Rule, RuleTerm
-from nodefacts_core.rules.terms import judge
+from nodefacts_core.rules.terms import Truth, judge
 
 MAX_TEMPLATE_KEYS = 500
 _CACHE_BYTES = 32 * 2**20
@@ -45,7 +46,15 @@ class Outcome:
     is_problem: bool = False
 
 
+_HOLDS = Outcome(Verdict.MATCHED)
 NOT_RENDERED = Outcome(Verdict.UNKNOWN, "its template has not run yet")
+
+
+class _Evaluation(NamedTuple):
+    """All that an outcome depends on."""
+
+    rule: bytes
+    sections: tuple[bytes | str | None, ...]
 
 
 class Engine:
@@ -70,10 +79,10 @@ class Engine:
     def keep_only(self, rules: Iterable[Rule]) -> None:
         """Each edit of a rule can leave an outcome behind for every node."""
         current = {rule.fingerprint for rule in rules}
-        self._outcomes.discard(lambda key: key[0] not in current)
+        self._outcomes.discard(lambda key: key.rule not in current)
 
     def _outcome(self, rule: Rule, sections: Mapping[str, Section]) -> Outcome:
-        key = (rule.fingerprint, *map(_identity, sections.values()))
+        key = _Evaluation(rule.fingerprint, tuple(map(_identity, sections.values())))
         if outcome := self._outcomes.get(key):
             return outcome
         self.evaluations += 1
@@ -114,12 +123,11 @@ class Backreferences:
             self._unsure.update(rule.labels, rule.vars)
             if rule.templated:
                 self.doubt_everything()
-        elif self._doubts_failures and outcome.verdict is not Verdict.MATCHED:  # noqa: SIM102
-            if outcome.verdict is Verdict.FAILED or rule.is_malformed:
-                self._exists = True
-                self._unsure.update(rule.labels, rule.vars)
-                if rule.templated or rule.defect:
-                    self._unsure.add(MORE)
+        elif self._doubts_failures and has_error(rule, outcome):
+            self._exists = True
+            self._unsure.update(rule.labels, rule.vars)
+            if rule.templated or rule.defect:
+                self._unsure.add(MORE)
         for made in (outcome.labels, outcome.vars):
             self._values.update(made)
             self._unsure.difference_update(made)
@@ -127,6 +135,13 @@ class Backreferences:
     def doubt_everything(self) -> None:
         self._exists = True
         self._unsure.update(self._values, [MORE])
+
+
+def has_error(rule: Rule, outcome: Outcome) -> bool:
+    """A malformed rule counts even where it stopped before its error, since it is not as meant."""
+    if outcome.verdict is Verdict.NO_MATCH:
+        return rule.is_malformed
+    return outcome.verdict is Verdict.FAILED
 
 
 def _identity(section: Section) -> bytes | str | None:
@@ -148,13 +163,15 @@ def _evaluate(rule: Rule, sections: Mapping[str, Section], render: Render) -> Ou
             variables.update(_expand("varsTemplate", rule.vars_template, data, render))
         return outcome
 
-    stages = [_any_holds(rule, branch)] if rule.any_of else []
-    if rule.all_of and not (stages and stages[0].verdict is Verdict.NO_MATCH):
-        stages.append(branch(rule.all_of))
-    for verdict in (Verdict.NO_MATCH, Verdict.UNKNOWN):
-        for stage in stages:
-            if stage.verdict is verdict:
-                return stage
+    of_any = _any_holds(rule, branch) if rule.any_of else _HOLDS
+    if of_any.verdict is Verdict.NO_MATCH:
+        return of_any
+    of_all = branch(rule.all_of) if rule.all_of else _HOLDS
+    if of_all.verdict is Verdict.NO_MATCH:
+        return of_all
+    for outcome in (of_any, of_all):
+        if outcome.verdict is Verdict.UNKNOWN:
+            return outcome
     return Outcome(Verdict.MATCHED, "", {**labels, **rule.labels}, {**variables, **rule.vars})
 
 
@@ -183,10 +200,15 @@ def _all_hold(
     data: TemplateData = {}
     for term in terms:
         judgement = judge(term, sections[term.feature], listing)
-        if judgement.holds is False:
-            return Outcome(Verdict.NO_MATCH, judgement.why), {}
-        if judgement.holds is None:
-            outcome = Outcome(Verdict.UNKNOWN, judgement.why)
+        match truth := judgement.truth:
+            case Truth.FALSE:
+                return Outcome(Verdict.NO_MATCH, judgement.why), {}
+            case Truth.UNKNOWN:
+                outcome = Outcome(Verdict.UNKNOWN, judgement.why)
+            case Truth.TRUE:
+                pass
+            case _:
+                assert_never(truth)
         domain, _, name = term.written.partition(".")
         data.setdefault(domain, {}).setdefault(name, []).extend(judgement.elements)
     return outcome, data

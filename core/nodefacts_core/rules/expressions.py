@@ -69,7 +69,8 @@ def _test(op: str, operands: tuple[str, ...], value_type: str) -> Callable[[str]
     if op in (*PRESENCE, "IsTrue", "IsFalse"):
         if operands:
             raise RuleError(f"{op} takes no value; remove it")
-        return ("true" if op == "IsTrue" else "false").__eq__
+        expected = "true" if op == "IsTrue" else "false"
+        return lambda value: value == expected
     if not operands:
         raise RuleError(f"{op} needs at least one value")
     if op == "InRegexp":

@@ -9,7 +9,14 @@ import msgspec
 
 from nodefacts_core.base.errors import BadInput, nearest, quoted
 from nodefacts_core.parsing.documents import parse_documents
-from nodefacts_core.parsing.fields import as_list, as_mapping, as_text, as_text_map, as_texts
+from nodefacts_core.parsing.fields import (
+    as_list,
+    as_mapping,
+    as_text,
+    as_text_map,
+    as_texts,
+    unpack_lists,
+)
 from nodefacts_core.rules.expressions import RuleExpression, compile_expression
 from nodefacts_core.rules.model import Rule, RuleTerm
 
@@ -50,7 +57,9 @@ def parse_worker_rules(value: Any, where: str, owner: str) -> tuple[Rule, ...]:
 def parse_manifests(data: bytes, name: str) -> list[tuple[str, tuple[Rule, ...]]]:
     """The NodeFeatureRule objects of a file, with their names. Other kinds are passed over."""
     objects = []
-    for document in _flattened(parse_documents(data, name), name):
+    for document in unpack_lists(parse_documents(data, name), name):
+        if not isinstance(document, dict):
+            continue
         if (kind := str(document.get("kind") or "")) != "NodeFeatureRule":
             if nearest(kind, ["NodeFeatureRule"], cutoff=0.9):
                 raise BadInput(f"{name}: there is no kind {quoted(kind)}; write NodeFeatureRule")
@@ -79,14 +88,6 @@ def parse_rule_files(files: Iterable[tuple[str, bytes]]) -> dict[str, tuple[Rule
                 raise BadInput(f"{path}: a second NodeFeatureRule is named {name}; rename one")
             objects[name] = rules
     return objects
-
-
-def _flattened(documents: list[Any], name: str) -> Iterator[dict[str, Any]]:
-    for document in documents:
-        if isinstance(document, dict) and str(document.get("kind")).endswith("List"):
-            yield from _flattened(as_list(document.get("items"), f"{name}: items"), name)
-        elif isinstance(document, dict):
-            yield document
 
 
 def _named(bodies: list[Any]) -> Iterator[tuple[str, Any]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from enum import Enum
 
 from nodefacts_core.base.errors import quoted
 from nodefacts_core.facts.model import MORE, Feature, Instance, Section
@@ -9,75 +10,115 @@ from nodefacts_core.rules.expressions import RuleError, RuleExpression
 from nodefacts_core.rules.model import RuleTerm
 
 
+class Truth(Enum):
+    TRUE = True
+    FALSE = False
+    # The answer hangs on something that could not be read.
+    UNKNOWN = None
+
+
 @dataclass(frozen=True, slots=True)
 class Judgement:
-    # None when the answer hangs on something that could not be read.
+    # The value of a Truth.
     holds: bool | None
     elements: Sequence[Instance] = ()
     why: str = ""
+
+    @property
+    def truth(self) -> Truth:
+        return Truth(self.holds)
+
+
+def _true(elements: Sequence[Instance]) -> Judgement:
+    return Judgement(Truth.TRUE.value, elements)
+
+
+def _false(why: str) -> Judgement:
+    return Judgement(Truth.FALSE.value, why=why)
+
+
+def _unknown(why: str) -> Judgement:
+    return Judgement(Truth.UNKNOWN.value, why=why)
+
+
+def _first(truth: Truth, parts: Sequence[Judgement]) -> Judgement | None:
+    return next((part for part in parts if part.truth is truth), None)
+
+
+def _joined(parts: Sequence[Judgement]) -> Judgement:
+    return _true([element for part in parts for element in part.elements])
 
 
 def judge(term: RuleTerm, section: Section, listing: bool) -> Judgement:
     """With `listing`, a template will see the matched elements, so all must be known."""
     feature = section.feature
     if section.blind:
-        return Judgement(None, why=f"{term.feature} is unknown: {section.reason}")
+        return _unknown(f"{term.feature} is unknown: {section.reason}")
     if feature is None:
-        return Judgement(False, why=f"{term.feature}: this node has no such feature")
+        return _false(f"{term.feature}: this node has no such feature")
     parts = []
     if term.expressions is not None:
         parts.append(_by_expressions(term.feature, term.expressions, feature, listing))
-    if term.name is not None and not (parts and parts[0].holds is False):
+    if term.name is not None and not _first(Truth.FALSE, parts):
         parts.append(_by_name(term.feature, term.name, feature, listing))
-    for verdict in (False, None):
-        for part in parts:
-            if part.holds is verdict:
-                return part
-    return Judgement(True, [element for part in parts for element in part.elements])
+    return _first(Truth.FALSE, parts) or _first(Truth.UNKNOWN, parts) or _joined(parts)
 
 
 def _by_expressions(
     name: str, expressions: Mapping[str, RuleExpression], feature: Feature, listing: bool
 ) -> Judgement:
+    """It is enough that they hold for the flags and attributes, or for some instance."""
     sides = []
     if feature.flags is not None or feature.attributes is not None:
         sides.append(_on_elements(name, expressions, feature))
     if feature.instances is not None:
         sides.append(_on_instances(name, expressions, feature, listing))
-    if any(side.holds for side in sides):
-        return Judgement(True, [element for side in sides for element in side.elements])
-    sides.sort(key=lambda side: side.holds is not None)
-    return sides[0] if sides else Judgement(False, why=f"{name} has no elements")
+    if _first(Truth.TRUE, sides):
+        return _joined(sides)
+    decisive = _first(Truth.UNKNOWN, sides) or _first(Truth.FALSE, sides)
+    return decisive or _false(f"{name} has no elements")
 
 
 def _on_elements(
     name: str, expressions: Mapping[str, RuleExpression], feature: Feature
 ) -> Judgement:
-    flags, attributes = feature.flags, feature.attributes
-    elements: list[Instance] = []
-    error, unsure = None, ""
+    parts, error = [], None
     for key, expression in expressions.items():
-        flagged, value = key in (flags or ()), (attributes or {}).get(key)
-        missing = not flagged and value is None
-        if key in feature.unread or (missing and MORE in feature.unread):
-            unsure = key
-            continue
         try:
-            on_flags = flags is not None and expression.holds(flagged, None)
-            on_values = attributes is not None and expression.holds(value is not None, value)
+            part = _on_element(name, key, expression, feature)
         except RuleError as cause:
-            # NFD tries expressions in random order. Here a false one always beats an error.
+            # A false expression beats an error, wherever it stands. NFD's order is random.
             error = RuleError(f"{name}: {key} {expression}: {cause}")
             continue
-        if not (missing if expression.op == "DoesNotExist" else on_flags or on_values):
-            saw = "no such element" if missing else "a flag" if value is None else quoted(value)
-            return Judgement(False, why=f"{name}: {key} {expression}: saw {saw}")
-        elements += [{"Name": key}] * on_flags + [{"Name": key, "Value": value or ""}] * on_values
+        if part.truth is Truth.FALSE:
+            return part
+        parts.append(part)
     if error:
         raise error
-    if unsure:
-        return Judgement(None, why=f"{name}: {unsure} is unknown")
-    return Judgement(True, elements)
+    return _first(Truth.UNKNOWN, parts[::-1]) or _joined(parts)
+
+
+def _on_element(name: str, key: str, expression: RuleExpression, feature: Feature) -> Judgement:
+    is_flag, value = key in (feature.flags or ()), (feature.attributes or {}).get(key)
+    is_missing = not is_flag and value is None
+    if key in feature.unread or (is_missing and MORE in feature.unread):
+        return _unknown(f"{name}: {key} is unknown")
+    matched: list[Instance] = []
+    if feature.flags is not None and expression.holds(is_flag, None):
+        matched.append({"Name": key})
+    if feature.attributes is not None and expression.holds(value is not None, value):
+        matched.append({"Name": key, "Value": value or ""})
+    # DoesNotExist must hold for the flags and the attributes both. Any other needs only one.
+    holds = is_missing if expression.op == "DoesNotExist" else bool(matched)
+    if holds:
+        return _true(matched)
+    if is_missing:
+        saw = "no such element"
+    elif value is None:
+        saw = "a flag"
+    else:
+        saw = quoted(value)
+    return _false(f"{name}: {key} {expression}: saw {saw}")
 
 
 def _on_instances(
@@ -97,16 +138,16 @@ def _on_instances(
         else:
             matched.append(instance)
     if unsure and (listing or not matched):
-        return Judgement(None, why=f"{name} could be read only in part")
+        return _unknown(f"{name} could be read only in part")
     if matched:
-        return Judgement(True, matched)
+        return _true(matched)
     if not stopped:
-        return Judgement(False, why=f"{name} has no instances")
+        return _false(f"{name} has no instances")
     key = max(stopped)
     seen = ["no such attribute" if v is None else quoted(v) for v in dict.fromkeys(stopped[key])]
     saw = ", ".join(seen[:6]) + (", ..." if len(seen) > 6 else "")
     among = " where the earlier expressions hold" if key != min(expressions) else ""
-    return Judgement(False, why=f"{name}: {key} {expressions[key]}: saw {saw}{among}")
+    return _false(f"{name}: {key} {expressions[key]}: saw {saw}{among}")
 
 
 def _first_false(
@@ -139,7 +180,7 @@ def _by_name(name: str, expression: RuleExpression, feature: Feature, listing: b
     except RuleError as cause:
         raise RuleError(f"{name}: matchName {expression}: {cause}") from None
     if unsure and (listing or not elements):
-        return Judgement(None, why=f"{name} could be read only in part")
+        return _unknown(f"{name} could be read only in part")
     if elements:
-        return Judgement(True, elements)
-    return Judgement(False, why=f"{name}: matchName {expression}: saw no such name")
+        return _true(elements)
+    return _false(f"{name}: matchName {expression}: saw no such name")

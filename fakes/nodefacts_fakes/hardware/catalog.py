@@ -8,7 +8,7 @@ import msgspec
 from nodefacts_agent.nvml.reading import Device
 from nodefacts_core.base.errors import BadInput, did_you_mean, quoted
 from nodefacts_core.parsing.documents import parse_mapping
-from nodefacts_fakes.hardware.gpus import convert
+from nodefacts_core.parsing.fields import as_struct
 
 _FOLDER = files("nodefacts_fakes.hardware") / "machines"
 
@@ -69,4 +69,6 @@ def description(name: str) -> Description:
         raise BadInput(
             f"no fake machine is named {quoted(name)}{hint} There are: {', '.join(names)}"
         )
-    return convert(parse_mapping((_FOLDER / f"{name}.yaml").read_bytes(), name), Description, name)
+    return as_struct(
+        parse_mapping((_FOLDER / f"{name}.yaml").read_bytes(), name), Description, name
+    )

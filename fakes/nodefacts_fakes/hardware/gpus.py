@@ -2,7 +2,6 @@
 
 import re
 from pathlib import Path
-from typing import Any, TypeVar
 
 import msgspec
 
@@ -14,19 +13,10 @@ from nodefacts_agent.nvml.reading import Device, Reading
 from nodefacts_agent.sources.base import Unreadable
 from nodefacts_core.base.errors import BadInput, did_you_mean, quoted
 from nodefacts_core.parsing.documents import MAX_FILE_BYTES, parse_mapping
-from nodefacts_core.parsing.fields import as_mapping
-
-T = TypeVar("T")
+from nodefacts_core.parsing.fields import as_mapping, as_struct
 
 # These describe a device's files in sysfs, which come from the root.
 _SYSFS_FIELDS = ("pci_class", "pci_config")
-
-
-def convert(value: Any, kind: type[T], where: str) -> T:
-    try:
-        return msgspec.convert(value, kind, strict=False)
-    except msgspec.ValidationError as error:
-        raise BadInput(f"{where}: {error}; correct that field") from None
 
 
 def parse_gpus(data: bytes, name: str) -> Reading | None:
@@ -38,7 +28,7 @@ def parse_gpus(data: bytes, name: str) -> Reading | None:
         return None
     where = f"{name}: nvml"
     body = as_mapping(document["nvml"], where, Reading.__struct_fields__)
-    reading = convert(body, Reading, where)
+    reading = as_struct(body, Reading, where)
     for device in body.get("devices", ()):
         as_mapping(device, f"{where}.devices", (*Device.__struct_fields__, *_SYSFS_FIELDS))
     for errors in (reading.errors, *(device.errors for device in reading.devices)):

@@ -81,7 +81,7 @@ async def run_demo() -> Result:
             {k: has[k] for k in _EDIT if k in has} for has in (nodes[_EDITED], labels(_EDITED))
         )
         return Result(
-            nodes, dict(master.recorder.problems), Edit(_EDITED, _EDIT, before, after, took)
+            nodes, dict(master.recorder.status.problems), Edit(_EDITED, _EDIT, before, after, took)
         )
 
 

@@ -9,6 +9,7 @@ import grpc
 from nodefacts_core.base.errors import Failure
 from nodefacts_master.ingest.streams import Streams
 from nodefacts_proto import limits
+from nodefacts_proto.services import service_handler
 from nodefacts_proto.v1 import facts_pb2 as pb
 from nodefacts_runtime.addresses import Address, target
 
@@ -62,4 +63,4 @@ def agent_service(streams: Streams) -> grpc.GenericRpcHandler:
     connect: grpc.RpcMethodHandler[Any, Any] = grpc.stream_stream_rpc_method_handler(
         streams.serve, None, pb.MasterMessage.SerializeToString
     )
-    return grpc.method_handlers_generic_handler("nodefacts.v1.Facts", {"Connect": connect})
+    return service_handler(limits.FACTS, {"Connect": connect})

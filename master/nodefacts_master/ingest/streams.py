@@ -6,7 +6,6 @@ import math
 import random
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from dataclasses import dataclass, field
 
 import grpc
@@ -15,6 +14,7 @@ from google.protobuf.message import DecodeError
 from nodefacts_core.base.budgets import Budgets
 from nodefacts_core.base.cache import Cache
 from nodefacts_core.base.errors import BadInput, quoted
+from nodefacts_core.base.once import Once
 from nodefacts_core.facts.settings import Settings
 from nodefacts_core.kube.syntax import is_subdomain
 from nodefacts_master.ingest.dialling import Dialling
@@ -90,6 +90,7 @@ class Streams:
         settings_for: Callable[[str], Settings],
         on_report: Callable[[str], None],
         on_close: Callable[[str], None],
+        another_leads: Callable[[], bool] = lambda: False,
     ) -> None:
         self._store, self._metrics = store, metrics
         self._authenticate, self._max_age = authenticate, max_age
@@ -98,9 +99,9 @@ class Streams:
         self._budgets = Budgets(BUDGET, REFILL_PER_SECOND)
         self._dialling = Dialling()
         self._rivalries: Cache[_Rivalry] = Cache(20_000)
-        self._said: Cache[bool] = Cache(1000)
+        self._said = Once()
         self._closed: str = "this master is still listing the cluster"
-        self.another_leads: Callable[[], bool] = lambda: False
+        self.another_leads = another_leads
 
     def __contains__(self, name: str) -> bool:
         return name in self._streams
@@ -155,8 +156,7 @@ class Streams:
             refusal = error
         if refusal.reason:
             self._metrics.refusals.labels(refusal.reason).inc()
-            if not self._said.get(said := (name, str(refusal))):
-                self._said.put(said, True, 1)
+            if self._said.is_new((name, str(refusal))):
                 log.warning("refused the agent of node %s: %s", name or "(unnamed)", refusal)
         await context.abort(refusal.code, str(refusal))
 
@@ -211,10 +211,8 @@ class Streams:
         if asked_at - stream.answered_challenge < _ANSWER_LIFE:
             return True
         stream.send(pb.MasterMessage(refresh=pb.Refresh()))
-        with suppress(TimeoutError):
-            async with asyncio.timeout(CHALLENGE_SECONDS):
-                while stream.last_message < asked_at:
-                    await asyncio.sleep(0.02)
+        while stream.last_message < asked_at and time.monotonic() < asked_at + CHALLENGE_SECONDS:
+            await asyncio.sleep(0.02)
         if stream.last_message == math.inf:
             # It ended meanwhile. If that was only for its age, its agent is dialling again.
             return stream.has_aged and self.has_rival(stream.name)

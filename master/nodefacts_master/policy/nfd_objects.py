@@ -1,10 +1,9 @@
 """NFD's objects, as the master follows them: rules, groups and third parties' features."""
 
-import asyncio
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -14,6 +13,7 @@ from nodefacts_core.node.ownership import NFD
 from nodefacts_core.parsing.fields import as_mapping
 from nodefacts_core.rules.model import Rule
 from nodefacts_core.rules.parse import GROUP_FIELDS, RULE_FIELDS, parse_rules
+from nodefacts_runtime.kube.mirror import Seen, WatchMirror
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -23,13 +23,14 @@ _API_VERSION = "nfd.k8s-sigs.io/v1alpha1"
 _NFD_NAMESPACES = ("node-feature-discovery", "gpu-operator", "openshift-nfd")
 
 
-class Metadata(msgspec.Struct):
+class Metadata(msgspec.Struct, rename="camel"):
     name: str
     namespace: str = ""
     uid: str = ""
     generation: int = 0
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
+    resource_version: str = ""
 
 
 class Object(msgspec.Struct):
@@ -42,44 +43,26 @@ class Object(msgspec.Struct):
         return as_mapping(msgspec.json.decode(self.spec), "spec")
 
 
-class Objects(Generic[T]):
+class Objects(WatchMirror[tuple[str, str], T]):
     """The objects of one kind by namespace and name, parsed. `parse` gives None to skip one."""
 
     def __init__(
         self, parse: Callable[[Object], T | None], on_change: Callable[[T | None, T | None], None]
     ) -> None:
-        self.items: dict[tuple[str, str], T] = {}
-        self.listed = asyncio.Event()
-        self._parse, self._on_change = parse, on_change
+        super().__init__(on_change)
+        self._parse = parse
 
-    def replace(self, items: Sequence[msgspec.Raw]) -> None:
-        for key in self.items.keys() - {self._take(item) for item in items}:
-            self._set(key, None)
-        self.listed.set()
-
-    def update(self, item: msgspec.Raw) -> None:
-        self._take(item)
-
-    def delete(self, item: msgspec.Raw) -> None:
-        meta = msgspec.json.decode(item, type=Object).metadata
-        self._set((meta.namespace, meta.name), None)
-
-    def _take(self, item: msgspec.Raw) -> tuple[str, str]:
+    def _read(self, item: msgspec.Raw) -> Seen[tuple[str, str], T]:
         found = msgspec.json.decode(item, type=Object)
-        key = (found.metadata.namespace, found.metadata.name)
+        meta = found.metadata
+        key = (meta.namespace, meta.name)
         try:
-            self._set(key, self._parse(found))
+            value = self._parse(found)
         except (BadInput, RecursionError) as error:
             name = "/".join(filter(None, key))
             log.warning("object %s cannot be read, so its last good version stays: %s", name, error)
-        return key
-
-    def _set(self, key: tuple[str, str], value: T | None) -> None:
-        before = self.items.pop(key, None)
-        if value is not None:
-            self.items[key] = value
-        if value != before:
-            self._on_change(before, value)
+            value = self.items.get(key)
+        return Seen(key, meta.resource_version, value)
 
 
 @dataclass(frozen=True)

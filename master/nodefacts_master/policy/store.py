@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable, Coroutine, Iterator, Mapping
+from collections.abc import Callable, Collection, Coroutine, Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -65,7 +65,7 @@ class PolicyStore:
     @property
     def policy(self) -> Policy:
         if self._policy is None:
-            read = (rule.reads for group in self.groups.items.values() for rule in group.rules)
+            read = (rule.reads for group in self.group_objects() for rule in group.rules)
             rules = {name: found.rules for (_, name), found in self.rules.items.items()}
             self._policy = Policy(
                 self._config,
@@ -75,6 +75,9 @@ class PolicyStore:
                 self.files.wiring.value,
             )
         return self._policy
+
+    def group_objects(self) -> Collection[RuleObject]:
+        return self.groups.items.values()
 
     def protection(self, config: Config) -> Protection:
         return Protection(config.protected_labels, self._readers)
@@ -186,20 +189,24 @@ class PolicyStore:
 
     def _third_party_changed(self, before: ThirdParty | None, after: ThirdParty | None) -> None:
         known = self.published_features()
-        self._published += Counter(list(after[1].features) if after else ())
-        self._published -= Counter(list(before[1].features) if before else ())
+        if before:
+            self._withdraw(*before)
+        if after:
+            self._publish(*after)
         if known != self.published_features():
             self._changed()  # Rules that read these features must be looked over again.
-        if before:
-            node, found = before
-            del self._by_node[node][found.namespace, found.name]
-            if not self._by_node[node]:
-                del self._by_node[node]
-            self._on_node(node)
-        if after:
-            node, found = after
-            self._by_node.setdefault(node, {})[found.namespace, found.name] = found
-            self._on_node(node)
+
+    def _publish(self, node: str, found: NodeFeature) -> None:
+        self._published += Counter(found.features.keys())
+        self._by_node.setdefault(node, {})[found.namespace, found.name] = found
+        self._on_node(node)
+
+    def _withdraw(self, node: str, found: NodeFeature) -> None:
+        self._published -= Counter(found.features.keys())
+        del self._by_node[node][found.namespace, found.name]
+        if not self._by_node[node]:
+            del self._by_node[node]
+        self._on_node(node)
 
 
 def _labels_of(found: Object) -> Mapping[str, str]:

@@ -3,7 +3,6 @@
 import asyncio
 import time
 from dataclasses import replace
-from typing import Any
 
 from nodefacts_core.base.errors import BadInput, Problem, did_you_mean, quoted
 from nodefacts_core.config.cluster import parse_config
@@ -13,7 +12,7 @@ from nodefacts_core.gate.losses import losses_in
 from nodefacts_core.node.outputs import Kind, OutputKey
 from nodefacts_core.planning.lint import lint
 from nodefacts_core.planning.policy import Policy
-from nodefacts_core.reports.diff import changes_between, grouped
+from nodefacts_core.reports.diff import DiffView, changes_between, grouped
 from nodefacts_core.rules.parse import parse_rule_files
 from nodefacts_core.topology.position import NOWHERE
 from nodefacts_master.master import Master
@@ -22,7 +21,7 @@ from nodefacts_master.reconcile.planner import Draft
 from nodefacts_proto.v1 import query_pb2 as pb
 
 
-async def diff(master: Master, request: pb.DiffRequest) -> dict[str, Any]:
+async def diff(master: Master, request: pb.DiffRequest) -> DiffView:
     planner, current = master.planner, master.policy_store.policy
     proposed, warnings = await asyncio.to_thread(proposed_policy, current, request)
     published = master.policy_store.published_features()

@@ -2,26 +2,32 @@
 
 import math
 import time
-from typing import Any
 
 from nodefacts_core.base.errors import Problem
 from nodefacts_core.facts.catalog import NVML_FEATURES
 from nodefacts_core.facts.model import Facts, SectionState
 from nodefacts_core.gate.gatekeeper import Pending
-from nodefacts_core.kube.constraints import integer
 from nodefacts_core.kube.resources import GPU
+from nodefacts_core.kube.selectors import integer
 from nodefacts_core.kube.syntax import clean_device_name
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.node.ownership import awaiting_approval
 from nodefacts_core.reports.check import driver_of
+from nodefacts_core.reports.status import (
+    GpuSummary,
+    NodeLine,
+    StatusSummary,
+    StatusView,
+    WaitingLoss,
+)
 from nodefacts_core.version import VERSION
 from nodefacts_master.master import Master
 
 
-async def status(master: Master, _: object) -> dict[str, Any]:
+async def status(master: Master, _: object) -> StatusView:
     known = master.cache.nodes if master.leading else {}
     nodes = [_line(master, node) for _, node in sorted(known.items())]
-    summary = {
+    summary: StatusSummary = {
         "nodes": len(nodes),
         "connected": sum(node["connected"] for node in nodes),
         "neverReported": sum(node["secondsSinceHeard"] is None for node in nodes),
@@ -35,7 +41,10 @@ async def status(master: Master, _: object) -> dict[str, Any]:
         "master": {
             "version": VERSION,
             "leading": master.leading,
-            "faults": master.faults(),
+            "faults": [
+                {"subject": one.subject, "message": one.message, "partial": one.partial}
+                for one in master.faults()
+            ],
             "dryRun": master.dry_run,
             "configErrors": master.policy_store.files.errors,
             "brokenRules": master.recorder.broken,
@@ -46,12 +55,12 @@ async def status(master: Master, _: object) -> dict[str, Any]:
     }
 
 
-def _line(master: Master, node: LabelledNode) -> dict[str, Any]:
-    name, notices = node.name, master.recorder
+def _line(master: Master, node: LabelledNode) -> NodeLine:
+    name, statuses = node.name, master.recorder.status
     report = master.store.reports.get(name)
     facts = report.facts if report else Facts()
-    problems = list(notices.problems.get(name, ()))
-    if error := notices.write_errors.get(name):
+    problems = list(statuses.problems.get(name, ()))
+    if error := statuses.write_errors.get(name):
         problems.append(Problem("patch", error))
     if master.streams.has_rival(name):
         message = "a second agent dials for this node and is turned away; stop one of the two"
@@ -74,12 +83,12 @@ def _line(master: Master, node: LabelledNode) -> dict[str, Any]:
         "problems": problems,
         "waiting": [_waiting(pending) for pending in master.gate.waiting(name)],
         "held": sorted(key for _, key in awaiting_approval(node)),
-        "contested": notices.contested.get(name, []),
-        "unwritten": notices.unwritten.get(name, 0),
+        "contested": statuses.contested.get(name, []),
+        "unwritten": statuses.unwritten.get(name, 0),
     }
 
 
-def _waiting(pending: Pending) -> dict[str, Any]:
+def _waiting(pending: Pending) -> WaitingLoss:
     (kind, key), now = pending.loss.key, time.monotonic()
     return {
         "kind": kind,
@@ -92,7 +101,7 @@ def _waiting(pending: Pending) -> dict[str, Any]:
     }
 
 
-def _gpus(node: LabelledNode, facts: Facts) -> dict[str, Any]:
+def _gpus(node: LabelledNode, facts: Facts) -> GpuSummary:
     """Physical GPUs: by NVML, or else by the labels, or else by PCI."""
     if devices := facts.instances("gpu.device"):
         models = sorted({clean_device_name(gpu.get("name", "")) for gpu in devices})

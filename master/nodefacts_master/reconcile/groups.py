@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Callable
 
+from nodefacts_core.base.once import Once
 from nodefacts_core.rules.groups import is_member
 from nodefacts_master.policy.nfd_objects import RuleObject
 from nodefacts_master.reconcile.planner import Draft, Planner
@@ -20,7 +21,7 @@ class Groups:
         self._cluster, self._planner, self._may_write = cluster, planner, may_write
         # By the group's UID: whether each node belongs. A node with no entry stays as it is.
         self._verdicts: dict[str, dict[str, bool]] = {}
-        self._said = ""
+        self._said = Once(1)
 
     def begin_term(self) -> None:
         self._verdicts.clear()
@@ -30,20 +31,18 @@ class Groups:
             verdicts.pop(name, None)
 
     def place(self, name: str, draft: Draft) -> None:
-        keeper, policy = self._planner.policy_store, draft.policy
-        if not keeper.groups.items:
+        store, policy = self._planner.policy_store, draft.policy
+        if not (groups := store.group_objects()):
             return
-        facts = policy.published_facts(policy.own_facts(draft.report), keeper.third_parties(name))
-        for group in keeper.groups.items.values():
+        facts = policy.published_facts(policy.own_facts(draft.report), store.third_parties(name))
+        for group in groups:
             if (belongs := is_member(group.rules, facts, self._planner.engine)) is not None:
                 self._verdicts.setdefault(group.reference["uid"], {})[name] = belongs
 
     async def run(self) -> None:
         while True:
             await asyncio.sleep(_PERIOD)
-            groups = {
-                g.reference["uid"]: g for g in self._planner.policy_store.groups.items.values()
-            }
+            groups = {g.reference["uid"]: g for g in self._planner.policy_store.group_objects()}
             for uid in self._verdicts.keys() - groups.keys():
                 del self._verdicts[uid]
             for uid, group in groups.items():
@@ -60,7 +59,6 @@ class Groups:
         try:
             await self._cluster.call("PATCH", path, {"status": status})
         except ApiError as error:
-            if str(error) != self._said:
-                self._said = str(error)
+            if self._said.is_new(str(error)):
                 log.warning("cannot update NodeFeatureGroup %s/%s: %s", namespace, name, error)
             await asyncio.sleep(max(2, error.retry_after))

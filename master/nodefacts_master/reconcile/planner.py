@@ -1,9 +1,7 @@
 """Planning one node from what the master knows now. Nothing is written here."""
 
-import asyncio
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 
 from nodefacts_core.facts.model import Facts
@@ -20,6 +18,7 @@ from nodefacts_master.policy.store import PolicyStore
 from nodefacts_master.policy.templates.sandbox import Sandbox
 from nodefacts_master.reconcile.node_cache import NodeCache
 from nodefacts_master.reconcile.positions import Positions
+from nodefacts_runtime.waiting import wait_at_most
 
 _TEMPLATE_WAITS = 10
 
@@ -96,6 +95,5 @@ class Planner:
             draft = self.draft(name, policy, position, facts)
             if draft is None or not draft.awaits_template:
                 break
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self.sandbox.idle.wait(), 2)
+            await wait_at_most(self.sandbox.idle.wait(), 2)
         return draft

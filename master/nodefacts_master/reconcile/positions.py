@@ -4,19 +4,20 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 
-from nodefacts_core.node.outputs import TOPOLOGY
-from nodefacts_core.node.ownership import STATE, read_ownership
+from nodefacts_core.node.outputs import Origin
+from nodefacts_core.node.ownership import STATE, read_ownership, recorded_origins
 from nodefacts_core.planning.policy import Policy
-from nodefacts_core.topology.locate import Memory, NodeInputs, locate
+from nodefacts_core.topology.grouping import Memory, NodeInputs
+from nodefacts_core.topology.locate import TOPOLOGY_SOURCES, locate
 from nodefacts_core.topology.position import NOT_LOCATED, NOWHERE, Position, current_position
 from nodefacts_core.topology.sources.cloud import cloud_path
 from nodefacts_core.topology.sources.files import Wiring
 from nodefacts_master.ingest.fact_store import FactStore
 from nodefacts_master.policy.store import PolicyStore
 from nodefacts_master.reconcile.node_cache import NodeCache
+from nodefacts_runtime.waiting import wait_at_most
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +25,8 @@ log = logging.getLogger(__name__)
 # every labelled node has been heard, or for this long.
 SETTLE_SECONDS = 150
 _NO_WIRING = Wiring()
+_NEED_ALL_NODES = {source.name for source in TOPOLOGY_SOURCES if source.needs_all_nodes}
+_FEATURES_READ = sorted({name for source in TOPOLOGY_SOURCES for name in source.reads})
 
 
 class Positions:
@@ -68,25 +71,25 @@ class Positions:
         inputs = self._inputs_of(name)
         if inputs != self._inputs.get(name):
             self._inputs.pop(name, None)
-            self._inputs.update({name: inputs} if inputs else {})
+            if inputs:
+                self._inputs[name] = inputs
             self._locating.add(name)
             self._due.set()
 
     def under(self, policy: Policy) -> tuple[dict[str, Position], Memory]:
-        witnesses = {}
+        inputs = {}
         for name in self._store.reports.keys() & self._cache.nodes.keys():
             node, facts = self._cache.nodes[name], self._store.reports[name].facts
             has = current_position(
                 node, read_ownership(node.annotations), policy.config.topology_keys
             )
-            witnesses[name] = NodeInputs(facts, node.labels, has)
-        return locate(witnesses, policy.wiring, policy.config, self._memory)
+            inputs[name] = NodeInputs(facts, node.labels, has)
+        return locate(inputs, policy.wiring, policy.config, self._memory)
 
     async def run(self) -> None:
         while True:
             left = self._settled_at - time.monotonic()
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._due.wait(), left if left > 0 else None)
+            await wait_at_most(self._due.wait(), left if left > 0 else None)
             self._due.clear()
             started = time.monotonic()
             self._update()
@@ -107,7 +110,7 @@ class Positions:
             self._positions, memory = dict.fromkeys(self._inputs, NOT_LOCATED), self._memory
         if time.monotonic() < self._settled_at and self._awaits_nodes():
             for name, found in self._positions.items():
-                if found.source not in ("", "map", "cloud"):
+                if found.source in _NEED_ALL_NODES:
                     self._positions[name] = replace(found, faults=(), unsure=True)
         else:
             self._memory = memory
@@ -117,7 +120,7 @@ class Positions:
 
     def _awaits_nodes(self) -> bool:
         return any(
-            f'"{TOPOLOGY}' in node.annotations.get(STATE, "")
+            Origin.TOPOLOGY in recorded_origins(node.annotations.get(STATE, ""))
             and (
                 name not in self._store.reports
                 or self._store.reports[name].facts["network.lldp"].pending
@@ -129,7 +132,7 @@ class Positions:
         node, report = self._cache.nodes.get(name), self._store.reports.get(name)
         if node is None or report is None:
             return None
-        lldp, adapters = report.facts["network.lldp"], report.facts["network.infiniband"]
+        lldp = report.facts["network.lldp"]
         cloud = cloud_path(node.labels) if self._policy_store.config.cloud_labels else ()
         if (
             lldp.feature
@@ -137,5 +140,5 @@ class Positions:
             or cloud
             or self._policy_store.files.wiring.value != _NO_WIRING
         ):
-            return lldp, adapters, cloud
+            return cloud, *(report.facts[name] for name in _FEATURES_READ)
         return None

@@ -50,6 +50,7 @@ class Reconciler:
             metrics,
         )
         self._time_to_write, self._is_dry_run = time_to_write, is_dry_run
+        self._hand_edits = notices.hand_edits
         self._awaiting_template: dict[str, float] = {}
         self.writing: dict[str, Plan] = {}
         self._pacing, self._refusals = Pacing(cluster), Refusals(cluster)
@@ -87,7 +88,7 @@ class Reconciler:
     async def _reconcile(self, name: str) -> float | None:
         """Returns how soon to look at the node again, if ever."""
         await self._pacing.find_writers(name)
-        if self._planner.positions.is_locating(name) and not self._recorder.was_edited(name):
+        if self._planner.positions.is_locating(name) and not self._hand_edits.is_waiting(name):
             return None  # It is queued again in a moment, and then one patch does for all.
         if (left := self._planning_time.left(name, time.monotonic())) < 0:
             return -left / PLANNING_SHARE
@@ -96,7 +97,7 @@ class Reconciler:
             self._awaiting_template.pop(name, None)
         if draft is None:
             return None
-        if draft.awaits_template and not self._recorder.was_edited(name):
+        if draft.awaits_template and not self._hand_edits.is_waiting(name):
             since = self._awaiting_template.setdefault(name, time.monotonic())
             if (left := since + TEMPLATE_PATIENCE - time.monotonic()) > 0:
                 return left

@@ -6,20 +6,23 @@ from collections.abc import Callable, Iterable
 
 from nodefacts_core.base.cache import Cache
 from nodefacts_core.base.errors import Problem, quoted
+from nodefacts_core.base.once import Once
 from nodefacts_core.base.text import printable, some
 from nodefacts_core.gate.brake import describe
 from nodefacts_core.kube.syntax import unprefixed
 from nodefacts_core.labelers.nvidia.state import HEALTH
 from nodefacts_core.node.desired import Desired
 from nodefacts_core.node.model import LabelledNode
-from nodefacts_core.node.outputs import Kind, OutputKey
-from nodefacts_core.node.ownership import HELD, NFD, OURS, read_lists, read_risks
+from nodefacts_core.node.outputs import Kind
+from nodefacts_core.node.ownership import HELD, NFD, read_lists, read_risks
 from nodefacts_core.planning.lint import lint
 from nodefacts_core.planning.plan import Plan
 from nodefacts_core.rules.engine import Verdict
 from nodefacts_core.rules.model import Rule
 from nodefacts_master.metrics import Metrics
 from nodefacts_master.policy.store import PolicyStore
+from nodefacts_master.reconcile.hand_edits import HandEdits
+from nodefacts_master.reconcile.node_status import NodeStatuses
 from nodefacts_master.reconcile.planner import Draft
 from nodefacts_runtime.kube.cluster import ApiError
 from nodefacts_runtime.kube.events import Events
@@ -28,7 +31,6 @@ log = logging.getLogger(__name__)
 
 # The same problem on a thousand nodes is logged for this many.
 _EXAMPLES = 3
-_MAX_PROBLEMS = 50
 
 
 class Recorder:
@@ -41,56 +43,25 @@ class Recorder:
             metrics,
             may_write,
         )
-        self.problems: dict[str, tuple[Problem, ...]] = {}
-        self.write_errors: dict[str, str] = {}
-        self._edited: dict[str, set[OutputKey]] = {}
-        self.contested: dict[str, list[str]] = {}
-        # In a dry run: how many changes a real one would make.
-        self.unwritten: dict[str, int] = {}
-        self._dry_runs: dict[str, int] = {}
-        # Problems that the next patch mends, and that a person should still get to see.
-        self._lasting: dict[str, tuple[Problem, ...]] = {}
-        self._counts: Cache[int] = Cache(2000)
+        self.status = NodeStatuses()
+        self.hand_edits = HandEdits()
         # What is wrong with each rule, by its id.
         self.broken: dict[str, str] = {}
+        self._dry_runs: dict[str, int] = {}
+        self._said = Once(2000)
+        self._counts: Cache[int] = Cache(2000)
 
     def forget(self, name: str) -> None:
-        for known in (
-            self.problems,
-            self.write_errors,
-            self.contested,
-            self.unwritten,
-            self._edited,
-            self._dry_runs,
-            self._lasting,
-        ):
-            known.pop(name, None)
-
-    def edited(self, before: LabelledNode, after: LabelledNode) -> None:
-        """Note which of our keys someone else has changed."""
-        owned = read_lists(before.annotations, OURS)
-        values = {kind: (before.values(kind), after.values(kind)) for kind in Kind}
-        if keys := {k for k in owned if values[k[0]][0].get(k[1]) != values[k[0]][1].get(k[1])}:
-            self._edited.setdefault(after.name, set()).update(keys)
-
-    def was_edited(self, name: str) -> bool:
-        return name in self._edited
+        self.status.forget(name)
+        self.hand_edits.take(name)
+        self._dry_runs.pop(name, None)
 
     def planned(self, draft: Draft) -> None:
         name = draft.plan.node.name
         if draft.wanted.disowned:
             self._disown(draft)
-        found = (*self._lasting.get(name, ()), *draft.plan.contested, *draft.wanted.problems)
-        problems = tuple(dict.fromkeys(found))[:_MAX_PROBLEMS]
-        for problem in problems:
-            if problem not in self.problems.get(name, ()):
-                self._log(name, str(problem))
-        self.contested.pop(name, None)
-        if draft.plan.contested:
-            self.contested[name] = [problem.subject for problem in draft.plan.contested]
-        self.problems.pop(name, None)
-        if problems:
-            self.problems[name] = problems
+        for problem in self.status.planned(draft):
+            self._log(name, str(problem))
         for rule, outcome in draft.wanted.outcomes:
             if outcome.verdict is Verdict.FAILED:
                 self.rule_broken(rule, f"fails on node {name}: {outcome.why}")
@@ -102,15 +73,14 @@ class Recorder:
             f"the ownership lists named {names}, which nodefacts cannot have written. The entries "
             "are dropped and the keys stay; find out who edits this Node's annotations"
         )
-        self._lasting[node.name] = (Problem("ownership", message),)
+        self.status.lasting[node.name] = Problem("ownership", message)
         if self._may_write():
             self._events.warn(_about(node), "OwnershipRefused", message, names)
 
     def written(self, plan: Plan, wanted: Desired | None = None) -> None:
         node = plan.node
-        self.write_errors.pop(node.name, None)
-        self.unwritten.pop(node.name, None)
-        edited = self._edited.pop(node.name, set())
+        self.status.written(node.name)
+        edited = self.hand_edits.take(node.name)
         if not plan:
             return
         if plan.changes:
@@ -128,25 +98,17 @@ class Recorder:
             message = f"The brake holds {changes}. If that is intended, run `nodefacts approve`."
             self._events.warn(about, "ChangeHeld", message, node.version)
         if plan.changes.get((Kind.LABEL, HEALTH)) == "degraded":
-            faults = (p.message for p in self.problems.get(node.name, ()) if p.subject == "gpu")
+            faults = (
+                p.message for p in self.status.problems.get(node.name, ()) if p.subject == "gpu"
+            )
             self._events.warn(about, "GPUDegraded", next(faults, "a GPU is missing"), node.version)
 
     def would_write(self, draft: Draft) -> None:
         plan = draft.plan
         name = plan.node.name
-        self._edited.pop(name, None)
-        self.unwritten[name] = len(plan.changes)
-        theirs = read_lists(plan.node.annotations, NFD)
-        # A topology label that is not ours is left alone, although we could make it.
-        made = {
-            *draft.wanted.outputs,
-            *(
-                (Kind.LABEL, k)
-                for k in draft.policy.config.topology_keys
-                if (Kind.LABEL, k) in draft.wanted.refused
-            ),
-        }
-        extra = sorted(key for kind, key in theirs if (kind, key) not in made)
+        self.hand_edits.take(name)
+        self.status.unwritten[name] = len(plan.changes)
+        extra = _only_nfd_makes(draft)
         text = f"would have {_summary(plan)}" if plan.changes else "would have changed nothing"
         if extra:
             text += f"; NFD has {len(extra)} key(s) that we do not make ({_some(extra)})"
@@ -155,29 +117,28 @@ class Recorder:
             log.info("dry run: node %s: %s", name, text)
 
     def no_such_node(self, name: str) -> None:
-        if self._counts.get(name) is None:
-            self._counts.put(name, 1, 1)
+        if self._said.is_new(name):
             log.warning(
                 "an agent reports for node %s, which does not exist; it is labelled once it does",
                 name,
             )
 
     def write_failed(self, name: str, error: ApiError) -> None:
-        if self.write_errors.get(name) != str(error):
-            self.write_errors[name] = str(error)
+        if self.status.write_errors.get(name) != str(error):
+            self.status.write_errors[name] = str(error)
             self._log(name, f"the patch failed and will be tried again: {error}")
 
     def review_rules(self) -> None:
         """Look over the rules after a change of policy."""
-        keeper = self._policy_store
-        groups = (rule for group in keeper.groups.items.values() for rule in group.rules)
-        rules = (*keeper.config.custom_rules, *keeper.policy.rules, *groups)
+        store = self._policy_store
+        groups = (rule for group in store.group_objects() for rule in group.rules)
+        rules = (*store.config.custom_rules, *store.policy.rules, *groups)
         # A rule that still fails is marked again as the nodes are planned.
         self._metrics.broken_rules.clear()
         self.broken.clear()
-        published = keeper.published_features()
+        published = store.published_features()
         for rule in rules:
-            if warnings := lint(rule, keeper.config, published):
+            if warnings := lint(rule, store.config, published):
                 self.rule_broken(rule, "; ".join(warnings))
 
     def rule_broken(self, rule: Rule, message: str) -> None:
@@ -188,8 +149,7 @@ class Recorder:
             return
         self.broken[rule.id] = message
         self._metrics.broken_rules.labels(printable(rule.owner), printable(rule.name)).set(1)
-        if self._counts.get(said := (rule.id, rule.fingerprint)) is None:
-            self._counts.put(said, 1, 1)
+        if self._said.is_new((rule.id, rule.fingerprint)):
             log.warning("rule %s: %s", rule.id, message)
         if found and self._may_write():
             occasion = f"{rule.name} {rule.fingerprint.hex()}"
@@ -202,9 +162,20 @@ class Recorder:
         key = (text, int(time.time() // 3600))
         count = (self._counts.get(key) or 0) + 1
         self._counts.put(key, count, 1)
-        if count <= _EXAMPLES:
-            more = " (not logged for further nodes; see `nodefacts status`)" * (count == _EXAMPLES)
-            log.warning("node %s: %s%s", name, text, more)
+        if count < _EXAMPLES:
+            log.warning("node %s: %s", name, text)
+        elif count == _EXAMPLES:
+            log.warning(
+                "node %s: %s (not logged for further nodes; see `nodefacts status`)", name, text
+            )
+
+
+def _only_nfd_makes(draft: Draft) -> list[str]:
+    desired = draft.wanted
+    # We could make a topology label that we leave alone because someone else has set it.
+    topology = {(Kind.LABEL, name) for name in draft.policy.config.topology_keys}
+    ours = desired.outputs.keys() | (topology & desired.refused.keys())
+    return sorted(name for _, name in read_lists(desired.node.annotations, NFD).keys() - ours)
 
 
 def _about(node: LabelledNode) -> dict[str, str]:
@@ -220,5 +191,6 @@ def _summary(plan: Plan) -> str:
     parts = []
     for verb, removing in (("set", False), ("removed", True)):
         keys = [key for (_, key), value in plan.changes.items() if (value is None) == removing]
-        parts += [f"{verb} {len(keys)} ({_some(keys)})"] if keys else []
+        if keys:
+            parts.append(f"{verb} {len(keys)} ({_some(keys)})")
     return " and ".join(parts)

@@ -6,6 +6,7 @@ and the leader from just before it sent its last renewal, so the leader always s
 
 import asyncio
 import logging
+import math
 import random
 import socket
 import time
@@ -14,17 +15,36 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 from math import ceil
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
+from nodefacts_core.base.once import Once
 from nodefacts_core.config.cluster import Config
 from nodefacts_runtime.kube.cluster import ApiError, Cluster, WatchSpec, get
+from nodefacts_runtime.waiting import wait_at_most
 
 log = logging.getLogger(__name__)
 
 
-class Election:
+class Leadership:
+    """Whether this replica may write. With no election it always may."""
+
+    def time_to_write(self) -> float:
+        """Checked before each write, since a frozen process wakes up thinking that it leads."""
+        return math.inf
+
+    def another_leads(self) -> bool:
+        """Whether some other replica has renewed the Lease just now."""
+        return False
+
+
+class _Renewal(NamedTuple):
+    holder: str | None = None
+    stamp: str | None = None
+
+
+class Election(Leadership):
     def __init__(
         self,
         cluster: Cluster,
@@ -41,19 +61,20 @@ class Election:
         self._path = f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases"
         self._leading = False
         self._safe_until = 0.0
-        self._seen: tuple[Any, float] = (None, 0)
+        # The Lease as last seen, and when it first looked so.
+        self._renewal, self._renewed_at = _Renewal(), 0.0
         self._vacated = asyncio.Event()
-        self._said = ""
+        self._said = Once(1)
 
     def time_to_write(self) -> float:
-        """Checked before each write, since a frozen process wakes up thinking that it leads."""
         return self._safe_until - time.monotonic() if self._leading else 0
 
     def another_leads(self) -> bool:
-        """Whether some other replica has renewed the Lease just now."""
-        renewal, seen_at = self._seen
-        recent = time.monotonic() < seen_at + 1.5 * self._config().retry_period
-        return bool(renewal and renewal[0] not in (None, "", self._identity) and recent)
+        return self._is_held_by_another(within=1.5 * self._config().retry_period)
+
+    def _is_held_by_another(self, within: float) -> bool:
+        is_another = self._renewal.holder not in (None, "", self._identity)
+        return is_another and time.monotonic() < self._renewed_at + within
 
     async def run(self) -> None:
         query = f"{self._path}?fieldSelector=metadata.name%3D{self._name}"
@@ -86,8 +107,9 @@ class Election:
             self._vacated.set()
 
     def _note(self, spec: dict[str, Any]) -> None:
-        if (renewal := (spec.get("holderIdentity"), spec.get("renewTime"))) != self._seen[0]:
-            self._seen = (renewal, time.monotonic())
+        renewal = _Renewal(spec.get("holderIdentity"), spec.get("renewTime"))
+        if renewal != self._renewal:
+            self._renewal, self._renewed_at = renewal, time.monotonic()
 
     def delete(self, item: msgspec.Raw) -> None:
         """A deleted Lease is found by the next round."""
@@ -106,21 +128,18 @@ class Election:
             self._set_leading(
                 won and self._safe_until > time.monotonic(), "another replica holds the Lease"
             )
-            self._said = ""
+            self._said.reset()
         except (ApiError, TimeoutError) as error:
-            if getattr(error, "status", 0) != 409 and repr(error) != self._said:
-                self._said = repr(error)
+            if getattr(error, "status", 0) != 409 and self._said.is_new(repr(error)):
                 log.warning(
                     "cannot update the Lease: %s; trying again", str(error) or "no answer in time"
                 )
         pause = config.retry_period * random.uniform(0.8, 1)
-        if (expires_in := self._seen[1] + ceil(config.lease_duration) - time.monotonic()) > 0:
+        if (expires_in := self._renewed_at + ceil(config.lease_duration) - time.monotonic()) > 0:
             pause = min(pause, expires_in)
-        with suppress(TimeoutError):
-            async with asyncio.timeout(
-                min(pause, self.time_to_write()) if self._leading else pause
-            ):
-                await self._vacated.wait()
+        if self._leading:
+            pause = min(pause, self.time_to_write())
+        await wait_at_most(self._vacated.wait(), pause)
 
     async def _claim(self, config: Config) -> bool:
         lease = await get(self._cluster, f"{self._path}/{self._name}")
@@ -128,13 +147,8 @@ class Election:
         holder = spec.get("holderIdentity")
         if lease:
             self._note(spec)
-        # Someone who deletes the Lease does not thereby stop its holder.
-        last_holder = holder if lease or not self._seen[0] else self._seen[0][0]
-        duration = spec.get("leaseDurationSeconds", config.lease_duration)
-        if (
-            last_holder not in (None, "", self._identity)
-            and time.monotonic() < self._seen[1] + duration
-        ):
+        # A deleted Lease counts as last seen, since deleting it does not stop its holder.
+        if self._is_held_by_another(within=spec.get("leaseDurationSeconds", config.lease_duration)):
             return False
         now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
         if holder != self._identity:

@@ -4,11 +4,10 @@ import asyncio
 import hashlib
 import logging
 from collections.abc import Mapping
-from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
-from nodefacts_core.base.cache import Cache
+from nodefacts_core.base.once import Once
 from nodefacts_core.base.text import printable
 from nodefacts_runtime.kube.cluster import ApiError, Cluster
 
@@ -23,14 +22,14 @@ class Events:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._waiting: asyncio.Queue[dict[str, Any]] = asyncio.Queue(500)
-        self._sent: Cache[bool] = Cache(10_000)
-        self._said = ""
+        self._sent = Once(10_000)
+        self._said = Once(1)
 
     def warn(self, about: Mapping[str, str], reason: str, message: str, occasion: str) -> None:
         """One Event for each occasion: its name comes from it, so not even a restart repeats it."""
         suffix = hashlib.sha256(f"{about['uid']} {reason} {occasion}".encode()).hexdigest()[:16]
         name = f"{about['name'][:200].rstrip('.-')}.{suffix}"
-        if self._sent.get(name):
+        if self._waiting.full() or not self._sent.is_new(name):
             return
         now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
         event = {
@@ -44,9 +43,7 @@ class Events:
             "lastTimestamp": now,
             "count": 1,
         }
-        with suppress(asyncio.QueueFull):
-            self._waiting.put_nowait(event)
-            self._sent.put(name, True, 1)
+        self._waiting.put_nowait(event)
 
     async def run(self) -> None:
         while True:
@@ -62,8 +59,7 @@ class Events:
             except ApiError as error:
                 if error.status == 409:
                     return
-                if str(error) != self._said:
-                    self._said = str(error)
+                if self._said.is_new(str(error)):
                     log.warning("cannot record an Event: %s", error)
                 if 400 <= error.status < 429:
                     return

@@ -5,6 +5,7 @@ from typing import TypeVar
 
 import msgspec
 
+from nodefacts_core.kube.kinds import KINDS
 from nodefacts_core.kube.objects import Pod, SchedulableNode
 from nodefacts_core.kube.workloads import Workload, workload_of
 from nodefacts_runtime.kube.cluster import NODES, Cluster
@@ -16,15 +17,7 @@ UNFINISHED_PODS = (
     "/api/v1/pods?fieldSelector=status.phase%21%3DSucceeded%2Cstatus.phase%21%3DFailed"
 )
 # The kinds that make pods: where they are served, and kubectl's short name.
-WORKLOAD_KINDS = {
-    "Pod": ("/api/v1", "po"),
-    "DaemonSet": ("/apis/apps/v1", "ds"),
-    "Deployment": ("/apis/apps/v1", "deploy"),
-    "StatefulSet": ("/apis/apps/v1", "sts"),
-    "ReplicaSet": ("/apis/apps/v1", "rs"),
-    "Job": ("/apis/batch/v1", "job"),
-    "CronJob": ("/apis/batch/v1", "cj"),
-}
+WORKLOAD_KINDS = {kind.name: (kind.api_path, kind.short) for kind in KINDS.values()}
 
 
 async def each(cluster: Cluster, path: str, kind: type[T]) -> AsyncIterator[T]:
@@ -41,8 +34,11 @@ async def all_nodes(cluster: Cluster) -> list[SchedulableNode]:
 async def all_workloads(cluster: Cluster) -> list[Workload]:
     """Each once: a pod or a Job that one of the other kinds controls is left out."""
     found = [Workload("Pod", p.metadata, p) async for p in each(cluster, UNFINISHED_PODS, Pod)]
-    for kind, (group, _) in list(WORKLOAD_KINDS.items())[1:]:
-        async for one in each(cluster, f"{group}/{kind.lower()}s", dict):
-            found += filter(None, [workload_of(one | {"kind": kind}, "the cluster")])
+    for kind in KINDS.values():
+        if kind.name == "Pod":
+            continue
+        async for one in each(cluster, f"{kind.api_path}/{kind.plural}", dict):
+            if workload := workload_of(one | {"kind": kind.name}, "the cluster"):
+                found.append(workload)
     listed = {workload.metadata.uid for workload in found}
     return [w for w in found if not (owner := w.metadata.controller) or owner.uid not in listed]

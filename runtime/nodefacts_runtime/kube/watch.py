@@ -10,6 +10,7 @@ from urllib.parse import urlencode
 
 import msgspec
 
+from nodefacts_core.base.once import Once
 from nodefacts_runtime.kube.cluster import ApiError, Cluster, WatchSpec
 
 log = logging.getLogger(__name__)
@@ -105,7 +106,7 @@ class _Follower:
         self._is_missing = False
         self._listed_at = 0.0
         self._failures = 0
-        self._said = ""
+        self._said = Once(1)
 
     async def run(self) -> None:
         while True:
@@ -120,7 +121,8 @@ class _Follower:
                 continue
             lasted = time.monotonic() - started > 1
             if self._cursor.heard > started or (lasted and not error):
-                self._failures, self._said = 0, ""
+                self._failures = 0
+                self._said.reset()
             if error:
                 self._failed(error)
             await self._check_history(after_failure=error is not None)
@@ -143,8 +145,7 @@ class _Follower:
         # 410: our place in the history is gone. 504: it lies ahead.
         if error.status in (410, 504):
             self._cursor.version = ""
-        elif str(error) != self._said:
-            self._said = str(error)
+        elif self._said.is_new(str(error)):
             log.warning("watching %s: %s. Labels stay as they are; trying again", self._kind, error)
         self._following.on_state(error)
         if error.status == 403 and time.monotonic() - self._listed_at > _FORBIDDEN_POLL:

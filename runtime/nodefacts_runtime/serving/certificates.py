@@ -8,6 +8,7 @@ the bundle until it expires. At no moment does an agent lack the CA that it need
 import ipaddress
 from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
+from typing import NamedTuple
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
@@ -23,6 +24,11 @@ _BACKDATE = timedelta(hours=1)
 
 Material = Mapping[str, bytes]
 _Key = ec.EllipticCurvePrivateKey
+
+
+class _Authority(NamedTuple):
+    key: _Key
+    certificate: x509.Certificate
 
 
 def is_supplied(material: Material) -> bool:
@@ -47,29 +53,29 @@ def advance(
     # One that is not valid yet was made under a wrong clock, and no agent would accept it.
     bundle = [ca for ca in listed if ca.not_valid_before_utc <= now < ca.not_valid_after_utc]
     current, successor = (_authority(material.get(name), bundle) for name in (CA_KEY, NEXT_CA_KEY))
-    if successor and (not current or successor[1].not_valid_after_utc - now < ca_lifetime * 5 / 6):
+    if successor and (
+        not current or successor.certificate.not_valid_after_utc - now < ca_lifetime * 5 / 6
+    ):
         current, successor = successor, None
     if current is None:
         current = _new_authority(ca_lifetime, now)
-        bundle.append(current[1])
-    elif successor is None and current[1].not_valid_after_utc - now < ca_lifetime / 2:
+        bundle.append(current.certificate)
+    elif successor is None and current.certificate.not_valid_after_utc - now < ca_lifetime / 2:
         successor = _new_authority(ca_lifetime, now)
-        bundle.append(successor[1])
-    result = {BUNDLE: b"".join(map(_pem, bundle)), CA_KEY: _key_pem(current[0])}
+        bundle.append(successor.certificate)
+    result = {BUNDLE: b"".join(map(_pem, bundle)), CA_KEY: _key_pem(current.key)}
     if successor:
-        result[NEXT_CA_KEY] = _key_pem(successor[0])
-    if _still_good(material, current[1], names, now, now + lifetime / 3):
+        result[NEXT_CA_KEY] = _key_pem(successor.key)
+    if _still_good(material, current.certificate, names, now, now + lifetime / 3):
         return result | {CERT: material[CERT], KEY: material[KEY]}
     return result | _new_serving(current, names, lifetime, now)
 
 
-def _authority(
-    key_pem: bytes | None, bundle: list[x509.Certificate]
-) -> tuple[_Key, x509.Certificate] | None:
+def _authority(key_pem: bytes | None, bundle: list[x509.Certificate]) -> _Authority | None:
     key = serialization.load_pem_private_key(key_pem, None) if key_pem else None
     if not isinstance(key, _Key):
         return None
-    return next(((key, ca) for ca in bundle if ca.public_key() == key.public_key()), None)
+    return next((_Authority(key, ca) for ca in bundle if ca.public_key() == key.public_key()), None)
 
 
 def _still_good(
@@ -112,7 +118,7 @@ def _named(text: str) -> x509.Name:
     return x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, text)])
 
 
-def _new_authority(lifetime: timedelta, now: datetime) -> tuple[_Key, x509.Certificate]:
+def _new_authority(lifetime: timedelta, now: datetime) -> _Authority:
     key = ec.generate_private_key(ec.SECP256R1())
     # Two CAs in one bundle must not share a name, or a client may try only the wrong one.
     name = _named(f"nodefacts CA {x509.random_serial_number():x}"[:29])
@@ -123,11 +129,11 @@ def _new_authority(lifetime: timedelta, now: datetime) -> tuple[_Key, x509.Certi
         .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
         .add_extension(signs_certificates, critical=True)
     )
-    return key, builder.sign(key, hashes.SHA256())
+    return _Authority(key, builder.sign(key, hashes.SHA256()))
 
 
 def _new_serving(
-    authority: tuple[_Key, x509.Certificate],
+    authority: _Authority,
     names: Sequence[str],
     lifetime: timedelta,
     now: datetime,

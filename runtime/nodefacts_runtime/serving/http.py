@@ -39,10 +39,11 @@ async def http_server(
     application.add_routes(
         [web.get("/healthz", health), web.get("/readyz", readiness), web.get("/metrics", metrics)]
     )
+    host, port = address
     runner = web.AppRunner(application, access_log=None, shutdown_timeout=1)
     await runner.setup()
     try:
-        await web.TCPSite(runner, address[0] or None, address[1]).start()
+        await web.TCPSite(runner, host or None, port).start()
         yield
     finally:
         await runner.cleanup()

@@ -11,6 +11,7 @@ from typing import Any
 import grpc
 
 from nodefacts_core.base.errors import Failure
+from nodefacts_core.base.once import Once
 from nodefacts_runtime.kube.clock import clock_of
 from nodefacts_runtime.kube.cluster import ApiError, Cluster, get
 from nodefacts_runtime.serving import certificates
@@ -63,17 +64,17 @@ class Tls:
         return grpc.dynamic_ssl_server_credentials(current(), if_changed)  # type: ignore[arg-type]
 
     async def run(self) -> None:
-        said = ""
+        said = Once(1)
         poll = min(_LONGEST_POLL, self._options.lifetime / 20)
         while True:
             try:
                 await self._sync()
-                said, pause = "", poll
+                said.reset()
+                pause = poll
             except Failure as error:
                 # A conflict means that another replica was first. Its certificate is ours too.
                 lost_race = isinstance(error, ApiError) and error.status == 409
-                if not lost_race and str(error) != said:
-                    said = str(error)
+                if not lost_race and said.is_new(str(error)):
                     log.warning("certificates: %s; trying again", error)
                 pause = 0.1 if lost_race else min(poll, 2)
             await asyncio.sleep(pause)

@@ -4,7 +4,8 @@ import pytest
 
 from nodefacts_core.config.cluster import parse_config
 from nodefacts_core.facts.model import Facts, unknown
-from nodefacts_core.topology.locate import NodeInputs, locate
+from nodefacts_core.topology.grouping import NodeInputs
+from nodefacts_core.topology.locate import locate
 from nodefacts_core.topology.position import NOWHERE
 from nodefacts_core.topology.sources.files import Wiring, parse_topology_map
 from nodefacts_core.topology.sources.ibnetdiscover import parse_ibnetdiscover

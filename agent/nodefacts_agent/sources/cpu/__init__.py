@@ -1,1 +1,5 @@
 """The processor."""
+
+from nodefacts_agent.sources.cpu.read import READERS
+
+__all__ = ["READERS"]

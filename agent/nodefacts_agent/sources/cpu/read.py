@@ -146,8 +146,13 @@ def read_pstate(host: Host) -> Feature:
 
 READERS = (
     Reader(("cpu.cpuid", "cpu.model"), read_identity, "proc", once=True),
-    Reader(("cpu.rdt", "cpu.security", "cpu.sst", "cpu.coprocessor"), read_capabilities, "sys"),
-    single("cpu.topology", read_topology, "sys"),
+    Reader(
+        ("cpu.rdt", "cpu.security", "cpu.sst", "cpu.coprocessor"),
+        read_capabilities,
+        "sys",
+        subsystems=("module",),
+    ),
+    single("cpu.topology", read_topology, "sys", subsystems=("cpu",)),
     single("cpu.cstate", read_cstate, "sys"),
     single("cpu.pstate", read_pstate, "sys"),
 )

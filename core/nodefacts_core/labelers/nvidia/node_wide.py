@@ -5,9 +5,10 @@ from dataclasses import replace
 
 from nodefacts_core.base.errors import Problem, quoted
 from nodefacts_core.config.device_plugin import GpuConfig, Sharing
+from nodefacts_core.facts.catalog import is_vfio_driver
 from nodefacts_core.facts.model import MORE, Facts, Instance
 from nodefacts_core.kube.syntax import FEATURE, NVIDIA
-from nodefacts_core.labelers.base import Keep, Label, LabelerFinding, label
+from nodefacts_core.labelers.base import Keep, Label, LabelerFinding, fact_label, label
 from nodefacts_core.labelers.nvidia.resources import GPU, product_value, resource_labels
 
 MIXED = f"{FEATURE}gpu-mixed"
@@ -25,8 +26,7 @@ def physical_gpus(facts: Facts) -> list[Instance]:
 
 
 def is_passed_through(gpu: Instance) -> bool:
-    # Vendor variants such as nvgrace_gpu_vfio_pci count too.
-    return gpu.get("driver", "").replace("_", "-").endswith("vfio-pci")
+    return is_vfio_driver(gpu.get("driver", ""))
 
 
 def nvml_labels(facts: Facts, config: GpuConfig, doubt: str) -> Iterator[LabelerFinding]:
@@ -65,64 +65,77 @@ def vgpu_labels(facts: Facts) -> Iterator[LabelerFinding]:
     elif all("vgpu" in device for device in devices):
         guests = [device for device in devices if device["vgpu"] == "true"]
         because = "gpu.pci: the vGPU record in the configuration space"
-        yield Label(f"{prefix}present", str(bool(guests)).lower(), because, tentative=not devices)
+        yield Label(
+            f"{prefix}present",
+            str(bool(guests)).lower(),
+            because,
+            tentative=not devices,
+            feature="gpu.pci",
+        )
         for part in ("version", "branch") if guests else ():
             if (text := guests[-1].get(f"vgpu_host_{part}")) is not None:
-                yield label(f"{prefix}host-driver-{part}", text, because)
+                yield label(f"{prefix}host-driver-{part}", text, because, "gpu.pci")
 
 
 def _driver(driver: Mapping[str, str], source: str) -> Iterator[LabelerFinding]:
     if (version := driver.get("version")) is not None:
-        because = f"{source}: version"
         parts = version.split(".")
-        yield label(f"{CUDA}driver-version.full", version, because)
+        yield fact_label(f"{CUDA}driver-version.full", version, source, "version")
         if len(parts) not in (2, 3):
             message = (
                 f"the version {quoted(version)} is not of the form 550.54.15; see its .full label"
             )
             yield Problem("gpu.driver", message)
-        names = (("major", "major"), ("minor", "minor"), ("revision", "rev"))
-        for (name, older), part in zip(names, [*parts, "", ""], strict=False):
-            yield label(f"{CUDA}driver-version.{name}", part, because)
-            yield label(f"{CUDA}driver.{older}", part, because)
+        # GFD writes all three parts, each under two names, and leaves a missing one empty.
+        remaining = iter(parts)
+        for name, older_name in (("major", "major"), ("minor", "minor"), ("revision", "rev")):
+            part = next(remaining, "")
+            yield fact_label(f"{CUDA}driver-version.{name}", part, source, "version")
+            yield fact_label(f"{CUDA}driver.{older_name}", part, source, "version")
     if (cuda := driver.get("cuda_version")) is not None:
-        because = f"{source}: cuda_version"
-        yield label(f"{CUDA}runtime-version.full", cuda, because)
+        yield fact_label(f"{CUDA}runtime-version.full", cuda, source, "cuda_version")
         for name, part in zip(("major", "minor"), cuda.split("."), strict=False):
-            yield label(f"{CUDA}runtime-version.{name}", part, because)
-            yield label(f"{CUDA}runtime.{name}", part, because)
+            yield fact_label(f"{CUDA}runtime-version.{name}", part, source, "cuda_version")
+            yield fact_label(f"{CUDA}runtime.{name}", part, source, "cuda_version")
 
 
 def _node_wide(
-    gpus: Sequence[Instance], facts: Facts, config: GpuConfig, source: str, doubt: str
+    gpus: Sequence[Instance], facts: Facts, config: GpuConfig, source: str, config_error: str
 ) -> Iterator[LabelerFinding]:
-    name = facts.attributes("gpu.machine").get("product_name", "unknown")
-    unsure = bool(facts.unread("gpu.machine"))
-    yield Label(f"{GPU}machine", product_value(name), "gpu.machine: product_name", name, unsure)
+    yield _machine(facts)
     if not gpus:
-        yield Label(f"{GPU}count", "0", "gpu.lost: every GPU is lost")
+        yield fact_label(f"{GPU}count", "0", "gpu.lost", "every GPU is lost")
         return
     if config.sharing.strategy == "mps" and any(g.get("mig_enabled") == "true" for g in gpus):
         message = "MPS cannot be used while MIG is on, so the GPUs are labelled as not shared"
         yield Problem("device-plugin config", f"{message}; turn one of them off")
         config = replace(config, sharing=Sharing())
-    mps = str(config.sharing.strategy == "mps").lower()
-    yield Label(f"{NVIDIA}mps.capable", mps, "device-plugin config: sharing.mps", None, bool(doubt))
-    if doubt:
-        yield Keep(f"{NVIDIA}mig.strategy", doubt)
+    yield from _from_config(config, config_error)
+    is_capable = any(gpu.get("mig_capable") == "true" for gpu in gpus)
+    capable = fact_label(f"{NVIDIA}mig.capable", str(is_capable).lower(), source, "mig_capable")
+    yield replace(capable, tentative=not is_capable and "mig_capable" in facts.unread("gpu.device"))
+    yield _mode(gpus, facts)
+    if len(models := sorted({gpu.get("name", "") for gpu in gpus})) > 1:
+        yield fact_label(MIXED, "true", source, ", ".join(models))
+    yield from resource_labels(gpus, facts, config, source, config_error)
+
+
+def _machine(facts: Facts) -> Label:
+    name = facts.attributes("gpu.machine").get("product_name", "unknown")
+    made = fact_label(f"{GPU}machine", product_value(name), "gpu.machine", "product_name")
+    return replace(made, raw=name, tentative=bool(facts.unread("gpu.machine")))
+
+
+def _from_config(config: GpuConfig, config_error: str) -> Iterator[LabelerFinding]:
+    uses_mps = str(config.sharing.strategy == "mps").lower()
+    because = "device-plugin config: sharing.mps"
+    yield Label(f"{NVIDIA}mps.capable", uses_mps, because, tentative=bool(config_error))
+    if config_error:
+        yield Keep(f"{NVIDIA}mig.strategy", config_error)
     elif config.mig_strategy != "none":
         yield Label(
             f"{NVIDIA}mig.strategy", config.mig_strategy, "device-plugin config: migStrategy"
         )
-    capable = any(gpu.get("mig_capable") == "true" for gpu in gpus)
-    unsure = not capable and "mig_capable" in facts.unread("gpu.device")
-    yield Label(
-        f"{NVIDIA}mig.capable", str(capable).lower(), f"{source}: mig_capable", None, unsure
-    )
-    yield _mode(gpus, facts)
-    if len(models := sorted({gpu.get("name", "") for gpu in gpus})) > 1:
-        yield Label(MIXED, "true", f"{source}: {', '.join(models)}")
-    yield from resource_labels(gpus, facts, config, source, doubt)
 
 
 def _mode(gpus: Sequence[Instance], facts: Facts) -> Label:
@@ -131,7 +144,7 @@ def _mode(gpus: Sequence[Instance], facts: Facts) -> Label:
     mode = _MODES.get(min(classes), "unknown") if len(classes) == 1 else "unknown"
     because = f"gpu.pci: class {', '.join(sorted(classes))}"
     # A GPU that PCI does not show, such as one in a reset, is no reason to change the mode.
-    return Label(f"{GPU}mode", mode, because, tentative="unknown" in classes)
+    return Label(f"{GPU}mode", mode, because, tentative="unknown" in classes, feature="gpu.pci")
 
 
 def _clique(facts: Facts) -> Iterator[LabelerFinding]:
@@ -142,7 +155,7 @@ def _clique(facts: Facts) -> Iterator[LabelerFinding]:
         and gpu.get("cluster_uuid") != _NO_CLUSTER
     }
     if len(cliques) == 1:
-        yield label(f"{GPU}clique", cliques.pop(), "gpu.fabric: cluster_uuid and clique_id")
+        yield fact_label(f"{GPU}clique", cliques.pop(), "gpu.fabric", "cluster_uuid and clique_id")
     elif cliques:
         message = f"the GPUs are in different NVLink cliques ({', '.join(sorted(cliques))})"
         yield Problem(

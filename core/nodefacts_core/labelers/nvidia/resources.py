@@ -7,7 +7,7 @@ from nodefacts_core.base.errors import Problem
 from nodefacts_core.config.device_plugin import GpuConfig, Sharing
 from nodefacts_core.facts.model import Facts, Instance
 from nodefacts_core.kube.syntax import NVIDIA, clean_device_name, legal_value
-from nodefacts_core.labelers.base import Keep, Label, LabelerFinding, label
+from nodefacts_core.labelers.base import Keep, Label, LabelerFinding, fact_label
 
 GPU = f"{NVIDIA}gpu."
 MIG = f"{NVIDIA}mig-"
@@ -76,6 +76,7 @@ def _merged(gpus: Sequence[Instance]) -> Instance:
 
 def _whole(gpus: Sequence[Instance], sharing: Sharing, source: str) -> Iterator[Label]:
     def rank(model: list[Instance]) -> tuple[bool, int, tuple[int, str], str]:
+        # A model with MIG off comes first, then the most numerous, then the one with less memory.
         memory = _merged(model).get("memory_mib", "")
         return (
             all(map(_mig_on, model)),
@@ -92,7 +93,7 @@ def _whole(gpus: Sequence[Instance], sharing: Sharing, source: str) -> Iterator[
     )
     for attribute, name in _WHOLE.items():
         if attribute in gpu:
-            yield label(GPU + name, gpu[attribute], f"{source}: {attribute}")
+            yield fact_label(GPU + name, gpu[attribute], source, attribute)
 
 
 def _offer(
@@ -106,10 +107,13 @@ def _offer(
         if replicas > 1:
             strategy = sharing.strategy
             suffix += "" if sharing.renamed else "-SHARED"
-    yield Label(f"{prefix}product", product_value(name, suffix), f"{source}: name", raw=name)
-    yield Label(f"{prefix}count", str(count), f"{source}: {count} of this model")
-    yield Label(f"{prefix}replicas", str(replicas), because)
-    yield Label(f"{prefix}sharing-strategy", strategy, because)
+    yield Label(
+        f"{prefix}product", product_value(name, suffix), f"{source}: name", raw=name, feature=source
+    )
+    yield fact_label(f"{prefix}count", str(count), source, f"{count} of this model")
+    feature = source if sharing is None else ""
+    yield Label(f"{prefix}replicas", str(replicas), because, feature=feature)
+    yield Label(f"{prefix}sharing-strategy", strategy, because, feature=feature)
 
 
 def product_value(name: str, suffix: str = "") -> str:
@@ -122,7 +126,7 @@ def _mig_set(resource: str, devices: Sequence[Instance], sharing: Sharing) -> It
     yield from _offer(resource, first.get("gpu_name", ""), suffix, len(devices), sharing, "gpu.mig")
     for attribute, name in _MIG.items():
         if attribute in first:
-            yield label(f"{NVIDIA}{resource}.{name}", first[attribute], f"gpu.mig: {attribute}")
+            yield fact_label(f"{NVIDIA}{resource}.{name}", first[attribute], "gpu.mig", attribute)
 
 
 def _single(

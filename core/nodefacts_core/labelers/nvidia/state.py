@@ -1,7 +1,9 @@
-"""Whether a node's GPU labels are made, held or withdrawn, and the health label that says so."""
+"""Whether a node's GPU labels are made, kept or withdrawn, and the health label that says so."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from enum import Enum, auto
+from typing import assert_never
 
 from nodefacts_core.base.errors import BadInput, Problem
 from nodefacts_core.config.cluster import Config
@@ -67,49 +69,88 @@ def choose_config(
     configs: GpuConfigs, config: Config, node_labels: Mapping[str, str]
 ) -> tuple[GpuConfig, str]:
     """The node's device-plugin config, and why it is only a stand-in, if it is."""
-    asked, doubt = node_labels.get(CONFIG_LABEL, ""), ""
+    asked, config_error = node_labels.get(CONFIG_LABEL, ""), ""
     try:
         chosen = configs.choose(asked, config.default_gpu_config, config.gpu_config_fallbacks)
     except BadInput as error:
-        chosen, doubt = GpuConfig(), str(error)
+        chosen, config_error = GpuConfig(), str(error)
     strategy = config.mig_strategy or chosen.mig_strategy
-    return GpuConfig(strategy, chosen.vfio, chosen.sharing), doubt
+    return GpuConfig(strategy, chosen.vfio, chosen.sharing), config_error
 
 
 def pci_marker(facts: Facts) -> Iterator[LabelerFinding]:
     """The label that moves the privileged agent onto a node. It needs nothing but PCI."""
     if gpus := facts.instances("gpu.pci"):
-        yield Label(ON_PCI, "true", f"gpu.pci: {len(gpus)} NVIDIA GPU(s)")
+        yield Label(ON_PCI, "true", f"gpu.pci: {len(gpus)} NVIDIA GPU(s)", feature="gpu.pci")
     elif MORE in facts.unread("gpu.pci"):
         yield Keep(ON_PCI, "gpu.pci could not be read")
+
+
+class Basis(Enum):
+    """What a node's GPU labels can be made from."""
+
+    # Neither PCI nor NVML shows a GPU.
+    NO_GPU = auto()
+    # The GPUs are passed through, so PCI is all there is.
+    VFIO = auto()
+    # NVML has been silent for the whole grace period.
+    WITHDRAWN = auto()
+    # NVML is silent, and there are no older facts.
+    BLIND = auto()
+    # NVML's present answer, or its last.
+    NVML = auto()
+
+
+def _basis(facts: Facts, config: GpuConfig, withdrawn: bool) -> Basis:
+    if not any(facts.instances(name) for name in ("gpu.pci", "gpu.device", "gpu.lost")):
+        return Basis.NO_GPU
+    if config.vfio:
+        return Basis.VFIO
+    if withdrawn:
+        return Basis.WITHDRAWN
+    return Basis.BLIND if facts["gpu.device"].blind else Basis.NVML
 
 
 def gpu_labels(
     facts: Facts, config: GpuConfig, doubt: str, paused: bool, withdrawn: bool
 ) -> Iterator[LabelerFinding]:
-    nvml = facts["gpu.device"]
-    if not any(facts.instances(name) for name in ("gpu.pci", "gpu.device", "gpu.lost")):
-        if MORE in facts.unread("gpu.pci"):
-            yield from (Keep(p, "gpu.pci could not be read") for p in (HEALTH, f"{NVIDIA}vgpu."))
-        elif nvml.state is SectionState.UNKNOWN and not withdrawn:
-            yield from (Keep(p, nvml.reason) for p in (HEALTH, f"{NVIDIA}vgpu."))
-        if nvml.state is SectionState.UNKNOWN and not withdrawn:
-            yield from (Keep(prefix, nvml.reason) for prefix in NVML_PREFIXES)
-        return
-    if doubt:
-        yield Problem(CONFIG_LABEL, f"{doubt}. MIG and sharing labels keep their values")
+    """`doubt` is the error, if any, for which `config` is only a stand-in."""
+    basis = _basis(facts, config, withdrawn)
+    if basis is not Basis.NO_GPU:
+        yield from _of_any_gpu_node(facts, doubt, paused)
+    match basis:
+        case Basis.NO_GPU:
+            yield from _kept_without_gpus(facts, withdrawn)
+        case Basis.VFIO:
+            yield from vfio_labels(facts, config, doubt)
+        case Basis.BLIND:
+            yield from (Keep(prefix, facts["gpu.device"].reason) for prefix in NVML_PREFIXES)
+        case Basis.NVML:
+            yield from nvml_labels(facts, config, doubt)
+        case Basis.WITHDRAWN:
+            pass
+        case _:
+            assert_never(basis)
+
+
+def _of_any_gpu_node(facts: Facts, config_error: str, paused: bool) -> Iterator[LabelerFinding]:
+    if config_error:
+        yield Problem(CONFIG_LABEL, f"{config_error}. MIG and sharing labels keep their values")
     yield from vgpu_labels(facts)
+    nvml = facts["gpu.device"]
     if nvml.pending or paused:
         yield Keep(HEALTH, nvml.reason or "the GPU Operator has paused this node")
     else:
         yield from _health(facts)
-    if config.vfio:
-        yield from vfio_labels(facts, config, doubt)
-    elif not withdrawn:
-        if nvml.blind:
-            yield from (Keep(prefix, nvml.reason) for prefix in NVML_PREFIXES)
-        else:
-            yield from nvml_labels(facts, config, doubt)
+
+
+def _kept_without_gpus(facts: Facts, withdrawn: bool) -> Iterator[Keep]:
+    """Seeing no GPU removes a label only if the sections behind that label could be read."""
+    nvml, of_any_gpu_node = facts["gpu.device"], (HEALTH, f"{NVIDIA}vgpu.")
+    if nvml.state is SectionState.UNKNOWN and not withdrawn:
+        yield from (Keep(prefix, nvml.reason) for prefix in (*of_any_gpu_node, *NVML_PREFIXES))
+    if MORE in facts.unread("gpu.pci"):
+        yield from (Keep(prefix, "gpu.pci could not be read") for prefix in of_any_gpu_node)
 
 
 def _health(facts: Facts) -> Iterator[LabelerFinding]:

@@ -79,7 +79,8 @@ def _read(data: bytes, name: str) -> tuple[dict[_End, str], list[tuple[_End, _En
         match = _RECORD.match(line) or (current and _PORT.match(line))
         if match:
             end = (match[1], match[2].lower())
-            text = [*line[match.end() :].split('"'), ""][1]
+            _, _, after_quote = line[match.end() :].partition('"')
+            text, _, _ = after_quote.partition('"')
             if current and line.startswith("["):
                 descriptions.setdefault(end, text)
                 cables.append((current, end))

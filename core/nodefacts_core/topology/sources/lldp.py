@@ -1,11 +1,14 @@
 """The leaf switches that a node hears by LLDP."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from nodefacts_core.base.text import some
 from nodefacts_core.config.cluster import Config
 from nodefacts_core.facts.model import Facts, Instance
+from nodefacts_core.topology.graph import Graph
 from nodefacts_core.topology.names import as_name
 
 
@@ -57,12 +60,43 @@ def name_switches(neighbours: Iterable[Sequence[Instance]]) -> dict[str, tuple[s
     # While a switch is being renamed, its hosts disagree.
     given = dict(sorted(said, key=lambda pair: (said[pair], pair)))
     bearers = Counter(given.values())
-    return {
-        chassis: (
-            as_name(name, chassis * (bearers[name] > 1))
-            if name
-            else as_name(chassis.replace(":", "-")),
-            name,
-        )
-        for chassis, name in given.items()
+    names = {}
+    for chassis, name in given.items():
+        if not name:
+            legal = as_name(chassis.replace(":", "-"))
+        elif bearers[name] > 1:
+            legal = as_name(name, identity=chassis)
+        else:
+            legal = as_name(name)
+        names[chassis] = (legal, name)
+    return names
+
+
+class HeardSwitch(NamedTuple):
+    given_name: str
+    chassis_id: str
+
+
+@dataclass(frozen=True, slots=True)
+class Hearing:
+    """What all nodes hear."""
+
+    graph: Graph
+    # By the name that the graph has for each.
+    switches: Mapping[str, HeardSwitch]
+    # By node: why some of its neighbours cannot be used.
+    faults: Mapping[str, tuple[str, ...]]
+
+
+def hearing_of(nodes: Mapping[str, Facts], config: Config) -> Hearing:
+    found = {name: fabric_neighbours(facts, config) for name, facts in nodes.items()}
+    names = name_switches(neighbours for neighbours, _ in found.values())
+    legal_names = {chassis: legal for chassis, (legal, _) in names.items()}
+    hosts = {
+        node: frozenset(legal_names[one.get("chassis_id", "")] for one in neighbours)
+        for node, (neighbours, _) in found.items()
+        if neighbours
     }
+    switches = {legal: HeardSwitch(given, chassis) for chassis, (legal, given) in names.items()}
+    faults = {node: tuple(faults) for node, (_, faults) in found.items() if faults}
+    return Hearing(Graph(hosts), switches, faults)

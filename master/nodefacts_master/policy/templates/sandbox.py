@@ -17,6 +17,7 @@ from nodefacts_core.base.cache import Cache
 from nodefacts_core.rules.engine import NotRendered, Skipped, TemplateData
 from nodefacts_core.rules.expressions import RuleError
 from nodefacts_master.policy.templates import limits
+from nodefacts_runtime.waiting import wait_at_most
 
 log = logging.getLogger(__name__)
 
@@ -112,10 +113,7 @@ class Sandbox:
         trials = asyncio.create_task(self._give_turns())
         try:
             while True:
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(_IDLE_SECONDS):
-                        await self._has_jobs.wait()
-                if not self._has_jobs.is_set():
+                if not await wait_at_most(self._has_jobs.wait(), _IDLE_SECONDS):
                     await self._stop_child()
                     await self._has_jobs.wait()
                 while self._jobs:
@@ -130,7 +128,8 @@ class Sandbox:
         while True:
             await asyncio.sleep(_TRIAL_SECONDS)
             for source, record in list(self._struck_out.items()):
-                waiting = sorted(record.skipped, key=record.skipped.__getitem__)
+                by_size = sorted((size, asker) for asker, size in record.skipped.items())
+                waiting = [asker for _, asker in by_size]
                 record.on_trial = set(waiting if record.worked else waiting[:1])
                 for asker in record.on_trial:
                     del record.skipped[asker]

@@ -1,0 +1,77 @@
+"""Parsers for the values of configuration keys that need more than a plain type."""
+
+import math
+import re
+from typing import Any
+
+from nodefacts_core.base.errors import BadInput, quoted
+from nodefacts_core.config.topology import GROUP_LAYERS
+from nodefacts_core.kube.syntax import is_key
+from nodefacts_core.parsing import fields
+from nodefacts_core.parsing.patterns import Pattern, compile_pattern
+
+
+def as_interval(value: Any, where: str) -> float:
+    seconds = fields.as_seconds(value, where)
+    return max(seconds, 1) if seconds > 0 else 0
+
+
+def as_wait(value: Any, where: str) -> float:
+    seconds = fields.as_seconds(value, where)
+    if seconds < 0:
+        raise BadInput(f"{where} cannot be negative; 0s turns the wait off")
+    return seconds
+
+
+def as_pattern(value: Any, where: str) -> Pattern | None:
+    source = fields.as_text(value, where)
+    try:
+        return compile_pattern(source) if source else None
+    except BadInput as error:
+        raise BadInput(f"{where}: {error}") from None
+
+
+def as_switch_pattern(value: Any, where: str) -> Pattern | None:
+    pattern = as_pattern(value, where)
+    if pattern and not (pattern.group_names and GROUP_LAYERS.keys() >= set(pattern.group_names)):
+        raise BadInput(
+            f"{where} needs groups named asw, pod, core or tier0 to tier7, and no others; "
+            "for example ^(?P<pod>pod[0-9]+)-"
+        )
+    return pattern
+
+
+def as_classes(value: Any, where: str) -> tuple[str, ...]:
+    classes = tuple(word.lower().removeprefix("0x") for word in fields.as_words(value, where))
+    for entry in classes:
+        if not re.fullmatch("[0-9a-f]{1,4}", entry):
+            raise BadInput(
+                f"{where}: {quoted(entry)} is not a device class; "
+                "use up to four hex digits, such as 03 or 0302"
+            )
+    return classes
+
+
+def as_fallbacks(value: Any, where: str) -> tuple[str, ...]:
+    words = fields.as_words(value, where)
+    return tuple(fields.as_choice(word, where, ("named", "single", "empty")) for word in words)
+
+
+def as_share(value: Any, where: str) -> float:
+    word = fields.as_word(value, where)
+    match = re.fullmatch(r"(?P<number>[0-9]{1,3}(?:\.[0-9]+)?) ?(?P<percent>%?)", word)
+    share = float(match["number"]) if match else math.inf
+    if match and match["percent"]:
+        share /= 100
+    if share > 1:
+        raise BadInput(f"{where} is {quoted(word)}; use a share such as 10% or 0.1")
+    return share
+
+
+def as_taint_key(value: Any, where: str) -> str:
+    word = fields.as_word(value, where)
+    if word and not is_key(word):
+        raise BadInput(
+            f"{where} is {quoted(word)}; give only the key, such as example.com/starting"
+        )
+    return word

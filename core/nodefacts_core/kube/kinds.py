@@ -1,0 +1,64 @@
+"""The table of workload kinds: the objects that make pods."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class WorkloadKind:
+    name: str
+    api_version: str = ""
+    # kubectl's abbreviation.
+    short: str = ""
+    # The fields that lead from the object to the spec that holds `template` and the sizes.
+    spec_path: tuple[str, ...] = ("spec",)
+    # Its pods at a time, where the spec gives no `parallelism`.
+    default_parallelism: int | None = None
+    # The annotation or label with each pod's place among the others.
+    rank_key: str = ""
+    # It has `spec.suspend`, which ends its pods without counting them as failures.
+    can_suspend: bool = False
+
+    @property
+    def api_path(self) -> str:
+        return (
+            f"/apis/{self.api_version}" if "/" in self.api_version else f"/api/{self.api_version}"
+        )
+
+    @property
+    def plural(self) -> str:
+        return f"{self.name.lower()}s"
+
+
+_TABLE = (
+    WorkloadKind(name="Pod", api_version="v1", short="po"),
+    WorkloadKind(name="DaemonSet", api_version="apps/v1", short="ds"),
+    WorkloadKind(name="Deployment", api_version="apps/v1", short="deploy"),
+    WorkloadKind(
+        name="StatefulSet",
+        api_version="apps/v1",
+        short="sts",
+        rank_key="apps.kubernetes.io/pod-index",
+    ),
+    WorkloadKind(name="ReplicaSet", api_version="apps/v1", short="rs"),
+    WorkloadKind(
+        name="Job",
+        api_version="batch/v1",
+        short="job",
+        default_parallelism=1,
+        rank_key="batch.kubernetes.io/job-completion-index",
+        can_suspend=True,
+    ),
+    WorkloadKind(
+        name="CronJob",
+        api_version="batch/v1",
+        short="cj",
+        spec_path=("spec", "jobTemplate", "spec"),
+        default_parallelism=1,
+    ),
+)
+KINDS = {kind.name: kind for kind in _TABLE}
+
+
+def kind_named(name: str) -> WorkloadKind:
+    """A kind that is not in the table is read as most controllers are laid out."""
+    return KINDS.get(name) or WorkloadKind(name=name)

@@ -1,0 +1,91 @@
+"""Starting a gang: reserve its nodes, check that nothing has moved, and lift the gates."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from nodefacts_core.base.text import some
+from nodefacts_core.kube.constraints import not_modelled
+from nodefacts_core.kube.objects import Pod
+from nodefacts_core.placement import patches
+from nodefacts_core.placement.gangs import Gang
+from nodefacts_core.placement.layers import JobTopology, Layers
+from nodefacts_core.placement.messages import quorum_warning
+from nodefacts_core.placement.steps import GATED, Start, has_room
+from nodefacts_placer.board import Board
+from nodefacts_placer.cache import ClusterCache, key_of, version_of
+from nodefacts_placer.subjects import PODS_WITH_EVENTS, reference_to
+from nodefacts_placer.writes import Writes
+from nodefacts_runtime.kube.events import Events
+
+log = logging.getLogger(__name__)
+
+# Between reserving and releasing: time for a pod that the scheduler had in hand to show up.
+RECHECK_PAUSE = 0.1
+_WATCH_PATIENCE = 5
+
+
+@dataclass(frozen=True, slots=True)
+class Starts:
+    cache: ClusterCache
+    board: Board
+    writes: Writes
+    events: Events
+    nominate: bool
+
+    async def start(self, gang: Gang, step: Start, job: JobTopology, layers: Layers) -> None:
+        pods = [pod for pod, _ in step.pods]
+        nodes = {pod.metadata.uid: node for pod, node in step.pods}
+        self._warn_of_caveats(pods, job)
+
+        def reserve(pod: Pod) -> Any:
+            node = nodes[pod.metadata.uid]
+            return patches.status_patch(pod, GATED, f"planned for node {node}", node, self.nominate)
+
+        paths = self._paths(nodes.values(), layers)
+        await self.board.save(gang, step.record)
+        reserved = await self.writes.patch_gated(pods, reserve, "/status")
+        is_fresh = await self._watch_reaches(max(map(version_of, reserved), default=0))
+        await asyncio.sleep(RECHECK_PAUSE)
+        is_whole = sum(map(self._is_alive, reserved)) == len(pods)
+        is_in_place = paths == self._paths(nodes.values(), layers)
+        still_fits = has_room(list(nodes.values()), self.board.sites(gang, pods, layers))
+        if not (is_fresh and is_whole and is_in_place and still_fits):
+            log.info(
+                "gang %s: the cluster changed under its plan, so it is planned again", gang.key
+            )
+            return
+        await self.writes.patch_gated(
+            pods, lambda pod: patches.release(pod, nodes[pod.metadata.uid])
+        )
+        where = some(sorted(set(nodes.values())))
+        log.info(
+            "gang %s: released %d pod(s) in %s: %s", gang.key, len(pods), step.record.domain, where
+        )
+
+    def _warn_of_caveats(self, pods: Sequence[Pod], job: JobTopology) -> None:
+        caveats = []
+        if unweighed := sorted({name for pod in pods for name in not_modelled(pod.spec)}):
+            caveats.append(f"the placer does not weigh {', '.join(unweighed)}")
+        first, *_ = pods
+        caveats += quorum_warning(first, job)
+        if caveats:
+            for pod in pods[:PODS_WITH_EVENTS]:
+                self.events.warn(reference_to(pod), "PlacementCaveat", "; ".join(caveats), "")
+
+    def _is_alive(self, pod: Pod) -> bool:
+        current = self.cache.gang_pods.get(key_of(pod))
+        return current is not None and not current.metadata.deletion_timestamp
+
+    def _paths(self, names: Iterable[str], layers: Layers) -> list[list[str]]:
+        nodes = filter(None, (self.cache.nodes.items.get(("", name)) for name in names))
+        return [[layer.value_on(node.labels) for layer in layers] for node in nodes]
+
+    async def _watch_reaches(self, version: int) -> bool:
+        deadline = time.monotonic() + _WATCH_PATIENCE
+        while self.cache.pods.version < version and time.monotonic() < deadline:
+            await asyncio.sleep(0.005)
+        return self.cache.pods.version >= version
