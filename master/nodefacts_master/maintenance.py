@@ -8,10 +8,12 @@ from typing import Any
 
 import msgspec
 
-from nodefacts_core.base.errors import Failure
+from nodefacts_core.base.errors import Failure, quoted
+from nodefacts_core.base.text import some
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.node.outputs import OutputKey
 from nodefacts_core.node.protection import Protection
+from nodefacts_core.planning.claims import checked_ownership
 from nodefacts_core.planning.plan import Plan
 from nodefacts_master.policy.daemon_sets import list_readers
 from nodefacts_runtime.kube.cluster import ApiError, Cluster
@@ -67,6 +69,23 @@ async def _apply(cluster: Cluster, node: LabelledNode, step: NodeStep) -> Result
                 break
             await asyncio.sleep(max(0.05 * 2**attempt, error.retry_after))
     return Result(node.name, (), failure)
+
+
+async def warn_of_foreign_keys(cluster: Cluster) -> None:
+    """For a command that gives up ownership, and so leaves these keys with no owner."""
+    nodes_by_key: dict[OutputKey, list[str]] = {}
+    async for node in list_nodes(cluster):
+        _, foreign = checked_ownership(node)
+        for key in foreign:
+            if node.value(key) is not None:
+                nodes_by_key.setdefault(key, []).append(node.name)
+    for (kind, name), nodes in sorted(nodes_by_key.items()):
+        log.warning(
+            "the %s %s stays on %s: it is listed as ours, but nothing shows that we wrote it",
+            kind.noun,
+            quoted(name),
+            some(nodes),
+        )
 
 
 async def read_protection(cluster: Cluster) -> Protection:

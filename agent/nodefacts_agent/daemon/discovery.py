@@ -41,6 +41,8 @@ class Discovery:
         self._probe_due = asyncio.Event()
         self._probe: asyncio.Task[None] | None = None
         self._must_report = False
+        # The master has asked for a second reading, and the next probe is part of it.
+        self._must_report_probe = self._reports_next_probe = False
 
     def configure(self, settings: Settings) -> None:
         if self._configured.is_set() and settings == self._settings:
@@ -54,10 +56,18 @@ class Discovery:
         self._configured.set()
         if self._probe and (settings.nvml_paused or not settings.wants("gpu.device")):
             self._probe.cancel()
-        self.refresh()
+        self._must_report = True
+        self.wake(SOURCES)
 
     def refresh(self) -> None:
-        self._must_report = True
+        """Read everything again. The master ends a wait on the report, so NVML must be new too."""
+        answers = self._facts["gpu.device"].state is SectionState.OK
+        if answers and self._outbox.report and self._settings.wants("gpu.device"):
+            self._must_report_probe = True
+            # The master also asks to learn whether this agent is alive, and a probe can be slow.
+            self._outbox.heartbeat()
+        else:
+            self._must_report = True
         self.wake(SOURCES)
 
     @property
@@ -92,9 +102,11 @@ class Discovery:
             self._woken.clear()
             due, self._due = self._due, set()
             must_report, self._must_report = self._must_report, False
+            must_report_probe, self._must_report_probe = self._must_report_probe, False
             if due >= SOURCES:
                 last_full = time.monotonic()
             await self._round(due, must_report)
+            self._reports_next_probe |= must_report_probe
 
     async def _round(self, due: set[str], must_report: bool) -> None:
         settings = self._settings
@@ -134,9 +146,12 @@ class Discovery:
 
     async def _probe_once(self) -> None:
         pci = self._facts["gpu.pci"].feature
+        must_report, self._reports_next_probe = self._reports_next_probe, False
         outcome = await self._scanner.read_nvml(self._facts, self._settings)
         # If PCI changed meanwhile, this answer is about the old devices and another probe is due.
-        if pci == self._facts["gpu.pci"].feature and self._store(sections_of(outcome, self._facts)):
+        if pci != self._facts["gpu.pci"].feature:
+            return
+        if self._store(sections_of(outcome, self._facts)) or must_report:
             self._publish()
 
     def _store(self, sections: Mapping[str, Section]) -> set[str]:

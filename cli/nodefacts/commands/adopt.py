@@ -24,15 +24,18 @@ def adopt(undo: bool, dry_run: bool, kubeconfig: Path | None, output: str) -> No
         apply_everywhere,
         refuse_beside_master,
         refuse_beside_nfd,
+        warn_of_foreign_keys,
     )
     from nodefacts_runtime.kube.client import connect
 
     async def work() -> list[Result]:
         async with connect(kubeconfig) as api:
-            await (refuse_beside_master if undo else refuse_beside_nfd)(api, dry_run)
-            return await apply_everywhere(
-                api, takeover.hand_back if undo else takeover.adopt, dry_run
-            )
+            if not undo:
+                await refuse_beside_nfd(api, dry_run)
+                return await apply_everywhere(api, takeover.adopt, dry_run)
+            await refuse_beside_master(api, dry_run)
+            await warn_of_foreign_keys(api)
+            return await apply_everywhere(api, takeover.hand_back, dry_run)
 
     words = ("hand back", "Handed back") if undo else ("adopt", "Adopted")
     report(run(work()), *words, dry_run, output)

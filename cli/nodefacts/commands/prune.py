@@ -44,6 +44,7 @@ def prune(
         apply_everywhere,
         read_protection,
         refuse_beside_master,
+        warn_of_foreign_keys,
     )
     from nodefacts_runtime.kube.client import connect
 
@@ -68,6 +69,7 @@ def prune(
                 return await apply_everywhere(api, step, dry_run)
             if not force:
                 await refuse_beside_master(api, dry_run)
+            await warn_of_foreign_keys(api)
             return await apply_everywhere(api, takeover.prune, dry_run)
 
     results = run(work())

@@ -9,6 +9,8 @@ from nodefacts_core.base.errors import BadInput, nearest
 from nodefacts_core.parsing.fields import as_mapping
 
 T = TypeVar("T")
+# Finding the nearest known key is slow, and a file of some other kind has thousands of keys.
+_MOST_HINTS = 100
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,11 +54,14 @@ def read_keys(
     spelling = {path.lower(): path for path in table}
     fields: dict[str, Any] = {}
     warnings = []
+    unknown = 0
     for path, value in _leaves(document, "", spelling, name):
         entry = table.get(spelling.get(path.lower(), ""))
         if entry is None:
-            hint = f"the nearest known key is {_nearest_key(path, table)}"
-            warnings.append(f"{name}: unknown key {path} is ignored; {hint}")
+            unknown += 1
+            if unknown <= _MOST_HINTS:
+                hint = f"the nearest known key is {_nearest_key(path, table)}"
+                warnings.append(f"{name}: unknown key {path} is ignored; {hint}")
         elif isinstance(entry, Ignored):
             if entry.reason:
                 warnings.append(f"{name}: {path} is not supported and is ignored: {entry.reason}")
@@ -64,6 +69,8 @@ def read_keys(
             if entry.field in fields:
                 raise BadInput(f"{name}: {path} is given twice; keep one")
             fields[entry.field] = entry.parse(value, f"{name}: {path}")
+    if unknown > _MOST_HINTS:
+        warnings.append(f"{name}: {unknown - _MOST_HINTS:,} more unknown keys are ignored")
     return fields, warnings
 
 

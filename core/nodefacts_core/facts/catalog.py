@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+# What earlier rules have given. It is made in the master, so it is no row of the table.
+BACKREFERENCES = "rule.matched"
 PCI_FIELDS = ("class", "vendor", "device", "subsystem_vendor", "subsystem_device")
 USB_FIELDS = ("class", "vendor", "device", "serial")
 _INTERFACE = ("name", "operstate", "speed", "mtu")

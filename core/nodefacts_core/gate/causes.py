@@ -4,17 +4,18 @@ A master that has seen the earlier policy derives the node again under it: what 
 differently is the policy's doing. A new master has only the Node to go by.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import assert_never
 
+from nodefacts_core.base.cache import Cache
 from nodefacts_core.config.cluster import Config
 from nodefacts_core.config.device_plugin import CONFIG_LABEL, GpuConfig, GpuConfigs, Sharing
 from nodefacts_core.facts.model import Facts
 from nodefacts_core.gate.decision import Cause
 from nodefacts_core.kube.syntax import NVIDIA
 from nodefacts_core.labelers.base import Label
-from nodefacts_core.labelers.host import LABELERS
+from nodefacts_core.labelers.host import LABELERS, HostLabeler
 from nodefacts_core.labelers.nvidia.node_wide import NVML_PREFIXES
 from nodefacts_core.labelers.nvidia.state import ON_PCI
 from nodefacts_core.labelers.vendors import VENDORS
@@ -40,6 +41,7 @@ from nodefacts_core.topology.locate import TOPOLOGY_SOURCES
 Derive = Callable[[LabelledNode, Policy], Desired]
 
 _TOPOLOGY_FILES = tuple(TOPOLOGY + source.name for source in TOPOLOGY_SOURCES if source.is_file)
+_DEFAULT_LABELS: Cache[frozenset[str]] = Cache(20_000)
 
 
 @dataclass
@@ -50,7 +52,8 @@ class Causes:
     report: Facts
     policy: Policy
     derive: Derive
-    _derived: dict[int, Desired] = field(default_factory=dict)
+    # Each derivation is made once, however many keys are judged by it.
+    _derived: dict[Hashable, Desired] = field(default_factory=dict)
 
     def of(self, key: OutputKey, earlier: Policy | None) -> Cause:
         """`earlier` is the policy under which the Node was last right, if this master saw it."""
@@ -72,9 +75,14 @@ class Causes:
             return self._is_moved_by_policy(output, earlier)
         if earlier is None:
             return self._looks_like_policy(key, output)
-        if id(earlier) not in self._derived:
-            self._derived[id(earlier)] = self.derive(wanted.node, earlier)
-        return _value(self._derived[id(earlier)], key) != _value(wanted, key)
+        return _value(self._under(id(earlier), lambda: earlier), key) != _value(wanted, key)
+
+    def _under(
+        self, name: Hashable, policy: Callable[[], Policy], node: LabelledNode | None = None
+    ) -> Desired:
+        if name not in self._derived:
+            self._derived[name] = self.derive(node or self.wanted.node, policy())
+        return self._derived[name]
 
     def _is_moved_by_policy(self, output: Output, earlier: Policy | None) -> bool:
         if earlier is None:
@@ -84,6 +92,8 @@ class Causes:
     def _looks_like_policy(self, key: OutputKey, output: Output | None) -> bool:
         wanted, (kind, name) = self.wanted, key
         if output and key in read_risks(wanted.node.annotations, HELD):
+            return True
+        if output is None and name in wanted.owned.seeded:
             return True
         recorded = wanted.owned.made_by(key)
         if output is None or output.maker == BUILT_IN:
@@ -97,10 +107,8 @@ class Causes:
             # Facts can change what a template or an `@` value gives, but not a literal value.
             return (kind, name, output.value) in static_outputs(rule)
         # A rule has taken the key over. It is a new rule, unless the old maker has let go too.
-        without = _without_rule(self.policy, rule.id)
-        is_all_that_changed = _value(
-            self.derive(wanted.node, without), key
-        ) == self.wanted.node.value(key)
+        without = self._under(rule, lambda: _without_rule(self.policy, rule.id))
+        is_all_that_changed = _value(without, key) == wanted.node.value(key)
         return is_all_that_changed or lost_to_policy(key, wanted, self.report, self.policy)
 
     def _gpu_config_changed(self, key: OutputKey) -> bool:
@@ -109,14 +117,11 @@ class Causes:
         if CONFIG_LABEL in node.labels:
             for name in policy.gpu_configs.folder or ():
                 choosing = replace(node, labels={**node.labels, CONFIG_LABEL: name})
-                if _value(self.derive(choosing, policy), key) == self.wanted.node.value(key):
+                chosen = self._under((CONFIG_LABEL, name), lambda: policy, choosing)
+                if _value(chosen, key) == node.value(key):
                     return False  # The node's own label has chosen another file.
-        shown = replace(
-            policy,
-            config=replace(policy.config, mig_strategy=None),
-            gpu_configs=GpuConfigs(_shown_config(node.labels)),
-        )
-        return _value(self.derive(node, shown), key) == self.wanted.node.value(key)
+        shown = self._under("shown", lambda: _with_shown_gpu_config(policy, node))
+        return _value(shown, key) == node.value(key)
 
 
 def lost_to_policy(key: OutputKey, wanted: Desired, report: Facts, policy: Policy) -> bool:
@@ -151,14 +156,26 @@ def _may_give(rule: Rule, key: OutputKey) -> bool:
 def _built_in_is_off(label: str, report: Facts, policy: Policy) -> bool:
     for labeler in LABELERS:
         if labeler.claims(label):
-            by_default = (one.key for one in labeler(report, Config()) if isinstance(one, Label))
-            return labeler.source not in policy.labelled or label in by_default
+            is_off = labeler.source not in policy.labelled
+            return is_off or label in _labels_by_default(labeler, report)
     return any(one.claims(label) and one.source not in policy.labelled for one in VENDORS)
 
 
+def _labels_by_default(labeler: HostLabeler, report: Facts) -> frozenset[str]:
+    if (feature := report[labeler.feature].feature) is None:
+        return frozenset()
+    key = (labeler.prefix, feature.fingerprint)
+    if (labels := _DEFAULT_LABELS.get(key)) is None:
+        labels = frozenset(one.key for one in labeler(report, Config()) if isinstance(one, Label))
+        _DEFAULT_LABELS.put(key, labels, 1 + len(labels))
+    return labels
+
+
 def _value(wanted: Desired, key: OutputKey) -> str | None:
-    output = wanted.outputs.get(key)
-    return output.value if output else None
+    if output := wanted.outputs.get(key):
+        return output.value
+    _, name = key
+    return "true" if name in (wanted.operator_keys or ()) else None
 
 
 def _without_rule(policy: Policy, rule_id: str) -> Policy:
@@ -168,6 +185,11 @@ def _without_rule(policy: Policy, rule_id: str) -> Policy:
     }
     custom = tuple(rule for rule in policy.config.custom_rules if rule.id != rule_id)
     return replace(policy, config=replace(policy.config, custom_rules=custom), rule_objects=objects)
+
+
+def _with_shown_gpu_config(policy: Policy, node: LabelledNode) -> Policy:
+    config = replace(policy.config, mig_strategy=None)
+    return replace(policy, config=config, gpu_configs=GpuConfigs(_shown_config(node.labels)))
 
 
 def _shown_config(labels: Mapping[str, str]) -> GpuConfig:

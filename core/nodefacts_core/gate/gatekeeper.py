@@ -4,12 +4,14 @@ Waits are kept in memory alone. A new master starts them again, so waiting needs
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
 from nodefacts_core.base.text import written_duration
 from nodefacts_core.config.cluster import Config
+from nodefacts_core.gate.baselines import Baseline, NodeBaselines
 from nodefacts_core.gate.brake import Brake, apply_hold
 from nodefacts_core.gate.causes import Causes
 from nodefacts_core.gate.decision import Cause, Fleet, GateStep, Loss, decide, wait_for
@@ -20,8 +22,6 @@ from nodefacts_core.node.outputs import Kind, OutputKey
 from nodefacts_core.node.ownership import APPROVED, awaiting_approval, read_lost, read_risks
 from nodefacts_core.node.protection import Protection
 from nodefacts_core.planning.plan import Plan
-from nodefacts_core.planning.policy import Policy
-from nodefacts_core.rules.engine import Verdict
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,8 +55,6 @@ class Pending:
     since: float
     # When its wait ends.
     due: float
-    # The policy under which the Node was last right, if this master has seen it.
-    earlier: Policy | None
 
     @property
     def is_waiting(self) -> bool:
@@ -82,8 +80,7 @@ class Gatekeeper:
     def __init__(self) -> None:
         self.brake = Brake()
         self.pending: dict[str, dict[OutputKey, Pending]] = {}
-        # The policy under which each node was last planned in full.
-        self._policies: dict[str, Policy] = {}
+        self._baselines: defaultdict[str, NodeBaselines] = defaultdict(NodeBaselines)
 
     def recall(self, node: LabelledNode, moment: Moment) -> None:
         """Take in what earlier masters have recorded on a Node."""
@@ -94,7 +91,7 @@ class Gatekeeper:
 
     def forget(self, name: str) -> None:
         self.pending.pop(name, None)
-        self._policies.pop(name, None)
+        self._baselines.pop(name, None)
 
     def restart_waits(self, name: str, now: float) -> None:
         """For a node whose readings have not all been looked at: one may have been against."""
@@ -106,6 +103,7 @@ class Gatekeeper:
         found = self.pending.get(plan.node.name, {})
         for key in found.keys() & plan.changes.keys():
             del found[key]
+            self._baselines[plan.node.name].written(key)
 
     def review(self, plan: Plan, causes: Causes, census: Census, moment: Moment) -> bool:
         """Ask the gate about each loss of a plan, and mark in `causes.wanted` what must not go.
@@ -117,8 +115,8 @@ class Gatekeeper:
         self.pending.pop(name, None)
         if found:
             self.pending[name] = found
-        if _is_fully_known(wanted):
-            self._policies[name] = causes.policy
+        present = Baseline(causes.policy, causes.report.attributes("local.origin"))
+        self._baselines[name].advance(wanted, found.keys(), present)
         for key, pending in found.items():
             loss = pending.loss
             read_at = moment.facts_read if loss.cause is Cause.FACTS else moment.policy_read
@@ -145,22 +143,23 @@ class Gatekeeper:
 
     def _find(self, plan: Plan, causes: Causes, now: float) -> dict[OutputKey, Pending]:
         name, wanted, config = plan.node.name, causes.wanted, causes.policy.config
-        before = self.pending.get(name, {})
-
-        def earlier(key: OutputKey) -> Policy | None:
-            return before[key].earlier if key in before else self._policies.get(name)
-
-        protection = wanted.protection or Protection(config.protected_labels)
+        before, baselines = self.pending.get(name, {}), self._baselines[name]
+        losses = losses_in(
+            plan,
+            wanted,
+            causes.report,
+            wanted.protection or Protection(config.protected_labels),
+            cause_of=lambda key: causes.of(key, baselines.of(key, wanted).policy),
+            earlier_places=lambda key: baselines.of(key, wanted).places,
+        )
         found = {}
-        for loss in losses_in(
-            plan, wanted, causes.report, protection, lambda key: causes.of(key, earlier(key))
-        ):
+        for loss in losses:
             since = now
             known = before.get(loss.key)
             if known and (known.loss.action, known.loss.cause) == (loss.action, loss.cause):
                 since = known.since
             step, seconds = wait_for(loss, config)
-            found[loss.key] = Pending(loss, step, since, since + seconds, earlier(loss.key))
+            found[loss.key] = Pending(loss, step, since, since + seconds)
         return found
 
     def _count(self, key: OutputKey, census: Census, config: Config, now: float) -> Fleet:
@@ -183,10 +182,3 @@ class Gatekeeper:
 
 def _is_approved(key: OutputKey, wanted: Desired) -> bool:
     return key in read_risks(wanted.node.annotations, APPROVED)
-
-
-def _is_fully_known(wanted: Desired) -> bool:
-    """Where facts are unknown, some of the present policy's effects have yet to show."""
-    if any(output.held for output in wanted.outputs.values()):
-        return False
-    return all(outcome.verdict is not Verdict.UNKNOWN for _, outcome in wanted.outcomes)

@@ -1,21 +1,21 @@
 """Finding the losses in a plan, for the gate to decide."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import assert_never
 
 from nodefacts_core.facts.model import Facts
 from nodefacts_core.gate.decision import Action, Cause, Loss
 from nodefacts_core.kube.syntax import unprefixed
+from nodefacts_core.labelers.nvidia.operator import chooses_its_operands
 from nodefacts_core.node.desired import Desired
-from nodefacts_core.node.outputs import (
-    Kind,
-    Origin,
-    OutputKey,
-    origin_of,
-)
+from nodefacts_core.node.outputs import Kind, Origin, OutputKey, origin_of
 from nodefacts_core.node.ownership import APPROVED, HELD, read_risks
 from nodefacts_core.node.protection import Protection
 from nodefacts_core.planning.plan import Plan
+from nodefacts_core.rules.engine import Verdict
+
+# The feature `local.origin`: the file and line of each label from features.d.
+Places = Mapping[str, str]
 
 
 def losses_in(
@@ -24,11 +24,14 @@ def losses_in(
     report: Facts,
     protection: Protection,
     cause_of: Callable[[OutputKey], Cause],
+    earlier_places: Callable[[OutputKey], Places] = lambda _: {},
 ) -> Iterator[Loss]:
     annotations = plan.node.annotations
     for key, value in plan.changes.items():
-        if (action := _action(key, value, wanted, report)) is None:
+        if (action := _action(key, value, wanted)) is None:
             continue
+        if action is Action.CHANGE and _falls_back(key, wanted, report, earlier_places(key)):
+            action = Action.REMOVE
         kind, name = key
         protected_by = protection.reason(name, annotations) if kind is Kind.LABEL else ""
         if action is Action.CHANGE and not protected_by:
@@ -41,35 +44,63 @@ def losses_in(
         yield Loss(key, action, cause, protected_by, held, approved)
 
 
-def _action(key: OutputKey, value: str | None, wanted: Desired, report: Facts) -> Action | None:
+def _action(key: OutputKey, value: str | None, wanted: Desired) -> Action | None:
     """None for a change that takes nothing of ours away."""
     kind, name = key
     if key not in wanted.owned.keys:
+        if kind is Kind.LABEL and value is None and _is_seeded_loss(name, wanted):
+            return Action.REMOVE
         is_new_taint = kind is Kind.TAINT and name not in wanted.node.values(kind)
         return Action.EVICT if is_new_taint and name.endswith(":NoExecute") else None
     if value is None:
         return Action.REMOVE
     # Putting back what someone removed by hand is a repair.
-    if name not in wanted.node.values(kind):
-        return None
-    return Action.REMOVE if _maker_has_gone(key, wanted, report) else Action.CHANGE
+    return Action.CHANGE if name in wanted.node.values(kind) else None
 
 
-def _maker_has_gone(key: OutputKey, wanted: Desired, report: Facts) -> bool:
-    """Whether the value changes because the file or rule that overrode another is missing."""
+def _is_seeded_loss(label: str, wanted: Desired) -> bool:
+    """Whether a GPU Operator label that we set goes for a reason that has not passed the gate.
+
+    With the last card they all go, but only after the PCI labels have. And what the node's own
+    labels choose always flows.
+    """
+    has_cards = bool(wanted.operator_keys)
+    is_seeded = label in wanted.owned.seeded
+    return is_seeded and has_cards and not chooses_its_operands(wanted.node.labels)
+
+
+def _falls_back(key: OutputKey, wanted: Desired, report: Facts, earlier: Places) -> bool:
+    """Whether a value changes because the file or rule that overrode another has let go."""
     recorded, now = wanted.owned.made_by(key), wanted.outputs[key].maker
-    if recorded == now:
-        return False
+    _, name = key
     match origin := origin_of(recorded):
         case Origin.BUILT_IN | Origin.TOPOLOGY:
             return False
+        case Origin.FEATURES_D if now == recorded:
+            # Files are read in the order of their names, and a later one wins.
+            file = _file_of(name, report.attributes("local.origin"))
+            return bool(file) and file < _file_of(name, earlier)
         case Origin.FEATURES_D:
-            _, name = key
             return report.attributes("local.label").keys().isdisjoint((name, unprefixed(name)))
         case Origin.THIRD_PARTY:
             # A rule, or another object, may have displaced its value. No other producer can.
             return origin_of(now) not in (Origin.RULE, Origin.THIRD_PARTY)
         case Origin.CUSTOM_D | Origin.RULE:
-            return all(rule.id != recorded for rule, _ in wanted.outcomes)
+            return now != recorded and _rule_has_let_go(recorded, now, wanted)
         case _:
             assert_never(origin)
+
+
+def _rule_has_let_go(rule_id: str, successor: str, wanted: Desired) -> bool:
+    verdicts = [outcome.verdict for rule, outcome in wanted.outcomes if rule.id == rule_id]
+    if not verdicts:
+        return True
+    # When one rule stops matching and another gives the key, facts have chosen between values.
+    has_rule_taken_over = origin_of(successor) in (Origin.CUSTOM_D, Origin.RULE)
+    return Verdict.MATCHED not in verdicts and not has_rule_taken_over
+
+
+def _file_of(label: str, places: Places) -> str:
+    place = places.get(label) or places.get(unprefixed(label), "")
+    file, _, _line = place.rpartition(":")
+    return file

@@ -1,5 +1,6 @@
 """What a node should carry, gathered from its producers in order of precedence."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -41,9 +42,18 @@ class Desired:
     # Losses to record for the brake's window, with their time, and the time that it starts at.
     counted: dict[OutputKey, int] = field(default_factory=dict)
     counted_since: float = 0
+    _by_letters: dict[OutputKey, list[OutputKey]] | None = field(default=None, compare=False)
 
     def values(self, kind: Kind) -> dict[str, str]:
         return {key: out.value for (of, key), out in self.outputs.items() if of is kind}
+
+    def owned_like(self, key: OutputKey) -> list[OutputKey]:
+        """The owned keys that differ from this one only in case, spaces and punctuation."""
+        if self._by_letters is None:
+            self._by_letters = {}
+            for owned in self.owned.keys:
+                self._by_letters.setdefault(_letters(owned), []).append(owned)
+        return self._by_letters.get(_letters(key), [])
 
     def keep(self, key: OutputKey, because: str) -> bool:
         """Want an owned key as the Node has it now. False if there is nothing to keep."""
@@ -73,3 +83,8 @@ class Desired:
         self.refused[key] = reason
         if not quietly:
             self.problems.append(Problem(subject, reason))
+
+
+def _letters(key: OutputKey) -> OutputKey:
+    kind, name = key
+    return kind, re.sub("[^a-z0-9]", "", name.lower())

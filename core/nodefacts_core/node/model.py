@@ -18,7 +18,7 @@ class LabelledNode:
     capacity: Mapping[str, str] = field(default_factory=dict)
     # Kubelets bump this all day, so it is no part of "has this Node changed".
     version: str = field(default="", compare=False)
-    # The labels under kubernetes.io that we list as ours and that managedFields says we wrote.
+    # The labels under kubernetes.io that we list, and that managedFields says we or NFD wrote.
     written_by_us: frozenset[str] = field(default=frozenset(), compare=False)
 
     def values(self, kind: Kind) -> Mapping[str, str]:

@@ -11,11 +11,11 @@ from nodefacts_core.labelers.nvidia.operator import is_paused, operator_keys
 from nodefacts_core.labelers.nvidia.state import ON_PCI, pci_marker
 from nodefacts_core.node.desired import Desired
 from nodefacts_core.node.model import LabelledNode
-from nodefacts_core.node.outputs import BUILT_IN, Kind, Output, OutputKey
+from nodefacts_core.node.outputs import BUILT_IN, Kind, Output, OutputKey, static_outputs
 from nodefacts_core.node.ownership import HELD, read_risks
 from nodefacts_core.planning.claims import checked_ownership
 from nodefacts_core.planning.doubts import doubted
-from nodefacts_core.planning.filters import apply_filters, apply_source_whitelist
+from nodefacts_core.planning.filters import apply_filters, apply_source_whitelist, keep_last_legal
 from nodefacts_core.planning.policy import Policy
 from nodefacts_core.planning.producers.base import Producer, Production
 from nodefacts_core.planning.producers.built_in import (
@@ -31,6 +31,7 @@ from nodefacts_core.planning.producers.rules import (
     worker_rule_labels,
 )
 from nodefacts_core.rules.engine import Engine
+from nodefacts_core.rules.spelling import is_misspelt
 from nodefacts_core.topology.position import NOWHERE, Position
 
 # The order is NFD's, and a later producer wins. The first list is what NFD's worker does.
@@ -53,7 +54,7 @@ def derive(
     position: Position = NOWHERE,
 ) -> Desired:
     owned, disowned = checked_ownership(node, policy.config.extra_namespaces)
-    facts = doubted(policy.own_facts(report), owned.keys, policy.discovers("pci.device"))
+    facts = doubted(policy.own_facts(report), owned, policy.discovers)
     desired = Desired(node, owned, problems=list(reading_problems(facts)), disowned=disowned)
     published = policy.published_facts(facts, third_parties)
 
@@ -96,6 +97,8 @@ def _resolve_references(desired: Desired, facts: Facts) -> None:
             desired.outputs[key] = replace(output, value=value, raw=output.value)
         else:
             del desired.outputs[key]
+            if is_misspelt(feature, [element]):
+                keep_last_legal(desired, key, output)
             cause = f"{quoted(output.value)} names no attribute of this node"
             desired.refuse(key, output.because, f"{kind.noun} {quoted(name)} is refused: {cause}")
 
@@ -125,10 +128,17 @@ def _undecided_holds(desired: Desired) -> frozenset[OutputKey]:
     """The brake's holds whose cause cannot be seen now. Unknown facts do not end a hold."""
     if not (held := read_risks(desired.node.annotations, HELD)):
         return held
-    undecided = (rule for rule, outcome in desired.outcomes if is_undecided(rule, outcome))
-    taints = {(Kind.TAINT, name) for rule in undecided for name in rule.taints}
     kept = {key for key in held if key in desired.outputs and desired.outputs[key].held}
-    return held & (kept | (taints - desired.outputs.keys()))
+    for rule, outcome in desired.outcomes:
+        if is_undecided(rule, outcome):
+            listed = {(kind, name) for kind, name, _ in static_outputs(rule)}
+            kept.update(key for key in listed if _is_as_on_node(desired, key))
+    return held & kept
+
+
+def _is_as_on_node(desired: Desired, key: OutputKey) -> bool:
+    output = desired.outputs.get(key)
+    return (output.value if output else None) == desired.node.value(key)
 
 
 def _has_started(node: LabelledNode, facts: Facts) -> bool:

@@ -1,12 +1,16 @@
 """Readings that are taken for unknown, since a failure to see gives them more often than truth."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from typing import NamedTuple
 
 from nodefacts_core.facts.catalog import NVML_FEATURES, SPECS
 from nodefacts_core.facts.model import Facts, Feature, Section, SectionState, unknown
+from nodefacts_core.kube.syntax import FEATURE
+from nodefacts_core.labelers.base import built_in_keys
 from nodefacts_core.labelers.nvidia.node_wide import is_passed_through, physical_gpus
 from nodefacts_core.labelers.nvidia.state import NO_DEVICES, comes_from_pci
 from nodefacts_core.node.outputs import OutputKey
+from nodefacts_core.node.ownership import Ownership
 
 _NO_PCI = unknown(
     "the PCI list is empty on a node that had PCI devices, so its labels stay; "
@@ -14,8 +18,42 @@ _NO_PCI = unknown(
 )
 
 
-def doubted(facts: Facts, owned: Collection[OutputKey], reads_pci: bool) -> Facts:
-    """A node's facts, with the sections that cannot be believed made unknown."""
+class _Listing(NamedTuple):
+    """A folder of sysfs that has entries on every machine which has certain labels."""
+
+    folder: str
+    features: tuple[str, ...]
+    label_prefix: str
+
+
+_LISTINGS = (
+    _Listing("/sys/block", ("storage.block",), "storage-"),
+    _Listing("/sys/class/net", ("network.device", "network.virtual"), "network-"),
+    _Listing("/sys/bus/node/devices", ("memory.numa",), "memory-numa"),
+)
+
+
+def doubted(facts: Facts, owned: Ownership, is_read: Callable[[str], bool]) -> Facts:
+    """A node's facts, with the sections that cannot be believed made unknown.
+
+    An agent doubts a list that becomes empty too, but forgets when it restarts. The Node's labels
+    do not.
+    """
+    for listing in _LISTINGS:
+        is_empty = all(is_read(name) and _lists_nothing(facts, name) for name in listing.features)
+        if is_empty and built_in_keys(owned, FEATURE + listing.label_prefix):
+            why = f"{listing.folder} is empty, so its labels stay; check how /sys is mounted"
+            facts = Facts(facts | dict.fromkeys(listing.features, unknown(why)))
+    return _with_gpus_doubted(facts, owned.keys, is_read("pci.device"))
+
+
+def _lists_nothing(facts: Facts, name: str) -> bool:
+    if name == "memory.numa":
+        return facts.attributes(name).get("node_count") == "0"
+    return _is_empty(facts[name])
+
+
+def _with_gpus_doubted(facts: Facts, owned: Collection[OutputKey], reads_pci: bool) -> Facts:
     if reads_pci and _is_empty(facts["pci.device"]) and any(map(comes_from_pci, owned)):
         blind = ["pci.device"]
         if _is_empty(facts["gpu.pci"]):

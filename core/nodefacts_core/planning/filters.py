@@ -37,15 +37,23 @@ def apply_filters(desired: Desired, config: Config) -> None:
             # A filter that trims the built-in labels is doing what it was set to do.
             trimmed = output.maker == BUILT_IN and not syntax_refusal(kind, name, output.value)
             desired.refuse(key, output.because, reason, quietly=trimmed)
-            if not refusal(kind, name, "1", config):
+            is_mistyped = bool(syntax_refusal(kind, name, "1"))
+            if is_mistyped or not refusal(kind, name, "1", config):
                 keep_last_legal(desired, key, output)
     _drop_excess(desired)
 
 
 def keep_last_legal(desired: Desired, key: OutputKey, illegal: Output) -> None:
-    """A value that was edited into an illegal one stays as it was."""
-    if illegal.maker != BUILT_IN and desired.owned.made_by(key) == illegal.maker:
-        desired.keep(key, f"{illegal.because} gives an illegal value now")
+    """A key or value that was edited into an illegal one stays as it was."""
+    if illegal.maker == BUILT_IN:
+        return
+    kind, name = key
+    is_key_legal = not syntax_refusal(kind, name, "1")
+    for earlier in [key] if is_key_legal else desired.owned_like(key):
+        given = desired.outputs.get(earlier)
+        is_still_given = given is not None and given.maker == illegal.maker and earlier != key
+        if desired.owned.made_by(earlier) == illegal.maker and not is_still_given:
+            desired.keep(earlier, f"{illegal.because} gives an illegal value now")
 
 
 def _drop_excess(desired: Desired) -> None:

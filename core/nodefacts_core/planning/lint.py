@@ -5,13 +5,13 @@ from collections.abc import Collection, Iterator
 
 from nodefacts_core.base.errors import Problem, did_you_mean, quoted
 from nodefacts_core.config.cluster import Config
-from nodefacts_core.facts.catalog import FEATURES, PCI_FIELDS, SPECS, FeatureSpec
+from nodefacts_core.facts.catalog import BACKREFERENCES, FEATURES, PCI_FIELDS, SPECS, FeatureSpec
 from nodefacts_core.node.desired import Desired
 from nodefacts_core.node.outputs import Kind, static_outputs
 from nodefacts_core.planning.filters import refusal
 from nodefacts_core.planning.policy import Policy
 from nodefacts_core.rules.expressions import PRESENCE, RuleExpression
-from nodefacts_core.rules.model import BACKREFERENCES, Rule, RuleTerm
+from nodefacts_core.rules.model import Rule, RuleTerm
 
 
 def lint(rule: Rule, config: Config, published: Collection[str] = ()) -> list[str]:

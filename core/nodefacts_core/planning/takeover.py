@@ -43,7 +43,8 @@ def adopt(node: LabelledNode) -> tuple[Plan, Collection[OutputKey]]:
 
 def hand_back(node: LabelledNode) -> tuple[Plan, Collection[OutputKey]]:
     # NFD removes whatever its lists name, so they get no key that we could not have written.
-    ours = checked_ownership(node)[0].keys
+    owned, _ = checked_ownership(node)
+    ours = owned.keys
     records = _without_our_records(node)
     if ours:
         records |= write_lists({**read_lists(node.annotations, NFD), **ours}, NFD)

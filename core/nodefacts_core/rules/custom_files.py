@@ -7,11 +7,12 @@ from functools import lru_cache
 from typing import Any
 
 from nodefacts_core.base.errors import BadInput
+from nodefacts_core.facts.catalog import BACKREFERENCES
 from nodefacts_core.facts.model import Facts
 from nodefacts_core.parsing.documents import count_values, parse_documents
 from nodefacts_core.parsing.patterns import compile_pattern
 from nodefacts_core.rules.expressions import RuleExpression
-from nodefacts_core.rules.model import BACKREFERENCES, CUSTOM_D, Rule
+from nodefacts_core.rules.model import CUSTOM_D, Rule
 from nodefacts_core.rules.parse import parse_worker_rules
 
 # Each limit is for all of one node's files together.

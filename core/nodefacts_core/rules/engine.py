@@ -7,9 +7,10 @@ from typing import NamedTuple, assert_never
 
 from nodefacts_core.base.cache import Cache
 from nodefacts_core.base.errors import quoted
+from nodefacts_core.facts.catalog import BACKREFERENCES
 from nodefacts_core.facts.model import ABSENT, MORE, Facts, Feature, Instance, Section, ok
 from nodefacts_core.rules.expressions import RuleError
-from nodefacts_core.rules.model import BACKREFERENCES, Rule, RuleTerm
+from nodefacts_core.rules.model import Rule, RuleTerm
 from nodefacts_core.rules.terms import Truth, judge
 
 MAX_TEMPLATE_KEYS = 500

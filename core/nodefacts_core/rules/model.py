@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from nodefacts_core.rules.expressions import RuleExpression
+from nodefacts_core.rules.spelling import is_misspelt
 
-BACKREFERENCES = "rule.matched"
+CUSTOM_D = "custom.d"
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,13 +49,15 @@ class Rule:
 
     @cached_property
     def is_malformed(self) -> bool:
-        """Whether some part of it would fail on any node that reached that part."""
+        """Whether some part of it would fail, or never match, on any node that reached it."""
         expressions = (
             expression
             for term in self.terms()
             for expression in (*(term.expressions or {}).values(), term.name)
         )
-        return bool(self.defect) or any(one and one.defect for one in expressions)
+        if self.defect or any(one and one.defect for one in expressions):
+            return True
+        return any(is_misspelt(term.feature, term.expressions or ()) for term in self.terms())
 
     @property
     def templated(self) -> bool:
@@ -63,6 +66,3 @@ class Rule:
     def terms(self) -> Iterator[RuleTerm]:
         for branch in (*self.any_of, self.all_of):
             yield from branch
-
-
-CUSTOM_D = "custom.d"

@@ -38,7 +38,7 @@ async def _always() -> bool:
 
 @dataclass(frozen=True, slots=True)
 class Probes:
-    """What Braking needs of the rest of the master."""
+    """What the gate needs of the rest of the master."""
 
     plan_again: Callable[[str], None] = lambda _: None
     ask_agent: Callable[[str], None] = lambda _: None

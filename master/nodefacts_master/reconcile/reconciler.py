@@ -2,7 +2,8 @@
 
 import logging
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 
 from nodefacts_core.base.budgets import Budgets
 from nodefacts_core.node.outputs import OutputKey
@@ -92,7 +93,9 @@ class Reconciler:
             return None  # It is queued again in a moment, and then one patch does for all.
         if (left := self._planning_time.left(name, time.monotonic())) < 0:
             return -left / PLANNING_SHARE
-        started, draft = self._planner.cluster_time(), self._timed_draft(name)
+        started = self._planner.cluster_time()
+        with self._timed(name):
+            draft = self._planner.draft(name)
         if draft is None or not draft.awaits_template:
             self._awaiting_template.pop(name, None)
         if draft is None:
@@ -101,9 +104,10 @@ class Reconciler:
             since = self._awaiting_template.setdefault(name, time.monotonic())
             if (left := since + TEMPLATE_PATIENCE - time.monotonic()) > 0:
                 return left
-        delays = [step.review(draft) for step in (self._gate, self._pacing, self._refusals)]
-        self._groups.place(name, draft)
-        self._recorder.planned(draft)
+        with self._timed(name):
+            delays = [step.review(draft) for step in (self._gate, self._pacing, self._refusals)]
+            self._groups.place(name, draft)
+            self._recorder.planned(draft)
         if self._is_dry_run():
             self._recorder.would_write(draft)
         elif not await self._commit(draft):
@@ -113,13 +117,13 @@ class Reconciler:
             delays.append(max(deadline - self._planner.cluster_time(), 0.1))
         return min((delay for delay in delays if delay is not None), default=None)
 
-    def _timed_draft(self, name: str) -> Draft | None:
+    @contextmanager
+    def _timed(self, name: str) -> Iterator[None]:
         """A node whose facts are costly to plan is planned less often, so others do not wait."""
         started = time.thread_time()
-        draft = self._planner.draft(name)
+        yield
         if (spent := time.thread_time() - started) > _CHEAP_PLAN:
             self._planning_time.spend(name, spent, time.monotonic())
-        return draft
 
     async def _commit(self, draft: Draft) -> bool:
         """False if some keys were refused, and the node must be planned again without them."""

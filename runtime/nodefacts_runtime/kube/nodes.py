@@ -67,6 +67,8 @@ _FIELD_PATHS = {
 }
 # The admission policy knows `prune` by this name.
 FIELD_MANAGER = "nodefacts"
+# What `adopt` has taken over was written under this name.
+_NFD_MANAGER = "nfd-master"
 _NONE: frozenset[str] = frozenset()
 
 
@@ -97,7 +99,7 @@ def _reserved_labels_written(
     # Few Nodes list such a label, and decoding managedFields would double the cost of an event.
     if "kubernetes.io/" not in listed:
         return _NONE
-    ours = [one for one in _managers(data) if one.manager == FIELD_MANAGER]
+    ours = [one for one in _managers(data) if one.manager in (FIELD_MANAGER, _NFD_MANAGER)]
     reserved = (name.strip() for name in listed.split(",") if "kubernetes.io/" in name)
     return frozenset(name for name in reserved if any(one.has((Kind.LABEL, name)) for one in ours))
 

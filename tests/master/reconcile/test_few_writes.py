@@ -49,10 +49,10 @@ def test_keys_that_we_could_not_have_written_are_never_removed(cluster, kube):
     eventually(lambda: kube.events("OwnershipRefused"))
     master.kill()
     forge(kube)
-    cluster.cli("prune")
+    assert "'kubernetes.io/hostname' stays on n" in cluster.cli("prune").stderr
     assert is_whole()
     forge(kube)
-    cluster.cli("adopt", "--undo")
+    assert "'kubernetes.io/hostname' stays on n" in cluster.cli("adopt", "--undo").stderr
     assert not [key for key in kube.annotations("n") if key.startswith(NFD)]
 
 
@@ -71,6 +71,16 @@ def test_a_reserved_label_that_we_did_write_goes_when_its_namespace_is_no_longer
     master.kill()
     cluster.cli("prune")
     assert kube.labels("n00") == REGISTERED
+
+
+def test_a_reserved_label_that_nfd_wrote_is_taken_over_and_handed_back(cluster, kube):
+    role = "node-role.kubernetes.io/gpu"
+    kube.add_node("n", REGISTERED)
+    metadata = {"labels": {role: ""}, "annotations": {NFD + "feature-labels": role}}
+    kube.patch(f"{NODES}/n?fieldManager=nfd-master", {"metadata": metadata})
+    cluster.cli("adopt")
+    cluster.cli("adopt", "--undo")
+    assert kube.annotations("n") == metadata["annotations"]
 
 
 def test_a_contested_key_is_put_back_rarely_and_the_other_writer_is_named(cluster, kube):
@@ -151,7 +161,7 @@ def test_a_costly_file_in_custom_d_is_refused_and_other_nodes_go_on(cluster, kub
     kube.label("n01", {FAMILY: None})
     kube.wait_for("n01", {FAMILY: "turing"})
     (problem,) = eventually(lambda: master.status()["n00"]["problems"])
-    assert "custom.d/bomb: its aliases and merge keys expand to more than" in problem["message"]
+    assert "custom.d/bomb is not run: the files pass 20,000 values" in problem["message"]
 
 
 def test_a_section_with_too_many_entries_is_unknown(cluster, kube):

@@ -158,3 +158,24 @@ def test_one_card_of_several_that_leaves_pci_first_changes_no_mode(cluster, kube
     fewer = replace(facts["gpu.pci"].feature, instances=facts.instances("gpu.pci")[1:])
     master.report("n00", facts_of("h100", local={"seen": "true"}, gpu_pci=ok(fewer)))
     assert kube.wait_for("n00", {F + "seen": "true"})[N + "gpu.mode"] == "compute"
+
+
+def test_the_second_reading_of_a_gpus_label_is_a_new_probe(cluster, kube, box):
+    machine, rarely = box("t4"), {"core": {"sleepInterval": "1h"}}
+    with machine.nvml() as nvml:
+        (gpu,) = nvml["devices"]
+        whole = dict(gpu)
+        gpu["errors"] = {"nvmlDeviceGetMemoryInfo": "NOT_SUPPORTED"}
+    kube.add_node("node")
+    master = cluster.master(config=rarely | {"brake": {"confirm": "1h"}})
+    master.report("node", facts_of("t4"))
+    memory = kube.wait_for("node", {HEALTH: "ok"})[N + "gpu.memory"]
+    watch = cluster.watch()
+    cluster.agent(master, "node", *machine.flags)
+    eventually(lambda: N + "gpu.memory" in master.waiting("node"))
+    # Nothing tells the agent of this, so only a probe that the master asks for can see it.
+    with machine.nvml() as nvml:
+        nvml["devices"] = [whole]
+    master.configure(rarely | {"brake": {"confirm": "5s"}})
+    eventually(lambda: not master.waiting("node"))
+    assert (watch.lost_labels(), kube.labels("node")[N + "gpu.memory"]) == (set(), memory)

@@ -32,6 +32,10 @@ def is_paused(node_labels: Mapping[str, str]) -> bool:
     return any("paused-for-" in value for value in values)
 
 
+def chooses_its_operands(node_labels: Mapping[str, str]) -> bool:
+    return _WORKLOAD in node_labels or node_labels.get(f"{DEPLOY}operands") == "false"
+
+
 def operator_keys(facts: Facts, config: Config, labels: Mapping[str, str]) -> frozenset[str] | None:
     """The keys that should be `true` unless someone says otherwise. None means no opinion."""
     if not config.operator_labels:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from nodefacts_core.base.errors import Problem
+from nodefacts_core.facts.catalog import BACKREFERENCES
 from nodefacts_core.facts.model import MORE, Facts
 from nodefacts_core.node.outputs import Output, OutputKey, static_outputs
 from nodefacts_core.planning.filters import syntax_refusal
@@ -11,7 +12,7 @@ from nodefacts_core.planning.producers.base import Production
 from nodefacts_core.planning.producers.requests import add_from_node
 from nodefacts_core.rules.custom_files import node_rules
 from nodefacts_core.rules.engine import Backreferences, Outcome, Verdict, has_error
-from nodefacts_core.rules.model import BACKREFERENCES, CUSTOM_D, Rule
+from nodefacts_core.rules.model import CUSTOM_D, Rule
 
 
 def worker_rule_labels(production: Production) -> None:
@@ -80,8 +81,9 @@ class _Run:
 
     def _add_matched(self, rule: Rule, outcome: Outcome) -> None:
         desired, because = self._desired, f"rule {rule.id}"
-        if not self._is_worker and _has_illegal_key(rule):
-            # The illegal key may be a mistyped edit of one that the rule gave before.
+        if not self._is_worker and not rule.labels_template and _has_illegal_key(rule):
+            # The illegal key may be a mistyped edit of any that the rule gave before. With a
+            # template that is not so, since facts take its keys away too.
             desired.keep_all_from(rule.id, f"{because} has an illegal output")
         for kind, name, value in static_outputs(rule, outcome.labels):
             if self._is_worker:
