@@ -1,0 +1,1 @@
+"""The import paths of earlier releases, which keep working. New code never uses them."""
