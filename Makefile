@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-node bench soak lint generate format constraints
+.PHONY: demo test test-quick test-node bench soak lint generate format constraints
 
 demo: .venv/installed
 	@$(BIN)/nodefacts demo
@@ -9,6 +9,11 @@ demo: .venv/installed
 # Most tests wait on other processes, so more workers than cores pay off.
 test: .venv/installed
 	$(BIN)/pytest -q -n 3 --dist loadfile $(ARGS)
+
+# Needs no control plane.
+QUICK := tests/core tests/proto tests/docs tests/cli/test_*_cases.py
+test-quick: .venv/installed
+	$(BIN)/pytest -q -n 2 $(QUICK) $(ARGS)
 
 # Needs root, debootstrap, buildah and QEMU.
 test-node: .venv/installed
@@ -25,10 +30,10 @@ lint: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/python tools/generate.py --check
+	$(BIN)/python -m tools.generate --check
 
 generate: .venv/installed
-	$(BIN)/python tools/generate.py
+	$(BIN)/python -m tools.generate
 
 format: .venv/installed
 	$(BIN)/ruff check --fix-only .

@@ -36,9 +36,8 @@ def print_results(results: Results, nodes: int) -> None:
             ],
         )
     heading("Other figures")
-    others = (
-        pair for figures in results.values() for pair in figures.items() if pair[0] not in _MASTERS
-    )
+    measured = (pair for figures in results.values() for pair in figures.items())
+    others = ((name, value) for name, value in measured if name not in _MASTERS)
     table((), [(_OTHERS[name], _number(value)) for name, value in others if name in _OTHERS])
     heading("Targets")
     rows = [
@@ -80,13 +79,16 @@ def _targets(results: Results, nodes: int) -> Iterator[tuple[str, float, float]]
         yield "features.d change to label, p99, ms", ours["features.d"], 250
         yield "Kill to every agent reconnected, s", ours["failover"], 30
     if "worker rss" in agents:
-        for key, title, limits in (("rss", "RSS", (1.1, 0.6)), ("cpu", "idle CPU", (0.5, 0.75))):
+        for key, title, limit, gpu_limit in (
+            ("rss", "RSS", 1.1, 0.6),
+            ("cpu", "idle CPU", 0.5, 0.75),
+        ):
             worker, gfd = agents[f"worker {key}"], agents[f"gfd {key}"]
-            yield f"Agent {title} / worker", agents[f"agent {key}"] / worker, limits[0]
+            yield f"Agent {title} / worker", agents[f"agent {key}"] / worker, limit
             yield (
                 f"GPU agent {title} / worker and GFD",
                 agents[f"gpu agent {key}"] / (worker + gfd),
-                limits[1],
+                gpu_limit,
             )
     if "placement" in results:
         yield "1,024 pods planned on 5,000 nodes, s", results["placement"]["placement"], 1

@@ -13,6 +13,7 @@ from nodefacts_core.node.protection import DEFAULT_LABELS
 from nodefacts_fakes.cluster.binaries import binary
 from nodefacts_master.policy.crds import NFD_CRDS
 from nodefacts_placer.crds import PLACER_CRDS
+from tools.command_reference import command_reference
 
 ROOT = Path(__file__).resolve().parent.parent
 CHART = ROOT / "deploy/helm/nodefacts"
@@ -37,6 +38,7 @@ def generated() -> Iterator[tuple[Path, str]]:
         subprocess.run([sys.executable, "-m", "grpc_tools.protoc", *flags, *sources], check=True)
         for path in sorted(Path(out).rglob("*_pb2.py*")):
             yield proto / path.relative_to(out), path.read_text()
+    yield ROOT / "docs/commands.md", command_reference()
     for crd in NFD_CRDS:
         yield CHART / f"crds/{crd['spec']['names']['plural']}.yaml", _yaml(crd)
     for crd in PLACER_CRDS:
@@ -73,7 +75,7 @@ def main() -> int:
             stale = True
         else:
             path.write_text(text)
-    return int(stale)
+    return 1 if stale else 0
 
 
 if __name__ == "__main__":

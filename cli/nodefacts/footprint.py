@@ -5,7 +5,7 @@ import sys
 from importlib.util import find_spec, module_from_spec
 
 _M_ARENA_MAX = -8
-# The two uses of false entries in `sys.modules`. docs/performance.md has what they save.
+# False entries in `sys.modules`. docs/performance.md lists them all, with what they save.
 # OpenSSL: gRPC has its own TLS, and most Pythons their own SHA-256.
 HIDDEN_FROM_AGENT = ("_hashlib", "_ssl")
 # Its __init__ only imports the blocking client, and we use the one for asyncio.

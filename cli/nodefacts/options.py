@@ -41,10 +41,11 @@ class _Address(click.ParamType[tuple[str, int]]):
     def convert(
         self, value: Any, param: click.Parameter | None, ctx: click.Context | None
     ) -> tuple[str, int]:
-        match = re.fullmatch(r"(?:\[([0-9a-fA-F:.]+)\]|([-\w.]*)):([0-9]{1,5})", str(value).strip())
-        if not match or int(match[3]) > 65535:
+        host = r"\[(?P<ipv6>[0-9a-fA-F:.]+)\]|(?P<host>[-\w.]*)"
+        match = re.fullmatch(rf"(?:{host}):(?P<port>[0-9]{{1,5}})", str(value).strip())
+        if not match or int(match["port"]) > 65535:
             self.fail(f"{value!r} is not HOST:PORT, such as 127.0.0.1:8080")
-        return match[1] or match[2], int(match[3])
+        return match["ipv6"] or match["host"], int(match["port"])
 
 
 class _Duration(click.ParamType[float]):

@@ -42,23 +42,30 @@ async def apply_everywhere(cluster: Cluster, step: NodeStep, dry_run: bool) -> l
     """One node's failure does not stop the rest, and running again finishes the job."""
     slots = asyncio.Semaphore(_PARALLELISM)
 
-    async def apply(node: LabelledNode) -> Result:
+    async def apply(node: LabelledNode, keys: Collection[OutputKey]) -> Result:
         async with slots:
-            return await _apply(cluster, node, step)
+            return await _apply(cluster, node, step, keys)
 
-    nodes = [node async for node in list_nodes(cluster) if step(node)[0]]
+    work = []
+    async for node in list_nodes(cluster):
+        plan, keys = step(node)
+        if plan:
+            work.append((node, keys))
     if dry_run:
-        return [Result(node.name, step(node)[1]) for node in nodes]
-    return list(await asyncio.gather(*map(apply, nodes)))
+        return [Result(node.name, keys) for node, keys in work]
+    return list(await asyncio.gather(*(apply(node, keys) for node, keys in work)))
 
 
-async def _apply(cluster: Cluster, node: LabelledNode, step: NodeStep) -> Result:
-    keys, failure = step(node)[1], ""
+async def _apply(
+    cluster: Cluster, node: LabelledNode, step: NodeStep, keys: Collection[OutputKey]
+) -> Result:
+    failure = ""
     for attempt in range(_ATTEMPTS):
         try:
             if attempt:
                 node = await read_node(cluster, node.name)
-            for patch in step(node)[0].patches():
+            plan, _ = step(node)
+            for patch in plan.patches():
                 await patch_node(cluster, node.name, patch)
             return Result(node.name, keys)
         except ApiError as error:

@@ -74,7 +74,10 @@ def generated_spec(rng, nodes):
         name = rng.choice(nodes)["metadata"]["name"]
         field = {"key": "metadata.name", "operator": rng.choice(["In", "NotIn"]), "values": [name]}
         expressions = [expression() for _ in range(rng.choice([0, 1, 1, 1, 2]))]
-        return {"matchExpressions": expressions, "matchFields": [field] * (rng.random() < 0.25)}
+        return {
+            "matchExpressions": expressions,
+            "matchFields": [field] if rng.random() < 0.25 else [],
+        }
 
     tolerations = [
         {"operator": "Exists"},

@@ -13,7 +13,7 @@ from nodefacts_core.reports.check import REMEDIES
 from nodefacts_fakes.hardware.catalog import machine_names
 from tests.support.common import CASES, ROOT, F, N, cli_json, labels_of, under
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 
 
 def named_in(page):

@@ -71,7 +71,8 @@ def test_a_patch_never_lands_on_another_node(cluster, kube, recreated):
     proxy.release(fault)
     eventually(cluster.node_writes)
     master.settle()
-    assert [node["metadata"].get("labels") for node in kube.items(NODES)] == [None] * recreated
+    labels = [node["metadata"].get("labels") for node in kube.items(NODES)]
+    assert labels == ([None] if recreated else [])
 
 
 @pytest.fixture(scope="module")

@@ -108,13 +108,11 @@ def _interfaces(host: Host, patterns: Sequence[str]) -> dict[int, Interface]:
         } or names
     found = {}
     with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as control:
-        for index, name in sorted(chosen.items(), key=lambda item: item[1]):
+        for name, index in sorted((name, index) for index, name in chosen.items()):
             device, request = f"{INTERFACES}/{name}/device", struct.pack("40s", name.encode())
             with suppress(OSError):
-                kind, flags = (
-                    struct.unpack_from("H", ioctl(control, call, request), 16)[0]
-                    for call in (_SIOCGIFHWADDR, _SIOCGIFFLAGS)
-                )
+                (kind,) = struct.unpack_from("H", ioctl(control, _SIOCGIFHWADDR, request), 16)
+                (flags,) = struct.unpack_from("H", ioctl(control, _SIOCGIFFLAGS, request), 16)
                 if kind == _ARPHRD_ETHER:
                     driver = host.link_name(f"{device}/driver") or ""
                     # The RDMA half of Mellanox's driver may be loaded later than the rest.

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from nodefacts_agent.lldp.frames import Frame
 from nodefacts_agent.sources.base import text
@@ -24,9 +25,14 @@ class Interface:
     driver: str = ""
 
 
+class _Heard(NamedTuple):
+    frame: Frame
+    expires: float
+
+
 class Neighbours:
     def __init__(self, now: float) -> None:
-        self._heard: dict[str, dict[tuple[str, str], tuple[Frame, float]]] = {}
+        self._heard: dict[str, dict[tuple[str, str], _Heard]] = {}
         self._warm_at = now + WARM_UP
         self._silent_since: float | None = None
         self._ever_heard = False
@@ -35,13 +41,11 @@ class Neighbours:
         known = self._heard.setdefault(interface, {})
         key = (frame.chassis_id, frame.port_id)
         if key in known or len(known) < _MOST_ON_AN_INTERFACE:
-            known[key] = (frame, now + frame.ttl)
+            known[key] = _Heard(frame, now + frame.ttl)
 
     def section(self, interfaces: Sequence[Interface], grace: float, now: float) -> Section:
         self._heard = {
-            one.name: alive
-            for one in interfaces
-            if (alive := {k: v for k, v in self._heard.get(one.name, {}).items() if v[1] > now})
+            one.name: alive for one in interfaces if (alive := self._alive(one.name, now))
         }
         up = [one for one in interfaces if one.up]
         awaited = [one for one in up if one.rdma] or up
@@ -59,6 +63,10 @@ class Neighbours:
         if self._ever_heard and now >= self._silent_since + grace:
             return ok(Feature(instances=[], notes=(_diagnosis(interfaces),)))
         return unknown(_diagnosis(interfaces))
+
+    def _alive(self, interface: str, now: float) -> dict[tuple[str, str], _Heard]:
+        known = self._heard.get(interface, {})
+        return {key: heard for key, heard in known.items() if heard.expires > now}
 
     def _instances(self, interfaces: Sequence[Interface]) -> list[dict[str, str]]:
         return [

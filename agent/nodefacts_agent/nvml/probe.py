@@ -82,7 +82,7 @@ def _device(nvml: Any, index: int) -> dict[str, Any]:
     if ask.errors:
         return {"errors": ask.errors}
     memory, pci = ask("nvmlDeviceGetMemoryInfo", handle), ask("nvmlDeviceGetPciInfo", handle)
-    ecc = ask("nvmlDeviceGetEccMode", handle)
+    ecc, _pending = ask("nvmlDeviceGetEccMode", handle) or (None, None)
     bus_id = pci and pci.busId
     return {
         "name": ask("nvmlDeviceGetName", handle),
@@ -91,7 +91,7 @@ def _device(nvml: Any, index: int) -> dict[str, Any]:
         "compute_capability": ask("nvmlDeviceGetCudaComputeCapability", handle),
         "pci_bus_id": bus_id.decode() if isinstance(bus_id, bytes) else bus_id,
         "vbios": ask("nvmlDeviceGetVbiosVersion", handle),
-        "ecc": ecc and bool(ecc[0]),
+        "ecc": None if ecc is None else bool(ecc),
         "nvlinks": _active_links(ask, handle),
         "fabric": _fabric(ask, handle),
         "mig": _mig(ask, handle),
@@ -131,11 +131,12 @@ def _fabric(ask: Asker, handle: Any) -> dict[str, Any] | None:
 def _mig(ask: Asker, handle: Any) -> dict[str, Any] | None:
     if (mode := ask("nvmlDeviceGetMigMode", handle)) is None:
         return None
-    count = (ask("nvmlDeviceGetMaxMigDeviceCount", handle) or 0) if mode[0] else 0
+    current, pending = mode
+    count = (ask("nvmlDeviceGetMaxMigDeviceCount", handle) or 0) if current else 0
     devices = [_mig_device(ask, handle, index) for index in range(count)]
     return {
-        "current": mode[0],
-        "pending": mode[1],
+        "current": current,
+        "pending": pending,
         "max_devices": count,
         "devices": [device for device in devices if device],
     }
@@ -218,4 +219,5 @@ def _real_nvml(libraries: list[str]) -> Any:
 
 
 if __name__ == "__main__":
-    serve(lambda: _real_nvml(sys.argv[2:]), float(sys.argv[1]))
+    _, timeout, *paths = sys.argv
+    serve(lambda: _real_nvml(paths), float(timeout))

@@ -23,7 +23,7 @@ from nodefacts_core.facts.settings import Settings
 
 _PRIVATE_FILES = ("/serial", "_asset_tag", "/node_guid")
 # udev names some interfaces after their MAC address.
-_MAC_NAME = re.compile(r"(?<=^sys/class/net/)(en|wl|ww|ib)x[0-9a-f]{12}")
+_MAC_NAME = re.compile(r"(?<=^sys/class/net/)(?P<kind>en|wl|ww|ib)x[0-9a-f]{12}")
 
 
 class _Recorder(Host):
@@ -68,12 +68,16 @@ async def take_snapshot(machine: Machine, settings: Settings) -> tuple[MemoryTre
     warnings = [f"{name}: {section.reason}" for name, section in facts.items() if section.blind]
     tree = MemoryTree()
     aliases: dict[str, str] = {}
+
+    def alias(name: re.Match[str]) -> str:
+        return aliases.setdefault(name.group(), f"{name['kind']}x{len(aliases):012x}")
+
     # Folders first, since a name that was listed may turn out to be a file.
-    for path, entry in sorted(seen, key=lambda item: item[1] is not None):
+    folders = [(path, entry) for path, entry in seen if entry is None]
+    files = [(path, entry) for path, entry in seen if entry is not None]
+    for path, entry in (*folders, *files):
         if not path.endswith(_PRIVATE_FILES) or not path.startswith("sys/"):
-            path = _MAC_NAME.sub(
-                lambda m: aliases.setdefault(m[0], f"{m[1]}x{len(aliases):012x}"), path
-            )
+            path = _MAC_NAME.sub(alias, path)
             tree.add(path, _scrubbed(path, entry) if isinstance(entry, bytes) else entry)
     with suppress(Unreadable):
         if processor := processor_of(machine.host()):

@@ -39,9 +39,10 @@ def read_os_release(host: Host) -> Feature:
     if not fields:
         raise Unreadable(f"/{path} holds no NAME=value line; restore the file")
     if version := re.fullmatch(r"([0-9]+)(?:\.([0-9]+))?(?:\..*)?", fields.get("VERSION_ID", "")):
-        fields["VERSION_ID.major"] = version[1]
-        if version[2]:
-            fields["VERSION_ID.minor"] = version[2]
+        major, minor = version.groups()
+        fields["VERSION_ID.major"] = major
+        if minor:
+            fields["VERSION_ID.minor"] = minor
     # The line that could not be read may be the one that held ID.
     unread = frozenset({MORE} if notes else ())
     return Feature(attributes=fields, unread=unread, notes=tuple(notes[:10]))

@@ -13,9 +13,11 @@ def print_facts(data: FeaturesJson, most: int | None) -> None:
         for name, body in data[kind].items()
         if body["elements"]
     )
-    for index, (name, kind, elements) in enumerate(entries):
-        if not index or name != entries[index - 1][0]:
-            heading(name, first=not index)
+    previous = None
+    for name, kind, elements in entries:
+        if name != previous:
+            heading(name, first=previous is None)
+        previous = name
         if kind == "flags":
             rows, limit = list(elements), most and most * 4
             say(" ".join(rows[:limit]), indent=2)

@@ -100,7 +100,7 @@ def _comparison(op: str, operands: tuple[str, ...], value_type: str) -> Callable
 
 def _integer(text: str) -> tuple[int, ...]:
     match = _INTEGER.fullmatch(text)
-    if not match or not -(2**63) <= (number := int(match[1] + match[2])) < 2**63:
+    if not match or not -(2**63) <= (number := int("".join(match.groups()))) < 2**63:
         hint = "; to compare versions add `type: version`" if "." in text else ""
         raise RuleError(f"{quoted(text)} is not a 64-bit whole number{hint}")
     return (number,)

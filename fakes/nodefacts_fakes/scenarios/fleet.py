@@ -86,8 +86,8 @@ class Fleet:
         agents = []
         for index in range(count):
             if (shape := shape_of(index)) not in shapes:
-                shapes[shape] = (await read_shape(*shape), Outbox())
-                shapes[shape][1].publish(shapes[shape][0])
+                facts, outbox = shapes[shape] = await read_shape(*shape), Outbox()
+                outbox.publish(facts)
             name, (facts, outbox) = f"{prefix}-{index:04}", shapes[shape]
             agents.append(SimulatedAgent(name, index, personalised(facts, name), outbox.fork()))
         return cls(cluster, agents)

@@ -27,7 +27,8 @@ async def diff(master: Master, request: pb.DiffRequest) -> DiffView:
     published = master.policy_store.published_features()
     for rule in {*proposed.rules, *proposed.config.custom_rules} - {*current.rules}:
         warnings += (f"rule {rule.id}: {text}" for text in lint(rule, proposed.config, published))
-    now, later = (master.positions.under(policy)[0] for policy in (current, proposed))
+    now, _ = master.positions.under(current)
+    later, _ = master.positions.under(proposed)
     changes = []
     losses: dict[OutputKey, dict[str, Loss]] = {}
     problems: dict[Problem, list[str]] = {}

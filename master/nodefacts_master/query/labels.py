@@ -17,7 +17,8 @@ async def labels(master: Master, request: pb.LabelsRequest) -> LabelsView | None
     policy, warnings = await asyncio.to_thread(
         proposed_policy, master.policy_store.policy, request.policy
     )
-    position = master.positions.under(policy)[0].get(name, NOWHERE)
+    positions, _ = master.positions.under(policy)
+    position = positions.get(name, NOWHERE)
     if (draft := await planner.finished_draft(name, policy, position)) is None:
         return None
     if request.stable:

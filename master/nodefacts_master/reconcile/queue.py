@@ -85,7 +85,7 @@ class WorkQueue:
             if lane is Lane.BULK and Lane.REPAIR in self._running.values():
                 slots = min(slots, _BULK_SLOTS_IN_REPAIR)
             if names and len(self._running) < slots:
-                name = names.popitem(last=False)[0]
+                name, _ = names.popitem(last=False)
                 self._running[name] = lane
                 return name
         return None

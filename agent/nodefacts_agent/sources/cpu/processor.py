@@ -4,6 +4,7 @@ import ctypes
 import mmap
 import os
 from functools import cache
+from typing import NamedTuple
 
 import msgspec
 
@@ -72,23 +73,30 @@ def running_processor() -> Processor:
         return _ask(arch, address)
 
 
+class _Registers(NamedTuple):
+    eax: int
+    ebx: int
+    ecx: int
+    edx: int
+
+
 def _ask(arch: str, address: int) -> Processor:
     number = ctypes.c_uint32
     instruction = ctypes.CFUNCTYPE(None, number, number, ctypes.POINTER(number))(address)
 
-    def cpuid(leaf: int, subleaf: int = 0) -> tuple[int, int, int, int]:
+    def cpuid(leaf: int, subleaf: int = 0) -> _Registers:
         out = (number * 4)()
         instruction(leaf, subleaf, out)
-        return out[0], out[1], out[2], out[3]
+        return _Registers(*out)
 
     # Past its highest leaf a processor answers with another leaf's bits, not with zeros.
-    features = cpuid(1)[2]
-    highest = {base: cpuid(base)[0] for base in (0, _EXTENDED)}
-    highest[_HYPERVISOR] = max(cpuid(_HYPERVISOR)[0], _HYPERVISOR) if features >> 31 else 0
-    leaves = {
+    features = cpuid(1).ecx
+    highest = {base: cpuid(base).eax for base in (0, _EXTENDED)}
+    highest[_HYPERVISOR] = max(cpuid(_HYPERVISOR).eax, _HYPERVISOR) if features >> 31 else 0
+    leaves: dict[str, tuple[int, int, int, int]] = {
         f"{leaf:x}.{subleaf:x}": cpuid(leaf, subleaf)
         for leaf, subleaf in _LEAVES
-        if leaf <= highest[leaf & 0xC0000000] and (leaf != 7 or subleaf <= cpuid(7)[0])
+        if leaf <= highest[leaf & 0xC0000000] and (leaf != 7 or subleaf <= cpuid(7).eax)
     }
     # XGETBV is an illegal instruction unless the system has turned XSAVE on.
     xcr0 = ctypes.CFUNCTYPE(number)(address + len(_CPUID))() if features >> 27 & 1 else 0

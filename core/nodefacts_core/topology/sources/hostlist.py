@@ -31,11 +31,13 @@ def _numbers(token: str, where: str, room: int) -> list[str]:
     numbers: list[str] = []
     for part in token[1:-1].split(","):
         match = _RANGE.fullmatch(part.strip())
-        if not match or (last := int(match[2] or match[1])) < int(match[1]):
+        first, last = match.groups() if match else ("", "")
+        if not match or int(last or first) < int(first):
             raise BadInput(f"{where}: {quoted(token)} is not a range such as [01-04,07]")
-        if len(numbers) + last - int(match[1]) > room:
+        span = range(int(first), int(last or first) + 1)
+        if len(numbers) + span.stop - 1 - span.start > room:
             raise _too_many(where)
-        numbers += (str(n).zfill(len(match[1])) for n in range(int(match[1]), last + 1))
+        numbers += (str(n).zfill(len(first)) for n in span)
     return numbers
 
 

@@ -10,7 +10,7 @@ from nodefacts_core.base.text import decode
 from nodefacts_core.topology.graph import Graph, Links
 from nodefacts_core.topology.names import as_name
 
-_ID = r'"([SHR])-([0-9a-fA-F]{16})"'
+_ID = r'"(?P<kind>[SHR])-(?P<guid>[0-9a-fA-F]{16})"'
 _RECORD = re.compile(rf"(?:Switch|Ca|Hca|Rt)\s+[0-9]+\s+{_ID}")
 _PORT = re.compile(rf"\[[0-9]+\](?:\[ext [0-9]+\])?(?:\([0-9a-fA-F]+\))?\s*{_ID}\[[0-9]+\]")
 _OTHER = re.compile(r"#|[a-z]+=0x|Chassis |Non-Chassis |Hostname:|ibwarn:|src/\S+:")
@@ -78,7 +78,7 @@ def _read(data: bytes, name: str) -> tuple[dict[_End, str], list[tuple[_End, _En
         line = whole.strip()[:_MAX_LINE]
         match = _RECORD.match(line) or (current and _PORT.match(line))
         if match:
-            end = (match[1], match[2].lower())
+            end = (match["kind"], match["guid"].lower())
             _, _, after_quote = line[match.end() :].partition('"')
             text, _, _ = after_quote.partition('"')
             if current and line.startswith("["):

@@ -59,7 +59,7 @@ def _tiers(children: dict[str, list[str]], places: dict[str, str]) -> dict[str, 
             if tiers[switch] >= MAX_LAYERS:
                 raise BadInput(f"{places[switch]}: the tree has more than {MAX_LAYERS} layers")
     except CycleError as error:
-        switch = error.args[1][0]
+        _, (switch, *_rest) = error.args
         raise BadInput(
             f"{places[switch]}: {quoted(switch)} is below itself; break the loop"
         ) from None

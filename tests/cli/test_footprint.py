@@ -1,0 +1,46 @@
+"""The false entries in `sys.modules`: each keeps its modules out, and what they touch works."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from nodefacts.footprint import EMPTIED_IN_DAEMONS, HIDDEN_FROM_AGENT
+
+SHA256_OF_NOTHING = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
+
+
+def loaded_after(program):
+    listing = "import json, sys; print(json.dumps([n for n, m in sys.modules.items() if m]))"
+    return set(json.loads(subprocess.check_output([sys.executable, "-c", f"{program}\n{listing}"])))
+
+
+@pytest.mark.parametrize(
+    ("command", "work", "kept_out"),
+    [
+        pytest.param(
+            "agent",
+            "import hashlib, nodefacts_agent.run\n"
+            f"assert hashlib.sha256().hexdigest() == {SHA256_OF_NOTHING!r}",
+            set(HIDDEN_FROM_AGENT),
+            id="agent",
+        ),
+        pytest.param(
+            "master", "import nodefacts_master.run", {f"{EMPTIED_IN_DAEMONS}.client"}, id="master"
+        ),
+        pytest.param(
+            "placer", "import nodefacts_placer.run", {f"{EMPTIED_IN_DAEMONS}.client"}, id="placer"
+        ),
+    ],
+)
+def test_a_daemon_does_without_what_other_commands_load(command, work, kept_out):
+    program = "from nodefacts.footprint import slim; slim({!r})\n{}"
+    assert kept_out <= loaded_after(program.format("status", work))
+    assert not kept_out & loaded_after(program.format(command, work))
+
+
+def test_the_probe_loads_the_binding_without_its_search_for_the_library():
+    program = "from nodefacts_agent.nvml.probe import _real_nvml; _real_nvml(['libc.so.6'])"
+    assert "subprocess" in loaded_after("import pynvml")
+    assert {"pynvml", "subprocess"} & loaded_after(program) == {"pynvml"}
