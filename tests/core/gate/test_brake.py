@@ -1,0 +1,93 @@
+"""The brake's count, and what it tells `prune` and `diff`."""
+
+import pytest
+
+from nodefacts_core.config.cluster import Config
+from nodefacts_core.gate.brake import Brake
+from nodefacts_core.gate.decision import Action, Cause, Fleet, Loss, Pool
+from nodefacts_core.gate.forecast import forecast
+from nodefacts_core.gate.pruning import held_from_pruning
+from nodefacts_core.node.model import LabelledNode
+from nodefacts_core.node.outputs import Kind
+from nodefacts_core.node.protection import Protection
+from nodefacts_core.planning.takeover import adopt
+from tests.support.common import NFD, F, N
+from tests.support.planning import applied
+
+LABEL, TAINT = (Kind.LABEL, F + "gpu-pci"), (Kind.TAINT, "a.io/t:NoExecute")
+NAMES = [f"n{number}" for number in range(100)]
+ORDINARY = Loss(LABEL, Action.REMOVE, Cause.POLICY)
+PROTECTED = Loss(LABEL, Action.REMOVE, Cause.POLICY, "the list")
+
+
+def hundred_nodes(gpus):
+    plain = {name: LabelledNode() for name in NAMES}
+    return plain | {name: LabelledNode(labels={F + "gpu-pci": "true"}) for name in NAMES[:gpus]}
+
+
+@pytest.mark.parametrize(
+    ("key", "gpus", "losing", "by_policy", "held"),
+    [
+        pytest.param(LABEL, 100, 10, False, False, id="exactly-the-share"),
+        pytest.param(LABEL, 100, 11, False, True, id="over-the-share"),
+        pytest.param(LABEL, 4, 2, False, False, id="under-the-minimum"),
+        pytest.param(LABEL, 20, 3, False, True, id="only-nodes-with-the-label-count"),
+        pytest.param(LABEL, 2, 2, True, True, id="policy-takes-it-from-all"),
+        pytest.param(LABEL, 2, 2, False, False, id="facts-take-it-from-both"),
+        pytest.param(TAINT, 0, 10, True, False, id="a-taint-on-a-tenth"),
+        pytest.param(TAINT, 0, 11, True, True, id="a-taint-on-more"),
+        pytest.param(TAINT, 8, 3, False, True, id="gpu-nodes-are-counted-alone-too"),
+    ],
+)
+def test_one_change_on_many_nodes(key, gpus, losing, by_policy, held):
+    names, nodes = NAMES[:losing], hundred_nodes(gpus)
+    assert Brake().decide(key, names, nodes, Config(), 0, names if by_policy else ()) is held
+
+
+@pytest.mark.parametrize(
+    ("losses", "expected"),
+    [
+        pytest.param([("n0", 0), ("n1", 1), ("n2", 599)], [False, False, True], id="in-the-window"),
+        pytest.param([("n0", 0), ("n1", 1), ("n2", 600)], [False, False, False], id="one-is-past"),
+        pytest.param([("n0", 0), ("n0", 1), ("n0", 2)], [False, False, False], id="the-same-node"),
+    ],
+)
+def test_losses_one_after_another(losses, expected):
+    brake, nodes = Brake(), hundred_nodes(8)
+    assert [brake.decide(LABEL, [name], nodes, Config(), at) for name, at in losses] == expected
+
+
+def test_a_hold_on_one_node_holds_all_until_it_ends():
+    brake, nodes = Brake(), hundred_nodes(100)
+    brake.set_holds("n0", [LABEL])
+    assert brake.count(LABEL, ["n1"], nodes, Config(), 0) == Fleet(holding=True)
+    brake.set_holds("n0", [])
+    assert brake.count(LABEL, ["n1"], nodes, Config(), 0) == Fleet((Pool(100, 1),))
+
+
+@pytest.mark.parametrize(
+    ("label", "force", "held"),
+    [
+        pytest.param(N + "gfd.timestamp", False, [], id="ordinary"),
+        pytest.param(N + "gpu.count", False, [(Kind.LABEL, N + "gpu.count")], id="protected"),
+        pytest.param(N + "gpu.count", True, [], id="protected-and-forced"),
+    ],
+)
+def test_what_is_held_from_pruning(label, force, held):
+    plan, _ = adopt(LabelledNode(labels={label: "1"}, annotations={NFD + "feature-labels": label}))
+    assert [loss.key for loss in held_from_pruning(applied(plan), Protection(), force)] == held
+
+
+@pytest.mark.parametrize(
+    ("losses", "pool", "wait", "held"),
+    [
+        pytest.param([ORDINARY], Pool(9, 9, True), 10, False, id="an-ordinary-label-only-waits"),
+        pytest.param([PROTECTED], Pool(9, 1), 10, False, id="a-protected-label-on-a-few"),
+        pytest.param([ORDINARY, PROTECTED], Pool(2, 2, True), 10, True, id="protected-on-some"),
+        pytest.param([Loss(TAINT, Action.EVICT, Cause.POLICY)], Pool(9, 3), 0, True, id="a-taint"),
+    ],
+)
+def test_the_forecast(losses, pool, wait, held):
+    by_key = {losses[-1].key: dict(zip(NAMES, losses, strict=False))}
+    (told,) = forecast(by_key, lambda _: Fleet((pool,)), Config())
+    assert (told.nodes, told.wait_seconds, told.held) == (len(losses), wait, held)
