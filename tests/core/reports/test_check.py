@@ -1,0 +1,77 @@
+"""Each check, on a sound GPU node with one thing changed."""
+
+import pytest
+
+from nodefacts_core.kube.objects import Meta, NodeStatus, SchedulableNode
+from nodefacts_core.reports.check import CHECKS, check
+from tests.support.common import OURS, F, N
+
+PRODUCT, COUNT, MEMORY = N + "gpu.product", N + "gpu.count", N + "gpu.memory"
+DRIVER, OS, HEALTH = N + "cuda.driver-version.full", F + "system-os_release.", F + "gpu-health"
+SOUND = {
+    PRODUCT: "L4",
+    COUNT: "8",
+    MEMORY: "23034",
+    DRIVER: "570.1",
+    F + "pci-10de.present": "true",
+}
+SOUND |= {OS + "ID": "ubuntu", OS + "VERSION_ID": "22.04", F + "kernel-version.full": "6.8.0"}
+BARE, EIGHT = dict.fromkeys(SOUND), {N + "gpu": "8"}
+CONTROL_PLANE = BARE | {"node-role.kubernetes.io/control-plane": ""}
+
+
+def node(changes=(), offers=EIGHT, name="n", **records):
+    labels = {key: value for key, value in (SOUND | dict(changes)).items() if value is not None}
+    meta = Meta(name=name, labels=labels, annotations={OURS + k: v for k, v in records.items()})
+    return SchedulableNode(metadata=meta, status=NodeStatus(allocatable=offers))
+
+
+FAULTS = [
+    pytest.param(node(BARE, {}), "error", "no-discovery-labels", id="a-bare-worker"),
+    pytest.param(node(CONTROL_PLANE, {}), "warning", "no-discovery-labels", id="control-plane"),
+    pytest.param(node({MEMORY: None}), "error", "gpu-labels-missing", id="no-memory"),
+    pytest.param(node({MEMORY: "24Gi"}), "error", "not-a-number", id="memory-with-a-unit"),
+    pytest.param(node({F + "pci-10de.present": None}), "error", "pci-label-missing", id="no-pci"),
+    pytest.param(node({PRODUCT: "A30-MIG-INVALID", COUNT: "0"}), "error", "mig-invalid", id="mig"),
+    pytest.param(node({COUNT: "7"}), "error", "allocatable-mismatch", id="more-are-offered"),
+    pytest.param(node({N + "gpu.replicas": "2"}), "error", "allocatable-mismatch", id="unshared"),
+    pytest.param(node({HEALTH: "degraded"}), "error", "gpu-degraded", id="a-lost-gpu"),
+    pytest.param(node({OS + "ID": None}), "warning", "operator-label-missing", id="no-os"),
+    pytest.param(node({OS + "ID": "rhel"}), "warning", "operator-label-missing", id="no-major"),
+    pytest.param(node(offers={}), "warning", "gpu-not-allocatable", id="no-device-plugin"),
+    pytest.param(node({DRIVER: "580.1"}), "warning", "driver-skew", id="another-driver"),
+    pytest.param(node({HEALTH: "unknown"}), "warning", "gpu-unreadable", id="nvml-is-silent"),
+    pytest.param(node(held=COUNT), "warning", "change-held", id="held"),
+]
+
+
+def found(subject):
+    findings = check([node(name="a"), subject, node(name="b")])
+    return [(one.node, one.severity, one.code) for one in findings]
+
+
+@pytest.mark.parametrize(("subject", "severity", "code"), FAULTS)
+def test_one_fault_gives_one_finding(subject, severity, code):
+    assert found(subject) == [("n", severity, code)]
+
+
+def test_every_check_has_a_case():
+    assert {case.values[1:] for case in FAULTS} == {(one.severity, one.code) for one in CHECKS}
+
+
+@pytest.mark.parametrize(
+    "subject",
+    [
+        pytest.param(node(), id="sound"),
+        pytest.param(node(BARE | {"kubernetes.io/os": "windows"}, {}), id="windows"),
+        pytest.param(node({PRODUCT: "NVIDIA-GB10", MEMORY: None}), id="unified-memory"),
+        pytest.param(node({N + "gpu.replicas": "2"}, {N + "gpu.shared": "16"}), id="renamed"),
+        pytest.param(node({N + "mig-1g.6gb.count": "4"}, {N + "mig-1g.6gb": "4"}), id="all-split"),
+        pytest.param(node({COUNT: "6", F + "gpu-mixed": "true"}), id="a-second-model"),
+        pytest.param(node({N + "gpu.workload.config": "vm-vgpu"}, {}), id="a-host-for-guests"),
+        pytest.param(node({PRODUCT: "T4", DRIVER: "535.1"}), id="another-models-driver"),
+        pytest.param(node(held=COUNT, approved=COUNT), id="approved"),
+    ],
+)
+def test_nodes_without_a_fault(subject):
+    assert found(subject) == []

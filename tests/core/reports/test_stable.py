@@ -1,0 +1,37 @@
+"""The labels that every node of a pool shares."""
+
+import pytest
+
+from nodefacts_core.facts.model import Feature, ok
+from nodefacts_core.node.model import LabelledNode
+from nodefacts_core.node.outputs import Kind
+from nodefacts_core.planning.derive import derive
+from nodefacts_core.planning.policy import Policy
+from nodefacts_core.reports.stable import keep_shared, sibling_of
+from nodefacts_core.rules.engine import Engine
+from nodefacts_core.rules.parse import parse_rules
+from tests.support.common import F, N
+from tests.support.wire import facts_of
+
+DMI = ok(Feature(attributes={"product_name": "DGX", "product_serial": "S1"}))
+LABELS = {"make": "@system.dmiid.product_name", "serial": "@system.dmiid.product_serial"}
+POLICY = Policy(rule_objects={"o": parse_rules([{"name": "r", "labels": LABELS}], "rules", "o")})
+
+
+@pytest.mark.parametrize(
+    ("label", "is_stable"),
+    [
+        pytest.param(N + "gpu.product", True, id="the-model"),
+        pytest.param(F + "make", True, id="a-rule-on-the-make"),
+        pytest.param(F + "serial", False, id="a-rule-on-the-serial-number"),
+        pytest.param(F + "gpu-health", False, id="health"),
+    ],
+)
+def test_stable_labels(label, is_stable):
+    facts, engine = facts_of("h100", system_dmiid=DMI), Engine(render=None)
+    wanted, twin = (
+        derive(LabelledNode(), f, POLICY, engine, 0) for f in (facts, sibling_of(facts))
+    )
+    assert label in wanted.values(Kind.LABEL)
+    keep_shared(wanted, twin)
+    assert (label in wanted.values(Kind.LABEL)) is is_stable
