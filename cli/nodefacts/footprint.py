@@ -1,7 +1,9 @@
 """Keeping what a daemon never uses out of its memory. For a process of its own only."""
 
-import ctypes
+import gc
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec, module_from_spec
 
 _M_ARENA_MAX = -8
@@ -13,11 +15,29 @@ EMPTIED_IN_DAEMONS = "kubernetes"
 
 
 def slim(command: str) -> None:
-    # glibc would keep a heap for each of gRPC's threads.
-    if command == "agent" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
-        mallopt(_M_ARENA_MAX, 1)
+    if command == "agent":
+        _use_one_heap()
     if command == "agent" and (find_spec("_sha2") or find_spec("_sha256")):
         for name in HIDDEN_FROM_AGENT:
             sys.modules.setdefault(name, None)  # type: ignore[arg-type]
     if command in ("master", "placer") and (spec := find_spec(EMPTIED_IN_DAEMONS)):
         sys.modules.setdefault(EMPTIED_IN_DAEMONS, module_from_spec(spec))
+
+
+@contextmanager
+def lasting_imports() -> Iterator[None]:
+    """Modules are never freed, so the collector need not search them, now or later."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def _use_one_heap() -> None:
+    """glibc would keep a heap for each of gRPC's threads."""
+    import ctypes
+
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_ARENA_MAX, 1)

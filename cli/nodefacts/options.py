@@ -11,7 +11,6 @@ import click
 from nodefacts import logs
 from nodefacts_core.base.errors import BadInput
 from nodefacts_core.base.text import parse_duration
-from nodefacts_core.kube.syntax import is_subdomain
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -63,6 +62,8 @@ ADDRESS, DURATION = _Address(), _Duration()
 
 
 def node_name(name: str) -> str:
+    from nodefacts_core.kube.syntax import is_subdomain
+
     if not is_subdomain(name):
         raise BadInput(
             f"{name!r} cannot be a Node's name; use the one that `kubectl get nodes` shows"

@@ -1,7 +1,6 @@
 """Starting and stopping a master on a real cluster."""
 
 import asyncio
-import gc
 import logging
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
@@ -55,8 +54,6 @@ async def run_master(options: Options, files: PolicyFiles) -> None:
     ):
         if address:
             check_free(address, flag)
-    # The modules last for ever, and each full collection would pause to look through them.
-    gc.freeze()
     async with AsyncExitStack() as stack:
         connection = await stack.enter_async_context(connect(options.kubeconfig))
         api, namespace = Access(connection), options.namespace or connection.namespace

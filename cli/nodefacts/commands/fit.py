@@ -6,7 +6,6 @@ import click
 from nodefacts import options
 from nodefacts.options import PATH, option
 from nodefacts_core.base.errors import BadInput
-from nodefacts_core.kube.syntax import is_subdomain
 
 _NOWHERE = "neither the files nor the cluster has"
 
@@ -36,6 +35,7 @@ def fit(
     from nodefacts.render.terminal import show
     from nodefacts.render.topology import print_fit
     from nodefacts_core.kube.objects import Pod
+    from nodefacts_core.kube.syntax import is_subdomain
     from nodefacts_core.placement.gangs import job_of
     from nodefacts_core.placement.layers import parse_cluster_topology, parse_job_topology
     from nodefacts_core.reports.fit import FitView, fit, gang_workload, given_object

@@ -4,6 +4,7 @@ from typing import Any
 import click
 
 from nodefacts import options
+from nodefacts.footprint import lasting_imports
 from nodefacts.options import ADDRESS, DURATION, option
 
 
@@ -54,8 +55,9 @@ def master(
     wiring = wiring_files(topology_map, ibnetdiscover, slurm_topology)
     files = PolicyFiles(config_files(config), gpu_config_files(gpu_config), wiring)
 
-    from nodefacts_master.run import Options, run_master
-    from nodefacts_runtime.serving.tls import TlsOptions
+    with lasting_imports():
+        from nodefacts_master.run import Options, run_master
+        from nodefacts_runtime.serving.tls import TlsOptions
 
     names = (*tls_name, "localhost", "127.0.0.1")
     tls = None if insecure else TlsOptions(tls_secret, names, tls_lifetime, tls_supplied)

@@ -6,7 +6,6 @@ import click
 from nodefacts import options
 from nodefacts.options import PATH, option
 from nodefacts_core.base.errors import BadInput, did_you_mean
-from nodefacts_core.kube.syntax import is_subdomain
 
 if TYPE_CHECKING:
     from nodefacts_core.kube.workloads import Workload
@@ -61,6 +60,7 @@ def why(
 def _fetch(reference: str, namespace: str | None, kubeconfig: Path | None) -> "Workload":
     from nodefacts.event_loop import run
     from nodefacts_core.kube.kinds import KINDS
+    from nodefacts_core.kube.syntax import is_subdomain
     from nodefacts_core.kube.workloads import workload_of
     from nodefacts_runtime.kube.client import connect
     from nodefacts_runtime.kube.cluster import get

@@ -119,7 +119,8 @@ def wait_for(loss: Loss, config: Config) -> tuple[GateStep, float]:
 def exceeds_limit(pool: Pool, config: Config) -> bool:
     if pool.all_by_policy:
         return True
-    return pool.losing >= config.brake_minimum and pool.losing > config.brake_share * pool.size
+    # Divided, since 0.29 * 100 is less than 29 in floating point.
+    return pool.losing >= config.brake_minimum and pool.losing / pool.size > config.brake_share
 
 
 def describe_loss(loss: Loss) -> str:

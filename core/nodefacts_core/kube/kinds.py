@@ -13,6 +13,7 @@ class WorkloadKind:
     spec_path: tuple[str, ...] = ("spec",)
     # Its pods at a time, where the spec gives no `parallelism`.
     default_parallelism: int | None = None
+    default_replicas: int | None = None
     # The annotation or label with each pod's place among the others.
     rank_key: str = ""
     # It has `spec.suspend`, which ends its pods without counting them as failures.
@@ -32,14 +33,15 @@ class WorkloadKind:
 _TABLE = (
     WorkloadKind(name="Pod", api_version="v1", short="po"),
     WorkloadKind(name="DaemonSet", api_version="apps/v1", short="ds"),
-    WorkloadKind(name="Deployment", api_version="apps/v1", short="deploy"),
+    WorkloadKind(name="Deployment", api_version="apps/v1", short="deploy", default_replicas=1),
     WorkloadKind(
         name="StatefulSet",
         api_version="apps/v1",
         short="sts",
+        default_replicas=1,
         rank_key="apps.kubernetes.io/pod-index",
     ),
-    WorkloadKind(name="ReplicaSet", api_version="apps/v1", short="rs"),
+    WorkloadKind(name="ReplicaSet", api_version="apps/v1", short="rs", default_replicas=1),
     WorkloadKind(
         name="Job",
         api_version="batch/v1",

@@ -67,7 +67,9 @@ def parse_selector(value: Any, where: str) -> Selector:
         values = as_texts(fields.get("values"), f"{place}.values")
         if bool(values) != (operator in ("In", "NotIn")):
             raise BadInput(f"{place}: In and NotIn need values, and the other operators take none")
-        requirements.append(Requirement(as_word(fields.get("key"), place), operator, values))
+        if not (key := as_word(fields.get("key"), place)):
+            raise BadInput(f"{place}: an expression has no key; add the label's name")
+        requirements.append(Requirement(key, operator, values))
     return Selector(tuple(requirements))
 
 

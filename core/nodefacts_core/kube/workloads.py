@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from nodefacts_core.base.errors import BadInput, did_you_mean, quoted
+from nodefacts_core.base.errors import BadInput, did_you_mean, nearest, quoted
 from nodefacts_core.kube.kinds import kind_named
 from nodefacts_core.kube.objects import (
     Meta,
@@ -97,7 +97,11 @@ def workload_of(found: dict[str, Any], where: str) -> Workload | None:
     parallelism = spec.get("parallelism")
     if parallelism is None:
         parallelism = kind_named(kind).default_parallelism
-    sizes = (parallelism, spec.get("completions"), spec.get("replicas"))
+    sizes = (
+        parallelism,
+        spec.get("completions"),
+        spec.get("replicas", kind_named(kind).default_replicas),
+    )
     replicas = min((convert(size, int, where) for size in sizes if size is not None), default=None)
     return Workload(kind, meta, pod, replicas)
 
@@ -114,11 +118,9 @@ def _as_daemon(spec: PodSpec) -> PodSpec:
 def _check_shape(spec: dict[str, Any], where: str) -> None:
     """A misspelt field would read as no constraint at all, and every node would match."""
     for key in spec:
-        for known in ("nodeSelector", "affinity", "tolerations"):
-            if key != known and key.lower().rstrip("s") == known.lower().rstrip("s"):
-                raise BadInput(
-                    f"{where} has the unknown field {quoted(key)}; did you mean {known}?"
-                )
+        known = nearest(key, ("nodeSelector", "affinity", "tolerations"), cutoff=0.8)
+        if known not in (None, key):
+            raise BadInput(f"{where} has the unknown field {quoted(key)}; did you mean {known}?")
     kinds = ("nodeAffinity", "podAffinity", "podAntiAffinity")
     affinity = as_mapping(spec.get("affinity"), f"{where}: affinity", kinds)
     ways = (_REQUIRED, _REQUIRED.replace("required", "preferred"))

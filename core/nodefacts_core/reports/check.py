@@ -229,6 +229,10 @@ def driver_of(labels: Mapping[str, str]) -> str:
     return labels.get(f"{NVIDIA}cuda.driver-version.full") or ".".join(filter(None, older))
 
 
+def _as_numbers(version: str) -> list[int]:
+    return [integer(part) or 0 for part in version.split(".")]
+
+
 def _driver_skew(nodes: Sequence[SchedulableNode]) -> Iterator[tuple[str, str]]:
     models: dict[str, dict[str, str]] = {}
     for node in nodes:
@@ -237,7 +241,7 @@ def _driver_skew(nodes: Sequence[SchedulableNode]) -> Iterator[tuple[str, str]]:
             models.setdefault(model, {})[node.name] = driver
     for model, drivers in models.items():
         tally = Counter(drivers.values())
-        usual = max(tally, key=lambda version: (tally[version], version))
+        usual = max(tally, key=lambda version: (tally[version], _as_numbers(version)))
         others = f"{tally[usual]} of {len(drivers)} {model} nodes have {usual}"
         for name, driver in drivers.items():
             if driver != usual:

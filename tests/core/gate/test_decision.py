@@ -72,6 +72,12 @@ def test_the_waits_and_the_brake_are_turned_off_apart(config, seen_for, step):
     assert decide(CARD, seen_for, lambda: MANY, config) is step
 
 
+def test_exactly_the_share_passes_whatever_the_share():
+    for percent in range(3, 100):
+        fleet, config = Fleet((Pool(100, percent),)), Config(brake_share=percent / 100)
+        assert decide(CARD, 120, lambda fleet=fleet: fleet, config) is GateStep.PASS
+
+
 def rules(*bodies, **config):
     named = [{"name": f"r{number}"} | body for number, body in enumerate(bodies)]
     return Policy(Config(**config), rule_objects={"r": parse_rules(named, "rules", "r")})

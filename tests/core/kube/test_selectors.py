@@ -36,6 +36,7 @@ def test_every_requirement_of_a_selector_must_hold():
         pytest.param({"operator": "In"}, "need values", id="in-without-values"),
         pytest.param({"operator": "Exists", "values": ["a"]}, "take none", id="exists-with-values"),
         pytest.param({"operator": "Gt", "values": ["1"]}, "use one of", id="gt-is-for-affinity"),
+        pytest.param({"operator": "Exists", "key": None}, "has no key", id="no-key"),
     ],
 )
 def test_selectors_that_are_refused(expression, hint):

@@ -28,6 +28,7 @@ def cpu(amount, **more):
         pytest.param("Job", TEMPLATE | {"parallelism": "8", "completions": "2"}, 2, id="few-left"),
         pytest.param("CronJob", {"jobTemplate": {"spec": TEMPLATE}}, 1, id="a-nested-template"),
         pytest.param("Rollout", TEMPLATE | {"replicas": "2"}, 2, id="a-custom-kind"),
+        pytest.param("Deployment", TEMPLATE, 1, id="one-replica-by-default"),
     ],
 )
 def test_pods_at_a_time(kind, spec, replicas):
@@ -56,6 +57,7 @@ def test_tolerations_that_the_controller_adds(kind, host_network, taint, expecte
         pytest.param({"nodeselector": {}}, "did you mean nodeSelector", id="wrong-case"),
         pytest.param({"affinity": {"nodeAfinity": {}}}, "mean nodeAffinity", id="a-misspelt-field"),
         pytest.param({"containers": [cpu("2 cores")]}, "use a quantity", id="not-a-quantity"),
+        pytest.param({"nodeSelecter": {"a": "b"}}, "nodeSelector", id="a-wrong-letter"),
     ],
 )
 def test_mistakes_that_would_read_as_no_constraint(spec, hint):

@@ -75,3 +75,8 @@ def test_every_check_has_a_case():
 )
 def test_nodes_without_a_fault(subject):
     assert found(subject) == []
+
+
+def test_of_two_drivers_that_are_as_common_the_older_is_flagged():
+    nodes = [node({DRIVER: "570.86.15"}, name="old"), node({DRIVER: "570.124.06"}, name="new")]
+    assert [finding.node for finding in check(nodes)] == ["old"]

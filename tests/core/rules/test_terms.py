@@ -91,6 +91,8 @@ def test_membership_of_a_group(features, expected):
         pytest.param("gpu.device", ["name", "memory_mib"], False, id="correct"),
         pytest.param("acme.device", ["vendr"], False, id="a-third-partys-feature"),
         pytest.param("kernel.config", ["NO_HS"], False, id="an-open-set-of-elements"),
+        pytest.param("pci.device", ["calss"], True, id="swapped-letters"),
+        pytest.param("npu.device", [], False, id="another-kind-of-device"),
     ],
 )
 def test_spelling(feature, elements, expected):

@@ -1,0 +1,50 @@
+"""The questions about one node."""
+
+from nodefacts_core.base.errors import BadInput, Failure, did_you_mean, quoted
+from nodefacts_core.facts.nodefeature import features_json, reading_problems
+from nodefacts_core.node.model import LabelledNode
+from nodefacts_core.planning.policy import Policy
+from nodefacts_core.reports.explain import Derivation, Explanation, explain
+from nodefacts_core.reports.labels import LabelsView
+from nodefacts_core.reports.views import HeldFacts
+from nodefacts_master.master import Master
+from nodefacts_master.query.labels import labels
+from nodefacts_proto.v1 import query_pb2 as pb
+
+_SILENT = "its agent has not reported to this master; check that an agent pod runs on the node"
+
+
+def _node(master: Master, name: str) -> LabelledNode:
+    if name not in (nodes := master.cache.nodes):
+        hint = did_you_mean(name, nodes) or "; see `kubectl get nodes`"
+        raise BadInput(f"there is no node {quoted(name)}{hint}")
+    return nodes[name]
+
+
+async def held_facts(master: Master, request: pb.NodeRequest) -> HeldFacts:
+    if (report := master.store.reports.get(request.node)) is None:
+        raise Failure(f"node {_node(master, request.node).name}: {_SILENT}")
+    facts = Policy().published_facts(report.facts, master.policy_store.third_parties(request.node))
+    features = features_json(facts, with_old=True)
+    return {"features": features, "problems": list(reading_problems(report.facts))}
+
+
+async def node_labels(master: Master, request: pb.LabelsRequest) -> LabelsView:
+    if (view := await labels(master, request)) is None:
+        raise Failure(f"node {_node(master, request.node).name}: {_SILENT}")
+    return view
+
+
+async def explanation(master: Master, request: pb.NodeRequest) -> Explanation:
+    draft = await master.planner.finished_draft(request.node)
+    node = _node(master, request.node)
+    if draft is None:
+        return explain(node, request.key, None, _SILENT)
+    master.preview(draft)
+    caveat = master.recorder.status.write_errors.get(node.name, "")
+    if master.dry_run:
+        caveat = "the master is in a dry run and writes nothing"
+    elif node.name not in master.streams:
+        caveat = caveat or "its agent is not connected now, so these facts may be old"
+    known = Derivation(draft.report, draft.policy, draft.wanted, draft.plan)
+    return explain(node, request.key, known, caveat)
