@@ -402,6 +402,7 @@ NAMES = {
     "math": "math",
     "os": "os",
     "re": "re",
+    "re2": "re2",
     "socket": "socket",
     "suppress": "contextlib:suppress",
     "timedelta": "datetime:timedelta",

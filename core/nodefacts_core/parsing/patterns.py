@@ -3,13 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-import re2
-
 from nodefacts_core.base.errors import BadInput, quoted
-
-_OPTIONS = re2.Options()
-_OPTIONS.log_errors = False
-_OPTIONS.max_mem = 2**20
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,8 +33,13 @@ class Pattern:
 
 
 def compile_pattern(source: str) -> Pattern:
+    import re2  # Here, since it takes 2.6 MB and many clusters have no pattern.
+
+    options = re2.Options()
+    options.log_errors = False
+    options.max_mem = 2**20
     try:
-        return Pattern(source, re2.compile(_utf8(source), _OPTIONS))
+        return Pattern(source, re2.compile(_utf8(source), options))
     except re2.error as error:
         cause = error.args[0]
         cause = cause.decode(errors="replace") if isinstance(cause, bytes) else cause
