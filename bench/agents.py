@@ -7,7 +7,7 @@ from pathlib import Path
 from bench.cluster import BenchCluster, bench_cluster, cpu_seconds, megabytes, until
 from bench.nfd import NO_PORT
 from bench.ours import Figures
-from nodefacts_agent.nvml.library import NAME
+from nodefacts_agent.nvml.loader import NAME
 from nodefacts_core.base.errors import Failure
 from nodefacts_fakes.cluster.processes import Process, free_port
 from nodefacts_fakes.hardware.fleet_facts import KERNEL_OPTIONS, SHAPES, build_shape

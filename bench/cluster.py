@@ -16,7 +16,7 @@ from nodefacts_core.base.errors import Failure
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_fakes.cluster.control_plane import ControlPlane
 from nodefacts_fakes.cluster.nodes import register
-from nodefacts_fakes.cluster.processes import Process, nodefacts
+from nodefacts_fakes.cluster.processes import Process, nodefacts, with_file_limit
 from nodefacts_fakes.cluster.tokens import agent_token
 from nodefacts_fakes.scenarios.fleet import Fleet, SimulatedAgent, in_parallel
 from nodefacts_fakes.scenarios.lab import NAMESPACE, install_crds
@@ -55,9 +55,8 @@ class BenchCluster:
     def start_master(self, port: int, *flags: str, kubeconfig: Path | None = None) -> Process:
         common = (f"--kubeconfig={kubeconfig or self.plane.kubeconfig}", f"--namespace={NAMESPACE}")
         listen = f"--listen=127.0.0.1:{port}"
-        return self.start(
-            f"master-{port}", nodefacts("master", listen, "--leader-elect", *common, *flags)
-        )
+        command = nodefacts("master", listen, "--leader-elect", *common, *flags)
+        return self.start(f"master-{port}", with_file_limit(command))
 
     async def start_agent(
         self, node: str, masters: Sequence[str], *flags: str, **env: str

@@ -620,6 +620,27 @@ spec:
       app.kubernetes.io/name: nodefacts
       app.kubernetes.io/component: master
 ---
+apiVersion: v1
+kind: ResourceQuota
+metadata:
+  namespace: nodefacts
+  name: nodefacts-critical-pods
+  labels:
+    app.kubernetes.io/name: nodefacts
+    app.kubernetes.io/component: master
+    app.kubernetes.io/instance: nodefacts
+    app.kubernetes.io/version: 0.1.0
+spec:
+  hard:
+    pods: 1M
+  scopeSelector:
+    matchExpressions:
+    - scopeName: PriorityClass
+      operator: In
+      values:
+      - system-cluster-critical
+      - system-node-critical
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -776,9 +797,12 @@ spec:
   - name: protected
     expression: (variables.records[?"nodefacts.nfd.node.kubernetes.io/protected"] .orValue("feature.node.kubernetes.io/gpu-pci,feature.node.kubernetes.io/kernel-version.full,feature.node.kubernetes.io/pci-0300_10de.present,feature.node.kubernetes.io/pci-0302_10de.present,feature.node.kubernetes.io/pci-10de.present,feature.node.kubernetes.io/pci-15b3.present,feature.node.kubernetes.io/system-os_release.ID,feature.node.kubernetes.io/system-os_release.OSTREE_VERSION,feature.node.kubernetes.io/system-os_release.VERSION_ID,feature.node.kubernetes.io/system-os_release.VERSION_ID.major,nvidia.com/gpu.count,nvidia.com/gpu.memory,nvidia.com/gpu.product")
       + "," + variables.records[?"nodefacts.nfd.node.kubernetes.io/selected"].orValue("")).split(",")
+  - name: isDraDriver
+    expression: request.userInfo.username.contains("kubeletplugin")
   - name: edited
     expression: variables.protected.filter(key, oldObject.metadata.?labels[?key].hasValue() && oldObject.metadata.labels[key]
-      != object.metadata.?labels[?key].orValue("/"))
+      != object.metadata.?labels[?key].orValue("/") && !(key == "nvidia.com/gpu.clique" && variables.isDraDriver))
+      + ["nvidia.com/gpu.clique"].filter(key, oldObject.metadata.?labels[?key].hasValue() && !object.metadata.?labels[?key].hasValue())
   - name: owned
     expression: '(request.?options.?fieldManager.orValue("") == "nodefacts" ? object : oldObject) .metadata.?annotations[?"nodefacts.nfd.node.kubernetes.io/feature-labels"].orValue("").split(",")'
   - name: refused
@@ -830,7 +854,7 @@ spec:
         app.kubernetes.io/name: nodefacts
         app.kubernetes.io/component: agent
     spec:
-      enableServiceLinks: false
+      enableServiceLinks: true
       serviceAccountName: nodefacts-agent
       automountServiceAccountToken: false
       priorityClassName: system-node-critical
@@ -844,6 +868,10 @@ spec:
             nodeSelectorTerms:
             - matchExpressions:
               - key: feature.node.kubernetes.io/gpu-pci
+                operator: DoesNotExist
+              - key: feature.node.kubernetes.io/gpu-tegra
+                operator: DoesNotExist
+              - key: nvidia.com/gpu.product
                 operator: DoesNotExist
       containers:
       - name: agent
@@ -903,7 +931,6 @@ spec:
         - name: host
           mountPath: /host
           readOnly: true
-          mountPropagation: HostToContainer
         - name: identity
           mountPath: /var/run/nodefacts
           readOnly: true
@@ -949,7 +976,7 @@ spec:
         app.kubernetes.io/name: nodefacts
         app.kubernetes.io/component: gpu-agent
     spec:
-      enableServiceLinks: false
+      enableServiceLinks: true
       serviceAccountName: nodefacts-agent
       automountServiceAccountToken: false
       priorityClassName: system-node-critical
@@ -963,6 +990,12 @@ spec:
             nodeSelectorTerms:
             - matchExpressions:
               - key: feature.node.kubernetes.io/gpu-pci
+                operator: Exists
+            - matchExpressions:
+              - key: feature.node.kubernetes.io/gpu-tegra
+                operator: Exists
+            - matchExpressions:
+              - key: nvidia.com/gpu.product
                 operator: Exists
       containers:
       - name: agent

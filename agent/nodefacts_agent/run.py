@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack
 
 from nodefacts_agent.daemon.discovery import Discovery
 from nodefacts_agent.daemon.http import serve_health
-from nodefacts_agent.daemon.triggers import device_events, file_events
+from nodefacts_agent.daemon.triggers import device_events, driver_events, file_events
 from nodefacts_agent.daemon.uplink import Credentials, Outbox, Uplink
 from nodefacts_agent.reading.scanner import Machine
 
@@ -17,16 +17,18 @@ async def run_agent(
     credentials: Credentials | None,
     http: tuple[str, int] | None,
     lldp: Sequence[str] | None,
+    master_ip: str = "",
 ) -> None:
     """`lldp` holds patterns of interfaces to listen on: none for the usual ones, None for off."""
     outbox = Outbox()
     discovery = Discovery(machine, outbox)
-    uplink = Uplink(masters, machine.name, outbox, discovery, credentials)
+    uplink = Uplink(masters, machine.name, outbox, discovery, credentials, master_ip)
     async with AsyncExitStack() as stack:
         if http:
             stack.callback((await serve_health(*http, lambda: uplink.ready)).close)
-        stack.enter_context(device_events(machine, discovery.wake))
+        stack.enter_context(device_events(machine, discovery.wake, discovery.driver_is_leaving))
         stack.enter_context(file_events(machine, discovery.wake))
+        stack.enter_context(driver_events(machine, discovery.wake, discovery.driver_is_leaving))
         tasks = await stack.enter_async_context(asyncio.TaskGroup())
         if lldp is not None:
             from nodefacts_agent.lldp.listener import listen

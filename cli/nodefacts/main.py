@@ -18,7 +18,7 @@ COMMANDS = {
     "Ask the cluster": ("status", "explain", "check", "why", "diff"),
     "Look at one machine": ("facts", "labels", "snapshot", "sanitize"),
     "Place jobs in the network": ("topology", "fit", "ungate"),
-    "Take over, release and remove": ("adopt", "approve", "prune"),
+    "Take over, release and remove": ("preflight", "adopt", "approve", "prune"),
     "Run in the cluster": ("agent", "master", "placer"),
     "Other": ("fleet", "completion"),
 }

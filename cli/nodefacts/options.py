@@ -106,12 +106,14 @@ config = option(
     "--config",
     type=PATH,
     multiple=True,
-    help="NFD's worker and master keys, and ours. Repeatable; later files win.",
+    help="NFD's worker and master keys, and ours: bare, or in Helm values or a manifest. "
+    "Repeatable; later files win.",
 )
 gpu_config = option(
     "--gpu-config",
     type=PATH,
-    help="The device plugin's file, or a folder of them for nodes to choose from.",
+    help="The device plugin's file, or a folder, ConfigMap or Helm values with files for nodes to "
+    "choose from.",
 )
 fabric_files = together(
     option("--ibnetdiscover", type=PATH, help="The output of ibnetdiscover, plain or gzipped."),
@@ -121,7 +123,8 @@ master = option("--master", type=ADDRESS, help="Ask this master, in place of the
 from_file = option(
     "--from-file",
     type=PATH,
-    help="In place of a cluster: the output of `kubectl get nodes -o json` or yaml. - is stdin.",
+    help="In place of a cluster: the output of `kubectl get nodes -o json` or yaml, with any DRA "
+    "objects. - is stdin.",
 )
 namespace = option("-n", "--namespace", help="By default, the kubeconfig's.")
 rules = option("--rules", type=PATH, multiple=True, help="NodeFeatureRule manifests. Repeatable.")

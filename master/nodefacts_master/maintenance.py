@@ -107,7 +107,10 @@ async def read_protection(cluster: Cluster) -> Protection:
 
 async def refuse_beside_nfd(cluster: Cluster, dry_run: bool) -> None:
     if signs := await _signs_of_nfd(cluster):
-        advice = "scale its Deployment to 0, wait for its pods to end, and run this again"
+        advice = (
+            "set its replicaCount to 0 in its chart's values, wait for its pods to end, and run "
+            "this again"
+        )
         _refuse(f"NFD's master would take the labels back: {signs[0]}; {advice}", dry_run)
 
 

@@ -22,6 +22,7 @@ from nodefacts_master.reconcile.queue import Lane, WorkQueue
 from nodefacts_master.reconcile.reconciler import Reconciler
 from nodefacts_master.reconcile.recorder import Recorder
 from nodefacts_proto.limits import NOT_LEADER
+from nodefacts_runtime import open_files
 from nodefacts_runtime.kube.access import Access, Fault
 from nodefacts_runtime.kube.cluster import NODES, Cluster, WatchSpec
 from nodefacts_runtime.kube.election import Leadership
@@ -113,6 +114,8 @@ class Master:
         found = self._cluster.faults()
         if failure := self.planner.sandbox.failure:
             found.append(Fault("run templates", failure, partial=True))
+        if shortage := open_files.shortage(len(self.streams)):
+            found.append(Fault("take more agents", shortage, partial=True))
         return found
 
     def preview(self, draft: Draft) -> None:
@@ -189,6 +192,8 @@ class Master:
     def _on_report(self, name: str) -> None:
         if name not in self.cache.nodes:
             self.recorder.no_such_node(name)
+        if shortage := open_files.shortage(len(self.streams)):
+            self.recorder.warn_once(shortage)
         self.streams.push_settings(name)
         self.gate.reported(name)
         self.positions.review(name)
@@ -270,7 +275,7 @@ class Master:
             "queue_length": ("Nodes waiting to be planned or patched.", lambda: len(self.queue)),
             "config_error": (
                 "1 while an edit of the configuration is refused.",
-                lambda: bool(self.policy_store.files.errors),
+                lambda: bool(self.policy_store.errors),
             ),
         }
         for name, (description, read) in readings.items():

@@ -15,6 +15,7 @@ from nodefacts_master.ingest.server import agent_service, grpc_server
 from nodefacts_master.master import Master
 from nodefacts_master.policy.files import PolicyFiles
 from nodefacts_master.query.service import query_service
+from nodefacts_runtime import open_files
 from nodefacts_runtime.addresses import Address, check_free, is_loopback, target
 from nodefacts_runtime.kube.access import Access
 from nodefacts_runtime.kube.client import connect
@@ -43,6 +44,7 @@ class Options:
 
 
 async def run_master(options: Options, files: PolicyFiles) -> None:
+    open_files.raise_limit()
     if options.query and not is_loopback(options.query):
         raise BadInput(
             "queries are not authenticated; give --query a loopback address such as 127.0.0.1:8082"

@@ -10,6 +10,7 @@ from pathlib import Path
 from nodefacts_core.config.cluster import Config
 from nodefacts_placer.controller import Placer
 from nodefacts_placer.webhook import NAME, PATH, publish_to_webhook, webhook_server
+from nodefacts_runtime import open_files
 from nodefacts_runtime.addresses import Address, check_free, dial_target, target
 from nodefacts_runtime.kube.access import Access
 from nodefacts_runtime.kube.client import connect
@@ -37,6 +38,7 @@ class Options:
 
 
 async def run_placer(options: Options, config: Config) -> None:
+    open_files.raise_limit()
     for address, flag in ((options.listen, "--listen"), (options.http, "--http")):
         if address:
             check_free(address, flag)

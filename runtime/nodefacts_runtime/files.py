@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 import zlib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -11,6 +12,7 @@ from typing import Generic, TypeVar
 from nodefacts_core.base.errors import BadInput
 from nodefacts_core.config.cluster import Config, parse_config
 from nodefacts_core.parsing.documents import MAX_FILE_BYTES
+from nodefacts_core.parsing.places import AT
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -27,6 +29,15 @@ def read_file(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
             return file.read(limit + 1)
     except OSError as error:
         raise BadInput(f"cannot read {path}: {error.strerror}; check the path") from None
+
+
+def read_part(path: Path) -> tuple[str, bytes]:
+    """A file's name and content. In FILE#PATH, the path picks one of several configurations."""
+    file, mark, pick = str(path).rpartition("#")
+    # os.path says False of a name that is too long, where pathlib raises.
+    if mark and os.path.isfile(file) and not os.path.exists(path):  # noqa: PTH110, PTH113
+        return f"{file}{AT}{pick}", read_file(Path(file))
+    return str(path), read_file(path)
 
 
 def read_dump(path: Path) -> bytes:
@@ -89,7 +100,7 @@ class Reloading(Generic[T]):
 
 
 def config_files(paths: Sequence[Path]) -> Reloading[Config]:
-    return Reloading(lambda: [(str(path), read_file(path)) for path in paths], parse_config)
+    return Reloading(lambda: [read_part(path) for path in paths], parse_config)
 
 
 def read_files(place: Path | None) -> Contents:

@@ -6,9 +6,12 @@ import time
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
+from nodefacts_agent.daemon.probing import LONG_PAUSE, SLOW_PROBE, Probing
 from nodefacts_agent.daemon.uplink import Outbox
-from nodefacts_agent.nvml.runner import sections_of
+from nodefacts_agent.nvml.reading import Reading
+from nodefacts_agent.nvml.runner import SLOW_START, sections_of
 from nodefacts_agent.reading.scanner import Machine, Scanner
+from nodefacts_core.base.once import Once
 from nodefacts_core.facts.catalog import FEATURES, NVML_FEATURES, SOURCES
 from nodefacts_core.facts.model import ABSENT, Facts, Section, SectionState, unknown
 from nodefacts_core.facts.settings import Settings
@@ -24,7 +27,6 @@ PROBE_PAUSE = 0.5
 
 _NOT_YET = unknown("not read yet", pending=True)
 _TURNED_OFF = unknown("turned off by core.featureSources", pending=True)
-_PAUSED = unknown("the GPU Operator has paused NVML on this node", pending=True)
 
 
 class Discovery:
@@ -40,6 +42,8 @@ class Discovery:
         self._woken = asyncio.Event()
         self._probe_due = asyncio.Event()
         self._probe: asyncio.Task[None] | None = None
+        self._probing = Probing()
+        self._said = Once()
         self._must_report = False
         # The master has asked for a second reading, and the next probe is part of it.
         self._must_report_probe = self._reports_next_probe = False
@@ -52,6 +56,9 @@ class Discovery:
                 "NVML probing %s",
                 "pauses for the GPU Operator" if settings.nvml_paused else "resumes",
             )
+            self._probing.set_paused(settings.nvml_paused, time.monotonic())
+            if settings.nvml_paused:
+                asyncio.get_running_loop().call_later(LONG_PAUSE + 1, self.wake, ["gpu"])
         self._settings = settings
         self._configured.set()
         if self._probe and (settings.nvml_paused or not settings.wants("gpu.device")):
@@ -69,6 +76,12 @@ class Discovery:
         else:
             self._must_report = True
         self.wake(SOURCES)
+
+    def driver_is_leaving(self) -> None:
+        self._probing.driver_is_leaving(time.monotonic())
+        if self._probe:
+            self._probe.cancel()
+        self.wake(["gpu"])
 
     @property
     def settings(self) -> Settings:
@@ -97,6 +110,7 @@ class Discovery:
             await wait_at_most(self._woken.wait(), until_full)
             if self._woken.is_set():
                 await asyncio.sleep(DEBOUNCE)
+            may_probe = "gpu" in self._due or not self._probing.is_resting(time.monotonic())
             if interval and time.monotonic() >= last_full + interval:
                 self._due.update(SOURCES)
             self._woken.clear()
@@ -105,22 +119,22 @@ class Discovery:
             must_report_probe, self._must_report_probe = self._must_report_probe, False
             if due >= SOURCES:
                 last_full = time.monotonic()
-            await self._round(due, must_report)
+            await self._round(due, must_report, may_probe)
             self._reports_next_probe |= must_report_probe
 
-    async def _round(self, due: set[str], must_report: bool) -> None:
+    async def _round(self, due: set[str], must_report: bool, may_probe: bool) -> None:
         settings = self._settings
         sections = await self._scanner.read_files(due, settings)
         if settings.nvml_paused:
-            sections |= dict.fromkeys(NVML_FEATURES, _PAUSED)
+            sections |= dict.fromkeys(NVML_FEATURES, self._probing.paused_section(time.monotonic()))
         elif "gpu" in due:
-            self._probe_due.set()
-            if (
-                sections["gpu.pci"].feature != self._facts["gpu.pci"].feature
-                and sections["gpu.pci"].state is not SectionState.UNKNOWN
-            ):
+            pci = sections["gpu.pci"]
+            is_new = pci.feature != self._facts["gpu.pci"].feature
+            if is_new and pci.state is not SectionState.UNKNOWN:
                 # Set against the last probe, the new PCI list would look like a fault.
                 sections |= dict.fromkeys(NVML_FEATURES, _NOT_YET)
+            if may_probe or is_new:
+                self._probe_due.set()
         changed = self._store(sections)
         if not settings.follow_virtual_interfaces:
             changed.discard("network.virtual")
@@ -132,6 +146,8 @@ class Discovery:
     async def _read_nvml(self) -> None:
         while True:
             await self._probe_due.wait()
+            while quiet := self._probing.quiet_for(time.monotonic()):
+                await asyncio.sleep(quiet)
             self._probe_due.clear()
             if self._settings.nvml_paused or not self._settings.wants("gpu.device"):
                 continue
@@ -146,8 +162,14 @@ class Discovery:
 
     async def _probe_once(self) -> None:
         pci = self._facts["gpu.pci"].feature
-        must_report, self._reports_next_probe = self._reports_next_probe, False
+        must_report, started = self._reports_next_probe, time.monotonic()
         outcome = await self._scanner.read_nvml(self._facts, self._settings)
+        if must_report:
+            self._reports_next_probe = False
+        seconds = time.monotonic() - started
+        self._probing.probed(seconds, time.monotonic())
+        if seconds > SLOW_PROBE and isinstance(outcome, Reading) and self._said.is_new("slow"):
+            log.warning("NVML took %.0fs, so it is probed less often; %s", seconds, SLOW_START)
         # If PCI changed meanwhile, this answer is about the old devices and another probe is due.
         if pci != self._facts["gpu.pci"].feature:
             return

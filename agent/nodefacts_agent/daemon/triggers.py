@@ -2,13 +2,14 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 
 import pyudev
-from inotify_simple import INotify, flags
 
-from nodefacts_agent.host.trees import DiskTree
+from nodefacts_agent.daemon.folders import Change, folder_events
+from nodefacts_agent.host.reader import Host
+from nodefacts_agent.nvml.library import DRIVER_READY, VALIDATIONS
 from nodefacts_agent.reading.scanner import Machine
 from nodefacts_agent.sources import READERS, custom, local
 from nodefacts_core.facts.catalog import SOURCES
@@ -18,18 +19,6 @@ log = logging.getLogger(__name__)
 Wake = Callable[[Collection[str]], None]
 
 _SUBSYSTEMS = sorted({subsystem for reader in READERS for subsystem in reader.subsystems})
-# Not MODIFY: a file is read when its writer is done, never half-written.
-_FILE_EVENTS = (
-    flags.CLOSE_WRITE
-    | flags.CREATE
-    | flags.DELETE
-    | flags.MOVED_FROM
-    | flags.MOVED_TO
-    | flags.ATTRIB
-    | flags.DELETE_SELF
-    | flags.MOVE_SELF
-)
-_FOLDER_EVENTS = flags.CREATE | flags.DELETE | flags.MOVED_FROM | flags.MOVED_TO | flags.DELETE_SELF
 
 
 def sources_for(subsystem: str, device_path: str) -> tuple[str, ...]:
@@ -41,8 +30,14 @@ def sources_for(subsystem: str, device_path: str) -> tuple[str, ...]:
     return tuple(sorted(sources))
 
 
+def is_unload(action: str, device_path: str) -> bool:
+    return action == "remove" and device_path.startswith("/module/nvidia")
+
+
 @contextmanager
-def device_events(machine: Machine, wake: Wake) -> Iterator[None]:
+def device_events(
+    machine: Machine, wake: Wake, on_unload: Callable[[], None] = lambda: None
+) -> Iterator[None]:
     monitor = _open_monitor() if machine.live else None
     if monitor is None:
         yield
@@ -51,6 +46,8 @@ def device_events(machine: Machine, wake: Wake) -> Iterator[None]:
     def drain() -> None:
         try:
             while (device := monitor.poll(timeout=0)) is not None:
+                if is_unload(device.action, device.device_path):
+                    on_unload()
                 if sources := sources_for(device.subsystem, device.device_path):
                     wake(sources)
         except OSError:
@@ -77,65 +74,26 @@ def _open_monitor() -> pyudev.Monitor | None:
     return monitor
 
 
-@contextmanager
-def file_events(machine: Machine, wake: Wake) -> Iterator[None]:
-    tree = machine.tree
-    if not isinstance(tree, DiskTree):
-        yield
-        return
-    try:
-        inotify = INotify(nonblocking=True)
-    except OSError as error:
-        log.warning("cannot watch features.d (%s); changes are found by the poll alone", error)
-        yield
-        return
-    watches: dict[int, set[str] | None] = {}
+def file_events(machine: Machine, wake: Wake) -> AbstractContextManager[None]:
+    def folders(host: Host) -> list[str]:
+        found = [local.FOLDER, custom.FOLDER]
+        with suppress(OSError):
+            inner = [f"{custom.FOLDER}/{name}" for name in host.names_if_any(custom.FOLDER)]
+            found += filter(host.is_folder, inner)
+        return found
 
-    def arm() -> None:
-        wanted: dict[int, set[str] | None] = {}
-        for folder, awaited in _places(machine).items():
-            with suppress(OSError):
-                mask = _FILE_EVENTS if awaited is None else _FOLDER_EVENTS
-                wanted[inotify.add_watch(tree.root / folder, mask)] = awaited
-        for watch in watches.keys() - wanted.keys():
-            with suppress(OSError):
-                inotify.rm_watch(watch)
-        watches.clear()
-        watches.update(wanted)
-
-    def matters(watch: int, name: str) -> bool:
-        # The kernel reports an overflow under the watch -1.
-        awaited = watches.get(watch, set())
-        return watch == -1 or awaited is None or name in awaited or (watch in watches and not name)
-
-    def drain() -> None:
-        if any(matters(event.wd, event.name) for event in inotify.read(timeout=0)):
-            arm()
-            wake(("local", "custom"))
-
-    loop = asyncio.get_running_loop()
-    arm()
-    loop.add_reader(inotify.fileno(), drain)
-    try:
-        yield
-    finally:
-        loop.remove_reader(inotify.fileno())
-        inotify.close()
+    return folder_events(machine, folders, lambda _: wake(("local", "custom")))
 
 
-def _places(machine: Machine) -> dict[str, set[str] | None]:
-    """The folders to watch: whole (None), or only for the names that lead to ours."""
-    host = machine.host()
-    places: dict[str, set[str] | None] = {}
-    with suppress(OSError):
-        inner = [f"{custom.FOLDER}/{name}" for name in host.names_if_any(custom.FOLDER)]
-        for folder in (local.FOLDER, custom.FOLDER, *inner):
-            if host.is_folder(folder):
-                places[host.resolve(folder)] = None
-    for folder in (local.FOLDER, custom.FOLDER):
-        while folder:
-            folder, _, name = folder.rpartition("/")
-            with suppress(OSError):
-                if (awaited := places.setdefault(host.resolve(folder), set())) is not None:
-                    awaited.add(name)
-    return places
+def driver_events(
+    machine: Machine, wake: Wake, on_unload: Callable[[], None]
+) -> AbstractContextManager[None]:
+    """A driver container's root is mounted after its modules load, with no event of its own."""
+
+    def on_change(changes: Sequence[Change]) -> None:
+        if any(change.is_removal and change.name == DRIVER_READY for change in changes):
+            on_unload()
+        if not all(change.is_removal for change in changes):
+            wake(("gpu",))
+
+    return folder_events(machine, lambda _: [VALIDATIONS], on_change)

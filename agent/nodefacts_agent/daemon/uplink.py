@@ -12,6 +12,7 @@ from typing import NamedTuple, Protocol
 import grpc
 from google.protobuf.message import Message
 
+from nodefacts_agent.daemon.resolver import Resolver
 from nodefacts_core.base.errors import BadInput
 from nodefacts_core.base.once import Once
 from nodefacts_core.facts.model import Facts, Feature, unknown
@@ -30,6 +31,9 @@ QUICK_TRIES = 20
 # Below the master's rate limit, however fast the machine changes.
 REPORT_PAUSE = 0.1
 MAX_CREDENTIAL_BYTES = 2**20
+# When a master goes, every agent notices at once. Their first tries are spread over this long.
+SPREAD = 0.5
+_NO_SUCH_NAME = "its name does not resolve"
 
 Call = grpc.aio.StreamStreamCall[Message, pb.MasterMessage]
 
@@ -108,8 +112,11 @@ class Uplink:
         outbox: Outbox,
         listener: Listener,
         credentials: Credentials | None,
+        known_ip: str = "",
     ) -> None:
-        self._addresses, self._address = addresses, addresses[0]
+        """`known_ip` is tried for a master's name before DNS is asked."""
+        self._masters = [Resolver(address, known_ip) for address in addresses]
+        self._master, *_ = self._masters
         self._node_name = node_name
         self._outbox = outbox
         self._listener = listener
@@ -121,11 +128,13 @@ class Uplink:
 
     async def run(self) -> None:
         pause, quick_tries = FIRST_RETRY, QUICK_TRIES
-        untried: list[str] = []
+        untried: list[Resolver] = []
         while True:
-            untried = untried or random.sample(self._addresses, len(self._addresses))
-            started, self._address = time.monotonic(), untried.pop()
+            untried = untried or random.sample(self._masters, len(self._masters))
+            started, self._master = time.monotonic(), untried.pop()
             problem = await self._attempt()
+            if self.ready and problem and not untried:
+                await asyncio.sleep(random.uniform(0, SPREAD))
             if self.ready and time.monotonic() - started > LAST_RETRY:
                 pause = FIRST_RETRY
                 self._said.reset()
@@ -136,7 +145,9 @@ class Uplink:
                 continue
             if problem and self._said.is_new(problem):
                 log.warning(
-                    "master %s: %s. Labels stay as they are; trying again", self._address, problem
+                    "master %s: %s. Labels stay as they are; trying again",
+                    self._master.address,
+                    problem,
                 )
             # One replica that is down is no reason to keep another waiting.
             if not untried:
@@ -145,8 +156,17 @@ class Uplink:
 
     async def _attempt(self) -> str:
         """Hold one stream for as long as it lasts, and say what ended it, unless routine."""
+        problem = _NO_SUCH_NAME
+        for target in await self._master.targets():
+            problem = await self._attempt_at(target)
+            if self.ready or problem == limits.ANOTHER_LEADS:
+                return problem
+        self._master.failed()
+        return problem
+
+    async def _attempt_at(self, target: str) -> str:
         try:
-            channel, metadata = self._dial()
+            channel, metadata = self._dial(target)
         except OSError as error:
             return f"cannot read {error.filename}: {error.strerror}"
         try:
@@ -163,7 +183,7 @@ class Uplink:
         finally:
             await channel.close(None)
 
-    def _dial(self) -> tuple[grpc.aio.Channel, tuple[tuple[str, str], ...]]:
+    def _dial(self, target: str) -> tuple[grpc.aio.Channel, tuple[tuple[str, str], ...]]:
         # A connection of its own each time, so that a Service can lead it to another replica.
         options: list[tuple[str, int | str]] = [
             *limits.keepalive(20),
@@ -172,14 +192,15 @@ class Uplink:
             ("grpc.enable_retries", 0),
         ]
         if self._credentials is None:
-            return grpc.aio.insecure_channel(self._address, options), ()
+            return grpc.aio.insecure_channel(target, options), ()
         authority = grpc.ssl_channel_credentials(_read(self._credentials.ca_file))
         token = _read(self._credentials.token_file).decode(errors="replace").strip()
         if not (token.isascii() and token.isprintable()):
             raise OSError(0, "it does not hold a token", str(self._credentials.token_file))
-        if self._credentials.server_name:
-            options.append(("grpc.ssl_target_name_override", self._credentials.server_name))
-        channel = grpc.aio.secure_channel(self._address, authority, options)
+        if self._credentials.server_name or self._master.is_name:
+            name = self._credentials.server_name or self._master.host
+            options.append(("grpc.ssl_target_name_override", name))
+        channel = grpc.aio.secure_channel(target, authority, options)
         return channel, (("authorization", f"Bearer {token}"),)
 
     async def _converse(self, call: Call) -> None:
@@ -232,7 +253,7 @@ class Uplink:
                 ]
                 await call.write(pb.AgentMessage(contents=pb.Contents(features=features)))
             if not self.ready:
-                log.info("reporting as node %s to master %s", self._node_name, self._address)
+                log.info("reporting as node %s to master %s", self._node_name, self._master.address)
             sent, self.ready = report, True
             await asyncio.sleep(REPORT_PAUSE)
 
@@ -260,8 +281,6 @@ def _describe(code: grpc.StatusCode, details: str) -> str:
     # gRPC's own text holds addresses and counters that differ from one try to the next.
     for sign, plain in (
         ("Connection refused", "connection refused; is the master running?"),
-        ("resolv", "its name does not resolve"),
-        ("DNS", "its name does not resolve"),
         ("CERTIFICATE_VERIFY_FAILED", "its certificate is not signed by the CA in --ca-file"),
         ("Hostname Verification", "its certificate is for another name; set --server-name"),
         ("andshake", "the TLS handshake failed; --insecure must be on both ends or on neither"),

@@ -28,6 +28,8 @@ MIG_ATTRIBUTES = {
     "computeInstanceSliceCount": "slices_ci",
     "memorySizeMB": "memory_mib",
 }
+# Written to stderr once nvmlInit has returned, to tell a slow start from a hang.
+STARTED = b"NVML has started\n"
 # The exit status when no library could be loaded.
 NO_LIBRARY = 3
 _NO_SUCH_INDEX = ("NOT_FOUND", "INVALID_ARGUMENT", "NOT_SUPPORTED")
@@ -61,11 +63,12 @@ def _code_name(nvml: Any, code: int) -> str:
     return name.removeprefix("NVML_ERROR_") if code else "SUCCESS"
 
 
-def read(nvml: Any) -> dict[str, Any]:
+def read(nvml: Any, on_start: Callable[[], object] = lambda: None) -> dict[str, Any]:
     ask = Asker(nvml)
     ask("nvmlInit")
     if ask.errors:
         return {"errors": ask.errors}
+    on_start()
     reading = {
         "driver_version": ask("nvmlSystemGetDriverVersion"),
         "cuda_version": ask("nvmlSystemGetCudaDriverVersion"),
@@ -192,7 +195,7 @@ def serve(load: Callable[[], Any], timeout: float) -> None:
     # The library may print, and the answer must not be mixed with that.
     with os.fdopen(os.dup(1), "w") as answer:
         os.dup2(2, 1)
-        answer.write(json.dumps(read(load())))
+        answer.write(json.dumps(read(load(), lambda: os.write(2, STARTED))))
     # Tearing down the binding's thousands of objects would cost more than the reading.
     os._exit(0)
 

@@ -7,19 +7,29 @@ from contextlib import suppress
 import msgspec
 
 from nodefacts_agent.nvml.features import failure, features_of
-from nodefacts_agent.nvml.library import NAME, Launch
-from nodefacts_agent.nvml.probe import NO_LIBRARY
+from nodefacts_agent.nvml.library import Launch
+from nodefacts_agent.nvml.loader import NAME
+from nodefacts_agent.nvml.probe import NO_LIBRARY, STARTED
 from nodefacts_agent.nvml.reading import Reading
 from nodefacts_agent.sources.base import Unreadable
 from nodefacts_core.facts.catalog import NVML_FEATURES, is_vfio_driver
+from nodefacts_core.facts.gpus import bound_elsewhere, is_tegra
 from nodefacts_core.facts.model import ABSENT, MORE, Facts, Section, ok, unknown
 from nodefacts_runtime.waiting import wait_at_most
 
 _XID = "look for Xid errors in this node's kernel log"
+SLOW_START = (
+    "without persistence mode a start takes seconds for each GPU, so run nvidia-persistenced, or "
+    "raise gpu.probeTimeout"
+)
 
 
 class NoNvml(Unreadable):
     """There is no library or no driver. Whether that is a fault depends on what PCI shows."""
+
+
+class NoLibrary(NoNvml):
+    """None was found, or none of them can be loaded."""
 
 
 class Prober:
@@ -28,7 +38,7 @@ class Prober:
 
     async def read(self, launch: Launch | None, timeout: float) -> Reading:
         if launch is None:
-            raise NoNvml(f"{NAME} was not found; is the NVIDIA driver installed?")
+            raise NoLibrary(f"{NAME} was not found; is the NVIDIA driver installed?")
         if self._child and not await self._ended(self._child):
             raise Unreadable(f"an earlier NVML probe is stuck in the driver; {_XID}")
         pipe = asyncio.subprocess.PIPE
@@ -38,16 +48,23 @@ class Prober:
             )
         except OSError as error:
             raise Unreadable(f"cannot start the NVML probe: {error}") from None
+        talk = asyncio.create_task(child.communicate(launch.stdin))
         try:
-            async with asyncio.timeout(timeout):
-                answer, noise = await child.communicate(launch.stdin)
-        except TimeoutError:
-            raise Unreadable(f"NVML gave no answer in {timeout:g}s; {_XID}") from None
+            in_time = await wait_at_most(asyncio.shield(talk), timeout)
         finally:
             if child.returncode is None:
                 _kill(child.pid)
                 await self._ended(child)
-        return _parse(answer, noise, child.returncode or 0)
+            if not talk.done():
+                await wait_at_most(talk, 1)
+        answer, noise = (b"", b"") if talk.cancelled() else talk.result()
+        if in_time:
+            return _parse(answer, noise.replace(STARTED, b""), child.returncode or 0)
+        if STARTED in noise or talk.cancelled():
+            raise Unreadable(f"NVML gave no answer in {timeout:g}s; {_XID}")
+        raise Unreadable(
+            f"NVML gave no answer in {timeout:g}s, as it was still starting; {SLOW_START}"
+        )
 
     @staticmethod
     async def _ended(child: asyncio.subprocess.Process) -> bool:
@@ -69,7 +86,7 @@ def _kill(pid: int) -> None:
 def _parse(answer: bytes, noise: bytes, status: int) -> Reading:
     last_words = noise.decode(errors="replace").strip().rpartition("\n")[2][:300]
     if status == NO_LIBRARY:
-        raise NoNvml(f"cannot load NVML ({last_words}); is the NVIDIA driver installed?")
+        raise NoLibrary(f"cannot load NVML ({last_words}); is the NVIDIA driver installed?")
     try:
         reading = msgspec.json.decode(answer, type=Reading)
     except msgspec.DecodeError:
@@ -84,7 +101,9 @@ def _parse(answer: bytes, noise: bytes, status: int) -> Reading:
 
 
 def needs_nvml(facts: Facts) -> bool:
-    """Whether PCI shows, or may hide, a GPU that a working NVML would list."""
+    """Whether the host shows, or may hide, a GPU that a working NVML would list."""
+    if is_tegra(facts):
+        return True
     drivers = (gpu.get("driver", "") for gpu in facts.instances("gpu.pci"))
     return MORE in facts.unread("gpu.pci") or not all(map(is_vfio_driver, drivers))
 
@@ -96,5 +115,16 @@ def sections_of(outcome: Reading | Unreadable, facts: Facts) -> dict[str, Sectio
         except Unreadable as error:
             return sections_of(error, facts)
         return {name: ok(feature) for name, feature in features.items()}
-    nothing_there = isinstance(outcome, NoNvml) and not needs_nvml(facts)
-    return dict.fromkeys(NVML_FEATURES, ABSENT if nothing_there else unknown(str(outcome)))
+    if not isinstance(outcome, NoNvml):
+        return dict.fromkeys(NVML_FEATURES, unknown(str(outcome)))
+    if not needs_nvml(facts):
+        return dict.fromkeys(NVML_FEATURES, ABSENT)
+    return dict.fromkeys(NVML_FEATURES, unknown(f"{_circumstance(facts)}{outcome}"))
+
+
+def _circumstance(facts: Facts) -> str:
+    if is_tegra(facts):
+        return "a Tegra GPU is not supported without NVML, which needs JetPack 6 or later: "
+    if others := bound_elsewhere(facts):
+        return f"{others}: "
+    return ""

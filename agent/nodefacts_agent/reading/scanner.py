@@ -9,12 +9,13 @@ from nodefacts_agent.host.reader import Host
 from nodefacts_agent.host.trees import SNAPSHOT_GPUS, Tree
 from nodefacts_agent.nvml.library import Finder
 from nodefacts_agent.nvml.reading import Reading
-from nodefacts_agent.nvml.runner import Prober, sections_of
+from nodefacts_agent.nvml.runner import NoLibrary, Prober, sections_of
 from nodefacts_agent.reading.threads import Threads
 from nodefacts_agent.sources import READERS
 from nodefacts_agent.sources.base import Absent, Reader, Unreadable, cause
 from nodefacts_core.base.once import Once
 from nodefacts_core.facts.catalog import SOURCES
+from nodefacts_core.facts.gpus import is_tegra
 from nodefacts_core.facts.model import ABSENT, Facts, Feature, Section, ok, unknown
 from nodefacts_core.facts.settings import Settings
 
@@ -27,6 +28,8 @@ class Machine:
     live: bool
     find_nvml: Finder
     name: str = ""
+    # Says where the library was looked for.
+    places_searched: Callable[[Host], str] | None = None
 
     def host(self) -> Host:
         return Host(self.tree, self.live)
@@ -64,16 +67,26 @@ class Scanner:
         return sections
 
     async def read_nvml(self, facts: Facts, settings: Settings) -> Reading | Unreadable:
-        machine, has_gpu = self._machine, bool(facts.instances("gpu.pci"))
+        machine, has_gpu = self._machine, bool(facts.instances("gpu.pci")) or is_tegra(facts)
         try:
             find = partial(machine.find_nvml, machine.host(), has_gpu)
             if isinstance(launch := (await self._threads.run({"nvml": find}))["nvml"], Exception):
                 raise launch
             return await self._prober.read(launch, settings.probe_timeout)
+        except NoLibrary as error:
+            return await self._with_places(error)
         except Unreadable as error:
             return error
         except OSError as error:
             return Unreadable(f"cannot look for NVML: {cause(error)}")
+
+    async def _with_places(self, error: NoLibrary) -> NoLibrary:
+        if (describe := self._machine.places_searched) is None:
+            return error
+        places = (await self._threads.run({"nvml": partial(describe, self._machine.host())}))[
+            "nvml"
+        ]
+        return NoLibrary(f"{error} {places}")
 
     async def read_everything(self, settings: Settings) -> Facts:
         facts = Facts(await self.read_files(SOURCES, settings))

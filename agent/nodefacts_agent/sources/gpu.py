@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from nodefacts_agent.host.reader import Host
 from nodefacts_agent.sources import pci
-from nodefacts_agent.sources.base import Unreadable, single, text
+from nodefacts_agent.sources.base import Absent, Unreadable, single, text
 from nodefacts_agent.sources.system import read_dmi
 from nodefacts_core.base.text import decode
 from nodefacts_core.facts.catalog import is_vfio_driver
@@ -74,6 +74,24 @@ def read_gpus(host: Host) -> Feature:
     return Feature(instances=gpus, unread=frozenset(unread), notes=tuple(notes))
 
 
+def read_machine(host: Host) -> Feature:
+    if not _is_tegra(host):
+        return read_dmi(host, ("product_name",))
+    tegra = Feature(attributes={"tegra": "true"})
+    # A board that boots without UEFI has no DMI.
+    with suppress(Absent):
+        return read_dmi(host, ("product_name",)).merged(tegra)
+    return tegra
+
+
+def _is_tegra(host: Host) -> bool:
+    # Grace servers are of the SoC family Tegra too. They have no device tree, and GPUs on PCI.
+    with suppress(OSError):
+        compatible = host.optional("sys/firmware/devicetree/base/compatible") or ""
+        return "nvidia,tegra" in compatible or host.optional("etc/nv_tegra_release") is not None
+    return False
+
+
 def nvidia_block(pci_ids: bytes) -> bytes:
     """The part of a pci.ids file that lists NVIDIA's devices."""
     block = re.search(rb"^10de\s.*\n(?:[\t#].*\n?)*", pci_ids, flags=re.MULTILINE)
@@ -127,5 +145,5 @@ def _capabilities(config: bytes) -> Iterator[tuple[int, bytes]]:
 
 READERS = (
     single("gpu.pci", read_gpus, "sys", listing=pci.DEVICES, subsystems=("pci",)),
-    single("gpu.machine", lambda host: read_dmi(host, ("product_name",)), "sys", once=True),
+    single("gpu.machine", read_machine, "sys", once=True),
 )

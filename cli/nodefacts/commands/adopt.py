@@ -14,7 +14,8 @@ from nodefacts.options import option
 def adopt(undo: bool, dry_run: bool, kubeconfig: Path | None, output: str) -> None:
     """Take over the labels that NFD and GFD wrote. None is touched.
 
-    Stop nfd-master first. Before --undo, stop our master or put it in a dry run.
+    Run `nodefacts preflight` and stop nfd-master first. Before --undo, stop our master or put it in
+    a dry run.
     """
     from nodefacts.event_loop import run
     from nodefacts.render.takeover import report

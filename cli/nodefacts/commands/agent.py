@@ -18,6 +18,12 @@ _MOUNT = Path("/var/run/nodefacts")
     multiple=True,
     help="Where the master listens. Repeat it for replicas that have no Service.",
 )
+@click.option(
+    "--master-ip",
+    default="",
+    envvar=["NODEFACTS_MASTER_IP", "NODEFACTS_MASTER_SERVICE_HOST"],
+    help="Tried for the master's name before DNS is asked.  [default: the Service's, in a pod]",
+)
 @option("--node-name", required=True, help="The Node that this machine is.")
 @options.hardware
 @option("--insecure", is_flag=True, help="Use no TLS and no token. The master needs it too.")
@@ -39,6 +45,7 @@ _MOUNT = Path("/var/run/nodefacts")
 @options.daemon_logs
 def agent(
     master: tuple[tuple[str, int], ...],
+    master_ip: str,
     node_name: str,
     insecure: bool,
     ca_file: Path,
@@ -55,10 +62,13 @@ def agent(
     """
     from nodefacts.event_loop import serve
     from nodefacts.inputs.machine import open_machine
+    from nodefacts_agent.daemon.resolver import is_ip
     from nodefacts_agent.daemon.uplink import Credentials
     from nodefacts_agent.run import run_agent
     from nodefacts_runtime.addresses import dial_target
 
+    if master_ip and not is_ip(master_ip):
+        raise BadInput(f"--master-ip is {master_ip!r}; give an IP address, with no port")
     machine = open_machine(options.node_name(node_name), **hardware)
     # The CA may come later, from a master that has yet to start. The kubelet gives the token first.
     if not insecure and not token_file.exists():
@@ -67,4 +77,5 @@ def agent(
         )
     credentials = None if insecure else Credentials(ca_file, token_file, server_name)
     interfaces = lldp_interface if lldp or lldp_interface else None
-    serve(run_agent(machine, list(map(dial_target, master)), credentials, http, interfaces))
+    masters = list(map(dial_target, master))
+    serve(run_agent(machine, masters, credentials, http, interfaces, master_ip))

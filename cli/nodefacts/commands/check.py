@@ -10,15 +10,23 @@ from nodefacts import options
 @options.kubeconfig
 @options.output
 def check(from_file: Path | None, kubeconfig: Path | None, output: str) -> None:
-    """Find faults in the Nodes' labels. Needs no master.
+    """Find faults in the Nodes' labels and ResourceSlices. Needs no master.
 
     It works on clusters that run NFD and GFD too. The exit status is 1 if there are errors.
     """
-    from nodefacts.inputs.objects import read_nodes
+    from nodefacts.inputs.objects import read_nodes_and_dra
     from nodefacts.render.check import print_findings
     from nodefacts.render.terminal import show
-    from nodefacts_core.reports.check import check_view
+    from nodefacts_core.reports.check import check, check_view
 
-    view = check_view(read_nodes(from_file, kubeconfig))
+    nodes, dra = read_nodes_and_dra(from_file, kubeconfig, ["ResourceSlice"])
+    findings = check(nodes, dra)
+    # Where a GPU is missing, a master's facts can name it.
+    doubtful = {one.node for one in findings if one.code in ("gpu-not-in-slices", "gpu-degraded")}
+    if not from_file and (asked := sorted(doubtful & dra.pools.keys())):
+        from nodefacts.master_client.queries import facts_if_served
+
+        findings = check(nodes, dra, facts_if_served(asked, kubeconfig))
+    view = check_view(nodes, findings)
     show(output, view, lambda: print_findings(view["findings"], view["nodes"]))
     raise SystemExit(1 if view["errors"] else 0)

@@ -63,6 +63,7 @@ def labels(
     from nodefacts.render.labels import print_labels
     from nodefacts.render.terminal import show
     from nodefacts_agent.reading.scanner import Scanner
+    from nodefacts_core.config.device_plugin import CONFIG_LABEL, require_choice
     from nodefacts_core.facts.nodefeature import parse_facts_file
     from nodefacts_core.node.model import LabelledNode
     from nodefacts_core.parsing.documents import parse_mapping
@@ -89,6 +90,9 @@ def labels(
         raise BadInput(f"--node-label {bad[0]!r} is not KEY=VALUE")
     subject = LabelledNode(node_name, labels=dict(pair.split("=", 1) for pair in node_label))
     policy = load_policy(config, gpu_config, rules)
+    if gpu_config and not gpu_config.is_dir():
+        asked = subject.labels.get(CONFIG_LABEL) or policy.config.default_gpu_config
+        require_choice(policy.gpu_configs, str(gpu_config), asked)
     if facts:
         found, requests = parse_facts_file(parse_mapping(read_file(facts), str(facts)), str(facts))
     else:

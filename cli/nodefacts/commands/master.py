@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 from typing import Any
 
@@ -6,6 +7,7 @@ import click
 from nodefacts import options
 from nodefacts.footprint import lasting_imports
 from nodefacts.options import ADDRESS, DURATION, option
+from nodefacts_core.base.errors import BadInput
 
 
 @click.command()
@@ -13,6 +15,12 @@ from nodefacts.options import ADDRESS, DURATION, option
 @options.kubeconfig
 @options.config
 @options.gpu_config
+@option(
+    "--gpu-config-map",
+    default="",
+    metavar="NAMESPACE/NAME",
+    help="In place of --gpu-config: the device plugin's ConfigMap, which is then watched.",
+)
 @option("--topology-map", type=options.PATH, help="A YAML file of nodes' and switches' paths.")
 @options.fabric_files
 @option("--insecure", is_flag=True, help="Use no TLS and no tokens: any caller can label any node.")
@@ -34,6 +42,7 @@ from nodefacts.options import ADDRESS, DURATION, option
 def master(
     config: tuple[Path, ...],
     gpu_config: Path | None,
+    gpu_config_map: str,
     insecure: bool,
     tls_secret: str,
     tls_supplied: bool,
@@ -52,8 +61,12 @@ def master(
     from nodefacts_master.policy.files import PolicyFiles, gpu_config_files, wiring_files
     from nodefacts_runtime.files import config_files
 
+    if gpu_config_map and gpu_config:
+        raise BadInput("give --gpu-config or --gpu-config-map, not both")
+    if gpu_config_map and not re.fullmatch(r"[-a-z0-9]+/[-.a-z0-9]+", gpu_config_map):
+        raise BadInput(f"--gpu-config-map {gpu_config_map!r} is not NAMESPACE/NAME")
     wiring = wiring_files(topology_map, ibnetdiscover, slurm_topology)
-    files = PolicyFiles(config_files(config), gpu_config_files(gpu_config), wiring)
+    files = PolicyFiles(config_files(config), gpu_config_files(gpu_config), wiring, gpu_config_map)
 
     with lasting_imports():
         from nodefacts_master.run import Options, run_master

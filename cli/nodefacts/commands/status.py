@@ -4,6 +4,7 @@ import click
 
 from nodefacts import options
 from nodefacts.options import option
+from nodefacts_core.base.errors import Failure
 
 
 @click.command()
@@ -17,7 +18,7 @@ def status(
     """Show each node's GPUs, its agent, and what is wrong with it."""
     from nodefacts.master_client.queries import query
     from nodefacts.render.status import needs_attention, print_status
-    from nodefacts.render.terminal import show
+    from nodefacts.render.terminal import say, show
     from nodefacts_core.reports.status import StatusView
     from nodefacts_core.reports.views import as_view
     from nodefacts_proto.v1.query_pb2 import StatusRequest
@@ -25,4 +26,20 @@ def status(
     view = as_view(query("Status", StatusRequest(), master, kubeconfig), StatusView)
     if problems:
         view["nodes"] = list(filter(needs_attention, view["nodes"]))
-    show(output, view, lambda: print_status(view))
+
+    def print_all() -> None:
+        print_status(view)
+        if view["master"]["dryRun"]:
+            say(_next_step(master, kubeconfig))
+
+    show(output, view, print_all)
+
+
+def _next_step(master: tuple[str, int] | None, kubeconfig: Path | None) -> str:
+    from nodefacts.master_client.preflight import present_preflight
+    from nodefacts.render.preflight import verdict
+
+    try:
+        return verdict(present_preflight(master, kubeconfig))
+    except Failure:  # An older master, or no right to list the workloads.
+        return "`nodefacts preflight` shows what a takeover would change."

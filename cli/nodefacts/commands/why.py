@@ -1,5 +1,7 @@
+import logging
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -9,6 +11,9 @@ from nodefacts_core.base.errors import BadInput, did_you_mean
 
 if TYPE_CHECKING:
     from nodefacts_core.kube.workloads import Workload
+    from nodefacts_core.reports.why import Skipped
+
+log = logging.getLogger(__name__)
 
 
 @click.command()
@@ -30,7 +35,8 @@ def why(
 ) -> None:
     """Show which nodes a pod matches, and what stops the others.
 
-    It weighs nodeSelector, required node affinity and taints, and needs no master.
+    It weighs nodeSelector, required node affinity, taints and resource claims, and needs no master.
+    -f finds the pod templates in objects of any kind.
     The exit status is 1 if no node matches.
 
     \b
@@ -38,23 +44,59 @@ def why(
     nodefacts why daemonset/nvidia-device-plugin -n gpu-operator
     nodefacts why -f job.yaml
     """
-    from nodefacts.inputs.objects import read_nodes, read_objects, workloads_in
+    from nodefacts.inputs.objects import read_nodes_and_dra, read_objects
     from nodefacts.render.terminal import show
     from nodefacts.render.why import print_why
+    from nodefacts_core.kube.dra import DRA_KINDS
     from nodefacts_core.reports.why import WhyViews, why
 
     if name and filename:
         raise BadInput("name a pod, or give -f FILE, but not both")
     if not (name or filename):
         raise BadInput("name a pod, or give -f FILE")
+    manifests = list(read_objects(filename))
+    skipped: list[str] = []
     if name:
         workloads = [_fetch(name, namespace, kubeconfig)]
     else:
-        workloads = workloads_in(list(read_objects(filename)), filename)
-    nodes = read_nodes(from_file, kubeconfig)
-    views = [why(workload, nodes) for workload in workloads]
-    show(output, WhyViews(workloads=views), lambda: print_why(views))
+        workloads, skipped = _workloads_in(manifests, filename)
+    kinds = DRA_KINDS if any(map(_may_use_dra, workloads)) else ()
+    objects = [found for found, _ in manifests]
+    nodes, dra = read_nodes_and_dra(from_file, kubeconfig, kinds, objects)
+    views = [why(workload, nodes, dra) for workload in workloads]
+    show(output, WhyViews(workloads=views, skipped=skipped), lambda: print_why(views, skipped))
     raise SystemExit(0 if all(view["matching"] for view in views) else 1)
+
+
+def _may_use_dra(workload: "Workload") -> bool:
+    from nodefacts_core.kube.resources import requests_of
+
+    spec = workload.pod.spec
+    return bool(spec.resource_claims) or any("/" in name for name in requests_of(spec))
+
+
+def _workloads_in(
+    manifests: Sequence[tuple[dict[str, Any], str]], paths: Sequence[Path]
+) -> tuple[list["Workload"], list["Skipped"]]:
+    from nodefacts.inputs.objects import no_template
+    from nodefacts_core.kube.kinds import PODLESS
+    from nodefacts_core.kube.templates import workloads_of
+    from nodefacts_core.parsing.places import title_of
+
+    workloads: list[Workload] = []
+    skipped: list[Skipped] = []
+    for found, file in manifests:
+        if made := workloads_of(found, file):
+            workloads += made
+        else:
+            title = title_of(found).lower() or f"a document of {file}"
+            skipped.append({"object": title, "mayMakePods": str(found["kind"]) not in PODLESS})
+    if not workloads:
+        raise no_template(paths)
+    for one in skipped:
+        if one["mayMakePods"]:
+            log.warning("%s was not weighed, since no pod template was found in it", one["object"])
+    return workloads, skipped
 
 
 def _fetch(reference: str, namespace: str | None, kubeconfig: Path | None) -> "Workload":

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from nodefacts_agent.host.reader import Host, is_live
 from nodefacts_agent.host.trees import SNAPSHOT_GPUS, DiskTree, Tree
-from nodefacts_agent.nvml.library import DRIVER_ROOTS, Finder, real_nvml
+from nodefacts_agent.nvml.library import DRIVER_ROOTS, Finder, places_searched, real_nvml
 from nodefacts_agent.reading.scanner import Machine
 from nodefacts_core.base.errors import BadInput
 
@@ -27,8 +27,10 @@ def open_machine(
         raise BadInput(
             f"cannot read {SNAPSHOT_GPUS} in {root}: {error.strerror}; take the snapshot again"
         ) from None
-    finder = described or real_nvml((*driver_root, *DRIVER_ROOTS))
-    return Machine(tree, live, finder, node)
+    if described:
+        return Machine(tree, live, described, node)
+    roots = (*driver_root, *DRIVER_ROOTS)
+    return Machine(tree, live, real_nvml(roots), node, lambda host: places_searched(host, roots))
 
 
 def _open_tree(root: Path) -> Tree:

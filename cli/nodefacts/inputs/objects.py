@@ -1,14 +1,15 @@
 """Kubernetes objects from files, folders and stdin, as kubectl takes them."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from nodefacts.event_loop import run
 from nodefacts_core.base.errors import BadInput
+from nodefacts_core.kube.dra import DraObjects, dra_objects
 from nodefacts_core.kube.objects import SchedulableNode
-from nodefacts_core.kube.workloads import Workload, objects_in, parse_nodes, workload_of
+from nodefacts_core.kube.workloads import Workload, nodes_among, objects_in, workload_of
 from nodefacts_runtime.files import MAX_DUMP_BYTES, read_dump
 
 
@@ -33,20 +34,41 @@ def workloads_in(
 ) -> list[Workload]:
     if workloads := [one for found, name in objects if (one := workload_of(found, name))]:
         return workloads
-    raise BadInput(
+    raise no_template(paths)
+
+
+def no_template(paths: Sequence[Path]) -> BadInput:
+    return BadInput(
         f"{', '.join(map(str, paths))}: no pod or pod template is in it; give a Pod, Job, "
         "Deployment or the like"
     )
 
 
 def read_nodes(from_file: Path | None, kubeconfig: Path | None) -> list[SchedulableNode]:
-    if from_file:
-        return parse_nodes(*_read(from_file))
-    from nodefacts_runtime.kube.client import connect
-    from nodefacts_runtime.kube.listing import all_nodes
+    nodes, _ = read_nodes_and_dra(from_file, kubeconfig, ())
+    return nodes
 
-    async def from_cluster() -> list[SchedulableNode]:
+
+def read_nodes_and_dra(
+    from_file: Path | None,
+    kubeconfig: Path | None,
+    kinds: Collection[str],
+    manifests: Sequence[dict[str, Any]] = (),
+) -> tuple[list[SchedulableNode], DraObjects]:
+    """With the objects of those DRA kinds. Those among the manifests count as applied."""
+    if from_file:
+        data, name = _read(from_file)
+        objects = objects_in(data, name)
+        # A file without one object of a kind may have been saved without that kind.
+        saved = {str(one["kind"]) for one in objects}.intersection(kinds)
+        return nodes_among(objects, name), dra_objects([*manifests, *objects], saved, name)
+    from nodefacts_runtime.kube.client import connect
+    from nodefacts_runtime.kube.listing import all_dra, all_nodes
+
+    async def from_cluster() -> tuple[list[SchedulableNode], DraObjects]:
         async with connect(kubeconfig) as api:
-            return await all_nodes(api)
+            nodes = await all_nodes(api)
+            objects, listed = await all_dra(api, kinds) if kinds else ([], set())
+        return nodes, dra_objects([*manifests, *objects], listed, "the cluster")
 
     return run(from_cluster())

@@ -51,6 +51,11 @@ def _failure(code: grpc.StatusCode, details: str, address: str) -> Failure:
         return Failure(details)
     if code is grpc.StatusCode.RESOURCE_EXHAUSTED:
         return BadInput("the files are over 4 MiB together; try fewer at a time")
+    if code is grpc.StatusCode.UNIMPLEMENTED:
+        return Failure(
+            f"{address} does not know this query; it is an older master, which needs an upgrade, "
+            "or not a master's --query address"
+        )
     if details == NOT_LEADER:
         return NoMaster(f"the master at {address} is not the leader; leave out --master")
     return NoMaster(

@@ -9,16 +9,21 @@ from google.protobuf.message import Message
 
 from nodefacts.event_loop import run
 from nodefacts.inputs.policy import read_rules
-from nodefacts.master_client.connection import ask, ask_leader
-from nodefacts_core.facts.nodefeature import FeaturesJson
+from nodefacts.master_client.connection import NoMaster, ask, ask_leader
+from nodefacts_core.base.errors import Failure
+from nodefacts_core.facts.model import Facts, ok
+from nodefacts_core.facts.nodefeature import FeaturesJson, parse_features
 from nodefacts_core.reports.labels import LabelsView
 from nodefacts_core.reports.views import HeldFacts, as_view
+from nodefacts_master.policy.files import read_gpu_files
 from nodefacts_proto.v1 import query_pb2 as pb
 from nodefacts_runtime.addresses import dial_target
-from nodefacts_runtime.files import read_file, read_files
+from nodefacts_runtime.files import read_part
 from nodefacts_runtime.kube.client import connect
 
 log = logging.getLogger(__name__)
+
+_MOST_ASKED = 20
 
 
 def query(
@@ -41,8 +46,8 @@ def proposal(
         return [pb.File(name=name, content=data) for name, data in contents]
 
     return pb.DiffRequest(
-        config=files((str(path), read_file(path)) for path in config),
-        gpu_config=files(read_files(gpu_config)),
+        config=files(map(read_part, config)),
+        gpu_config=files(read_gpu_files(gpu_config)),
         gpu_config_is_folder=bool(gpu_config and gpu_config.is_dir()),
         rules=files(read_rules(rules)),
         deleted_rules=deleted,
@@ -63,3 +68,18 @@ def held_facts(node: str, master: tuple[str, int] | None, kubeconfig: Path | Non
     for problem in answer["problems"]:
         log.warning("%s", problem)
     return answer["features"]
+
+
+def facts_if_served(nodes: Sequence[str], kubeconfig: Path | None) -> dict[str, Facts]:
+    """The facts of the first few nodes, as far as a master answers. There need be none."""
+    found = {}
+    for node in nodes[:_MOST_ASKED]:
+        try:
+            answer = query("Facts", pb.NodeRequest(node=node), None, kubeconfig)
+        except NoMaster:
+            break
+        except Failure:
+            continue
+        features = parse_features(answer["features"], f"the facts of {node}")
+        found[node] = Facts({name: ok(feature) for name, feature in features.items()})
+    return found

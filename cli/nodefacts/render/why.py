@@ -4,17 +4,18 @@ from collections.abc import Sequence
 
 from nodefacts.render.terminal import heading, say, styled, table
 from nodefacts_core.base.text import count, some
-from nodefacts_core.reports.why import WhyView
+from nodefacts_core.reports.why import Skipped, WhyView
 
 _MOST_REASONS = 10
 
 
-def print_why(views: Sequence[WhyView]) -> None:
+def print_why(views: Sequence[WhyView], skipped: Sequence[Skipped] = ()) -> None:
     for index, view in enumerate(views):
         matching, stopped = view["matching"], view["stopped"]
         runs = f" It is on {view['runsOn']}." if view["runsOn"] else ""
         share = f"{len(matching):,} of {count(view['nodes'], 'node')}"
-        heading(f"{view['workload']} matches {share}.{runs}", first=not index)
+        part = f" ({view['part']})" if view.get("part") else ""
+        heading(f"{view['workload']}{part} matches {share}.{runs}", first=not index)
         if matching:
             say(some(matching, 6), "green", 2)
         if stopped:
@@ -30,3 +31,6 @@ def print_why(views: Sequence[WhyView]) -> None:
         if matching and not view["runsOn"]:
             say()
             say(f"Not weighed: {', '.join(['free room', *view['notEvaluated']])}.", "dim")
+    if podless := [one["object"] for one in skipped if not one["mayMakePods"]]:
+        say()
+        say(f"Skipped, since they make no pods: {some(podless, 6)}.", "dim")

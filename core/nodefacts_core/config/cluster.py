@@ -19,10 +19,10 @@ from nodefacts_core.config.values import (
     as_taint_key,
     as_wait,
 )
+from nodefacts_core.config.wrapped import unwrap_config
 from nodefacts_core.facts.catalog import NFD_SOURCES, PCI_FIELDS, SOURCES, USB_FIELDS
 from nodefacts_core.kube.selectors import Selector, parse_selector
 from nodefacts_core.parsing import fields
-from nodefacts_core.parsing.documents import parse_mapping
 from nodefacts_core.parsing.patterns import Pattern
 from nodefacts_core.rules.model import Rule
 from nodefacts_core.rules.parse import parse_worker_rules
@@ -110,7 +110,7 @@ class Config:
     allow_overwrite: bool = setting("restrictions.allowOverwrite", True, fields.as_bool)
 
     grace_period: float = setting("gpu.gracePeriod", 1800, fields.as_period)
-    probe_timeout: float = setting("gpu.probeTimeout", 20, fields.as_period)
+    probe_timeout: float = setting("gpu.probeTimeout", 120, fields.as_period)
     mig_strategy: str | None = setting(
         "gpu.migStrategy", None, partial(fields.as_choice, choices=MIG_STRATEGIES)
     )
@@ -196,8 +196,9 @@ def parse_config(files: Iterable[tuple[str, bytes]]) -> tuple[Config, list[str]]
     """The configuration that the named files give together, later keys winning, and warnings."""
     values: dict[str, Any] = {}
     warnings: list[str] = []
-    for name, data in files:
-        given, unknown_keys = read_keys(parse_mapping(data, name), KEYS, name)
+    documents = [found for name, data in files for found in unwrap_config(name, data, KEYS)]
+    for name, document in documents:
+        given, unknown_keys = read_keys(document, KEYS, name)
         values |= given
         warnings += unknown_keys
         for field, (what, known) in _VOCABULARY.items():

@@ -47,10 +47,6 @@ def read_keys(
     document: dict[str, Any], table: Table, name: str
 ) -> tuple[dict[str, Any], list[str]]:
     """The fields that a file sets, and warnings. As in NFD, the case of a key does not matter."""
-    if document.get("kind") == "ConfigMap":
-        raise BadInput(f"{name} is a ConfigMap manifest; pass the file that is under its `data`")
-    if document.get("kind") == "NodeFeatureRule":
-        raise BadInput(f"{name} is a NodeFeatureRule; give it with --rules, or apply it")
     spelling = {path.lower(): path for path in table}
     fields: dict[str, Any] = {}
     warnings = []
@@ -60,7 +56,7 @@ def read_keys(
         if entry is None:
             unknown += 1
             if unknown <= _MOST_HINTS:
-                hint = f"the nearest known key is {_nearest_key(path, table)}"
+                hint = f"the nearest known key is {_nearest_key(path, table, document)}"
                 warnings.append(f"{name}: unknown key {path} is ignored; {hint}")
         elif isinstance(entry, Ignored):
             if entry.reason:
@@ -72,6 +68,21 @@ def read_keys(
     if unknown > _MOST_HINTS:
         warnings.append(f"{name}: {unknown - _MOST_HINTS:,} more unknown keys are ignored")
     return fields, warnings
+
+
+def has_known_key(document: dict[str, Any], table: Table) -> bool:
+    return any(_has_path(document, path) for path in table)
+
+
+def _has_path(document: object, path: str) -> bool:
+    for word in path.lower().split("."):
+        if not isinstance(document, dict):
+            return False
+        children = {key.strip().lower(): value for key, value in document.items()}
+        if word not in children:
+            return False
+        document = children[word]
+    return True
 
 
 def _leaves(
@@ -87,10 +98,12 @@ def _leaves(
             yield path, value
 
 
-def _nearest_key(path: str, table: Table) -> str | None:
+def _nearest_key(path: str, table: Table, document: dict[str, Any]) -> str | None:
     working = [known for known, entry in table.items() if isinstance(entry, ConfigKey)]
     close = nearest(path, working, cutoff=0.85)
     # A key at the wrong depth is the usual slip of indentation.
     last = path.rpartition(".")[2].lower()
     moved = [known for known in working if known.rpartition(".")[2].lower() == last]
+    # Of several, the one in a group that the file has is the likeliest.
+    moved = [known for known in moved if _has_path(document, known.rpartition(".")[0])] or moved
     return nearest(path, moved, cutoff=0) or close or nearest(path, working, cutoff=0)

@@ -11,7 +11,7 @@ class Settings:
 
     # Seconds between full rounds; 0 leaves only the events.
     interval: float = 60
-    probe_timeout: float = 20
+    probe_timeout: float = 120
     disabled_sources: frozenset[str] = frozenset()
     kconfig_file: str = ""
     # The GPU Operator is changing the driver or MIG, and open NVML handles would block it.

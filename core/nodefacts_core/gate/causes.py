@@ -66,9 +66,6 @@ class Causes:
         output = wanted.outputs.get(key)
         if output is None and lost_to_policy(key, wanted, self.report, self.policy):
             return True
-        # The first value that we give a key from NFD is the takeover's doing.
-        if key in wanted.owned.inherited:
-            return True
         if earlier is self.policy:
             return False
         if output and origin_of(output.maker) is Origin.TOPOLOGY:

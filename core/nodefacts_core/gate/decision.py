@@ -50,6 +50,8 @@ class Loss:
     # What the Node records: that the brake holds this loss, and that a person has approved it.
     held: bool = False
     approved: bool = False
+    # The first value that we give a key after `adopt`.
+    by_takeover: bool = False
 
     @property
     def ends_pods(self) -> bool:
@@ -93,6 +95,9 @@ def decide(loss: Loss, seen_for: float, fleet: Callable[[], Fleet], config: Conf
         return step
     if not is_braked:
         return GateStep.PASS
+    # A takeover is meant to change nothing, so it is held on one node as on many.
+    if loss.by_takeover:
+        return GateStep.BRAKE
     counted = fleet()
     if counted.holding:
         return GateStep.BRAKE

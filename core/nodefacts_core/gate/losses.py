@@ -36,12 +36,26 @@ def losses_in(
         protected_by = protection.reason(name, annotations) if kind is Kind.LABEL else ""
         if action is Action.CHANGE and not protected_by:
             continue
-        cause = cause_of(key)
+        by_takeover = _is_by_takeover(key, action, wanted)
+        cause = Cause.POLICY if by_takeover else cause_of(key)
         if action is Action.CHANGE and cause is Cause.FACTS:
             continue
         held = key in read_risks(annotations, HELD)
         approved = key in read_risks(annotations, APPROVED)
-        yield Loss(key, action, cause, protected_by, held, approved)
+        yield Loss(key, action, cause, protected_by, held, approved, by_takeover)
+
+
+def _is_by_takeover(key: OutputKey, action: Action, wanted: Desired) -> bool:
+    if key in wanted.owned.keys:
+        return key in wanted.owned.inherited
+    return action is Action.CHANGE or wanted.owned.is_all_inherited
+
+
+def _overwrites_in_takeover(key: OutputKey, wanted: Desired) -> bool:
+    """Whether a label that NFD did not list changes in our first write, or is held since then."""
+    if wanted.node.value(key) is None:
+        return False
+    return wanted.owned.is_all_inherited or key in read_risks(wanted.node.annotations, HELD)
 
 
 def _action(key: OutputKey, value: str | None, wanted: Desired) -> Action | None:
@@ -50,6 +64,8 @@ def _action(key: OutputKey, value: str | None, wanted: Desired) -> Action | None
     if key not in wanted.owned.keys:
         if kind is Kind.LABEL and value is None and _is_seeded_loss(name, wanted):
             return Action.REMOVE
+        if kind is Kind.LABEL and value is not None and _overwrites_in_takeover(key, wanted):
+            return Action.CHANGE
         is_new_taint = kind is Kind.TAINT and name not in wanted.node.values(kind)
         return Action.EVICT if is_new_taint and name.endswith(":NoExecute") else None
     if value is None:

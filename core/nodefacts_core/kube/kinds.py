@@ -64,3 +64,16 @@ KINDS = {kind.name: kind for kind in _TABLE}
 def kind_named(name: str) -> WorkloadKind:
     """A kind that is not in the table is read as most controllers are laid out."""
     return KINDS.get(name) or WorkloadKind(name=name)
+
+
+# Kinds that often stand beside workloads, and are known to make no pods.
+PODLESS = frozenset(
+    {
+        *("Namespace", "Node", "Service", "Ingress", "NetworkPolicy", "ConfigMap", "Secret"),
+        *("ServiceAccount", "Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding"),
+        *("PersistentVolume", "PersistentVolumeClaim", "StorageClass", "ResourceQuota"),
+        *("HorizontalPodAutoscaler", "PodDisruptionBudget", "PriorityClass", "RuntimeClass"),
+        *("DeviceClass", "ResourceClaim", "ResourceClaimTemplate", "ResourceSlice"),
+        *("CustomResourceDefinition", "ResourceFlavor", "ClusterQueue", "LocalQueue", "PodGroup"),
+    }
+)

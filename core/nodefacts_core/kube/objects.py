@@ -136,6 +136,11 @@ class Named(Part, frozen=True):
     name: str = ""
 
 
+class PodClaim(Named, frozen=True):
+    resource_claim_name: str = ""
+    resource_claim_template_name: str = ""
+
+
 class Spread(Part, frozen=True):
     when_unsatisfiable: str = ""
 
@@ -160,7 +165,7 @@ class PodSpec(Part, frozen=True):
     host_network: bool = False
     topology_spread_constraints: tuple[Spread, ...] = ()
     volumes: tuple[Volume, ...] = ()
-    resource_claims: tuple[Named, ...] = ()
+    resource_claims: tuple[PodClaim, ...] = ()
 
     @property
     def terms(self) -> tuple[SelectorTerm, ...] | None:
@@ -178,6 +183,8 @@ class PodStatus(Part, frozen=True):
     phase: str = ""
     nominated_node_name: str = ""
     conditions: tuple[PodCondition, ...] = ()
+    # The claims that were made from templates.
+    resource_claim_statuses: tuple[PodClaim, ...] = ()
 
 
 class Pod(Part, frozen=True):

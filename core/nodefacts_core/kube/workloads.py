@@ -1,5 +1,6 @@
 """Nodes and workloads out of the files that people have, and out of the API's answers."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -38,6 +39,8 @@ class Workload:
     # The pod itself, or what the controller makes its pods from.
     pod: Pod
     replicas: int | None = None
+    # Which of an object's pod templates this is, if it can have several.
+    part: str = ""
 
     @property
     def title(self) -> str:
@@ -71,7 +74,10 @@ def _without_nulls(value: Any, in_map: bool = False) -> Any:
 
 
 def parse_nodes(data: bytes, name: str) -> list[SchedulableNode]:
-    objects = objects_in(data, name)
+    return nodes_among(objects_in(data, name), name)
+
+
+def nodes_among(objects: Sequence[dict[str, Any]], name: str) -> list[SchedulableNode]:
     nodes = [convert(one, SchedulableNode, name) for one in objects if one["kind"] in ("Node", "")]
     if not nodes:
         raise BadInput(f"{name} holds no Node; make it with `kubectl get nodes -o json`")
@@ -89,9 +95,7 @@ def workload_of(found: dict[str, Any], where: str) -> Workload | None:
     template = found if kind == "Pod" else spec.get("template")
     if not isinstance(template, dict) or not isinstance(template.get("spec"), dict):
         return None
-    _check_shape(template["spec"], where)
-    pod = convert(template, Pod, where)
-    _check_values(pod.spec, where)
+    pod = checked_pod(template, where)
     if kind == "DaemonSet":
         pod = msgspec.structs.replace(pod, spec=_as_daemon(pod.spec))
     parallelism = spec.get("parallelism")
@@ -104,6 +108,13 @@ def workload_of(found: dict[str, Any], where: str) -> Workload | None:
     )
     replicas = min((convert(size, int, where) for size in sizes if size is not None), default=None)
     return Workload(kind, meta, pod, replicas)
+
+
+def checked_pod(template: dict[str, Any], where: str) -> Pod:
+    _check_shape(template["spec"], where)
+    pod = convert(template, Pod, where)
+    _check_values(pod.spec, where)
+    return pod
 
 
 def _as_daemon(spec: PodSpec) -> PodSpec:

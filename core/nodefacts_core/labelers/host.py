@@ -12,7 +12,11 @@ from nodefacts_core.labelers.base import Keep, Label, Subject, fact_label
 OPERATOR_PCI_CLASSES = ("02", "0200", "0207", "0300", "0302")
 DEFAULT_PCI_CLASSES = ("03", "0b40", "12")
 _SECURITY_COUNTS = ("sgx.epc", "tdx.total_keys", "sev.asids", "sev.encrypted_state_ids")
-_OS_FIELDS = ("ID", "VERSION_ID", "VERSION_ID.major", "VERSION_ID.minor")
+_OS_FIELDS = (
+    *("ID", "VERSION_ID", "VERSION_ID.major", "VERSION_ID.minor"),
+    # OpenShift's NFD adds these, and there the driver's DaemonSet selects on the first.
+    *("OSTREE_VERSION", "RHEL_VERSION", "OPENSHIFT_VERSION"),
+)
 
 # The rest of a label's name after the labeler's prefix, its value, and the detail behind it.
 Made = Iterable[tuple[str, str, str]]

@@ -6,6 +6,8 @@ from typing import Any, assert_never
 
 from nodefacts_core.node.outputs import Kind, OutputKey
 
+CLIQUE = "nvidia.com/gpu.clique"
+
 
 @dataclass(frozen=True, slots=True)
 class LabelledNode:
@@ -20,6 +22,8 @@ class LabelledNode:
     version: str = field(default="", compare=False)
     # The labels under kubernetes.io that we list, and that managedFields says we or NFD wrote.
     written_by_us: frozenset[str] = field(default=frozenset(), compare=False)
+    # managedFields says that NVIDIA's DRA driver gave CLIQUE its value.
+    has_dra_clique: bool = field(default=False, compare=False)
 
     def values(self, kind: Kind) -> Mapping[str, str]:
         match kind:

@@ -57,6 +57,11 @@ class Ownership:
     # When the NVML labels go, in Unix seconds, if NVML stays silent.
     grace_deadline: int | None = None
 
+    @property
+    def is_all_inherited(self) -> bool:
+        """True from `adopt` until a master's first write."""
+        return bool(self.inherited) and self.inherited == self.keys.keys()
+
     def made_by(self, key: OutputKey) -> str:
         return self.makers.get(key, BUILT_IN)
 

@@ -4,10 +4,11 @@ from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from nodefacts_core.facts.catalog import NVML_FEATURES, SPECS
+from nodefacts_core.facts.gpus import is_for_nvml
 from nodefacts_core.facts.model import Facts, Feature, Section, SectionState, unknown
 from nodefacts_core.kube.syntax import FEATURE
 from nodefacts_core.labelers.base import built_in_keys
-from nodefacts_core.labelers.nvidia.node_wide import is_passed_through, physical_gpus
+from nodefacts_core.labelers.nvidia.node_wide import physical_gpus
 from nodefacts_core.labelers.nvidia.state import NO_DEVICES, comes_from_pci
 from nodefacts_core.node.outputs import OutputKey
 from nodefacts_core.node.ownership import Ownership
@@ -66,7 +67,7 @@ def _with_gpus_doubted(facts: Facts, owned: Collection[OutputKey], reads_pci: bo
     lists_none = (
         nvml.state is SectionState.OK and _is_empty(nvml) and not facts.instances("gpu.lost")
     )
-    if lists_none and not all(map(is_passed_through, physical_gpus(facts))):
+    if lists_none and any(map(is_for_nvml, physical_gpus(facts))):
         return Facts(facts | dict.fromkeys(NVML_FEATURES, unknown(NO_DEVICES)))
     return facts
 

@@ -8,6 +8,7 @@ from nodefacts_core.config.cluster import Config
 from nodefacts_core.kube.syntax import FEATURE_NS, NAME_RULE, is_key, is_value, parse_quantity
 from nodefacts_core.node.desired import Desired
 from nodefacts_core.node.outputs import BUILT_IN, Kind, Output, OutputKey
+from nodefacts_core.planning.policy import RDMA_OWNER
 
 EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 MAX_ANNOTATION_BYTES = 1024
@@ -35,7 +36,8 @@ def apply_filters(desired: Desired, config: Config) -> None:
         if reason := refusal(kind, name, output.value, config):
             del desired.outputs[key]
             # A filter that trims the built-in labels is doing what it was set to do.
-            trimmed = output.maker == BUILT_IN and not syntax_refusal(kind, name, output.value)
+            is_built_in = output.maker == BUILT_IN or output.maker.startswith(f"{RDMA_OWNER}/")
+            trimmed = is_built_in and not syntax_refusal(kind, name, output.value)
             desired.refuse(key, output.because, reason, quietly=trimmed)
             is_mistyped = bool(syntax_refusal(kind, name, "1"))
             if is_mistyped or not refusal(kind, name, "1", config):

@@ -253,7 +253,7 @@ def _contest(key: OutputKey, has: str | None, wants: str, by_nfd: bool) -> Probl
     kind, name = key
     state = "is missing" if has is None else f"is {quoted(has)}"
     cause = (
-        "NFD lists it as its own; stop NFD and run `nodefacts adopt`"
+        "NFD lists it as its own; `nodefacts preflight` shows what a takeover would change"
         if by_nfd
         else "someone else set it and restrictions.allowOverwrite is false"
     )

@@ -17,6 +17,7 @@ from nodefacts_core.rules.model import Rule
 from nodefacts_core.rules.parse import parse_worker_rules
 from nodefacts_core.topology.sources.files import Wiring
 
+RDMA_OWNER = "sources.builtin"
 RDMA_RULES = parse_worker_rules(
     [
         {
@@ -33,7 +34,7 @@ RDMA_RULES = parse_worker_rules(
         },
     ],
     "the built-in rules",
-    owner="sources.builtin",
+    owner=RDMA_OWNER,
 )
 
 

@@ -1,8 +1,9 @@
 """Moving ownership between NFD and us, and giving it up. Each is one plan for one Node."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
+from nodefacts_core.base.text import count, some
 from nodefacts_core.kube.syntax import unprefixed
 from nodefacts_core.labelers.nvidia.node_wide import NVML_PREFIXES
 from nodefacts_core.labelers.nvidia.state import HEALTH, ON_PCI
@@ -20,9 +21,15 @@ from nodefacts_core.node.ownership import (
     write_lists,
     write_risks,
 )
+from nodefacts_core.node.protection import DEFAULT_LABELS
 from nodefacts_core.planning.claims import checked_ownership, could_be_ours
 from nodefacts_core.planning.plan import Plan, record_changes
 
+STOP_NFD = (
+    "If nfd-master runs, stop it in its chart's values (under the GPU Operator, "
+    "node-feature-discovery.master.replicaCount=0), since an upgrade undoes `kubectl scale`."
+)
+LEAVE_NFD = f"{STOP_NFD} Then run `nodefacts preflight`, and `nodefacts adopt` once that is clean."
 _NFD_RECORDS = (
     *(NFD + name for name in LISTS.values()),
     f"{NFD}master.version",
@@ -39,6 +46,16 @@ def adopt(node: LabelledNode) -> tuple[Plan, Collection[OutputKey]]:
     records = record_changes(node, replace(ours, keys={**theirs, **ours.keys}, inherited=inherited))
     records |= {name: None for name in _NFD_RECORDS if name in node.annotations}
     return Plan(node, records=records, exact=True), theirs.keys()
+
+
+def still_nfds(annotations: Mapping[str, str]) -> str:
+    """Says that NFD lists keys on a node. Empty if it lists none."""
+    names = sorted(name for _, name in read_lists(annotations, NFD))
+    if not names:
+        return ""
+    protected = [unprefixed(name) for name in names if name in DEFAULT_LABELS]
+    among = f", {some(protected)} among them" if protected else ""
+    return f"NFD lists {count(len(names), 'key')} as its own{among}, so nodefacts leaves them alone"
 
 
 def hand_back(node: LabelledNode) -> tuple[Plan, Collection[OutputKey]]:
@@ -72,7 +89,7 @@ def prune_inherited(
 def too_early_to_prune(node: LabelledNode, force: bool) -> str:
     """Why a node's inherited keys may be ones that we would produce once we know its facts."""
     ours = read_ownership(node.annotations)
-    if ours.inherited and ours.inherited == ours.keys.keys():
+    if ours.is_all_inherited:
         return "no master has labelled it yet; its agent must report, and a dry run must end"
     gpus_unread = ON_PCI in node.labels and node.labels.get(HEALTH, "unknown") == "unknown"
     if (

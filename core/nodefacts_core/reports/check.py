@@ -1,28 +1,35 @@
-"""The table of checks: faults in Nodes' labels, whoever wrote them. It needs only the Nodes."""
+"""The table of checks: faults in Nodes' labels, whoever wrote them. It needs no master."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TypedDict
 
+from nodefacts_core.facts.model import Facts
+from nodefacts_core.kube.dra import NO_DRA, DraObjects
 from nodefacts_core.kube.objects import SchedulableNode
 from nodefacts_core.kube.resources import GPU, UNIT, thousandths
 from nodefacts_core.kube.selectors import integer
 from nodefacts_core.kube.syntax import FEATURE, NVIDIA, unprefixed
 from nodefacts_core.labelers.nvidia.state import HEALTH
-from nodefacts_core.node.ownership import APPROVED, HELD, read_risks
+from nodefacts_core.node.ownership import APPROVED, HELD, OURS, read_lists, read_risks
+from nodefacts_core.planning.takeover import LEAVE_NFD, still_nfds
+from nodefacts_core.reports.gpu_account import GpuAccount, account_of
 
 ERROR, WARNING = "error", "warning"
 _AGENT = "the agent (or nfd-worker)"
 _PCI = tuple(f"{FEATURE}pci-{name}.present" for name in ("10de", "0300_10de", "0302_10de"))
 _OS = f"{FEATURE}system-os_release."
+_OPENSHIFT_OS = "node.openshift.io/os_id"
 _NUMBERS = (
     *(".count", ".memory", ".replicas", ".major", ".minor", ".multiprocessors", ".gi", ".ci"),
     *(f".engines.{name}" for name in ("copy", "decoder", "encoder", "jpeg", "ofa")),
 )
 _DISCOVERED = tuple(NVIDIA + start for start in ("gpu.", "mig-", "cuda."))
+_TEGRA = ("Orin", "Thor", "Tegra", "Xavier")
 # These share the system's memory, and NVML gives no size for it.
-_UNIFIED_MEMORY = ("GB10", "Orin", "Thor", "Tegra")
+_UNIFIED_MEMORY = ("GB10", *_TEGRA)
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,8 +48,8 @@ class CheckView(TypedDict):
     findings: list[CheckFinding]
 
 
-# Yields the name of each node that has the fault, with a message.
-Find = Callable[[Sequence[SchedulableNode]], Iterable[tuple[str, str]]]
+# Takes an account of each node. Yields the name of each that has the fault, with a message.
+Find = Callable[[Sequence[GpuAccount]], Iterable[tuple[str, str]]]
 # Yields a message for each such fault of one node.
 FindOnNode = Callable[[SchedulableNode], Iterable[str]]
 
@@ -55,17 +62,22 @@ class Check:
     remedy: str
 
 
-def check(nodes: Sequence[SchedulableNode]) -> list[CheckFinding]:
+def check(
+    nodes: Sequence[SchedulableNode],
+    dra: DraObjects = NO_DRA,
+    facts: Mapping[str, Facts] | None = None,
+) -> list[CheckFinding]:
+    """`facts`, by node, let a finding name the GPU that is missing."""
+    accounts = [account_of(node, dra, (facts or {}).get(node.name)) for node in nodes]
     findings = [
         CheckFinding(one.code, one.severity, node, message, one.remedy)
         for one in CHECKS
-        for node, message in one.find(nodes)
+        for node, message in one.find(accounts)
     ]
     return sorted(findings, key=lambda one: (one.severity, one.code, one.node))
 
 
-def check_view(nodes: Sequence[SchedulableNode]) -> CheckView:
-    findings = check(nodes)
+def check_view(nodes: Sequence[SchedulableNode], findings: list[CheckFinding]) -> CheckView:
     errors = sum(finding.severity == ERROR for finding in findings)
     return {
         "nodes": len(nodes),
@@ -76,7 +88,11 @@ def check_view(nodes: Sequence[SchedulableNode]) -> CheckView:
 
 
 def each_node(find: FindOnNode, where: Callable[[SchedulableNode], bool] = lambda _: True) -> Find:
-    return lambda nodes: ((node.name, text) for node in filter(where, nodes) for text in find(node))
+    return each_account(lambda account: find(account.node) if where(account.node) else ())
+
+
+def each_account(find: Callable[[GpuAccount], Iterable[str]]) -> Find:
+    return lambda accounts: ((one.node.name, text) for one in accounts for text in find(one))
 
 
 def _is_control_plane(node: SchedulableNode) -> bool:
@@ -125,8 +141,19 @@ def _not_a_number(node: SchedulableNode) -> Iterator[str]:
 
 
 def _pci_label_missing(node: SchedulableNode) -> Iterator[str]:
-    if _has_gpu_labels(node) and not _is_on_pci(node):
+    labels = node.labels
+    # A Jetson's GPU is not on PCI, and WSL shows Microsoft's device in its place.
+    product = labels.get(f"{GPU}.product", "")
+    is_tegra = f"{FEATURE}gpu-tegra" in labels or any(word in product for word in _TEGRA)
+    is_wsl = "microsoft" in labels.get(f"{FEATURE}kernel-version.full", "").lower()
+    if _has_gpu_labels(node) and not (_is_on_pci(node) or is_tegra or is_wsl):
         yield "it has GPU labels and no pci-10de.present"
+
+
+def _two_owners(node: SchedulableNode) -> Iterator[str]:
+    annotations = node.metadata.annotations
+    if read_lists(annotations, OURS) and (message := still_nfds(annotations)):
+        yield message
 
 
 def _gpu_labels_missing(node: SchedulableNode) -> Iterator[str]:
@@ -152,6 +179,9 @@ def _operator_label_missing(node: SchedulableNode) -> Iterator[str]:
     read = [f"{_OS}ID", f"{_OS}VERSION_ID", f"{FEATURE}kernel-version.full"]
     if node.labels.get(f"{_OS}ID") in ("rhel", "rocky", "ol"):
         read.append(f"{_OS}VERSION_ID.major")
+    # OpenShift 4.19 and later give the ID of RHEL, so the node's own label tells them apart.
+    if node.labels.get(f"{_OS}ID") == "rhcos" or node.labels.get(_OPENSHIFT_OS) == "rhcos":
+        read.append(f"{_OS}OSTREE_VERSION")
     if lacks := [unprefixed(key) for key in read if key not in node.labels]:
         yield f"the GPU Operator needs {', '.join(lacks)}"
 
@@ -199,14 +229,20 @@ def _offers(node: SchedulableNode) -> Iterator[_Offer]:
             )
 
 
-def _not_allocatable(node: SchedulableNode) -> Iterator[str]:
-    for offer in _offers(node):
+def _offers_by_plugin(account: GpuAccount) -> Iterator[_Offer]:
+    """Nothing for a node whose GPUs the DRA driver offers in the device plugin's place."""
+    if account.from_plugin or not account.pools:
+        yield from _offers(account.node)
+
+
+def _not_allocatable(account: GpuAccount) -> Iterator[str]:
+    for offer in _offers_by_plugin(account):
         if offer.allocatable is None and not offer.may_be_fewer:
             yield f"it does not offer {offer.resource}"
 
 
-def _allocatable_mismatch(node: SchedulableNode) -> Iterator[str]:
-    for offer in _offers(node):
+def _allocatable_mismatch(account: GpuAccount) -> Iterator[str]:
+    for offer in _offers_by_plugin(account):
         if offer.allocatable is None:
             continue
         expected = offer.devices * offer.replicas
@@ -224,6 +260,25 @@ def _offered(node: SchedulableNode, resource: str) -> int | None:
     return sum(map(thousandths, amounts)) // UNIT if amounts else None
 
 
+def _not_in_slices(account: GpuAccount) -> Iterator[str]:
+    if account.is_short:
+        named = account.missing()
+        yield f"{account}: the slices lack {', '.join(named) or 'a GPU'}"
+
+
+def _offered_twice(account: GpuAccount) -> Iterator[str]:
+    if account.devices and account.from_plugin:
+        yield f"{account}: the device plugin offers {', '.join(account.from_plugin)} too"
+
+
+def _tainted(account: GpuAccount, effects: Collection[str]) -> Iterator[str]:
+    for device in account.devices:
+        for taint in device.fields.taints:
+            if taint.effect in effects:
+                name = " ".join(filter(None, (device.name, device.attribute("uuid"))))
+                yield f"{name} has the taint {taint}"
+
+
 def driver_of(labels: Mapping[str, str]) -> str:
     older = (labels.get(f"{NVIDIA}cuda.driver.{part}") for part in ("major", "minor", "rev"))
     return labels.get(f"{NVIDIA}cuda.driver-version.full") or ".".join(filter(None, older))
@@ -233,9 +288,9 @@ def _as_numbers(version: str) -> list[int]:
     return [integer(part) or 0 for part in version.split(".")]
 
 
-def _driver_skew(nodes: Sequence[SchedulableNode]) -> Iterator[tuple[str, str]]:
+def _driver_skew(accounts: Sequence[GpuAccount]) -> Iterator[tuple[str, str]]:
     models: dict[str, dict[str, str]] = {}
-    for node in nodes:
+    for node in (account.node for account in accounts):
         model = node.labels.get(f"{GPU}.product", "").removesuffix("-SHARED").partition("-MIG-")[0]
         if model and (driver := driver_of(node.labels)) and not driver.startswith("unknown"):
             models.setdefault(model, {})[node.name] = driver
@@ -299,16 +354,43 @@ CHECKS = (
     Check(
         "allocatable-mismatch",
         ERROR,
-        each_node(_allocatable_mismatch, where=_has_gpu),
+        each_account(_allocatable_mismatch),
         "Look for a failed GPU, and give the device plugin and the labeller the same MIG and "
         "sharing configuration.",
     ),
     Check(
         "gpu-not-allocatable",
         WARNING,
-        each_node(_not_allocatable, where=_has_gpu),
-        "Check that the device plugin runs there. With DRA this is expected.",
+        each_account(_not_allocatable),
+        "Check that the device plugin or the DRA driver runs there. With DRA, a file for "
+        "--from-file needs the ResourceSlices too.",
     ),
+    Check(
+        "gpu-not-in-slices",
+        ERROR,
+        each_account(_not_in_slices),
+        "Look for Xid errors of that GPU, and read the log of the DRA driver's pod on the node.",
+    ),
+    Check(
+        "gpu-offered-twice",
+        ERROR,
+        each_account(_offered_twice),
+        "Two pods can be given the same GPU. Run the device plugin or the DRA driver there, "
+        "not both.",
+    ),
+    Check(
+        "gpu-tainted",
+        ERROR,
+        each_account(partial(_tainted, effects=("NoSchedule", "NoExecute"))),
+        "No new claim gets that device. The log of the DRA driver's pod on the node says why.",
+    ),
+    Check(
+        "gpu-tainted",
+        WARNING,
+        each_account(partial(_tainted, effects=("None",))),
+        "Claims still get that device. The log of the DRA driver's pod on the node says why.",
+    ),
+    Check("two-owners", ERROR, each_node(_two_owners), LEAVE_NFD),
     Check(
         "driver-skew",
         WARNING,

@@ -76,33 +76,45 @@ def grouped(changes: Iterable[tuple[str, Change]]) -> list[Change]:
     return sorted(groups, key=lambda c: (order.index(c.action), c.kind, c.key, c.nodes))
 
 
+def nodes_after(
+    changes: Iterable[Change], nodes: Sequence[SchedulableNode]
+) -> list[SchedulableNode]:
+    """The nodes with the labels that they would then have, and nothing else."""
+    labels = {node.name: dict(node.labels) for node in nodes}
+    for change in changes:
+        if change.kind is not Kind.LABEL:
+            continue
+        for name in labels.keys() & change.nodes:
+            labels[name].pop(change.key, None)
+            labels[name] |= {} if change.after is None else {change.key: change.after}
+    return [
+        SchedulableNode(metadata=msgspec.structs.replace(n.metadata, labels=labels[n.name]))
+        for n in nodes
+    ]
+
+
+def matching_nodes(workload: Workload, nodes: Iterable[SchedulableNode]) -> int:
+    return sum(not label_obstacle(workload.pod.spec, node) for node in nodes)
+
+
 def affected(
     workloads: Iterable[Workload], changes: Sequence[Change], nodes: Sequence[SchedulableNode]
 ) -> list[AffectedWorkload]:
     """The workloads that select on a label that would go or take another value."""
     of_labels = [change for change in changes if change.kind is Kind.LABEL]
     at_risk = {change.key for change in of_labels if change.action != "add"}
-    labels = {node.name: dict(node.labels) for node in nodes}
-    for change in of_labels:
-        for name in labels.keys() & change.nodes:
-            labels[name].pop(change.key, None)
-            labels[name] |= {} if change.after is None else {change.key: change.after}
-    later = [
-        SchedulableNode(metadata=msgspec.structs.replace(n.metadata, labels=labels[n.name]))
-        for n in nodes
-    ]
+    later = nodes_after(of_labels, nodes)
     found: list[AffectedWorkload] = []
     for workload in workloads:
         spec = workload.pod.spec
         if keys := sorted(at_risk.intersection(one.key for one in expressions(spec))):
-            before, after = (sum(not label_obstacle(spec, n) for n in ns) for ns in (nodes, later))
             found.append(
                 {
                     "workload": workload.title,
                     "namespace": workload.metadata.namespace,
                     "keys": keys,
-                    "nodesBefore": before,
-                    "nodesAfter": after,
+                    "nodesBefore": matching_nodes(workload, nodes),
+                    "nodesAfter": matching_nodes(workload, later),
                 }
             )
     return sorted(found, key=lambda one: (one["nodesAfter"], one["namespace"], one["workload"]))

@@ -6,6 +6,7 @@ from typing import assert_never
 from nodefacts_core.base.errors import did_you_mean
 from nodefacts_core.config.cluster import Config
 from nodefacts_core.facts.catalog import PCI_FIELDS, USB_FIELDS, source_of
+from nodefacts_core.facts.gpus import is_tegra
 from nodefacts_core.facts.model import Facts, Instance, SectionState
 from nodefacts_core.kube.syntax import FEATURE, NVIDIA, unprefixed
 from nodefacts_core.labelers.host import LABELERS, HostLabeler, pci_schemes
@@ -83,7 +84,7 @@ def _from_gpus(name: str, facts: Facts, policy: Policy) -> str | None:
     if "gpu" not in policy.labelled:
         return "the gpu source is turned off in core.labelSources or core.featureSources"
     nvml, cards = facts["gpu.device"], facts.instances("gpu.pci")
-    if not (cards or facts.instances("gpu.device")):
+    if not (cards or facts.instances("gpu.device") or is_tegra(facts)):
         return facts["gpu.pci"].reason or "the node has no NVIDIA GPU on PCI or in NVML"
     if nvml.state is SectionState.UNKNOWN and name.startswith(NVML_PREFIXES):
         return f"NVML has given no answer: {nvml.reason}"

@@ -8,19 +8,23 @@ from typing import TypedDict
 
 from nodefacts_core.base.errors import did_you_mean
 from nodefacts_core.base.text import count, some
+from nodefacts_core.kube.admission import managed_service, with_resource_tolerations
 from nodefacts_core.kube.constraints import (
     COMPARISONS,
     expressions,
     label_obstacle,
     not_modelled,
     obstacle,
+    tolerates,
     written,
 )
+from nodefacts_core.kube.dra import NO_DRA, DraObjects
 from nodefacts_core.kube.objects import Pod, PodSpec, SchedulableNode, SelectorExpression
 from nodefacts_core.kube.resources import requests_of, thousandths
 from nodefacts_core.kube.selectors import integer
 from nodefacts_core.kube.syntax import NAME_RULE, is_value
 from nodefacts_core.kube.workloads import Workload
+from nodefacts_core.reports.claims import claims_of, devices_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +40,8 @@ class Stopped(TypedDict):
 
 class WhyView(TypedDict):
     workload: str
+    # Which of the object's pod templates, for a kind that can have several.
+    part: str
     namespace: str
     runsOn: str
     nodes: int
@@ -45,28 +51,44 @@ class WhyView(TypedDict):
     notEvaluated: list[str]
 
 
+class Skipped(TypedDict):
+    object: str
+    # False if its kind is known to make no pods.
+    mayMakePods: bool
+
+
 class WhyViews(TypedDict):
     workloads: list[WhyView]
+    skipped: list[Skipped]
 
 
-def why(workload: Workload, nodes: Sequence[SchedulableNode]) -> WhyView:
-    spec = workload.pod.spec
+def why(workload: Workload, nodes: Sequence[SchedulableNode], dra: DraObjects = NO_DRA) -> WhyView:
     # On a pod that exists, nodeName is the scheduler's answer. In a manifest it is a demand.
     is_live = workload.kind == "Pod" and bool(workload.metadata.uid)
+    spec = workload.pod.spec
+    traps: list[Trap] = []
+    if not is_live:
+        spec, traps = _as_admitted(spec, nodes)
+    claims = claims_of(workload, dra)
     matching: list[SchedulableNode] = []
     stopped: dict[str, list[str]] = {}
     for node in sorted(nodes, key=lambda node: node.name):
-        elsewhere = spec.node_name not in ("", node.name) and not is_live
-        if reason := f"nodeName {spec.node_name}" if elsewhere else obstacle(spec, node):
+        if spec.node_name not in ("", node.name) and not is_live:
+            stopped.setdefault(f"nodeName {spec.node_name}", []).append(node.name)
+        elif reason := obstacle(spec, node) or claims.obstacle(node):
             stopped.setdefault(reason, []).append(node.name)
         else:
             matching.append(node)
-    traps = [trap for one in expressions(spec) for trap in _label_traps(one, nodes, matching)]
+    traps += [trap for one in expressions(spec) for trap in _label_traps(one, nodes, matching)]
     if is_live and spec.node_name:
         traps += _left_behind(spec, nodes, matching)
-    traps += _other_traps(workload.pod, matching)
+    traps += _other_traps(workload.pod, matching, dra)
+    unweighed = not_modelled(spec)
+    if spec.resource_claims and claims.is_known:
+        unweighed[unweighed.index("resource claims")] = "the CEL selectors of claims and classes"
     return {
         "workload": workload.title,
+        "part": workload.part,
         "namespace": workload.metadata.namespace,
         "runsOn": spec.node_name if is_live else "",
         "nodes": len(nodes),
@@ -76,8 +98,34 @@ def why(workload: Workload, nodes: Sequence[SchedulableNode]) -> WhyView:
             for reason in sorted(stopped, key=lambda reason: -len(stopped[reason]))
         ],
         "traps": list(dict.fromkeys(traps)),
-        "notEvaluated": not_modelled(spec),
+        "notEvaluated": unweighed,
     }
+
+
+def _as_admitted(spec: PodSpec, nodes: Sequence[SchedulableNode]) -> tuple[PodSpec, list[Trap]]:
+    """With the tolerations that a managed cluster adds, and a word on them where they matter."""
+    admitted = with_resource_tolerations(spec)
+    taints = {
+        str(taint)
+        for node in nodes
+        for taint in node.spec.taints
+        if tolerates(admitted, taint) and not tolerates(spec, taint)
+        if not label_obstacle(spec, node)
+    }
+    if not taints:
+        return spec, []
+    adds = (
+        f"The manifest does not tolerate the taint {some(sorted(taints))}. The admission plugin "
+        "ExtendedResourceToleration (GKE, EKS, AKS) adds this toleration to pods that ask for "
+        "the resource."
+    )
+    if service := managed_service(nodes):
+        message = f"{adds} These nodes are {service}'s, so it is counted as added."
+        return admitted, [Trap("tolerated-at-admission", message)]
+    message = (
+        f"{adds} If this cluster has it, that taint stops nothing; if not, add the toleration."
+    )
+    return spec, [Trap("tolerated-at-admission", message)]
 
 
 def _label_traps(
@@ -163,11 +211,11 @@ def _left_behind(
         )
 
 
-def _other_traps(pod: Pod, matching: Sequence[SchedulableNode]) -> Iterator[Trap]:
+def _other_traps(pod: Pod, matching: Sequence[SchedulableNode], dra: DraObjects) -> Iterator[Trap]:
     spec = pod.spec
     for resource, amount in requests_of(spec).items():
         offers = (thousandths(node.status.allocatable.get(resource, "0")) for node in matching)
-        if matching and max(offers) < amount:
+        if matching and max(offers) < amount and not _is_served_by_dra(resource, matching, dra):
             advice = " Is its device plugin running there?" if "/" in resource else ""
             message = f"No matching node has as much {resource} as the pod asks for.{advice}"
             yield Trap("resource-not-offered", message)
@@ -175,3 +223,8 @@ def _other_traps(pod: Pod, matching: Sequence[SchedulableNode]) -> Iterator[Trap
         message = f"The scheduler ignores the pod while it has the gate {some(gates)}."
         said = (c.message for c in pod.status.conditions if c.type == "PodScheduled" and c.message)
         yield Trap("gated", " Its condition says: ".join((message, *said)))
+
+
+def _is_served_by_dra(resource: str, nodes: Sequence[SchedulableNode], dra: DraObjects) -> bool:
+    classes = (one for one in dra.classes if one.spec.extended_resource_name == resource)
+    return any(any(devices_of(one, node, dra)) for one in classes for node in nodes)

@@ -12,10 +12,21 @@ config: {}
 configFiles: {}
 
 gpuConfig:
-  # The device plugin's ConfigMap, if it is in this namespace.
+  # The device plugin's ConfigMap, and its namespace if that is not this one.
   configMap: ""
+  namespace: ""
   # Or its files by name, as text.
   files: {}
+
+# Grants the agents their SCC, and leaves other pods' users to OpenShift. `auto` goes by whether the
+# cluster serves security.openshift.io. Set true where the chart is rendered without a cluster.
+openshift: auto
+# If false, the pods other than agents name no user, wherever they run.
+fixedUser: true
+
+# GKE admits pods of the system priority classes only under a quota.
+resourceQuota:
+  enabled: true
 
 log:
   format: text
@@ -51,6 +62,8 @@ agent:
   podAnnotations: {}
   # Folders of the host to look for the NVIDIA driver in, before the usual ones.
   driverRoots: []
+  # HostToContainer needs / to be a shared mount. None does for a driver that is on the host.
+  gpuMountPropagation: HostToContainer
   healthPort: 8479
 
 topology:
@@ -71,6 +84,11 @@ topology:
 # It runs on the nodes that the master may run on.
 placer:
   enabled: false
+  # Only those that are missing are installed. Argo CD and `helm template` cannot see which are, so
+  # set false there if Koordinator's are in the cluster.
+  installCRDs: true
+  # The webhook's. A private GKE control plane reaches only 443 and 10250.
+  port: 10250
   replicas: 2
   bindTimeout: 30s
   nominate: true

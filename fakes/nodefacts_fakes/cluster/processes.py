@@ -38,6 +38,11 @@ def nodefacts(*arguments: object) -> list[object]:
     return [sys.executable, "-P", "-m", "nodefacts", *arguments]
 
 
+def with_file_limit(command: list[object], flags: str = "-Sn 1024") -> list[object]:
+    """By default, the soft limit that containerd 2 gives a pod."""
+    return ["sh", "-c", f'ulimit {flags} && exec "$@"', "sh", *command]
+
+
 class Process:
     def __init__(
         self, command: list[object], log: Path, env: Mapping[str, str] | None = None

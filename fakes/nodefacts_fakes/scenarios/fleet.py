@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import random
-import resource
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -16,6 +15,7 @@ from nodefacts_core.facts.settings import Settings
 from nodefacts_fakes.cluster.nodes import node_manifest, register
 from nodefacts_fakes.cluster.tokens import agent_token, create
 from nodefacts_fakes.hardware.fleet_facts import describe, personalised, read_shape, shape_of
+from nodefacts_runtime import open_files
 from nodefacts_runtime.kube.cluster import NODES, ApiError, Cluster, get
 from nodefacts_runtime.serving.certificates import BUNDLE
 
@@ -79,9 +79,7 @@ class Fleet:
 
     @classmethod
     async def build(cls, cluster: Cluster, count: int, prefix: str = "sim") -> "Fleet":
-        # Each agent is a socket, and a master that we start inherits the limit.
-        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 2**20), most))
+        open_files.raise_limit()  # Each agent is a socket.
         shapes: dict[tuple[int, int], tuple[Facts, Outbox]] = {}
         agents = []
         for index in range(count):

@@ -7,27 +7,40 @@ from pathlib import Path
 from typing import TypeVar
 
 from nodefacts_core.config.cluster import Config
-from nodefacts_core.config.device_plugin import GpuConfig, GpuConfigs, parse_gpu_config
+from nodefacts_core.config.device_plugin import GpuConfigs, parse_gpu_config, parse_gpu_file
 from nodefacts_core.topology.sources.files import TopologyMap, Wiring, parse_topology_map
 from nodefacts_core.topology.sources.ibnetdiscover import parse_ibnetdiscover
 from nodefacts_core.topology.sources.slurm import parse_topology_conf
-from nodefacts_runtime.files import Contents, Reloading, config_files, read_dump, read_files
+from nodefacts_runtime.files import (
+    Contents,
+    Reloading,
+    config_files,
+    read_dump,
+    read_files,
+    read_part,
+)
 
 T = TypeVar("T")
 
 
 def gpu_config_files(place: Path | None) -> Reloading[GpuConfigs]:
     is_folder = place is not None and place.is_dir()
-    return Reloading(lambda: read_files(place), lambda found: parse_gpu_configs(found, is_folder))
+    return Reloading(
+        lambda: read_gpu_files(place), lambda found: parse_gpu_configs(found, is_folder)
+    )
+
+
+def read_gpu_files(place: Path | None) -> Contents:
+    return [read_part(place)] if place and not place.is_dir() else read_files(place)
 
 
 def parse_gpu_configs(contents: Contents, is_folder: bool) -> tuple[GpuConfigs, list[str]]:
+    if not is_folder:
+        return parse_gpu_file(*contents[0]) if contents else (GpuConfigs(), [])
     parsed = {Path(name).name: parse_gpu_config(name, data) for name, data in contents}
     configs = {name: config for name, (config, _) in parsed.items()}
     warnings = [warning for _, found in parsed.values() for warning in found]
-    if is_folder:
-        return GpuConfigs(folder=configs), warnings
-    return GpuConfigs(next(iter(configs.values()), GpuConfig())), warnings
+    return GpuConfigs(folder=configs), warnings
 
 
 def wiring_files(
@@ -69,6 +82,8 @@ class PolicyFiles:
     config: Reloading[Config] = field(default_factory=lambda: config_files(()))
     gpu_configs: Reloading[GpuConfigs] = field(default_factory=lambda: gpu_config_files(None))
     wiring: Reloading[Wiring] = field(default_factory=wiring_files)
+    # NAMESPACE/NAME of a ConfigMap to follow in place of `gpu_configs`.
+    gpu_config_map: str = ""
 
     @property
     def errors(self) -> list[str]:

@@ -10,8 +10,10 @@ from nodefacts_core.config.cluster import Config
 from nodefacts_core.facts.nodefeature import NodeFeature
 from nodefacts_core.node.protection import Protection
 from nodefacts_core.planning.policy import Policy
+from nodefacts_core.rules.model import Rule
 from nodefacts_master.policy.daemon_sets import DAEMON_SETS, labels_read_by, readers
 from nodefacts_master.policy.files import PolicyFiles
+from nodefacts_master.policy.gpu_config_map import GpuConfigMap
 from nodefacts_master.policy.nfd_objects import (
     Object,
     Objects,
@@ -55,6 +57,9 @@ class PolicyStore:
         self._needs_namespaces = asyncio.Event()
         self._policy: Policy | None = None
         self._config = files.config.value
+        self._gpu_config_map = None
+        if files.gpu_config_map:
+            self._gpu_config_map = GpuConfigMap(files.gpu_config_map, self._changed)
         if self._config.node_feature_namespaces:
             self._needs_namespaces.set()
 
@@ -66,15 +71,28 @@ class PolicyStore:
     def policy(self) -> Policy:
         if self._policy is None:
             read = (rule.reads for group in self.group_objects() for rule in group.rules)
-            rules = {name: found.rules for (_, name), found in self.rules.items.items()}
             self._policy = Policy(
                 self._config,
-                self.files.gpu_configs.value,
-                rules,
+                (self._gpu_config_map or self.files.gpu_configs).value,
+                self._rules_by_name(),
                 frozenset().union(*read),
                 self.files.wiring.value,
             )
         return self._policy
+
+    @property
+    def errors(self) -> list[str]:
+        """Edits that were refused."""
+        if self._gpu_config_map and self._gpu_config_map.error:
+            return [*self.files.errors, self._gpu_config_map.error]
+        return self.files.errors
+
+    def _rules_by_name(self) -> dict[str, tuple[Rule, ...]]:
+        rules: dict[str, tuple[Rule, ...]] = {}
+        # On OpenShift the kind has namespaces, so two objects can have one name.
+        for (_, name), found in sorted(self.rules.items.items()):
+            rules[name] = (*rules.get(name, ()), *found.rules)
+        return rules
 
     def group_objects(self) -> Collection[RuleObject]:
         return self.groups.items.values()
@@ -111,6 +129,8 @@ class PolicyStore:
         for objects in (self.rules, self.groups, self._third_parties):
             await objects.listed.wait()
         await self._daemon_sets_tried.wait()
+        if self._gpu_config_map:
+            await self._gpu_config_map.tried.wait()
         if self._config.node_feature_namespaces:
             await self._namespaces.listed.wait()
 
@@ -130,6 +150,8 @@ class PolicyStore:
         yield self.files.config.follow(self._take_config)
         yield self.files.gpu_configs.follow(self._changed)
         yield self.files.wiring.follow(self._changed)
+        if self._gpu_config_map:
+            yield self._gpu_config_map.follow(cluster, self.tuning)
 
     async def _follow_daemon_sets(self, cluster: Cluster) -> None:
         """Without the right to, the master goes on, and takes every label for protected."""

@@ -23,6 +23,7 @@ _ANSWERERS = {
     "Explain": "nodefacts_master.query.node:explanation",
     "Labels": "nodefacts_master.query.node:node_labels",
     "Diff": "nodefacts_master.query.diff:diff",
+    "Preflight": "nodefacts_master.query.preflight:preflight",
 }
 
 

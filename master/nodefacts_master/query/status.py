@@ -12,6 +12,7 @@ from nodefacts_core.kube.selectors import integer
 from nodefacts_core.kube.syntax import clean_device_name
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.node.ownership import awaiting_approval
+from nodefacts_core.planning.takeover import LEAVE_NFD, still_nfds
 from nodefacts_core.reports.check import driver_of
 from nodefacts_core.reports.status import (
     GpuSummary,
@@ -46,7 +47,7 @@ async def status(master: Master, _: object) -> StatusView:
                 for one in master.faults()
             ],
             "dryRun": master.dry_run,
-            "configErrors": master.policy_store.files.errors,
+            "configErrors": master.policy_store.errors,
             "brokenRules": master.recorder.broken,
             "agentsWithoutNode": sorted(master.store.reports.keys() - master.cache.nodes.keys()),
         },
@@ -65,6 +66,9 @@ def _line(master: Master, node: LabelledNode) -> NodeLine:
     if master.streams.has_rival(name):
         message = "a second agent dials for this node and is turned away; stop one of the two"
         problems.append(Problem("agent", message))
+    # Beside a dry run NFD is meant to own its keys.
+    if not master.dry_run and (theirs := still_nfds(node.annotations)):
+        problems.append(Problem("NFD", f"{theirs}. {LEAVE_NFD}"))
     # The NVML sections fail together, so one of them speaks for all.
     unknown = {
         feature: section.reason

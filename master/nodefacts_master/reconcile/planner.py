@@ -59,8 +59,9 @@ class Planner:
         policy: Policy | None = None,
         position: Position | None = None,
         facts: Facts | None = None,
+        node: LabelledNode | None = None,
     ) -> Draft | None:
-        node, report = self.cache.nodes.get(name), self.store.reports.get(name)
+        node, report = node or self.cache.nodes.get(name), self.store.reports.get(name)
         if node is None or report is None:
             return None  # Silence is not evidence that the hardware is gone.
         policy, facts = policy or self.policy_store.policy, facts or report.facts
@@ -89,10 +90,11 @@ class Planner:
         policy: Policy | None = None,
         position: Position | None = None,
         facts: Facts | None = None,
+        node: LabelledNode | None = None,
     ) -> Draft | None:
         """For a person's question: waits for templates, within reason."""
         for _ in range(_TEMPLATE_WAITS):
-            draft = self.draft(name, policy, position, facts)
+            draft = self.draft(name, policy, position, facts, node)
             if draft is None or not draft.awaits_template:
                 break
             await wait_at_most(self.sandbox.idle.wait(), 2)

@@ -123,6 +123,10 @@ class Recorder:
                 name,
             )
 
+    def warn_once(self, text: str) -> None:
+        if self._said.is_new(text):
+            log.warning("%s", text)
+
     def write_failed(self, name: str, error: ApiError) -> None:
         if self.status.write_errors.get(name) != str(error):
             self.status.write_errors[name] = str(error)
@@ -143,8 +147,8 @@ class Recorder:
 
     def rule_broken(self, rule: Rule, message: str) -> None:
         namespace, _, name = rule.owner.rpartition("/")
-        objects = self._policy_store.groups if namespace else self._policy_store.rules
-        found = objects.items.get((namespace, name))
+        store, key = self._policy_store, (namespace, name)
+        found = store.rules.items.get(key) or store.groups.items.get(key)
         if rule.id in self.broken or (found is None and rule.owner != "sources.custom"):
             return
         self.broken[rule.id] = message

@@ -12,8 +12,6 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
-from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 import msgspec
@@ -24,6 +22,7 @@ from nodefacts_core.parsing.documents import MAX_FILE_BYTES, parse_mapping
 from nodefacts_core.version import VERSION
 from nodefacts_runtime.kube.clock import ClusterClock
 from nodefacts_runtime.kube.cluster import ApiError, WatchSpec
+from nodefacts_runtime.kube.proxy import proxy_for, usable
 from nodefacts_runtime.kube.watch import follow
 
 _POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
@@ -37,7 +36,8 @@ class Api:
     def __init__(self, kubeconfig: Path | None, configuration: Any, namespace: str) -> None:
         self._kubeconfig = kubeconfig
         self._configuration = configuration
-        configuration.proxy = configuration.proxy or _proxy_for(configuration.host)
+        proxy = configuration.proxy or proxy_for(configuration.host, os.environ)
+        configuration.proxy = usable(proxy) if proxy else None
         self._http = client.ApiClient(configuration)
         self._reloaded = time.monotonic()
         self.server: str = configuration.host.rstrip("/")
@@ -145,16 +145,18 @@ class Api:
         return ApiError(response.status, message, retry_after, is_status)
 
 
-def _proxy_for(server: str) -> str | None:
-    url = urlsplit(server)
-    return None if proxy_bypass(url.netloc) else getproxies().get(url.scheme)
-
-
 def _cause(error: BaseException, timeout: float) -> str:
     if isinstance(error, TimeoutError):
         return f"no answer in {timeout:.0f}s"
     if isinstance(error, aiohttp.ClientConnectorCertificateError):
-        return "its certificate does not match the kubeconfig"
+        reason = getattr(error.certificate_error, "verify_message", error.certificate_error)
+        return f"its certificate is refused: {reason}"
+    if isinstance(error, aiohttp.ClientHttpProxyError):
+        return (
+            f"the proxy answered {error.status}; if it is not needed, list the server in NO_PROXY"
+        )
+    if isinstance(error, aiohttp.ClientProxyConnectionError):
+        return f"the proxy {error.host}:{error.port} cannot be reached"
     if (
         isinstance(error, OSError)
         and not isinstance(error, ssl.SSLError)
@@ -173,6 +175,9 @@ async def _load(kubeconfig: Path | None) -> tuple[Any, str]:
     configuration = client.Configuration()
     # Otherwise aiohttp looks for a proxy and a .netrc, in threads, for every request.
     configuration.client_session_kwargs = {"trust_env": False}
+    # Python 3.13 would refuse CAs that kubectl takes: old EKS has no key identifier in its own,
+    # and MicroK8s no keyUsage. The chain and the name are still checked.
+    configuration.disable_strict_ssl_verification = True
     configuration.connection_pool_maxsize = 0  # The work queue bounds the requests.
     listed = str(kubeconfig or os.environ.get("KUBECONFIG") or Path("~/.kube/config").expanduser())
     paths = [Path(path) for path in listed.split(os.pathsep) if path and Path(path).exists()]

@@ -1,16 +1,19 @@
 """Fresh lists of Nodes, pods and workloads, for the commands that need no master."""
 
-from collections.abc import AsyncIterator
-from typing import TypeVar
+import logging
+from collections.abc import AsyncIterator, Iterable
+from typing import Any, TypeVar
 
 import msgspec
 
+from nodefacts_core.kube.dra import DRA_KINDS
 from nodefacts_core.kube.kinds import KINDS
 from nodefacts_core.kube.objects import Pod, SchedulableNode
 from nodefacts_core.kube.workloads import Workload, workload_of
-from nodefacts_runtime.kube.cluster import NODES, Cluster
+from nodefacts_runtime.kube.cluster import NODES, ApiError, Cluster, get
 from nodefacts_runtime.kube.watch import pages
 
+log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 UNFINISHED_PODS = (
@@ -29,6 +32,25 @@ async def each(cluster: Cluster, path: str, kind: type[T]) -> AsyncIterator[T]:
 
 async def all_nodes(cluster: Cluster) -> list[SchedulableNode]:
     return [node async for node in each(cluster, NODES, SchedulableNode)]
+
+
+async def all_dra(cluster: Cluster, kinds: Iterable[str]) -> tuple[list[dict[str, Any]], set[str]]:
+    """The objects of those DRA kinds, and the kinds that we had the right to list."""
+    group = await get(cluster, "/apis/resource.k8s.io")
+    if group is None:
+        return [], set(kinds)
+    version = group["preferredVersion"]["groupVersion"]
+    objects, listed = [], set()
+    for kind in kinds:
+        try:
+            path = f"/apis/{version}/{DRA_KINDS[kind]}"
+            objects += [one | {"kind": kind} async for one in each(cluster, path, dict)]
+            listed.add(kind)
+        except ApiError as error:
+            if error.status not in (403, 404):
+                raise
+            log.warning("%s are not weighed: %s", DRA_KINDS[kind], error)
+    return objects, listed
 
 
 async def all_workloads(cluster: Cluster) -> list[Workload]:

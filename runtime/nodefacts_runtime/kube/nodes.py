@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from nodefacts_core.base.errors import quoted
-from nodefacts_core.node.model import LabelledNode
+from nodefacts_core.node.model import CLIQUE, LabelledNode
 from nodefacts_core.node.outputs import Kind, OutputKey
 from nodefacts_core.node.ownership import LISTS, OURS
 from nodefacts_core.planning.plan import Patch
@@ -69,6 +69,7 @@ _FIELD_PATHS = {
 FIELD_MANAGER = "nodefacts"
 # What `adopt` has taken over was written under this name.
 _NFD_MANAGER = "nfd-master"
+_DRA_MANAGER = "compute-domain-kubelet-plugin"
 _NONE: frozenset[str] = frozenset()
 
 
@@ -89,7 +90,15 @@ def decode_node(data: bytes | msgspec.Raw) -> LabelledNode:
         capacity,
         meta.resource_version,
         _reserved_labels_written(data, meta.annotations or {}),
+        CLIQUE in (meta.labels or {}) and _has_dra_clique(data),
     )
+
+
+def _has_dra_clique(data: bytes | msgspec.Raw) -> bool:
+    if _DRA_MANAGER.encode() not in bytes(data):
+        return False
+    writers = (one.manager for one in _managers(data) if one.has((Kind.LABEL, CLIQUE)))
+    return any(writer.startswith(_DRA_MANAGER) for writer in writers)
 
 
 def _reserved_labels_written(

@@ -2,13 +2,21 @@
 
 from collections.abc import Iterator
 
+from nodefacts_core.base.errors import Problem
 from nodefacts_core.facts.catalog import NVML_FEATURES
 from nodefacts_core.facts.model import Facts, SectionState, unknown
 from nodefacts_core.kube.syntax import FEATURE, NVIDIA
-from nodefacts_core.labelers.base import Deadline, LabelerFinding, Subject, built_in_keys
+from nodefacts_core.labelers.base import Deadline, Label, LabelerFinding, Subject, built_in_keys
 from nodefacts_core.labelers.nvidia.node_wide import NVML_PREFIXES
 from nodefacts_core.labelers.nvidia.operator import is_paused
-from nodefacts_core.labelers.nvidia.state import Grace, choose_config, gpu_labels, grace
+from nodefacts_core.labelers.nvidia.state import (
+    Grace,
+    choose_config,
+    gpu_labels,
+    grace,
+    tegra_marker,
+)
+from nodefacts_core.node.model import CLIQUE
 
 
 class NvidiaLabeler:
@@ -32,6 +40,29 @@ class NvidiaLabeler:
                 # Old facts must not bring back some labels while the gate holds the others.
                 blind = unknown(nvml.reason, pending=nvml.pending)
                 facts = Facts(facts | dict.fromkeys(NVML_FEATURES, blind))
+        yield from tegra_marker(facts)
         if period.deadline is not None:
             yield Deadline(period.deadline)
-        yield from gpu_labels(facts, config, config_error, is_paused(labels), period.withdrawn)
+        for finding in gpu_labels(facts, config, config_error, is_paused(labels), period.withdrawn):
+            if isinstance(finding, Label) and finding.key == CLIQUE:
+                yield from _shared_clique(finding, subject)
+            else:
+                yield finding
+
+
+def _shared_clique(ours: Label, subject: Subject) -> Iterator[LabelerFinding]:
+    """NVIDIA's DRA driver writes this label too, so a value that it has set is never overwritten.
+
+    It also deletes the label when it stops. We own the label so that it stays.
+    """
+    node = subject.node
+    if not node.has_dra_clique or (theirs := node.labels.get(CLIQUE)) is None:
+        yield ours
+        return
+    yield Label(CLIQUE, theirs, "NVIDIA's DRA driver, which writes it too")
+    if theirs != ours.value and subject.facts["gpu.fabric"].state is SectionState.OK:
+        yield Problem(
+            CLIQUE,
+            f"the DRA driver has set it to {theirs}, but NVML gives {ours.value}. If that driver "
+            "is gone, set the label by hand once, and nodefacts takes it back",
+        )

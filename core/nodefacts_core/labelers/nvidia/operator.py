@@ -28,8 +28,9 @@ def is_operators(key: str) -> bool:
 
 def is_paused(node_labels: Mapping[str, str]) -> bool:
     """Whether the Operator wants NVML left alone, for a driver upgrade or a MIG change."""
-    values = (node_labels.get(DEPLOY + name, "") for name in ("gpu-feature-discovery", "client"))
-    return any("paused-for-" in value for value in values)
+    return any(
+        "paused-for-" in value and key.startswith(DEPLOY) for key, value in node_labels.items()
+    )
 
 
 def chooses_its_operands(node_labels: Mapping[str, str]) -> bool:

@@ -8,12 +8,12 @@ from typing import assert_never
 from nodefacts_core.base.errors import BadInput, Problem
 from nodefacts_core.config.cluster import Config
 from nodefacts_core.config.device_plugin import CONFIG_LABEL, GpuConfig, GpuConfigs
+from nodefacts_core.facts.gpus import bound_elsewhere, is_for_nvml, is_tegra
 from nodefacts_core.facts.model import MORE, Facts, SectionState
 from nodefacts_core.kube.syntax import FEATURE, NVIDIA
 from nodefacts_core.labelers.base import Keep, Label, LabelerFinding
 from nodefacts_core.labelers.nvidia.node_wide import (
     NVML_PREFIXES,
-    is_passed_through,
     nvml_labels,
     physical_gpus,
     vfio_labels,
@@ -23,6 +23,7 @@ from nodefacts_core.labelers.nvidia.operator import is_paused
 from nodefacts_core.node.outputs import Kind, OutputKey
 
 HEALTH = f"{FEATURE}gpu-health"
+TEGRA = f"{FEATURE}gpu-tegra"
 ON_PCI = f"{FEATURE}gpu-pci"
 NO_DEVICES = "NVML lists no GPU, although PCI has one; look for Xid errors in the kernel log"
 
@@ -86,6 +87,14 @@ def pci_marker(facts: Facts) -> Iterator[LabelerFinding]:
         yield Keep(ON_PCI, "gpu.pci could not be read")
 
 
+def tegra_marker(facts: Facts) -> Iterator[LabelerFinding]:
+    """It does for a board what gpu-pci does for a card."""
+    if is_tegra(facts):
+        yield Label(TEGRA, "true", "gpu.machine: tegra", feature="gpu.machine")
+    elif facts.unread("gpu.machine"):
+        yield Keep(TEGRA, "gpu.machine could not be read")
+
+
 class Basis(Enum):
     """What a node's GPU labels can be made from."""
 
@@ -102,7 +111,8 @@ class Basis(Enum):
 
 
 def _basis(facts: Facts, config: GpuConfig, withdrawn: bool) -> Basis:
-    if not any(facts.instances(name) for name in ("gpu.pci", "gpu.device", "gpu.lost")):
+    is_listed = any(facts.instances(name) for name in ("gpu.pci", "gpu.device", "gpu.lost"))
+    if not (is_listed or is_tegra(facts)):
         return Basis.NO_GPU
     if config.vfio:
         return Basis.VFIO
@@ -155,7 +165,7 @@ def _kept_without_gpus(facts: Facts, withdrawn: bool) -> Iterator[Keep]:
 
 def _health(facts: Facts) -> Iterator[LabelerFinding]:
     nvml = facts["gpu.device"]
-    expected = [gpu for gpu in physical_gpus(facts) if not is_passed_through(gpu)]
+    expected = [gpu for gpu in physical_gpus(facts) if is_for_nvml(gpu)]
     is_silent = nvml.state is SectionState.UNKNOWN and nvml.reason != NO_DEVICES
     if is_silent or (nvml.state is SectionState.ABSENT and expected):
         yield Label(HEALTH, "unknown", nvml.reason or "NVML was not asked")
@@ -173,7 +183,11 @@ def _health(facts: Facts) -> Iterator[LabelerFinding]:
         )
         fault = f"NVML sees {len(seen)} of the {len(expected)} GPUs on PCI, and not {missing}"
     else:
-        yield Label(HEALTH, "ok", "NVML sees every GPU that is on PCI and not passed through")
+        because = "NVML sees every GPU that is on PCI and not passed through"
+        others = bound_elsewhere(facts)
+        yield Label(HEALTH, "ok", f"{because}; {others}" if others else because)
+        if others and not seen:
+            yield Problem("gpu", f"{others}, so NVML lists no GPU; bind it to the nvidia driver")
         return
     yield Label(HEALTH, "degraded", fault)
     yield Problem("gpu", f"{fault}; look for Xid errors in this node's kernel log")

@@ -21,8 +21,6 @@ namespace: {{ (first .).Release.Namespace }}
 {{- end }}
 
 {{- define "nodefacts.pod" -}}
-# Variables named after our Services would look like our own NODEFACTS_ flags.
-enableServiceLinks: false
 {{- with .Values.image.pullSecrets }}
 imagePullSecrets: {{- toYaml . | nindent 2 }}
 {{- end }}
@@ -39,11 +37,25 @@ terminationMessagePolicy: FallbackToLogsOnError
 - --log-level={{ .Values.log.level }}
 {{- end }}
 
+{{/* Not empty on OpenShift. An upgrade with --reuse-values leaves newer values unset. */}}
+{{- define "nodefacts.openshift" -}}
+{{- $detected := .Capabilities.APIVersions.Has "security.openshift.io/v1" -}}
+{{- if kindIs "bool" .Values.openshift | ternary .Values.openshift $detected }}true{{ end -}}
+{{- end }}
+
+{{/* For a pod that mounts nothing of the host. OpenShift gives it a user of the namespace's. */}}
+{{- define "nodefacts.restricted" -}}
+{{- $anyUser := or (include "nodefacts.openshift" .) (eq (toString .Values.fixedUser) "false") -}}
+{{ include "nodefacts.unprivileged" (dict "anyUser" $anyUser) }}
+{{- end }}
+
 {{- define "nodefacts.unprivileged" -}}
 securityContext:
   runAsNonRoot: true
+  {{- if not .anyUser }}
   runAsUser: 65532
   runAsGroup: 65532
+  {{- end }}
   allowPrivilegeEscalation: false
   readOnlyRootFilesystem: true
   capabilities: {drop: [ALL]{{ if .netRaw }}, add: [NET_RAW]{{ end }}}

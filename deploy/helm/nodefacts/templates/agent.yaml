@@ -1,13 +1,25 @@
-# No role is bound to it. Its token only proves which node a report comes from.
+# It has no right to any object. Its token only proves which node a report comes from.
 apiVersion: v1
 kind: ServiceAccount
 metadata: {{- include "nodefacts.metadata" (list . "nodefacts-agent" "agent") | nindent 2 }}
 automountServiceAccountToken: false
-{{- /* A dry run writes no label of ours, so there GFD's label shows which nodes have GPUs. */}}
-{{- $signs := list "feature.node.kubernetes.io/gpu-pci" }}
-{{- if .Values.master.dryRun }}
-{{- $signs = append $signs "nvidia.com/gpu.product" }}
+{{- if include "nodefacts.openshift" . }}
+---
+# No lesser SCC allows a mount of the host's root.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {{- include "nodefacts.metadata" (list . "nodefacts-agent" "agent") | nindent 2 }}
+rules:
+  - apiGroups: [security.openshift.io]
+    resources: [securitycontextconstraints]
+    resourceNames: [privileged]
+    verbs: [use]
+---
+{{ include "nodefacts.binding" (list . "Role" "nodefacts-agent" "agent") }}
 {{- end }}
+{{- /* A dry run writes no label of ours, so GFD's label counts too. It counts afterwards as well,
+or leaving the dry run would replace every GPU agent twice. */}}
+{{- $signs := list "feature.node.kubernetes.io/gpu-pci" "feature.node.kubernetes.io/gpu-tegra" "nvidia.com/gpu.product" }}
 {{- range $component := list "agent" "gpu-agent" }}
 {{- $gpu := eq $component "gpu-agent" }}
 ---
@@ -28,6 +40,8 @@ spec:
       {{- end }}
     spec:
       {{- include "nodefacts.pod" $ | nindent 6 }}
+      # This gives the master's address, so the agent needs no DNS. CoreDNS may be waiting for it.
+      enableServiceLinks: true
       serviceAccountName: nodefacts-agent
       automountServiceAccountToken: false
       priorityClassName: {{ $.Values.agent.priorityClassName | quote }}
@@ -88,8 +102,13 @@ spec:
           {{- end }}
           resources: {{- toYaml ($gpu | ternary $.Values.agent.gpuResources $.Values.agent.resources) | nindent 12 }}
           volumeMounts:
-            # The driver container's root is mounted after this pod has started.
-            - {name: host, mountPath: /host, readOnly: true, mountPropagation: HostToContainer}
+            - name: host
+              mountPath: /host
+              readOnly: true
+              {{- if $gpu }}
+              # The driver container's root is mounted after this pod has started.
+              mountPropagation: {{ $.Values.agent.gpuMountPropagation | default "HostToContainer" }}
+              {{- end }}
             - {name: identity, mountPath: /var/run/nodefacts, readOnly: true}
       volumes:
         - {name: host, hostPath: {path: /, type: Directory}}

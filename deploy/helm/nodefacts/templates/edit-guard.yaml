@@ -26,10 +26,17 @@ spec:
         (variables.records[?"nodefacts.nfd.node.kubernetes.io/protected"]
         .orValue("{{ .Files.Get "files/protected-labels.txt" | trim | replace "\n" "," }}")
         + "," + variables.records[?"nodefacts.nfd.node.kubernetes.io/selected"].orValue("")).split(",")
+    # NVIDIA's DRA driver writes gpu.clique too. It would not start if it could not change the
+    # label, and it deletes the label when it stops, which is refused.
+    - name: isDraDriver
+      expression: request.userInfo.username.contains("kubeletplugin")
     - name: edited
       expression: >-
         variables.protected.filter(key, oldObject.metadata.?labels[?key].hasValue()
-        && oldObject.metadata.labels[key] != object.metadata.?labels[?key].orValue("/"))
+        && oldObject.metadata.labels[key] != object.metadata.?labels[?key].orValue("/")
+        && !(key == "nvidia.com/gpu.clique" && variables.isDraDriver))
+        + ["nvidia.com/gpu.clique"].filter(key, oldObject.metadata.?labels[?key].hasValue()
+        && !object.metadata.?labels[?key].hasValue())
     # `nodefacts prune` drops a key from the list in the patch that removes it, and may do so.
     - name: owned
       expression: >-

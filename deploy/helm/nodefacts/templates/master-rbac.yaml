@@ -37,3 +37,23 @@ rules:
     verbs: [get{{ if not .Values.tls.existingSecret }}, update{{ end }}]
 ---
 {{ include "nodefacts.binding" (list . "Role" "nodefacts-master" "master") }}
+{{- with .Values.gpuConfig.namespace }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {{- include "nodefacts.clusterMetadata" (list $ "nodefacts-gpu-config" "master") | nindent 2 }}
+  namespace: {{ . }}
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [{{ $.Values.gpuConfig.configMap | quote }}]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {{- include "nodefacts.clusterMetadata" (list $ "nodefacts-gpu-config" "master") | nindent 2 }}
+  namespace: {{ . }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: nodefacts-gpu-config}
+subjects:
+  - {kind: ServiceAccount, name: nodefacts-master, namespace: {{ $.Release.Namespace }}}
+{{- end }}

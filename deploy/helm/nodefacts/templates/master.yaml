@@ -1,4 +1,9 @@
 {{- $gpuConfig := .Values.gpuConfig.configMap | default (empty .Values.gpuConfig.files | ternary "" "nodefacts-gpu-config") }}
+{{- /* A ConfigMap of another namespace cannot be mounted, so the master watches it. */}}
+{{- if .Values.gpuConfig.namespace }}
+{{- $_ := required "gpuConfig.namespace needs gpuConfig.configMap" .Values.gpuConfig.configMap }}
+{{- $gpuConfig = "" }}
+{{- end }}
 {{- if and .Values.gpuConfig.configMap .Values.gpuConfig.files }}
 {{- fail "set gpuConfig.configMap or gpuConfig.files, not both" }}
 {{- end }}
@@ -22,6 +27,7 @@ spec:
       {{- end }}
     spec:
       {{- include "nodefacts.pod" . | nindent 6 }}
+      enableServiceLinks: false
       serviceAccountName: nodefacts-master
       priorityClassName: {{ .Values.master.priorityClassName | quote }}
       nodeSelector: {{- merge (dict "kubernetes.io/os" "linux") .Values.master.nodeSelector | toYaml | nindent 8 }}
@@ -60,6 +66,9 @@ spec:
             {{- if $gpuConfig }}
             - --gpu-config=/etc/nodefacts/gpu
             {{- end }}
+            {{- with .Values.gpuConfig.namespace }}
+            - --gpu-config-map={{ . }}/{{ $.Values.gpuConfig.configMap }}
+            {{- end }}
             {{- range $name, $flag := dict "map" "topology-map" "ibnetdiscover" "ibnetdiscover" "slurm" "slurm-topology" }}
             {{- if get $files $name }}
             - --{{ $flag }}=/etc/nodefacts/topology/{{ $name }}
@@ -76,7 +85,7 @@ spec:
             - {name: grpc, containerPort: 8080}
             - {name: http, containerPort: 8081}
           {{- include "nodefacts.probes" (list "/readyz?exclude=partial" 5) | nindent 10 }}
-          {{- include "nodefacts.unprivileged" . | nindent 10 }}
+          {{- include "nodefacts.restricted" . | nindent 10 }}
           resources: {{- toYaml .Values.master.resources | nindent 12 }}
           volumeMounts:
             - {name: config, mountPath: /etc/nodefacts/config, readOnly: true}

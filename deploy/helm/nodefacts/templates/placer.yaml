@@ -1,8 +1,9 @@
 {{- if .Values.placer.enabled }}
+{{- $port := .Values.placer.port | default 10250 }}
 {{- range $kind := list "clusternetworktopologies" "jobnetworktopologies" }}
 {{- $crd := $.Files.Get (printf "files/%s.yaml" $kind) | fromYaml }}
 {{- /* Koordinator uses the same names. One that we made is kept, and so drops out on upgrade. */}}
-{{- if not (lookup $crd.apiVersion $crd.kind "" $crd.metadata.name) }}
+{{- if and (dig "installCRDs" true $.Values.placer) (not (lookup $crd.apiVersion $crd.kind "" $crd.metadata.name)) }}
 {{- $_ := set $crd.metadata "annotations" (dict "helm.sh/resource-policy" "keep") }}
 {{ toYaml $crd }}
 ---
@@ -78,6 +79,7 @@ spec:
       labels: {{- include "nodefacts.selector" "placer" | nindent 8 }}
     spec:
       {{- include "nodefacts.pod" . | nindent 6 }}
+      enableServiceLinks: false
       serviceAccountName: nodefacts-placer
       priorityClassName: {{ .Values.master.priorityClassName | quote }}
       nodeSelector: {{- merge (dict "kubernetes.io/os" "linux") .Values.master.nodeSelector | toYaml | nindent 8 }}
@@ -93,7 +95,7 @@ spec:
           {{- include "nodefacts.image" . | nindent 10 }}
           args:
             - placer
-            - --listen=:8443
+            - --listen=:{{ $port }}
             - --http=:8081
             - --leader-elect
             - --namespace={{ .Release.Namespace }}
@@ -104,10 +106,10 @@ spec:
             {{- end }}
             {{- include "nodefacts.logFlags" . | nindent 12 }}
           ports:
-            - {name: webhook, containerPort: 8443}
+            - {name: webhook, containerPort: {{ $port }}}
             - {name: http, containerPort: 8081}
           {{- include "nodefacts.probes" (list "/readyz?exclude=partial" 5) | nindent 10 }}
-          {{- include "nodefacts.unprivileged" . | nindent 10 }}
+          {{- include "nodefacts.restricted" . | nindent 10 }}
           resources: {{- toYaml .Values.placer.resources | nindent 12 }}
 ---
 apiVersion: v1

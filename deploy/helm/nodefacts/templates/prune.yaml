@@ -32,6 +32,7 @@ spec:
       labels: {{- include "nodefacts.selector" "prune" | nindent 8 }}
     spec:
       {{- include "nodefacts.pod" . | nindent 6 }}
+      enableServiceLinks: false
       serviceAccountName: nodefacts-prune
       # prune refuses until the master's Lease has run out, so the first try may fail.
       restartPolicy: OnFailure
@@ -42,5 +43,5 @@ spec:
         - name: prune
           {{- include "nodefacts.image" . | nindent 10 }}
           args: [prune]
-          {{- include "nodefacts.unprivileged" . | nindent 10 }}
+          {{- include "nodefacts.restricted" . | nindent 10 }}
 {{- end }}

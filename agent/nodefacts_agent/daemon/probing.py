@@ -1,0 +1,52 @@
+"""When NVML may be probed. The clock is an argument."""
+
+from dataclasses import dataclass
+
+from nodefacts_core.facts.model import Section, unknown
+
+# The Operator's driver manager removes the modules one by one, with one try each, and a probe
+# would hold the next one open.
+UNLOAD_QUIET = 20.0
+# A probe that takes longer than this loads the driver's state anew each time.
+SLOW_PROBE = 5.0
+# After a slow probe, the poll skips NVML for this many times as long, up to a limit.
+_REST_FACTOR, _LONGEST_REST = 20, 600.0
+LONG_PAUSE = 3600.0
+
+_PAUSED = unknown("the GPU Operator has paused NVML on this node", pending=True)
+_PAUSED_FOR_LONG = unknown(
+    "the GPU Operator has kept NVML paused on this node for over an hour, so its GPU labels may be "
+    "old; look for an nvidia.com/gpu.deploy label that says paused-for, and at the driver's pod"
+)
+
+
+@dataclass(slots=True)
+class Probing:
+    _quiet_until: float = 0
+    _rests_until: float = 0
+    _paused_since: float | None = None
+
+    def driver_is_leaving(self, now: float) -> None:
+        self._quiet_until = now + UNLOAD_QUIET
+
+    def quiet_for(self, now: float) -> float:
+        """The seconds for which no probe at all may start."""
+        return max(self._quiet_until - now, 0)
+
+    def probed(self, seconds: float, now: float) -> None:
+        rest = min(seconds * _REST_FACTOR, _LONGEST_REST) if seconds > SLOW_PROBE else 0
+        self._rests_until = now + rest
+
+    def is_resting(self, now: float) -> bool:
+        """Whether the poll should leave NVML out. An event or the master still starts a probe."""
+        return now < self._rests_until
+
+    def set_paused(self, paused: bool, now: float) -> None:
+        if not paused:
+            self._paused_since = None
+        elif self._paused_since is None:
+            self._paused_since = now
+
+    def paused_section(self, now: float) -> Section:
+        is_long = self._paused_since is not None and now - self._paused_since >= LONG_PAUSE
+        return _PAUSED_FOR_LONG if is_long else _PAUSED

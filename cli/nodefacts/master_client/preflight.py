@@ -1,0 +1,94 @@
+"""The master's rehearsal of a takeover, joined with what the command reads with its own rights."""
+
+import json
+from pathlib import Path
+
+from nodefacts.event_loop import run
+from nodefacts.master_client.queries import query
+from nodefacts_core.base.errors import BadInput
+from nodefacts_core.kube.containers import MapEntry, containers_of
+from nodefacts_core.kube.kinds import KINDS
+from nodefacts_core.reports.carry_over import CarryOver, carry_over, is_peer, mounted_maps
+from nodefacts_core.reports.preflight import (
+    KeyAtStake,
+    PreflightView,
+    is_clean,
+    with_carried,
+    with_workloads,
+)
+from nodefacts_core.reports.views import as_view
+from nodefacts_proto.v1 import query_pb2 as pb
+from nodefacts_runtime.kube.client import connect
+from nodefacts_runtime.kube.cluster import ApiError, Cluster, get
+from nodefacts_runtime.kube.listing import all_nodes, all_workloads, each
+
+
+def present_preflight(master: tuple[str, int] | None, kubeconfig: Path | None) -> PreflightView:
+    """Under the configuration that the master has now."""
+    view = as_view(query("Preflight", pb.DiffRequest(), master, kubeconfig), PreflightView)
+
+    async def look() -> list[KeyAtStake]:
+        async with connect(kubeconfig) as api:
+            return with_workloads(view["keys"], await all_workloads(api), await all_nodes(api))
+
+    view["keys"] = run(look())
+    view["clean"] = is_clean(view)
+    return view
+
+
+def full_preflight(
+    carried: CarryOver, master: tuple[str, int] | None, kubeconfig: Path | None
+) -> PreflightView:
+    view = present_preflight(master, kubeconfig)
+    view["found"], view["values"] = carried.found, carried.values()
+    view["warnings"] += carried.warnings
+    if view["values"]:
+        try:
+            later = as_view(
+                query("Preflight", _request(carried), master, kubeconfig), PreflightView
+            )
+        except BadInput as error:
+            view["warnings"].append(f"the master would refuse the values: {error}")
+        else:
+            view["keys"] = with_carried(view["keys"], later["keys"])
+            view["warnings"] += [text for text in later["warnings"] if text not in view["warnings"]]
+    return view
+
+
+def _request(carried: CarryOver) -> pb.DiffRequest:
+    """What the master would read with these values, in the chart's order."""
+    config = dict(sorted(carried.config_files.items()))
+    if carried.config:
+        config["the values' config"] = json.dumps(carried.config)
+    gpu_files = {f"{carried.gpu_map}/{key}": text for key, text in carried.gpu_files.items()}
+    return pb.DiffRequest(
+        config=[pb.File(name=name, content=text.encode()) for name, text in config.items()],
+        gpu_config=[pb.File(name=name, content=text.encode()) for name, text in gpu_files.items()],
+        gpu_config_is_folder=bool(gpu_files),
+    )
+
+
+def find_configuration(kubeconfig: Path | None) -> CarryOver:
+    """It reads Deployments and DaemonSets, not pods, so an nfd-master at 0 replicas counts."""
+
+    async def look() -> CarryOver:
+        async with connect(kubeconfig) as api:
+            containers = []
+            for kind in (KINDS["Deployment"], KINDS["DaemonSet"]):
+                async for workload in each(api, f"{kind.api_path}/{kind.plural}", dict):
+                    containers += list(filter(is_peer, containers_of(kind.name, workload)))
+            maps = {entry: await _data_of(api, entry) for entry in mounted_maps(containers)}
+            readable = {entry: data for entry, data in maps.items() if data is not None}
+            return carry_over(containers, readable)
+
+    return run(look())
+
+
+async def _data_of(api: Cluster, entry: MapEntry) -> dict[str, str] | None:
+    try:
+        found = await get(api, f"/api/v1/namespaces/{entry.namespace}/configmaps/{entry.name}")
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        return None
+    return None if found is None else found.get("data", {})

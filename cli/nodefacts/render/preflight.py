@@ -1,0 +1,126 @@
+"""What a takeover would change: the dangers in full, the rest in brief, and the next step."""
+
+import logging
+from collections.abc import Sequence
+from itertools import groupby
+from typing import Any
+
+import click
+import yaml
+
+from nodefacts.render.terminal import heading, say, show, styled, table
+from nodefacts_core.base.text import count, some
+from nodefacts_core.kube.syntax import unprefixed
+from nodefacts_core.node.outputs import Kind
+from nodefacts_core.planning.rehearsal import Fate
+from nodefacts_core.planning.takeover import STOP_NFD
+from nodefacts_core.reports.carry_over import CarryOver
+from nodefacts_core.reports.preflight import KeyAtStake, PreflightView
+
+log = logging.getLogger(__name__)
+
+_VERBS = {
+    Fate.REMOVE: "would go",
+    Fate.CHANGE: "would change",
+    Fate.UNMADE: "is not made",
+    Fate.ADD: "would be added",
+}
+_MOST_VALUES = 3
+_APPLY = (
+    "nodefacts preflight --values > carried.yaml; then helm upgrade --reuse-values -f carried.yaml"
+)
+
+
+def print_preflight(view: PreflightView) -> None:
+    dangers = [one for one in view["keys"] if one.is_danger]
+    rest = [one for one in view["keys"] if not one.is_danger and not _is_new_label(one)]
+    added = {one.key for one in view["keys"] if not one.is_danger and _is_new_label(one)}
+    heading(f"NFD lists keys on {view['nodesOfNfd']:,} of {count(view['nodes'], 'node')}.", True)
+    _print_keys("Dangers", dangers, "red")
+    _print_keys("Differences that nothing selects on", rest, "yellow")
+    if added:
+        heading("New labels")
+        say(", ".join(sorted(map(unprefixed, added))), indent=2)
+    if any(one.carried for one in view["keys"]):
+        heading("Helm values that carry the present configuration over")
+        for place in view["found"]:
+            say(f"# From {place}", "dim")
+        click.echo(_as_yaml(view["values"]), nl=False)
+        say(f"# To apply: {_APPLY}", "dim")
+    notes = list(view["warnings"])
+    if view["unreported"]:
+        notes.append(f"Nothing is known of {some(view['unreported'])}: no agent has reported.")
+    if view["nodesOfNfd"] and not view["dryRun"]:
+        notes.append("Our master is not in a dry run, so it writes as soon as `adopt` has run.")
+    if notes:
+        heading("Look out")
+        table((), [(styled("!", "yellow"), note) for note in notes], 2, whole=1)
+    heading(verdict(view))
+
+
+def verdict(view: PreflightView) -> str:
+    if dangers := {one.key for one in view["keys"] if one.is_danger}:
+        return (
+            f"Do not adopt yet: `nodefacts preflight` finds {count(len(dangers), 'key')} in danger."
+        )
+    if view["unreported"]:
+        return f"Do not adopt yet: {count(len(view['unreported']), 'node')} without a report."
+    if not view["nodesOfNfd"]:
+        return "Preflight is clean, and nothing is left to adopt."
+    return f"Preflight is clean. {STOP_NFD} Then run `nodefacts adopt`."
+
+
+def print_values(carried: CarryOver, output: str) -> None:
+    for warning in carried.warnings:
+        log.warning("%s", warning)
+    if not carried.values():
+        log.warning("no configuration of NFD or of the device plugin was found in the cluster")
+    show(output, carried.values(), lambda: click.echo(_as_yaml(carried.values()), nl=False))
+
+
+def _is_new_label(one: KeyAtStake) -> bool:
+    return one.fate is Fate.ADD and one.kind is Kind.LABEL
+
+
+def _print_keys(title: str, keys: Sequence[KeyAtStake], colour: str) -> None:
+    if keys:
+        heading(title)
+    for (fate, kind, key), of_one_key in groupby(keys, lambda one: (one.fate, one.kind, one.key)):
+        values = list(of_one_key)
+        noun = "" if kind is Kind.LABEL else f"{kind.noun} "
+        say(f"{noun}{key} {_VERBS[fate]}", colour, 2)
+        for one in values[:_MOST_VALUES]:
+            shown = " -> ".join(text for text in (one.before, one.after) if text)
+            say(f"{shown} on {some(one.nodes)}".strip(), indent=4)
+        if len(values) > _MOST_VALUES:
+            say(f"and {count(len(values) - _MOST_VALUES, 'more value')}; -o json has all", "dim", 4)
+        for line in dict.fromkeys(text for one in values[:_MOST_VALUES] for text in _details(one)):
+            say(line, "dim", 4)
+
+
+def _details(one: KeyAtStake) -> list[str]:
+    lines = [f"Why: {one.why}"] if one.why else []
+    if one.workloads:
+        lines.append(f"Used by: {some(one.workloads, 8)}")
+    elif one.protected:
+        lines.append(f"Danger: {one.protected}")
+    if one.carried:
+        lines.append(f"Mend: the Helm values below ({one.mend or 'all of them'})")
+    elif one.mend:
+        lines.append(f"Mend: {one.mend}")
+    return lines
+
+
+class _Dumper(yaml.SafeDumper):
+    """Writes a file's text as a block, as people keep it in their values."""
+
+
+def _text(dumper: yaml.SafeDumper, text: str) -> yaml.ScalarNode:
+    return dumper.represent_scalar("tag:yaml.org,2002:str", text, "|" if "\n" in text else None)
+
+
+_Dumper.add_representer(str, _text)
+
+
+def _as_yaml(values: dict[str, Any]) -> str:
+    return yaml.dump(values, Dumper=_Dumper, sort_keys=False)

@@ -1,0 +1,178 @@
+"""Finding the configuration in the files that people keep it in: values, releases and manifests."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+from nodefacts_core.base.errors import BadInput, quoted
+from nodefacts_core.config.nfd_flags import PROGRAMS, flag_settings, parse_flags
+from nodefacts_core.config.table import Table, has_known_key
+from nodefacts_core.parsing.documents import parse_documents, parse_mapping
+from nodefacts_core.parsing.fields import as_mapping
+from nodefacts_core.parsing.places import AT, Place, ambiguity, picked, places_in, split_name
+
+_SOUGHT = re.compile(r"""^[\s{"'-]*[\w.-]+["']?:(?:\s|$)|^\s*\{""", re.MULTILINE)
+# Text with one of these lines was meant to be a configuration, so an error in it matters.
+_MEANT = re.compile(r"^\s*(?:core|sources|worker|master|node-feature-discovery):", re.MULTILINE)
+# Top-level keys of the charts that install NFD.
+_CHART_KEYS = frozenset(
+    ("worker", "master", "image", "nfd", "node-feature-discovery", "operator", "devicePlugin")
+)
+# NFD's chart and its operator turn these values into flags of nfd-master.
+_FLAG_VALUES = (
+    *("enableTaints", "extraLabelNs", "denyLabelNs", "labelWhiteList"),
+    *("resyncPeriod", "nfdApiParallelism"),
+)
+
+
+class _Role(StrEnum):
+    """In the order that they are read. A file can hold one of each."""
+
+    WORKER = "worker configurations"
+    CUSTOM = "lists of custom rules"
+    MASTER = "master configurations"
+    # Our own chart's values, of which there may be several.
+    OURS = "configurations"
+    MASTER_VALUES = "sets of master settings"
+    MASTER_FLAGS = "sets of nfd-master flags"
+    WORKER_FLAGS = "sets of nfd-worker flags"
+
+
+@dataclass(frozen=True, slots=True)
+class _Candidate:
+    role: _Role
+    place: Place
+    document: dict[str, Any]
+
+
+def unwrap_config(name: str, data: bytes, table: Table) -> list[tuple[str, dict[str, Any]]]:
+    """The configurations in a file, each with a name for messages, in the order to read them in."""
+    file, pick = split_name(name)
+    documents = parse_documents(data, file)
+    is_one_mapping = len(documents) == 1 and isinstance(documents[0], dict)
+    if is_one_mapping and not pick and _is_bare(documents[0], table):
+        return [(file, documents[0])]
+    places = picked(places_in(documents, file, _SOUGHT), pick)
+    for place in places:
+        if place.error and _MEANT.search(place.value):
+            raise BadInput(place.error)
+    candidates = [one for place in places for one in _candidates(place, file, table)]
+    if candidates:
+        return [
+            (f"{file}{AT}{one.place.dotted}", one.document)
+            for one in _one_of_each(candidates, file)
+        ]
+    if pick and places and places[0].dotted == pick:
+        return [(name, as_mapping(places[0].value, name))]
+    if pick or any(map(_is_wrapper, documents)):
+        raise _holds_none(file, pick, documents)
+    return [(file, parse_mapping(data, file))]
+
+
+def _is_bare(document: dict[str, Any], table: Table) -> bool:
+    return "kind" not in document and has_known_key(document, table)
+
+
+def _is_wrapper(document: object) -> bool:
+    return isinstance(document, dict) and bool({"kind", *_CHART_KEYS} & document.keys())
+
+
+def _candidates(place: Place, file: str, table: Table) -> Iterator[_Candidate]:
+    where = f"{file}{AT}{place.dotted}"
+    if role := _role_of(place, table):
+        yield _Candidate(role, place, as_mapping(place.value, where))
+    elif place.ends_with("customConfig", "configData") and isinstance(place.value, list):
+        yield _Candidate(_Role.CUSTOM, place, {"sources": {"custom": place.value}})
+    elif place.key == "master" or _is_operators_spec(place):
+        if given := _flag_values(place.mapping):
+            yield _Candidate(_Role.MASTER_VALUES, place, given)
+    elif program := _program_of(place):
+        words = place.value if isinstance(place.value, list) else _command_line(place.mapping)
+        settings = flag_settings(program, parse_flags([str(word) for word in words]), where)
+        if settings:
+            role = _Role.MASTER_FLAGS if program == "nfd-master" else _Role.WORKER_FLAGS
+            yield _Candidate(role, place, settings)
+
+
+def _role_of(place: Place, table: Table) -> _Role | None:
+    """The role of a place that holds a whole configuration file."""
+    if place.parent is None or isinstance(place.value, list):
+        return None
+    is_set = isinstance(place.value, dict)
+    if place.ends_with("worker", "config") or place.ends_with("workerConfig", "configData"):
+        return _Role.WORKER if is_set or place.value is None else None
+    if place.ends_with("master", "config"):
+        return _Role.MASTER if is_set or place.value is None else None
+    is_slot = place.key in ("config", "configData") or place.parent.key in ("data", "configFiles")
+    if not is_slot or not has_known_key(place.mapping, table):
+        return None
+    if place.parent.key == "configFiles" or place.key == "config":
+        return _Role.OURS
+    return _Role.WORKER if {"core", "sources"} & place.mapping.keys() else _Role.MASTER
+
+
+def _is_operators_spec(place: Place) -> bool:
+    kind = place.parent.mapping.get("kind") if place.parent else None
+    return place.key == "spec" and kind == "NodeFeatureDiscovery"
+
+
+def _flag_values(values: dict[str, Any]) -> dict[str, Any]:
+    # An empty or false value gives no flag, so it leaves the file's setting as it is.
+    return {
+        key: values[key] for key in _FLAG_VALUES if values.get(key) not in (None, "", [], "false")
+    }
+
+
+def _program_of(place: Place) -> str:
+    """The NFD program that a container runs, or that a chart's extraArgs are for."""
+    for component in ("master", "worker"):
+        if place.ends_with(component, "extraArgs") and isinstance(place.value, list):
+            return f"nfd-{component}"
+    names = (str(word).rpartition("/")[2] for word in _command_line(place.mapping)[:1])
+    return next((name for name in names if name in PROGRAMS), "")
+
+
+def _command_line(container: dict[str, Any]) -> list[Any]:
+    parts = (container.get("command"), container.get("args"))
+    return [word for part in parts if isinstance(part, list) for word in part]
+
+
+def _one_of_each(candidates: Sequence[_Candidate], file: str) -> Iterator[_Candidate]:
+    for role in _Role:
+        found = [one for one in candidates if one.role is role and one.document]
+        if role is _Role.OURS:
+            yield from _in_our_charts_order(found, file)
+        elif any(one.document != found[0].document for one in found):
+            raise ambiguity(file, role, [one.place for one in found])
+        else:
+            yield from found[:1]
+
+
+def _in_our_charts_order(found: Sequence[_Candidate], file: str) -> list[_Candidate]:
+    """`configFiles` by name, and then `config`."""
+    main = [one for one in found if one.place.key == "config"]
+    if len(main) > 1:
+        raise ambiguity(file, _Role.OURS, [one.place for one in main])
+    files = [one for one in found if one.place.key != "config"]
+    return [*sorted(files, key=lambda one: one.place.path), *main]
+
+
+def _holds_none(file: str, pick: str, documents: Sequence[Any]) -> BadInput:
+    kinds = {str(one.get("kind")) for one in documents if isinstance(one, dict)}
+    if pick:
+        return BadInput(
+            f"{file} has no configuration at {quoted(pick)}; leave out `#` to search it"
+        )
+    if "NodeFeatureRule" in kinds:
+        return BadInput(f"{file} is a NodeFeatureRule; give it with --rules, or apply it")
+    if kinds == {"ConfigMap"}:
+        return BadInput(
+            f"{file} is a ConfigMap manifest with no NFD configuration under its `data`; "
+            "if it is the device plugin's, give it with --gpu-config"
+        )
+    return BadInput(
+        f"{file} holds no NFD configuration, such as worker.config, master.config or configData; "
+        "leave out --config to use the defaults"
+    )

@@ -1,0 +1,24 @@
+"""What both the agent and the labelers must read alike in the facts of NVIDIA GPUs."""
+
+from nodefacts_core.facts.catalog import is_vfio_driver
+from nodefacts_core.facts.model import Facts, Instance
+
+
+def is_tegra(facts: Facts) -> bool:
+    """Whether the machine is a board such as a Jetson, whose GPU is not on PCI."""
+    return facts.attributes("gpu.machine").get("tegra") == "true"
+
+
+def is_for_nvml(card: Instance) -> bool:
+    """A card with no driver counts, since NVIDIA's lets go of one that fails."""
+    driver = card.get("driver", "")
+    return not driver or (driver.startswith(("nvidia", "nvgpu")) and not is_vfio_driver(driver))
+
+
+def bound_elsewhere(facts: Facts) -> str:
+    """In words, the cards that another driver has, vfio aside. Empty if there are none."""
+    return ", ".join(
+        f"the card at {card.get('address')} is bound to {card['driver']}"
+        for card in facts.instances("gpu.pci")
+        if not is_for_nvml(card) and not is_vfio_driver(card["driver"])
+    )

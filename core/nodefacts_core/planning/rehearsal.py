@@ -1,0 +1,67 @@
+"""One node's takeover, played through in memory: `adopt`, GFD's end, and our first write."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from enum import StrEnum
+
+from nodefacts_core.facts.model import Facts
+from nodefacts_core.node.desired import Desired
+from nodefacts_core.node.model import LabelledNode
+from nodefacts_core.node.outputs import OutputKey
+from nodefacts_core.planning.plan import Plan
+from nodefacts_core.planning.takeover import adopt
+
+# GFD's file in features.d, which it deletes when it stops.
+_GFD_FILE = "gfd"
+_FROM_FILES = ("local.feature", "local.label", "local.origin")
+
+
+class Fate(StrEnum):
+    """What a takeover does to a key, from the worst to the mildest."""
+
+    REMOVE = "remove"
+    CHANGE = "change"
+    # It stays, with nothing to keep it right, until `prune --inherited`. New nodes never get it.
+    UNMADE = "unmade"
+    ADD = "add"
+
+
+@dataclass(frozen=True, slots=True)
+class Difference:
+    key: OutputKey
+    fate: Fate
+    before: str | None
+    after: str | None
+
+
+def as_adopted(node: LabelledNode) -> LabelledNode:
+    plan, _ = adopt(node)
+    records = {**node.annotations, **plan.records}
+    return replace(node, annotations={k: text for k, text in records.items() if text is not None})
+
+
+def without_gfd(facts: Facts) -> Facts:
+    """The facts once GFD's file has gone. The same object if there is no such file."""
+    places = facts.attributes("local.origin")
+    keys = {key for key, place in places.items() if place.rpartition(":")[0] == _GFD_FILE}
+    if not keys:
+        return facts
+    later = Facts(facts)
+    for name in _FROM_FILES:
+        if feature := facts[name].feature:
+            kept = {key: value for key, value in facts.attributes(name).items() if key not in keys}
+            later[name] = replace(facts[name], feature=replace(feature, attributes=kept))
+    return later
+
+
+def differences(wanted: Desired, plan: Plan) -> Iterator[Difference]:
+    """`wanted` and `plan` are those of a node as adopted."""
+    for key, after in plan.changes.items():
+        before = wanted.node.value(key)
+        if before is None:
+            yield Difference(key, Fate.ADD, None, after)
+        else:
+            yield Difference(key, Fate.REMOVE if after is None else Fate.CHANGE, before, after)
+    for key in wanted.owned.inherited.difference(wanted.outputs, plan.changes):
+        if (before := wanted.node.value(key)) is not None:
+            yield Difference(key, Fate.UNMADE, before, None)

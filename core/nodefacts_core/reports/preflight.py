@@ -1,0 +1,177 @@
+"""Everything that a takeover from NFD would change, who would notice, and what would mend it."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NotRequired, TypedDict
+
+from nodefacts_core.facts.model import Facts
+from nodefacts_core.kube.constraints import expressions
+from nodefacts_core.kube.objects import SchedulableNode
+from nodefacts_core.kube.syntax import FEATURE, NVIDIA
+from nodefacts_core.kube.workloads import Workload
+from nodefacts_core.node.desired import Desired
+from nodefacts_core.node.outputs import BUILT_IN, Kind, Origin, Output, origin_of
+from nodefacts_core.planning.policy import Policy
+from nodefacts_core.planning.rehearsal import Difference, Fate
+from nodefacts_core.reports.diff import Change, matching_nodes, nodes_after
+from nodefacts_core.reports.missing import why_missing
+
+_PLUGIN_CONFIG = "gpuConfig.configMap, and config.gpu.defaultConfig"
+# The chart value that decides the built-in labels with each of these in their key.
+_SETTINGS = {
+    f"{NVIDIA}mig": "config.gpu.migStrategy",
+    f"{NVIDIA}mps.capable": _PLUGIN_CONFIG,
+    f"{NVIDIA}gpu.replicas": _PLUGIN_CONFIG,
+    f"{NVIDIA}gpu.sharing-strategy": _PLUGIN_CONFIG,
+    f"{FEATURE}pci-": "config.sources.pci",
+    f"{FEATURE}usb-": "config.sources.usb",
+    f"{FEATURE}cpu-cpuid.": "config.sources.cpu.cpuid",
+    f"{FEATURE}kernel-config.": "config.sources.kernel.configOpts",
+    f"{FEATURE}custom-": "config.sources.custom",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class KeyAtStake:
+    """One difference, on all the nodes that have it."""
+
+    fate: Fate
+    kind: Kind
+    key: str
+    before: str | None
+    after: str | None
+    why: str
+    mend: str
+    # What protects it, or that it evicts pods. Empty if neither.
+    protected: str
+    nodes: list[str] = field(default_factory=list, compare=False)
+    # The command adds the rest, with its own rights.
+    workloads: list[str] = field(default_factory=list, compare=False)
+    # Whether the printed Helm values take this difference away.
+    carried: bool = field(default=False, compare=False)
+
+    @property
+    def is_danger(self) -> bool:
+        return bool(self.protected or self.workloads)
+
+
+class PreflightView(TypedDict):
+    dryRun: bool
+    nodes: int
+    # The nodes on which NFD lists keys as its own.
+    nodesOfNfd: int
+    # Those with NFD's or inherited keys whose agent has not reported, so that nothing is known.
+    unreported: list[str]
+    keys: list[KeyAtStake]
+    warnings: list[str]
+    # The command adds the rest.
+    clean: NotRequired[bool]
+    # Where NFD's and the device plugin's configuration was found, and the values that carry it.
+    found: NotRequired[list[str]]
+    values: NotRequired[dict[str, Any]]
+
+
+def at_stake(
+    found: Difference, wanted: Desired, facts: Facts, policy: Policy, beside_gfd: Output | None
+) -> KeyAtStake:
+    """`beside_gfd` is the key's output while GFD's file is still there."""
+    (kind, name), output = found.key, wanted.outputs.get(found.key)
+    why, mend = "", _setting_for(found, output, wanted)
+    if beside_gfd and (output is None or output.value != beside_gfd.value):
+        why = f"{beside_gfd.because} gives it only while GFD's file is in features.d"
+        if origin_of(beside_gfd.maker) is not Origin.FEATURES_D:
+            mend = "the rule: match on gpu.device or gpu.driver in place of GFD's local.label"
+    elif output:
+        why = f"it comes from {output.because}"
+    elif found.fate is not Fate.ADD:
+        why = wanted.refused.get(found.key) or why_missing(found.key, facts, policy, wanted)
+    protected = _protected(found, wanted)
+    return KeyAtStake(found.fate, kind, name, found.before, found.after, why, mend, protected)
+
+
+def _protected(found: Difference, wanted: Desired) -> str:
+    kind, name = found.key
+    if found.fate is Fate.ADD:
+        evicts = kind is Kind.TAINT and name.endswith(":NoExecute")
+        return "it evicts every pod that does not tolerate it" if evicts else ""
+    if kind is Kind.LABEL and wanted.protection:
+        return wanted.protection.reason(name, wanted.node.annotations)
+    return ""
+
+
+def _setting_for(found: Difference, output: Output | None, wanted: Desired) -> str:
+    kind, name = found.key
+    if kind is Kind.TAINT:
+        return "config.enableTaints"
+    if output and output.maker != BUILT_IN:
+        return output.because
+    if name == f"{NVIDIA}gfd.timestamp" or found.fate is Fate.ADD:
+        return ""
+    for start, setting in _SETTINGS.items():
+        if name.startswith(start):
+            return setting
+    if name.startswith(f"{NVIDIA}gpu.") and found.fate is Fate.CHANGE:
+        is_mig = "-MIG-" in wanted.node.labels.get(f"{NVIDIA}gpu.product", "")
+        if is_mig:
+            return "config.gpu.migStrategy"
+        if "-SHARED" in f"{found.before}{found.after}":
+            return _PLUGIN_CONFIG
+    return "the filter that refuses it" if found.key in wanted.refused else "a NodeFeatureRule"
+
+
+def grouped(found: Iterable[tuple[str, KeyAtStake]]) -> list[KeyAtStake]:
+    groups: dict[KeyAtStake, KeyAtStake] = {}
+    for node, one in found:
+        groups.setdefault(one, one).nodes.append(node)
+    order = list(Fate)
+    return sorted(groups, key=lambda one: (order.index(one.fate), one.kind, one.key, one.nodes))
+
+
+def with_workloads(
+    keys: Sequence[KeyAtStake], workloads: Sequence[Workload], nodes: Sequence[SchedulableNode]
+) -> list[KeyAtStake]:
+    readers: dict[tuple[Kind, str], list[Workload]] = {}
+    for workload in workloads:
+        for label in {one.key for one in expressions(workload.pod.spec)}:
+            readers.setdefault((Kind.LABEL, label), []).append(workload)
+        for resource in _resources_of(workload):
+            readers.setdefault((Kind.RESOURCE, resource), []).append(workload)
+    return [
+        replace(one, workloads=_noticing(one, readers.get((one.kind, one.key), []), nodes))
+        for one in keys
+    ]
+
+
+def _resources_of(workload: Workload) -> set[str]:
+    containers = (*workload.pod.spec.containers, *workload.pod.spec.init_containers)
+    return {name for one in containers for name in (*one.resources.requests, *one.resources.limits)}
+
+
+def _noticing(
+    one: KeyAtStake, readers: Sequence[Workload], nodes: Sequence[SchedulableNode]
+) -> list[str]:
+    if one.fate is Fate.ADD and readers:
+        # A new label matters only to a workload that avoids it. Our plain agents are meant to.
+        later = nodes_after([Change("add", one.kind, one.key, None, one.after, one.nodes)], nodes)
+        readers = [
+            workload
+            for workload in readers
+            if workload.metadata.labels.get("app.kubernetes.io/name") != "nodefacts"
+            and matching_nodes(workload, later) < matching_nodes(workload, nodes)
+        ]
+    return sorted(f"{workload.metadata.namespace}/{workload.title}" for workload in readers)
+
+
+def with_carried(keys: Sequence[KeyAtStake], later: Sequence[KeyAtStake]) -> list[KeyAtStake]:
+    """`later` are the differences that are left under the configuration that was found."""
+    left: dict[tuple[Kind, str], set[str]] = {}
+    for one in later:
+        left.setdefault((one.kind, one.key), set()).update(one.nodes)
+    return [
+        replace(one, carried=left.get((one.kind, one.key), set()).isdisjoint(one.nodes))
+        for one in keys
+    ]
+
+
+def is_clean(view: PreflightView) -> bool:
+    return not view["unreported"] and not any(one.is_danger for one in view["keys"])

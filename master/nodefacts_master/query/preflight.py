@@ -1,0 +1,50 @@
+"""Planning every node as if `adopt` had run and GFD had stopped. Nothing is written."""
+
+import asyncio
+from collections.abc import AsyncIterator
+
+from nodefacts_core.node.model import LabelledNode
+from nodefacts_core.node.ownership import NFD, read_lists, read_ownership
+from nodefacts_core.planning.policy import Policy
+from nodefacts_core.planning.rehearsal import as_adopted, differences, without_gfd
+from nodefacts_core.reports.preflight import KeyAtStake, PreflightView, at_stake, grouped
+from nodefacts_core.topology.position import NOWHERE, Position
+from nodefacts_master.master import Master
+from nodefacts_master.query.diff import proposed_policy
+from nodefacts_proto.v1 import query_pb2 as pb
+
+
+async def preflight(master: Master, request: pb.DiffRequest) -> PreflightView:
+    policy, warnings = await asyncio.to_thread(proposed_policy, master.policy_store.policy, request)
+    positions, _ = master.positions.under(policy)
+    nodes, unreported = sorted(master.cache.nodes.items()), []
+    found: list[tuple[str, KeyAtStake]] = []
+    for name, node in nodes:
+        await asyncio.sleep(0)  # The cluster's own work goes on.
+        adopted = as_adopted(node)
+        if name in master.store.reports:
+            keys = _rehearse(master, adopted, policy, positions.get(name, NOWHERE))
+            found += [(name, one) async for one in keys]
+        elif read_ownership(adopted.annotations).inherited:
+            unreported.append(name)
+    return {
+        "dryRun": master.dry_run,
+        "nodes": len(nodes),
+        "nodesOfNfd": sum(bool(read_lists(node.annotations, NFD)) for _, node in nodes),
+        "unreported": unreported,
+        "keys": grouped(found),
+        "warnings": sorted({*warnings, *master.policy_store.errors}),
+    }
+
+
+async def _rehearse(
+    master: Master, adopted: LabelledNode, policy: Policy, position: Position
+) -> AsyncIterator[KeyAtStake]:
+    planner = master.planner
+    now = later = await planner.finished_draft(adopted.name, policy, position, node=adopted)
+    if now and (facts := without_gfd(now.report)) is not now.report:
+        later = await planner.finished_draft(adopted.name, policy, position, facts, adopted)
+    if now and later:
+        for one in differences(later.wanted, later.plan):
+            beside_gfd = now.wanted.outputs.get(one.key)
+            yield at_stake(one, later.wanted, later.report, policy, beside_gfd)
