@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -10,12 +11,15 @@ import tomllib
 from nodefacts_fakes.cluster.binaries import cache_folder
 from tests.support.common import ROOT
 
-SUITE, PYTHON = "bookworm", "3.11"
+GUEST_SUITE = "bookworm"
+# The image's base is the Debian release that has the Containerfile's own Python.
+PYTHON = re.search(r"BASE=python:([0-9.]+)", (ROOT / "deploy/Containerfile").read_text())[1]
+BASE_SUITE = {"3.11": "bookworm", "3.13": "trixie"}[PYTHON]
 IMAGE, BUSYBOX = "localhost/nodefacts:test", "localhost/busybox:test"
 _BASE = "python3,python3-venv,libudev1"
 _GUEST = (
     "linux-image-cloud-amd64,initramfs-tools,kmod,iproute2,iptables,conntrack,containerd,runc,"
-    "containernetworking-plugins,dnsmasq-base,busybox-static,lldpd"
+    "containernetworking-plugins,busybox-static,lldpd"
 )
 
 
@@ -23,21 +27,21 @@ def run(*command):
     subprocess.run(list(map(str, command)), check=True)
 
 
-def _debian(packages):
+def _debian(suite, packages):
     """A root file system. It takes minutes, so it is kept."""
-    root = cache_folder() / f"{SUITE}-{hashlib.sha256(packages.encode()).hexdigest()[:8]}"
+    root = cache_folder() / f"{suite}-{hashlib.sha256(packages.encode()).hexdigest()[:8]}"
     if not root.with_suffix(".complete").exists():
         shutil.rmtree(root, ignore_errors=True)
         root.parent.mkdir(parents=True, exist_ok=True)
         mirror = filter(None, [os.environ.get("DEBIAN_MIRROR")])
-        run("debootstrap", "--variant=minbase", f"--include={packages}", SUITE, root, *mirror)
+        run("debootstrap", "--variant=minbase", f"--include={packages}", suite, root, *mirror)
         shutil.rmtree(root / "var/cache/apt/archives")
         root.with_suffix(".complete").touch()
     return root
 
 
 def guest_root():
-    return _debian(_GUEST)
+    return _debian(GUEST_SUITE, _GUEST)
 
 
 def build_images(folder, out):
@@ -56,7 +60,7 @@ def build_images(folder, out):
         run(*buildah, "config", *settings, "draft")
         run(*buildah, "commit", "--quiet", "--rm", "draft", name)
 
-    from_files("localhost/base", _debian(_BASE), "/", "--env=PIP_NO_INDEX=1")
+    from_files("localhost/base", _debian(BASE_SUITE, _BASE), "/", "--env=PIP_NO_INDEX=1")
     busybox = guest_root() / "bin/busybox"
     from_files(BUSYBOX, busybox, "/busybox", '--entrypoint=["/busybox", "sleep", "inf"]')
     context = _context(folder / "context")

@@ -1,5 +1,5 @@
 #!/bin/sh
-# The guest's first process: a container runtime, a kubelet, Services, DNS and a switch.
+# The guest's first process: a container runtime, a kubelet, Services and a switch. It has no DNS.
 export PATH=/usr/sbin:/usr/bin:/sbin:/bin
 set -x
 mount -t cgroup2 none /sys/fs/cgroup
@@ -19,8 +19,6 @@ ip -n switch link set swp1 up
 printf 'configure system hostname pod7-leaf3\nconfigure lldp tx-interval 2\nconfigure lldp tx-hold 60\n' > /etc/lldpd.conf
 ip netns exec switch lldpd -I swp1
 
-mkdir -p /run/hosts
-dnsmasq --no-resolv --hostsdir=/run/hosts --local=/#/
 containerd --config /etc/node/containerd.toml --log-level warn &
 until ctr version > /dev/null 2>&1; do sleep 1; done
 for archive in /etc/node/images/*.tar; do ctr --namespace k8s.io images import "$archive"; done

@@ -93,7 +93,7 @@ def node(tmp_path_factory):
     flags = ["--kubelet-preferred-address-types=Hostname"]
     with ControlPlane(folder / "plane", [API_SERVER, "10.96.0.1"], flags) as plane:
         plane.start_scheduler()
-        plane.start_controllers("endpointslice-controller")
+        plane.start_controllers("endpointslice-controller", "resourcequota-controller")
         guest = Guest(plane, folder)
         try:
             yield _installed(Node(plane, guest))
@@ -120,9 +120,6 @@ def _installed(node):
     node.until(lambda: kube.node(NODE) and "kubelet is posting ready" in str(kube.node(NODE)))
     kube.patch(f"{NODES}/{NODE}", {"spec": {"taints": None}})
     node.install()
-    address = kube.get(f"{OURS}/services/nodefacts-master")["spec"]["clusterIP"]
-    name = f"nodefacts-master.{NAMESPACE}.svc.cluster.local"
-    node.on_host("dns", f"echo {address} {name} > /host/run/hosts/master")
     return node
 
 

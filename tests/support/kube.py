@@ -1,6 +1,7 @@
 """A plain client of a real API server, as its administrator."""
 
 import json
+import re
 import subprocess
 import threading
 from contextlib import suppress
@@ -21,8 +22,12 @@ LEASES = f"/apis/coordination.k8s.io/v1/namespaces/{NAMESPACE}/leases"
 
 
 @cache
-def chart(*settings):
+def chart(*settings, values=None, api=None):
     flags = [f"--set={setting}" for setting in settings]
+    if values:
+        flags.append(f"--values={values}")
+    if api:
+        flags.append(f"--api-versions={api}")
     command = [
         binary("helm"),
         "template",
@@ -78,12 +83,14 @@ class Kube:
 
     def path_of(self, found):
         version, kind = found["apiVersion"], found["kind"]
-        plural = kind.lower()[:-1] + "ies" if kind.endswith("y") else f"{kind.lower()}s"
+        plural = re.sub("ys$", "ies", f"{kind.lower()}s").replace("sss", "sses")
         cluster_wide = kind.startswith(("Cluster", "Validating", "Mutating", "Custom")) or kind in (
             "Node",
             "Namespace",
             "NodeFeatureRule",
             "PriorityClass",
+            "DeviceClass",
+            "ResourceSlice",
         )
         scope = (
             "" if cluster_wide else f"/namespaces/{found['metadata'].get('namespace', 'default')}"

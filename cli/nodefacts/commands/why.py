@@ -55,7 +55,7 @@ def why(
     if not (name or filename):
         raise BadInput("name a pod, or give -f FILE")
     manifests = list(read_objects(filename))
-    skipped: list[str] = []
+    skipped: list[Skipped] = []
     if name:
         workloads = [_fetch(name, namespace, kubeconfig)]
     else:

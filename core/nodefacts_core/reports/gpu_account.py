@@ -71,9 +71,10 @@ class GpuAccount:
 
     def _named_by_facts(self) -> Iterator[str]:
         gpus = self.facts.instances("gpu.device")
+        uuids = {one.get("index"): one.get("uuid") for one in self.facts.instances("gpu.identity")}
         for gpu in gpus:
-            if gpu.get("uuid") and gpu["uuid"] not in self.sliced:
-                yield f"{gpu['uuid']} at {gpu.get('pci_address', 'an unknown address')}"
+            if (uuid := uuids.get(gpu.get("index"))) and uuid not in self.sliced:
+                yield f"{uuid} at {gpu.get('pci_address', 'an unknown address')}"
         answering = {gpu.get("pci_address") for gpu in gpus}
         for card in self.facts.instances("gpu.pci"):
             if gpus and card.get("address") not in answering:

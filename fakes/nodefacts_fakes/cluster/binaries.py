@@ -5,6 +5,7 @@ import fcntl
 import logging
 import os
 import shutil
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -29,20 +30,29 @@ def binary(name: str) -> Path:
     places = (os.environ.get("KUBEBUILDER_ASSETS", ""), os.environ.get("PATH", ""))
     if found := shutil.which(name, path=os.pathsep.join(filter(None, places))):
         return Path(found)
-    prefix = cache_folder() / f"kubernetes-{KUBERNETES}"
+    return _installed(f"kubernetes-{KUBERNETES}", _PACKAGES) / "bin" / name
+
+
+def helm(major: int) -> Path:
+    """For what must be tried with each major version."""
+    return _installed(f"helm-{major}", [f"kubernetes-helm {major}.*"]) / "bin/helm"
+
+
+def _installed(folder: str, packages: Sequence[str]) -> Path:
+    prefix = cache_folder() / folder
     prefix.parent.mkdir(parents=True, exist_ok=True)
     with (prefix.parent / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (prefix / "complete").exists():
-            log.info("fetching Kubernetes %s, etcd and helm into %s", KUBERNETES, prefix)
+            log.info("fetching %s into %s", ", ".join(packages), prefix)
             # In a thread, since the caller may be inside an event loop.
             with ThreadPoolExecutor(1) as pool:
-                pool.submit(asyncio.run, _fetch(prefix)).result()
+                pool.submit(asyncio.run, _fetch(prefix, packages)).result()
             (prefix / "complete").touch()
-    return prefix / "bin" / name
+    return prefix
 
 
-async def _fetch(prefix: Path) -> None:
+async def _fetch(prefix: Path, packages: Sequence[str]) -> None:
     otherwise = "put etcd and the Kubernetes programs on PATH or in KUBEBUILDER_ASSETS"
     try:
         import rattler
@@ -52,7 +62,7 @@ async def _fetch(prefix: Path) -> None:
         ) from None
     try:
         system = rattler.VirtualPackage.detect()
-        records = await rattler.solve(["conda-forge"], _PACKAGES, virtual_packages=system)
+        records = await rattler.solve(["conda-forge"], packages, virtual_packages=system)
         await rattler.install(records, prefix, show_progress=False)
     except Exception as error:
         cause = str(error).partition("\n")[0]

@@ -34,7 +34,7 @@ class NodeCache(WatchMirror[str, LabelledNode]):
 
     def _to_store(self, before: LabelledNode | None, value: LabelledNode) -> LabelledNode:
         if before is not None and before == value:
-            return replace(before, version=value.version, written_by_us=value.written_by_us)
+            return replace(value, labels=before.labels, annotations=before.annotations)
         labels = {shared(key): shared(text) for key, text in value.labels.items()}
         annotations = {shared(key): _one_copy(key, text) for key, text in value.annotations.items()}
         return replace(value, labels=labels, annotations=annotations)

@@ -1,0 +1,82 @@
+"""The cases of tests/cases/field: faults that users of NFD and GFD have reported."""
+
+import json
+import platform
+import shlex
+import shutil
+import subprocess
+import tarfile
+
+import pytest
+import yaml
+
+from tests.support.common import CASES, cli
+
+FIELD = CASES / "field"
+
+
+def names_the_misplaced_key(view, stderr):
+    assert "sharing.timeSlicing.renameByDefault" in stderr
+
+
+def warns_of_keys_without_effect(view, stderr):
+    for what in ("`devices`", "`rename`", "a second entry for 'gpu'"):
+        assert f"{what} has no effect" in stderr
+
+
+def names_ostree_version(view, stderr):
+    (finding,) = view["findings"]
+    assert finding["code"] == "operator-label-missing"
+    assert "OSTREE_VERSION" in finding["message"]
+
+
+def names_the_admission_plugin(view, stderr):
+    (workload,) = view["workloads"]
+    assert "ExtendedResourceToleration (GKE, EKS, AKS) adds" in str(workload["traps"])
+
+
+def places_every_group(view, stderr):
+    assert view["workloads"]
+    assert all(workload["matching"] == ["n1"] for workload in view["workloads"])
+
+
+def weighs_the_unknown_kind(view, stderr):
+    assert [one["workload"] for one in view["workloads"] if not one["matching"]] == ["raycluster/r"]
+
+
+# For the cases whose expectation is in words: the exit status, and the test of the output.
+IN_WORDS = {
+    "share-misplaced": (0, names_the_misplaced_key),
+    "share-per-device": (0, warns_of_keys_without_effect),
+    "rhcos-check": (0, names_ostree_version),
+    "why-gpu-taint": (1, names_the_admission_plugin),
+    "why-raycluster": (0, places_every_group),
+    "why-skips-silently": (1, weighs_the_unknown_kind),
+}
+
+
+@pytest.mark.parametrize("name", sorted(path.parent.name for path in FIELD.glob("*/case.yaml")))
+def test_a_fault_from_the_field(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(folder := shutil.copytree(FIELD / name, tmp_path / name))
+    case = yaml.safe_load((folder / "case.yaml").read_text())
+    if (folder / "root.tar.gz").exists():
+        with tarfile.open("root.tar.gz") as archive:
+            archive.extractall("root", filter="tar")
+    if "library" in case:
+        if not shutil.which("cc"):
+            pytest.skip("there is no C compiler")
+        library = folder / case["library"].replace("x86_64", platform.machine())
+        library.parent.mkdir(parents=True, exist_ok=True)
+        subprocess.run(["cc", "-shared", "-fPIC", "-o", library, FIELD / "stub.c"], check=True)
+    expected = case["expect"]
+    status, check = IN_WORDS.get(name, (0, None))
+    assert status == expected.get("exit", status)
+    result = cli(*shlex.split(case["command"]), status=status)
+    view = json.loads(result.stdout)
+    if check:
+        check(view, result.stderr)
+    elif "labels" in expected:
+        assert {key: view["labels"].get(key) for key in expected["labels"]} == expected["labels"]
+    else:
+        (part,) = expected.keys() - {"exit"}
+        assert view[part] == expected[part]
