@@ -1,41 +1,48 @@
 PYTHON ?= python3
-BIN := .venv/bin
+VENV ?= .venv
+BIN := $(VENV)/bin
 
-.PHONY: demo test test-quick test-node bench soak lint generate format constraints
+.PHONY: demo test test-quick test-image-python test-node bench soak lint generate format constraints
 
-demo: .venv/installed
+demo: $(VENV)/installed
 	@$(BIN)/nodefacts demo
 
 # Most tests wait on other processes, so more workers than cores pay off.
-test: .venv/installed
+test: $(VENV)/installed
 	$(BIN)/pytest -q -n 3 --dist loadfile $(ARGS)
 
 # Needs no control plane.
 QUICK := tests/core tests/proto tests/docs tests/cli/test_*_cases.py
-test-quick: .venv/installed
+test-quick: $(VENV)/installed
 	$(BIN)/pytest -q -n 2 $(QUICK) $(ARGS)
 
+# The same tests on the Python of deploy/Containerfile, which is fetched once.
+IMAGE_PYTHON := $(shell sed -n 's/^ARG BASE=python:\([0-9.]*\).*/\1/p' deploy/Containerfile)
+FETCH := from nodefacts_fakes.cluster.binaries import python; print(python("$(IMAGE_PYTHON)"))
+test-image-python: $(VENV)/installed
+	$(MAKE) test VENV=.venv-$(IMAGE_PYTHON) PYTHON=$$($(BIN)/python -c '$(FETCH)')
+
 # Needs root, debootstrap, buildah and QEMU.
-test-node: .venv/installed
+test-node: $(VENV)/installed
 	$(BIN)/pytest -x -v -s tests/node/test_node.py $(ARGS)
 
-bench: .venv/installed
+bench: $(VENV)/installed
 	$(BIN)/python -m bench $(ARGS)
 
-soak: .venv/installed
+soak: $(VENV)/installed
 	$(BIN)/python -m bench.soak $(ARGS)
 
-lint: .venv/installed
+lint: $(VENV)/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/python -m tools.generate --check
 
-generate: .venv/installed
+generate: $(VENV)/installed
 	$(BIN)/python -m tools.generate
 
-format: .venv/installed
+format: $(VENV)/installed
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 
@@ -43,9 +50,9 @@ format: .venv/installed
 constraints:
 	$(BIN)/pip list --format=freeze --exclude nodefacts --exclude pip > constraints.txt
 
-.venv/installed: pyproject.toml constraints.txt
+$(VENV)/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' \
 	  || { echo "nodefacts needs Python 3.11 or later; try make PYTHON=python3.12"; exit 1; }
-	$(PYTHON) -m venv .venv
+	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[dev]'
 	@touch $@

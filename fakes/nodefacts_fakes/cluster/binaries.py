@@ -38,6 +38,11 @@ def helm(major: int) -> Path:
     return _installed(f"helm-{major}", [f"kubernetes-helm {major}.*"]) / "bin/helm"
 
 
+def python(version: str) -> Path:
+    """For running the tests on another Python than the machine's."""
+    return _installed(f"python-{version}", [f"python {version}.*"]) / "bin/python"
+
+
 def _installed(folder: str, packages: Sequence[str]) -> Path:
     prefix = cache_folder() / folder
     prefix.parent.mkdir(parents=True, exist_ok=True)

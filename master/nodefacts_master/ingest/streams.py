@@ -250,6 +250,8 @@ class Streams:
             expiry.cancel()
             reader.cancel()
             stream.last_message = math.inf
+            # An error's traceback keeps the stream until the collector runs, which is rare at rest.
+            stream.upload = None
             if self._streams.get(stream.name) is stream:
                 del self._streams[stream.name]
                 self._on_close(stream.name)

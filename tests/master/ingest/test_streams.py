@@ -2,6 +2,7 @@
 
 import pytest
 
+from nodefacts_agent.daemon.uplink import Outbox
 from nodefacts_core.facts.model import Facts, Feature, ok
 from nodefacts_proto import convert, limits
 from nodefacts_proto.v1 import facts_pb2 as pb
@@ -114,3 +115,18 @@ def test_sections_that_an_agent_does_not_send_are_unknown(cluster, kube, extra):
     master.restart()
     master.report("n", Facts({"local.label": ok(Feature(attributes={"seen": "yes"})), **extra}))
     eventually(lambda: kube.labels("n") == before | {F + "seen": "yes"})
+
+
+def test_a_stream_that_ends_in_the_middle_of_a_report_leaves_no_section_behind(cluster):
+    master, outbox = cluster.master(), Outbox()
+    outbox.publish(facts_of("t4"))
+    with stream(master.address) as opened:
+        opened.hello("n")
+        opened.send(report=outbox.report)
+        _, *all_but_one = opened.next("need").need.digests
+        opened.send(contents=pb.Contents(features=[outbox.contents[d] for d in all_but_one]))
+        opened.next("need")
+        assert master.metric("sections") == len(all_but_one)
+        opened.send(raw=b"\xff")
+        assert opened.end()[0] == "INVALID_ARGUMENT"
+    assert master.metric("sections") == 0
