@@ -1,9 +1,11 @@
 """Keeping what a daemon never uses out of its memory. For a process of its own only."""
 
 import gc
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from importlib.util import find_spec, module_from_spec
 
 _M_ARENA_MAX = -8
@@ -22,6 +24,20 @@ def slim(command: str) -> None:
             sys.modules.setdefault(name, None)  # type: ignore[arg-type]
     if command in ("master", "placer") and (spec := find_spec(EMPTIED_IN_DAEMONS)):
         sys.modules.setdefault(EMPTIED_IN_DAEMONS, module_from_spec(spec))
+
+
+def import_aiohttp_without_cas() -> None:
+    """aiohttp reads the system's CAs twice as it is imported, for its default TLS contexts.
+
+    Our one HTTP client brings its own context, which still reads them if the kubeconfig has no CA.
+    """
+    before = dict(os.environ)
+    os.environ["SSL_CERT_FILE"] = os.devnull
+    try:
+        import_module("aiohttp")
+    finally:
+        del os.environ["SSL_CERT_FILE"]
+        os.environ.update(before)
 
 
 @contextmanager

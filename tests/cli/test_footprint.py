@@ -1,12 +1,15 @@
 """The false entries in `sys.modules`: each keeps its modules out, and what they touch works."""
 
 import json
+import os
 import subprocess
 import sys
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from nodefacts.footprint import EMPTIED_IN_DAEMONS, HIDDEN_FROM_AGENT
+from nodefacts_runtime.serving import certificates
 
 SHA256_OF_NOTHING = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
 
@@ -44,3 +47,17 @@ def test_the_probe_loads_the_binding_without_its_search_for_the_library():
     program = "from nodefacts_agent.nvml.probe import _real_nvml; _real_nvml(['libc.so.6'])"
     assert "subprocess" in loaded_after("import pynvml")
     assert {"pynvml", "subprocess"} & loaded_after(program) == {"pynvml"}
+
+
+def test_the_systems_cas_are_skipped_only_while_aiohttp_is_imported(tmp_path):
+    material = certificates.advance({}, ["a"], timedelta(days=1), datetime.now(UTC))
+    (tmp_path / "ca").write_bytes(material[certificates.BUNDLE])
+    program = (
+        "from nodefacts.footprint import import_aiohttp_without_cas as load; load()\n"
+        "import aiohttp, ssl\n"
+        "for one in aiohttp.connector._SSL_CONTEXT_VERIFIED, ssl.create_default_context():\n"
+        "    print(len(one.get_ca_certs()))"
+    )
+    environment = os.environ | {"SSL_CERT_FILE": str(tmp_path / "ca")}
+    counts = subprocess.check_output([sys.executable, "-c", program], env=environment, text=True)
+    assert counts.split() == ["0", "1"]

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from nodefacts import options
-from nodefacts.footprint import lasting_imports
+from nodefacts.footprint import import_aiohttp_without_cas, lasting_imports
 from nodefacts.options import ADDRESS, DURATION, option
 from nodefacts_core.base.errors import BadInput
 
@@ -69,6 +69,7 @@ def master(
     files = PolicyFiles(config_files(config), gpu_config_files(gpu_config), wiring, gpu_config_map)
 
     with lasting_imports():
+        import_aiohttp_without_cas()
         from nodefacts_master.run import Options, run_master
         from nodefacts_runtime.serving.tls import TlsOptions
 
