@@ -113,7 +113,7 @@ def test_the_clique_label_has_a_second_writer_with_no_fight_and_no_gap(cluster, 
     assert kube.labels(name)[CLIQUE] == "theirs.1"
     as_dra_driver(ours)
     eventually(lambda: not master.status()[name]["problems"])
-    with pytest.raises(Refused, match="gpu.clique"):
+    with pytest.raises(Refused, match=CLIQUE):
         as_dra_driver(None)  # As it does when it stops.
     assert [state["metadata"]["labels"][CLIQUE] for state in watch.history()[name]] == [
         ours,

@@ -8,7 +8,6 @@ import pytest
 from nodefacts_agent.daemon.probing import LONG_PAUSE, UNLOAD_QUIET, Probing
 from nodefacts_agent.daemon.triggers import is_unload
 from nodefacts_core.config.cluster import Config
-from nodefacts_core.labelers.nvidia.operator import is_paused
 from tests.support.common import CASES, F, N, cli_json, eventually, problems_in
 
 LIBRARY = "libnvidia-ml.so.1"
@@ -96,19 +95,6 @@ def test_each_module_that_goes_puts_the_next_probe_off():
     for now in (100, 105):
         probing.driver_is_leaving(now)
     assert [probing.quiet_for(now) for now in (105, 200)] == [UNLOAD_QUIET, 0]
-
-
-@pytest.mark.parametrize(
-    ("label", "value", "paused"),
-    [
-        ("gpu.deploy.dra-driver", "paused-for-driver-upgrade", True),
-        ("gpu.deploy.device-plugin", "true_paused-for-mig-change", True),
-        ("gpu.deploy.dra-driver", "true", False),
-        ("gpu.product", "paused-for-nothing", False),
-    ],
-)
-def test_any_of_the_operators_pauses_counts(label, value, paused):
-    assert is_paused({N + label: value}) is paused
 
 
 def test_a_pause_that_lasts_an_hour_becomes_a_problem():

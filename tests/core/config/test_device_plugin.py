@@ -19,15 +19,18 @@ USUAL = ("named", "single")
         pytest.param("flags: {deviceDiscoveryStrategy: vfio}", GpuConfig(vfio=True), id="vfio"),
         pytest.param("flags: {plugin: {passDeviceSpecs: true}}", GpuConfig(), id="the-plugins-own"),
         pytest.param(f"sharing: {{timeSlicing: {FOUR}}}", GpuConfig(sharing=SLICED), id="sliced"),
-        pytest.param(
-            f"sharing: {{mps: {TWO}, timeSlicing: {FOUR}}}",
-            GpuConfig(sharing=RENAMED),
-            id="mps-wins-and-so-does-its-first-entry",
-        ),
     ],
 )
 def test_files(text, expected):
     assert parse_gpu_config("f", text.encode()) == (expected, [])
+
+
+def test_mps_wins_and_so_does_its_first_entry():
+    text = f"sharing: {{mps: {TWO}, timeSlicing: {FOUR}}}"
+    config, (second_entry, time_slicing) = parse_gpu_config("f", text.encode())
+    assert config == GpuConfig(sharing=RENAMED)
+    assert "a second entry for 'gpu' has no effect" in second_entry
+    assert "sharing.timeSlicing has no effect" in time_slicing
 
 
 @pytest.mark.parametrize(

@@ -2,9 +2,10 @@
 
 import pytest
 
+from nodefacts_core.kube.dra import NO_DRA, dra_objects
 from nodefacts_core.kube.objects import Meta, NodeStatus, SchedulableNode
 from nodefacts_core.reports.check import CHECKS, check
-from tests.support.common import OURS, F, N
+from tests.support.common import NFD, OURS, F, N
 
 PRODUCT, COUNT, MEMORY = N + "gpu.product", N + "gpu.count", N + "gpu.memory"
 DRIVER, OS, HEALTH = N + "cuda.driver-version.full", F + "system-os_release.", F + "gpu-health"
@@ -26,6 +27,12 @@ def node(changes=(), offers=EIGHT, name="n", **records):
     return SchedulableNode(metadata=meta, status=NodeStatus(allocatable=offers))
 
 
+def with_two_owners():
+    subject = node(**{"feature-labels": "gpu-pci"})
+    subject.metadata.annotations[NFD + "feature-labels"] = "pci-10de.present"
+    return subject
+
+
 FAULTS = [
     pytest.param(node(BARE, {}), "error", "no-discovery-labels", id="a-bare-worker"),
     pytest.param(node(CONTROL_PLANE, {}), "warning", "no-discovery-labels", id="control-plane"),
@@ -42,11 +49,34 @@ FAULTS = [
     pytest.param(node({DRIVER: "580.1"}), "warning", "driver-skew", id="another-driver"),
     pytest.param(node({HEALTH: "unknown"}), "warning", "gpu-unreadable", id="nvml-is-silent"),
     pytest.param(node(held=COUNT), "warning", "change-held", id="held"),
+    pytest.param(with_two_owners(), "error", "two-owners", id="nfd-is-back"),
 ]
 
 
-def found(subject):
-    findings = check([node(name="a"), subject, node(name="b")])
+def slices(gpus, taint=None):
+    devices = [{"name": f"gpu-{index}"} for index in range(gpus)]
+    if taint:
+        devices[0]["taints"] = [{"key": "gpu.nvidia.com/xid", "effect": taint}]
+    spec = {"driver": "gpu.nvidia.com", "nodeName": "n", "devices": devices}
+    return dra_objects([{"kind": "ResourceSlice", "spec": spec}], ["ResourceSlice"], "f")
+
+
+DRA_FAULTS = [
+    pytest.param(({}, slices(7)), "error", "gpu-not-in-slices", id="one-is-missing"),
+    pytest.param((EIGHT, slices(8)), "error", "gpu-offered-twice", id="beside-the-plugin"),
+    pytest.param(({}, slices(8, "NoSchedule")), "error", "gpu-tainted", id="tainted"),
+    pytest.param(({}, slices(8, "None")), "warning", "gpu-tainted", id="tainted-without-effect"),
+]
+
+
+@pytest.mark.parametrize(("offered", "severity", "code"), DRA_FAULTS)
+def test_one_fault_in_the_slices_gives_one_finding(offered, severity, code):
+    by_plugin, dra = offered
+    assert found(node(offers=by_plugin), dra) == [("n", severity, code)]
+
+
+def found(subject, dra=NO_DRA):
+    findings = check([node(name="a"), subject, node(name="b")], dra)
     return [(one.node, one.severity, one.code) for one in findings]
 
 
@@ -56,7 +86,8 @@ def test_one_fault_gives_one_finding(subject, severity, code):
 
 
 def test_every_check_has_a_case():
-    assert {case.values[1:] for case in FAULTS} == {(one.severity, one.code) for one in CHECKS}
+    cases = {case.values[1:] for case in (*FAULTS, *DRA_FAULTS)}
+    assert cases == {(one.severity, one.code) for one in CHECKS}
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,8 @@ MIG, WORKLOAD = {N + "mig.capable": "true"}, N + "gpu.workload.config"
         pytest.param("gpu-feature-discovery", "paused-for-mig-change", True, id="mig-change"),
         pytest.param("client", "true_paused-for-driver-upgrade", True, id="old-value-in-front"),
         pytest.param("gpu-feature-discovery", "false", False, id="opting-out-is-no-pause"),
-        pytest.param("dcgm", "paused-for-mig-change", False, id="another-operands-pause"),
+        pytest.param("dcgm", "paused-for-mig-change", True, id="another-operands-pause"),
+        pytest.param("dra-driver", "paused-for-driver-upgrade", True, id="the-dra-mode"),
     ],
 )
 def test_pauses(operand, value, expected):
