@@ -98,6 +98,7 @@ def test_from_rhcos_with_mps_no_selected_label_is_ever_absent_or_changed(cluster
         MPS: ("change", ["default/daemonset/mps"], True),
         card: ("unmade", ["default/daemonset/tuner"], True),
     }
+    assert {key for key, one in dangers.items() if one["held"]} == {MPS, N + "gpu.product"}
     assert "gpuConfig" in dangers[MPS]["mend"]
     assert "deviceLabelFields" in dangers[card]["why"]
     (taint,) = (one for one in view["keys"] if one["kind"] == "taints")

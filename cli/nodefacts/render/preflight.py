@@ -104,6 +104,8 @@ def _details(one: KeyAtStake) -> list[str]:
         lines.append(f"Used by: {some(one.workloads, 8)}")
     elif one.protected:
         lines.append(f"Danger: {one.protected}")
+    if one.held:
+        lines.append("After `adopt`, the brake would hold this until `nodefacts approve`")
     if one.carried:
         lines.append(f"Mend: the Helm values below ({one.mend or 'all of them'})")
     elif one.mend:

@@ -7,8 +7,13 @@ from functools import partial
 import msgspec
 
 from nodefacts_core.config.cluster import Config
-from nodefacts_core.gate.decision import Action, Fleet, GateStep, Loss, decide, wait_for
+from nodefacts_core.facts.model import Facts
+from nodefacts_core.gate.decision import Action, Cause, Fleet, GateStep, Loss, decide, wait_for
+from nodefacts_core.gate.losses import losses_in
+from nodefacts_core.node.desired import Desired
 from nodefacts_core.node.outputs import Kind, OutputKey
+from nodefacts_core.node.protection import Protection
+from nodefacts_core.planning.plan import Plan
 
 
 class Forecast(msgspec.Struct, frozen=True, rename="camel"):
@@ -38,3 +43,10 @@ def forecast(
             Forecast(kind, name, loss.action, len(by_node), loss.protected_by, seconds, held)
         )
     return found
+
+
+def held_in_takeover(plan: Plan, wanted: Desired, report: Facts, config: Config) -> set[OutputKey]:
+    """The changes of an adopted node's first write that the gate would hold, whatever others do."""
+    protection = wanted.protection or Protection(config.protected_labels)
+    losses = losses_in(plan, wanted, report, protection, lambda _: Cause.POLICY)
+    return {loss.key for loss in losses if decide(loss, math.inf, Fleet, config) is GateStep.BRAKE}

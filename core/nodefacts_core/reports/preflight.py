@@ -44,6 +44,8 @@ class KeyAtStake:
     mend: str
     # What protects it, or that it evicts pods. Empty if neither.
     protected: str
+    # Whether the gate would hold it until `nodefacts approve`.
+    held: bool = False
     nodes: list[str] = field(default_factory=list, compare=False)
     # The command adds the rest, with its own rights.
     workloads: list[str] = field(default_factory=list, compare=False)

@@ -2,7 +2,9 @@
 
 import asyncio
 from collections.abc import AsyncIterator
+from dataclasses import replace
 
+from nodefacts_core.gate.forecast import held_in_takeover
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.node.ownership import NFD, read_lists, read_ownership
 from nodefacts_core.planning.policy import Policy
@@ -45,6 +47,8 @@ async def _rehearse(
     if now and (facts := without_gfd(now.report)) is not now.report:
         later = await planner.finished_draft(adopted.name, policy, position, facts, adopted)
     if now and later:
+        held = held_in_takeover(later.plan, later.wanted, later.report, policy.config)
         for one in differences(later.wanted, later.plan):
             beside_gfd = now.wanted.outputs.get(one.key)
-            yield at_stake(one, later.wanted, later.report, policy, beside_gfd)
+            found = at_stake(one, later.wanted, later.report, policy, beside_gfd)
+            yield replace(found, held=one.key in held)
