@@ -120,3 +120,25 @@ def test_the_clique_label_has_a_second_writer_with_no_fight_and_no_gap(cluster, 
         "theirs.1",
         ours,
     ]
+
+
+def test_why_knows_a_shared_pools_nodes_and_a_template_that_is_yet_to_be_made(
+    cluster, kube, make, file
+):
+    kube.add_node("near", {"rack": "a"})
+    kube.add_node("far")
+    in_rack = {"matchExpressions": [{"key": "rack", "operator": "Exists"}]}
+    shared = slice_of("pool", {0: "GPU-a"}) | {"nodeSelector": {"nodeSelectorTerms": [in_rack]}}
+    make("ResourceSlice", "pool", shared | {"nodeName": None})
+    make("DeviceClass", "any", {})
+    request = {"name": "gpu", "exactly": {"deviceClassName": "any"}}
+    make("ResourceClaimTemplate", "gpu", {"spec": {"devices": {"requests": [request]}}})
+    claims = [{"name": name, "resourceClaimTemplateName": name} for name in ("gpu", "channel")]
+    domain = {"channel": {"resourceClaimTemplate": {"name": "channel"}}}
+    objects = [
+        {"kind": "Pod", "spec": {"containers": [{"name": "c"}], "resourceClaims": claims}},
+        {"kind": "ComputeDomain", "spec": domain},
+    ]
+    manifest = file(json.dumps({"kind": "List", "items": objects}))
+    (view,) = cluster.cli_json("why", "-f", manifest)["workloads"]
+    assert view["matching"] == ["near"]

@@ -95,6 +95,7 @@ def test_from_rhcos_with_mps_no_selected_label_is_ever_absent_or_changed(cluster
         key: (one["fate"], one["workloads"], one["carried"]) for key, one in dangers.items()
     } == {
         N + "gpu.product": ("change", [], True),
+        "example.com/gpu:NoSchedule": ("unmade", [], True),
         MPS: ("change", ["default/daemonset/mps"], True),
         card: ("unmade", ["default/daemonset/tuner"], True),
     }
@@ -185,13 +186,14 @@ def test_an_nfd_that_lists_keys_again_is_reported_with_the_way_out(cluster, kube
 
 def test_the_plugins_config_map_is_followed_where_it_is(cluster, kube, file):
     values = {"gpuConfig": {"configMap": "sharing", "namespace": "default"}}
-    install(cluster, sharing := peers.config_map("sharing", {"only": SHARING}))
+    files = {"default": SHARING, "unused": {"sharing": {"mps": {"resources": []}}}}
+    install(cluster, sharing := peers.config_map("sharing", files))
     master = master_from(cluster, file, yaml.safe_dump(values))
     kube.add_node("n")
     master.report("n", facts_of("t4"))
     kube.wait_for("n", {N + "gpu.replicas": "4"})
     path = f"{kube.path_of(sharing)}/sharing"
-    kube.patch(path, {"data": {"only": sharing["data"]["only"].replace("4", "8")}})
+    kube.patch(path, {"data": {"default": sharing["data"]["default"].replace("4", "8")}})
     kube.wait_for("n", {N + "gpu.replicas": "8"})
     kube.delete(path)
     eventually(lambda: "no ConfigMap default/sharing" in str(master.ask("status")["master"]))
@@ -200,3 +202,38 @@ def test_the_plugins_config_map_is_followed_where_it_is(cluster, kube, file):
     account = f"--as=system:serviceaccount:{NAMESPACE}:nodefacts-master"
     other = kube.kubectl("auth", "can-i", "--list", "-n", "default", account).stdout
     assert [line.split()[2] for line in other.splitlines() if "configmaps" in line] == ["[sharing]"]
+
+
+def test_every_way_of_depending_on_a_label_counts(cluster, kube):
+    keys = [F + name for name in ("spread", "together", "runtime", "free")]
+    kube.add_node("n", *peers.as_nfd_leaves_it(labels_of("--fake=t4") | dict.fromkeys(keys, "a")))
+    spread = {"maxSkew": 1, "topologyKey": F + "spread", "whenUnsatisfiable": "DoNotSchedule"}
+    terms = {"requiredDuringSchedulingIgnoredDuringExecution": [{"topologyKey": F + "together"}]}
+    cluster.daemon_set("d", topologySpreadConstraints=[spread], affinity={"podAffinity": terms})
+    scheduling = {"nodeSelector": {F + "runtime": "a"}}
+    header = {"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": "kata"}}
+    install(cluster, header | {"handler": "kata", "scheduling": scheduling})
+    master = cluster.master("--dry-run")
+    master.report("n", facts_of("t4"))
+    _, dangers = preflight(cluster, master, status=1)
+    assert {key: one["workloads"] for key, one in dangers.items()} == {
+        F + "spread": ["default/daemonset/d"],
+        F + "together": ["default/daemonset/d"],
+        F + "runtime": ["runtimeclass/kata"],
+    }
+    assert "did you mean spread" not in dangers[F + "spread"]["why"]
+
+
+def test_the_lists_of_an_instance_of_nfd_keep_preflight_from_being_clean(cluster, kube):
+    kube.add_node("n", {MPS: "true"}, {f"gpu.{NFD}feature-labels": MPS})
+    view, _ = preflight(cluster, cluster.master("--dry-run"), status=1)
+    assert view["nodesOfInstances"] == ["n"]
+
+
+def test_helm_reads_the_printed_values_as_nfd_did(cluster, file):
+    options = "-options={sources: {pci: {deviceClassWhitelist: [0108, 1e3, y]}}}"
+    install(cluster, peers.nfd("nfd-worker", options))
+    objects = chart(values=file(cluster.cli("preflight", "--values").stdout))
+    (files,) = (one["data"] for one in objects if one["metadata"]["name"] == "nodefacts-config")
+    pci = yaml.safe_load(files["nodefacts.yaml"])["sources"]["pci"]
+    assert pci == {"deviceClassWhitelist": ["0108", "1e3", "y"]}

@@ -90,6 +90,7 @@ class Kube:
             "NodeFeatureRule",
             "PriorityClass",
             "DeviceClass",
+            "RuntimeClass",
             "ResourceSlice",
         )
         scope = (

@@ -13,6 +13,7 @@ from nodefacts_core.reports.preflight import (
     KeyAtStake,
     PreflightView,
     is_clean,
+    runtime_class_as_workload,
     with_carried,
     with_workloads,
 )
@@ -22,6 +23,8 @@ from nodefacts_runtime.kube.client import connect
 from nodefacts_runtime.kube.cluster import ApiError, Cluster, get
 from nodefacts_runtime.kube.listing import all_nodes, all_workloads, each
 
+_CLASSES = "/apis/node.k8s.io/v1/runtimeclasses"
+
 
 def present_preflight(master: tuple[str, int] | None, kubeconfig: Path | None) -> PreflightView:
     """Under the configuration that the master has now."""
@@ -29,7 +32,9 @@ def present_preflight(master: tuple[str, int] | None, kubeconfig: Path | None) -
 
     async def look() -> list[KeyAtStake]:
         async with connect(kubeconfig) as api:
-            return with_workloads(view["keys"], await all_workloads(api), await all_nodes(api))
+            classes = [runtime_class_as_workload(one) async for one in each(api, _CLASSES, dict)]
+            workloads = [*await all_workloads(api), *classes]
+            return with_workloads(view["keys"], workloads, await all_nodes(api))
 
     view["keys"] = run(look())
     view["clean"] = is_clean(view)

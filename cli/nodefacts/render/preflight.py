@@ -65,6 +65,11 @@ def verdict(view: PreflightView) -> str:
         )
     if view["unreported"]:
         return f"Do not adopt yet: {count(len(view['unreported']), 'node')} without a report."
+    if nodes := view["nodesOfInstances"]:
+        return (
+            f"Do not adopt yet: on {some(nodes)}, NFD lists keys under an -instance name, which "
+            "`adopt` does not read. Run nfd-master without that flag first."
+        )
     if not view["nodesOfNfd"]:
         return "Preflight is clean, and nothing is left to adopt."
     return f"Preflight is clean. {STOP_NFD} Then run `nodefacts adopt`."
@@ -118,7 +123,13 @@ class _Dumper(yaml.SafeDumper):
 
 
 def _text(dumper: yaml.SafeDumper, text: str) -> yaml.ScalarNode:
-    return dumper.represent_scalar("tag:yaml.org,2002:str", text, "|" if "\n" in text else None)
+    style = None
+    if "\n" in text:
+        style = "|"
+    elif len(text) < 2 or not text[0].isalpha():
+        # Helm takes more for numbers and booleans than PyYAML does, such as 0108 and y.
+        style = "'"
+    return dumper.represent_scalar("tag:yaml.org,2002:str", text, style)
 
 
 _Dumper.add_representer(str, _text)

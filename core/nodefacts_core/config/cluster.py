@@ -195,9 +195,9 @@ _VOCABULARY = {
 def parse_config(files: Iterable[tuple[str, bytes]]) -> tuple[Config, list[str]]:
     """The configuration that the named files give together, later keys winning, and warnings."""
     values: dict[str, Any] = {}
-    warnings: list[str] = []
-    documents = [found for name, data in files for found in unwrap_config(name, data, KEYS)]
-    for name, document in documents:
+    unwrapped = [unwrap_config(name, data, KEYS) for name, data in files]
+    warnings = [warning for one in unwrapped for warning in one.warnings]
+    for name, document in (found for one in unwrapped for found in one.documents):
         given, unknown_keys = read_keys(document, KEYS, name)
         values |= given
         warnings += unknown_keys

@@ -41,6 +41,8 @@ class GpuConfigs:
     default: str = ""
     # Why the files are not known, if they are not. Labels that depend on them then stay.
     unavailable: str = ""
+    # The error in each file that has one. It fails only the nodes that choose that file.
+    broken: Mapping[str, str] = field(default_factory=dict)
 
     def choose(self, asked: str, default: str, fallbacks: Sequence[str]) -> GpuConfig:
         """The order of the device plugin's own sidecar. A wrong name has no fallback."""
@@ -58,16 +60,21 @@ class GpuConfigs:
         for fallback in fallbacks:
             if fallback == "named" and (config := self.named("default")):
                 return config
-            if fallback == "single" and len(self.folder) == 1:
-                return next(iter(self.folder.values()))
+            names = [*self.folder, *self.broken]
+            if fallback == "single" and len(names) == 1 and (config := self.named(names[0])):
+                return config
             if fallback == "empty":
                 break
         return GpuConfig()
 
     def named(self, name: str) -> GpuConfig | None:
         folder = self.folder or {}
-        spellings = (name + ending for ending in ("", ".yaml", ".yml", ".json"))
-        return next((folder[spelling] for spelling in spellings if spelling in folder), None)
+        for spelling in (name + ending for ending in ("", ".yaml", ".yml", ".json")):
+            if spelling in self.broken:
+                raise BadInput(self.broken[spelling])
+            if spelling in folder:
+                return folder[spelling]
+        return None
 
 
 def _replicas(value: Any, where: str) -> dict[str, int]:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
@@ -47,28 +47,60 @@ class _Candidate:
     document: dict[str, Any]
 
 
-def unwrap_config(name: str, data: bytes, table: Table) -> list[tuple[str, dict[str, Any]]]:
-    """The configurations in a file, each with a name for messages, in the order to read them in."""
+@dataclass(frozen=True, slots=True)
+class UnwrappedConfig:
+    # Each with a name for messages, in the order to read them in.
+    documents: list[tuple[str, dict[str, Any]]]
+    warnings: list[str] = field(default_factory=list)
+
+
+def unwrap_config(name: str, data: bytes, table: Table) -> UnwrappedConfig:
     file, pick = split_name(name)
     documents = parse_documents(data, file)
     is_one_mapping = len(documents) == 1 and isinstance(documents[0], dict)
     if is_one_mapping and not pick and _is_bare(documents[0], table):
-        return [(file, documents[0])]
+        return UnwrappedConfig([(file, documents[0])])
     places = picked(places_in(documents, file, _SOUGHT), pick)
     for place in places:
         if place.error and _MEANT.search(place.value):
             raise BadInput(place.error)
     candidates = [one for place in places for one in _candidates(place, file, table)]
     if candidates:
-        return [
-            (f"{file}{AT}{one.place.dotted}", one.document)
-            for one in _one_of_each(candidates, file)
-        ]
+        chosen = _one_of_each(candidates, file)
+        return UnwrappedConfig(
+            [(f"{file}{AT}{one.place.dotted}", one.document) for one in chosen],
+            [f"{file}{AT}{place.dotted}: {text}" for place in places if (text := _unseen(place))],
+        )
     if pick and places and places[0].dotted == pick:
-        return [(name, as_mapping(places[0].value, name))]
+        return UnwrappedConfig([(name, as_mapping(places[0].value, name))])
     if pick or any(map(_is_wrapper, documents)):
         raise _holds_none(file, pick, documents)
-    return [(file, parse_mapping(data, file))]
+    return UnwrappedConfig([(file, parse_mapping(data, file))])
+
+
+def _unseen(place: Place) -> str:
+    """Says what else decides NFD's configuration at this place, and is not in the file."""
+    is_from_elsewhere = place.ends_with("spec", "valuesFrom") or any(
+        place.ends_with("helm", key) for key in ("parameters", "valueFiles")
+    )
+    if is_from_elsewhere and place.value:
+        return "these values are not read; give the output of `helm get values --all` instead"
+    is_under_operator = place.ends_with(
+        "node-feature-discovery", "worker", "config", "sources", "pci"
+    )
+    if is_under_operator and len(place.mapping) == 1:
+        return (
+            "the GPU Operator's chart adds its own default for the other key, which is not done "
+            "here; set both deviceClassWhitelist and deviceLabelFields ([vendor] in that chart)"
+        )
+    return ""
+
+
+def _is_comments(place: Place) -> bool:
+    """Text that holds no YAML document, as NFD's sample configuration."""
+    if not isinstance(place.value, str):
+        return isinstance(place.value, list) and not place.value
+    return all(line.strip()[:1] in ("", "#") for line in place.value.split("\n"))
 
 
 def _is_bare(document: dict[str, Any], table: Table) -> bool:
@@ -81,7 +113,9 @@ def _is_wrapper(document: object) -> bool:
 
 def _candidates(place: Place, file: str, table: Table) -> Iterator[_Candidate]:
     where = f"{file}{AT}{place.dotted}"
-    if role := _role_of(place, table):
+    if place.key in ("configData", "nfd-worker.conf", "nfd-master.conf") and _is_comments(place):
+        yield _Candidate(_Role.WORKER, place, {})
+    elif role := _role_of(place, table):
         yield _Candidate(role, place, as_mapping(place.value, where))
     elif place.ends_with("customConfig", "configData") and isinstance(place.value, list):
         yield _Candidate(_Role.CUSTOM, place, {"sources": {"custom": place.value}})

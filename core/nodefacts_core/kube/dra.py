@@ -49,6 +49,8 @@ class SliceSpec(Part, frozen=True):
     driver: str = ""
     # Empty for devices that several nodes can reach.
     node_name: str = ""
+    # Those nodes. None if it is all of them.
+    node_selector: Terms | None = None
     pool: PoolReference = PoolReference()
     devices: tuple[Device, ...] = ()
 
@@ -146,6 +148,7 @@ class DevicePool:
     is_complete: bool
     # Those of lower generations, whose slices are not yet deleted.
     earlier: tuple[Device, ...] = ()
+    node_selector: Terms | None = None
 
 
 @dataclass(frozen=True)
@@ -156,6 +159,8 @@ class DraObjects:
     templates: Sequence[ResourceClaimTemplate] = ()
     # The kinds of which all objects are here, so that one that is not here does not exist.
     listed: frozenset[str] = field(default_factory=frozenset)
+    # The names of the templates that NVIDIA's controller will make for ComputeDomains.
+    promised: frozenset[str] = field(default_factory=frozenset)
 
     @cached_property
     def pools(self) -> Mapping[str, list[DevicePool]]:
@@ -172,7 +177,7 @@ class DraObjects:
                 own = [spec for spec in specs if spec.node_name == node]
                 devices = _devices(spec for spec in own if spec.pool.generation == generation)
                 earlier = _devices(spec for spec in own if spec.pool.generation < generation)
-                pool = DevicePool(driver, name, devices, is_complete, earlier)
+                pool = DevicePool(driver, name, devices, is_complete, earlier, own[0].node_selector)
                 pools.setdefault(node, []).append(pool)
         return pools
 
@@ -213,7 +218,19 @@ def dra_objects(objects: Sequence[dict[str, Any]], listed: Iterable[str], where:
         of_kind(ResourceClaim),
         of_kind(ResourceClaimTemplate),
         frozenset(listed),
+        frozenset(filter(None, map(_promised_template, objects))),
     )
+
+
+def _promised_template(found: dict[str, Any]) -> str:
+    match found:
+        case {
+            "kind": "ComputeDomain",
+            "spec": {"channel": {"resourceClaimTemplate": {"name": name}}},
+        }:
+            return str(name)
+        case _:
+            return ""
 
 
 def _devices(specs: Iterable[SliceSpec]) -> tuple[Device, ...]:

@@ -143,6 +143,7 @@ class PodClaim(Named, frozen=True):
 
 class Spread(Part, frozen=True):
     when_unsatisfiable: str = ""
+    topology_key: str = ""
 
 
 class Volume(Part, frozen=True):

@@ -4,9 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from nodefacts_core.base.errors import BadInput
 from nodefacts_core.kube.kinds import KINDS, PODLESS
 from nodefacts_core.kube.objects import Meta
+from nodefacts_core.kube.resources import GPU
 from nodefacts_core.kube.workloads import Workload, checked_pod, convert, workload_of
+from nodefacts_core.parsing.documents import parse_mapping
 
 _AFFINITIES = {"nodeAffinity", "podAffinity", "podAntiAffinity"}
 # No pod template is under these fields, though some have fields of the same names.
@@ -16,15 +19,18 @@ _LEAVES = frozenset(
         *("affinity", "nodeSelector", "tolerations", "volumeClaimTemplates"),
     }
 )
-# KServe makes a pod for each of these, even if it sets none of a pod's fields.
+# KServe and Spark make a pod for each of these, even if it sets none of a pod's fields.
 _COMPONENTS = ("predictor", "transformer", "explainer")
+_SPARK_COMPONENTS = ("driver", "executor")
+# A step of an Argo workflow is a pod if it has one of these.
+_STEP_FIELDS = ("container", "script", "containerSet")
 
 
 @dataclass(frozen=True, slots=True)
 class _Found:
     path: tuple[str, ...]
     spec: dict[str, Any]
-    # False if the kind has a pod's fields among its own, with no list of containers.
+    # False if it only has some fields of a pod, and so may as well describe a sidecar.
     is_whole: bool
 
 
@@ -37,7 +43,8 @@ def workloads_of(found: dict[str, Any], where: str) -> list[Workload]:
     if kind in PODLESS and "knative" not in str(found.get("apiVersion")):
         return []
     meta = convert(found.get("metadata") or {}, Meta, f"{where}: metadata")
-    specs = list(_search(found, (), {})) if kind else []
+    components = _SPARK_COMPONENTS if "Spark" in kind else _COMPONENTS
+    specs = list(_search(found, (), {}, components)) if kind else []
     if any(one.is_whole for one in specs):
         # Beside whole templates, fields that only size something describe a sidecar.
         specs = [one for one in specs if one.is_whole or _narrows_nodes(one.spec)]
@@ -51,27 +58,74 @@ def workloads_of(found: dict[str, Any], where: str) -> list[Workload]:
     return workloads
 
 
-def _search(value: object, path: tuple[str, ...], outer: dict[str, Any]) -> Iterator[_Found]:
+def _search(
+    value: object, path: tuple[str, ...], outer: dict[str, Any], components: tuple[str, ...]
+) -> Iterator[_Found]:
     """`outer` has the constraints of the levels above, which hold unless a level has its own."""
     if isinstance(value, list):
         for index, item in enumerate(value):
-            yield from _search(item, (*path, _name_of(item) or str(index)), outer)
+            yield from _search(item, (*path, _name_of(item) or str(index)), outer, components)
     if not isinstance(value, dict):
         return
-    own = _constraints(value)
+    fields = _with_extra_spec(value)
+    own, is_whole = _constraints(fields), isinstance(fields.get("containers"), list)
+    is_named_pod = (bool(path) and path[-1] in components) or _is_step(fields)
+    # A pod's other containers can stand beside its fields, as KServe's `model` does.
+    parts = [key for key in fields if (is_whole or is_named_pod) and _is_container(key, fields)]
+    containers = [one for key in parts for one in _containers_in(fields[key])]
+    containers += _patched_containers(fields)
     below = [
         one
-        for key, child in value.items()
-        if key not in _LEAVES
-        for one in _search(child, (*path, key), outer | own)
+        for key, child in fields.items()
+        if key not in _LEAVES and key not in parts
+        for one in _search(child, (*path, key), outer | own, components)
     ]
-    if isinstance(value.get("containers"), list):
-        yield _Found(path, outer | value, is_whole=True)
-    elif containers := _own_container(value):
-        yield _Found(path, outer | own | {"containers": containers}, is_whole=False)
-    elif not below and (own or (path and path[-1] in _COMPONENTS)):
-        yield _Found(path, outer | own, is_whole=False)
+    if is_whole:
+        spec = outer | fields | {"containers": [*fields["containers"], *containers]}
+        yield _Found(path, spec, is_whole=True)
+    elif containers := containers + _own_container(fields):
+        yield _Found(path, outer | own | {"containers": containers}, is_named_pod)
+    elif not below and (own or is_named_pod):
+        yield _Found(path, outer | own, is_named_pod)
     yield from below
+
+
+def _with_extra_spec(fields: dict[str, Any]) -> dict[str, Any]:
+    """NVIDIA Dynamo has a pod's resources at one level, and the rest in `extraPodSpec`."""
+    extra = fields.get("extraPodSpec")
+    if not isinstance(extra, dict):
+        return fields
+    rest = {key: value for key, value in fields.items() if key != "extraPodSpec"}
+    return rest | _constraints(extra) | {"container": extra.get("mainContainer") or {}}
+
+
+def _is_step(fields: dict[str, Any]) -> bool:
+    return any(isinstance(fields.get(key), dict) for key in _STEP_FIELDS)
+
+
+def _is_container(key: str, fields: dict[str, Any]) -> bool:
+    child = fields[key]
+    if key in _LEAVES or not isinstance(child, dict):
+        return False
+    is_pod = "containers" in child or bool(_constraints(child))
+    return key in _STEP_FIELDS or (bool(_own_container(child)) and not is_pod)
+
+
+def _containers_in(fields: dict[str, Any]) -> list[dict[str, Any]]:
+    listed = fields.get("containers")
+    found = [fields, *listed] if isinstance(listed, list) else [fields]
+    return [one for each in found if isinstance(each, dict) for one in _own_container(each)]
+
+
+def _patched_containers(fields: dict[str, Any]) -> list[dict[str, Any]]:
+    """Those of an Argo step's `podSpecPatch`, which is YAML as text."""
+    patch = fields.get("podSpecPatch")
+    if not (isinstance(patch, str) and _is_step(fields)):
+        return []
+    try:
+        return _containers_in(parse_mapping(patch, "podSpecPatch"))
+    except BadInput:  # It is YAML only once Argo has filled its parameters in.
+        return []
 
 
 def _name_of(item: object) -> str:
@@ -97,11 +151,25 @@ def _constraints(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def _own_container(fields: dict[str, Any]) -> list[dict[str, Any]]:
+    match fields:
+        case {"gpu": {"name": str(name), "quantity": amount}}:  # Spark's way.
+            return [{"resources": {"limits": {name: amount}}}]
     # Kubeflow's TrainJob has the second name.
     for key in ("resources", "resourcesPerNode"):
         if _resource_names(fields.get(key)) - {"storage"}:
-            return [{"resources": fields[key]}]
+            parts = (part for part in ("requests", "limits") if fields[key].get(part))
+            return [{"resources": {part: _amounts(fields[key][part]) for part in parts}}]
     return []
+
+
+def _amounts(given: Any) -> Any:
+    """Some kinds say `gpu` for NVIDIA's. A parameter that is still to be filled in counts as 1."""
+    if not isinstance(given, dict):
+        return given
+    return {
+        GPU if name == "gpu" else name: "1" if "{{" in str(amount) else amount
+        for name, amount in given.items()
+    }
 
 
 def _resource_names(resources: object) -> set[str]:

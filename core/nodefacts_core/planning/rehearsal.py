@@ -7,7 +7,8 @@ from enum import StrEnum
 from nodefacts_core.facts.model import Facts
 from nodefacts_core.node.desired import Desired
 from nodefacts_core.node.model import LabelledNode
-from nodefacts_core.node.outputs import OutputKey
+from nodefacts_core.node.outputs import Kind, OutputKey
+from nodefacts_core.node.ownership import LISTS, NFD, OURS, read_lists
 from nodefacts_core.planning.plan import Plan
 from nodefacts_core.planning.takeover import adopt
 
@@ -38,6 +39,14 @@ def as_adopted(node: LabelledNode) -> LabelledNode:
     plan, _ = adopt(node)
     records = {**node.annotations, **plan.records}
     return replace(node, annotations={k: text for k, text in records.items() if text is not None})
+
+
+def has_other_instance(adopted: LabelledNode) -> bool:
+    """Whether an nfd-master with -instance lists labels there that `adopt` would not take."""
+    ending, ours = f".{NFD}{LISTS[Kind.LABEL]}", read_lists(adopted.annotations, OURS)
+    prefixes = (name.rpartition("/")[0] for name in adopted.annotations if name.endswith(ending))
+    listed = (key for prefix in prefixes for key in read_lists(adopted.annotations, f"{prefix}/"))
+    return any(key not in ours for key in listed)
 
 
 def without_gfd(facts: Facts) -> Facts:

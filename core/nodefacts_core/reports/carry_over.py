@@ -98,8 +98,7 @@ def _take_nfd(
         carried.found.append(f"{program}'s flags, in {container.owner}")
     if instance := flags.get("instance"):
         carried.warnings.append(
-            f"{container.owner} has -instance={instance}, whose lists `adopt` does not read; "
-            "its keys that nodefacts does not make are not listed here, and will stay"
+            f"{container.owner} has -instance={instance}, whose lists `adopt` does not read"
         )
     if program == "nfd-worker":
         _take_custom_rules(container, maps, document, carried)

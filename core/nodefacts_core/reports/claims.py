@@ -24,6 +24,7 @@ from nodefacts_core.kube.objects import (
     PodClaim,
     PodSpec,
     SchedulableNode,
+    Terms,
 )
 from nodefacts_core.kube.workloads import Workload
 
@@ -121,7 +122,7 @@ def _follow(reference: PodClaim, owner: Meta, claims: Claims) -> ClaimSpec | Non
         for template in dra.templates:
             if _is_named(template.metadata, name, owner):
                 return template.spec.spec
-    if kind in dra.listed:
+    if kind in dra.listed and name not in dra.promised:
         claims.missing.append(f"there is no {kind} {name}")
     else:
         claims.is_known = False
@@ -145,7 +146,7 @@ def devices_of(
     expressions = [one.cel.expression for one in device_class.spec.selectors]
     driver, kind = _required(_DRIVER, expressions), _required(_TYPE, expressions)
     for pool in (*dra.pools.get(node.name, ()), *dra.pools.get("", ())):
-        if driver in ("", pool.driver):
+        if driver in ("", pool.driver) and _selects(pool.node_selector, node):
             yield from ((pool, one) for one in pool.devices if kind in ("", one.attribute("type")))
 
 
@@ -165,11 +166,13 @@ def _is_tainted(device: Device, request: ExactRequest) -> bool:
     )
 
 
-def _elsewhere(claim: str, allocation: Allocation, node: SchedulableNode) -> str | None:
-    if (terms := allocation.node_selector) is None:
-        return None
+def _selects(terms: Terms | None, node: SchedulableNode) -> bool:
     pinned = PodSpec(affinity=Affinity(node_affinity=NodeAffinity(required=terms)))
-    if not label_obstacle(pinned, node):
+    return not label_obstacle(pinned, node)
+
+
+def _elsewhere(claim: str, allocation: Allocation, node: SchedulableNode) -> str | None:
+    if (terms := allocation.node_selector) is None or _selects(terms, node):
         return None
     fields = (one for term in terms.node_selector_terms for one in term.match_fields)
     homes = ", ".join(name for one in fields for name in one.values)

@@ -5,6 +5,7 @@ from typing import assert_never
 
 from nodefacts_core.base.errors import did_you_mean
 from nodefacts_core.config.cluster import Config
+from nodefacts_core.config.device_plugin import CONFIG_LABEL
 from nodefacts_core.facts.catalog import PCI_FIELDS, USB_FIELDS, source_of
 from nodefacts_core.facts.gpus import is_tegra
 from nodefacts_core.facts.model import Facts, Instance, SectionState
@@ -34,12 +35,14 @@ def why_missing(key: OutputKey, facts: Facts, policy: Policy, wanted: Desired) -
     if not reasons and name in policy.config.topology_keys:
         reasons = ["no source places this node at that layer of the network; see docs/topology.md"]
     if not reasons and (
-        reason := _from_gpus(name, facts, policy) or _from_host(name, facts, policy)
+        reason := _from_plugin_config(name, facts, wanted)
+        or _from_gpus(name, facts, policy)
+        or _from_host(name, facts, policy)
     ):
         reasons = [reason]
     if reasons:
         return "; ".join(reasons)
-    present = {*wanted.node.labels, *wanted.values(Kind.LABEL)}
+    present = {*wanted.node.labels, *wanted.values(Kind.LABEL)} - {name}
     hint = did_you_mean(unprefixed(name), map(unprefixed, present))
     return f"no source, file or rule makes this key{hint}"
 
@@ -72,6 +75,12 @@ def _may_print(template: str, key: str) -> bool:
     pieces = (part.partition("{{")[0] for part in template.split("}}"))
     starts = (line.strip().partition("=")[0] for piece in pieces for line in piece.split("\n"))
     return any(len(s) > 2 and (key.startswith(s) or unprefixed(key).startswith(s)) for s in starts)
+
+
+def _from_plugin_config(name: str, facts: Facts, wanted: Desired) -> str | None:
+    if not (name.startswith(NVML_PREFIXES) and facts.instances("gpu.device")):
+        return None
+    return next((one.message for one in wanted.problems if one.subject == CONFIG_LABEL), None)
 
 
 def _from_gpus(name: str, facts: Facts, policy: Policy) -> str | None:

@@ -6,9 +6,10 @@ from typing import Any, NotRequired, TypedDict
 
 from nodefacts_core.facts.model import Facts
 from nodefacts_core.kube.constraints import expressions
-from nodefacts_core.kube.objects import SchedulableNode
+from nodefacts_core.kube.objects import Meta, Pod, PodSpec, SchedulableNode
 from nodefacts_core.kube.syntax import FEATURE, NVIDIA
 from nodefacts_core.kube.workloads import Workload
+from nodefacts_core.labelers.nvidia.node_wide import NVML_PREFIXES
 from nodefacts_core.node.desired import Desired
 from nodefacts_core.node.outputs import BUILT_IN, Kind, Origin, Output, origin_of
 from nodefacts_core.planning.policy import Policy
@@ -42,7 +43,7 @@ class KeyAtStake:
     after: str | None
     why: str
     mend: str
-    # What protects it, or that it evicts pods. Empty if neither.
+    # What protects a label, or why a taint matters. Empty for other keys.
     protected: str
     # Whether the gate would hold it until `nodefacts approve`.
     held: bool = False
@@ -64,6 +65,8 @@ class PreflightView(TypedDict):
     nodesOfNfd: int
     # Those with NFD's or inherited keys whose agent has not reported, so that nothing is known.
     unreported: list[str]
+    # Those with the lists of an nfd-master that has -instance, which `adopt` does not read.
+    nodesOfInstances: list[str]
     keys: list[KeyAtStake]
     warnings: list[str]
     # The command adds the rest.
@@ -96,6 +99,8 @@ def _protected(found: Difference, wanted: Desired) -> str:
     if found.fate is Fate.ADD:
         evicts = kind is Kind.TAINT and name.endswith(":NoExecute")
         return "it evicts every pod that does not tolerate it" if evicts else ""
+    if kind is Kind.TAINT:
+        return "without it, pods that it keeps off the node would land there"
     if kind is Kind.LABEL and wanted.protection:
         return wanted.protection.reason(name, wanted.node.annotations)
     return ""
@@ -118,7 +123,10 @@ def _setting_for(found: Difference, output: Output | None, wanted: Desired) -> s
             return "config.gpu.migStrategy"
         if "-SHARED" in f"{found.before}{found.after}":
             return _PLUGIN_CONFIG
-    return "the filter that refuses it" if found.key in wanted.refused else "a NodeFeatureRule"
+    if found.key in wanted.refused:
+        return "the filter that refuses it"
+    # For a built-in GPU label, the cause says what to do.
+    return "" if name.startswith(NVML_PREFIXES) else "a NodeFeatureRule"
 
 
 def grouped(found: Iterable[tuple[str, KeyAtStake]]) -> list[KeyAtStake]:
@@ -134,7 +142,7 @@ def with_workloads(
 ) -> list[KeyAtStake]:
     readers: dict[tuple[Kind, str], list[Workload]] = {}
     for workload in workloads:
-        for label in {one.key for one in expressions(workload.pod.spec)}:
+        for label in _labels_read(workload.pod.spec):
             readers.setdefault((Kind.LABEL, label), []).append(workload)
         for resource in _resources_of(workload):
             readers.setdefault((Kind.RESOURCE, resource), []).append(workload)
@@ -142,6 +150,24 @@ def with_workloads(
         replace(one, workloads=_noticing(one, readers.get((one.kind, one.key), []), nodes))
         for one in keys
     ]
+
+
+def _labels_read(spec: PodSpec) -> set[str]:
+    """A node without a required topology key takes no such pod."""
+    terms = (*spec.affinity.pod_affinity.required, *spec.affinity.pod_anti_affinity.required)
+    spreads = spec.topology_spread_constraints
+    return {
+        *(one.key for one in expressions(spec)),
+        *(term.get("topologyKey", "") for term in terms),
+        *(one.topology_key for one in spreads if one.when_unsatisfiable == "DoNotSchedule"),
+    }
+
+
+def runtime_class_as_workload(found: dict[str, Any]) -> Workload:
+    """Its selector is added to every pod that names it."""
+    selector = found.get("scheduling", {}).get("nodeSelector", {})
+    pod = Pod(spec=PodSpec(node_selector=selector))
+    return Workload("RuntimeClass", Meta(name=found["metadata"]["name"]), pod)
 
 
 def _resources_of(workload: Workload) -> set[str]:
@@ -161,7 +187,7 @@ def _noticing(
             if workload.metadata.labels.get("app.kubernetes.io/name") != "nodefacts"
             and matching_nodes(workload, later) < matching_nodes(workload, nodes)
         ]
-    return sorted(f"{workload.metadata.namespace}/{workload.title}" for workload in readers)
+    return sorted(f"{one.metadata.namespace}/{one.title}".lstrip("/") for one in readers)
 
 
 def with_carried(keys: Sequence[KeyAtStake], later: Sequence[KeyAtStake]) -> list[KeyAtStake]:
@@ -176,4 +202,5 @@ def with_carried(keys: Sequence[KeyAtStake], later: Sequence[KeyAtStake]) -> lis
 
 
 def is_clean(view: PreflightView) -> bool:
-    return not view["unreported"] and not any(one.is_danger for one in view["keys"])
+    is_known = not (view["unreported"] or view["nodesOfInstances"])
+    return is_known and not any(one.is_danger for one in view["keys"])

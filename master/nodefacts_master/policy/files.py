@@ -6,6 +6,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TypeVar
 
+from nodefacts_core.base.errors import BadInput
 from nodefacts_core.config.cluster import Config
 from nodefacts_core.config.device_plugin import GpuConfigs, parse_gpu_config, parse_gpu_file
 from nodefacts_core.topology.sources.files import TopologyMap, Wiring, parse_topology_map
@@ -41,6 +42,19 @@ def parse_gpu_configs(contents: Contents, is_folder: bool) -> tuple[GpuConfigs, 
     configs = {name: config for name, (config, _) in parsed.items()}
     warnings = [warning for _, found in parsed.values() for warning in found]
     return GpuConfigs(folder=configs), warnings
+
+
+def parse_gpu_map(contents: Contents) -> tuple[GpuConfigs, list[str]]:
+    """For the plugin's own ConfigMap, where a file that no node chooses may well be wrong."""
+    configs, broken, warnings = {}, {}, []
+    for name, data in contents:
+        try:
+            configs[Path(name).name], found = parse_gpu_config(name, data)
+            warnings += found
+        except BadInput as error:
+            broken[Path(name).name] = str(error)
+            warnings.append(f"{error}. Nodes that choose this file keep their labels")
+    return GpuConfigs(folder=configs, broken=broken), warnings
 
 
 def wiring_files(

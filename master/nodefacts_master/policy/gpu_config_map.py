@@ -8,7 +8,7 @@ import msgspec
 
 from nodefacts_core.base.errors import BadInput
 from nodefacts_core.config.device_plugin import GpuConfigs
-from nodefacts_master.policy.files import parse_gpu_configs
+from nodefacts_master.policy.files import parse_gpu_map
 from nodefacts_master.policy.nfd_objects import Metadata
 from nodefacts_runtime.kube.cluster import ApiError, Cluster, WatchSpec
 from nodefacts_runtime.kube.mirror import Seen, WatchMirror
@@ -69,7 +69,7 @@ class GpuConfigMap:
         if data is None:
             raise BadInput(f"there is no ConfigMap {self._title}; make it, or correct its name")
         files = [(f"{self._title}/{key}", text.encode()) for key, text in data.items()]
-        configs, warnings = parse_gpu_configs(files, is_folder=True)
+        configs, warnings = parse_gpu_map(files)
         for warning in warnings:
             log.warning("%s", warning)
         return configs

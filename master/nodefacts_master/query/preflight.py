@@ -8,22 +8,31 @@ from nodefacts_core.gate.forecast import held_in_takeover
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.node.ownership import NFD, read_lists, read_ownership
 from nodefacts_core.planning.policy import Policy
-from nodefacts_core.planning.rehearsal import as_adopted, differences, without_gfd
+from nodefacts_core.planning.rehearsal import (
+    as_adopted,
+    differences,
+    has_other_instance,
+    without_gfd,
+)
 from nodefacts_core.reports.preflight import KeyAtStake, PreflightView, at_stake, grouped
 from nodefacts_core.topology.position import NOWHERE, Position
 from nodefacts_master.master import Master
+from nodefacts_master.policy.files import parse_gpu_map
 from nodefacts_master.query.diff import proposed_policy
 from nodefacts_proto.v1 import query_pb2 as pb
 
 
 async def preflight(master: Master, request: pb.DiffRequest) -> PreflightView:
-    policy, warnings = await asyncio.to_thread(proposed_policy, master.policy_store.policy, request)
+    policy, warnings = await asyncio.to_thread(_proposed, master.policy_store.policy, request)
     positions, _ = master.positions.under(policy)
-    nodes, unreported = sorted(master.cache.nodes.items()), []
+    nodes = sorted(master.cache.nodes.items())
+    unreported, of_instances = [], []
     found: list[tuple[str, KeyAtStake]] = []
     for name, node in nodes:
         await asyncio.sleep(0)  # The cluster's own work goes on.
         adopted = as_adopted(node)
+        if has_other_instance(adopted):
+            of_instances.append(name)
         if name in master.store.reports:
             keys = _rehearse(master, adopted, policy, positions.get(name, NOWHERE))
             found += [(name, one) async for one in keys]
@@ -34,9 +43,22 @@ async def preflight(master: Master, request: pb.DiffRequest) -> PreflightView:
         "nodes": len(nodes),
         "nodesOfNfd": sum(bool(read_lists(node.annotations, NFD)) for _, node in nodes),
         "unreported": unreported,
+        "nodesOfInstances": of_instances,
         "keys": grouped(found),
         "warnings": sorted({*warnings, *master.policy_store.errors}),
     }
+
+
+def _proposed(present: Policy, request: pb.DiffRequest) -> tuple[Policy, list[str]]:
+    """The plugin's files are read as those of --gpu-config-map are, which the values would set."""
+    files = [(file.name, file.content) for file in request.gpu_config]
+    request.ClearField("gpu_config")
+    request.ClearField("gpu_config_is_folder")
+    policy, warnings = proposed_policy(present, request)
+    if not files:
+        return policy, warnings
+    gpu_configs, more = parse_gpu_map(files)
+    return replace(policy, gpu_configs=gpu_configs), warnings + more
 
 
 async def _rehearse(

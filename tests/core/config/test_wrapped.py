@@ -29,7 +29,7 @@ def released(values):
     }
 
 
-NFD_WRAPPERS = released({"node-feature-discovery": {"worker": {"config": WORKER}}}) | {
+NFD_WRAPPERS = released({"nfd": {"worker": {"config": WORKER}}}) | {
     "NFD's chart": {"image": {"tag": "v1"}, "worker": {"config": WORKER}},
     "OpenShift": {
         "kind": "NodeFeatureDiscovery",
@@ -103,3 +103,26 @@ def test_several_files_of_the_plugin_are_a_folder_or_need_a_pick():
 def test_a_wrapper_with_nothing_to_use_is_refused(document, message):
     with pytest.raises(BadInput, match=message):
         config_of(document)
+
+
+@pytest.mark.parametrize("comments", ["", "#core:\n#  sleepInterval: 60s\n", "# a\n  # b: c\n"])
+def test_a_wrapped_file_of_comments_gives_the_defaults(comments):
+    spec = {"workerConfig": {"configData": comments}}
+    assert config_of({"kind": "NodeFeatureDiscovery", "spec": spec}) == config_of({})
+    assert config_of({"kind": "ConfigMap", "data": {"nfd-worker.conf": comments}}) == config_of({})
+
+
+VALUES = {"worker": {"config": WORKER}}
+
+
+@pytest.mark.parametrize(
+    ("wrapper", "warning"),
+    [
+        ({"node-feature-discovery": VALUES}, "set both deviceClassWhitelist and deviceLabelFields"),
+        ({"kind": "k", "spec": {"values": VALUES, "valuesFrom": [{}]}}, "spec.valuesFrom: these"),
+        ({"kind": "k", "helm": {"values": VALUES, "parameters": [{}]}}, "helm.parameters: these"),
+    ],
+)
+def test_values_that_are_not_in_the_file_draw_a_warning(wrapper, warning):
+    _, (said,) = config_of(wrapper)
+    assert warning in said
