@@ -1,6 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# Bytecode is always kept, since the tests start hundreds of processes that would each compile anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-quick test-image-python test-node bench soak lint generate format constraints
 
@@ -50,9 +52,12 @@ format: $(VENV)/installed
 constraints:
 	$(BIN)/pip list --format=freeze --exclude nodefacts --exclude pip > constraints.txt
 
+# uv installs the packages, since pip takes over a minute to choose them.
 $(VENV)/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' \
 	  || { echo "nodefacts needs Python 3.11 or later; try make PYTHON=python3.12"; exit 1; }
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode \
+	  --constraint constraints.txt --editable '.[dev]'
 	@touch $@

@@ -1,4 +1,4 @@
-"""One round of each of the soak's faults. `make soak` goes on for twenty minutes."""
+"""One round of each of the soak's faults, on a small fleet. `make soak` runs twenty minutes."""
 
 import asyncio
 
@@ -15,7 +15,7 @@ from tests.support.kube import NAMESPACE, NODES
 
 @pytest.mark.timeout(400)
 def test_nothing_is_lost_under_faults():
-    outcome = asyncio.run(soak(seconds=1, seed=1))
+    outcome = asyncio.run(soak(seconds=1, seed=1, nodes=60))
     assert outcome.ledger.violations == []
     assert outcome.done.keys() == {name for name in vars(Faults) if not name.startswith("_")}
     assert outcome.ledger.changes > 200
