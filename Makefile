@@ -14,7 +14,7 @@ test: $(VENV)/installed
 	$(BIN)/pytest -q -n 3 --dist loadfile $(ARGS)
 
 # Needs no control plane.
-QUICK := tests/core tests/proto tests/docs tests/cli/test_*_cases.py
+QUICK := tests/core tests/proto tests/docs
 test-quick: $(VENV)/installed
 	$(BIN)/pytest -q -n 2 $(QUICK) $(ARGS)
 
