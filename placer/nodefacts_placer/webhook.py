@@ -1,10 +1,10 @@
 """The admission webhook. A gate can be put on a pod only while it is being created."""
 
 import base64
-import os
 import ssl
 from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
+from tempfile import TemporaryFile
 from typing import Any
 
 import msgspec
@@ -96,7 +96,8 @@ async def webhook_server(
 
 
 def _load(context: ssl.SSLContext, material: Material) -> None:
-    # Python takes a key only from a file, and this one is never on a disk.
-    with os.fdopen(os.memfd_create("tls"), "wb", buffering=0) as file:
+    # The key goes through a nameless file in memory, because Python takes a key only from a file.
+    # os.memfd_create would do too, but conda's builds of Python lack it.
+    with TemporaryFile(dir="/dev/shm", buffering=0) as file:
         file.write(material[CERT] + b"\n" + material[KEY])
         context.load_cert_chain(f"/proc/self/fd/{file.fileno()}")
