@@ -79,10 +79,12 @@ def with_foreign_keys(agent: SimulatedAgent) -> dict[str, Any]:
     return node | {"spec": {"taints": [taint_json(*pair) for pair in FOREIGN[Kind.TAINT].items()]}}
 
 
-def _without_cards(facts: Facts) -> Facts:
-    others = [one for one in facts.instances("pci.device") if one["vendor"] != "10de"]
+def _without_cards(agent: SimulatedAgent) -> SimulatedAgent:
+    """A copy of the agent, which reports to nobody."""
+    others = [one for one in agent.facts.instances("pci.device") if one["vendor"] != "10de"]
     pci = {"pci.device": ok(Feature(instances=others)), "gpu.pci": ok(Feature(instances=[]))}
-    return Facts(facts | pci | dict.fromkeys(NVML_FEATURES, ABSENT))
+    facts = Facts(agent.facts | pci | dict.fromkeys(NVML_FEATURES, ABSENT))
+    return SimulatedAgent(agent.name, agent.index, facts, agent.outbox.fork())
 
 
 class Faults:
@@ -151,15 +153,18 @@ class Faults:
         devices = (self._cluster.folder / REAL_MACHINE / "sys/bus/pci/devices").iterdir()
         cards = [one for one in devices if (one / "vendor").read_text().strip() == "0x10de"]
         async with self.alone:
-            whole, usual = {a: a.facts for a in agents}, await wanted_by(agents, self.rules)
-            for agent in agents:
-                agent.facts = _without_cards(agent.facts)
+            # Planning is done on copies, before any card goes. It is slow on a busy machine, and
+            # an agent that was asked meanwhile would report an absence longer than the gate's wait.
+            unplugged = [_without_cards(agent) for agent in agents]
+            usual = await wanted_by(agents, self.rules)
             # A rule may give a label for the absence itself, which then goes with good cause.
-            for name, wanted in (await wanted_by(agents, self.rules)).items():
+            for name, wanted in (await wanted_by(unplugged, self.rules)).items():
                 self._ledger.retired.update(
                     k for _, k in wanted.outputs.keys() - usual[name].outputs
                 )
-            for agent in agents:
+            whole = {agent: agent.facts for agent in agents}
+            for agent, twin in zip(agents, unplugged, strict=True):
+                agent.facts = twin.facts
                 agent.refresh()
             await self._move_away(cards)
             for agent, facts in whole.items():
