@@ -79,7 +79,7 @@ class Placer:
         metrics.reading(
             "gangs_waiting",
             "Gangs with gated pods.",
-            lambda: sum(bool(gang.gated) for gang in self._board.gangs),
+            lambda: sum(1 for gang in self._board.gangs if gang.gated),
         )
 
     def lead(self, leading: bool) -> None:

@@ -71,7 +71,8 @@ def labels(
     from nodefacts_core.reports.stable import keep_shared, sibling_of
     from nodefacts_runtime.files import read_file
 
-    if sum(map(bool, (facts, node, any(hardware.values())))) > 1:
+    given = [choice for choice in (facts, node, any(hardware.values())) if choice]
+    if len(given) > 1:
         raise BadInput("give one machine: --facts, or --node, or --fake, or --root and --gpus")
     if node and (node_name or node_label):
         raise BadInput(

@@ -55,7 +55,8 @@ def topology(
     from nodefacts.render.topology import as_dot, print_tree
     from nodefacts_core.reports.network import cluster_network_topology, kueue_topology
 
-    if sum(map(bool, (ibnetdiscover, slurm_topology, emit or keys))) > 1:
+    given = [choice for choice in (ibnetdiscover, slurm_topology, emit or keys) if choice]
+    if len(given) > 1:
         raise BadInput(
             "give one of --ibnetdiscover and --slurm-topology, or else --emit and --keys, "
             "which need a cluster"

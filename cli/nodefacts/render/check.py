@@ -5,7 +5,7 @@ from itertools import groupby
 
 from nodefacts.render.terminal import heading, is_narrow, say
 from nodefacts_core.base.text import count, some
-from nodefacts_core.reports.check import ERROR, CheckFinding
+from nodefacts_core.reports.check import ERROR, CheckFinding, count_errors
 
 _MOST = 10
 
@@ -25,6 +25,6 @@ def print_findings(findings: Sequence[CheckFinding], nodes: int) -> None:
             say(f"{len(by_message) - most:,} more; -o json has all.", indent=2)
         say(remedy, "dim", 2)
         say()
-    errors = sum(finding.severity == ERROR for finding in findings)
+    errors = count_errors(findings)
     result = f"{count(errors, 'error')}, {count(len(findings) - errors, 'warning')}"
     heading(f"Checked {count(nodes, 'node')}: {result if findings else 'no findings'}.", first=True)

@@ -77,8 +77,12 @@ def check(
     return sorted(findings, key=lambda one: (one.severity, one.code, one.node))
 
 
+def count_errors(findings: Iterable[CheckFinding]) -> int:
+    return sum(1 for finding in findings if finding.severity == ERROR)
+
+
 def check_view(nodes: Sequence[SchedulableNode], findings: list[CheckFinding]) -> CheckView:
-    errors = sum(finding.severity == ERROR for finding in findings)
+    errors = count_errors(findings)
     return {
         "nodes": len(nodes),
         "errors": errors,

@@ -41,7 +41,7 @@ async def preflight(master: Master, request: pb.DiffRequest) -> PreflightView:
     return {
         "dryRun": master.dry_run,
         "nodes": len(nodes),
-        "nodesOfNfd": sum(bool(read_lists(node.annotations, NFD)) for _, node in nodes),
+        "nodesOfNfd": sum(1 for _, node in nodes if read_lists(node.annotations, NFD)),
         "unreported": unreported,
         "nodesOfInstances": of_instances,
         "keys": grouped(found),

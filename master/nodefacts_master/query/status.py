@@ -30,13 +30,13 @@ async def status(master: Master, _: object) -> StatusView:
     nodes = [_line(master, node) for _, node in sorted(known.items())]
     summary: StatusSummary = {
         "nodes": len(nodes),
-        "connected": sum(node["connected"] for node in nodes),
-        "neverReported": sum(node["secondsSinceHeard"] is None for node in nodes),
+        "connected": sum(1 for node in nodes if node["connected"]),
+        "neverReported": sum(1 for node in nodes if node["secondsSinceHeard"] is None),
         "gpus": sum(node["gpus"] for node in nodes),
-        "withProblems": sum(bool(node["problems"]) for node in nodes),
-        "waiting": sum(bool(node["waiting"]) for node in nodes),
-        "held": sum(bool(node["held"]) for node in nodes),
-        "contested": sum(bool(node["contested"]) for node in nodes),
+        "withProblems": sum(1 for node in nodes if node["problems"]),
+        "waiting": sum(1 for node in nodes if node["waiting"]),
+        "held": sum(1 for node in nodes if node["held"]),
+        "contested": sum(1 for node in nodes if node["contested"]),
     }
     return {
         "master": {
