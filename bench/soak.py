@@ -151,8 +151,11 @@ async def _unsettled(cluster: BenchCluster, injector: Faults, replicas: list[Rep
                 has = cluster.cache.nodes[name].values(kind) if name in cluster.cache.nodes else {}
                 kept = {k: v for k, v in has.items() if not k.startswith(NOT_OURS)}
                 others = FOREIGN[kind] | FROM_CONFIG if kind is Kind.LABEL else FOREIGN[kind]
-                if wrong := kept.items() ^ (wanted.values(kind) | others).items():
-                    yield f"{name} differs from its plan: {sorted(wrong)}"
+                planned = wanted.values(kind) | others
+                if missing := planned.items() - kept.items():
+                    yield f"{name} lacks what its plan gives: {sorted(missing)}"
+                if extra := kept.items() - planned.items():
+                    yield f"{name} has what its plan does not give: {sorted(extra)}"
 
     with suppress(Failure):
         await until(lambda: cluster.fleet.ready == len(agents) and not any(differences()), 0.5, 120)

@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 from tests.support.cluster import QUICK_ELECTION, Cluster, control_plane
-from tests.support.common import F, N, eventually
+from tests.support.common import OURS, F, N, eventually
 from tests.support.kube import NODES, chart
 from tests.support.wire import facts_of
 
@@ -39,6 +39,25 @@ def test_the_watch_survives(cluster, kube):
         kube.label("n", {COUNT: "99"})
         kube.wait_for("n", {COUNT: "1"})
     assert sum(line.startswith("GET /api/v1/nodes?limit") for line in proxy.requests) == 3
+
+
+def test_a_write_from_an_old_view_disowns_no_label(cluster, kube):
+    kube.add_node("n")
+    proxy = cluster.proxy()
+    master = cluster.master(proxy=proxy)
+    master.report("n", facts_of("t4"))
+    kube.wait_for("n", {COUNT: "1"})
+    blind = proxy.hold(r"^GET /api/v1/nodes\?")
+    proxy.cut()
+    eventually(lambda: blind.hits)
+    # As a restore of etcd leaves it, or a patch whose answer was lost: ours, and not in our view.
+    listed = kube.annotations("n")[OURS + "feature-labels"]
+    unseen = {"labels": {F + "old": "1"}, "annotations": {OURS + "feature-labels": f"{listed},old"}}
+    kube.patch(f"{NODES}/n", {"metadata": unseen})
+    master.report("n", facts_of("t4", {"new": "1"}))
+    kube.wait_for("n", {F + "new": "1"})
+    proxy.release(blind)
+    kube.wait_for("n", {F + "old": None})
 
 
 def test_half_a_list_is_not_taken_for_the_whole(cluster, kube):

@@ -88,7 +88,9 @@ class Plan:
         # The kubelet copies a new resource to allocatable, but not always a change or a removal.
         status = {"status": {"capacity": resources, "allocatable": resources}}
         if not taints:
-            body = self._body(metadata, self.exact)
+            # Records are written only to the version that they were read from. They are replaced
+            # whole, so an old view would drop a key from them, and nothing would ever remove it.
+            body = self._body(metadata, self.exact or bool(self.records))
             return [Patch(body | status, status=True) if resources else Patch(body)]
         later = []
         if resources:
