@@ -1,7 +1,7 @@
 """The agent, put together."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
 
 from nodefacts_agent.daemon.discovery import Discovery
@@ -18,11 +18,12 @@ async def run_agent(
     http: tuple[str, int] | None,
     lldp: Sequence[str] | None,
     master_ip: str = "",
+    on_ready: Callable[[], None] = lambda: None,
 ) -> None:
     """`lldp` holds patterns of interfaces to listen on: none for the usual ones, None for off."""
     outbox = Outbox()
     discovery = Discovery(machine, outbox)
-    uplink = Uplink(masters, machine.name, outbox, discovery, credentials, master_ip)
+    uplink = Uplink(masters, machine.name, outbox, discovery, credentials, master_ip, on_ready)
     async with AsyncExitStack() as stack:
         if http:
             stack.callback((await serve_health(*http, lambda: uplink.ready)).close)

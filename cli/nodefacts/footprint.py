@@ -11,7 +11,7 @@ from importlib.util import find_spec, module_from_spec
 _M_ARENA_MAX = -8
 # False entries in `sys.modules`. docs/performance.md lists them all, with what they save.
 # OpenSSL: gRPC has its own TLS, and most Pythons their own SHA-256.
-HIDDEN_FROM_AGENT = ("_hashlib", "_ssl")
+HIDDEN_FROM_AGENT = ("_hashlib", "ssl")
 # Its __init__ only imports the blocking client, and we use the one for asyncio.
 EMPTIED_IN_DAEMONS = "kubernetes"
 
@@ -49,6 +49,14 @@ def lasting_imports() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
+
+
+def trim_heap() -> None:
+    """Give back the free pages that imports and a handshake leave. glibc would keep them."""
+    import ctypes
+
+    if malloc_trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        malloc_trim(0)
 
 
 def _use_one_heap() -> None:

@@ -113,14 +113,19 @@ class Uplink:
         listener: Listener,
         credentials: Credentials | None,
         known_ip: str = "",
+        on_ready: Callable[[], None] = lambda: None,
     ) -> None:
-        """`known_ip` is tried for a master's name before DNS is asked."""
+        """`known_ip` is tried for a master's name before DNS is asked.
+
+        `on_ready` is called once for each stream, when the master has accepted a report.
+        """
         self._masters = [Resolver(address, known_ip) for address in addresses]
         self._master, *_ = self._masters
         self._node_name = node_name
         self._outbox = outbox
         self._listener = listener
         self._credentials = credentials
+        self._on_ready = on_ready
         self._instance = random.randbytes(8).hex()
         self._said = Once()
         # Whether a master holds this node's facts now.
@@ -254,6 +259,7 @@ class Uplink:
                 await call.write(pb.AgentMessage(contents=pb.Contents(features=features)))
             if not self.ready:
                 log.info("reporting as node %s to master %s", self._node_name, self._master.address)
+                self._on_ready()
             sent, self.ready = report, True
             await asyncio.sleep(REPORT_PAUSE)
 

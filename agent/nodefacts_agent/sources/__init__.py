@@ -10,5 +10,5 @@ from nodefacts_agent.sources.base import Reader
 
 _MODULES = (import_module(f"{__name__}.{found.name}") for found in iter_modules(__path__))
 READERS: tuple[Reader, ...] = tuple(
-    reader for module in _MODULES for reader in getattr(module, "READERS", ())
+    reader for module in _MODULES for reader in vars(module).get("READERS", ())
 )

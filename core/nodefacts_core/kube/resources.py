@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 
 from nodefacts_core.kube.objects import PodSpec, Resources
-from nodefacts_core.kube.syntax import parse_quantity
+from nodefacts_core.kube.quantities import parse_quantity
 
 GPU = "nvidia.com/gpu"
 UNIT = 1000

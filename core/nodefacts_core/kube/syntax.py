@@ -1,9 +1,7 @@
-"""What Kubernetes accepts as a key, a value and a quantity, and how text is made to fit."""
+"""What Kubernetes accepts as a key and a value, and how text is made to fit."""
 
 import hashlib
-import math
 import re
-from fractions import Fraction
 from functools import lru_cache
 
 FEATURE_NS = "feature.node.kubernetes.io"
@@ -14,13 +12,6 @@ MAX_VALUE = 63
 _NAME = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
 _DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 _SUBDOMAIN = re.compile(rf"{_DNS_LABEL}(\.{_DNS_LABEL})*")
-_QUANTITY = re.compile(
-    r"([+-]?(?:[0-9]{1,30}(?:\.[0-9]{0,30})?|\.[0-9]{1,30}))"
-    r"(?:([KMGTPE]i)|([numkMGTPE]?)|[eE]([+-]?[0-9]{1,2}))"
-)
-_DECIMAL_POWERS = {"n": -9, "u": -6, "m": -3, "": 0} | {
-    letter: 3 * power for power, letter in enumerate("kMGTPE", 1)
-}
 _ENDS = "-_."
 
 NAME_RULE = "at most 63 letters, digits, '-', '_' or '.', with a letter or digit at each end"
@@ -71,17 +62,3 @@ def _legal_value(text: str, suffix: str) -> str:
         return legal_value(whole)
     head = text.strip(_ENDS)[: MAX_VALUE - len(tail)].rstrip(_ENDS)
     return (head + tail).strip(_ENDS)
-
-
-def parse_quantity(text: str) -> Fraction | None:
-    """The number that a Kubernetes quantity stands for, or None if it is not one."""
-    match = _QUANTITY.fullmatch(text)
-    if not match:
-        return None
-    number, binary, decimal, exponent = match.groups()
-    if binary:
-        scale = Fraction(1024) ** ("KMGTPE".index(binary[0]) + 1)
-    else:
-        scale = Fraction(10) ** (int(exponent) if exponent else _DECIMAL_POWERS[decimal])
-    # The API server rounds up to thousandths.
-    return Fraction(math.ceil(Fraction(number) * scale * 1000), 1000)

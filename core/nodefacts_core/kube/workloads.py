@@ -16,7 +16,7 @@ from nodefacts_core.kube.objects import (
     SelectorExpression,
     Toleration,
 )
-from nodefacts_core.kube.syntax import parse_quantity
+from nodefacts_core.kube.quantities import parse_quantity
 from nodefacts_core.parsing.documents import parse_dump
 from nodefacts_core.parsing.fields import as_list, as_mapping, as_struct, unpack_lists
 

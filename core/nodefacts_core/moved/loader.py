@@ -1,6 +1,7 @@
 """An import hook that answers for what the table of moves lists.
 
 An old module is the present module itself, not a copy, so patching either patches both.
+The table is read only when an import would otherwise fail, so our own daemons never hold it.
 """
 
 import sys
@@ -12,7 +13,7 @@ from operator import attrgetter
 from types import ModuleType
 from typing import Any
 
-from nodefacts_core.moved.table import MEMBERS, MODULES, NAMES
+from nodefacts_core.moved.members import MEMBERS
 
 PACKAGES = (
     "bench",
@@ -42,6 +43,8 @@ class _Finder:
             if isinstance(spec.loader, SourceFileLoader):
                 spec.loader = _WithOldNames(name, spec.loader.path)
             return spec
+        from nodefacts_core.moved.table import MODULES
+
         if name not in MODULES:
             return None
         if (present := MODULES[name]) is None:
@@ -71,24 +74,42 @@ class _WithOldNames(SourceFileLoader):
 
 
 def _old_name(module: ModuleType, name: str) -> Any:
-    path, is_package = module.__name__, "__path__" in vars(module)
     if name == "__all__":
         return _star(module)
-    location = NAMES.get(f"{path}:{name}")
-    # A package is asked for each submodule before that is imported, so it must not guess.
-    if location is None and not is_package:
-        location = NAMES.get(name)
-    if location:
+    if not _is_asked_by_import(module, name) and (location := _location(module, name)):
         home, _, attribute = location.partition(":")
         return getattr(import_module(home), attribute) if attribute else import_module(home)
+    message = f"module {module.__name__!r} has no attribute {name!r}"
+    raise AttributeError(message, name=name, obj=module)
+
+
+def _is_asked_by_import(module: ModuleType, name: str) -> bool:
+    """Python asks a module for its `__path__`, and a package for a submodule before loading it."""
+    if name.startswith("__"):
+        return True
+    folders = vars(module).get("__path__")
+    return bool(folders and PathFinder.find_spec(name, folders))
+
+
+def _location(module: ModuleType, name: str) -> str | None:
+    from nodefacts_core.moved.table import MODULES, NAMES
+
+    path, is_package = module.__name__, "__path__" in vars(module)
+    if location := NAMES.get(f"{path}:{name}"):
+        return location
+    # A package is asked for an old submodule before that is imported, so it must not guess.
+    if not is_package and name in NAMES:
+        return NAMES[name]
     # A module that has become a package gives the names of the file that it was moved to.
     if (present := MODULES.get(path)) and not name.startswith("_"):
-        return getattr(import_module(present), name)
-    raise AttributeError(f"module {path!r} has no attribute {name!r}", name=name, obj=module)
+        return f"{present}:{name}"
+    return None
 
 
 def _star(module: ModuleType) -> list[str]:
     """What `from module import *` gives."""
+    from nodefacts_core.moved.table import MODULES, NAMES
+
     prefix = f"{module.__name__}:"
     names = [name for name in vars(module) if not name.startswith("_")]
     names += [key.removeprefix(prefix) for key in NAMES if key.startswith(prefix)]

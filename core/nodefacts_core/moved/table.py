@@ -1,4 +1,4 @@
-"""Where the modules, names and members of earlier releases are now.
+"""Where the modules and names of earlier releases are now.
 
 A location is a module, or a module, a colon and a name in it. tests/release/test_imports.py says
 what is missing here after a move.
@@ -234,6 +234,7 @@ NAMES = {
     "parse_documents": "nodefacts_core.parsing.documents:parse_documents",
     "parse_mapping": "nodefacts_core.parsing.documents:parse_mapping",
     "parse_nodes": "nodefacts_core.kube.workloads:parse_nodes",
+    "parse_quantity": "nodefacts_core.kube.quantities:parse_quantity",
     "prefixed": "nodefacts_core.kube.syntax:prefixed",
     "proxy_bypass": "urllib.request:proxy_bypass",
     "quorum_warning": "nodefacts_core.placement.messages:quorum_warning",
@@ -390,6 +391,7 @@ NAMES = {
     "Any": "typing:Any",
     "Callable": "collections.abc:Callable",
     "CollectorRegistry": "prometheus_client:CollectorRegistry",
+    "Fraction": "fractions:Fraction",
     "Gauge": "prometheus_client:Gauge",
     "Generic": "typing:Generic",
     "Iterable": "collections.abc:Iterable",
@@ -420,31 +422,4 @@ NAMES = {
     "suppress": "contextlib:suppress",
     "timedelta": "datetime:timedelta",
     "zlib": "zlib",
-}
-
-# By present module and class: each old member, with the attribute path that it stands for.
-MEMBERS: dict[str, dict[str, dict[str, str]]] = {
-    "nodefacts_core.node.desired": {"Desired": {"hold": "keep", "hold_made_by": "keep_made_by"}},
-    "nodefacts_core.planning.plan": {"Plan": {"settles": "is_echo_of"}},
-    "nodefacts_master.master": {
-        "Master": {
-            "keeper": "policy_store",
-            "notices": "recorder",
-            "braking": "gate",
-            "network": "positions",
-        }
-    },
-    "nodefacts_master.reconcile.planner": {
-        "Planner": {"keeper": "policy_store", "network": "positions"}
-    },
-    "nodefacts_master.reconcile.recorder": {
-        "Recorder": {
-            "problems": "status.problems",
-            "write_errors": "status.write_errors",
-            "contested": "status.contested",
-            "unwritten": "status.unwritten",
-            "edited": "hand_edits.note",
-            "was_edited": "hand_edits.is_waiting",
-        }
-    },
 }

@@ -6,7 +6,7 @@ from typing import Any, assert_never
 
 from nodefacts_core.base.errors import Problem, quoted
 from nodefacts_core.config.device_plugin import CONFIG_LABEL
-from nodefacts_core.kube.syntax import parse_quantity
+from nodefacts_core.kube.quantities import parse_quantity
 from nodefacts_core.labelers.nvidia.operator import is_operators
 from nodefacts_core.labelers.nvidia.state import comes_from_pci
 from nodefacts_core.node.desired import Desired

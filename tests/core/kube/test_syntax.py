@@ -4,7 +4,8 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from nodefacts_core.kube.syntax import legal_value, parse_quantity
+from nodefacts_core.kube.quantities import parse_quantity
+from nodefacts_core.kube.syntax import legal_value
 from nodefacts_core.labelers.nvidia.resources import product_value
 from nodefacts_core.topology.names import as_name
 

@@ -1,0 +1,27 @@
+"""Kubernetes quantities, such as `2Gi` and `500m`."""
+
+import math
+import re
+from fractions import Fraction
+
+_QUANTITY = re.compile(
+    r"([+-]?(?:[0-9]{1,30}(?:\.[0-9]{0,30})?|\.[0-9]{1,30}))"
+    r"(?:([KMGTPE]i)|([numkMGTPE]?)|[eE]([+-]?[0-9]{1,2}))"
+)
+_DECIMAL_POWERS = {"n": -9, "u": -6, "m": -3, "": 0} | {
+    letter: 3 * power for power, letter in enumerate("kMGTPE", 1)
+}
+
+
+def parse_quantity(text: str) -> Fraction | None:
+    """The number that a Kubernetes quantity stands for, or None if it is not one."""
+    match = _QUANTITY.fullmatch(text)
+    if not match:
+        return None
+    number, binary, decimal, exponent = match.groups()
+    if binary:
+        scale = Fraction(1024) ** ("KMGTPE".index(binary[0]) + 1)
+    else:
+        scale = Fraction(10) ** (int(exponent) if exponent else _DECIMAL_POWERS[decimal])
+    # The API server rounds up to thousandths.
+    return Fraction(math.ceil(Fraction(number) * scale * 1000), 1000)
