@@ -289,7 +289,7 @@ def _describe(code: grpc.StatusCode, details: str) -> str:
         ("Connection refused", "connection refused; is the master running?"),
         ("CERTIFICATE_VERIFY_FAILED", "its certificate is not signed by the CA in --ca-file"),
         ("Hostname Verification", "its certificate is for another name; set --server-name"),
-        ("andshake", "the TLS handshake failed; --insecure must be on both ends or on neither"),
+        ("andshake", "the TLS handshake failed; if that lasts, check --insecure on both ends"),
         ("failed to connect", "cannot connect; check the network, and --insecure on both ends"),
     ):
         if sign in details:
