@@ -108,7 +108,8 @@ class Discovery:
             interval = self._settings.interval
             until_full = last_full + interval - time.monotonic() if interval else None
             await wait_at_most(self._woken.wait(), until_full)
-            if self._woken.is_set():
+            # The first round does not wait for more events, since it reads everything anyway.
+            if self._woken.is_set() and self._outbox.report:
                 await asyncio.sleep(DEBOUNCE)
             may_probe = "gpu" in self._due or not self._probing.is_resting(time.monotonic())
             if interval and time.monotonic() >= last_full + interval:
