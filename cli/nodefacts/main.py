@@ -15,10 +15,10 @@ from nodefacts_proto.environment import set_grpc_defaults
 
 COMMANDS = {
     "Try it, with no cluster and no GPU": ("demo", "lab"),
-    "Ask the cluster": ("status", "explain", "check", "why", "diff"),
+    "Ask the cluster": ("status", "health", "explain", "check", "why", "diff"),
     "Look at one machine": ("facts", "labels", "snapshot", "sanitize"),
     "Place jobs in the network": ("topology", "fit", "ungate"),
-    "Take over, release and remove": ("preflight", "adopt", "approve", "prune"),
+    "Take over, release and remove": ("preflight", "adopt", "approve", "accept", "prune"),
     "Run in the cluster": ("agent", "master", "placer"),
     "Other": ("fleet", "completion"),
 }

@@ -93,7 +93,8 @@ hardware = together(
     option(
         "--fake",
         metavar="NAME",
-        help="A shipped machine: t4, a100, a100-mig, h100, gb200, mixed, no-driver or cpu.",
+        help="A shipped machine: t4, a100, a100-mig, h100, h100-rdma, gb200, mixed, no-driver or "
+        "cpu; with faults, h100-lost or h100-worn.",
     ),
     option(
         "--driver-root",

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -54,6 +54,12 @@ async def apply_everywhere(cluster: Cluster, step: NodeStep, dry_run: bool) -> l
     if dry_run:
         return [Result(node.name, keys) for node, keys in work]
     return list(await asyncio.gather(*(apply(node, keys) for node, keys in work)))
+
+
+async def apply_to_nodes(
+    cluster: Cluster, nodes: Iterable[LabelledNode], step: NodeStep
+) -> list[Result]:
+    return [await _apply(cluster, node, step, ()) for node in nodes]
 
 
 async def _apply(

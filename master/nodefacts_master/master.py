@@ -134,6 +134,11 @@ class Master:
                 self._groups.run(),
                 self._events.run(),
                 self._relabel(),
+                self.planner.silence.run(
+                    lambda: self.leading,
+                    lambda name: name in self.streams,
+                    lambda name: self.queue.add(name, Lane.BULK),
+                ),
             ):
                 tasks.create_task(work)
             await self.cache.listed.wait()
@@ -150,6 +155,7 @@ class Master:
             self.gate.begin_term()
             self._groups.begin_term()
             self.positions.begin_term()
+            self.planner.silence.begin_term()
             self._policy_changed.set()
             self.streams.open()
             log.info(
@@ -195,6 +201,7 @@ class Master:
         if shortage := open_files.shortage(len(self.streams)):
             self.recorder.warn_once(shortage)
         self.streams.push_settings(name)
+        self.planner.silence.heard(name)
         self.gate.reported(name)
         self.positions.review(name)
         self._look_at(name)
@@ -280,3 +287,10 @@ class Master:
         }
         for name, (description, read) in readings.items():
             self.metrics.reading(name, description, read)
+        faults = self.recorder.faults
+        self.metrics.readings(
+            "nodes_with_fault", "Nodes with a hardware fault.", ("check", "level"), faults.by_check
+        )
+        self.metrics.readings(
+            "nodes_by_health", "Nodes by their verdict.", ("hardware", "status"), faults.by_status
+        )

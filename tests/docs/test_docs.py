@@ -83,5 +83,6 @@ def test_the_example_rules(box, file):
     with machine.nvml() as nvml:
         nvml["devices"][3]["errors"] = {"nvmlDeviceGetHandleByIndex": "GPU_IS_LOST"}
     broken = view(*machine.flags)
-    assert [taint["key"] for taint in broken["taints"]] == ["example.com/gpu-lost"]
+    taints = [taint["key"] for taint in broken["taints"]]
+    assert taints == ["example.com/gpu-lost", "example.com/hardware-fault"]
     assert broken["labels"][F + "gpu-health"] == "degraded"

@@ -6,10 +6,11 @@ import time
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
+from nodefacts_agent.daemon.following import follow_log
 from nodefacts_agent.daemon.probing import LONG_PAUSE, SLOW_PROBE, Probing
 from nodefacts_agent.daemon.uplink import Outbox
 from nodefacts_agent.nvml.reading import Reading
-from nodefacts_agent.nvml.runner import SLOW_START, sections_of
+from nodefacts_agent.nvml.runner import SLOW_START
 from nodefacts_agent.reading.scanner import Machine, Scanner
 from nodefacts_core.base.once import Once
 from nodefacts_core.facts.catalog import FEATURES, NVML_FEATURES, SOURCES
@@ -31,7 +32,9 @@ _TURNED_OFF = unknown("turned off by core.featureSources", pending=True)
 
 class Discovery:
     def __init__(self, machine: Machine, outbox: Outbox) -> None:
+        self._machine = machine
         self._scanner = Scanner(machine)
+        self._health = self._scanner.health
         self._outbox = outbox
         self._settings = Settings()
         self._facts = Facts(dict.fromkeys(FEATURES, _NOT_YET))
@@ -58,6 +61,7 @@ class Discovery:
             )
             self._probing.set_paused(settings.nvml_paused, time.monotonic())
             if settings.nvml_paused:
+                self._health.gpus.interrupt()
                 asyncio.get_running_loop().call_later(LONG_PAUSE + 1, self.wake, ["gpu"])
         self._settings = settings
         self._configured.set()
@@ -79,6 +83,7 @@ class Discovery:
 
     def driver_is_leaving(self) -> None:
         self._probing.driver_is_leaving(time.monotonic())
+        self._health.gpus.interrupt()
         if self._probe:
             self._probe.cancel()
         self.wake(["gpu"])
@@ -99,8 +104,21 @@ class Discovery:
         # Until the master has spoken, it is not known whether NVML may be touched.
         await self._configured.wait()
         async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(follow_log(self._machine, self._health.log, self._hear_log))
             tasks.create_task(self._read_files())
             tasks.create_task(self._read_nvml())
+
+    def _hear_log(self) -> None:
+        xids = self._health.log.xids
+        has_changed, xids.has_changed = xids.has_changed, False
+        needs_probe, xids.needs_probe = xids.needs_probe, False
+        if not self._outbox.report or not self._settings.wants("health.log"):
+            return
+        is_news = has_changed or self._facts["health.log"].state is SectionState.UNKNOWN
+        if is_news and self._store({"health.log": self._health.log_section(self._facts)}):
+            self._publish()
+        if needs_probe:
+            self._probe_due.set()
 
     async def _read_files(self) -> None:
         last_full = time.monotonic()
@@ -137,6 +155,7 @@ class Discovery:
             if may_probe or is_new:
                 self._probe_due.set()
         changed = self._store(sections)
+        changed |= self._store({"health.log": self._health.log_section(self._facts)})
         if not settings.follow_virtual_interfaces:
             changed.discard("network.virtual")
         if changed or must_report:
@@ -174,7 +193,7 @@ class Discovery:
         # If PCI changed meanwhile, this answer is about the old devices and another probe is due.
         if pci != self._facts["gpu.pci"].feature:
             return
-        if self._store(sections_of(outcome, self._facts)) or must_report:
+        if self._store(self._health.after_probe(outcome, self._facts, started)) or must_report:
             self._publish()
 
     def _store(self, sections: Mapping[str, Section]) -> set[str]:

@@ -30,7 +30,9 @@ def folder_events(
     machine: Machine,
     folders: Callable[[Host], Sequence[str]],
     on_change: Callable[[Sequence[Change]], None],
+    each_write: bool = False,
 ) -> Iterator[None]:
+    """`each_write` is for a log, whose writer is never done."""
     tree = machine.tree
     if not isinstance(tree, DiskTree):
         yield
@@ -44,12 +46,13 @@ def folder_events(
         yield
         return
     watches: dict[int, set[str] | None] = {}
+    file_events = _FILE_EVENTS | flags.MODIFY if each_write else _FILE_EVENTS
 
     def arm() -> None:
         wanted: dict[int, set[str] | None] = {}
         for folder, awaited in _places(machine.host(), folders).items():
             with suppress(OSError):
-                mask = _FILE_EVENTS if awaited is None else _FOLDER_EVENTS
+                mask = file_events if awaited is None else _FOLDER_EVENTS
                 wanted[inotify.add_watch(tree.root / folder, mask)] = awaited
         for watch in watches.keys() - wanted.keys():
             with suppress(OSError):

@@ -112,6 +112,10 @@ class Host:
             return None
         return target and target.rstrip("/").rpartition("/")[2]
 
+    def place(self, path: str) -> str:
+        """Where a link leads. That of a PCI device names every bridge above it."""
+        return self._follow(path, itertools.count())
+
     def resolve(self, path: str) -> str:
         return path if self._kernel_resolves else self._follow(path, itertools.count())
 

@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 
 from nodefacts_agent.nvml.names import family, mig_profile
 from nodefacts_agent.nvml.probe import MIG_ATTRIBUTES
+from nodefacts_agent.nvml.probe_health import CALLS as HEALTH_CALLS
 from nodefacts_agent.nvml.reading import Device, Reading
+from nodefacts_agent.nvml.states import states_of
 from nodefacts_agent.sources.base import Unreadable, text
 from nodefacts_core.facts.model import MORE, Feature, Instance
 
@@ -47,7 +49,7 @@ def failure(call: str, code: str) -> str:
 def features_of(reading: Reading, pci: Sequence[Instance]) -> dict[str, Feature]:
     if code := reading.errors.get("nvmlDeviceGetCount"):
         raise Unreadable(failure("nvmlDeviceGetCount", code))
-    names = ("driver", "device", "mig", "fabric", "identity", "lost")
+    names = ("driver", "device", "mig", "fabric", "identity", "lost", "state")
     drafts = {f"gpu.{name}": _Draft() for name in names}
     _note_failures(drafts, "", reading.errors)
     numa = {gpu["address"]: gpu["numa_node"] for gpu in pci if "numa_node" in gpu}
@@ -79,7 +81,9 @@ def sysfs_address(bus_id: str) -> str:
 
 def _note_failures(drafts: Mapping[str, _Draft], where: str, errors: Mapping[str, str]) -> None:
     for call, code in errors.items():
-        if code not in _UNSUPPORTED or call not in _FILLS:
+        if call in HEALTH_CALLS:
+            drafts["gpu.state"].notes.append(where + failure(call, code))
+        elif code not in _UNSUPPORTED or call not in _FILLS:
             feature, elements = _FILLS.get(call, ("gpu.mig", MORE))
             drafts[feature].unread.update(elements.split())
             drafts[feature].notes.append(where + failure(call, code))
@@ -131,6 +135,8 @@ def _add_device(
     drafts["gpu.identity"].instances.append(
         {"index": index} | ({"uuid": device.uuid} if device.uuid else {})
     )
+    place = {"index": index} | ({"pci_address": address} if address else {})
+    drafts["gpu.state"].instances.append(place | states_of(device))
     if fabric := device.fabric:
         state = _FABRIC_STATES[fabric.state] if fabric.state in range(4) else str(fabric.state)
         drafts["gpu.fabric"].instances.append(

@@ -16,6 +16,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from nodefacts_agent.nvml.names import COMPUTE_INSTANCE_PROFILES, GPU_INSTANCE_PROFILES
+from nodefacts_agent.nvml.probe_health import read_health
 
 MIG_ATTRIBUTES = {
     "multiprocessorCount": "multiprocessors",
@@ -87,7 +88,8 @@ def _device(nvml: Any, index: int) -> dict[str, Any]:
     memory, pci = ask("nvmlDeviceGetMemoryInfo", handle), ask("nvmlDeviceGetPciInfo", handle)
     ecc, _pending = ask("nvmlDeviceGetEccMode", handle) or (None, None)
     bus_id = pci and pci.busId
-    return {
+    links = _active_links(ask, handle)
+    device = {
         "name": ask("nvmlDeviceGetName", handle),
         "uuid": ask("nvmlDeviceGetUUID", handle),
         "memory_bytes": memory and memory.total,
@@ -95,18 +97,24 @@ def _device(nvml: Any, index: int) -> dict[str, Any]:
         "pci_bus_id": bus_id.decode() if isinstance(bus_id, bytes) else bus_id,
         "vbios": ask("nvmlDeviceGetVbiosVersion", handle),
         "ecc": None if ecc is None else bool(ecc),
-        "nvlinks": _active_links(ask, handle),
+        "nvlinks": None if links is None else len(links),
         "fabric": _fabric(ask, handle),
         "mig": _mig(ask, handle),
         "errors": ask.errors,
     }
+    return device | read_health(ask, handle, links or [])
 
 
-def _active_links(ask: Asker, handle: Any) -> int | None:
+def _active_links(ask: Asker, handle: Any) -> list[int] | None:
     name = "nvmlDeviceGetNvLinkState"
     links = range(ask.nvml.NVML_NVLINK_MAX_LINKS)
     states = [ask(name, handle, link, expected=_NO_SUCH_INDEX) for link in links]
-    return None if name in ask.errors else states.count(1)
+    if name in ask.errors:
+        return None
+    if all(state is None for state in states):
+        # Asked again to note NOT_SUPPORTED, which must not look like links that are down.
+        ask(name, handle, 0, expected=("NOT_FOUND", "INVALID_ARGUMENT"))
+    return [link for link in links if states[link] == 1]
 
 
 def _fabric(ask: Asker, handle: Any) -> dict[str, Any] | None:
@@ -128,7 +136,15 @@ def _fabric(ask: Asker, handle: Any) -> dict[str, Any] | None:
         "clique_id": info.cliqueId,
         "state": info.state,
         "status": _code_name(ask.nvml, info.status),
+        "health_mask": _fabric_health(ask.nvml, handle),
     }
+
+
+def _fabric_health(nvml: Any, handle: Any) -> int:
+    """Zero, which is "not supported" in every field, unless the driver has the newer call."""
+    info = nvml.c_nvmlGpuFabricInfo_v2_t()
+    Asker(nvml)("nvmlDeviceGetGpuFabricInfoV", handle, ctypes.byref(info))
+    return int(info.healthMask)
 
 
 def _mig(ask: Asker, handle: Any) -> dict[str, Any] | None:

@@ -33,6 +33,34 @@ class Fabric(_Part, kw_only=True):
     clique_id: int
     state: int = 3
     status: str = "SUCCESS"
+    health_mask: int = 0
+
+
+class RemappedRows(_Part, kw_only=True, forbid_unknown_fields=True):
+    pending: bool = False
+    failure: bool = False
+    uncorrectable: int = 0
+
+
+class RetiredPages(_Part, kw_only=True, forbid_unknown_fields=True):
+    pending: bool = False
+    single_bit: int = 0
+    double_bit: int = 0
+
+
+class NvlinkErrors(_Part, kw_only=True, forbid_unknown_fields=True):
+    """Counters, summed over the links that are up."""
+
+    replay: int = 0
+    recovery: int = 0
+    crc: int = 0
+
+
+class Pcie(_Part, kw_only=True, forbid_unknown_fields=True):
+    width: int | None = None
+    max_width: int | None = None
+    max_generation: int | None = None
+    replays: int | None = None
 
 
 class Device(_Part, kw_only=True):
@@ -46,6 +74,17 @@ class Device(_Part, kw_only=True):
     nvlinks: int | None = None
     fabric: Fabric | None = None
     mig: Mig | None = None
+    # Health. None means that the driver or the GPU does not support the question.
+    recovery_action: int | None = None
+    remapped_rows: RemappedRows | None = None
+    retired_pages: RetiredPages | None = None
+    # Volatile: since the driver was loaded or the GPU reset.
+    ecc_uncorrected: int | None = None
+    sram_threshold_exceeded: bool | None = None
+    unrepairable_memory: bool | None = None
+    throttle_reasons: int | None = None
+    nvlink_errors: NvlinkErrors | None = None
+    pcie: Pcie | None = None
     # Function names without a version suffix, to codes without `NVML_ERROR_`.
     errors: dict[str, str] = {}
 

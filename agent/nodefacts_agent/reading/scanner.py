@@ -1,15 +1,17 @@
 """One look at a machine: the readers in a thread, and NVML in its child."""
 
 import logging
+import time
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import partial
 
+from nodefacts_agent.health.watch import HealthWatch
 from nodefacts_agent.host.reader import Host
 from nodefacts_agent.host.trees import SNAPSHOT_GPUS, Tree
 from nodefacts_agent.nvml.library import Finder
 from nodefacts_agent.nvml.reading import Reading
-from nodefacts_agent.nvml.runner import NoLibrary, Prober, sections_of
+from nodefacts_agent.nvml.runner import NoLibrary, Prober
 from nodefacts_agent.reading.threads import Threads
 from nodefacts_agent.sources import READERS
 from nodefacts_agent.sources.base import Absent, Reader, Unreadable, cause
@@ -47,11 +49,12 @@ class Scanner:
         self._seen: set[Reader] = set()
         self._filled: set[str] = set()
         self._said = Once()
+        self.health = HealthWatch(machine.host())
 
     async def read_files(self, sources: Collection[str], settings: Settings) -> dict[str, Section]:
         readers = [
             reader
-            for reader in READERS
+            for reader in (*READERS, *self.health.readers)
             if reader.source in sources
             and settings.wants(reader.main_feature)
             and self._settled.get(reader) != settings.kconfig_file
@@ -90,9 +93,16 @@ class Scanner:
 
     async def read_everything(self, settings: Settings) -> Facts:
         facts = Facts(await self.read_files(SOURCES, settings))
+        if settings.wants("health.log"):
+            self.health.log.read_all()
+            self.health.log.close()
         if settings.wants("gpu.device"):
-            facts |= sections_of(await self.read_nvml(facts, settings), facts)
-        return Facts(sorted(facts.items()))
+            started = time.monotonic()
+            facts |= self.health.after_probe(await self.read_nvml(facts, settings), facts, started)
+        # No later probe will show that an Xid was mended.
+        self.health.log.xids.probed({}, time.monotonic())
+        facts["health.log"] = self.health.log_section(facts)
+        return Facts({name: facts[name] for name in sorted(facts) if settings.wants(name)})
 
     def _read(self, reader: Reader, host: Host, settings: Settings) -> dict[str, Feature]:
         features = run_reader(reader, host, settings)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import msgspec
 
+from nodefacts_agent.health import kernel_log
 from nodefacts_agent.host.reader import Host
 from nodefacts_agent.host.trees import SNAPSHOT_GPUS, Link, MemoryTree
 from nodefacts_agent.nvml.reading import Reading
@@ -27,11 +28,18 @@ _MAC_NAME = re.compile(r"(?<=^sys/class/net/)(?P<kind>en|wl|ww|ib)x[0-9a-f]{12}"
 
 
 class _Recorder(Host):
-    """Copies what is read, under the path that was asked for, so the copy needs no links."""
+    """Copies what is read, under the path that was asked for, so the copy needs few links."""
 
-    def __init__(self, machine: Machine, seen: list[tuple[str, bytes | Link | None]]) -> None:
+    def __init__(
+        self, machine: Machine, seen: list[tuple[str, bytes | Link | None]], places: dict[str, str]
+    ) -> None:
         super().__init__(machine.tree, machine.live)
-        self._seen = seen
+        self._seen, self._places = seen, places
+
+    def place(self, path: str) -> str:
+        if (place := super().place(path)) != path:
+            self._places[path] = place
+        return place
 
     def read_bytes(self, path: str, limit: int = 4 * 2**20) -> bytes:
         data = super().read_bytes(path, limit)
@@ -62,9 +70,14 @@ class _Recorder(Host):
 async def take_snapshot(machine: Machine, settings: Settings) -> tuple[MemoryTree, list[str]]:
     """The tree, and warnings about what it could not capture."""
     seen: list[tuple[str, bytes | Link | None]] = []
-    facts = Facts(
-        await Scanner(machine, lambda: _Recorder(machine, seen)).read_files(SOURCES, settings)
-    )
+    places: dict[str, str] = {}
+    scanner = Scanner(machine, lambda: _Recorder(machine, seen, places))
+    facts = Facts(await scanner.read_files(SOURCES, settings))
+    log = scanner.health.log
+    if settings.wants("health.log"):
+        log.read_all()
+        log.close()
+        facts["health.log"] = scanner.health.log_section(facts)
     warnings = [f"{name}: {section.reason}" for name, section in facts.items() if section.blind]
     tree = MemoryTree()
     aliases: dict[str, str] = {}
@@ -77,8 +90,12 @@ async def take_snapshot(machine: Machine, settings: Settings) -> tuple[MemoryTre
     files = [(path, entry) for path, entry in seen if entry is not None]
     for path, entry in (*folders, *files):
         if not path.endswith(_PRIVATE_FILES) or not path.startswith("sys/"):
-            path = _MAC_NAME.sub(alias, path)
+            path = _moved(_MAC_NAME.sub(alias, path), places)
             tree.add(path, _scrubbed(path, entry) if isinstance(entry, bytes) else entry)
+    for path, place in places.items():
+        tree.add(path, Link("../" * path.count("/") + place))
+    if records := log.xids.as_log():
+        tree.add(kernel_log.PATH, records)
     with suppress(Unreadable):
         if processor := processor_of(machine.host()):
             tree.add(RECORD, msgspec.json.encode(processor))
@@ -91,6 +108,14 @@ async def take_snapshot(machine: Machine, settings: Settings) -> tuple[MemoryTre
     nvml = {"nvml": outcome if isinstance(outcome, Reading) else None}
     tree.add(SNAPSHOT_GPUS, msgspec.json.format(msgspec.json.encode(nvml), indent=2) + b"\n")
     return tree, warnings
+
+
+def _moved(path: str, places: dict[str, str]) -> str:
+    """A PCI device whose place in the tree was asked for keeps that place."""
+    for link, place in places.items():
+        if path == link or path.startswith(f"{link}/"):
+            return place + path.removeprefix(link)
+    return path
 
 
 def _scrubbed(path: str, data: bytes) -> bytes:

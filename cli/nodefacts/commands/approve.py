@@ -14,8 +14,9 @@ from nodefacts_core.base.errors import BadInput
 def approve(keys: tuple[str, ...], dry_run: bool, kubeconfig: Path | None, output: str) -> None:
     """Let the changes that the brake holds go ahead.
 
-    The brake holds the loss of a protected label, and a new NoExecute taint, when many nodes
-    would get it at once. Name KEYS to approve only those. Look first with --dry-run.
+    The brake holds the loss of a protected label, a new NoExecute taint, and a condition that
+    turns False, when many nodes would get it at once. Name KEYS to approve only those. Look
+    first with --dry-run.
     """
     from nodefacts.event_loop import run
     from nodefacts.render.takeover import report

@@ -61,12 +61,13 @@ def _read(node_name: str, config: tuple[Path, ...], hardware: dict[str, Any]) ->
     from nodefacts.inputs.policy import load_policy
     from nodefacts_agent.reading.scanner import Scanner
     from nodefacts_core.facts.nodefeature import features_json, reading_problems
+    from nodefacts_core.planning.health import health_alone, with_faults
 
-    settings = load_policy(config, None, ()).settings({})
-    found = run(Scanner(open_machine(node_name, **hardware)).read_everything(settings))
+    policy = load_policy(config, None, ())
+    found = run(Scanner(open_machine(node_name, **hardware)).read_everything(policy.settings({})))
     for problem in reading_problems(found):
         log.warning("%s", problem)
-    return features_json(found)
+    return features_json(with_faults(found, health_alone(found, policy)))
 
 
 def _only(data: "FeaturesJson", wanted: tuple[str, ...]) -> "FeaturesJson":

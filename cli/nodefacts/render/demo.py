@@ -38,6 +38,14 @@ def print_demo(result: Result) -> None:
     say()
     say(f"The master put its own labels back in {edit.milliseconds} ms, and left the other alone.")
     say("In a cluster, the chart's admission policy would have refused this edit outright.")
+
+    heading(f"A GPU of {edit.node} fails, and is reset")
+    for line in result.log:
+        remedy = f" gpu-remedy={line.remedy}" if line.remedy else ""
+        steps = [("Kernel log", line.message)]
+        steps.append((f"{line.milliseconds} ms later", f"gpu-health={line.health}{remedy}"))
+        steps += [("Next step", f"{fault.next_step} at {fault.device}") for fault in line.faults]
+        table((), [(f"{step:12}", text) for step, text in steps], 2, whole=1)
     say()
     say(
         "Next: `nodefacts labels` reads this machine, "

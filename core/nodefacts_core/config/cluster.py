@@ -7,6 +7,7 @@ from typing import Any
 
 from nodefacts_core.base.errors import BadInput, did_you_mean, quoted
 from nodefacts_core.config.device_plugin import MIG_STRATEGIES
+from nodefacts_core.config.health import as_checks, as_condition_type, as_xid_levels
 from nodefacts_core.config.table import Ignored, Table, keys_of, read_keys, setting
 from nodefacts_core.config.topology import KEY_SETS, parse_keys
 from nodefacts_core.config.values import (
@@ -21,6 +22,7 @@ from nodefacts_core.config.values import (
 )
 from nodefacts_core.config.wrapped import unwrap_config
 from nodefacts_core.facts.catalog import NFD_SOURCES, PCI_FIELDS, SOURCES, USB_FIELDS
+from nodefacts_core.health.checks import Level
 from nodefacts_core.kube.selectors import Selector, parse_selector
 from nodefacts_core.parsing import fields
 from nodefacts_core.parsing.patterns import Pattern
@@ -141,6 +143,13 @@ class Config:
     brake_settle: float = setting("brake.settle", 10, as_wait)
     brake_confirm: float = setting("brake.confirm", 120, as_wait)
 
+    disabled_checks: frozenset[str] = setting("health.disabledChecks", frozenset(), as_checks)
+    xid_levels: tuple[tuple[int, Level], ...] = setting("health.xids", (), as_xid_levels)
+    conditions: bool = setting("health.conditions", False, fields.as_bool)
+    gpu_condition: str = setting("health.gpuCondition", "GPUHealthy", as_condition_type)
+    rdma_condition: str = setting("health.rdmaCondition", "RDMAHealthy", as_condition_type)
+    silence: float = setting("health.silence", 40, fields.as_period)
+
     @property
     def dry_run(self) -> bool:
         return self.no_publish or self.worker_no_publish
@@ -210,4 +219,6 @@ def parse_config(files: Iterable[tuple[str, bytes]]) -> tuple[Config, list[str]]
     config = Config(**values)
     if not config.retry_period < config.renew_deadline < config.lease_duration:
         raise BadInput("leaderElection needs retryPeriod < renewDeadline < leaseDuration")
+    if config.gpu_condition == config.rdma_condition:
+        raise BadInput("health.gpuCondition and health.rdmaCondition are the same; change one")
     return config, warnings

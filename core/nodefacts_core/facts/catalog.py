@@ -4,6 +4,9 @@ from dataclasses import dataclass
 
 # What earlier rules have given. It is made in the master, so it is no row of the table.
 BACKREFERENCES = "rule.matched"
+# The hardware's faults. The master makes this one too, from the other features and the baseline.
+FAULTS = "health.fault"
+FAULT_FIELDS = ("component", "device", "check", "level", "remedy", "detail")
 PCI_FIELDS = ("class", "vendor", "device", "subsystem_vendor", "subsystem_device")
 USB_FIELDS = ("class", "vendor", "device", "serial")
 _INTERFACE = ("name", "operstate", "speed", "mtu")
@@ -22,6 +25,8 @@ class FeatureSpec:
     is_from_nvml: bool = False
     # A section with more entries is unknown. For features that cost the master work for each.
     most_entries: int | None = None
+    # The first release's agent does not send it, and its labels must not wait for it.
+    is_optional: bool = False
 
 
 def _cpu(word: str, label_prefix: str = "", elements: tuple[str, ...] | None = None) -> FeatureSpec:
@@ -38,6 +43,12 @@ def _nvml(
         per_node=per_node,
         is_from_nvml=True,
         most_entries=1024,
+    )
+
+
+def _health(word: str, elements: tuple[str, ...]) -> FeatureSpec:
+    return FeatureSpec(
+        name=f"health.{word}", elements=elements, most_entries=1024, is_optional=True
     )
 
 
@@ -67,6 +78,28 @@ _TABLE = (
     _nvml("fabric", per_node=("cluster_uuid", "clique_id")),
     _nvml("identity", per_node=("uuid",)),
     _nvml("lost"),
+    FeatureSpec(
+        name="gpu.state",
+        elements=(
+            *("index", "pci_address", "recovery_action", "ecc_uncorrected"),
+            *("remap_pending", "remap_failure", "remap_limit_near", "unrepairable_memory"),
+            *("sram_threshold_exceeded", "retirement_pending", "retirement_limit_reached"),
+            *("slowdown", "nvlinks_up", "nvlink_errors", "fabric_health_mask", "settling"),
+            *("link_width", "max_link_width", "pcie_replays"),
+        ),
+        is_from_nvml=True,
+        most_entries=1024,
+        is_optional=True,
+    ),
+    _health("log", ("kind", "device", "code", "severity", "recovery_action", "recovered", "text")),
+    _health("pci", ("component", "device", "driver", "link_width", "max_link_width", "aer")),
+    _health(
+        "port",
+        (
+            *("name", "port", "device", "state", "phys_state", "rate", "link", "settling"),
+            *("flapping", "symbol_errors"),
+        ),
+    ),
     FeatureSpec(name="kernel.config"),
     FeatureSpec(name="kernel.enabledmodule", is_flags_only=True),
     FeatureSpec(name="kernel.kvm"),

@@ -3,10 +3,16 @@
 from nodefacts_core.facts.catalog import is_vfio_driver
 from nodefacts_core.facts.model import Facts, Instance
 
+NO_DEVICES = "NVML lists no GPU, although PCI has one; look for Xid errors in the kernel log"
+
 
 def is_tegra(facts: Facts) -> bool:
     """Whether the machine is a board such as a Jetson, whose GPU is not on PCI."""
     return facts.attributes("gpu.machine").get("tegra") == "true"
+
+
+def physical_gpus(facts: Facts) -> list[Instance]:
+    return [gpu for gpu in facts.instances("gpu.pci") if gpu.get("virtual_function") != "true"]
 
 
 def is_for_nvml(card: Instance) -> bool:

@@ -11,6 +11,7 @@ from nodefacts_core.config.cluster import Config
 from nodefacts_core.facts.model import Facts
 from nodefacts_core.gate.decision import Cause, Fleet, Pool, exceeds_limit
 from nodefacts_core.gate.losses import losses_in
+from nodefacts_core.labelers.health import HEALTH, RDMA_HEALTH
 from nodefacts_core.labelers.nvidia.state import ON_PCI
 from nodefacts_core.node.desired import Desired
 from nodefacts_core.node.model import LabelledNode
@@ -32,6 +33,8 @@ def describe(key: OutputKey, wanted: Desired | None = None) -> str:
     kind, name = key
     if kind is Kind.TAINT:
         return f"adding the taint {name}"
+    if kind is Kind.CONDITION:
+        return f"turning the condition {name} False"
     if wanted and key in wanted.outputs and not wanted.outputs[key].held:
         return f"changing the label {name} to {wanted.outputs[key].value}"
     return f"removing the label {name}"
@@ -106,6 +109,10 @@ class Brake:
             everyone = exposed <= reach and len(exposed) > 1
             return Pool(len(exposed | tainted), len(tainted), everyone)
 
+        if kind is Kind.CONDITION:
+            label = RDMA_HEALTH if name == config.rdma_condition else HEALTH
+            having = {one for one, node in nodes.items() if name in node.conditions}
+            return Fleet((pool(having | _carrying(label, nodes), affected),))
         # The GPU nodes are also counted alone: a few among many others never reach the share.
         gpus = _carrying(ON_PCI, nodes)
         return Fleet((pool(set(nodes), affected), pool(gpus, affected & gpus)))

@@ -171,7 +171,9 @@ def _labels_by_default(labeler: HostLabeler, report: Facts) -> frozenset[str]:
 def _value(wanted: Desired, key: OutputKey) -> str | None:
     if output := wanted.outputs.get(key):
         return output.value
-    _, name = key
+    kind, name = key
+    if kind is Kind.CONDITION:
+        return wanted.conditions[name].status if name in wanted.conditions else None
     return "true" if name in (wanted.operator_keys or ()) else None
 
 

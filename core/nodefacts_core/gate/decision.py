@@ -1,8 +1,8 @@
 """The gate: the one decision on whether a loss may be written now.
 
 A loss is a change that can end a running pod. It first waits, so that an accident has time to pass.
-Then, if it is of a protected label or adds a NoExecute taint, the brake weighs it against the same
-loss on other nodes.
+Then, if it is of a protected label, adds a NoExecute taint or turns a condition bad, the brake
+weighs it against the same loss on other nodes.
 """
 
 from collections.abc import Callable
@@ -27,6 +27,8 @@ class Action(StrEnum):
     CHANGE = "change"
     # A NoExecute taint is added.
     EVICT = "evict"
+    # A condition turns False, upon which a repair controller may destroy the node.
+    FAIL = "fail"
 
 
 class GateStep(StrEnum):
@@ -55,7 +57,7 @@ class Loss:
 
     @property
     def ends_pods(self) -> bool:
-        return bool(self.protected_by) or self.action is Action.EVICT
+        return bool(self.protected_by) or self.action in (Action.EVICT, Action.FAIL)
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,7 +115,7 @@ def wait_for(loss: Loss, config: Config) -> tuple[GateStep, float]:
     match loss.action:
         case Action.REMOVE if loss.protected_by and loss.cause is Cause.FACTS:
             return GateStep.CONFIRM, config.brake_confirm
-        case Action.REMOVE:
+        case Action.REMOVE | Action.FAIL:
             return GateStep.SETTLE, config.brake_settle
         case Action.CHANGE | Action.EVICT:
             return GateStep.SETTLE, 0
@@ -130,5 +132,7 @@ def exceeds_limit(pool: Pool, config: Config) -> bool:
 
 def describe_loss(loss: Loss) -> str:
     kind, name = loss.key
+    if loss.action is Action.FAIL:
+        return f"turning the condition {name} False"
     verb = {Action.REMOVE: "removing", Action.CHANGE: "changing", Action.EVICT: "adding"}
     return f"{verb[loss.action]} the {kind.noun} {name}"

@@ -14,7 +14,7 @@ from nodefacts_core.config.cluster import Config
 from nodefacts_core.gate.baselines import Baseline, NodeBaselines
 from nodefacts_core.gate.brake import Brake, apply_hold
 from nodefacts_core.gate.causes import Causes
-from nodefacts_core.gate.decision import Cause, Fleet, GateStep, Loss, decide, wait_for
+from nodefacts_core.gate.decision import Action, Cause, Fleet, GateStep, Loss, decide, wait_for
 from nodefacts_core.gate.losses import losses_in
 from nodefacts_core.node.desired import Desired
 from nodefacts_core.node.model import LabelledNode
@@ -61,6 +61,8 @@ class Pending:
         return self.step in (GateStep.SETTLE, GateStep.CONFIRM, GateStep.SURVEY)
 
     def why(self) -> str:
+        if self.loss.action is Action.FAIL:
+            return "a fault turns it False"
         cause = "policy takes it" if self.loss.cause is Cause.POLICY else "its facts are gone"
         return ", and ".join(filter(None, (cause, self.loss.protected_by)))
 

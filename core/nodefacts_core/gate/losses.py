@@ -6,7 +6,9 @@ from typing import assert_never
 from nodefacts_core.facts.model import Facts
 from nodefacts_core.gate.decision import Action, Cause, Loss
 from nodefacts_core.kube.syntax import unprefixed
+from nodefacts_core.labelers.health import HEALTH, REMEDY
 from nodefacts_core.labelers.nvidia.operator import chooses_its_operands
+from nodefacts_core.node.conditions import FALSE
 from nodefacts_core.node.desired import Desired
 from nodefacts_core.node.outputs import Kind, Origin, OutputKey, origin_of
 from nodefacts_core.node.ownership import APPROVED, HELD, read_risks
@@ -34,7 +36,7 @@ def losses_in(
             action = Action.REMOVE
         kind, name = key
         protected_by = protection.reason(name, annotations) if kind is Kind.LABEL else ""
-        if action is Action.CHANGE and not protected_by:
+        if not protected_by and (action is Action.CHANGE or _ends_with_its_fault(key, wanted)):
             continue
         by_takeover = _is_by_takeover(key, action, wanted)
         cause = Cause.POLICY if by_takeover else cause_of(key)
@@ -45,7 +47,14 @@ def losses_in(
         yield Loss(key, action, cause, protected_by, held, approved, by_takeover)
 
 
+def _ends_with_its_fault(key: OutputKey, wanted: Desired) -> bool:
+    """The remedy goes as the health changes, or a controller would act on it for a healthy node."""
+    return key == (Kind.LABEL, REMEDY) and (Kind.LABEL, HEALTH) in wanted.outputs
+
+
 def _is_by_takeover(key: OutputKey, action: Action, wanted: Desired) -> bool:
+    if action is Action.FAIL:
+        return False
     if key in wanted.owned.keys:
         return key in wanted.owned.inherited
     return action is Action.CHANGE or wanted.owned.is_all_inherited
@@ -61,6 +70,8 @@ def _overwrites_in_takeover(key: OutputKey, wanted: Desired) -> bool:
 def _action(key: OutputKey, value: str | None, wanted: Desired) -> Action | None:
     """None for a change that takes nothing of ours away."""
     kind, name = key
+    if kind is Kind.CONDITION:
+        return _action_on_condition(name, wanted)
     if key not in wanted.owned.keys:
         if kind is Kind.LABEL and value is None and _is_seeded_loss(name, wanted):
             return Action.REMOVE
@@ -72,6 +83,14 @@ def _action(key: OutputKey, value: str | None, wanted: Desired) -> Action | None
         return Action.REMOVE
     # Putting back what someone removed by hand is a repair.
     return Action.CHANGE if name in wanted.node.values(kind) else None
+
+
+def _action_on_condition(name: str, wanted: Desired) -> Action | None:
+    before, after = wanted.node.conditions.get(name), wanted.conditions.get(name)
+    if after is None:
+        return Action.REMOVE
+    was_bad = before is not None and before.status == FALSE
+    return Action.FAIL if after.status == FALSE and not was_bad else None
 
 
 def _is_seeded_loss(label: str, wanted: Desired) -> bool:

@@ -6,6 +6,9 @@ from functools import lru_cache
 
 FEATURE_NS = "feature.node.kubernetes.io"
 FEATURE = f"{FEATURE_NS}/"
+KUBELETS_CONDITIONS = frozenset(
+    {"Ready", "MemoryPressure", "DiskPressure", "PIDPressure", "NetworkUnavailable"}
+)
 NVIDIA = "nvidia.com/"
 MAX_VALUE = 63
 

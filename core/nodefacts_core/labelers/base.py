@@ -1,13 +1,14 @@
 """What a labeler is, and what it yields."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from nodefacts_core.base.errors import Problem
 from nodefacts_core.config.cluster import Config
 from nodefacts_core.config.device_plugin import GpuConfigs
 from nodefacts_core.facts.model import Facts
+from nodefacts_core.health.verdicts import Health
 from nodefacts_core.kube.syntax import legal_value
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.node.outputs import BUILT_IN, Kind, OutputKey
@@ -55,6 +56,7 @@ class Subject:
     node: LabelledNode
     owned: Ownership
     now: float
+    health: Health = field(default_factory=Health)
 
 
 class Labeler(Protocol):

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from nodefacts_core.base.errors import Problem
+from nodefacts_core.health.verdicts import Health
+from nodefacts_core.node.conditions import Condition
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.node.outputs import Kind, Output, OutputKey
 from nodefacts_core.node.ownership import Ownership
@@ -43,6 +45,9 @@ class Desired:
     counted: dict[OutputKey, int] = field(default_factory=dict)
     counted_since: float = 0
     _by_letters: dict[OutputKey, list[OutputKey]] | None = field(default=None, compare=False)
+    # None leaves the Node's baseline and conditions as they are.
+    health: Health | None = None
+    conditions: dict[str, Condition] = field(default_factory=dict)
 
     def values(self, kind: Kind) -> dict[str, str]:
         return {key: out.value for (of, key), out in self.outputs.items() if of is kind}

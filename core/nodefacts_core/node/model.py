@@ -4,9 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, assert_never
 
+from nodefacts_core.node.conditions import Condition
 from nodefacts_core.node.outputs import Kind, OutputKey
 
 CLIQUE = "nvidia.com/gpu.clique"
+# Shared, since most Nodes have none.
+NO_CONDITIONS: Mapping[str, Condition] = {}
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +27,9 @@ class LabelledNode:
     written_by_us: frozenset[str] = field(default=frozenset(), compare=False)
     # managedFields says that NVIDIA's DRA driver gave CLIQUE its value.
     has_dra_clique: bool = field(default=False, compare=False)
+    # The conditions that we list as ours, by type, and the types of others but the kubelet's.
+    conditions: Mapping[str, Condition] = field(default_factory=lambda: NO_CONDITIONS)
+    other_conditions: tuple[str, ...] = ()
 
     def values(self, kind: Kind) -> Mapping[str, str]:
         match kind:
@@ -35,6 +41,8 @@ class LabelledNode:
                 return self.capacity
             case Kind.TAINT:
                 return {taint_key(taint): taint.get("value") or "" for taint in self.taints}
+            case Kind.CONDITION:
+                return {name: str(condition) for name, condition in self.conditions.items()}
             case _:
                 assert_never(kind)
 

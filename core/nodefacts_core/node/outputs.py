@@ -1,4 +1,4 @@
-"""The four kinds of thing that we put on a Node, each with where it came from."""
+"""The kinds of thing that we put on a Node, each with where it came from."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -14,6 +14,8 @@ class Kind(StrEnum):
     RESOURCE = "extendedResources"
     # A taint's identity is its key and effect, written `key:Effect`.
     TAINT = "taints"
+    # Only health gives these. They are no rule's outputs, and have a list of their own.
+    CONDITION = "conditions"
 
     @property
     def noun(self) -> str:

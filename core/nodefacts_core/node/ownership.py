@@ -26,6 +26,11 @@ SELECTED = f"{OURS}selected"
 # The losses that count in the brake's window, each with its time.
 LOST = f"{OURS}lost"
 _MOST_LOST = 100
+# The most hardware that the Node has had, and the types of the conditions that we own.
+BASELINE = f"{OURS}baseline"
+CONDITIONS = f"{OURS}conditions"
+# Marks a condition in the lists of losses. No taint of ours has a key without a namespace.
+_CONDITION = "condition:"
 LISTS = {
     Kind.LABEL: "feature-labels",
     Kind.ANNOTATION: "feature-annotations",
@@ -140,8 +145,15 @@ def _risks_in(text: str) -> frozenset[OutputKey]:
 
 
 def _risk_key(name: str) -> OutputKey:
-    # Only a taint has a colon.
+    if name.startswith(_CONDITION):
+        return Kind.CONDITION, name.removeprefix(_CONDITION)
+    # Of the others, only a taint has a colon.
     return (Kind.TAINT if ":" in name else Kind.LABEL, name)
+
+
+def _risk_name(key: OutputKey) -> str:
+    kind, name = key
+    return _CONDITION + name if kind is Kind.CONDITION else name
 
 
 def read_lost(annotations: Mapping[str, str]) -> dict[OutputKey, int]:
@@ -156,11 +168,11 @@ def read_lost(annotations: Mapping[str, str]) -> dict[OutputKey, int]:
 
 def write_lost(stamps: Mapping[OutputKey, int]) -> str | None:
     newest = sorted(stamps, key=lambda key: (-stamps[key], key))[:_MOST_LOST]
-    return ",".join(f"{name}={stamps[kind, name]}" for kind, name in newest) or None
+    return ",".join(f"{_risk_name(key)}={stamps[key]}" for key in newest) or None
 
 
 def write_risks(keys: Iterable[OutputKey]) -> str | None:
-    return ",".join(sorted(name for _, name in keys)) or None
+    return ",".join(sorted(map(_risk_name, keys))) or None
 
 
 def _packed(keys: Iterable[OutputKey]) -> _Keys:

@@ -7,6 +7,7 @@ from nodefacts_core.base.errors import quoted
 from nodefacts_core.config.cluster import Config
 from nodefacts_core.facts.model import MORE, Facts
 from nodefacts_core.facts.nodefeature import NodeFeature, reading_problems
+from nodefacts_core.health.verdicts import Health, Status
 from nodefacts_core.labelers.nvidia.operator import is_paused, operator_keys
 from nodefacts_core.labelers.nvidia.state import ON_PCI, pci_marker
 from nodefacts_core.node.desired import Desired
@@ -16,6 +17,13 @@ from nodefacts_core.node.ownership import HELD, read_risks
 from nodefacts_core.planning.claims import checked_ownership
 from nodefacts_core.planning.doubts import doubted
 from nodefacts_core.planning.filters import apply_filters, apply_source_whitelist, keep_last_legal
+from nodefacts_core.planning.health import (
+    fault_problems,
+    health_of,
+    verdicts_by_condition,
+    wanted_conditions,
+    with_faults,
+)
 from nodefacts_core.planning.policy import Policy
 from nodefacts_core.planning.producers.base import Producer, Production
 from nodefacts_core.planning.producers.built_in import (
@@ -52,10 +60,16 @@ def derive(
     now: float,
     third_parties: Sequence[NodeFeature] = (),
     position: Position = NOWHERE,
+    is_silent: bool = False,
 ) -> Desired:
+    """`is_silent` says that the node's agent has not been heard for a while."""
     owned, disowned = checked_ownership(node, policy.config.extra_namespaces)
     facts = doubted(policy.own_facts(report), owned, policy.discovers)
     desired = Desired(node, owned, problems=list(reading_problems(facts)), disowned=disowned)
+    health = desired.health = health_of(node, facts, policy)
+    desired.problems += fault_problems(health)
+    desired.conditions = wanted_conditions(node, health, policy.config, is_silent, now)
+    facts = with_faults(facts, health)
     published = policy.published_facts(facts, third_parties)
 
     requested = _produce(
@@ -65,6 +79,7 @@ def derive(
     _note_overrides(desired, requested)
     apply_filters(desired, policy.config)
     _add_unfiltered(desired, facts, policy.config)
+    desired.braked |= _undecided_conditions(node, health, policy.config, is_silent)
     return desired
 
 
@@ -134,6 +149,17 @@ def _undecided_holds(desired: Desired) -> frozenset[OutputKey]:
             listed = {(kind, name) for kind, name, _ in static_outputs(rule)}
             kept.update(key for key in listed if _is_as_on_node(desired, key))
     return held & kept
+
+
+def _undecided_conditions(
+    node: LabelledNode, health: Health, config: Config, is_silent: bool
+) -> frozenset[OutputKey]:
+    undecided = {
+        (Kind.CONDITION, name)
+        for name, verdict in verdicts_by_condition(health, config).items()
+        if is_silent or verdict.status in (Status.PENDING, Status.UNKNOWN)
+    }
+    return read_risks(node.annotations, HELD) & undecided
 
 
 def _is_as_on_node(desired: Desired, key: OutputKey) -> bool:

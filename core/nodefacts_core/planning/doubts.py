@@ -4,12 +4,11 @@ from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from nodefacts_core.facts.catalog import NVML_FEATURES, SPECS
-from nodefacts_core.facts.gpus import is_for_nvml
+from nodefacts_core.facts.gpus import NO_DEVICES, is_for_nvml, physical_gpus
 from nodefacts_core.facts.model import Facts, Feature, Section, SectionState, unknown
 from nodefacts_core.kube.syntax import FEATURE
 from nodefacts_core.labelers.base import built_in_keys
-from nodefacts_core.labelers.nvidia.node_wide import physical_gpus
-from nodefacts_core.labelers.nvidia.state import NO_DEVICES, comes_from_pci
+from nodefacts_core.labelers.nvidia.state import comes_from_pci
 from nodefacts_core.node.outputs import OutputKey
 from nodefacts_core.node.ownership import Ownership
 

@@ -131,6 +131,8 @@ def _syntax(kind: Kind, key: str, value: str) -> str | None:
             return f"its value is longer than {MAX_ANNOTATION_BYTES} bytes" if too_long else None
         case Kind.RESOURCE:
             return _quantity_refusal(key, value)
+        case Kind.CONDITION:
+            return None
         case _:
             assert_never(kind)
 
@@ -158,6 +160,8 @@ def _turned_off(kind: Kind, config: Config) -> str | None:
             )
         case Kind.TAINT:
             is_off, setting = not config.enable_taints, "taints are off; set enableTaints: true"
+        case Kind.CONDITION:
+            is_off, setting = not config.conditions, "health.conditions is not set"
         case _:
             assert_never(kind)
     return setting if is_off else None

@@ -5,13 +5,29 @@ from collections.abc import Collection, Iterator
 
 from nodefacts_core.base.errors import Problem, did_you_mean, quoted
 from nodefacts_core.config.cluster import Config
-from nodefacts_core.facts.catalog import BACKREFERENCES, FEATURES, PCI_FIELDS, SPECS, FeatureSpec
+from nodefacts_core.facts.catalog import (
+    BACKREFERENCES,
+    FAULT_FIELDS,
+    FAULTS,
+    FEATURES,
+    PCI_FIELDS,
+    SPECS,
+    FeatureSpec,
+)
+from nodefacts_core.health.checks import CHECKS, Component, Remedy
 from nodefacts_core.node.desired import Desired
 from nodefacts_core.node.outputs import Kind, static_outputs
 from nodefacts_core.planning.filters import refusal
 from nodefacts_core.planning.policy import Policy
 from nodefacts_core.rules.expressions import PRESENCE, RuleExpression
 from nodefacts_core.rules.model import Rule, RuleTerm
+
+_FAULT_VALUES: dict[str, Collection[str]] = {
+    "component": list(Component),
+    "check": list(CHECKS),
+    "level": ["fail", "warn"],
+    "remedy": list(Remedy),
+}
 
 
 def lint(rule: Rule, config: Config, published: Collection[str] = ()) -> list[str]:
@@ -36,7 +52,7 @@ def add_mistakes(wanted: Desired, policy: Policy, published: Collection[str]) ->
 
 
 def _term(term: RuleTerm, published: Collection[str]) -> Iterator[str]:
-    known = (*FEATURES, BACKREFERENCES, *published)
+    known = (*FEATURES, BACKREFERENCES, FAULTS, *published)
     if term.feature not in known:
         yield (
             f"no agent or NodeFeature object provides the feature {quoted(term.feature)}, "
@@ -52,6 +68,8 @@ def _term(term: RuleTerm, published: Collection[str]) -> Iterator[str]:
 
 
 def _trap(feature: str, element: str, expression: RuleExpression) -> str | None:
+    if feature == FAULTS:
+        return _fault_trap(element, expression)
     spec = SPECS.get(feature) or FeatureSpec(name=feature)
     if spec.elements is not None and element not in spec.elements:
         return f"the feature has no such element{did_you_mean(element, spec.elements)}"
@@ -63,4 +81,15 @@ def _trap(feature: str, element: str, expression: RuleExpression) -> str | None:
     is_id = feature == "pci.device" and element in PCI_FIELDS and expression.op in ("In", "NotIn")
     if is_id and not all(re.fullmatch("[0-9a-f]{4}", text) for text in expression.operands):
         return "PCI ids are four lower-case hex digits without 0x, such as 10de or 0302"
+    return None
+
+
+def _fault_trap(element: str, expression: RuleExpression) -> str | None:
+    if element not in FAULT_FIELDS:
+        return f"the feature has no such element{did_you_mean(element, FAULT_FIELDS)}"
+    if element in _FAULT_VALUES and expression.op in ("In", "NotIn"):
+        known = _FAULT_VALUES[element]
+        for word in expression.operands:
+            if word not in known:
+                return f"no fault has the {element} {quoted(word)}{did_you_mean(word, known)}"
     return None

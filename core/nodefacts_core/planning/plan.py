@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, assert_never
+from typing import Any
 
 from nodefacts_core.base.errors import Problem, quoted
 from nodefacts_core.config.device_plugin import CONFIG_LABEL
 from nodefacts_core.kube.quantities import parse_quantity
 from nodefacts_core.labelers.nvidia.operator import is_operators
 from nodefacts_core.labelers.nvidia.state import comes_from_pci
+from nodefacts_core.node.conditions import Condition
 from nodefacts_core.node.desired import Desired
 from nodefacts_core.node.model import LabelledNode, taint_key
 from nodefacts_core.node.outputs import (
@@ -21,6 +22,8 @@ from nodefacts_core.node.outputs import (
 )
 from nodefacts_core.node.ownership import (
     APPROVED,
+    BASELINE,
+    CONDITIONS,
     HELD,
     LISTS,
     LOST,
@@ -35,9 +38,11 @@ from nodefacts_core.node.ownership import (
     write_ownership,
     write_risks,
 )
+from nodefacts_core.planning.conditions import condition_changes
 from nodefacts_core.topology.sources.cloud import CLOUDS
 
-_RESOURCE_LIST = OURS + LISTS[Kind.RESOURCE]
+# The lists of what is in a Node's status.
+_STATUS_LISTS = (OURS + LISTS[Kind.RESOURCE], CONDITIONS)
 _RECORDS = (*(OURS + name for name in LISTS.values()), STATE)
 
 
@@ -47,6 +52,8 @@ class Patch:
 
     body: dict[str, Any]
     status: bool = False
+    # A strategic merge patch instead, which changes single conditions and not the whole list.
+    is_strategic: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,49 +66,48 @@ class Plan:
     # Whether the plan is right only if nobody has written the Node since it was read.
     exact: bool = False
     contested: tuple[Problem, ...] = ()
+    # In full, the conditions that `changes` sets.
+    conditions: Mapping[str, Condition] = field(default_factory=dict)
 
     def __bool__(self) -> bool:
         return bool(self.changes or self.records)
 
     def patches(self) -> list[Patch]:
-        """One patch, unless taints and resources both change: no endpoint takes both."""
+        """One patch, unless taints and the status both change: no endpoint takes both."""
         if not self:
             return []
-        labels: dict[str, str | None] = {}
-        annotations: dict[str, str | None] = {}
-        resources: dict[str, str | None] = {}
-        taints: dict[str, str | None] = {}
+        changes: dict[Kind, dict[str, str | None]] = {kind: {} for kind in Kind}
         for (kind, name), value in self.changes.items():
-            match kind:
-                case Kind.LABEL:
-                    labels[name] = value
-                case Kind.ANNOTATION:
-                    annotations[name] = value
-                case Kind.RESOURCE:
-                    resources[name] = value
-                case Kind.TAINT:
-                    taints[name] = value
-                case _:
-                    assert_never(kind)
-        annotations |= self.records
-        metadata = {"labels": labels, "annotations": annotations}
-        # The kubelet copies a new resource to allocatable, but not always a change or a removal.
-        status = {"status": {"capacity": resources, "allocatable": resources}}
-        if not taints:
+            changes[kind][name] = value
+        annotations = {**changes[Kind.ANNOTATION], **self.records}
+        metadata = {"labels": changes[Kind.LABEL], "annotations": annotations}
+        status = self._status(changes[Kind.RESOURCE], changes[Kind.CONDITION])
+        is_strategic = "conditions" in status
+        if not changes[Kind.TAINT]:
             # Records are written only to the version that they were read from. They are replaced
             # whole, so an old view would drop a key from them, and nothing would ever remove it.
             body = self._body(metadata, self.exact or bool(self.records))
-            return [Patch(body | status, status=True) if resources else Patch(body)]
+            return [Patch(body | {"status": status}, True, is_strategic) if status else Patch(body)]
         later = []
-        if resources:
+        if status:
             # Each list is written together with what it lists, so a crash in between loses nothing.
-            listed = {
-                name: annotations.pop(name) for name in [_RESOURCE_LIST] if name in annotations
-            }
-            later.append(Patch(self._body({"annotations": listed}, False) | status, status=True))
+            listed = {name: annotations.pop(name) for name in _STATUS_LISTS if name in annotations}
+            body = self._body({"annotations": listed}, False)
+            later.append(Patch(body | {"status": status}, True, is_strategic))
         # The list is replaced whole, so this must fail if another owner has changed it.
-        spec = {"spec": {"taints": self._taints(taints)}}
+        spec = {"spec": {"taints": self._taints(changes[Kind.TAINT])}}
         return [Patch(self._body(metadata, True) | spec), *later]
+
+    def _status(
+        self, resources: Mapping[str, str | None], conditions: Mapping[str, str | None]
+    ) -> dict[str, Any]:
+        # The kubelet copies a new resource to allocatable, but not always a change or a removal.
+        status: dict[str, Any] = {"capacity": resources, "allocatable": resources}
+        status["conditions"] = [
+            self.conditions[name].as_json(name) if value else {"type": name, "$patch": "delete"}
+            for name, value in conditions.items()
+        ]
+        return {part: body for part, body in status.items() if body}
 
     def is_echo_of(self, node: LabelledNode) -> bool:
         """Whether that Node is this plan's own write, so that planning it again gives nothing."""
@@ -112,6 +118,7 @@ class Plan:
         records = {**self.node.annotations, **self.records}
         annotations = {name: text for name, text in records.items() if text is not None}
         rest = (self.node.taints, self.node.capacity) == (node.taints, node.capacity)
+        rest = rest and self.node.conditions == node.conditions
         return rest and (labels, annotations) == (node.labels, node.annotations)
 
     def _body(self, metadata: Mapping[str, Any], exact: bool) -> dict[str, Any]:
@@ -150,7 +157,7 @@ def plan(wanted: Desired, allow_overwrite: bool = True) -> Plan:
         draft.keys, draft.makers, frozenset(draft.inherited), seeded, wanted.grace_deadline
     )
     records = record_changes(node, ownership)
-    for name, text in _gate_records(draft, wanted).items():
+    for name, text in (_add_health(draft, wanted) | _gate_records(draft, wanted)).items():
         if node.annotations.get(name) != text:
             records[name] = text
     if wanted.keeps_records and not (draft.changes or seeds):
@@ -162,7 +169,9 @@ def plan(wanted: Desired, allow_overwrite: bool = True) -> Plan:
         origin_of(draft.makers.get(key, BUILT_IN)) is Origin.TOPOLOGY for key in draft.changes
     )
     exact = bool(removes or yields or nfd_keys or wanted.owned.inherited or not allow_overwrite)
-    return Plan(node, seeds | draft.changes, records, exact, tuple(draft.contested))
+    return Plan(
+        node, seeds | draft.changes, records, exact, tuple(draft.contested), wanted.conditions
+    )
 
 
 def _claim_outputs(
@@ -213,6 +222,16 @@ def _lift_startup_taint(draft: _Draft, wanted: Desired) -> None:
             draft.changes[key] = None
 
 
+def _add_health(draft: _Draft, wanted: Desired) -> dict[str, str | None]:
+    """Add the changes of conditions. Returns health's records."""
+    if wanted.health is None:
+        return {}
+    conditions = condition_changes(wanted.node, wanted.conditions, wanted.deferred)
+    draft.changes |= conditions.changes
+    draft.contested += conditions.contested
+    return {BASELINE: wanted.health.assessment.record, **conditions.records}
+
+
 def _gate_records(draft: _Draft, wanted: Desired) -> dict[str, str | None]:
     annotations = wanted.node.annotations
     # An approval is spent, unless the change that would use it cannot be made yet.
@@ -230,6 +249,12 @@ def _gate_records(draft: _Draft, wanted: Desired) -> dict[str, str | None]:
         undecided += [name for (_, name), output in wanted.outputs.items() if output.held]
         records |= wanted.protection.records(labels, undecided, annotations)
     return records
+
+
+def plan_conditions(node: LabelledNode, wanted: Mapping[str, Condition]) -> Plan:
+    """For a node of which nothing else is known."""
+    found = condition_changes(node, wanted)
+    return Plan(node, found.changes, found.records, exact=True, conditions=wanted)
 
 
 def record_changes(node: LabelledNode, ownership: Ownership) -> dict[str, str | None]:

@@ -11,6 +11,7 @@ from nodefacts_core.facts.catalog import SOURCES
 from nodefacts_core.facts.model import Facts, Section, ok
 from nodefacts_core.facts.nodefeature import NodeFeature
 from nodefacts_core.facts.settings import Settings
+from nodefacts_core.health.verdicts import Health
 from nodefacts_core.labelers.nvidia.operator import is_paused
 from nodefacts_core.node.outputs import Output, OutputKey
 from nodefacts_core.rules.model import Rule
@@ -56,6 +57,11 @@ class Policy:
     def host_outputs(self) -> Cache[dict[OutputKey, Output]]:
         """What each section gives under this policy, by its name and content."""
         return Cache(20_000)
+
+    @cached_property
+    def judgements(self) -> Cache[Health]:
+        """The health that like facts and baselines give under this policy."""
+        return Cache(2000)
 
     @cached_property
     def labelled(self) -> frozenset[str]:

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from nodefacts_core.base.text import count, some
+from nodefacts_core.health.baseline import ACCEPTED
 from nodefacts_core.kube.syntax import unprefixed
 from nodefacts_core.labelers.nvidia.node_wide import NVML_PREFIXES
 from nodefacts_core.labelers.nvidia.state import HEALTH, ON_PCI
@@ -11,6 +12,7 @@ from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.node.outputs import OutputKey
 from nodefacts_core.node.ownership import (
     APPROVED,
+    BASELINE,
     LISTS,
     NFD,
     OURS,
@@ -23,6 +25,7 @@ from nodefacts_core.node.ownership import (
 )
 from nodefacts_core.node.protection import DEFAULT_LABELS
 from nodefacts_core.planning.claims import checked_ownership, could_be_ours
+from nodefacts_core.planning.conditions import condition_changes
 from nodefacts_core.planning.plan import Plan, record_changes
 
 STOP_NFD = (
@@ -65,11 +68,13 @@ def hand_back(node: LabelledNode) -> tuple[Plan, Collection[OutputKey]]:
     records = _without_our_records(node)
     if ours:
         records |= write_lists({**read_lists(node.annotations, NFD), **ours}, NFD)
-    return Plan(node, records=records, exact=True), ours.keys()
+    # Nobody would keep our conditions right.
+    return Plan(node, condition_changes(node, {}).changes, records, exact=True), ours.keys()
 
 
 def prune(node: LabelledNode) -> tuple[Plan, Collection[OutputKey]]:
     gone = removable(node, read_lists(node.annotations, OURS))
+    gone += condition_changes(node, {}).changes
     return Plan(node, dict.fromkeys(gone), _without_our_records(node), exact=True), gone
 
 
@@ -109,6 +114,13 @@ def approve(node: LabelledNode, only: Collection[str] = ()) -> tuple[Plan, Colle
         return Plan(node), ()
     approved = write_risks(keys | read_risks(node.annotations, APPROVED))
     return Plan(node, records={APPROVED: approved}, exact=True), keys
+
+
+def accept(node: LabelledNode) -> tuple[Plan, Collection[OutputKey]]:
+    """Empty the baseline. The master makes a new one from the node's present facts."""
+    if node.annotations.get(BASELINE) in (None, ACCEPTED):
+        return Plan(node), ()
+    return Plan(node, records={BASELINE: ACCEPTED}, exact=True), ()
 
 
 def _spellings(key: OutputKey) -> set[str]:

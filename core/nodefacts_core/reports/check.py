@@ -405,7 +405,7 @@ CHECKS = (
         "gpu-degraded",
         ERROR,
         each_node(_gpu_degraded, where=_has_gpu),
-        "`nodefacts explain NODE gpu-health` names the GPU. Look for Xid errors.",
+        "`nodefacts health NODE` names the GPU, the fault and the next step.",
     ),
     Check(
         "gpu-unreadable",

@@ -98,7 +98,9 @@ def _keys(node: LabelledNode, known: Derivation | None) -> Iterator[OutputKey]:
     keys = {(Kind.LABEL, name) for name in node.labels}
     keys.update(read_ownership(node.annotations).keys, read_lists(node.annotations, NFD))
     keys.update((Kind.TAINT, name) for name in node.values(Kind.TAINT))
+    keys.update((Kind.CONDITION, name) for name in node.conditions)
     if known:
+        keys.update((Kind.CONDITION, name) for name in known.wanted.conditions)
         keys.update(known.wanted.outputs, known.wanted.refused, known.wanted.braked)
     for kind in Kind:
         yield from sorted((of, name) for of, name in keys if of is kind)
@@ -111,6 +113,11 @@ def _entries(
     for key in keys:
         kind, name = key
         value = node.values(kind).get(name)
+        if kind is Kind.CONDITION:
+            note = _condition_note(key, known) if known else caveat
+            owner = "nobody" if value is None else "nodefacts"
+            yield Entry(kind, name, value, owner, "health.conditions", None, note)
+            continue
         if key in theirs:
             owner = "NFD"
         elif key in owned.keys:
@@ -134,6 +141,14 @@ def _entries(
         elif value is None:
             note = caveat
         yield Entry(kind, name, value, owner, origin, raw, note)
+
+
+def _condition_note(key: OutputKey, known: Derivation) -> str:
+    (_, name), wanted = key, known.wanted
+    if key in wanted.deferred:
+        after = wanted.conditions.get(name)
+        return f"it should {f'be {after.status}' if after else 'go'}, but {wanted.deferred[key]}"
+    return next((one.message for one in known.plan.contested if one.subject == name), "")
 
 
 def _other_owner(key: OutputKey, seeded: frozenset[str]) -> str:

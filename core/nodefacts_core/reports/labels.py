@@ -5,6 +5,7 @@ from typing import NotRequired, TypedDict
 from nodefacts_core.base.errors import Problem, quoted
 from nodefacts_core.node.desired import Desired
 from nodefacts_core.node.outputs import Kind, Output, taint_json
+from nodefacts_core.node.ownership import LISTS
 from nodefacts_core.planning.policy import RDMA_RULES
 
 
@@ -41,7 +42,7 @@ def labels_view(wanted: Desired, explain: bool = False) -> LabelsView:
         "problems": list(dict.fromkeys(wanted.problems)),
     }
     if explain:
-        origins: dict[str, dict[str, str]] = {kind.value: {} for kind in Kind}
+        origins: dict[str, dict[str, str]] = {kind.value: {} for kind in LISTS}
         for (kind, key), output in sorted(wanted.outputs.items()):
             origins[kind][key] = origin(output)
         origins["labels"] |= dict.fromkeys(seeds, "gpu.operatorLabels")

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 
 from nodefacts_core.facts.catalog import SPECS
 from nodefacts_core.facts.model import Facts, Feature, ok
-from nodefacts_core.labelers.nvidia.state import HEALTH
+from nodefacts_core.labelers.health import HEALTH_LABELS
 from nodefacts_core.node.desired import Desired
 from nodefacts_core.node.outputs import Kind
 
@@ -36,5 +36,7 @@ def keep_shared(wanted: Desired, twin: Desired) -> None:
     """Drop the node's health, and all that the sibling machine `twin` does not get too."""
     for key, output in list(wanted.outputs.items()):
         other = twin.outputs.get(key)
-        if other is None or other.value != output.value or key == (Kind.LABEL, HEALTH):
+        kind, name = key
+        is_health = kind is Kind.LABEL and name in HEALTH_LABELS
+        if other is None or other.value != output.value or is_health:
             del wanted.outputs[key]

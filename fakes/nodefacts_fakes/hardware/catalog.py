@@ -2,6 +2,7 @@
 
 from functools import cache
 from importlib.resources import files
+from typing import Any
 
 import msgspec
 
@@ -31,6 +32,10 @@ class Card(_Part, kw_only=True):
     interface: str = ""
     speed: int = 25000
     virtual_functions: int = 0
+    # For an RDMA adapter: InfiniBand or Ethernet.
+    link_layer: str = ""
+    # The lanes of its PCIe link. 0 leaves the link's files out.
+    lanes: int = 0
 
 
 class Driver(_Part, kw_only=True):
@@ -52,6 +57,11 @@ class Description(_Part, kw_only=True):
     pci: list[Card]
     modules: list[str] = []
     driver: Driver | None = None
+    # What is wrong with it: the kernel's messages, other answers of NVML by a GPU's index, and
+    # other contents of files.
+    kernel_log: list[str] = []
+    gpu_faults: dict[int, dict[str, Any]] = {}
+    files: dict[str, str] = {}
 
     @property
     def gpus(self) -> list[Device]:
@@ -69,6 +79,10 @@ def description(name: str) -> Description:
         raise BadInput(
             f"no fake machine is named {quoted(name)}{hint} There are: {', '.join(names)}"
         )
-    return as_struct(
-        parse_mapping((_FOLDER / f"{name}.yaml").read_bytes(), name), Description, name
-    )
+    return as_struct(_document(name), Description, name)
+
+
+def _document(name: str) -> dict[str, Any]:
+    """`like` names a machine whose keys hold unless they are given again."""
+    document = parse_mapping((_FOLDER / f"{name}.yaml").read_bytes(), name)
+    return _document(document.pop("like")) | document if "like" in document else document

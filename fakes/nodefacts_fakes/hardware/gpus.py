@@ -13,7 +13,7 @@ from nodefacts_agent.nvml.reading import Device, Reading
 from nodefacts_agent.sources.base import Unreadable
 from nodefacts_core.base.errors import BadInput, did_you_mean, quoted
 from nodefacts_core.parsing.documents import MAX_FILE_BYTES, parse_mapping
-from nodefacts_core.parsing.fields import as_mapping, as_struct
+from nodefacts_core.parsing.fields import as_list, as_mapping, as_struct
 
 # These describe a device's files in sysfs, which come from the root.
 _SYSFS_FIELDS = ("pci_class", "pci_config")
@@ -28,6 +28,8 @@ def parse_gpus(data: bytes, name: str) -> Reading | None:
         return None
     where = f"{name}: nvml"
     body = as_mapping(document["nvml"], where, Reading.__struct_fields__)
+    for device in as_list(body.get("devices"), f"{where}.devices"):
+        _read_masks(device)
     reading = as_struct(body, Reading, where)
     for device in body.get("devices", ()):
         as_mapping(device, f"{where}.devices", (*Device.__struct_fields__, *_SYSFS_FIELDS))
@@ -36,6 +38,15 @@ def parse_gpus(data: bytes, name: str) -> Reading | None:
     for device in reading.devices:
         _check_device(device, where)
     return reading
+
+
+def _read_masks(device: object) -> None:
+    """People write a mask in hex, as NVIDIA's documents do."""
+    if not isinstance(device, dict):
+        return
+    for part, key in ((device, "throttle_reasons"), (device.get("fabric"), "health_mask")):
+        if isinstance(part, dict) and re.fullmatch("0[xX][0-9a-fA-F]{1,16}", str(part.get(key))):
+            part[key] = int(part[key], 16)
 
 
 def _check_errors(errors: dict[str, str], where: str) -> None:

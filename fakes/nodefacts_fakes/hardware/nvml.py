@@ -13,6 +13,7 @@ from typing import Any
 
 import pynvml
 
+from nodefacts_agent.nvml import probe_health as fields
 from nodefacts_agent.nvml.probe import serve
 
 Spec = dict[str, Any]
@@ -43,8 +44,8 @@ def _given(spec: Spec, key: str) -> Any:
     return spec[key]
 
 
-def _filled(struct: Any, **fields: Any) -> Any:
-    for name, value in fields.items():
+def _filled(struct: Any, **members: Any) -> Any:
+    for name, value in members.items():
         getattr(struct, name)  # A real struct would accept a misspelt field in silence.
         setattr(struct, name, value)
     return struct
@@ -107,7 +108,39 @@ class Answers:
         _filled(info, cliqueId=fabric["clique_id"], state=fabric.get("state", 3), status=status)
         return 0
 
-    nvmlDeviceGetGpuFabricInfoV = nvmlDeviceGetGpuFabricInfo
+    def nvmlDeviceGetGpuFabricInfoV(self, device: Handle, gpuFabricInfo: Any) -> int:
+        self.nvmlDeviceGetGpuFabricInfo(device, gpuFabricInfo)
+        _filled(gpuFabricInfo._obj, healthMask=device.gpu["fabric"].get("health_mask", 0))
+        return 0
+
+    def nvmlDeviceGetFieldValues(self, handle: Handle, fieldIds: list[Any]) -> list[Any]:
+        known = _fields(handle.gpu)
+        return [_field_value(asked, known) for asked in fieldIds]
+
+    def nvmlDeviceGetRemappedRows(self, device: Handle) -> tuple[int, ...]:
+        rows = _given(device.gpu, "remapped_rows")
+        return (0, *(int(rows.get(name, 0)) for name in ("uncorrectable", "pending", "failure")))
+
+    def nvmlDeviceGetSramEccErrorStatus(self, device: Handle, status: Any) -> int:
+        _filled(status._obj, bThresholdExceeded=_given(device.gpu, "sram_threshold_exceeded"))
+        return 0
+
+    def nvmlDeviceGetUnrepairableMemoryFlag_v1(self, device: Handle) -> int:
+        return int(_given(device.gpu, "unrepairable_memory"))
+
+    def nvmlDeviceGetCurrentClocksEventReasons(self, handle: Handle) -> Any:
+        return _given(handle.gpu, "throttle_reasons")
+
+    nvmlDeviceGetCurrentClocksThrottleReasons = nvmlDeviceGetCurrentClocksEventReasons
+
+    def nvmlDeviceGetCurrPcieLinkWidth(self, handle: Handle) -> Any:
+        return _given(_given(handle.gpu, "pcie"), "width")
+
+    def nvmlDeviceGetMaxPcieLinkWidth(self, handle: Handle) -> Any:
+        return _given(_given(handle.gpu, "pcie"), "max_width")
+
+    def nvmlDeviceGetMaxPcieLinkGeneration(self, handle: Handle) -> Any:
+        return _given(_given(handle.gpu, "pcie"), "max_generation")
 
     def nvmlDeviceGetMigMode(self, device: Handle) -> list[int]:
         mig = _given(device.gpu, "mig")
@@ -159,6 +192,35 @@ class Answers:
         ]
         found = _profile_id(inside, "ci_profile", profile)
         return _filled(pynvml.c_nvmlComputeInstanceProfileInfo_t(), id=found)
+
+
+def _fields(gpu: Spec) -> dict[int, int | None]:
+    known = {
+        fields.RECOVERY_ACTION: gpu.get("recovery_action"),
+        fields.ECC_UNCORRECTED: gpu.get("ecc_uncorrected"),
+        fields.PCIE_REPLAYS: gpu.get("pcie", {}).get("replays"),
+    }
+    if (rows := gpu.get("remapped_rows")) is not None:
+        known[fields.REMAPPED_UNCORRECTABLE] = rows.get("uncorrectable", 0)
+        known[fields.REMAPPED_PENDING] = rows.get("pending", 0)
+        known[fields.REMAPPED_FAILURE] = rows.get("failure", 0)
+    if (pages := gpu.get("retired_pages")) is not None:
+        known[fields.RETIRED_SINGLE_BIT] = pages.get("single_bit", 0)
+        known[fields.RETIRED_DOUBLE_BIT] = pages.get("double_bit", 0)
+        known[fields.RETIRED_PENDING] = pages.get("pending", 0)
+    if (errors := gpu.get("nvlink_errors")) is not None:
+        known |= {field: errors.get(name, 0) for name, field in fields.NVLINK_ERRORS.items()}
+    return known
+
+
+def _field_value(asked: int | tuple[int, int], known: dict[int, int | None]) -> Any:
+    field, link = asked if isinstance(asked, tuple) else (asked, 0)
+    answer = _filled(pynvml.c_nvmlFieldValue_t(), fieldId=field, scopeId=link)
+    if (number := known.get(field)) is None:
+        return _filled(answer, nvmlReturn=pynvml.NVML_ERROR_NOT_SUPPORTED)
+    # The first link has all of a GPU's errors.
+    answer.value.ullVal = 0 if link else number
+    return _filled(answer, valueType=pynvml.NVML_VALUE_TYPE_UNSIGNED_LONG_LONG)
 
 
 def _instance(gpu: Spec, **ids: int) -> Handle:

@@ -2,12 +2,15 @@
 
 import hashlib
 import uuid
+from collections.abc import Iterable
 
 import msgspec
 
+from nodefacts_agent.health import kernel_log
 from nodefacts_agent.host.trees import Link, MemoryTree
-from nodefacts_agent.nvml.reading import Reading
+from nodefacts_agent.nvml.reading import Device, Reading
 from nodefacts_agent.reading.scanner import Machine
+from nodefacts_core.parsing.fields import as_struct
 from nodefacts_fakes.hardware.catalog import Card, Description, description
 from nodefacts_fakes.hardware.gpus import fixed_nvml
 
@@ -23,15 +26,22 @@ def build(machine: Description, node: str) -> tuple[MemoryTree, Reading | None]:
     """Serial numbers are made from the node's name, so they differ between nodes and last."""
     tree = MemoryTree()
     _add_system(tree, machine)
-    devices = []
+    devices: list[Device] = []
     cards = [(card, index) for card in machine.pci for index in range(card.count)]
     for position, (card, index) in enumerate(cards):
         address = f"0000:{0x10 + position:02x}:00.0"
         _add_card(tree, card, address, index, index * machine.sockets // card.count)
+        serial = uuid.UUID(bytes=hashlib.sha256(f"{node} {address}".encode()).digest()[:16])
+        if card.link_layer:
+            _add_adapter(tree, card, address, serial)
         if card.gpu:
-            serial = uuid.UUID(bytes=hashlib.sha256(f"{node} {address}".encode()).digest()[:16])
             ids = {"uuid": f"GPU-{serial}", "pci_bus_id": f"0000{address.upper()}"}
-            devices.append(msgspec.structs.replace(card.gpu, **ids))
+            faults = machine.gpu_faults.get(len(devices), {})
+            devices.append(as_struct(msgspec.to_builtins(card.gpu) | ids | faults, Device, node))
+    for path, text in machine.files.items():
+        tree.add(path, f"{text}\n".encode())
+    if machine.kernel_log:
+        tree.add(kernel_log.PATH, log_records(machine.kernel_log))
     if (driver := machine.driver) is None:
         return tree, None
     return tree, Reading(driver_version=driver.version, cuda_version=driver.cuda, devices=devices)
@@ -40,6 +50,11 @@ def build(machine: Description, node: str) -> tuple[MemoryTree, Reading | None]:
 def put(tree: MemoryTree, folder: str, files: dict[str, object]) -> None:
     for name, text in files.items():
         tree.add(f"{folder}/{name}", f"{text}\n".encode())
+
+
+def log_records(messages: Iterable[str]) -> bytes:
+    """As /dev/kmsg gives the kernel's own warnings."""
+    return "".join(f"4,{number},0,-;{text}\n" for number, text in enumerate(messages)).encode()
 
 
 def _add_system(tree: MemoryTree, machine: Description) -> None:
@@ -80,9 +95,24 @@ def _add_card(tree: MemoryTree, card: Card, address: str, index: int, numa_node:
     tree.add(f"{folder}/config", bytes(256))
     if card.driver:
         tree.add(f"{folder}/driver", Link(f"../../drivers/{card.driver}"))
+    if card.lanes:
+        put(tree, folder, {"current_link_width": card.lanes, "max_link_width": card.lanes})
+        put(tree, folder, {"aer_dev_fatal": "TOTAL_ERR_FATAL 0"})
+        put(tree, folder, {"aer_dev_nonfatal": "TOTAL_ERR_NONFATAL 0"})
     if card.virtual_functions:
         put(tree, folder, {"sriov_totalvfs": card.virtual_functions, "sriov_numvfs": 0})
     if card.interface:
         interface = f"sys/class/net/{card.interface}{index}"
         put(tree, interface, {"operstate": "up", "speed": card.speed, "mtu": 1500})
         tree.add(f"{interface}/device", Link(f"../../../bus/pci/devices/{address}"))
+
+
+def _add_adapter(tree: MemoryTree, card: Card, address: str, serial: uuid.UUID) -> None:
+    adapters = "sys/class/infiniband"
+    tree.add(adapters, None)
+    folder = f"{adapters}/mlx5_{len(tree.names(adapters))}"
+    tree.add(f"{folder}/device", Link(f"../../../bus/pci/devices/{address}"))
+    put(tree, folder, {"node_guid": serial.bytes[:8].hex(":", 2)})
+    port = {"state": "4: ACTIVE", "phys_state": "5: LinkUp", "link_layer": card.link_layer}
+    put(tree, f"{folder}/ports/1", {**port, "rate": f"{card.speed // 1000} Gb/sec (4X)"})
+    put(tree, f"{folder}/ports/1/counters", {"link_downed": 0, "symbol_error": 0})

@@ -4,15 +4,18 @@ import asyncio
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from nodefacts_core.base.errors import Failure, Problem
+from nodefacts_core.health.checks import Fault
+from nodefacts_core.labelers.health import HEALTH, REMEDY
 from nodefacts_fakes.cluster.memory import MemoryCluster
 from nodefacts_fakes.cluster.nodes import node_manifest
 from nodefacts_fakes.cluster.processes import Process, nodefacts
 from nodefacts_fakes.hardware.catalog import description
+from nodefacts_fakes.hardware.folders import log_to_kernel, write_machine
 from nodefacts_master.ingest.server import agent_service, grpc_server
 from nodefacts_master.master import Master
 from nodefacts_master.policy.files import PolicyFiles
@@ -24,6 +27,10 @@ _EDIT = {
     "feature.node.kubernetes.io/pci-10de.present": None,
     "team": "ml",
 }
+_XID = "NVRM: Xid (PCI:0000:13:00): "
+# What the driver logs when a GPU's firmware hangs, and what it logs after a reset.
+_FAILURE = f"{_XID}119, Timeout after 6s of waiting for RPC response from GPU3 GSP!"
+_RECOVERY = f"{_XID}154, GPU recovery action changed from 0x1 (GPU Reset Required) to 0x0 (None)"
 _PATIENCE = 120
 
 
@@ -37,10 +44,23 @@ class Edit:
 
 
 @dataclass(frozen=True)
+class LogLine:
+    """A message of the kernel, and what the Node then says."""
+
+    message: str
+    health: str
+    remedy: str
+    faults: Sequence[Fault]
+    milliseconds: int
+
+
+@dataclass(frozen=True)
 class Result:
     nodes: dict[str, dict[str, str]]
     problems: dict[str, tuple[Problem, ...]]
     edit: Edit
+    # On the node that was edited.
+    log: Sequence[LogLine] = field(default_factory=list)
 
 
 async def run_demo() -> Result:
@@ -67,7 +87,8 @@ async def run_demo() -> Result:
         logs = Path(stack.enter_context(TemporaryDirectory()))
         agents = []
         for name, machine in machines.items():
-            flags = (f"--master=127.0.0.1:{port}", f"--node-name={name}", f"--fake={machine}")
+            flags = [f"--master=127.0.0.1:{port}", f"--node-name={name}"]
+            flags += write_machine(logs / name, machine, name)
             agents.append(Process(nodefacts("agent", *flags, "--insecure"), logs / f"{name}.log"))
             stack.callback(agents[-1].kill)
         await _until(all_labelled, agents)
@@ -80,9 +101,19 @@ async def run_demo() -> Result:
         before, after = (
             {k: has[k] for k in _EDIT if k in has} for has in (nodes[_EDITED], labels(_EDITED))
         )
-        return Result(
-            nodes, dict(master.recorder.status.problems), Edit(_EDITED, _EDIT, before, after, took)
-        )
+        edit = Edit(_EDITED, _EDIT, before, after, took)
+        problems = dict(master.recorder.status.problems)
+
+        async def after_logging(message: str) -> LogLine:
+            health, started = labels(_EDITED)[HEALTH], time.monotonic()
+            log_to_kernel(logs / _EDITED, message)
+            await _until(lambda: labels(_EDITED)[HEALTH] != health, agents)
+            took, has = round((time.monotonic() - started) * 1000), labels(_EDITED)
+            faults = master.recorder.faults.nodes[_EDITED].assessment.confirmed
+            return LogLine(message, has[HEALTH], has.get(REMEDY, ""), faults, took)
+
+        log = [await after_logging(message) for message in (_FAILURE, _RECOVERY)]
+        return Result(nodes, problems, edit, log)
 
 
 async def _until(condition: Callable[[], bool], agents: Sequence[Process]) -> None:

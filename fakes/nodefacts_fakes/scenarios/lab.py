@@ -8,9 +8,6 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import AsyncExitStack, contextmanager
 from pathlib import Path
 
-import msgspec
-import yaml
-
 from nodefacts_core.base.errors import BadInput
 from nodefacts_core.kube.syntax import FEATURE
 from nodefacts_core.labelers.nvidia.state import HEALTH
@@ -20,7 +17,7 @@ from nodefacts_fakes.cluster.nodes import node_manifest, register
 from nodefacts_fakes.cluster.pods import PodStatuses
 from nodefacts_fakes.cluster.processes import Process, free_port, nodefacts
 from nodefacts_fakes.hardware.catalog import description
-from nodefacts_fakes.hardware.sysfs import build
+from nodefacts_fakes.hardware.folders import write_machine
 from nodefacts_master.policy.crds import NFD_CRDS
 from nodefacts_placer.crds import PLACER_CRDS
 from nodefacts_placer.webhook import CONFIGURATIONS
@@ -107,18 +104,6 @@ async def run_lab(folder: Path, empty: bool, on_ready: Callable[[], None]) -> No
                 for process in processes[: len(processes) - len(nodes)]:
                     process.check()
                 await asyncio.sleep(1)
-
-
-def write_machine(folder: Path, machine: str, node: str) -> list[str]:
-    """A fake machine as files that can be edited under its agent, and the agent's flags."""
-    tree, reading = build(description(machine), node)
-    tree.add("etc/kubernetes/node-feature-discovery/features.d", None)
-    tree.write_to(folder)
-    gpus = folder / "gpus.yaml"
-    gpus.write_text(
-        yaml.safe_dump(msgspec.json.decode(msgspec.json.encode({"nvml": reading})), sort_keys=False)
-    )
-    return [f"--root={folder}", f"--gpus={gpus}"]
 
 
 async def install_crds(cluster: Cluster, definitions: Sequence[Schema]) -> None:

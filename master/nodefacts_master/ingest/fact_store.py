@@ -6,13 +6,14 @@ from dataclasses import dataclass, field, replace
 from weakref import WeakValueDictionary
 
 from nodefacts_core.base.errors import BadInput, quoted
-from nodefacts_core.facts.catalog import FEATURES
+from nodefacts_core.facts.catalog import SPECS
 from nodefacts_core.facts.model import ABSENT, Facts, Feature, Section, SectionState, unknown
 from nodefacts_core.planning.doubts import excess
 from nodefacts_proto import convert, limits
 from nodefacts_proto.v1 import facts_pb2 as pb
 
 _NOT_SENT = unknown("this node's agent is too old to report it", pending=True)
+_REQUIRED = tuple(spec.name for spec in SPECS.values() if not spec.is_optional)
 
 
 @dataclass(frozen=True)
@@ -104,7 +105,7 @@ class FactStore:
 
     def commit(self, name: str, upload: Upload, agent_version: str, now: float) -> None:
         before = self.reports.get(name)
-        facts = Facts(dict.fromkeys(FEATURES, _NOT_SENT))
+        facts = Facts(dict.fromkeys(_REQUIRED, _NOT_SENT))
         contents = {}
         for message in upload.message.sections:
             key = convert.shared(message.name)

@@ -3,6 +3,7 @@
 from nodefacts_core.base.errors import BadInput, Failure, did_you_mean, quoted
 from nodefacts_core.facts.nodefeature import features_json, reading_problems
 from nodefacts_core.node.model import LabelledNode
+from nodefacts_core.planning.health import with_faults
 from nodefacts_core.planning.policy import Policy
 from nodefacts_core.reports.explain import Derivation, Explanation, explain
 from nodefacts_core.reports.labels import LabelsView
@@ -14,7 +15,7 @@ from nodefacts_proto.v1 import query_pb2 as pb
 _SILENT = "its agent has not reported to this master; check that an agent pod runs on the node"
 
 
-def _node(master: Master, name: str) -> LabelledNode:
+def known_node(master: Master, name: str) -> LabelledNode:
     if name not in (nodes := master.cache.nodes):
         hint = did_you_mean(name, nodes) or "; see `kubectl get nodes`"
         raise BadInput(f"there is no node {quoted(name)}{hint}")
@@ -23,21 +24,23 @@ def _node(master: Master, name: str) -> LabelledNode:
 
 async def held_facts(master: Master, request: pb.NodeRequest) -> HeldFacts:
     if (report := master.store.reports.get(request.node)) is None:
-        raise Failure(f"node {_node(master, request.node).name}: {_SILENT}")
+        raise Failure(f"node {known_node(master, request.node).name}: {_SILENT}")
     facts = Policy().published_facts(report.facts, master.policy_store.third_parties(request.node))
+    if health := master.recorder.faults.nodes.get(request.node):
+        facts = with_faults(facts, health)
     features = features_json(facts, with_old=True)
     return {"features": features, "problems": list(reading_problems(report.facts))}
 
 
 async def node_labels(master: Master, request: pb.LabelsRequest) -> LabelsView:
     if (view := await labels(master, request)) is None:
-        raise Failure(f"node {_node(master, request.node).name}: {_SILENT}")
+        raise Failure(f"node {known_node(master, request.node).name}: {_SILENT}")
     return view
 
 
 async def explanation(master: Master, request: pb.NodeRequest) -> Explanation:
     draft = await master.planner.finished_draft(request.node)
-    node = _node(master, request.node)
+    node = known_node(master, request.node)
     if draft is None:
         return explain(node, request.key, None, _SILENT)
     master.preview(draft)

@@ -24,6 +24,7 @@ _ANSWERERS = {
     "Labels": "nodefacts_master.query.node:node_labels",
     "Diff": "nodefacts_master.query.diff:diff",
     "Preflight": "nodefacts_master.query.preflight:preflight",
+    "Health": "nodefacts_master.query.health:health",
 }
 
 

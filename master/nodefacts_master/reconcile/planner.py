@@ -9,7 +9,8 @@ from nodefacts_core.gate.causes import Causes
 from nodefacts_core.node.desired import Desired
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.planning.derive import derive
-from nodefacts_core.planning.plan import Plan, plan
+from nodefacts_core.planning.health import silenced
+from nodefacts_core.planning.plan import Plan, plan, plan_conditions
 from nodefacts_core.planning.policy import Policy
 from nodefacts_core.rules.engine import NOT_RENDERED, Engine
 from nodefacts_core.topology.position import Position
@@ -18,6 +19,7 @@ from nodefacts_master.policy.store import PolicyStore
 from nodefacts_master.policy.templates.sandbox import Sandbox
 from nodefacts_master.reconcile.node_cache import NodeCache
 from nodefacts_master.reconcile.positions import Positions
+from nodefacts_master.reconcile.silence import Silence
 from nodefacts_runtime.waiting import wait_at_most
 
 _TEMPLATE_WAITS = 10
@@ -52,6 +54,7 @@ class Planner:
         self.positions = network
         self.cache, self.store, self.policy_store, self.sandbox = cache, store, keeper, sandbox
         self.engine = Engine(sandbox.render)
+        self.silence = Silence(cache, store, keeper)
 
     def draft(
         self,
@@ -75,8 +78,14 @@ class Planner:
         self.sandbox.asker = node.name
         third_parties = self.policy_store.third_parties(node.name)
         position = position or self.positions.position(node.name)
-        now = self.cluster_time()
-        return derive(node, facts, policy, self.engine, now, third_parties, position)
+        now, is_silent = self.cluster_time(), node.name in self.silence
+        return derive(node, facts, policy, self.engine, now, third_parties, position, is_silent)
+
+    def unheard(self, name: str) -> Plan | None:
+        """All that silence changes on a node that has not reported: its conditions."""
+        if name not in self.silence or (node := self.cache.nodes.get(name)) is None:
+            return None
+        return plan_conditions(node, silenced(node, self.cluster_time()))
 
     def causes(self, draft: Draft) -> Causes:
         def under(node: LabelledNode, policy: Policy) -> Desired:

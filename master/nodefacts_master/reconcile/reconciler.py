@@ -99,6 +99,8 @@ class Reconciler:
         if draft is None or not draft.awaits_template:
             self._awaiting_template.pop(name, None)
         if draft is None:
+            if (plan := self._planner.unheard(name)) and not self._is_dry_run():
+                await self._write(plan)
             return None
         if draft.awaits_template and not self._hand_edits.is_waiting(name):
             since = self._awaiting_template.setdefault(name, time.monotonic())

@@ -9,6 +9,7 @@ from nodefacts_core.base.errors import Problem, quoted
 from nodefacts_core.base.once import Once
 from nodefacts_core.base.text import printable, some
 from nodefacts_core.gate.brake import describe
+from nodefacts_core.health.verdicts import Health
 from nodefacts_core.kube.syntax import unprefixed
 from nodefacts_core.labelers.nvidia.state import HEALTH
 from nodefacts_core.node.desired import Desired
@@ -21,6 +22,7 @@ from nodefacts_core.rules.engine import Verdict
 from nodefacts_core.rules.model import Rule
 from nodefacts_master.metrics import Metrics
 from nodefacts_master.policy.store import PolicyStore
+from nodefacts_master.reconcile.faults import FaultLedger
 from nodefacts_master.reconcile.hand_edits import HandEdits
 from nodefacts_master.reconcile.node_status import NodeStatuses
 from nodefacts_master.reconcile.planner import Draft
@@ -45,6 +47,7 @@ class Recorder:
         )
         self.status = NodeStatuses()
         self.hand_edits = HandEdits()
+        self.faults = FaultLedger()
         # What is wrong with each rule, by its id.
         self.broken: dict[str, str] = {}
         self._dry_runs: dict[str, int] = {}
@@ -53,6 +56,7 @@ class Recorder:
 
     def forget(self, name: str) -> None:
         self.status.forget(name)
+        self.faults.forget(name)
         self.hand_edits.take(name)
         self._dry_runs.pop(name, None)
 
@@ -62,6 +66,10 @@ class Recorder:
             self._disown(draft)
         for problem in self.status.planned(draft):
             self._log(name, str(problem))
+        for fault, occasion in self.faults.note(name, draft.wanted.health or Health()):
+            if self._may_write():
+                message = f"{fault} ({fault.check}, {fault.level}). Next: {fault.next_step}."
+                self._events.warn(_about(draft.plan.node), "HardwareFault", message, occasion)
         for rule, outcome in draft.wanted.outcomes:
             if outcome.verdict is Verdict.FAILED:
                 self.rule_broken(rule, f"fails on node {name}: {outcome.why}")
@@ -98,10 +106,9 @@ class Recorder:
             message = f"The brake holds {changes}. If that is intended, run `nodefacts approve`."
             self._events.warn(about, "ChangeHeld", message, node.version)
         if plan.changes.get((Kind.LABEL, HEALTH)) == "degraded":
-            faults = (
-                p.message for p in self.status.problems.get(node.name, ()) if p.subject == "gpu"
-            )
-            self._events.warn(about, "GPUDegraded", next(faults, "a GPU is missing"), node.version)
+            because = wanted.outputs[Kind.LABEL, HEALTH].because if wanted else "a GPU has a fault"
+            message = f"{because}. See `nodefacts health {node.name}`."
+            self._events.warn(about, "GPUDegraded", message, node.version)
 
     def would_write(self, draft: Draft) -> None:
         plan = draft.plan

@@ -21,7 +21,7 @@ from nodefacts_core.base.errors import BadInput
 from nodefacts_core.parsing.documents import MAX_FILE_BYTES, parse_mapping
 from nodefacts_core.version import VERSION
 from nodefacts_runtime.kube.clock import ClusterClock
-from nodefacts_runtime.kube.cluster import ApiError, WatchSpec
+from nodefacts_runtime.kube.cluster import ApiError, StrategicMerge, WatchSpec
 from nodefacts_runtime.kube.proxy import proxy_for, usable
 from nodefacts_runtime.kube.watch import follow
 
@@ -112,7 +112,8 @@ class Api:
         try:
             headers = await self.headers()
             if method == "PATCH":
-                headers["Content-Type"] = "application/merge-patch+json"
+                kind = "strategic-merge" if isinstance(body, StrategicMerge) else "merge"
+                headers["Content-Type"] = f"application/{kind}-patch+json"
             limit = aiohttp.ClientTimeout(total=timeout, ceil_threshold=3600)
             sent_at = time.monotonic()
             answer = await self._http.call_api(

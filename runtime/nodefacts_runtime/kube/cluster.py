@@ -29,6 +29,10 @@ class ApiError(Failure):
         return self.status == 404 and self.is_status
 
 
+class StrategicMerge(dict[str, Any]):
+    """The body of a PATCH that is a strategic merge patch."""
+
+
 class Sink(Protocol):
     """Receives the objects of one kind as JSON."""
 
@@ -53,7 +57,7 @@ class WatchSpec:
 
 class Cluster(Protocol):
     async def call(self, method: str, path: str, body: Any = None, timeout: float = 10) -> bytes:
-        """One request. PATCH means a JSON merge patch."""
+        """One request. PATCH means a JSON merge patch, unless the body is a StrategicMerge."""
 
     async def follow(self, following: WatchSpec) -> None:
         """Keep the sink current, for ever."""

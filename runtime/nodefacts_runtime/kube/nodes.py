@@ -5,12 +5,15 @@ from typing import Any
 
 import msgspec
 
+from nodefacts_core.base.cache import sharing
 from nodefacts_core.base.errors import quoted
-from nodefacts_core.node.model import CLIQUE, LabelledNode
+from nodefacts_core.kube.syntax import KUBELETS_CONDITIONS
+from nodefacts_core.node.conditions import Condition
+from nodefacts_core.node.model import CLIQUE, NO_CONDITIONS, LabelledNode
 from nodefacts_core.node.outputs import Kind, OutputKey
-from nodefacts_core.node.ownership import LISTS, OURS
+from nodefacts_core.node.ownership import CONDITIONS, LISTS, OURS
 from nodefacts_core.planning.plan import Patch
-from nodefacts_runtime.kube.cluster import NODES, Cluster
+from nodefacts_runtime.kube.cluster import NODES, Cluster, StrategicMerge
 from nodefacts_runtime.kube.watch import pages
 
 
@@ -27,8 +30,17 @@ class _Spec(msgspec.Struct):
     taints: list[dict[str, Any]] | None = None
 
 
+class _Condition(msgspec.Struct, rename="camel"):
+    type: str = ""
+    status: str = ""
+    reason: str = ""
+    message: str = ""
+    last_transition_time: str | None = None
+
+
 class _Status(msgspec.Struct):
     capacity: dict[str, str] | None = None
+    conditions: list[_Condition] | None = None
 
 
 class _Node(msgspec.Struct):
@@ -46,8 +58,9 @@ class _Manager(msgspec.Struct):
         kind, name = key
         part, field = _FIELD_PATHS[kind]
         fields = self.fields.get(part, {})
+        entry = f'k:{{"type":"{name}"}}' if kind is Kind.CONDITION else f"f:{name}"
         # The taints are one field.
-        return field in fields and (kind is Kind.TAINT or f"f:{name}" in fields[field])
+        return field in fields and (kind is Kind.TAINT or entry in fields[field])
 
 
 class _ManagedMetadata(msgspec.Struct, rename="camel"):
@@ -64,6 +77,7 @@ _FIELD_PATHS = {
     Kind.ANNOTATION: ("f:metadata", "f:annotations"),
     Kind.RESOURCE: ("f:status", "f:capacity"),
     Kind.TAINT: ("f:spec", "f:taints"),
+    Kind.CONDITION: ("f:status", "f:conditions"),
 }
 # The admission policy knows `prune` by this name.
 FIELD_MANAGER = "nodefacts"
@@ -71,6 +85,7 @@ FIELD_MANAGER = "nodefacts"
 _NFD_MANAGER = "nfd-master"
 _DRA_MANAGER = "compute-domain-kubelet-plugin"
 _NONE: frozenset[str] = frozenset()
+_first_copy = sharing(256)
 
 
 def decode_node(data: bytes | msgspec.Raw) -> LabelledNode:
@@ -81,6 +96,13 @@ def decode_node(data: bytes | msgspec.Raw) -> LabelledNode:
         name: amount for name, amount in (node.status.capacity or {}).items() if "/" in name
     }
     taints = tuple(node.spec.taints or ())
+    listed = (meta.annotations or {}).get(CONDITIONS, "").split(",")
+    added = [one for one in node.status.conditions or () if one.type not in KUBELETS_CONDITIONS]
+    ours = {
+        one.type: Condition(one.status, one.reason, one.message, one.last_transition_time or "")
+        for one in added
+        if one.type and one.type in listed
+    }
     return LabelledNode(
         meta.name,
         meta.uid,
@@ -91,6 +113,8 @@ def decode_node(data: bytes | msgspec.Raw) -> LabelledNode:
         meta.resource_version,
         _reserved_labels_written(data, meta.annotations or {}),
         CLIQUE in (meta.labels or {}) and _has_dra_clique(data),
+        ours or NO_CONDITIONS,
+        tuple(_first_copy(one.type) for one in added if one.type not in ours),
     )
 
 
@@ -150,4 +174,5 @@ async def patch_node(
     path = f"{NODES}/{name}{'/status' if patch.status else ''}?fieldManager={FIELD_MANAGER}"
     if dry_run:
         path += "&dryRun=All"
-    return decode_node(await cluster.call("PATCH", path, patch.body, timeout))
+    body = StrategicMerge(patch.body) if patch.is_strategic else patch.body
+    return decode_node(await cluster.call("PATCH", path, body, timeout))

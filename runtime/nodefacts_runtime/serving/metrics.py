@@ -1,6 +1,6 @@
 """Prometheus metrics. None has a series for each node: `nodefacts status` is for that."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from prometheus_client import (
     CollectorRegistry,
@@ -9,8 +9,25 @@ from prometheus_client import (
     ProcessCollector,
     disable_created_metrics,
 )
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
 
 from nodefacts_core.version import VERSION
+
+Readings = Mapping[tuple[str, ...], float]
+
+
+class _Family(Collector):
+    def __init__(
+        self, name: str, description: str, labels: Sequence[str], read: Callable[[], Readings]
+    ) -> None:
+        self._name, self._description, self._labels, self._read = name, description, labels, read
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        family = GaugeMetricFamily(self._name, self._description, labels=self._labels)
+        for values, number in self._read().items():
+            family.add_metric(values, number)
+        yield family
 
 
 class Registry:
@@ -23,6 +40,12 @@ class Registry:
     def reading(self, name: str, description: str, read: Callable[[], float]) -> None:
         """A gauge that is worked out when it is scraped."""
         self._gauge(name, description).set_function(read)
+
+    def readings(
+        self, name: str, description: str, labels: Sequence[str], read: Callable[[], Readings]
+    ) -> None:
+        """The same, with a series for each set of label values."""
+        self.registry.register(_Family(f"nodefacts_{name}", description, labels, read))
 
     def counter(self, name: str, description: str, *labels: str) -> Counter:
         return Counter(f"nodefacts_{name}", description, labels, registry=self.registry)

@@ -10,11 +10,11 @@ import subprocess
 import pynvml
 import pytest
 
-from nodefacts_agent.nvml import probe
+from nodefacts_agent.nvml import probe, probe_health
 from nodefacts_fakes.hardware.nvml import Answers
 from tests.support.common import N, cli_json, problems_in
 
-SOURCE = inspect.getsource(probe)
+SOURCE = inspect.getsource(probe) + inspect.getsource(probe_health)
 CALLS = sorted(set(re.findall(r'"(nvml[A-Z]\w+)"', SOURCE)))
 
 

@@ -43,7 +43,8 @@ class NvidiaLabeler:
         yield from tegra_marker(facts)
         if period.deadline is not None:
             yield Deadline(period.deadline)
-        for finding in gpu_labels(facts, config, config_error, is_paused(labels), period.withdrawn):
+        paused, health = is_paused(labels), subject.health
+        for finding in gpu_labels(facts, config, config_error, paused, period.withdrawn, health):
             if isinstance(finding, Label) and finding.key == CLIQUE:
                 yield from _shared_clique(finding, subject)
             else:

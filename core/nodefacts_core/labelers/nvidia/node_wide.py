@@ -6,6 +6,7 @@ from dataclasses import replace
 from nodefacts_core.base.errors import Problem, quoted
 from nodefacts_core.config.device_plugin import GpuConfig, Sharing
 from nodefacts_core.facts.catalog import is_vfio_driver
+from nodefacts_core.facts.gpus import physical_gpus
 from nodefacts_core.facts.model import MORE, Facts, Instance
 from nodefacts_core.kube.syntax import FEATURE, NVIDIA
 from nodefacts_core.labelers.base import Keep, Label, LabelerFinding, fact_label, label
@@ -19,10 +20,6 @@ NVML_PREFIXES = (CUDA, GPU, f"{NVIDIA}mig", f"{NVIDIA}mps.", MIXED)
 _DISPLAY_ADAPTERS = ("DGX Display", "NVIDIA DGX Display")
 _MODES = {"030000": "graphics", "030200": "compute"}
 _NO_CLUSTER = "00000000-0000-0000-0000-000000000000"
-
-
-def physical_gpus(facts: Facts) -> list[Instance]:
-    return [gpu for gpu in facts.instances("gpu.pci") if gpu.get("virtual_function") != "true"]
 
 
 def is_passed_through(gpu: Instance) -> bool:

@@ -1,4 +1,4 @@
-"""Whether a node's GPU labels are made, kept or withdrawn, and the health label that says so."""
+"""Whether a node's GPU labels are made, kept or withdrawn."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -8,24 +8,25 @@ from typing import assert_never
 from nodefacts_core.base.errors import BadInput, Problem
 from nodefacts_core.config.cluster import Config
 from nodefacts_core.config.device_plugin import CONFIG_LABEL, GpuConfig, GpuConfigs
-from nodefacts_core.facts.gpus import bound_elsewhere, is_for_nvml, is_tegra
+from nodefacts_core.facts.gpus import NO_DEVICES as NO_DEVICES
+from nodefacts_core.facts.gpus import bound_elsewhere, is_tegra
 from nodefacts_core.facts.model import MORE, Facts, SectionState
+from nodefacts_core.health.verdicts import Health, Status, judge
 from nodefacts_core.kube.syntax import FEATURE, NVIDIA
 from nodefacts_core.labelers.base import Keep, Label, LabelerFinding
+from nodefacts_core.labelers.health import HEALTH as HEALTH
+from nodefacts_core.labelers.health import gpu_health_labels
 from nodefacts_core.labelers.nvidia.node_wide import (
     NVML_PREFIXES,
     nvml_labels,
-    physical_gpus,
     vfio_labels,
     vgpu_labels,
 )
 from nodefacts_core.labelers.nvidia.operator import is_paused
 from nodefacts_core.node.outputs import Kind, OutputKey
 
-HEALTH = f"{FEATURE}gpu-health"
 TEGRA = f"{FEATURE}gpu-tegra"
 ON_PCI = f"{FEATURE}gpu-pci"
-NO_DEVICES = "NVML lists no GPU, although PCI has one; look for Xid errors in the kernel log"
 
 
 def comes_from_pci(key: OutputKey) -> bool:
@@ -122,12 +123,19 @@ def _basis(facts: Facts, config: GpuConfig, withdrawn: bool) -> Basis:
 
 
 def gpu_labels(
-    facts: Facts, config: GpuConfig, doubt: str, paused: bool, withdrawn: bool
+    facts: Facts,
+    config: GpuConfig,
+    doubt: str,
+    paused: bool,
+    withdrawn: bool,
+    health: Health | None = None,
 ) -> Iterator[LabelerFinding]:
     """`doubt` is the error, if any, for which `config` is only a stand-in."""
     basis = _basis(facts, config, withdrawn)
+    health = health or judge(facts, is_paused=paused)
     if basis is not Basis.NO_GPU:
-        yield from _of_any_gpu_node(facts, doubt, paused)
+        yield from _of_any_gpu_node(facts, doubt, health)
+    yield from gpu_health_labels(health.gpu)
     match basis:
         case Basis.NO_GPU:
             yield from _kept_without_gpus(facts, withdrawn)
@@ -143,15 +151,13 @@ def gpu_labels(
             assert_never(basis)
 
 
-def _of_any_gpu_node(facts: Facts, config_error: str, paused: bool) -> Iterator[LabelerFinding]:
+def _of_any_gpu_node(facts: Facts, config_error: str, health: Health) -> Iterator[LabelerFinding]:
     if config_error:
         yield Problem(CONFIG_LABEL, f"{config_error}. MIG and sharing labels keep their values")
     yield from vgpu_labels(facts)
-    nvml = facts["gpu.device"]
-    if nvml.pending or paused:
-        yield Keep(HEALTH, nvml.reason or "the GPU Operator has paused this node")
-    else:
-        yield from _health(facts)
+    is_ok = health.gpu is not None and health.gpu.status is Status.OK
+    if is_ok and not facts.instances("gpu.device") and (others := bound_elsewhere(facts)):
+        yield Problem("gpu", f"{others}, so NVML lists no GPU; bind it to the nvidia driver")
 
 
 def _kept_without_gpus(facts: Facts, withdrawn: bool) -> Iterator[Keep]:
@@ -161,33 +167,3 @@ def _kept_without_gpus(facts: Facts, withdrawn: bool) -> Iterator[Keep]:
         yield from (Keep(prefix, nvml.reason) for prefix in (*of_any_gpu_node, *NVML_PREFIXES))
     if MORE in facts.unread("gpu.pci"):
         yield from (Keep(prefix, "gpu.pci could not be read") for prefix in of_any_gpu_node)
-
-
-def _health(facts: Facts) -> Iterator[LabelerFinding]:
-    nvml = facts["gpu.device"]
-    expected = [gpu for gpu in physical_gpus(facts) if is_for_nvml(gpu)]
-    is_silent = nvml.state is SectionState.UNKNOWN and nvml.reason != NO_DEVICES
-    if is_silent or (nvml.state is SectionState.ABSENT and expected):
-        yield Label(HEALTH, "unknown", nvml.reason or "NVML was not asked")
-        return
-    seen, lost = facts.instances("gpu.device"), facts.instances("gpu.lost")
-    if lost:
-        fault = ", ".join(
-            f"GPU {gpu.get('index')} is lost ({gpu.get('call')} answered {gpu.get('error')})"
-            for gpu in lost
-        )
-    elif len(seen) < len(expected):
-        known = {gpu.get("pci_address") for gpu in seen}
-        missing = ", ".join(
-            g.get("address", "?") for g in expected if g.get("address") not in known
-        )
-        fault = f"NVML sees {len(seen)} of the {len(expected)} GPUs on PCI, and not {missing}"
-    else:
-        because = "NVML sees every GPU that is on PCI and not passed through"
-        others = bound_elsewhere(facts)
-        yield Label(HEALTH, "ok", f"{because}; {others}" if others else because)
-        if others and not seen:
-            yield Problem("gpu", f"{others}, so NVML lists no GPU; bind it to the nvidia driver")
-        return
-    yield Label(HEALTH, "degraded", fault)
-    yield Problem("gpu", f"{fault}; look for Xid errors in this node's kernel log")

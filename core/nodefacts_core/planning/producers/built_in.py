@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import assert_never
 
 from nodefacts_core.base.errors import Problem
+from nodefacts_core.health.verdicts import Health
 from nodefacts_core.labelers.base import (
     Deadline,
     Keep,
@@ -93,4 +94,5 @@ def _subject(production: Production) -> Subject:
         desired.node,
         desired.owned,
         production.now,
+        desired.health or Health(),
     )

@@ -1,0 +1,1 @@
+"""Passive signs of faults, and the short history that turns counters into states."""

@@ -1,0 +1,80 @@
+"""The PCIe links of GPUs, NVSwitches and network cards."""
+
+import math
+import re
+from collections import defaultdict
+
+from nodefacts_agent.health.trends import Trend
+from nodefacts_agent.host.reader import Host
+from nodefacts_agent.sources import pci
+from nodefacts_agent.sources.base import Absent, Unreadable
+from nodefacts_core.facts.model import MORE, Feature
+
+# Anything else, such as 0 or 63, comes from a link that is asleep, virtual or gone.
+_WIDTHS = ("1", "2", "4", "8", "12", "16", "32")
+_AER_FILES = {"fatal": "aer_dev_fatal", "nonfatal": "aer_dev_nonfatal"}
+
+
+class CardHistory:
+    def __init__(self) -> None:
+        # An error counts until the next boot.
+        self._errors: defaultdict[tuple[str, str], Trend] = defaultdict(
+            lambda: Trend(math.inf, math.inf)
+        )
+
+    def read(self, host: Host, now: float) -> Feature:
+        """The feature `health.pci`."""
+        cards = []
+        unread: set[str] = set()
+        for address in pci.addresses(host):
+            folder = f"{pci.DEVICES}/{address}"
+            try:
+                component = _component(host, address)
+            except Unreadable:
+                unread.add(MORE)  # pci.device has the note.
+                continue
+            if not component or host.link_name(f"{folder}/physfn") is not None:
+                continue
+            driver = host.link_name(f"{folder}/driver") or ""
+            card = {"component": component, "device": address, "driver": driver}
+            if errors := self._new_errors(host, folder, now):
+                card["aer"] = errors
+            cards.append(card | _widths(host, folder))
+        if not cards and not unread:
+            raise Absent
+        return Feature(instances=cards, unread=frozenset(unread))
+
+    def _new_errors(self, host: Host, folder: str, now: float) -> str:
+        files = host.values(folder, _AER_FILES.values(), set())
+        risen = []
+        for severity, name in _AER_FILES.items():
+            if name in files:
+                total = sum(map(int, re.findall(r" ([0-9]{1,20})$", files[name], re.MULTILINE)))
+                if self._errors[folder, name].is_alarming(total, 0, now):
+                    risen.append(severity)
+        return next(iter(risen), "")
+
+
+def _component(host: Host, address: str) -> str:
+    ids = pci.identifiers(host, address, ("class", "vendor"))
+    if ids is None:
+        return ""
+    # Older InfiniBand adapters have the class of a serial bus.
+    if ids["class"].startswith(("02", "0c06")):
+        return "nic"
+    if ids["vendor"] == "10de" and ids["class"].startswith("03"):
+        return "gpu"
+    if ids["vendor"] == "10de" and ids["class"].startswith("0680"):
+        return "nvswitch"
+    return ""
+
+
+def _widths(host: Host, folder: str) -> dict[str, str]:
+    """A link is as wide as the narrower of its two ends can be."""
+    own = host.values(folder, ("current_link_width", "max_link_width"), set())
+    if own.get("current_link_width") not in _WIDTHS or own.get("max_link_width") not in _WIDTHS:
+        return {}
+    bridge, _, _ = host.place(folder).rpartition("/")
+    above = host.values(bridge, ("max_link_width",), set()).values()
+    ends = [own["max_link_width"], *(width for width in above if width in _WIDTHS)]
+    return {"link_width": own["current_link_width"], "max_link_width": min(ends, key=int)}

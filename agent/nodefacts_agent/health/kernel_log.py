@@ -1,0 +1,126 @@
+"""Reading the kernel log from this boot's first record: the device, or a fixture's plain file."""
+
+import errno
+import os
+import stat
+import time
+
+from nodefacts_agent.health.messages import Parser
+from nodefacts_agent.health.xids import Xids
+from nodefacts_agent.host.reader import Host
+from nodefacts_agent.host.trees import DiskTree
+from nodefacts_core.facts.model import ABSENT, Section, ok, unknown
+
+PATH = "dev/kmsg"
+# The most that is read at a time, so that a flood holds up nothing else and takes no memory.
+_CHUNK = 65536
+# No record is longer, and the device refuses a read that has no room for a whole one.
+_RECORD = 8192
+_TAIL = 256
+_NOT_YET = unknown("not read yet", pending=True)
+
+
+class KernelLog:
+    def __init__(self, host: Host) -> None:
+        self._tree, self._is_live = host.tree, host.live
+        self.xids = Xids()
+        # The open device. A plain file is opened for each read, since it may be replaced.
+        self.descriptor: int | None = None
+        self._parser = Parser()
+        self._is_caught_up = False
+        self._error = ""
+        # How far a plain file has been read, and what stood just before that place.
+        self._offset, self._tail = 0, b""
+
+    def read_some(self) -> bool:
+        """False once there is no more for now."""
+        try:
+            data = self._next_lines()
+            self._error = ""
+        except OSError as error:
+            is_missing = isinstance(error, FileNotFoundError | NotADirectoryError)
+            self._error = "" if is_missing and not self._is_live else str(error.strerror)
+            data = b""
+        if not data:
+            self._is_caught_up = True
+            return False
+        if b"NVRM" in data or b"SXid" in data:
+            now = time.monotonic() if self._is_caught_up else None
+            for line in data.decode(errors="replace").split("\n"):
+                if line and (message := self._parser.parse(line)):
+                    self.xids.add(message, now)
+        return True
+
+    def read_all(self) -> None:
+        while self.read_some():
+            pass
+
+    def section(self, has_gpu: bool) -> Section:
+        if not self._is_caught_up:
+            return _NOT_YET
+        if self._error and has_gpu:
+            return unknown(
+                f"cannot read /{PATH} ({self._error}), so Xids go unseen; run privileged, "
+                "with the host's /dev"
+            )
+        feature = self.xids.feature()
+        return ok(feature) if feature else ABSENT
+
+    def close(self) -> None:
+        if self.descriptor is not None:
+            os.close(self.descriptor)
+            self.descriptor = None
+
+    def _next_lines(self) -> bytes:
+        if self.descriptor is not None:
+            return _records(self.descriptor)
+        host = Host(self._tree)
+        if not isinstance(self._tree, DiskTree):
+            return b"" if self._is_caught_up else self._all_of_an_archive(host)
+        path = self._tree.root / host.resolve(PATH)
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_CLOEXEC)
+        # An unpacked archive may hold any device under that name.
+        if self._is_live and stat.S_ISCHR(os.fstat(descriptor).st_mode):
+            self.descriptor = descriptor
+            return _records(descriptor)
+        try:
+            if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+                raise OSError(errno.EINVAL, "it is not a plain file")
+            return self._lines_of_file(descriptor)
+        finally:
+            os.close(descriptor)
+
+    def _all_of_an_archive(self, host: Host) -> bytes:
+        data = host.read_bytes(PATH, 2**30)[self._offset :]
+        self._offset += len(data)
+        return data
+
+    def _lines_of_file(self, descriptor: int) -> bytes:
+        if os.pread(descriptor, len(self._tail), self._offset - len(self._tail)) != self._tail:
+            # The file has begun again, which stands for a reboot.
+            self._offset, self._tail = 0, b""
+            self.xids.clear()
+        data = os.pread(descriptor, _CHUNK, self._offset)
+        # A line that is still being written waits for its end. A saved file may lack the last one.
+        whole, newline, _ = data.rpartition(b"\n")
+        if newline or (self._is_caught_up and len(data) < _CHUNK):
+            data = whole + newline
+        self._offset += len(data)
+        self._tail = (self._tail + data)[-_TAIL:]
+        return data
+
+
+def _records(descriptor: int) -> bytes:
+    """The device gives one record for each read."""
+    data = bytearray()
+    while len(data) < _CHUNK:
+        try:
+            record = os.read(descriptor, _RECORD)
+        except BlockingIOError:
+            break
+        except BrokenPipeError:
+            continue  # The ring has overtaken us. The next read gives its oldest record.
+        if not record:
+            break
+        data += record
+    return bytes(data)

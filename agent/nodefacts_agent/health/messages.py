@@ -1,0 +1,108 @@
+"""The NVIDIA driver's error messages, in the records of /dev/kmsg."""
+
+import re
+from typing import NamedTuple
+
+FALLEN_OFF_THE_BUS = 79
+RECOVERY_ACTION_CHANGED = 154
+_NVLINK_ERRORS = range(144, 151)
+# With these subcodes, NVIDIA's catalogue says to ignore a link event that calls itself fatal.
+_HARMLESS_LINK_EVENTS = (38, 40)
+_LONGEST_TEXT = 200
+
+# Only facility 0, which is a priority below 8, is the kernel's. It gives any other to a program
+# that writes to the device.
+_KERNELS = re.compile(r"[0-7],[0-9]+,[0-9]+,[^;]*;")
+_ANY_RECORD = re.compile(r"[0-9]+,[0-9]+,")
+# All are matched at the start of a message, since other messages of the kernel quote users' text.
+_ADDRESS = r"(?:PCI:)?(?P<slot>[0-9a-fA-F]{4,8}(?::[0-9a-fA-F]{2}){2})(?:\.(?P<function>[0-7]))?"
+_XID = re.compile(rf"NVRM: Xid \({_ADDRESS}\): (?P<code>[0-9]{{1,6}})\b")
+_SXID = re.compile(rf"(?:nvidia-nvswitch[0-9]*: )?SXid \({_ADDRESS}\): (?P<code>[0-9]{{1,6}})\b")
+_ABOUT_A_GPU = re.compile(rf"NVRM: (?:The NVIDIA GPU|GPU at|GPU) {_ADDRESS}")
+# A process chooses its name, which has up to 15 bytes.
+_PROCESS = re.compile(r"pid=[^,]*(?:, name=(?:\\x..|.){0,15}?(?=, |$))?(?:, )?")
+_UUID = re.compile(r"GPU-[0-9a-f-]{36}")
+_SEVERITY = re.compile(r"\b(?:(?P<fatal>Fatal)|Non-?fatal)\b")
+_LINK_EVENT = re.compile(r"NETIR_LINK_EVT.*?\(0x(?P<info>[0-9a-f]{8})")
+_NEW_ACTION = re.compile(r"changed from .* to 0x(?P<action>[0-9a-f]{1,4})\b")
+
+
+class Message(NamedTuple):
+    # xid for a GPU, sxid for an NVSwitch.
+    kind: str
+    device: str
+    code: int
+    # Without the process and the GPU's UUID.
+    text: str
+    # fatal or nonfatal, for the errors that say which they are.
+    severity: str = ""
+    recovery_action: int | None = None
+
+
+class Parser:
+    """Keeps the start of the one message that may come in several records."""
+
+    def __init__(self) -> None:
+        self._start: list[str] = []
+
+    def parse(self, line: str) -> Message | None:
+        if header := _KERNELS.match(line):
+            text = line[header.end() :].strip()
+        elif self._start and not _ANY_RECORD.match(line):
+            text = line.strip()
+        else:
+            self._start = []
+            return None
+        if header and (found := _XID.match(text)):
+            return _xid(found, _PROCESS.sub("", text, count=1))
+        if header and (found := _SXID.match(text)):
+            return Message(
+                "sxid", _device(found), int(found["code"]), _clean(text), _severity(text)
+            )
+        return self._fallen_off(text)
+
+    def _fallen_off(self, text: str) -> Message | None:
+        if _ABOUT_A_GPU.match(text):
+            lines = [text]
+        elif self._start and text.startswith("NVRM: "):
+            lines = [*self._start, text]
+        else:
+            return None
+        whole = re.sub(r"\\x0a\s*(?:NVRM: )?", " ", r"\x0a".join(lines))
+        self._start = []
+        if "fallen off the bus" in whole and (found := _ABOUT_A_GPU.match(whole)):
+            return Message("xid", _device(found), FALLEN_OFF_THE_BUS, _clean(whole))
+        if whole.startswith("NVRM: The NVIDIA GPU") and len(lines) < 3:
+            self._start = lines
+        return None
+
+
+def _xid(found: re.Match[str], text: str) -> Message:
+    code = int(found["code"])
+    message = Message("xid", _device(found), code, _clean(text))
+    if code in _NVLINK_ERRORS:
+        event = _LINK_EVENT.search(text)
+        if event and (int(event["info"], 16) >> 20) & 0x3F in _HARMLESS_LINK_EVENTS:
+            return message._replace(severity="nonfatal")
+        return message._replace(severity=_severity(text))
+    if code == RECOVERY_ACTION_CHANGED and (change := _NEW_ACTION.search(text)):
+        return message._replace(recovery_action=int(change["action"], 16))
+    return message
+
+
+def _device(found: re.Match[str]) -> str:
+    """As sysfs spells it. An Xid leaves out the function."""
+    domain, _, rest = found["slot"].lower().partition(":")
+    return f"{int(domain, 16):04x}:{rest}.{found['function'] or 0}"
+
+
+def _severity(text: str) -> str:
+    if found := _SEVERITY.search(text):
+        return "fatal" if found["fatal"] else "nonfatal"
+    return ""
+
+
+def _clean(text: str) -> str:
+    if "GPU-" in text:
+        text = _UUID.sub("GPU", text)
+    return text[:_LONGEST_TEXT].rstrip(", ")

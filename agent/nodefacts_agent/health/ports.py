@@ -1,0 +1,115 @@
+"""The ports of InfiniBand and RoCE adapters, and how long each has been up or down."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from nodefacts_agent.health.trends import Trend
+from nodefacts_agent.host.reader import Host
+from nodefacts_agent.sources.base import Absent
+from nodefacts_agent.sources.network import ADAPTERS
+from nodefacts_core.facts.model import Feature
+
+# A switch that restarts, or a subnet manager that fails over, is back sooner than this.
+DOWN_FOR = 240.0
+UP_FOR = 600.0
+_HOUR, _DAY = 3600.0, 86400.0
+_MOST_FLAPS_A_DAY = 2
+_MOST_SYMBOL_ERRORS_AN_HOUR = 120
+# link_downed has eight bits, and stays at its maximum.
+_SATURATED = 255
+_ADDRESS = re.compile(r"[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]")
+_SOFTWARE_ADAPTERS = ("rxe", "siw")
+
+
+@dataclass(slots=True)
+class _Port:
+    is_active: bool
+    since: float
+    # It was down when the agent started, for who knows how long.
+    was_found_down: bool
+    has_failed: bool = False
+    # Falls that were seen while the adapter's own counter could count no more.
+    falls: int = 0
+    flaps: Trend = field(default_factory=lambda: Trend(_DAY, _HOUR))
+    symbol_errors: Trend = field(default_factory=lambda: Trend(_HOUR, _HOUR))
+
+    def link(self, is_active: bool, is_booting: bool, now: float) -> str:
+        if is_active != self.is_active:
+            self.is_active, self.since, self.was_found_down = is_active, now, False
+        if is_active:
+            if now - self.since >= UP_FOR:
+                self.has_failed = False
+            return "recovering" if self.has_failed else "up"
+        if now - self.since >= DOWN_FOR and not is_booting:
+            self.has_failed = True
+        return "down" if self.has_failed or self.was_found_down else "dropped"
+
+
+class PortHistory:
+    def __init__(self) -> None:
+        self._ports: dict[str, _Port] = {}
+        self._is_first = True
+
+    def read(self, host: Host, is_booting: bool, now: float) -> Feature:
+        """The feature `health.port`."""
+        is_first, self._is_first = self._is_first, False
+        instances, ports = [], {}
+        for place in _physical_ports(host):
+            folder = f"{ADAPTERS}/{place['name']}/ports/{place['port']}"
+            states = _states(host, folder)
+            is_active = states.get("state") == "ACTIVE"
+            key = f"{place.get('device', place['name'])}/{place['port']}"
+            new = _Port(is_active, now, was_found_down=is_first and not is_booting)
+            port = ports[key] = self._ports.get(key, new)
+            found = place | states | _errors(host, folder, port, is_active, now)
+            found["link"] = port.link(is_active, is_booting, now)
+            if is_booting:
+                found["settling"] = "true"
+            instances.append(found)
+        self._ports = ports
+        if not instances:
+            raise Absent
+        return Feature(instances=instances)
+
+
+def _physical_ports(host: Host) -> Iterator[dict[str, str]]:
+    """Those with a cable. Virtual functions, subfunctions and representors come with pods."""
+    for name in host.names_if_any(ADAPTERS):
+        folder = f"{ADAPTERS}/{name}"
+        if name.startswith(_SOFTWARE_ADAPTERS) or host.link_name(f"{folder}/device/physfn"):
+            continue
+        device = host.link_name(f"{folder}/device")
+        if device and not _ADDRESS.fullmatch(device):
+            continue
+        ports = host.names_if_any(f"{folder}/ports")
+        # In switchdev mode port 1 is the uplink, and each function has a further one.
+        for port in ports if len(ports) <= 2 else ["1"]:
+            yield {"name": name, "port": port} | ({"device": device} if device else {})
+
+
+def _states(host: Host, folder: str) -> dict[str, str]:
+    # These read `4: ACTIVE`, `5: LinkUp` and `400 Gb/sec (4X NDR)`.
+    found = {}
+    for name in ("state", "phys_state"):
+        if value := host.optional(f"{folder}/{name}"):
+            found[name] = value.rpartition(": ")[2]
+    if rate := host.optional(f"{folder}/rate"):
+        found["rate"] = rate.partition(" ")[0]
+    return found
+
+
+def _errors(host: Host, folder: str, port: _Port, is_active: bool, now: float) -> dict[str, str]:
+    files = host.values(f"{folder}/counters", ("link_downed", "symbol_error"), set())
+    counters = {name: int(text) for name, text in files.items() if text.isdecimal()}
+    downed = counters.get("link_downed")
+    if downed == _SATURATED and port.is_active and not is_active:
+        port.falls += 1
+    found = {}
+    flaps = None if downed is None else downed + port.falls
+    if port.flaps.is_alarming(flaps, _MOST_FLAPS_A_DAY, now):
+        found["flapping"] = "true"
+    symbols = counters.get("symbol_error")
+    if port.symbol_errors.is_alarming(symbols, _MOST_SYMBOL_ERRORS_AN_HOUR, now):
+        found["symbol_errors"] = "true"
+    return found

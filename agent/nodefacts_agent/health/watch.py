@@ -1,0 +1,69 @@
+"""All that one agent remembers about its machine's health."""
+
+import re
+import time
+from contextlib import suppress
+
+from nodefacts_agent.health.cards import CardHistory
+from nodefacts_agent.health.gpus import SETTLING, GpuHistory
+from nodefacts_agent.health.kernel_log import KernelLog
+from nodefacts_agent.health.ports import PortHistory
+from nodefacts_agent.host.reader import Host
+from nodefacts_agent.nvml.features import sysfs_address
+from nodefacts_agent.nvml.reading import Reading
+from nodefacts_agent.nvml.runner import NoNvml, sections_of
+from nodefacts_agent.nvml.states import recovery_action
+from nodefacts_agent.sources.base import Unreadable, single
+from nodefacts_core.facts.model import Facts, Feature, Section, ok
+
+
+class HealthWatch:
+    def __init__(self, host: Host) -> None:
+        self.log = KernelLog(host)
+        self.gpus = GpuHistory()
+        self._cards, self._ports = CardHistory(), PortHistory()
+        self._is_booting = False
+        self.readers = (
+            single("health.pci", self._read_cards, "sys"),
+            single("health.port", self._read_ports, "sys"),
+        )
+
+    def log_section(self, facts: Facts) -> Section:
+        return self.log.section(has_gpu=bool(facts.instances("gpu.pci")))
+
+    def after_probe(
+        self, outcome: Reading | Unreadable, facts: Facts, started: float
+    ) -> dict[str, Section]:
+        """NVML's sections, and the kernel log's in the light of them."""
+        sections = sections_of(outcome, facts)
+        if isinstance(outcome, NoNvml):
+            # Without a driver nothing shows whether an old Xid was mended long ago.
+            self.gpus.interrupt()
+        elif isinstance(outcome, Reading) and (states := sections["gpu.state"].feature):
+            devices, driver = outcome.devices, outcome.driver_version
+            sections["gpu.state"] = ok(
+                self.gpus.add(states, devices, driver, self._is_booting, started)
+            )
+            actions = {
+                sysfs_address(device.pci_bus_id): recovery_action(device)
+                for device in devices
+                if device.pci_bus_id
+            }
+            self.log.xids.probed(actions, started)
+        else:
+            self.log.xids.probed({}, started)
+        return sections | {"health.log": self.log_section(facts)}
+
+    def _read_cards(self, host: Host) -> Feature:
+        self._is_booting = _is_booting(host)
+        return self._cards.read(host, time.monotonic())
+
+    def _read_ports(self, host: Host) -> Feature:
+        return self._ports.read(host, _is_booting(host), time.monotonic())
+
+
+def _is_booting(host: Host) -> bool:
+    with suppress(OSError):
+        if seconds := re.match("[0-9]{1,12}", host.optional("proc/uptime") or ""):
+            return int(seconds.group()) < SETTLING
+    return False

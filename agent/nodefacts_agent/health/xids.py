@@ -1,0 +1,104 @@
+"""This boot's Xids, with repeats folded, and whether the driver has recovered from each."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from nodefacts_agent.health.messages import Message
+from nodefacts_core.facts.model import Feature
+from nodefacts_core.health.xids import HARMLESS_XIDS
+
+# The driver logs an Xid before it has decided on an action, so a probe just after it is too early.
+DECIDING = 5.0
+# Programs' own errors get half of the room, so that they never push out a fault.
+_MOST_ENTRIES = 512
+
+
+class _Key(NamedTuple):
+    kind: str
+    device: str
+    code: int
+    severity: str
+
+
+@dataclass(slots=True)
+class _Entry:
+    # The first, so that a repeat changes nothing.
+    message: Message
+    last_seen: float
+    # None for one from before the agent's time, until a probe shows whether a reset has followed.
+    is_recovered: bool | None
+
+
+class Xids:
+    def __init__(self) -> None:
+        self._entries: dict[_Key, _Entry] = {}
+        # Set by any change, and by one that is worth a probe. The reader clears them.
+        self.has_changed = self.needs_probe = False
+
+    def clear(self) -> None:
+        self._entries.clear()
+        self.has_changed = True
+
+    def add(self, message: Message, now: float | None) -> None:
+        """`now` is None for a record that was in the log when it was opened."""
+        key = _Key(message.kind, message.device, message.code, message.severity)
+        is_harmless = message.kind == "xid" and message.code in HARMLESS_XIDS
+        seen_at, is_recovered = (-math.inf, None) if now is None else (now, False)
+        before = self._entries.pop(key, None)
+        if before is None and len(self._entries) >= _room(is_harmless):
+            return
+        if message.recovery_action == 0:
+            is_recovered = True
+            self._recover(message.device, math.inf)
+        if before and before.message.recovery_action == message.recovery_action:
+            message = before.message
+        self._entries[key] = _Entry(message, seen_at, is_recovered)
+        if before is None or (before.message, before.is_recovered) != (message, is_recovered):
+            self.has_changed = True
+            self.needs_probe |= not is_harmless
+
+    def probed(self, actions: Mapping[str, int | None], started: float) -> None:
+        """Take in each GPU's recovery action, from a probe that started at the given time."""
+        for device, action in actions.items():
+            if action == 0:
+                self._recover(device, started - DECIDING)
+        for entry in self._entries.values():
+            if entry.is_recovered is None:
+                entry.is_recovered, self.has_changed = False, True
+
+    def _recover(self, device: str, until: float) -> None:
+        for key, entry in self._entries.items():
+            if key.device == device and entry.last_seen <= until and not entry.is_recovered:
+                entry.is_recovered, self.has_changed = True, True
+
+    def feature(self) -> Feature | None:
+        """`health.log`, or None if the log has no such message."""
+        instances = [_instance(entry) for _, entry in sorted(self._entries.items())]
+        return Feature(instances=instances) if instances else None
+
+    def as_log(self) -> bytes:
+        """Records that give these entries again, in the order of their last repeats."""
+        texts = (entry.message.text for entry in self._entries.values())
+        return "".join(f"4,{number},0,-;{text}\n" for number, text in enumerate(texts)).encode()
+
+
+def _room(is_harmless: bool) -> int:
+    return _MOST_ENTRIES // 2 if is_harmless else _MOST_ENTRIES
+
+
+def _instance(entry: _Entry) -> dict[str, str]:
+    message = entry.message
+    found = {
+        "kind": message.kind,
+        "device": message.device,
+        "code": str(message.code),
+        "recovered": {True: "true", False: "false", None: "unknown"}[entry.is_recovered],
+        "text": message.text,
+    }
+    if message.severity:
+        found["severity"] = message.severity
+    if message.recovery_action is not None:
+        found["recovery_action"] = str(message.recovery_action)
+    return found

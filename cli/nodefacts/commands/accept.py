@@ -1,0 +1,39 @@
+from pathlib import Path
+
+import click
+
+from nodefacts import options
+from nodefacts_core.base.errors import Failure
+
+
+@click.command()
+@click.argument("nodes", nargs=-1, required=True, metavar="NODE...")
+@options.dry_run
+@options.kubeconfig
+@options.output
+def accept(nodes: tuple[str, ...], dry_run: bool, kubeconfig: Path | None, output: str) -> None:
+    """Take nodes' present hardware as their baseline.
+
+    A Node remembers the most GPUs, NVLinks and active RDMA ports that it has had, and less is a
+    fault. Run this when hardware was taken out on purpose. It clears no other fault.
+    """
+    from nodefacts.event_loop import run
+    from nodefacts.render.health import print_accepted
+    from nodefacts.render.terminal import show
+    from nodefacts_core.base.text import count
+    from nodefacts_core.reports.health import AcceptView
+    from nodefacts_master.acceptance import accept_nodes
+    from nodefacts_runtime.kube.client import connect
+
+    names = [options.node_name(name.removeprefix("node/")) for name in nodes]
+
+    async def work() -> AcceptView:
+        async with connect(kubeconfig) as api:
+            return await accept_nodes(api, names, dry_run)
+
+    view = run(work())
+    show(output, view, lambda: print_accepted(view))
+    if failed := view["failed"]:
+        raise Failure(
+            f"{count(len(failed), 'node')} could not be written; fix the cause and run this again"
+        )

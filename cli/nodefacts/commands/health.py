@@ -1,0 +1,74 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from nodefacts import options
+from nodefacts_core.base.errors import BadInput
+
+if TYPE_CHECKING:
+    from nodefacts_core.reports.health import HealthView
+
+
+@click.command()
+@click.argument("node", required=False)
+@options.hardware
+@options.config
+@options.master
+@options.kubeconfig
+@options.output
+def health(
+    node: str | None,
+    config: tuple[Path, ...],
+    master: tuple[str, int] | None,
+    kubeconfig: Path | None,
+    output: str,
+    **hardware: Any,
+) -> None:
+    """Show hardware faults by device, with the next step for each.
+
+    It asks the master about NODE, or about every node. With --root, --gpus or --fake it reads
+    that machine instead, and needs no cluster. The exit status is 1 if any check fails.
+
+    \b
+    nodefacts health
+    nodefacts health --root snapshot.tar.gz
+    """
+    from nodefacts.render.health import print_health
+    from nodefacts.render.terminal import show
+    from nodefacts_core.reports.health import is_failing
+
+    is_local = any(hardware.values())
+    if node and is_local:
+        raise BadInput("NODE stands for the machine; give it without --root, --gpus and --fake")
+    if config and not is_local:
+        raise BadInput("the master judges by its own configuration; give --config with --root")
+    view = _read(config, hardware) if is_local else _ask(node or "", master, kubeconfig)
+    show(output, view, lambda: print_health(view, in_full=bool(node) or is_local))
+    if any(map(is_failing, view["nodes"])):
+        raise SystemExit(1)
+
+
+def _ask(node: str, master: tuple[str, int] | None, kubeconfig: Path | None) -> "HealthView":
+    from nodefacts.master_client.queries import query
+    from nodefacts_core.reports.health import HealthView
+    from nodefacts_core.reports.views import as_view
+    from nodefacts_proto.v1.query_pb2 import NodeRequest
+
+    return as_view(query("Health", NodeRequest(node=node), master, kubeconfig), HealthView)
+
+
+def _read(config: tuple[Path, ...], hardware: dict[str, Any]) -> "HealthView":
+    from nodefacts.event_loop import run
+    from nodefacts.inputs.machine import open_machine
+    from nodefacts.inputs.policy import load_policy
+    from nodefacts_agent.reading.scanner import Scanner
+    from nodefacts_core.node.model import LabelledNode
+    from nodefacts_core.planning.health import health_alone
+    from nodefacts_core.reports.health import node_health
+
+    policy = load_policy(config, None, ())
+    facts = run(Scanner(open_machine("", **hardware)).read_everything(policy.settings({})))
+    name = str(hardware["fake"] or hardware["root"] or "this machine")
+    notes = [facts["health.log"].reason] if facts["health.log"].reason else []
+    return {"nodes": [node_health(LabelledNode(name), health_alone(facts, policy), notes)]}

@@ -1,0 +1,117 @@
+"""One word for a node's GPUs and one for its RDMA ports, for labels and conditions alike."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from nodefacts_core.base.text import some
+from nodefacts_core.facts.gpus import (
+    NO_DEVICES,
+    bound_elsewhere,
+    is_for_nvml,
+    is_tegra,
+    physical_gpus,
+)
+from nodefacts_core.facts.model import Facts, SectionState
+from nodefacts_core.health.assessment import Assessment, assess
+from nodefacts_core.health.baseline import Baseline
+from nodefacts_core.health.checks import Component, Fault, Level, Remedy, Tuning, strength
+
+
+class Status(StrEnum):
+    OK = "ok"
+    DEGRADED = "degraded"
+    UNKNOWN = "unknown"
+    # The answer is on its way, so the Node stays as it is.
+    PENDING = "pending"
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    status: Status
+    because: str
+    # While degraded: the confirmed failures, the worst first, and the strongest remedy.
+    failures: Sequence[Fault] = ()
+    remedy: Remedy | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Shown:
+    """What the Node says now. A doubt never takes back a fault or weakens a remedy."""
+
+    are_gpus_degraded: bool = False
+    remedy: Remedy | None = None
+    are_ports_degraded: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Health:
+    assessment: Assessment = field(default_factory=Assessment)
+    # None where the node has no such hardware.
+    gpu: Verdict | None = None
+    rdma: Verdict | None = None
+
+
+def judge(
+    facts: Facts,
+    baseline: Baseline | None = None,
+    tuning: Tuning | None = None,
+    shown: Shown | None = None,
+    is_paused: bool = False,
+) -> Health:
+    assessment = assess(facts, baseline or Baseline(), tuning or Tuning(), is_paused)
+    shown = shown or Shown()
+    return Health(
+        assessment,
+        _of_gpus(facts, assessment, shown, is_paused),
+        _of_ports(facts, assessment, shown),
+    )
+
+
+def _of_gpus(facts: Facts, assessment: Assessment, shown: Shown, is_paused: bool) -> Verdict | None:
+    nvml, is_doubted = facts["gpu.device"], assessment.doubts_gpus
+    if failures := _failures(assessment, (Component.GPU, Component.NVSWITCH)):
+        remedies = [fault.remedy for fault in failures]
+        if is_doubted and shown.remedy:
+            remedies.append(shown.remedy)
+        remedy = max(remedies, key=strength)
+        return Verdict(Status.DEGRADED, _listed(failures), failures, remedy)
+    is_listed = any(facts.instances(name) for name in ("gpu.pci", "gpu.device", "gpu.lost"))
+    if not (is_listed or is_tegra(facts)):
+        return Verdict(Status.PENDING, "the GPUs cannot be counted now") if is_doubted else None
+    if nvml.pending or is_paused:
+        return Verdict(Status.PENDING, nvml.reason or "the GPU Operator has paused this node")
+    is_silent = nvml.state is SectionState.UNKNOWN and nvml.reason != NO_DEVICES
+    is_expected = any(map(is_for_nvml, physical_gpus(facts)))
+    if is_silent or (nvml.state is SectionState.ABSENT and is_expected):
+        return Verdict(Status.UNKNOWN, nvml.reason or "NVML was not asked")
+    if is_doubted and shown.are_gpus_degraded:
+        return Verdict(Status.PENDING, "a fault may still be there")
+    because = "NVML sees every GPU that is on PCI and not passed through, and no check fails"
+    others = bound_elsewhere(facts)
+    return Verdict(Status.OK, f"{because}; {others}" if others else because)
+
+
+def _of_ports(facts: Facts, assessment: Assessment, shown: Shown) -> Verdict | None:
+    ports = facts["health.port"]
+    if failures := _failures(assessment, (Component.NIC,)):
+        return Verdict(Status.DEGRADED, _listed(failures), failures, Remedy.INSPECT)
+    if not facts.instances("health.port") and not assessment.baseline.ports:
+        return None
+    if ports.pending or (assessment.doubts_ports and shown.are_ports_degraded):
+        return Verdict(Status.PENDING, ports.reason or "a fault may still be there")
+    if ports.state is not SectionState.OK:
+        return Verdict(Status.UNKNOWN, ports.reason or "the host shows no RDMA adapter now")
+    return Verdict(Status.OK, "no port that has been active is down or slower")
+
+
+def _failures(assessment: Assessment, components: Sequence[Component]) -> list[Fault]:
+    return [
+        fault
+        for fault in assessment.confirmed
+        if fault.level is Level.FAIL and fault.component in components
+    ]
+
+
+def _listed(faults: Sequence[Fault]) -> str:
+    return some([str(fault) for fault in faults], 2)

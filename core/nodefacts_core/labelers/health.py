@@ -1,0 +1,38 @@
+"""The labels that say how a node's hardware is."""
+
+from collections.abc import Iterator
+
+from nodefacts_core.health.verdicts import Status, Verdict
+from nodefacts_core.kube.syntax import FEATURE
+from nodefacts_core.labelers.base import Keep, Label, LabelerFinding, Subject
+
+HEALTH = f"{FEATURE}gpu-health"
+REMEDY = f"{FEATURE}gpu-remedy"
+RDMA_HEALTH = f"{FEATURE}rdma-health"
+HEALTH_LABELS = (HEALTH, REMEDY, RDMA_HEALTH)
+
+
+def gpu_health_labels(verdict: Verdict | None) -> Iterator[LabelerFinding]:
+    if verdict is None:
+        return
+    if verdict.status is Status.PENDING:
+        yield from (Keep(key, verdict.because) for key in (HEALTH, REMEDY))
+        return
+    yield Label(HEALTH, verdict.status.value, verdict.because)
+    if verdict.remedy:
+        yield Label(REMEDY, verdict.remedy.value, verdict.because)
+
+
+class RdmaHealthLabeler:
+    source = "health"
+
+    def claims(self, label: str) -> bool:
+        return label == RDMA_HEALTH
+
+    def findings(self, subject: Subject) -> Iterator[LabelerFinding]:
+        if (verdict := subject.health.rdma) is None:
+            return
+        if verdict.status is Status.PENDING:
+            yield Keep(RDMA_HEALTH, verdict.because)
+        else:
+            yield Label(RDMA_HEALTH, verdict.status.value, verdict.because)
