@@ -9,14 +9,14 @@ from typing import Any
 
 import click
 
-from bench import agents, nfd, ours, placement
+from bench import agents, health, nfd, ours, placement
 from bench.report import print_results
 from nodefacts import logs
 from nodefacts.event_loop import run
 from nodefacts_core.base.errors import Failure
 from nodefacts_fakes.cluster.binaries import binary
 
-_PARTS = ("ours", "nfd", "scale", "agents", "placement")
+_PARTS = ("ours", "nfd", "scale", "agents", "health", "placement")
 # The files that each part needs.
 _PEERS = {
     "nfd": ("nfd-master",),
@@ -64,6 +64,8 @@ def main(parts: tuple[str, ...], nodes: int, minutes: int, peers: Path | None) -
         part(f"ours, {size}", ours.measure(size, in_depth=False))
     if "agents" in parts:
         part("agents", agents.measure(peers, minutes))
+    if "health" in parts:
+        part("health", health.measure())
     if "placement" in parts:
         results["placement"] = placement.measure()
     print_results(results, nodes)

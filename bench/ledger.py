@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from nodefacts_core.labelers.health import HEALTH, REMEDY
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.node.outputs import Kind
 
@@ -35,7 +36,8 @@ class Ledger:
         for kind in (Kind.LABEL, Kind.TAINT):
             had = before.values(kind).keys() & self.restored.get(after.name, before).values(kind)
             for key in had - after.values(kind).keys():
-                if key not in self.retired and key not in by_hand:
+                is_mended = key == REMEDY and after.labels.get(HEALTH) != "degraded"
+                if key not in self.retired and key not in by_hand and not is_mended:
                     self.violations.append(f"{after.name} lost the {kind.noun} {key} for no cause")
         for kind, pairs in FOREIGN.items():
             for key in pairs:

@@ -25,8 +25,8 @@ from nodefacts_core.node.outputs import Kind
 from nodefacts_fakes.cluster.nodes import node_manifest, register
 from nodefacts_fakes.cluster.processes import Process, free_port
 from nodefacts_fakes.hardware.catalog import description
+from nodefacts_fakes.hardware.folders import write_machine
 from nodefacts_fakes.scenarios.fleet import in_parallel
-from nodefacts_fakes.scenarios.lab import write_machine
 
 Figures = dict[str, float]
 
@@ -82,7 +82,7 @@ async def relabel(cluster: BenchCluster, master: Process) -> Figures:
     return spent | {"relabel": median(times)}
 
 
-async def _until_labelled(
+async def until_labelled(
     cluster: BenchCluster, name: str, key: str, value: str, cause: Awaitable[None]
 ) -> float:
     """Milliseconds from the start of a cause until the watch shows the label take that value."""
@@ -117,7 +117,7 @@ async def _latencies(cluster: BenchCluster, address: str) -> Figures:
 
     def hand_edit(_: int) -> Awaitable[float]:
         name = rng.choice(cluster.fleet.agents).name
-        return _until_labelled(
+        return until_labelled(
             cluster,
             name,
             _KERNEL,
@@ -147,7 +147,7 @@ async def _latencies(cluster: BenchCluster, address: str) -> Figures:
         (root / FOLDER / "site").write_text(f"serial={number}\n")
 
     figures["features.d"] = await _p99(
-        lambda number: _until_labelled(
+        lambda number: until_labelled(
             cluster, "real", f"{FEATURE}serial", str(number), write(number)
         ),
         0.15,

@@ -90,6 +90,12 @@ def _targets(results: Results, nodes: int) -> Iterator[tuple[str, float, float]]
                 agents[f"gpu agent {key}"] / (worker + gfd),
                 gpu_limit,
             )
+    if health := results.get("health"):
+        yield "Xid line to label, p99, ms", health["xid"], 1000
+        yield "Agent RSS over the release's, MB", health["health rss"], 2
+        yield "Node requests for 800,000 Xids", health["flood requests"], 1
+        yield "Agent's growth over them, MB", health["flood rss"], 0.5
+        yield "Node requests of a healthy node", health["healthy requests"], 0
     if "placement" in results:
         yield "1,024 pods planned on 5,000 nodes, s", results["placement"]["placement"], 1
 

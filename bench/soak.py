@@ -36,7 +36,7 @@ from nodefacts_fakes.cluster.faults import ApiProxy, Relay
 from nodefacts_fakes.cluster.nodes import node_manifest, register
 from nodefacts_fakes.cluster.processes import free_port
 from nodefacts_fakes.hardware.catalog import description
-from nodefacts_fakes.scenarios.lab import write_machine
+from nodefacts_fakes.hardware.folders import write_machine
 
 _OUTAGES = (
     "freeze_master",

@@ -45,7 +45,9 @@ def findings(file):
     return check
 
 
-@pytest.mark.parametrize("machine", sorted(set(machine_names()) - {"no-driver"}))
+@pytest.mark.parametrize(
+    "machine", sorted(set(machine_names()) - {"no-driver", "h100-lost", "h100-worn"})
+)
 def test_a_healthy_machine_is_clean(machine, findings):
     assert findings(node_of(machine, "n"), status=0) == []
 

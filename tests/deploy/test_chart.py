@@ -1,5 +1,6 @@
 """The chart, as the API server takes it. Other tests run our processes under its roles."""
 
+import json
 import re
 import subprocess
 
@@ -123,10 +124,12 @@ def test_whoever_edits_our_label_is_warned(cluster, kube):
     assert warning({"team": "ml"}) == ""
 
 
-def test_the_alerts_name_metrics_that_exist(cluster):
+def test_the_alerts_and_the_dashboard_name_metrics_that_exist(cluster):
     rules = named("nodefacts", "PrometheusRule", "alerts.enabled=true")["spec"]
     served = http_get(cluster.master(tls=True).http, "/metrics")[1]
-    used = set(re.findall(r"nodefacts_\w+", str(rules)))
+    files = named("nodefacts-dashboard", "ConfigMap", "dashboard.enabled=true")["data"]
+    panels = json.loads(files["nodefacts.json"])["panels"]
+    used = set(re.findall(r"nodefacts_\w+", f"{rules} {panels}"))
     assert len(used) > 5
     assert used <= set(re.findall(r"# TYPE (\w+)", served))
     assert named("nodefacts-master", "ServiceMonitor", "serviceMonitor.enabled=true")

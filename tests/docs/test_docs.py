@@ -8,6 +8,7 @@ from nodefacts_core.config import cluster as main
 from nodefacts_core.config import device_plugin as gpu
 from nodefacts_core.config.table import ConfigKey
 from nodefacts_core.facts.catalog import FEATURES
+from nodefacts_core.health.checks import CHECKS
 from nodefacts_core.labelers.host import LABELERS
 from nodefacts_core.reports.check import REMEDIES
 from nodefacts_fakes.hardware.catalog import machine_names
@@ -29,6 +30,7 @@ def test_every_key_feature_and_finding_is_listed():
     plugin_keys = (name for name, entry in gpu.KEYS.items() if isinstance(entry, ConfigKey))
     assert {*main.KEYS, *plugin_keys} <= named_in("configuration.md")
     assert set(FEATURES) <= named_in("rules.md")
+    assert set(CHECKS) <= named_in("health.md")
     assert set(REMEDIES) <= named_in("troubleshooting.md")
 
 
@@ -61,6 +63,8 @@ def test_links(page):
 def test_the_examples_in_the_manual(file):
     rule = file(example("rules.md", "apiVersion"))
     assert labels_of("--fake=h100", "--rules", rule)["example.com/gpu-size"] == "large"
+    health = file(example("health.md", "health:"), "health")
+    assert labels_of("--fake=h100", "--config", health)[F + "gpu-health"] == "ok"
     gpus = file(example("configuration.md", "nvml:"))
     root = file("ID=x", "root/etc/os-release").parents[1]
     assert labels_of("--root", root, "--gpus", gpus)[N + "gpu.product"] == "NVIDIA-L4"

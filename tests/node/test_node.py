@@ -58,13 +58,14 @@ class Node:
             and not pod["metadata"].get("deletionTimestamp")
         ]
 
-    def on_host(self, name, script):
+    def on_host(self, name, script, privileged=False):
         """Runs a script in the guest, with its root at /host."""
         container = {
             "name": name,
             "image": BUSYBOX,
             "command": ["/busybox", "sh", "-ec", script],
             "volumeMounts": [{"name": "host", "mountPath": "/host"}],
+            "securityContext": {"privileged": privileged},
         }
         spec = {
             "nodeName": NODE,
@@ -180,6 +181,25 @@ def test_the_privileged_agent_takes_over_where_there_is_a_gpu(node):
     before = node.kube.label(NODE, {F + "gpu-pci": "true"})["metadata"]["labels"]
     node.until(lambda: node.ready("gpu-agent") and not node.ready("agent"))
     assert node.labels() == before
+
+
+def test_the_agent_believes_the_kernel_and_not_a_program_that_writes_to_its_log(node):
+    def kernel_says(message):
+        # The kernel begins its own complaint with the name of a device that it cannot mount.
+        return f"! /busybox mount -t ext4 'NVRM: Xid (PCI:0000:00:1e): {message}' /host/mnt"
+
+    forged = (
+        "echo '<3>NVRM: Xid (PCI:0000:00:1d): 79, GPU has fallen off the bus.' > /host/dev/kmsg"
+    )
+    is_logged = "/busybox dmesg | /busybox grep -q 00:1d"
+    node.on_host("xid", f"{forged}; {is_logged}; {kernel_says('119, Timeout')}", privileged=True)
+    node.until(lambda: node.labels().get(F + "gpu-health") == "degraded")
+    (line,) = cli_json("health", node.kubeconfig, status=1)["nodes"]
+    faults = [(fault["device"], fault["detail"][:16]) for fault in line["faults"]]
+    assert faults == [("0000:00:1e.0", "Xid 119: Timeout")]
+    recovery = "154, GPU recovery action changed from 0x1 (Reset) to 0x0 (None)"
+    node.on_host("recovery", kernel_says(recovery), privileged=True)
+    node.until(lambda: not {F + "gpu-health", F + "gpu-remedy"} & node.labels().keys())
 
 
 def test_uninstalling_keeps_the_labels_unless_asked(node):

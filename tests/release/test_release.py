@@ -9,12 +9,13 @@ import sys
 import pytest
 
 from nodefacts_fakes.cluster.processes import free_port, nodefacts
-from nodefacts_fakes.hardware.catalog import machine_names
 from tests.support.common import OURS, F, N, cli, cli_json, eventually, match
 from tests.support.release import install_release
 from tests.support.wire import facts_of
 
 PCI = F + "pci-10de.present"
+MACHINES = ("a100", "a100-mig", "cpu", "gb200", "h100", "mixed", "no-driver", "t4")
+NEW_FEATURES = ("gpu.state", "health.fault", "health.pci")
 RULE = {
     "name": "gpu",
     "matchFeatures": match("gpu.device", name="Exists"),
@@ -34,6 +35,14 @@ def run_old(old, *arguments):
     return subprocess.check_output(
         list(map(str, nodefacts(*arguments))), env=os.environ | old, text=True
     )
+
+
+def without_baseline(node):
+    metadata = node["metadata"]
+    records = {
+        name: text for name, text in metadata["annotations"].items() if name != OURS + "baseline"
+    }
+    return metadata["labels"], records, node["spec"], node["status"]
 
 
 def test_the_release_is_what_runs(old):
@@ -59,8 +68,12 @@ def test_every_mix_of_master_and_agent_through_an_upgrade_and_a_rollback(old, cl
         kube.wait_for("node", {N + "gpu.count": "8", "example.com/gpu": "true", F + "rack": "r7"})
         master.settle("node")
         first = first or kube.node("node")
-        # Nothing was written for the change of version, and a change of facts still arrives.
-        assert kube.node("node") == first
+        # A change of version writes only the baseline, and a change of facts still arrives.
+        if step in (1, 2):
+            assert without_baseline(kube.node("node")) == without_baseline(first)
+        else:
+            assert kube.node("node") == first
+        assert (OURS + "baseline" in kube.annotations("node")) == (step > 0)
         passing = machine.feature_file(f"passing={step}\n", "passing")
         kube.wait_for("node", {F + "passing": str(step)})
         passing.unlink()
@@ -85,7 +98,7 @@ def test_a_hold_and_the_new_records_survive_a_rollback_and_a_second_upgrade(old,
     for name in names[:3]:
         master.report(name, facts_of("cpu"))
         eventually(lambda name=name: PCI not in kube.labels(name) or name in kube.held())
-    for record in ("protected", "selected", "lost", "held"):
+    for record in ("protected", "selected", "lost", "held", "baseline"):
         assert kube.having(OURS + record, "annotations")
     watch = cluster.watch()
     for step, env in enumerate((old, {})):
@@ -96,18 +109,41 @@ def test_a_hold_and_the_new_records_survive_a_rollback_and_a_second_upgrade(old,
         for name in names:
             kube.wait_for(name, {F + "step": str(step)})
         assert (kube.held(), kube.having(PCI)) == (["n02"], names[2:])
-    assert watch.lost_labels() == set()
+    # The release has no baseline, so it says nothing of a node whose only GPU is gone.
+    assert watch.lost_labels() == {F + "gpu-health", F + "gpu-remedy"}
     master.kill()
     run_old(old, "prune", cluster.kubeconfig)
     assert not any(kube.labels(name) or kube.annotations(name) for name in names)
 
 
-@pytest.mark.parametrize("machine", machine_names())
+def test_the_release_runs_on_nodes_with_conditions_and_a_hold_of_one(old, cluster, kube):
+    config = {"health": {"conditions": True, "silence": "1h"}}
+    master, names = cluster.fleet(4, "h100-rdma", config=config)
+    for name in names:
+        master.report(name, facts_of("h100-lost"))
+    eventually(kube.held)
+    master.settle(*names)
+    before = {name: kube.node(name) for name in names}
+    master.kill()
+    master = cluster.master(env=old)
+    for name in names:
+        master.report(name, facts_of("h100-lost", local={"under": "release"}))
+        kube.wait_for(name, {F + "under": "release", F + "gpu-health": "degraded", PCI: "true"})
+        assert kube.node(name)["status"] == before[name]["status"]
+        for record in (OURS + "baseline", OURS + "conditions"):
+            assert kube.annotations(name)[record] == before[name]["metadata"]["annotations"][record]
+
+
+@pytest.mark.parametrize("machine", MACHINES)
 def test_the_releases_snapshots_open_whole(old, machine, tmp_path):
     run_old(old, "snapshot", tmp_path / "host.tar.gz", f"--fake={machine}")
     flags = ("--root", tmp_path / "host.tar.gz")
-    for command in ("labels", "facts"):
-        assert cli_json(command, *flags) == json.loads(run_old(old, command, *flags, "-ojson"))
+    assert cli_json("labels", *flags) == json.loads(run_old(old, "labels", *flags, "-ojson"))
+    facts = {
+        kind: {name: body for name, body in named.items() if name not in NEW_FEATURES}
+        for kind, named in cli_json("facts", *flags).items()
+    }
+    assert facts == json.loads(run_old(old, "facts", *flags, "-ojson"))
 
 
 def test_a_snapshot_of_a_host_with_nothing_under_etc_opens_whole(old, box, tmp_path):

@@ -93,10 +93,13 @@ class Daemon(Process):
     def says(self, text):
         eventually(lambda: text in self.output, lambda: self.output)
 
-    def metric(self, name):
+    def metric(self, name, **labels):
         families = text_string_to_metric_families(http_get(self.http, "/metrics")[1])
         values = [
-            s.value for family in families for s in family.samples if s.name == f"nodefacts_{name}"
+            s.value
+            for family in families
+            for s in family.samples
+            if s.name == f"nodefacts_{name}" and labels.items() <= s.labels.items()
         ]
         return sum(values)
 

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from contextlib import ExitStack
 
 from nodefacts_agent.daemon.folders import folder_events
-from nodefacts_agent.health.kernel_log import PATH, KernelLog
 from nodefacts_agent.reading.scanner import Machine
+from nodefacts_agent.signals.kernel_log import PATH, KernelLog
 
 # Between two looks at the log. A flood is then read in large pieces, and makes few reports.
 _PAUSE = 0.05

@@ -9,6 +9,8 @@ from typing import Protocol
 
 # Where a snapshot keeps what NVML answered.
 SNAPSHOT_GPUS = "nodefacts/gpus.yaml"
+# And the baseline of its Node, if that was given.
+SNAPSHOT_BASELINE = "nodefacts/baseline"
 
 
 class Tree(Protocol):

@@ -6,13 +6,13 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import partial
 
-from nodefacts_agent.health.watch import HealthWatch
 from nodefacts_agent.host.reader import Host
 from nodefacts_agent.host.trees import SNAPSHOT_GPUS, Tree
 from nodefacts_agent.nvml.library import Finder
 from nodefacts_agent.nvml.reading import Reading
 from nodefacts_agent.nvml.runner import NoLibrary, Prober
 from nodefacts_agent.reading.threads import Threads
+from nodefacts_agent.signals.watch import HealthWatch
 from nodefacts_agent.sources import READERS
 from nodefacts_agent.sources.base import Absent, Reader, Unreadable, cause
 from nodefacts_core.base.once import Once

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import msgspec
 
-from nodefacts_agent.health import kernel_log
 from nodefacts_agent.host.reader import Host
 from nodefacts_agent.host.trees import SNAPSHOT_GPUS, Link, MemoryTree
 from nodefacts_agent.nvml.reading import Reading
 from nodefacts_agent.reading.scanner import Machine, Scanner
+from nodefacts_agent.signals import kernel_log
 from nodefacts_agent.sources.base import Unreadable
 from nodefacts_agent.sources.cpu import cpuinfo
 from nodefacts_agent.sources.cpu.processor import RECORD, processor_of

@@ -57,17 +57,19 @@ def facts(
 
 def _read(node_name: str, config: tuple[Path, ...], hardware: dict[str, Any]) -> "FeaturesJson":
     from nodefacts.event_loop import run
-    from nodefacts.inputs.machine import open_machine
+    from nodefacts.inputs.machine import open_machine, recorded_annotations
     from nodefacts.inputs.policy import load_policy
     from nodefacts_agent.reading.scanner import Scanner
     from nodefacts_core.facts.nodefeature import features_json, reading_problems
     from nodefacts_core.planning.health import health_alone, with_faults
 
     policy = load_policy(config, None, ())
-    found = run(Scanner(open_machine(node_name, **hardware)).read_everything(policy.settings({})))
+    machine = open_machine(node_name, **hardware)
+    found = run(Scanner(machine).read_everything(policy.settings({})))
     for problem in reading_problems(found):
         log.warning("%s", problem)
-    return features_json(with_faults(found, health_alone(found, policy)))
+    health = health_alone(found, policy, recorded_annotations(machine))
+    return features_json(with_faults(found, health))
 
 
 def _only(data: "FeaturesJson", wanted: tuple[str, ...]) -> "FeaturesJson":

@@ -60,7 +60,7 @@ def _ask(node: str, master: tuple[str, int] | None, kubeconfig: Path | None) -> 
 
 def _read(config: tuple[Path, ...], hardware: dict[str, Any]) -> "HealthView":
     from nodefacts.event_loop import run
-    from nodefacts.inputs.machine import open_machine
+    from nodefacts.inputs.machine import open_machine, recorded_annotations
     from nodefacts.inputs.policy import load_policy
     from nodefacts_agent.reading.scanner import Scanner
     from nodefacts_core.node.model import LabelledNode
@@ -68,7 +68,9 @@ def _read(config: tuple[Path, ...], hardware: dict[str, Any]) -> "HealthView":
     from nodefacts_core.reports.health import node_health
 
     policy = load_policy(config, None, ())
-    facts = run(Scanner(open_machine("", **hardware)).read_everything(policy.settings({})))
+    machine = open_machine("", **hardware)
+    facts = run(Scanner(machine).read_everything(policy.settings({})))
     name = str(hardware["fake"] or hardware["root"] or "this machine")
     notes = [facts["health.log"].reason] if facts["health.log"].reason else []
-    return {"nodes": [node_health(LabelledNode(name), health_alone(facts, policy), notes)]}
+    found = health_alone(facts, policy, recorded_annotations(machine))
+    return {"nodes": [node_health(LabelledNode(name), found, notes)]}

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -58,7 +59,7 @@ def labels(
     nodefacts labels --fake h100 --rules my-rules.yaml --explain
     """
     from nodefacts.event_loop import run
-    from nodefacts.inputs.machine import open_machine
+    from nodefacts.inputs.machine import open_machine, recorded_annotations
     from nodefacts.inputs.policy import derive_now, load_policy
     from nodefacts.render.labels import print_labels
     from nodefacts.render.terminal import show
@@ -97,8 +98,9 @@ def labels(
     if facts:
         found, requests = parse_facts_file(parse_mapping(read_file(facts), str(facts)), str(facts))
     else:
-        scanner = Scanner(open_machine(node_name, **hardware))
-        found, requests = run(scanner.read_everything(policy.settings({}))), []
+        machine = open_machine(node_name, **hardware)
+        subject = replace(subject, annotations=recorded_annotations(machine))
+        found, requests = run(Scanner(machine).read_everything(policy.settings({}))), []
     wanted = run(derive_now(subject, found, policy, requests))
     if stable:
         keep_shared(wanted, run(derive_now(subject, sibling_of(found), policy, requests)))

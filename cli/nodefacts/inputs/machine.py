@@ -1,10 +1,11 @@
 """The machine that --root, --gpus and --fake name."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from nodefacts_agent.host.reader import Host, is_live
-from nodefacts_agent.host.trees import SNAPSHOT_GPUS, DiskTree, Tree
+from nodefacts_agent.host.trees import SNAPSHOT_BASELINE, SNAPSHOT_GPUS, DiskTree, Tree
 from nodefacts_agent.nvml.library import DRIVER_ROOTS, Finder, places_searched, real_nvml
 from nodefacts_agent.reading.scanner import Machine
 from nodefacts_core.base.errors import BadInput
@@ -31,6 +32,16 @@ def open_machine(
         return Machine(tree, live, described, node)
     roots = (*driver_root, *DRIVER_ROOTS)
     return Machine(tree, live, real_nvml(roots), node, lambda host: places_searched(host, roots))
+
+
+def recorded_annotations(machine: Machine) -> dict[str, str]:
+    """What a snapshot holds of its Node."""
+    from nodefacts_core.node.ownership import BASELINE
+
+    if not machine.live:
+        with suppress(OSError):
+            return {BASELINE: machine.host().read(SNAPSHOT_BASELINE)}
+    return {}
 
 
 def _open_tree(root: Path) -> Tree:

@@ -44,7 +44,7 @@ def print_demo(result: Result) -> None:
         remedy = f" gpu-remedy={line.remedy}" if line.remedy else ""
         steps = [("Kernel log", line.message)]
         steps.append((f"{line.milliseconds} ms later", f"gpu-health={line.health}{remedy}"))
-        steps += [("Next step", f"{fault.next_step} at {fault.device}") for fault in line.faults]
+        steps += [("Next step", f"{fault.device}: {fault.next_step}") for fault in line.faults]
         table((), [(f"{step:12}", text) for step, text in steps], 2, whole=1)
     say()
     say(

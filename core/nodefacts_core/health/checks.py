@@ -133,7 +133,8 @@ class Fault:
         return CHECKS[self.check].clears
 
     def __str__(self) -> str:
-        return f"{self.device}: {self.detail}"
+        # The detail of a lost GPU names the GPU itself.
+        return self.detail if self.check == "gpu-lost" else f"{self.device}: {self.detail}"
 
 
 @dataclass(frozen=True, slots=True)

@@ -47,17 +47,21 @@ def lost_gpus(facts: Facts) -> Iterator[Fault]:
     known = {gpu.get("pci_address") for gpu in seen}
     # NVML gives no address for a lost GPU, but it counts them in the order of their addresses.
     unseen = [address for address in expected if address not in known]
-    unseen = unseen[: max(len(expected) - len(seen), 0)] if known <= set(expected) else []
+    if not known <= set(expected):
+        unseen = []
     for number in range(max(len(lost), len(expected) - len(seen))):
         address = unseen[number] if number < len(unseen) else ""
-        if number >= len(lost):
+        if number < len(lost):
+            yield _lost(lost[number], address)
+        else:
             detail = f"NVML sees {len(seen)} of the {len(expected)} GPUs on PCI"
             yield fault("gpu-lost", address or "?", f"{detail}, and not {address or 'all'}")
-            continue
-        gpu = lost[number]
-        detail = f"GPU {gpu.get('index')} is lost ({gpu.get('call')} answered {gpu.get('error')})"
-        found = fault("gpu-lost", address or device_of(gpu), detail)
-        yield replace(found, remedy=Remedy.RESET) if gpu.get("error") == "RESET_REQUIRED" else found
+
+
+def _lost(gpu: Instance, address: str) -> Fault:
+    detail = f"GPU {gpu.get('index')} is lost ({gpu.get('call')} answered {gpu.get('error')})"
+    found = fault("gpu-lost", address or device_of(gpu), detail)
+    return replace(found, remedy=Remedy.RESET) if gpu.get("error") == "RESET_REQUIRED" else found
 
 
 def present_gpus(facts: Facts) -> list[str] | None:

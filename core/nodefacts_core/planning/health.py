@@ -1,6 +1,6 @@
 """A node's health under the policy, and the conditions that follow from it."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -44,10 +44,10 @@ def health_of(node: LabelledNode, facts: Facts, policy: Policy) -> Health:
     return health
 
 
-def health_alone(facts: Facts, policy: Policy) -> Health:
-    """Of a machine with no Node, and so with no past."""
+def health_alone(facts: Facts, policy: Policy, annotations: Mapping[str, str]) -> Health:
+    """Of a machine with no Node. The annotations may hold a baseline."""
     believed = doubted(policy.own_facts(facts), Ownership(), policy.discovers)
-    return health_of(LabelledNode(), believed, policy)
+    return health_of(LabelledNode(annotations=annotations), believed, policy)
 
 
 def _identity(section: Section) -> Hashable:

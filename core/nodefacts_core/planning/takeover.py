@@ -6,10 +6,11 @@ from dataclasses import replace
 from nodefacts_core.base.text import count, some
 from nodefacts_core.health.baseline import ACCEPTED
 from nodefacts_core.kube.syntax import unprefixed
+from nodefacts_core.labelers.health import HEALTH_LABELS
 from nodefacts_core.labelers.nvidia.node_wide import NVML_PREFIXES
 from nodefacts_core.labelers.nvidia.state import HEALTH, ON_PCI
 from nodefacts_core.node.model import LabelledNode
-from nodefacts_core.node.outputs import OutputKey
+from nodefacts_core.node.outputs import Kind, OutputKey
 from nodefacts_core.node.ownership import (
     APPROVED,
     BASELINE,
@@ -64,12 +65,19 @@ def still_nfds(annotations: Mapping[str, str]) -> str:
 def hand_back(node: LabelledNode) -> tuple[Plan, Collection[OutputKey]]:
     # NFD removes whatever its lists name, so they get no key that we could not have written.
     owned, _ = checked_ownership(node)
-    ours = owned.keys
+    # Nobody would take back a fault or keep a condition right, so those go.
+    faults = [(Kind.LABEL, name) for name in HEALTH_LABELS if _names_a_fault(name, node)]
+    gone = [key for key in faults if key in owned.keys]
+    ours = {key: value for key, value in owned.keys.items() if key not in gone}
     records = _without_our_records(node)
     if ours:
         records |= write_lists({**read_lists(node.annotations, NFD), **ours}, NFD)
-    # Nobody would keep our conditions right.
-    return Plan(node, condition_changes(node, {}).changes, records, exact=True), ours.keys()
+    changes = dict.fromkeys(gone) | condition_changes(node, {}).changes
+    return Plan(node, changes, records, exact=True), ours.keys()
+
+
+def _names_a_fault(label: str, node: LabelledNode) -> bool:
+    return node.labels.get(label, "ok") not in ("ok", "unknown")
 
 
 def prune(node: LabelledNode) -> tuple[Plan, Collection[OutputKey]]:

@@ -109,6 +109,10 @@ serviceMonitor:
 alerts:
   enabled: false
   labels: {}
+# A ConfigMap with the dashboard, for Grafana's sidecar.
+dashboard:
+  enabled: false
+  labels: {grafana_dashboard: "1"}
 
 # Refuses anyone but the master the removal or change of a protected label. See docs/losses.md.
 editGuard:

@@ -5,7 +5,7 @@ from pathlib import Path
 import msgspec
 import yaml
 
-from nodefacts_agent.health import kernel_log
+from nodefacts_agent.signals import kernel_log
 from nodefacts_fakes.hardware.catalog import description
 from nodefacts_fakes.hardware.sysfs import build, log_records
 

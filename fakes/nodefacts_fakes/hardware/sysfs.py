@@ -6,10 +6,10 @@ from collections.abc import Iterable
 
 import msgspec
 
-from nodefacts_agent.health import kernel_log
 from nodefacts_agent.host.trees import Link, MemoryTree
 from nodefacts_agent.nvml.reading import Device, Reading
 from nodefacts_agent.reading.scanner import Machine
+from nodefacts_agent.signals import kernel_log
 from nodefacts_core.parsing.fields import as_struct
 from nodefacts_fakes.hardware.catalog import Card, Description, description
 from nodefacts_fakes.hardware.gpus import fixed_nvml

@@ -20,8 +20,12 @@ def read(*texts):
         pytest.param("core: {sleepInterval: 0}", "interval", 0, id="no-polling"),
         pytest.param("core: {sleepInterval: }", "interval", 60, id="no-value-is-the-default"),
         pytest.param("Core: {nopublish: true}", "dry_run", True, id="keys-in-any-case"),
-        pytest.param("core: {labelSources: [pci]}", "labelled", {"pci", "gpu"}, id="an-nfd-list"),
-        pytest.param("core: {labelSources: [pci, -gpu]}", "labelled", {"pci"}, id="gpu-taken-away"),
+        pytest.param(
+            "core: {labelSources: [pci]}", "labelled", {"pci", "gpu", "health"}, id="an-nfd-list"
+        ),
+        pytest.param(
+            "core: {labelSources: [pci, -gpu]}", "labelled", {"pci", "health"}, id="gpu-taken-away"
+        ),
         pytest.param("core: {sources: []}", "labelled", set(), id="an-empty-list-by-its-old-name"),
         pytest.param("brake: {share: 25%}", "brake_share", 0.25, id="a-percentage"),
         pytest.param("brake: {share: 0.25}", "brake_share", 0.25, id="a-fraction"),

@@ -13,7 +13,7 @@ from nodefacts_core.node.ownership import read_ownership
 from nodefacts_core.planning.derive import derive
 from nodefacts_core.planning.plan import plan
 from nodefacts_core.planning.policy import Policy
-from nodefacts_core.planning.takeover import adopt, hand_back, prune
+from nodefacts_core.planning.takeover import accept, adopt, hand_back, prune
 from nodefacts_core.rules.engine import Engine
 from nodefacts_core.rules.parse import parse_rules
 from tests.support.common import NFD, OURS, F, N, match
@@ -149,7 +149,9 @@ def test_handing_back_and_adopting_again_changes_no_key(history):
     theirs = applied(hand_back(node)[0])
     assert {key.partition("/")[0] + "/" for key in theirs.annotations} <= {NFD, F, "example.com/"}
     again = applied(adopt(theirs)[0])
-    assert applied(planned(again, *history[-1][1:])[1]).labels == node.labels
+    # The baseline goes with our other records, which is what `accept` does to it too.
+    accepted = applied(planned(applied(accept(node)[0]), *history[-1][1:])[1])
+    assert applied(planned(again, *history[-1][1:])[1]).labels == accepted.labels
 
 
 def test_the_stored_format():

@@ -29,7 +29,8 @@ def test_a_lost_gpu_costs_one_gpu(running, kube):
     whole = kube.labels("node")
     with machine.nvml() as nvml:
         nvml["devices"][3]["errors"] = {"nvmlDeviceGetHandleByIndex": "GPU_IS_LOST"}
-    eventually(lambda: kube.labels("node") == whole | {COUNT: "7", HEALTH: "degraded"})
+    degraded = {COUNT: "7", HEALTH: "degraded", F + "gpu-remedy": "reboot"}
+    eventually(lambda: kube.labels("node") == whole | degraded)
     assert "GPU 3 is lost" in eventually(lambda: kube.events("GPUDegraded"))[0]["message"]
     assert "GPU 3 is lost" in master.explain("node", "gpu-health")["origin"]
     with machine.nvml() as nvml:
@@ -90,7 +91,9 @@ def test_a_driver_that_comes_late_and_cards_that_go(cluster, kube, box):
     machine.write("gpus.yaml", described)
     kube.wait_for("node", {COUNT: "1", HEALTH: "ok"})
     machine.remove_gpus()
-    assert not under(N, kube.wait_for("node", {COUNT: None, PCI: None, HEALTH: None}))
+    assert not under(N, kube.wait_for("node", {COUNT: None, PCI: None, HEALTH: "degraded"}))
+    cluster.cli("accept", "node")
+    kube.wait_for("node", {HEALTH: None, F + "gpu-remedy": None})
 
 
 def test_probing_pauses_for_the_operator_and_resumes_at_once(running, cluster, kube):

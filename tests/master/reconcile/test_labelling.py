@@ -176,7 +176,9 @@ def test_like_nodes_share_their_sections_and_no_raw_fact_is_stored(cluster, kube
         if r["verb"] not in ("get", "list", "watch")
     }
     assert writes == {"nodes"}
-    assert list(kube.annotations("n0")) == [OURS + "feature-labels", OURS + "state"]
+    assert list(kube.annotations("n0")) == [
+        OURS + n for n in ("baseline", "feature-labels", "state")
+    ]
 
 
 @pytest.mark.parametrize("style", ["text", "json"])

@@ -10,6 +10,7 @@ from tests.support.kube import NFD_API
 from tests.support.wire import facts_of
 
 PCI, COUNT, HEALTH = F + "pci-10de.present", N + "gpu.count", F + "gpu-health"
+DEGRADED = {HEALTH: "degraded", F + "gpu-remedy": "reboot"}
 PATIENT = {"brake": {"settle": "1h", "confirm": "2h"}, "enableTaints": True}
 OUTPUTS = {
     "name": "all",
@@ -28,12 +29,13 @@ def running(cluster, machine, config):
     return master, agent
 
 
-def test_a_card_that_leaves_for_a_moment_costs_nothing(cluster, kube, box):
+def test_a_card_that_leaves_for_a_moment_changes_only_the_health(cluster, kube, box):
     machine = box("t4")
     master, _ = running(cluster, machine, PATIENT | {"gpu": {"operatorLabels": True}})
-    before, writes = kube.node("node"), cluster.node_writes()
+    before, watch = kube.labels("node"), cluster.watch()
     put_back = machine.remove_gpus()
-    waiting = eventually(lambda: len(found := master.waiting("node")) == 29 and found)
+    waiting = eventually(lambda: len(found := master.waiting("node")) == 28 and found)
+    assert kube.wait_for("node", DEGRADED) == before | DEGRADED
     assert (waiting[PCI]["step"], waiting[PCI]["cause"]) == ("confirm", "facts")
     assert 3600 < waiting[PCI]["secondsLeft"] <= 7200
     assert waiting[N + "gpu.family"]["step"] == "settle"
@@ -41,19 +43,20 @@ def test_a_card_that_leaves_for_a_moment_costs_nothing(cluster, kube, box):
     assert re.search(
         r"should go, but it waits 1\d\dm.* more \(brake.confirm\): its facts are", note
     )
-    assert "29 waiting" in cli("status", "--problems", "--master", master.query).stdout
-    assert master.metric("losses_waiting") == 29
+    assert "28 waiting" in cli("status", "--problems", "--master", master.query).stdout
+    assert master.metric("losses_waiting") == 28
     put_back()
     eventually(lambda: not master.waiting("node"))
     master.settle("node")
-    assert (kube.node("node"), cluster.node_writes()) == (before, writes)
+    assert kube.wait_for("node", {HEALTH: "ok"}) == before
+    assert watch.lost_labels() == {F + "gpu-remedy"}
 
 
 def test_a_card_that_stays_away_costs_its_labels_each_after_its_own_wait(cluster, kube, box):
     machine = box("t4")
     master, _ = running(cluster, machine, {"brake": {"settle": "1s", "confirm": "1h"}})
     machine.remove_gpus()
-    left = kube.wait_for("node", {N + "gpu.family": None, HEALTH: None})
+    left = kube.wait_for("node", {N + "gpu.family": None, HEALTH: "degraded"})
     assert list(under(N, left)) == [COUNT, N + "gpu.memory", N + "gpu.product"]
     assert (left[PCI], left[F + "gpu-pci"]) == ("true", "true")
     master.configure({"brake": {"confirm": "2s"}})
@@ -145,7 +148,7 @@ def test_nvml_that_lists_no_device_gets_the_grace_period(cluster, kube, box):
     whole = kube.labels("node")
     with machine.nvml() as nvml:
         nvml["devices"] = []
-    assert kube.wait_for("node", {HEALTH: "degraded"}) == whole | {HEALTH: "degraded"}
+    assert kube.wait_for("node", {HEALTH: "degraded"}) == whole | DEGRADED
     assert "NVML lists no GPU" in str(master.status()["node"]["problems"])
     # The period must not start again while the labels wait at the gate.
     master.configure({"gpu": {"gracePeriod": "1s"}, "brake": {"settle": "2s", "confirm": "4s"}})

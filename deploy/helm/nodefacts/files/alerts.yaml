@@ -62,3 +62,15 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The serving certificate ends within a week."
+      - alert: NodefactsHardwareFailing
+        expr: max by (check) (nodefacts_nodes_with_fault{level="fail"}) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "The check {{ $labels.check }} fails on {{ $value }} node(s). See `nodefacts health`."
+      - alert: NodefactsHardwareWarning
+        expr: max by (check) (nodefacts_nodes_with_fault{level="warn"}) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "The check {{ $labels.check }} warns on {{ $value }} node(s). See `nodefacts health`."

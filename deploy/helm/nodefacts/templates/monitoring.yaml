@@ -17,3 +17,12 @@ metadata: {{- include "nodefacts.metadata" (list . "nodefacts" "master") | ninde
     {{- with .Values.alerts.labels }}{{ toYaml . | nindent 4 }}{{ end }}
 spec: {{- .Files.Get "files/alerts.yaml" | nindent 2 }}
 {{- end }}
+{{- if dig "enabled" false (.Values.dashboard | default dict) }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata: {{- include "nodefacts.metadata" (list . "nodefacts-dashboard" "master") | nindent 2 }}
+    {{- with .Values.dashboard.labels }}{{ toYaml . | nindent 4 }}{{ end }}
+data:
+  nodefacts.json: {{ .Files.Get "files/dashboard.json" | toJson }}
+{{- end }}

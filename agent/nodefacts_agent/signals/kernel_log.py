@@ -4,11 +4,12 @@ import errno
 import os
 import stat
 import time
+from collections.abc import Callable
 
-from nodefacts_agent.health.messages import Parser
-from nodefacts_agent.health.xids import Xids
 from nodefacts_agent.host.reader import Host
 from nodefacts_agent.host.trees import DiskTree
+from nodefacts_agent.signals.messages import Parser
+from nodefacts_agent.signals.xids import Xids
 from nodefacts_core.facts.model import ABSENT, Section, ok, unknown
 
 PATH = "dev/kmsg"
@@ -21,8 +22,8 @@ _NOT_YET = unknown("not read yet", pending=True)
 
 
 class KernelLog:
-    def __init__(self, host: Host) -> None:
-        self._tree, self._is_live = host.tree, host.live
+    def __init__(self, host: Host, clock: Callable[[], float] = time.monotonic) -> None:
+        self._tree, self._is_live, self._clock = host.tree, host.live, clock
         self.xids = Xids()
         # The open device. A plain file is opened for each read, since it may be replaced.
         self.descriptor: int | None = None
@@ -45,7 +46,7 @@ class KernelLog:
             self._is_caught_up = True
             return False
         if b"NVRM" in data or b"SXid" in data:
-            now = time.monotonic() if self._is_caught_up else None
+            now = self._clock() if self._is_caught_up else None
             for line in data.decode(errors="replace").split("\n"):
                 if line and (message := self._parser.parse(line)):
                     self.xids.add(message, now)

@@ -4,8 +4,8 @@ import math
 import re
 from collections import defaultdict
 
-from nodefacts_agent.health.trends import Trend
 from nodefacts_agent.host.reader import Host
+from nodefacts_agent.signals.trends import Trend
 from nodefacts_agent.sources import pci
 from nodefacts_agent.sources.base import Absent, Unreadable
 from nodefacts_core.facts.model import MORE, Feature

@@ -5,9 +5,9 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from nodefacts_agent.health.trends import Trend
 from nodefacts_agent.nvml.probe_health import CALLS as HEALTH_CALLS
 from nodefacts_agent.nvml.reading import Device, Pcie
+from nodefacts_agent.signals.trends import Trend
 from nodefacts_core.facts.model import Feature, Instance
 
 # NVLinks and ports train for minutes after a boot, a driver's start or a GPU's reset.

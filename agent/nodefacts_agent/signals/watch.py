@@ -2,24 +2,26 @@
 
 import re
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
-from nodefacts_agent.health.cards import CardHistory
-from nodefacts_agent.health.gpus import SETTLING, GpuHistory
-from nodefacts_agent.health.kernel_log import KernelLog
-from nodefacts_agent.health.ports import PortHistory
 from nodefacts_agent.host.reader import Host
 from nodefacts_agent.nvml.features import sysfs_address
 from nodefacts_agent.nvml.reading import Reading
 from nodefacts_agent.nvml.runner import NoNvml, sections_of
 from nodefacts_agent.nvml.states import recovery_action
+from nodefacts_agent.signals.cards import CardHistory
+from nodefacts_agent.signals.gpus import SETTLING, GpuHistory
+from nodefacts_agent.signals.kernel_log import KernelLog
+from nodefacts_agent.signals.ports import PortHistory
 from nodefacts_agent.sources.base import Unreadable, single
 from nodefacts_core.facts.model import Facts, Feature, Section, ok
 
 
 class HealthWatch:
-    def __init__(self, host: Host) -> None:
-        self.log = KernelLog(host)
+    def __init__(self, host: Host, clock: Callable[[], float] = time.monotonic) -> None:
+        self._clock = clock
+        self.log = KernelLog(host, clock)
         self.gpus = GpuHistory()
         self._cards, self._ports = CardHistory(), PortHistory()
         self._is_booting = False
@@ -56,10 +58,10 @@ class HealthWatch:
 
     def _read_cards(self, host: Host) -> Feature:
         self._is_booting = _is_booting(host)
-        return self._cards.read(host, time.monotonic())
+        return self._cards.read(host, self._clock())
 
     def _read_ports(self, host: Host) -> Feature:
-        return self._ports.read(host, _is_booting(host), time.monotonic())
+        return self._ports.read(host, _is_booting(host), self._clock())
 
 
 def _is_booting(host: Host) -> bool:

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from nodefacts_agent.health.trends import Trend
 from nodefacts_agent.host.reader import Host
+from nodefacts_agent.signals.trends import Trend
 from nodefacts_agent.sources.base import Absent
 from nodefacts_agent.sources.network import ADAPTERS
 from nodefacts_core.facts.model import Feature

@@ -20,7 +20,7 @@ _XID = re.compile(rf"NVRM: Xid \({_ADDRESS}\): (?P<code>[0-9]{{1,6}})\b")
 _SXID = re.compile(rf"(?:nvidia-nvswitch[0-9]*: )?SXid \({_ADDRESS}\): (?P<code>[0-9]{{1,6}})\b")
 _ABOUT_A_GPU = re.compile(rf"NVRM: (?:The NVIDIA GPU|GPU at|GPU) {_ADDRESS}")
 # A process chooses its name, which has up to 15 bytes.
-_PROCESS = re.compile(r"pid=[^,]*(?:, name=(?:\\x..|.){0,15}?(?=, |$))?(?:, )?")
+_PROCESS = re.compile(r"pid=[^,]*(?:, name=(?:\\x..|.){0,15}(?=, |$))?(?:, )?")
 _UUID = re.compile(r"GPU-[0-9a-f-]{36}")
 _SEVERITY = re.compile(r"\b(?:(?P<fatal>Fatal)|Non-?fatal)\b")
 _LINK_EVENT = re.compile(r"NETIR_LINK_EVT.*?\(0x(?P<info>[0-9a-f]{8})")

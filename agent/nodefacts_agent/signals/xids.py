@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from nodefacts_agent.health.messages import Message
+from nodefacts_agent.signals.messages import Message
 from nodefacts_core.facts.model import Feature
 from nodefacts_core.health.xids import HARMLESS_XIDS
 

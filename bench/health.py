@@ -1,0 +1,86 @@
+"""What health costs, and how fast it is: real agents on eight fake GPUs, and their kernel logs."""
+
+import asyncio
+from pathlib import Path
+from statistics import quantiles
+
+from bench.cluster import BenchCluster, bench_cluster, megabytes, until
+from bench.ours import Figures, until_labelled
+from bench.release import release_environment
+from nodefacts_core.labelers.health import HEALTH
+from nodefacts_fakes.cluster.nodes import node_manifest, register
+from nodefacts_fakes.cluster.processes import Process, free_port
+from nodefacts_fakes.hardware.catalog import description
+from nodefacts_fakes.hardware.folders import log_to_kernel, write_machine
+from nodefacts_runtime.kube.cluster import NODES
+
+REPEATS = 800_000
+_SAMPLES = 200
+# Two polls.
+_AT_REST = 130
+_XID = "NVRM: Xid (PCI:0000:13:00): "
+_FAILURE = f"{_XID}119, pid=4242, name=python, Timeout after 6s of waiting for RPC response"
+_RECOVERY = f"{_XID}154, GPU recovery action changed from 0x1 (GPU Reset Required) to 0x0 (None)"
+
+
+async def measure() -> Figures:
+    async with bench_cluster(1) as cluster:
+        await cluster.give_identities()
+        port = free_port()
+        cluster.start_master(port)
+        await until(cluster.ca_file.exists)
+        agent = await _start(cluster, port, "today", "h100-rdma")
+        old = release_environment(cluster.folder / "release")
+        released = await _start(cluster, port, "released", "h100", **old)
+
+        requests = await cluster.node_requests()
+        await asyncio.sleep(_AT_REST)
+        figures: Figures = {"healthy requests": await cluster.node_requests() - requests}
+        figures["health rss"] = megabytes(agent) - megabytes(released)
+        released.kill()
+        figures["xid"] = await _latency(cluster, cluster.folder / "today")
+        return figures | await _flood(cluster, agent, cluster.folder / "today")
+
+
+async def _start(cluster: BenchCluster, port: int, node: str, machine: str, **env: str) -> Process:
+    await register(cluster.api, node_manifest(node, description(machine)))
+    flags = write_machine(cluster.folder / node, machine, node)
+    agent = await cluster.start_agent(node, [f"127.0.0.1:{port}"], *flags, **env)
+    await _until_healthy(cluster, node)
+    return agent
+
+
+async def _until_healthy(cluster: BenchCluster, node: str) -> None:
+    await until(lambda: node in cluster.cache.nodes and cluster.labels(node).get(HEALTH) == "ok")
+
+
+async def _latency(cluster: BenchCluster, root: Path) -> float:
+    async def log(message: str) -> None:
+        log_to_kernel(root, message)
+
+    samples = []
+    for number in range(1, _SAMPLES + 1):
+        samples.append(await until_labelled(cluster, root.name, HEALTH, "degraded", log(_FAILURE)))
+        await until_labelled(cluster, root.name, HEALTH, "ok", log(_RECOVERY))
+        # A label that keeps changing is damped, which a new Node is not.
+        if number % 2 == 0:
+            await cluster.api.call("DELETE", f"{NODES}/{root.name}")
+            await until(lambda: root.name not in cluster.cache.nodes)
+            await register(cluster.api, node_manifest(root.name, description("h100-rdma")))
+            await _until_healthy(cluster, root.name)
+    return quantiles(samples, n=100, method="inclusive")[-1]
+
+
+async def _flood(cluster: BenchCluster, agent: Process, root: Path) -> Figures:
+    requests, before = await cluster.node_requests(), megabytes(agent)
+    for _ in range(REPEATS // 1000):
+        log_to_kernel(
+            root, *[f"{_XID}79, pid=4242, name=python, GPU has fallen off the bus."] * 1000
+        )
+        await asyncio.sleep(0.01)
+    await until(lambda: cluster.labels(root.name).get(HEALTH) == "degraded")
+    # This one shows that the agent has read all that came before it.
+    log_to_kernel(root, f"{_XID}142")
+    await until(lambda: "replace" in cluster.labels(root.name).values())
+    flood_requests = await cluster.node_requests() - requests - 1
+    return {"flood requests": flood_requests, "flood rss": megabytes(agent) - before}

@@ -1,0 +1,63 @@
+"""Reading the log: floods, half-written lines, and the device's own ways."""
+
+import os
+import socket
+
+from nodefacts_agent.host.reader import Host
+from nodefacts_agent.host.trees import DiskTree
+from nodefacts_agent.signals.kernel_log import KernelLog
+from tests.support.health import xid
+
+
+def test_repeats_change_no_fact(rig):
+    rig.gpu["recovery_action"] = 1
+    rig.log(xid(119, "pid=1, name=a, Timeout 1"))
+    rig.poll()
+    facts = rig.facts
+    rig.log(*(xid(119, f"pid={number}, name=b, Timeout {number}") for number in range(5000)))
+    rig.poll()
+    assert rig.facts == facts
+
+
+def test_a_flood_of_programs_errors_is_bounded_and_leaves_room_for_a_fault(rig):
+    rig.log(*(xid(13, slot=f"{number:04x}:13:00") for number in range(2000)), xid(79))
+    assert rig.poll() == {("xid", "fail")}
+    assert len(rig.facts.instances("health.log")) == 257
+
+
+def test_a_line_waits_for_its_end(rig):
+    del rig.gpu["recovery_action"]
+    rig.machine.write("dev/kmsg", "4,1,0,-;NVRM: Xid (PCI:0000:13:00): 79")
+    assert rig.poll() == set()
+    with (rig.root / "dev/kmsg").open("a") as log:
+        log.write("1, a code that is not listed\n")
+    assert rig.poll() == {("xid", "warn")}
+
+
+def test_a_file_that_begins_again_is_a_new_boot(rig):
+    rig.log(xid(79))
+    rig.poll()
+    rig.machine.write("dev/kmsg", "6,0,0,-;Linux version 6.8.0\n" * 20)
+    assert rig.poll() == set()
+
+
+def test_a_device_gives_one_record_at_a_time(tmp_path):
+    ours, kernels = socket.socketpair(type=socket.SOCK_SEQPACKET)
+    ours.setblocking(False)
+    log = KernelLog(Host(DiskTree(tmp_path), live=True))
+    log.descriptor = ours.detach()
+    with kernels:
+        for record in (f"12,1,0,-;{xid(48)}\n", f"3,2,0,-,caller=T1;{xid(79)}\n SUBSYSTEM=pci\n"):
+            kernels.send(record.encode())
+        log.read_all()
+    log.close()
+    assert [entry["code"] for entry in log.section(True).feature.instances] == ["79"]
+
+
+def test_a_log_that_cannot_be_read_is_said_only_of_a_gpu_node(tmp_path):
+    (tmp_path / "dev").mkdir()
+    os.mkfifo(tmp_path / "dev/kmsg")
+    log = KernelLog(Host(DiskTree(tmp_path)))
+    log.read_all()
+    assert "Xids go unseen" in log.section(has_gpu=True).reason
+    assert log.section(has_gpu=False).reason == ""
