@@ -9,14 +9,14 @@ from typing import Any
 
 import click
 
-from bench import agents, health, nfd, ours, placement
+from bench import agents, fleet, health, nfd, ours, placement
 from bench.report import print_results
 from nodefacts import logs
 from nodefacts.event_loop import run
 from nodefacts_core.base.errors import Failure
 from nodefacts_fakes.cluster.binaries import binary
 
-_PARTS = ("ours", "nfd", "scale", "agents", "health", "placement")
+_PARTS = ("ours", "nfd", "scale", "agents", "health", "fleet", "placement")
 # The files that each part needs.
 _PEERS = {
     "nfd": ("nfd-master",),
@@ -66,6 +66,8 @@ def main(parts: tuple[str, ...], nodes: int, minutes: int, peers: Path | None) -
         part("agents", agents.measure(peers, minutes))
     if "health" in parts:
         part("health", health.measure())
+    if "fleet" in parts:
+        part("fleet", fleet.measure())
     if "placement" in parts:
         results["placement"] = placement.measure()
     print_results(results, nodes)

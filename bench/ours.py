@@ -103,6 +103,13 @@ async def until_labelled(
     return took * 1000
 
 
+def hand_edit(cluster: BenchCluster, rng: random.Random) -> Awaitable[float]:
+    """Milliseconds from the deletion of some node's label to its repair."""
+    name = rng.choice(cluster.fleet.agents).name
+    value = cluster.labels(name)[_KERNEL]
+    return until_labelled(cluster, name, _KERNEL, value, cluster.label(name, _KERNEL, None))
+
+
 async def _p99(sample: Callable[[int], Awaitable[float]], pause: float) -> float:
     found = []
     for number in range(_SAMPLES):
@@ -115,27 +122,17 @@ async def _latencies(cluster: BenchCluster, address: str) -> Figures:
     rng = random.Random(0)
     gc.freeze()  # A pause of this process would count as the master's.
 
-    def hand_edit(_: int) -> Awaitable[float]:
-        name = rng.choice(cluster.fleet.agents).name
-        return until_labelled(
-            cluster,
-            name,
-            _KERNEL,
-            cluster.labels(name)[_KERNEL],
-            cluster.label(name, _KERNEL, None),
-        )
-
     requests = await cluster.node_requests()
     await asyncio.sleep(20)
     figures: Figures = {"rest requests": await cluster.node_requests() - requests}
-    figures["repair"] = await _p99(hand_edit, 0.02)
+    figures["repair"] = await _p99(lambda _: hand_edit(cluster, rng), 0.02)
 
     during: list[float] = []
     while len(during) < _SAMPLES:
         await cluster.change_rule()
         relabelling = asyncio.create_task(cluster.all_released())
         while not relabelling.done():
-            during.append(await hand_edit(0))
+            during.append(await hand_edit(cluster, rng))
     figures["repair in relabel"] = quantiles(during, n=100, method="inclusive")[-1]
 
     root = cluster.folder / "real"

@@ -96,6 +96,11 @@ def _targets(results: Results, nodes: int) -> Iterator[tuple[str, float, float]]
         yield "Node requests for 800,000 Xids", health["flood requests"], 1
         yield "Agent's growth over them, MB", health["flood rss"], 0.5
         yield "Node requests of a healthy node", health["healthy requests"], 0
+    if fleet := results.get("fleet"):
+        yield "inventory gpus on 5,000 nodes, s", fleet["inventory"], 3
+        yield "outliers on 5,000 nodes, s", fleet["outliers"], 3
+        yield "Repair meanwhile, p99, ms", fleet["repair in query"], 250
+        yield "Master RSS after them / before", fleet["query growth"], 1.1
     if "placement" in results:
         yield "1,024 pods planned on 5,000 nodes, s", results["placement"]["placement"], 1
 

@@ -16,7 +16,8 @@ from nodefacts_proto.environment import set_grpc_defaults
 COMMANDS = {
     "Try it, with no cluster and no GPU": ("demo", "lab"),
     "Ask the cluster": ("status", "health", "explain", "check", "why", "diff"),
-    "Look at one machine": ("facts", "labels", "snapshot", "sanitize"),
+    "Know the fleet": ("inventory", "outliers", "history"),
+    "Look at one machine": ("facts", "labels", "affinity", "snapshot", "sanitize"),
     "Place jobs in the network": ("topology", "fit", "ungate"),
     "Take over, release and remove": ("preflight", "adopt", "approve", "accept", "prune"),
     "Run in the cluster": ("agent", "master", "placer"),

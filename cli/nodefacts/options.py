@@ -93,7 +93,8 @@ hardware = together(
     option(
         "--fake",
         metavar="NAME",
-        help="A shipped machine: t4, a100, a100-mig, h100, h100-rdma, gb200, mixed, no-driver or "
+        help="A shipped machine: t4, a100, a100-mig, h100, h100-rdma, gb200, mixed, mi300x, gaudi, "
+        "no-driver or "
         "cpu; with faults, h100-lost or h100-worn.",
     ),
     option(
@@ -127,6 +128,7 @@ from_file = option(
     help="In place of a cluster: the output of `kubectl get nodes -o json` or yaml, with any DRA "
     "objects. - is stdin.",
 )
+selector = option("-l", "--selector", default="", help="Only the nodes that match, as in kubectl.")
 namespace = option("-n", "--namespace", help="By default, the kubeconfig's.")
 rules = option("--rules", type=PATH, multiple=True, help="NodeFeatureRule manifests. Repeatable.")
 kubeconfig = option("--kubeconfig", type=PATH, help="By default, found as kubectl finds it.")

@@ -191,8 +191,10 @@ def test_a_slower_port(rig):
 def test_an_adapter_that_leaves(rig):
     rig.remove("sys/class/infiniband/mlx5_0")
     assert (rig.poll(), rig.labels) == ({("port-hidden", "warn")}, HEALTHY)
+    (rig.root / PCI / NIC / "driver").unlink()
+    assert rig.poll() == {("port-missing", "fail")}
     rig.remove(f"{PCI}/{NIC}")
-    assert (rig.poll(), rig.labels) == ({("port-down", "fail")}, ("ok", None, "degraded"))
+    assert (rig.poll(), rig.labels) == ({("port-missing", "fail")}, ("ok", None, "degraded"))
     rig.accept()
     assert (rig.poll(), rig.labels) == (set(), HEALTHY)
 
@@ -289,6 +291,30 @@ def test_the_strongest_remedy_is_the_label(rig):
         step()
         rig.poll()
         assert rig.labels == ("degraded", remedy, "ok")
+
+
+def test_a_gpu_that_is_lost_keeps_its_stronger_remedy(rig):
+    rig.gpu["remapped_rows"] = {"failure": True}
+    rig.poll()
+    rig.gpu["errors"] = {"nvmlDeviceGetName": "GPU_IS_LOST"}
+    assert (rig.poll(), rig.labels) == ({("gpu-lost", "fail")}, ("degraded", "replace", "ok"))
+
+
+def test_an_xid_that_keeps_returning_is_one_fault(rig):
+    rig.log(xid(119))
+    assert [rig.poll(every=20) for _ in range(2)] == [{("xid", "fail")}, set()]
+    for _ in range(5):
+        rig.log(xid(119))
+        assert [rig.poll(every=20) for _ in range(2)] == [{("xid", "fail")}] * 2
+    assert rig.poll(10) == set()
+
+
+def test_links_that_have_trained_are_judged_again_at_once(rig):
+    for action in (1, 0):
+        rig.gpu["recovery_action"] = action
+        rig.poll()
+    rig.gpu["nvlinks"] = 17
+    assert rig.poll(2) == {("nvlink-down", "fail")}
 
 
 def test_a_gpu_that_is_gone_from_pci_too(rig):

@@ -84,16 +84,21 @@ def test_mig_turns_links_off(rig):
     baseline = rig.node.annotations[OURS + "baseline"]
     rig.gpu.update(nvlinks=0, mig={"current": 1, "pending": 1})
     stays_quiet(rig, 3)
+    rig.gpu["mig"] = {"current": 0}
+    stays_quiet(rig, 3)
     assert rig.node.annotations[OURS + "baseline"] == baseline
 
 
 def test_cards_that_are_passed_through(rig):
     for device in (GPU, NIC):
         link(rig, f"{PCI}/{device}/driver", "../../drivers/vfio-pci")
-    del rig.nvml["devices"][3]
+    passed = rig.nvml["devices"].pop(3)
     rig.nvml["devices"][2]["nvlinks"] = 0
     rig.remove("sys/class/infiniband/mlx5_0")
     stays_quiet(rig, 6)
+    link(rig, f"{PCI}/{GPU}/driver", "../../drivers/nvidia")
+    rig.nvml["devices"].insert(3, passed | {"nvlinks": 0})
+    stays_quiet(rig, 3)
 
 
 def test_a_reboot_that_renumbers_the_cards(rig):
@@ -127,11 +132,55 @@ def test_a_call_that_is_not_supported(rig, code):
     assert rig.wanted.problems == []
 
 
-def test_a_call_that_fails_clears_no_fault(rig):
-    rig.gpu["ecc_uncorrected"] = 1
+@pytest.mark.parametrize(
+    ("answers", "call"),
+    [
+        ({"ecc_uncorrected": 1}, "nvmlDeviceGetFieldValues"),
+        ({"nvlinks": 17}, "nvmlDeviceGetNvLinkState"),
+        ({"fabric": FABRIC | {"state": 1}}, "nvmlDeviceGetGpuFabricInfo"),
+    ],
+)
+def test_a_call_that_fails_clears_no_fault(rig, answers, call):
+    rig.gpu.update(answers)
+    rig.poll(2)
+    rig.gpu["errors"] = {call: "UNKNOWN"}
+    for _ in range(2):
+        rig.poll(2)
+        assert rig.labels[0] == "degraded"
+        rig.restart_agent()
+
+
+def test_a_restart_without_a_driver_takes_back_no_xid(rig):
+    del rig.gpu["recovery_action"]
+    rig.log(xid(119))
     rig.poll()
-    rig.gpu["errors"] = {"nvmlDeviceGetFieldValues": "TIMEOUT"}
-    assert rig.poll(2) == {("ecc-uncorrected", "fail")}
+    rig.nvml = None
+    rig.restart_agent()
+    rig.poll()
+    assert rig.labels == ("degraded", "reset", "ok")
+
+
+def test_a_restart_of_the_agent_just_after_the_drivers(rig):
+    rig.write("proc/uptime", "90060.00 1.00")
+    rig.write("dev/kmsg", "4,1,90000000000,-;NVRM: loading NVIDIA UNIX x86_64 Kernel Module")
+    rig.gpu["nvlinks"] = 0
+    rig.restart_agent()
+    stays_quiet(rig, 3)
+
+
+def test_a_reboot_that_renumbers_an_adapter(rig):
+    (rig.root / PCI / NIC).rename(rig.root / PCI / "0000:9c:00.0")
+    link(rig, "sys/class/infiniband/mlx5_0/device", "../../../bus/pci/devices/0000:9c:00.0")
+    rig.reboot()
+    for uptime in (90, 900):
+        rig.write("proc/uptime", uptime)
+        stays_quiet(rig, 2)
+
+
+def test_files_of_a_port_that_make_no_sense(rig):
+    rig.write(f"{PORT}/counters/symbol_error", "9" * 5000)
+    rig.write(f"{PORT}/state", "")
+    stays_quiet(rig, 6)
 
 
 def test_one_hot_sample_and_one_poll_of_a_link(rig):
@@ -152,7 +201,7 @@ def test_a_card_in_a_narrow_slot_and_its_snapshot(rig, tmp_path):
     bridge = "sys/devices/pci0000:00/0000:00:01.0"
     rig.write(f"{bridge}/max_link_width", 8)
     rig.write(f"{PCI}/{GPU}/current_link_width", 8)
-    (rig.root / PCI / GPU).rename(rig.root / bridge / GPU)
+    (rig.root / PCI / GPU).resolve().rename(rig.root / bridge / GPU)
     link(rig, f"{PCI}/{GPU}", f"../../../../{bridge}/{GPU}")
     stays_quiet(rig, 1)
     cli_json("snapshot", tmp_path / "host.tar.gz", *rig.machine.flags)

@@ -15,7 +15,8 @@ from tests.support.wire import facts_of
 
 PCI = F + "pci-10de.present"
 MACHINES = ("a100", "a100-mig", "cpu", "gb200", "h100", "mixed", "no-driver", "t4")
-NEW_FEATURES = ("gpu.state", "health.fault", "health.pci")
+NEW_LABELS = F + "accelerator."
+NEW_FEATURES = ("accelerator.device", "gpu.state", "health.fault", "health.pci")
 RULE = {
     "name": "gpu",
     "matchFeatures": match("gpu.device", name="Exists"),
@@ -35,6 +36,12 @@ def run_old(old, *arguments):
     return subprocess.check_output(
         list(map(str, nodefacts(*arguments))), env=os.environ | old, text=True
     )
+
+
+def released_part(view):
+    return view | {
+        "labels": {k: v for k, v in view["labels"].items() if not k.startswith(NEW_LABELS)}
+    }
 
 
 def without_baseline(node):
@@ -138,7 +145,9 @@ def test_the_release_runs_on_nodes_with_conditions_and_a_hold_of_one(old, cluste
 def test_the_releases_snapshots_open_whole(old, machine, tmp_path):
     run_old(old, "snapshot", tmp_path / "host.tar.gz", f"--fake={machine}")
     flags = ("--root", tmp_path / "host.tar.gz")
-    assert cli_json("labels", *flags) == json.loads(run_old(old, "labels", *flags, "-ojson"))
+    assert released_part(cli_json("labels", *flags)) == json.loads(
+        run_old(old, "labels", *flags, "-ojson")
+    )
     facts = {
         kind: {name: body for name, body in named.items() if name not in NEW_FEATURES}
         for kind, named in cli_json("facts", *flags).items()
@@ -152,4 +161,4 @@ def test_a_snapshot_of_a_host_with_nothing_under_etc_opens_whole(old, box, tmp_p
     shutil.rmtree(machine.root / "etc")
     run_old(old, "snapshot", tmp_path / "host", *machine.flags)
     flags = ("labels", "--root", tmp_path / "host")
-    assert cli_json(*flags) == json.loads(run_old(old, *flags, "-ojson"))
+    assert released_part(cli_json(*flags)) == json.loads(run_old(old, *flags, "-ojson"))

@@ -32,7 +32,15 @@ from tests.support.planning import applied
 GPU, NIC = "0000:13:00.0", "0000:1c:00.0"
 PCI = "sys/bus/pci/devices"
 PORT = "sys/class/infiniband/mlx5_0/ports/1"
-_READ = ("gpu.pci", "pci.device", "cpu.cpuid")
+_READ = (
+    "gpu.pci",
+    "accelerator.device",
+    "amd.card",
+    "network.infiniband",
+    "network.adapter",
+    "pci.device",
+    "cpu.cpuid",
+)
 
 
 def xid(code, text="pid=42, name=python, something happened", slot="0000:13:00"):
@@ -64,7 +72,10 @@ class Rig:
         log_to_kernel(self.root, *messages)
 
     def remove(self, path):
-        shutil.rmtree(self.root / path)
+        if (place := self.root / path).is_symlink():
+            place.unlink()
+        else:
+            shutil.rmtree(place)
 
     def reboot(self):
         self.machine.write("dev/kmsg", "6,0,0,-;Linux version 6.8.0\n")

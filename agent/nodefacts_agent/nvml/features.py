@@ -12,13 +12,14 @@ from nodefacts_agent.nvml.states import states_of
 from nodefacts_agent.sources.base import Unreadable, text
 from nodefacts_core.facts.model import MORE, Feature, Instance
 
-_UNSUPPORTED = ("NOT_SUPPORTED", "FUNCTION_NOT_FOUND", "DEPRECATED")
+UNSUPPORTED = ("NOT_SUPPORTED", "FUNCTION_NOT_FOUND", "DEPRECATED")
 _FABRIC_STATES = ("not-supported", "not-started", "in-progress", "completed")
 # The feature and the elements that each call fills. Every other call is about MIG devices.
 _FILLS = {
     "nvmlSystemGetDriverVersion": ("gpu.driver", "version"),
     "nvmlSystemGetCudaDriverVersion": ("gpu.driver", "cuda_version"),
     "nvmlDeviceGetUUID": ("gpu.identity", "uuid"),
+    "nvmlDeviceGetSerial": ("gpu.identity", "serial"),
     "nvmlDeviceGetGpuFabricInfo": ("gpu.fabric", MORE),
     "nvmlDeviceGetMemoryInfo": ("gpu.device", "memory_mib"),
     "nvmlDeviceGetCudaComputeCapability": ("gpu.device", "compute_major compute_minor family"),
@@ -83,7 +84,7 @@ def _note_failures(drafts: Mapping[str, _Draft], where: str, errors: Mapping[str
     for call, code in errors.items():
         if call in HEALTH_CALLS:
             drafts["gpu.state"].notes.append(where + failure(call, code))
-        elif code not in _UNSUPPORTED or call not in _FILLS:
+        elif code not in UNSUPPORTED or call not in _FILLS:
             feature, elements = _FILLS.get(call, ("gpu.mig", MORE))
             drafts[feature].unread.update(elements.split())
             drafts[feature].notes.append(where + failure(call, code))
@@ -127,14 +128,13 @@ def _add_device(
             "compute_minor": str(minor),
             "family": family(major, minor),
         }
-    if (mig := device.mig) or device.errors.get("nvmlDeviceGetMigMode") in _UNSUPPORTED:
+    if (mig := device.mig) or device.errors.get("nvmlDeviceGetMigMode") in UNSUPPORTED:
         gpu["mig_capable"] = text(mig is not None)
         gpu["mig_enabled"] = text(bool(mig and mig.current))
         gpu["mig_pending"] = text(bool(mig and mig.pending))
     drafts["gpu.device"].instances.append({k: v for k, v in gpu.items() if v is not None})
-    drafts["gpu.identity"].instances.append(
-        {"index": index} | ({"uuid": device.uuid} if device.uuid else {})
-    )
+    identity = {"index": index, "uuid": device.uuid, "serial": device.serial}
+    drafts["gpu.identity"].instances.append({k: v for k, v in identity.items() if v})
     place = {"index": index} | ({"pci_address": address} if address else {})
     drafts["gpu.state"].instances.append(place | states_of(device))
     if fabric := device.fabric:

@@ -92,6 +92,7 @@ def _device(nvml: Any, index: int) -> dict[str, Any]:
     device = {
         "name": ask("nvmlDeviceGetName", handle),
         "uuid": ask("nvmlDeviceGetUUID", handle),
+        "serial": ask("nvmlDeviceGetSerial", handle, expected=("NO_PERMISSION",)),
         "memory_bytes": memory and memory.total,
         "compute_capability": ask("nvmlDeviceGetCudaComputeCapability", handle),
         "pci_bus_id": bus_id.decode() if isinstance(bus_id, bytes) else bus_id,

@@ -66,6 +66,7 @@ class Pcie(_Part, kw_only=True, forbid_unknown_fields=True):
 class Device(_Part, kw_only=True):
     name: str | None = None
     uuid: str | None = None
+    serial: str | None = None
     memory_bytes: int | None = None
     compute_capability: tuple[int, int] | None = None
     pci_bus_id: str | None = None

@@ -22,9 +22,9 @@ from nodefacts_core.facts.catalog import SOURCES
 from nodefacts_core.facts.model import Facts
 from nodefacts_core.facts.settings import Settings
 
-_PRIVATE_FILES = ("/serial", "_asset_tag", "/node_guid")
+_PRIVATE_FILES = ("/serial", "_asset_tag", "/node_guid", "_serial", "/serial_number", "/unique_id")
 # udev names some interfaces after their MAC address.
-_MAC_NAME = re.compile(r"(?<=^sys/class/net/)(?P<kind>en|wl|ww|ib)x[0-9a-f]{12}")
+_MAC_NAME = re.compile(r"(?<=/net/)(?P<kind>en|wl|ww|ib)x[0-9a-f]{12}")
 
 
 class _Recorder(Host):
@@ -103,6 +103,7 @@ async def take_snapshot(machine: Machine, settings: Settings) -> tuple[MemoryTre
     if isinstance(outcome, Reading):
         for index, device in enumerate(outcome.devices):
             device.uuid = device.uuid and f"GPU-00000000-0000-0000-0000-{index:012x}"
+            device.serial = None
     elif facts.instances("gpu.pci"):
         warnings.append(f"the GPUs are captured from PCI alone: {outcome}")
     nvml = {"nvml": outcome if isinstance(outcome, Reading) else None}
@@ -126,6 +127,10 @@ def _scrubbed(path: str, data: bytes) -> bytes:
         lines = [f"{name}\t: {value}" for name, value in cpuinfo.parse(text).items()]
     elif path == "proc/modules":
         lines = [line.split()[0] for line in text.split("\n") if line.strip()]
+    elif path == "proc/meminfo":
+        lines = [line for line in text.split("\n") if line.startswith("MemTotal:")]
+    elif path.startswith("sys/class/kfd/"):
+        lines = [line for line in text.split("\n") if line and not line.startswith("unique_id")]
     elif path == "proc/sysinfo":
         lines = [line for line in text.split("\n") if "Control Program:" in line]
     else:

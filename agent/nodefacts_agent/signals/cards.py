@@ -64,6 +64,9 @@ def _component(host: Host, address: str) -> str:
         return "nic"
     if ids["vendor"] == "10de" and ids["class"].startswith("03"):
         return "gpu"
+    # Other vendors' accelerators.
+    if ids["class"].startswith(("0380", "12")):
+        return "gpu"
     if ids["vendor"] == "10de" and ids["class"].startswith("0680"):
         return "nvswitch"
     return ""

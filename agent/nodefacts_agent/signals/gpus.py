@@ -4,15 +4,21 @@ import math
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
+from nodefacts_agent.nvml.features import UNSUPPORTED
 from nodefacts_agent.nvml.probe_health import CALLS as HEALTH_CALLS
-from nodefacts_agent.nvml.reading import Device, Pcie
+from nodefacts_agent.nvml.reading import Device, Fabric, Pcie
 from nodefacts_agent.signals.trends import Trend
-from nodefacts_core.facts.model import Feature, Instance
+from nodefacts_core.facts.model import MORE, Feature, Instance
 
 # NVLinks and ports train for minutes after a boot, a driver's start or a GPU's reset.
 SETTLING = 600.0
 _QUIET = 600.0
+_CALLS = (*HEALTH_CALLS, "nvmlDeviceGetNvLinkState", "nvmlDeviceGetGpuFabricInfo")
+_MENDED_BY_A_RESET = {"recovery_action": "0", "ecc_uncorrected": "false", "remap_pending": "false"}
+# The fabric's states "not started" and "in progress".
+_JOINING = (1, 2)
 # The reasons that hardware gives. Idleness and the power cap are no faults.
 _SLOWDOWNS = {0x40: "thermal", 0x80: "power-brake", 0x8: "hardware"}
 _SLOW_POLLS, _SLOW_WINDOW, _SLOW_SHARE = 3, 600.0, 0.6
@@ -33,10 +39,20 @@ def _each_minute() -> Trend:
     return Trend(60, _QUIET)
 
 
+class _Links(NamedTuple):
+    up: int | None
+    fabric: Fabric | None
+
+
 @dataclass(slots=True)
 class _Gpu:
     last: Instance | None = None
-    links: tuple[object, ...] | None = None
+    links: _Links | None = None
+    most_links: int | None = None
+    has_mig: bool = False
+    settles_at: float = -math.inf
+    # Since when a call about its health has been failing.
+    failing_since: float | None = None
     polls: deque[_Poll] = field(default_factory=lambda: deque(maxlen=1200))
     nvlink_retries: Trend = field(default_factory=_each_minute)
     nvlink_crc: Trend = field(default_factory=_each_minute)
@@ -46,9 +62,9 @@ class _Gpu:
 class GpuHistory:
     def __init__(self) -> None:
         self._gpus: dict[str, _Gpu] = {}
+        self._listed: set[str] | None = None
         self._is_interrupted = False
         self._driver: str | None = None
-        self._settles_at = -math.inf
 
     def interrupt(self) -> None:
         """The driver is away or being worked on, so its links will train again."""
@@ -63,38 +79,76 @@ class GpuHistory:
         now: float,
     ) -> Feature:
         """`gpu.state`, with what the probes so far show together."""
-        if self._is_interrupted or self._driver not in (None, driver):
-            self._settles_at = now + SETTLING
-        self._is_interrupted, self._driver = False, driver
-        before, self._gpus = self._gpus, {}
-        instances = []
+        seen = []
         for state in states.instances or ():
-            name = state.get("pci_address", state["index"])
-            gpu = self._gpus[name] = before.get(name) or _Gpu()
-            device = devices[int(state["index"])]
-            # A call that fails does not say that its fault is gone.
-            if gpu.last and not device.errors.keys().isdisjoint(HEALTH_CALLS):
-                state = {**gpu.last, **state}
-            if gpu.last and _was_reset(gpu.last, state):
-                self._settles_at = now + SETTLING
-            gpu.last = state
+            name, device = state.get("pci_address", state["index"]), devices[int(state["index"])]
+            gpu = self._gpus.setdefault(name, _Gpu())
+            seen.append(_Seen(name, gpu, device, _despite_errors(gpu, device, state, now)))
+        # One GPU's links end at the others, so whatever restarts it makes all of them train.
+        listed = {one.name for one in seen}
+        has_returned = self._listed is not None and not listed <= self._listed
+        is_new_driver = self._is_interrupted or self._driver not in (None, driver)
+        has_restarted = has_returned or is_new_driver or any(map(_was_reset, seen))
+        self._listed, self._is_interrupted, self._driver = listed, False, driver
+
+        instances = []
+        for _, gpu, device, state in seen:
+            if has_restarted:
+                gpu.settles_at = now + SETTLING
+            gpu.last, gpu.has_mig = state, _has_mig(device)
             found = {**state, **_over_time(gpu, device, now)}
-            if _links_changed(gpu, device) or is_booting or now < self._settles_at:
+            if _are_links_moving(gpu, device, now) or is_booting:
                 found["settling"] = "true"
             instances.append(found)
-        return replace(states, instances=instances)
+        # A call that never works must not keep a node degraded for ever.
+        failing = (one.gpu.failing_since for one in seen)
+        is_doubted = any(since is not None and now - since < SETTLING for since in failing)
+        return replace(states, instances=instances, unread=frozenset({MORE} if is_doubted else ()))
 
 
-def _was_reset(before: Instance, after: Instance) -> bool:
-    return before.get("recovery_action", "0") != "0" and after.get("recovery_action") == "0"
+class _Seen(NamedTuple):
+    name: str
+    gpu: _Gpu
+    device: Device
+    state: Instance
 
 
-def _links_changed(gpu: _Gpu, device: Device) -> bool:
-    """Links count once two probes agree on them."""
-    fabric = device.fabric
-    links = (device.nvlinks, fabric and (fabric.state, fabric.status, fabric.health_mask))
-    before, gpu.links = gpu.links, links
-    return before is not None and before != links
+def _despite_errors(gpu: _Gpu, device: Device, state: Instance, now: float) -> Instance:
+    """A call that fails does not say that its fault is gone."""
+    failed = {call for call, code in device.errors.items() if code not in UNSUPPORTED}
+    if failed.isdisjoint(_CALLS):
+        gpu.failing_since = None
+        return state
+    if gpu.failing_since is None:
+        gpu.failing_since = now
+    return {**(gpu.last or {}), **state}
+
+
+def _has_mig(device: Device) -> bool:
+    return bool(device.mig and device.mig.current)
+
+
+def _was_reset(seen: _Seen) -> bool:
+    if (before := seen.gpu.last) is None:
+        return False
+    mended = (
+        name
+        for name, healthy in _MENDED_BY_A_RESET.items()
+        if before.get(name, healthy) != healthy and seen.state.get(name) == healthy
+    )
+    return any(mended) or seen.gpu.has_mig != _has_mig(seen.device)
+
+
+def _are_links_moving(gpu: _Gpu, device: Device, now: float) -> bool:
+    """Links count once two probes agree on them, and their time to train is over."""
+    before, gpu.links = gpu.links, _Links(device.nvlinks, device.fabric)
+    up = device.nvlinks or 0
+    has_joined = device.fabric is None or device.fabric.state not in _JOINING
+    if gpu.most_links and up >= gpu.most_links and has_joined:
+        gpu.settles_at = -math.inf
+    if now >= gpu.settles_at:
+        gpu.most_links = max(gpu.most_links or 0, up)
+    return now < gpu.settles_at or before not in (None, gpu.links)
 
 
 def _over_time(gpu: _Gpu, device: Device, now: float) -> dict[str, str]:

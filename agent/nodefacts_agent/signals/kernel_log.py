@@ -27,7 +27,7 @@ class KernelLog:
         self.xids = Xids()
         # The open device. A plain file is opened for each read, since it may be replaced.
         self.descriptor: int | None = None
-        self._parser = Parser()
+        self.parser = Parser()
         self._is_caught_up = False
         self._error = ""
         # How far a plain file has been read, and what stood just before that place.
@@ -48,7 +48,7 @@ class KernelLog:
         if b"NVRM" in data or b"SXid" in data:
             now = self._clock() if self._is_caught_up else None
             for line in data.decode(errors="replace").split("\n"):
-                if line and (message := self._parser.parse(line)):
+                if line and (message := self.parser.parse(line)):
                     self.xids.add(message, now)
         return True
 

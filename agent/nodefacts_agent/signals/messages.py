@@ -12,7 +12,7 @@ _LONGEST_TEXT = 200
 
 # Only facility 0, which is a priority below 8, is the kernel's. It gives any other to a program
 # that writes to the device.
-_KERNELS = re.compile(r"[0-7],[0-9]+,[0-9]+,[^;]*;")
+_KERNELS = re.compile(r"[0-7],[0-9]+,(?P<microseconds>[0-9]{1,20}),[^;]*;")
 _ANY_RECORD = re.compile(r"[0-9]+,[0-9]+,")
 # All are matched at the start of a message, since other messages of the kernel quote users' text.
 _ADDRESS = r"(?:PCI:)?(?P<slot>[0-9a-fA-F]{4,8}(?::[0-9a-fA-F]{2}){2})(?:\.(?P<function>[0-7]))?"
@@ -44,6 +44,8 @@ class Parser:
 
     def __init__(self) -> None:
         self._start: list[str] = []
+        # In seconds since the boot.
+        self.driver_loaded_at = 0.0
 
     def parse(self, line: str) -> Message | None:
         if header := _KERNELS.match(line):
@@ -59,6 +61,8 @@ class Parser:
             return Message(
                 "sxid", _device(found), int(found["code"]), _clean(text), _severity(text)
             )
+        if header and text.startswith("NVRM: loading NVIDIA"):
+            self.driver_loaded_at = int(header["microseconds"]) / 1e6
         return self._fallen_off(text)
 
     def _fallen_off(self, text: str) -> Message | None:

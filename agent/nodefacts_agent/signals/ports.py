@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from nodefacts_agent.host.reader import Host
 from nodefacts_agent.signals.trends import Trend
 from nodefacts_agent.sources.base import Absent
-from nodefacts_agent.sources.network import ADAPTERS
+from nodefacts_agent.sources.network import ADAPTERS, physical_adapters
 from nodefacts_core.facts.model import Feature
 
 # A switch that restarts, or a subnet manager that fails over, is back sooner than this.
@@ -18,8 +18,6 @@ _MOST_FLAPS_A_DAY = 2
 _MOST_SYMBOL_ERRORS_AN_HOUR = 120
 # link_downed has eight bits, and stays at its maximum.
 _SATURATED = 255
-_ADDRESS = re.compile(r"[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]")
-_SOFTWARE_ADAPTERS = ("rxe", "siw")
 
 
 @dataclass(slots=True)
@@ -63,7 +61,9 @@ class PortHistory:
             new = _Port(is_active, now, was_found_down=is_first and not is_booting)
             port = ports[key] = self._ports.get(key, new)
             found = place | states | _errors(host, folder, port, is_active, now)
-            found["link"] = port.link(is_active, is_booting, now)
+            found["link"] = (
+                port.link(is_active, is_booting, now) if "state" in states else "dropped"
+            )
             if is_booting:
                 found["settling"] = "true"
             instances.append(found)
@@ -74,15 +74,8 @@ class PortHistory:
 
 
 def _physical_ports(host: Host) -> Iterator[dict[str, str]]:
-    """Those with a cable. Virtual functions, subfunctions and representors come with pods."""
-    for name in host.names_if_any(ADAPTERS):
-        folder = f"{ADAPTERS}/{name}"
-        if name.startswith(_SOFTWARE_ADAPTERS) or host.link_name(f"{folder}/device/physfn"):
-            continue
-        device = host.link_name(f"{folder}/device")
-        if device and not _ADDRESS.fullmatch(device):
-            continue
-        ports = host.names_if_any(f"{folder}/ports")
+    for name, device in physical_adapters(host):
+        ports = host.names_if_any(f"{ADAPTERS}/{name}/ports")
         # In switchdev mode port 1 is the uplink, and each function has a further one.
         for port in ports if len(ports) <= 2 else ["1"]:
             yield {"name": name, "port": port} | ({"device": device} if device else {})
@@ -101,7 +94,9 @@ def _states(host: Host, folder: str) -> dict[str, str]:
 
 def _errors(host: Host, folder: str, port: _Port, is_active: bool, now: float) -> dict[str, str]:
     files = host.values(f"{folder}/counters", ("link_downed", "symbol_error"), set())
-    counters = {name: int(text) for name, text in files.items() if text.isdecimal()}
+    counters = {
+        name: int(text) for name, text in files.items() if re.fullmatch("[0-9]{1,20}", text)
+    }
     downed = counters.get("link_downed")
     if downed == _SATURATED and port.is_active and not is_active:
         port.falls += 1

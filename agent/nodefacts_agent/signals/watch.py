@@ -1,5 +1,6 @@
 """All that one agent remembers about its machine's health."""
 
+import math
 import re
 import time
 from collections.abc import Callable
@@ -24,7 +25,7 @@ class HealthWatch:
         self.log = KernelLog(host, clock)
         self.gpus = GpuHistory()
         self._cards, self._ports = CardHistory(), PortHistory()
-        self._is_booting = False
+        self._uptime = math.inf
         self.readers = (
             single("health.pci", self._read_cards, "sys"),
             single("health.port", self._read_ports, "sys"),
@@ -43,9 +44,8 @@ class HealthWatch:
             self.gpus.interrupt()
         elif isinstance(outcome, Reading) and (states := sections["gpu.state"].feature):
             devices, driver = outcome.devices, outcome.driver_version
-            sections["gpu.state"] = ok(
-                self.gpus.add(states, devices, driver, self._is_booting, started)
-            )
+            is_starting = self._uptime - self.log.parser.driver_loaded_at < SETTLING
+            sections["gpu.state"] = ok(self.gpus.add(states, devices, driver, is_starting, started))
             actions = {
                 sysfs_address(device.pci_bus_id): recovery_action(device)
                 for device in devices
@@ -57,15 +57,15 @@ class HealthWatch:
         return sections | {"health.log": self.log_section(facts)}
 
     def _read_cards(self, host: Host) -> Feature:
-        self._is_booting = _is_booting(host)
+        self._uptime = _uptime(host)
         return self._cards.read(host, self._clock())
 
     def _read_ports(self, host: Host) -> Feature:
-        return self._ports.read(host, _is_booting(host), self._clock())
+        return self._ports.read(host, _uptime(host) < SETTLING, self._clock())
 
 
-def _is_booting(host: Host) -> bool:
+def _uptime(host: Host) -> float:
     with suppress(OSError):
         if seconds := re.match("[0-9]{1,12}", host.optional("proc/uptime") or ""):
-            return int(seconds.group()) < SETTLING
-    return False
+            return int(seconds.group())
+    return math.inf

@@ -11,6 +11,8 @@ from nodefacts_core.health.xids import HARMLESS_XIDS
 
 # The driver logs an Xid before it has decided on an action, so a probe just after it is too early.
 DECIDING = 5.0
+# An Xid that returns, although the driver has never asked for an action, must be quiet for longer.
+RELAPSE = 600.0
 # Programs' own errors get half of the room, so that they never push out a fault.
 _MOST_ENTRIES = 512
 
@@ -29,6 +31,9 @@ class _Entry:
     last_seen: float
     # None for one from before the agent's time, until a probe shows whether a reset has followed.
     is_recovered: bool | None
+    quiet_time: float = DECIDING
+    # A probe since its return has not said "no action".
+    is_backed: bool = False
 
 
 class Xids:
@@ -54,7 +59,11 @@ class Xids:
             self._recover(message.device, math.inf)
         if before and before.message.recovery_action == message.recovery_action:
             message = before.message
-        self._entries[key] = _Entry(message, seen_at, is_recovered)
+        entry = self._entries[key] = _Entry(message, seen_at, is_recovered)
+        if before and before.is_recovered and not before.is_backed:
+            entry.quiet_time = RELAPSE
+        elif before and not before.is_recovered:
+            entry.quiet_time, entry.is_backed = before.quiet_time, before.is_backed
         if before is None or (before.message, before.is_recovered) != (message, is_recovered):
             self.has_changed = True
             self.needs_probe |= not is_harmless
@@ -63,14 +72,17 @@ class Xids:
         """Take in each GPU's recovery action, from a probe that started at the given time."""
         for device, action in actions.items():
             if action == 0:
-                self._recover(device, started - DECIDING)
-        for entry in self._entries.values():
+                self._recover(device, started)
+        for key, entry in self._entries.items():
+            if actions.get(key.device) != 0 and not entry.is_recovered:
+                entry.quiet_time, entry.is_backed = DECIDING, True
             if entry.is_recovered is None:
                 entry.is_recovered, self.has_changed = False, True
 
-    def _recover(self, device: str, until: float) -> None:
+    def _recover(self, device: str, at: float) -> None:
         for key, entry in self._entries.items():
-            if key.device == device and entry.last_seen <= until and not entry.is_recovered:
+            is_quiet = entry.last_seen + entry.quiet_time <= at
+            if key.device == device and is_quiet and not entry.is_recovered:
                 entry.is_recovered, self.has_changed = True, True
 
     def feature(self) -> Feature | None:

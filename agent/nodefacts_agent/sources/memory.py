@@ -3,7 +3,7 @@
 import re
 
 from nodefacts_agent.host.reader import Host
-from nodefacts_agent.sources.base import single, text
+from nodefacts_agent.sources.base import Absent, single, text
 from nodefacts_core.facts.model import Feature
 
 _HUGEPAGES = "sys/kernel/mm/hugepages"
@@ -14,6 +14,13 @@ _NVDIMMS = "sys/bus/nd/devices"
 def read_numa(host: Host) -> Feature:
     count = len(host.names(_NUMA_NODES))
     return Feature(attributes={"node_count": str(count), "is_numa": text(count > 1)})
+
+
+def read_size(host: Host) -> Feature:
+    """In whole GiB, since the kernel keeps back a little more on some boots than on others."""
+    if not (total := re.search(r"MemTotal: +([0-9]{1,15}) kB", host.read("proc/meminfo"))):
+        raise Absent
+    return Feature(attributes={"total_gib": str(round(int(total[1]) / 2**20))})
 
 
 def read_swap(host: Host) -> Feature:
@@ -48,6 +55,7 @@ def read_nvdimms(host: Host) -> Feature:
 
 READERS = (
     single("memory.numa", read_numa, "sys", listing=_NUMA_NODES, subsystems=("node",)),
+    single("memory.size", read_size, "proc"),
     single("memory.swap", read_swap, "proc"),
     single("memory.hugepages", read_hugepages, "sys"),
     single("memory.nv", read_nvdimms, "sys", subsystems=("nd",)),

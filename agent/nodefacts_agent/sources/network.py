@@ -1,8 +1,13 @@
 """Network interfaces, physical and virtual, and RDMA adapters."""
 
+import re
+from collections.abc import Iterator
+
 from nodefacts_agent.host.reader import Host
+from nodefacts_agent.sources import pci
 from nodefacts_agent.sources.base import Absent, Reader, single
 from nodefacts_core.facts.model import Feature
+from nodefacts_core.facts.rdma import is_hardware
 from nodefacts_core.facts.settings import Settings
 
 INTERFACES = "sys/class/net"
@@ -49,6 +54,37 @@ def read_adapters(host: Host) -> Feature:
     return Feature(instances=ports, unread=frozenset(unread))
 
 
+def physical_adapters(host: Host) -> Iterator[tuple[str, str]]:
+    """Names and PCI addresses. Virtual functions and subfunctions come and go with pods."""
+    for name in filter(is_hardware, host.names_if_any(ADAPTERS)):
+        if not host.link_name(f"{ADAPTERS}/{name}/device/physfn"):
+            address = host.link_name(f"{ADAPTERS}/{name}/device") or ""
+            if not address or re.fullmatch(pci.ADDRESS, address):
+                yield name, address
+
+
+def read_cards(host: Host) -> Feature:
+    cards = []
+    for name, address in physical_adapters(host):
+        files = host.values(f"{ADAPTERS}/{name}", ("fw_ver", "board_id", "hca_type"), set())
+        card = {"firmware" if file == "fw_ver" else file: text for file, text in files.items()}
+        if address and host.exists(f"{pci.DEVICES}/{address}"):
+            card |= {"address": address, **pci.path_to(host, address)}
+            if interfaces := host.names_if_any(f"{pci.DEVICES}/{address}/net"):
+                card["interface"] = min(interfaces, key=len)
+        cards.append({"name": name, **card})
+    if not cards:
+        raise Absent
+    return Feature(instances=cards)
+
+
+def read_driver(host: Host) -> Feature:
+    # The kernel's own mlx5_core has no version.
+    if not (version := host.optional("sys/module/mlx5_core/version")):
+        raise Absent
+    return Feature(attributes={"mofed_version": version})
+
+
 READERS = (
     Reader(
         ("network.device", "network.virtual"),
@@ -58,4 +94,6 @@ READERS = (
         subsystems=("net", "pci", "usb"),
     ),
     single("network.infiniband", read_adapters, "sys", subsystems=("infiniband",)),
+    single("network.adapter", read_cards, "sys"),
+    single("network.driver", read_driver, "sys"),
 )

@@ -9,6 +9,8 @@ from nodefacts_core.facts.model import MORE, Feature
 DEVICES = "sys/bus/pci/devices"
 _REQUIRED = ("class", "vendor", "device", "subsystem_vendor", "subsystem_device")
 _ID = re.compile("[0-9a-f]{4,6}")
+ADDRESS = r"[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]"
+_PATH = re.compile(rf"/(?P<above>pci[0-9a-f]{{4,8}}:[0-9a-f]{{2}}(?:/{ADDRESS})*)/{ADDRESS}$")
 _OPTIONAL = ("sriov_totalvfs", "iommu_group/type", "iommu/intel-iommu/version")
 
 
@@ -33,6 +35,15 @@ def identifiers(host: Host, address: str, names: tuple[str, ...]) -> dict[str, s
             "so no PCI label is removed for now; check the device with lspci"
         )
     return ids if len(ids) == len(names) else None
+
+
+def path_to(host: Host, address: str) -> dict[str, str]:
+    """Where a device is: its NUMA node, and its root complex with the bridges below that."""
+    folder = f"{DEVICES}/{address}"
+    found = host.values(folder, ("numa_node",), set())
+    if path := _PATH.search(host.place(folder)):
+        found["pci_path"] = path["above"]
+    return found
 
 
 def read_devices(host: Host) -> Feature:

@@ -61,7 +61,8 @@ def _read(node_name: str, config: tuple[Path, ...], hardware: dict[str, Any]) ->
     from nodefacts.inputs.policy import load_policy
     from nodefacts_agent.reading.scanner import Scanner
     from nodefacts_core.facts.nodefeature import features_json, reading_problems
-    from nodefacts_core.planning.health import health_alone, with_faults
+    from nodefacts_core.planning.health import health_alone
+    from nodefacts_core.planning.made import with_made_features
 
     policy = load_policy(config, None, ())
     machine = open_machine(node_name, **hardware)
@@ -69,13 +70,13 @@ def _read(node_name: str, config: tuple[Path, ...], hardware: dict[str, Any]) ->
     for problem in reading_problems(found):
         log.warning("%s", problem)
     health = health_alone(found, policy, recorded_annotations(machine))
-    return features_json(with_faults(found, health))
+    return features_json(with_made_features(found, health))
 
 
 def _only(data: "FeaturesJson", wanted: tuple[str, ...]) -> "FeaturesJson":
-    from nodefacts_core.facts.catalog import FEATURES, SOURCES, source_of
+    from nodefacts_core.facts.catalog import AFFINITY, FEATURES, SOURCES, source_of
 
-    known = {*FEATURES, *SOURCES}.union(*data.values())
+    known = {*FEATURES, *SOURCES, AFFINITY}.union(*data.values())
     for name in wanted:
         if name not in known:
             raise BadInput(f"there is no feature {name!r}{did_you_mean(name, known)}")

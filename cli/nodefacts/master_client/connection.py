@@ -31,15 +31,19 @@ class NoMaster(Failure):
 
 
 async def ask(address: str, method: str, request: Message) -> Any:
+    """The lists of a streamed answer are joined."""
     options = (("grpc.max_receive_message_length", -1), ("grpc.enable_http_proxy", 0))
+    described = _QUERY.methods_by_name[method]
     async with grpc.aio.insecure_channel(address, options) as channel:
-        call: Any = channel.unary_unary(
-            method_path(_QUERY.methods_by_name[method]),
-            type(request).SerializeToString,
-            pb.Answer.FromString,
+        kind = channel.unary_stream if described.server_streaming else channel.unary_unary
+        stub: Any = kind(
+            method_path(described), type(request).SerializeToString, pb.Answer.FromString
         )
+        call = stub(request, timeout=_TIMEOUT)
         try:
-            return msgspec.json.decode((await call(request, timeout=_TIMEOUT)).json)
+            if described.server_streaming:
+                return [row async for part in call for row in msgspec.json.decode(part.json)]
+            return msgspec.json.decode((await call).json)
         except grpc.aio.AioRpcError as error:
             raise _failure(error.code(), error.details() or "", address) from None
 

@@ -7,6 +7,8 @@ BACKREFERENCES = "rule.matched"
 # The hardware's faults. The master makes this one too, from the other features and the baseline.
 FAULTS = "health.fault"
 FAULT_FIELDS = ("component", "device", "check", "level", "remedy", "detail")
+# Each accelerator's nearest RDMA adapter. The master makes it from their places on PCI.
+AFFINITY = "accelerator.affinity"
 PCI_FIELDS = ("class", "vendor", "device", "subsystem_vendor", "subsystem_device")
 USB_FIELDS = ("class", "vendor", "device", "serial")
 _INTERFACE = ("name", "operstate", "speed", "mtu")
@@ -46,13 +48,31 @@ def _nvml(
     )
 
 
-def _health(word: str, elements: tuple[str, ...]) -> FeatureSpec:
+def _added(
+    name: str, elements: tuple[str, ...] | None = None, per_node: tuple[str, ...] = ()
+) -> FeatureSpec:
+    """One that came after the first release."""
     return FeatureSpec(
-        name=f"health.{word}", elements=elements, most_entries=1024, is_optional=True
+        name=name, elements=elements, per_node=per_node, most_entries=1024, is_optional=True
     )
 
 
+def _health(word: str, elements: tuple[str, ...]) -> FeatureSpec:
+    return _added(f"health.{word}", elements)
+
+
 _TABLE = (
+    _added(
+        "accelerator.device",
+        (
+            *("vendor", "model", "address", "vendor_id", "device_id", "revision", "driver"),
+            *("numa_node", "pci_path"),
+        ),
+    ),
+    _added("amd.card"),
+    _added("amd.driver", ("version", "src_version")),
+    _added("amd.gpu"),
+    _added("amd.identity", per_node=("unique_id", "serial")),
     _cpu("coprocessor", "cpu-coprocessor."),
     _cpu("cpuid"),
     _cpu("cstate", "cpu-cstate."),
@@ -63,6 +83,7 @@ _TABLE = (
     _cpu("sst", "cpu-power.sst_"),
     _cpu("topology", elements=("hardware_multithreading", "socket_count")),
     FeatureSpec(name="custom.file", most_entries=1000),
+    _added("gaudi.host", per_node=("product_serial",)),
     FeatureSpec(name="gpu.machine", most_entries=1024),
     FeatureSpec(name="gpu.pci", most_entries=1024),
     _nvml("driver"),
@@ -76,7 +97,7 @@ _TABLE = (
     ),
     _nvml("mig"),
     _nvml("fabric", per_node=("cluster_uuid", "clique_id")),
-    _nvml("identity", per_node=("uuid",)),
+    _nvml("identity", per_node=("uuid", "serial")),
     _nvml("lost"),
     FeatureSpec(
         name="gpu.state",
@@ -117,7 +138,16 @@ _TABLE = (
     FeatureSpec(name="memory.hugepages"),
     FeatureSpec(name="memory.numa", elements=("is_numa", "node_count")),
     FeatureSpec(name="memory.nv"),
+    _added("memory.size", ("total_gib",)),
     FeatureSpec(name="memory.swap"),
+    _added(
+        "network.adapter",
+        (
+            *("name", "address", "interface", "firmware", "board_id", "hca_type", "numa_node"),
+            "pci_path",
+        ),
+    ),
+    _added("network.driver", ("mofed_version",)),
     FeatureSpec(name="network.device", elements=(*_INTERFACE, "sriov_numvfs", "sriov_totalvfs")),
     FeatureSpec(
         name="network.infiniband",

@@ -1,7 +1,7 @@
 """What is known about one machine: NFD's feature model, one section per feature."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
@@ -93,6 +93,19 @@ class Facts(dict[str, Section]):
 
     def __missing__(self, name: str) -> Section:
         return ABSENT
+
+    def identity(self, names: Iterable[str]) -> Hashable:
+        """Equal for facts that are alike in these sections, so that they can share a result."""
+        return tuple(
+            section
+            and (
+                section.feature and section.feature.fingerprint,
+                section.state,
+                section.reason,
+                section.pending,
+            )
+            for section in map(self.get, names)
+        )
 
     def flags(self, name: str) -> frozenset[str]:
         feature = self[name].feature

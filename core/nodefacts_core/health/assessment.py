@@ -7,7 +7,7 @@ from functools import cached_property
 from nodefacts_core.facts.catalog import FAULT_FIELDS
 from nodefacts_core.facts.gpus import NO_DEVICES, is_tegra
 from nodefacts_core.facts.model import MORE, Facts, Feature, SectionState
-from nodefacts_core.health import gpus, ports
+from nodefacts_core.health import amd, gpus, ports
 from nodefacts_core.health.baseline import Baseline, bounded, write_baseline
 from nodefacts_core.health.checks import Component, Fault, Level, Tuning, strength
 from nodefacts_core.health.log import log_faults
@@ -18,6 +18,7 @@ from nodefacts_core.health.pcie import pcie_faults
 READS = (
     *("gpu.pci", "gpu.machine", "gpu.device", "gpu.lost", "gpu.state", "gpu.fabric"),
     *("health.log", "health.pci", "health.port", "cpu.model"),
+    *amd.READS,
 )
 _MOST_FAULTS = 200
 
@@ -60,16 +61,23 @@ def assess(facts: Facts, before: Baseline, tuning: Tuning, is_paused: bool) -> A
         port_faults = list(_unconfirmed(port_faults))
     if is_paused:
         gpu_faults = list(_unconfirmed(gpu_faults))
+    remembered_amd = dict(before.amd)
+    if (amd_cards := amd.present(facts)) is not None:
+        remembered_amd = bounded(gpus.remembered_gpus(before.amd, amd_cards))
+        gpu_faults += gpus.missing_gpus(remembered_amd, amd_cards)
+    gpu_faults += amd.faults(facts)
     faults = _in_order((*gpu_faults, *port_faults, *pcie_faults(facts)), tuning)
 
     doubted = {one.component for one in faults if one.level is Level.FAIL and not one.is_confirmed}
     has_gpus = bool(remembered_gpus) or is_tegra(facts)
     is_unread = facts["gpu.device"].state is SectionState.UNKNOWN or facts["health.log"].pending
+    is_unread = is_unread or bool(facts.unread("gpu.state") or facts.instances("gpu.lost"))
     is_unread = is_unread or is_paused or gpus.present_gpus(facts) is None
+    doubts_amd = bool(remembered_amd) and (amd_cards is None or bool(amd.unreadable(facts)))
     return Assessment(
         faults,
-        Baseline(remembered_gpus, remembered_ports, before.is_accepted),
-        doubts_gpus=bool(doubted - {Component.NIC}) or (has_gpus and is_unread),
+        Baseline(remembered_gpus, remembered_ports, before.is_accepted, remembered_amd),
+        doubts_gpus=bool(doubted - {Component.NIC}) or (has_gpus and is_unread) or doubts_amd,
         doubts_ports=Component.NIC in doubted or (are_ports_unknown and bool(remembered_ports)),
     )
 

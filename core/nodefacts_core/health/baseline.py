@@ -8,7 +8,7 @@ import msgspec
 
 from nodefacts_core.base.text import count
 
-# For each of the two kinds. The record then stays under 8 KiB.
+# Of each kind. The record then stays under 12 KiB.
 _MOST_DEVICES = 64
 _LONGEST_NAME = 48
 
@@ -21,10 +21,13 @@ class Baseline:
     ports: Mapping[str, int] = field(default_factory=dict)
     # A person has vouched for this hardware, so its GPUs need not be like one another.
     is_accepted: bool = False
+    # AMD's GPUs, in the same form. They are apart, since an older agent says nothing of them.
+    amd: Mapping[str, int] = field(default_factory=dict)
 
     def __str__(self) -> str:
         links = count(sum(self.gpus.values()), "NVLink")
-        return f"{count(len(self.gpus), 'GPU')}, {links}, {count(len(self.ports), 'port')}"
+        gpus = count(len(self.gpus) + len(self.amd), "GPU")
+        return f"{gpus}, {links}, {count(len(self.ports), 'port')}"
 
 
 class _Record(msgspec.Struct, omit_defaults=True):
@@ -32,6 +35,7 @@ class _Record(msgspec.Struct, omit_defaults=True):
     gpus: dict[str, int] = {}
     ports: dict[str, int] = {}
     accepted: bool = False
+    amd: dict[str, int] = {}
 
 
 # What `accept` writes. The master then fills it in from the node's facts.
@@ -44,13 +48,16 @@ def read_baseline(text: str | None) -> Baseline:
         record = msgspec.json.decode(text or "", type=_Record)
     except (msgspec.DecodeError, RecursionError):
         return Baseline()
-    return Baseline(bounded(record.gpus), bounded(record.ports), record.accepted)
+    return Baseline(
+        bounded(record.gpus), bounded(record.ports), record.accepted, bounded(record.amd)
+    )
 
 
 def write_baseline(baseline: Baseline) -> str | None:
-    if not baseline.gpus and not baseline.ports:
+    if not (baseline.gpus or baseline.ports or baseline.amd):
         return None
     record = _Record(1, bounded(baseline.gpus), bounded(baseline.ports), baseline.is_accepted)
+    record.amd = bounded(baseline.amd)
     return msgspec.json.encode(record).decode()
 
 

@@ -65,6 +65,7 @@ CHECKS = {
     "remap-failure": Check(_FAIL, Remedy.REPLACE, Clears.STATE),
     "remap-limit": Check(_WARN, Remedy.REPLACE, Clears.STATE, "plan to replace the GPU"),
     "ecc-uncorrected": Check(_FAIL, Remedy.RESET, Clears.STATE),
+    "ras-uncorrected": Check(_FAIL, Remedy.RESET, Clears.STATE),
     "sram-threshold": Check(_FAIL, Remedy.REPLACE, Clears.STATE),
     "unrepairable-memory": Check(_FAIL, Remedy.REPLACE, Clears.STATE),
     "retirement-limit": Check(_FAIL, Remedy.REPLACE, Clears.STATE),
@@ -87,6 +88,12 @@ CHECKS = {
     "pcie-aer": Check(_WARN, Remedy.INSPECT, Clears.BOOT, "look for AER in the kernel log"),
     "port-down": Check(
         _FAIL, Remedy.INSPECT, Clears.PORT, f"{_CABLE}, or run `nodefacts accept` if it is retired"
+    ),
+    "port-missing": Check(
+        _FAIL,
+        Remedy.INSPECT,
+        Clears.ACCEPT,
+        "see the kernel log for the card, or run `nodefacts accept` if it was taken out",
     ),
     "port-rate": Check(
         _FAIL, Remedy.INSPECT, Clears.ACCEPT, f"{_CABLE}, or run `nodefacts accept` if it is meant"

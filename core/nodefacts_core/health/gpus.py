@@ -84,8 +84,7 @@ def remembered_gpus(before: Mapping[str, int], present: list[str]) -> dict[str, 
     arrived = sorted(set(present) - before.keys())
     after = dict(before)
     for new, old in zip_longest(arrived, missing[: len(arrived)]):
-        after.pop(old, None)
-        after[new] = 0
+        after[new] = after.pop(old, 0)
     return after
 
 

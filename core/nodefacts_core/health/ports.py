@@ -21,15 +21,21 @@ def listed_ports(facts: Facts) -> dict[str, Instance]:
 def remembered_ports(before: Mapping[str, int], listed: Mapping[str, Instance]) -> dict[str, int]:
     after = dict(before)
     for key, port in listed.items():
-        if port.get("link") != "up" or port.get("settling") == "true":
+        if port.get("link") != "up":
             continue
-        if key not in after:
-            # It takes the place of one as fast that is no longer listed, and so was renamed.
-            gone = [old for old in after if old not in listed and after[old] <= _rate(port)]
-            if gone:
-                del after[max(gone, key=after.__getitem__)]
-        after[key] = max(after.get(key, 0), _rate(port))
+        # It takes the place of one as fast that is gone or down, since a reboot may renumber
+        # adapters and a cable may be moved.
+        away = [old for old in after if _is_away(listed.get(old)) and after[old] <= _rate(port)]
+        if key not in after and away:
+            after[key] = after.pop(max(away, key=after.__getitem__))
+        # Just after a boot, two ports may be about to become one bond.
+        if port.get("settling") != "true":
+            after[key] = max(after.get(key, 0), _rate(port))
     return after
+
+
+def _is_away(port: Instance | None) -> bool:
+    return port is None or port.get("link") in ("down", "dropped")
 
 
 def port_faults(
@@ -69,12 +75,16 @@ def _unlisted(facts: Facts, key: str, listed: Mapping[str, Instance]) -> Iterato
     if device not in cards:
         # Only PCI can show that a card has gone. With no adapter at all, the driver may have.
         if ":" in device:
-            is_certain = facts["health.pci"].state is SectionState.OK
+            is_certain = facts["health.pci"].state is SectionState.OK and not is_booting
             is_certain = is_certain and MORE not in facts.unread("health.pci")
         else:
             is_certain = bool(listed) and not is_booting
         detail = f"port {number} was active, and its adapter is gone"
-        yield fault("port-down", device, detail, Component.NIC, is_confirmed=is_certain)
+        yield fault("port-missing", device, detail, Component.NIC, is_confirmed=is_certain)
+    elif listed and not cards[device].get("driver"):
+        # Other adapters work, so their driver is loaded, and has given this card up.
+        detail = f"port {number} was active, and its card now has no driver"
+        yield fault("port-missing", device, detail, Component.NIC, is_confirmed=not is_booting)
     elif not is_vfio_driver(cards[device].get("driver", "")):
         detail = f"port {number} was active, and its card is on PCI but has no RDMA device"
         yield fault("port-hidden", device, detail, Component.NIC, is_confirmed=not is_booting)

@@ -13,6 +13,7 @@ from nodefacts_core.facts.gpus import (
     physical_gpus,
 )
 from nodefacts_core.facts.model import Facts, SectionState
+from nodefacts_core.health import amd
 from nodefacts_core.health.assessment import Assessment, assess
 from nodefacts_core.health.baseline import Baseline
 from nodefacts_core.health.checks import Component, Fault, Level, Remedy, Tuning, strength
@@ -50,6 +51,8 @@ class Health:
     # None where the node has no such hardware.
     gpu: Verdict | None = None
     rdma: Verdict | None = None
+    # The node has had RDMA ports and shows none now, as while their driver is upgraded.
+    are_adapters_away: bool = False
 
 
 def judge(
@@ -61,11 +64,9 @@ def judge(
 ) -> Health:
     assessment = assess(facts, baseline or Baseline(), tuning or Tuning(), is_paused)
     shown = shown or Shown()
-    return Health(
-        assessment,
-        _of_gpus(facts, assessment, shown, is_paused),
-        _of_ports(facts, assessment, shown),
-    )
+    gpu, rdma = _of_gpus(facts, assessment, shown, is_paused), _of_ports(facts, assessment, shown)
+    are_away = rdma is not None and not facts.instances("health.port")
+    return Health(assessment, gpu, rdma, are_away)
 
 
 def _of_gpus(facts: Facts, assessment: Assessment, shown: Shown, is_paused: bool) -> Verdict | None:
@@ -78,18 +79,35 @@ def _of_gpus(facts: Facts, assessment: Assessment, shown: Shown, is_paused: bool
         return Verdict(Status.DEGRADED, _listed(failures), failures, remedy)
     is_listed = any(facts.instances(name) for name in ("gpu.pci", "gpu.device", "gpu.lost"))
     if not (is_listed or is_tegra(facts)):
+        if amd.has_any(facts):
+            return _of_amd_gpus(facts, is_doubted and shown.are_gpus_degraded)
         return Verdict(Status.PENDING, "the GPUs cannot be counted now") if is_doubted else None
     if nvml.pending or is_paused:
         return Verdict(Status.PENDING, nvml.reason or "the GPU Operator has paused this node")
     is_silent = nvml.state is SectionState.UNKNOWN and nvml.reason != NO_DEVICES
     is_expected = any(map(is_for_nvml, physical_gpus(facts)))
+    may_fail = any(
+        fault.level is Level.FAIL
+        for fault in assessment.faults
+        if fault.component is not Component.NIC
+    )
+    if may_fail and shown.are_gpus_degraded:
+        return Verdict(Status.PENDING, "a fault may still be there")
     if is_silent or (nvml.state is SectionState.ABSENT and is_expected):
         return Verdict(Status.UNKNOWN, nvml.reason or "NVML was not asked")
     if is_doubted and shown.are_gpus_degraded:
         return Verdict(Status.PENDING, "a fault may still be there")
     because = "NVML sees every GPU that is on PCI and not passed through, and no check fails"
-    others = bound_elsewhere(facts)
-    return Verdict(Status.OK, f"{because}; {others}" if others else because)
+    elsewhere = bound_elsewhere(facts)
+    return Verdict(Status.OK, f"{because}; {elsewhere}" if elsewhere else because)
+
+
+def _of_amd_gpus(facts: Facts, may_be_degraded: bool) -> Verdict:
+    if why := amd.unreadable(facts):
+        return Verdict(Status.UNKNOWN, why)
+    if may_be_degraded:
+        return Verdict(Status.PENDING, "a fault may still be there")
+    return Verdict(Status.OK, "no GPU is missing, and no check fails")
 
 
 def _of_ports(facts: Facts, assessment: Assessment, shown: Shown) -> Verdict | None:

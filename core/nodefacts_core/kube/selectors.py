@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from nodefacts_core.base.errors import BadInput
+from nodefacts_core.base.errors import BadInput, quoted
 from nodefacts_core.parsing.fields import (
     as_choice,
     as_list,
@@ -16,6 +16,12 @@ from nodefacts_core.parsing.fields import (
 )
 
 _OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist")
+_LONGEST_SELECTOR = 4096
+_REQUIREMENT = re.compile(
+    r"!\s*(?P<absent>[-\w./]+)|(?P<key>[-\w./]+)"
+    r"(?:\s*(?P<sign>==|=|!=)\s*(?P<value>[-\w.]*)"
+    r"|\s+(?P<word>in|notin)\s*\((?P<values>[-\w., ]*)\))?"
+)
 
 
 def satisfies(value: str | None, operator: str, operands: Sequence[str]) -> bool:
@@ -70,6 +76,29 @@ def parse_selector(value: Any, where: str) -> Selector:
         if not (key := as_word(fields.get("key"), place)):
             raise BadInput(f"{place}: an expression has no key; add the label's name")
         requirements.append(Requirement(key, operator, values))
+    return Selector(tuple(requirements))
+
+
+def parse_selector_text(text: str) -> Selector:
+    """As `kubectl -l` takes it."""
+    requirements = []
+    # A comma inside brackets separates values.
+    for part in re.split(r",(?![^(]*\))", text[:_LONGEST_SELECTOR]) if text.strip() else ():
+        if len(text) > _LONGEST_SELECTOR or not (found := _REQUIREMENT.fullmatch(part.strip())):
+            raise BadInput(
+                f"{quoted(part)} is not a label selector; write key=value, key!=value, "
+                "key in (a,b), key or !key"
+            )
+        values = tuple(
+            value.strip() for value in (found["value"] or found["values"] or "").split(",")
+        )
+        if found["absent"]:
+            requirements.append(Requirement(found["absent"], "DoesNotExist", ()))
+        elif operator := found["sign"] or found["word"]:
+            is_negated = operator in ("!=", "notin")
+            requirements.append(Requirement(found["key"], "NotIn" if is_negated else "In", values))
+        else:
+            requirements.append(Requirement(found["key"], "Exists", ()))
     return Selector(tuple(requirements))
 
 

@@ -29,6 +29,7 @@ _MOST_LOST = 100
 # The most hardware that the Node has had, and the types of the conditions that we own.
 BASELINE = f"{OURS}baseline"
 CONDITIONS = f"{OURS}conditions"
+HISTORY = f"{OURS}history"
 # Marks a condition in the lists of losses. No taint of ours has a key without a namespace.
 _CONDITION = "condition:"
 LISTS = {

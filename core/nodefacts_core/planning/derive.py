@@ -22,8 +22,8 @@ from nodefacts_core.planning.health import (
     health_of,
     verdicts_by_condition,
     wanted_conditions,
-    with_faults,
 )
+from nodefacts_core.planning.made import with_made_features
 from nodefacts_core.planning.policy import Policy
 from nodefacts_core.planning.producers.base import Producer, Production
 from nodefacts_core.planning.producers.built_in import (
@@ -69,7 +69,7 @@ def derive(
     health = desired.health = health_of(node, facts, policy)
     desired.problems += fault_problems(health)
     desired.conditions = wanted_conditions(node, health, policy.config, is_silent, now)
-    facts = with_faults(facts, health)
+    facts = with_made_features(facts, health)
     published = policy.published_facts(facts, third_parties)
 
     requested = _produce(

@@ -1,14 +1,13 @@
 """A node's health under the policy, and the conditions that follow from it."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from datetime import UTC, datetime
 
 from nodefacts_core.base.errors import Problem
 from nodefacts_core.base.text import printable
 from nodefacts_core.config.cluster import Config
-from nodefacts_core.facts.catalog import FAULTS
-from nodefacts_core.facts.model import Facts, Section, ok
+from nodefacts_core.facts.model import Facts
 from nodefacts_core.health.assessment import READS
 from nodefacts_core.health.baseline import read_baseline
 from nodefacts_core.health.checks import CHECKS, Remedy, Tuning
@@ -33,7 +32,7 @@ _UNREADABLE = Condition(
 def health_of(node: LabelledNode, facts: Facts, policy: Policy) -> Health:
     record, paused = node.annotations.get(BASELINE), is_paused(node.labels)
     shown = _shown(node, policy.config)
-    key = (record, shown, paused, *(_identity(facts[name]) for name in READS))
+    key = (record, shown, paused, facts.identity(READS))
     if (health := policy.judgements.get(key)) is None:
         health = judge(facts, read_baseline(record), _tuning(policy), shown, paused)
         if "gpu" in policy.disabled:
@@ -48,11 +47,6 @@ def health_alone(facts: Facts, policy: Policy, annotations: Mapping[str, str]) -
     """Of a machine with no Node. The annotations may hold a baseline."""
     believed = doubted(policy.own_facts(facts), Ownership(), policy.discovers)
     return health_of(LabelledNode(annotations=annotations), believed, policy)
-
-
-def _identity(section: Section) -> Hashable:
-    content = section.feature and section.feature.fingerprint
-    return content, section.state, section.pending, section.reason
 
 
 def _tuning(policy: Policy) -> Tuning:
@@ -72,12 +66,6 @@ def _shown(node: LabelledNode, config: Config) -> Shown:
         _REMEDIES.get(node.labels.get(REMEDY, "")),
         is_degraded(RDMA_HEALTH, config.rdma_condition),
     )
-
-
-def with_faults(facts: Facts, health: Health) -> Facts:
-    found = Facts(facts)
-    found[FAULTS] = ok(health.assessment.feature)
-    return found
 
 
 def fault_problems(health: Health) -> list[Problem]:

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 from nodefacts_core.base.errors import Problem, did_you_mean, quoted
 from nodefacts_core.config.cluster import Config
 from nodefacts_core.facts.catalog import (
+    AFFINITY,
     BACKREFERENCES,
     FAULT_FIELDS,
     FAULTS,
@@ -52,7 +53,7 @@ def add_mistakes(wanted: Desired, policy: Policy, published: Collection[str]) ->
 
 
 def _term(term: RuleTerm, published: Collection[str]) -> Iterator[str]:
-    known = (*FEATURES, BACKREFERENCES, FAULTS, *published)
+    known = (*FEATURES, BACKREFERENCES, FAULTS, AFFINITY, *published)
     if term.feature not in known:
         yield (
             f"no agent or NodeFeature object provides the feature {quoted(term.feature)}, "

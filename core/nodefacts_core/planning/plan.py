@@ -25,6 +25,7 @@ from nodefacts_core.node.ownership import (
     BASELINE,
     CONDITIONS,
     HELD,
+    HISTORY,
     LISTS,
     LOST,
     NFD,
@@ -86,7 +87,8 @@ class Plan:
         if not changes[Kind.TAINT]:
             # Records are written only to the version that they were read from. They are replaced
             # whole, so an old view would drop a key from them, and nothing would ever remove it.
-            body = self._body(metadata, self.exact or bool(self.records))
+            # The history is exempt: only we write it, and nothing is decided by it.
+            body = self._body(metadata, self.exact or bool(self.records.keys() - {HISTORY}))
             return [Patch(body | {"status": status}, True, is_strategic) if status else Patch(body)]
         later = []
         if status:

@@ -11,6 +11,7 @@ def node_manifest(name: str, machine: Description) -> dict[str, Any]:
         "cpu": str(machine.sockets * machine.cores * machine.threads_per_core),
         "memory": f"{machine.memory_gib}Gi",
         "pods": "110",
+        **machine.resources,
     }
     # The device plugin offers every GPU, but the labels count only the most numerous model.
     if machine.gpus:

@@ -36,6 +36,12 @@ class Card(_Part, kw_only=True):
     link_layer: str = ""
     # The lanes of its PCIe link. 0 leaves the link's files out.
     lanes: int = 0
+    # Card number N of each such kind is behind the PCIe switch number N.
+    switched: bool = False
+    # More files in its folder.
+    files: dict[str, str] = {}
+    # For an AMD GPU: the properties of its KFD node.
+    kfd: dict[str, int] = {}
 
 
 class Driver(_Part, kw_only=True):
@@ -57,8 +63,9 @@ class Description(_Part, kw_only=True):
     pci: list[Card]
     modules: list[str] = []
     driver: Driver | None = None
-    # What is wrong with it: the kernel's messages, other answers of NVML by a GPU's index, and
-    # other contents of files.
+    # What device plugins other than NVIDIA's offer.
+    resources: dict[str, str] = {}
+    # The kernel's messages, other answers of NVML by a GPU's index, and more or other files.
     kernel_log: list[str] = []
     gpu_faults: dict[int, dict[str, Any]] = {}
     files: dict[str, str] = {}

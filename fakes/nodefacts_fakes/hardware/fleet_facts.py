@@ -86,7 +86,11 @@ def personalised(shared: Facts, node: str) -> Facts:
     facts["network.virtual"] = ok(Feature(instances=[*facts.instances("network.virtual"), *veths]))
     if identity := facts["gpu.identity"].feature:
         ids = [
-            {**gpu, "uuid": f"GPU-{uuid.UUID(int=own.getrandbits(128))}"}
+            {
+                **gpu,
+                "uuid": f"GPU-{uuid.UUID(int=own.getrandbits(128))}",
+                "serial": str(own.randrange(10**12, 10**13)),
+            }
             for gpu in identity.instances or ()
         ]
         facts["gpu.identity"] = ok(replace(identity, instances=ids))

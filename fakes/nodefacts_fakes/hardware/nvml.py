@@ -81,6 +81,9 @@ class Answers:
     def nvmlDeviceGetUUID(self, handle: Handle) -> Any:
         return _given(handle.gpu, "uuid")
 
+    def nvmlDeviceGetSerial(self, handle: Handle) -> Any:
+        return _given(handle.gpu, "serial")
+
     def nvmlDeviceGetVbiosVersion(self, handle: Handle) -> Any:
         return _given(handle.gpu, "vbios")
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import msgspec
 
@@ -11,6 +11,7 @@ from nodefacts_agent.nvml.reading import Device, Reading
 from nodefacts_agent.reading.scanner import Machine
 from nodefacts_agent.signals import kernel_log
 from nodefacts_core.parsing.fields import as_struct
+from nodefacts_fakes.hardware.amd import add_amd_gpu
 from nodefacts_fakes.hardware.catalog import Card, Description, description
 from nodefacts_fakes.hardware.gpus import fixed_nvml
 
@@ -27,19 +28,27 @@ def build(machine: Description, node: str) -> tuple[MemoryTree, Reading | None]:
     tree = MemoryTree()
     _add_system(tree, machine)
     devices: list[Device] = []
+    places = {}
     cards = [(card, index) for card in machine.pci for index in range(card.count)]
     for position, (card, index) in enumerate(cards):
         address = f"0000:{0x10 + position:02x}:00.0"
         _add_card(tree, card, address, index, index * machine.sockets // card.count)
         serial = uuid.UUID(bytes=hashlib.sha256(f"{node} {address}".encode()).digest()[:16])
+        if card.switched:
+            places[address] = _behind_a_switch(index, position)
+        if card.kfd:
+            add_amd_gpu(tree, card, address, serial.int >> 64)
         if card.link_layer:
             _add_adapter(tree, card, address, serial)
         if card.gpu:
             ids = {"uuid": f"GPU-{serial}", "pci_bus_id": f"0000{address.upper()}"}
+            ids["serial"] = str(serial.int)[:13]
             faults = machine.gpu_faults.get(len(devices), {})
             devices.append(as_struct(msgspec.to_builtins(card.gpu) | ids | faults, Device, node))
     for path, text in machine.files.items():
         tree.add(path, f"{text}\n".encode())
+    for address, place in places.items():
+        _move(tree, f"sys/bus/pci/devices/{address}", f"{place}/{address}")
     if machine.kernel_log:
         tree.add(kernel_log.PATH, log_records(machine.kernel_log))
     if (driver := machine.driver) is None:
@@ -47,7 +56,7 @@ def build(machine: Description, node: str) -> tuple[MemoryTree, Reading | None]:
     return tree, Reading(driver_version=driver.version, cuda_version=driver.cuda, devices=devices)
 
 
-def put(tree: MemoryTree, folder: str, files: dict[str, object]) -> None:
+def put(tree: MemoryTree, folder: str, files: Mapping[str, object]) -> None:
     for name, text in files.items():
         tree.add(f"{folder}/{name}", f"{text}\n".encode())
 
@@ -68,6 +77,7 @@ def _add_system(tree: MemoryTree, machine: Description) -> None:
             "sys/kernel/osrelease": machine.kernel,
             "cpuinfo": "\n".join(f"{key}\t: {text}" for key, text in machine.cpuinfo.items()),
             "modules": "\n".join(f"{name} 16384 0 - Live 0x0" for name in machine.modules),
+            "meminfo": f"MemTotal:       {machine.memory_gib * 1_032_000} kB",
             "swaps": "Filename Type Size Used Priority",
         },
     )
@@ -91,7 +101,7 @@ def _add_card(tree: MemoryTree, card: Card, address: str, index: int, numa_node:
     ids = {"class": card.pci_class, "vendor": card.vendor, "device": card.device}
     ids |= {"subsystem_vendor": card.vendor, "subsystem_device": "0000"}
     put(tree, folder, {name: f"0x{number}" for name, number in ids.items()})
-    put(tree, folder, {"numa_node": numa_node})
+    put(tree, folder, {"numa_node": numa_node, **card.files})
     tree.add(f"{folder}/config", bytes(256))
     if card.driver:
         tree.add(f"{folder}/driver", Link(f"../../drivers/{card.driver}"))
@@ -103,6 +113,7 @@ def _add_card(tree: MemoryTree, card: Card, address: str, index: int, numa_node:
         put(tree, folder, {"sriov_totalvfs": card.virtual_functions, "sriov_numvfs": 0})
     if card.interface:
         interface = f"sys/class/net/{card.interface}{index}"
+        tree.add(f"{folder}/net/{card.interface}{index}", None)
         put(tree, interface, {"operstate": "up", "speed": card.speed, "mtu": 1500})
         tree.add(f"{interface}/device", Link(f"../../../bus/pci/devices/{address}"))
 
@@ -112,7 +123,20 @@ def _add_adapter(tree: MemoryTree, card: Card, address: str, serial: uuid.UUID) 
     tree.add(adapters, None)
     folder = f"{adapters}/mlx5_{len(tree.names(adapters))}"
     tree.add(f"{folder}/device", Link(f"../../../bus/pci/devices/{address}"))
-    put(tree, folder, {"node_guid": serial.bytes[:8].hex(":", 2)})
+    put(tree, folder, {"node_guid": serial.bytes[:8].hex(":", 2), "fw_ver": "28.43.1014"})
     port = {"state": "4: ACTIVE", "phys_state": "5: LinkUp", "link_layer": card.link_layer}
     put(tree, f"{folder}/ports/1", {**port, "rate": f"{card.speed // 1000} Gb/sec (4X)"})
     put(tree, f"{folder}/ports/1/counters", {"link_downed": 0, "symbol_error": 0})
+
+
+def _behind_a_switch(switch: int, position: int) -> str:
+    """A root complex, its port, and the switch's upstream and downstream ports."""
+    root, upstream, downstream = (f"0000:{0x80 + 4 * switch + step:02x}" for step in range(3))
+    return f"sys/devices/pci{root}/{root}:01.0/{upstream}:00.0/{downstream}:{position:02x}.0"
+
+
+def _move(tree: MemoryTree, folder: str, place: str) -> None:
+    for path in [path for path in tree.entries if path.startswith(f"{folder}/")]:
+        entry = tree.entries.pop(path)
+        tree.add(place + path.removeprefix(folder), None if isinstance(entry, set) else entry)
+    tree.add(folder, Link("../" * folder.count("/") + place))

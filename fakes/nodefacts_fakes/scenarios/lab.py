@@ -26,7 +26,15 @@ from nodefacts_runtime.kube.cluster import Cluster, get
 from nodefacts_runtime.kube.crd import Schema
 from nodefacts_runtime.kube.nodes import list_nodes
 
-NODES = {"cpu-1": "cpu", "t4-1": "t4", "a100-1": "a100", "h100-1": "h100", "h100-2": "h100"}
+NODES = {
+    "cpu-1": "cpu",
+    "t4-1": "t4",
+    "a100-1": "a100",
+    "h100-1": "h100",
+    "h100-2": "h100",
+    "mi300x-1": "mi300x",
+    "gaudi-1": "gaudi",
+}
 NAMESPACE = "nodefacts"
 
 _MARK = ".nodefacts-lab"

@@ -3,7 +3,7 @@
 from nodefacts_core.base.errors import BadInput, Failure, did_you_mean, quoted
 from nodefacts_core.facts.nodefeature import features_json, reading_problems
 from nodefacts_core.node.model import LabelledNode
-from nodefacts_core.planning.health import with_faults
+from nodefacts_core.planning.made import with_made_features
 from nodefacts_core.planning.policy import Policy
 from nodefacts_core.reports.explain import Derivation, Explanation, explain
 from nodefacts_core.reports.labels import LabelsView
@@ -27,7 +27,7 @@ async def held_facts(master: Master, request: pb.NodeRequest) -> HeldFacts:
         raise Failure(f"node {known_node(master, request.node).name}: {_SILENT}")
     facts = Policy().published_facts(report.facts, master.policy_store.third_parties(request.node))
     if health := master.recorder.faults.nodes.get(request.node):
-        facts = with_faults(facts, health)
+        facts = with_made_features(facts, health)
     features = features_json(facts, with_old=True)
     return {"features": features, "problems": list(reading_problems(report.facts))}
 

@@ -17,5 +17,8 @@ class HandEdits:
     def is_waiting(self, name: str) -> bool:
         return name in self._keys
 
+    def keys(self, name: str) -> set[OutputKey]:
+        return self._keys.get(name, set())
+
     def take(self, name: str) -> set[OutputKey]:
         return self._keys.pop(name, set())

@@ -7,7 +7,7 @@ import msgspec
 
 from nodefacts_core.base.cache import sharing
 from nodefacts_core.node.model import LabelledNode
-from nodefacts_core.node.ownership import OURS
+from nodefacts_core.node.ownership import HISTORY, OURS
 from nodefacts_proto.convert import shared
 from nodefacts_runtime.kube.mirror import Seen, WatchMirror
 from nodefacts_runtime.kube.nodes import decode_node
@@ -41,5 +41,6 @@ class NodeCache(WatchMirror[str, LabelledNode]):
 
 
 def _one_copy(key: str, text: str) -> str:
-    """Our records are long, and the same on all nodes of one make."""
-    return _first_copy(text) if key.startswith(OURS) and len(text) < 16384 else text
+    """Our records are long, and all but the history are the same on all nodes of one make."""
+    is_shared = key.startswith(OURS) and key != HISTORY and len(text) < 16384
+    return _first_copy(text) if is_shared else text

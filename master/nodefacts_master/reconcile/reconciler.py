@@ -4,8 +4,11 @@ import logging
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from nodefacts_core.base.budgets import Budgets
+from nodefacts_core.facts.model import Facts
+from nodefacts_core.gate.history import Circumstances, with_history
 from nodefacts_core.node.outputs import OutputKey
 from nodefacts_core.planning.plan import Plan
 from nodefacts_core.planning.policy import Policy
@@ -28,6 +31,11 @@ _PATCH_TIMEOUT = 10
 # Seconds of processor time that planning one node may take: at once, and then in each second.
 PLANNING_BURST, PLANNING_SHARE = 1.0, 0.05
 _CHEAP_PLAN = 0.01
+
+
+class _Inputs(NamedTuple):
+    policy: Policy | None = None
+    facts: Facts | None = None
 
 
 class Reconciler:
@@ -57,7 +65,7 @@ class Reconciler:
         self._pacing, self._refusals = Pacing(cluster), Refusals(cluster)
         self._planning_time = Budgets(PLANNING_BURST, PLANNING_SHARE)
         # The policy and the report that each node was last planned from.
-        self._last_inputs: dict[str, tuple[Policy, float]] = {}
+        self._last_inputs: dict[str, _Inputs] = {}
 
     def forget(self, name: str) -> None:
         self._pacing.forget(name)
@@ -129,30 +137,30 @@ class Reconciler:
 
     async def _commit(self, draft: Draft) -> bool:
         """False if some keys were refused, and the node must be planned again without them."""
-        plan = draft.plan
-        may_recur = self._may_recur(draft)
+        plan, name = draft.plan, draft.plan.node.name
+        before = self._last_inputs.get(name, _Inputs())
         if plan:
             try:
-                await self._write(plan)
+                await self._write(self._with_history(draft, before))
             except ApiError as error:
                 if error.status not in REFUSED or not await self._refusals.isolate(draft):
                     raise
                 self._metrics.patch_failures.inc()
                 return False
             self._gate.gatekeeper.written(plan)
-            self._pacing.written(plan, may_recur)
+            self._pacing.written(plan, _may_recur(draft, before))
+        if name in self._planner.store.reports and not draft.awaits_template:
+            self._last_inputs[name] = _Inputs(draft.policy, draft.report)
         self._recorder.written(plan, draft.wanted)
         return True
 
-    def _may_recur(self, draft: Draft) -> Collection[OutputKey]:
-        """The changes that damping keeps track of. A relabel or a cold start would only fill it."""
+    def _with_history(self, draft: Draft, before: _Inputs) -> Plan:
         name = draft.plan.node.name
-        read_at = self._planner.store.reports[name].read_at
-        policy_before, read_before = self._last_inputs.get(name, (None, 0))
-        self._last_inputs[name] = (draft.policy, read_at)
-        if policy_before is not draft.policy:
-            return ()
-        return draft.plan.changes if read_before == read_at else draft.wanted.owned.keys
+        pending = self._gate.gatekeeper.pending.get(name, {})
+        losses = {key: one.loss.cause for key, one in pending.items()}
+        known = Circumstances(*before, self._hand_edits.keys(name), losses)
+        causes, now = self._planner.causes(draft), self._planner.cluster_time()
+        return with_history(draft.plan, causes, known, now)
 
     async def _write(self, plan: Plan) -> None:
         name = plan.node.name
@@ -180,3 +188,10 @@ class Reconciler:
         if error.status != 409:
             self._recorder.write_failed(name, error)
         self._queue.retry(name, error.retry_after)
+
+
+def _may_recur(draft: Draft, before: _Inputs) -> Collection[OutputKey]:
+    """The changes that damping keeps track of. A relabel or a cold start would only fill it."""
+    if before.policy is not draft.policy:
+        return ()
+    return draft.plan.changes if before.facts is draft.report else draft.wanted.owned.keys

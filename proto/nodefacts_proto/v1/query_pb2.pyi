@@ -18,6 +18,16 @@ class NodeRequest(_message.Message):
     key: str
     def __init__(self, node: _Optional[str] = ..., key: _Optional[str] = ...) -> None: ...
 
+class FleetRequest(_message.Message):
+    __slots__ = ("selector", "kind", "columns")
+    SELECTOR_FIELD_NUMBER: _ClassVar[int]
+    KIND_FIELD_NUMBER: _ClassVar[int]
+    COLUMNS_FIELD_NUMBER: _ClassVar[int]
+    selector: str
+    kind: str
+    columns: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, selector: _Optional[str] = ..., kind: _Optional[str] = ..., columns: _Optional[_Iterable[str]] = ...) -> None: ...
+
 class DiffRequest(_message.Message):
     __slots__ = ("config", "gpu_config", "gpu_config_is_folder", "rules", "deleted_rules")
     CONFIG_FIELD_NUMBER: _ClassVar[int]

@@ -6,14 +6,14 @@ from typing import Any
 import msgspec
 
 from nodefacts_core.base.cache import sharing
-from nodefacts_core.base.errors import quoted
+from nodefacts_core.base.errors import BadInput, did_you_mean, quoted
 from nodefacts_core.kube.syntax import KUBELETS_CONDITIONS
 from nodefacts_core.node.conditions import Condition
 from nodefacts_core.node.model import CLIQUE, NO_CONDITIONS, LabelledNode
 from nodefacts_core.node.outputs import Kind, OutputKey
 from nodefacts_core.node.ownership import CONDITIONS, LISTS, OURS
 from nodefacts_core.planning.plan import Patch
-from nodefacts_runtime.kube.cluster import NODES, Cluster, StrategicMerge
+from nodefacts_runtime.kube.cluster import NODES, ApiError, Cluster, StrategicMerge
 from nodefacts_runtime.kube.watch import pages
 
 
@@ -166,6 +166,18 @@ async def list_nodes(cluster: Cluster) -> AsyncIterator[LabelledNode]:
 
 async def read_node(cluster: Cluster, name: str) -> LabelledNode:
     return decode_node(await cluster.call("GET", f"{NODES}/{name}"))
+
+
+async def read_named_node(cluster: Cluster, name: str) -> LabelledNode:
+    """For a name that a person has typed."""
+    try:
+        return await read_node(cluster, name)
+    except ApiError as error:
+        if not error.is_not_found:
+            raise
+    known = [node.name async for node in list_nodes(cluster)]
+    hint = did_you_mean(name, known) or "; see `kubectl get nodes`"
+    raise BadInput(f"there is no node {quoted(name)}{hint}")
 
 
 async def patch_node(

@@ -7,6 +7,9 @@ from nodefacts_core.config.cluster import parse_config
 
 CLASSES = "sources: {pci: {deviceClassWhitelist: %s}}"
 
+# With `gpu`, the sources that NFD lacks.
+ADDED = ("accelerator", "amd", "gaudi", "health")
+
 
 def read(*texts):
     return parse_config([("f", text.encode()) for text in texts])
@@ -21,10 +24,10 @@ def read(*texts):
         pytest.param("core: {sleepInterval: }", "interval", 60, id="no-value-is-the-default"),
         pytest.param("Core: {nopublish: true}", "dry_run", True, id="keys-in-any-case"),
         pytest.param(
-            "core: {labelSources: [pci]}", "labelled", {"pci", "gpu", "health"}, id="an-nfd-list"
+            "core: {labelSources: [pci]}", "labelled", {"pci", "gpu", *ADDED}, id="an-nfd-list"
         ),
         pytest.param(
-            "core: {labelSources: [pci, -gpu]}", "labelled", {"pci", "health"}, id="gpu-taken-away"
+            "core: {labelSources: [pci, -gpu]}", "labelled", {"pci", *ADDED}, id="gpu-taken-away"
         ),
         pytest.param("core: {sources: []}", "labelled", set(), id="an-empty-list-by-its-old-name"),
         pytest.param("brake: {share: 25%}", "brake_share", 0.25, id="a-percentage"),

@@ -1,0 +1,5 @@
+"""Every vendor's accelerators, from PCI alone."""
+
+from nodefacts_agent.sources.accelerators.read import READERS
+
+__all__ = ["READERS"]

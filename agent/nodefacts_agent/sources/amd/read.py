@@ -1,0 +1,103 @@
+"""The features `amd.*`."""
+
+import re
+from collections.abc import Iterable
+
+from nodefacts_agent.host.reader import Host
+from nodefacts_agent.sources import pci
+from nodefacts_agent.sources.amd.kfd import read_partitions
+from nodefacts_agent.sources.base import Absent, Reader, text
+from nodefacts_core.facts.model import MORE, Feature
+from nodefacts_core.facts.settings import Settings
+
+_MODULE = "sys/module/amdgpu"
+_BOUND = f"{_MODULE}/drivers/pci:amdgpu"
+# A card's files, and the elements that they become.
+_CARD = {
+    "device": "device_id",
+    "product_name": "product_name",
+    "vbios_version": "vbios",
+    "current_compute_partition": "compute_partition",
+    "current_memory_partition": "memory_partition",
+}
+_IDENTITY = {"unique_id": "unique_id", "serial_number": "serial"}
+_DRIVER = {"version": "version", "srcversion": "src_version"}
+_DENIED = (
+    "the kernel shows KFD's topology only to a container that may open the GPUs, so the labels "
+    "of compute units, the gfx target, hives and partitions are missing; see docs/vendors.md"
+)
+
+
+def read_amd(host: Host, _: Settings) -> dict[str, Feature]:
+    bound = [name for name in host.names_if_any(_BOUND) if re.fullmatch(pci.ADDRESS, name)]
+    try:
+        partitions = read_partitions(host)
+    except PermissionError:
+        partitions = None
+    if not bound and not partitions:
+        raise Absent
+    addresses = bound or sorted({one["address"] for one in partitions or ()})
+    unread: set[str] = set()
+    folders = {address: _folder(address, bound) for address in addresses}
+    cards = [
+        {"address": address, **_card(host, folder, unread)} for address, folder in folders.items()
+    ]
+    identities = [
+        {"address": address, **_renamed(host, folder, _IDENTITY, set())}
+        for address, folder in folders.items()
+    ]
+    return {
+        "amd.card": Feature(instances=cards, unread=frozenset(unread)),
+        "amd.gpu": _from_cards(cards) if partitions is None else Feature(instances=partitions),
+        "amd.driver": Feature(attributes=_renamed(host, _MODULE, _DRIVER, set())),
+        "amd.identity": Feature(instances=identities),
+    }
+
+
+def _folder(address: str, bound: Iterable[str]) -> str:
+    return f"{_BOUND if address in bound else pci.DEVICES}/{address}"
+
+
+def _renamed(host: Host, folder: str, files: dict[str, str], unread: set[str]) -> dict[str, str]:
+    values = host.values(folder, files, unread)
+    return {files[name]: value for name, value in values.items() if value}
+
+
+def _card(host: Host, folder: str, unread: set[str]) -> dict[str, str]:
+    card = _renamed(host, folder, _CARD, unread)
+    if "device_id" not in card:
+        return card
+    card["device_id"] = card["device_id"].removeprefix("0x")
+    for kind in ("compute", "memory"):
+        card[f"{kind}_partitioning"] = text(host.exists(f"{folder}/available_{kind}_partition"))
+    for size in host.values(folder, ("mem_info_vram_total",), unread).values():
+        card |= {"memory_mib": str(int(size) >> 20)} if size.isdecimal() else {}
+    if blocks := _blocks_with_errors(host, f"{folder}/ras"):
+        card["ras_uncorrectable"] = ",".join(blocks)
+    return card
+
+
+def _blocks_with_errors(host: Host, folder: str) -> list[str]:
+    """Each block of the GPU has a file with the lines `ue: N` and `ce: N`."""
+    names = [name for name in host.names_if_any(folder) if name.endswith("_err_count")]
+    # The driver refuses these during a reset, and for a block that counts nothing.
+    return [
+        name.removesuffix("_err_count")
+        for name, counts in host.values(folder, names, set()).items()
+        if re.search(r"^ue: 0*[1-9]", counts, re.MULTILINE)
+    ]
+
+
+def _from_cards(cards: list[dict[str, str]]) -> Feature:
+    """Without KFD, a card that is not partitioned stands for its one GPU."""
+    is_whole = all(card.get("compute_partition", "SPX") == "SPX" for card in cards)
+    known = ("address", "device_id", "memory_mib")
+    gpus = [{name: card[name] for name in known if name in card} for card in cards if is_whole]
+    return Feature(instances=gpus, unread=frozenset({MORE}), notes=(_DENIED,))
+
+
+READERS = (
+    Reader(
+        ("amd.card", "amd.gpu", "amd.driver", "amd.identity"), read_amd, "sys", subsystems=("drm",)
+    ),
+)

@@ -1,0 +1,54 @@
+"""The questions about the whole fleet, and what they cost the master's other work."""
+
+import asyncio
+import gc
+import random
+import time
+from statistics import median, quantiles
+from subprocess import DEVNULL, PIPE
+
+from bench.cluster import BenchCluster, bench_cluster, megabytes, until
+from bench.ours import Figures, hand_edit
+from nodefacts_core.base.errors import Failure
+from nodefacts_fakes.cluster.processes import free_port, nodefacts
+
+NODES = 5000
+_RUNS = 5
+_QUESTIONS = {"inventory": ("inventory", "gpus"), "outliers": ("outliers",)}
+
+
+async def measure() -> Figures:
+    async with bench_cluster(NODES) as cluster:
+        await cluster.give_identities()
+        port, query = free_port(), f"127.0.0.1:{free_port()}"
+        master = cluster.start_master(port, f"--query={query}")
+        await until(lambda: "leader now" in master.output and cluster.ca_file.exists())
+        cluster.fleet.start([f"127.0.0.1:{port}"])
+        await cluster.all_released(master)
+        gc.freeze()  # A pause of this process would count as the master's.
+        before, figures = megabytes(master), {}
+        repairs: list[float] = []
+        editing = asyncio.create_task(_keep_editing(cluster, repairs))
+        for name, words in _QUESTIONS.items():
+            figures[name] = median([await _ask(*words, f"--master={query}") for _ in range(_RUNS)])
+        editing.cancel()
+        figures["repair in query"] = quantiles(repairs, n=100, method="inclusive")[-1]
+        return figures | {"fleet rss": before, "query growth": megabytes(master) / before}
+
+
+async def _keep_editing(cluster: BenchCluster, repairs: list[float]) -> None:
+    rng = random.Random(0)
+    while True:
+        repairs.append(await hand_edit(cluster, rng))
+        await asyncio.sleep(0.02)
+
+
+async def _ask(*words: str) -> float:
+    """Seconds for the whole command, from the start of its process to its last line."""
+    started = time.monotonic()
+    command = await asyncio.create_subprocess_exec(
+        *map(str, nodefacts(*words)), stdout=DEVNULL, stderr=PIPE
+    )
+    if errors := (await command.communicate())[1]:
+        raise Failure(f"{' '.join(words)}: {errors.decode()}")
+    return time.monotonic() - started

@@ -1,0 +1,49 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from nodefacts import options
+from nodefacts_core.base.errors import BadInput
+
+
+@click.command()
+@click.argument("node", required=False)
+@options.hardware
+@options.master
+@options.kubeconfig
+@options.output
+def affinity(
+    node: str | None,
+    master: tuple[str, int] | None,
+    kubeconfig: Path | None,
+    output: str,
+    **hardware: Any,
+) -> None:
+    """Show the PCI distances between GPUs and RDMA adapters.
+
+    The matrix is like that of `nvidia-smi topo -m`, without NVLinks. With NODE it asks the
+    master, and otherwise it reads this machine.
+    """
+    from nodefacts.event_loop import run
+    from nodefacts.inputs.machine import open_machine
+    from nodefacts.render.affinity import print_affinity
+    from nodefacts.render.terminal import show
+    from nodefacts_agent.reading.scanner import Scanner
+    from nodefacts_core.facts.catalog import SOURCES
+    from nodefacts_core.facts.model import Facts, ok
+    from nodefacts_core.facts.nodefeature import parse_features
+    from nodefacts_core.facts.settings import Settings
+    from nodefacts_core.reports.affinity import affinity_view
+
+    if node and any(hardware.values()):
+        raise BadInput("NODE stands for the machine; give it without --root, --gpus and --fake")
+    if node:
+        from nodefacts.master_client.queries import held_facts
+
+        features = parse_features(held_facts(node, master, kubeconfig), f"the facts of {node}")
+        facts = Facts({name: ok(feature) for name, feature in features.items()})
+    else:
+        facts = Facts(run(Scanner(open_machine("", **hardware)).read_files(SOURCES, Settings())))
+    view = affinity_view(facts)
+    show(output, view, lambda: print_affinity(view))

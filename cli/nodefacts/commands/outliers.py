@@ -1,0 +1,35 @@
+from pathlib import Path
+
+import click
+
+from nodefacts import options
+
+
+@click.command()
+@options.selector
+@options.master
+@options.kubeconfig
+@options.output
+def outliers(
+    selector: str, master: tuple[str, int] | None, kubeconfig: Path | None, output: str
+) -> None:
+    """Show the nodes that differ from the others of their make.
+
+    It compares GPUs, links, ports, firmware, drivers, the kernel, memory and the IOMMU, and needs
+    no expectations. The exit status is 1 if it finds any.
+    """
+    from nodefacts.master_client.queries import query
+    from nodefacts.render.outliers import print_outliers
+    from nodefacts.render.terminal import show
+    from nodefacts_core.fleet.outliers import OutliersView
+    from nodefacts_core.kube.selectors import parse_selector_text
+    from nodefacts_core.reports.views import as_view
+    from nodefacts_proto.v1.query_pb2 import FleetRequest
+
+    parse_selector_text(selector)
+    view = as_view(
+        query("Outliers", FleetRequest(selector=selector), master, kubeconfig), OutliersView
+    )
+    show(output, view, lambda: print_outliers(view))
+    if view["outliers"]:
+        raise SystemExit(1)

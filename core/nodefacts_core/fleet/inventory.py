@@ -1,0 +1,247 @@
+"""The rows of `inventory`: one for each node, accelerator or NIC."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+from nodefacts_core.base.cache import Cache
+from nodefacts_core.base.errors import BadInput, did_you_mean, quoted
+from nodefacts_core.facts.affinity import READS as AFFINITY_READS
+from nodefacts_core.facts.catalog import AFFINITY
+from nodefacts_core.facts.gpus import physical_gpus
+from nodefacts_core.facts.model import Facts, Instance
+from nodefacts_core.facts.rdma import hardware_ports
+from nodefacts_core.fleet.member import Member, driver_version
+from nodefacts_core.health.checks import Level
+from nodefacts_core.health.verdicts import Status
+from nodefacts_core.kube.selectors import integer
+from nodefacts_core.labelers.health import HEALTH, RDMA_HEALTH
+from nodefacts_core.planning.made import affinity_of
+from nodefacts_core.topology.graph import Links
+
+Row = dict[str, str]
+
+COLUMNS = {
+    "nodes": (
+        *("node", "report", "machine", "model", "gpus", "driver", "kernel", "os", "bios"),
+        *("memory_gib", "rdma_ports", "gpu_health", "rdma_health"),
+    ),
+    "gpus": (
+        *("node", "report", "vendor", "index", "model", "uuid", "serial", "pci_address", "vbios"),
+        *("driver", "memory_mib", "mig", "numa_node", "health", "nic", "nic_distance"),
+    ),
+    "nics": (
+        *("node", "report", "name", "port", "interface", "pci_address", "firmware", "link_layer"),
+        *("rate_gbps", "state", "switch", "numa_node", "health"),
+    ),
+}
+# What a table shows unless others are asked for. The other formats have all.
+USUAL_COLUMNS = {
+    "nodes": ("node", "machine", "model", "gpus", "driver", "kernel", "gpu_health", "rdma_health"),
+    "gpus": (
+        "node",
+        "index",
+        "model",
+        "uuid",
+        "pci_address",
+        "driver",
+        "memory_mib",
+        "mig",
+        "health",
+    ),
+    "nics": (
+        "node",
+        "name",
+        "port",
+        "firmware",
+        "link_layer",
+        "rate_gbps",
+        "state",
+        "switch",
+        "health",
+    ),
+}
+# The values of the column `report`.
+CURRENT, OLD, NONE = "current", "old", "none"
+_GPU_READS = (
+    *AFFINITY_READS,
+    *("gpu.pci", "gpu.device", "gpu.mig", "gpu.driver", "amd.card", "amd.gpu", "amd.driver"),
+    "gaudi.host",
+)
+
+
+def chosen_columns(kind: str, asked: Sequence[str]) -> tuple[str, ...]:
+    if kind not in COLUMNS:
+        raise BadInput(f"there is no inventory of {quoted(kind)}; use {', '.join(COLUMNS)}")
+    names = tuple(dict.fromkeys(name.strip().lower().replace("-", "_") for name in asked))
+    for name in names:
+        if name not in COLUMNS[kind]:
+            hint = did_you_mean(name, COLUMNS[kind]) or f"; there are {', '.join(COLUMNS[kind])}"
+            raise BadInput(f"{kind} have no column {quoted(name)}{hint}")
+    return names
+
+
+class Inventory:
+    """For one query. `leaves` gives the switches of each InfiniBand adapter, by its GUID."""
+
+    def __init__(self, leaves: Links) -> None:
+        self._leaves = leaves
+        self._shared_rows: Cache[list[Row]] = Cache(5000)
+
+    def rows(self, kind: str, member: Member) -> list[Row]:
+        """A node that has not reported has one row, of which nothing else is known."""
+        if member.facts is None:
+            return [{"node": member.name, "report": NONE}]
+        makers: Mapping[str, Callable[[Member, Facts], Iterator[Row]]] = {
+            "nodes": self._node,
+            "gpus": self._gpus,
+            "nics": self._nics,
+        }
+        start = {"node": member.name, "report": CURRENT if member.is_connected else OLD}
+        return [start | row for row in makers[kind](member, member.facts)]
+
+    def _node(self, member: Member, facts: Facts) -> Iterator[Row]:
+        gpus, dmi = self._like_gpus(facts), facts.attributes("system.dmiid")
+        release = facts.attributes("system.osrelease")
+        yield {
+            "machine": dmi.get("product_name", ""),
+            "model": ", ".join(sorted({gpu["model"] for gpu in gpus})),
+            "gpus": str(len(gpus)),
+            "driver": ", ".join(sorted({gpu["driver"] for gpu in gpus} - {""})),
+            "kernel": facts.attributes("kernel.version").get("full", ""),
+            "os": f"{release.get('ID', '')} {release.get('VERSION_ID', '')}".strip(),
+            "bios": dmi.get("bios_version", ""),
+            "memory_gib": facts.attributes("memory.size").get("total_gib", ""),
+            "rdma_ports": str(len(hardware_ports(facts))),
+            "gpu_health": member.labels.get(HEALTH, ""),
+            "rdma_health": member.labels.get(RDMA_HEALTH, ""),
+        }
+
+    def _like_gpus(self, facts: Facts) -> list[Row]:
+        """All that the GPUs of like nodes have in common."""
+        key = facts.identity(_GPU_READS)
+        if (rows := self._shared_rows.get(key)) is None:
+            rows = list(_gpu_rows(facts))
+            self._shared_rows.put(key, rows, 1 + len(rows))
+        return rows
+
+    def _gpus(self, member: Member, facts: Facts) -> Iterator[Row]:
+        by_index = _by(facts, "gpu.identity", "index")
+        by_address = _by(facts, "amd.identity", "address")
+        verdict, faults = member.health and member.health.gpu, _levels(member)
+        is_known = verdict is not None and verdict.status in (Status.OK, Status.DEGRADED)
+        for row in self._like_gpus(facts):
+            address = row["pci_address"]
+            own = by_address.get(address) or by_index.get(row["index"], {})
+            health = faults.get(address) or faults.get(f"GPU {row['index']}")
+            if not health and row["vendor"] in ("nvidia", "amd"):
+                health = "ok" if is_known else "unknown"
+            identity = own.get("uuid") or own.get("unique_id", "")
+            yield row | {"uuid": identity, "serial": own.get("serial", ""), "health": health or ""}
+
+    def _nics(self, member: Member, facts: Facts) -> Iterator[Row]:
+        adapters, heard = (
+            _by(facts, "network.adapter", "name"),
+            _by(facts, "network.lldp", "interface"),
+        )
+        faults = _levels(member)
+
+        def neighbour(interface: str) -> str:
+            switch = heard.get(interface, {})
+            return switch.get("system_name") or switch.get("chassis_id", "")
+
+        for port in hardware_ports(facts):
+            name = port.get("name", "")
+            adapter = adapters.get(name, {})
+            leaves = ", ".join(sorted(self._leaves.get(port.get("node_guid", ""), ())))
+            is_judged = member.health is not None and member.health.rdma is not None
+            yield {
+                "name": name,
+                "port": port.get("port", ""),
+                "interface": adapter.get("interface", ""),
+                "pci_address": adapter.get("address", ""),
+                "firmware": adapter.get("firmware", ""),
+                "link_layer": port.get("link_layer", ""),
+                "rate_gbps": port.get("rate", ""),
+                "state": port.get("state", "").lower(),
+                "switch": leaves or neighbour(adapter.get("interface", "")),
+                "numa_node": _numa_node(adapter),
+                "health": faults.get(adapter.get("address", name)) or ("ok" if is_judged else ""),
+            }
+        of_adapters = {adapter.get("interface") for adapter in adapters.values()}
+        for link in facts.instances("network.device"):
+            if (name := link.get("name", "")) not in of_adapters:
+                megabits = integer(link.get("speed", "")) or 0
+                yield {
+                    "name": name,
+                    "interface": name,
+                    "rate_gbps": f"{megabits / 1000:g}" if megabits > 0 else "",
+                    "state": link.get("operstate", ""),
+                    "switch": neighbour(name),
+                }
+
+
+def accelerators(facts: Facts) -> list[Instance]:
+    """An older agent lists only NVIDIA's cards."""
+    if listed := facts.instances("accelerator.device"):
+        return list(listed)
+    return [
+        {**card, "vendor": "nvidia", "model": card.get("device", "")}
+        for card in physical_gpus(facts)
+    ]
+
+
+def _gpu_rows(facts: Facts) -> Iterator[Row]:
+    """Every card on PCI, with what its driver adds, and then any that only a driver knows."""
+    nvml, amd = list(facts.instances("gpu.device")), _by(facts, "amd.card", "address")
+    cards = {card.get("address", ""): card for card in accelerators(facts)}
+    cards |= {address: {"vendor": "amd"} for address in amd if address not in cards}
+    nearest = _by(Facts({AFFINITY: affinity_of(facts)}), AFFINITY, "address")
+    seen = {gpu.get("pci_address"): gpu for gpu in nvml}
+    pairs = [(address, card, seen.get(address, {})) for address, card in cards.items()]
+    pairs += [
+        (gpu.get("pci_address", ""), {"vendor": "nvidia"}, gpu)
+        for gpu in nvml
+        if gpu.get("pci_address") not in cards
+    ]
+    for address, card, gpu in pairs:
+        vendor, of_amd = card.get("vendor", ""), amd.get(address, {})
+        yield {
+            "vendor": vendor,
+            "index": gpu.get("index", ""),
+            "model": gpu.get("name") or of_amd.get("product_name") or card.get("model", ""),
+            "pci_address": address,
+            "vbios": gpu.get("vbios") or of_amd.get("vbios", ""),
+            "driver": driver_version(facts, vendor),
+            "memory_mib": gpu.get("memory_mib") or of_amd.get("memory_mib", ""),
+            "mig": _mig(facts, gpu) or of_amd.get("compute_partition", ""),
+            "numa_node": _numa_node(card),
+            "nic": nearest.get(address, {}).get("nic", ""),
+            "nic_distance": nearest.get(address, {}).get("distance", ""),
+        }
+
+
+def _mig(facts: Facts, gpu: Instance) -> str:
+    if gpu.get("mig_enabled") != "true":
+        return "off" if gpu.get("mig_capable") == "true" else ""
+    devices = (
+        one for one in facts.instances("gpu.mig") if one.get("gpu_index") == gpu.get("index")
+    )
+    profiles = Counter(device.get("profile", "") for device in devices)
+    return ", ".join(f"{count} x {name}" for name, count in sorted(profiles.items())) or "on"
+
+
+def _levels(member: Member) -> dict[str, str]:
+    """The worst level of each device that has a fault."""
+    levels: dict[str, str] = {}
+    for fault in member.health.assessment.confirmed if member.health else ():
+        if levels.get(fault.device) != Level.FAIL:
+            levels[fault.device] = fault.level.value
+    return levels
+
+
+def _by(facts: Facts, feature: str, element: str) -> dict[str, Instance]:
+    return {one[element]: one for one in facts.instances(feature) if element in one}
+
+
+def _numa_node(device: Instance) -> str:
+    return "" if device.get("numa_node", "-1") == "-1" else device["numa_node"]

@@ -1,0 +1,1 @@
+"""The labels of AMD's GPUs."""

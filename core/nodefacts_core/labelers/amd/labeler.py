@@ -1,0 +1,115 @@
+"""The labels of AMD's own labeller that sysfs can give, and three that it lacks."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from nodefacts_core.facts.catalog import is_vfio_driver
+from nodefacts_core.facts.model import Facts
+from nodefacts_core.kube.selectors import integer
+from nodefacts_core.kube.syntax import is_key
+from nodefacts_core.labelers.base import Keep, Label, LabelerFinding, Subject, fact_label
+from nodefacts_core.node.outputs import Kind
+
+AMD, BETA = "amd.com/gpu.", "beta.amd.com/gpu."
+_THEIR_NAMES = (
+    *("device-id", "product-name", "vram", "simd-count", "cu-count", "family", "firmware"),
+    *("driver-version", "driver-src-version", "compute-memory-partition"),
+    *("compute-partitioning-supported", "memory-partitioning-supported"),
+)
+_THEIRS = tuple(prefix + name for prefix in (AMD, BETA) for name in _THEIR_NAMES)
+
+
+class AmdLabeler:
+    source = "amd"
+
+    def claims(self, label: str) -> bool:
+        return label.startswith((AMD, BETA))
+
+    def findings(self, subject: Subject) -> Iterator[LabelerFinding]:
+        facts = subject.facts
+        if _is_driver_away(facts) or facts.unread("amd.card") or facts.unread("amd.gpu"):
+            yield from (Keep(prefix, "the amdgpu driver cannot be read") for prefix in (AMD, BETA))
+        if not facts.instances("amd.card"):
+            return
+        yield from _only_ours(facts)
+        if _has_their_labeller(subject):
+            yield from _as_they_are(subject)
+        else:
+            yield from _like_theirs(facts)
+
+
+def _is_driver_away(facts: Facts) -> bool:
+    """As during an upgrade, or while the partitions change."""
+    return not facts.instances("amd.gpu") and any(
+        card.get("vendor") == "amd" and not is_vfio_driver(card.get("driver", ""))
+        for card in facts.instances("accelerator.device")
+    )
+
+
+def _has_their_labeller(subject: Subject) -> bool:
+    """It leaves one label that is not ours at least, since by default it writes the family."""
+    return any(
+        name.startswith(_THEIRS) and (Kind.LABEL, name) not in subject.owned.keys
+        for name in subject.node.labels
+    )
+
+
+def _as_they_are(subject: Subject) -> Iterator[Label]:
+    """What we wrote before it came is neither put back nor taken from under it."""
+    for name, value in subject.node.labels.items():
+        if name.startswith(_THEIRS) and (Kind.LABEL, name) in subject.owned.keys:
+            yield Label(name, value, "AMD's node labeller, which writes it too")
+
+
+def _only_ours(facts: Facts) -> Iterator[Label]:
+    gpus = facts.instances("amd.gpu")
+    yield fact_label(f"{AMD}count", str(len(facts.instances("amd.card"))), "amd.card", "the cards")
+    targets = Counter(gpu["gfx_target"] for gpu in gpus if "gfx_target" in gpu)
+    for target, _ in targets.most_common(1):
+        yield fact_label(f"{AMD}gfx-target", target, "amd.gpu", "gfx_target")
+    if gpus and not facts.unread("amd.gpu"):
+        hives = {gpu["hive"] for gpu in gpus if "hive" in gpu}
+        yield fact_label(f"{AMD}xgmi-hives", str(len(hives)), "amd.gpu", "hive")
+
+
+def _like_theirs(facts: Facts) -> Iterator[Label]:
+    gpus, cards = facts.instances("amd.gpu"), facts.instances("amd.card")
+    names = {card.get("address"): card.get("product_name", "") for card in cards}
+    yield from _counted("product-name", (_product(names.get(g.get("address"), "")) for g in gpus))
+    yield from _counted("vram", (_vram(gpu.get("memory_mib", "")) for gpu in gpus))
+    for element in ("device_id", "simd_count", "cu_count"):
+        yield from _counted(element.replace("_", "-"), (gpu.get(element, "") for gpu in gpus))
+
+    driver = facts.attributes("amd.driver")
+    for element in driver.keys() & {"version", "src_version"}:
+        name = f"{AMD}driver-{element.replace('_', '-')}"
+        yield fact_label(name, driver[element], "amd.driver", element)
+    modes = {(card.get("compute_partition"), card.get("memory_partition")) for card in cards}
+    for compute, memory in modes:
+        if len(modes) == 1 and compute and memory:
+            mode = f"{compute}_{memory}".lower()
+            yield fact_label(f"{AMD}compute-memory-partition", mode, "amd.card", "all cards' mode")
+    for kind in ("compute", "memory"):
+        if is_supported := cards[0].get(f"{kind}_partitioning"):
+            name = f"{AMD}{kind}-partitioning-supported"
+            yield fact_label(name, is_supported, "amd.card", f"{kind}_partitioning")
+
+
+def _counted(name: str, values: Iterable[str]) -> Iterator[Label]:
+    """Partitions are counted. With several values, each is in a key and none is a value."""
+    counts = Counter(filter(None, values))
+    for value, count in counts.items():
+        if len(counts) == 1:
+            yield from (fact_label(prefix + name, value, "amd.gpu", name) for prefix in (AMD, BETA))
+        for prefix in (BETA,) if len(counts) == 1 else (AMD, BETA):
+            if is_key(key := f"{prefix}{name}.{value}"):
+                yield fact_label(key, str(count), "amd.gpu", f"those with that {name}")
+
+
+def _product(name: str) -> str:
+    return name.replace(" ", "_").replace("(", "").replace(")", "")
+
+
+def _vram(mebibytes: str) -> str:
+    size = integer(mebibytes)
+    return f"{(size + 512) // 1024}G" if size else ""

@@ -1,0 +1,110 @@
+"""A Node's last changes, as its annotation records them."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from enum import StrEnum
+
+import msgspec
+
+from nodefacts_core.kube.syntax import prefixed, unprefixed
+from nodefacts_core.node.outputs import Kind, OutputKey
+
+MOST_BYTES = 2048
+# One large change must not push out all that came before it.
+_MOST_ENTRY_BYTES = 900
+_LONGEST_VALUE = 63
+_LONGEST_NAME = 120
+_MARKS = {
+    Kind.ANNOTATION: "annotation ",
+    Kind.RESOURCE: "resource ",
+    Kind.TAINT: "taint ",
+    Kind.CONDITION: "condition ",
+}
+
+
+class Why(StrEnum):
+    FIRST = "first report"
+    FACTS = "facts"
+    RULE = "rule edit"
+    CONFIGURATION = "configuration"
+    HAND_EDIT = "hand edit"
+    APPROVAL = "approval"
+    ACCEPT = "accept"
+
+
+class Change(msgspec.Struct, array_like=True, frozen=True):
+    """None stands for a key that is not there."""
+
+    before: str | None
+    after: str | None
+
+
+class Entry(msgspec.Struct, omit_defaults=True, frozen=True):
+    """The changes of one patch that have one cause. The stored names are short, to hold more."""
+
+    # In the API server's Unix seconds.
+    time: int = msgspec.field(name="t")
+    # A `Why`, or a later release's word.
+    why: str = msgspec.field(name="c")
+    # The rule, file or object that gave the keys, unless they are built in.
+    maker: str = msgspec.field(name="by", default="")
+    changes: dict[str, Change] = msgspec.field(name="k", default_factory=dict)
+    # How many more there were, for which there is no room.
+    more: int = msgspec.field(name="n", default=0)
+
+
+def new_entry(time: int, why: Why, maker: str, changes: Mapping[OutputKey, Change]) -> Entry:
+    """Holds as many of the changes as fit, in their order."""
+    kept: dict[str, Change] = {}
+    maker = maker[:_LONGEST_NAME]
+    room = _MOST_ENTRY_BYTES - len(msgspec.json.encode(Entry(time, why, maker, more=len(changes))))
+    for (kind, name), change in () if why is Why.FIRST else changes.items():
+        stored = _MARKS.get(kind, "") + unprefixed(name)
+        short = Change(_shortened(change.before), _shortened(change.after))
+        room -= len(msgspec.json.encode({stored: short}))
+        if room < 0:
+            break
+        kept[stored] = short
+    return Entry(time, why, maker, kept, len(changes) - len(kept))
+
+
+def key_of(stored: str) -> OutputKey:
+    for kind, mark in _MARKS.items():
+        if stored.startswith(mark):
+            name = stored.removeprefix(mark)
+            return kind, name if kind is Kind.CONDITION else prefixed(name)
+    return Kind.LABEL, prefixed(stored)
+
+
+def read_history(text: str | None) -> list[Entry]:
+    """The oldest first. A record that was edited into nonsense is empty."""
+    try:
+        return msgspec.json.decode(text or "[]", type=list[Entry])
+    except (msgspec.DecodeError, RecursionError):
+        return []
+
+
+def write_history(entries: Iterable[Entry]) -> str:
+    """The newest entries that fit."""
+    encoded = [msgspec.json.encode(entry) for entry in entries]
+    size = sum(len(one) + 1 for one in encoded) + 1
+    while size > MOST_BYTES:
+        size -= len(encoded.pop(0)) + 1
+    return f"[{b','.join(encoded).decode()}]"
+
+
+def was_edited(entries: Sequence[Entry], key: OutputKey, present: str) -> bool:
+    """Whether a key's value is not the one that it was last recorded to get."""
+    kind, name = key
+    stored = _MARKS.get(kind, "") + unprefixed(name)
+    for entry in reversed(entries):
+        if stored in entry.changes:
+            return entry.changes[stored].after != _shortened(present)
+        if entry.more:
+            break
+    return False
+
+
+def _shortened(value: str | None) -> str | None:
+    if value is None or len(value) <= _LONGEST_VALUE:
+        return value
+    return f"{value[: _LONGEST_VALUE - 3]}..."

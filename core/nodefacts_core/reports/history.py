@@ -1,0 +1,65 @@
+"""A Node's history, in the shape that `history` prints."""
+
+from datetime import UTC, datetime
+from typing import TypedDict
+
+from nodefacts_core.node.history import Entry, key_of, read_history
+from nodefacts_core.node.model import LabelledNode
+from nodefacts_core.node.ownership import HISTORY
+
+# The last second of the year 9999.
+_LATEST = 253402300799
+
+
+class ChangedKey(TypedDict):
+    kind: str
+    key: str
+    before: str | None
+    after: str | None
+
+
+class HistoryEntry(TypedDict):
+    time: str
+    cause: str
+    by: str
+    changes: list[ChangedKey]
+    # Changes of this entry for which the record had no room.
+    unlisted: int
+
+
+class HistoryView(TypedDict):
+    node: str
+    # The time of the oldest entry that is left.
+    since: str | None
+    entries: list[HistoryEntry]
+
+
+def history_view(node: LabelledNode, asked: str) -> HistoryView:
+    entries = [_entry(entry) for entry in read_history(node.annotations.get(HISTORY))]
+    since = entries[0]["time"] if entries else None
+    if asked:
+        for entry in entries:
+            entry["changes"] = [one for one in entry["changes"] if _is_named(one["key"], asked)]
+        entries = [entry for entry in entries if entry["changes"]]
+    return {"node": node.name, "since": since, "entries": entries}
+
+
+def _is_named(key: str, asked: str) -> bool:
+    """A person may leave out a key's namespace, and a taint's effect."""
+    without_effect, _, _ = key.partition(":")
+    return any(asked in (name, name.rpartition("/")[2]) for name in (key, without_effect))
+
+
+def _entry(entry: Entry) -> HistoryEntry:
+    changes: list[ChangedKey] = []
+    for stored, change in entry.changes.items():
+        kind, key = key_of(stored)
+        changes.append({"kind": kind, "key": key, "before": change.before, "after": change.after})
+    moment = datetime.fromtimestamp(min(max(entry.time, 0), _LATEST), UTC)
+    return {
+        "time": moment.strftime("%Y-%m-%dT%H:%M:%SZ"),
+        "cause": entry.why,
+        "by": entry.maker,
+        "changes": changes,
+        "unlisted": entry.more,
+    }

@@ -1,0 +1,46 @@
+"""The questions about every node. They pause often, so that repairs do not wait for them."""
+
+import asyncio
+from collections.abc import AsyncIterator
+
+from nodefacts_core.fleet.inventory import COLUMNS, Inventory, chosen_columns
+from nodefacts_core.fleet.member import Member
+from nodefacts_core.fleet.outliers import Comparison, OutliersView
+from nodefacts_core.kube.selectors import parse_selector_text
+from nodefacts_master.master import Master
+from nodefacts_proto.v1 import query_pb2 as pb
+
+_AT_A_TIME = 50
+
+
+async def inventory(master: Master, request: pb.FleetRequest) -> AsyncIterator[list[list[str]]]:
+    columns = chosen_columns(request.kind, request.columns) or COLUMNS[request.kind]
+    dump = master.policy_store.policy.wiring.infiniband
+    listing = Inventory(dump.leaves if dump else {})
+    async for members in _members(master, request.selector):
+        rows = (row for member in members for row in listing.rows(request.kind, member))
+        yield [[row.get(column, "") for column in columns] for row in rows]
+
+
+async def outliers(master: Master, request: pb.FleetRequest) -> OutliersView:
+    comparison = Comparison()
+    async for members in _members(master, request.selector):
+        for member in members:
+            comparison.add(member)
+    return comparison.view()
+
+
+async def _members(master: Master, selector_text: str) -> AsyncIterator[list[Member]]:
+    selector, names = parse_selector_text(selector_text), sorted(master.cache.nodes)
+    for start in range(0, len(names), _AT_A_TIME):
+        members = []
+        for name in names[start : start + _AT_A_TIME]:
+            node, report = master.cache.nodes.get(name), master.store.reports.get(name)
+            if node and selector.matches(node.labels):
+                facts, health = (
+                    report.facts if report else None,
+                    master.recorder.faults.nodes.get(name),
+                )
+                members.append(Member(name, node.labels, facts, health, name in master.streams))
+        yield members
+        await asyncio.sleep(0)
