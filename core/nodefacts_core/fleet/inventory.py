@@ -127,7 +127,7 @@ class Inventory:
     def _gpus(self, member: Member, facts: Facts) -> Iterator[Row]:
         by_index = _by(facts, "gpu.identity", "index")
         by_address = _by(facts, "amd.identity", "address")
-        verdict, faults = member.health and member.health.gpu, _levels(member)
+        verdict, faults = member.health.gpu if member.health else None, _levels(member)
         is_known = verdict is not None and verdict.status in (Status.OK, Status.DEGRADED)
         for row in self._like_gpus(facts):
             address = row["pci_address"]
