@@ -4,10 +4,9 @@ from collections import Counter
 from collections.abc import Sequence
 
 from nodefacts_core.kube.objects import Pod
-from nodefacts_core.kube.resources import requests_of
 from nodefacts_core.placement.gangs import Gang, Phase, Record, gangs_of, is_gated
-from nodefacts_core.placement.layers import Layers
-from nodefacts_core.placement.slots import Site, sites_for
+from nodefacts_core.placement.layers import Layers, domain_keys
+from nodefacts_core.placement.slots import Site, needs_of, sites_for
 from nodefacts_placer.cache import ClusterCache, ObjectKey, key_of
 from nodefacts_placer.writes import Writes
 
@@ -16,12 +15,18 @@ class Board:
     def __init__(self, cache: ClusterCache, writes: Writes) -> None:
         self._cache, self._writes = cache, writes
         self.gangs: list[Gang] = []
+        self.domain_keys: tuple[str, ...] = ()
         self._records: dict[tuple[ObjectKey, str], Record] = {}
 
     def refresh(self) -> None:
         jobs = self._cache.jobs.items
         self._records = {(job, key): r for job in jobs for key, r in jobs[job].records().items()}
-        self.gangs = gangs_of(self._cache.gang_pods.values())
+        self.gangs = gangs_of(
+            self._cache.gang_pods.values(),
+            lambda job: jobs[job].workers if job in jobs else 0,
+            self._records,
+        )
+        self.domain_keys = domain_keys(self._cache.nodes.items.values()) if self.gangs else ()
         with_pods = {(gang.job, gang.key) for gang in self.gangs}
         self.gangs += (Gang(job, key, None) for job, key in self._records.keys() - with_pods)
 
@@ -51,7 +56,7 @@ class Board:
                 planned = {one.uid: one.node for one in record.pods}
                 for pod in filter(self._is_still_gated, other.pods):
                     node = planned.get(pod.metadata.uid, "")
-                    reserved.setdefault(node, Counter()).update(requests_of(pod.spec))
+                    reserved.setdefault(node, Counter()).update(needs_of(pod.spec))
         return reserved
 
     def _is_still_gated(self, pod: Pod) -> bool:

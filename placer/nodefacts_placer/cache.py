@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 
 from nodefacts_core.kube.objects import Meta, Part, Pod, SchedulableNode
-from nodefacts_core.kube.resources import requests_of
 from nodefacts_core.placement.gangs import JOB_NAME, Record, claimed_node
+from nodefacts_core.placement.slots import needs_of
 from nodefacts_placer.crds import API, CLUSTER_TOPOLOGIES
 from nodefacts_runtime.kube.cluster import NODES, Cluster, WatchSpec
 from nodefacts_runtime.kube.mirror import Seen, WatchMirror
@@ -29,10 +29,22 @@ class Custom(Part, frozen=True):
 
     def records(self) -> dict[str, Record]:
         records = {}
-        for key, found in (self.status.get("gangs") or {}).items():
+        gangs = self.status.get("gangs")
+        for key, found in gangs.items() if isinstance(gangs, dict) else ():
             with suppress(msgspec.ValidationError):
                 records[key] = msgspec.convert(found, Record)
         return records
+
+    @property
+    def has_bad_records(self) -> bool:
+        gangs = self.status.get("gangs")
+        return bool(gangs) and (not isinstance(gangs, dict) or len(gangs) > len(self.records()))
+
+    @property
+    def workers(self) -> int:
+        """workerNum, or 0 if that is not a number."""
+        number = self.spec.get("workerNum") if isinstance(self.spec, dict) else None
+        return number if isinstance(number, int) else 0
 
 
 T = TypeVar("T", bound=SchedulableNode | Pod | Custom)
@@ -133,7 +145,7 @@ class ClusterCache:
 def _claim_of(pod: Pod | None) -> Claim | None:
     if pod is None or not (node := claimed_node(pod)):
         return None
-    return Claim(node, requests_of(pod.spec))
+    return Claim(node, needs_of(pod.spec))
 
 
 def _slim_node(node: SchedulableNode) -> SchedulableNode:

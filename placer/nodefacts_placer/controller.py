@@ -13,16 +13,19 @@ from nodefacts_core.base.cache import Cache
 from nodefacts_core.base.errors import BadInput
 from nodefacts_core.base.once import Once
 from nodefacts_core.placement import patches
+from nodefacts_core.placement.constraints import Volumes, claims_of
 from nodefacts_core.placement.gangs import Gang, Phase, Record
 from nodefacts_core.placement.layers import (
     JobTopology,
     Layers,
     parse_cluster_topology,
     parse_job_topology,
+    with_domain_layer,
 )
 from nodefacts_core.placement.steps import (
     GATED,
     ClusterView,
+    LetGo,
     Note,
     RollBack,
     Start,
@@ -34,6 +37,7 @@ from nodefacts_placer.cache import ClusterCache
 from nodefacts_placer.rollbacks import Rollbacks
 from nodefacts_placer.starts import Starts
 from nodefacts_placer.subjects import PODS_WITH_EVENTS, reference_to
+from nodefacts_placer.volumes import read_volumes
 from nodefacts_placer.writes import Writes
 from nodefacts_runtime.kube.clock import clock_of
 from nodefacts_runtime.kube.cluster import ApiError, Cluster
@@ -45,6 +49,8 @@ from nodefacts_runtime.waiting import wait_at_most
 log = logging.getLogger(__name__)
 
 _IDLE, _RETRY = 30, 1
+# How long a gang's volumes are taken to stay as they are.
+_VOLUMES_LIFE = 4
 # A rolled-back gang has no pods for a while, and its record must outlast that.
 _RECORD_LIFE = 900
 # A waiting gang's figures change with every pod in the cluster. This bounds the writes for it.
@@ -71,6 +77,7 @@ class Placer:
         self._starts = Starts(self.state, self._board, self.writes, self._events, nominate)
         self._rollbacks = Rollbacks(self.state, self._board, self.writes, self._events, metrics)
         self._quiet_until: Cache[float] = Cache(10_000)
+        self._volumes: Cache[tuple[float, Volumes]] = Cache(1000)
         self._said = Once()
         self._placed = metrics.counter(
             "gangs_placed", "Gangs, or later parts of them, that were bound."
@@ -103,7 +110,7 @@ class Placer:
     async def _round(self) -> float:
         """Returns when to look again at the latest."""
         self._board.refresh()
-        times = [await self._attempt(self._advance(gang)) for gang in self._board.gangs]
+        times = [await self._attempt(self._advance_or_report(gang)) for gang in self._board.gangs]
         times.append(await self._attempt(self._rollbacks.resume_jobs(self._now())))
         return min(times)
 
@@ -117,6 +124,18 @@ class Placer:
         await asyncio.sleep(0)
         return due or math.inf
 
+    async def _advance_or_report(self, gang: Gang) -> float | None:
+        try:
+            return await self._advance(gang)
+        except ApiError:
+            raise
+        except Exception as error:
+            # A defect that one gang's objects bring out must not stop the others, or the webhook.
+            if self._said.is_new((gang.key, repr(error))):
+                log.exception("gang %s cannot be placed; please report this", gang.key)
+            message = f"the placer fails on this gang with {error!r}; check its objects"
+            return await self._wait(gang, Wait(GATED, message, is_fault=True))
+
     async def _advance(self, gang: Gang) -> float | None:
         record, now = self._board.record_of(gang), self._now()
         if not gang.pods and not (record and record.phase is Phase.ROLLING_BACK):
@@ -125,7 +144,9 @@ class Placer:
             return None
         try:
             job, layers = self._policy(gang)
-            step = next_step(gang, record or Record(), job, self._view(gang, layers, now))
+            self._warn_of_bad_records(gang)
+            world = self._view(gang, layers, now, await self._volumes_of(gang, now))
+            step = next_step(gang, record or Record(), job, world)
         except BadInput as error:
             return await self._wait(
                 gang, Wait(GATED, f"{error}. The pod stays gated", is_fault=True)
@@ -135,7 +156,9 @@ class Placer:
                 await self._drop_unused_plan(gang, record)
                 return await self._wait(gang, step)
             case Start():
-                await self._starts.start(gang, step, job, layers)
+                await self._starts.start(gang, step, job, world.room)
+            case LetGo():
+                await self._starts.let_go(step)
             case Note():
                 await self._board.save(gang, step.record)
                 if step.record.phase is Phase.PLACED:
@@ -146,14 +169,37 @@ class Placer:
                 assert_never(step)
         return now + _RETRY
 
-    def _view(self, gang: Gang, layers: Layers, now: float) -> ClusterView:
+    def _view(self, gang: Gang, layers: Layers, now: float, volumes: Volumes) -> ClusterView:
         return ClusterView(
             layers,
             has_node=lambda name: ("", name) in self.state.nodes.items,
             sites=lambda pods: self._board.sites(gang, pods, layers),
             bind_timeout=self._bind_timeout,
             now=now,
+            neighbours=self.state.gang_pods.values(),
+            volumes=volumes,
         )
+
+    async def _volumes_of(self, gang: Gang, now: float) -> Volumes:
+        gated = gang.gated
+        if not (claims := frozenset(claim for pod in gated for claim in claims_of(pod))):
+            return Volumes()
+        read_at, volumes = self._volumes.get(claims) or (-math.inf, Volumes())
+        if now > read_at + _VOLUMES_LIFE:
+            volumes = await read_volumes(self._cluster, gated)
+            self._volumes.put(claims, (now, volumes), 1)
+        return volumes
+
+    def _warn_of_bad_records(self, gang: Gang) -> None:
+        job = self.state.jobs.items[gang.job]
+        if gang.gated and job.has_bad_records:
+            message = (
+                f"status.gangs of JobNetworkTopology {job.metadata.name} holds what the placer has "
+                "not written, which is ignored; find out who edits it"
+            )
+            pods = gang.gated[:PODS_WITH_EVENTS]
+            for about in (reference_to(job), *map(reference_to, pods)):
+                self._events.warn(about, "MalformedStatus", message, "")
 
     async def _drop_unused_plan(self, gang: Gang, record: Record | None) -> None:
         """A gang that waits with no pod released must not keep nodes reserved."""
@@ -173,7 +219,8 @@ class Placer:
                 "there is no ClusterNetworkTopology named default; `nodefacts topology --emit "
                 "koordinator` makes one"
             )
-        return parse_job_topology(job.as_json()), parse_cluster_topology(cluster.as_json())
+        layers = parse_cluster_topology(cluster.as_json())
+        return parse_job_topology(job.as_json()), with_domain_layer(layers, self._board.domain_keys)
 
     async def _wait(self, gang: Gang, step: Wait) -> float | None:
         stale = [

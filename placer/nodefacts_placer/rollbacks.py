@@ -4,6 +4,7 @@ import logging
 from typing import Any
 
 from nodefacts_core.kube.kinds import kind_named
+from nodefacts_core.kube.objects import Owner, Pod
 from nodefacts_core.placement.gangs import Gang, Phase, Record
 from nodefacts_core.placement.steps import RollBack
 from nodefacts_placer.board import Board
@@ -32,19 +33,23 @@ class Rollbacks:
         self._jobs_due = 0
 
     async def roll_back(self, gang: Gang, step: RollBack) -> None:
-        owner = gang.owner
         if step.why:
             await self._announce(gang, step)
-        if owner is None:
+        if _has_bare_pods(step):
             return
-        kind = kind_named(owner.kind)
-        # A Job is suspended, since deleting its pods would spend its retries.
-        if kind.can_suspend and kind.api_version == owner.api_version and not step.record.was_whole:
-            first, *_ = step.pods
-            await self._writes.suspend(first.metadata.namespace, owner)
-            self._jobs_due = 0
-        else:
-            await self._writes.delete(step.pods)
+        by_owner: dict[Owner, list[Pod]] = {}
+        for pod in step.pods:
+            if owner := pod.metadata.controller:
+                by_owner.setdefault(owner, []).append(pod)
+        for owner, pods in by_owner.items():
+            kind = kind_named(owner.kind)
+            # A Job is suspended, since deleting its pods would spend its retries.
+            is_job = kind.can_suspend and kind.api_version == owner.api_version
+            if is_job and not step.record.was_whole:
+                await self._writes.suspend(pods[0].metadata.namespace, owner)
+                self._jobs_due = 0
+            else:
+                await self._writes.delete(pods)
 
     async def resume_jobs(self, now: float) -> float:
         """Returns when to look again."""
@@ -55,7 +60,7 @@ class Rollbacks:
 
     async def _announce(self, gang: Gang, step: RollBack) -> None:
         record = step.record
-        if gang.owner is None:
+        if _has_bare_pods(step):
             action = "Nothing would make these pods again, so they are left; delete them to retry"
             record = Record(Phase.PLACED, record.since, (), record.domain, was_whole=True)
         elif record.was_whole:
@@ -78,5 +83,10 @@ class Rollbacks:
             return True
         conditions = job.get("status", {}).get("conditions") or ()
         is_suspended = any((c["type"], c["status"]) == ("Suspended", "True") for c in conditions)
-        with_pods = {gang.owner.uid for gang in self._board.gangs if gang.owner and gang.pods}
+        owners = (pod.metadata.controller for gang in self._board.gangs for pod in gang.pods)
+        with_pods = {owner.uid for owner in owners if owner}
         return is_suspended and job["metadata"]["uid"] not in with_pods
+
+
+def _has_bare_pods(step: RollBack) -> bool:
+    return any(pod.metadata.controller is None for pod in step.pods)

@@ -8,13 +8,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from nodefacts_core.base.text import some
-from nodefacts_core.kube.constraints import not_modelled
 from nodefacts_core.kube.objects import Pod
 from nodefacts_core.placement import patches
+from nodefacts_core.placement.constraints import unweighed
 from nodefacts_core.placement.gangs import Gang
 from nodefacts_core.placement.layers import JobTopology, Layers
 from nodefacts_core.placement.messages import quorum_warning
-from nodefacts_core.placement.steps import GATED, Start, has_room
+from nodefacts_core.placement.plans import Room, still_fits
+from nodefacts_core.placement.steps import GATED, LetGo, Start
 from nodefacts_placer.board import Board
 from nodefacts_placer.cache import ClusterCache, key_of, version_of
 from nodefacts_placer.subjects import PODS_WITH_EVENTS, reference_to
@@ -36,14 +37,15 @@ class Starts:
     events: Events
     nominate: bool
 
-    async def start(self, gang: Gang, step: Start, job: JobTopology, layers: Layers) -> None:
-        pods = [pod for pod, _ in step.pods]
+    async def start(self, gang: Gang, step: Start, job: JobTopology, room: Room) -> None:
+        pods, layers = [pod for pod, _ in step.pods], room.layers
+        nominate = self.nominate and await self.writes.may_nominate()
         nodes = {pod.metadata.uid: node for pod, node in step.pods}
         self._warn_of_caveats(pods, job)
 
         def reserve(pod: Pod) -> Any:
             node = nodes[pod.metadata.uid]
-            return patches.status_patch(pod, GATED, f"planned for node {node}", node, self.nominate)
+            return patches.status_patch(pod, GATED, f"planned for node {node}", node, nominate)
 
         paths = self._paths(nodes.values(), layers)
         await self.board.save(gang, step.record)
@@ -52,8 +54,8 @@ class Starts:
         await asyncio.sleep(RECHECK_PAUSE)
         is_whole = sum(map(self._is_alive, reserved)) == len(pods)
         is_in_place = paths == self._paths(nodes.values(), layers)
-        still_fits = has_room(list(nodes.values()), self.board.sites(gang, pods, layers))
-        if not (is_fresh and is_whole and is_in_place and still_fits):
+        has_room = still_fits(pods, list(nodes.values()), room)
+        if not (is_fresh and is_whole and is_in_place and has_room):
             log.info(
                 "gang %s: the cluster changed under its plan, so it is planned again", gang.key
             )
@@ -66,10 +68,15 @@ class Starts:
             "gang %s: released %d pod(s) in %s: %s", gang.key, len(pods), step.record.domain, where
         )
 
+    async def let_go(self, step: LetGo) -> None:
+        for pod in step.pods[:PODS_WITH_EVENTS]:
+            self.events.warn(reference_to(pod), "PlacementCaveat", step.why, "let go")
+        await self.writes.patch_gated(step.pods, patches.release)
+
     def _warn_of_caveats(self, pods: Sequence[Pod], job: JobTopology) -> None:
         caveats = []
-        if unweighed := sorted({name for pod in pods for name in not_modelled(pod.spec)}):
-            caveats.append(f"the placer does not weigh {', '.join(unweighed)}")
+        if unknown := unweighed(pods):
+            caveats.append(f"the placer does not weigh {', '.join(unknown)}, so it tries only once")
         first, *_ = pods
         caveats += quorum_warning(first, job)
         if caveats:

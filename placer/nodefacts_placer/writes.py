@@ -10,6 +10,7 @@ import msgspec
 
 from nodefacts_core.kube.kinds import KINDS, WorkloadKind
 from nodefacts_core.kube.objects import Owner, Pod
+from nodefacts_core.kube.selectors import integer
 from nodefacts_core.placement.gangs import ROLLING_BACK, Record, is_gated
 from nodefacts_placer.cache import ClusterCache, ObjectKey, key_of
 from nodefacts_placer.crds import job_topology_path
@@ -22,6 +23,7 @@ T = TypeVar("T")
 
 _PARALLELISM = 16
 _ATTEMPTS = 5
+_LAST_TO_NOMINATE = 34
 _JOB_TRACKING = "batch.kubernetes.io/job-tracking"
 
 
@@ -39,6 +41,15 @@ class Writes:
         self._cluster, self._state = cluster, state
         # Gives the seconds for which this process may still write.
         self.time_to_write = (leadership or Leadership()).time_to_write
+        self._minor_version: int | None = None
+
+    async def may_nominate(self) -> bool:
+        """From Kubernetes 1.35, only the scheduler is meant to set nominatedNodeName."""
+        if self._minor_version is None:
+            version = await get(self._cluster, "/version") or {}
+            # A vendor may add to it, as in `34+`.
+            self._minor_version = integer(str(version.get("minor")).rstrip("+")) or 0
+        return self._minor_version <= _LAST_TO_NOMINATE
 
     async def record(self, job: ObjectKey, gang: str, record: Record | None) -> None:
         body = {"status": {"gangs": {gang: msgspec.to_builtins(record)}}}

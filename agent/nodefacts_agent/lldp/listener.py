@@ -11,7 +11,8 @@ from fnmatch import fnmatchcase
 
 from nodefacts_agent.daemon.discovery import Discovery
 from nodefacts_agent.host.reader import Host
-from nodefacts_agent.lldp.frames import ETHER_TYPE, parse_frame
+from nodefacts_agent.lldp.filter import keep_only_lldp
+from nodefacts_agent.lldp.frames import parse_frame
 from nodefacts_agent.lldp.table import Interface, Neighbours
 from nodefacts_agent.reading.scanner import Machine
 from nodefacts_agent.sources.network import INTERFACES
@@ -21,6 +22,7 @@ from nodefacts_runtime.waiting import wait_at_most
 _GROUPS = ("0180c200000e", "0180c2000003", "0180c2000000")
 _SOL_PACKET, _PACKET_ADD_MEMBERSHIP, _PACKET_MR_MULTICAST = 263, 1, 0
 _SIOCGIFFLAGS, _SIOCGIFHWADDR, _IFF_RUNNING, _ARPHRD_ETHER = 0x8913, 0x8927, 0x40, 1
+_ALL_PROTOCOLS = 0x0003
 _TICK, _RESCAN = 2, 20
 # After each batch of frames, so that a flood of them costs little.
 _REST = 0.2
@@ -69,8 +71,10 @@ class _Sockets:
         for index in interfaces.keys() - self._open.keys():
             raw = socket.socket(socket.AF_PACKET, socket.SOCK_RAW | socket.SOCK_NONBLOCK)
             try:
-                # Unlike a socket for all protocols, this one does not get the host's own frames.
-                raw.bind((self._names[index], ETHER_TYPE))
+                # Open vSwitch takes a port's frames before any socket that is bound to one
+                # protocol sees them.
+                keep_only_lldp(raw)
+                raw.bind((self._names[index], _ALL_PROTOCOLS))
                 for group in map(bytes.fromhex, _GROUPS):
                     request = struct.pack("iHH8s", index, _PACKET_MR_MULTICAST, 6, group)
                     raw.setsockopt(_SOL_PACKET, _PACKET_ADD_MEMBERSHIP, request)
@@ -102,10 +106,8 @@ def _interfaces(host: Host, patterns: Sequence[str]) -> dict[int, Interface]:
     if patterns:
         chosen = {i: n for i, n in names.items() if any(fnmatchcase(n, p) for p in patterns)}
     else:
-        # Pods could send frames of their own up their veths. A test bed has nothing but those.
-        chosen = {
-            i: n for i, n in names.items() if host.exists(f"{INTERFACES}/{n}/device")
-        } or names
+        # Pods could send frames of their own up their veths.
+        chosen = {i: n for i, n in names.items() if host.exists(f"{INTERFACES}/{n}/device")}
     found = {}
     with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as control:
         for name, index in sorted((name, index) for index, name in chosen.items()):

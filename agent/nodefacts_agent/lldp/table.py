@@ -16,6 +16,11 @@ _MOST_ON_AN_INTERFACE = 8
 # These cards' firmware takes LLDP for itself until a private flag says otherwise.
 _FIRMWARE_FLAGS = {"i40e": "disable-fw-lldp", "ice": "fw-lldp-agent"}
 
+_NO_INTERFACE = (
+    "there is no physical Ethernet interface, so LLDP is heard on none; check hostNetwork, or "
+    "name one with --lldp-interface"
+)
+
 
 @dataclass(frozen=True, slots=True)
 class Interface:
@@ -47,6 +52,8 @@ class Neighbours:
         self._heard = {
             one.name: alive for one in interfaces if (alive := self._alive(one.name, now))
         }
+        if not interfaces and not self._ever_heard:
+            return unknown(_NO_INTERFACE)
         up = [one for one in interfaces if one.up]
         awaited = [one for one in up if one.rdma] or up
         # Some rails heard and others not yet would look like missing cables.

@@ -31,21 +31,28 @@ def fit(
     and otherwise from the cluster. The exit status is 1 if the job does not fit.
     """
     from nodefacts.event_loop import run
-    from nodefacts.inputs.objects import read_objects, workloads_in
+    from nodefacts.inputs.objects import no_template, read_objects
     from nodefacts.render.terminal import show
     from nodefacts.render.topology import print_fit
     from nodefacts_core.kube.objects import Pod
     from nodefacts_core.kube.syntax import is_subdomain
     from nodefacts_core.placement.gangs import job_of
     from nodefacts_core.placement.layers import parse_cluster_topology, parse_job_topology
-    from nodefacts_core.reports.fit import FitView, fit, gang_workload, given_object
+    from nodefacts_core.placement.templates import pace_of, pods_of, templates_in
+    from nodefacts_core.reports.fit import FitView, fit, gang_workloads, given_object
     from nodefacts_placer.crds import CLUSTER_TOPOLOGIES, job_topology_path
+    from nodefacts_placer.volumes import read_volumes
     from nodefacts_runtime.kube.client import Api, connect
     from nodefacts_runtime.kube.cluster import get
     from nodefacts_runtime.kube.listing import UNFINISHED_PODS, all_nodes, each
 
     objects = list(read_objects(filename))
-    workload = gang_workload(workloads_in(objects, filename))
+    made = [(found, one) for found, name in objects for one in templates_in(found, name)]
+    if not made:
+        raise no_template(filename)
+    workloads = gang_workloads([one for _, one in made])
+    workload, *others = workloads
+    paces = [pace_of(found) for found, one in made if one in workloads]
 
     async def find(api: Api, kind: str, space: str, name: str, path: str) -> Any:
         found = given_object(objects, kind, space, name)
@@ -72,7 +79,9 @@ def fit(
                 await find(api, "ClusterNetworkTopology", "", "default", path)
             )
             pods = [pod async for pod in each(api, UNFINISHED_PODS, Pod)]
-            return fit(workload, job, layers, await all_nodes(api), pods)
+            volumes = await read_volumes(api, pods_of(workloads, default_space, 1))
+            nodes = await all_nodes(api)
+            return fit(workload, job, layers, nodes, pods, others, paces, volumes, default_space)
 
     view = run(work())
     show(output, view, lambda: print_fit(view))

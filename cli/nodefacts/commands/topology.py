@@ -5,9 +5,10 @@ import click
 
 from nodefacts import options
 from nodefacts.options import option
-from nodefacts_core.base.errors import BadInput, Failure
+from nodefacts_core.base.errors import BadInput
 
 if TYPE_CHECKING:
+    from nodefacts_core.kube.objects import SchedulableNode
     from nodefacts_core.reports.fabric import FabricView
     from nodefacts_core.reports.network import NetworkView
 
@@ -23,9 +24,14 @@ if TYPE_CHECKING:
 )
 @option(
     "--emit",
-    type=click.Choice(["koordinator", "kueue"]),
-    help="Print a ClusterNetworkTopology, or a Kueue Topology, that matches the labels.",
+    type=click.Choice(
+        ["koordinator", "kueue", "kueue-v1beta1", "kai", "volcano", "slurm-tree", "slurm-block"]
+    ),
+    help="Print the network as that scheduler takes it.",
 )
+@options.selector
+@options.config
+@options.master
 @options.kubeconfig
 @option(
     "-o",
@@ -41,58 +47,69 @@ def topology(
     emit: str | None,
     kubeconfig: Path | None,
     output: str,
+    selector: str = "",
+    config: tuple[Path, ...] = (),
+    master: tuple[str, int] | None = None,
 ) -> None:
-    """Draw the network, with the free GPUs in each part.
+    """Draw the network, with the free GPUs and the faults in each part.
 
-    It reads the Nodes' labels and needs no master. Given a file, it needs no cluster either.
+    It reads the Nodes' labels, and asks a master only for cabling faults. Given a file, it needs
+    no cluster, and takes the switches to ignore from --config.
 
     \b
     nodefacts topology -o dot | dot -Tsvg > network.svg
     nodefacts topology --emit koordinator | kubectl apply -f -
     nodefacts topology --ibnetdiscover fabric.txt
     """
+    from nodefacts.render.emit import print_emitted
     from nodefacts.render.terminal import show
     from nodefacts.render.topology import as_dot, print_tree
-    from nodefacts_core.reports.network import cluster_network_topology, kueue_topology
 
-    given = [choice for choice in (ibnetdiscover, slurm_topology, emit or keys) if choice]
-    if len(given) > 1:
+    needs_cluster = keys or selector or emit not in (None, "volcano", "slurm-tree", "slurm-block")
+    if len([choice for choice in (ibnetdiscover, slurm_topology, needs_cluster) if choice]) > 1:
         raise BadInput(
-            "give one of --ibnetdiscover and --slurm-topology, or else --emit and --keys, "
+            "give one of --ibnetdiscover and --slurm-topology, or else --emit, --keys and -l, "
             "which need a cluster"
         )
     view: FabricView | NetworkView
+    nodes: list[SchedulableNode] = []
     if ibnetdiscover or slurm_topology:
-        view = _from_file(ibnetdiscover, slurm_topology)
+        view = _from_file(ibnetdiscover, slurm_topology, config)
     else:
-        view = _from_cluster(keys, kubeconfig, use_object=emit != "koordinator")
-        layers = view["layers"]
+        view, nodes = _from_cluster(keys, selector, kubeconfig, use_object=emit != "koordinator")
+        if not emit:
+            _mark_faults(view, nodes, master, kubeconfig)
     if emit:
-        if not layers:
-            raise Failure(
-                "no Node has a topology label; see docs/topology.md, or name yours with --keys"
-            )
-        manifest = (kueue_topology if emit == "kueue" else cluster_network_topology)(layers)
-        show("json" if output == "json" else "yaml", manifest, print)
+        print_emitted(emit, view, nodes, output)
     elif output == "dot":
         print(as_dot(view["tree"]))
     else:
         show(output, view, lambda: print_tree(view))
 
 
-def _from_file(ibnetdiscover: Path | None, slurm: Path | None) -> "FabricView":
+def _from_file(
+    ibnetdiscover: Path | None, slurm: Path | None, config: tuple[Path, ...]
+) -> "FabricView":
     from nodefacts_core.reports.fabric import survey
     from nodefacts_master.policy.files import wiring_files
+    from nodefacts_runtime.files import config_files
 
-    return survey(wiring_files(None, ibnetdiscover, slurm).value)
+    return survey(wiring_files(None, ibnetdiscover, slurm).value, config_files(config).value)
 
 
-def _from_cluster(keys: str | None, kubeconfig: Path | None, use_object: bool) -> "NetworkView":
+def _from_cluster(
+    keys: str | None, selector: str, kubeconfig: Path | None, use_object: bool
+) -> tuple["NetworkView", list["SchedulableNode"]]:
     from nodefacts.event_loop import run
     from nodefacts_core.config.topology import parse_keys
     from nodefacts_core.kube.objects import Pod
     from nodefacts_core.kube.resources import GPU
-    from nodefacts_core.placement.layers import parse_cluster_topology
+    from nodefacts_core.kube.selectors import parse_selector_text
+    from nodefacts_core.placement.layers import (
+        domain_keys,
+        parse_cluster_topology,
+        with_domain_layer,
+    )
     from nodefacts_core.reports.fit import usage_of
     from nodefacts_core.reports.network import guess_layers, layers_for, tree_of
     from nodefacts_placer.crds import CLUSTER_TOPOLOGIES
@@ -100,17 +117,39 @@ def _from_cluster(keys: str | None, kubeconfig: Path | None, use_object: bool) -
     from nodefacts_runtime.kube.cluster import get
     from nodefacts_runtime.kube.listing import UNFINISHED_PODS, all_nodes, each
 
-    named = keys and parse_keys(keys.split(",") if "/" in keys else keys, "--keys")
+    is_list = keys is not None and "/" in keys
+    named = keys and parse_keys(keys.split(",") if is_list else keys, "--keys")
+    chosen = parse_selector_text(selector)
 
-    async def work() -> "NetworkView":
+    async def work() -> tuple["NetworkView", list["SchedulableNode"]]:
         async with connect(kubeconfig) as api:
-            nodes = await all_nodes(api)
+            nodes = [node for node in await all_nodes(api) if chosen.matches(node.labels)]
             used = usage_of([pod async for pod in each(api, UNFINISHED_PODS, Pod)])
             defined = None if named else await get(api, f"{CLUSTER_TOPOLOGIES}/default")
         layers = layers_for(named, nodes) if named else guess_layers(nodes)
         if defined and (use_object or not layers):
             layers = parse_cluster_topology(defined)
+        # A list of keys is taken as it is, so that it can leave the NVLink domains out.
+        if not is_list:
+            present = domain_keys(nodes)
+            layers = tuple(layer for layer in layers if present or not layer.is_nvlink)
+            layers = with_domain_layer(layers, present)
         tree = tree_of(nodes, {name: taken[GPU] for name, taken in used.items()}, layers)
-        return {"layers": layers, "tree": tree}
+        return {"layers": layers, "tree": tree}, nodes
 
     return run(work())
+
+
+def _mark_faults(
+    view: "NetworkView",
+    nodes: list["SchedulableNode"],
+    master: tuple[str, int] | None,
+    kubeconfig: Path | None,
+) -> None:
+    from nodefacts.master_client.queries import cabling_faults_if_served
+    from nodefacts_core.reports.network import health_faults, mark_faults
+
+    faults = health_faults(nodes)
+    for name, found in cabling_faults_if_served(master, kubeconfig).items():
+        faults.setdefault(name, []).extend(found)
+    mark_faults(view["tree"], faults)

@@ -20,6 +20,7 @@ from nodefacts_proto.v1 import query_pb2 as pb
 from nodefacts_runtime.addresses import dial_target
 from nodefacts_runtime.files import read_part
 from nodefacts_runtime.kube.client import connect
+from nodefacts_runtime.kube.leases import LEASE, held_leases
 
 log = logging.getLogger(__name__)
 
@@ -83,3 +84,26 @@ def facts_if_served(nodes: Sequence[str], kubeconfig: Path | None) -> dict[str, 
         features = parse_features(answer["features"], f"the facts of {node}")
         found[node] = Facts({name: ok(feature) for name, feature in features.items()})
     return found
+
+
+def cabling_faults_if_served(
+    master: tuple[str, int] | None, kubeconfig: Path | None
+) -> dict[str, list[str]]:
+    """By node. There need be no master, and none is waited for."""
+
+    async def ask_if_any() -> Any:
+        async with connect(kubeconfig) as api:
+            if await held_leases(api, LEASE):
+                return await ask_leader(api, "Status", pb.StatusRequest())
+        return {"nodes": []}
+
+    try:
+        status = query("Status", pb.StatusRequest(), master, None) if master else run(ask_if_any())
+    except Failure as error:
+        log.warning("cabling faults are not shown: %s", error)
+        return {}
+    found = {
+        node["name"]: [one["message"] for one in node["problems"] if one["subject"] == "topology"]
+        for node in status["nodes"]
+    }
+    return {name: faults for name, faults in found.items() if faults}

@@ -50,6 +50,14 @@ def _rows(domain: DomainTree, branch: str, indent: str) -> Iterator[tuple[Cell, 
         middle,
         styled(members, "dim"),
     )
+    for node, faults in domain.get("faults", {}).items():
+        briefly = "; ".join(fault.partition("; check that")[0] for fault in faults)
+        yield (
+            indent + ("|" if domain["children"] else ""),
+            "",
+            "",
+            styled(f"! {node}: {briefly}", "red"),
+        )
     for child in domain["children"]:
         last = child is domain["children"][-1]
         yield from _rows(
@@ -78,8 +86,11 @@ def as_dot(tree: DomainTree) -> str:
         )
         for child in domain["children"]:
             walk(child, name)
-        if domain["nodes"]:
-            add("\n".join(domain["nodes"]), name, " shape=plaintext")
+        faults = domain.get("faults", {})
+        if sound := [node for node in domain["nodes"] if node not in faults]:
+            add("\n".join(sound), name, " shape=plaintext")
+        for node, found in faults.items():
+            add("\n".join([node, *found]), name, " color=red fontcolor=red")
 
     walk(tree, "")
     return "\n".join([*lines, "}"])

@@ -150,6 +150,15 @@ class Config:
     rdma_condition: str = setting("health.rdmaCondition", "RDMAHealthy", as_condition_type)
     silence: float = setting("health.silence", 40, fields.as_period)
 
+    ignored_switches: Pattern | None = setting("topology.ignoreSwitches", None, as_pattern)
+    ignored_adapters: Pattern | None = setting("topology.ignoreAdapters", None, as_pattern)
+
+    def ignores_switch(self, name: str) -> bool:
+        return self.ignored_switches is not None and self.ignored_switches.found_in(name)
+
+    def ignores_adapter(self, name: str) -> bool:
+        return self.ignored_adapters is not None and self.ignored_adapters.found_in(name)
+
     @property
     def dry_run(self) -> bool:
         return self.no_publish or self.worker_no_publish

@@ -12,6 +12,10 @@ KEY_SETS = {
     "topograph": tuple(f"fabric.topograph.run/tier-{tier}" for tier in range(MAX_LAYERS)),
     "none": (),
 }
+# The label of a node's NVLink domain under topograph's keys, and of a Slurm block under any.
+DOMAIN_KEY = "accelerator.topograph.run/domain"
+# What topograph and OKE say where they know nothing.
+PLACEHOLDERS = frozenset({"no-topology", "no-imds-data"})
 # What a pattern's groups may be called, by layer.
 GROUP_LAYERS = {"asw": 0, "pod": 1, "core": 2} | {f"tier{n}": n for n in range(MAX_LAYERS)}
 

@@ -11,6 +11,7 @@ from typing import assert_never
 from nodefacts_core.base.cache import Cache
 from nodefacts_core.config.cluster import Config
 from nodefacts_core.config.device_plugin import CONFIG_LABEL, GpuConfig, GpuConfigs, Sharing
+from nodefacts_core.config.topology import DOMAIN_KEY
 from nodefacts_core.facts.model import Facts
 from nodefacts_core.gate.decision import Cause
 from nodefacts_core.kube.syntax import NVIDIA
@@ -136,7 +137,7 @@ def lost_to_policy(key: OutputKey, wanted: Desired, report: Facts, policy: Polic
         case Origin.CUSTOM_D:
             return "custom" not in policy.labelled or fails_source_whitelist(name, config)
         case Origin.TOPOLOGY:
-            return maker in _TOPOLOGY_FILES or name not in config.topology_keys
+            return maker in _TOPOLOGY_FILES or name not in (*config.topology_keys, DOMAIN_KEY)
         case Origin.THIRD_PARTY:
             return config.deny_node_feature_labels or config.node_feature_namespaces is not None
         case Origin.RULE:

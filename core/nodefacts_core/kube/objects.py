@@ -124,6 +124,8 @@ class Resources(Part, frozen=True):
 
 class Port(Part, frozen=True):
     host_port: int = 0
+    container_port: int = 0
+    protocol: str = "TCP"
 
 
 class Container(Part, frozen=True):
@@ -146,8 +148,12 @@ class Spread(Part, frozen=True):
     topology_key: str = ""
 
 
+class VolumeClaim(Part, frozen=True):
+    claim_name: str = ""
+
+
 class Volume(Part, frozen=True):
-    persistent_volume_claim: Part | None = None
+    persistent_volume_claim: VolumeClaim | None = None
     ephemeral: Part | None = None
 
 
@@ -167,6 +173,9 @@ class PodSpec(Part, frozen=True):
     topology_spread_constraints: tuple[Spread, ...] = ()
     volumes: tuple[Volume, ...] = ()
     resource_claims: tuple[PodClaim, ...] = ()
+    # Kubernetes' own gang scheduling, under its present name and its first.
+    scheduling_group: Part | None = None
+    workload_ref: Part | None = None
 
     @property
     def terms(self) -> tuple[SelectorTerm, ...] | None:

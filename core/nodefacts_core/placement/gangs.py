@@ -1,9 +1,11 @@
 """Gangs: which pods belong together, and what is recorded of each gang's progress."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
+from typing import NamedTuple
 
 import msgspec
 
@@ -20,6 +22,20 @@ GATE = f"{OURS}network-topology"
 PLANNED_NODE = f"{OURS}planned-node"
 # On a Job: we have suspended it, and will resume it.
 ROLLING_BACK = f"{OURS}rolling-back"
+_JOBSET, _KUBEFLOW, _LWS = (
+    "jobset.sigs.k8s.io/",
+    "training.kubeflow.org/",
+    "leaderworkerset.sigs.k8s.io/",
+)
+_FAMILY_LABELS = (
+    *(f"{_JOBSET}jobset-name", f"{_JOBSET}restart-attempt"),
+    *(f"{_LWS}group-key", f"{_KUBEFLOW}job-name"),
+)
+_INDEX_KEYS = (
+    *(f"{_KUBEFLOW}replica-index", f"{_LWS}worker-index"),
+    *(kind.rank_key for kind in KINDS.values() if kind.rank_key),
+)
+_NUMBER = re.compile("[0-9]+")
 
 
 class Phase(StrEnum):
@@ -55,6 +71,7 @@ class Gang:
     # The namespace and name of its JobNetworkTopology.
     job: tuple[str, str]
     key: str
+    # Of its first pods. Others may have other owners.
     owner: Owner | None
     # Live pods, in the order of their ranks.
     pods: list[Pod] = field(default_factory=list)
@@ -74,6 +91,12 @@ class Gang:
         first = min(filter(None, stamps), default=None)
         return datetime.fromisoformat(first).timestamp() if first else 0
 
+    @property
+    def last_grown(self) -> float:
+        stamps = (pod.metadata.creation_timestamp for pod in self.pods)
+        last = max(filter(None, stamps), default=None)
+        return datetime.fromisoformat(last).timestamp() if last else 0
+
 
 def is_gated(pod: Pod) -> bool:
     return any(gate.name == GATE for gate in pod.spec.scheduling_gates)
@@ -91,29 +114,108 @@ def job_of(meta: Meta, namespace: str) -> tuple[str, str]:
     return meta.labels.get(JOB_NAMESPACE) or namespace, meta.labels.get(JOB_NAME, "")
 
 
-def gangs_of(pods: Iterable[Pod]) -> list[Gang]:
-    """In the order in which they are served: by priority, then by age."""
-    gangs: dict[tuple[tuple[str, str], str], Gang] = {}
-    for pod in sorted(pods, key=_rank):
+JobKey = tuple[str, str]
+
+
+class _Origin(NamedTuple):
+    """What the pods of one owner in one gang have in common."""
+
+    job: JobKey
+    # The namespace and the gang's name.
+    name: str
+    owner: Owner | None
+    family: str
+
+    @property
+    def own_key(self) -> str:
+        return f"{self.name}/{self.owner.uid}" if self.owner else self.name
+
+    @property
+    def joint_key(self) -> str:
+        return f"{self.name}/{self.family}" if self.family else self.name
+
+
+def gangs_of(
+    pods: Iterable[Pod],
+    size_of: Callable[[JobKey], int] = lambda _: 0,
+    records: Mapping[tuple[JobKey, str], Record] | None = None,
+) -> list[Gang]:
+    """In the order in which they are served: by priority, then by age.
+
+    `size_of` gives a JobNetworkTopology's workerNum.
+    """
+    parts: dict[_Origin, Gang] = {}
+    for pod in pods:
         meta, owner = pod.metadata, pod.metadata.controller
-        job = job_of(meta, meta.namespace)
-        # With the owner's UID, a Job that was replaced does not count its forerunner's pods.
-        _, job_name = job
-        parts = (meta.namespace, meta.labels.get(GANG_NAME, job_name), owner.uid if owner else "")
-        key = "/".join(filter(None, parts))
-        gang = gangs.setdefault((job, key), Gang(job, key, owner))
+        _, job_name = job = job_of(meta, meta.namespace)
+        name = "/".join(filter(None, (meta.namespace, meta.labels.get(GANG_NAME, job_name))))
+        origin = _Origin(job, name, owner, _family(meta))
+        if (part := parts.get(origin)) is None:
+            part = parts[origin] = Gang(job, origin.own_key, owner)
         if not (pod.finished or meta.deletion_timestamp):
-            gang.pods.append(pod)
+            part.pods.append(pod)
         if pod.status.phase == "Succeeded" and owner is not None:
-            gang.succeeded += 1
+            part.succeeded += 1
+
+    replaced = _replaced(parts)
+    gangs: dict[tuple[JobKey, str], Gang] = {}
+    for origin, part in parts.items():
+        record = (records or {}).get((origin.job, origin.own_key))
+        is_alone = origin in replaced or _stands_alone(origin, part, size_of(origin.job), record)
+        key = origin.own_key if is_alone else origin.joint_key
+        gang = gangs.setdefault((origin.job, key), Gang(origin.job, key, origin.owner))
+        gang.pods += part.pods
+        gang.succeeded += part.succeeded
+    for gang in gangs.values():
+        gang.pods.sort(key=rank_of)
     return sorted(
         gangs.values(),
         key=lambda g: (-max((pod.spec.priority for pod in g.pods), default=0), g.created, g.key),
     )
 
 
-def _rank(pod: Pod) -> tuple[int, str]:
+def _stands_alone(origin: _Origin, part: Gang, size: int, record: Record | None) -> bool:
+    """Whether an owner's pods are a gang by themselves, and no part of one with other owners'."""
+    if origin.family:
+        return record is not None and record.phase in (Phase.PLANNED, Phase.ROLLING_BACK)
+    # What is left of an earlier run does not make a later one complete.
+    return record is not None or not part.pods or len(part.pods) + part.succeeded >= size
+
+
+def _replaced(parts: Mapping[_Origin, Gang]) -> set[_Origin]:
+    """The owners that a later one of the same kind and name has replaced."""
+    newest: dict[tuple[str, str, str], str] = {}
+    for origin in sorted(parts, key=lambda one: parts[one].created):
+        if owner := origin.owner:
+            newest[origin.name, owner.kind, owner.name] = owner.uid
+    return {
+        origin
+        for origin in parts
+        if (owner := origin.owner) and newest[origin.name, owner.kind, owner.name] != owner.uid
+    }
+
+
+def _family(meta: Meta) -> str:
+    """Names the object above the pod's owner, where the pod shows one."""
+    owner, template = meta.controller, meta.labels.get("pod-template-hash")
+    if owner and owner.kind == "ReplicaSet" and template:
+        return owner.name.removesuffix(f"-{template}")
+    return "-".join(meta.labels[key] for key in _FAMILY_LABELS if key in meta.labels)
+
+
+def rank_of(pod: Pod) -> tuple[object, ...]:
+    """A leader comes before its workers, and numbers count as numbers."""
     meta = pod.metadata
     marks = meta.labels | meta.annotations
-    ranks = (marks[kind.rank_key] for kind in KINDS.values() if kind.rank_key in marks)
-    return integer(next(ranks, "")) or 0, meta.name
+    index = next((marks[key] for key in _INDEX_KEYS if key in marks), "")
+    return (
+        marks.get(f"{_KUBEFLOW}replica-type", "").lower() == "worker",
+        integer(marks.get(f"{_JOBSET}job-global-index", "")) or 0,
+        _by_number(meta.controller.name if meta.controller else ""),
+        integer(index) or 0,
+        _by_number(meta.name),
+    )
+
+
+def _by_number(name: str) -> str:
+    return _NUMBER.sub(lambda digits: digits.group().zfill(20), name)

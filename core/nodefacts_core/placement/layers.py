@@ -1,14 +1,20 @@
 """The two objects of scheduling.koordinator.sh: the cluster's layers, and what a job asks."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from nodefacts_core.base.errors import BadInput, did_you_mean, quoted
+from nodefacts_core.config.topology import DOMAIN_KEY, PLACEHOLDERS
+from nodefacts_core.kube.objects import SchedulableNode
+from nodefacts_core.node.model import CLIQUE
 from nodefacts_core.parsing import fields
 
 GROUP = "scheduling.koordinator.sh"
 NODE_LAYER = "NodeTopologyLayer"
+# NVLink domains, which are a layer wherever nodes have one of these labels.
+DOMAIN_LAYER, DOMAIN_KEYS = "AcceleratorTopologyLayer", (DOMAIN_KEY, CLIQUE)
 MUST, PREFER = "MustGather", "PreferGather"
 WAIT_LABEL = "network-topology-permit-wait-time"
 
@@ -19,11 +25,31 @@ class Layer:
     keys: tuple[str, ...]
 
     def value_on(self, labels: Mapping[str, str]) -> str:
-        return next(filter(None, map(labels.get, self.keys)), "")
+        for key in self.keys:
+            if (value := labels.get(key)) and value not in PLACEHOLDERS:
+                return value
+        return ""
+
+    @property
+    def is_nvlink(self) -> bool:
+        return any(key in DOMAIN_KEYS for key in self.keys)
 
 
 # From the top down, without the node layer.
 Layers = tuple[Layer, ...]
+
+
+def domain_keys(nodes: Iterable[SchedulableNode]) -> tuple[str, ...]:
+    """Those of DOMAIN_KEYS that some node has, the commonest first."""
+    counts = Counter(key for node in nodes for key in DOMAIN_KEYS if key in node.labels)
+    return tuple(sorted(counts, key=lambda key: (-counts[key], key)))
+
+
+def with_domain_layer(layers: Layers, keys: tuple[str, ...]) -> Layers:
+    """With the NVLink domains nearest the node, unless the layers have them already."""
+    if not keys or any(layer.is_nvlink or layer.name == DOMAIN_LAYER for layer in layers):
+        return layers
+    return (*layers, Layer(DOMAIN_LAYER, keys))
 
 
 @dataclass(frozen=True, slots=True)

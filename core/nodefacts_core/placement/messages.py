@@ -5,12 +5,21 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from nodefacts_core.kube.objects import Pod
-from nodefacts_core.placement.gangs import MIN_AVAILABLE
+from nodefacts_core.placement.constraints import INSTEAD, Volumes, claims_of
+from nodefacts_core.placement.gangs import MIN_AVAILABLE, Gang
 from nodefacts_core.placement.layers import MUST, NODE_LAYER, PREFER, JobTopology, Layers
 from nodefacts_core.placement.search import NoFit, Placement, place
 from nodefacts_core.placement.slots import Site
 
 UNLABELLED = "DefaultTopologyName"
+ORDERED = (
+    "a StatefulSet makes its next pod only when the last is Ready, so the gang is never complete; "
+    "set podManagementPolicy: Parallel"
+)
+SURGE_ONLY = (
+    "a rolling update with maxUnavailable 0 needs room for its new pods beside the old; allow one "
+    "to be unavailable, or use the strategy Recreate"
+)
 # An Event's text is short, so only the roomiest domains and commonest causes are listed.
 _MOST_DOMAINS, _MOST_CAUSES = 6, 4
 
@@ -53,18 +62,60 @@ def fixes(
     if result.most:
         change = f"set workerNum, parallelism and min-available to {result.most}"
         options.append((change, place(sites, result.most, must)))
-    names = [*(layer.name for layer in layers), NODE_LAYER]
-    relaxed: list[str] = []
-    for depth in sorted(must, reverse=True):
-        relaxed.append(names[depth - 1])
-        looser = replace(job, strategies={**job.strategies, **dict.fromkeys(relaxed, PREFER)})
-        if isinstance(found := place(sites, job.workers, looser.must_depths(layers)), Placement):
-            options.append((f"set the strategy of {' and '.join(relaxed)} to {PREFER}", found))
+    for change, looser in looser_strategies(job, layers):
+        if isinstance(found := place(sites, job.workers, looser), Placement):
+            options.append((change, found))
             break
     options.append(("wait for running pods to end", place(idle, job.workers, must)))
     return ((change, found) for change, found in options if isinstance(found, Placement))
 
 
+def looser_strategies(job: JobTopology, layers: Layers) -> Iterator[tuple[str, frozenset[int]]]:
+    """Each change of a job that frees one more layer, with the layers that then must gather."""
+    names = [*(layer.name for layer in layers), NODE_LAYER]
+    relaxed: list[str] = []
+    for depth in sorted(job.must_depths(layers), reverse=True):
+        relaxed.append(names[depth - 1])
+        looser = replace(job, strategies={**job.strategies, **dict.fromkeys(relaxed, PREFER)})
+        yield f"set the strategy of {' and '.join(relaxed)} to {PREFER}", looser.must_depths(layers)
+
+
 def quorum_warning(pod: Pod, job: JobTopology) -> Iterator[str]:
     if (quorum := pod.metadata.labels.get(MIN_AVAILABLE, str(job.workers))) != str(job.workers):
         yield f"min-available is {quorum} and workerNum is {job.workers}; workerNum counts"
+
+
+def stalled_advice(gang: Gang) -> str:
+    """For a gang that is incomplete and has stopped growing."""
+    owners = {pod.metadata.controller.kind for pod in gang.pods if pod.metadata.controller}
+    if owners == {"StatefulSet"} and len(gang.pods) == 1:
+        return f"No more are coming: {ORDERED}"
+    if any(len(pod.spec.scheduling_gates) > 1 for pod in gang.pods):
+        return "Pods with other scheduling gates do not count until those are lifted"
+    return (
+        "No more are coming for now; check that workerNum equals the number of pods that are made "
+        "before any of them runs"
+    )
+
+
+def update_advice(pods: Sequence[Pod]) -> str:
+    is_deployment = any("pod-template-hash" in pod.metadata.labels for pod in pods)
+    return f" If this is an update: {SURGE_ONLY}." if is_deployment else ""
+
+
+def volume_advice(pods: Sequence[Pod], volumes: Volumes) -> str:
+    for pod in pods:
+        for namespace, name in claims_of(pod):
+            if (namespace, name) in volumes.terms:
+                return (
+                    f" The node affinity of the volume of claim {name} counts too; use a volume "
+                    "that every node can reach."
+                )
+    return ""
+
+
+def given_up(rollbacks: int, unweighed: Sequence[str], job: JobTopology) -> str:
+    cause = f"The placer does not weigh {', '.join(unweighed)}; {INSTEAD}"
+    if not unweighed:
+        cause = f"The Events of JobNetworkTopology {job.title} say where. Submit the job again"
+    return f"the gang was rolled back {rollbacks} time(s), and is not tried again. {cause}"

@@ -1,18 +1,24 @@
 """How many of a gang's pods each node has room for."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import msgspec
 
-from nodefacts_core.kube.constraints import label_obstacle, taint_obstacle
+from nodefacts_core.kube.constraints import expressions, label_obstacle, taint_obstacle
 from nodefacts_core.kube.objects import PodSpec, SchedulableNode
-from nodefacts_core.kube.resources import requests_of, thousandths
+from nodefacts_core.kube.resources import UNIT, requests_of, thousandths
+from nodefacts_core.labelers.health import HEALTH, RDMA_HEALTH
 from nodefacts_core.placement.layers import Layers
 
 # What is taken on a node, by its name.
 Usage = Callable[[str], Mapping[str, int]]
+
+# A need whose name starts with one of these is something of which every node has one.
+HOST_PORT, APARTNESS = "host port ", "distance from "
+_ACCELERATOR = re.compile(r"[^ ]+/.*(?:gpu|mig-|gaudi|neuron|tpu|npu|i915|\bxe\b)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,50 +29,90 @@ class Site:
     slots: int
     # Why there are no slots.
     cause: str = ""
+    # What is left of each thing that the pods need.
+    free: Mapping[str, int] = field(default_factory=dict, compare=False)
+    # For pods that need none, and so should leave such nodes to others.
+    has_accelerators: bool = False
+
+
+def needs_of(spec: PodSpec) -> Counter[str]:
+    """A pod's requests, and its ports on the host."""
+    needs = requests_of(spec)
+    sidecars = (one for one in spec.init_containers if one.restart_policy == "Always")
+    for container in (*spec.containers, *sidecars):
+        for port in container.ports:
+            # In a template the API server has not yet made hostNetwork's ports host ports.
+            if number := port.host_port or (port.container_port if spec.host_network else 0):
+                needs[f"{HOST_PORT}{number}/{port.protocol}"] = UNIT
+    return needs
+
+
+def has_accelerator(names: Iterable[str]) -> bool:
+    return any(map(_ACCELERATOR.match, names))
 
 
 def demand_of(specs: Iterable[PodSpec]) -> Counter[str]:
-    """Pods that differ are all given room for the largest, so any of them fits any slot."""
+    """Room for the largest of these pods, so that any of them fits any slot."""
     demand: Counter[str] = Counter()
     for spec in specs:
-        demand |= requests_of(spec)
+        demand |= needs_of(spec)
     return demand
 
 
 def sites_for(
     specs: Iterable[PodSpec], nodes: Iterable[SchedulableNode], used: Usage, layers: Layers
 ) -> list[Site]:
-    distinct = list({_shape(spec): spec for spec in specs}.values())
+    distinct = list({shape_of(spec): spec for spec in specs}.values())
     demand = demand_of(distinct)
-    return [
-        Site(
-            node.name,
-            tuple(layer.value_on(node.labels) for layer in layers),
-            *_slots(distinct, demand, node, used(node.name)),
-        )
-        for node in nodes
-    ]
+    is_accelerated = has_accelerator(demand)
+    # A pod that selects on a health label, as a diagnostic does, has made its own choice.
+    selected = {expression.key for spec in distinct for expression in expressions(spec)}
+    vital = [key for key in (HEALTH, RDMA_HEALTH) if is_accelerated and key not in selected]
+    sites = []
+    for node in nodes:
+        path = tuple([layer.value_on(node.labels) for layer in layers])
+        if cause := _obstacle(distinct, vital, node):
+            sites.append(Site(node.name, path, 0, cause))
+            continue
+        allocatable, taken = node.status.allocatable, used(node.name)
+        free = {name: _capacity(name, allocatable) - taken.get(name, 0) for name in demand}
+        slots, cause = slots_in(free, demand)
+        has_some = is_accelerated or has_accelerator(k for k, v in allocatable.items() if v != "0")
+        sites.append(Site(node.name, path, slots, cause, free, has_some))
+    return sites
 
 
-def _shape(spec: PodSpec) -> bytes:
-    placing = (spec.node_selector, spec.terms, spec.tolerations)
+def slots_in(free: Mapping[str, int], demand: Mapping[str, int]) -> tuple[int, str]:
+    """And why there are none."""
+    slots, scarcest = min((free[name] // amount, name) for name, amount in demand.items())
+    if slots > 0:
+        return slots, ""
+    if scarcest.startswith(APARTNESS):
+        return 0, "pod anti-affinity"
+    return 0, f"{scarcest} in use" if scarcest.startswith(HOST_PORT) else f"Insufficient {scarcest}"
+
+
+def shape_of(spec: PodSpec) -> bytes:
+    """Equal for pods that can go to the same nodes and take the same room."""
+    placing = (spec.node_selector, spec.terms, spec.tolerations, spec.host_network)
     sizes = (spec.containers, spec.init_containers, spec.resources, spec.overhead)
     return msgspec.msgpack.encode((placing, sizes))
 
 
-def _slots(
-    specs: list[PodSpec], demand: Counter[str], node: SchedulableNode, used: Mapping[str, int]
-) -> tuple[int, str]:
+def _capacity(name: str, allocatable: Mapping[str, str]) -> int:
+    if name.startswith((HOST_PORT, APARTNESS)):
+        return UNIT
+    return thousandths(allocatable.get(name, "0"))
+
+
+def _obstacle(specs: list[PodSpec], vital: list[str], node: SchedulableNode) -> str:
     if not node.ready or node.metadata.deletion_timestamp:
-        return 0, "not Ready"
+        return "not Ready"
     for spec in specs:
         if reason := taint_obstacle(spec, node):
-            return 0, reason
+            return reason
         if label_obstacle(spec, node):
-            return 0, "node affinity or selector"
-    allocatable = node.status.allocatable
-    slots, scarcest = min(
-        ((thousandths(allocatable.get(name, "0")) - used.get(name, 0)) // amount, name)
-        for name, amount in demand.items()
-    )
-    return (slots, "") if slots > 0 else (0, f"Insufficient {scarcest}")
+            return "node affinity or selector"
+    if any(node.labels.get(key) == "degraded" for key in vital):
+        return "degraded hardware"
+    return ""

@@ -3,13 +3,14 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import assert_never
 
 from msgspec.structs import replace as amended
 
 from nodefacts_core.base.text import some
 from nodefacts_core.kube.objects import Pod
+from nodefacts_core.placement.constraints import Volumes, placed_by_another, refusal, unweighed
 from nodefacts_core.placement.gangs import (
     MIN_AVAILABLE,
     Assignment,
@@ -19,14 +20,24 @@ from nodefacts_core.placement.gangs import (
     claimed_node,
 )
 from nodefacts_core.placement.layers import WAIT_LABEL, JobTopology, Layers
-from nodefacts_core.placement.messages import no_fit_message, path_text
-from nodefacts_core.placement.search import NoFit, Placement, place
+from nodefacts_core.placement.messages import (
+    given_up,
+    no_fit_message,
+    path_text,
+    stalled_advice,
+    update_advice,
+    volume_advice,
+)
+from nodefacts_core.placement.plans import NoRoom, Room, first_batch, plan_pods, still_fits
+from nodefacts_core.placement.search import Placement
 from nodefacts_core.placement.slots import Site
 
 GATED, UNSCHEDULABLE = "SchedulingGated", "Unschedulable"
 _FIRST_BACK_OFF, _LAST_BACK_OFF = 10, 600
-# `kubectl apply` of a folder may create a Job just before it updates the JobNetworkTopology.
-_UPDATE_PATIENCE = 5
+MOST_ROLLBACKS = 3
+# For a controller to make its next pod, and for `kubectl apply` of a folder to reach the
+# JobNetworkTopology after the Job.
+_PATIENCE = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +68,15 @@ class RollBack:
     why: str = ""
 
 
-GangStep = Wait | Start | Note | RollBack
+@dataclass(frozen=True, slots=True)
+class LetGo:
+    """Lift our gate, and choose no node."""
+
+    pods: tuple[Pod, ...]
+    why: str
+
+
+GangStep = Wait | Start | Note | RollBack | LetGo
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,6 +87,12 @@ class ClusterView:
     sites: Callable[[Sequence[Pod]], list[Site]]
     bind_timeout: float
     now: float
+    neighbours: Collection[Pod] = ()
+    volumes: Volumes = field(default_factory=Volumes)
+
+    @property
+    def room(self) -> Room:
+        return Room(self.layers, self.sites, self.neighbours, self.volumes)
 
 
 def next_step(gang: Gang, record: Record, job: JobTopology, world: ClusterView) -> GangStep:
@@ -102,7 +127,7 @@ def _follow_start(gang: Gang, record: Record, job: JobTopology, world: ClusterVi
     deadline = record.since + 1 + world.bind_timeout
     # Finishing a release that was cut short comes before any deadline.
     step = Wait() if homeless else _start(gang, record, job, world)
-    if isinstance(step, Start):
+    if not isinstance(step, Wait):
         return step
     if world.now < deadline and not homeless:
         return replace(step, until=deadline)
@@ -124,18 +149,22 @@ def _roll_back(gang: Gang, record: Record, stuck: Sequence[Pod], world: ClusterV
     return RollBack(pods, undoing, why)
 
 
-def _start(gang: Gang, record: Record, job: JobTopology, world: ClusterView) -> Wait | Start:
+def _start(gang: Gang, record: Record, job: JobTopology, world: ClusterView) -> GangStep:
+    if step := _declined(gang, record, job, world):
+        return step
     batch = _batch(gang, record, job, world.now)
     if isinstance(batch, Wait):
         return batch
-    sites = world.sites(batch)
-    if gang.members and (nodes := _recorded_nodes(batch, record, sites)):
+    if gang.members and (nodes := _recorded_nodes(batch, record, world.room)):
         return _started(batch, nodes, record.domain, record, gang, world)
-    result = _search(len(batch), sites, job.must_depths(world.layers), gang, record.avoid)
-    if isinstance(result, NoFit):
-        message = no_fit_message(result, sites, len(batch), job)
+    must = job.must_depths(world.layers)
+    result = plan_pods(batch, must, world.room, gang.members, record.avoid)
+    if isinstance(result, NoRoom):
+        message = no_fit_message(result.result, result.sites, result.count, job)
         if gang.members:
             message += f" They must join the gang's {len(gang.members)} placed pod(s)."
+            message += update_advice(batch)
+        message += volume_advice(batch, world.volumes)
         return Wait(UNSCHEDULABLE, message, is_fault=True)
     if world.now < (retry_at := _retry_time(record, result)):
         message = f"the gang was rolled back {record.rollbacks} time(s) and will be tried again"
@@ -143,6 +172,24 @@ def _start(gang: Gang, record: Record, job: JobTopology, world: ClusterView) -> 
             GATED, f"{message}; see the Events of JobNetworkTopology {job.title}", until=retry_at
         )
     return _started(batch, result.nodes, path_text(result.domain), record, gang, world)
+
+
+def _declined(
+    gang: Gang, record: Record, job: JobTopology, world: ClusterView
+) -> Wait | LetGo | None:
+    gated = gang.gated
+    for pod in gated:
+        if why := placed_by_another(pod):
+            return LetGo(tuple(gated), why)
+    if why := refusal(gated, world.volumes):
+        # A claim may be bound at any moment, with nothing to say so.
+        until = world.now + _PATIENCE if world.volumes.obstacles else None
+        return Wait(GATED, f"{why}. The pod stays gated", is_fault=True, until=until)
+    # What the plan cannot weigh will go wrong again, where a lost race need not.
+    unknown = unweighed(gated)
+    if gated and record.rollbacks >= (1 if unknown else MOST_ROLLBACKS):
+        return Wait(GATED, given_up(record.rollbacks, unknown, job), is_fault=True)
+    return None
 
 
 def _batch(gang: Gang, record: Record, job: JobTopology, now: float) -> list[Pod] | Wait:
@@ -153,26 +200,24 @@ def _batch(gang: Gang, record: Record, job: JobTopology, now: float) -> list[Pod
     present = len(gang.members) + gang.succeeded
     needed = job.workers - present
     if record.was_whole or needed <= 0:
+        # A resumed Job makes its pods one by one. The first must not choose a place for the rest.
+        expected = needed if needed > 0 else job.workers
+        if (
+            not gang.members
+            and len(gated) < expected
+            and now < (due := gang.last_grown + _PATIENCE)
+        ):
+            return Wait(GATED, "waiting for the rest of the gang to return", until=due)
+        if len(batch) < len(gated) and not gang.members:
+            batch = []
         return batch or Wait(GATED, "waiting for the pod's other scheduling gates to be lifted")
     if len(batch) < needed:
         return _incomplete(gang, present + len(batch), job, now)
     first, *_ = batch
     quorum = first.metadata.labels.get(MIN_AVAILABLE, str(job.workers))
-    if quorum != str(job.workers) and now < (due := gang.created + _UPDATE_PATIENCE):
+    if quorum != str(job.workers) and now < (due := gang.created + _PATIENCE):
         return Wait(GATED, "min-available and workerNum differ; waiting a moment", until=due)
-    return batch[:needed]
-
-
-def _search(
-    count: int, sites: Sequence[Site], must: Collection[int], gang: Gang, avoid: Collection[str]
-) -> Placement | NoFit:
-    """Away from the nodes that failed last time, if there is room elsewhere."""
-    members = list(map(claimed_node, gang.members))
-    elsewhere = (replace(site, slots=0) if site.name in avoid else site for site in sites)
-    result = place(elsewhere, count, must, members)
-    if isinstance(result, NoFit) and avoid:
-        return place(sites, count, must, members)
-    return result
+    return first_batch(batch, needed)
 
 
 def _retry_time(record: Record, placement: Placement) -> float:
@@ -186,10 +231,10 @@ def _retry_time(record: Record, placement: Placement) -> float:
     return record.since + min(back_off, _LAST_BACK_OFF)
 
 
-def _recorded_nodes(batch: Sequence[Pod], record: Record, sites: Sequence[Site]) -> list[str]:
+def _recorded_nodes(batch: Sequence[Pod], record: Record, room: Room) -> list[str]:
     planned = {one.uid: one.node for one in record.pods}
     nodes = [planned.get(pod.metadata.uid, "") for pod in batch]
-    return nodes if has_room(nodes, sites) else []
+    return nodes if all(nodes) and still_fits(batch, nodes, room) else []
 
 
 def has_room(nodes: Sequence[str], sites: Sequence[Site]) -> bool:
@@ -218,7 +263,10 @@ def _incomplete(gang: Gang, have: int, job: JobTopology, now: float) -> Wait:
     state = f"{have} of the {job.workers} pods that JobNetworkTopology {job.title} asks for"
     deadline = None if job.wait is None else gang.created + job.wait
     if deadline is None or now < deadline:
-        return Wait(GATED, f"waiting for the rest of the gang: it has {state}", until=deadline)
+        message = f"waiting for the rest of the gang: it has {state}"
+        if now < (due := gang.last_grown + _PATIENCE):
+            return Wait(GATED, message, until=min(due, deadline or due))
+        return Wait(GATED, f"{message}. {stalled_advice(gang)}", is_fault=True, until=deadline)
     return Wait(
         GATED,
         f"timed out: after {job.wait}s ({WAIT_LABEL}) the gang has {state}. It stays gated until "

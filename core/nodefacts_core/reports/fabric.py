@@ -1,11 +1,13 @@
 """What a fabric's file says by itself, with no cluster to match it against."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TypedDict
 
-from nodefacts_core.reports.network import DomainTree
-from nodefacts_core.topology.graph import Graph, Group, cabling_faults, layers_of
+from nodefacts_core.config.cluster import Config
+from nodefacts_core.placement.layers import DOMAIN_LAYER
+from nodefacts_core.reports.network import DomainTree, mark_faults
+from nodefacts_core.topology.graph import Graph, Group, cabling_faults, compute_fabric, layers_of
 from nodefacts_core.topology.sources.files import Wiring
 
 _LEAF_TIER, _SPINE_TIER = 0, 1
@@ -34,24 +36,35 @@ class FabricView(TypedDict):
     tree: DomainTree
 
 
-def survey(wiring: Wiring) -> FabricView:
-    dump = wiring.infiniband
-    graph = dump.graph({}) if dump else wiring.slurm or Graph()
+def survey(wiring: Wiring, config: Config | None = None) -> FabricView:
+    dump, config = wiring.infiniband, config or Config()
+    if dump:
+        graph = dump.graph({}, config.ignores_switch, config.ignores_adapter)
+    else:
+        graph = wiring.slurm or Graph()
+    graph = compute_fabric(graph, config.ignores_switch)
+    hosts = sorted({*graph.hosts, *graph.blocks})
     layers, tiers = layers_of(graph), Counter(graph.tiers.values())
     lowest = next(iter(layers), [])
+    faults: dict[str, list[str]] = {}
+    for host, fault in cabling_faults(graph, lowest):
+        faults.setdefault(host, []).append(fault)
+    tree = _domain("fabric", len(layers), hosts, layers)
+    _add_blocks(tree, graph.blocks)
+    mark_faults(tree, faults)
     return {
         "switches": len(graph.tiers),
         "leaves": tiers[_LEAF_TIER],
         "spines": tiers[_SPINE_TIER],
         "tiers": len(tiers),
         "upperDomains": len(layers[_SPINE_TIER]) if len(layers) > _SPINE_TIER else 0,
-        "hosts": len(graph.hosts),
+        "hosts": len(hosts),
         "unnamedAdapters": len(dump.leaves.keys() - dump.hosts.keys()) if dump else 0,
         "leafGroups": [{"leaves": sorted(g.switches), "hosts": list(g.hosts)} for g in lowest],
         "problems": [
-            {"subject": host, "message": fault} for host, fault in cabling_faults(graph, lowest)
+            {"subject": host, "message": fault} for host in faults for fault in faults[host]
         ],
-        "tree": _domain("fabric", len(layers), sorted(graph.hosts), layers),
+        "tree": tree,
     }
 
 
@@ -73,3 +86,23 @@ def _domain(name: str, tier: int, hosts: Sequence[str], layers: list[list[Group]
         "children": children,
         "nodes": sorted(left),
     }
+
+
+def _add_blocks(domain: DomainTree, blocks: Mapping[str, str]) -> None:
+    """Put the nodes that are in a block under it."""
+    for child in domain["children"]:
+        _add_blocks(child, blocks)
+    members: dict[str, list[str]] = {}
+    for node in domain["nodes"]:
+        members.setdefault(blocks.get(node, ""), []).append(node)
+    domain["nodes"] = members.pop("", [])
+    domain["children"] += [
+        {
+            "name": name,
+            "layer": DOMAIN_LAYER,
+            "nodeCount": len(nodes),
+            "children": [],
+            "nodes": nodes,
+        }
+        for name, nodes in sorted(members.items())
+    ]

@@ -6,21 +6,23 @@ from typing import Any, NotRequired, TypedDict
 
 from nodefacts_core.base.errors import BadInput
 from nodefacts_core.base.text import count
-from nodefacts_core.kube.constraints import not_modelled
 from nodefacts_core.kube.objects import Meta, Pod, SchedulableNode
-from nodefacts_core.kube.resources import requests_of
 from nodefacts_core.kube.workloads import Workload, convert
-from nodefacts_core.placement.gangs import JOB_NAME, claimed_node
-from nodefacts_core.placement.layers import JobTopology, Layers
+from nodefacts_core.placement.constraints import Volumes, placed_by_another, refusal, unweighed
+from nodefacts_core.placement.gangs import GANG_NAME, JOB_NAME, PLANNED_NODE, claimed_node, is_gated
+from nodefacts_core.placement.layers import JobTopology, Layers, domain_keys, with_domain_layer
 from nodefacts_core.placement.messages import (
-    fixes,
     layer_name,
+    looser_strategies,
     no_fit_message,
     path_text,
     quorum_warning,
+    volume_advice,
 )
-from nodefacts_core.placement.search import Placement, place
-from nodefacts_core.placement.slots import sites_for
+from nodefacts_core.placement.plans import NoRoom, Room, first_batch, plan_pods
+from nodefacts_core.placement.search import Placement
+from nodefacts_core.placement.slots import Site, needs_of, sites_for
+from nodefacts_core.placement.templates import Pace, pods_of
 
 
 class DomainView(TypedDict):
@@ -60,21 +62,29 @@ class FitView(TypedDict):
 
 
 def gang_workload(workloads: Sequence[Workload]) -> Workload:
-    """The one workload that asks to be placed. Bare pods of one job count as one."""
+    """The first of `gang_workloads`."""
+    first, *_ = gang_workloads(workloads)
+    return first
+
+
+def gang_workloads(workloads: Sequence[Workload]) -> list[Workload]:
+    """The templates that ask to be placed. They must be of one gang."""
     asking = [one for one in workloads if JOB_NAME in one.pod.metadata.labels]
     if not asking:
         raise BadInput(
             f"no pod template has the label {JOB_NAME}, so the placer would not place it; add "
             "the label, or use `nodefacts why -f`"
         )
-    jobs = {one.pod.metadata.labels[JOB_NAME] for one in asking}
-    controllers = {None if one.kind == "Pod" else one.title for one in asking}
-    if len(jobs) > 1 or len(controllers) > 1:
-        raise BadInput(
-            f"the files hold {len(asking)} workloads that ask to be placed; give one at a time"
-        )
-    first, *_ = asking
-    return first
+    all_labels = (one.pod.metadata.labels for one in asking)
+    if len({(has[JOB_NAME], has.get(GANG_NAME, has[JOB_NAME])) for has in all_labels}) > 1:
+        raise _several(asking)
+    return asking
+
+
+def _several(workloads: Sequence[Workload]) -> BadInput:
+    return BadInput(
+        f"the files hold {len(workloads)} workloads that ask to be placed; give one at a time"
+    )
 
 
 def given_object(
@@ -89,10 +99,12 @@ def given_object(
 
 
 def usage_of(pods: Iterable[Pod]) -> dict[str, Counter[str]]:
+    """With what the placer has reserved for pods that are still gated."""
     used: dict[str, Counter[str]] = {}
     for pod in pods:
-        if node := claimed_node(pod):
-            used.setdefault(node, Counter()).update(requests_of(pod.spec))
+        reserved = pod.metadata.annotations.get(PLANNED_NODE) if is_gated(pod) else ""
+        if node := claimed_node(pod) or reserved:
+            used.setdefault(node, Counter()).update(needs_of(pod.spec))
     return used
 
 
@@ -102,41 +114,89 @@ def fit(
     layers: Layers,
     nodes: Sequence[SchedulableNode],
     pods: Iterable[Pod],
+    others: Sequence[Workload] = (),
+    paces: Sequence[Pace] = (),
+    volumes: Volumes | None = None,
+    namespace: str = "",
 ) -> FitView:
-    used, specs = usage_of(pods), [workload.pod.spec]
-    sites = sites_for(specs, nodes, lambda name: used.get(name, {}), layers)
-    result = place(sites, job.workers, job.must_depths(layers))
+    """`others` are the gang's further templates."""
+    workloads, running = [workload, *others], list(pods)
+    # As in the placer, an owner with enough pods of its own shares no gang with another.
+    titles = {one.title for one in workloads if one.kind != "Pod"}
+    if len(titles) > 1 and any((one.replicas or 0) >= job.workers for one in workloads):
+        raise _several(workloads)
+    made = pods_of(workloads, namespace or job.namespace, job.workers)
+    batch, volumes = first_batch(made, job.workers), volumes or Volumes()
     view: FitView = {
-        "workload": workload.title,
+        "workload": " + ".join(dict.fromkeys(one.title for one in workloads if one.kind != "Pod"))
+        or workload.title,
         "pods": job.workers,
-        "warnings": list(_warnings(workload, job)),
+        "warnings": [*_warnings(workloads, batch, job), *(p.warning for p in paces if p.warning)],
         "fits": False,
     }
-    if workload.replicas is not None and workload.replicas < job.workers:
-        message = (
-            f"it makes {count(workload.replicas, 'pod')} at a time and workerNum is {job.workers}, "
-            "so the gang would never be complete; make the two equal"
-        )
+    if message := _why_never(batch, job, paces, volumes):
         view.update(
             {"domains": [], "unavailable": {}, "fixes": [], "incomplete": True, "message": message}
         )
-    elif isinstance(result, Placement):
+        return view
+    layers = with_domain_layer(layers, domain_keys(nodes))
+
+    def room_beside(present: Sequence[Pod]) -> Room:
+        used = usage_of(present)
+
+        def sites(like: Sequence[Pod]) -> list[Site]:
+            return sites_for((pod.spec for pod in like), nodes, lambda n: used.get(n, {}), layers)
+
+        return Room(layers, sites, [p for p in present if JOB_NAME in p.metadata.labels], volumes)
+
+    room = room_beside(running)
+    result = plan_pods(batch, job.must_depths(layers), room)
+    if isinstance(result, Placement):
         where = _where(result, layers)
         view.update({"fits": True, "domain": where["domain"], "nodes": where["nodes"]})
-    else:
-        idle = sites_for(specs, nodes, lambda _: {}, layers)
-        view["message"] = no_fit_message(result, sites, job.workers, job)
-        view["domains"] = [
-            {"path": path_text(path), "freeSlots": slots} for path, slots in result.domains
-        ]
-        view["unavailable"] = dict(
-            Counter(site.cause for site in sites if not site.slots).most_common()
-        )
-        view["fixes"] = [
-            {"change": change, **_where(found, layers)}
-            for change, found in fixes(result, sites, idle, job, layers)
-        ]
+        return view
+    message = no_fit_message(result.result, result.sites, result.count, job)
+    view["message"] = message + volume_advice(batch, volumes)
+    view["domains"] = [
+        {"path": path_text(path), "freeSlots": slots} for path, slots in result.result.domains
+    ]
+    causes = Counter(site.cause for site in result.sites if not site.slots)
+    view["unavailable"] = dict(causes.most_common())
+    view["fixes"] = [
+        {"change": change, **_where(found, layers)}
+        for change, found in _fixes(result, batch, job, room, room_beside([]))
+    ]
     return view
+
+
+def _why_never(
+    batch: Sequence[Pod], job: JobTopology, paces: Sequence[Pace], volumes: Volumes
+) -> str:
+    if len(batch) < job.workers:
+        return (
+            f"it makes {count(len(batch), 'pod')} at a time and workerNum is {job.workers}, "
+            "so the gang would never be complete; make the two equal"
+        )
+    obstacles = [pace.obstacle for pace in paces if job.workers > 1]
+    reasons = (*map(placed_by_another, batch), refusal(batch, volumes), *obstacles)
+    return next(filter(None, reasons), "")
+
+
+def _fixes(
+    result: NoRoom, batch: Sequence[Pod], job: JobTopology, room: Room, idle: Room
+) -> Iterator[tuple[str, Placement]]:
+    """Changes that were each planned and found to work. `idle` is the cluster with no pods."""
+    must, layers = job.must_depths(room.layers), room.layers
+    options = []
+    if (most := result.result.most) and result.count == len(batch):
+        change = f"set workerNum, parallelism and min-available to {most}"
+        options.append((change, plan_pods(batch[:most], must, room)))
+    for change, looser in looser_strategies(job, layers):
+        if isinstance(found := plan_pods(batch, looser, room), Placement):
+            options.append((change, found))
+            break
+    options.append(("wait for running pods to end", plan_pods(batch, must, idle)))
+    return ((change, found) for change, found in options if isinstance(found, Placement))
 
 
 def _where(placement: Placement, layers: Layers) -> Where:
@@ -149,12 +209,15 @@ def _where(placement: Placement, layers: Layers) -> Where:
     return {"domain": domain, "nodes": placement.nodes}
 
 
-def _warnings(workload: Workload, job: JobTopology) -> Iterator[str]:
-    if workload.replicas is not None and workload.replicas > job.workers:
+def _warnings(
+    workloads: Sequence[Workload], batch: Sequence[Pod], job: JobTopology
+) -> Iterator[str]:
+    first, *_ = workloads
+    if (made := sum(one.replicas or 0 for one in workloads)) > job.workers:
         yield (
-            f"{workload.title} makes {workload.replicas} pods and workerNum is {job.workers}; the "
+            f"{first.title} makes {made} pods and workerNum is {job.workers}; the "
             "rest are not counted here, and wait for room beside the first"
         )
-    yield from quorum_warning(workload.pod, job)
-    if unweighed := not_modelled(workload.pod.spec):
-        yield f"the placer does not weigh {', '.join(unweighed)}; the scheduler may refuse the plan"
+    yield from quorum_warning(first.pod, job)
+    if unknown := unweighed(batch):
+        yield f"the placer does not weigh {', '.join(unknown)}; the scheduler may refuse the plan"

@@ -6,6 +6,7 @@ from typing import Any, NotRequired, TypedDict
 from nodefacts_core.config.topology import KEY_SETS
 from nodefacts_core.kube.objects import SchedulableNode
 from nodefacts_core.kube.resources import GPU, UNIT, thousandths
+from nodefacts_core.labelers.health import HEALTH, RDMA_HEALTH
 from nodefacts_core.placement.layers import GROUP, NODE_LAYER, Layer, Layers
 from nodefacts_core.topology.sources.cloud import CLOUDS
 
@@ -23,6 +24,8 @@ class DomainTree(TypedDict):
     nodes: list[str]
     # In the tree of a fabric's file.
     switches: NotRequired[list[str]]
+    # What is wrong with those of `nodes` that have a fault.
+    faults: NotRequired[dict[str, list[str]]]
 
 
 class NetworkView(TypedDict):
@@ -33,6 +36,8 @@ class NetworkView(TypedDict):
 def layers_for(keys: Sequence[str], nodes: Sequence[SchedulableNode]) -> Layers:
     """Layers for keys given nearest first, as far up as some node has them."""
     used = [key for key in keys if any(key in node.labels for node in nodes)]
+    # Where no node has AWS's fourth layer, the third is the nearest.
+    keys = keys[1:] if keys == CLOUDS[0] and keys[0] not in used else keys
     names = (*_NAMES, *(f"Tier{n}TopologyLayer" for n in range(len(_NAMES), len(keys))))
     return tuple(Layer(names[keys.index(key)], (key,)) for key in reversed(used))
 
@@ -69,6 +74,24 @@ def tree_of(
     return domain("cluster", 0, list(nodes))
 
 
+def health_faults(nodes: Iterable[SchedulableNode]) -> dict[str, list[str]]:
+    parts = {HEALTH: "GPUs", RDMA_HEALTH: "RDMA"}
+    found = {
+        node.name: [
+            f"{part} degraded" for key, part in parts.items() if node.labels.get(key) == "degraded"
+        ]
+        for node in nodes
+    }
+    return {name: faults for name, faults in found.items() if faults}
+
+
+def mark_faults(tree: DomainTree, faults: Mapping[str, list[str]]) -> None:
+    if own := {name: faults[name] for name in tree["nodes"] if name in faults}:
+        tree["faults"] = own
+    for child in tree["children"]:
+        mark_faults(child, faults)
+
+
 def _gpus(node: SchedulableNode) -> int:
     return thousandths(node.status.allocatable.get(GPU, "0"))
 
@@ -87,10 +110,11 @@ def cluster_network_topology(layers: Layers) -> dict[str, Any]:
     }
 
 
-def kueue_topology(layers: Layers) -> dict[str, Any]:
+def kueue_topology(layers: Layers, api_version: str = "kueue.x-k8s.io/v1beta2") -> dict[str, Any]:
+    """KAI's has the same shape."""
     keys = (*(layer.keys[0] for layer in layers), "kubernetes.io/hostname")
     return {
-        "apiVersion": "kueue.x-k8s.io/v1beta1",
+        "apiVersion": api_version,
         "kind": "Topology",
         "metadata": {"name": "default"},
         "spec": {"levels": [{"nodeLabel": key} for key in keys]},

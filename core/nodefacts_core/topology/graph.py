@@ -5,11 +5,12 @@ cable that is down or in the wrong rack neither splits a group nor joins two.
 """
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from itertools import combinations
 
 from nodefacts_core.base.text import some
+from nodefacts_core.topology.shared import shared_leaves, without_leaves
 
 Links = Mapping[str, frozenset[str]]
 
@@ -21,6 +22,10 @@ class Graph:
     # For each switch, those that it is cabled to in higher tiers, and its own tier from 0.
     parents: Links = field(default_factory=dict)
     tiers: Mapping[str, int] = field(default_factory=dict)
+    # Each host's accelerator domain, which Slurm calls a block.
+    blocks: Mapping[str, str] = field(default_factory=dict)
+    # The host's own name for its cable to a leaf, by host and leaf, where that is known.
+    ports: Mapping[tuple[str, str], str] = field(default_factory=dict, compare=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +36,16 @@ class Group:
     @property
     def name(self) -> str:
         return min(self.switches)
+
+
+def compute_fabric(graph: Graph, is_ignored: Callable[[str], bool]) -> Graph:
+    """Without the switches that are ignored, and the links to leaves that groups share."""
+    hosts, parents = graph.hosts, graph.parents
+    switches = set(graph.tiers).union(*set(hosts.values()))
+    if ignored := frozenset(filter(is_ignored, switches)):
+        hosts = {host: rest for host, leaves in hosts.items() if (rest := leaves - ignored)}
+        parents = {switch: above - ignored for switch, above in parents.items()}
+    return replace(graph, hosts=without_leaves(hosts, shared_leaves(hosts)), parents=parents)
 
 
 def layers_of(graph: Graph) -> list[list[Group]]:
@@ -91,9 +106,11 @@ def cabling_faults(graph: Graph, groups: Collection[Group]) -> Iterator[tuple[st
         usual = {leaf for leaf in group.switches if 2 * cables[leaf] >= len(group.hosts)}
         for host in group.hosts:
             if stray := sorted(graph.hosts[host] - group.switches):
+                ports = [graph.ports[host, leaf] for leaf in stray if (host, leaf) in graph.ports]
+                cable = f"the cable of {some(ports)}" if ports else "that cable"
                 yield (
                     host,
-                    f"miscabled: a link goes to {some(stray)}, outside its group; check that cable",
+                    f"miscabled: a link goes to {some(stray)}, outside its group; check {cable}",
                 )
             if missing := sorted(usual - graph.hosts[host]):
                 yield (

@@ -8,7 +8,7 @@ from nodefacts_core.base.text import some
 from nodefacts_core.config.cluster import Config
 from nodefacts_core.config.topology import GROUP_LAYERS
 from nodefacts_core.facts.model import Facts
-from nodefacts_core.topology.graph import Graph, Group, cabling_faults, layers_of
+from nodefacts_core.topology.graph import Graph, Group, cabling_faults, compute_fabric, layers_of
 from nodefacts_core.topology.names import as_name
 from nodefacts_core.topology.position import NOWHERE, Position
 from nodefacts_core.topology.sources.files import Wiring
@@ -44,13 +44,20 @@ class Grouping:
             for name in self.nodes
             if bearers[short_name(name)] == 1 and name not in graph.hosts
         }
-        hosts = {
-            host if host in self.nodes else full.get(short_name(host), host): leaves
-            for host, leaves in graph.hosts.items()
-        }
-        return replace(graph, hosts=hosts)
+
+        def node_of(host: str) -> str:
+            return host if host in self.nodes else full.get(short_name(host), host)
+
+        names = {host: node_of(host) for host in (*graph.hosts, *graph.blocks)}
+        return replace(
+            graph,
+            hosts={names[host]: leaves for host, leaves in graph.hosts.items()},
+            blocks={names[host]: block for host, block in graph.blocks.items()},
+            ports={(names.get(h, h), leaf): port for (h, leaf), port in graph.ports.items()},
+        )
 
     def place(self, source: str, graph: Graph) -> dict[str, Position]:
+        graph = compute_fabric(graph, self.config.ignores_switch)
         layers = layers_of(graph)
         leaf_groups = next(iter(layers), [])
         paths: dict[str, list[str]] = {host: [] for host in graph.hosts}

@@ -61,12 +61,19 @@ def _from_ibnetdiscover(grouping: Grouping, source: str) -> dict[str, Position]:
         name: node.facts.instances("network.infiniband") for name, node in grouping.nodes.items()
     }
     owners = {port.get("node_guid", ""): name for name in ports for port in ports[name]}
-    positions = grouping.place(source, grouping.with_node_names(dump.graph(owners)))
+    config = grouping.config
+    graph = dump.graph(owners, config.ignores_switch, config.ignores_adapter)
+    positions = grouping.place(source, grouping.with_node_names(graph))
     for name in grouping.nodes.keys() - positions.keys():
         facts = grouping.nodes[name].facts
         adapters = facts["network.infiniband"]
         if adapters.blind or (not adapters.feature and has_rdma(facts)):
             positions[name] = NOT_LOCATED  # Its GUIDs are not known now.
+        elif any(port.get("node_guid") in dump.leaves for port in ports[name]):
+            # A management host on the spines is in order. A GPU node there is not.
+            if facts.instances("accelerator.device"):
+                fault = "it is cabled to no leaf of the compute fabric; check its cables"
+                positions[name] = Position(faults=(fault,))
         elif any(port.get("link_layer") == "InfiniBand" for port in ports[name]):
             fault = "none of its adapters is in the ibnetdiscover dump; make a new dump"
             positions[name] = Position(faults=(fault,))
@@ -80,7 +87,14 @@ def _from_slurm(grouping: Grouping, source: str) -> dict[str, Position]:
 
 
 def _from_lldp(grouping: Grouping, source: str) -> dict[str, Position]:
-    positions = grouping.place(source, grouping.heard.graph)
+    leaves = {switch.chassis_id: name for name, switch in grouping.heard.switches.items()}
+    ports = {
+        (name, leaves[heard["chassis_id"]]): heard.get("interface", "")
+        for name, node in grouping.nodes.items()
+        for heard in node.facts.instances("network.lldp")
+        if heard.get("chassis_id") in leaves
+    }
+    positions = grouping.place(source, replace(grouping.heard.graph, ports=ports))
     for name, node in grouping.nodes.items():
         faults = grouping.heard.faults.get(name, ())
         if found := positions.get(name):
@@ -117,6 +131,10 @@ def locate(
     grouping = Grouping(nodes, wiring, config, memory)
     answers = [source.positions(grouping, source.name) for source in TOPOLOGY_SOURCES]
     positions = {name: _choose([one[name] for one in answers if name in one]) for name in nodes}
+    if wiring.slurm and wiring.slurm.blocks:
+        for name, block in grouping.with_node_names(wiring.slurm).blocks.items():
+            if name in positions:
+                positions[name] = replace(positions[name], block=block)
     return positions, {**memory, **grouping.named}
 
 

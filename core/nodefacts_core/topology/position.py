@@ -17,6 +17,8 @@ class Position:
     faults: tuple[str, ...] = ()
     # The facts are not all in, so the labels that the node has stay as they are.
     unsure: bool = False
+    # The block that a Slurm file puts it in.
+    block: str = ""
 
 
 NOWHERE = Position()

@@ -1,8 +1,10 @@
 """The master's files: read at the start, and again when they change."""
 
+import os
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -11,12 +13,13 @@ from nodefacts_core.config.cluster import Config
 from nodefacts_core.config.device_plugin import GpuConfigs, parse_gpu_config, parse_gpu_file
 from nodefacts_core.topology.sources.files import TopologyMap, Wiring, parse_topology_map
 from nodefacts_core.topology.sources.ibnetdiscover import parse_ibnetdiscover
-from nodefacts_core.topology.sources.slurm import parse_topology_conf
+from nodefacts_core.topology.sources.slurm import MOST_INCLUDES, included_paths, parse_topology_conf
 from nodefacts_runtime.files import (
     Contents,
     Reloading,
     config_files,
     read_dump,
+    read_file,
     read_files,
     read_part,
 )
@@ -68,19 +71,43 @@ def wiring_files(
         return read_dump(path)
 
     def read() -> Contents:
-        return [(str(path), content(path, _stamp(path))) for path in paths]
+        contents = [(str(path), content(path, _stamp(path))) for path in paths]
+        return contents + (_included(slurm, dict(contents)[str(slurm)]) if slurm else [])
 
     def parse(contents: Contents) -> tuple[Wiring, list[str]]:
         def parsed(path: Path | None, parser: Callable[[bytes, str], T]) -> T | None:
             return parser(dict(contents)[str(path)], str(path)) if path else None
 
+        def include(within: str, path: str) -> tuple[str, bytes]:
+            name = _beside(within, path)
+            # One that could not be read is tried again, for the reason.
+            return name, dict(contents).get(name) or read_file(Path(name))
+
         return Wiring(
             parsed(topology_map, parse_topology_map) or TopologyMap(),
             parsed(ibnetdiscover, parse_ibnetdiscover),
-            parsed(slurm, parse_topology_conf),
+            parsed(slurm, partial(parse_topology_conf, include=include)),
         ), []
 
     return Reloading(read, parse)
+
+
+def _included(path: Path, data: bytes) -> list[tuple[str, bytes]]:
+    """The files that a topology.conf includes, so that an edit of one is noticed too."""
+    found = {str(path): data}
+    waiting = [str(path)]
+    while waiting and len(found) <= MOST_INCLUDES:
+        within = waiting.pop()
+        for name in (_beside(within, one) for one in included_paths(found[within])[:MOST_INCLUDES]):
+            if name not in found:
+                with suppress(BadInput):
+                    found[name] = read_file(Path(name))
+                    waiting.append(name)
+    return list(found.items())[1:]
+
+
+def _beside(within: str, path: str) -> str:
+    return os.path.normpath(Path(within).parent / path)
 
 
 def _stamp(path: Path) -> object:

@@ -2,15 +2,24 @@
 
 from collections.abc import Mapping
 
+from nodefacts_core.config.topology import PLACEHOLDERS
+
+_AWS = tuple(f"topology.k8s.aws/network-node-layer-{layer}" for layer in (4, 3, 2, 1))
+_OCI = "oci.oraclecloud.com/"
 CLOUDS = (
-    tuple(f"topology.k8s.aws/network-node-layer-{layer}" for layer in (3, 2, 1)),
+    _AWS,
     ("cloud.google.com/gce-topology-subblock", "cloud.google.com/gce-topology-block"),
-    ("oci.oraclecloud.com/host.rack_id", "oci.oraclecloud.com/host.network_block_id"),
+    tuple(f"{_OCI}rdma.{name}_id" for name in ("local_block", "network_block", "hpc_island")),
+    (f"{_OCI}host.rack_id", f"{_OCI}host.network_block_id"),
 )
 
 
 def cloud_path(labels: Mapping[str, str]) -> tuple[str, ...]:
     for keys in CLOUDS:
-        if any(path := tuple(labels.get(key, "") for key in keys)):
+        # Only some instance types have AWS's fourth layer.
+        if keys is _AWS and _AWS[0] not in labels:
+            keys = _AWS[1:]
+        values = (labels.get(key, "") for key in keys)
+        if any(path := tuple("" if value in PLACEHOLDERS else value for value in values)):
             return path
     return ()

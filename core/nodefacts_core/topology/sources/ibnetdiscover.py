@@ -2,13 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 
 from nodefacts_core.base.errors import BadInput, quoted
 from nodefacts_core.base.text import decode
 from nodefacts_core.topology.graph import Graph, Links
 from nodefacts_core.topology.names import as_name
+from nodefacts_core.topology.tiers import tiered
 
 _ID = r'"(?P<kind>[SHR])-(?P<guid>[0-9a-fA-F]{16})"'
 _RECORD = re.compile(rf"(?:Switch|Ca|Hca|Rt)\s+[0-9]+\s+{_ID}")
@@ -26,16 +27,36 @@ class Dump:
     hosts: Mapping[str, str]
     parents: Links
     tiers: Mapping[str, int]
+    # The switches that each switch is cabled to, and the host's name for each adapter.
+    peers: Links = field(default_factory=dict)
+    adapters: Mapping[str, str] = field(default_factory=dict)
 
-    def graph(self, owners: Mapping[str, str]) -> Graph:
+    def graph(
+        self,
+        owners: Mapping[str, str],
+        is_ignored_switch: Callable[[str], bool] = lambda _: False,
+        is_ignored_adapter: Callable[[str], bool] = lambda _: False,
+    ) -> Graph:
         """`owners` gives the host of some adapters. The others go by their descriptions."""
         renamed = {self.hosts[guid]: host for guid, host in owners.items() if guid in self.hosts}
+        ignored = frozenset(filter(is_ignored_switch, self.peers))
+        unused = frozenset(filter(is_ignored_adapter, set(self.adapters.values())))
         hosts: dict[str, frozenset[str]] = {}
-        for guid, leaves in self.leaves.items():
-            described = self.hosts.get(guid, "")
-            if host := owners.get(guid) or renamed.get(described, described):
-                hosts[host] = leaves.union(hosts.get(host, ()))
-        return Graph(hosts, self.parents, self.tiers)
+        unnamed, ports = set(), {}
+        for guid, cabled in self.leaves.items():
+            described, adapter = self.hosts.get(guid, ""), self.adapters.get(guid, "")
+            if adapter in unused or not (leaves := cabled - ignored):
+                continue
+            # One that names no host still shows that its switch is a leaf.
+            if not (host := owners.get(guid) or renamed.get(described, described)):
+                unnamed.add(host := f"adapter {guid}")
+            hosts[host] = leaves.union(hosts.get(host, ()))
+            if adapter:
+                ports.update(dict.fromkeys(((host, leaf) for leaf in leaves), adapter))
+        peers = {one: others - ignored for one, others in self.peers.items() if one not in ignored}
+        graph = tiered(hosts, peers) if peers else Graph(hosts, self.parents, self.tiers)
+        named = {host: leaves for host, leaves in graph.hosts.items() if host not in unnamed}
+        return replace(graph, hosts=named, ports=ports)
 
 
 def parse_ibnetdiscover(data: bytes, name: str) -> Dump:
@@ -55,16 +76,21 @@ def parse_ibnetdiscover(data: bytes, name: str) -> Dump:
                 and "Aggregation Node" not in descriptions[kind, guid]
             ):
                 leaves.setdefault(guid, set()).add(names[far_guid])
-    # By distance from any host, so a leaf with no host of this cluster is still a leaf.
-    tiers: dict[str, int] = {}
-    front, tier = set().union(*leaves.values()), 0
-    while front:
-        tiers.update(dict.fromkeys(front, tier))
-        front, tier = {peer for one in front for peer in peers[one]} - tiers.keys(), tier + 1
-    parents = {s: frozenset(p for p in peers[s] if tiers[p] > tiers[s]) for s in tiers}
-    words = {guid: descriptions["H", guid].strip().partition(" ")[0] for guid in leaves}
-    hosts = {guid: word for guid, word in words.items() if not _NO_HOST.fullmatch(word)}
-    return Dump({guid: frozenset(found) for guid, found in leaves.items()}, hosts, parents, tiers)
+    hosts, adapters = {}, {}
+    for guid in leaves:
+        host, _, adapter = descriptions["H", guid].strip().partition(" ")
+        if not _NO_HOST.fullmatch(host):
+            hosts[guid], adapters[guid] = host, adapter.strip()
+    dump = Dump(
+        {guid: frozenset(found) for guid, found in leaves.items()},
+        hosts,
+        {},
+        {},
+        {switch: frozenset(others) for switch, others in peers.items()},
+        adapters,
+    )
+    graph = dump.graph({})
+    return replace(dump, parents=graph.parents, tiers=graph.tiers)
 
 
 _End = tuple[str, str]

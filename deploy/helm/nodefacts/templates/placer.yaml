@@ -21,6 +21,8 @@ rules:
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, patch, delete]}
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
+  - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [get]}
+  - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [get]}
   - {apiGroups: [batch], resources: [jobs], verbs: [get, list, patch]}
   - apiGroups: [scheduling.koordinator.sh]
     resources: [clusternetworktopologies, jobnetworktopologies]
