@@ -102,7 +102,8 @@ def _targets(results: Results, nodes: int) -> Iterator[tuple[str, float, float]]
         yield "Repair meanwhile, p99, ms", fleet["repair in query"], 250
         yield "Master RSS after them / before", fleet["query growth"], 1.1
     if "placement" in results:
-        yield "1,024 pods planned on 5,000 nodes, s", results["placement"]["placement"], 1
+        yield "1,024 pods planned on 5,000 nodes, s", results["placement"]["placement"], 0.2
+        yield "A dump of 10,000 hosts with 8 rails read, s", results["placement"]["dump"], 5
 
 
 def _number(value: float) -> str:

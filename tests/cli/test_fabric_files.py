@@ -13,7 +13,8 @@ from nodefacts_core.reports.fabric import survey
 from nodefacts_core.topology.sources.files import Wiring
 from nodefacts_core.topology.sources.ibnetdiscover import parse_ibnetdiscover
 from nodefacts_core.topology.sources.slurm import parse_topology_conf
-from tests.support.common import SHARED, cli, cli_json, needs_shared, refused
+from nodefacts_fakes.hardware.fabric import fat_tree
+from tests.support.common import CASES, SHARED, cli, cli_json, needs_shared, refused
 from tests.support.fabrics import ibnetdiscover
 from tests.support.saving import SAVED_AS
 
@@ -102,3 +103,42 @@ def test_a_damaged_file_gives_a_tree_or_a_message(field, parse, text, data):
         assert sum(len(group["hosts"]) for group in view["leafGroups"]) == view["hosts"]
     else:
         assert re.match(r"f(, line \d+:| lists no| defines no)", message)
+
+
+def test_an_include_is_followed_or_named(file):
+    main = file("SwitchName=top Switches=leaf1\nInclude racks.conf\n", "topology.conf")
+    assert "racks.conf" in refused("topology", "--slurm-topology", main)
+    file("SwitchName=leaf1 Nodes=a,b\n", "racks.conf")
+    view = cli_json("topology", "--slurm-topology", main)
+    assert view["leafGroups"] == [{"leaves": ["leaf1"], "hosts": ["a", "b"]}]
+
+
+def shape(tree):
+    return tree["name"], tree["nodes"], sorted(map(shape, tree["children"]))
+
+
+@pytest.mark.parametrize(
+    ("flag", "text", "form"),
+    [
+        ("--ibnetdiscover", "".join(fat_tree(2, 2, 3, 4, 2, 2).records()), "slurm-tree"),
+        ("--slurm-topology", SLURM, "slurm-tree"),
+        ("--slurm-topology", (CASES / "fabrics/block.conf").read_text(), "slurm-block"),
+    ],
+    ids=["three-tiers", "tree", "blocks"],
+)
+def test_an_emitted_slurm_file_reads_back_to_the_same_tree(flag, text, form, file):
+    source = file(text, "source")
+    emitted = file(cli("topology", flag, source, "--emit", form).stdout, "emitted")
+    again = cli_json("topology", "--slurm-topology", emitted)["tree"]
+    assert shape(again) == shape(cli_json("topology", flag, source)["tree"])
+    assert again["children"]
+
+
+def test_a_miscabled_port_is_marked_in_the_tree_and_the_graph(file):
+    fabric = fat_tree(pods=1, units=2, hosts=4, rails=4, spines=1)
+    fabric.hosts["gpu-p0-u0-1"][2] = "p0-u1-leaf2"
+    flags = ("topology", "--ibnetdiscover", file("".join(fabric.records())))
+    for output in ("table", "dot"):
+        assert re.search(
+            "gpu-p0-u0-1.*miscabled.*p0-u1-leaf2.*mlx5_2", cli(*flags, "-o", output).stdout
+        )

@@ -143,4 +143,4 @@ def test_why_agrees_with_the_scheduler_on_every_node(kube, file):
         name = pod["metadata"]["name"]
         assert view["matching"] == [node for node in names if placed[f"{name}.{node}"]], pod["spec"]
         assert placed[name] in (view["matching"] or [None]), pod["spec"]
-    assert {len(view["matching"]) for view in views} == set(range(6))
+    assert {len(view["matching"]) for view in views} == set(range(len(names) + 1))

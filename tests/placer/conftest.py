@@ -39,7 +39,8 @@ def cluster(scheduling_plane, tmp_path):
     with closing(Cluster(kube, tmp_path)) as used:
         yield used
         kube.delete(JOBS)
-        kube.delete("/apis/apps/v1/namespaces/default/replicasets")
+        for kind in ("deployments", "statefulsets", "replicasets"):
+            kube.delete(f"/apis/apps/v1/namespaces/default/{kind}")
     kube.delete(f"{API}/namespaces/default/jobnetworktopologies")
     kube.delete(f"{API}/clusternetworktopologies")
     eventually(lambda: not kube.items(PODS))

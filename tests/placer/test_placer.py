@@ -7,6 +7,7 @@ import yaml
 from nodefacts_core.placement.gangs import GATE, JOB_NAME, PLANNED_NODE
 from tests.support.common import SHARED, eventually, needs_shared
 from tests.support.gangs import (
+    ASW,
     JOBS,
     PODS,
     TREE,
@@ -233,13 +234,12 @@ def test_selectors_hold_and_what_is_not_weighed_is_said(cluster, kube):
     ]
     required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}
     topology, job = gang("train", 2, must="ASW", affinity={"nodeAffinity": required})
-    job["spec"]["template"]["spec"]["containers"][0]["ports"] = [
-        {"containerPort": 80, "hostPort": 80}
-    ]
+    spread = {"maxSkew": 9, "topologyKey": ASW, "whenUnsatisfiable": "DoNotSchedule"}
+    job["spec"]["template"]["spec"]["topologySpreadConstraints"] = [spread]
     kube.create(topology)
     kube.create(job)
     assert bound(kube, "train", 2) == ["b2x", "b2y"]
-    eventually(lambda: "host ports" in str(kube.events("PlacementCaveat")))
+    eventually(lambda: "spread constraints" in str(kube.events("PlacementCaveat")))
     remove(kube, "train")
     eventually(lambda: phase(kube, "train") == [])
 

@@ -16,6 +16,8 @@ from tests.support.wire import facts_of
 PCI = F + "pci-10de.present"
 MACHINES = ("a100", "a100-mig", "cpu", "gb200", "h100", "mixed", "no-driver", "t4")
 NEW_LABELS = F + "accelerator."
+# The release's master does not make them, so a rollback to it takes them away.
+ACCELERATOR_LABELS = {NEW_LABELS + name for name in ("vendor", "model", "count")}
 NEW_FEATURES = ("accelerator.device", "gpu.state", "health.fault", "health.pci")
 RULE = {
     "name": "gpu",
@@ -44,12 +46,25 @@ def released_part(view):
     }
 
 
-def without_baseline(node):
+def without_additions(node):
+    """The labels, the records of other kinds than labels, and the rest, as the release has them."""
     metadata = node["metadata"]
+    labels = released_part(metadata)["labels"]
     records = {
-        name: text for name, text in metadata["annotations"].items() if name != OURS + "baseline"
+        name: ",".join(key for key in text.split(",") if "accelerator." not in key)
+        for name, text in metadata["annotations"].items()
+        if name not in (OURS + "baseline", OURS + "history", OURS + "state")
     }
-    return metadata["labels"], records, node["spec"], node["status"]
+    return labels, records, node["spec"], node["status"]
+
+
+def as_the_release_describes_it(machine):
+    """Its `--gpus` files have none of the keys that came later."""
+    with machine.nvml() as nvml:
+        for device in nvml["devices"]:
+            for key in ("serial", "vbios"):
+                device.pop(key, None)
+    return machine
 
 
 def test_the_release_is_what_runs(old):
@@ -61,7 +76,8 @@ def test_the_release_is_what_runs(old):
 
 
 def test_every_mix_of_master_and_agent_through_an_upgrade_and_a_rollback(old, cluster, kube, box):
-    machine, port, config = box("h100"), free_port(), {"enableTaints": True}
+    machine = as_the_release_describes_it(box("h100"))
+    port, config = free_port(), {"enableTaints": True}
     config["brake"] = {"settle": "1s"}
     machine.feature_file("rack=r7\n")
     kube.add_node("node")
@@ -75,10 +91,11 @@ def test_every_mix_of_master_and_agent_through_an_upgrade_and_a_rollback(old, cl
         kube.wait_for("node", {N + "gpu.count": "8", "example.com/gpu": "true", F + "rack": "r7"})
         master.settle("node")
         first = first or kube.node("node")
-        # A change of version writes only the baseline, and a change of facts still arrives.
-        if step in (1, 2):
-            assert without_baseline(kube.node("node")) == without_baseline(first)
-        else:
+        # A change of version touches only what the release lacks, and changed facts still arrive.
+        added = {NEW_LABELS + "count": "8" if step == 2 else None}
+        kube.wait_for("node", added)
+        assert without_additions(kube.node("node")) == without_additions(first)
+        if step in (0, 4):
             assert kube.node("node") == first
         assert (OURS + "baseline" in kube.annotations("node")) == (step > 0)
         passing = machine.feature_file(f"passing={step}\n", "passing")
@@ -94,7 +111,7 @@ def test_every_mix_of_master_and_agent_through_an_upgrade_and_a_rollback(old, cl
         assert "1 node, 8 GPUs" in cli("status", "--master", master.query).stdout
         for process in (agent, master):
             process.kill()
-    assert watch.lost_labels() == {F + "passing"}
+    assert watch.lost_labels() == {F + "passing", *ACCELERATOR_LABELS}
     assert len({json.dumps(state["spec"]) for state in watch.history()["node"][-10:]}) == 1
 
 
@@ -117,7 +134,7 @@ def test_a_hold_and_the_new_records_survive_a_rollback_and_a_second_upgrade(old,
             kube.wait_for(name, {F + "step": str(step)})
         assert (kube.held(), kube.having(PCI)) == (["n02"], names[2:])
     # The release has no baseline, so it says nothing of a node whose only GPU is gone.
-    assert watch.lost_labels() == {F + "gpu-health", F + "gpu-remedy"}
+    assert watch.lost_labels() == {F + "gpu-health", F + "gpu-remedy", *ACCELERATOR_LABELS}
     master.kill()
     run_old(old, "prune", cluster.kubeconfig)
     assert not any(kube.labels(name) or kube.annotations(name) for name in names)
@@ -156,7 +173,7 @@ def test_the_releases_snapshots_open_whole(old, machine, tmp_path):
 
 
 def test_a_snapshot_of_a_host_with_nothing_under_etc_opens_whole(old, box, tmp_path):
-    machine = box("t4")
+    machine = as_the_release_describes_it(box("t4"))
     machine.write("usr/lib/os-release", (machine.root / "etc/os-release").read_text())
     shutil.rmtree(machine.root / "etc")
     run_old(old, "snapshot", tmp_path / "host", *machine.flags)

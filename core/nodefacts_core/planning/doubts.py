@@ -7,7 +7,10 @@ from nodefacts_core.facts.catalog import NVML_FEATURES, SPECS
 from nodefacts_core.facts.gpus import NO_DEVICES, is_for_nvml, physical_gpus
 from nodefacts_core.facts.model import Facts, Feature, Section, SectionState, unknown
 from nodefacts_core.kube.syntax import FEATURE
+from nodefacts_core.labelers import accelerators, rdma
+from nodefacts_core.labelers.amd.labeler import AMD, BETA
 from nodefacts_core.labelers.base import built_in_keys
+from nodefacts_core.labelers.gaudi import HABANA
 from nodefacts_core.labelers.nvidia.state import comes_from_pci
 from nodefacts_core.node.outputs import OutputKey
 from nodefacts_core.node.ownership import Ownership
@@ -16,6 +19,15 @@ _NO_PCI = unknown(
     "the PCI list is empty on a node that had PCI devices, so its labels stay; "
     "check how /sys is mounted"
 )
+_NOT_SENT = unknown("this node's agent is too old to report it, so its labels stay", pending=True)
+# Features that the first release's agent does not send, each with the labels that it gives.
+_LATER_FEATURES = {
+    "accelerator.device": (accelerators.PREFIX, HABANA),
+    "amd.card": (AMD, BETA),
+    "amd.gpu": (AMD, BETA),
+    "network.adapter": (accelerators.GPUDIRECT,),
+    "network.driver": (rdma.MOFED,),
+}
 
 
 class _Listing(NamedTuple):
@@ -44,7 +56,22 @@ def doubted(facts: Facts, owned: Ownership, is_read: Callable[[str], bool]) -> F
         if is_empty and built_in_keys(owned, FEATURE + listing.label_prefix):
             why = f"{listing.folder} is empty, so its labels stay; check how /sys is mounted"
             facts = Facts(facts | dict.fromkeys(listing.features, unknown(why)))
-    return _with_gpus_doubted(facts, owned.keys, is_read("pci.device"))
+    facts = _with_gpus_doubted(facts, owned.keys, is_read("pci.device"))
+    return _with_later_features_doubted(facts, owned, is_read)
+
+
+def _with_later_features_doubted(
+    facts: Facts, owned: Ownership, is_read: Callable[[str], bool]
+) -> Facts:
+    """Their devices are on PCI, and an agent that is rolled back no longer looks for them."""
+    is_pci_unknown = facts["pci.device"].state is SectionState.UNKNOWN
+    for name, prefixes in _LATER_FEATURES.items():
+        is_missing = name not in facts or (
+            is_pci_unknown and facts[name].state is SectionState.ABSENT
+        )
+        if is_missing and is_read(name) and built_in_keys(owned, prefixes):
+            facts = Facts(facts | {name: _NO_PCI if name in facts else _NOT_SENT})
+    return facts
 
 
 def _lists_nothing(facts: Facts, name: str) -> bool:

@@ -111,7 +111,7 @@ TOPOLOGY_SOURCES = (
     TopologySource(
         name="ibnetdiscover",
         positions=_from_ibnetdiscover,
-        reads=("network.infiniband", "pci.device"),
+        reads=("network.infiniband", "pci.device", "accelerator.device"),
         is_file=True,
         needs_all_nodes=True,
     ),

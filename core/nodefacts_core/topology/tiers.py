@@ -16,12 +16,9 @@ _SPINE, _CORE = 1, 2
 
 def tiered(hosts: Links, peers: Links) -> Graph:
     """`hosts` has each host's switches, and `peers` each switch's. Hosts above the leaves go."""
-    shared = shared_leaves(hosts)
+    shared = _shared_by_compute_hosts(hosts, peers)
     hosts = without_leaves(hosts, shared)
-    attached: dict[str, set[str]] = {}
-    for host, switches in hosts.items():
-        for switch in switches - shared:
-            attached.setdefault(switch, set()).add(host)
+    attached = _attached(hosts, shared)
     leaves = _compute_leaves(attached, _without(peers, shared))
     tiers = _distances(leaves, _without(peers, shared))
     side_leaves = shared | {one for one in attached if _is_side_leaf(one, tiers, peers)}
@@ -35,6 +32,22 @@ def tiered(hosts: Links, peers: Links) -> Graph:
     above = frozenset(switch for switch in attached if tiers[switch])
     on_leaves = {host: switches - above for host, switches in hosts.items()} if above else hosts
     return Graph({host: own for host, own in on_leaves.items() if own}, parents, tiers)
+
+
+def _attached(hosts: Links, ignored: frozenset[str]) -> dict[str, set[str]]:
+    attached: dict[str, set[str]] = {}
+    for host, switches in hosts.items():
+        for switch in switches - ignored:
+            attached.setdefault(switch, set()).add(host)
+    return attached
+
+
+def _shared_by_compute_hosts(hosts: Links, peers: Links) -> frozenset[str]:
+    """A spine or a core that some management hosts share is still a spine or a core."""
+    if not (shared := shared_leaves(hosts)):
+        return shared
+    leaves = _compute_leaves(_attached(hosts, shared), peers)
+    return frozenset(one for own in hosts.values() if own & leaves for one in own & shared)
 
 
 def _compute_leaves(attached: Mapping[str, set[str]], peers: Links) -> set[str]:

@@ -8,7 +8,7 @@ from nodefacts_agent.daemon.triggers import sources_for
 @pytest.mark.parametrize(
     ("subsystem", "path", "woken"),
     [
-        ("pci", "/devices/pci0000:00/0000:00:04.0", {"pci", "gpu", "network"}),
+        ("pci", "/devices/pci0000:00/0000:00:04.0", {"pci", "gpu", "network", "accelerator"}),
         ("module", "/module/nvidia_uvm", {"kernel", "cpu", "gpu"}),
         ("net", "/devices/pci0000:00/0000:00:04.0/net/eth1", {"network"}),
         ("net", "/devices/virtual/net/cali12ab", set()),

@@ -1,7 +1,9 @@
 import json
 import os
 import shutil
+import socket
 import subprocess
+from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -9,6 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from nodefacts_agent.lldp.filter import keep_only_lldp
 from nodefacts_agent.lldp.frames import Frame, parse_frame
 from nodefacts_agent.lldp.table import WARM_UP, Interface, Neighbours
 from nodefacts_fakes.cluster.processes import Process
@@ -63,6 +66,10 @@ def test_one_rail_is_not_reported_before_the_others_have_had_time():
     assert len(table.section(rails, 1000, 4).feature.instances) == 2
 
 
+def test_a_host_with_no_physical_interface_says_so():
+    assert "no physical Ethernet interface" in Neighbours(0).section([], 1000, 1).reason
+
+
 def ip(words):
     subprocess.run(["ip", *words.split()], check=True, capture_output=True)
 
@@ -85,6 +92,26 @@ def switch():
     finally:
         subprocess.run(["ip", "link", "delete", cable], capture_output=True)
         ip(f"netns delete {space}")
+
+
+def test_the_filter_passes_only_lldp_that_comes_in():
+    with ExitStack() as stack:
+        try:
+            heard, sender = (
+                stack.enter_context(socket.socket(socket.AF_PACKET, socket.SOCK_RAW))
+                for _ in range(2)
+            )
+        except PermissionError:
+            pytest.skip("no right to open a packet socket")
+        keep_only_lldp(heard)
+        heard.bind(("lo", 3))
+        heard.settimeout(60)
+        sender.bind(("lo", 0))
+        first, last = frame("mac-chassis"), frame("shutdown")
+        # On loopback each frame passes twice, going out and coming in.
+        for sent in (first, first[:12] + b"\x88\xb5" + first[14:], last):
+            sender.send(sent)
+        assert [heard.recv(2000), heard.recv(2000)] == [first, last]
 
 
 @pytest.mark.parametrize("on_macvlan", [False, True], ids=["veth", "macvlan"])

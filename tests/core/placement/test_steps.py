@@ -69,8 +69,9 @@ def test_starting(pods, how, expected):
         pytest.param([BOUND_A, C], UNDOING, 0, "roll back a", id="a-rollback-spares-new-pods"),
         pytest.param([B, C], UNDOING, 0, "note RolledBack", id="a-rollback-ends"),
         pytest.param([A, B], Record(rollbacks=1, avoid=("n1",)), 0, "start a@n2 b@n3", id="moves"),
-        pytest.param([A, B], Record(rollbacks=3), 1, "wait SchedulingGated", id="backs-off"),
-        pytest.param([A, B], Record(rollbacks=99), 3600, "start a@n1 b@n2", id="but-not-for-ever"),
+        pytest.param([A, B], Record(rollbacks=2), 1, "wait SchedulingGated", id="backs-off"),
+        pytest.param([A, B], Record(rollbacks=2), 60, "start a@n1 b@n2", id="but-not-for-ever"),
+        pytest.param([A, B], Record(rollbacks=3), 3600, "fault SchedulingGated", id="never-a-loop"),
     ],
 )
 def test_carrying_on_from_the_record(pods, record, now, expected):
@@ -81,6 +82,9 @@ def test_carrying_on_from_the_record(pods, record, now, expected):
     ("pods", "expected"),
     [
         pytest.param([pod("a", rank="10"), pod("b", rank="9")], [["b", "a"]], id="ranks"),
+        pytest.param(
+            [pod("worker-10"), pod("worker-2")], [["worker-2", "worker-10"]], id="numbers"
+        ),
         pytest.param([A, pod("b", status={"phase": "Failed"})], [["a"]], id="a-failed-pod-is-out"),
         pytest.param([pod("a", second=1), pod("b", gang="h")], [["b"], ["a"]], id="older-first"),
         pytest.param([A, pod("b", gang="h", second=1, priority=1)], [["b"], ["a"]], id="priority"),

@@ -3,8 +3,8 @@
 import yaml
 
 from nodefacts_core.facts.model import unknown
-from tests.support.common import F, eventually, under
-from tests.support.fabrics import hearing
+from tests.support.common import CASES, OURS, F, N, eventually, under
+from tests.support.fabrics import hearing, ibnetdiscover
 from tests.support.gangs import ASW, POD
 from tests.support.machines import write
 from tests.support.wire import facts_of
@@ -54,3 +54,31 @@ def test_a_map_is_followed_under_the_chosen_keys(cluster, kube, tmp_path):
     master.says("The last good configuration stays")
     write(tmp_path, {"map": "nodes: {n1: [other]}"})
     assert under(tier, kube.wait_for("n1", {tier + "0": "other"})) == {tier + "0": "other"}
+
+
+def test_a_dump_that_takes_positions_away_meets_the_brake(cluster, kube, tmp_path):
+    names = [f"n{number}" for number in range(8)]
+    path = tmp_path / "dump"
+    path.write_bytes(ibnetdiscover({"leaf": [f"{name} mlx5_0" for name in names]}))
+    master = cluster.master(f"--ibnetdiscover={path}")
+    for name in names:
+        kube.add_node(name)
+        master.report(name, facts_of("cpu"))
+    eventually(lambda: kube.having(ASW) == names)
+    cluster.daemon_set("in-the-leaf", nodeSelector={ASW: "leaf"})
+    eventually(lambda: kube.having(OURS + "selected", "annotations") == names)
+    write(tmp_path, {"dump": ibnetdiscover({"leaf": ["n0 mlx5_0"]}).decode()})
+    eventually(lambda: len(kube.held()) + len(names) - len(kube.having(ASW)) == 7)
+    assert len(kube.having(ASW)) > 5
+
+
+def test_nvlink_domains_come_from_cliques_and_from_slurm_blocks(cluster, kube):
+    domain = "accelerator.topograph.run/domain"
+    flag = f"--slurm-topology={CASES}/fabrics/block.conf"
+    master = cluster.master(flag, config={"topology": {"keys": "topograph"}})
+    for name, machine in (("gb-01", "gb200"), ("gb-19", "cpu")):
+        kube.add_node(name)
+        master.report(name, facts_of(machine))
+    kube.wait_for("gb-19", {domain: "rack2"})
+    labels = eventually(lambda: N + "gpu.clique" in (found := kube.labels("gb-01")) and found)
+    assert labels[domain] == labels[N + "gpu.clique"]

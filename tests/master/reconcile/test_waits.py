@@ -34,7 +34,7 @@ def test_a_card_that_leaves_for_a_moment_changes_only_the_health(cluster, kube, 
     master, _ = running(cluster, machine, PATIENT | {"gpu": {"operatorLabels": True}})
     before, watch = kube.labels("node"), cluster.watch()
     put_back = machine.remove_gpus()
-    waiting = eventually(lambda: len(found := master.waiting("node")) == 28 and found)
+    waiting = eventually(lambda: len(found := master.waiting("node")) == 31 and found)
     assert kube.wait_for("node", DEGRADED) == before | DEGRADED
     assert (waiting[PCI]["step"], waiting[PCI]["cause"]) == ("confirm", "facts")
     assert 3600 < waiting[PCI]["secondsLeft"] <= 7200
@@ -43,8 +43,8 @@ def test_a_card_that_leaves_for_a_moment_changes_only_the_health(cluster, kube, 
     assert re.search(
         r"should go, but it waits 1\d\dm.* more \(brake.confirm\): its facts are", note
     )
-    assert "28 waiting" in cli("status", "--problems", "--master", master.query).stdout
-    assert master.metric("losses_waiting") == 28
+    assert "31 waiting" in cli("status", "--problems", "--master", master.query).stdout
+    assert master.metric("losses_waiting") == 31
     put_back()
     eventually(lambda: not master.waiting("node"))
     master.settle("node")
