@@ -28,7 +28,11 @@ _PEERS = {
 @click.argument("parts", type=click.Choice(_PARTS), nargs=-1)
 @click.option("--nodes", type=click.IntRange(10), default=1000, show_default=True)
 @click.option(
-    "--minutes", type=click.IntRange(1), default=5, show_default=True, help="For idle agents."
+    "--minutes",
+    type=click.IntRange(1),
+    default=10,
+    show_default=True,
+    help="For idle agents. Ten hold exactly one full read and one probe.",
 )
 @click.option(
     "--peers",

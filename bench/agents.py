@@ -11,6 +11,7 @@ from nodefacts_agent.nvml.loader import NAME
 from nodefacts_core.base.errors import Failure
 from nodefacts_fakes.cluster.processes import Process, free_port
 from nodefacts_fakes.hardware.fleet_facts import KERNEL_OPTIONS, SHAPES, build_shape
+from nodefacts_fakes.hardware.folders import log_to_kernel
 from nodefacts_fakes.scenarios.lab import NAMESPACE
 from nodefacts_runtime.kube.cluster import NFD_API, get
 
@@ -59,6 +60,7 @@ async def measure(peers: Path | None, minutes: int) -> Figures:
 
 def _server(cluster: BenchCluster, name: str, machine: str) -> Path:
     build_shape(SHAPES.index((machine, 0)), 0)[0].write_to(cluster.folder / name)
+    log_to_kernel(cluster.folder / name, "Linux version 6.8.0")
     return cluster.folder / name
 
 

@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from nodefacts_agent.daemon.following import follow_log
-from nodefacts_agent.daemon.probing import LONG_PAUSE, SLOW_PROBE, Probing
+from nodefacts_agent.daemon.probing import LONG_PAUSE, SLOW_PROBE, Probing, needs_watching
 from nodefacts_agent.daemon.uplink import Outbox
 from nodefacts_agent.nvml.reading import Reading
 from nodefacts_agent.nvml.runner import SLOW_START
@@ -25,7 +25,10 @@ log = logging.getLogger(__name__)
 DEBOUNCE = 0.05
 # Each probe is a process, so a storm of device events must not run them back to back.
 PROBE_PAUSE = 0.5
+# One poll in so many reads every device and probes NVML. The others do so only on some signal.
+FULL_POLL_EVERY = 10
 
+_ON_PCI = frozenset({"pci", "gpu", "accelerator"})
 _NOT_YET = unknown("not read yet", pending=True)
 _TURNED_OFF = unknown("turned off by core.featureSources", pending=True)
 
@@ -46,6 +49,7 @@ class Discovery:
         self._probe_due = asyncio.Event()
         self._probe: asyncio.Task[None] | None = None
         self._probing = Probing()
+        self._signs_at_probe: object = None
         self._said = Once()
         self._must_report = False
         # The master has asked for a second reading, and the next probe is part of it.
@@ -121,38 +125,49 @@ class Discovery:
             self._probe_due.set()
 
     async def _read_files(self) -> None:
-        last_full = time.monotonic()
+        last_poll, quick_polls = time.monotonic(), 0
         while True:
             interval = self._settings.interval
-            until_full = last_full + interval - time.monotonic() if interval else None
-            await wait_at_most(self._woken.wait(), until_full)
+            until_poll = last_poll + interval - time.monotonic() if interval else None
+            await wait_at_most(self._woken.wait(), until_poll)
             # The first round does not wait for more events, since it reads everything anyway.
             if self._woken.is_set() and self._outbox.report:
                 await asyncio.sleep(DEBOUNCE)
-            may_probe = "gpu" in self._due or not self._probing.is_resting(time.monotonic())
-            if interval and time.monotonic() >= last_full + interval:
+            is_poll = bool(interval) and time.monotonic() >= last_poll + interval
+            must_probe = "gpu" in self._due
+            if is_poll:
+                quick_polls += 1
+            if quick_polls >= FULL_POLL_EVERY:
                 self._due.update(SOURCES)
             self._woken.clear()
             due, self._due = self._due, set()
             must_report, self._must_report = self._must_report, False
             must_report_probe, self._must_report_probe = self._must_report_probe, False
             if due >= SOURCES:
-                last_full = time.monotonic()
-            await self._round(due, must_report, may_probe)
+                is_poll, quick_polls = True, 0
+            if is_poll:
+                last_poll = time.monotonic()
+            await self._round(due, is_poll, must_report, must_probe)
             self._reports_next_probe |= must_report_probe
 
-    async def _round(self, due: set[str], must_report: bool, may_probe: bool) -> None:
+    async def _round(
+        self, due: set[str], is_poll: bool, must_report: bool, must_probe: bool
+    ) -> None:
         settings = self._settings
-        sections = await self._scanner.read_files(due, settings)
+        sections = await self._scanner.read_files(due, settings, SOURCES if is_poll else ())
+        cards, before = sections.get("health.pci"), self._facts["health.pci"]
+        if cards and cards.feature and cards != before and not due >= _ON_PCI:
+            # A card's link or driver has changed, as it does when the card falls off the bus.
+            self.wake(_ON_PCI)
         if settings.nvml_paused:
             sections |= dict.fromkeys(NVML_FEATURES, self._probing.paused_section(time.monotonic()))
-        elif "gpu" in due:
-            pci = sections["gpu.pci"]
+        elif is_poll or "gpu" in due:
+            pci = sections.get("gpu.pci", self._facts["gpu.pci"])
             is_new = pci.feature != self._facts["gpu.pci"].feature
             if is_new and pci.state is not SectionState.UNKNOWN:
                 # Set against the last probe, the new PCI list would look like a fault.
                 sections |= dict.fromkeys(NVML_FEATURES, _NOT_YET)
-            if may_probe or is_new:
+            if must_probe or is_new or self._poll_probes(is_full="gpu" in due):
                 self._probe_due.set()
         changed = self._store(sections)
         changed |= self._store({"health.log": self._health.log_section(self._facts)})
@@ -160,8 +175,16 @@ class Discovery:
             changed.discard("network.virtual")
         if changed or must_report:
             self._publish()
-        elif due >= SOURCES:
+        elif is_poll:
             self._outbox.heartbeat()
+
+    def _poll_probes(self, is_full: bool) -> bool:
+        if self._scanner.nvml_signs != self._signs_at_probe:
+            return True
+        if self._probing.is_resting(time.monotonic()):
+            return False
+        health = self._health
+        return is_full or needs_watching(self._facts, health.gpus.is_calm, health.log.is_followed)
 
     async def _read_nvml(self) -> None:
         while True:
@@ -181,7 +204,7 @@ class Discovery:
                 await asyncio.sleep(PROBE_PAUSE)
 
     async def _probe_once(self) -> None:
-        pci = self._facts["gpu.pci"].feature
+        pci, self._signs_at_probe = self._facts["gpu.pci"].feature, self._scanner.nvml_signs
         must_report, started = self._reports_next_probe, time.monotonic()
         outcome = await self._scanner.read_nvml(self._facts, self._settings)
         if must_report:

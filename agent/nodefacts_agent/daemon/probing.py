@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from nodefacts_core.facts.model import Section, unknown
+from nodefacts_core.facts.model import Facts, Section, SectionState, unknown
 
 # The Operator's driver manager removes the modules one by one, with one try each, and a probe
 # would hold the next one open.
@@ -18,6 +18,23 @@ _PAUSED_FOR_LONG = unknown(
     "the GPU Operator has kept NVML paused on this node for over an hour, so its GPU labels may be "
     "old; look for an nvidia.com/gpu.deploy label that says paused-for, and at the driver's pod"
 )
+
+
+def needs_watching(facts: Facts, are_gpus_calm: bool, is_log_followed: bool) -> bool:
+    """Whether each poll must probe, since no cheap signal can stand in for NVML now."""
+    nvml = facts["gpu.device"]
+    if nvml.state is SectionState.ABSENT:
+        return False
+    if nvml.state is SectionState.UNKNOWN or facts.unread("gpu.device") or not are_gpus_calm:
+        return True
+    # The kernel log is what tells of a lost GPU, and a probe is what clears its Xids.
+    if not is_log_followed or facts.instances("health.log"):
+        return True
+    is_mig_pending = any(
+        gpu.get("mig_pending") not in (None, gpu.get("mig_enabled"))
+        for gpu in facts.instances("gpu.device")
+    )
+    return is_mig_pending or bool(facts.instances("gpu.lost"))
 
 
 @dataclass(slots=True)

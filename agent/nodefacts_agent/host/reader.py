@@ -77,9 +77,8 @@ class Host:
         return found
 
     def names(self, folder: str) -> list[str]:
-        names = self.tree.names(self.resolve(folder))
         # A name that is not UTF-8 could not be sent.
-        return sorted(name for name in names if name.isprintable())
+        return sorted(filter(str.isprintable, self.tree.names(self.resolve(folder))))
 
     def names_if_any(self, folder: str) -> list[str]:
         try:

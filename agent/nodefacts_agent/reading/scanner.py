@@ -11,6 +11,7 @@ from nodefacts_agent.host.trees import SNAPSHOT_GPUS, Tree
 from nodefacts_agent.nvml.library import Finder
 from nodefacts_agent.nvml.reading import Reading
 from nodefacts_agent.nvml.runner import NoLibrary, Prober
+from nodefacts_agent.nvml.signs import driver_signs
 from nodefacts_agent.reading.threads import Threads
 from nodefacts_agent.signals.watch import HealthWatch
 from nodefacts_agent.sources import READERS
@@ -32,6 +33,8 @@ class Machine:
     name: str = ""
     # Says where the library was looked for.
     places_searched: Callable[[Host], str] | None = None
+    # Cheap to read, and different whenever NVML is known to answer differently.
+    nvml_signs: Callable[[Host], object] = driver_signs
 
     def host(self) -> Host:
         return Host(self.tree, self.live)
@@ -48,22 +51,36 @@ class Scanner:
         self._settled: dict[Reader, str] = {}
         self._seen: set[Reader] = set()
         self._filled: set[str] = set()
+        # What each reader's watched folder listed before its last whole read.
+        self._listed: dict[Reader, list[str]] = {}
+        # As of the last read of the source gpu.
+        self.nvml_signs: object = None
         self._said = Once()
         self.health = HealthWatch(machine.host())
 
-    async def read_files(self, sources: Collection[str], settings: Settings) -> dict[str, Section]:
+    async def read_files(
+        self, sources: Collection[str], settings: Settings, polled: Collection[str] = ()
+    ) -> dict[str, Section]:
+        """Of the sources that are only `polled`, the devices that look the same are left out."""
+        wanted = {*sources, *polled}
+        if "pci" in sources:
+            self.health.forget_devices()
         readers = [
             reader
             for reader in (*READERS, *self.health.readers)
-            if reader.source in sources
+            if reader.source in wanted
             and settings.wants(reader.main_feature)
             and self._settled.get(reader) != settings.kconfig_file
         ]
         sections: dict[str, Section] = {}
         host = self._new_host()
-        jobs = {reader: partial(self._read, reader, host, settings) for reader in readers}
+        jobs = {
+            reader: partial(self._read_if_due, reader, host, settings, reader.source in sources)
+            for reader in readers
+        }
         for reader, outcome in (await self._threads.run(jobs)).items():
-            sections |= self._sections(reader, outcome, settings)
+            if outcome is not None:
+                sections |= self._sections(reader, outcome, settings)
         if "system" in sources and settings.wants("system.name"):
             name = self._machine.name
             sections["system.name"] = ok(Feature(attributes={"nodename": name})) if name else ABSENT
@@ -103,6 +120,26 @@ class Scanner:
         self.health.log.xids.probed({}, time.monotonic())
         facts["health.log"] = self.health.log_section(facts)
         return Facts({name: facts[name] for name in sorted(facts) if settings.wants(name)})
+
+    def _read_if_due(
+        self, reader: Reader, host: Host, settings: Settings, is_woken: bool
+    ) -> dict[str, Feature] | None:
+        if reader.main_feature == "gpu.pci":
+            self.nvml_signs = self._machine.nvml_signs(host)
+        if not reader.watched:
+            return self._read(reader, host, settings)
+        before, names = self._listed.pop(reader, None), host.names_if_any(reader.watched)
+        if names == before and not is_woken:
+            self._listed[reader] = names
+            return None
+        try:
+            features = self._read(reader, host, settings)
+        except Absent:
+            self._listed[reader] = names
+            raise
+        if not any(feature.unread for feature in features.values()):
+            self._listed[reader] = names
+        return features
 
     def _read(self, reader: Reader, host: Host, settings: Settings) -> dict[str, Feature]:
         features = run_reader(reader, host, settings)

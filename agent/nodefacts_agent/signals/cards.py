@@ -3,6 +3,7 @@
 import math
 import re
 from collections import defaultdict
+from typing import NamedTuple
 
 from nodefacts_agent.host.reader import Host
 from nodefacts_agent.signals.trends import Trend
@@ -15,31 +16,46 @@ _WIDTHS = ("1", "2", "4", "8", "12", "16", "32")
 _AER_FILES = {"fatal": "aer_dev_fatal", "nonfatal": "aer_dev_nonfatal"}
 
 
+class _Card(NamedTuple):
+    component: str
+    most_lanes: str
+
+
 class CardHistory:
     def __init__(self) -> None:
         # An error counts until the next boot.
         self._errors: defaultdict[tuple[str, str], Trend] = defaultdict(
             lambda: Trend(math.inf, math.inf)
         )
+        # By address, what stays the same for as long as a device is there.
+        self._cards: dict[str, _Card | None] = {}
+
+    def forget_devices(self) -> None:
+        self._cards = {}
 
     def read(self, host: Host, now: float) -> Feature:
         """The feature `health.pci`."""
         cards = []
         unread: set[str] = set()
+        known, self._cards = self._cards, {}
         for address in pci.addresses(host):
-            folder = f"{pci.DEVICES}/{address}"
             try:
-                component = _component(host, address)
+                found = known[address] if address in known else _card(host, address)
             except Unreadable:
                 unread.add(MORE)  # pci.device has the note.
                 continue
-            if not component or host.link_name(f"{folder}/physfn") is not None:
+            self._cards[address] = found
+            if found is None:
                 continue
+            folder = f"{pci.DEVICES}/{address}"
             driver = host.link_name(f"{folder}/driver") or ""
-            card = {"component": component, "device": address, "driver": driver}
+            card = {"component": found.component, "device": address, "driver": driver}
             if errors := self._new_errors(host, folder, now):
                 card["aer"] = errors
-            cards.append(card | _widths(host, folder))
+            width = host.values(folder, ("current_link_width",), set()).get("current_link_width")
+            if width in _WIDTHS and found.most_lanes:
+                card |= {"link_width": width, "max_link_width": found.most_lanes}
+            cards.append(card)
         if not cards and not unread:
             raise Absent
         return Feature(instances=cards, unread=frozenset(unread))
@@ -53,6 +69,14 @@ class CardHistory:
                 if self._errors[folder, name].is_alarming(total, 0, now):
                     risen.append(severity)
         return next(iter(risen), "")
+
+
+def _card(host: Host, address: str) -> _Card | None:
+    folder = f"{pci.DEVICES}/{address}"
+    component = _component(host, address)
+    if not component or host.link_name(f"{folder}/physfn") is not None:
+        return None
+    return _Card(component, _most_lanes(host, folder))
 
 
 def _component(host: Host, address: str) -> str:
@@ -72,12 +96,11 @@ def _component(host: Host, address: str) -> str:
     return ""
 
 
-def _widths(host: Host, folder: str) -> dict[str, str]:
+def _most_lanes(host: Host, folder: str) -> str:
     """A link is as wide as the narrower of its two ends can be."""
-    own = host.values(folder, ("current_link_width", "max_link_width"), set())
-    if own.get("current_link_width") not in _WIDTHS or own.get("max_link_width") not in _WIDTHS:
-        return {}
+    own = host.values(folder, ("max_link_width",), set()).get("max_link_width")
+    if own not in _WIDTHS:
+        return ""
     bridge, _, _ = host.place(folder).rpartition("/")
     above = host.values(bridge, ("max_link_width",), set()).values()
-    ends = [own["max_link_width"], *(width for width in above if width in _WIDTHS)]
-    return {"link_width": own["current_link_width"], "max_link_width": min(ends, key=int)}
+    return min([own, *(width for width in above if width in _WIDTHS)], key=int)

@@ -65,6 +65,8 @@ class GpuHistory:
         self._listed: set[str] | None = None
         self._is_interrupted = False
         self._driver: str | None = None
+        # Whether nothing in the last probe is amiss, or waits for the next to confirm or clear it.
+        self.is_calm = False
 
     def interrupt(self) -> None:
         """The driver is away or being worked on, so its links will train again."""
@@ -103,6 +105,7 @@ class GpuHistory:
         # A call that never works must not keep a node degraded for ever.
         failing = (one.gpu.failing_since for one in seen)
         is_doubted = any(since is not None and now - since < SETTLING for since in failing)
+        self.is_calm = not is_doubted and all(map(_is_calm, seen, instances))
         return replace(states, instances=instances, unread=frozenset({MORE} if is_doubted else ()))
 
 
@@ -111,6 +114,15 @@ class _Seen(NamedTuple):
     gpu: _Gpu
     device: Device
     state: Instance
+
+
+def _is_calm(seen: _Seen, state: Instance) -> bool:
+    gpu, device = seen.gpu, seen.device
+    has_fault = "true" in state.values() or state.get("recovery_action", "0") != "0"
+    is_slow = any(poll.slowdown for poll in gpu.polls)
+    lacks_links = (device.nvlinks or 0) < (gpu.most_links or 0)
+    is_joining = device.fabric is not None and device.fabric.state in _JOINING
+    return not (has_fault or is_slow or lacks_links or is_joining)
 
 
 def _despite_errors(gpu: _Gpu, device: Device, state: Instance, now: float) -> Instance:

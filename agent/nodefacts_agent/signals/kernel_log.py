@@ -30,6 +30,8 @@ class KernelLog:
         self.parser = Parser()
         self._is_caught_up = False
         self._error = ""
+        # Whether there is a log, and its last read worked.
+        self.is_followed = False
         # How far a plain file has been read, and what stood just before that place.
         self._offset, self._tail = 0, b""
 
@@ -37,8 +39,9 @@ class KernelLog:
         """False once there is no more for now."""
         try:
             data = self._next_lines()
-            self._error = ""
+            self._error, self.is_followed = "", True
         except OSError as error:
+            self.is_followed = False
             is_missing = isinstance(error, FileNotFoundError | NotADirectoryError)
             self._error = "" if is_missing and not self._is_live else str(error.strerror)
             data = b""

@@ -31,6 +31,9 @@ class HealthWatch:
             single("health.port", self._read_ports, "sys"),
         )
 
+    def forget_devices(self) -> None:
+        self._cards.forget_devices()
+
     def log_section(self, facts: Facts) -> Section:
         return self.log.section(has_gpu=bool(facts.instances("gpu.pci")))
 

@@ -31,6 +31,9 @@ class Reader:
     lasting: bool = False
     # The kernel's events from these subsystems make its source be read again at once.
     subsystems: tuple[str, ...] = ()
+    # A quick poll leaves it out while this folder lists the same names. Its devices seldom change
+    # in another way, and then the kernel sends an event.
+    watched: str = ""
 
     @property
     def source(self) -> str:
@@ -51,10 +54,18 @@ def single(
     listing: str = "",
     lasting: bool = False,
     subsystems: tuple[str, ...] = (),
+    watched: str = "",
 ) -> Reader:
     """A reader of one feature."""
     return Reader(
-        (name,), lambda host, _: {name: read(host)}, needs, once, listing, lasting, subsystems
+        (name,),
+        lambda host, _: {name: read(host)},
+        needs,
+        once,
+        listing,
+        lasting,
+        subsystems,
+        watched,
     )
 
 

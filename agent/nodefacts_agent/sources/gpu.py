@@ -144,6 +144,8 @@ def _capabilities(config: bytes) -> Iterator[tuple[int, bytes]]:
 
 
 READERS = (
-    single("gpu.pci", read_gpus, "sys", listing=pci.DEVICES, subsystems=("pci",)),
+    single(
+        "gpu.pci", read_gpus, "sys", listing=pci.DEVICES, subsystems=("pci",), watched=pci.DEVICES
+    ),
     single("gpu.machine", read_machine, "sys", once=True),
 )

@@ -62,4 +62,8 @@ def read_devices(host: Host) -> Feature:
     return Feature(instances=devices, unread=frozenset(unread), notes=tuple(notes[:10]))
 
 
-READERS = (single("pci.device", read_devices, "sys", listing=DEVICES, subsystems=("pci",)),)
+READERS = (
+    single(
+        "pci.device", read_devices, "sys", listing=DEVICES, subsystems=("pci",), watched=DEVICES
+    ),
+)

@@ -17,5 +17,12 @@ def read_block_devices(host: Host) -> Feature:
 
 
 READERS = (
-    single("storage.block", read_block_devices, "sys", listing="sys/block", subsystems=("block",)),
+    single(
+        "storage.block",
+        read_block_devices,
+        "sys",
+        listing="sys/block",
+        subsystems=("block",),
+        watched="sys/block",
+    ),
 )

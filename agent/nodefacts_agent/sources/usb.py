@@ -27,4 +27,6 @@ def read_devices(host: Host) -> Feature:
     return Feature(instances=devices, unread=frozenset({MORE} if unread else ()))
 
 
-READERS = (single("usb.device", read_devices, "sys", subsystems=("usb",)),)
+READERS = (
+    single("usb.device", read_devices, "sys", subsystems=("usb",), watched="sys/bus/usb/devices"),
+)

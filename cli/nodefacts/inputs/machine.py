@@ -28,10 +28,20 @@ def open_machine(
         raise BadInput(
             f"cannot read {SNAPSHOT_GPUS} in {root}: {error.strerror}; take the snapshot again"
         ) from None
+    if described and gpus:
+        # The file stands for the driver, so an edit of it is what calls for a probe.
+        return Machine(tree, live, described, node, nvml_signs=lambda _: _stamp(gpus))
     if described:
         return Machine(tree, live, described, node)
     roots = (*driver_root, *DRIVER_ROOTS)
     return Machine(tree, live, real_nvml(roots), node, lambda host: places_searched(host, roots))
+
+
+def _stamp(file: Path) -> object:
+    with suppress(OSError):
+        status = file.stat()
+        return status.st_ino, status.st_mtime_ns, status.st_size
+    return None
 
 
 def recorded_annotations(machine: Machine) -> dict[str, str]:

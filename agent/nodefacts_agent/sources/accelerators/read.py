@@ -48,6 +48,11 @@ def _accelerator(host: Host, address: str, ids: dict[str, str]) -> dict[str, str
 
 READERS = (
     single(
-        "accelerator.device", read_accelerators, "sys", listing=pci.DEVICES, subsystems=("pci",)
+        "accelerator.device",
+        read_accelerators,
+        "sys",
+        listing=pci.DEVICES,
+        subsystems=("pci",),
+        watched=pci.DEVICES,
     ),
 )

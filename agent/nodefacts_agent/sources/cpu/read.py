@@ -152,7 +152,9 @@ READERS = (
         "sys",
         subsystems=("module",),
     ),
-    single("cpu.topology", read_topology, "sys", subsystems=("cpu",)),
+    single(
+        "cpu.topology", read_topology, "sys", subsystems=("cpu",), watched="sys/bus/cpu/devices"
+    ),
     single("cpu.cstate", read_cstate, "sys"),
     single("cpu.pstate", read_pstate, "sys"),
 )
