@@ -26,6 +26,7 @@ switchname=leaf2 Nodes=c LinkSpeed=100
 SwitchName=spine \\
   Switches=leaf[1-2]
 """
+LOPSIDED = b"SwitchName=leaf3 Nodes=d\nSwitchName=top Switches=spine,leaf3\n"
 FILES = pytest.mark.parametrize(
     ("flag", "text"), [("--ibnetdiscover", DUMP), ("--slurm-topology", SLURM)], ids=["ib", "slurm"]
 )
@@ -95,12 +96,16 @@ def damaged(text):
 @settings(max_examples=400)
 @given(data=st.data())
 def test_a_damaged_file_gives_a_tree_or_a_message(field, parse, text, data):
+    text = data.draw(damaged(text))
     try:
-        view, message = survey(Wiring(**{field: parse(data.draw(damaged(text)), "f")})), ""
+        view, message = survey(Wiring(**{field: parse(text, "f")})), ""
     except BadInput as error:
         view, message = None, str(error)
     if view:
         assert sum(len(group["hosts"]) for group in view["leafGroups"]) == view["hosts"]
+    elif text.lstrip().startswith(b"-"):
+        # That is topology.yaml, whose faults are named by their key.
+        assert re.match("f[:,] ", message)
     else:
         assert re.match(r"f(, line \d+:| lists no| defines no)", message)
 
@@ -122,9 +127,10 @@ def shape(tree):
     [
         ("--ibnetdiscover", "".join(fat_tree(2, 2, 3, 4, 2, 2).records()), "slurm-tree"),
         ("--slurm-topology", SLURM, "slurm-tree"),
+        ("--slurm-topology", SLURM + LOPSIDED, "slurm-tree"),
         ("--slurm-topology", (CASES / "fabrics/block.conf").read_text(), "slurm-block"),
     ],
-    ids=["three-tiers", "tree", "blocks"],
+    ids=["three-tiers", "tree", "lopsided", "blocks"],
 )
 def test_an_emitted_slurm_file_reads_back_to_the_same_tree(flag, text, form, file):
     source = file(text, "source")

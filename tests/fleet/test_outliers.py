@@ -129,8 +129,8 @@ def test_an_odd_node_during_a_rollout_and_nodes_that_all_differ():
         ("470", "570", 10)
     ]
     assert view["splits"][0]["values"] == [
-        {"value": "570", "nodes": 10},
-        {"value": "580", "nodes": 9},
+        {"value": "570", "nodes": 10, "names": [f"n{number:03}" for number in range(10)]},
+        {"value": "580", "nodes": 9, "names": [f"n{number:03}" for number in range(10, 19)]},
     ]
     assert having(map(str, range(10)))["outliers"] == []
 

@@ -142,20 +142,41 @@ def test_a_bound_volume_draws_the_gang_to_its_nodes(units, cluster, kube):
     assert unit_of(running(kube, 2)) == "su2"
 
 
+def test_fit_foresees_the_claims_that_a_controller_will_make(units, cluster, kube, file):
+    local = {"provisioner": "kubernetes.io/no-provisioner"}
+    for name, more in (("local", local), ("anywhere", {"provisioner": "example.com/csi"})):
+        head = {"apiVersion": "storage.k8s.io/v1", "kind": "StorageClass"}
+        found = head | {"metadata": {"name": name}, "volumeBindingMode": "WaitForFirstConsumer"}
+        kube.kubectl("create", "-f-", input=json.dumps(found | more))
+    topology, stateful = yaml.safe_load_all((GANGS / "sts-ordered.yaml").read_text())
+    stateful["spec"]["podManagementPolicy"] = "Parallel"
+    for name, status in (("local", 1), ("anywhere", 0)):
+        template = {"metadata": {"name": "data"}, "spec": {"storageClassName": name}}
+        stateful["spec"]["volumeClaimTemplates"] = [template]
+        volumes = [{"name": "data", "ephemeral": {"volumeClaimTemplate": template}}]
+        for objects in ([topology, stateful], gang("t", 2, volumes=volumes)):
+            said = cluster.cli("fit", "-f", file(json.dumps(objects)), status=status).stdout
+            assert ("on only some nodes" in said) == (name == "local")
+
+
 def whole_nodes(name, workers, gpus=8, **options):
     topology, job = gang(name, workers, **options)
     job["spec"]["template"]["spec"]["containers"][0]["resources"]["limits"][N + "gpu"] = gpus
     return topology, job
 
 
-def test_a_launcher_goes_by_its_own_selector_and_degraded_nodes_are_avoided(units, cluster, kube):
+@pytest.mark.parametrize("worker_num", [7, 6])
+def test_a_launcher_goes_by_its_own_selector_and_degraded_nodes_are_avoided(
+    units, cluster, kube, file, worker_num
+):
     start_placer(cluster, "--no-nominate")
     add_nodes(cluster, {"cpu": {"pool": "cpu"}}, gpus=0)
     kube.label("su1-0", {F + "gpu-health": "degraded"})
-    topology, workers = whole_nodes("t", 7, pods=6)
+    topology, workers = whole_nodes("t", worker_num, pods=6)
     _, launcher = gang("t", 1, nodeSelector={"pool": "cpu"})
     launcher["metadata"]["name"] = "launcher"
     del launcher["spec"]["template"]["spec"]["containers"][0]["resources"]
+    assert cluster.cli_json("fit", "-f", file(json.dumps([topology, launcher, workers])))["fits"]
     for found in (topology, launcher, workers):
         kube.create(found)
     assert running(kube, 7) == ["cpu", *(f"su2-{number}" for number in range(6))]
@@ -212,5 +233,6 @@ def test_a_gang_takes_one_nvlink_domain_whenever_one_has_room(cluster, kube):
         unit_of(member["selector"]["exactMatch"]["name"] for member in spec["members"])
     assert sum(len(spec["members"]) for spec in lowest) == 36
     assert "BlockSizes=18" in cluster.cli("topology", "--emit=slurm-block").stdout
+    assert "would divide 2 NVLink domains" in cluster.cli("topology", "--emit=volcano").stderr
     kube.label("rack1-00", {N + "gpu.clique": None})
     assert "would ignore 1 node" in cluster.cli("topology", "--emit=kueue").stderr

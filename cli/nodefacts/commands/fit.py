@@ -79,7 +79,7 @@ def fit(
                 await find(api, "ClusterNetworkTopology", "", "default", path)
             )
             pods = [pod async for pod in each(api, UNFINISHED_PODS, Pod)]
-            volumes = await read_volumes(api, pods_of(workloads, default_space, 1))
+            volumes = await read_volumes(api, pods_of(workloads, default_space, job.workers))
             nodes = await all_nodes(api)
             return fit(workload, job, layers, nodes, pods, others, paces, volumes, default_space)
 

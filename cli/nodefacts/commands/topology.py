@@ -69,7 +69,7 @@ def topology(
     if len([choice for choice in (ibnetdiscover, slurm_topology, needs_cluster) if choice]) > 1:
         raise BadInput(
             "give one of --ibnetdiscover and --slurm-topology, or else --emit, --keys and -l, "
-            "which need a cluster"
+            "which need a cluster. From a file, --emit makes volcano, slurm-tree and slurm-block"
         )
     view: FabricView | NetworkView
     nodes: list[SchedulableNode] = []
@@ -101,9 +101,8 @@ def _from_cluster(
     keys: str | None, selector: str, kubeconfig: Path | None, use_object: bool
 ) -> tuple["NetworkView", list["SchedulableNode"]]:
     from nodefacts.event_loop import run
-    from nodefacts_core.config.topology import parse_keys
+    from nodefacts_core.config.topology import KEY_SETS, parse_keys
     from nodefacts_core.kube.objects import Pod
-    from nodefacts_core.kube.resources import GPU
     from nodefacts_core.kube.selectors import parse_selector_text
     from nodefacts_core.placement.layers import (
         domain_keys,
@@ -111,13 +110,18 @@ def _from_cluster(
         with_domain_layer,
     )
     from nodefacts_core.reports.fit import usage_of
-    from nodefacts_core.reports.network import guess_layers, layers_for, tree_of
+    from nodefacts_core.reports.network import CARDS, guess_layers, layers_for, tree_of
     from nodefacts_placer.crds import CLUSTER_TOPOLOGIES
     from nodefacts_runtime.kube.client import connect
     from nodefacts_runtime.kube.cluster import get
     from nodefacts_runtime.kube.listing import UNFINISHED_PODS, all_nodes, each
 
     is_list = keys is not None and "/" in keys
+    if keys and not is_list and keys not in KEY_SETS:
+        raise BadInput(
+            f"--keys is {keys!r}; give one of {', '.join(KEY_SETS)}, or label keys with a "
+            "namespace, such as example.com/rack"
+        )
     named = keys and parse_keys(keys.split(",") if is_list else keys, "--keys")
     chosen = parse_selector_text(selector)
 
@@ -134,7 +138,8 @@ def _from_cluster(
             present = domain_keys(nodes)
             layers = tuple(layer for layer in layers if present or not layer.is_nvlink)
             layers = with_domain_layer(layers, present)
-        tree = tree_of(nodes, {name: taken[GPU] for name, taken in used.items()}, layers)
+        taken = {name: sum(own[card] for card in CARDS) for name, own in used.items()}
+        tree = tree_of(nodes, taken, layers)
         return {"layers": layers, "tree": tree}, nodes
 
     return run(work())

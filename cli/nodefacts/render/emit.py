@@ -24,12 +24,12 @@ def print_emitted(
         raise Failure(
             "no Node has a topology label; see docs/topology.md, or name yours with --keys"
         )
+    layer = next((layer.name for layer in layers if layer.is_nvlink), DOMAIN_LAYER)
     manifest: dict[str, Any] | None = None
     warnings: Iterable[str] = emit.left_out(tree, emit.placed_nodes(tree), consumer)
     if consumer == "slurm-tree":
         print(emit.slurm_tree(tree), end="")
     elif consumer == "slurm-block":
-        layer = next((layer.name for layer in layers if layer.is_nvlink), DOMAIN_LAYER)
         if not (domains := emit.nvlink_domains(tree, layer)):
             raise Failure("no node is in an NVLink domain, so there is no block; use slurm-tree")
         print(emit.slurm_blocks(domains), end="")
@@ -44,5 +44,7 @@ def print_emitted(
             manifest = kueue_topology(layers, emit.LEVEL_CONSUMERS[consumer])
     if manifest:
         show("json" if output == "json" else "yaml", manifest, print)
+    if consumer != "slurm-block":
+        warnings = (*warnings, *emit.divided_domains(tree, layer, consumer))
     for warning in warnings:
         log.warning("%s", warning)

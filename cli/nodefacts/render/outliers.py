@@ -37,5 +37,7 @@ def print_outliers(view: OutliersView) -> None:
 
 
 def _split(split: Split) -> str:
-    shares = [f"{share['value']} on {share['nodes']:,}" for share in split["values"]]
+    usual, *others = split["values"]
+    shares = [f"{usual['value']} on {usual['nodes']:,}"]
+    shares += [f"{one['value']} on {one['nodes']:,} ({some(one['names'])})" for one in others]
     return f"Split in {split['trait']}: {'; '.join(shares[:6])}{'; ...' if len(shares) > 6 else ''}"

@@ -32,6 +32,7 @@ class Outlier(TypedDict):
 class Share(TypedDict):
     value: str
     nodes: int
+    names: list[str]
 
 
 class Split(TypedDict):
@@ -165,7 +166,9 @@ def _compare(view: OutliersView, make: str, trait: str, groups: Mapping[str, lis
                 }
             )
     shares: list[Share] = [
-        {"value": value, "nodes": len(names)} for value, names in groups.items() if value not in odd
+        {"value": value, "nodes": len(names), "names": names}
+        for value, names in groups.items()
+        if value not in odd
     ]
     if len(shares) > 1:
         view["splits"].append({"make": make, "trait": trait, "values": shares})

@@ -64,9 +64,7 @@ def traits_of(facts: Facts) -> dict[str, str]:
         "NIC PCIe width": _widths(facts, "nic"),
         "VBIOS": _distinct(gpu.get("vbios") for gpu in (*nvml, *facts.instances("amd.card"))),
         "driver": _distinct(driver_version(facts, vendor) for vendor in vendors),
-        "NIC firmware": _distinct(
-            one.get("firmware") for one in facts.instances("network.adapter")
-        ),
+        "NIC firmware": _mix(one.get("firmware") for one in facts.instances("network.adapter")),
         "kernel": facts.attributes("kernel.version").get("full", ""),
         "BIOS": facts.attributes("system.dmiid").get("bios_version", ""),
         MEMORY: facts.attributes("memory.size").get("total_gib", ""),
@@ -75,6 +73,10 @@ def traits_of(facts: Facts) -> dict[str, str]:
     if MORE not in facts.unread("gpu.pci") and not facts.unread("accelerator.device"):
         is_fresh = facts["gpu.device"].state is SectionState.OK
         lost = sum(1 for _ in lost_gpus(facts)) if is_fresh and cards else 0
+        if driven := facts.instances("amd.card"):
+            # A card that amdgpu has dropped is still on PCI.
+            bound = [card for card in cards if card.get("driver") in ("", "amdgpu")]
+            lost += max(sum(card.get("vendor") == "amd" for card in bound) - len(driven), 0)
         traits["GPUs"] = str(len(cards or nvml) - lost)
     return {name: value for name, value in traits.items() if value}
 
@@ -83,10 +85,8 @@ def port_traits(facts: Facts) -> dict[str, str]:
     if facts.unread("network.infiniband"):
         return {}
     active = [port for port in hardware_ports(facts) if port.get("state") == "ACTIVE"]
-    rates = _distinct(port.get("rate") for port in active)
-    return {"active RDMA ports": str(len(active))} | (
-        {"RDMA rate": f"{rates} Gb/s"} if rates else {}
-    )
+    rates = _mix(port.get("rate") and f"{port['rate']} Gb/s" for port in active)
+    return {"active RDMA ports": str(len(active))} | ({"RDMA rate": rates} if rates else {})
 
 
 def _widths(facts: Facts, component: str) -> str:
@@ -105,6 +105,13 @@ def _iommu(facts: Facts) -> str:
         return ""
     modes = Counter(one["iommu_group/type"] for one in devices if "iommu_group/type" in one)
     return min(modes, key=lambda mode: (-modes[mode], mode), default="off")
+
+
+def _mix(values: Iterable[str | None]) -> str:
+    """The commonest has no count, or a missing card would be an oddity twice over."""
+    counts = Counter(filter(None, values))
+    usual, *others = sorted(counts, key=lambda value: (-counts[value], value)) or [""]
+    return ", ".join((usual, *(f"{counts[value]} with {value}" for value in others)))
 
 
 def _distinct(values: Iterable[str | None]) -> str:

@@ -152,9 +152,24 @@ class VolumeClaim(Part, frozen=True):
     claim_name: str = ""
 
 
+class ClaimSpec(Part, frozen=True):
+    # None means the default class.
+    storage_class_name: str | None = None
+
+
+class ClaimTemplate(Part, frozen=True):
+    metadata: Meta = Meta()
+    spec: ClaimSpec = ClaimSpec()
+
+
+class Ephemeral(Part, frozen=True):
+    volume_claim_template: ClaimTemplate = ClaimTemplate()
+
+
 class Volume(Part, frozen=True):
     persistent_volume_claim: VolumeClaim | None = None
-    ephemeral: Part | None = None
+    ephemeral: Ephemeral | None = None
+    name: str = ""
 
 
 class PodSpec(Part, frozen=True):

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from nodefacts_core.base.errors import BadInput
-from nodefacts_core.kube.objects import NodeAffinity, Pod, SelectorTerm, Terms
+from nodefacts_core.kube.objects import NodeAffinity, Pod, SelectorTerm, Terms, Volume
 from nodefacts_core.kube.selectors import Selector, parse_selector
 from nodefacts_core.node.ownership import OURS
 from nodefacts_core.placement.gangs import JOB_NAME
@@ -34,8 +34,15 @@ class Volumes:
 
 
 def claims_of(pod: Pod) -> list[tuple[str, str]]:
-    claims = (volume.persistent_volume_claim for volume in pod.spec.volumes)
-    return [(pod.metadata.namespace, claim.claim_name) for claim in claims if claim]
+    return [claim for volume in pod.spec.volumes if (claim := claim_of(pod, volume))]
+
+
+def claim_of(pod: Pod, volume: Volume) -> tuple[str, str] | None:
+    if volume.persistent_volume_claim:
+        return pod.metadata.namespace, volume.persistent_volume_claim.claim_name
+    if volume.ephemeral:
+        return pod.metadata.namespace, f"{pod.metadata.name or 'POD'}-{volume.name}"
+    return None
 
 
 def placed_by_another(pod: Pod) -> str:

@@ -13,6 +13,7 @@ from nodefacts_core.kube.kinds import KINDS
 from nodefacts_core.kube.objects import Meta, Owner, Pod
 from nodefacts_core.kube.selectors import integer
 from nodefacts_core.node.ownership import OURS
+from nodefacts_core.placement.slots import wants_accelerator
 
 JOB_NAME, JOB_NAMESPACE = "network-topology-job-name", "network-topology-job-namespace"
 GANG_NAME = "pod-group.scheduling.sigs.k8s.io/name"
@@ -166,12 +167,28 @@ def gangs_of(
         gang = gangs.setdefault((origin.job, key), Gang(origin.job, key, origin.owner))
         gang.pods += part.pods
         gang.succeeded += part.succeeded
+    for origin in parts:
+        _join_the_workers(gangs, origin, parts, size_of(origin.job))
     for gang in gangs.values():
         gang.pods.sort(key=rank_of)
     return sorted(
         gangs.values(),
         key=lambda g: (-max((pod.spec.priority for pod in g.pods), default=0), g.created, g.key),
     )
+
+
+def _join_the_workers(
+    gangs: dict[tuple[JobKey, str], Gang], origin: _Origin, parts: Iterable[_Origin], size: int
+) -> None:
+    """Where workerNum counts the GPU workers alone, their launcher is still of their gang."""
+    rest = gangs.get((origin.job, origin.joint_key))
+    if not rest or not 0 < len(rest.pods) < size or any(map(wants_accelerator, rest.pods)):
+        return
+    namesakes = (one for one in parts if (one.job, one.name) == (origin.job, origin.name))
+    others = filter(None, (gangs.get((one.job, one.own_key)) for one in namesakes))
+    if workers := [gang for gang in others if any(map(wants_accelerator, gang.pods))]:
+        max(workers, key=lambda gang: gang.created).pods += rest.pods
+        del gangs[origin.job, origin.joint_key]
 
 
 def _stands_alone(origin: _Origin, part: Gang, size: int, record: Record | None) -> bool:

@@ -117,5 +117,6 @@ def volume_advice(pods: Sequence[Pod], volumes: Volumes) -> str:
 def given_up(rollbacks: int, unweighed: Sequence[str], job: JobTopology) -> str:
     cause = f"The placer does not weigh {', '.join(unweighed)}; {INSTEAD}"
     if not unweighed:
-        cause = f"The Events of JobNetworkTopology {job.title} say where. Submit the job again"
+        cause = f"The Events of JobNetworkTopology {job.title} say where. Submit the job again, or "
+        cause += INSTEAD
     return f"the gang was rolled back {rollbacks} time(s), and is not tried again. {cause}"

@@ -11,7 +11,14 @@ from nodefacts_core.placement.constraints import INSTEAD, Volumes, apartness, as
 from nodefacts_core.placement.gangs import claimed_node
 from nodefacts_core.placement.layers import Layers
 from nodefacts_core.placement.search import NoFit, Placement, place
-from nodefacts_core.placement.slots import Site, has_accelerator, needs_of, shape_of, slots_in
+from nodefacts_core.placement.slots import (
+    Site,
+    has_accelerator,
+    needs_of,
+    shape_of,
+    slots_in,
+    wants_accelerator,
+)
 
 # Every kind of pod costs a pass over the nodes, and every try of a domain a pass over that.
 _MOST_KINDS, _MOST_TRIES = 32, 20
@@ -59,12 +66,6 @@ class _Kind:
 
     def within(self, names: Collection[str]) -> "_Kind":
         return replace(self, sites=[site for site in self.sites if site.name in names])
-
-
-def wants_accelerator(pod: Pod) -> bool:
-    containers = (*pod.spec.containers, *pod.spec.init_containers)
-    amounts = (one.resources.limits | one.resources.requests for one in containers)
-    return has_accelerator(name for own in amounts for name, text in own.items() if text != "0")
 
 
 def first_batch(pods: Sequence[Pod], count: int) -> list[Pod]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import msgspec
 
 from nodefacts_core.kube.constraints import expressions, label_obstacle, taint_obstacle
-from nodefacts_core.kube.objects import PodSpec, SchedulableNode
+from nodefacts_core.kube.objects import Pod, PodSpec, SchedulableNode
 from nodefacts_core.kube.resources import UNIT, requests_of, thousandths
 from nodefacts_core.labelers.health import HEALTH, RDMA_HEALTH
 from nodefacts_core.placement.layers import Layers
@@ -49,6 +49,12 @@ def needs_of(spec: PodSpec) -> Counter[str]:
 
 def has_accelerator(names: Iterable[str]) -> bool:
     return any(map(_ACCELERATOR.match, names))
+
+
+def wants_accelerator(pod: Pod) -> bool:
+    containers = (*pod.spec.containers, *pod.spec.init_containers)
+    amounts = (one.resources.limits | one.resources.requests for one in containers)
+    return has_accelerator(name for own in amounts for name, text in own.items() if text != "0")
 
 
 def demand_of(specs: Iterable[PodSpec]) -> Counter[str]:

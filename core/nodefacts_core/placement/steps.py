@@ -30,7 +30,7 @@ from nodefacts_core.placement.messages import (
 )
 from nodefacts_core.placement.plans import NoRoom, Room, first_batch, plan_pods, still_fits
 from nodefacts_core.placement.search import Placement
-from nodefacts_core.placement.slots import Site
+from nodefacts_core.placement.slots import Site, wants_accelerator
 
 GATED, UNSCHEDULABLE = "SchedulingGated", "Unschedulable"
 _FIRST_BACK_OFF, _LAST_BACK_OFF = 10, 600
@@ -38,6 +38,7 @@ MOST_ROLLBACKS = 3
 # For a controller to make its next pod, and for `kubectl apply` of a folder to reach the
 # JobNetworkTopology after the Job.
 _PATIENCE = 5
+_NEXT_POD = 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -217,6 +218,10 @@ def _batch(gang: Gang, record: Record, job: JobTopology, now: float) -> list[Pod
     quorum = first.metadata.labels.get(MIN_AVAILABLE, str(job.workers))
     if quorum != str(job.workers) and now < (due := gang.created + _PATIENCE):
         return Wait(GATED, "min-available and workerNum differ; waiting a moment", until=due)
+    is_mixed = len(set(map(wants_accelerator, batch))) > 1
+    if is_mixed and now < (due := gang.last_grown + _NEXT_POD):
+        # workerNum may not count the launcher, and then a worker is still to come.
+        return Wait(GATED, "waiting a moment for more of the gang", until=due)
     return first_batch(batch, needed)
 
 

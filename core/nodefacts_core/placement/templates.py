@@ -1,13 +1,14 @@
 """The pods that some manifests would make for a gang, for `fit`."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from msgspec.structs import replace as amended
 
 from nodefacts_core.kube.kinds import KINDS
-from nodefacts_core.kube.objects import Meta, Pod
+from nodefacts_core.kube.objects import ClaimTemplate, Ephemeral, Meta, Pod, Volume, VolumeClaim
+from nodefacts_core.kube.selectors import integer
 from nodefacts_core.kube.workloads import Workload, checked_pod, convert, workload_of
 from nodefacts_core.placement.messages import ORDERED, SURGE_ONLY
 
@@ -23,6 +24,8 @@ class Pace:
 def templates_in(found: dict[str, Any], where: str) -> list[Workload]:
     """Each pod template with its number of pods, at any depth: JobSet, Kubeflow and the like."""
     kind = str(found["kind"])
+    if kind == "StatefulSet" and (workload := workload_of(found, where)):
+        return [_with_claim_templates(workload, _part(found, "spec"), where)]
     if kind in KINDS:
         return [workload] if (workload := workload_of(found, where)) else []
     meta = convert(found.get("metadata") or {}, Meta, f"{where}: metadata")
@@ -31,6 +34,36 @@ def templates_in(found: dict[str, Any], where: str) -> list[Workload]:
         Workload(kind, meta, checked_pod(template, where), count)
         for template, count in _search(found.get("spec"), 1, where)
     ]
+
+
+def _with_claim_templates(workload: Workload, spec: dict[str, Any], where: str) -> Workload:
+    """Each becomes a volume with both a claim and a template. `pods_of` numbers the claim."""
+    templates = convert(spec.get("volumeClaimTemplates") or (), tuple[ClaimTemplate, ...], where)
+    volumes = tuple(
+        Volume(
+            persistent_volume_claim=VolumeClaim(
+                claim_name=f"{template.metadata.name}-{workload.metadata.name}"
+            ),
+            ephemeral=Ephemeral(volume_claim_template=template),
+        )
+        for template in templates
+    )
+    pod = workload.pod
+    return replace(
+        workload, pod=amended(pod, spec=amended(pod.spec, volumes=pod.spec.volumes + volumes))
+    )
+
+
+def _numbered(pod: Pod, ordinal: int) -> Pod:
+    volumes = tuple(
+        amended(
+            volume, persistent_volume_claim=VolumeClaim(claim_name=f"{claim.claim_name}-{ordinal}")
+        )
+        if volume.ephemeral and (claim := volume.persistent_volume_claim)
+        else volume
+        for volume in pod.spec.volumes
+    )
+    return amended(pod, spec=amended(pod.spec, volumes=volumes))
 
 
 def _search(value: object, count: int, where: str) -> Iterator[tuple[dict[str, Any], int]]:
@@ -62,10 +95,12 @@ def pace_of(found: dict[str, Any]) -> Pace:
         return Pace(obstacle=ORDERED)
     if found["kind"] == "Deployment":
         update = _part(_part(spec, "strategy"), "rollingUpdate")
-        # The default is 25%, rounded down.
-        is_small = "maxUnavailable" not in update and str(spec.get("replicas")) in ("2", "3")
+        limit, replicas = str(update.get("maxUnavailable", "25%")), str(spec.get("replicas"))
+        unavailable, size = integer(limit.removesuffix("%")), integer(replicas) or 1
+        if unavailable and limit.endswith("%") and size > 1:
+            unavailable = size * unavailable // 100
         is_rolling = _part(spec, "strategy").get("type") != "Recreate"
-        if is_rolling and (is_small or str(update.get("maxUnavailable")) in ("0", "0%")):
+        if is_rolling and unavailable == 0:
             return Pace(warning=SURGE_ONLY)
     return Pace()
 
@@ -88,5 +123,6 @@ def pods_of(workloads: Sequence[Workload], namespace: str, size: int) -> list[Po
         count = workload.replicas
         if count is None:
             count = 1 if len(workloads) > 1 else size
-        pods += [amended(workload.pod, metadata=meta)] * min(count, size)
+        pod = amended(workload.pod, metadata=meta)
+        pods += [_numbered(pod, ordinal) for ordinal in range(min(count, size))]
     return pods

@@ -49,6 +49,9 @@ def _switches(tree: DomainTree) -> list[_Switch]:
             inner, own = below(child)
             if not child["name"]:
                 switches, nodes = switches + inner, nodes + own
+            elif [one.name for one in inner] == [child["name"]] and not own:
+                # In a lopsided tree a switch stands for itself in the tiers that it skips.
+                switches += inner
             elif inner:
                 rest = [_Switch(f"{child['name']}-rest", "", own)] if own else []
                 switches.append(_Switch(child["name"], child["layer"], children=inner + rest))
@@ -119,6 +122,24 @@ def nvlink_domains(tree: DomainTree, layer: str = DOMAIN_LAYER) -> dict[str, lis
 
     walk(tree, "")
     return found
+
+
+def divided_domains(tree: DomainTree, layer: str, consumer: str) -> Iterator[str]:
+    """A tree cannot hold a domain whole that lies under several switches."""
+    parts = Counter(_named(tree, layer))
+    if names := sorted(name for name, found in parts.items() if found > 1):
+        yield (
+            f"{consumer} would divide {count(len(names), 'NVLink domain')} among several "
+            f"switches: {some(names)}. Leave the switches' level out with "
+            "--keys, or use slurm-block"
+        )
+
+
+def _named(domain: DomainTree, layer: str) -> Iterator[str]:
+    if domain["name"] and domain["layer"] == layer:
+        yield domain["name"]
+    for child in domain["children"]:
+        yield from _named(child, layer)
 
 
 def slurm_blocks(domains: dict[str, list[str]]) -> str:

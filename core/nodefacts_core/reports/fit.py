@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NotRequired, TypedDict
 
 from nodefacts_core.base.errors import BadInput
-from nodefacts_core.base.text import count
+from nodefacts_core.base.text import count, some
 from nodefacts_core.kube.objects import Meta, Pod, SchedulableNode
 from nodefacts_core.kube.workloads import Workload, convert
 from nodefacts_core.placement.constraints import Volumes, placed_by_another, refusal, unweighed
@@ -21,7 +21,7 @@ from nodefacts_core.placement.messages import (
 )
 from nodefacts_core.placement.plans import NoRoom, Room, first_batch, plan_pods
 from nodefacts_core.placement.search import Placement
-from nodefacts_core.placement.slots import Site, needs_of, sites_for
+from nodefacts_core.placement.slots import Site, needs_of, sites_for, wants_accelerator
 from nodefacts_core.placement.templates import Pace, pods_of
 
 
@@ -122,9 +122,13 @@ def fit(
     """`others` are the gang's further templates."""
     workloads, running = [workload, *others], list(pods)
     # As in the placer, an owner with enough pods of its own shares no gang with another.
-    titles = {one.title for one in workloads if one.kind != "Pod"}
-    if len(titles) > 1 and any((one.replicas or 0) >= job.workers for one in workloads):
-        raise _several(workloads)
+    workers = [one for one in workloads if wants_accelerator(one.pod)] or workloads
+    titles = {one.title for one in workers if one.kind != "Pod"}
+    if len(titles) > 1 and any((one.replicas or 0) >= job.workers for one in workers):
+        raise BadInput(
+            f"{some(sorted(titles))} are not one gang, since one of them makes all the "
+            f"{job.workers} pods of workerNum; count every pod in it, or give one at a time"
+        )
     made = pods_of(workloads, namespace or job.namespace, job.workers)
     batch, volumes = first_batch(made, job.workers), volumes or Volumes()
     view: FitView = {
@@ -177,6 +181,8 @@ def _why_never(
             f"it makes {count(len(batch), 'pod')} at a time and workerNum is {job.workers}, "
             "so the gang would never be complete; make the two equal"
         )
+    if any(pod.spec.node_name for pod in batch):
+        return "pods with a nodeName are neither gated nor placed; remove it"
     obstacles = [pace.obstacle for pace in paces if job.workers > 1]
     reasons = (*map(placed_by_another, batch), refusal(batch, volumes), *obstacles)
     return next(filter(None, reasons), "")
@@ -219,5 +225,10 @@ def _warnings(
             "rest are not counted here, and wait for room beside the first"
         )
     yield from quorum_warning(first.pod, job)
+    if others := {pod.spec.scheduler_name for pod in batch} - {"default-scheduler"}:
+        yield (
+            f"the placer leaves the pods of scheduler {some(sorted(others))} alone, unless "
+            "placer.schedulerNames lists it"
+        )
     if unknown := unweighed(batch):
         yield f"the placer does not weigh {', '.join(unknown)}; the scheduler may refuse the plan"

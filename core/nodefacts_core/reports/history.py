@@ -38,8 +38,12 @@ def history_view(node: LabelledNode, asked: str) -> HistoryView:
     entries = [_entry(entry) for entry in read_history(node.annotations.get(HISTORY))]
     since = entries[0]["time"] if entries else None
     if asked:
+        keys = {one["key"] for entry in entries for one in entry["changes"]}
+        # Only a word that is no key's whole name is taken for a part of one.
+        is_key = any(_is_named(key, asked) for key in (*keys, *node.labels))
+        chosen = {key for key in keys if (_is_named(key, asked) if is_key else asked in key)}
         for entry in entries:
-            entry["changes"] = [one for one in entry["changes"] if _is_named(one["key"], asked)]
+            entry["changes"] = [one for one in entry["changes"] if one["key"] in chosen]
         entries = [entry for entry in entries if entry["changes"]]
     return {"node": node.name, "since": since, "entries": entries}
 

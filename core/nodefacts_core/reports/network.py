@@ -12,6 +12,12 @@ from nodefacts_core.topology.sources.cloud import CLOUDS
 
 _NAMES = ("ASWTopologyLayer", "PoDTopologyLayer", "CoreTopologyLayer")
 
+# Each vendor's resource for a whole accelerator.
+CARDS = (
+    *(GPU, "amd.com/gpu", "habana.ai/gaudi", "gpu.intel.com/i915", "gpu.intel.com/xe"),
+    *("aws.amazon.com/neuron", "google.com/tpu"),
+)
+
 
 class DomainTree(TypedDict):
     name: str
@@ -93,7 +99,7 @@ def mark_faults(tree: DomainTree, faults: Mapping[str, list[str]]) -> None:
 
 
 def _gpus(node: SchedulableNode) -> int:
-    return thousandths(node.status.allocatable.get(GPU, "0"))
+    return sum(thousandths(node.status.allocatable.get(card, "0")) for card in CARDS)
 
 
 def cluster_network_topology(layers: Layers) -> dict[str, Any]:

@@ -26,6 +26,8 @@ class Graph:
     blocks: Mapping[str, str] = field(default_factory=dict)
     # The host's own name for its cable to a leaf, by host and leaf, where that is known.
     ports: Mapping[tuple[str, str], str] = field(default_factory=dict, compare=False)
+    # Cables from a leaf to a switch that its like have none to. They are not among `parents`.
+    stray_links: tuple[tuple[str, str], ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,9 +70,11 @@ def _above(layer: list[Group], graph: Graph, tier: int) -> list[Group]:
             # In a lopsided tree a group skips this tier, and so stands for itself in it.
             waiting.append(group)
     by_name = {group.name: group for group in layer}
+    # A storage fabric's one spine joins no PoDs, just as a shared leaf joins no racks.
+    upper = without_leaves(links, shared_leaves(links))
     return waiting + [
         Group(switches, tuple(sorted(host for name in names for host in by_name[name].hosts)))
-        for switches, names in _by_majority(links)
+        for switches, names in _by_majority(upper)
     ]
 
 
@@ -104,6 +108,13 @@ def cabling_faults(graph: Graph, groups: Collection[Group]) -> Iterator[tuple[st
         cables = Counter(leaf for host in group.hosts for leaf in graph.hosts[host])
         # With a tie, as between two hosts, the one that has the cable is taken to be right.
         usual = {leaf for leaf in group.switches if 2 * cables[leaf] >= len(group.hosts)}
+        uplinks = [(leaf, peer) for leaf, peer in graph.stray_links if leaf in group.switches]
+        # One node of the group carries the fault, so that it is said once.
+        for leaf, peer in uplinks:
+            yield (
+                min(group.hosts),
+                f"its leaf {leaf} is cabled to {peer}, unlike other leaves; check that cable",
+            )
         for host in group.hosts:
             if stray := sorted(graph.hosts[host] - group.switches):
                 ports = [graph.ports[host, leaf] for leaf in stray if (host, leaf) in graph.ports]

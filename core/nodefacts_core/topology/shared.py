@@ -11,7 +11,7 @@ _REDUNDANT = 2
 
 
 def shared_leaves(hosts: Links) -> frozenset[str]:
-    """Those that have most of the hosts of two smaller leaves which have little in common."""
+    """Those that have many of the hosts of two smaller leaves which have little in common."""
     cablings = Counter(hosts.values())
     sizes: Counter[str] = Counter()
     common: dict[str, Counter[str]] = {}
@@ -31,7 +31,7 @@ def _spans_groups(leaf: str, sizes: Counter[str], common: Mapping[str, Counter[s
     inside = [
         other
         for other, count in common[leaf].items()
-        if sizes[other] < sizes[leaf] and 2 * count > sizes[other]
+        if sizes[other] < sizes[leaf] and _is_much_of(count, sizes[other])
     ]
     apart: list[str] = []
     for other in sorted(inside, key=lambda name: (-sizes[name], name)):
@@ -41,6 +41,11 @@ def _spans_groups(leaf: str, sizes: Counter[str], common: Mapping[str, Counter[s
     # A few hosts with a second cable do not make their own leaf a shared one.
     are_groups = sum(sizes[other] > 1 for other in apart) > 1 and 3 * covered > sizes[leaf]
     return len(apart) > 1 and (are_groups or covered == sizes[leaf])
+
+
+def _is_much_of(count: int, size: int) -> bool:
+    """Two storage leaves may each take half of a rack. One stray cable is never much."""
+    return 2 * count > size or (count > 1 and 3 * count > size)
 
 
 def without_leaves(hosts: Links, leaves: frozenset[str]) -> Links:

@@ -10,12 +10,16 @@ from itertools import combinations
 
 from nodefacts_core.topology.graph import Graph, Links
 from nodefacts_core.topology.shared import shared_leaves, without_leaves
+from nodefacts_core.topology.strays import on_the_main_fabric, stray_links, without_links
 
 _SPINE, _CORE = 1, 2
 
 
 def tiered(hosts: Links, peers: Links) -> Graph:
     """`hosts` has each host's switches, and `peers` each switch's. Hosts above the leaves go."""
+    hosts = on_the_main_fabric(hosts, _fabrics(hosts, peers))
+    strays = stray_links(_attached(hosts, frozenset()), peers)
+    peers = without_links(peers, strays)
     shared = _shared_by_compute_hosts(hosts, peers)
     hosts = without_leaves(hosts, shared)
     attached = _attached(hosts, shared)
@@ -31,7 +35,17 @@ def tiered(hosts: Links, peers: Links) -> Graph:
     }
     above = frozenset(switch for switch in attached if tiers[switch])
     on_leaves = {host: switches - above for host, switches in hosts.items()} if above else hosts
-    return Graph({host: own for host, own in on_leaves.items() if own}, parents, tiers)
+    placed = {host: own for host, own in on_leaves.items() if own}
+    return Graph(placed, parents, tiers, stray_links=tuple(strays))
+
+
+def _fabrics(hosts: Links, peers: Links) -> dict[str, str]:
+    """For each switch, one name for all that it can reach."""
+    found: dict[str, str] = {}
+    for switch in sorted(set().union(*set(hosts.values()))):
+        if switch not in found:
+            found.update(dict.fromkeys(_distances({switch}, peers), switch))
+    return found
 
 
 def _attached(hosts: Links, ignored: frozenset[str]) -> dict[str, set[str]]:

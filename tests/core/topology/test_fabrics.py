@@ -60,6 +60,14 @@ def add_a_storage_switch_that_all_share(fabric, rng, top):
         fabric.plug(host, shared)
 
 
+def add_a_storage_fabric_of_its_own(fabric, rng, top):
+    for host in fabric.hosts:
+        rack = f"store-{host.rpartition('-')[0]}"
+        if rack not in fabric.peers:
+            fabric.join([rack], ["store"])
+        fabric.plug(host, [rack])
+
+
 ADDITIONS = (
     add_management,
     add_a_login_node_on_a_leaf,
@@ -94,6 +102,33 @@ def test_other_hosts_and_the_order_of_the_dump_move_no_compute_node(tiers):
         records = list(fabric.records())
         rng.shuffle(records)
         assert outcome(right, records) == right, (seed, shape, [add.__name__ for add in added])
+
+
+def add_storage_for_odd_and_even_hosts(fabric, rng, top):
+    fabric.join(["even", "odd"], fabric.switches(top))
+    for name in list(fabric.hosts):
+        fabric.plug(name, ["odd" if int(name[-1]) % 2 else "even"])
+
+
+@pytest.mark.parametrize("rails", [1, 2, 4])
+@pytest.mark.parametrize(
+    "add", [add_a_storage_fabric_of_its_own, add_storage_for_odd_and_even_hosts]
+)
+def test_other_ways_of_cabling_storage(add, rails):
+    fabric = fat_tree(pods=2, units=2, hosts=8, rails=rails, spines=2, cores=2)
+    right = outcome(fabric.hosts, fabric.records())
+    add(fabric, None, "core")
+    assert outcome(right, fabric.records()) == right
+
+
+@pytest.mark.parametrize("peer", ["p1-u0-leaf0", "p1-spine0", "core0-1"])
+def test_a_stray_cable_between_switches_is_reported_and_moves_nobody(peer):
+    fabric = fat_tree(pods=2, units=2, hosts=4, rails=4, spines=2, cores=2)
+    right = outcome(fabric.hosts, fabric.records())
+    fabric.join(["p0-u0-leaf1"], [peer])
+    found = outcome(right, fabric.records())
+    assert [path for path, _ in found.values()] == [path for path, _ in right.values()]
+    assert f"its leaf p0-u0-leaf1 is cabled to {peer}" in str(found["gpu-p0-u0-0"])
 
 
 @pytest.mark.parametrize(
