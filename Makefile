@@ -6,7 +6,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-quick test-image-python test-node bench soak lint generate format constraints
 
-demo: $(VENV)/installed
+demo: $(VENV)/runnable
 	@$(BIN)/nodefacts demo
 
 # Most tests wait on other processes, so more workers than cores pay off.
@@ -53,11 +53,17 @@ constraints:
 	$(BIN)/pip list --format=freeze --exclude nodefacts --exclude pip > constraints.txt
 
 # uv installs the packages, since pip takes over a minute to choose them.
-$(VENV)/installed: pyproject.toml constraints.txt
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt
+
+$(VENV)/installed: $(VENV)/runnable
+	$(INSTALL) --compile-bytecode --editable '.[dev]'
+	@touch $@
+
+# The product alone. Python compiles the few modules that it uses as it imports them.
+$(VENV)/runnable: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' \
 	  || { echo "nodefacts needs Python 3.11 or later; try make PYTHON=python3.12"; exit 1; }
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt uv
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode \
-	  --constraint constraints.txt --editable '.[dev]'
+	$(INSTALL) --editable .
 	@touch $@

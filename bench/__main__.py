@@ -9,14 +9,14 @@ from typing import Any
 
 import click
 
-from bench import agents, fleet, health, nfd, ours, placement
+from bench import agents, commands, fleet, health, nfd, ours, placement
 from bench.report import print_results
 from nodefacts import logs
 from nodefacts.event_loop import run
 from nodefacts_core.base.errors import Failure
 from nodefacts_fakes.cluster.binaries import binary
 
-_PARTS = ("ours", "nfd", "scale", "agents", "health", "fleet", "placement")
+_PARTS = ("ours", "nfd", "scale", "agents", "health", "fleet", "placement", "commands")
 # The files that each part needs.
 _PEERS = {
     "nfd": ("nfd-master",),
@@ -64,16 +64,16 @@ def main(parts: tuple[str, ...], nodes: int, minutes: int, peers: Path | None) -
     if "nfd" in parts and peers:
         part("default NFD", nfd.measure(nodes, peers, tuned=False))
         part("tuned NFD", nfd.measure(nodes, peers, tuned=True))
-    for size in (500, 5000) if "scale" in parts else ():
-        part(f"ours, {size}", ours.measure(size, in_depth=False))
+    if "scale" in parts:
+        part("ours, 10000", ours.measure(10_000, in_depth=False, fails_over=True))
     if "agents" in parts:
         part("agents", agents.measure(peers, minutes))
     if "health" in parts:
         part("health", health.measure())
     if "fleet" in parts:
         part("fleet", fleet.measure())
-    if "placement" in parts:
-        results["placement"] = placement.measure()
+    offline = {"placement": placement.measure, "commands": commands.measure}
+    results |= {name: measure() for name, measure in offline.items() if name in parts}
     print_results(results, nodes)
 
 

@@ -14,6 +14,7 @@ import psutil
 from bench.workload import RELEASE, rule_object
 from nodefacts_core.base.errors import Failure
 from nodefacts_core.node.model import LabelledNode
+from nodefacts_fakes.cluster.accounts import as_in_a_pod
 from nodefacts_fakes.cluster.control_plane import ControlPlane
 from nodefacts_fakes.cluster.nodes import register
 from nodefacts_fakes.cluster.processes import Process, nodefacts, with_file_limit
@@ -53,10 +54,14 @@ class BenchCluster:
         return process
 
     def start_master(self, port: int, *flags: str, kubeconfig: Path | None = None) -> Process:
-        common = (f"--kubeconfig={kubeconfig or self.plane.kubeconfig}", f"--namespace={NAMESPACE}")
         listen = f"--listen=127.0.0.1:{port}"
-        command = nodefacts("master", listen, "--leader-elect", *common, *flags)
-        return self.start(f"master-{port}", with_file_limit(command))
+        command = nodefacts("master", listen, "--leader-elect", f"--namespace={NAMESPACE}", *flags)
+        env: dict[str, str] = {}
+        if kubeconfig:
+            command.append(f"--kubeconfig={kubeconfig}")
+        else:
+            command, env = as_in_a_pod(command, self.plane, NAMESPACE)
+        return self.start(f"master-{port}", with_file_limit(command), **env)
 
     async def start_agent(
         self, node: str, masters: Sequence[str], *flags: str, **env: str

@@ -35,7 +35,7 @@ _SAMPLES = 200
 _KERNEL = f"{FEATURE}kernel-version.major"
 
 
-async def measure(nodes: int, in_depth: bool) -> Figures:
+async def measure(nodes: int, in_depth: bool, fails_over: bool = False) -> Figures:
     async with bench_cluster(nodes) as cluster:
         await cluster.give_identities()
         ports = [free_port(), free_port()]
@@ -47,13 +47,20 @@ async def measure(nodes: int, in_depth: bool) -> Figures:
         cluster.fleet.start(addresses[:1])
         await cluster.all_released(master)
         figures = {"cold": time.monotonic() - started}
+        figures["cold cpu"] = cpu_seconds(master)
         await check_labels(cluster)
         figures["cold requests"] = await cluster.node_requests() - requests
         figures |= await relabel(cluster, master)
         figures["rss"] = megabytes(master)
+        figures["leases lost"] = master.output.count("leader now") - 1
+        requests = await cluster.node_requests()
+        await asyncio.sleep(20)
+        figures["rest requests"] = await cluster.node_requests() - requests
         if in_depth:
             figures |= await _latencies(cluster, addresses[0])
+        if in_depth or fails_over:
             figures |= await _failover(cluster, master, ports)
+        if in_depth:
             figures["floor"] = await _floor(cluster)
         return figures
 
@@ -122,10 +129,7 @@ async def _latencies(cluster: BenchCluster, address: str) -> Figures:
     rng = random.Random(0)
     gc.freeze()  # A pause of this process would count as the master's.
 
-    requests = await cluster.node_requests()
-    await asyncio.sleep(20)
-    figures: Figures = {"rest requests": await cluster.node_requests() - requests}
-    figures["repair"] = await _p99(lambda _: hand_edit(cluster, rng), 0.02)
+    figures = {"repair": await _p99(lambda _: hand_edit(cluster, rng), 0.02)}
 
     during: list[float] = []
     while len(during) < _SAMPLES:

@@ -10,6 +10,7 @@ Results = Mapping[str, Figures]
 _MASTERS = {
     "rss": "Master RSS, MB",
     "cold": "Cold start to all labelled, s",
+    "cold cpu": "  the master's CPU for it, s",
     "relabel": "One rule changed, s",
     "relabel cpu": "  the master's CPU for it, s",
     "relabel api cpu": "  the API server's CPU for it, s",
@@ -31,7 +32,7 @@ def print_results(results: Results, nodes: int) -> None:
         table(
             ("", *sides),
             [
-                (title, *(_number(results[s][key]) for s in sides))
+                (title, *(_number(results[s][key]) if key in results[s] else "" for s in sides))
                 for key, title in _MASTERS.items()
             ],
         )
@@ -49,21 +50,15 @@ def print_results(results: Results, nodes: int) -> None:
 
 def _targets(results: Results, nodes: int) -> Iterator[tuple[str, float, float]]:
     ours, agents = results.get("ours", {}), results.get("agents", {})
-    for key, limits in {"rss": (0.15, 0.5), "cold": (0.2, 1), "relabel": (0.25, 0.8)}.items():
+    for key, limits in {"rss": (0.13, 0.5), "cold": (0.2, 0.75), "relabel": (0.25, 0.8)}.items():
         name = _MASTERS[key].partition(",")[0]
         for side, limit in zip(("default NFD", "tuned NFD"), limits, strict=True):
             if ours and side in results:
                 yield f"{name} / {side}", ours[key] / results[side][key], limit
-        if "ours, 5000" in results:
-            yield (
-                f"{name}, 5,000 / 500 nodes",
-                results["ours, 5000"][key] / results["ours, 500"][key],
-                10,
-            )
-    if "ours, 5000" in results:
-        yield "Master RSS, 5,000 nodes, MB", results["ours, 5000"]["rss"], 700
+    if large := results.get("ours, 10000"):
+        yield from _at_scale(large, ours, nodes)
     if ours:
-        yield "One rule changed / bare patches", ours["relabel"] / ours["floor"], 1.5
+        yield "One rule changed / bare patches", ours["relabel"] / ours["floor"], 1.4
         yield (
             "Node requests for each changed node",
             max(ours["cold requests"], ours["relabel requests"]) / nodes,
@@ -80,8 +75,8 @@ def _targets(results: Results, nodes: int) -> Iterator[tuple[str, float, float]]
         yield "Kill to every agent reconnected, s", ours["failover"], 30
     if "worker rss" in agents:
         for key, title, limit, gpu_limit in (
-            ("rss", "RSS", 1.1, 0.6),
-            ("cpu", "idle CPU", 0.5, 0.75),
+            ("rss", "RSS", 1.1, 0.55),
+            ("cpu", "idle CPU", 0.4, 0.5),
         ):
             worker, gfd = agents[f"worker {key}"], agents[f"gfd {key}"]
             yield f"Agent {title} / worker", agents[f"agent {key}"] / worker, limit
@@ -90,6 +85,25 @@ def _targets(results: Results, nodes: int) -> Iterator[tuple[str, float, float]]
                 agents[f"gpu agent {key}"] / (worker + gfd),
                 gpu_limit,
             )
+    yield from _other_targets(results)
+
+
+def _at_scale(large: Figures, small: Figures, nodes: int) -> Iterator[tuple[str, float, float]]:
+    for key in ("rss", "cold cpu", "relabel cpu") if small else ():
+        yield f"{key} for each node, 10,000 / {nodes:,}", large[key] / small[key] * nodes / 1e4, 1.2
+    requests = max(large["cold requests"], large["relabel requests"])
+    yield "At 10,000: requests for each changed node", requests / 1e4, 1
+    yield "At 10,000: Leases lost", large["leases lost"], 0
+    idle = large["rest requests"] + large["failover requests"]
+    yield "At 10,000: requests at rest and in a failover", idle, 0
+
+
+def _other_targets(results: Results) -> Iterator[tuple[str, float, float]]:
+    if commands := results.get("commands"):
+        yield "CPU of check on 5,000 Nodes / the release", commands["check"], 0.4
+        yield "CPU of why on 5,000 Nodes / the release", commands["why"], 0.3
+        yield "CPU of the first make demo / the release", commands["demo"], 0.25
+        yield "The image's packages / the release", commands["image"], 0.55
     if health := results.get("health"):
         yield "Xid line to label, p99, ms", health["xid"], 1000
         yield "Agent RSS over the release's, MB", health["health rss"], 2

@@ -17,6 +17,9 @@ EMPTIED_IN_DAEMONS = "kubernetes"
 
 
 def slim(command: str) -> None:
+    if command in ("check", "why"):
+        # They read once, print and end, so there is nothing for the collector to find.
+        gc.disable()
     if command == "agent":
         _use_one_heap()
     if command == "agent" and (find_spec("_sha2") or find_spec("_sha256")):

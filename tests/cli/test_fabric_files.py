@@ -103,7 +103,7 @@ def test_a_damaged_file_gives_a_tree_or_a_message(field, parse, text, data):
         view, message = None, str(error)
     if view:
         assert sum(len(group["hosts"]) for group in view["leafGroups"]) == view["hosts"]
-    elif text.lstrip().startswith(b"-"):
+    elif re.search(rb"^\s*[-\[%]", text, re.MULTILINE):
         # That is topology.yaml, whose faults are named by their key.
         assert re.match("f[:,] ", message)
     else:

@@ -9,7 +9,13 @@ from nodefacts.event_loop import run
 from nodefacts_core.base.errors import BadInput
 from nodefacts_core.kube.dra import DraObjects, dra_objects
 from nodefacts_core.kube.objects import SchedulableNode
-from nodefacts_core.kube.workloads import Workload, nodes_among, objects_in, workload_of
+from nodefacts_core.kube.workloads import (
+    Workload,
+    nodes_among,
+    objects_in,
+    plain_nodes,
+    workload_of,
+)
 from nodefacts_runtime.files import MAX_DUMP_BYTES, read_dump
 
 
@@ -58,6 +64,8 @@ def read_nodes_and_dra(
     """With the objects of those DRA kinds. Those among the manifests count as applied."""
     if from_file:
         data, name = _read(from_file)
+        if nodes := plain_nodes(data):
+            return nodes, dra_objects(manifests, (), name)
         objects = objects_in(data, name)
         # A file without one object of a kind may have been saved without that kind.
         saved = {str(one["kind"]) for one in objects}.intersection(kinds)

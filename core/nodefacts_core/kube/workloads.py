@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import msgspec
 
@@ -71,6 +71,24 @@ def _without_nulls(value: Any, in_map: bool = False) -> Any:
         for key, item in value.items()
         if item is not None and key not in ("managedFields", "images")
     }
+
+
+class _SavedNode(SchedulableNode, frozen=True):
+    kind: Literal["Node"] = "Node"
+
+
+class _SavedNodes(msgspec.Struct):
+    kind: Literal["List", "NodeList"]
+    items: list[_SavedNode]
+
+
+def plain_nodes(data: bytes) -> list[SchedulableNode]:
+    """Quickly, from a list of Nodes alone as kubectl prints it. Empty for any other file."""
+    try:
+        saved = msgspec.json.decode(data, type=_SavedNodes).items
+    except (msgspec.MsgspecError, RecursionError, UnicodeError):
+        return []
+    return [SchedulableNode(metadata=n.metadata, spec=n.spec, status=n.status) for n in saved]
 
 
 def parse_nodes(data: bytes, name: str) -> list[SchedulableNode]:

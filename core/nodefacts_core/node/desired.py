@@ -48,6 +48,8 @@ class Desired:
     # None leaves the Node's baseline and conditions as they are.
     health: Health | None = None
     conditions: dict[str, Condition] = field(default_factory=dict)
+    # The features that a value such as `@memory.numa.node_count` has named.
+    referenced: set[str] = field(default_factory=set)
 
     def values(self, kind: Kind) -> dict[str, str]:
         return {key: out.value for (of, key), out in self.outputs.items() if of is kind}

@@ -104,6 +104,7 @@ def _resolve_references(desired: Desired, facts: Facts) -> None:
         domain, _, rest = output.value.removeprefix("@").partition(".")
         word, _, element = rest.partition(".")
         feature = f"{domain}.{word}"
+        desired.referenced.add(feature)
         value, unread = facts.attributes(feature).get(element), facts.unread(feature)
         if element in unread or (value is None and MORE in unread):
             if not desired.keep(key, f"{output.because}: {output.value} is unknown"):

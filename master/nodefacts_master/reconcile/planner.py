@@ -1,8 +1,10 @@
 """Planning one node from what the master knows now. Nothing is written here."""
 
+import asyncio
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 from nodefacts_core.facts.model import Facts
 from nodefacts_core.gate.causes import Causes
@@ -12,6 +14,7 @@ from nodefacts_core.planning.derive import derive
 from nodefacts_core.planning.health import silenced
 from nodefacts_core.planning.plan import Plan, plan, plan_conditions
 from nodefacts_core.planning.policy import Policy
+from nodefacts_core.planning.sharing import Planned, SharedPlans
 from nodefacts_core.rules.engine import NOT_RENDERED, Engine
 from nodefacts_core.topology.position import Position
 from nodefacts_master.ingest.fact_store import FactStore
@@ -23,6 +26,8 @@ from nodefacts_master.reconcile.silence import Silence
 from nodefacts_runtime.waiting import wait_at_most
 
 _TEMPLATE_WAITS = 10
+# Shared plans pay only while many nodes are planned, and are not worth their memory afterwards.
+_SHARING_LASTS = 30
 
 
 @dataclass(slots=True)
@@ -55,6 +60,32 @@ class Planner:
         self.cache, self.store, self.policy_store, self.sandbox = cache, store, keeper, sandbox
         self.engine = Engine(sandbox.render)
         self.silence = Silence(cache, store, keeper)
+        self._shared: SharedPlans | None = None
+
+    def shared_draft(self, name: str) -> Draft | None:
+        """As `draft`, from a like node's plan if there is one. It may not say why a rule fails."""
+        node, report = self.cache.nodes.get(name), self.store.reports.get(name)
+        if node is None or report is None or self.policy_store.third_parties(name):
+            return self.draft(name)
+        policy = self.policy_store.policy
+        protection = self.policy_store.protection(policy.config)
+        if self._shared is None or not self._shared.is_for(policy, protection):
+            self._shared = SharedPlans(policy, protection)
+            asyncio.get_running_loop().call_later(_SHARING_LASTS, self._stop_sharing)
+        position = self.positions.position(name)
+        setting = (position, name in self.silence)
+        make = partial(self._planned, node, report.facts, policy, position)
+        return Draft(report.facts, policy, *self._shared.plan(node, report.facts, setting, make))
+
+    def _stop_sharing(self) -> None:
+        self._shared = None
+
+    def _planned(
+        self, node: LabelledNode, facts: Facts, policy: Policy, position: Position | None
+    ) -> Planned:
+        wanted = self.derive(node, facts, policy, position)
+        wanted.protection = self.policy_store.protection(policy.config)
+        return Planned(wanted, plan(wanted, policy.config.allow_overwrite))
 
     def draft(
         self,
@@ -68,9 +99,7 @@ class Planner:
         if node is None or report is None:
             return None  # Silence is not evidence that the hardware is gone.
         policy, facts = policy or self.policy_store.policy, facts or report.facts
-        wanted = self.derive(node, facts, policy, position)
-        wanted.protection = self.policy_store.protection(policy.config)
-        return Draft(facts, policy, wanted, plan(wanted, policy.config.allow_overwrite))
+        return Draft(facts, policy, *self._planned(node, facts, policy, position))
 
     def derive(
         self, node: LabelledNode, facts: Facts, policy: Policy, position: Position | None = None

@@ -6,6 +6,8 @@ from collections import OrderedDict
 from collections.abc import Awaitable, Callable
 from enum import IntEnum
 
+from nodefacts_master.reconcile.throttle import Throttle
+
 FIRST_RETRY, LAST_RETRY = 0.05, 15.0
 # Room beyond the configured parallelism, so that a repair never waits for a relabel.
 _REPAIR_SLOTS = 2
@@ -29,6 +31,7 @@ class WorkQueue:
         self._failures: dict[str, int] = {}
         self._backing_off: set[str] = set()
         self._changed = asyncio.Event()
+        self.throttle = Throttle()
 
     def __len__(self) -> int:
         return sum(map(len, self._lanes)) + len(self._running)
@@ -82,6 +85,8 @@ class WorkQueue:
     def _take(self) -> str | None:
         for lane, names in zip(Lane, self._lanes, strict=True):
             slots = self._parallelism() + (_REPAIR_SLOTS if lane is Lane.REPAIR else 0)
+            if lane is Lane.BULK:
+                slots = self.throttle.slots(slots)
             if lane is Lane.BULK and Lane.REPAIR in self._running.values():
                 slots = min(slots, _BULK_SLOTS_IN_REPAIR)
             if names and len(self._running) < slots:

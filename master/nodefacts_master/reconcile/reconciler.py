@@ -103,7 +103,7 @@ class Reconciler:
             return -left / PLANNING_SHARE
         started = self._planner.cluster_time()
         with self._timed(name):
-            draft = self._planner.draft(name)
+            draft = self._planner.shared_draft(name)
         if draft is None or not draft.awaits_template:
             self._awaiting_template.pop(name, None)
         if draft is None:
@@ -169,7 +169,9 @@ class Reconciler:
             for patch in plan.patches():
                 if (left := self._time_to_write()) <= 0:
                     raise ApiError(0, "this master's lease has run out")
+                sent_at = time.monotonic()
                 node = await patch_node(self._cluster, name, patch, min(_PATCH_TIMEOUT, left))
+                self._queue.throttle.observe(time.monotonic() - sent_at)
                 self._metrics.patches.inc()
                 self._planner.cache.observe(node)
         finally:

@@ -1,10 +1,11 @@
-"""The API server, through the official client's credentials and connections but as raw JSON.
+"""The API server, as raw JSON.
 
-The client's typed models cost ten times as much for each event, and its watch helper does not
-list again after a 410.
+The official client's typed models cost ten times as much for each event, and its watch helper
+does not list again after a 410.
 """
 
 import asyncio
+import json
 import os
 import ssl
 import time
@@ -15,17 +16,15 @@ from typing import Any
 
 import aiohttp
 import msgspec
-from kubernetes.aio import client, config
 
 from nodefacts_core.base.errors import BadInput
-from nodefacts_core.parsing.documents import MAX_FILE_BYTES, parse_mapping
 from nodefacts_core.version import VERSION
 from nodefacts_runtime.kube.clock import ClusterClock
 from nodefacts_runtime.kube.cluster import ApiError, StrategicMerge, WatchSpec
+from nodefacts_runtime.kube.credentials import load_configuration, ssl_context_of
 from nodefacts_runtime.kube.proxy import proxy_for, usable
 from nodefacts_runtime.kube.watch import follow
 
-_POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 # Long enough for a blip, short enough for a person who has mistyped the address.
 _STARTUP_PATIENCE = 5
 _READ_RETRIES = 5
@@ -37,8 +36,10 @@ class Api:
         self._kubeconfig = kubeconfig
         self._configuration = configuration
         proxy = configuration.proxy or proxy_for(configuration.host, os.environ)
-        configuration.proxy = usable(proxy) if proxy else None
-        self._http = client.ApiClient(configuration)
+        self._proxy = usable(proxy) if proxy else None
+        self._tls = ssl_context_of(configuration)
+        # No limit, since the work queue bounds the requests.
+        self._http = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0, ssl=self._tls))
         self._reloaded = time.monotonic()
         self.server: str = configuration.host.rstrip("/")
         # Where kubectl would look, or where this pod runs.
@@ -82,7 +83,6 @@ class Api:
     async def websocket(
         self, path: str, protocol: str
     ) -> AsyncIterator[aiohttp.ClientWebSocketResponse]:
-        rest = self._http.rest_client
         try:
             async with (
                 aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(30)) as session,
@@ -90,9 +90,9 @@ class Api:
                     self.server + path,
                     protocols=[protocol],
                     headers=await self.headers() | {"Accept": "*/*"},
-                    ssl=rest.ssl_context,
+                    ssl=self._tls,
                     server_hostname=self._configuration.tls_server_name,
-                    proxy=rest.proxy,
+                    proxy=self._proxy,
                     max_msg_size=0,
                 ) as socket,
             ):
@@ -111,16 +111,21 @@ class Api:
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         try:
             headers = await self.headers()
+            headers["Content-Type"] = "application/json"
             if method == "PATCH":
                 kind = "strategic-merge" if isinstance(body, StrategicMerge) else "merge"
                 headers["Content-Type"] = f"application/{kind}-patch+json"
             limit = aiohttp.ClientTimeout(total=timeout, ceil_threshold=3600)
             sent_at = time.monotonic()
-            answer = await self._http.call_api(
-                method, self.server + path, headers, body, None, limit
-            )
-            response: aiohttp.ClientResponse = answer.response
-            async with response:
+            async with self._http.request(
+                method,
+                self.server + path,
+                headers=headers,
+                data=None if body is None else json.dumps(body),
+                timeout=limit,
+                proxy=self._proxy,
+                server_hostname=self._configuration.tls_server_name,
+            ) as response:
                 if response.status >= 400:
                     raise await self._refusal(response)
                 self.clock.observe(response.headers.get("Date", ""), sent_at)
@@ -139,7 +144,7 @@ class Api:
             # The client runs a credential plugin only when it loads the kubeconfig.
             self._reloaded = time.monotonic()
             with suppress(BadInput):
-                self._configuration, _ = await _load(self._kubeconfig)
+                self._configuration, _ = await load_configuration(self._kubeconfig)
         wait = response.headers.get("Retry-After", "")
         message = f"the API server answered {response.status}: {text.strip()[:600]}"
         retry_after = min(int(wait), 60) if wait.isdecimal() else 0
@@ -167,48 +172,10 @@ def _cause(error: BaseException, timeout: float) -> str:
     return str(error) or type(error).__name__
 
 
-def _is_filled(kubeconfig: Path) -> bool:
-    with kubeconfig.open("rb") as file:
-        return bool(parse_mapping(file.read(MAX_FILE_BYTES + 1), str(kubeconfig)))
-
-
-async def _load(kubeconfig: Path | None) -> tuple[Any, str]:
-    configuration = client.Configuration()
-    # Otherwise aiohttp looks for a proxy and a .netrc, in threads, for every request.
-    configuration.client_session_kwargs = {"trust_env": False}
-    # Python 3.13 would refuse CAs that kubectl takes: old EKS has no key identifier in its own,
-    # and MicroK8s no keyUsage. The chain and the name are still checked.
-    configuration.disable_strict_ssl_verification = True
-    configuration.connection_pool_maxsize = 0  # The work queue bounds the requests.
-    listed = str(kubeconfig or os.environ.get("KUBECONFIG") or Path("~/.kube/config").expanduser())
-    paths = [Path(path) for path in listed.split(os.pathsep) if path and Path(path).exists()]
-    if not paths and (kubeconfig or "KUBERNETES_SERVICE_HOST" not in os.environ):
-        raise BadInput(f"there is no kubeconfig at {listed}; name one with --kubeconfig")
-    try:
-        if not paths:
-            config.load_incluster_config(configuration)
-            return configuration, _POD_NAMESPACE.read_text().strip()
-        # Parsed here for a message that names the line, and to skip empty files as kubectl does.
-        filled = [str(path) for path in paths if _is_filled(path)]
-        if not filled:
-            raise BadInput(f"the kubeconfig {listed} is empty; name another with --kubeconfig")
-        loader = await config.load_kube_config(
-            os.pathsep.join(filled), None, configuration, persist_config=False
-        )
-        # Fails now, with a message, if a certificate in the file is damaged.
-        await client.ApiClient(configuration).close()
-    except BadInput:
-        raise
-    except Exception as error:
-        what = f"the kubeconfig {listed}" if paths else "this pod's service account"
-        raise BadInput(f"cannot use {what}: {error}; check that kubectl works with it") from None
-    return configuration, loader.current_context["context"].get("namespace") or "default"
-
-
 @asynccontextmanager
 async def connect(kubeconfig: Path | None) -> AsyncIterator[Api]:
     """An API server that has answered once. Later outages are the caller's to ride out."""
-    api = Api(kubeconfig, *await _load(kubeconfig))
+    api = Api(kubeconfig, *await load_configuration(kubeconfig))
     try:
         deadline = time.monotonic() + _STARTUP_PATIENCE
         while True:
