@@ -12,11 +12,16 @@ from nodefacts.footprint import EMPTIED_IN_DAEMONS, HIDDEN_FROM_AGENT
 from nodefacts_runtime.serving import certificates
 
 SHA256_OF_NOTHING = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
+WITH_A_KUBECONFIG = "import nodefacts_master.run, nodefacts_placer.run, kubernetes.aio.config"
 
 
 def loaded_after(program):
     listing = "import json, sys; print(json.dumps([n for n, m in sys.modules.items() if m]))"
     return set(json.loads(subprocess.check_output([sys.executable, "-c", f"{program}\n{listing}"])))
+
+
+def test_the_kubernetes_client_is_loaded_only_for_a_kubeconfig():
+    assert "kubernetes" not in loaded_after("import nodefacts_master.run, nodefacts_placer.run")
 
 
 @pytest.mark.parametrize(
@@ -29,12 +34,8 @@ def loaded_after(program):
             set(HIDDEN_FROM_AGENT),
             id="agent",
         ),
-        pytest.param(
-            "master", "import nodefacts_master.run", {f"{EMPTIED_IN_DAEMONS}.client"}, id="master"
-        ),
-        pytest.param(
-            "placer", "import nodefacts_placer.run", {f"{EMPTIED_IN_DAEMONS}.client"}, id="placer"
-        ),
+        pytest.param("master", WITH_A_KUBECONFIG, {f"{EMPTIED_IN_DAEMONS}.client"}, id="master"),
+        pytest.param("placer", WITH_A_KUBECONFIG, {f"{EMPTIED_IN_DAEMONS}.client"}, id="placer"),
     ],
 )
 def test_a_daemon_does_without_what_other_commands_load(command, work, kept_out):

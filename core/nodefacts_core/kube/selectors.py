@@ -102,8 +102,11 @@ def parse_selector_text(text: str) -> Selector:
     return Selector(tuple(requirements))
 
 
+_INTEGER = re.compile(r"[+-]?[0-9]{1,63}")
+
+
 def integer(text: str) -> int | None:
     """As Go's ParseInt reads it."""
-    if re.fullmatch(r"[+-]?[0-9]{1,63}", text) and -(2**63) <= int(text) < 2**63:
+    if _INTEGER.fullmatch(text) and -(2**63) <= int(text) < 2**63:
         return int(text)
     return None

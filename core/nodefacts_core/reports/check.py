@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from typing import TypedDict
 
 from nodefacts_core.facts.model import Facts
@@ -136,12 +136,31 @@ def _change_held(node: SchedulableNode) -> Iterator[str]:
 
 
 def _not_a_number(node: SchedulableNode) -> Iterator[str]:
-    for key, value in sorted(node.labels.items()):
-        is_number = key.startswith(_DISCOVERED) and key.endswith(_NUMBERS)
+    labels = node.labels
+    for key in _numeric_keys(tuple(labels)):
+        value = labels[key]
         # GPUs bound to vfio-pci have no driver, and GFD says so in these labels.
         has_no_driver = value == "unknown" and key.startswith(f"{NVIDIA}cuda.")
-        if is_number and not has_no_driver and integer(value) is None:
+        if not has_no_driver and not _is_integer(value):
             yield f"{key} is {value!r}"
+
+
+# Thousands of Nodes have a few sets of keys between them, and few values.
+@lru_cache(maxsize=256)
+def _numeric_keys(keys: tuple[str, ...]) -> list[str]:
+    return sorted(key for key in keys if key.startswith(_DISCOVERED) and key.endswith(_NUMBERS))
+
+
+@lru_cache(maxsize=256)
+def _counted_resources(keys: tuple[str, ...]) -> list[str]:
+    counts = (key for key in keys if key.endswith(".count"))
+    prefixes = (f"{GPU}.count", f"{NVIDIA}mig-")
+    return sorted(key.removesuffix(".count") for key in counts if key.startswith(prefixes))
+
+
+@lru_cache(maxsize=256)
+def _is_integer(value: str) -> bool:
+    return integer(value) is not None
 
 
 def _pci_label_missing(node: SchedulableNode) -> Iterator[str]:
@@ -213,12 +232,7 @@ def _offers(node: SchedulableNode) -> Iterator[_Offer]:
     has_no_driver = labels.get(f"{NVIDIA}cuda.driver-version.major") == "unknown"
     if has_no_driver or _is_for_guests(node) or any(_mig_invalid(node)):
         return
-    counts = (key for key in labels if key.endswith(".count"))
-    resources = sorted(
-        key.removesuffix(".count")
-        for key in counts
-        if key.startswith((f"{GPU}.count", f"{NVIDIA}mig-"))
-    )
+    resources = _counted_resources(tuple(labels))
     for resource in resources:
         devices = integer(labels[f"{resource}.count"])
         replicas = integer(labels.get(f"{resource}.replicas", "1"))

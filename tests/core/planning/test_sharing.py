@@ -123,4 +123,5 @@ def test_shared_plans_equal_plans_made_one_by_one():
                 # As the gate does. It must not reach the next node.
                 found.wanted.defer(next(iter(found.wanted.outputs)), "waits")
             hits += shared.hits
-    assert hits > total / 5
+    # Or the equality above would say little.
+    assert hits > 100
