@@ -59,11 +59,11 @@ $(VENV)/installed: $(VENV)/runnable
 	$(INSTALL) --compile-bytecode --editable '.[dev]'
 	@touch $@
 
-# The product alone. Python compiles the few modules that it uses as it imports them.
+# The product and its lab. Python compiles the few modules that it uses as it imports them.
 $(VENV)/runnable: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' \
 	  || { echo "nodefacts needs Python 3.11 or later; try make PYTHON=python3.12"; exit 1; }
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt uv
-	$(INSTALL) --editable .
+	$(INSTALL) --editable '.[lab]'
 	@touch $@
