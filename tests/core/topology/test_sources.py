@@ -56,6 +56,7 @@ def test_slurms_spellings(line):
         pytest.param("SwitchName=s Nodes=a\nSwitchName=s Nodes=b", "line 2.*twice", id="twice"),
         pytest.param("SwitchName=s Switches=t", "not defined", id="an-unknown-switch"),
         pytest.param("SwitchName=s Switches=s", "below itself", id="a-loop"),
+        pytest.param('BlockName="b Nodes=a"', "one quote", id="quotes-around-two-fields"),
         pytest.param("Include more.conf", "line 1.*more.conf", id="an-include-not-followed"),
     ],
 )

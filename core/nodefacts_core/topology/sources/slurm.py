@@ -157,6 +157,8 @@ def _fields(text: str, where: str) -> dict[str, str]:
         if not equals or key.lower() not in map(str.lower, _FIELDS) or key.lower() in fields:
             hint = did_you_mean(key, _FIELDS) or f"; use each of {', '.join(_FIELDS)} once"
             raise BadInput(f"{where}: {quoted(word, 40)} is not expected here{hint}")
+        if value.count('"') % 2:
+            raise BadInput(f"{where}: {quoted(word, 40)} has one quote; quote each value alone")
         fields[key.lower()] = unquoted(value)
     return fields
 
