@@ -9,9 +9,10 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: $(VENV)/runnable
 	@$(BIN)/nodefacts demo
 
-# Most tests wait on other processes, so more workers than cores pay off.
+# Most tests wait on other processes, so more workers than cores pay off. In the files' own
+# order the soak starts early, and does not end the run alone.
 test: $(VENV)/installed
-	$(BIN)/pytest -q -n 3 --dist loadfile $(ARGS)
+	$(BIN)/pytest -q -n 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 # Needs no control plane.
 QUICK := tests/core tests/proto tests/docs

@@ -53,8 +53,10 @@ class CardHistory:
             if errors := self._new_errors(host, folder, now):
                 card["aer"] = errors
             width = host.values(folder, ("current_link_width",), set()).get("current_link_width")
-            if width in _WIDTHS and found.most_lanes:
-                card |= {"link_width": width, "max_link_width": found.most_lanes}
+            # No alarm rests on what was read earlier.
+            most = found.most_lanes if width == found.most_lanes else _most_lanes(host, folder)
+            if width in _WIDTHS and most:
+                card |= {"link_width": width, "max_link_width": most}
             cards.append(card)
         if not cards and not unread:
             raise Absent
