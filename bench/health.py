@@ -1,6 +1,7 @@
 """What health costs, and how fast it is: real agents on eight fake GPUs, and their kernel logs."""
 
 import asyncio
+import re
 from pathlib import Path
 from statistics import quantiles
 
@@ -45,6 +46,9 @@ async def measure() -> Figures:
 async def _start(cluster: BenchCluster, port: int, node: str, machine: str, **env: str) -> Process:
     await register(cluster.api, node_manifest(node, description(machine)))
     flags = write_machine(cluster.folder / node, machine, node)
+    # The release's `--gpus` files have no serial number.
+    gpus = cluster.folder / node / "gpus.yaml"
+    gpus.write_text(re.sub(r"(?m)^ +serial: .*\n", "", gpus.read_text()))
     agent = await cluster.start_agent(node, [f"127.0.0.1:{port}"], *flags, **env)
     await _until_healthy(cluster, node)
     return agent
