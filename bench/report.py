@@ -114,6 +114,7 @@ def _other_targets(results: Results) -> Iterator[tuple[str, float, float]]:
         yield "inventory gpus on 5,000 nodes, s", fleet["inventory"], 3
         yield "outliers on 5,000 nodes, s", fleet["outliers"], 3
         yield "Repair meanwhile, p99, ms", fleet["repair in query"], 250
+        yield "Master RSS, 5,000 nodes, MB", fleet["fleet rss"], 700
         yield "Master RSS after them / before", fleet["query growth"], 1.1
     if "placement" in results:
         yield "1,024 pods planned on 5,000 nodes, s", results["placement"]["placement"], 0.2

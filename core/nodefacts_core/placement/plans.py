@@ -206,10 +206,11 @@ def _nvlink_domains(
 ) -> dict[tuple[str, ...], set[str]]:
     """By their paths, in which the layers that do not bound the gang are left empty."""
     bound = max(must, default=0)
+    unbound_layers = ["" for _ in range(bound + 1, depth)]
     domains: dict[tuple[str, ...], set[str]] = {}
     for site in sites:
         if name := site.path[depth - 1]:
-            path = (*site.path[:bound], *[""] * (depth - 1 - bound), name)
+            path = (*site.path[:bound], *unbound_layers, name)
             domains.setdefault(path, set()).add(site.name)
     return domains
 

@@ -75,7 +75,7 @@ class SharedPlans:
         except RuleError:
             return make()  # The error's text names the node's own values.
         entry = self._entries.get(key)
-        if entry and all(node.value(key) == had for key, had in entry.also_had.items()):
+        if entry and all(node.value(output) == had for output, had in entry.also_had.items()):
             self.hits += 1
             return _copy(entry.planned, node)
         made = make()
@@ -85,9 +85,12 @@ class SharedPlans:
 
     def _rules_key(self, facts: Facts) -> Hashable:
         """What the rules make of a node's own sections counts, and not what is in those."""
-        files = (rules for rules in node_rules(facts).values() if isinstance(rules, tuple))
+        terms = list(self._terms)
+        for rules in node_rules(facts).values():
+            if isinstance(rules, tuple):
+                terms += _personal_terms(rules)
         found = []
-        for term, is_listed in (*self._terms, *(t for rs in files for t in _personal_terms(rs))):
+        for term, is_listed in terms:
             judgement = judge(term, facts[term.feature], is_listed)
             why = judgement.why if judgement.truth is Truth.UNKNOWN else ""
             found.append((judgement.truth, why, _digest(judgement.elements) if is_listed else b""))

@@ -77,14 +77,10 @@ def gang_workloads(workloads: Sequence[Workload]) -> list[Workload]:
         )
     all_labels = (one.pod.metadata.labels for one in asking)
     if len({(has[JOB_NAME], has.get(GANG_NAME, has[JOB_NAME])) for has in all_labels}) > 1:
-        raise _several(asking)
+        raise BadInput(
+            f"the files hold {len(asking)} workloads that ask to be placed; give one at a time"
+        )
     return asking
-
-
-def _several(workloads: Sequence[Workload]) -> BadInput:
-    return BadInput(
-        f"the files hold {len(workloads)} workloads that ask to be placed; give one at a time"
-    )
 
 
 def given_object(

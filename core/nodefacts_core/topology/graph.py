@@ -10,9 +10,8 @@ from dataclasses import dataclass, field, replace
 from itertools import combinations
 
 from nodefacts_core.base.text import some
+from nodefacts_core.topology.shared import Links as Links
 from nodefacts_core.topology.shared import shared_leaves, without_leaves
-
-Links = Mapping[str, frozenset[str]]
 
 
 @dataclass(frozen=True)
