@@ -7,6 +7,8 @@ import time
 from collections.abc import Awaitable, Callable
 from statistics import median, quantiles
 
+import psutil
+
 from bench.cluster import (
     NOT_OURS,
     BenchCluster,
@@ -32,6 +34,7 @@ Figures = dict[str, float]
 
 RELABELS = 3
 _SAMPLES = 200
+_FILES_WITHOUT_FLEET = 500
 _KERNEL = f"{FEATURE}kernel-version.major"
 
 
@@ -161,6 +164,9 @@ async def _failover(cluster: BenchCluster, leader: Process, ports: list[int]) ->
     fleet = cluster.fleet
     follower = cluster.start_master(ports[1])
     await until(lambda: "listening on" in follower.output)
+    # The old connections end first, since twice as many would be over the limit of open files.
+    fleet.stop()
+    await until(lambda: psutil.Process().num_fds() < _FILES_WITHOUT_FLEET, 0.1)
     fleet.start([f"127.0.0.1:{port}" for port in ports])
     await until(lambda: fleet.ready == len(fleet.agents), 0.1)
     await asyncio.sleep(10)

@@ -1,14 +1,16 @@
-"""Keeping what a daemon never uses out of its memory. For a process of its own only."""
+"""Keeping a daemon small and quiet. For a process of its own only."""
 
 import gc
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Awaitable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from importlib.util import find_spec, module_from_spec
 
 _M_ARENA_MAX = -8
+_PR_SET_TIMERSLACK = 29
+_ONE_SECOND_IN_NS = 10**9
 # False entries in `sys.modules`. docs/performance.md lists them all, with what they save.
 # OpenSSL: gRPC has its own TLS, and most Pythons their own SHA-256.
 HIDDEN_FROM_AGENT = ("_hashlib", "ssl")
@@ -20,7 +22,7 @@ def slim(command: str) -> None:
     if command in ("check", "why"):
         # They read once, print and end, so there is nothing for the collector to find.
         gc.disable()
-    if command == "agent":
+    if command in ("agent", "master"):
         _use_one_heap()
     if command == "agent" and (find_spec("_sha2") or find_spec("_sha256")):
         for name in HIDDEN_FROM_AGENT:
@@ -52,6 +54,31 @@ def lasting_imports() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
+
+
+async def with_lax_grpc_timers(work: Awaitable[None]) -> None:
+    """Let the kernel wake gRPC's threads up to a second late, and so together.
+
+    Three of them look at the clock every second, which is most of what an idle agent costs.
+    Messages are not delayed, since they wake a thread at once.
+    """
+    import grpc
+
+    # A thread inherits its starter's slack. gRPC starts its threads with the first channel, and
+    # keeps them while one is open. This one never connects.
+    _set_timer_slack(_ONE_SECOND_IN_NS)
+    unused_channel = grpc.aio.insecure_channel("127.0.0.1:1")
+    _set_timer_slack(0)
+    async with unused_channel:
+        await work
+
+
+def _set_timer_slack(nanoseconds: int) -> None:
+    """For the calling thread. 0 gives it its default again."""
+    import ctypes
+
+    if prctl := getattr(ctypes.CDLL(None), "prctl", None):
+        prctl(_PR_SET_TIMERSLACK, ctypes.c_ulong(nanoseconds))
 
 
 def trim_heap() -> None:

@@ -1,11 +1,13 @@
-"""The false entries in `sys.modules`: each keeps its modules out, and what they touch works."""
+"""What keeps the daemons small and quiet: each measure has its effect, and breaks nothing."""
 
 import json
 import os
 import subprocess
 import sys
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
+import psutil
 import pytest
 
 from nodefacts.footprint import EMPTIED_IN_DAEMONS, HIDDEN_FROM_AGENT
@@ -68,3 +70,21 @@ def test_the_systems_cas_are_skipped_only_while_aiohttp_is_imported(tmp_path):
     environment = os.environ | {"SSL_CERT_FILE": str(tmp_path / "ca")}
     counts = subprocess.check_output([sys.executable, "-c", program], env=environment, text=True)
     assert counts.split() == ["0", "1"]
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root may read another thread's timer slack")
+def test_only_grpcs_threads_may_be_woken_late():
+    program = (
+        "import asyncio\n"
+        "from nodefacts.footprint import with_lax_grpc_timers\n"
+        "async def work(): input('running\\n')\n"
+        "asyncio.run(with_lax_grpc_timers(work()))"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", program], **pipes) as child:
+        assert child.stdout.readline() == b"running\n"
+        threads = [thread.id for thread in psutil.Process(child.pid).threads()]
+        slack = {tid: int(Path(f"/proc/{tid}/timerslack_ns").read_text()) for tid in threads}
+        child.communicate(b"\n")
+    assert slack.pop(child.pid) == int(Path(f"/proc/{os.getpid()}/timerslack_ns").read_text())
+    assert set(slack.values()) == {10**9}

@@ -77,21 +77,54 @@ def test_half_a_list_is_not_taken_for_the_whole(cluster, kube):
     kube.wait_for("c", {COUNT: "1"})
 
 
+@pytest.mark.parametrize(
+    ("path", "change", "is_planned_again"),
+    [
+        pytest.param("/status", {"status": {"capacity": {"cpu": "4"}}}, False, id="status"),
+        pytest.param("", {"spec": {"unschedulable": True}}, False, id="cordon"),
+        pytest.param("", {"metadata": {"labels": {"new": "1"}}}, True, id="label added"),
+        pytest.param("", {"metadata": {"labels": {"team": None}}}, True, id="label removed"),
+        pytest.param("", {"metadata": {"annotations": {"note": "2"}}}, True, id="annotation"),
+    ],
+)
+def test_a_first_write_conflicts_only_with_labels_and_annotations(
+    cluster, kube, path, change, is_planned_again
+):
+    kube.add_node("n", {"team": "a", "zone": "b"}, {"note": "1"})
+    proxy = cluster.proxy()
+    master, fault = cluster.master(proxy=proxy), proxy.hold("^PATCH /api/v1/nodes")
+    master.report("n", facts_of("t4"))
+    eventually(lambda: fault.hits)
+    theirs = kube.patch(f"{NODES}/n{path}", change)
+    proxy.release(fault)
+    kube.wait_for("n", {COUNT: "1"})
+    master.settle()
+    assert (len(cluster.node_writes()) > 1) == is_planned_again
+    assert master.metric("node_patch_failures_total") == 0
+    node = kube.node("n")
+    assert node["spec"] == theirs["spec"]
+    assert node["status"]["capacity"] == theirs["status"]["capacity"]
+    for part in ("labels", "annotations"):
+        rest = {k: v for k, v in node["metadata"][part].items() if not k.startswith((F, N, OURS))}
+        assert rest == theirs["metadata"][part]
+
+
+@pytest.mark.parametrize("metadata", [None, {"team": "a"}], ids=["merge patch", "JSON Patch"])
 @pytest.mark.parametrize("recreated", [False, True])
-def test_a_patch_never_lands_on_another_node(cluster, kube, recreated):
-    kube.add_node("n")
+def test_a_patch_never_lands_on_another_node(cluster, kube, recreated, metadata):
+    kube.add_node("n", metadata, metadata)
     proxy = cluster.proxy()
     master, fault = cluster.master(proxy=proxy), proxy.hold("^PATCH")
     master.report("n", facts_of("t4"))
     eventually(lambda: fault.hits)
     kube.delete(f"{NODES}/n")
     if recreated:
-        kube.add_node("n")
+        kube.add_node("n", metadata, metadata)
     proxy.release(fault)
     eventually(cluster.node_writes)
     master.settle()
     labels = [node["metadata"].get("labels") for node in kube.items(NODES)]
-    assert labels == ([None] if recreated else [])
+    assert labels == ([metadata] if recreated else [])
 
 
 @pytest.fixture(scope="module")

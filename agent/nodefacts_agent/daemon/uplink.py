@@ -30,6 +30,9 @@ ANSWER_TIMEOUT = 60
 QUICK_TRIES = 20
 # Below the master's rate limit, however fast the machine changes.
 REPORT_PAUSE = 0.1
+# A frozen master is left within 30 s: this, the 10 s for an answer, and two timers that may each
+# be a second late.
+PING_PAUSE = 18
 MAX_CREDENTIAL_BYTES = 2**20
 # When a master goes, every agent notices at once. Their first tries are spread over this long.
 SPREAD = 0.5
@@ -191,7 +194,7 @@ class Uplink:
     def _dial(self, target: str) -> tuple[grpc.aio.Channel, tuple[tuple[str, str], ...]]:
         # A connection of its own each time, so that a Service can lead it to another replica.
         options: list[tuple[str, int | str]] = [
-            *limits.keepalive(20),
+            *limits.keepalive(PING_PAUSE),
             ("grpc.use_local_subchannel_pool", 1),
             ("grpc.enable_http_proxy", 0),
             ("grpc.enable_retries", 0),

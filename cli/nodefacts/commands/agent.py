@@ -4,7 +4,7 @@ from typing import Any
 import click
 
 from nodefacts import options
-from nodefacts.footprint import lasting_imports, trim_heap
+from nodefacts.footprint import lasting_imports, trim_heap, with_lax_grpc_timers
 from nodefacts.options import ADDRESS, PATH, option
 from nodefacts_core.base.errors import BadInput
 
@@ -80,4 +80,5 @@ def agent(
     credentials = None if insecure else Credentials(ca_file, token_file, server_name)
     interfaces = lldp_interface if lldp or lldp_interface else None
     masters = list(map(dial_target, master))
-    serve(run_agent(machine, masters, credentials, http, interfaces, master_ip, trim_heap))
+    work = run_agent(machine, masters, credentials, http, interfaces, master_ip, trim_heap)
+    serve(with_lax_grpc_timers(work))

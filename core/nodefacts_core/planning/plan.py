@@ -55,6 +55,8 @@ class Patch:
     status: bool = False
     # A strategic merge patch instead, which changes single conditions and not the whole list.
     is_strategic: bool = False
+    # Set if the patch may also go to a later version with this Node's labels and annotations.
+    read_from: LabelledNode | None = field(default=None, compare=False, repr=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,8 +90,13 @@ class Plan:
             # Records are written only to the version that they were read from. They are replaced
             # whole, so an old view would drop a key from them, and nothing would ever remove it.
             # The history is exempt: only we write it, and nothing is decided by it.
-            body = self._body(metadata, self.exact or bool(self.records.keys() - {HISTORY}))
-            return [Patch(body | {"status": status}, True, is_strategic) if status else Patch(body)]
+            is_guarded = self.exact or bool(self.records.keys() - {HISTORY})
+            body = self._body(metadata, is_guarded)
+            if status:
+                return [Patch(body | {"status": status}, True, is_strategic)]
+            if is_guarded and not _removes(self.changes, self.records):
+                return [Patch(body, read_from=self.node)]
+            return [Patch(body)]
         later = []
         if status:
             # Each list is written together with what it lists, so a crash in between loses nothing.
@@ -133,6 +140,10 @@ class Plan:
         return kept + [taint_json(k, value) for k, value in changes.items() if value is not None]
 
 
+def _removes(changes: Mapping[OutputKey, str | None], records: Mapping[str, str | None]) -> bool:
+    return None in changes.values() or HELD in records
+
+
 def _is_read(label: str) -> bool:
     return label == CONFIG_LABEL or is_operators(label) or any(label in keys for keys in CLOUDS)
 
@@ -165,7 +176,7 @@ def plan(wanted: Desired, allow_overwrite: bool = True) -> Plan:
     if wanted.keeps_records and not (draft.changes or seeds):
         records = {}
     # A removal is the one write that a master must never make from an old view of the Node.
-    removes = None in draft.changes.values() or HELD in records
+    removes = _removes(draft.changes, records)
     # If someone sets a seeded or topology label at this moment, we must not overwrite it.
     yields = seeds or any(
         origin_of(draft.makers.get(key, BUILT_IN)) is Origin.TOPOLOGY for key in draft.changes

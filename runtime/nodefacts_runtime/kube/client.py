@@ -20,7 +20,13 @@ import msgspec
 from nodefacts_core.base.errors import BadInput
 from nodefacts_core.version import VERSION
 from nodefacts_runtime.kube.clock import ClusterClock
-from nodefacts_runtime.kube.cluster import ApiError, StrategicMerge, WatchSpec
+from nodefacts_runtime.kube.cluster import (
+    ApiError,
+    JsonPatch,
+    MergeOrJsonPatch,
+    StrategicMerge,
+    WatchSpec,
+)
 from nodefacts_runtime.kube.credentials import load_configuration, ssl_context_of
 from nodefacts_runtime.kube.proxy import proxy_for, usable
 from nodefacts_runtime.kube.watch import follow
@@ -47,6 +53,8 @@ class Api:
         self.clock = ClusterClock()
 
     async def call(self, method: str, path: str, body: Any = None, timeout: float = 10) -> bytes:
+        if isinstance(body, MergeOrJsonPatch):
+            return await self._patch_either_way(path, body, timeout)
         # A read is put off by a busy server, and by one whose cache of a new kind is still filling.
         patience = _READ_RETRIES if method == "GET" else 0
         while True:
@@ -57,6 +65,18 @@ class Api:
                 if error.status != 429 or (patience := patience - 1) < 0:
                     raise
                 await asyncio.sleep(error.retry_after or 1)
+
+    async def _patch_either_way(self, path: str, body: MergeOrJsonPatch, timeout: float) -> bytes:
+        deadline = time.monotonic() + timeout
+        try:
+            return await self.call("PATCH", path, body.operations, timeout)
+        except ApiError as error:
+            if error.status != 422:
+                raise
+        # A failed test and an invalid value both give 422. The merge patch's answer says which.
+        if (left := deadline - time.monotonic()) <= 0:
+            raise ApiError(0, f"the API server gave no answer in {timeout:.0f}s")
+        return await self.call("PATCH", path, dict(body), left)
 
     async def lines(
         self, path: str, timeout: float, on_open: Callable[[], None] = lambda: None
@@ -111,10 +131,7 @@ class Api:
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         try:
             headers = await self.headers()
-            headers["Content-Type"] = "application/json"
-            if method == "PATCH":
-                kind = "strategic-merge" if isinstance(body, StrategicMerge) else "merge"
-                headers["Content-Type"] = f"application/{kind}-patch+json"
+            headers["Content-Type"] = _content_type(method, body)
             limit = aiohttp.ClientTimeout(total=timeout, ceil_threshold=3600)
             sent_at = time.monotonic()
             async with self._http.request(
@@ -149,6 +166,16 @@ class Api:
         message = f"the API server answered {response.status}: {text.strip()[:600]}"
         retry_after = min(int(wait), 60) if wait.isdecimal() else 0
         return ApiError(response.status, message, retry_after, is_status)
+
+
+def _content_type(method: str, body: Any) -> str:
+    if method != "PATCH":
+        return "application/json"
+    if isinstance(body, JsonPatch):
+        return "application/json-patch+json"
+    if isinstance(body, StrategicMerge):
+        return "application/strategic-merge-patch+json"
+    return "application/merge-patch+json"
 
 
 def _cause(error: BaseException, timeout: float) -> str:

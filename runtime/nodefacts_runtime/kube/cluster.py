@@ -33,6 +33,18 @@ class StrategicMerge(dict[str, Any]):
     """The body of a PATCH that is a strategic merge patch."""
 
 
+class JsonPatch(list[dict[str, Any]]):
+    """The body of a PATCH that is a list of operations, as in RFC 6902."""
+
+
+class MergeOrJsonPatch(dict[str, Any]):
+    """A merge patch, with a JSON Patch that makes the same change and conflicts less often."""
+
+    def __init__(self, merge: dict[str, Any], operations: JsonPatch) -> None:
+        super().__init__(merge)
+        self.operations = operations
+
+
 class Sink(Protocol):
     """Receives the objects of one kind as JSON."""
 
@@ -57,7 +69,7 @@ class WatchSpec:
 
 class Cluster(Protocol):
     async def call(self, method: str, path: str, body: Any = None, timeout: float = 10) -> bytes:
-        """One request. PATCH means a JSON merge patch, unless the body is a StrategicMerge."""
+        """One request. PATCH means a JSON merge patch, unless the body's type says otherwise."""
 
     async def follow(self, following: WatchSpec) -> None:
         """Keep the sink current, for ever."""

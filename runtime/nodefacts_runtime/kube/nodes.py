@@ -13,7 +13,8 @@ from nodefacts_core.node.model import CLIQUE, NO_CONDITIONS, LabelledNode
 from nodefacts_core.node.outputs import Kind, OutputKey
 from nodefacts_core.node.ownership import CONDITIONS, LISTS, OURS
 from nodefacts_core.planning.plan import Patch
-from nodefacts_runtime.kube.cluster import NODES, ApiError, Cluster, StrategicMerge
+from nodefacts_runtime.kube.cluster import NODES, ApiError, Cluster
+from nodefacts_runtime.kube.patch_bodies import body_of
 from nodefacts_runtime.kube.watch import pages
 
 
@@ -186,5 +187,4 @@ async def patch_node(
     path = f"{NODES}/{name}{'/status' if patch.status else ''}?fieldManager={FIELD_MANAGER}"
     if dry_run:
         path += "&dryRun=All"
-    body = StrategicMerge(patch.body) if patch.is_strategic else patch.body
-    return decode_node(await cluster.call("PATCH", path, body, timeout))
+    return decode_node(await cluster.call("PATCH", path, body_of(patch), timeout))
