@@ -15,7 +15,7 @@ from nodefacts_core.placement.gangs import JOB_NAME
 from nodefacts_core.placement.patches import gating
 from nodefacts_runtime.addresses import Address
 from nodefacts_runtime.kube.cluster import Cluster, get
-from nodefacts_runtime.serving.certificates import CERT, KEY, Material
+from nodefacts_runtime.serving.material import CERT, KEY, Material
 from nodefacts_runtime.serving.tls import Publish, Tls
 
 NAME = "nodefacts-placer"

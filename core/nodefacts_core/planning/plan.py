@@ -49,12 +49,10 @@ _RECORDS = (*(OURS + name for name in LISTS.values()), STATE)
 
 @dataclass(frozen=True, slots=True)
 class Patch:
-    """A JSON merge patch of a Node, or of its status."""
+    """A merge patch of a Node, or of its status. One with conditions must be sent as strategic."""
 
     body: dict[str, Any]
     status: bool = False
-    # A strategic merge patch instead, which changes single conditions and not the whole list.
-    is_strategic: bool = False
     # Set if the patch may also go to a later version with this Node's labels and annotations.
     read_from: LabelledNode | None = field(default=None, compare=False, repr=False)
 
@@ -85,7 +83,6 @@ class Plan:
         annotations = {**changes[Kind.ANNOTATION], **self.records}
         metadata = {"labels": changes[Kind.LABEL], "annotations": annotations}
         status = self._status(changes[Kind.RESOURCE], changes[Kind.CONDITION])
-        is_strategic = "conditions" in status
         if not changes[Kind.TAINT]:
             # Records are written only to the version that they were read from. They are replaced
             # whole, so an old view would drop a key from them, and nothing would ever remove it.
@@ -93,7 +90,7 @@ class Plan:
             is_guarded = self.exact or bool(self.records.keys() - {HISTORY})
             body = self._body(metadata, is_guarded)
             if status:
-                return [Patch(body | {"status": status}, True, is_strategic)]
+                return [Patch(body | {"status": status}, True)]
             if is_guarded and not _removes(self.changes, self.records):
                 return [Patch(body, read_from=self.node)]
             return [Patch(body)]
@@ -102,7 +99,7 @@ class Plan:
             # Each list is written together with what it lists, so a crash in between loses nothing.
             listed = {name: annotations.pop(name) for name in _STATUS_LISTS if name in annotations}
             body = self._body({"annotations": listed}, False)
-            later.append(Patch(body | {"status": status}, True, is_strategic))
+            later.append(Patch(body | {"status": status}, True))
         # The list is replaced whole, so this must fail if another owner has changed it.
         spec = {"spec": {"taints": self._taints(changes[Kind.TAINT])}}
         return [Patch(self._body(metadata, True) | spec), *later]

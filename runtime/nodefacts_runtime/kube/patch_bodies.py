@@ -8,12 +8,12 @@ from nodefacts_runtime.kube.cluster import JsonPatch, MergeOrJsonPatch, Strategi
 
 
 def body_of(patch: Patch) -> dict[str, Any]:
-    if patch.is_strategic:
-        return StrategicMerge(patch.body)
     # A JSON Patch cannot add to a map that does not exist.
     if patch.read_from and patch.read_from.labels and patch.read_from.annotations:
         return MergeOrJsonPatch(patch.body, _operations(patch.body["metadata"], patch.read_from))
-    return patch.body
+    # A strategic merge changes single conditions, and not the whole list. For all else it means the
+    # same as a JSON merge, and costs the API server less.
+    return StrategicMerge(patch.body)
 
 
 def _operations(changes: dict[str, Any], node: LabelledNode) -> JsonPatch:

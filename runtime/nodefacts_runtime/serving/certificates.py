@@ -6,7 +6,7 @@ the bundle until it expires. At no moment does an agent lack the CA that it need
 """
 
 import ipaddress
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
@@ -15,24 +15,19 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-# The keys of the Secret. A Secret that has a certificate and no CA key was supplied by someone
-# else.
-BUNDLE, CA_KEY, NEXT_CA_KEY, CERT, KEY = "ca.crt", "ca.key", "next-ca.key", "tls.crt", "tls.key"
+from nodefacts_runtime.serving.material import BUNDLE, CA_KEY, CERT, KEY, NEXT_CA_KEY, Material
+from nodefacts_runtime.serving.material import is_supplied as is_supplied
+
 CA_LIFETIMES = 4
 # Nodes' clocks differ, and a certificate from the future is refused.
 _BACKDATE = timedelta(hours=1)
 
-Material = Mapping[str, bytes]
 _Key = ec.EllipticCurvePrivateKey
 
 
 class _Authority(NamedTuple):
     key: _Key
     certificate: x509.Certificate
-
-
-def is_supplied(material: Material) -> bool:
-    return CERT in material and CA_KEY not in material
 
 
 def expiry(material: Material) -> datetime:

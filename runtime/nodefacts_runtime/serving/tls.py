@@ -3,23 +3,37 @@
 import asyncio
 import base64
 import logging
+import subprocess
+import sys
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from typing import Any
 
 import grpc
+import msgspec
 
 from nodefacts_core.base.errors import Failure
 from nodefacts_core.base.once import Once
 from nodefacts_runtime.kube.clock import clock_of
 from nodefacts_runtime.kube.cluster import ApiError, Cluster, get
-from nodefacts_runtime.serving import certificates
-from nodefacts_runtime.serving.certificates import BUNDLE, CERT, KEY, Material
+from nodefacts_runtime.serving.material import (
+    BUNDLE,
+    CERT,
+    KEY,
+    Material,
+    Question,
+    Servable,
+    is_supplied,
+)
 
 log = logging.getLogger(__name__)
 
 _LONGEST_POLL = 30
+# For a Secret that has not changed.
+_LONGEST_UNCHECKED = 3600
+_CHILD_TIMEOUT = 60
+_ANSWERS: msgspec.json.Decoder[Servable | str] = msgspec.json.Decoder(Servable | str)
 
 # Makes the CA bundle known to the clients.
 Publish = Callable[[bytes], Awaitable[None]]
@@ -44,6 +58,7 @@ class Tls:
         self._served: Material = {}
         self.loaded = asyncio.Event()
         self.expires = 0.0
+        self._checked_at = 0.0
         self._on_change: Callable[[Material], None] = lambda _: None
 
     def on_change(self, serve: Callable[[Material], None]) -> None:
@@ -83,23 +98,25 @@ class Tls:
         options = self._options
         secret = await get(self._cluster, f"{self._base}/secrets/{options.secret}")
         data = (secret or {}).get("data") or {}
-        material = stored = {name: base64.b64decode(text) for name, text in data.items()}
-        try:
-            if not options.supplied and not certificates.is_supplied(stored):
-                # A Secret that was deleted gets its CA back, since the agents still trust that.
-                lifetime, now = (
-                    timedelta(seconds=options.lifetime),
-                    datetime.fromtimestamp(clock_of(self._cluster).now(), UTC),
-                )
-                material = dict(
-                    certificates.advance(stored or self.material, options.names, lifetime, now)
-                )
-            expires = certificates.expiry(material)
-        except (KeyError, ValueError, TypeError) as error:
-            fault = f"it lacks {error}" if isinstance(error, KeyError) else str(error)[:200]
-            raise Failure(
-                f"Secret {options.secret} cannot be served: {fault}; fix or empty it"
-            ) from None
+        stored = {name: base64.b64decode(text) for name, text in data.items()}
+        now = clock_of(self._cluster).now()
+        # The clock may have been set back, too.
+        is_due = abs(now - self._checked_at) >= min(_LONGEST_UNCHECKED, options.lifetime / 20)
+        if is_due or stored != self.material:
+            await self._renew(secret, stored, now)
+            self._checked_at = now
+        # A supplied certificate that signed itself is its own CA.
+        await self._publish(self.material.get(BUNDLE) or self.material[CERT])
+
+    async def _renew(self, secret: Any, stored: Material, now: float) -> None:
+        options = self._options
+        is_ours = not options.supplied and not is_supplied(stored)
+        # A Secret that was deleted gets its CA back, since the agents still trust that.
+        known = self.material if is_ours and not stored else stored
+        answer = await _ask(Question(known, is_ours, options.names, options.lifetime, now))
+        if isinstance(answer, str):
+            raise Failure(f"Secret {options.secret} cannot be served: {answer}; fix or empty it")
+        material, expires = answer.material, answer.expires
         if material != stored:
             encoded = {
                 name: base64.b64encode(content).decode() for name, content in material.items()
@@ -108,15 +125,30 @@ class Tls:
             log.info(
                 "wrote certificates to Secret %s; the serving one lasts until %s",
                 options.secret,
-                expires,
+                datetime.fromtimestamp(expires, UTC),
             )
         changed = material != self.material
-        self.material, self.expires = material, expires.timestamp()
+        self.material, self.expires = material, expires
         if changed:
             self._on_change(material)
         self.loaded.set()
-        # A supplied certificate that signed itself is its own CA.
-        await self._publish(material.get(BUNDLE) or material[CERT])
+
+
+async def _ask(question: Question) -> Servable | str:
+    try:
+        done = await asyncio.to_thread(
+            subprocess.run,
+            (sys.executable, "-P", "-m", "nodefacts_runtime.serving.certificate_child"),
+            input=msgspec.json.encode(question),
+            capture_output=True,
+            timeout=_CHILD_TIMEOUT,
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise Failure(f"the certificate process failed: {error}") from None
+    if done.returncode:
+        last_words = done.stderr.decode(errors="replace").strip()[-200:]
+        raise Failure(f"the certificate process ended with {done.returncode}: {last_words}")
+    return _ANSWERS.decode(done.stdout)
 
 
 def config_map(cluster: Cluster, namespace: str, name: str) -> Publish:

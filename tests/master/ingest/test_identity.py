@@ -126,6 +126,13 @@ def test_certificates_and_ca_rotate_under_a_running_agent(cluster, kube, box):
     assert watch.lost_labels() == set()
 
 
+def test_an_emptied_secret_gets_its_ca_back(cluster, kube):
+    cluster.master("--tls-lifetime=60s", tls=True)
+    ca_key = kube.get(SECRET)["data"]["ca.key"]
+    kube.patch(SECRET, {"data": None})
+    assert eventually(lambda: kube.get(SECRET).get("data"))["ca.key"] == ca_key
+
+
 def test_a_supplied_secret_is_served_and_never_written(cluster, kube):
     kube.add_node("n")
     master = cluster.master("--tls-supplied", tls=True, wait=False)
