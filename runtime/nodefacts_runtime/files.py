@@ -1,24 +1,14 @@
-"""Users' files: read with a limit, and again when they change."""
+"""Users' files, read with a limit."""
 
-import asyncio
-import logging
 import os
 import zlib
-from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Generic, TypeVar
 
 from nodefacts_core.base.errors import BadInput
-from nodefacts_core.config.cluster import Config, parse_config
 from nodefacts_core.parsing.documents import MAX_FILE_BYTES
 from nodefacts_core.parsing.places import AT
 
-log = logging.getLogger(__name__)
-T = TypeVar("T")
-
-# Comparing contents sees every way of replacing a file, a ConfigMap's swap of links included.
-POLL = 0.5
 MAX_DUMP_BYTES = 256 * 2**20
 Contents = list[tuple[str, bytes]]
 
@@ -52,55 +42,6 @@ def read_dump(path: Path) -> bytes:
     if len(data) > MAX_DUMP_BYTES:
         raise BadInput(f"{path} is larger than {MAX_DUMP_BYTES >> 20} MiB; is it the right file?")
     return data
-
-
-class Reloading(Generic[T]):
-    """The last good value of some files."""
-
-    def __init__(
-        self, read: Callable[[], Contents], parse: Callable[[Contents], tuple[T, list[str]]]
-    ) -> None:
-        self._read, self._parse = read, parse
-        self._contents: Contents | str = read()
-        self.value = self._parsed(self._contents)
-        self.error = ""
-
-    async def follow(self, on_change: Callable[[], None]) -> None:
-        previous = self._contents
-        while True:
-            await asyncio.sleep(POLL)
-            try:
-                current: Contents | str = self._read()
-            except BadInput as error:
-                current = str(error)
-            # Seen twice, it is not a file that an editor has emptied and is about to fill.
-            if current == previous and current != self._contents:
-                self._contents = current
-                if self._reload(current):
-                    on_change()
-            previous = current
-
-    def _reload(self, contents: Contents | str) -> bool:
-        try:
-            if isinstance(contents, str):
-                raise BadInput(contents)
-            self.value, self.error = self._parsed(contents), ""
-        except BadInput as error:
-            self.error = str(error)
-            log.error("%s. The last good configuration stays in force", error)
-            return False
-        log.info("reloaded %s", ", ".join(name for name, _ in contents))
-        return True
-
-    def _parsed(self, contents: Contents) -> T:
-        value, warnings = self._parse(contents)
-        for warning in warnings:
-            log.warning("%s", warning)
-        return value
-
-
-def config_files(paths: Sequence[Path]) -> Reloading[Config]:
-    return Reloading(lambda: [read_part(path) for path in paths], parse_config)
 
 
 def read_files(place: Path | None) -> Contents:

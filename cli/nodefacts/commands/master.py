@@ -59,7 +59,7 @@ def master(
     """
     from nodefacts.event_loop import serve
     from nodefacts_master.policy.files import PolicyFiles, gpu_config_files, wiring_files
-    from nodefacts_runtime.files import config_files
+    from nodefacts_runtime.reloading import config_files
 
     if gpu_config_map and gpu_config:
         raise BadInput("give --gpu-config or --gpu-config-map, not both")

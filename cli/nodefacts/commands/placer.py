@@ -47,7 +47,7 @@ def placer(config: tuple[Path, ...], **flags: Any) -> None:
     """
     from nodefacts.event_loop import serve
     from nodefacts_placer.run import Options, run_placer
-    from nodefacts_runtime.files import config_files
+    from nodefacts_runtime.reloading import config_files
 
     _, port = flags["listen"]
     if port == 0:

@@ -92,7 +92,7 @@ def _from_file(
 ) -> "FabricView":
     from nodefacts_core.reports.fabric import survey
     from nodefacts_master.policy.files import wiring_files
-    from nodefacts_runtime.files import config_files
+    from nodefacts_runtime.reloading import config_files
 
     return survey(wiring_files(None, ibnetdiscover, slurm).value, config_files(config).value)
 

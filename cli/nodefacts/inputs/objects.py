@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from nodefacts.event_loop import run
 from nodefacts_core.base.errors import BadInput
 from nodefacts_core.kube.dra import DraObjects, dra_objects
 from nodefacts_core.kube.objects import SchedulableNode
@@ -70,6 +69,7 @@ def read_nodes_and_dra(
         # A file without one object of a kind may have been saved without that kind.
         saved = {str(one["kind"]) for one in objects}.intersection(kinds)
         return nodes_among(objects, name), dra_objects([*manifests, *objects], saved, name)
+    from nodefacts.event_loop import run
     from nodefacts_runtime.kube.client import connect
     from nodefacts_runtime.kube.listing import all_dra, all_nodes
 

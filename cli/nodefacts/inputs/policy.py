@@ -20,7 +20,8 @@ from nodefacts_core.rules.engine import Engine
 from nodefacts_core.rules.parse import parse_rule_files
 from nodefacts_master.policy.files import gpu_config_files
 from nodefacts_master.policy.templates.sandbox import Sandbox
-from nodefacts_runtime.files import config_files, read_files
+from nodefacts_runtime.files import read_files
+from nodefacts_runtime.reloading import config_files
 
 log = logging.getLogger(__name__)
 

@@ -365,7 +365,7 @@ NAMES = {
     "nodefacts_master.metrics:Counter": "prometheus_client:Counter",
     "nodefacts_master.policy.files:MAX_DUMP_BYTES": "nodefacts_runtime.files:MAX_DUMP_BYTES",
     "nodefacts_master.policy.files:MAX_FILE_BYTES": "nodefacts_core.parsing.documents:MAX_FILE_BYTES",
-    "nodefacts_master.policy.files:POLL": "nodefacts_runtime.files:POLL",
+    "nodefacts_master.policy.files:POLL": "nodefacts_runtime.reloading:POLL",
     "nodefacts_master.policy.files:log": "nodefacts_runtime.files:log",
     "nodefacts_master.policy.files:read_file": "nodefacts_runtime.files:read_file",
     "nodefacts_master.policy.store:PolicyKeeper": "nodefacts_master.policy.store:PolicyStore",

@@ -14,15 +14,8 @@ from nodefacts_core.config.device_plugin import GpuConfigs, parse_gpu_config, pa
 from nodefacts_core.topology.sources.files import TopologyMap, Wiring, parse_topology_map
 from nodefacts_core.topology.sources.ibnetdiscover import parse_ibnetdiscover
 from nodefacts_core.topology.sources.slurm import MOST_INCLUDES, included_paths, parse_topology_conf
-from nodefacts_runtime.files import (
-    Contents,
-    Reloading,
-    config_files,
-    read_dump,
-    read_file,
-    read_files,
-    read_part,
-)
+from nodefacts_runtime.files import Contents, read_dump, read_file, read_files, read_part
+from nodefacts_runtime.reloading import Reloading, config_files
 
 T = TypeVar("T")
 
