@@ -366,7 +366,7 @@ NAMES = {
     "nodefacts_master.policy.files:MAX_DUMP_BYTES": "nodefacts_runtime.files:MAX_DUMP_BYTES",
     "nodefacts_master.policy.files:MAX_FILE_BYTES": "nodefacts_core.parsing.documents:MAX_FILE_BYTES",
     "nodefacts_master.policy.files:POLL": "nodefacts_runtime.reloading:POLL",
-    "nodefacts_master.policy.files:log": "nodefacts_runtime.files:log",
+    "nodefacts_master.policy.files:log": "nodefacts_runtime.reloading:log",
     "nodefacts_master.policy.files:read_file": "nodefacts_runtime.files:read_file",
     "nodefacts_master.policy.store:PolicyKeeper": "nodefacts_master.policy.store:PolicyStore",
     "nodefacts_master.query.service:diff": "nodefacts_master.query.diff:diff",
