@@ -34,6 +34,7 @@ Figures = dict[str, float]
 
 RELABELS = 3
 _SAMPLES = 200
+_REST_SECONDS = 20
 _FILES_WITHOUT_FLEET = 500
 _KERNEL = f"{FEATURE}kernel-version.major"
 
@@ -56,8 +57,9 @@ async def measure(nodes: int, in_depth: bool, fails_over: bool = False) -> Figur
         figures |= await relabel(cluster, master)
         figures["rss"] = megabytes(master)
         figures["leases lost"] = master.output.count("leader now") - 1
-        requests = await cluster.node_requests()
-        await asyncio.sleep(20)
+        requests, spent = await cluster.node_requests(), cpu_seconds(master)
+        await asyncio.sleep(_REST_SECONDS)
+        figures["rest cpu"] = (cpu_seconds(master) - spent) / _REST_SECONDS * 1000
         figures["rest requests"] = await cluster.node_requests() - requests
         if in_depth:
             figures |= await _latencies(cluster, addresses[0])

@@ -14,6 +14,7 @@ _MASTERS = {
     "relabel": "One rule changed, s",
     "relabel cpu": "  the master's CPU for it, s",
     "relabel api cpu": "  the API server's CPU for it, s",
+    "rest cpu": "The master's CPU at rest, millicores",
     "cold requests": "Node requests in the cold start",
     "relabel requests": "Node requests for one rule change",
 }
