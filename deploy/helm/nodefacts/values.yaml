@@ -43,7 +43,7 @@ master:
   # Plan and log, but write no Node. Safe beside NFD.
   dryRun: false
   priorityClassName: system-cluster-critical
-  # For 1,000 nodes. Add 115Mi for each further 1,000; see docs/performance.md.
+  # For 1,000 nodes. Add 140Mi and 10m for each further 1,000; see docs/performance.md.
   resources:
     requests: {cpu: 100m, memory: 256Mi}
   nodeSelector: {}
