@@ -56,15 +56,21 @@ constraints:
 # uv installs the packages, since pip takes over a minute to choose them.
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt
 
+# The tests use pip.
 $(VENV)/installed: $(VENV)/runnable
+	$(BIN)/python -m ensurepip --default-pip > /dev/null
 	$(INSTALL) --compile-bytecode --editable '.[dev]'
 	@touch $@
 
-# The product and its lab. Python compiles the few modules that it uses as it imports them.
+GET_UV := install --quiet --disable-pip-version-check --constraint constraints.txt uv
+
+# The product and its lab. Python compiles the few modules that it uses as it imports them. Python's
+# own pip gets uv if it can, since putting pip into the environment would be a third of the work.
 $(VENV)/runnable: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' \
 	  || { echo "nodefacts needs Python 3.11 or later; try make PYTHON=python3.12"; exit 1; }
-	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt uv
+	$(PYTHON) -m venv --without-pip $(VENV)
+	$(PYTHON) -m pip --python $(BIN)/python $(GET_UV) 2> /dev/null \
+	  || { $(PYTHON) -m venv $(VENV) && $(BIN)/pip $(GET_UV); }
 	$(INSTALL) --editable '.[lab]'
 	@touch $@
