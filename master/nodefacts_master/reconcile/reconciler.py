@@ -27,6 +27,8 @@ log = logging.getLogger(__name__)
 
 # How long a node's other changes wait for a template, so that all can go in one patch.
 TEMPLATE_PATIENCE = 2.0
+# A node's first labels wait longer, since templates are slow while a whole fleet connects.
+_FIRST_TEMPLATE_PATIENCE = 15.0
 _PATCH_TIMEOUT = 10
 # Seconds of processor time that planning one node may take: at once, and then in each second.
 PLANNING_BURST, PLANNING_SHARE = 1.0, 0.05
@@ -112,8 +114,8 @@ class Reconciler:
             return None
         if draft.awaits_template and not self._hand_edits.is_waiting(name):
             since = self._awaiting_template.setdefault(name, time.monotonic())
-            if (left := since + TEMPLATE_PATIENCE - time.monotonic()) > 0:
-                return left
+            if (left := since + self._template_patience(draft) - time.monotonic()) > 0:
+                return min(left, TEMPLATE_PATIENCE)  # The template process may fail meanwhile.
         with self._timed(name):
             delays = [step.review(draft) for step in (self._gate, self._pacing, self._refusals)]
             self._groups.place(name, draft)
@@ -126,6 +128,11 @@ class Reconciler:
         if (deadline := draft.wanted.grace_deadline or 0) > started:
             delays.append(max(deadline - self._planner.cluster_time(), 0.1))
         return min((delay for delay in delays if delay is not None), default=None)
+
+    def _template_patience(self, draft: Draft) -> float:
+        if draft.wanted.owned.keys or self._planner.sandbox.failure:
+            return TEMPLATE_PATIENCE
+        return _FIRST_TEMPLATE_PATIENCE
 
     @contextmanager
     def _timed(self, name: str) -> Iterator[None]:

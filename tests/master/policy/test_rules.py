@@ -1,9 +1,14 @@
 """NodeFeatureRule, NodeFeature and NodeFeatureGroup objects on a real API server."""
 
+import os
+
 import pytest
 
+from nodefacts_core.node.history import Why, read_history
+from nodefacts_core.node.ownership import HISTORY
 from tests.support.common import NFD, F, N, cli, eventually, labels_of, match, rule_manifest
 from tests.support.kube import NAMESPACE, NFD_API, NODES
+from tests.support.machines import write
 from tests.support.wire import facts_of, without_nvml
 
 TAINTS = {"enableTaints": True}
@@ -161,6 +166,32 @@ def test_greedy_templates_fail_alone_with_one_event_each(cluster, kube):
     cluster.rule("r", {"name": "fine", "labels": {"fine": "again"}})
     eventually(lambda: master.metric("rule_broken") == 0)
     assert len(kube.events("RuleBroken")) == 3
+
+
+def test_a_nodes_first_labels_wait_for_a_late_template_and_come_in_one_patch(
+    cluster, kube, tmp_path
+):
+    go = tmp_path / "go"
+    os.mkfifo(go)
+    hold = f"import sys\nif sys.orig_argv[-1].endswith('templates.child'): open({str(go)!r}).read()"
+    site = write(tmp_path / "site", {"sitecustomize.py": hold})
+    terms = match("gpu.device", name="Exists")
+    cluster.rule("r", {"name": "t", "labelsTemplate": "a=b", "matchFeatures": terms})
+    master = cluster.master(env={"PYTHONPATH": str(site)})
+    kube.add_node("old")
+    master.report("old", facts_of("cpu"))
+    master.settle("old")
+
+    kube.add_node("new")
+    for name in ("new", "old"):
+        master.report(name, facts_of("h100"))
+    kube.wait_for("old", {N + "gpu.count": "8", F + "a": None})
+    assert N + "gpu.count" not in kube.labels("new")
+
+    go.write_text("")
+    for name in ("new", "old"):
+        kube.wait_for(name, {N + "gpu.count": "8", F + "a": "b"})
+    assert [entry.why for entry in read_history(kube.annotations("new")[HISTORY])] == [Why.FIRST]
 
 
 def test_third_parties_are_heard_and_nfds_leftovers_are_not(cluster, kube):
