@@ -4,7 +4,8 @@ import asyncio
 import logging
 import random
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -107,6 +108,9 @@ class _Dropped(Exception):
     """The stream ended without a gRPC error."""
 
 
+_STREAM_ENDED = (grpc.aio.AioRpcError, asyncio.InvalidStateError, _Dropped)
+
+
 class Uplink:
     def __init__(
         self,
@@ -185,7 +189,7 @@ class Uplink:
                 await self._converse(call)
             except TimeoutError:
                 return f"no answer in {ANSWER_TIMEOUT}s"
-            except (grpc.aio.AioRpcError, asyncio.InvalidStateError, _Dropped):
+            except _STREAM_ENDED:
                 pass
             return _describe(await call.code(), await call.details())
         finally:
@@ -218,14 +222,14 @@ class Uplink:
             self._listener.configure(convert.decode_settings((await _next(call)).settings))
         answers: asyncio.Queue[pb.MasterMessage] = asyncio.Queue()
         tasks = [
-            asyncio.create_task(self._listen(call, answers.put_nowait)),
-            asyncio.create_task(self._report(call, answers)),
+            asyncio.create_task(_until_ended(lambda: self._listen(call, answers.put_nowait))),
+            asyncio.create_task(_until_ended(lambda: self._report(call, answers))),
         ]
         try:
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-            if not any(task.cancelled() for task in done):
-                done.pop().result()
-            raise _Dropped
+            for task in done:
+                if not task.cancelled():
+                    task.result()
         finally:
             for task in tasks:
                 task.cancel()
@@ -273,6 +277,15 @@ def _read(path: Path) -> bytes:
     if len(data) > MAX_CREDENTIAL_BYTES:
         raise OSError(0, f"it is larger than {MAX_CREDENTIAL_BYTES >> 20} MiB", str(path))
     return data
+
+
+async def _until_ended(work: Callable[[], Awaitable[None]]) -> None:
+    """A stream's end is not raised out of its task.
+
+    The error's traceback would keep the call, and so its connection, until the collector runs.
+    """
+    with suppress(*_STREAM_ENDED):
+        await work()
 
 
 async def _next(call: Call) -> pb.MasterMessage:

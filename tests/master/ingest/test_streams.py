@@ -1,5 +1,6 @@
 """What the master takes from a stream, and what it refuses."""
 
+import psutil
 import pytest
 
 from nodefacts_agent.daemon.uplink import Outbox
@@ -7,6 +8,7 @@ from nodefacts_core.facts.model import Facts, Feature, ok
 from nodefacts_proto import convert, limits
 from nodefacts_proto.v1 import facts_pb2 as pb
 from tests.support.common import F, N, eventually
+from tests.support.machines import write
 from tests.support.wire import facts_of, report, stream
 
 
@@ -95,6 +97,18 @@ def test_the_newest_stream_wins_and_streams_age(cluster):
         newer.hello("n")
         assert older.end()[0] == "ABORTED"
         assert newer.end() == ("OK", "")
+
+
+def test_an_agent_closes_the_connection_of_a_stream_that_has_ended(cluster, kube, tmp_path):
+    # Without the collector, which would close them by chance.
+    site = write(tmp_path, {"sitecustomize.py": "import gc; gc.set_threshold(0)"})
+    kube.add_node("n")
+    master = cluster.master("--stream-max-age=1s")
+    agent = cluster.agent(master, "n", "--fake=cpu", env={"PYTHONPATH": str(site)})
+    eventually(lambda: agent.output.count("reporting as node") >= 4)
+    connections = psutil.Process(agent.popen.pid).net_connections("tcp")
+    # The present stream's, and perhaps one that is just being closed.
+    assert len([one for one in connections if one.raddr]) <= 2
 
 
 def test_only_unknown_sections_are_asked_for(cluster, kube):
