@@ -19,6 +19,9 @@ NAMESPACE = "nodefacts"
 NODES = "/api/v1/nodes"
 NFD_API = "/apis/nfd.k8s-sigs.io/v1alpha1"
 LEASES = f"/apis/coordination.k8s.io/v1/namespaces/{NAMESPACE}/leases"
+# Only an answer with Retry-After is tried again. A restarted API server gives it for custom
+# resources until their caches are filled, even once it is ready.
+WHEN_ASKED = urllib3.Retry(30, connect=False, read=False, other=0, allowed_methods=None)
 
 
 @cache
@@ -62,7 +65,7 @@ class Kube:
         )
 
     def call(self, method, path, body=None):
-        response = self.request(method, path, body)
+        response = self.request(method, path, body, retries=WHEN_ASKED)
         if response.status == 404 and method in ("GET", "DELETE"):
             return None
         if response.status >= 400:
