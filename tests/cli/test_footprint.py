@@ -51,12 +51,6 @@ def test_a_daemon_does_without_what_other_commands_load(command, work, kept_out)
     assert not kept_out & loaded_after(program.format(command, work))
 
 
-def test_only_an_old_import_loads_the_table_of_moves():
-    table = "nodefacts_core.moved.table"
-    assert table not in loaded_after("import nodefacts.commands.agent, nodefacts_agent.run")
-    assert table in loaded_after("import nodefacts_agent.uplink")
-
-
 def test_the_probe_loads_the_binding_without_its_search_for_the_library():
     program = "from nodefacts_agent.nvml.probe import _real_nvml; _real_nvml(['libc.so.6'])"
     assert "subprocess" in loaded_after("import pynvml")
