@@ -1,12 +1,15 @@
 """The gangs of one round with their records, and the room that those leave."""
 
+import time
 from collections import Counter
 from collections.abc import Sequence
 
-from nodefacts_core.kube.objects import Pod
+from nodefacts_core.kube.objects import Owner, Pod
+from nodefacts_core.placement.devices import Offers, offers_of, resources_of
 from nodefacts_core.placement.gangs import Gang, Phase, Record, gangs_of, is_gated
 from nodefacts_core.placement.layers import Layers, domain_keys
-from nodefacts_core.placement.slots import Site, needs_of, sites_for
+from nodefacts_core.placement.records import is_spent
+from nodefacts_core.placement.slots import Site, needs_of, sites_for, used_in
 from nodefacts_placer.cache import ClusterCache, ObjectKey, key_of
 from nodefacts_placer.writes import Writes
 
@@ -17,18 +20,31 @@ class Board:
         self.gangs: list[Gang] = []
         self.domain_keys: tuple[str, ...] = ()
         self._records: dict[tuple[ObjectKey, str], Record] = {}
+        # Since when this leader has seen each gang without a live pod.
+        self._empty_since: dict[tuple[ObjectKey, str], float] = {}
+
+    def clear(self) -> None:
+        self.gangs, self._empty_since = [], {}
 
     def refresh(self) -> None:
         jobs = self._cache.jobs.items
-        self._records = {(job, key): r for job in jobs for key, r in jobs[job].records().items()}
+        self._records = {
+            (job, key): record for job in jobs for key, record in jobs[job].stored().records.items()
+        }
         self.gangs = gangs_of(
             self._cache.gang_pods.values(),
             lambda job: jobs[job].workers if job in jobs else 0,
             self._records,
+            self._successes_of,
         )
         self.domain_keys = domain_keys(self._cache.nodes.items.values()) if self.gangs else ()
         with_pods = {(gang.job, gang.key) for gang in self.gangs}
         self.gangs += (Gang(job, key, None) for job, key in self._records.keys() - with_pods)
+        empty, now = (
+            ((gang.job, gang.key) for gang in self.gangs if not gang.pods),
+            time.monotonic(),
+        )
+        self._empty_since = {key: self._empty_since.get(key, now) for key in empty}
 
     def record_of(self, gang: Gang) -> Record | None:
         return self._records.get((gang.job, gang.key))
@@ -39,14 +55,28 @@ class Board:
         if record:
             self._records[gang.job, gang.key] = record
 
+    async def forget_if_spent(self, gang: Gang) -> None:
+        """For a gang without live pods. Its record waits for as long as more may come."""
+        now = time.monotonic()
+        seconds = now - self._empty_since.get((gang.job, gang.key), now)
+        record = self.record_of(gang)
+        if record and is_spent(record, self._cache.batch_jobs_by_uid, seconds):
+            await self.save(gang, None)
+
+    def offers(self, pods: Sequence[Pod]) -> Offers:
+        cache = self._cache
+        return offers_of(
+            cache.nodes.items.values(), cache.dra(), resources_of(pods), cache.pod_with_room
+        )
+
     def sites(self, gang: Gang, pods: Sequence[Pod], layers: Layers) -> list[Site]:
-        reserved = self._reserved_by_others(gang)
+        offers, reserved = self.offers(pods), self._reserved_by_others(gang)
+        used = used_in(self._cache.used, reserved, offers.taken)
+        return sites_for((pod.spec for pod in pods), offers.nodes, used, layers)
 
-        def used(name: str) -> Counter[str]:
-            taken = self._cache.used.get(name) or Counter()
-            return taken + reserved[name] if name in reserved else taken
-
-        return sites_for((pod.spec for pod in pods), self._cache.nodes.items.values(), used, layers)
+    def _successes_of(self, owner: Owner) -> int:
+        job = self._cache.batch_jobs_by_uid.get(owner.uid)
+        return job.status.succeeded if job else 0
 
     def _reserved_by_others(self, gang: Gang) -> dict[str, Counter[str]]:
         reserved: dict[str, Counter[str]] = {}

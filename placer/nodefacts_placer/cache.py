@@ -3,42 +3,39 @@
 import asyncio
 from collections import Counter
 from collections.abc import Callable, Coroutine, Iterator
-from contextlib import suppress
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import msgspec
 
-from nodefacts_core.kube.objects import Meta, Part, Pod, SchedulableNode
-from nodefacts_core.placement.gangs import JOB_NAME, Record, claimed_node
+from nodefacts_core.base.cache import Cache
+from nodefacts_core.kube.dra import NO_DRA, DeviceClass, DraObjects, ResourceClaim, ResourceSlice
+from nodefacts_core.kube.objects import BatchJob, Meta, Part, Pod, SchedulableNode
+from nodefacts_core.placement.gangs import JOB_NAME, ROLLING_BACK, claimed_node
+from nodefacts_core.placement.records import Stored, read_records
 from nodefacts_core.placement.slots import needs_of
 from nodefacts_placer.crds import API, CLUSTER_TOPOLOGIES
+from nodefacts_placer.volumes import STORAGE_CLASSES
 from nodefacts_runtime.kube.cluster import NODES, Cluster, WatchSpec
 from nodefacts_runtime.kube.mirror import Seen, WatchMirror
 
 # A namespace and a name.
 ObjectKey = tuple[str, str]
 
+BATCH_JOBS = "/apis/batch/v1/jobs"
+# A DeviceClass can name an extended resource only in clusters that serve this version.
+_DRA = "/apis/resource.k8s.io/v1"
+
 
 class Custom(Part, frozen=True):
     metadata: Meta
     spec: Any = None
-    status: dict[str, Any] = {}  # noqa: RUF012
+    status: Any = None
 
     def as_json(self) -> dict[str, Any]:
         return {"metadata": msgspec.to_builtins(self.metadata), "spec": self.spec}
 
-    def records(self) -> dict[str, Record]:
-        records = {}
-        gangs = self.status.get("gangs")
-        for key, found in gangs.items() if isinstance(gangs, dict) else ():
-            with suppress(msgspec.ValidationError):
-                records[key] = msgspec.convert(found, Record)
-        return records
-
-    @property
-    def has_bad_records(self) -> bool:
-        gangs = self.status.get("gangs")
-        return bool(gangs) and (not isinstance(gangs, dict) or len(gangs) > len(self.records()))
+    def stored(self) -> Stored:
+        return read_records(self.status.get("gangs") if isinstance(self.status, dict) else None)
 
     @property
     def workers(self) -> int:
@@ -47,7 +44,18 @@ class Custom(Part, frozen=True):
         return number if isinstance(number, int) else 0
 
 
-T = TypeVar("T", bound=SchedulableNode | Pod | Custom)
+class Versioned(Part, frozen=True):
+    """An object of which only its changes matter."""
+
+    metadata: Meta
+
+
+class Object(Protocol):
+    @property
+    def metadata(self) -> Meta: ...
+
+
+T = TypeVar("T", bound=Object)
 
 
 class Mirror(WatchMirror[ObjectKey, T]):
@@ -76,11 +84,36 @@ class Mirror(WatchMirror[ObjectKey, T]):
         return Seen(key_of(found), found.metadata.resource_version, self._slim(found))
 
 
-def key_of(found: SchedulableNode | Pod | Custom) -> ObjectKey:
+class PodMirror(Mirror[Pod]):
+    """It also remembers the gangs' pods that it has seen end without a node."""
+
+    def __init__(self, on_change: Callable[[Pod | None, Pod | None], None]) -> None:
+        super().__init__(Pod, on_change, _slim_pod)
+        self._never_bound: Cache[bool] = Cache(10_000)
+
+    def was_never_bound(self, uid: str) -> bool:
+        return bool(self._never_bound.get(uid))
+
+    def delete(self, item: msgspec.Raw) -> None:
+        # The event holds the pod's last state. A pod that a new list lacks may have been bound.
+        self._note_the_end(self._decoder.decode(item))
+        super().delete(item)
+
+    def _to_store(self, before: Pod | None, value: Pod) -> Pod:
+        if value.finished or value.metadata.deletion_timestamp:
+            self._note_the_end(value)
+        return value
+
+    def _note_the_end(self, pod: Pod) -> None:
+        if JOB_NAME in pod.metadata.labels and not pod.spec.node_name:
+            self._never_bound.put(pod.metadata.uid, True, 1)
+
+
+def key_of(found: Object) -> ObjectKey:
     return found.metadata.namespace, found.metadata.name
 
 
-def version_of(found: SchedulableNode | Pod | Custom) -> int:
+def version_of(found: Object) -> int:
     version = found.metadata.resource_version
     return int(version) if version.isdecimal() else 0
 
@@ -97,26 +130,81 @@ class ClusterCache:
         self.changed = asyncio.Event()
         self.used: dict[str, Counter[str]] = {}
         self.gang_pods: dict[ObjectKey, Pod] = {}
+        self.batch_jobs_by_uid: dict[str, BatchJob] = {}
         self.nodes = Mirror(SchedulableNode, self._wake, _slim_node)
-        self.pods = Mirror(Pod, self._pod_changed, _slim_pod)
+        self.pods = PodMirror(self._pod_changed)
         self.layers = Mirror(Custom, self._wake)
         self.jobs = Mirror(Custom, self._wake)
-        self._mirrors: dict[str, Mirror[Any]] = {
+        self.batch_jobs = Mirror(BatchJob, self._batch_job_changed, _slim_batch_job)
+        self.volume_claims = Mirror(Versioned, self._wake, _slim_versioned)
+        self.storage_classes = Mirror(Versioned, self._wake, _slim_versioned)
+        self._has_device_classes = asyncio.Event()
+        self._device_classes = Mirror(DeviceClass, self._device_class_changed)
+        self._slices = Mirror(ResourceSlice, self._wake)
+        self._resource_claims = Mirror(ResourceClaim, self._wake)
+        # No gang is judged until these are listed.
+        self._vital: dict[str, Mirror[Any]] = {
             NODES: self.nodes,
             "/api/v1/pods": self.pods,
             CLUSTER_TOPOLOGIES: self.layers,
             f"{API}/jobnetworktopologies": self.jobs,
+            BATCH_JOBS: self.batch_jobs,
         }
 
     def watches(self, cluster: Cluster) -> Iterator[Coroutine[Any, Any, None]]:
-        for path, mirror in self._mirrors.items():
-            yield cluster.follow(WatchSpec(path, mirror, lambda: (500, 20), path.startswith(API)))
+        async def follow(path: str, mirror: Mirror[Any]) -> None:
+            is_optional = path.startswith((API, _DRA))
+            await cluster.follow(WatchSpec(path, mirror, lambda: (500, 20), is_optional))
+
+        async def follow_if_classes_exist(path: str, mirror: Mirror[Any]) -> None:
+            await self._has_device_classes.wait()
+            await follow(path, mirror)
+
+        for path, mirror in self._vital.items():
+            yield follow(path, mirror)
+        yield follow("/api/v1/persistentvolumeclaims", self.volume_claims)
+        yield follow(STORAGE_CLASSES, self.storage_classes)
+        yield follow(f"{_DRA}/deviceclasses", self._device_classes)
+        yield follow_if_classes_exist(f"{_DRA}/resourceslices", self._slices)
+        yield follow_if_classes_exist(f"{_DRA}/resourceclaims", self._resource_claims)
+        yield self._wake_when_claims_are_listed()
 
     async def wait_until_listed(self) -> None:
-        for mirror in self._mirrors.values():
+        for mirror in self._vital.values():
             await mirror.listed.wait()
 
+    def dra(self) -> DraObjects:
+        # Until the claims are known, every device would seem to be free.
+        if not self._resource_claims.listed.is_set():
+            return NO_DRA
+        return DraObjects(
+            list(self._slices.items.values()),
+            list(self._device_classes.items.values()),
+            list(self._resource_claims.items.values()),
+        )
+
+    def pod_with_room(self, key: ObjectKey) -> Pod | None:
+        """The pod, if its requests are in `used`."""
+        pod = self.pods.items.get(key)
+        return pod if pod and claimed_node(pod) else None
+
+    async def _wake_when_claims_are_listed(self) -> None:
+        # An empty list changes no object, and yet makes the devices count.
+        await self._resource_claims.listed.wait()
+        self.changed.set()
+
     def _wake(self, *_: object) -> None:
+        self.changed.set()
+
+    def _device_class_changed(self, *_: object) -> None:
+        self._has_device_classes.set()
+        self.changed.set()
+
+    def _batch_job_changed(self, before: BatchJob | None, after: BatchJob | None) -> None:
+        if before:
+            del self.batch_jobs_by_uid[before.metadata.uid]
+        if after:
+            self.batch_jobs_by_uid[after.metadata.uid] = after
         self.changed.set()
 
     def _pod_changed(self, before: Pod | None, after: Pod | None) -> None:
@@ -154,6 +242,17 @@ def _slim_node(node: SchedulableNode) -> SchedulableNode:
     return msgspec.structs.replace(node, metadata=meta)
 
 
+def _slim_batch_job(job: BatchJob) -> BatchJob:
+    meta = job.metadata
+    labels = {key: value for key, value in meta.labels.items() if key == ROLLING_BACK}
+    slim = Meta(name=meta.name, namespace=meta.namespace, uid=meta.uid, labels=labels)
+    return msgspec.structs.replace(job, metadata=slim)
+
+
+def _slim_versioned(found: Versioned) -> Versioned:
+    return Versioned(metadata=Meta(resource_version=found.metadata.resource_version))
+
+
 def _slim_pod(pod: Pod) -> Pod | None:
     meta, spec = pod.metadata, pod.spec
     if JOB_NAME in meta.labels:
@@ -166,6 +265,6 @@ def _slim_pod(pod: Pod) -> Pod | None:
         for name in ("containers", "init_containers", "resources", "overhead")
     }
     return Pod(
-        metadata=Meta(name=meta.name, namespace=meta.namespace),
+        metadata=Meta(name=meta.name, namespace=meta.namespace, uid=meta.uid),
         spec=type(spec)(node_name=node, **sizes),
     )

@@ -7,8 +7,6 @@ import time
 from collections.abc import Awaitable
 from typing import assert_never
 
-import msgspec
-
 from nodefacts_core.base.cache import Cache
 from nodefacts_core.base.errors import BadInput
 from nodefacts_core.base.once import Once
@@ -22,8 +20,9 @@ from nodefacts_core.placement.layers import (
     parse_job_topology,
     with_domain_layer,
 )
+from nodefacts_core.placement.reasons import GATED, reason_for
+from nodefacts_core.placement.records import while_waiting
 from nodefacts_core.placement.steps import (
-    GATED,
     ClusterView,
     LetGo,
     Note,
@@ -33,7 +32,7 @@ from nodefacts_core.placement.steps import (
     next_step,
 )
 from nodefacts_placer.board import Board
-from nodefacts_placer.cache import ClusterCache
+from nodefacts_placer.cache import ClusterCache, version_of
 from nodefacts_placer.rollbacks import Rollbacks
 from nodefacts_placer.starts import Starts
 from nodefacts_placer.subjects import PODS_WITH_EVENTS, reference_to
@@ -49,10 +48,6 @@ from nodefacts_runtime.waiting import wait_at_most
 log = logging.getLogger(__name__)
 
 _IDLE, _RETRY = 30, 1
-# How long a gang's volumes are taken to stay as they are.
-_VOLUMES_LIFE = 4
-# A rolled-back gang has no pods for a while, and its record must outlast that.
-_RECORD_LIFE = 900
 # A waiting gang's figures change with every pod in the cluster. This bounds the writes for it.
 _CONDITIONS_PER_SECOND = 20
 
@@ -77,7 +72,7 @@ class Placer:
         self._starts = Starts(self.state, self._board, self.writes, self._events, nominate)
         self._rollbacks = Rollbacks(self.state, self._board, self.writes, self._events, metrics)
         self._quiet_until: Cache[float] = Cache(10_000)
-        self._volumes: Cache[tuple[float, Volumes]] = Cache(1000)
+        self._volumes: Cache[Volumes] = Cache(100_000)
         self._said = Once()
         self._placed = metrics.counter(
             "gangs_placed", "Gangs, or later parts of them, that were bound."
@@ -90,8 +85,8 @@ class Placer:
         )
 
     def lead(self, leading: bool) -> None:
-        self.leading, self._board.gangs = leading, []
-        self._rollbacks.begin_term()
+        self.leading = leading
+        self._board.clear()
         self.state.changed.set()
 
     async def run(self) -> None:
@@ -111,7 +106,7 @@ class Placer:
         """Returns when to look again at the latest."""
         self._board.refresh()
         times = [await self._attempt(self._advance_or_report(gang)) for gang in self._board.gangs]
-        times.append(await self._attempt(self._rollbacks.resume_jobs(self._now())))
+        times.append(await self._attempt(self._rollbacks.resume_jobs()))
         return min(times)
 
     async def _attempt(self, work: Awaitable[float | None]) -> float:
@@ -138,14 +133,13 @@ class Placer:
 
     async def _advance(self, gang: Gang) -> float | None:
         record, now = self._board.record_of(gang), self._now()
-        if not gang.pods and not (record and record.phase is Phase.ROLLING_BACK):
-            if record and not (record.rollbacks and now < record.since + _RECORD_LIFE):
-                await self._board.save(gang, None)
+        if not gang.pods and not (record and record.is_under_way):
+            await self._board.forget_if_spent(gang)
             return None
         try:
             job, layers = self._policy(gang)
             self._warn_of_bad_records(gang)
-            world = self._view(gang, layers, now, await self._volumes_of(gang, now))
+            world = self._view(gang, layers, now, await self._volumes_of(gang))
             step = next_step(gang, record or Record(), job, world)
         except BadInput as error:
             return await self._wait(
@@ -153,7 +147,8 @@ class Placer:
             )
         match step:
             case Wait():
-                await self._drop_unused_plan(gang, record)
+                if changed := while_waiting(gang, record, now):
+                    await self._board.save(gang, changed)
                 return await self._wait(gang, step)
             case Start():
                 await self._starts.start(gang, step, job, world.room)
@@ -161,7 +156,7 @@ class Placer:
                 await self._starts.let_go(step)
             case Note():
                 await self._board.save(gang, step.record)
-                if step.record.phase is Phase.PLACED:
+                if record and record.is_under_way and step.record.phase is Phase.PLACED:
                     self._placed.inc()
             case RollBack():
                 await self._rollbacks.roll_back(gang, step)
@@ -178,21 +173,29 @@ class Placer:
             now=now,
             neighbours=self.state.gang_pods.values(),
             volumes=volumes,
+            never_bound=self.state.pods.was_never_bound,
+            uncounted=lambda pods: self._board.offers(pods).uncounted,
         )
 
-    async def _volumes_of(self, gang: Gang, now: float) -> Volumes:
+    async def _volumes_of(self, gang: Gang) -> Volumes:
+        """They are read again only when a watch shows that a claim or a class has changed."""
         gated = gang.gated
-        if not (claims := frozenset(claim for pod in gated for claim in claims_of(pod))):
+        if not (claims := sorted(claim for pod in gated for claim in claims_of(pod))):
             return Volumes()
-        read_at, volumes = self._volumes.get(claims) or (-math.inf, Volumes())
-        if now > read_at + _VOLUMES_LIFE:
+        watched = (
+            *map(self.state.volume_claims.items.get, claims),
+            *self.state.storage_classes.items.values(),
+        )
+        key = (*claims, *(version_of(one) if one else 0 for one in watched))
+        volumes = self._volumes.get(key)
+        if volumes is None or not self.state.volume_claims.listed.is_set():
             volumes = await read_volumes(self._cluster, gated)
-            self._volumes.put(claims, (now, volumes), 1)
+            self._volumes.put(key, volumes, len(claims))
         return volumes
 
     def _warn_of_bad_records(self, gang: Gang) -> None:
         job = self.state.jobs.items[gang.job]
-        if gang.gated and job.has_bad_records:
+        if gang.gated and job.stored().is_malformed:
             message = (
                 f"status.gangs of JobNetworkTopology {job.metadata.name} holds what the placer has "
                 "not written, which is ignored; find out who edits it"
@@ -200,12 +203,6 @@ class Placer:
             pods = gang.gated[:PODS_WITH_EVENTS]
             for about in (reference_to(job), *map(reference_to, pods)):
                 self._events.warn(about, "MalformedStatus", message, "")
-
-    async def _drop_unused_plan(self, gang: Gang, record: Record | None) -> None:
-        """A gang that waits with no pod released must not keep nodes reserved."""
-        if record and record.phase is Phase.PLANNED and not (gang.members or gang.succeeded):
-            unplanned = msgspec.structs.replace(record, phase=Phase.ROLLED_BACK, pods=())
-            await self._board.save(gang, unplanned)
 
     def _policy(self, gang: Gang) -> tuple[JobTopology, Layers]:
         job, cluster = (
@@ -226,18 +223,21 @@ class Placer:
         stale = [
             p
             for p in gang.gated
-            if step.reason and not patches.has_condition(p, step.reason, step.message)
+            if step.reason
+            and not patches.has_condition(p, reason_for(p, step.reason), step.message)
         ]
         if not stale:
             return step.until
         quiet_until = self._quiet_until.get(gang.key) or 0
         if self._now() < quiet_until and all(
-            patches.has_condition(pod, step.reason) for pod in stale
+            patches.has_condition(pod, reason_for(pod, step.reason)) for pod in stale
         ):
             return min(quiet_until, step.until or math.inf)
         self._quiet_until.put(gang.key, self._now() + len(stale) / _CONDITIONS_PER_SECOND, 1)
         await self.writes.patch_gated(
-            stale, lambda pod: patches.status_patch(pod, step.reason, step.message), "/status"
+            stale,
+            lambda pod: patches.status_patch(pod, reason_for(pod, step.reason), step.message),
+            "/status",
         )
         if step.is_fault:
             self._say(logging.INFO, f"gang {gang.key} waits: {step.message}")

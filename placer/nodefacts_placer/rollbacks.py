@@ -1,11 +1,11 @@
 """Undoing a partly started gang, and resuming the Jobs that were suspended for that."""
 
 import logging
-from typing import Any
 
-from nodefacts_core.kube.kinds import kind_named
-from nodefacts_core.kube.objects import Owner, Pod
-from nodefacts_core.placement.gangs import Gang, Phase, Record
+from nodefacts_core.kube.kinds import is_batch_job
+from nodefacts_core.kube.objects import BatchJob, Owner, Pod
+from nodefacts_core.placement.gangs import ROLLING_BACK, Gang
+from nodefacts_core.placement.records import placed
 from nodefacts_core.placement.steps import RollBack
 from nodefacts_placer.board import Board
 from nodefacts_placer.cache import ClusterCache
@@ -16,8 +16,6 @@ from nodefacts_runtime.serving.metrics import Registry
 
 log = logging.getLogger(__name__)
 
-_SOON, _IDLE = 0.2, 30
-
 
 class Rollbacks:
     def __init__(
@@ -27,42 +25,38 @@ class Rollbacks:
         self._count = metrics.counter(
             "gang_rollbacks", "Partly started gangs that were rolled back."
         )
-        self._jobs_due = 0.0
-
-    def begin_term(self) -> None:
-        self._jobs_due = 0
 
     async def roll_back(self, gang: Gang, step: RollBack) -> None:
+        bound = [pod for pod in step.pods if pod.spec.node_name]
+        unbound = [pod for pod in step.pods if not pod.spec.node_name]
+        # The watch may be behind, and what it still shows as stuck may be running.
+        if not await self._writes.are_still_unbound(unbound):
+            return
         if step.why:
             await self._announce(gang, step)
         if _has_bare_pods(step):
             return
-        by_owner: dict[Owner, list[Pod]] = {}
-        for pod in step.pods:
-            if owner := pod.metadata.controller:
-                by_owner.setdefault(owner, []).append(pod)
-        for owner, pods in by_owner.items():
-            kind = kind_named(owner.kind)
-            # A Job is suspended, since deleting its pods would spend its retries.
-            is_job = kind.can_suspend and kind.api_version == owner.api_version
-            if is_job and not step.record.was_whole:
-                await self._writes.suspend(pods[0].metadata.namespace, owner)
-                self._jobs_due = 0
-            else:
-                await self._writes.delete(pods)
+        # The unbound pods go last. If this is cut short, they show that the gang was never whole.
+        last = {pod.metadata.controller for pod in unbound}
+        for pods in (_by_owner(bound), _by_owner(unbound)):
+            for owner in sorted(pods, key=last.__contains__):
+                # A Job is suspended, since deleting its pods would spend its retries.
+                if is_batch_job(owner) and not step.record.was_whole:
+                    await self._writes.suspend(pods[owner][0].metadata.namespace, owner)
+                else:
+                    await self._writes.delete(pods[owner])
 
-    async def resume_jobs(self, now: float) -> float:
-        """Returns when to look again."""
-        if now >= self._jobs_due:
-            are_some_left = await self._writes.resume_jobs(self._may_resume)
-            self._jobs_due = now + (_SOON if are_some_left else _IDLE)
-        return self._jobs_due
+    async def resume_jobs(self) -> None:
+        jobs = self._cache.batch_jobs.items.values()
+        for job in [job for job in jobs if ROLLING_BACK in job.metadata.labels]:
+            if self._may_resume(job):
+                await self._writes.resume(job)
 
     async def _announce(self, gang: Gang, step: RollBack) -> None:
         record = step.record
         if _has_bare_pods(step):
             action = "Nothing would make these pods again, so they are left; delete them to retry"
-            record = Record(Phase.PLACED, record.since, (), record.domain, was_whole=True)
+            record = placed(record, record.since)
         elif record.was_whole:
             action = "The stuck pods are replaced"
         else:
@@ -78,14 +72,20 @@ class Rollbacks:
         for about in subjects:
             self._events.warn(about, "PartlyStarted", message, f"{gang.key} {record.since}")
 
-    def _may_resume(self, job: Any) -> bool:
-        if not job["spec"].get("suspend"):
+    def _may_resume(self, job: BatchJob) -> bool:
+        if not job.spec.suspend:
             return True
-        conditions = job.get("status", {}).get("conditions") or ()
-        is_suspended = any((c["type"], c["status"]) == ("Suspended", "True") for c in conditions)
         owners = (pod.metadata.controller for gang in self._board.gangs for pod in gang.pods)
         with_pods = {owner.uid for owner in owners if owner}
-        return is_suspended and job["metadata"]["uid"] not in with_pods
+        return job.shows("Suspended") and job.metadata.uid not in with_pods
+
+
+def _by_owner(pods: list[Pod]) -> dict[Owner, list[Pod]]:
+    by_owner: dict[Owner, list[Pod]] = {}
+    for pod in pods:
+        if owner := pod.metadata.controller:
+            by_owner.setdefault(owner, []).append(pod)
+    return by_owner
 
 
 def _has_bare_pods(step: RollBack) -> bool:

@@ -15,7 +15,8 @@ from nodefacts_core.placement.gangs import Gang
 from nodefacts_core.placement.layers import JobTopology, Layers
 from nodefacts_core.placement.messages import quorum_warning
 from nodefacts_core.placement.plans import Room, still_fits
-from nodefacts_core.placement.steps import GATED, LetGo, Start
+from nodefacts_core.placement.reasons import GATED
+from nodefacts_core.placement.steps import LetGo, Start
 from nodefacts_placer.board import Board
 from nodefacts_placer.cache import ClusterCache, key_of, version_of
 from nodefacts_placer.subjects import PODS_WITH_EVENTS, reference_to
@@ -76,7 +77,9 @@ class Starts:
     def _warn_of_caveats(self, pods: Sequence[Pod], job: JobTopology) -> None:
         caveats = []
         if unknown := unweighed(pods):
-            caveats.append(f"the placer does not weigh {', '.join(unknown)}, so it tries only once")
+            caveats.append(
+                f"the placer does not weigh {', '.join(unknown)}; the scheduler may refuse the plan"
+            )
         first, *_ = pods
         caveats += quorum_warning(first, job)
         if caveats:

@@ -11,7 +11,7 @@ from nodefacts_core.kube.objects import ClaimSpec, Pod, SelectorTerm, Terms
 from nodefacts_core.placement.constraints import INSTEAD, Volumes, claim_of, claims_of
 from nodefacts_runtime.kube.cluster import ApiError, Cluster, get
 
-_CLASSES = "/apis/storage.k8s.io/v1/storageclasses"
+STORAGE_CLASSES = "/apis/storage.k8s.io/v1/storageclasses"
 _IS_DEFAULT = "storageclass.kubernetes.io/is-default-class"
 _SOME_NODES = (
     "can get a volume on only some nodes, which the placer cannot foresee; bind it first, "
@@ -68,8 +68,8 @@ async def _obstacle(cluster: Cluster, claim: Any, template: ClaimSpec | None, us
 async def _class(cluster: Cluster, name: str | None) -> Any:
     """None names the default class, and an empty name no class."""
     if name is not None:
-        return await get(cluster, f"{_CLASSES}/{quote(name, safe='')}") if name else None
-    for found in (await get(cluster, _CLASSES))["items"]:
+        return await get(cluster, f"{STORAGE_CLASSES}/{quote(name, safe='')}") if name else None
+    for found in (await get(cluster, STORAGE_CLASSES))["items"]:
         if found["metadata"].get("annotations", {}).get(_IS_DEFAULT) == "true":
             return found
     return None

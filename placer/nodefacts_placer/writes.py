@@ -4,19 +4,16 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, TypeVar
-from urllib.parse import quote
 
 import msgspec
 
-from nodefacts_core.kube.kinds import KINDS, WorkloadKind
-from nodefacts_core.kube.objects import Owner, Pod
+from nodefacts_core.kube.objects import BatchJob, Owner, Pod
 from nodefacts_core.kube.selectors import integer
 from nodefacts_core.placement.gangs import ROLLING_BACK, Record, is_gated
 from nodefacts_placer.cache import ClusterCache, ObjectKey, key_of
 from nodefacts_placer.crds import job_topology_path
 from nodefacts_runtime.kube.cluster import ApiError, Cluster, get
 from nodefacts_runtime.kube.election import Leadership
-from nodefacts_runtime.kube.listing import each
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -25,13 +22,6 @@ _PARALLELISM = 16
 _ATTEMPTS = 5
 _LAST_TO_NOMINATE = 34
 _JOB_TRACKING = "batch.kubernetes.io/job-tracking"
-
-
-def _suspended(kind: WorkloadKind) -> str:
-    return f"{kind.api_path}/{kind.plural}?labelSelector={quote(ROLLING_BACK, safe='')}"
-
-
-SUSPENDED_JOBS = _suspended(KINDS["Job"])
 
 
 class Writes:
@@ -75,13 +65,27 @@ class Writes:
                         await self._call("PATCH", path + part, patch(pod))
                     )
                 except ApiError as error:
-                    if error.status == 404:
+                    if error.is_not_found:
                         break
                     if error.status != 409 or attempt == _ATTEMPTS:
                         raise
             return None
 
         return list(filter(None, await _for_each(pods, one)))
+
+    async def are_still_unbound(self, pods: Iterable[Pod]) -> bool:
+        """By the API server's own word. A pod that is gone may have been bound before it went."""
+
+        async def one(pod: Pod) -> bool:
+            try:
+                fresh = self._state.pods.observe(await self._cluster.call("GET", _path(pod)))
+            except ApiError as error:
+                if error.is_not_found:
+                    return False
+                raise
+            return fresh.metadata.uid == pod.metadata.uid and not fresh.spec.node_name
+
+        return all(await _for_each(pods, one))
 
     async def delete(self, pods: Iterable[Pod]) -> None:
         async def one(pod: Pod) -> None:
@@ -102,30 +106,20 @@ class Writes:
         await _for_each(pods, one)
 
     async def suspend(self, namespace: str, owner: Owner) -> None:
-        kind = KINDS[owner.kind]
-        path = f"{kind.api_path}/namespaces/{namespace}/{kind.plural}/{owner.name}"
+        path = _job_path(namespace, owner.name)
         job = await get(self._cluster, path)
         # One that someone else has suspended is not ours to resume.
         if job and job["metadata"]["uid"] == owner.uid and not job["spec"].get("suspend"):
             mark = {"uid": owner.uid, "labels": {ROLLING_BACK: "true"}}
             await self._call("PATCH", path, {"metadata": mark, "spec": {"suspend": True}})
 
-    async def resume_jobs(self, is_due: Callable[[Any], bool]) -> bool:
-        """Resume Jobs that we have suspended. True if some are left."""
-        left = False
-        for kind in (kind for kind in KINDS.values() if kind.can_suspend):
-            async for job in each(self._cluster, _suspended(kind), dict):
-                if is_due(job):
-                    await self._resume(kind, job["metadata"])
-                else:
-                    left = True
-        return left
-
-    async def _resume(self, kind: WorkloadKind, meta: Any) -> None:
-        path = f"{kind.api_path}/namespaces/{meta['namespace']}/{kind.plural}/{meta['name']}"
-        unmark = {"uid": meta["uid"], "labels": {ROLLING_BACK: None}}
-        await self._call("PATCH", path, {"metadata": unmark, "spec": {"suspend": False}})
-        log.info("resumed %s %s/%s", kind.name, meta["namespace"], meta["name"])
+    async def resume(self, job: BatchJob) -> None:
+        """For a Job that we have suspended."""
+        namespace, name = key_of(job)
+        unmark = {"uid": job.metadata.uid, "labels": {ROLLING_BACK: None}}
+        body = {"metadata": unmark, "spec": {"suspend": False}}
+        self._state.batch_jobs.observe(await self._call("PATCH", _job_path(namespace, name), body))
+        log.info("resumed Job %s/%s", namespace, name)
 
     async def _call(self, method: str, path: str, body: Any) -> bytes:
         if (left := self.time_to_write()) <= 0:
@@ -135,6 +129,10 @@ class Writes:
 
 def _path(pod: Pod) -> str:
     return f"/api/v1/namespaces/{pod.metadata.namespace}/pods/{pod.name}"
+
+
+def _job_path(namespace: str, name: str) -> str:
+    return f"/apis/batch/v1/namespaces/{namespace}/jobs/{name}"
 
 
 async def _for_each(pods: Iterable[Pod], work: Callable[[Pod], Awaitable[T]]) -> list[T]:

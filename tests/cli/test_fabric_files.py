@@ -146,5 +146,18 @@ def test_a_miscabled_port_is_marked_in_the_tree_and_the_graph(file):
     flags = ("topology", "--ibnetdiscover", file("".join(fabric.records())))
     for output in ("table", "dot"):
         assert re.search(
-            "gpu-p0-u0-1.*miscabled.*p0-u1-leaf2.*mlx5_2", cli(*flags, "-o", output).stdout
+            "gpu-p0-u0-1.*miscabled.*p0-u1-leaf2.*mlx5_2",
+            cli(*flags, "-o", output, status=1).stdout,
         )
+    assert {problem["subject"] for problem in cli_json(*flags, status=1)["problems"]} == {
+        "gpu-p0-u0-1"
+    }
+    emitted = cli(*flags, "--emit=slurm-tree", status=1)
+    assert "SwitchName=" in emitted.stdout
+    assert re.search("gpu-p0-u0-1.*miscabled", emitted.stderr)
+
+
+def test_a_slurm_file_with_a_problem_gives_its_tree_and_exits_1(file):
+    text = "SwitchName=l1 Nodes=a,b,c\nSwitchName=l2 Nodes=a,b\nSwitchName=s Switches=l[1-2]\n"
+    view = cli_json("topology", "--slurm-topology", file(text), status=1)
+    assert ([problem["subject"] for problem in view["problems"]], view["hosts"]) == (["c"], 3)

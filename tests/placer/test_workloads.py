@@ -7,10 +7,9 @@ import yaml
 
 from nodefacts_core.placement.gangs import JOB_NAME
 from tests.support.common import CASES, F, N, eventually
-from tests.support.gangs import API, ASW, JOBS, POD, PODS, bound, gang, pods_of, start_placer
+from tests.support.gangs import ASW, JOBS, POD, PODS, TOPOLOGIES, bound, gang, pods_of, start_placer
 
 GANGS = CASES / "gangs"
-TOPOLOGIES = f"{API}/namespaces/default/jobnetworktopologies"
 
 
 def add_nodes(cluster, nodes, gpus=8):

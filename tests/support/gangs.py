@@ -1,7 +1,9 @@
 """A placer beside the real scheduler and Job controller, and gangs to give it."""
 
 import copy
+import signal
 from collections import Counter
+from contextlib import contextmanager
 
 from nodefacts_core.placement.gangs import GANG_NAME, JOB_NAME
 from nodefacts_fakes.cluster.processes import free_port
@@ -12,6 +14,7 @@ from tests.support.kube import NAMESPACE, chart
 API = "/apis/scheduling.koordinator.sh/v1alpha1"
 PODS = "/api/v1/namespaces/default/pods"
 JOBS = "/apis/batch/v1/namespaces/default/jobs"
+TOPOLOGIES = f"{API}/namespaces/default/jobnetworktopologies"
 ASW, POD = "alibabacloud.com/asw-id", "alibabacloud.com/point-of-delivery"
 # Two PoDs of two switches, with two nodes of one GPU under each.
 TREE = {
@@ -120,9 +123,26 @@ def remove(kube, job):
     eventually(lambda: not kube.items(f"{PODS}?labelSelector=job-name%3D{job}"))
 
 
+def records(kube, job):
+    return kube.get(f"{TOPOLOGIES}/{job}").get("status", {}).get("gangs", {})
+
+
 def phase(kube, job):
-    status = kube.get(f"{API}/namespaces/default/jobnetworktopologies/{job}").get("status", {})
-    return [record["phase"] for record in status.get("gangs", {}).values()]
+    return [record["phase"] for record in records(kube, job).values()]
+
+
+def reasons(pods):
+    return {pod["status"]["conditions"][0]["reason"] for pod in pods}
+
+
+@contextmanager
+def scheduler_outage(kube):
+    scheduler = kube.plane.processes["kube-scheduler"].popen
+    scheduler.send_signal(signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        scheduler.send_signal(signal.SIGCONT)
 
 
 def assert_no_slot_is_given_twice(kube):

@@ -31,6 +31,7 @@ def fit(
     and otherwise from the cluster. The exit status is 1 if the job does not fit.
     """
     from nodefacts.event_loop import run
+    from nodefacts.inputs.devices import read_devices
     from nodefacts.inputs.objects import no_template, read_objects
     from nodefacts.render.terminal import show
     from nodefacts.render.topology import print_fit
@@ -80,8 +81,10 @@ def fit(
             )
             pods = [pod async for pod in each(api, UNFINISHED_PODS, Pod)]
             volumes = await read_volumes(api, pods_of(workloads, default_space, job.workers))
-            nodes = await all_nodes(api)
-            return fit(workload, job, layers, nodes, pods, others, paces, volumes, default_space)
+            nodes, dra = await all_nodes(api), await read_devices(api)
+            return fit(
+                workload, job, layers, nodes, pods, others, paces, volumes, default_space, dra
+            )
 
     view = run(work())
     show(output, view, lambda: print_fit(view))

@@ -1,3 +1,4 @@
+import logging
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -5,12 +6,14 @@ import click
 
 from nodefacts import options
 from nodefacts.options import option
-from nodefacts_core.base.errors import BadInput
+from nodefacts_core.base.errors import BadInput, Failure, quoted
 
 if TYPE_CHECKING:
     from nodefacts_core.kube.objects import SchedulableNode
     from nodefacts_core.reports.fabric import FabricView
     from nodefacts_core.reports.network import NetworkView
+
+log = logging.getLogger(__name__)
 
 
 @click.command()
@@ -54,7 +57,8 @@ def topology(
     """Draw the network, with the free GPUs and the faults in each part.
 
     It reads the Nodes' labels, and asks a master only for cabling faults. Given a file, it needs
-    no cluster, and takes the switches to ignore from --config.
+    no cluster, and takes the switches to ignore from --config. The exit status is 1 if it finds
+    a fault.
 
     \b
     nodefacts topology -o dot | dot -Tsvg > network.svg
@@ -64,6 +68,7 @@ def topology(
     from nodefacts.render.emit import print_emitted
     from nodefacts.render.terminal import show
     from nodefacts.render.topology import as_dot, print_tree
+    from nodefacts_core.reports.fabric import faults_in
 
     needs_cluster = keys or selector or emit not in (None, "volcano", "slurm-tree", "slurm-block")
     if len([choice for choice in (ibnetdiscover, slurm_topology, needs_cluster) if choice]) > 1:
@@ -79,12 +84,16 @@ def topology(
         view, nodes = _from_cluster(keys, selector, kubeconfig, use_object=emit != "koordinator")
         if not emit:
             _mark_faults(view, nodes, master, kubeconfig)
+    faults = list(faults_in(view["tree"]))
     if emit:
         print_emitted(emit, view, nodes, output)
+        for fault in faults:
+            log.warning("%s: %s", fault["subject"], fault["message"])
     elif output == "dot":
         print(as_dot(view["tree"]))
     else:
         show(output, view, lambda: print_tree(view))
+    raise SystemExit(1 if faults else 0)
 
 
 def _from_file(
@@ -101,6 +110,7 @@ def _from_cluster(
     keys: str | None, selector: str, kubeconfig: Path | None, use_object: bool
 ) -> tuple["NetworkView", list["SchedulableNode"]]:
     from nodefacts.event_loop import run
+    from nodefacts.inputs.devices import read_devices
     from nodefacts_core.config.topology import KEY_SETS, parse_keys
     from nodefacts_core.kube.objects import Pod
     from nodefacts_core.kube.selectors import parse_selector_text
@@ -109,8 +119,8 @@ def _from_cluster(
         parse_cluster_topology,
         with_domain_layer,
     )
-    from nodefacts_core.reports.fit import usage_of
-    from nodefacts_core.reports.network import CARDS, guess_layers, layers_for, tree_of
+    from nodefacts_core.reports.free_gpus import tree_with_free_gpus
+    from nodefacts_core.reports.network import guess_layers, layers_for
     from nodefacts_placer.crds import CLUSTER_TOPOLOGIES
     from nodefacts_runtime.kube.client import connect
     from nodefacts_runtime.kube.cluster import get
@@ -128,7 +138,10 @@ def _from_cluster(
     async def work() -> tuple["NetworkView", list["SchedulableNode"]]:
         async with connect(kubeconfig) as api:
             nodes = [node for node in await all_nodes(api) if chosen.matches(node.labels)]
-            used = usage_of([pod async for pod in each(api, UNFINISHED_PODS, Pod)])
+            if selector and not nodes:
+                raise Failure(f"no Node matches {quoted(selector)}; check the selector")
+            pods = [pod async for pod in each(api, UNFINISHED_PODS, Pod)]
+            dra = await read_devices(api)
             defined = None if named else await get(api, f"{CLUSTER_TOPOLOGIES}/default")
         layers = layers_for(named, nodes) if named else guess_layers(nodes)
         if defined and (use_object or not layers):
@@ -138,9 +151,7 @@ def _from_cluster(
             present = domain_keys(nodes)
             layers = tuple(layer for layer in layers if present or not layer.is_nvlink)
             layers = with_domain_layer(layers, present)
-        taken = {name: sum(own[card] for card in CARDS) for name, own in used.items()}
-        tree = tree_of(nodes, taken, layers)
-        return {"layers": layers, "tree": tree}, nodes
+        return {"layers": layers, "tree": tree_with_free_gpus(nodes, pods, dra, layers)}, nodes
 
     return run(work())
 

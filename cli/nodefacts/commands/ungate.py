@@ -1,5 +1,4 @@
 from pathlib import Path
-from typing import Any
 
 import click
 
@@ -19,20 +18,16 @@ def ungate(dry_run: bool, kubeconfig: Path | None, output: str) -> None:
     from nodefacts.event_loop import run
     from nodefacts.render.terminal import say, show
     from nodefacts_core.base.text import count, some
-    from nodefacts_core.kube.objects import Pod
+    from nodefacts_core.kube.objects import BatchJob, Pod
     from nodefacts_core.placement import patches
-    from nodefacts_core.placement.gangs import is_gated
+    from nodefacts_core.placement.gangs import ROLLING_BACK, is_gated
     from nodefacts_core.reports.views import UngateView
-    from nodefacts_placer.cache import ClusterCache
+    from nodefacts_placer.cache import BATCH_JOBS, ClusterCache
     from nodefacts_placer.writes import Writes
     from nodefacts_runtime.kube.client import connect
     from nodefacts_runtime.kube.listing import each
 
     jobs: list[str] = []
-
-    def resume(job: Any) -> bool:
-        jobs.append(f"{job['metadata']['namespace']}/{job['metadata']['name']}")
-        return not dry_run
 
     async def work() -> list[str]:
         async with connect(kubeconfig) as api:
@@ -43,7 +38,10 @@ def ungate(dry_run: bool, kubeconfig: Path | None, output: str) -> None:
             )
             if not dry_run:
                 pods = await writes.patch_gated(pods, patches.release)
-            await writes.resume_jobs(resume)
+            async for job in each(api, f"{BATCH_JOBS}?labelSelector={ROLLING_BACK}", BatchJob):
+                jobs.append(f"{job.metadata.namespace}/{job.metadata.name}")
+                if not dry_run:
+                    await writes.resume(job)
             return [f"{pod.metadata.namespace}/{pod.name}" for pod in pods]
 
     def print_result() -> None:

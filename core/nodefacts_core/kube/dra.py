@@ -22,6 +22,8 @@ class DeviceFields(Part, frozen=True):
     attributes: dict[str, Attribute] = {}
     taints: tuple[Taint, ...] = ()
     allow_multiple_allocations: bool = False
+    # Not empty for a partition, or for a device that can be partitioned.
+    consumes_counters: tuple[Part, ...] = ()
 
 
 class Device(DeviceFields, frozen=True):
@@ -56,6 +58,7 @@ class SliceSpec(Part, frozen=True):
 
 
 class ResourceSlice(Part, frozen=True):
+    metadata: Meta = Meta()
     spec: SliceSpec = SliceSpec()
 
 

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from nodefacts_core.kube.objects import Owner
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class WorkloadKind:
@@ -16,8 +18,6 @@ class WorkloadKind:
     default_replicas: int | None = None
     # The annotation or label with each pod's place among the others.
     rank_key: str = ""
-    # It has `spec.suspend`, which ends its pods without counting them as failures.
-    can_suspend: bool = False
 
     @property
     def api_path(self) -> str:
@@ -48,7 +48,6 @@ _TABLE = (
         short="job",
         default_parallelism=1,
         rank_key="batch.kubernetes.io/job-completion-index",
-        can_suspend=True,
     ),
     WorkloadKind(
         name="CronJob",
@@ -64,6 +63,11 @@ KINDS = {kind.name: kind for kind in _TABLE}
 def kind_named(name: str) -> WorkloadKind:
     """A kind that is not in the table is read as most controllers are laid out."""
     return KINDS.get(name) or WorkloadKind(name=name)
+
+
+def is_batch_job(owner: Owner) -> bool:
+    """Other groups, such as Volcano's, have a kind named Job too."""
+    return (owner.api_version, owner.kind) == (KINDS["Job"].api_version, "Job")
 
 
 # Kinds that often stand beside workloads, and are known to make no pods.

@@ -185,6 +185,7 @@ class PodSpec(Part, frozen=True):
     scheduler_name: str = "default-scheduler"
     priority: int = 0
     host_network: bool = False
+    restart_policy: str = ""
     topology_spread_constraints: tuple[Spread, ...] = ()
     volumes: tuple[Volume, ...] = ()
     resource_claims: tuple[PodClaim, ...] = ()
@@ -224,3 +225,25 @@ class Pod(Part, frozen=True):
     @property
     def finished(self) -> bool:
         return self.status.phase in ("Succeeded", "Failed")
+
+
+class JobSpec(Part, frozen=True):
+    suspend: bool = False
+
+
+class JobStatus(Part, frozen=True):
+    succeeded: int = 0
+    conditions: tuple[Condition, ...] = ()
+
+
+class BatchJob(Part, frozen=True):
+    metadata: Meta = Meta()
+    spec: JobSpec = JobSpec()
+    status: JobStatus = JobStatus()
+
+    def shows(self, condition: str) -> bool:
+        return Condition(type=condition, status="True") in self.status.conditions
+
+    @property
+    def finished(self) -> bool:
+        return self.shows("Complete") or self.shows("Failed")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import msgspec
 
@@ -46,6 +46,10 @@ class Phase(StrEnum):
     ROLLED_BACK = "RolledBack"
 
 
+# Bounded, so that no stored number is too large to reckon with.
+_Count = Annotated[int, msgspec.Meta(ge=0, le=2**40)]
+
+
 class Assignment(msgspec.Struct, frozen=True):
     uid: str
     node: str = ""
@@ -56,15 +60,21 @@ class Record(msgspec.Struct, frozen=True, rename="camel"):
 
     phase: Phase = Phase.ROLLED_BACK
     # In Unix seconds.
-    since: int = 0
+    since: _Count = 0
     # Those being started or rolled back.
     pods: tuple[Assignment, ...] = ()
     domain: str = ""
-    # The gang has once been bound in full. From then on it is never rolled back.
+    # The gang has been bound in full. From then on no bound pod of it is deleted.
     was_whole: bool = False
-    rollbacks: int = 0
+    rollbacks: _Count = 0
     # Nodes on which its pods could not be bound.
     avoid: tuple[str, ...] = ()
+    # Those of its pods. They tell this submission from a later one of the same name.
+    owners: tuple[Owner, ...] = ()
+
+    @property
+    def is_under_way(self) -> bool:
+        return self.phase in (Phase.PLANNED, Phase.ROLLING_BACK)
 
 
 @dataclass
@@ -85,6 +95,11 @@ class Gang:
     @property
     def members(self) -> list[Pod]:
         return [pod for pod in self.pods if not is_gated(pod)]
+
+    @property
+    def present(self) -> int:
+        """The pods that have been released, and have not failed."""
+        return len(self.members) + self.succeeded
 
     @property
     def created(self) -> float:
@@ -140,11 +155,14 @@ def gangs_of(
     pods: Iterable[Pod],
     size_of: Callable[[JobKey], int] = lambda _: 0,
     records: Mapping[tuple[JobKey, str], Record] | None = None,
+    successes_of: Callable[[Owner], int] = lambda _: 0,
 ) -> list[Gang]:
     """In the order in which they are served: by priority, then by age.
 
-    `size_of` gives a JobNetworkTopology's workerNum.
+    `size_of` gives a JobNetworkTopology's workerNum, and `successes_of` an owner's own count of
+    its pods that have succeeded, which includes those that are collected.
     """
+    records = records or {}
     parts: dict[_Origin, Gang] = {}
     for pod in pods:
         meta, owner = pod.metadata, pod.metadata.controller
@@ -158,12 +176,17 @@ def gangs_of(
         if pod.status.phase == "Succeeded" and owner is not None:
             part.succeeded += 1
 
-    replaced = _replaced(parts)
+    replaced, whole_gangs = _replaced(parts), _whole_gangs(records)
     gangs: dict[tuple[JobKey, str], Gang] = {}
     for origin, part in parts.items():
-        record = (records or {}).get((origin.job, origin.own_key))
+        if origin.owner:
+            part.succeeded = max(part.succeeded, successes_of(origin.owner))
+        record = records.get((origin.job, origin.own_key))
         is_alone = origin in replaced or _stands_alone(origin, part, size_of(origin.job), record)
         key = origin.own_key if is_alone else origin.joint_key
+        if origin.owner and part.pods and not origin.family and origin not in replaced:
+            # The owners of a whole gang stay together, however many pods each has left.
+            key = whole_gangs.get((origin.job, origin.name, origin.owner.uid), key)
         gang = gangs.setdefault((origin.job, key), Gang(origin.job, key, origin.owner))
         gang.pods += part.pods
         gang.succeeded += part.succeeded
@@ -175,6 +198,18 @@ def gangs_of(
         gangs.values(),
         key=lambda g: (-max((pod.spec.priority for pod in g.pods), default=0), g.created, g.key),
     )
+
+
+def _whole_gangs(
+    records: Mapping[tuple[JobKey, str], Record],
+) -> dict[tuple[JobKey, str, str], str]:
+    """Their keys, by JobNetworkTopology, by namespace and gang name, and by each owner's UID."""
+    keys = {}
+    for (job, key), record in records.items():
+        name = "/".join(key.split("/")[:2])
+        for owner in record.owners if record.was_whole else ():
+            keys[job, name, owner.uid] = key
+    return keys
 
 
 def _join_the_workers(
@@ -193,9 +228,10 @@ def _join_the_workers(
 
 def _stands_alone(origin: _Origin, part: Gang, size: int, record: Record | None) -> bool:
     """Whether an owner's pods are a gang by themselves, and no part of one with other owners'."""
-    if origin.family:
-        return record is not None and record.phase in (Phase.PLANNED, Phase.ROLLING_BACK)
     # What is left of an earlier run does not make a later one complete.
+    if origin.family:
+        is_over = not part.pods and part.succeeded >= size
+        return is_over or (record is not None and record.is_under_way)
     return record is not None or not part.pods or len(part.pods) + part.succeeded >= size
 
 

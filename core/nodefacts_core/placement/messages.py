@@ -114,9 +114,11 @@ def volume_advice(pods: Sequence[Pod], volumes: Volumes) -> str:
     return ""
 
 
-def given_up(rollbacks: int, unweighed: Sequence[str], job: JobTopology) -> str:
-    cause = f"The placer does not weigh {', '.join(unweighed)}; {INSTEAD}"
-    if not unweighed:
-        cause = f"The Events of JobNetworkTopology {job.title} say where. Submit the job again, or "
-        cause += INSTEAD
-    return f"the gang was rolled back {rollbacks} time(s), and is not tried again. {cause}"
+def given_up(rollbacks: int, seconds: int, unweighed: Sequence[str], job: JobTopology) -> str:
+    cause = f"The Events of JobNetworkTopology {job.title} say where it was stuck"
+    if unweighed:
+        cause = f"The placer does not weigh {', '.join(unweighed)}; {INSTEAD}"
+    return (
+        f"the gang was rolled back {rollbacks} time(s), and is tried again {seconds}s after the "
+        f"last. A new submission is tried at once. {cause}"
+    )

@@ -44,6 +44,8 @@ class NoRoom:
     result: NoFit
     sites: Sequence[Site]
     count: int
+    # The pods that must gather. Empty if those have room, and it is another that has none.
+    gathered: Sequence[Pod] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +53,8 @@ class _Kind:
     """Like pods, by their places in the batch."""
 
     indexes: Sequence[int]
+    # One of them, as it is planned.
+    example: Pod
     needs: Counter[str]
     sites: Sequence[Site]
 
@@ -83,18 +87,31 @@ def plan_pods(
     members: Sequence[Pod] = (),
     avoid: Collection[str] = (),
 ) -> Placement | NoRoom:
-    """Away from the nodes to avoid, if there is room elsewhere. `members` are placed already."""
+    """Away from the nodes to avoid, and on nodes that are `ok`, as far as there is room there.
+
+    `members` are placed already.
+    """
     kinds = _kinds(pods, room)
     # Only pods with accelerators are gathered, if the gang has any.
     accelerated = list(filter(wants_accelerator, members))
     is_mixed = bool(accelerated) or any(has_accelerator(kind.needs) for kind in kinds)
     placed = [claimed_node(pod) for pod in (accelerated if is_mixed else members)]
-    if avoid:
-        others = {site.name for site in kinds[0].sites}.difference(avoid)
-        elsewhere = [_only_slots_in(kind, others) for kind in kinds]
+    for shunned in _to_leave_out(kinds, avoid):
+        elsewhere = [_no_slots_in(kind, shunned) for kind in kinds]
         if isinstance(found := _plan(elsewhere, is_mixed, must, room.layers, placed), Placement):
             return found
     return _plan(kinds, is_mixed, must, room.layers, placed)
+
+
+def _to_leave_out(kinds: Sequence[_Kind], avoid: Collection[str]) -> list[frozenset[str]]:
+    """The sets of nodes that a plan should do without, the most desirable plan first."""
+    stuck = frozenset(avoid)
+    free = [
+        site for kind in kinds if has_accelerator(kind.needs) for site in kind.sites if site.slots
+    ]
+    unproven = frozenset(site.name for site in free if not site.is_ok)
+    choices = [stuck | unproven, stuck, unproven] if any(site.is_ok for site in free) else [stuck]
+    return list(dict.fromkeys(filter(None, choices)))
 
 
 def still_fits(pods: Sequence[Pod], nodes: Sequence[str], room: Room) -> bool:
@@ -127,13 +144,13 @@ def _kinds(pods: Sequence[Pod], room: Room) -> list[_Kind]:
     kinds = []
     for indexes in by_shape.values():
         example = planned[indexes[0]]
-        kind = _Kind(indexes, needs_of(example.spec), room.sites([example]))
+        kind = _Kind(indexes, example, needs_of(example.spec), room.sites([example]))
         kinds.append(replace(kind, sites=kind.sites_after(near)) if near else kind)
     return kinds
 
 
-def _only_slots_in(kind: _Kind, names: Collection[str]) -> _Kind:
-    sites = [site if site.name in names else replace(site, slots=0) for site in kind.sites]
+def _no_slots_in(kind: _Kind, names: Collection[str]) -> _Kind:
+    sites = [replace(site, slots=0) if site.name in names else site for site in kind.sites]
     return replace(kind, sites=sites)
 
 
@@ -150,7 +167,7 @@ def _plan(
     gathered.sort(key=lambda kind: sum(site.slots for site in kind.sites) - len(kind.indexes))
     found = _gather(gathered, must, layers, members) if gathered else Placement((), ())
     if isinstance(found, NoRoom):
-        return found
+        return replace(found, gathered=[kind.example for kind in gathered])
     indexes = [index for kind in gathered for index in kind.indexes]
     nodes = dict(zip(indexes, found.nodes, strict=True))
     taken: _Taken = defaultdict(Counter)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from nodefacts_core.placement.slots import Site
 
@@ -14,6 +14,8 @@ class Domain:
     parent: "Domain | None" = None
     children: dict[str, "Domain"] = field(default_factory=dict)
     slots: int = 0
+    # Those of them on nodes that are `ok`.
+    ok_slots: int = 0
     # The gang's pods that are here already.
     members: int = 0
 
@@ -40,6 +42,7 @@ def place(
     sites: Iterable[Site], count: int, must: Collection[int], members: Sequence[str] = ()
 ) -> Placement | NoFit:
     """`must` holds the depths of the MustGather layers, and `members` the nodes of placed pods."""
+    sites = list(sites)
     levels = _levels(sites, Counter(members))
     bound = max(must, default=0)
     if bound >= len(levels):
@@ -54,7 +57,9 @@ def place(
     for level in reversed(candidates):
         fitting = [d for d in level if d.slots >= count and d.members == present and _is_named(d)]
         if fitting:
-            best = min(fitting, key=lambda domain: (domain.tightness(), domain.path))
+            best = min(fitting, key=lambda d: (-min(d.ok_slots, count), d.tightness(), d.path))
+            if 0 < best.ok_slots < best.slots:
+                return Placement(best.path, tuple(_fill_ok_first(best, count, sites, members)))
             return Placement(best.path, tuple(_fill(best, count)))
     ranked = sorted(shown, key=lambda domain: (-domain.slots, domain.path))
     most = max((domain.slots for domain in allowed), default=0)
@@ -71,7 +76,9 @@ def _levels(sites: Iterable[Site], members: Counter[str]) -> list[list[Domain]]:
     levels = [[root]]
     for site in sites:
         domain, here = root, members.get(site.name, 0)
+        ok_slots = site.slots if site.is_ok else 0
         domain.slots += site.slots
+        domain.ok_slots += ok_slots
         domain.members += here
         for depth, step in enumerate((*site.path, site.name), 1):
             if step not in domain.children:
@@ -80,8 +87,22 @@ def _levels(sites: Iterable[Site], members: Counter[str]) -> list[list[Domain]]:
                 levels[depth].append(domain.children[step])
             domain = domain.children[step]
             domain.slots += site.slots
+            domain.ok_slots += ok_slots
             domain.members += here
     return levels
+
+
+def _fill_ok_first(
+    domain: Domain, count: int, sites: Sequence[Site], members: Sequence[str]
+) -> list[str]:
+    paths = {site.name: (*site.path, site.name) for site in sites}
+    inside = [site for site in sites if paths[site.name][: len(domain.path)] == domain.path]
+    nodes: list[str] = []
+    for is_ok in (True, False):
+        only = (site if site.is_ok == is_ok else replace(site, slots=0) for site in inside)
+        (root,), *_ = _levels(only, Counter((*members, *nodes)))
+        nodes += _fill(root, min(root.slots, count - len(nodes)))
+    return sorted(nodes, key=paths.__getitem__)
 
 
 def _fill(domain: Domain, count: int) -> list[str]:

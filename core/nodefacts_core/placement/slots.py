@@ -33,6 +33,8 @@ class Site:
     free: Mapping[str, int] = field(default_factory=dict, compare=False)
     # For pods that need none, and so should leave such nodes to others.
     has_accelerators: bool = False
+    # The hardware that the pods need is known to be well. Such nodes are taken first.
+    is_ok: bool = True
 
 
 def needs_of(spec: PodSpec) -> Counter[str]:
@@ -45,6 +47,12 @@ def needs_of(spec: PodSpec) -> Counter[str]:
             if number := port.host_port or (port.container_port if spec.host_network else 0):
                 needs[f"{HOST_PORT}{number}/{port.protocol}"] = UNIT
     return needs
+
+
+def used_in(first: Mapping[str, Counter[str]], *others: Mapping[str, Counter[str]]) -> Usage:
+    """The sum of what each of these takes, by node."""
+    nothing: Counter[str] = Counter()
+    return lambda node: sum((one[node] for one in others if node in one), first.get(node, nothing))
 
 
 def has_accelerator(names: Iterable[str]) -> bool:
@@ -84,7 +92,7 @@ def sites_for(
         free = {name: _capacity(name, allocatable) - taken.get(name, 0) for name in demand}
         slots, cause = slots_in(free, demand)
         has_some = is_accelerated or has_accelerator(k for k, v in allocatable.items() if v != "0")
-        sites.append(Site(node.name, path, slots, cause, free, has_some))
+        sites.append(Site(node.name, path, slots, cause, free, has_some, _is_ok(vital, node)))
     return sites
 
 
@@ -109,6 +117,12 @@ def _capacity(name: str, allocatable: Mapping[str, str]) -> int:
     if name.startswith((HOST_PORT, APARTNESS)):
         return UNIT
     return thousandths(allocatable.get(name, "0"))
+
+
+def _is_ok(vital: list[str], node: SchedulableNode) -> bool:
+    # A node with no RDMA adapter has no label for it, and lacks nothing.
+    health = {HEALTH: node.labels.get(HEALTH), RDMA_HEALTH: node.labels.get(RDMA_HEALTH, "ok")}
+    return all(health[key] == "ok" for key in vital)
 
 
 def _obstacle(specs: list[PodSpec], vital: list[str], node: SchedulableNode) -> str:

@@ -1,7 +1,5 @@
 """The next thing to do for one gang, from its pods and its record alone."""
 
-import math
-from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import assert_never
@@ -11,14 +9,7 @@ from msgspec.structs import replace as amended
 from nodefacts_core.base.text import some
 from nodefacts_core.kube.objects import Pod
 from nodefacts_core.placement.constraints import Volumes, placed_by_another, refusal, unweighed
-from nodefacts_core.placement.gangs import (
-    MIN_AVAILABLE,
-    Assignment,
-    Gang,
-    Phase,
-    Record,
-    claimed_node,
-)
+from nodefacts_core.placement.gangs import MIN_AVAILABLE, Assignment, Gang, Phase, Record, is_gated
 from nodefacts_core.placement.layers import WAIT_LABEL, JobTopology, Layers
 from nodefacts_core.placement.messages import (
     given_up,
@@ -29,15 +20,22 @@ from nodefacts_core.placement.messages import (
     volume_advice,
 )
 from nodefacts_core.placement.plans import NoRoom, Room, first_batch, plan_pods, still_fits
-from nodefacts_core.placement.search import Placement
+from nodefacts_core.placement.reasons import GATED, no_room_reason
+from nodefacts_core.placement.records import (
+    LAST_BACK_OFF,
+    long_back_off,
+    own_record,
+    placed,
+    retry_time,
+)
 from nodefacts_core.placement.slots import Site, wants_accelerator
 
-GATED, UNSCHEDULABLE = "SchedulingGated", "Unschedulable"
-_FIRST_BACK_OFF, _LAST_BACK_OFF = 10, 600
 MOST_ROLLBACKS = 3
 # For a controller to make its next pod, and for `kubectl apply` of a folder to reach the
 # JobNetworkTopology after the Job.
 _PATIENCE = 5
+# For pods that cannot have succeeded. A StatefulSet makes each again only once it has shut down.
+_LONG_PATIENCE = 300
 _NEXT_POD = 2
 
 
@@ -90,53 +88,109 @@ class ClusterView:
     now: float
     neighbours: Collection[Pod] = ()
     volumes: Volumes = field(default_factory=Volumes)
+    # Whether the pod with this UID was seen to end without a node.
+    never_bound: Callable[[str], bool] = lambda _: False
+    # Why some devices that these pods could use are not in `sites`.
+    uncounted: Callable[[Sequence[Pod]], str] = lambda _: ""
 
     @property
     def room(self) -> Room:
         return Room(self.layers, self.sites, self.neighbours, self.volumes)
 
 
-def next_step(gang: Gang, record: Record, job: JobTopology, world: ClusterView) -> GangStep:
-    has_started = bool(gang.members or gang.succeeded)
+def next_step(gang: Gang, stored: Record, job: JobTopology, world: ClusterView) -> GangStep:
+    record = own_record(gang, stored)
+    if record.since > world.now + LAST_BACK_OFF:
+        # Waits count from this time, so one in the future would make them endless.
+        return Note(amended(record, since=int(world.now)))
     match record.phase:
         case Phase.ROLLING_BACK:
-            return _finish_rollback(gang, record, world)
-        case Phase.PLANNED if has_started:
+            return _finish_rollback(gang, record, job, world)
+        case Phase.PLANNED:
             return _follow_start(gang, record, job, world)
-        case Phase.PLANNED | Phase.PLACED | Phase.ROLLED_BACK:
-            return _start(gang, amended(record, was_whole=has_started), job, world)
+        case Phase.PLACED | Phase.ROLLED_BACK:
+            return _start(gang, _before_a_start(gang, record, job), job, world)
         case _:
             assert_never(record.phase)
 
 
-def _finish_rollback(gang: Gang, record: Record, world: ClusterView) -> RollBack | Note:
-    listed = {one.uid for one in record.pods}
-    if left := tuple(pod for pod in gang.pods if pod.metadata.uid in listed):
-        return RollBack(left, record)
-    return Note(amended(record, phase=Phase.ROLLED_BACK, since=int(world.now), pods=()))
+def _before_a_start(gang: Gang, record: Record, job: JobTopology) -> Record:
+    """A whole gang stays whole. Only if all of it waits to start again is that all or nothing."""
+    if gang.present:
+        return amended(record, was_whole=True)
+    if len(gang.gated) >= job.workers:
+        return amended(record, was_whole=False)
+    return record
+
+
+def _listed(gang: Gang, record: Record) -> list[Pod]:
+    """The live pods that are being started or rolled back."""
+    uids = {one.uid for one in record.pods}
+    return [pod for pod in gang.pods if pod.metadata.uid in uids]
+
+
+def _unbound(pods: Sequence[Pod]) -> list[Pod]:
+    return [pod for pod in pods if not pod.spec.node_name]
+
+
+def _count_bound(gang: Gang, record: Record, world: ClusterView) -> int:
+    """Of the record's pods. One that has ended was bound, unless it was seen to end unbound.
+
+    It may have run and been collected while no placer looked, and then the rest must run on.
+    """
+    lost = [one for one in record.pods if world.never_bound(one.uid)]
+    return len(record.pods) - len(lost) - len(_unbound(_listed(gang, record)))
+
+
+def _finish_rollback(
+    gang: Gang, record: Record, job: JobTopology, world: ClusterView
+) -> RollBack | Note:
+    """The stuck pods may have been bound since the rollback was recorded. It then ends here."""
+    left = _listed(gang, record)
+    if record.was_whole:
+        left = _unbound(left)
+    if not left:
+        return Note(amended(record, phase=Phase.ROLLED_BACK, since=int(world.now), pods=()))
+    is_stuck = not all(map(is_gated, _unbound(left)))
+    if not (record.was_whole or is_stuck) and _count_bound(gang, record, world) >= job.workers:
+        return Note(placed(record, world.now))
+    return RollBack(tuple(left), record)
 
 
 def _follow_start(gang: Gang, record: Record, job: JobTopology, world: ClusterView) -> GangStep:
-    """Some pods are released. The gang is placed once all are bound, or else rolled back."""
-    listed, members = {one.uid for one in record.pods}, gang.members
-    released = [pod for pod in members if pod.metadata.uid in listed]
-    homeless = [pod for pod in released if not world.has_node(claimed_node(pod))]
-    stuck = homeless or [pod for pod in released if not pod.spec.node_name]
-    short = not record.was_whole and len(members) + gang.succeeded < job.workers
-    if not (stuck or short):
-        return Note(Record(Phase.PLACED, int(world.now), (), record.domain, was_whole=True))
-    deadline = record.since + 1 + world.bind_timeout
-    # Finishing a release that was cut short comes before any deadline.
-    step = Wait() if homeless else _start(gang, record, job, world)
+    """The gang is placed once all pods of its plan have been bound, or else rolled back."""
+    listed = _listed(gang, record)
+    has_a_gap = _count_bound(gang, record, world) < len(record.pods)
+    is_short = not record.was_whole and has_a_gap and gang.present < job.workers
+    if not (_unbound(listed) or is_short):
+        return Note(placed(record, world.now))
+    if not (released := [pod for pod in listed if not is_gated(pod)]):
+        return _start(gang, _before_a_start(gang, record, job), job, world)
+    stuck = _unbound(released)
+    nodes = _nodes_of(stuck if record.was_whole else released, record)
+    if homeless := [pod for pod, node in nodes if not world.has_node(node)]:
+        return _roll_back(gang, record, homeless, world)
+    # Finishing a release that was cut short comes before any deadline. Pods beyond the plan wait
+    # until the gang is whole, so that none of them can have it rolled back.
+    is_unfinished = record.was_whole or is_short or len(released) < len(listed)
+    step = _start(gang, record, job, world) if is_unfinished else Wait()
     if not isinstance(step, Wait):
         return step
-    if world.now < deadline and not homeless:
+    if record.was_whole and not stuck:
+        return Note(placed(record, world.now))
+    if world.now < (deadline := record.since + 1 + world.bind_timeout):
         return replace(step, until=deadline)
     return _roll_back(gang, record, stuck, world)
 
 
+def _nodes_of(pods: Sequence[Pod], record: Record) -> list[tuple[Pod, str]]:
+    """Each of the record's pods with the node that it is on, or is meant for."""
+    planned = {one.uid: one.node for one in record.pods}
+    return [(pod, pod.spec.node_name or planned[pod.metadata.uid]) for pod in pods]
+
+
 def _roll_back(gang: Gang, record: Record, stuck: Sequence[Pod], world: ClusterView) -> RollBack:
-    nodes = sorted(set(map(claimed_node, stuck)))
+    nodes = sorted({node for _, node in _nodes_of(stuck, record)})
     why = f"no pod could be bound to {some(nodes)}" if nodes else "the rest of the gang has no room"
     pods = tuple(stuck if record.was_whole else gang.pods)
     undoing = amended(
@@ -158,21 +212,30 @@ def _start(gang: Gang, record: Record, job: JobTopology, world: ClusterView) -> 
         return batch
     if gang.members and (nodes := _recorded_nodes(batch, record, world.room)):
         return _started(batch, nodes, record.domain, record, gang, world)
-    must = job.must_depths(world.layers)
-    result = plan_pods(batch, must, world.room, gang.members, record.avoid)
+    result = plan_pods(batch, job.must_depths(world.layers), world.room, gang.members, record.avoid)
     if isinstance(result, NoRoom):
-        message = no_fit_message(result.result, result.sites, result.count, job)
-        if gang.members:
-            message += f" They must join the gang's {len(gang.members)} placed pod(s)."
-            message += update_advice(batch)
-        message += volume_advice(batch, world.volumes)
-        return Wait(UNSCHEDULABLE, message, is_fault=True)
-    if world.now < (retry_at := _retry_time(record, result)):
+        return _without_room(gang, batch, result, job, world)
+    is_a_move = set(result.nodes).isdisjoint(record.avoid)
+    if world.now < (retry_at := retry_time(record, is_a_move)):
         message = f"the gang was rolled back {record.rollbacks} time(s) and will be tried again"
         return Wait(
             GATED, f"{message}; see the Events of JobNetworkTopology {job.title}", until=retry_at
         )
     return _started(batch, result.nodes, path_text(result.domain), record, gang, world)
+
+
+def _without_room(
+    gang: Gang, batch: Sequence[Pod], result: NoRoom, job: JobTopology, world: ClusterView
+) -> Wait:
+    if why := world.uncounted(batch):
+        return Wait(GATED, f"{why}. The pod stays gated", is_fault=True)
+    message = no_fit_message(result.result, result.sites, result.count, job)
+    if gang.members:
+        message += f" They must join the gang's {len(gang.members)} placed pod(s)."
+        message += update_advice(batch)
+    message += volume_advice(batch, world.volumes)
+    reason = no_room_reason(result, job.must_depths(world.layers), world.layers)
+    return Wait(reason, message, is_fault=True)
 
 
 def _declined(
@@ -183,13 +246,13 @@ def _declined(
         if why := placed_by_another(pod):
             return LetGo(tuple(gated), why)
     if why := refusal(gated, world.volumes):
-        # A claim may be bound at any moment, with nothing to say so.
-        until = world.now + _PATIENCE if world.volumes.obstacles else None
-        return Wait(GATED, f"{why}. The pod stays gated", is_fault=True, until=until)
+        return Wait(GATED, f"{why}. The pod stays gated", is_fault=True)
     # What the plan cannot weigh will go wrong again, where a lost race need not.
     unknown = unweighed(gated)
-    if gated and record.rollbacks >= (1 if unknown else MOST_ROLLBACKS):
-        return Wait(GATED, given_up(record.rollbacks, unknown, job), is_fault=True)
+    seconds = long_back_off(record, 1 if unknown else MOST_ROLLBACKS)
+    if gated and seconds and world.now < (until := record.since + seconds):
+        message = given_up(record.rollbacks, seconds, unknown, job)
+        return Wait(GATED, message, is_fault=True, until=until)
     return None
 
 
@@ -198,22 +261,19 @@ def _batch(gang: Gang, record: Record, job: JobTopology, now: float) -> list[Pod
     if not (gated := gang.gated):
         return Wait()
     batch = [pod for pod in gated if len(pod.spec.scheduling_gates) == 1]
-    present = len(gang.members) + gang.succeeded
-    needed = job.workers - present
+    needed = job.workers - gang.present
     if record.was_whole or needed <= 0:
         # A resumed Job makes its pods one by one. The first must not choose a place for the rest.
         expected = needed if needed > 0 else job.workers
-        if (
-            not gang.members
-            and len(gated) < expected
-            and now < (due := gang.last_grown + _PATIENCE)
-        ):
+        can_succeed = any(pod.spec.restart_policy != "Always" for pod in gated)
+        due = gang.last_grown + (_PATIENCE if can_succeed else _LONG_PATIENCE)
+        if not gang.members and len(gated) < expected and now < due:
             return Wait(GATED, "waiting for the rest of the gang to return", until=due)
         if len(batch) < len(gated) and not gang.members:
             batch = []
         return batch or Wait(GATED, "waiting for the pod's other scheduling gates to be lifted")
     if len(batch) < needed:
-        return _incomplete(gang, present + len(batch), job, now)
+        return _incomplete(gang, gang.present + len(batch), job, now)
     first, *_ = batch
     quorum = first.metadata.labels.get(MIN_AVAILABLE, str(job.workers))
     if quorum != str(job.workers) and now < (due := gang.created + _PATIENCE):
@@ -225,25 +285,10 @@ def _batch(gang: Gang, record: Record, job: JobTopology, now: float) -> list[Pod
     return first_batch(batch, needed)
 
 
-def _retry_time(record: Record, placement: Placement) -> float:
-    """A rolled-back gang backs off, or it would churn the cluster. A move elsewhere is free."""
-    tries = record.rollbacks
-    if set(placement.nodes).isdisjoint(record.avoid):
-        tries -= 1
-    if record.phase is not Phase.ROLLED_BACK or tries <= 0:
-        return -math.inf
-    back_off: float = _FIRST_BACK_OFF * 2 ** min(tries - 1, 10)
-    return record.since + min(back_off, _LAST_BACK_OFF)
-
-
 def _recorded_nodes(batch: Sequence[Pod], record: Record, room: Room) -> list[str]:
     planned = {one.uid: one.node for one in record.pods}
     nodes = [planned.get(pod.metadata.uid, "") for pod in batch]
     return nodes if all(nodes) and still_fits(batch, nodes, room) else []
-
-
-def has_room(nodes: Sequence[str], sites: Sequence[Site]) -> bool:
-    return Counter(nodes) <= Counter({site.name: site.slots for site in sites})
 
 
 def _started(

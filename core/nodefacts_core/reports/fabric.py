@@ -1,7 +1,7 @@
 """What a fabric's file says by itself, with no cluster to match it against."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TypedDict
 
 from nodefacts_core.config.cluster import Config
@@ -66,6 +66,15 @@ def survey(wiring: Wiring, config: Config | None = None) -> FabricView:
         ],
         "tree": tree,
     }
+
+
+def faults_in(tree: DomainTree) -> Iterator[CablingFault]:
+    """Every fault that is marked in a tree, whether that is a file's or a cluster's."""
+    for node, messages in tree.get("faults", {}).items():
+        for message in messages:
+            yield {"subject": node, "message": message}
+    for child in tree["children"]:
+        yield from faults_in(child)
 
 
 def _domain(name: str, tier: int, hosts: Sequence[str], layers: list[list[Group]]) -> DomainTree:

@@ -1,14 +1,17 @@
 """Whether a job that has not been submitted would be placed now."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, NotRequired, TypedDict
 
 from nodefacts_core.base.errors import BadInput
 from nodefacts_core.base.text import count, some
+from nodefacts_core.kube.dra import NO_DRA, DraObjects
 from nodefacts_core.kube.objects import Meta, Pod, SchedulableNode
 from nodefacts_core.kube.workloads import Workload, convert
 from nodefacts_core.placement.constraints import Volumes, placed_by_another, refusal, unweighed
+from nodefacts_core.placement.devices import Offers, offers_of, resources_of
 from nodefacts_core.placement.gangs import GANG_NAME, JOB_NAME, PLANNED_NODE, claimed_node, is_gated
 from nodefacts_core.placement.layers import JobTopology, Layers, domain_keys, with_domain_layer
 from nodefacts_core.placement.messages import (
@@ -21,7 +24,7 @@ from nodefacts_core.placement.messages import (
 )
 from nodefacts_core.placement.plans import NoRoom, Room, first_batch, plan_pods
 from nodefacts_core.placement.search import Placement
-from nodefacts_core.placement.slots import Site, needs_of, sites_for, wants_accelerator
+from nodefacts_core.placement.slots import Site, needs_of, sites_for, used_in, wants_accelerator
 from nodefacts_core.placement.templates import Pace, pods_of
 
 
@@ -104,6 +107,13 @@ def usage_of(pods: Iterable[Pod]) -> dict[str, Counter[str]]:
     return used
 
 
+def offers_beside(
+    pods: Iterable[Pod], nodes: Iterable[SchedulableNode], dra: DraObjects, wanted: Collection[str]
+) -> Offers:
+    with_room = {(pod.metadata.namespace, pod.name): pod for pod in pods if claimed_node(pod)}
+    return offers_of(nodes, dra, wanted, with_room.get)
+
+
 def fit(
     workload: Workload,
     job: JobTopology,
@@ -114,6 +124,7 @@ def fit(
     paces: Sequence[Pace] = (),
     volumes: Volumes | None = None,
     namespace: str = "",
+    dra: DraObjects = NO_DRA,
 ) -> FitView:
     """`others` are the gang's further templates."""
     workloads, running = [workload, *others], list(pods)
@@ -135,26 +146,26 @@ def fit(
         "fits": False,
     }
     if message := _why_never(batch, job, paces, volumes):
-        view.update(
-            {"domains": [], "unavailable": {}, "fixes": [], "incomplete": True, "message": message}
-        )
-        return view
+        return _never(view, message)
     layers = with_domain_layer(layers, domain_keys(nodes))
 
-    def room_beside(present: Sequence[Pod]) -> Room:
-        used = usage_of(present)
+    def room_beside(present: Sequence[Pod], offers: Offers) -> Room:
+        used = used_in(usage_of(present), offers.taken)
 
         def sites(like: Sequence[Pod]) -> list[Site]:
-            return sites_for((pod.spec for pod in like), nodes, lambda n: used.get(n, {}), layers)
+            return sites_for((pod.spec for pod in like), offers.nodes, used, layers)
 
         return Room(layers, sites, [p for p in present if JOB_NAME in p.metadata.labels], volumes)
 
-    room = room_beside(running)
+    offers = offers_beside(running, nodes, dra, resources_of(batch))
+    room = room_beside(running, offers)
     result = plan_pods(batch, job.must_depths(layers), room)
     if isinstance(result, Placement):
         where = _where(result, layers)
         view.update({"fits": True, "domain": where["domain"], "nodes": where["nodes"]})
         return view
+    if offers.uncounted:
+        return _never(view, offers.uncounted)
     message = no_fit_message(result.result, result.sites, result.count, job)
     view["message"] = message + volume_advice(batch, volumes)
     view["domains"] = [
@@ -162,10 +173,16 @@ def fit(
     ]
     causes = Counter(site.cause for site in result.sites if not site.slots)
     view["unavailable"] = dict(causes.most_common())
+    idle = room_beside([], offers_beside([], nodes, replace(dra, claims=()), resources_of(batch)))
     view["fixes"] = [
         {"change": change, **_where(found, layers)}
-        for change, found in _fixes(result, batch, job, room, room_beside([]))
+        for change, found in _fixes(result, batch, job, room, idle)
     ]
+    return view
+
+
+def _never(view: FitView, why: str) -> FitView:
+    view.update({"domains": [], "unavailable": {}, "fixes": [], "incomplete": True, "message": why})
     return view
 
 
