@@ -10,7 +10,8 @@ from nodefacts_core.placement.gangs import Gang, Phase, Record, gangs_of, is_gat
 from nodefacts_core.placement.layers import Layers, domain_keys
 from nodefacts_core.placement.records import is_spent
 from nodefacts_core.placement.slots import Site, needs_of, sites_for, used_in
-from nodefacts_placer.cache import ClusterCache, ObjectKey, key_of
+from nodefacts_placer.cache import ClusterCache
+from nodefacts_placer.mirrors import ObjectKey, key_of
 from nodefacts_placer.writes import Writes
 
 

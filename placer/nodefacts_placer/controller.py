@@ -32,7 +32,8 @@ from nodefacts_core.placement.steps import (
     next_step,
 )
 from nodefacts_placer.board import Board
-from nodefacts_placer.cache import ClusterCache, version_of
+from nodefacts_placer.cache import ClusterCache
+from nodefacts_placer.mirrors import version_of
 from nodefacts_placer.rollbacks import Rollbacks
 from nodefacts_placer.starts import Starts
 from nodefacts_placer.subjects import PODS_WITH_EVENTS, reference_to

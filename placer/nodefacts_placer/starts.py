@@ -18,7 +18,8 @@ from nodefacts_core.placement.plans import Room, still_fits
 from nodefacts_core.placement.reasons import GATED
 from nodefacts_core.placement.steps import LetGo, Start
 from nodefacts_placer.board import Board
-from nodefacts_placer.cache import ClusterCache, key_of, version_of
+from nodefacts_placer.cache import ClusterCache
+from nodefacts_placer.mirrors import key_of, version_of
 from nodefacts_placer.subjects import PODS_WITH_EVENTS, reference_to
 from nodefacts_placer.writes import Writes
 from nodefacts_runtime.kube.events import Events

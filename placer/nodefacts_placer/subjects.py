@@ -2,7 +2,7 @@
 
 from nodefacts_core.kube.objects import Pod
 from nodefacts_core.placement.layers import GROUP
-from nodefacts_placer.cache import Custom
+from nodefacts_placer.mirrors import Custom
 
 # A large gang gets Events on only so many of its pods.
 PODS_WITH_EVENTS = 16

@@ -10,8 +10,9 @@ import msgspec
 from nodefacts_core.kube.objects import BatchJob, Owner, Pod
 from nodefacts_core.kube.selectors import integer
 from nodefacts_core.placement.gangs import ROLLING_BACK, Record, is_gated
-from nodefacts_placer.cache import ClusterCache, ObjectKey, key_of
+from nodefacts_placer.cache import ClusterCache
 from nodefacts_placer.crds import job_topology_path
+from nodefacts_placer.mirrors import ObjectKey, key_of
 from nodefacts_runtime.kube.cluster import ApiError, Cluster, get
 from nodefacts_runtime.kube.election import Leadership
 
