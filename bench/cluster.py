@@ -25,6 +25,7 @@ from nodefacts_master.policy.crds import NFD_CRDS
 from nodefacts_master.reconcile.node_cache import NodeCache, OnChange
 from nodefacts_runtime.kube.client import Api, connect
 from nodefacts_runtime.kube.cluster import NFD_API, NODES, WatchSpec
+from nodefacts_runtime.kube.target import Kubeconfig
 
 RULES = f"{NFD_API}/nodefeaturerules"
 # What 5,000 kubelets send at rest. Smaller fleets get the same load.
@@ -121,7 +122,7 @@ async def bench_cluster(
         folder = Path(stack.enter_context(TemporaryDirectory(prefix="nodefacts-bench-")))
         (folder / "agents").mkdir()
         plane = stack.enter_context(ControlPlane(folder))
-        api = await stack.enter_async_context(connect(plane.kubeconfig))
+        api = await stack.enter_async_context(connect(Kubeconfig(plane.kubeconfig)))
         await api.call("POST", "/api/v1/namespaces", {"metadata": {"name": NAMESPACE}})
         await install_crds(api, NFD_CRDS)
         await api.call("POST", RULES, rule_object(0), timeout=60)

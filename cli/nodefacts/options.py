@@ -11,6 +11,7 @@ import click
 from nodefacts import logs
 from nodefacts_core.base.errors import BadInput
 from nodefacts_core.base.text import parse_duration
+from nodefacts_runtime.kube.target import Kubeconfig
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -87,6 +88,22 @@ def daemon_logs(command: Callable[..., None]) -> Callable[..., None]:
     return with_logs
 
 
+def cluster_flags(**settings: Any) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """The command gets both as `kubeconfig`. The settings are those of --kubeconfig."""
+
+    def add_to(command: Callable[..., None]) -> Callable[..., None]:
+        @option("--kubeconfig", type=PATH, **settings)
+        @option("--context", help="The kubeconfig's context.  [default: the current one]")
+        @wraps(command)
+        def with_cluster(kubeconfig: Path | None, context: str | None, **flags: Any) -> None:
+            command(kubeconfig=Kubeconfig(kubeconfig, context or None), **flags)
+
+        return with_cluster
+
+    return add_to
+
+
+kubeconfig = cluster_flags(help="By default, found as kubectl finds it.")
 hardware = together(
     option("--root", type=PATH, help="A mounted host, a fixture or a snapshot.  [default: /]"),
     option("--gpus", type=PATH, help="A YAML file whose `nvml` key answers in place of NVML."),
@@ -131,7 +148,6 @@ from_file = option(
 selector = option("-l", "--selector", default="", help="Only the nodes that match, as in kubectl.")
 namespace = option("-n", "--namespace", help="By default, the kubeconfig's.")
 rules = option("--rules", type=PATH, multiple=True, help="NodeFeatureRule manifests. Repeatable.")
-kubeconfig = option("--kubeconfig", type=PATH, help="By default, found as kubectl finds it.")
 dry_run = option("--dry-run", is_flag=True, help="Show what would be done, and write nothing.")
 output = option(
     "-o",

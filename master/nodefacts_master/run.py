@@ -5,7 +5,6 @@ import logging
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
-from pathlib import Path
 
 import grpc
 
@@ -21,6 +20,7 @@ from nodefacts_runtime.kube.access import Access
 from nodefacts_runtime.kube.client import connect
 from nodefacts_runtime.kube.election import Election
 from nodefacts_runtime.kube.leases import DRY_RUN, LEASE, QUERY_ADDRESS
+from nodefacts_runtime.kube.target import Kubeconfig
 from nodefacts_runtime.serving.http import http_server
 from nodefacts_runtime.serving.tls import Tls, TlsOptions, config_map
 
@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True, slots=True)
 class Options:
     listen: Address
-    kubeconfig: Path | None
+    kubeconfig: Kubeconfig
     namespace: str | None
     # None means no TLS and no tokens.
     tls: TlsOptions | None

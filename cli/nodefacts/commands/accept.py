@@ -1,9 +1,8 @@
-from pathlib import Path
-
 import click
 
 from nodefacts import options
 from nodefacts_core.base.errors import Failure
+from nodefacts_runtime.kube.target import Kubeconfig
 
 
 @click.command()
@@ -11,7 +10,7 @@ from nodefacts_core.base.errors import Failure
 @options.dry_run
 @options.kubeconfig
 @options.output
-def accept(nodes: tuple[str, ...], dry_run: bool, kubeconfig: Path | None, output: str) -> None:
+def accept(nodes: tuple[str, ...], dry_run: bool, kubeconfig: Kubeconfig, output: str) -> None:
     """Take nodes' present hardware as their baseline.
 
     A Node remembers the most GPUs, NVLinks and active RDMA ports that it has had, and less is a

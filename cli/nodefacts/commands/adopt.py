@@ -1,9 +1,8 @@
-from pathlib import Path
-
 import click
 
 from nodefacts import options
 from nodefacts.options import option
+from nodefacts_runtime.kube.target import Kubeconfig
 
 
 @click.command()
@@ -11,7 +10,7 @@ from nodefacts.options import option
 @options.dry_run
 @options.kubeconfig
 @options.output
-def adopt(undo: bool, dry_run: bool, kubeconfig: Path | None, output: str) -> None:
+def adopt(undo: bool, dry_run: bool, kubeconfig: Kubeconfig, output: str) -> None:
     """Take over the labels that NFD and GFD wrote. None is touched.
 
     Run `nodefacts preflight` and stop nfd-master first. Before --undo, stop our master or put it in

@@ -1,10 +1,10 @@
-from pathlib import Path
 from typing import Any
 
 import click
 
 from nodefacts import options
 from nodefacts_core.base.errors import BadInput
+from nodefacts_runtime.kube.target import Kubeconfig
 
 
 @click.command()
@@ -16,7 +16,7 @@ from nodefacts_core.base.errors import BadInput
 def affinity(
     node: str | None,
     master: tuple[str, int] | None,
-    kubeconfig: Path | None,
+    kubeconfig: Kubeconfig,
     output: str,
     **hardware: Any,
 ) -> None:

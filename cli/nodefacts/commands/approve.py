@@ -1,9 +1,8 @@
-from pathlib import Path
-
 import click
 
 from nodefacts import options
 from nodefacts_core.base.errors import BadInput
+from nodefacts_runtime.kube.target import Kubeconfig
 
 
 @click.command()
@@ -11,7 +10,7 @@ from nodefacts_core.base.errors import BadInput
 @options.dry_run
 @options.kubeconfig
 @options.output
-def approve(keys: tuple[str, ...], dry_run: bool, kubeconfig: Path | None, output: str) -> None:
+def approve(keys: tuple[str, ...], dry_run: bool, kubeconfig: Kubeconfig, output: str) -> None:
     """Let the changes that the brake holds go ahead.
 
     The brake holds the loss of a protected label, a new NoExecute taint, and a condition that

@@ -3,13 +3,14 @@ from pathlib import Path
 import click
 
 from nodefacts import options
+from nodefacts_runtime.kube.target import Kubeconfig
 
 
 @click.command()
 @options.from_file
 @options.kubeconfig
 @options.output
-def check(from_file: Path | None, kubeconfig: Path | None, output: str) -> None:
+def check(from_file: Path | None, kubeconfig: Kubeconfig, output: str) -> None:
     """Find faults in the Nodes' labels and ResourceSlices. Needs no master.
 
     It works on clusters that run NFD and GFD too. The exit status is 1 if there are errors.

@@ -7,6 +7,7 @@ import click
 from nodefacts import options
 from nodefacts.options import option
 from nodefacts_core.base.errors import BadInput, Failure
+from nodefacts_runtime.kube.target import Kubeconfig
 
 if TYPE_CHECKING:
     from nodefacts_core.reports.diff import AffectedWorkload, Change
@@ -33,7 +34,7 @@ def diff(
     rules: tuple[Path, ...],
     delete_rule: tuple[str, ...],
     master: tuple[str, int] | None,
-    kubeconfig: Path | None,
+    kubeconfig: Kubeconfig,
     output: str,
 ) -> None:
     """Show what a new config or rule would change. Writes nothing.
@@ -61,7 +62,7 @@ def diff(
     show(output, view, lambda: print_diff(view))
 
 
-def _affected(changes: list["Change"], kubeconfig: Path | None) -> list["AffectedWorkload"]:
+def _affected(changes: list["Change"], kubeconfig: Kubeconfig) -> list["AffectedWorkload"]:
     from nodefacts.event_loop import run
     from nodefacts_core.reports.diff import affected
     from nodefacts_runtime.kube.client import connect

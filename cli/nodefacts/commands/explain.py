@@ -1,11 +1,11 @@
 import logging
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from nodefacts import options
 from nodefacts_core.base.errors import BadInput
+from nodefacts_runtime.kube.target import Kubeconfig
 
 if TYPE_CHECKING:
     from nodefacts_core.reports.explain import Explanation
@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 @options.kubeconfig
 @options.output
 def explain(
-    node: str, key: str, master: tuple[str, int] | None, kubeconfig: Path | None, output: str
+    node: str, key: str, master: tuple[str, int] | None, kubeconfig: Kubeconfig, output: str
 ) -> None:
     """Say where a node's labels come from, or why one is missing.
 
@@ -50,7 +50,7 @@ def explain(
     show(output, view, lambda: print_explanation(view, bool(key)))
 
 
-def _from_the_node_alone(name: str, key: str, kubeconfig: Path | None) -> "Explanation":
+def _from_the_node_alone(name: str, key: str, kubeconfig: Kubeconfig) -> "Explanation":
     from nodefacts.event_loop import run
     from nodefacts_core.node.model import LabelledNode
     from nodefacts_core.reports.explain import explain

@@ -7,6 +7,7 @@ import click
 from nodefacts import options
 from nodefacts.options import option
 from nodefacts_core.base.errors import BadInput, did_you_mean
+from nodefacts_runtime.kube.target import Kubeconfig
 
 if TYPE_CHECKING:
     from nodefacts_core.facts.nodefeature import FeaturesJson
@@ -32,7 +33,7 @@ def facts(
     config: tuple[Path, ...],
     node: str | None,
     master: tuple[str, int] | None,
-    kubeconfig: Path | None,
+    kubeconfig: Kubeconfig,
     output: str,
     **hardware: Any,
 ) -> None:

@@ -5,6 +5,7 @@ import click
 
 from nodefacts import options
 from nodefacts.options import ADDRESS, DURATION, option
+from nodefacts_runtime.kube.target import Kubeconfig
 
 log = logging.getLogger(__name__)
 
@@ -18,12 +19,7 @@ log = logging.getLogger(__name__)
     multiple=True,
     help="Where the master listens. Repeatable.",
 )
-@option(
-    "--kubeconfig",
-    type=options.PATH,
-    required=True,
-    help="Of a test cluster. The Nodes stay there.",
-)
+@options.cluster_flags(required=True, help="Of a test cluster. The Nodes stay there.")
 @option("--insecure", is_flag=True, help="Use no TLS and no tokens. The master needs it too.")
 @option(
     "--namespace", help="The master's, for the CA and the tokens' pods.  [default: the current one]"
@@ -39,7 +35,7 @@ log = logging.getLogger(__name__)
 def fleet(
     nodes: int,
     master: tuple[tuple[str, int], ...],
-    kubeconfig: Path,
+    kubeconfig: Kubeconfig,
     insecure: bool,
     namespace: str | None,
     prefix: str,

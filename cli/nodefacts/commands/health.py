@@ -5,6 +5,7 @@ import click
 
 from nodefacts import options
 from nodefacts_core.base.errors import BadInput
+from nodefacts_runtime.kube.target import Kubeconfig
 
 if TYPE_CHECKING:
     from nodefacts_core.reports.health import HealthView
@@ -21,7 +22,7 @@ def health(
     node: str | None,
     config: tuple[Path, ...],
     master: tuple[str, int] | None,
-    kubeconfig: Path | None,
+    kubeconfig: Kubeconfig,
     output: str,
     **hardware: Any,
 ) -> None:
@@ -49,7 +50,7 @@ def health(
         raise SystemExit(1)
 
 
-def _ask(node: str, master: tuple[str, int] | None, kubeconfig: Path | None) -> "HealthView":
+def _ask(node: str, master: tuple[str, int] | None, kubeconfig: Kubeconfig) -> "HealthView":
     from nodefacts.master_client.queries import query
     from nodefacts_core.reports.health import HealthView
     from nodefacts_core.reports.views import as_view

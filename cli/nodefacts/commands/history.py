@@ -1,8 +1,7 @@
-from pathlib import Path
-
 import click
 
 from nodefacts import options
+from nodefacts_runtime.kube.target import Kubeconfig
 
 
 @click.command()
@@ -10,7 +9,7 @@ from nodefacts import options
 @click.argument("key", default="")
 @options.kubeconfig
 @options.output
-def history(node: str, key: str, kubeconfig: Path | None, output: str) -> None:
+def history(node: str, key: str, kubeconfig: Kubeconfig, output: str) -> None:
     """Show what has changed on a Node, when, and why. Needs no master.
 
     The Node keeps its last changes, 2 KiB of them. Name a KEY to see only that one's.

@@ -1,9 +1,8 @@
-from pathlib import Path
-
 import click
 
 from nodefacts import options
 from nodefacts.options import option
+from nodefacts_runtime.kube.target import Kubeconfig
 
 
 @click.command()
@@ -29,7 +28,7 @@ def inventory(
     selector: str,
     columns: str,
     master: tuple[str, int] | None,
-    kubeconfig: Path | None,
+    kubeconfig: Kubeconfig,
     output: str,
 ) -> None:
     """List the fleet's nodes, GPUs or NICs, one row each.

@@ -7,6 +7,7 @@ import click
 from nodefacts import options
 from nodefacts.options import PATH, option
 from nodefacts_core.base.errors import BadInput
+from nodefacts_runtime.kube.target import Kubeconfig
 
 
 @click.command()
@@ -48,7 +49,7 @@ def labels(
     stable: bool,
     node: str | None,
     master: tuple[str, int] | None,
-    kubeconfig: Path | None,
+    kubeconfig: Kubeconfig,
     output: str,
     **hardware: Any,
 ) -> None:

@@ -1,8 +1,7 @@
-from pathlib import Path
-
 import click
 
 from nodefacts import options
+from nodefacts_runtime.kube.target import Kubeconfig
 
 
 @click.command()
@@ -11,7 +10,7 @@ from nodefacts import options
 @options.kubeconfig
 @options.output
 def outliers(
-    selector: str, master: tuple[str, int] | None, kubeconfig: Path | None, output: str
+    selector: str, master: tuple[str, int] | None, kubeconfig: Kubeconfig, output: str
 ) -> None:
     """Show the nodes that differ from the others of their make.
 

@@ -1,9 +1,8 @@
-from pathlib import Path
-
 import click
 
 from nodefacts import options
 from nodefacts.options import option
+from nodefacts_runtime.kube.target import Kubeconfig
 
 
 @click.command()
@@ -12,7 +11,7 @@ from nodefacts.options import option
 @options.kubeconfig
 @options.output
 def preflight(
-    values: bool, master: tuple[str, int] | None, kubeconfig: Path | None, output: str
+    values: bool, master: tuple[str, int] | None, kubeconfig: Kubeconfig, output: str
 ) -> None:
     """Show what taking over from NFD and GFD would change. Writes nothing.
 

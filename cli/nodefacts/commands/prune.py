@@ -1,12 +1,12 @@
 import logging
 from collections.abc import Collection
 from functools import partial
-from pathlib import Path
 
 import click
 
 from nodefacts import options
 from nodefacts.options import option
+from nodefacts_runtime.kube.target import Kubeconfig
 
 log = logging.getLogger(__name__)
 
@@ -21,9 +21,7 @@ log = logging.getLogger(__name__)
 @options.dry_run
 @options.kubeconfig
 @options.output
-def prune(
-    inherited: bool, force: bool, dry_run: bool, kubeconfig: Path | None, output: str
-) -> None:
+def prune(inherited: bool, force: bool, dry_run: bool, kubeconfig: Kubeconfig, output: str) -> None:
     """Remove everything that nodefacts owns, and nothing else.
 
     This takes pci-10de.present away, upon which the GPU Operator evicts the driver.

@@ -1,10 +1,9 @@
-from pathlib import Path
-
 import click
 
 from nodefacts import options
 from nodefacts.options import option
 from nodefacts_core.base.errors import Failure
+from nodefacts_runtime.kube.target import Kubeconfig
 
 
 @click.command()
@@ -13,7 +12,7 @@ from nodefacts_core.base.errors import Failure
 @options.kubeconfig
 @options.output
 def status(
-    problems: bool, master: tuple[str, int] | None, kubeconfig: Path | None, output: str
+    problems: bool, master: tuple[str, int] | None, kubeconfig: Kubeconfig, output: str
 ) -> None:
     """Show each node's GPUs, its agent, and what is wrong with it."""
     from nodefacts.master_client.queries import query
@@ -35,7 +34,7 @@ def status(
     show(output, view, print_all)
 
 
-def _next_step(master: tuple[str, int] | None, kubeconfig: Path | None) -> str:
+def _next_step(master: tuple[str, int] | None, kubeconfig: Kubeconfig) -> str:
     from nodefacts.master_client.preflight import present_preflight
     from nodefacts.render.preflight import verdict
 

@@ -8,6 +8,7 @@ import click
 from nodefacts import options
 from nodefacts.options import PATH, option
 from nodefacts_core.base.errors import BadInput, did_you_mean
+from nodefacts_runtime.kube.target import Kubeconfig
 
 if TYPE_CHECKING:
     from nodefacts_core.kube.workloads import Workload
@@ -30,7 +31,7 @@ def why(
     filename: tuple[Path, ...],
     namespace: str | None,
     from_file: Path | None,
-    kubeconfig: Path | None,
+    kubeconfig: Kubeconfig,
     output: str,
 ) -> None:
     """Show which nodes a pod matches, and what stops the others.
@@ -99,7 +100,7 @@ def _workloads_in(
     return workloads, skipped
 
 
-def _fetch(reference: str, namespace: str | None, kubeconfig: Path | None) -> "Workload":
+def _fetch(reference: str, namespace: str | None, kubeconfig: Kubeconfig) -> "Workload":
     from nodefacts.event_loop import run
     from nodefacts_core.kube.kinds import KINDS
     from nodefacts_core.kube.syntax import is_subdomain

@@ -16,6 +16,7 @@ from nodefacts_core.kube.workloads import (
     workload_of,
 )
 from nodefacts_runtime.files import MAX_DUMP_BYTES, read_dump
+from nodefacts_runtime.kube.target import Kubeconfig
 
 
 def _read(path: Path) -> tuple[bytes, str]:
@@ -49,14 +50,14 @@ def no_template(paths: Sequence[Path]) -> BadInput:
     )
 
 
-def read_nodes(from_file: Path | None, kubeconfig: Path | None) -> list[SchedulableNode]:
+def read_nodes(from_file: Path | None, kubeconfig: Kubeconfig) -> list[SchedulableNode]:
     nodes, _ = read_nodes_and_dra(from_file, kubeconfig, ())
     return nodes
 
 
 def read_nodes_and_dra(
     from_file: Path | None,
-    kubeconfig: Path | None,
+    kubeconfig: Kubeconfig,
     kinds: Collection[str],
     manifests: Sequence[dict[str, Any]] = (),
 ) -> tuple[list[SchedulableNode], DraObjects]:

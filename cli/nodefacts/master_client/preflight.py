@@ -1,7 +1,6 @@
 """The master's rehearsal of a takeover, joined with what the command reads with its own rights."""
 
 import json
-from pathlib import Path
 
 from nodefacts.event_loop import run
 from nodefacts.master_client.queries import query
@@ -22,11 +21,12 @@ from nodefacts_proto.v1 import query_pb2 as pb
 from nodefacts_runtime.kube.client import connect
 from nodefacts_runtime.kube.cluster import ApiError, Cluster, get
 from nodefacts_runtime.kube.listing import all_nodes, all_workloads, each
+from nodefacts_runtime.kube.target import Kubeconfig
 
 _CLASSES = "/apis/node.k8s.io/v1/runtimeclasses"
 
 
-def present_preflight(master: tuple[str, int] | None, kubeconfig: Path | None) -> PreflightView:
+def present_preflight(master: tuple[str, int] | None, kubeconfig: Kubeconfig) -> PreflightView:
     """Under the configuration that the master has now."""
     view = as_view(query("Preflight", pb.DiffRequest(), master, kubeconfig), PreflightView)
 
@@ -42,7 +42,7 @@ def present_preflight(master: tuple[str, int] | None, kubeconfig: Path | None) -
 
 
 def full_preflight(
-    carried: CarryOver, master: tuple[str, int] | None, kubeconfig: Path | None
+    carried: CarryOver, master: tuple[str, int] | None, kubeconfig: Kubeconfig
 ) -> PreflightView:
     view = present_preflight(master, kubeconfig)
     view["found"], view["values"] = carried.found, carried.values()
@@ -73,7 +73,7 @@ def _request(carried: CarryOver) -> pb.DiffRequest:
     )
 
 
-def find_configuration(kubeconfig: Path | None) -> CarryOver:
+def find_configuration(kubeconfig: Kubeconfig) -> CarryOver:
     """It reads Deployments and DaemonSets, not pods, so an nfd-master at 0 replicas counts."""
 
     async def look() -> CarryOver:

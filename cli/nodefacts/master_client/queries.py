@@ -21,6 +21,7 @@ from nodefacts_runtime.addresses import dial_target
 from nodefacts_runtime.files import read_part
 from nodefacts_runtime.kube.client import connect
 from nodefacts_runtime.kube.leases import LEASE, held_leases
+from nodefacts_runtime.kube.target import Kubeconfig
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +29,7 @@ _MOST_ASKED = 20
 
 
 def query(
-    method: str, request: Message, master: tuple[str, int] | None, kubeconfig: Path | None
+    method: str, request: Message, master: tuple[str, int] | None, kubeconfig: Kubeconfig
 ) -> Any:
     async def find_and_ask() -> Any:
         async with connect(kubeconfig) as api:
@@ -56,7 +57,7 @@ def proposal(
 
 
 def cluster_labels(
-    request: pb.LabelsRequest, master: tuple[str, int] | None, kubeconfig: Path | None
+    request: pb.LabelsRequest, master: tuple[str, int] | None, kubeconfig: Kubeconfig
 ) -> LabelsView:
     view = as_view(query("Labels", request, master, kubeconfig), LabelsView)
     for warning in view.pop("warnings", ()):
@@ -64,14 +65,14 @@ def cluster_labels(
     return view
 
 
-def held_facts(node: str, master: tuple[str, int] | None, kubeconfig: Path | None) -> FeaturesJson:
+def held_facts(node: str, master: tuple[str, int] | None, kubeconfig: Kubeconfig) -> FeaturesJson:
     answer = as_view(query("Facts", pb.NodeRequest(node=node), master, kubeconfig), HeldFacts)
     for problem in answer["problems"]:
         log.warning("%s", problem)
     return answer["features"]
 
 
-def facts_if_served(nodes: Sequence[str], kubeconfig: Path | None) -> dict[str, Facts]:
+def facts_if_served(nodes: Sequence[str], kubeconfig: Kubeconfig) -> dict[str, Facts]:
     """The facts of the first few nodes, as far as a master answers. There need be none."""
     found = {}
     for node in nodes[:_MOST_ASKED]:
@@ -87,7 +88,7 @@ def facts_if_served(nodes: Sequence[str], kubeconfig: Path | None) -> dict[str, 
 
 
 def cabling_faults_if_served(
-    master: tuple[str, int] | None, kubeconfig: Path | None
+    master: tuple[str, int] | None, kubeconfig: Kubeconfig
 ) -> dict[str, list[str]]:
     """By node. There need be no master, and none is waited for."""
 
@@ -98,7 +99,9 @@ def cabling_faults_if_served(
         return {"nodes": []}
 
     try:
-        status = query("Status", pb.StatusRequest(), master, None) if master else run(ask_if_any())
+        status = (
+            query("Status", pb.StatusRequest(), master, kubeconfig) if master else run(ask_if_any())
+        )
     except Failure as error:
         log.warning("cabling faults are not shown: %s", error)
         return {}

@@ -12,6 +12,7 @@ import aiohttp
 from aiohttp import web
 
 from nodefacts_fakes.cluster.control_plane import ControlPlane
+from nodefacts_runtime.serving.material import CERT, KEY
 
 _PASSED_ON = ("Authorization", "Content-Type", "Accept", "User-Agent")
 
@@ -32,7 +33,7 @@ class Fault:
 
 
 class ApiProxy:
-    """In front of a real API server. It speaks plain HTTP to its clients."""
+    """In front of a real API server. It shows its clients that server's certificate."""
 
     def __init__(self, plane: ControlPlane) -> None:
         self._plane = plane
@@ -56,8 +57,10 @@ class ApiProxy:
             )
             runner = web.ServerRunner(server, shutdown_timeout=0.1)
             await runner.setup()
-            await web.TCPSite(runner, "127.0.0.1", 0).start()
-            self.url = f"http://127.0.0.1:{runner.addresses[0][1]}"
+            serving = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+            serving.load_cert_chain(self._plane.folder / CERT, self._plane.folder / KEY)
+            await web.TCPSite(runner, "127.0.0.1", 0, ssl_context=serving).start()
+            self.url = f"https://127.0.0.1:{runner.addresses[0][1]}"
             try:
                 yield self
             finally:

@@ -25,6 +25,7 @@ from nodefacts_runtime.kube.client import connect
 from nodefacts_runtime.kube.cluster import Cluster, get
 from nodefacts_runtime.kube.crd import Schema
 from nodefacts_runtime.kube.nodes import list_nodes
+from nodefacts_runtime.kube.target import Kubeconfig
 
 NODES = {
     "cpu-1": "cpu",
@@ -76,7 +77,7 @@ async def run_lab(folder: Path, empty: bool, on_ready: Callable[[], None]) -> No
         stack.enter_context(_claimed(folder))
         plane = stack.enter_context(ControlPlane(folder / "control-plane"))
         (folder / "bin" / "kubectl").symlink_to(binary("kubectl"))
-        api = await stack.enter_async_context(connect(plane.kubeconfig))
+        api = await stack.enter_async_context(connect(Kubeconfig(plane.kubeconfig)))
         await api.call("POST", "/api/v1/namespaces", {"metadata": {"name": NAMESPACE}})
         await install_crds(api, (*NFD_CRDS, *PLACER_CRDS))
         plane.start_scheduler()

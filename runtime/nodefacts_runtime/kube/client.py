@@ -11,13 +11,12 @@ import ssl
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
-from pathlib import Path
 from typing import Any
 
 import aiohttp
 import msgspec
 
-from nodefacts_core.base.errors import BadInput
+from nodefacts_core.base.errors import Failure
 from nodefacts_core.version import VERSION
 from nodefacts_runtime.kube.clock import ClusterClock
 from nodefacts_runtime.kube.cluster import (
@@ -27,29 +26,28 @@ from nodefacts_runtime.kube.cluster import (
     StrategicMerge,
     WatchSpec,
 )
-from nodefacts_runtime.kube.credentials import load_configuration, ssl_context_of
+from nodefacts_runtime.kube.credentials import Credentials, load_credentials
+from nodefacts_runtime.kube.login import Header, Proof
 from nodefacts_runtime.kube.proxy import proxy_for, usable
+from nodefacts_runtime.kube.target import Kubeconfig
 from nodefacts_runtime.kube.watch import follow
 
 # Long enough for a blip, short enough for a person who has mistyped the address.
 _STARTUP_PATIENCE = 5
 _READ_RETRIES = 5
+_USER_AGENT: Header = ("User-Agent", f"nodefacts/{VERSION}")
 _TRANSPORT_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, TimeoutError)
 
 
 class Api:
-    def __init__(self, kubeconfig: Path | None, configuration: Any, namespace: str) -> None:
-        self._kubeconfig = kubeconfig
-        self._configuration = configuration
-        proxy = configuration.proxy or proxy_for(configuration.host, os.environ)
+    def __init__(self, credentials: Credentials) -> None:
+        self._credentials, endpoint = credentials, credentials.endpoint
+        proxy = endpoint.proxy or proxy_for(endpoint.server, os.environ)
         self._proxy = usable(proxy) if proxy else None
-        self._tls = ssl_context_of(configuration)
+        self._tls_server_name = endpoint.tls_server_name
         # No limit, since the work queue bounds the requests.
-        self._http = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0, ssl=self._tls))
-        self._reloaded = time.monotonic()
-        self.server: str = configuration.host.rstrip("/")
-        # Where kubectl would look, or where this pod runs.
-        self.namespace = namespace
+        self._http = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0))
+        self.server, self.namespace = endpoint.server, endpoint.namespace
         self.clock = ClusterClock()
 
     async def call(self, method: str, path: str, body: Any = None, timeout: float = 10) -> bytes:
@@ -92,26 +90,27 @@ class Api:
     async def follow(self, following: WatchSpec) -> None:
         await follow(self, following)
 
-    async def headers(self) -> dict[str, str]:
-        headers = {"Accept": "application/json", "User-Agent": f"nodefacts/{VERSION}"}
-        for setting in (await self._configuration.auth_settings()).values():
-            if setting["value"]:
-                headers[setting["key"]] = setting["value"].strip()
-        return headers
+    async def _proof(self) -> Proof:
+        """No request is sent without it. A daemon tries again, as it does in an outage."""
+        try:
+            return await self._credentials.proof()
+        except Failure as error:
+            raise ApiError(0, str(error)) from None
 
     @asynccontextmanager
     async def websocket(
         self, path: str, protocol: str
     ) -> AsyncIterator[aiohttp.ClientWebSocketResponse]:
+        proof = await self._proof()
         try:
             async with (
                 aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(30)) as session,
                 session.ws_connect(
                     self.server + path,
                     protocols=[protocol],
-                    headers=await self.headers() | {"Accept": "*/*"},
-                    ssl=self._tls,
-                    server_hostname=self._configuration.tls_server_name,
+                    headers=[*proof.headers, _USER_AGENT],
+                    ssl=proof.tls,
+                    server_hostname=self._tls_server_name,
                     proxy=self._proxy,
                     max_msg_size=0,
                 ) as socket,
@@ -129,19 +128,20 @@ class Api:
     async def _request(
         self, method: str, path: str, body: Any, timeout: float
     ) -> AsyncIterator[aiohttp.ClientResponse]:
+        proof = await self._proof()
+        formats = [("Accept", "application/json"), ("Content-Type", _content_type(method, body))]
         try:
-            headers = await self.headers()
-            headers["Content-Type"] = _content_type(method, body)
             limit = aiohttp.ClientTimeout(total=timeout, ceil_threshold=3600)
             sent_at = time.monotonic()
             async with self._http.request(
                 method,
                 self.server + path,
-                headers=headers,
+                headers=[*proof.headers, _USER_AGENT, *formats],
                 data=None if body is None else json.dumps(body),
                 timeout=limit,
                 proxy=self._proxy,
-                server_hostname=self._configuration.tls_server_name,
+                ssl=proof.tls,
+                server_hostname=self._tls_server_name,
             ) as response:
                 if response.status >= 400:
                     raise await self._refusal(response)
@@ -157,11 +157,8 @@ class Api:
         with suppress(msgspec.DecodeError, KeyError, TypeError):
             body = msgspec.json.decode(text)
             text, is_status = str(body["message"]), body.get("kind") == "Status"
-        if response.status == 401 and time.monotonic() - self._reloaded > 5:
-            # The client runs a credential plugin only when it loads the kubeconfig.
-            self._reloaded = time.monotonic()
-            with suppress(BadInput):
-                self._configuration, _ = await load_configuration(self._kubeconfig)
+        if response.status == 401:
+            await self._credentials.renew()
         wait = response.headers.get("Retry-After", "")
         message = f"the API server answered {response.status}: {text.strip()[:600]}"
         retry_after = min(int(wait), 60) if wait.isdecimal() else 0
@@ -200,9 +197,12 @@ def _cause(error: BaseException, timeout: float) -> str:
 
 
 @asynccontextmanager
-async def connect(kubeconfig: Path | None) -> AsyncIterator[Api]:
+async def connect(kubeconfig: Kubeconfig) -> AsyncIterator[Api]:
     """An API server that has answered once. Later outages are the caller's to ride out."""
-    api = Api(kubeconfig, *await load_configuration(kubeconfig))
+    credentials = await load_credentials(kubeconfig)
+    # A plugin runs now, so that its failure ends the command at once and a login has all its time.
+    await credentials.proof()
+    api = Api(credentials)
     try:
         deadline = time.monotonic() + _STARTUP_PATIENCE
         while True:
