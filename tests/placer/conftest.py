@@ -8,6 +8,7 @@ import pytest
 from nodefacts_fakes.cluster.control_plane import ControlPlane
 from nodefacts_fakes.cluster.pods import PodStatuses
 from nodefacts_runtime.kube.client import connect
+from nodefacts_runtime.kube.target import Kubeconfig
 from tests.support.cluster import Cluster, control_plane
 from tests.support.common import eventually
 from tests.support.gangs import API, JOBS, PODS
@@ -31,7 +32,7 @@ def scheduling_plane(tmp_path_factory):
         done = threading.Event()
 
         async def kubelets():
-            async with connect(kube.plane.kubeconfig) as api:
+            async with connect(Kubeconfig(kube.plane.kubeconfig)) as api:
                 running = asyncio.create_task(PodStatuses(api).run())
                 await asyncio.to_thread(done.wait)
                 running.cancel()

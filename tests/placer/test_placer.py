@@ -4,7 +4,7 @@ import json
 
 import yaml
 
-from nodefacts_core.placement.gangs import GATE, JOB_NAME, PLANNED_NODE
+from nodefacts_core.placement.gangs import GATE, JOB_NAME, PLANNED_NODE, ROLLING_BACK
 from tests.support.common import SHARED, eventually, needs_shared
 from tests.support.gangs import (
     ASW,
@@ -214,9 +214,15 @@ def test_what_cannot_be_placed_stays_gated_and_says_why_until_ungated(cluster, k
     assert "there is no JobNetworkTopology" in cluster.cli("why", orphan).stdout
     placer.kill()
 
-    assert len(cluster.cli_json("ungate", "--dry-run")["pods"]) == 5
+    _, job = gang("suspended", 1)
+    job["metadata"]["labels"], job["spec"]["suspend"] = {ROLLING_BACK: "true"}, True
+    kube.create(job)
+    planned = cluster.cli_json("ungate", "--dry-run")
+    assert (len(planned["pods"]), planned["jobs"]) == (5, ["default/suspended"])
+    assert kube.get(f"{JOBS}/suspended")["spec"]["suspend"]
     assert json.dumps([pod["spec"] for pod in kube.items(PODS)]).count(GATE) == 5
     assert "Lifted the gate of 5 pods" in cluster.cli("ungate").stdout
+    assert not kube.get(f"{JOBS}/suspended")["spec"]["suspend"]
     bound(kube, "short", 2)
     assert pods_of(kube, "theirs")[0]["spec"]["schedulingGates"] == [{"name": "example.com/quota"}]
 

@@ -6,6 +6,7 @@ import click
 from nodefacts import options
 from nodefacts.options import PATH, option
 from nodefacts_core.base.errors import BadInput
+from nodefacts_runtime.kube.target import Kubeconfig
 
 _NOWHERE = "neither the files nor the cluster has"
 
@@ -23,7 +24,7 @@ _NOWHERE = "neither the files nor the cluster has"
 @options.kubeconfig
 @options.output
 def fit(
-    filename: tuple[Path, ...], namespace: str | None, kubeconfig: Path | None, output: str
+    filename: tuple[Path, ...], namespace: str | None, kubeconfig: Kubeconfig, output: str
 ) -> None:
     """Say where a job would be placed now, or what would make it fit.
 

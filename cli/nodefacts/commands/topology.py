@@ -7,6 +7,7 @@ import click
 from nodefacts import options
 from nodefacts.options import option
 from nodefacts_core.base.errors import BadInput, Failure, quoted
+from nodefacts_runtime.kube.target import Kubeconfig
 
 if TYPE_CHECKING:
     from nodefacts_core.kube.objects import SchedulableNode
@@ -48,7 +49,7 @@ def topology(
     slurm_topology: Path | None,
     keys: str | None,
     emit: str | None,
-    kubeconfig: Path | None,
+    kubeconfig: Kubeconfig,
     output: str,
     selector: str = "",
     config: tuple[Path, ...] = (),
@@ -107,7 +108,7 @@ def _from_file(
 
 
 def _from_cluster(
-    keys: str | None, selector: str, kubeconfig: Path | None, use_object: bool
+    keys: str | None, selector: str, kubeconfig: Kubeconfig, use_object: bool
 ) -> tuple["NetworkView", list["SchedulableNode"]]:
     from nodefacts.event_loop import run
     from nodefacts.inputs.devices import read_devices
@@ -160,7 +161,7 @@ def _mark_faults(
     view: "NetworkView",
     nodes: list["SchedulableNode"],
     master: tuple[str, int] | None,
-    kubeconfig: Path | None,
+    kubeconfig: Kubeconfig,
 ) -> None:
     from nodefacts.master_client.queries import cabling_faults_if_served
     from nodefacts_core.reports.network import health_faults, mark_faults

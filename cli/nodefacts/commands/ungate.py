@@ -1,15 +1,14 @@
-from pathlib import Path
-
 import click
 
 from nodefacts import options
+from nodefacts_runtime.kube.target import Kubeconfig
 
 
 @click.command()
 @options.dry_run
 @options.kubeconfig
 @options.output
-def ungate(dry_run: bool, kubeconfig: Path | None, output: str) -> None:
+def ungate(dry_run: bool, kubeconfig: Kubeconfig, output: str) -> None:
     """Lift all of the placer's gates, as after removing it.
 
     The scheduler then places those pods one by one, anywhere. Jobs that the placer had
