@@ -53,7 +53,7 @@ def folder_events(
         for folder, awaited in _places(machine.host(), folders).items():
             with suppress(OSError):
                 mask = file_events if awaited is None else _FOLDER_EVENTS
-                wanted[inotify.add_watch(tree.root / folder, mask)] = awaited
+                wanted[inotify.add_watch(tree.on_disk(folder), mask)] = awaited
         for watch in watches.keys() - wanted.keys():
             with suppress(OSError):
                 inotify.rm_watch(watch)

@@ -34,7 +34,7 @@ class _Member(tarfile.TarInfo):
 def load_tarball(path: Path) -> MemoryTree:
     """Into memory, so that nothing in an archive from a stranger touches this machine."""
     try:
-        with tarfile.open(path, tarinfo=_Member) as archive:
+        with tarfile.open(path, tarinfo=_Member, encoding="utf-8") as archive:
             members = _members(archive, path)
     except (
         tarfile.TarError,

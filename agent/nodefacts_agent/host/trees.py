@@ -26,24 +26,32 @@ class Tree(Protocol):
 
 
 class DiskTree:
+    """Names are UTF-8 whatever this process's locale is, as they are in the files that it reads."""
+
     def __init__(self, root: Path) -> None:
         self.root = root
-        self._prefix = f"{str(root).rstrip('/')}/"
+        self._prefix = os.fsencode(root).rstrip(b"/") + b"/"
+
+    def on_disk(self, path: str) -> Path:
+        return Path(os.fsdecode(self._whole(path)))
+
+    def _whole(self, path: str) -> bytes:
+        return self._prefix + path.encode(errors="surrogateescape")
 
     def link(self, path: str) -> str | None:
         try:
-            return os.readlink(self._prefix + path)  # noqa: PTH115
+            return os.readlink(self._whole(path)).decode(errors="surrogateescape")  # noqa: PTH115
         except OSError as error:
             if error.errno == errno.EINVAL:
                 return None
             raise
 
     def mode(self, path: str) -> int:
-        return os.stat(self._prefix + path).st_mode  # noqa: PTH116
+        return os.stat(self._whole(path)).st_mode  # noqa: PTH116
 
     def read(self, path: str, limit: int) -> bytes:
         # A round reads a thousand tiny files, and a Python file object costs more than the read.
-        descriptor = os.open(self._prefix + path, os.O_RDONLY | os.O_CLOEXEC | os.O_NOFOLLOW)
+        descriptor = os.open(self._whole(path), os.O_RDONLY | os.O_CLOEXEC | os.O_NOFOLLOW)
         try:
             data = b""
             while len(data) < limit and (
@@ -55,7 +63,8 @@ class DiskTree:
             os.close(descriptor)
 
     def names(self, path: str) -> list[str]:
-        return os.listdir(self._prefix + path)  # noqa: PTH208
+        names = os.listdir(self._whole(path))  # noqa: PTH208
+        return [name.decode(errors="surrogateescape") for name in names]
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,13 +110,14 @@ class MemoryTree:
         return list(entry)
 
     def write_to(self, folder: Path) -> None:
+        disk = DiskTree(folder)
         for path, entry in sorted(self.entries.items()):
             if isinstance(entry, set):
-                (folder / path).mkdir(parents=True, exist_ok=True)
+                disk.on_disk(path).mkdir(parents=True, exist_ok=True)
             elif isinstance(entry, Link):
-                (folder / path).symlink_to(entry.target)
+                disk.on_disk(path).symlink_to(entry.target.encode(errors="surrogateescape"))
             else:
-                (folder / path).write_bytes(entry)
+                disk.on_disk(path).write_bytes(entry)
 
     def _entry(self, path: str) -> bytes | Link | set[str]:
         if path not in self.entries:

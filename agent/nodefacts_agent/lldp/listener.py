@@ -1,6 +1,7 @@
 """A raw socket on each interface, from which frames go into the table of neighbours."""
 
 import asyncio
+import os
 import socket
 import struct
 import time
@@ -111,7 +112,7 @@ def _interfaces(host: Host, patterns: Sequence[str]) -> dict[int, Interface]:
     found = {}
     with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as control:
         for name, index in sorted((name, index) for index, name in chosen.items()):
-            device, request = f"{INTERFACES}/{name}/device", struct.pack("40s", name.encode())
+            device, request = f"{INTERFACES}/{name}/device", struct.pack("40s", os.fsencode(name))
             with suppress(OSError):
                 (kind,) = struct.unpack_from("H", ioctl(control, _SIOCGIFHWADDR, request), 16)
                 (flags,) = struct.unpack_from("H", ioctl(control, _SIOCGIFFLAGS, request), 16)

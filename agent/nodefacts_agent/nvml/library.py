@@ -106,7 +106,7 @@ def _under(host: Host, tree: DiskTree, root: str) -> Iterator[str]:
         if not host.is_folder(root):
             return
         # An absolute link means the root of the driver's container, or failing that the host's.
-        inner = Host(DiskTree(tree.root / host.resolve(root)))
+        inner = Host(DiskTree(tree.on_disk(host.resolve(root))))
         for folder in _FOLDERS:
             yield from _library_in(inner, folder) or _library_in(host, f"{root}/{folder}")
 
@@ -115,7 +115,7 @@ def _library_in(host: Host, folder: str) -> list[str]:
     path = f"{folder}/{NAME}".lstrip("/")
     with suppress(OSError):
         if isinstance(host.tree, DiskTree) and host.is_file(path):
-            return [str(host.tree.root / host.resolve(path))]
+            return [str(host.tree.on_disk(host.resolve(path)))]
     return []
 
 

@@ -33,6 +33,7 @@ MIG_ATTRIBUTES = {
 STARTED = b"NVML has started\n"
 # The exit status when no library could be loaded.
 NO_LIBRARY = 3
+_LONGEST_ALARM = 2**31 - 1
 _NO_SUCH_INDEX = ("NOT_FOUND", "INVALID_ARGUMENT", "NOT_SUPPORTED")
 
 
@@ -207,7 +208,7 @@ def _profile(instance: Any, info_at: Callable[[int], Any], count: int) -> dict[s
 
 def serve(load: Callable[[], Any], timeout: float) -> None:
     # Ends a hung probe even if the agent has died and cannot.
-    signal.alarm(int(timeout) + 5)
+    signal.alarm(min(int(timeout) + 5, _LONGEST_ALARM))
     gc.disable()
     # The library may print, and the answer must not be mixed with that.
     with os.fdopen(os.dup(1), "w") as answer:
@@ -231,7 +232,7 @@ def _real_nvml(libraries: list[str]) -> Any:
         if handle := libc.dlopen(os.fsencode(path), os.RTLD_LAZY):
             pynvml.nvmlLib = ctypes.CDLL(path, handle=handle)
             break
-        print(os.fsdecode(libc.dlerror()), file=sys.stderr)
+        os.write(2, libc.dlerror() + b"\n")
     else:
         # Left alone, the binding would now load this machine's library, whatever the root is.
         sys.exit(NO_LIBRARY)

@@ -1,6 +1,7 @@
 """Running the probe: one child at most, with a timeout."""
 
 import asyncio
+import os
 import signal
 from contextlib import suppress
 
@@ -42,9 +43,11 @@ class Prober:
         if self._child and not await self._ended(self._child):
             raise Unreadable(f"an earlier NVML probe is stuck in the driver; {_XID}")
         pipe = asyncio.subprocess.PIPE
+        # The pipes carry UTF-8, whatever the locale is.
+        environment = os.environ | {"PYTHONIOENCODING": "utf-8:surrogateescape"}
         try:
             child = self._child = await asyncio.create_subprocess_exec(
-                *launch.command(timeout), stdin=pipe, stdout=pipe, stderr=pipe
+                *launch.command(timeout), stdin=pipe, stdout=pipe, stderr=pipe, env=environment
             )
         except OSError as error:
             raise Unreadable(f"cannot start the NVML probe: {error}") from None

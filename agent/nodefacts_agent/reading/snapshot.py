@@ -152,7 +152,7 @@ def save(tree: MemoryTree, out: Path) -> None:
 
 
 def _save_archive(tree: MemoryTree, out: Path) -> None:
-    with tarfile.open(out, "w" if out.suffix == ".tar" else "w:gz") as archive:
+    with tarfile.open(out, "w" if out.suffix == ".tar" else "w:gz", encoding="utf-8") as archive:
         for path, entry in sorted(tree.entries.items())[1:]:
             member = tarfile.TarInfo(path)
             if isinstance(entry, bytes):

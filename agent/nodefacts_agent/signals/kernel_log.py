@@ -81,7 +81,7 @@ class KernelLog:
         host = Host(self._tree)
         if not isinstance(self._tree, DiskTree):
             return b"" if self._is_caught_up else self._all_of_an_archive(host)
-        path = self._tree.root / host.resolve(PATH)
+        path = self._tree.on_disk(host.resolve(PATH))
         descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_CLOEXEC)
         # An unpacked archive may hold any device under that name.
         if self._is_live and stat.S_ISCHR(os.fstat(descriptor).st_mode):

@@ -74,4 +74,9 @@ def text(value: bool) -> str:
 
 
 def cause(error: OSError) -> str:
-    return f"{error.filename}: {error.strerror}" if error.filename else str(error.strerror or error)
+    if not error.filename:
+        return str(error.strerror or error)
+    # The text is sent to the master, and a name that is not UTF-8 could not be.
+    name = error.filename
+    name = name if isinstance(name, bytes) else str(name).encode(errors="surrogateescape")
+    return f"{name.decode(errors='replace')}: {error.strerror}"
