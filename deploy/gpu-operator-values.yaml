@@ -4,6 +4,7 @@ nfd:
   enabled: false
 gfd:
   enabled: false
-# Give nodefacts the same strategy, as config.gpu.migStrategy, or labels and resources disagree.
+# The Operator's default. It wins over the device plugin's files, and nodefacts must know it too:
+# see "With the GPU Operator" in docs/install.md.
 mig:
   strategy: single

@@ -5,7 +5,7 @@ import zlib
 from contextlib import suppress
 from pathlib import Path
 
-from nodefacts_core.base.errors import BadInput
+from nodefacts_core.base.errors import BadInput, quoted
 from nodefacts_core.parsing.documents import MAX_FILE_BYTES
 from nodefacts_core.parsing.places import AT
 
@@ -19,6 +19,8 @@ def read_file(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
             return file.read(limit + 1)
     except OSError as error:
         raise BadInput(f"cannot read {path}: {error.strerror}; check the path") from None
+    except ValueError:
+        raise BadInput(f"{quoted(str(path))} cannot be a file's name; check the path") from None
 
 
 def read_part(path: Path) -> tuple[str, bytes]:

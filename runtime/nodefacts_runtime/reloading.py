@@ -17,6 +17,14 @@ T = TypeVar("T")
 POLL = 0.5
 
 
+def refusal_of(error: Exception, what: str) -> str:
+    """Why an edit is not taken. Even a fault in our own reader must not end the following."""
+    if isinstance(error, BadInput):
+        return str(error)
+    log.debug("reading %s failed", what, exc_info=error)
+    return f"reading {what} failed with {error!r}; undo it, and please report this"
+
+
 class Reloading(Generic[T]):
     """The last good value of some files."""
 
@@ -34,8 +42,8 @@ class Reloading(Generic[T]):
             await asyncio.sleep(POLL)
             try:
                 current: Contents | str = self._read()
-            except BadInput as error:
-                current = str(error)
+            except Exception as error:
+                current = refusal_of(error, "the edit")
             # Seen twice, it is not a file that an editor has emptied and is about to fill.
             if current == previous and current != self._contents:
                 self._contents = current
@@ -48,9 +56,9 @@ class Reloading(Generic[T]):
             if isinstance(contents, str):
                 raise BadInput(contents)
             self.value, self.error = self._parsed(contents), ""
-        except BadInput as error:
-            self.error = str(error)
-            log.error("%s. The last good configuration stays in force", error)
+        except Exception as error:
+            self.error = refusal_of(error, "the edit")
+            log.error("%s. The last good configuration stays in force", self.error)
             return False
         log.info("reloaded %s", ", ".join(name for name, _ in contents))
         return True

@@ -10,7 +10,7 @@ import tarfile
 import pytest
 import yaml
 
-from tests.support.common import CASES, cli
+from tests.support.common import CASES, cli, problems_in
 
 FIELD = CASES / "field"
 
@@ -44,8 +44,37 @@ def weighs_the_unknown_kind(view, stderr):
     assert [one["workload"] for one in view["workloads"] if not one["matching"]] == ["raycluster/r"]
 
 
+def warns_of_the_wildcard(view, stderr):
+    assert "extraLabelNs takes no wildcard, so '*.example.com' has no effect" in stderr
+    assert "ml.example.com/pool" not in view["labels"]
+
+
+def warns_of_match_on(view, stderr):
+    assert "rule 'meter': matchOn is the form that NFD dropped" in stderr
+    assert "so the rule is skipped; rewrite the rule with matchFeatures" in stderr
+    assert view["problems"] == []
+
+
+def warns_of_the_unknown_key(view, stderr):
+    assert "the unknown key 'id' has no effect" in stderr
+
+
+def names_the_gpu_without_instances(view, stderr):
+    assert "GPU 0 has MIG on and no instances" in problems_in(view)
+
+
+def names_the_missing_file(view, stderr):
+    assert "rule site/driver: " in problems_in(view)
+    assert "modules.builtin" in problems_in(view)
+
+
 # For the cases whose expectation is in words: the exit status, and the test of the output.
 IN_WORDS = {
+    "extra-ns-wildcard": (0, warns_of_the_wildcard),
+    "legacy-matchon": (0, warns_of_match_on),
+    "mig-on-no-instances": (0, names_the_gpu_without_instances),
+    "no-modules-builtin": (0, names_the_missing_file),
+    "share-unknown-key": (0, warns_of_the_unknown_key),
     "share-misplaced": (0, names_the_misplaced_key),
     "share-per-device": (0, warns_of_keys_without_effect),
     "rhcos-check": (0, names_ostree_version),
@@ -75,8 +104,9 @@ def test_a_fault_from_the_field(name, tmp_path, monkeypatch):
     view = json.loads(result.stdout)
     if check:
         check(view, result.stderr)
-    elif "labels" in expected:
+    # A case with `or` has two right results, and a check stands for the second.
+    if "labels" in expected and not (check and "or" in expected):
         assert {key: view["labels"].get(key) for key in expected["labels"]} == expected["labels"]
-    else:
+    elif not check:
         (part,) = expected.keys() - {"exit"}
         assert view[part] == expected[part]

@@ -84,8 +84,16 @@ def test_every_kind_of_file_however_it_was_saved(save, box, file):
         ("--rules", f"{RULES}---\nkind: NodeFeatureRules", "write NodeFeatureRule"),
         ("--rules", CONFIG, "go under sources.custom"),
         ("--rules", RULES.replace("  rules:", "  rule:"), "did you mean rules?"),
+        ("--rules", RULES.replace("kind: NodeFeatureRule\n", ""), "has no `kind`"),
+        ("--rules", f"{RULES}---\nspec: {{rules: []}}", "has no `kind`"),
+        ("--rules", RULES.partition("spec:\n")[2], "put it under `spec`"),
+        ("--rules", "# nothing", "is empty"),
+        ("--rules", "kind: ConfigMap", "it has only 'ConfigMap'"),
+        ("--rules", f"```yaml\n{RULES}```\n", "is a Markdown code fence"),
+        ("--config", f"```\n{CONFIG}```\n", "is a Markdown code fence"),
+        ("--gpu-config", f"~~~yaml\n{GPU_CONFIG}~~~\n", "is a Markdown code fence"),
     ],
-    ids=range(15),
+    ids=range(23),
 )
 def test_a_bad_file_is_refused_in_one_line(flag, text, message, file):
     line = refused("labels", "--fake=cpu", flag, file(text, "mine.yaml"))

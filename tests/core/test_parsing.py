@@ -16,6 +16,9 @@ ALIASES = "a: &a [" + "x, " * 999 + "]\nb: [" + "*a, " * 101 + "]"
         pytest.param('{\n\t"a": [22.10, true]}', {"a": ["22.10", "true"]}, id="json-with-tabs"),
         pytest.param("a: &x {b: 1}\nc: {<<: *x}", {"a": {"b": "1"}, "c": {"b": "1"}}, id="a-merge"),
         pytest.param("---\n# nothing\n", {}, id="only-a-comment"),
+        pytest.param("a: [!!int 0300, !!float 1, !!null ~]", {"a": ["0300", "1", None]}, id="tags"),
+        pytest.param('{"a": [NaN, "\\ud800"]}', {"a": ["NaN", "\ufffd"]}, id="odd-json"),
+        pytest.param("a: |\n  ```\n", {"a": "```\n"}, id="a-fence-in-a-value"),
     ],
 )
 def test_documents(text, expected):
@@ -33,6 +36,16 @@ def test_documents(text, expected):
         pytest.param("a: &a [*a]", "refers to itself", id="an-alias-in-its-anchor"),
         pytest.param(ALIASES, "100,000 values", id="too-many-aliased-values"),
         pytest.param("#" * (8 * 2**20 + 1), "8 MiB", id="one-byte-too-large"),
+        pytest.param('{"a":' * 101 + "1" + "}" * 101, "100 levels", id="json-too-deep"),
+        pytest.param("Try this:\n```yaml\na: b\n```", "line 2: ``` is a Markdown", id="a-fence"),
+        pytest.param("a: {{ .Values.a }}", "helm template", id="a-charts-template"),
+        *(
+            pytest.param(f"a: b\nc: {value}", f"line 2.*the tag '{value.split()[0]}'", id=value)
+            for value in (
+                *("!!bool x", "!!int ''", "!!timestamp x", "!!map [b]", "!!float x", "!!null x"),
+                *("!!set {a}", "!!binary eA==", "!!omap [a]", "!vault x"),
+            )
+        ),
     ],
 )
 def test_documents_that_are_refused(text, hint):
@@ -48,6 +61,7 @@ def test_documents_that_are_refused(text, hint):
         pytest.param(fields.as_count, "1", 1, "0", id="a-count-starts-at-one"),
         pytest.param(fields.as_seconds, "1h30m", 5400, "60", id="a-duration-needs-a-unit"),
         pytest.param(fields.as_period, "500ms", 0.5, "0s", id="a-period-is-not-zero"),
+        pytest.param(fields.as_seconds, "876000h", 3.1536e9, "9999999h", id="as-long-as-in-go"),
         pytest.param(fields.as_words, [" a ", None], ("a",), ["a b"], id="a-forgotten-comma"),
         pytest.param(fields.as_list, None, [], "a", id="text-is-no-list"),
     ],

@@ -1,14 +1,14 @@
 """The cluster's configuration: the keys of NFD's worker and master, and ours."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 from nodefacts_core.base.errors import BadInput, did_you_mean, quoted
-from nodefacts_core.config.device_plugin import MIG_STRATEGIES
 from nodefacts_core.config.health import as_checks, as_condition_type, as_xid_levels
-from nodefacts_core.config.table import Ignored, Table, keys_of, read_keys, setting
+from nodefacts_core.config.plugin_setup import MIG_STRATEGIES
+from nodefacts_core.config.table import ConfigKey, Ignored, Table, keys_of, read_keys, setting
 from nodefacts_core.config.topology import KEY_SETS, parse_keys
 from nodefacts_core.config.values import (
     as_classes,
@@ -24,8 +24,11 @@ from nodefacts_core.config.wrapped import unwrap_config
 from nodefacts_core.facts.catalog import NFD_SOURCES, PCI_FIELDS, SOURCES, USB_FIELDS
 from nodefacts_core.health.checks import Level
 from nodefacts_core.kube.selectors import Selector, parse_selector
+from nodefacts_core.kube.syntax import is_subdomain
 from nodefacts_core.parsing import fields
+from nodefacts_core.parsing.loose import Struct, skipping
 from nodefacts_core.parsing.patterns import Pattern
+from nodefacts_core.rules import dialect
 from nodefacts_core.rules.model import Rule
 from nodefacts_core.rules.parse import parse_worker_rules
 
@@ -198,7 +201,25 @@ _IGNORED = {
     "autoDefaultNs": Ignored("a key without a namespace always gets the default one"),
     "resourceLabels": Ignored("the nearest setting is extendedResources in a rule"),
 }
-KEYS: Table = {**keys_of(Config), **_IGNORED}
+# The fields that are plain lists in NFD.
+_NFD_LISTS = (
+    *("feature_sources", "label_sources", "withheld_features", "cpuid_blacklist"),
+    *("cpuid_whitelist", "kconfig_options", "pci_classes", "pci_fields", "usb_classes"),
+    "usb_fields",
+)
+_REQUIREMENT = Struct(dict.fromkeys(("key", "operator", "values")))
+_SELECTOR = Struct({"matchLabels": None, "matchExpressions": _REQUIREMENT})
+
+
+def _as_nfd_reads(key: ConfigKey) -> ConfigKey:
+    if key.field == "custom_rules":
+        return replace(key, without_unknown=dialect.of_config)
+    if key.field == "node_feature_namespaces":
+        return replace(key, without_unknown=skipping(_SELECTOR))
+    return replace(key, is_emptied_by_null=key.field in _NFD_LISTS)
+
+
+KEYS: Table = {**{path: _as_nfd_reads(key) for path, key in keys_of(Config).items()}, **_IGNORED}
 
 # Lists in which NFD skips an unknown word without saying so.
 _VOCABULARY = {
@@ -216,18 +237,33 @@ def parse_config(files: Iterable[tuple[str, bytes]]) -> tuple[Config, list[str]]
     unwrapped = [unwrap_config(name, data, KEYS) for name, data in files]
     warnings = [warning for one in unwrapped for warning in one.warnings]
     for name, document in (found for one in unwrapped for found in one.documents):
-        given, unknown_keys = read_keys(document, KEYS, name)
+        # NFD looks a source up by its exact name.
+        given, unknown_keys = read_keys(document, KEYS, name, case_sensitive=["sources"])
         values |= given
-        warnings += unknown_keys
-        for field, (what, known) in _VOCABULARY.items():
-            warnings += [
-                f"{name}: unknown {what} {quoted(word)} is ignored{did_you_mean(word, known)}"
-                for word in given.get(field, ())
-                if word.removeprefix("-") not in known
-            ]
+        warnings += [*unknown_keys, *(f"{name}: {text}" for text in _without_effect(given))]
     config = Config(**values)
     if not config.retry_period < config.renew_deadline < config.lease_duration:
         raise BadInput("leaderElection needs retryPeriod < renewDeadline < leaseDuration")
     if config.gpu_condition == config.rdma_condition:
         raise BadInput("health.gpuCondition and health.rdmaCondition are the same; change one")
     return config, warnings
+
+
+def _without_effect(given: dict[str, Any]) -> Iterator[str]:
+    """Entries of lists that NFD accepts in silence, and that do not do what they seem to."""
+    for field, (what, known) in _VOCABULARY.items():
+        for word in given.get(field, ()):
+            if word.removeprefix("-") not in known:
+                yield f"unknown {what} {quoted(word)} is ignored{did_you_mean(word, known)}"
+    for word in given.get("extra_namespaces", ()):
+        if "*" in word:
+            yield f"extraLabelNs takes no wildcard, so {quoted(word)} has no effect; list each name"
+        elif not is_subdomain(word):
+            yield f"extraLabelNs: {quoted(word)} has no effect; give a name such as example.com"
+    for word in given.get("denied_namespaces", ()):
+        # A leading `*` stands for any start, which may end in the middle of a word.
+        if not is_subdomain(f"a{word[1:]}" if word.startswith("*") else word):
+            yield (
+                f"denyLabelNs: {quoted(word)} has no effect; give a name such as example.com, "
+                "or *.example.com"
+            )

@@ -1,16 +1,15 @@
 """Reading a nested file against a table of known keys."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar, cast
 
 from nodefacts_core.base.errors import BadInput, nearest
 from nodefacts_core.parsing.fields import as_mapping
+from nodefacts_core.parsing.loose import MOST_HINTS
 
 T = TypeVar("T")
-# Finding the nearest known key is slow, and a file of some other kind has thousands of keys.
-_MOST_HINTS = 100
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,6 +18,10 @@ class ConfigKey:
 
     field: str
     parse: Callable[[Any, str], Any]
+    # In Go, a list's key with no value empties the list. Any other key then keeps its default.
+    is_emptied_by_null: bool = False
+    # For a value with keys of its own: gives it without those that the peer skips, and warnings.
+    without_unknown: Callable[[Any, str], tuple[Any, list[str]]] = lambda value, _: (value, [])
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,45 +47,61 @@ def keys_of(settings: type[Any]) -> dict[str, ConfigKey]:
 
 
 def read_keys(
-    document: dict[str, Any], table: Table, name: str
+    document: dict[str, Any], table: Table, name: str, case_sensitive: Collection[str] = ()
 ) -> tuple[dict[str, Any], list[str]]:
-    """The fields that a file sets, and warnings. As in NFD, the case of a key does not matter."""
+    """The fields that a file sets, and warnings.
+
+    As in Go, the case of a key does not matter, unless it is right under a `case_sensitive` group.
+    """
     spelling = {path.lower(): path for path in table}
     fields: dict[str, Any] = {}
     warnings = []
     unknown = 0
     for path, value in _leaves(document, "", spelling, name):
-        entry = table.get(spelling.get(path.lower(), ""))
+        known = spelling.get(path.lower(), "")
+        entry, where = table.get(known), f"{name}: {path}"
         if entry is None:
             unknown += 1
-            if unknown <= _MOST_HINTS:
+            if unknown <= MOST_HINTS:
                 hint = f"the nearest known key is {_nearest_key(path, table, document)}"
                 warnings.append(f"{name}: unknown key {path} is ignored; {hint}")
         elif isinstance(entry, Ignored):
             if entry.reason:
-                warnings.append(f"{name}: {path} is not supported and is ignored: {entry.reason}")
-        elif value is not None:
+                warnings.append(f"{where} is not supported and is ignored: {entry.reason}")
+        elif _is_miscased(path, known, case_sensitive):
+            warnings.append(f"{where} is ignored, since the case matters there; write {known}")
+        elif value is not None or entry.is_emptied_by_null:
             if entry.field in fields:
-                raise BadInput(f"{name}: {path} is given twice; keep one")
-            fields[entry.field] = entry.parse(value, f"{name}: {path}")
-    if unknown > _MOST_HINTS:
-        warnings.append(f"{name}: {unknown - _MOST_HINTS:,} more unknown keys are ignored")
+                raise BadInput(f"{where} is given twice; keep one")
+            value, skipped = entry.without_unknown(value, where)
+            warnings += skipped
+            fields[entry.field] = entry.parse(value, where)
+    if unknown > MOST_HINTS:
+        warnings.append(f"{name}: {unknown - MOST_HINTS:,} more unknown keys are ignored")
     return fields, warnings
 
 
-def has_known_key(document: dict[str, Any], table: Table) -> bool:
+def _is_miscased(path: str, known: str, case_sensitive: Collection[str]) -> bool:
+    typed, proper = path.split("."), known.split(".")
+    depths = (group.count(".") + 1 for group in case_sensitive if known.startswith(f"{group}."))
+    return any(typed[depth] != proper[depth] for depth in depths)
+
+
+def has_known_key(document: object, table: Table) -> bool:
     return any(_has_path(document, path) for path in table)
 
 
-def _has_path(document: object, path: str) -> bool:
+def value_at(document: object, path: str, missing: object = None) -> object:
     for word in path.lower().split("."):
         if not isinstance(document, dict):
-            return False
+            return missing
         children = {key.strip().lower(): value for key, value in document.items()}
-        if word not in children:
-            return False
-        document = children[word]
-    return True
+        document = children.get(word, missing)
+    return document
+
+
+def _has_path(document: object, path: str) -> bool:
+    return value_at(document, path, dataclasses.MISSING) is not dataclasses.MISSING
 
 
 def _leaves(

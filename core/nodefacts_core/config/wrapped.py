@@ -8,9 +8,10 @@ from typing import Any
 
 from nodefacts_core.base.errors import BadInput, quoted
 from nodefacts_core.config.nfd_flags import PROGRAMS, flag_settings, parse_flags
+from nodefacts_core.config.subcharts import with_chart_defaults
 from nodefacts_core.config.table import Table, has_known_key
-from nodefacts_core.parsing.documents import parse_documents, parse_mapping
-from nodefacts_core.parsing.fields import as_mapping
+from nodefacts_core.parsing.documents import after_the_first, parse_documents, parse_mapping
+from nodefacts_core.parsing.fields import as_mapping, dig
 from nodefacts_core.parsing.places import AT, Place, ambiguity, picked, places_in, split_name
 
 _SOUGHT = re.compile(r"""^[\s{"'-]*[\w.-]+["']?:(?:\s|$)|^\s*\{""", re.MULTILINE)
@@ -57,16 +58,15 @@ class UnwrappedConfig:
 def unwrap_config(name: str, data: bytes, table: Table) -> UnwrappedConfig:
     file, pick = split_name(name)
     documents = parse_documents(data, file)
-    is_one_mapping = len(documents) == 1 and isinstance(documents[0], dict)
-    if is_one_mapping and not pick and _is_bare(documents[0], table):
-        return UnwrappedConfig([(file, documents[0])])
+    if documents and not pick and has_known_key(documents[0], table):
+        return UnwrappedConfig([(file, documents[0])], after_the_first(documents, file))
     places = picked(places_in(documents, file, _SOUGHT), pick)
     for place in places:
         if place.error and _MEANT.search(place.value):
             raise BadInput(place.error)
     candidates = [one for place in places for one in _candidates(place, file, table)]
     if candidates:
-        chosen = _one_of_each(candidates, file)
+        chosen = _one_of_each(_with_defaults(candidates, places, file), file)
         return UnwrappedConfig(
             [(f"{file}{AT}{one.place.dotted}", one.document) for one in chosen],
             [f"{file}{AT}{place.dotted}: {text}" for place in places if (text := _unseen(place))],
@@ -78,6 +78,22 @@ def unwrap_config(name: str, data: bytes, table: Table) -> UnwrappedConfig:
     return UnwrappedConfig([(file, parse_mapping(data, file))])
 
 
+def _with_defaults(
+    candidates: Sequence[_Candidate], places: Sequence[Place], file: str
+) -> list[_Candidate]:
+    """The candidates, with those in NVIDIA's charts as the charts pass them on to NFD."""
+    completed = []
+    for place in places:
+        if values := with_chart_defaults(place):
+            for role, program in ((_Role.WORKER, "worker"), (_Role.MASTER, "master")):
+                config = Place((*place.path, program, "config"), dig(values, program, "config"))
+                if not isinstance(config.value, str):
+                    document = as_mapping(config.value, f"{file}{AT}{config.dotted}")
+                    completed.append(_Candidate(role, config, document))
+    paths = {one.place.path for one in completed}
+    return [*completed, *(one for one in candidates if one.place.path not in paths)]
+
+
 def _unseen(place: Place) -> str:
     """Says what else decides NFD's configuration at this place, and is not in the file."""
     is_from_elsewhere = place.ends_with("spec", "valuesFrom") or any(
@@ -85,14 +101,13 @@ def _unseen(place: Place) -> str:
     )
     if is_from_elsewhere and place.value:
         return "these values are not read; give the output of `helm get values --all` instead"
-    is_under_operator = place.ends_with(
-        "node-feature-discovery", "worker", "config", "sources", "pci"
-    )
-    if is_under_operator and len(place.mapping) == 1:
-        return (
-            "the GPU Operator's chart adds its own default for the other key, which is not done "
-            "here; set both deviceClassWhitelist and deviceLabelFields ([vendor] in that chart)"
-        )
+    if place.key == "node-feature-discovery" and with_chart_defaults(place) is None:
+        pci = dig(place.value, "worker", "config", "sources", "pci")
+        if isinstance(pci, dict) and len(pci) == 1:
+            return (
+                "if these values are the GPU Operator's, its chart adds a default for the other "
+                "PCI key; set both deviceClassWhitelist and deviceLabelFields ([vendor] there)"
+            )
     return ""
 
 
@@ -101,10 +116,6 @@ def _is_comments(place: Place) -> bool:
     if not isinstance(place.value, str):
         return isinstance(place.value, list) and not place.value
     return all(line.strip()[:1] in ("", "#") for line in place.value.split("\n"))
-
-
-def _is_bare(document: dict[str, Any], table: Table) -> bool:
-    return "kind" not in document and has_known_key(document, table)
 
 
 def _is_wrapper(document: object) -> bool:

@@ -13,7 +13,7 @@ from typing import Any
 
 import yaml
 
-from nodefacts_core.base.errors import BadInput
+from nodefacts_core.base.errors import BadInput, quoted
 from nodefacts_core.base.text import decode
 
 MAX_FILE_BYTES = 8 * 2**20
@@ -25,28 +25,51 @@ MAX_DEPTH = 100
 _CHARACTERS_PER_VALUE = 64
 # PyYAML trips over tabs at the end of a line.
 _TRAILING_SPACE = re.compile(r"(?<![ \t])[ \t]++$", re.MULTILINE)
-_MERGE = "tag:yaml.org,2002:merge"
+_FENCE = re.compile(r"^(?:```|~~~)", re.MULTILINE)
+_TAG = "tag:yaml.org,2002:"
+_MERGE = f"{_TAG}merge"
+_TYPES = yaml.resolver.Resolver()
 
 
 class _TextKeys:
-    def construct_mapping(
-        self: Any, node: yaml.MappingNode, deep: bool = False
-    ) -> dict[Hashable, Any]:
+    def construct_mapping(self: Any, node: yaml.Node, deep: bool = False) -> dict[Hashable, Any]:
+        if not isinstance(node, yaml.MappingNode):
+            raise _bad_tag(node)
         seen = set()
         for key, _ in node.value:
             if isinstance(key, yaml.ScalarNode) and key.tag != _MERGE:
                 if key.value in seen:
-                    problem = f"the key {key.value!r} is given twice"
+                    problem = f"the key {quoted(key.value)} is given twice"
                     raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
                 seen.add(key.value)
-                key.tag = "tag:yaml.org,2002:str"
+                key.tag = f"{_TAG}str"
         return yaml.constructor.SafeConstructor.construct_mapping(self, node, deep)
 
 
-def _text_loader(base: type) -> Any:
-    loader: Any = type("TextLoader", (_TextKeys, base), {"yaml_implicit_resolvers": {}})
+def _tagged_scalar(_: object, node: yaml.Node) -> str | None:
+    """A value with a tag such as `!!int` stays text too, but it must be of that type."""
+    if not isinstance(node, yaml.ScalarNode):
+        raise _bad_tag(node)
+    found = _TYPES.resolve(yaml.ScalarNode, node.value, (True, False))  # type: ignore[no-untyped-call]
+    if node.tag != found and (node.tag, found) != (f"{_TAG}float", f"{_TAG}int"):
+        raise _bad_tag(node)
+    return None if found == f"{_TAG}null" else str(node.value)
+
+
+def _bad_tag(node: yaml.Node) -> yaml.MarkedYAMLError:
+    problem = f"the tag {quoted(node.tag.replace(_TAG, '!!'))} does not suit this value"
+    return yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
+
+
+def _text_loader(base: Any) -> Any:
+    # PyYAML's constructors of the other types raise all kinds of error on a value of another type.
+    constructors: dict[str | None, Any] = {None: _tagged_scalar}
+    for tag in (f"{_TAG}str", f"{_TAG}seq", f"{_TAG}map"):
+        constructors[tag] = base.yaml_constructors[tag]
+    tables = {"yaml_implicit_resolvers": {}, "yaml_constructors": constructors}
+    loader: Any = type("TextLoader", (_TextKeys, base), tables)
     null = re.compile(r"^(?:~|null|Null|NULL|)$")
-    loader.add_implicit_resolver("tag:yaml.org,2002:null", null, ["~", "n", "N", ""])
+    loader.add_implicit_resolver(f"{_TAG}null", null, ["~", "n", "N", ""])
     loader.add_implicit_resolver(_MERGE, re.compile(r"^<<$"), ["<"])
     return loader
 
@@ -69,7 +92,7 @@ def parse_dump(data: bytes, name: str) -> list[Any]:
 def _documents(data: bytes | str, name: str) -> list[Any]:
     text = decode(data) if isinstance(data, bytes) else data
     try:
-        return [_as_text(document) for document in _parse(text, name) if document is not None]
+        return [_as_text(one, MAX_DEPTH) for one in _parse(text, name) if one is not None]
     except RecursionError:
         raise _too_deep(name) from None
 
@@ -123,6 +146,13 @@ def parse_mapping(data: bytes | str, name: str) -> dict[str, Any]:
     return documents[0] if documents else {}
 
 
+def after_the_first(documents: list[Any], name: str) -> list[str]:
+    """The warning, if any, for a file of which the peers read only the first document."""
+    if len(documents) == 1:
+        return []
+    return [f"{name}: only the first of its {len(documents)} YAML documents is read; remove `---`"]
+
+
 def first_unquoted(data: bytes, kind: str) -> tuple[int, str] | None:
     """The line and text of a number or truth value in the spec of an object of that kind."""
     if len(data) > MAX_FILE_BYTES:
@@ -163,7 +193,7 @@ def _parse(text: str, name: str) -> list[Any]:
     if text.lstrip().startswith(("{", "[")):
         try:
             # Faster, and JSON may be indented with tabs, which YAML may not.
-            return [json.loads(text, parse_int=str, parse_float=str, object_pairs_hook=_unique)]
+            return [_JSON.decode(text)]
         except ValueError:
             pass  # YAML in flow style, or an error that the YAML parser will place.
     count_values(text, name)
@@ -171,6 +201,12 @@ def _parse(text: str, name: str) -> list[Any]:
     try:
         return list(yaml.load_all(text, Loader=_LOADER))
     except yaml.MarkedYAMLError as error:
+        if fence := _FENCE.search(text):
+            line = text.count("\n", 0, fence.start()) + 1
+            raise BadInput(
+                f"{name}, line {line}: {fence[0]} is a Markdown code fence, not YAML; "
+                "keep only the lines between the fences"
+            ) from None
         mark = error.problem_mark
         where = f"{name}, line {mark.line + 1}" if mark else name
         problem = error.problem or "cannot be parsed"
@@ -187,6 +223,8 @@ def _hint(text: str, line: int) -> str:
         return "that line or the one before has a no-break space; type a plain one"
     if lines[-1].lstrip(" -").startswith("\t"):
         return "indent with spaces, not tabs"
+    if "{{" in lines[-1]:
+        return "quote a value that has `{{`, or render a chart's file with `helm template` first"
     return "fix that line"
 
 
@@ -197,11 +235,26 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return mapping
 
 
-def _as_text(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {str(key): _as_text(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_as_text(item) for item in value]
+_JSON = json.JSONDecoder(
+    parse_int=str, parse_float=str, parse_constant=str, object_pairs_hook=_unique
+)
+
+
+def _as_text(value: Any, levels_left: int) -> Any:
+    if isinstance(value, str):
+        return value if value.isascii() else _without_surrogates(value)
     if isinstance(value, bool):
         return str(value).lower()
-    return value if value is None else str(value)
+    if value is None:
+        return None
+    # JSON and aliases can both nest deeper than the parser's events show.
+    if levels_left == 0:
+        raise RecursionError
+    if isinstance(value, list):
+        return [_as_text(item, levels_left - 1) for item in value]
+    return {_as_text(str(key), 0): _as_text(item, levels_left - 1) for key, item in value.items()}
+
+
+def _without_surrogates(text: str) -> str:
+    """JSON can spell half a character, which nothing can encode. As in Go, it becomes U+FFFD."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

@@ -11,6 +11,15 @@ from nodefacts_core.base.text import parse_duration
 from nodefacts_core.parsing.documents import describe
 
 T = TypeVar("T")
+# The longest duration that Go can hold, about 292 years.
+_MOST_SECONDS = 2**63 / 1e9
+
+
+def dig(value: object, *keys: str) -> Any:
+    """What is under those keys, or None if the value has another shape."""
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
 
 
 def as_mapping(value: Any, where: str, keys: Collection[str] | None = None) -> dict[str, Any]:
@@ -92,6 +101,8 @@ def as_seconds(value: Any, where: str) -> float:
     word = as_word(value, where)
     if (seconds := parse_duration(word)) is None:
         raise BadInput(f"{where} is {quoted(word)}; use a duration with a unit, such as 60s or 1h")
+    if abs(seconds) > _MOST_SECONDS:
+        raise BadInput(f"{where} is {quoted(word)}; use a duration of less than 292 years")
     return seconds
 
 

@@ -13,7 +13,7 @@ from nodefacts_core.parsing.documents import count_values, parse_documents
 from nodefacts_core.parsing.patterns import compile_pattern
 from nodefacts_core.rules.expressions import RuleExpression
 from nodefacts_core.rules.model import CUSTOM_D, Rule
-from nodefacts_core.rules.parse import parse_worker_rules
+from nodefacts_core.rules.parse import parse_custom_d_rules
 
 # Each limit is for all of one node's files together.
 MAX_CHARACTERS = 128 * 1024
@@ -92,12 +92,14 @@ def _parse_file(owner: str, text: str, room: _Room) -> tuple[Rule, ...]:
     if len(bodies) > room.rules:
         raise BadInput(f"{owner} is not run: the files pass {MAX_RULES:,} rules; {_INSTEAD}")
     room.rules -= len(bodies)
-    return parse_worker_rules(bodies, owner, owner)
+    return parse_custom_d_rules(bodies, owner)
 
 
 def _patterns_in(value: Any) -> Iterator[str]:
-    if isinstance(value, dict) and value.get("op") == "InRegexp":
-        operands = value.get("value")
+    # The keys of a rule may be in any case.
+    keys = {key.lower(): item for key, item in value.items()} if isinstance(value, dict) else {}
+    if keys.get("op") == "InRegexp":
+        operands = keys.get("value")
         listed = operands if isinstance(operands, list) else [operands]
         yield from (operand for operand in listed if isinstance(operand, str))
     if isinstance(value, dict | list):

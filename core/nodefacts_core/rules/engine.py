@@ -1,7 +1,7 @@
 """Evaluating rules in order, with back-references, on facts that may be partly unknown."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import NamedTuple, assert_never
 
@@ -15,6 +15,11 @@ from nodefacts_core.rules.terms import Truth, judge
 
 MAX_TEMPLATE_KEYS = 500
 _CACHE_BYTES = 32 * 2**20
+# Every kernel has these features, so a node without one lacks only the file that tells of it.
+_FROM_A_FILE = {
+    "kernel.enabledmodule": "/lib/modules/RELEASE/modules.builtin",
+    "kernel.config": "/proc/config.gz or /boot/config-RELEASE, or set sources.kernel.kconfigFile",
+}
 
 # Matched elements by domain and feature: what a template sees as `.pci.device`.
 TemplateData = dict[str, dict[str, list[Instance]]]
@@ -43,7 +48,7 @@ class Outcome:
     why: str = ""
     labels: Mapping[str, str] = field(default_factory=dict)
     vars: Mapping[str, str] = field(default_factory=dict)
-    # Unknown for a reason that no section reports.
+    # Whether `why` needs a person's attention, since no section reports it.
     is_problem: bool = False
 
 
@@ -88,7 +93,7 @@ class Engine:
             return outcome
         self.evaluations += 1
         try:
-            outcome = _evaluate(rule, sections, self._render)
+            outcome = _with_warning(_evaluate(rule, sections, self._render), rule.warning)
         except NotRendered:
             return NOT_RENDERED
         except Skipped as error:
@@ -151,6 +156,12 @@ def _identity(section: Section) -> bytes | str | None:
     return section.reason if section.blind else None
 
 
+def _with_warning(outcome: Outcome, warning: str) -> Outcome:
+    if not warning:
+        return outcome
+    return replace(outcome, why="; ".join(filter(None, (outcome.why, warning))), is_problem=True)
+
+
 def _evaluate(rule: Rule, sections: Mapping[str, Section], render: Render) -> Outcome:
     if rule.defect:
         raise RuleError(rule.defect)
@@ -190,8 +201,8 @@ def _any_holds(rule: Rule, branch: Callable[[tuple[RuleTerm, ...]], Outcome]) ->
             return outcome
     if decided := first.get(Verdict.UNKNOWN) or first.get(Verdict.MATCHED):
         return decided
-    why = first[Verdict.NO_MATCH].why
-    return Outcome(Verdict.NO_MATCH, f"no branch of matchAny holds; in the first, {why}")
+    failed = first[Verdict.NO_MATCH]
+    return replace(failed, why=f"no branch of matchAny holds; in the first, {failed.why}")
 
 
 def _all_hold(
@@ -203,7 +214,7 @@ def _all_hold(
         judgement = judge(term, sections[term.feature], listing)
         match truth := judgement.truth:
             case Truth.FALSE:
-                return Outcome(Verdict.NO_MATCH, judgement.why), {}
+                return _no_match(term, sections[term.feature], judgement.why), {}
             case Truth.UNKNOWN:
                 outcome = Outcome(Verdict.UNKNOWN, judgement.why)
             case Truth.TRUE:
@@ -213,6 +224,12 @@ def _all_hold(
         domain, _, name = term.written.partition(".")
         data.setdefault(domain, {}).setdefault(name, []).extend(judgement.elements)
     return outcome, data
+
+
+def _no_match(term: RuleTerm, section: Section, why: str) -> Outcome:
+    if section.feature is None and (file := _FROM_A_FILE.get(term.feature)):
+        return Outcome(Verdict.NO_MATCH, f"{why}; check that it has {file}", is_problem=True)
+    return Outcome(Verdict.NO_MATCH, why)
 
 
 def _expand(which: str, template: str, data: TemplateData, render: Render) -> dict[str, str]:

@@ -38,6 +38,8 @@ class Rule:
     taints: Mapping[str, str] = field(default_factory=dict)
     # Why the rule could not be read at all.
     defect: str = ""
+    # What was passed over in a rule of custom.d, which has no other way to be said.
+    warning: str = ""
 
     @cached_property
     def id(self) -> str:

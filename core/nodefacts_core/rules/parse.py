@@ -3,11 +3,13 @@
 import hashlib
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import msgspec
 
 from nodefacts_core.base.errors import BadInput, nearest, quoted
+from nodefacts_core.base.text import some
 from nodefacts_core.parsing.documents import parse_documents
 from nodefacts_core.parsing.fields import (
     as_list,
@@ -15,14 +17,20 @@ from nodefacts_core.parsing.fields import (
     as_text,
     as_text_map,
     as_texts,
+    dig,
     unpack_lists,
 )
+from nodefacts_core.rules import dialect
 from nodefacts_core.rules.expressions import RuleExpression, compile_expression
 from nodefacts_core.rules.model import Rule, RuleTerm
 
 GROUP_FIELDS = ("name", "vars", "varsTemplate", "matchFeatures", "matchAny")
 WORKER_FIELDS = (*GROUP_FIELDS, "labels", "labelsTemplate")
 RULE_FIELDS = (*WORKER_FIELDS, "annotations", "extendedResources", "taints")
+
+
+class _NoFeature(BadInput):
+    """NFD's worker finds this only when it runs the rule, so it costs no other rule."""
 
 
 def parse_rules(
@@ -44,6 +52,8 @@ def parse_worker_rules(value: Any, where: str, owner: str) -> tuple[Rule, ...]:
     for name, body in _named(as_list(value, where)):
         try:
             rule = _rule(owner, name, body, WORKER_FIELDS, shorthand=True)
+        except _NoFeature as error:
+            rule = Rule(owner, name, _fingerprint(body), defect=str(error))
         except BadInput as error:
             raise BadInput(f"{where}: rule {quoted(name)}: {error}") from None
         for term in rule.terms():
@@ -54,15 +64,27 @@ def parse_worker_rules(value: Any, where: str, owner: str) -> tuple[Rule, ...]:
     return tuple(rules)
 
 
+def parse_custom_d_rules(bodies: list[Any], owner: str) -> tuple[Rule, ...]:
+    decoded = [dialect.of_custom_d(body, owner) for body in bodies]
+    rules = parse_worker_rules([body for body, _ in decoded], owner, owner)
+    return tuple(
+        # Outcomes are remembered by fingerprint, and the warning is part of them.
+        replace(rule, warning=warning, fingerprint=_fingerprint(body)) if warning else rule
+        for rule, body, (_, warning) in zip(rules, bodies, decoded, strict=True)
+    )
+
+
 def parse_manifests(data: bytes, name: str) -> list[tuple[str, tuple[Rule, ...]]]:
     """The NodeFeatureRule objects of a file, with their names. Other kinds are passed over."""
-    objects = []
-    for document in unpack_lists(parse_documents(data, name), name):
+    objects, other_kinds = [], set()
+    if not (documents := parse_documents(data, name)):
+        raise BadInput(f"{name} is empty, or has only comments; give a file with a NodeFeatureRule")
+    for document in unpack_lists(documents, name):
         if not isinstance(document, dict):
             continue
         if (kind := str(document.get("kind") or "")) != "NodeFeatureRule":
-            if nearest(kind, ["NodeFeatureRule"], cutoff=0.9):
-                raise BadInput(f"{name}: there is no kind {quoted(kind)}; write NodeFeatureRule")
+            _check_other_kind(document, kind, name)
+            other_kinds.add(kind)
             continue
         metadata = as_mapping(document.get("metadata"), f"{name}: metadata")
         owner = as_text(metadata.get("name"), f"{name}: metadata.name")
@@ -73,11 +95,28 @@ def parse_manifests(data: bytes, name: str) -> list[tuple[str, tuple[Rule, ...]]
             raise BadInput(f"{name}: {owner} has no spec.rules; check its indentation")
         objects.append((owner, parse_rules(spec["rules"], f"{name}: spec.rules", owner)))
     if not objects:
-        raise BadInput(
-            f"{name} holds no object of kind NodeFeatureRule; "
-            "rules in the worker's style go under sources.custom in --config"
-        )
+        hint = "rules in the worker's style go under sources.custom in --config"
+        if kinds := [quoted(kind) for kind in sorted(other_kinds) if kind]:
+            hint = f"it has only {some(kinds)}, so give another file"
+        raise BadInput(f"{name} holds no object of kind NodeFeatureRule; {hint}")
     return objects
+
+
+def _check_other_kind(document: dict[str, Any], kind: str, name: str) -> None:
+    """Refuse what was meant to be a NodeFeatureRule."""
+    if nearest(kind, ["NodeFeatureRule"], cutoff=0.9):
+        raise BadInput(f"{name}: there is no kind {quoted(kind)}; write NodeFeatureRule")
+    if kind:
+        return
+    if dig(document, "spec", "rules") is not None:
+        raise BadInput(
+            f"{name}: an object with spec.rules has no `kind`; add kind: NodeFeatureRule"
+        )
+    if "rules" in document:
+        raise BadInput(
+            f"{name}: `rules` has no object around it; put it under `spec`, beside "
+            "kind: NodeFeatureRule and metadata.name"
+        )
 
 
 def parse_rule_files(files: Iterable[tuple[str, bytes]]) -> dict[str, tuple[Rule, ...]]:
@@ -105,6 +144,8 @@ def _fingerprint(body: Any) -> bytes:
 
 
 def _rule(owner: str, name: str, value: Any, fields: Collection[str], shorthand: bool) -> Rule:
+    if dig(value, "matchOn") is not None:
+        raise BadInput(f"{dialect.MATCH_ON}; {dialect.REWRITE}")
     body = as_mapping(value, "the rule", fields)
     branches = (
         as_mapping(branch, "matchAny", ["matchFeatures"]).get("matchFeatures")
@@ -138,7 +179,7 @@ def _terms(value: Any, shorthand: bool) -> tuple[RuleTerm, ...]:
         body = as_mapping(item, "matchFeatures", ["feature", "matchExpressions", "matchName"])
         feature = as_text(body.get("feature"), "feature")
         if not feature:
-            raise BadInput("each entry of matchFeatures needs a `feature`, such as pci.device")
+            raise _NoFeature("each entry of matchFeatures needs a `feature`, such as pci.device")
         expressions, name = body.get("matchExpressions"), body.get("matchName")
         terms.append(
             RuleTerm(
@@ -158,10 +199,18 @@ def _expressions(value: Any, shorthand: bool) -> dict[str, RuleExpression]:
     return {
         element: _expression(body, f"matchExpressions.{element}", shorthand)
         for element, body in sorted(as_mapping(value, "matchExpressions").items())
+        if not (shorthand and _always_holds(body))
     }
 
 
+def _always_holds(expression: Any) -> bool:
+    """NFD's worker takes an expression with no operator and no value for true."""
+    return isinstance(expression, dict) and not any(expression.values())
+
+
 def _expression(value: Any, where: str, shorthand: bool) -> RuleExpression:
+    if shorthand and _always_holds(value):
+        value = None
     if shorthand and not isinstance(value, dict):
         value = {"op": "Exists"} if value is None else {"op": "In", "value": value}
     if not isinstance(value, dict):

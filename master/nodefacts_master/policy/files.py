@@ -10,7 +10,13 @@ from typing import TypeVar
 
 from nodefacts_core.base.errors import BadInput
 from nodefacts_core.config.cluster import Config
-from nodefacts_core.config.device_plugin import GpuConfigs, parse_gpu_config, parse_gpu_file
+from nodefacts_core.config.device_plugin import (
+    GpuConfigs,
+    parse_gpu_config,
+    parse_gpu_file,
+    read_folder,
+    require_usable,
+)
 from nodefacts_core.topology.sources.files import TopologyMap, Wiring, parse_topology_map
 from nodefacts_core.topology.sources.ibnetdiscover import parse_ibnetdiscover
 from nodefacts_core.topology.sources.slurm import MOST_INCLUDES, included_paths, parse_topology_conf
@@ -22,9 +28,19 @@ T = TypeVar("T")
 
 def gpu_config_files(place: Path | None) -> Reloading[GpuConfigs]:
     is_folder = place is not None and place.is_dir()
-    return Reloading(
-        lambda: read_gpu_files(place), lambda found: parse_gpu_configs(found, is_folder)
-    )
+    in_force: GpuConfigs | None = None
+
+    def parse(contents: Contents) -> tuple[GpuConfigs, list[str]]:
+        nonlocal in_force
+        configs, warnings = parse_gpu_configs(contents, is_folder)
+        # A file that was wrong from the start is passed over, but a wrong edit is refused.
+        for name, error in configs.broken.items():
+            if in_force and name not in in_force.broken:
+                raise BadInput(error)
+        in_force = configs
+        return configs, warnings
+
+    return Reloading(lambda: read_gpu_files(place), parse)
 
 
 def read_gpu_files(place: Path | None) -> Contents:
@@ -34,23 +50,16 @@ def read_gpu_files(place: Path | None) -> Contents:
 def parse_gpu_configs(contents: Contents, is_folder: bool) -> tuple[GpuConfigs, list[str]]:
     if not is_folder:
         return parse_gpu_file(*contents[0]) if contents else (GpuConfigs(), [])
-    parsed = {Path(name).name: parse_gpu_config(name, data) for name, data in contents}
-    configs = {name: config for name, (config, _) in parsed.items()}
-    warnings = [warning for _, found in parsed.values() for warning in found]
-    return GpuConfigs(folder=configs), warnings
+    configs, warnings = parse_gpu_map(contents)
+    require_usable(configs)
+    return configs, warnings
 
 
 def parse_gpu_map(contents: Contents) -> tuple[GpuConfigs, list[str]]:
-    """For the plugin's own ConfigMap, where a file that no node chooses may well be wrong."""
-    configs, broken, warnings = {}, {}, []
-    for name, data in contents:
-        try:
-            configs[Path(name).name], found = parse_gpu_config(name, data)
-            warnings += found
-        except BadInput as error:
-            broken[Path(name).name] = str(error)
-            warnings.append(f"{error}. Nodes that choose this file keep their labels")
-    return GpuConfigs(folder=configs, broken=broken), warnings
+    """The files of a folder or of a ConfigMap."""
+    return read_folder(
+        {Path(name).name: partial(parse_gpu_config, name, data) for name, data in contents}
+    )
 
 
 def wiring_files(

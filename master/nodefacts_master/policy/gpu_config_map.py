@@ -2,16 +2,19 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 import msgspec
 
 from nodefacts_core.base.errors import BadInput
 from nodefacts_core.config.device_plugin import GpuConfigs
+from nodefacts_core.config.plugin_setup import PluginSetup, setup_of_daemon_set
 from nodefacts_master.policy.files import parse_gpu_map
-from nodefacts_master.policy.nfd_objects import Metadata
+from nodefacts_master.policy.nfd_objects import Metadata, Object
 from nodefacts_runtime.kube.cluster import ApiError, Cluster, WatchSpec
 from nodefacts_runtime.kube.mirror import Seen, WatchMirror
+from nodefacts_runtime.reloading import refusal_of
 
 log = logging.getLogger(__name__)
 
@@ -34,8 +37,32 @@ class GpuConfigMap:
         self._title, self._on_change = title, on_change
         self._data = _Data(lambda _, after: self._take(after))
         self.error = ""
-        self.value = GpuConfigs(unavailable=f"the ConfigMap {title} has not been read yet")
+        self._files = GpuConfigs(unavailable=f"the ConfigMap {title} has not been read yet")
+        self._setup = PluginSetup()
         self.tried = asyncio.Event()
+
+    @property
+    def value(self) -> GpuConfigs:
+        return replace(self._files, setup=self._setup)
+
+    def setup_in(self, daemon_set: Object) -> PluginSetup | None:
+        """How a DaemonSet chooses among these files, if it does."""
+        namespace, _, name = self._title.partition("/")
+        meta = daemon_set.metadata
+        if meta.namespace != namespace:
+            return None
+        try:
+            return setup_of_daemon_set(daemon_set.body(), name, f"DaemonSet {meta.name}")
+        except BadInput as error:
+            log.warning("%s. Its settings are not used for GPU labels", error)
+            return None
+
+    def take_setups(self, by_daemon_set: Mapping[str, PluginSetup]) -> None:
+        """With no DaemonSet the last setup stays, since an upgrade may replace them all."""
+        if by_daemon_set and (setup := by_daemon_set[min(by_daemon_set)]) != self._setup:
+            log.info("nodes choose their GPU config as DaemonSet %s does", min(by_daemon_set))
+            self._setup = setup
+            self._on_change()
 
     async def follow(self, cluster: Cluster, tuning: Callable[[], tuple[int, float]]) -> None:
         namespace, _, name = self._title.partition("/")
@@ -57,12 +84,12 @@ class GpuConfigMap:
 
     def _take(self, data: dict[str, str] | None) -> None:
         try:
-            self.value, self.error = self._parsed(data), ""
-        except BadInput as error:
-            self.error = str(error)
-            log.error("%s. GPU labels keep the config that they were made with", error)
-            if self.value.unavailable:
-                self.value = GpuConfigs(unavailable=self.error)
+            self._files, self.error = self._parsed(data), ""
+        except Exception as error:
+            self.error = refusal_of(error, f"the ConfigMap {self._title}")
+            log.error("%s. GPU labels keep the config that they were made with", self.error)
+            if self._files.unavailable:
+                self._files = GpuConfigs(unavailable=self.error)
         self._on_change()
 
     def _parsed(self, data: dict[str, str] | None) -> GpuConfigs:

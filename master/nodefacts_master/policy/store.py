@@ -4,9 +4,10 @@ import asyncio
 from collections import Counter
 from collections.abc import Callable, Collection, Coroutine, Iterator, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from nodefacts_core.config.cluster import Config
+from nodefacts_core.config.plugin_setup import PluginSetup
 from nodefacts_core.facts.nodefeature import NodeFeature
 from nodefacts_core.node.protection import Protection
 from nodefacts_core.planning.policy import Policy
@@ -30,6 +31,12 @@ ThirdParty = tuple[str, NodeFeature]
 _RULES = f"{NFD_API}/nodefeaturerules"
 
 
+class _DaemonSet(NamedTuple):
+    # The labels that it selects on, and how it starts the device plugin, if it does.
+    labels: frozenset[str]
+    setup: PluginSetup | None
+
+
 class PolicyStore:
     def __init__(
         self,
@@ -48,7 +55,7 @@ class PolicyStore:
         self._third_parties = Objects(parse, self._third_party_changed)
         self._namespaces = Objects(_labels_of, self._namespace_changed)
         self._on_protection = on_protection
-        self._daemon_sets = Objects(labels_read_by, lambda *_: self._count_readers())
+        self._daemon_sets = Objects(self._read_daemon_set, self._daemon_set_changed)
         # By label, a DaemonSet that selects on it. None while they cannot be followed.
         self._readers: Mapping[str, str] | None = None
         self._daemon_sets_tried = asyncio.Event()
@@ -158,7 +165,7 @@ class PolicyStore:
 
         def on_state(error: ApiError | None) -> None:
             if error is None:
-                self._set_readers(readers(self._daemon_sets.items))
+                self._count_readers()
             elif error.status == 403:
                 self._set_readers(None)
             self._daemon_sets_tried.set()
@@ -169,9 +176,22 @@ class PolicyStore:
             await self._daemon_sets.listed.wait()
             on_state(None)
 
-    def _count_readers(self) -> None:
+    def _read_daemon_set(self, found: Object) -> _DaemonSet | None:
+        labels = labels_read_by(found) or frozenset()
+        setup = self._gpu_config_map.setup_in(found) if self._gpu_config_map else None
+        return _DaemonSet(labels, setup) if labels or setup else None
+
+    def _daemon_set_changed(self, *versions: _DaemonSet | None) -> None:
         if self._readers is not None:
-            self._set_readers(readers(self._daemon_sets.items))
+            self._count_readers()
+        if self._gpu_config_map and any(one and one.setup for one in versions):
+            items = self._daemon_sets.items.items()
+            setups = {name: one.setup for (_, name), one in items if one.setup}
+            self._gpu_config_map.take_setups(setups)
+
+    def _count_readers(self) -> None:
+        items = self._daemon_sets.items.items()
+        self._set_readers(readers({key: one.labels for key, one in items}))
 
     def _set_readers(self, found: Mapping[str, str] | None) -> None:
         before, self._readers = self._readers, found

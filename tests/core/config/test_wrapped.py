@@ -38,8 +38,9 @@ NFD_WRAPPERS = released({"nfd": {"worker": {"config": WORKER}}}) | {
     "a ConfigMap": peers.config_map("c", {"nfd-worker.conf": WORKER}),
     "kubectl's list": {"kind": "List", "items": [peers.config_map("c", {"conf": WORKER})]},
 }
+CREATED = {"create": True, "name": "c", "default": "any", "data": {"any": text(PLUGIN)}}
 PLUGIN_WRAPPERS = released({"config": {"map": {"any": text(PLUGIN)}}}) | {
-    "the Operator's values": {"devicePlugin": {"config": {"data": {"any": text(PLUGIN)}}}},
+    "the Operator's values": {"mig": {"strategy": "none"}, "devicePlugin": {"config": CREATED}},
     "a ConfigMap": peers.config_map("c", {"any": PLUGIN}),
     "a named default": {"config": {"default": "b", "map": {"a": text(OTHER), "b": text(PLUGIN)}}},
 }

@@ -47,6 +47,10 @@ def resource_labels(
         else:
             for profile, devices in _by(facts.instances("gpu.mig"), "profile").items():
                 findings += _mig_set(f"mig-{profile}", devices, config.sharing)
+    if not facts.unread("gpu.mig") and (
+        fault := _without_instances(gpus, facts.instances("gpu.mig"))
+    ):
+        yield Problem("gpu.mig", f"{fault}, so it can run nothing; make some, or turn MIG off")
     for finding in findings:
         if doubt and isinstance(finding, Label) and finding.key.startswith((*_LAYOUT, MIG)):
             finding = replace(finding, tentative=True)
@@ -59,6 +63,13 @@ def resource_labels(
 
 def _mig_on(gpu: Instance) -> bool:
     return gpu.get("mig_enabled") == "true"
+
+
+def _without_instances(gpus: Sequence[Instance], devices: Sequence[Instance]) -> str:
+    parents = _by(devices, "gpu_index")
+    sliced = (gpu.get("index", "?") for gpu in gpus if _mig_on(gpu))
+    empty = [index for index in sliced if index not in parents]
+    return f"GPU {', '.join(empty)} has MIG on and no instances" if empty else ""
 
 
 def _by(instances: Sequence[Instance], attribute: str) -> dict[str, list[Instance]]:
@@ -133,9 +144,9 @@ def _single(
     gpus: Sequence[Instance], devices: Sequence[Instance], sharing: Sharing
 ) -> Iterator[LabelerFinding]:
     sliced = [gpu for gpu in gpus if _mig_on(gpu)]
-    profiles, parents = _by(devices, "profile"), _by(devices, "gpu_index")
-    if empty := [gpu.get("index", "?") for gpu in sliced if gpu.get("index") not in parents]:
-        fault = f"GPU {', '.join(empty)} has MIG on and no instances"
+    profiles, advice = _by(devices, "profile"), "give every GPU the same profile, or use mixed"
+    if empty := _without_instances(gpus, devices):
+        fault, advice = empty, "give every GPU the same profile"
     elif len(sliced) < len(gpus):
         fault = "MIG is on for some GPUs and off for others"
     elif len(profiles) > 1:
@@ -145,7 +156,7 @@ def _single(
         return
     because = f"the layout is invalid for migStrategy single: {fault}"
     name = sliced[0].get("name", "")
-    yield Problem("gpu.mig", f"{because}; give every GPU the same profile, or use mixed")
+    yield Problem("gpu.mig", f"{because}; {advice}")
     yield Label(f"{GPU}product", product_value(name, "-MIG-INVALID"), because, raw=name)
     yield from (Label(GPU + key, "0", because) for key in ("count", "replicas", "memory"))
     yield Label(f"{GPU}sharing-strategy", "", because)
