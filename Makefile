@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # Bytecode is always kept, since the tests start hundreds of processes that would each compile anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-quick test-image-python test-node bench soak lint generate format constraints
+.PHONY: demo test test-quick test-image-python test-node fuzz bench soak lint generate format constraints
 
 demo: $(VENV)/runnable
 	@$(BIN)/nodefacts demo
@@ -28,6 +28,11 @@ test-image-python: $(VENV)/installed
 # Needs root, debootstrap, buildah and QEMU.
 test-node: $(VENV)/installed
 	$(BIN)/pytest -x -v -s tests/node/test_node.py $(ARGS)
+
+# Three minutes for each target of tests/fuzz. Inputs that crash are kept under .fuzz.
+fuzz: $(VENV)/installed
+	$(INSTALL) --editable '.[fuzz]'
+	$(BIN)/python -m tools.fuzz $(ARGS)
 
 bench: $(VENV)/installed
 	$(BIN)/python -m bench $(ARGS)

@@ -17,6 +17,8 @@ _TO_WIRE = {
     SectionState.ABSENT: pb.Section.ABSENT,
     SectionState.UNKNOWN: pb.Section.UNKNOWN,
 }
+# Over 300 years, and so more than the configuration allows.
+_MOST_SECONDS = 1e10
 _FROM_WIRE = {number: state for state, number in _TO_WIRE.items()}
 
 
@@ -80,7 +82,7 @@ def decode_section(message: pb.Section, feature: Feature | None) -> Section:
     if state is not SectionState.UNKNOWN:
         return Section(state, feature if state is SectionState.OK else None)
     reason = message.reason[: limits.MAX_REASON_LENGTH]
-    return Section(state, feature, reason, message.pending, message.age_seconds)
+    return Section(state, feature, reason, message.pending, _seconds(message.age_seconds))
 
 
 def encode_settings(settings: Settings) -> pb.Settings:
@@ -97,14 +99,19 @@ def encode_settings(settings: Settings) -> pb.Settings:
 
 def decode_settings(message: pb.Settings) -> Settings:
     return Settings(
-        message.interval_seconds,
-        message.probe_timeout_seconds or Settings().probe_timeout,
+        _seconds(message.interval_seconds),
+        _seconds(message.probe_timeout_seconds) or Settings().probe_timeout,
         frozenset(message.disabled_sources),
         message.kconfig_file,
         message.nvml_paused,
         message.follow_virtual_interfaces,
-        message.lldp_grace_period_seconds or Settings().lldp_grace_period,
+        _seconds(message.lldp_grace_period_seconds) or Settings().lldp_grace_period,
     )
+
+
+def _seconds(number: float) -> float:
+    """A number that is no length of time, such as NaN, counts as not given."""
+    return number if 0 <= number <= _MOST_SECONDS else 0
 
 
 def _check_size(size: int, elements: int) -> None:
