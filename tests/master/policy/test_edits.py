@@ -4,7 +4,8 @@ import asyncio
 
 import pytest
 
-from nodefacts_master.policy.files import gpu_config_files
+from nodefacts_core.base.errors import BadInput
+from nodefacts_master.policy.files import gpu_config_files, wiring_files
 from nodefacts_runtime import reloading
 from tests.support import peers
 from tests.support.common import F, N, eventually
@@ -89,6 +90,11 @@ def test_a_file_that_is_wrong_from_the_start_costs_only_the_nodes_that_choose_it
     configs = gpu_config_files(tmp_path).value
     assert configs.named("default").sharing.replicas == {"gpu": 4}
     assert "lists no resources" in configs.broken["unused"]
+
+
+def test_an_include_that_no_file_can_be_named_is_refused(file):
+    with pytest.raises(BadInput, match=r"line 1: Include .* cannot be a file's name"):
+        wiring_files(slurm=file("Include a\0b\n"))
 
 
 @pytest.mark.parametrize("failing", ["read", "parse"])
