@@ -23,7 +23,8 @@ from tests.support.fabrics import hearing
 from tests.support.wire import facts_of
 
 WORDS = [
-    *("", " ", "0", "-1", "1.5", "1e999", "nan", "inf", "0x", "٣", "²", "9" * 20, "9" * 5000),
+    *("", " ", "0", "-1", "1.5", "1e999", "nan", "inf", "0x", "٣", "²", "9" * 20),
+    *("9" * 400, "9" * 5000),
     *(
         "true",
         "null",

@@ -30,7 +30,7 @@ from nodefacts_core.gate.history import Circumstances, with_history
 from nodefacts_core.kube.dra import DRA_KINDS, dra_objects
 from nodefacts_core.kube.workloads import nodes_among, objects_in, plain_nodes, workload_of
 from nodefacts_core.node.model import LabelledNode
-from nodefacts_core.node.ownership import STATE, read_lost, recorded_origins
+from nodefacts_core.node.ownership import STATE, read_lost, read_ownership, recorded_origins
 from nodefacts_core.parsing.documents import first_unquoted, parse_documents, parse_mapping
 from nodefacts_core.planning import takeover
 from nodefacts_core.planning.derive import derive
@@ -183,6 +183,8 @@ def annotations(data):
     }
     node = replace(LABELLED, annotations={**LABELLED.annotations, **edited})
     read_lost(node.annotations)
+    # The reconciler sets a timer by it.
+    assert math.isfinite((read_ownership(node.annotations).grace_deadline or 0) - NOW)
     recorded_origins(node.annotations.get(STATE, ""))
     msgspec.json.encode([history_view(node, "gpu"), explain(node, "gpu.count", None, "")])
     for step in (takeover.adopt, takeover.hand_back, takeover.prune, takeover.approve):

@@ -39,6 +39,9 @@ LISTS = {
     Kind.TAINT: "taints",
 }
 
+# An edited `state` can hold a number that is too large for a timer.
+_LATEST_DEADLINE = 2**53
+
 _Keys = dict[Kind, list[str]]
 
 
@@ -115,7 +118,7 @@ def read_ownership(annotations: Mapping[str, str]) -> Ownership:
         {key: maker for key, maker in makers.items() if key in keys},
         frozenset(_unpacked(state.inherited)).intersection(keys),
         frozenset(state.seeded),
-        state.grace,
+        None if state.grace is None else min(max(state.grace, 0), _LATEST_DEADLINE),
     )
 
 
