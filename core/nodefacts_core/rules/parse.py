@@ -69,8 +69,8 @@ def parse_custom_d_rules(bodies: list[Any], owner: str) -> tuple[Rule, ...]:
     rules = parse_worker_rules([body for body, _ in decoded], owner, owner)
     return tuple(
         # Outcomes are remembered by fingerprint, and the warning is part of them.
-        replace(rule, warning=warning, fingerprint=_fingerprint(body)) if warning else rule
-        for rule, body, (_, warning) in zip(rules, bodies, decoded, strict=True)
+        replace(rule, warning=said, fingerprint=_fingerprint([body, said])) if said else rule
+        for rule, (body, said) in zip(rules, decoded, strict=True)
     )
 
 
