@@ -68,3 +68,26 @@ def test_the_grace_period_and_the_window_outlast_a_master_whose_clock_is_ahead(c
         master.report(name, facts_of("cpu" if index < 3 else "t4"))
     eventually(lambda: kube.held() == ["n02"])
     assert kube.labels("n09") == silent
+
+
+def test_a_step_of_the_masters_clock_makes_no_connected_agent_silent(cluster, kube):
+    step = cluster.folder / "step"
+    kube.add_node("n")
+    config = {"core": {"sleepInterval": "60s"}, "health": {"conditions": True, "silence": "1s"}}
+    master = cluster.master(config=config, env=clock_ahead(cluster.folder, 200, once=step))
+    cluster.agent(master, "n", "--fake=t4")
+    kube.add_node("gone")
+    master.report("gone", facts_of("t4"))
+
+    def status(name):
+        listed = kube.node(name)["status"]["conditions"]
+        return next((one["status"] for one in listed if one["type"] == "GPUHealthy"), None)
+
+    eventually(lambda: status("n") == "True")
+    step.touch()
+    # A node that falls silent after the step shows that the master has had time to judge.
+    master.report("gone", facts_of("t4", local={"last": "word"}))
+    kube.wait_for("gone", {F + "last": "word"})
+    eventually(lambda: status("gone") == "Unknown")
+    assert status("n") == "True"
+    assert master.status()["n"]["secondsSinceHeard"] < 200

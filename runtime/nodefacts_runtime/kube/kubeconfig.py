@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, Literal, TypeVar
+from urllib.parse import urlsplit
 
 import msgspec
 from msgspec import field
@@ -203,8 +204,8 @@ def _merged(lists: Mapping[Path, Sequence[_Entry]]) -> dict[str, Named[_Entry]]:
 def _cluster(entry: Named[_Entry]) -> Named[Server]:
     server = entry.value.cluster
     url = server.server.rstrip("/")
-    if url and "://" not in url:
-        url = f"http://{url}"
+    scheme, _, rest = url.partition("://")
+    url = f"{scheme.lower()}://{rest}" if rest else f"http://{url}"
     authority = _beside(entry.file, server.certificate_authority)
     server = replace(server, server=url, certificate_authority=authority)
     return Named(entry.name, server, entry.file)
@@ -239,8 +240,16 @@ def _beside(file: Path, path: str) -> str:
     return os.path.normpath(file.absolute().parent / path) if path else ""
 
 
+def _is_url(text: str) -> bool:
+    try:
+        url = urlsplit(text)
+        return url.scheme in ("https", "http") and bool(url.hostname) and url.port != 0
+    except ValueError:
+        return False
+
+
 def _cluster_mistakes(server: Server) -> Iterator[str]:
-    if not server.server.startswith(("https://", "http://")):
+    if not _is_url(server.server):
         yield "has no server such as https://example.com:6443; add its address"
     if server.certificate_authority and server.certificate_authority_data:
         yield "has both certificate-authority and certificate-authority-data; remove one"

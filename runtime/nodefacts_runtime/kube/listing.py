@@ -3,12 +3,14 @@
 import logging
 from collections.abc import AsyncIterator, Iterable
 from typing import Any, TypeVar
+from urllib.parse import urlencode
 
 import msgspec
 
 from nodefacts_core.kube.dra import DRA_KINDS
 from nodefacts_core.kube.kinds import KINDS
 from nodefacts_core.kube.objects import Pod, SchedulableNode
+from nodefacts_core.kube.scope import AGENTS_SELECTOR
 from nodefacts_core.kube.workloads import Workload, workload_of
 from nodefacts_runtime.kube.cluster import NODES, ApiError, Cluster, get
 from nodefacts_runtime.kube.watch import pages
@@ -51,6 +53,17 @@ async def all_dra(cluster: Cluster, kinds: Iterable[str]) -> tuple[list[dict[str
                 raise
             log.warning("%s are not weighed: %s", DRA_KINDS[kind], error)
     return objects, listed
+
+
+async def our_daemon_sets(cluster: Cluster) -> list[dict[str, Any]]:
+    path = f"/apis/apps/v1/daemonsets?{urlencode({'labelSelector': AGENTS_SELECTOR})}"
+    try:
+        return [one async for one in each(cluster, path, dict)]
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        log.warning("a Node that agent.nodeSelector leaves out is checked too: %s", error)
+        return []
 
 
 async def all_workloads(cluster: Cluster) -> list[Workload]:

@@ -11,7 +11,8 @@ from urllib.parse import urlencode
 import msgspec
 
 from nodefacts_core.base.once import Once
-from nodefacts_runtime.kube.cluster import ApiError, Cluster, WatchSpec
+from nodefacts_runtime.kube.cluster import NODES, ApiError, Cluster, Sink, WatchSpec
+from nodefacts_runtime.kube.nesting import flattened
 
 log = logging.getLogger(__name__)
 
@@ -22,6 +23,8 @@ MISSING_KIND_POLL = 2.0
 WATCH_SLACK = 3.0
 # Without the right to watch, a list this often is all that keeps the sink nearly current.
 _FORBIDDEN_POLL = 30.0
+# No object can have this name.
+_NOBODY = "fieldSelector=metadata.name%3D-"
 
 
 class Streaming(Cluster, Protocol):
@@ -67,6 +70,7 @@ class _Groups(msgspec.Struct):
 
 class _Resource(msgspec.Struct):
     name: str
+    namespaced: bool = False
 
 
 class _Resources(msgspec.Struct):
@@ -81,13 +85,20 @@ async def pages(
     while True:
         answer = await cluster.call("GET", _with_query(path, query), timeout=timeout)
         try:
-            page = msgspec.json.decode(answer, type=_Page)
+            page = _page_of(answer)
         except msgspec.DecodeError:
             raise ApiError(502, f"the answer to listing {path} is not a Kubernetes list") from None
         yield page.items or [], page.metadata.resource_version
         if not page.metadata.next:
             return
         query["continue"] = page.metadata.next
+
+
+def _page_of(answer: bytes) -> _Page:
+    try:
+        return msgspec.json.decode(answer, type=_Page)
+    except RecursionError:
+        return msgspec.json.decode(flattened(answer), type=_Page)
 
 
 async def follow(api: Streaming, following: WatchSpec) -> None:
@@ -102,7 +113,9 @@ class _Cursor:
 class _Follower:
     def __init__(self, api: Streaming, following: WatchSpec) -> None:
         self._api, self._following, self._cursor = api, following, _Cursor()
-        self._kind = following.path.partition("?")[0].rpartition("/")[2]
+        self._path, _, self._query = following.path.partition("?")
+        self._kind = self._path.rpartition("/")[2]
+        self._empty_list = ""
         self._is_missing = False
         self._listed_at = 0.0
         self._failures = 0
@@ -159,19 +172,50 @@ class _Follower:
         """
         if not self._cursor.version.isdecimal():
             return
-        path = self._following.path.partition("?")[0]
-        # This selects nothing, or the one object that the watch is allowed to see.
-        selector = self._following.path.partition("?")[2] or "fieldSelector=metadata.name%3D-"
         try:
-            _, present = await anext(pages(self._api, f"{path}?{selector}", 1, timeout=5))
+            self._empty_list = self._empty_list or await self._find_empty_list()
+            _, present = await anext(pages(self._api, self._empty_list, 1, timeout=5))
         except ApiError as error:
             # The server is away. It may be past our version again before we can ask it.
             if after_failure and error.status not in (403, 429):
                 self._cursor.version = ""
             return
         if present.isdecimal() and int(present) < int(self._cursor.version):
-            log.warning("the versions of %s have gone back; was etcd restored?", self._kind)
+            if not self._is_of_one_object:
+                log.warning("the versions of %s have gone back; was etcd restored?", self._kind)
             self._cursor.version = ""
+
+    @property
+    def _is_of_one_object(self) -> bool:
+        return self._query.startswith("fieldSelector=metadata.name")
+
+    async def _find_empty_list(self) -> str:
+        """A list that tells the present version, and for which the server reads no object.
+
+        The server looks a name up as one key only if it knows the namespace too. Without one, it
+        reads the whole kind.
+        """
+        if self._is_of_one_object:
+            # Our role allows no other name of this kind. If the Nodes are in another etcd, the
+            # worst is that we list this one object again.
+            return f"{NODES}?{_NOBODY}"
+        parent = self._path.rpartition("/")[0]
+        if (
+            "/namespaces/" not in parent
+            and (kind := await self._served(parent))
+            and kind.namespaced
+        ):
+            parent += "/namespaces/default"
+        return f"{parent}/{self._kind}?{_NOBODY}"
+
+    async def _served(self, group_version: str) -> _Resource | None:
+        """Our kind, as the API server's list of kinds at that path has it."""
+        answer = await self._api.call("GET", group_version, timeout=5)
+        try:
+            kinds = msgspec.json.decode(answer, type=_Resources)
+        except msgspec.DecodeError:
+            raise ApiError(502, f"the answer to {group_version} is not a list of kinds") from None
+        return next((kind for kind in kinds.resources if kind.name == self._kind), None)
 
     async def _is_not_installed(self) -> bool:
         """A gateway answers 404 too, so the API server's own list of its kinds must agree."""
@@ -183,18 +227,16 @@ class _Follower:
             served = (one.group_version for listed in groups.groups for one in listed.versions)
             if f"{group}/{version}" not in served:
                 return True
-            answer = await self._api.call("GET", f"/apis/{group}/{version}")
-            kinds = msgspec.json.decode(answer, type=_Resources)
+            return await self._served(f"/apis/{group}/{version}") is None
         except (ApiError, msgspec.DecodeError):
             return False
-        return all(resource.name != self._kind for resource in kinds.resources)
 
     async def _await_installation(self) -> None:
         if not self._is_missing:
             log.info("the CRD for %s is not installed; it will be used once it is", self._kind)
             self._following.sink.replace([])
         self._following.on_state(None)
-        self._is_missing, self._cursor.version = True, ""
+        self._is_missing, self._cursor.version, self._empty_list = True, "", ""
         await asyncio.sleep(MISSING_KIND_POLL)
 
 
@@ -205,7 +247,10 @@ async def _list(api: Streaming, following: WatchSpec) -> str:
         items += page
         version = page_version
     # Only a whole list counts: half of one would look as if the rest had been deleted.
-    following.sink.replace(items)
+    try:
+        following.sink.replace(items)
+    except RecursionError:
+        following.sink.replace([msgspec.Raw(flattened(bytes(item))) for item in items])
     return version
 
 
@@ -220,17 +265,26 @@ async def _watch(api: Streaming, following: WatchSpec, cursor: _Cursor) -> None:
     path = _with_query(following.path, query)
     async for line in api.lines(path, seconds + WATCH_SLACK, lambda: following.on_state(None)):
         try:
-            event = msgspec.json.decode(line, type=_Event)
-            body = msgspec.json.decode(event.object, type=_Object)
-        except msgspec.DecodeError:
-            raise ApiError(410, "a watch event was damaged") from None
-        if event.type == "ERROR":
-            raise ApiError(body.code, f"the API server ended the watch: {body.message}")
-        if event.type == "DELETED":
-            following.sink.delete(event.object)
-        elif event.type != "BOOKMARK":
-            following.sink.update(event.object)
-        cursor.version, cursor.heard = body.metadata.resource_version, time.monotonic()
+            cursor.version = _take_event(line, following.sink)
+        except RecursionError:
+            cursor.version = _take_event(flattened(line), following.sink)
+        cursor.heard = time.monotonic()
+
+
+def _take_event(line: bytes, sink: Sink) -> str:
+    """Returns its resource version."""
+    try:
+        event = msgspec.json.decode(line, type=_Event)
+        body = msgspec.json.decode(event.object, type=_Object)
+    except msgspec.DecodeError:
+        raise ApiError(410, "a watch event was damaged") from None
+    if event.type == "ERROR":
+        raise ApiError(body.code, f"the API server ended the watch: {body.message}")
+    if event.type == "DELETED":
+        sink.delete(event.object)
+    elif event.type != "BOOKMARK":
+        sink.update(event.object)
+    return body.metadata.resource_version
 
 
 def _with_query(path: str, query: Mapping[str, object]) -> str:
