@@ -72,6 +72,12 @@ rules:
   - nodefeaturegroups/status
   verbs:
   - patch
+- apiGroups:
+  - nfd.k8s-sigs.io
+  resources:
+  - nodefeatures
+  verbs:
+  - delete
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -602,6 +608,43 @@ spec:
         required:
         - spec
 ---
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: nodefacts-leader-election
+  labels:
+    app.kubernetes.io/name: nodefacts
+    app.kubernetes.io/component: master
+    app.kubernetes.io/instance: nodefacts
+    app.kubernetes.io/version: 0.1.0
+spec:
+  priorityLevelConfiguration:
+    name: leader-election
+  matchingPrecedence: 250
+  distinguisherMethod:
+    type: ByUser
+  rules:
+  - subjects:
+    - kind: ServiceAccount
+      serviceAccount:
+        name: nodefacts-master
+        namespace: nodefacts
+    - kind: ServiceAccount
+      serviceAccount:
+        name: nodefacts-placer
+        namespace: nodefacts
+    resourceRules:
+    - apiGroups:
+      - coordination.k8s.io
+      resources:
+      - leases
+      namespaces:
+      - nodefacts
+      verbs:
+      - get
+      - create
+      - update
+---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
@@ -791,6 +834,9 @@ spec:
     expression: request.userInfo.username != "system:serviceaccount:nodefacts:nodefacts-master"
   - name: not-a-kubelets-status
     expression: '!(request.?subResource.orValue("") == "status" && "system:nodes" in request.userInfo.?groups.orValue([]))'
+  - name: not-a-registration
+    expression: '!(oldObject.?spec.?taints.orValue([]).exists(taint, taint.key in ["karpenter.sh/unregistered","node.cloudprovider.kubernetes.io/uninitialized","node.cluster.x-k8s.io/uninitialized"])
+      || (object.metadata.?labels[?"karpenter.sh/registered"].hasValue() && !oldObject.metadata.?labels[?"karpenter.sh/registered"].hasValue()))'
   variables:
   - name: records
     expression: oldObject.metadata.?annotations.orValue({})
@@ -873,6 +919,14 @@ spec:
                 operator: DoesNotExist
               - key: nvidia.com/gpu.product
                 operator: DoesNotExist
+              - key: eks.amazonaws.com/compute-type
+                operator: NotIn
+                values:
+                - fargate
+              - key: type
+                operator: NotIn
+                values:
+                - virtual-kubelet
       containers:
       - name: agent
         image: localhost/nodefacts:0.1.0
@@ -991,12 +1045,36 @@ spec:
             - matchExpressions:
               - key: feature.node.kubernetes.io/gpu-pci
                 operator: Exists
+              - key: eks.amazonaws.com/compute-type
+                operator: NotIn
+                values:
+                - fargate
+              - key: type
+                operator: NotIn
+                values:
+                - virtual-kubelet
             - matchExpressions:
               - key: feature.node.kubernetes.io/gpu-tegra
                 operator: Exists
+              - key: eks.amazonaws.com/compute-type
+                operator: NotIn
+                values:
+                - fargate
+              - key: type
+                operator: NotIn
+                values:
+                - virtual-kubelet
             - matchExpressions:
               - key: nvidia.com/gpu.product
                 operator: Exists
+              - key: eks.amazonaws.com/compute-type
+                operator: NotIn
+                values:
+                - fargate
+              - key: type
+                operator: NotIn
+                values:
+                - virtual-kubelet
       containers:
       - name: agent
         image: localhost/nodefacts:0.1.0

@@ -20,7 +20,7 @@ _MOST_SECONDS, _MOST_MEGABYTES = 20, 2048
 def fuzz(target: str, seconds: int) -> None:
     """libFuzzer ends the process, so each target needs its own."""
     atheris = import_module("atheris")
-    ours = ["nodefacts_core", "nodefacts_proto", "nodefacts_agent", "nodefacts_master"]
+    ours = [f"nodefacts_{name}" for name in ("core", "proto", "runtime", "agent", "master")]
     with atheris.instrument_imports(include=[*ours, "yaml"]):
         targets = import_module("tests.fuzz.targets")
     inputs = import_module("tests.fuzz.inputs")

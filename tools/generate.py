@@ -2,18 +2,21 @@
 
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import yaml
 
+from nodefacts_core.kube.scope import NO_MACHINE
 from nodefacts_core.node.protection import DEFAULT_LABELS
+from nodefacts_core.node.registration import REGISTRATION_TAINTS
 from nodefacts_fakes.cluster.binaries import binary
 from nodefacts_master.policy.crds import NFD_CRDS
 from nodefacts_placer.crds import PLACER_CRDS
 from tools.command_reference import command_reference
+from tools.values_schema import values_schema
 
 ROOT = Path(__file__).resolve().parent.parent
 CHART = ROOT / "deploy/helm/nodefacts"
@@ -27,6 +30,10 @@ class _Dumper(yaml.SafeDumper):
 
 def _yaml(*documents: Any) -> str:
     return _HEADER + yaml.dump_all(documents, Dumper=_Dumper, sort_keys=False, width=100)
+
+
+def _lines(words: Iterable[str]) -> str:
+    return "".join(f"{word}\n" for word in sorted(words))
 
 
 def generated() -> Iterator[tuple[Path, str]]:
@@ -43,10 +50,10 @@ def generated() -> Iterator[tuple[Path, str]]:
         yield CHART / f"crds/{crd['spec']['names']['plural']}.yaml", _yaml(crd)
     for crd in PLACER_CRDS:
         yield CHART / f"files/{crd['spec']['names']['plural']}.yaml", _yaml(crd)
-    yield (
-        CHART / "files/protected-labels.txt",
-        "".join(f"{key}\n" for key in sorted(DEFAULT_LABELS)),
-    )
+    yield CHART / "files/protected-labels.txt", _lines(DEFAULT_LABELS)
+    yield CHART / "files/registration-taints.txt", _lines(REGISTRATION_TAINTS)
+    yield CHART / "files/no-machine.yaml", _yaml(NO_MACHINE)
+    yield CHART / "values.schema.json", values_schema()
     flags = ("--namespace=nodefacts", "--include-crds", "--kube-version=1.34.0")
     rendered = subprocess.check_output([binary("helm"), "template", "nodefacts", CHART, *flags])
     namespace = {

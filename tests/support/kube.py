@@ -92,6 +92,7 @@ class Kube:
             "Namespace",
             "NodeFeatureRule",
             "PriorityClass",
+            "FlowSchema",
             "DeviceClass",
             "RuntimeClass",
             "ResourceSlice",

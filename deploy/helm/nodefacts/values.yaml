@@ -3,6 +3,7 @@ image:
   repository: localhost/nodefacts
   tag: ""  # The chart's appVersion, if empty.
   pullPolicy: IfNotPresent
+  # If empty, global.imagePullSecrets.
   pullSecrets: []
 
 # The keys of docs/configuration.md: NFD's worker and master keys, and ours.
@@ -26,6 +27,10 @@ fixedUser: true
 
 # GKE admits pods of the system priority classes only under a quota.
 resourceQuota:
+  enabled: true
+
+# Gives the Leases the API server's priority level for leader election.
+flowSchema:
   enabled: true
 
 log:

@@ -21,8 +21,11 @@ namespace: {{ (first .).Release.Namespace }}
 {{- end }}
 
 {{- define "nodefacts.pod" -}}
-{{- with .Values.image.pullSecrets }}
-imagePullSecrets: {{- toYaml . | nindent 2 }}
+{{- with .Values.image.pullSecrets | default (dig "imagePullSecrets" list (.Values.global | default dict)) }}
+imagePullSecrets:
+  {{- range . }}
+  - {{ kindIs "string" . | ternary (dict "name" .) . | toJson }}
+  {{- end }}
 {{- end }}
 {{- end }}
 
@@ -62,6 +65,13 @@ securityContext:
   seccompProfile: {type: RuntimeDefault}
 {{- end }}
 
+{{/* Keeps a pod off the Nodes that are no machines. */}}
+{{- define "nodefacts.onlyMachines" -}}
+{{- range $key, $value := .Files.Get "files/no-machine.yaml" | fromYaml }}
+- {key: {{ $key }}, operator: NotIn, values: [{{ $value }}]}
+{{- end }}
+{{- end }}
+
 {{/* Takes the path of the readiness probe, and its period. */}}
 {{- define "nodefacts.probes" -}}
 startupProbe:
@@ -89,4 +99,15 @@ metadata: {{- include (eq $kind "Role" | ternary "nodefacts.metadata" "nodefacts
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ index . 2 }}}
 subjects:
   - {kind: ServiceAccount, name: nodefacts-{{ index . 3 }}, namespace: {{ $root.Release.Namespace }}}
+{{- end }}
+
+{{/* A match condition. Karpenter copies its pool's labels onto a new Node, and deletes a Node on
+which that is refused. */}}
+{{- define "nodefacts.notARegistration" -}}
+- name: not-a-registration
+  expression: >-
+    !(oldObject.?spec.?taints.orValue([]).exists(taint,
+    taint.key in {{ .Files.Get "files/registration-taints.txt" | trim | splitList "\n" | toJson }})
+    || (object.metadata.?labels[?"karpenter.sh/registered"].hasValue()
+    && !oldObject.metadata.?labels[?"karpenter.sh/registered"].hasValue()))
 {{- end }}

@@ -58,13 +58,16 @@ spec:
             nodeSelectorTerms:
               {{- if $gpu }}
               {{- range $signs }}
-              - matchExpressions: [{key: {{ . }}, operator: Exists}]
+              - matchExpressions:
+                  - {key: {{ . }}, operator: Exists}
+                  {{- include "nodefacts.onlyMachines" $ | trim | nindent 18 }}
               {{- end }}
               {{- else }}
               - matchExpressions:
                   {{- range $signs }}
                   - {key: {{ . }}, operator: DoesNotExist}
                   {{- end }}
+                  {{- include "nodefacts.onlyMachines" $ | trim | nindent 18 }}
               {{- end }}
       containers:
         - name: agent

@@ -17,6 +17,7 @@ spec:
       expression: >-
         !(request.?subResource.orValue("") == "status"
         && "system:nodes" in request.userInfo.?groups.orValue([]))
+    {{- include "nodefacts.notARegistration" . | nindent 4 }}
   variables:
     - name: records
       expression: oldObject.metadata.?annotations.orValue({})

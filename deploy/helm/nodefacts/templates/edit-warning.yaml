@@ -10,6 +10,7 @@ spec:
   matchConditions:
     - name: not-the-master
       expression: request.userInfo.username != "system:serviceaccount:{{ .Release.Namespace }}:nodefacts-master"
+    {{- include "nodefacts.notARegistration" . | nindent 4 }}
   variables:
     # From the new object, so that `nodefacts prune`, which drops the list too, gets no warning.
     - name: owned

@@ -17,6 +17,7 @@ rules:
   - {apiGroups: [""], resources: [nodes, nodes/status], verbs: [patch]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
   - {apiGroups: [nfd.k8s-sigs.io], resources: [nodefeaturegroups/status], verbs: [patch]}
+  - {apiGroups: [nfd.k8s-sigs.io], resources: [nodefeatures], verbs: [delete]}
   {{- end }}
 ---
 {{ include "nodefacts.binding" (list . "ClusterRole" "nodefacts-master" "master") }}

@@ -22,7 +22,16 @@ spec:
   template:
     metadata:
       labels: {{- include "nodefacts.selector" "master" | nindent 8 }}
-      {{- with .Values.master.podAnnotations }}
+      {{- $annotations := deepCopy .Values.master.podAnnotations }}
+      {{- /* The schema cannot look inside these. An edit of one starts a new master, which refuses
+      what is wrong, so that the rollout fails while the old masters still run. */}}
+      {{- $config := .Values.config | default dict }}
+      {{- $selector := dig "nodeFeatureNamespaceSelector" nil ($config.restrictions | default dict) }}
+      {{- $custom := dig "custom" nil ($config.sources | default dict) }}
+      {{- with compact (list .Values.configFiles (and .Values.configFiles $config.leaderElection) .Values.gpuConfig.files $files.map $files.ibnetdiscover $files.slurm $custom $selector) }}
+      {{- $_ := set $annotations "nodefacts.nfd.node.kubernetes.io/files" (toJson . | sha256sum) }}
+      {{- end }}
+      {{- with $annotations }}
       annotations: {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
