@@ -15,7 +15,7 @@ from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.planning.derive import derive
 from nodefacts_core.planning.policy import Policy
 from nodefacts_core.rules.engine import Engine
-from nodefacts_core.rules.parse import parse_rule_files
+from nodefacts_core.rules.manifests import parse_rule_files
 from nodefacts_fakes.scenarios.fleet import SimulatedAgent
 from nodefacts_master.policy.templates.sandbox import Sandbox
 
@@ -31,7 +31,7 @@ def rule_object(release: int) -> Any:
 
 async def wanted_by(agents: Iterable[SimulatedAgent], *objects: Any) -> dict[str, Desired]:
     """From the facts alone, as for Nodes that have never been labelled."""
-    rules = parse_rule_files(("rules", json.dumps(one).encode()) for one in objects)
+    rules = parse_rule_files(("rules", json.dumps(one).encode()) for one in objects).objects
     policy, sandbox = Policy(Config(enable_taints=True), rule_objects=rules), Sandbox()
     engine, rendering = Engine(sandbox.render), asyncio.create_task(sandbox.run())
     try:

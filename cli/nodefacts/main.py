@@ -1,5 +1,6 @@
 """The entry point: finding a command, and turning errors into one message and an exit status."""
 
+import io
 import sys
 from importlib import import_module
 from typing import Any
@@ -75,6 +76,9 @@ def commands() -> None:
 
 def main() -> None:
     set_grpc_defaults()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A name that the locale cannot show is spelt out, and does not end the command.
+        sys.stdout.reconfigure(errors="backslashreplace")
     slim("".join(sys.argv[1:2]))
     program, *_ = sys.argv
     as_plugin = program.endswith("kubectl-nodefacts")

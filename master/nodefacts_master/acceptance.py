@@ -4,10 +4,10 @@ import asyncio
 import time
 from collections.abc import Sequence
 
-from nodefacts_core.health.baseline import ACCEPTED, read_baseline
+from nodefacts_core.health.baseline import ACCEPTED, Baseline, read_baseline
 from nodefacts_core.node.ownership import BASELINE
 from nodefacts_core.planning.takeover import accept
-from nodefacts_core.reports.health import Acceptance, AcceptView
+from nodefacts_core.reports.health import Acceptance, AcceptView, accepted_by
 from nodefacts_master.maintenance import apply_to_nodes
 from nodefacts_runtime.kube.cluster import Cluster
 from nodefacts_runtime.kube.nodes import read_named_node, read_node
@@ -25,15 +25,22 @@ async def accept_nodes(cluster: Cluster, names: Sequence[str], dry_run: bool) ->
     accepted: list[Acceptance] = []
     for node in nodes:
         if node.name not in failed:
-            before = str(read_baseline(node.annotations.get(BASELINE)))
+            before = read_baseline(node.annotations.get(BASELINE))
             after = None if dry_run else await _recorded(cluster, node.name, deadline)
-            accepted.append({"name": node.name, "before": before, "after": after})
+            accepted.append(
+                {
+                    "name": node.name,
+                    "before": str(before),
+                    "after": str(after) if after else None,
+                    "accepted": accepted_by(before, after) if after else [],
+                }
+            )
     return {"dryRun": dry_run, "nodes": accepted, "failed": failed}
 
 
-async def _recorded(cluster: Cluster, name: str, deadline: float) -> str | None:
+async def _recorded(cluster: Cluster, name: str, deadline: float) -> Baseline | None:
     while (record := (await read_node(cluster, name)).annotations.get(BASELINE)) == ACCEPTED:
         if time.monotonic() > deadline:
             return None
         await asyncio.sleep(0.05)
-    return str(read_baseline(record))
+    return read_baseline(record)

@@ -62,6 +62,7 @@ class Master:
         self.policy_store = PolicyStore(
             files, namespace, self._on_policy, self._look_at, self._policy_changed.set
         )
+        self._node_features = self.policy_store.node_features
         self.positions = Positions(self.cache, self.store, self.policy_store, self._look_at)
         self.planner = Planner(
             self.cache,
@@ -132,6 +133,7 @@ class Master:
                 self.gate.run(),
                 self.positions.run(),
                 self._groups.run(),
+                self._node_features.collect(self._cluster, self.cache.nodes, self._may_write),
                 self._events.run(),
                 self._relabel(),
                 self.planner.silence.run(
@@ -154,6 +156,7 @@ class Master:
         if leading:
             self.gate.begin_term()
             self._groups.begin_term()
+            self._node_features.begin_term()
             self.positions.begin_term()
             self.planner.silence.begin_term()
             self._policy_changed.set()
@@ -214,10 +217,17 @@ class Master:
         self.gate.node_changed(before, after)
         if before and after and before.uid == after.uid:
             self._node_changed(before, after)
-        elif after:
+            return
+        if before:
+            self._node_gone(before, is_replaced=after is not None)
+        if after:
             self._node_added(after.name)
-        elif before:
-            self._drop_facts(before.name)
+
+    def _node_gone(self, node: LabelledNode, is_replaced: bool) -> None:
+        self._drop_facts(node.name)
+        # Of a deletion that the watch has missed, we know only that it came after that version.
+        as_of = int(node.version or 0) if is_replaced else self.cache.version
+        self._node_features.node_gone(node.name, as_of)
 
     def _node_added(self, name: str) -> None:
         # The agent is asked again, since a Node with a new UID may be another machine.
@@ -259,7 +269,10 @@ class Master:
         readings: dict[str, tuple[str, Callable[[], float]]] = {
             "leader": ("1 on the replica that writes.", lambda: self.leading),
             "nodes": ("Nodes in the cluster.", lambda: len(nodes)),
-            "nodes_unheard": ("Nodes with no report.", lambda: len(nodes.keys() - reports.keys())),
+            "nodes_unheard": (
+                "Nodes that should have an agent, and have no report.",
+                lambda: len(self.planner.nodes_in_scope().keys() - reports.keys()),
+            ),
             "agents_connected": ("Open streams.", lambda: len(self.streams)),
             "nodes_with_problems": (
                 "Nodes with a problem.",

@@ -5,7 +5,6 @@ import logging
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
-from pathlib import Path
 
 from nodefacts_core.config.cluster import Config
 from nodefacts_placer.controller import Placer
@@ -15,6 +14,7 @@ from nodefacts_runtime.addresses import Address, check_free, dial_target, target
 from nodefacts_runtime.kube.access import Access
 from nodefacts_runtime.kube.client import connect
 from nodefacts_runtime.kube.election import Election
+from nodefacts_runtime.kube.target import Kubeconfig
 from nodefacts_runtime.serving.http import http_server
 from nodefacts_runtime.serving.metrics import Registry
 from nodefacts_runtime.serving.tls import Tls, TlsOptions
@@ -28,7 +28,7 @@ _CERTIFICATE_LIFETIME = 90 * 86400
 class Options:
     listen: Address
     register: bool
-    kubeconfig: Path | None
+    kubeconfig: Kubeconfig
     namespace: str | None
     leader_elect: bool
     http: Address | None

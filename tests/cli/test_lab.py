@@ -15,8 +15,6 @@ from tests.support.kube import NODES
 from tests.support.lab import lab
 
 PODS = "/api/v1/namespaces/default/pods"
-# These only look, so they may be repeated until the cluster has caught up.
-LOOKS = ("kubectl get", "nodefacts")
 
 
 @pytest.fixture(scope="module")
@@ -32,27 +30,35 @@ def tutorial():
             yield command + end, shown.strip("\n")
 
 
-def test_the_tutorial_does_what_it_says(kube):
+def paste(kube, commands, **variables):
+    """Runs them in one shell, with no pause and no second try. Returns the output of each."""
     folder = kube.plane.folder
     path = os.pathsep.join((str(folder / "bin"), str(Path(sys.executable).parent), os.defpath))
-    env = {"KUBECONFIG": str(kube.plane.kubeconfig), "PATH": path, "HOME": str(folder.parent)}
+    script = "\necho =====\n".join(command.rstrip("\n") for command in commands)
+    said = subprocess.run(
+        ["bash", "-c", script],
+        cwd=folder.parent,
+        env={"PATH": path, "HOME": str(folder.parent)} | variables,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+    return [output.strip() for output in said.stdout.split("=====\n")]
+
+
+def test_the_readmes_check_asks_the_lab(kube):
+    (command,) = re.findall(r"^nodefacts check.*", (ROOT / "README.md").read_text(), re.M)
+    assert paste(kube, [command]) == ["Checked 7 nodes: no findings."]
+
+
+def test_the_tutorial_does_what_it_says_when_pasted(kube):
     steps = list(tutorial())
     assert len(steps) > 25
-    for command, shown in steps:
+    commands = [command for command, _ in steps]
+    outputs = paste(kube, commands, KUBECONFIG=str(kube.plane.kubeconfig))
+    for (command, shown), output in zip(steps, outputs, strict=True):
         pattern = ".*".join(re.escape(part.strip()) for part in shown.split("..."))
-        outputs = []
-
-        def as_shown(command=command, pattern=pattern, outputs=outputs):
-            pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-            outputs.append(
-                subprocess.run(command, shell=True, cwd=folder.parent, env=env, **pipes).stdout
-            )
-            return re.fullmatch(pattern, outputs[-1].strip(), re.S)
-
-        if command.startswith(LOOKS):
-            eventually(as_shown, lambda command=command, outputs=outputs: command + outputs[-1])
-        else:
-            assert as_shown(), command + outputs[-1]
+        assert re.fullmatch(pattern, output, re.S), f"{command}\n{output}"
 
 
 def generated_spec(rng, nodes):

@@ -6,15 +6,26 @@ import json
 import pytest
 import yaml
 
-from nodefacts.inputs.policy import derive_now, load_policy
+from nodefacts.inputs.policy import try_out
 from nodefacts_core.facts.nodefeature import parse_facts_file
 from nodefacts_core.node.model import LabelledNode
+from nodefacts_core.planning.policy import Policy
+from nodefacts_core.rules.manifests import parse_rule_files
 from tests.support.common import CASES, cli_json, problems_in
 
 ALL = yaml.load(
     (CASES / "rules/cases.yaml").read_text(), getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 )
 NOTHING = {"labels": {}, "annotations": {}, "extendedResources": {}, "taints": []}
+# NFD passes these in silence: a term that can never match, or an output that it drops.
+WITH_A_MISTAKE = {
+    *("flag-value-operators-never-match", "attr-compare-absent-element-is-no-match"),
+    *("instance-bool-regexp-version", "template-sprig-strings", "later-rule-overrides-earlier"),
+    *("template-static-labels-win-last-line-wins", "template-ignored-without-matchers"),
+    *("failed-rule-does-not-stop-others", "dynamic-label-values", "label-namespaces"),
+    *("dynamic-only-in-labels-and-resources", "label-syntax-drops-only-the-bad-ones"),
+    *("annotations-namespaces-and-size", "extended-resources-validation", "taints-validation"),
+}
 
 
 def manifest(rules):
@@ -34,6 +45,7 @@ def test_outputs_equal_nfds(case, file):
         f"--facts={file(json.dumps(case['features']), 'facts.json')}",
         f"--rules={file(manifest(case['rules']), 'rules.json')}",
         f"--config={file('{core: {labelSources: []}, enableTaints: true}')}",
+        status=1 if case["expect"].get("error") or case["name"] in WITH_A_MISTAKE else 0,
     )
     fails = case["expect"].get("error")
     expected = NOTHING if fails else case["expect"]
@@ -47,10 +59,11 @@ def test_outputs_equal_nfds(case, file):
     [case for case in ALL if "vars" in json.dumps(case["rules"]) and "vars" in case["expect"]],
     ids=lambda case: case["name"],
 )
-def test_vars_equal_nfds(case, file):
-    policy = load_policy((), None, [file(manifest(case["rules"]))])
+def test_vars_equal_nfds(case):
+    files = parse_rule_files([("case", manifest(case["rules"]).encode())])
     facts, _ = parse_facts_file(case["features"], "case")
-    wanted = asyncio.run(derive_now(LabelledNode(), facts, policy, ()))
+    policy = Policy(rule_objects=files.objects)
+    wanted = asyncio.run(try_out(LabelledNode(), facts, policy, (), files)).wanted
     assert {k: v for _, outcome in wanted.outcomes for k, v in outcome.vars.items()} == case[
         "expect"
     ]["vars"]

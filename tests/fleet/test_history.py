@@ -2,6 +2,9 @@
 
 import random
 
+import pytest
+from msgspec.structs import replace
+
 from nodefacts_core.facts.model import Feature, ok
 from nodefacts_core.node.history import Change, Why, new_entry, read_history, write_history
 from nodefacts_core.node.outputs import Kind
@@ -106,5 +109,49 @@ def test_a_thousand_changes_stay_within_the_bound():
         entry = new_entry(time, Why.FACTS, rng.choice(("", "r" * 500, "\x01" * 500)), changes)
         record = write_history([*read_history(record), entry])
         assert len(record.encode()) <= 2048
-        assert read_history(record)[-1] == entry
+        assert replace(read_history(record)[-1], repeats=0) == entry
         assert len(entry.changes) + entry.more == len(changes)
+
+
+def test_repeats_of_one_key_are_counted(cluster, kube):
+    master, (name,) = cluster.fleet(1)
+    for number in range(7):
+        master.report(name, facts_of("t4", local={"counter": str(number)}))
+        kube.wait_for(name, {F + "counter": str(number)})
+    first, *changes = cluster.cli_json("history", name)["entries"]
+    assert first["cause"] == "first report"
+    assert [one["repeats"] for one in changes] == [2, 0, 0, 0, 0]
+    assert changes[-1]["changes"][0]["after"] == "6"
+    assert "after 2 changes like it" in cluster.cli("history", name).stdout
+
+
+def after(record, time, *keys, why=Why.FACTS):
+    changes = {(Kind.LABEL, f"{F}{key}"): Change(str(time - 1), str(time)) for key in keys}
+    return write_history([*read_history(record), new_entry(time, why, "features.d", changes)])
+
+
+@pytest.mark.parametrize(
+    "choose",
+    [
+        pytest.param(lambda _: ["counter"], id="one-key"),
+        pytest.param(lambda rng: rng.sample("abcdefgh", rng.randint(1, 3)), id="some-of-eight"),
+        pytest.param(lambda _: [f"key-{number}" for number in range(60)], id="a-whole-file"),
+    ],
+)
+def test_restless_keys_push_nothing_out(choose):
+    rng, record = random.Random(0), None
+    for time in range(5):
+        record = after(record, time, f"earlier-{time}", why=Why.RULE)
+    earlier = read_history(record)
+    for time in range(5, 305):
+        record = after(record, time, *choose(rng))
+    assert read_history(record)[:5] == earlier
+    assert sum(1 + entry.repeats for entry in read_history(record)[5:]) == 300
+
+
+def test_a_fault_and_its_repair_both_stay_in_a_full_history():
+    record = None
+    for time in range(50):
+        record = after(record, time, f"key-{time}")
+    record = after(after(record, 50, "gpu-health"), 51, "gpu-health")
+    assert [entry.time for entry in read_history(record)[-3:]] == [49, 50, 51]

@@ -89,7 +89,7 @@ def test_nodes_gpus_and_nics_in_every_format(cluster, kube):
     assert text().endswith("(not reported)\n")
     nodes[3]["machine"] = f"'{escaped}"
     assert list(csv.DictReader(io.StringIO(text("-ocsv")))) == nodes
-    assert text("-l", "pool=none") == "Nothing matches.\n"
+    assert "'pool=none'" in refused("inventory", "-lpool=none", "--master", master.query, status=1)
     assert "did you mean vbios?" in refused("inventory", "gpus", "--columns=vbois")
     assert "GPU0" in cli("affinity", "amd", "--master", master.query).stdout
 

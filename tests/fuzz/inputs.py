@@ -117,6 +117,7 @@ _SEEDS = {
     "annotations": _annotations,
     "topology": lambda: [*_samples("topology.txt"), *_files("tests/cases/fabrics/*")],
     "wire": _messages,
+    "kubeconfig": lambda: _samples("kubeconfig.txt"),
 }
 
 

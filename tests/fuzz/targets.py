@@ -9,6 +9,8 @@ import math
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
+from pathlib import Path
+from tempfile import NamedTemporaryFile
 
 import msgspec
 from google.protobuf.message import DecodeError
@@ -28,6 +30,7 @@ from nodefacts_core.gate.causes import Causes
 from nodefacts_core.gate.gatekeeper import Census, Gatekeeper, Moment
 from nodefacts_core.gate.history import Circumstances, with_history
 from nodefacts_core.kube.dra import DRA_KINDS, dra_objects
+from nodefacts_core.kube.objects import Meta, SchedulableNode
 from nodefacts_core.kube.workloads import nodes_among, objects_in, plain_nodes, workload_of
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.node.ownership import STATE, read_lost, read_ownership, recorded_origins
@@ -41,9 +44,10 @@ from nodefacts_core.reports.check import check
 from nodefacts_core.reports.explain import explain
 from nodefacts_core.reports.history import history_view
 from nodefacts_core.reports.labels import labels_view
+from nodefacts_core.reports.trial import run_groups
 from nodefacts_core.reports.why import why
 from nodefacts_core.rules.engine import Engine
-from nodefacts_core.rules.parse import parse_rule_files
+from nodefacts_core.rules.manifests import parse_rule_files
 from nodefacts_core.topology.grouping import NodeInputs
 from nodefacts_core.topology.locate import locate
 from nodefacts_core.topology.sources.files import Wiring, parse_topology_map
@@ -54,6 +58,8 @@ from nodefacts_master.policy import nfd_objects
 from nodefacts_master.policy.files import parse_gpu_map
 from nodefacts_proto import convert
 from nodefacts_proto.v1 import facts_pb2 as pb
+from nodefacts_runtime.kube.kubeconfig import read_context
+from nodefacts_runtime.kube.proxy import proxy_for
 from tests.support.common import NFD, OURS
 from tests.support.planning import applied
 from tests.support.wire import facts_of, without_nvml
@@ -139,7 +145,9 @@ def rules(data):
             for parse in (nfd_objects.parse_rule_object, nfd_objects.parse_group):
                 with suppress(BadInput):
                     parse(cluster_object(document.get("spec")))
-    label(T4, Policy(Config(enable_taints=True), rule_objects=parse_rule_files([("f", data)])))
+    given = parse_rule_files([("f", data)])
+    label(T4, Policy(Config(enable_taints=True), rule_objects=given.objects))
+    run_groups(given, T4, Engine(lambda text, _: text))
 
 
 def features(data):
@@ -187,6 +195,8 @@ def annotations(data):
     assert math.isfinite((read_ownership(node.annotations).grace_deadline or 0) - NOW)
     recorded_origins(node.annotations.get(STATE, ""))
     msgspec.json.encode([history_view(node, "gpu"), explain(node, "gpu.count", None, "")])
+    meta = Meta(name="n", labels=node.labels, annotations=node.annotations)
+    msgspec.json.encode(check([SchedulableNode(metadata=meta)]))
     for step in (takeover.adopt, takeover.hand_back, takeover.prune, takeover.approve):
         applied(step(node)[0])
     # The GPUs fall silent and the adapters go, so that the gate has losses to judge.
@@ -194,7 +204,7 @@ def annotations(data):
     policy = Policy(Config(conditions=True))
     wanted = derived(facts, policy, node)
     causes = Causes(wanted, facts, policy, lambda other, under: derived(facts, under, other))
-    Gatekeeper().review(plan(wanted), causes, Census({"n": node}, ["n"]), Moment(NOW, NOW))
+    Gatekeeper().review(plan(wanted), causes, Census(lambda: {"n": node}, ["n"]), Moment(NOW, NOW))
     result = with_history(plan(wanted), causes, Circumstances(), NOW)
     msgspec.json.encode([patch.body for patch in result.patches()])
 
@@ -244,11 +254,20 @@ def take_report(report, contents):
     locate({"n": NodeInputs(facts)}, Wiring(), Config(), {})
 
 
+def kubeconfig(data):
+    """The file is only read. No plugin that it names is run, and no server is dialled."""
+    with NamedTemporaryFile() as file:
+        file.write(data)
+        file.flush()
+        server = read_context([Path(file.name)], None).cluster.value
+    proxy_for(server.server, {})
+
+
 TARGETS = {
     target.__name__: target
     for target in (
         *(documents, configuration, plugin_file, rules, features, manifests),
-        *(kernel_log, annotations, topology, wire),
+        *(kernel_log, annotations, topology, wire, kubeconfig),
     )
 }
 

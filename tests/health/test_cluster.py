@@ -54,7 +54,7 @@ def test_seven_of_eight_gpus_across_a_restart_is_degraded_until_accepted(cluster
     assert "did you mean node?" in refused("accept", "node", "nod", cluster.kubeconfig)
     assert "8 GPUs, 144 NVLinks" in cluster.cli("accept", "node", "--dry-run").stdout
     assert GPU in kube.annotations("node")[OURS + "baseline"]
-    cluster.cli("accept", "node")
+    assert f"GPU {GPU} is gone" in cluster.cli("accept", "node").stdout
     kube.wait_for("node", {HEALTH: "ok", REMEDY: None})
     assert master.ask("health", "node")["nodes"][0]["baseline"] == "7 GPUs, 126 NVLinks, 0 ports"
 
@@ -183,3 +183,16 @@ def test_conditions_are_renamed_repaired_turned_off_and_never_taken_from_others(
     configure()
     eventually(lambda: conditions(kube, name) == others)
     assert OURS + "conditions" not in kube.annotations(name)
+
+
+def test_accept_names_the_uneven_nvlinks_that_it_accepts(cluster, kube, box):
+    machine = box("h100")
+    with machine.nvml() as nvml:
+        nvml["devices"][3]["nvlinks"] = 16
+    kube.add_node("node")
+    cluster.agent(cluster.master(), "node", *machine.flags)
+    kube.wait_for("node", {HEALTH: "degraded"})
+    assert (
+        f"node  GPU {GPU} has 16 NVLinks, and most have 18" in cluster.cli("accept", "node").stdout
+    )
+    kube.wait_for("node", {HEALTH: "ok"})

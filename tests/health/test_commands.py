@@ -66,14 +66,14 @@ def test_a_gpus_file_as_people_write_it(rig, file):
 
 
 def test_rules_see_faults_and_are_told_of_misspellings(file):
-    def view(**expressions):
+    def view(status=0, **expressions):
         rule = {"name": "r", "matchFeatures": match("health.fault", **expressions)}
         rules = file(rule_manifest("r", rule | {"labels": {"example.com/hit": "true"}}))
-        return cli_json("labels", "--fake=h100-lost", "--rules", rules)
+        return cli_json("labels", "--fake=h100-lost", "--rules", rules, status=status)
 
     assert "example.com/hit" in view(device=[GPU], check=["xid"], remedy=["reboot"])["labels"]
     assert "example.com/hit" not in view(component=["nic"])["labels"]
-    assert "did you mean fail?" in problems_in(view(level=["failed"]))
+    assert "did you mean fail?" in problems_in(view(status=1, level=["failed"]))
     facts = cli_json("facts", "health.fault", "--fake=h100-lost")
     assert len(facts["instances"]["health.fault"]["elements"]) == 2
 

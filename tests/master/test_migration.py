@@ -231,9 +231,12 @@ def test_the_lists_of_an_instance_of_nfd_keep_preflight_from_being_clean(cluster
 
 
 def test_helm_reads_the_printed_values_as_nfd_did(cluster, file):
-    options = "-options={sources: {pci: {deviceClassWhitelist: [0108, 1e3, y]}}}"
+    options = (
+        "-options={sources: {pci: {deviceClassWhitelist: [0108, 1e3]}, kernel: {configOpts: [y]}}}"
+    )
     install(cluster, peers.nfd("nfd-worker", options))
     objects = chart(values=file(cluster.cli("preflight", "--values").stdout))
     (files,) = (one["data"] for one in objects if one["metadata"]["name"] == "nodefacts-config")
-    pci = yaml.safe_load(files["nodefacts.yaml"])["sources"]["pci"]
-    assert pci == {"deviceClassWhitelist": ["0108", "1e3", "y"]}
+    sources = yaml.safe_load(files["nodefacts.yaml"])["sources"]
+    assert sources["pci"] == {"deviceClassWhitelist": ["0108", "1e3"]}
+    assert sources["kernel"] == {"configOpts": ["y"]}

@@ -1,11 +1,9 @@
 import asyncio
 import threading
-from contextlib import ExitStack, closing, suppress
-from unittest.mock import patch
+from contextlib import closing, suppress
 
 import pytest
 
-from nodefacts_fakes.cluster.control_plane import ControlPlane
 from nodefacts_fakes.cluster.pods import PodStatuses
 from nodefacts_runtime.kube.client import connect
 from nodefacts_runtime.kube.target import Kubeconfig
@@ -14,19 +12,10 @@ from tests.support.common import eventually
 from tests.support.gangs import API, JOBS, PODS
 
 
-class WithExtendedResources(ControlPlane):
-    """In Kubernetes 1.34, a DeviceClass can name an extended resource only behind this gate."""
-
-    def _start(self, name, *flags):
-        gate = ["--feature-gates=DRAExtendedResource=true"] if name.startswith("kube-") else []
-        super()._start(name, *flags, *gate)
-
-
 @pytest.fixture(scope="session")
 def scheduling_plane(tmp_path_factory):
-    with ExitStack() as stack:
-        with patch("tests.support.cluster.ControlPlane", WithExtendedResources):
-            kube = stack.enter_context(control_plane(tmp_path_factory.mktemp("scheduling")))
+    # In Kubernetes 1.34, a DeviceClass can name an extended resource only behind this gate.
+    with control_plane(tmp_path_factory.mktemp("scheduling"), ["DRAExtendedResource"]) as kube:
         kube.plane.start_scheduler()
         kube.plane.start_controllers("resourceclaim-controller")
         done = threading.Event()

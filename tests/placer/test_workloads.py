@@ -112,11 +112,16 @@ def test_what_cannot_be_served_is_said_and_costs_one_gang(units, cluster, kube, 
     topology, job = gang("edited", 2)
     kube.create(topology)
     kube.patch(f"{TOPOLOGIES}/edited/status", {"status": {"gangs": ["x"]}})
+    kube.create(gang("deep", 2)[0])
+    nested = '{"status": {"gangs": %s}}' % ("[" * 3000 + "]" * 3000)
+    patch = ("patch", "jobnetworktopology", "deep", "--subresource=status", "--type=merge")
+    kube.kubectl(*patch, "-p", nested)
     kube.create(job)
     says(kube, "JobNetworkTopology edited", "MalformedStatus")
     for found in gang("sound", 2):
         kube.create(found)
     running(kube, 2, "sound")
+    kube.kubectl("delete", "jobnetworktopology", "deep")
     says(kube, "podManagementPolicy: Parallel")
     assert placer.metric("gang_rollbacks_total") == 0
 

@@ -1,4 +1,4 @@
-"""This version beside the released one: mixed, upgraded to and rolled back from."""
+"""This version beside the first release: mixed, upgraded to and rolled back from."""
 
 import json
 import os
@@ -8,9 +8,9 @@ import sys
 
 import pytest
 
-from nodefacts_fakes.cluster.processes import free_port, nodefacts
+from nodefacts_fakes.cluster.processes import free_port
 from tests.support.common import OURS, F, N, cli, cli_json, eventually, match
-from tests.support.release import install_release
+from tests.support.release import FIRST_RELEASE, install_release, run_old
 from tests.support.wire import facts_of
 
 PCI = F + "pci-10de.present"
@@ -31,13 +31,7 @@ RULE = {
 
 @pytest.fixture(scope="module")
 def old(tmp_path_factory):
-    return install_release(tmp_path_factory.mktemp("release"))
-
-
-def run_old(old, *arguments):
-    return subprocess.check_output(
-        list(map(str, nodefacts(*arguments))), env=os.environ | old, text=True
-    )
+    return install_release(tmp_path_factory.mktemp("release"), FIRST_RELEASE)
 
 
 def released_part(view):

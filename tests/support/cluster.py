@@ -44,13 +44,13 @@ def without_waits(config):
 
 
 @contextmanager
-def control_plane(folder):
+def control_plane(folder, feature_gates=()):
     write(folder, {"audit.json": json.dumps(_AUDIT)})
     flags = (
         f"--audit-policy-file={folder / 'audit.json'}",
         f"--audit-log-path={folder / 'audit.log'}",
     )
-    with ControlPlane(folder, flags=flags) as plane:
+    with ControlPlane(folder, flags=flags, feature_gates=feature_gates) as plane:
         kube = Kube(plane)
         kube.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}})
         kube.create({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "default"}})
@@ -289,7 +289,7 @@ class Cluster:
         self.stack.callback(eventually, self.kube.guards)
         self.stack.callback(self.kube.create, binding)
 
-    def refuse(self, label):
+    def refuse(self, label, part="labels"):
         """Somebody's admission policy, which lets no Node get this label. Returns its undoing."""
         header = {"apiVersion": "admissionregistration.k8s.io/v1", "metadata": {"name": "site"}}
         rule = {
@@ -298,7 +298,7 @@ class Cluster:
             "operations": ["*"],
             "resources": ["nodes"],
         }
-        check = {"expression": f"!object.metadata.?labels[?'{label}'].hasValue()", "message": "no"}
+        check = {"expression": f"!object.metadata.?{part}[?'{label}'].hasValue()", "message": "no"}
         spec = {"matchConstraints": {"resourceRules": [rule]}, "validations": [check]}
         binding = {"policyName": "site", "validationActions": ["Deny"]}
         objects = [
@@ -307,7 +307,7 @@ class Cluster:
         ]
 
         def is_refused():
-            node = {"metadata": {"name": "trial", "labels": {label: "x"}}}
+            node = {"metadata": {"name": "trial", part: {label: "x"}}}
             return self.kube.request("POST", f"{NODES}?dryRun=All", node).status >= 400
 
         def undo():

@@ -34,6 +34,11 @@ def facts_of(machine, local=None, **sections):
     return facts
 
 
+def read_once(machine):
+    """With the sections of health, as a command reads them."""
+    return asyncio.run(Scanner(fake_machine(machine)).read_everything(Settings()))
+
+
 def without_nvml(facts, **how):
     return Facts(facts | dict.fromkeys(NVML_FEATURES, unknown("NVML gave no answer", **how)))
 

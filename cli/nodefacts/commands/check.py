@@ -15,12 +15,13 @@ def check(from_file: Path | None, kubeconfig: Kubeconfig, output: str) -> None:
 
     It works on clusters that run NFD and GFD too. The exit status is 1 if there are errors.
     """
-    from nodefacts.inputs.objects import read_nodes_and_dra
+    from nodefacts.inputs.objects import read_cluster
     from nodefacts.render.check import print_findings
     from nodefacts.render.terminal import show
-    from nodefacts_core.reports.check import check, check_view
+    from nodefacts_core.reports.check import check, check_view, in_scope
 
-    nodes, dra = read_nodes_and_dra(from_file, kubeconfig, ["ResourceSlice"])
+    found = read_cluster(from_file, kubeconfig, ["ResourceSlice", "DaemonSet"])
+    nodes, dra = in_scope(found.nodes, found.scope), found.dra
     findings = check(nodes, dra)
     # Where a GPU is missing, a master's facts can name it.
     doubtful = {one.node for one in findings if one.code in ("gpu-not-in-slices", "gpu-degraded")}

@@ -40,7 +40,8 @@ def diff(
     """Show what a new config or rule would change. Writes nothing.
 
     --config and --gpu-config stand for the master's whole files. --rules are added to the
-    cluster's, or replace those of the same name. What is not given stays as it is.
+    cluster's, or replace those of the same name. What is not given stays as it is. The exit
+    status is 1 if one of the given rules cannot be used.
     """
     from nodefacts.master_client.queries import proposal, query
     from nodefacts.render.diff import print_diff
@@ -59,7 +60,9 @@ def diff(
     except Failure as error:
         view["workloads"] = None
         log.warning("cannot tell which workloads would notice: %s", error)
+    unusable = view.pop("unusableRules", ())
     show(output, view, lambda: print_diff(view))
+    raise SystemExit(1 if unusable else 0)
 
 
 def _affected(changes: list["Change"], kubeconfig: Kubeconfig) -> list["AffectedWorkload"]:

@@ -65,7 +65,7 @@ def _read(node_name: str, config: tuple[Path, ...], hardware: dict[str, Any]) ->
     from nodefacts_core.planning.health import health_alone
     from nodefacts_core.planning.made import with_made_features
 
-    policy = load_policy(config, None, ())
+    policy = load_policy(config)
     machine = open_machine(node_name, **hardware)
     found = run(Scanner(machine).read_everything(policy.settings({})))
     for problem in reading_problems(found):

@@ -64,14 +64,15 @@ def _read(config: tuple[Path, ...], hardware: dict[str, Any]) -> "HealthView":
     from nodefacts.inputs.machine import open_machine, recorded_annotations
     from nodefacts.inputs.policy import load_policy
     from nodefacts_agent.reading.scanner import Scanner
+    from nodefacts_core.facts.accelerators import gpus_of
     from nodefacts_core.node.model import LabelledNode
     from nodefacts_core.planning.health import health_alone
     from nodefacts_core.reports.health import node_health
 
-    policy = load_policy(config, None, ())
+    policy = load_policy(config)
     machine = open_machine("", **hardware)
     facts = run(Scanner(machine).read_everything(policy.settings({})))
     name = str(hardware["fake"] or hardware["root"] or "this machine")
     notes = [facts["health.log"].reason] if facts["health.log"].reason else []
     found = health_alone(facts, policy, recorded_annotations(machine))
-    return {"nodes": [node_health(LabelledNode(name), found, notes)]}
+    return {"nodes": [node_health(LabelledNode(name), found, notes, len(gpus_of(facts)))]}

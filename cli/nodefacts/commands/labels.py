@@ -1,6 +1,6 @@
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
@@ -8,6 +8,9 @@ from nodefacts import options
 from nodefacts.options import PATH, option
 from nodefacts_core.base.errors import BadInput
 from nodefacts_runtime.kube.target import Kubeconfig
+
+if TYPE_CHECKING:
+    from nodefacts_core.reports.labels import LabelsView
 
 
 @click.command()
@@ -55,22 +58,25 @@ def labels(
 ) -> None:
     """Print what a machine's Node would get. Needs no cluster.
 
+    For a NodeFeatureGroup in --rules, it says whether the machine belongs. The exit status is 1
+    if one of the given rules cannot be used.
+
     \b
     nodefacts labels
     nodefacts labels --fake h100 --rules my-rules.yaml --explain
     """
     from nodefacts.event_loop import run
     from nodefacts.inputs.machine import open_machine, recorded_annotations
-    from nodefacts.inputs.policy import derive_now, load_policy
-    from nodefacts.render.labels import print_labels
-    from nodefacts.render.terminal import show
+    from nodefacts.inputs.policy import load_policy, read_rules, try_out
     from nodefacts_agent.reading.scanner import Scanner
     from nodefacts_core.config.device_plugin import CONFIG_LABEL, require_choice
+    from nodefacts_core.facts.catalog import FEATURES
     from nodefacts_core.facts.nodefeature import parse_facts_file
     from nodefacts_core.node.model import LabelledNode
     from nodefacts_core.parsing.documents import parse_mapping
-    from nodefacts_core.reports.labels import labels_view
     from nodefacts_core.reports.stable import keep_shared, sibling_of
+    from nodefacts_core.reports.trial import trial_view
+    from nodefacts_core.rules.manifests import parse_rule_files
     from nodefacts_runtime.files import read_file
 
     given = [choice for choice in (facts, node, any(hardware.values())) if choice]
@@ -86,13 +92,12 @@ def labels(
 
         changes = proposal(config, gpu_config, rules)
         request = LabelsRequest(node=node, policy=changes, explain=explain, stable=stable)
-        answer = cluster_labels(request, master, kubeconfig)
-        show(output, answer, lambda: print_labels(answer))
-        return
+        _finish(cluster_labels(request, master, kubeconfig), output)
     if bad := [pair for pair in node_label if "=" not in pair]:
         raise BadInput(f"--node-label {bad[0]!r} is not KEY=VALUE")
     subject = LabelledNode(node_name, labels=dict(pair.split("=", 1) for pair in node_label))
-    policy = load_policy(config, gpu_config, rules)
+    files = parse_rule_files(read_rules(rules))
+    policy = replace(load_policy(config, gpu_config), rule_objects=files.objects)
     if gpu_config and not gpu_config.is_dir():
         asked = subject.labels.get(CONFIG_LABEL) or policy.config.default_gpu_config
         require_choice(policy.gpu_configs, str(gpu_config), asked)
@@ -102,8 +107,18 @@ def labels(
         machine = open_machine(node_name, **hardware)
         subject = replace(subject, annotations=recorded_annotations(machine))
         found, requests = run(Scanner(machine).read_everything(policy.settings({}))), []
-    wanted = run(derive_now(subject, found, policy, requests))
+    trial = run(try_out(subject, found, policy, requests, files))
     if stable:
-        keep_shared(wanted, run(derive_now(subject, sibling_of(found), policy, requests)))
-    view = labels_view(wanted, explain)
+        sibling = run(try_out(subject, sibling_of(found), policy, requests, files))
+        keep_shared(trial.wanted, sibling.wanted)
+    published = {name for request in requests for name in request.features}
+    _finish(trial_view(trial, policy, (found.keys() - FEATURES) | published, explain), output)
+
+
+def _finish(view: "LabelsView", output: str) -> NoReturn:
+    from nodefacts.render.labels import print_labels
+    from nodefacts.render.terminal import show
+
+    unusable = view.pop("unusableRules", ())
     show(output, view, lambda: print_labels(view))
+    raise SystemExit(1 if unusable else 0)

@@ -43,7 +43,7 @@ def snapshot(
     record = write_baseline(read_baseline(baseline))
     if baseline and not record:
         raise BadInput(f"--baseline names no hardware; give the value of the annotation {BASELINE}")
-    settings = load_policy(config, None, ()).settings({})
+    settings = load_policy(config).settings({})
     tree, warnings = run(take_snapshot(open_machine("", **hardware), settings))
     if record:
         tree.add(SNAPSHOT_BASELINE, record.encode())

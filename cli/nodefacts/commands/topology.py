@@ -59,7 +59,7 @@ def topology(
 
     It reads the Nodes' labels, and asks a master only for cabling faults. Given a file, it needs
     no cluster, and takes the switches to ignore from --config. The exit status is 1 if it finds
-    a fault.
+    a fault in the file or in the cabling.
 
     \b
     nodefacts topology -o dot | dot -Tsvg > network.svg
@@ -81,20 +81,19 @@ def topology(
     nodes: list[SchedulableNode] = []
     if ibnetdiscover or slurm_topology:
         view = _from_file(ibnetdiscover, slurm_topology, config)
+        is_miswired = any(faults_in(view["tree"]))
     else:
         view, nodes = _from_cluster(keys, selector, kubeconfig, use_object=emit != "koordinator")
-        if not emit:
-            _mark_faults(view, nodes, master, kubeconfig)
-    faults = list(faults_in(view["tree"]))
+        is_miswired = False if emit else _mark_faults(view, nodes, master, kubeconfig)
     if emit:
         print_emitted(emit, view, nodes, output)
-        for fault in faults:
+        for fault in faults_in(view["tree"]):
             log.warning("%s: %s", fault["subject"], fault["message"])
     elif output == "dot":
         print(as_dot(view["tree"]))
     else:
         show(output, view, lambda: print_tree(view))
-    raise SystemExit(1 if faults else 0)
+    raise SystemExit(1 if is_miswired else 0)
 
 
 def _from_file(
@@ -162,11 +161,13 @@ def _mark_faults(
     nodes: list["SchedulableNode"],
     master: tuple[str, int] | None,
     kubeconfig: Kubeconfig,
-) -> None:
+) -> bool:
+    """Returns whether some of these nodes is miswired. Their health is for `health` to judge."""
     from nodefacts.master_client.queries import cabling_faults_if_served
     from nodefacts_core.reports.network import health_faults, mark_faults
 
-    faults = health_faults(nodes)
-    for name, found in cabling_faults_if_served(master, kubeconfig).items():
+    faults, cabling = health_faults(nodes), cabling_faults_if_served(master, kubeconfig)
+    for name, found in cabling.items():
         faults.setdefault(name, []).extend(found)
     mark_faults(view["tree"], faults)
+    return any(node.name in cabling for node in nodes)

@@ -45,7 +45,7 @@ def why(
     nodefacts why daemonset/nvidia-device-plugin -n gpu-operator
     nodefacts why -f job.yaml
     """
-    from nodefacts.inputs.objects import read_nodes_and_dra, read_objects
+    from nodefacts.inputs.objects import read_cluster, read_objects
     from nodefacts.render.terminal import show
     from nodefacts.render.why import print_why
     from nodefacts_core.kube.dra import DRA_KINDS
@@ -63,7 +63,7 @@ def why(
         workloads, skipped = _workloads_in(manifests, filename)
     kinds = DRA_KINDS if any(map(_may_use_dra, workloads)) else ()
     objects = [found for found, _ in manifests]
-    nodes, dra = read_nodes_and_dra(from_file, kubeconfig, kinds, objects)
+    nodes, dra, _ = read_cluster(from_file, kubeconfig, kinds, objects)
     views = [why(workload, nodes, dra) for workload in workloads]
     show(output, WhyViews(workloads=views, skipped=skipped), lambda: print_why(views, skipped))
     raise SystemExit(0 if all(view["matching"] for view in views) else 1)

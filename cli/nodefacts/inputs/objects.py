@@ -3,11 +3,12 @@
 import sys
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from nodefacts_core.base.errors import BadInput
-from nodefacts_core.kube.dra import DraObjects, dra_objects
+from nodefacts_core.kube.dra import DRA_KINDS, DraObjects, dra_objects
 from nodefacts_core.kube.objects import SchedulableNode
+from nodefacts_core.kube.scope import Scope, scope_of
 from nodefacts_core.kube.workloads import (
     Workload,
     nodes_among,
@@ -50,34 +51,42 @@ def no_template(paths: Sequence[Path]) -> BadInput:
     )
 
 
-def read_nodes(from_file: Path | None, kubeconfig: Kubeconfig) -> list[SchedulableNode]:
-    nodes, _ = read_nodes_and_dra(from_file, kubeconfig, ())
-    return nodes
+class ClusterObjects(NamedTuple):
+    nodes: list[SchedulableNode]
+    dra: DraObjects
+    scope: Scope = Scope()
 
 
-def read_nodes_and_dra(
+def read_cluster(
     from_file: Path | None,
     kubeconfig: Kubeconfig,
     kinds: Collection[str],
     manifests: Sequence[dict[str, Any]] = (),
-) -> tuple[list[SchedulableNode], DraObjects]:
-    """With the objects of those DRA kinds. Those among the manifests count as applied."""
+) -> ClusterObjects:
+    """The Nodes, and the objects of those kinds. Those among the manifests count as applied."""
+    dra_kinds = [kind for kind in kinds if kind in DRA_KINDS]
     if from_file:
         data, name = _read(from_file)
         if nodes := plain_nodes(data):
-            return nodes, dra_objects(manifests, (), name)
+            return ClusterObjects(nodes, dra_objects(manifests, (), name))
         objects = objects_in(data, name)
         # A file without one object of a kind may have been saved without that kind.
-        saved = {str(one["kind"]) for one in objects}.intersection(kinds)
-        return nodes_among(objects, name), dra_objects([*manifests, *objects], saved, name)
+        saved = {str(one["kind"]) for one in objects}.intersection(dra_kinds)
+        dra = dra_objects([*manifests, *objects], saved, name)
+        daemon_sets = [
+            one for one in objects if one["kind"] == "DaemonSet" and "DaemonSet" in kinds
+        ]
+        return ClusterObjects(nodes_among(objects, name), dra, scope_of(daemon_sets, name))
     from nodefacts.event_loop import run
     from nodefacts_runtime.kube.client import connect
-    from nodefacts_runtime.kube.listing import all_dra, all_nodes
+    from nodefacts_runtime.kube.listing import all_dra, all_nodes, our_daemon_sets
 
-    async def from_cluster() -> tuple[list[SchedulableNode], DraObjects]:
+    async def from_cluster() -> ClusterObjects:
         async with connect(kubeconfig) as api:
             nodes = await all_nodes(api)
-            objects, listed = await all_dra(api, kinds) if kinds else ([], set())
-        return nodes, dra_objects([*manifests, *objects], listed, "the cluster")
+            objects, listed = await all_dra(api, dra_kinds) if dra_kinds else ([], set())
+            daemon_sets = await our_daemon_sets(api) if "DaemonSet" in kinds else []
+        dra = dra_objects([*manifests, *objects], listed, "the cluster")
+        return ClusterObjects(nodes, dra, scope_of(daemon_sets, "the cluster"))
 
     return run(from_cluster())

@@ -7,17 +7,16 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from nodefacts_core.base.errors import Failure
-from nodefacts_core.facts.catalog import FEATURES
 from nodefacts_core.facts.model import Facts
 from nodefacts_core.facts.nodefeature import NodeFeature
-from nodefacts_core.node.desired import Desired
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.parsing.documents import first_unquoted
 from nodefacts_core.planning.derive import derive
-from nodefacts_core.planning.lint import add_mistakes
+from nodefacts_core.planning.made import facts_for_rules
 from nodefacts_core.planning.policy import Policy
+from nodefacts_core.reports.trial import Trial, run_groups
 from nodefacts_core.rules.engine import Engine
-from nodefacts_core.rules.parse import parse_rule_files
+from nodefacts_core.rules.manifests import RuleFiles
 from nodefacts_master.policy.files import gpu_config_files
 from nodefacts_master.policy.templates.sandbox import Sandbox
 from nodefacts_runtime.files import read_files
@@ -36,15 +35,18 @@ def read_rules(paths: Sequence[Path]) -> list[tuple[str, bytes]]:
     return files
 
 
-def load_policy(config: Sequence[Path], gpu_config: Path | None, rules: Sequence[Path]) -> Policy:
-    objects = parse_rule_files(read_rules(rules))
-    return Policy(config_files(config).value, gpu_config_files(gpu_config).value, objects)
+def load_policy(config: Sequence[Path], gpu_config: Path | None = None) -> Policy:
+    return Policy(config_files(config).value, gpu_config_files(gpu_config).value)
 
 
-async def derive_now(
-    node: LabelledNode, facts: Facts, policy: Policy, third_parties: Sequence[NodeFeature]
-) -> Desired:
-    """As the master would, but waiting for templates, and with the rules' mistakes as problems."""
+async def try_out(
+    node: LabelledNode,
+    facts: Facts,
+    policy: Policy,
+    third_parties: Sequence[NodeFeature],
+    files: RuleFiles,
+) -> Trial:
+    """As the master would, but waiting for templates."""
 
     def give_up(failure: str) -> None:
         raise Failure(failure)
@@ -55,8 +57,10 @@ async def derive_now(
     try:
         while True:
             wanted = derive(node, facts, policy, engine, time.time(), third_parties)
+            seen = facts_for_rules(wanted, facts, policy, third_parties)
+            groups = run_groups(files, seen, engine)
             if sandbox.idle.is_set():
-                break
+                return Trial(files, wanted, groups)
             idle = asyncio.create_task(sandbox.idle.wait())
             await asyncio.wait([idle, rendering], return_when=asyncio.FIRST_COMPLETED)
             if rendering.done():
@@ -64,5 +68,3 @@ async def derive_now(
     finally:
         rendering.cancel()
         await asyncio.wait([rendering])
-    add_mistakes(wanted, policy, facts.keys() - FEATURES)
-    return wanted

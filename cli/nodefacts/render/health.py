@@ -81,4 +81,7 @@ def print_accepted(view: AcceptView) -> None:
     later = "what it has now" if view["dryRun"] else "what its agent next reports to a master"
     rows = [(node["name"], node["before"], node["after"] or later) for node in view["nodes"]]
     table(("NODE", "BASELINE WAS", "WOULD BE" if view["dryRun"] else "IS NOW"), rows, whole=1)
+    if accepted := [(node["name"], text) for node in view["nodes"] for text in node["accepted"]]:
+        heading("Accepted")
+        table((), accepted, 2, whole=1)
     table((), list(view["failed"].items()), whole=1)

@@ -32,7 +32,11 @@ def print_history(view: HistoryView, asked: str) -> None:
 
 def _cause(entry: HistoryEntry) -> str:
     words = _WORDS.get(entry["cause"], entry["cause"])
-    return f"{words} ({entry['by']})" if entry["by"] else words
+    if entry["by"]:
+        words += f" ({entry['by']})"
+    if entry["repeats"]:
+        words += f", after {count(entry['repeats'], 'change')} like it"
+    return words
 
 
 def _row(change: ChangedKey) -> tuple[str, str]:

@@ -8,6 +8,11 @@ from nodefacts_core.base.errors import Problem
 from nodefacts_core.reports.labels import LabelsView, RuleVerdict
 
 _COLOURS = {"matched": "green", "no match": "", "unknown": "yellow", "failed": "red"}
+_MEMBERSHIP = {
+    True: "belongs",
+    False: "does not belong",
+    None: "cannot be told; --explain says why",
+}
 
 
 def print_keys(rows: Mapping[str, Sequence[Cell]], indent: int = 2) -> None:
@@ -35,6 +40,9 @@ def print_labels(view: LabelsView) -> None:
             print_keys(
                 {k: (v, styled(origins[k], "dim")) if origins else (v,) for k, v in pairs.items()}
             )
+    if groups := view.get("groups"):
+        heading("Groups")
+        table((), [(one["group"], _MEMBERSHIP[one["member"]]) for one in groups], 2, whole=1)
     print_rules(view.get("rules", ()))
     print_problems(view["problems"])
 

@@ -40,6 +40,8 @@ def print_status(view: StatusView) -> None:
         heading("Master")
         table((), [(styled("!", "yellow"), note) for note in notes], 2, whole=1)
     totals = _totals(view["summary"])
+    if outside := view["summary"].get("outOfScope"):
+        totals += f" No agent is meant to run on {outside:,} more."
     if view["master"]["dryRun"]:
         totals += " This is a dry run."
     heading(totals, first=not (nodes or notes))

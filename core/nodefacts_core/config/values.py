@@ -10,6 +10,8 @@ from nodefacts_core.kube.syntax import is_key
 from nodefacts_core.parsing import fields
 from nodefacts_core.parsing.patterns import Pattern, compile_pattern
 
+FALLBACKS = ("named", "single", "empty")
+
 
 def as_interval(value: Any, where: str) -> float:
     seconds = fields.as_seconds(value, where)
@@ -54,7 +56,7 @@ def as_classes(value: Any, where: str) -> tuple[str, ...]:
 
 def as_fallbacks(value: Any, where: str) -> tuple[str, ...]:
     words = fields.as_words(value, where)
-    return tuple(fields.as_choice(word, where, ("named", "single", "empty")) for word in words)
+    return tuple(fields.as_choice(word, where, FALLBACKS) for word in words)
 
 
 def as_share(value: Any, where: str) -> float:

@@ -5,14 +5,15 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from nodefacts_core.base.cache import Cache
 from nodefacts_core.base.errors import BadInput, did_you_mean, quoted
+from nodefacts_core.facts.accelerators import READS as ACCELERATOR_READS
+from nodefacts_core.facts.accelerators import gpus_of
 from nodefacts_core.facts.affinity import READS as AFFINITY_READS
 from nodefacts_core.facts.catalog import AFFINITY
-from nodefacts_core.facts.gpus import physical_gpus
 from nodefacts_core.facts.model import Facts, Instance
 from nodefacts_core.facts.rdma import hardware_ports
-from nodefacts_core.fleet.member import Member, driver_version
+from nodefacts_core.fleet.member import Member
 from nodefacts_core.health.checks import Level
-from nodefacts_core.health.verdicts import Status
+from nodefacts_core.health.verdicts import Status, verdict_word
 from nodefacts_core.kube.selectors import integer
 from nodefacts_core.labelers.health import HEALTH, RDMA_HEALTH
 from nodefacts_core.planning.made import affinity_of
@@ -62,11 +63,7 @@ USUAL_COLUMNS = {
 }
 # The values of the column `report`.
 CURRENT, OLD, NONE = "current", "old", "none"
-_GPU_READS = (
-    *AFFINITY_READS,
-    *("gpu.pci", "gpu.device", "gpu.mig", "gpu.driver", "amd.card", "amd.gpu", "amd.driver"),
-    "gaudi.host",
-)
+_GPU_READS = (*AFFINITY_READS, *ACCELERATOR_READS, "gpu.mig")
 
 
 def chosen_columns(kind: str, asked: Sequence[str]) -> tuple[str, ...]:
@@ -102,6 +99,10 @@ class Inventory:
     def _node(self, member: Member, facts: Facts) -> Iterator[Row]:
         gpus, dmi = self._like_gpus(facts), facts.attributes("system.dmiid")
         release = facts.attributes("system.osrelease")
+        gpu_health, rdma_health = member.labels.get(HEALTH, ""), member.labels.get(RDMA_HEALTH, "")
+        if member.health:
+            gpu_health = verdict_word(member.health.gpu, gpu_health)
+            rdma_health = verdict_word(member.health.rdma, rdma_health)
         yield {
             "machine": dmi.get("product_name", ""),
             "model": ", ".join(sorted({gpu["model"] for gpu in gpus})),
@@ -112,8 +113,8 @@ class Inventory:
             "bios": dmi.get("bios_version", ""),
             "memory_gib": facts.attributes("memory.size").get("total_gib", ""),
             "rdma_ports": str(len(hardware_ports(facts))),
-            "gpu_health": member.labels.get(HEALTH, ""),
-            "rdma_health": member.labels.get(RDMA_HEALTH, ""),
+            "gpu_health": gpu_health,
+            "rdma_health": rdma_health,
         }
 
     def _like_gpus(self, facts: Facts) -> list[Row]:
@@ -180,43 +181,22 @@ class Inventory:
                 }
 
 
-def accelerators(facts: Facts) -> list[Instance]:
-    """An older agent lists only NVIDIA's cards."""
-    if listed := facts.instances("accelerator.device"):
-        return list(listed)
-    return [
-        {**card, "vendor": "nvidia", "model": card.get("device", "")}
-        for card in physical_gpus(facts)
-    ]
-
-
 def _gpu_rows(facts: Facts) -> Iterator[Row]:
-    """Every card on PCI, with what its driver adds, and then any that only a driver knows."""
-    nvml, amd = list(facts.instances("gpu.device")), _by(facts, "amd.card", "address")
-    cards = {card.get("address", ""): card for card in accelerators(facts)}
-    cards |= {address: {"vendor": "amd"} for address in amd if address not in cards}
     nearest = _by(Facts({AFFINITY: affinity_of(facts)}), AFFINITY, "address")
-    seen = {gpu.get("pci_address"): gpu for gpu in nvml}
-    pairs = [(address, card, seen.get(address, {})) for address, card in cards.items()]
-    pairs += [
-        (gpu.get("pci_address", ""), {"vendor": "nvidia"}, gpu)
-        for gpu in nvml
-        if gpu.get("pci_address") not in cards
-    ]
-    for address, card, gpu in pairs:
-        vendor, of_amd = card.get("vendor", ""), amd.get(address, {})
+    for gpu in gpus_of(facts):
+        seen = gpu.in_driver
         yield {
-            "vendor": vendor,
-            "index": gpu.get("index", ""),
-            "model": gpu.get("name") or of_amd.get("product_name") or card.get("model", ""),
-            "pci_address": address,
-            "vbios": gpu.get("vbios") or of_amd.get("vbios", ""),
-            "driver": driver_version(facts, vendor),
-            "memory_mib": gpu.get("memory_mib") or of_amd.get("memory_mib", ""),
-            "mig": _mig(facts, gpu) or of_amd.get("compute_partition", ""),
-            "numa_node": _numa_node(card),
-            "nic": nearest.get(address, {}).get("nic", ""),
-            "nic_distance": nearest.get(address, {}).get("distance", ""),
+            "vendor": gpu.vendor,
+            "index": seen.get("index", ""),
+            "model": gpu.model,
+            "pci_address": gpu.address,
+            "vbios": seen.get("vbios", ""),
+            "driver": gpu.driver,
+            "memory_mib": seen.get("memory_mib", ""),
+            "mig": _mig(facts, seen) or seen.get("compute_partition", ""),
+            "numa_node": _numa_node(gpu.on_pci),
+            "nic": nearest.get(gpu.address, {}).get("nic", ""),
+            "nic_distance": nearest.get(gpu.address, {}).get("distance", ""),
         }
 
 

@@ -15,11 +15,3 @@ class Member:
     facts: Facts | None
     health: Health | None = None
     is_connected: bool = True
-
-
-def driver_version(facts: Facts, vendor: str) -> str:
-    if vendor == "amd":
-        return facts.attributes("amd.driver").get("version", "")
-    if vendor == "habana":
-        return facts.attributes("gaudi.host").get("driver_version", "")
-    return facts.attributes("gpu.driver").get("version", "") if vendor == "nvidia" else ""

@@ -4,10 +4,9 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from nodefacts_core.facts.accelerators import cards_on_pci, driver_version
 from nodefacts_core.facts.model import MORE, Facts, SectionState
 from nodefacts_core.facts.rdma import hardware_ports
-from nodefacts_core.fleet.inventory import accelerators
-from nodefacts_core.fleet.member import driver_version
 from nodefacts_core.health.gpus import lost_gpus
 
 MEMORY = "memory"
@@ -42,7 +41,7 @@ def make_of(facts: Facts) -> Make:
 
 def _usual_model(facts: Facts) -> str:
     """By the PCI id, which needs no driver, and tells a model's sizes apart."""
-    cards = accelerators(facts)
+    cards = cards_on_pci(facts)
     names = Counter(_name(card.get("model", ""), card.get("device_id", "")) for card in cards)
     names = names or Counter(gpu.get("name", "") for gpu in facts.instances("gpu.device"))
     return min(names, key=lambda name: (-names[name], name), default="")
@@ -54,7 +53,7 @@ def _name(model: str, device_id: str) -> str:
 
 def traits_of(facts: Facts) -> dict[str, str]:
     """One that is not known is left out. None adds up over devices, so one fault is one oddity."""
-    cards, nvml = accelerators(facts), facts.instances("gpu.device")
+    cards, nvml = cards_on_pci(facts), facts.instances("gpu.device")
     vendors = {card.get("vendor", "") for card in cards} or {"nvidia"}
     without_mig = {gpu.get("index") for gpu in nvml if gpu.get("mig_enabled") != "true"}
     links = (gpu.get("nvlink_count") for gpu in nvml if gpu.get("index") in without_mig)

@@ -3,30 +3,19 @@
 Both are recorded on the Nodes too, so they outlive the master, and so does an approval.
 """
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Set
 from dataclasses import dataclass, field
 
 from nodefacts_core.base.errors import Problem
 from nodefacts_core.config.cluster import Config
-from nodefacts_core.facts.model import Facts
-from nodefacts_core.gate.decision import Cause, Fleet, Pool, exceeds_limit
-from nodefacts_core.gate.losses import losses_in
+from nodefacts_core.gate.decision import Fleet, Pool
 from nodefacts_core.labelers.health import HEALTH, RDMA_HEALTH
 from nodefacts_core.labelers.nvidia.state import ON_PCI
 from nodefacts_core.node.desired import Desired
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.node.outputs import Kind, OutputKey
-from nodefacts_core.node.protection import Protection
-from nodefacts_core.planning.plan import Plan
 
 IF_INTENDED = "if that is intended, run `nodefacts approve`"
-
-
-def risks_of(plan: Plan, wanted: Desired, config: Config) -> set[OutputKey]:
-    """The protected labels that a plan removes, and the NoExecute taints that it adds."""
-    protection = wanted.protection or Protection(config.protected_labels)
-    losses = losses_in(plan, wanted, Facts(), protection, lambda _: Cause.FACTS)
-    return {loss.key for loss in losses if loss.ends_pods}
 
 
 def describe(key: OutputKey, wanted: Desired | None = None) -> str:
@@ -90,25 +79,28 @@ class Brake:
         nodes: Mapping[str, LabelledNode],
         config: Config,
         now: float,
-        policy_reach: Iterable[str] = (),
+        by_policy: Collection[str] = (),
+        unplanned: Set[str] = frozenset(),
     ) -> Fleet:
-        """`policy_reach` names the nodes on which policy is, or may turn out to be, the cause."""
+        """`by_policy` names those of the losing nodes on which policy is the cause."""
         if key in self._holding:
             return Fleet(holding=True)
         recent = (
             name for name in self._passed.get(key, ()) if self.was_passed(key, name, config, now)
         )
-        affected, reach = {*recent, *losing}, set(policy_reach)
-        kind, name = key
-        if kind is Kind.LABEL:
-            exposed = _carrying(name, nodes)
-            return Fleet((Pool(len(exposed | affected), len(affected), exposed <= reach),))
+        affected, (kind, name) = {*recent, *losing}, key
 
-        def pool(exposed: set[str], tainted: set[str]) -> Pool:
+        def pool(exposed: set[str], losers: set[str]) -> Pool:
+            is_by_policy = not losers.isdisjoint(by_policy)
+            # What policy takes from the nodes that have been planned, it may take from the rest.
+            everyone = is_by_policy and not exposed.difference(by_policy, unplanned)
             # A pool of one node does not count as "all", or every taint would need approval.
-            everyone = exposed <= reach and len(exposed) > 1
-            return Pool(len(exposed | tainted), len(tainted), everyone)
+            everyone = everyone and (kind is Kind.LABEL or len(exposed) > 1)
+            unknown = (exposed & unplanned) - losers
+            return Pool(len(exposed | losers), len(losers), everyone, len(unknown), is_by_policy)
 
+        if kind is Kind.LABEL:
+            return Fleet((pool(_carrying(name, nodes), affected),))
         if kind is Kind.CONDITION:
             label = RDMA_HEALTH if name == config.rdma_condition else HEALTH
             having = {one for one, node in nodes.items() if name in node.conditions}
@@ -116,24 +108,6 @@ class Brake:
         # The GPU nodes are also counted alone: a few among many others never reach the share.
         gpus = _carrying(ON_PCI, nodes)
         return Fleet((pool(set(nodes), affected), pool(gpus, affected & gpus)))
-
-    def decide(
-        self,
-        key: OutputKey,
-        names: Collection[str],
-        nodes: Mapping[str, LabelledNode],
-        config: Config,
-        now: float,
-        policy_reach: Iterable[str] = (),
-    ) -> bool:
-        """Whether the change must be held on the named nodes. Otherwise it is counted as made."""
-        fleet = self.count(key, names, nodes, config, now, policy_reach)
-        if fleet.holding or any(exceeds_limit(pool, config) for pool in fleet.pools):
-            self.hold(key, names)
-            return True
-        for name in names:
-            self.record(key, name, now)
-        return False
 
     def was_passed(self, key: OutputKey, name: str, config: Config, now: float) -> bool:
         passed_at = self._passed.get(key, {}).get(name)

@@ -69,6 +69,10 @@ class Pool:
     losing: int
     # Policy would bring it to every one of them.
     all_by_policy: bool = False
+    # Those of `size` that have not been planned, so that nothing is known of them.
+    unplanned: int = 0
+    # Policy brings it to some node.
+    by_policy: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -126,8 +130,14 @@ def wait_for(loss: Loss, config: Config) -> tuple[GateStep, float]:
 def exceeds_limit(pool: Pool, config: Config) -> bool:
     if pool.all_by_policy:
         return True
+    if not pool.losing:
+        return False
+    # A node that has not been planned is no evidence that the loss is rare.
+    known = pool.size - pool.unplanned
+    # What policy does to the nodes that are known, it is likely to do to as many of the rest.
+    expected = pool.losing * pool.size / known if pool.by_policy else pool.losing
     # Divided, since 0.29 * 100 is less than 29 in floating point.
-    return pool.losing >= config.brake_minimum and pool.losing / pool.size > config.brake_share
+    return expected >= config.brake_minimum and pool.losing / known > config.brake_share
 
 
 def describe_loss(loss: Loss) -> str:

@@ -5,7 +5,7 @@ Waits are kept in memory alone. A new master starts them again, so waiting needs
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -18,7 +18,7 @@ from nodefacts_core.gate.decision import Action, Cause, Fleet, GateStep, Loss, d
 from nodefacts_core.gate.losses import losses_in
 from nodefacts_core.node.desired import Desired
 from nodefacts_core.node.model import LabelledNode
-from nodefacts_core.node.outputs import Kind, OutputKey
+from nodefacts_core.node.outputs import OutputKey
 from nodefacts_core.node.ownership import APPROVED, awaiting_approval, read_lost, read_risks
 from nodefacts_core.node.protection import Protection
 from nodefacts_core.planning.plan import Plan
@@ -39,7 +39,8 @@ class Moment:
 class Census:
     """The cluster's nodes, as far as the brake can count them now."""
 
-    nodes: Mapping[str, LabelledNode]
+    # Gives those that have an agent, or should have.
+    nodes: Callable[[], Mapping[str, LabelledNode]]
     # The nodes that have been planned under the present policy.
     planned: Collection[str]
     # False while more of them are expected soon.
@@ -174,12 +175,10 @@ class Gatekeeper:
             for name, found in self.pending.items()
             if key in found and not found[key].loss.approved
         }
-        reach = {name for name, loss in losses.items() if loss.cause is Cause.POLICY}
-        kind, _ = key
-        if reach and kind is Kind.LABEL:
-            # What policy takes from the nodes that have been planned, it may take from the rest.
-            reach.update(name for name in census.nodes if name not in census.planned)
-        return self.brake.count(key, losses.keys(), census.nodes, config, now, reach)
+        by_policy = {name for name, loss in losses.items() if loss.cause is Cause.POLICY}
+        nodes = census.nodes()
+        unplanned = nodes.keys() - census.planned
+        return self.brake.count(key, losses.keys(), nodes, config, now, by_policy, unplanned)
 
 
 def _is_approved(key: OutputKey, wanted: Desired) -> bool:

@@ -54,6 +54,12 @@ class Health:
     # The node has had RDMA ports and shows none now, as while their driver is upgraded.
     are_adapters_away: bool = False
 
+    @property
+    def is_of_amd_alone(self) -> bool:
+        """Whether all the GPUs that the node has had are AMD's."""
+        baseline = self.assessment.baseline
+        return bool(baseline.amd) and not baseline.gpus
+
 
 def judge(
     facts: Facts,
@@ -133,3 +139,12 @@ def _failures(assessment: Assessment, components: Sequence[Component]) -> list[F
 
 def _listed(faults: Sequence[Fault]) -> str:
     return some([str(fault) for fault in faults], 2)
+
+
+def verdict_word(verdict: Verdict | None, on_node: str) -> str:
+    """What every command says of a verdict. While it is pending, the Node's label stands."""
+    if verdict is None:
+        return ""
+    if verdict.status is Status.PENDING:
+        return on_node or Status.UNKNOWN.value
+    return verdict.status.value

@@ -1,6 +1,8 @@
 """Whether a pod may run on a node, by the scheduler's rules for labels and taints."""
 
+import re
 from collections.abc import Iterator, Mapping
+from typing import Protocol
 
 from nodefacts_core.kube.objects import (
     PodSpec,
@@ -15,6 +17,18 @@ from nodefacts_core.kube.syntax import is_value
 
 CORDON = Taint(key="node.kubernetes.io/unschedulable", effect="NoSchedule")
 COMPARISONS = ("Gt", "Lt")
+# Unlike a node affinity, a toleration compares no number with a plus sign or a leading zero.
+_DECIMAL = re.compile(r"0|-?[1-9][0-9]*")
+
+
+class Labelled(Protocol):
+    """A Node, in any of its forms."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def labels(self) -> Mapping[str, str]: ...
 
 
 def obstacle(spec: PodSpec, node: SchedulableNode) -> str | None:
@@ -22,7 +36,7 @@ def obstacle(spec: PodSpec, node: SchedulableNode) -> str | None:
     return label_obstacle(spec, node) or taint_obstacle(spec, node)
 
 
-def label_obstacle(spec: PodSpec, node: SchedulableNode) -> str | None:
+def label_obstacle(spec: PodSpec, node: Labelled) -> str | None:
     for key, value in spec.node_selector.items():
         if node.labels.get(key) != value:
             return f"nodeSelector {key}={value}"
@@ -68,7 +82,7 @@ def holds(expression: SelectorExpression, labels: Mapping[str, str]) -> bool:
     return satisfies(labels.get(expression.key), expression.operator, expression.values)
 
 
-def _term_failure(term: SelectorTerm, node: SchedulableNode) -> str | None:
+def _term_failure(term: SelectorTerm, node: Labelled) -> str | None:
     if not (term.match_expressions or term.match_fields):
         return "that is empty"
     for expression in term.match_expressions:
@@ -86,6 +100,9 @@ def _covers(toleration: Toleration, taint: Taint) -> bool:
         return False
     if toleration.operator == "Exists":
         return True
+    if toleration.operator in COMPARISONS:
+        are_numbers = all(map(_DECIMAL.fullmatch, (taint.value, toleration.value)))
+        return are_numbers and satisfies(taint.value, toleration.operator, [toleration.value])
     return toleration.operator in ("", "Equal") and toleration.value == taint.value
 
 

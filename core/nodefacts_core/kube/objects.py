@@ -50,6 +50,11 @@ class Condition(Part, frozen=True):
     status: str = ""
 
 
+class ExplainedCondition(Condition, frozen=True):
+    reason: str = ""
+    message: str = ""
+
+
 class NodeSpec(Part, frozen=True):
     taints: tuple[Taint, ...] = ()
     unschedulable: bool = False
@@ -57,7 +62,7 @@ class NodeSpec(Part, frozen=True):
 
 class NodeStatus(Part, frozen=True):
     allocatable: Amounts = {}
-    conditions: tuple[Condition, ...] = ()
+    conditions: tuple[ExplainedCondition, ...] = ()
 
 
 class SchedulableNode(Part, frozen=True):
@@ -75,7 +80,7 @@ class SchedulableNode(Part, frozen=True):
 
     @property
     def ready(self) -> bool:
-        return Condition(type="Ready", status="True") in self.status.conditions
+        return any((one.type, one.status) == ("Ready", "True") for one in self.status.conditions)
 
 
 class SelectorExpression(Part, frozen=True):
@@ -200,15 +205,10 @@ class PodSpec(Part, frozen=True):
         return required.node_selector_terms if required else None
 
 
-class PodCondition(Condition, frozen=True):
-    reason: str = ""
-    message: str = ""
-
-
 class PodStatus(Part, frozen=True):
     phase: str = ""
     nominated_node_name: str = ""
-    conditions: tuple[PodCondition, ...] = ()
+    conditions: tuple[ExplainedCondition, ...] = ()
     # The claims that were made from templates.
     resource_claim_statuses: tuple[PodClaim, ...] = ()
 

@@ -1,6 +1,7 @@
 """A Node's last changes, as its annotation records them."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import StrEnum
 
 import msgspec
@@ -13,6 +14,8 @@ MOST_BYTES = 2048
 _MOST_ENTRY_BYTES = 900
 _LONGEST_VALUE = 63
 _LONGEST_NAME = 120
+# So many changes of one key are listed. Earlier ones are only counted.
+_LISTED_REPEATS = 5
 _MARKS = {
     Kind.ANNOTATION: "annotation ",
     Kind.RESOURCE: "resource ",
@@ -50,6 +53,8 @@ class Entry(msgspec.Struct, omit_defaults=True, frozen=True):
     changes: dict[str, Change] = msgspec.field(name="k", default_factory=dict)
     # How many more there were, for which there is no room.
     more: int = msgspec.field(name="n", default=0)
+    # How many earlier entries, with the same keys and cause, have been folded into this one.
+    repeats: int = msgspec.field(name="r", default=0)
 
 
 def new_entry(time: int, why: Why, maker: str, changes: Mapping[OutputKey, Change]) -> Entry:
@@ -83,13 +88,38 @@ def read_history(text: str | None) -> list[Entry]:
         return []
 
 
-def write_history(entries: Iterable[Entry]) -> str:
-    """The newest entries that fit."""
-    encoded = [msgspec.json.encode(entry) for entry in entries]
-    size = sum(len(one) + 1 for one in encoded) + 1
-    while size > MOST_BYTES:
-        size -= len(encoded.pop(0)) + 1
-    return f"[{b','.join(encoded).decode()}]"
+def write_history(entries: Iterable[Entry], room: int = MOST_BYTES) -> str:
+    """The newest entries that fit. Repeats go first, so that one restless key costs no other."""
+    kept = _folded(list(entries), lambda _: _LISTED_REPEATS)
+    # A key's last two changes stay, such as a fault and its repair, unless it keeps changing or
+    # the changes are large.
+    for listed in (lambda _: 2, lambda entry: 1 if entry.repeats or entry.more else 2):
+        if len(msgspec.json.encode(kept)) > room:
+            kept = _folded(kept, listed)
+    while kept and len(msgspec.json.encode(kept)) > room:
+        del kept[0]
+    return msgspec.json.encode(kept).decode()
+
+
+def _folded(entries: list[Entry], listed: Callable[[Entry], int]) -> list[Entry]:
+    """Without each entry whose keys are all in so many later entries of the same cause."""
+    newest_first: list[Entry] = []
+    # For each cause and key, the places in that list of the entries that have it.
+    places: defaultdict[tuple[object, ...], list[int]] = defaultdict(list)
+    for entry in reversed(entries):
+        cause = (entry.why, entry.maker, bool(entry.more))
+        # How many keys of a large change are listed varies, so the first stands for all.
+        keys = list(entry.changes)[:1] if entry.more else entry.changes
+        later = [places[*cause, key] for key in keys]
+        if later and all(len(found) >= listed(entry) for found in later):
+            nearest = max(found[-1] for found in later)
+            repeats = newest_first[nearest].repeats + entry.repeats + 1
+            newest_first[nearest] = msgspec.structs.replace(newest_first[nearest], repeats=repeats)
+            continue
+        for found in later:
+            found.append(len(newest_first))
+        newest_first.append(entry)
+    return newest_first[::-1]
 
 
 def was_edited(entries: Sequence[Entry], key: OutputKey, present: str) -> bool:

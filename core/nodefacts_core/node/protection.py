@@ -11,7 +11,14 @@ from functools import lru_cache
 
 from nodefacts_core.config.cluster import DEFAULT_PROTECTED
 from nodefacts_core.kube.syntax import prefixed
-from nodefacts_core.node.ownership import PROTECTED, SELECTED
+from nodefacts_core.node.outputs import Kind, Origin, origin_of
+from nodefacts_core.node.ownership import (
+    PROTECTED,
+    SELECTED,
+    STATE,
+    read_ownership,
+    recorded_origins,
+)
 
 DEFAULT_LABELS = frozenset(map(prefixed, DEFAULT_PROTECTED))
 
@@ -32,6 +39,8 @@ class Protection:
             return f"DaemonSet {self.daemon_sets[label]} selects on it"
         if self.lists(label):
             return "brake.protectedLabels covers it"
+        if _is_from_topology(label, annotations):
+            return "it says where the node is in the network"
         if label in _listed_on(annotations):
             return "brake.protectedLabels covered it before the last edit"
         if self.daemon_sets is None:
@@ -39,7 +48,11 @@ class Protection:
         return ""
 
     def records(
-        self, owned: Collection[str], undecided: Collection[str], annotations: Mapping[str, str]
+        self,
+        owned: Collection[str],
+        undecided: Collection[str],
+        annotations: Mapping[str, str],
+        of_topology: Collection[str] = (),
     ) -> dict[str, str | None]:
         """The annotations for a Node's owned labels.
 
@@ -50,11 +63,18 @@ class Protection:
         if self.patterns != DEFAULT_PROTECTED:
             listed = frozenset(filter(self.lists, owned))
         listed |= _listed_on(annotations).intersection(owned).intersection(undecided)
+        listed = listed.union(of_topology)
         records = {PROTECTED: None if listed == usual else ",".join(sorted(listed))}
         if self.daemon_sets is not None:
             selected = {label for label in self.daemon_sets if label in owned} - listed
             records[SELECTED] = ",".join(sorted(selected)) or None
         return records
+
+
+def _is_from_topology(label: str, annotations: Mapping[str, str]) -> bool:
+    if Origin.TOPOLOGY not in recorded_origins(annotations.get(STATE, "")):
+        return False
+    return origin_of(read_ownership(annotations).made_by((Kind.LABEL, label))) is Origin.TOPOLOGY
 
 
 def _listed_on(annotations: Mapping[str, str]) -> frozenset[str]:

@@ -15,7 +15,7 @@ from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.node.outputs import BUILT_IN, Kind, Output, OutputKey, static_outputs
 from nodefacts_core.node.ownership import HELD, read_risks
 from nodefacts_core.planning.claims import checked_ownership
-from nodefacts_core.planning.doubts import doubted
+from nodefacts_core.planning.doubts import believed_facts
 from nodefacts_core.planning.filters import apply_filters, apply_source_whitelist, keep_last_legal
 from nodefacts_core.planning.health import (
     fault_problems,
@@ -38,6 +38,7 @@ from nodefacts_core.planning.producers.rules import (
     rule_object_outputs,
     worker_rule_labels,
 )
+from nodefacts_core.planning.strays import stray_gpu_labels
 from nodefacts_core.rules.engine import Engine
 from nodefacts_core.rules.spelling import is_misspelt
 from nodefacts_core.topology.position import NOWHERE, Position
@@ -64,7 +65,7 @@ def derive(
 ) -> Desired:
     """`is_silent` says that the node's agent has not been heard for a while."""
     owned, disowned = checked_ownership(node, policy.config.extra_namespaces)
-    facts = doubted(policy.own_facts(report), owned, policy.discovers)
+    facts = believed_facts(report, policy, owned)
     desired = Desired(node, owned, problems=list(reading_problems(facts)), disowned=disowned)
     health = desired.health = health_of(node, facts, policy)
     desired.problems += fault_problems(health)
@@ -79,6 +80,7 @@ def derive(
     _note_overrides(desired, requested)
     apply_filters(desired, policy.config)
     _add_unfiltered(desired, facts, policy.config)
+    desired.problems += stray_gpu_labels(desired, facts, policy)
     desired.braked |= _undecided_conditions(node, health, policy.config, is_silent)
     return desired
 

@@ -14,6 +14,7 @@ from nodefacts_core.labelers.gaudi import HABANA
 from nodefacts_core.labelers.nvidia.state import comes_from_pci
 from nodefacts_core.node.outputs import OutputKey
 from nodefacts_core.node.ownership import Ownership
+from nodefacts_core.planning.policy import Policy
 
 _NO_PCI = unknown(
     "the PCI list is empty on a node that had PCI devices, so its labels stay; "
@@ -43,6 +44,11 @@ _LISTINGS = (
     _Listing("/sys/class/net", ("network.device", "network.virtual"), "network-"),
     _Listing("/sys/bus/node/devices", ("memory.numa",), "memory-numa"),
 )
+
+
+def believed_facts(report: Facts, policy: Policy, owned: Ownership) -> Facts:
+    """What labels, health and groups are all made from."""
+    return doubted(policy.own_facts(report), owned, policy.discovers)
 
 
 def doubted(facts: Facts, owned: Ownership, is_read: Callable[[str], bool]) -> Facts:

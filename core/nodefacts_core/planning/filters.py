@@ -16,6 +16,12 @@ MAX_ANNOTATION_BYTES = 1024
 # A Node has 256 KiB for all annotations, and our lists and state live there.
 MAX_OWNED_BYTES = 96 * 1024
 _PROFILE_NS = "profile.node.kubernetes.io"
+# cluster-autoscaler leaves taints under this prefix out of a pool's template.
+_STATUS_TAINT_NS = "status-taint.cluster-autoscaler.kubernetes.io"
+# It counts a node with one of these as not ready, and stops all scaling when many are.
+_STARTUP_TAINT_NS = tuple(
+    f"{word}-taint.cluster-autoscaler.kubernetes.io" for word in ("startup", "ignore")
+)
 
 
 def apply_source_whitelist(desired: Desired, config: Config) -> None:
@@ -100,7 +106,7 @@ def syntax_refusal(kind: Kind, key: str, value: str) -> str | None:
 def is_reserved(kind: Kind, key: str) -> bool:
     """Whether a key is Kubernetes' own. Only extraLabelNs lets us write one, and only a label."""
     namespace, slash, _ = key.partition("/")
-    return not slash or _reserved(namespace, kind is Kind.LABEL)
+    return not slash or _reserved(namespace, kind)
 
 
 def _checked(kind: Kind, key: str, value: str) -> str | None:
@@ -171,10 +177,12 @@ def _by_policy(kind: Kind, key: str, config: Config) -> str | None:
     namespace, _, name = key.partition("/")
     if reason := _turned_off(kind, config):
         return reason
+    if kind is Kind.TAINT and namespace in _STARTUP_TAINT_NS:
+        return f"many nodes with such a taint halt all scaling; use {_STATUS_TAINT_NS}/"
     if kind is not Kind.LABEL:
-        return "its namespace is reserved by Kubernetes" if _reserved(namespace, False) else None
+        return "its namespace is reserved by Kubernetes" if _reserved(namespace, kind) else None
     if namespace not in config.extra_namespaces:
-        if _reserved(namespace, True):
+        if _reserved(namespace, kind):
             return "its namespace is reserved by Kubernetes; extraLabelNs can allow it"
         for denied in config.denied_namespaces:
             if namespace == denied or (
@@ -187,9 +195,12 @@ def _by_policy(kind: Kind, key: str, config: Config) -> str | None:
 
 
 @lru_cache(maxsize=256)
-def _reserved(namespace: str, for_label: bool) -> bool:
-    allowed = _within(namespace, FEATURE_NS) or (for_label and _within(namespace, _PROFILE_NS))
-    return _within(namespace, "kubernetes.io") and not allowed
+def _reserved(namespace: str, kind: Kind) -> bool:
+    if kind is Kind.LABEL and _within(namespace, _PROFILE_NS):
+        return False
+    if kind is Kind.TAINT and namespace == _STATUS_TAINT_NS:
+        return False
+    return _within(namespace, "kubernetes.io") and not _within(namespace, FEATURE_NS)
 
 
 def _within(namespace: str, domain: str) -> bool:

@@ -17,7 +17,7 @@ from nodefacts_core.labelers.nvidia.operator import is_paused
 from nodefacts_core.node.conditions import FALSE, SIGNATURE, TRUE, UNKNOWN, Condition
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.node.ownership import BASELINE, Ownership
-from nodefacts_core.planning.doubts import doubted
+from nodefacts_core.planning.doubts import believed_facts
 from nodefacts_core.planning.policy import Policy
 
 _REMEDIES = {remedy.value: remedy for remedy in Remedy}
@@ -35,7 +35,8 @@ def health_of(node: LabelledNode, facts: Facts, policy: Policy) -> Health:
     key = (record, shown, paused, facts.identity(READS))
     if (health := policy.judgements.get(key)) is None:
         health = judge(facts, read_baseline(record), _tuning(policy), shown, paused)
-        if "gpu" in policy.disabled:
+        # The source `gpu` is NVIDIA's, so AMD's cards are judged without it.
+        if "gpu" in policy.disabled and not health.is_of_amd_alone:
             health = replace(health, gpu=None)
         if "health" in policy.disabled:
             health = replace(health, rdma=None)
@@ -45,7 +46,7 @@ def health_of(node: LabelledNode, facts: Facts, policy: Policy) -> Health:
 
 def health_alone(facts: Facts, policy: Policy, annotations: Mapping[str, str]) -> Health:
     """Of a machine with no Node. The annotations may hold a baseline."""
-    believed = doubted(policy.own_facts(facts), Ownership(), policy.discovers)
+    believed = believed_facts(facts, policy, Ownership())
     return health_of(LabelledNode(annotations=annotations), believed, policy)
 
 

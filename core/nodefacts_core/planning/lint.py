@@ -1,7 +1,7 @@
 """Mistakes that can be seen in a rule without any node. NFD passes them in silence."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from nodefacts_core.base.errors import Problem, did_you_mean, quoted
 from nodefacts_core.config.cluster import Config
@@ -20,9 +20,12 @@ from nodefacts_core.node.desired import Desired
 from nodefacts_core.node.outputs import Kind, static_outputs
 from nodefacts_core.planning.filters import refusal
 from nodefacts_core.planning.policy import Policy
+from nodefacts_core.rules.engine import Verdict
 from nodefacts_core.rules.expressions import PRESENCE, RuleExpression
 from nodefacts_core.rules.model import Rule, RuleTerm
+from nodefacts_core.rules.spelling import is_misspelt
 
+_BUILT_IN = (*FEATURES, BACKREFERENCES, FAULTS, AFFINITY)
 _FAULT_VALUES: dict[str, Collection[str]] = {
     "component": list(Component),
     "check": list(CHECKS),
@@ -45,15 +48,35 @@ def lint(rule: Rule, config: Config, published: Collection[str] = ()) -> list[st
     return list(dict.fromkeys(warnings))
 
 
-def add_mistakes(wanted: Desired, policy: Policy, published: Collection[str]) -> None:
+def add_mistakes(
+    wanted: Desired, policy: Policy, published: Collection[str], groups: Iterable[Rule] = ()
+) -> None:
     """Make the mistakes in all rules problems of one node, for a person who is trying them."""
-    for rule in (*policy.config.custom_rules, *policy.rules):
+    for rule in (*policy.config.custom_rules, *policy.rules, *groups):
         found = (Problem(f"rule {rule.id}", text) for text in lint(rule, policy.config, published))
         wanted.problems += [problem for problem in found if problem not in wanted.problems]
 
 
+def mistakes(rule: Rule, config: Config, published: Collection[str]) -> list[str]:
+    """As `lint`, but a feature that is far from any of ours may yet come from a third party."""
+    foreign = [
+        term.feature
+        for term in rule.terms()
+        if term.feature not in _BUILT_IN and not is_misspelt(term.feature, ())
+    ]
+    return lint(rule, config, {*published, *foreign})
+
+
+def failing(rules: Iterable[Rule], wanted: Desired) -> set[str]:
+    """The ids of those rules that fail on a node, or give it an output that is refused."""
+    # A rule that does not match can have a problem too, which is then the machine's.
+    unmatched = {rule for rule, outcome in wanted.outcomes if outcome.verdict is Verdict.NO_MATCH}
+    subjects = {problem.subject for problem in wanted.problems}
+    return {rule.id for rule in rules if f"rule {rule.id}" in subjects and rule not in unmatched}
+
+
 def _term(term: RuleTerm, published: Collection[str]) -> Iterator[str]:
-    known = (*FEATURES, BACKREFERENCES, FAULTS, AFFINITY, *published)
+    known = (*_BUILT_IN, *published)
     if term.feature not in known:
         yield (
             f"no agent or NodeFeature object provides the feature {quoted(term.feature)}, "

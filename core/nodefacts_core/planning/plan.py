@@ -39,7 +39,10 @@ from nodefacts_core.node.ownership import (
     write_ownership,
     write_risks,
 )
+from nodefacts_core.node.registration import REGISTERED
 from nodefacts_core.planning.conditions import condition_changes
+from nodefacts_core.planning.registered import registration_record
+from nodefacts_core.planning.room import fitted
 from nodefacts_core.topology.sources.cloud import CLOUDS
 
 # The lists of what is in a Node's status.
@@ -80,7 +83,9 @@ class Plan:
         changes: dict[Kind, dict[str, str | None]] = {kind: {} for kind in Kind}
         for (kind, name), value in self.changes.items():
             changes[kind][name] = value
-        annotations = {**changes[Kind.ANNOTATION], **self.records}
+        annotations = fitted({**changes[Kind.ANNOTATION], **self.records}, self.node.annotations)
+        if not (self.changes or annotations):
+            return []
         metadata = {"labels": changes[Kind.LABEL], "annotations": annotations}
         status = self._status(changes[Kind.RESOURCE], changes[Kind.CONDITION])
         if not changes[Kind.TAINT]:
@@ -167,7 +172,9 @@ def plan(wanted: Desired, allow_overwrite: bool = True) -> Plan:
         draft.keys, draft.makers, frozenset(draft.inherited), seeded, wanted.grace_deadline
     )
     records = record_changes(node, ownership)
-    for name, text in (_add_health(draft, wanted) | _gate_records(draft, wanted)).items():
+    others = _add_health(draft, wanted) | _gate_records(draft, wanted)
+    others[REGISTERED] = registration_record(wanted, draft.keys)
+    for name, text in others.items():
         if node.annotations.get(name) != text:
             records[name] = text
     if wanted.keeps_records and not (draft.changes or seeds):
@@ -257,7 +264,10 @@ def _gate_records(draft: _Draft, wanted: Desired) -> dict[str, str | None]:
         labels = {name for kind, name in draft.keys if kind is Kind.LABEL}
         undecided = [name for _, name in wanted.deferred]
         undecided += [name for (_, name), output in wanted.outputs.items() if output.held]
-        records |= wanted.protection.records(labels, undecided, annotations)
+        of_topology = [
+            name for (_, name), maker in draft.makers.items() if origin_of(maker) is Origin.TOPOLOGY
+        ]
+        records |= wanted.protection.records(labels, undecided, annotations, of_topology)
     return records
 
 

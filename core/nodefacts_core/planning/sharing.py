@@ -154,7 +154,7 @@ def _can_be_shared(wanted: Desired) -> bool:
     if is_timed or not wanted.conditions.items() <= wanted.node.conditions.items():
         return False
     for rule, outcome in wanted.outcomes:
-        if outcome is NOT_RENDERED or outcome.is_problem:
+        if outcome is NOT_RENDERED or (outcome.is_problem and outcome.verdict is Verdict.UNKNOWN):
             return False
         if rule.is_malformed and not _PERSONAL.isdisjoint(rule.reads):
             return False

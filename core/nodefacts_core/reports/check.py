@@ -10,12 +10,19 @@ from nodefacts_core.facts.model import Facts
 from nodefacts_core.kube.dra import NO_DRA, DraObjects
 from nodefacts_core.kube.objects import SchedulableNode
 from nodefacts_core.kube.resources import GPU, UNIT, thousandths
+from nodefacts_core.kube.scope import Scope
 from nodefacts_core.kube.selectors import integer
 from nodefacts_core.kube.syntax import FEATURE, NVIDIA, unprefixed
-from nodefacts_core.labelers.nvidia.state import HEALTH
 from nodefacts_core.node.ownership import APPROVED, HELD, OURS, read_lists, read_risks
+from nodefacts_core.node.registration import read_registration
 from nodefacts_core.planning.takeover import LEAVE_NFD, still_nfds
 from nodefacts_core.reports.gpu_account import GpuAccount, account_of
+from nodefacts_core.reports.node_faults import (
+    gpu_degraded,
+    gpu_unreadable,
+    rdma_degraded,
+    rdma_unreadable,
+)
 
 ERROR, WARNING = "error", "warning"
 _AGENT = "the agent (or nfd-worker)"
@@ -60,6 +67,11 @@ class Check:
     severity: str
     find: Find
     remedy: str
+
+
+def in_scope(nodes: Iterable[SchedulableNode], scope: Scope) -> list[SchedulableNode]:
+    """A Node outside the scope counts if it has labels all the same, as from NFD."""
+    return [node for node in nodes if _has_discovery_labels(node) or scope.covers(node)]
 
 
 def check(
@@ -121,12 +133,18 @@ def _is_for_guests(node: SchedulableNode) -> bool:
 
 
 def _no_discovery_labels(node: SchedulableNode) -> Iterator[str]:
-    labels = node.labels
-    is_machine = (
-        labels.get("kubernetes.io/os") != "windows" and labels.get("type") != "virtual-kubelet"
-    )
-    if is_machine and not any(key.startswith(FEATURE) for key in labels):
+    if not _has_discovery_labels(node):
         yield f"it has no {FEATURE} label"
+
+
+def _has_discovery_labels(node: SchedulableNode) -> bool:
+    return any(key.startswith(FEATURE) for key in node.labels)
+
+
+def _registered_value_replaced(node: SchedulableNode) -> Iterator[str]:
+    for key, theirs in read_registration(node.metadata.annotations).replaced.items():
+        if (ours := node.labels.get(key, theirs)) != theirs:
+            yield f"it was registered with {key}={theirs}, and nodefacts has made that {ours}"
 
 
 def _change_held(node: SchedulableNode) -> Iterator[str]:
@@ -189,13 +207,9 @@ def _gpu_labels_missing(node: SchedulableNode) -> Iterator[str]:
 
 
 def _gpu_unreadable(node: SchedulableNode) -> Iterator[str]:
-    if node.labels.get(HEALTH) == "unknown" and not any(_gpu_labels_missing(node)):
-        yield "NVML does not answer, so its GPU labels are old"
-
-
-def _gpu_degraded(node: SchedulableNode) -> Iterator[str]:
-    if node.labels.get(HEALTH) == "degraded":
-        yield "a GPU is lost"
+    # Where the labels are missing, that finding says it.
+    if not (_has_gpu(node) and any(_gpu_labels_missing(node))):
+        yield from gpu_unreadable(node)
 
 
 def _operator_label_missing(node: SchedulableNode) -> Iterator[str]:
@@ -418,14 +432,33 @@ CHECKS = (
     Check(
         "gpu-degraded",
         ERROR,
-        each_node(_gpu_degraded, where=_has_gpu),
+        each_account(gpu_degraded),
         "`nodefacts health NODE` names the GPU, the fault and the next step.",
+    ),
+    Check(
+        "rdma-degraded",
+        ERROR,
+        each_node(rdma_degraded),
+        "`nodefacts health NODE` names the port, the fault and the next step.",
     ),
     Check(
         "gpu-unreadable",
         WARNING,
-        each_node(_gpu_unreadable, where=_has_gpu),
+        each_node(_gpu_unreadable),
         "`nodefacts explain NODE gpu-health` says why. Check the driver.",
+    ),
+    Check(
+        "rdma-unreadable",
+        WARNING,
+        each_node(rdma_unreadable),
+        "`nodefacts explain NODE rdma-health` says why. Check the adapters' driver.",
+    ),
+    Check(
+        "registered-value-replaced",
+        WARNING,
+        each_node(_registered_value_replaced),
+        "A pod that selects on the old value makes an autoscaler add nodes that it never fits. "
+        "Correct the node pool's labels; `nodefacts labels --node NODE --stable` prints them.",
     ),
     Check(
         "change-held",

@@ -47,6 +47,8 @@ class DiffView(TypedDict):
     mayBeHeld: list[str]
     problems: list[NewProblem]
     warnings: list[str]
+    # The given rules that cannot be used. They decide the exit status, and are not printed again.
+    unusableRules: NotRequired[list[str]]
     # The command adds these with its own rights. None if it could not list them.
     workloads: NotRequired[list[AffectedWorkload] | None]
 

@@ -1,10 +1,13 @@
 """Each node's faults, in the shape that `health` prints."""
 
 from collections.abc import Sequence
-from typing import TypedDict
+from statistics import multimode
+from typing import NotRequired, TypedDict
 
+from nodefacts_core.base.text import count
+from nodefacts_core.health.baseline import Baseline
 from nodefacts_core.health.checks import Fault, Level
-from nodefacts_core.health.verdicts import Health, Status, Verdict
+from nodefacts_core.health.verdicts import Health, Status, verdict_word
 from nodefacts_core.labelers.health import HEALTH, RDMA_HEALTH, REMEDY
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.node.outputs import Kind
@@ -24,6 +27,8 @@ class FaultLine(TypedDict):
 
 class NodeHealth(TypedDict):
     name: str
+    # How many the agent has reported.
+    gpus: NotRequired[int]
     # ok, degraded or unknown. Empty where there is no such hardware.
     gpu: str
     rdma: str
@@ -46,6 +51,8 @@ class Acceptance(TypedDict):
     before: str
     # None until a master has recorded it.
     after: str | None
+    # What has stopped being a fault, device by device.
+    accepted: list[str]
 
 
 class AcceptView(TypedDict):
@@ -54,10 +61,13 @@ class AcceptView(TypedDict):
     failed: dict[str, str]
 
 
-def node_health(node: LabelledNode, health: Health | None, notes: Sequence[str] = ()) -> NodeHealth:
+def node_health(
+    node: LabelledNode, health: Health | None, notes: Sequence[str] = (), gpus: int = 0
+) -> NodeHealth:
     """Where there is no verdict yet, what the Node's labels say stands."""
     line: NodeHealth = {
         "name": node.name,
+        "gpus": gpus,
         "gpu": node.labels.get(HEALTH, ""),
         "rdma": node.labels.get(RDMA_HEALTH, ""),
         "remedy": node.labels.get(REMEDY, ""),
@@ -69,7 +79,8 @@ def node_health(node: LabelledNode, health: Health | None, notes: Sequence[str] 
     }
     if health is None:
         return line
-    line["gpu"], line["rdma"] = _word(health.gpu, line["gpu"]), _word(health.rdma, line["rdma"])
+    line["gpu"] = verdict_word(health.gpu, line["gpu"])
+    line["rdma"] = verdict_word(health.rdma, line["rdma"])
     if health.gpu is None or health.gpu.status is not Status.PENDING:
         line["remedy"] = health.gpu.remedy.value if health.gpu and health.gpu.remedy else ""
     for part, verdict in (("GPUs", health.gpu), ("RDMA", health.rdma)):
@@ -82,17 +93,27 @@ def node_health(node: LabelledNode, health: Health | None, notes: Sequence[str] 
     return line
 
 
+def accepted_by(before: Baseline, after: Baseline) -> list[str]:
+    """What the new baseline lacks of the old, and the uneven NVLinks that it vouches for."""
+    had, has = {**before.gpus, **before.amd}, {**after.gpus, **after.amd}
+    found = [f"GPU {address} is gone" for address in had if address not in has]
+    usual = max(multimode(after.gpus.values()), default=0)
+    for address, links in after.gpus.items():
+        if links < had.get(address, 0):
+            found.append(f"GPU {address} has {count(links, 'NVLink')}, and had {had[address]}")
+        elif links < usual and not before.is_accepted:
+            found.append(f"GPU {address} has {count(links, 'NVLink')}, and most have {usual}")
+    for port, rate in before.ports.items():
+        if port not in after.ports:
+            found.append(f"port {port} is gone or down")
+        elif after.ports[port] < rate:
+            found.append(f"port {port} has {after.ports[port]} Gb/s, and had {rate}")
+    return found
+
+
 def is_failing(node: NodeHealth) -> bool:
     has_failure = any(fault["level"] == Level.FAIL for fault in node["faults"])
     return has_failure or Status.DEGRADED in (node["gpu"], node["rdma"])
-
-
-def _word(verdict: Verdict | None, on_node: str) -> str:
-    if verdict is None:
-        return ""
-    if verdict.status is Status.PENDING:
-        return on_node or Status.UNKNOWN.value
-    return verdict.status.value
 
 
 def _holds(node: LabelledNode) -> list[str]:

@@ -25,6 +25,8 @@ class HistoryEntry(TypedDict):
     changes: list[ChangedKey]
     # Changes of this entry for which the record had no room.
     unlisted: int
+    # Earlier changes like this one, which are only counted.
+    repeats: int
 
 
 class HistoryView(TypedDict):
@@ -66,4 +68,5 @@ def _entry(entry: Entry) -> HistoryEntry:
         "by": entry.maker,
         "changes": changes,
         "unlisted": entry.more,
+        "repeats": entry.repeats,
     }

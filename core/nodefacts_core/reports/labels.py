@@ -15,6 +15,12 @@ class RuleVerdict(TypedDict):
     why: str
 
 
+class GroupLine(TypedDict):
+    group: str
+    # None if that hangs on unknown facts or a broken rule.
+    member: bool | None
+
+
 class LabelsView(TypedDict):
     labels: dict[str, str]
     annotations: dict[str, str]
@@ -24,6 +30,10 @@ class LabelsView(TypedDict):
     # With --explain: where each key comes from, by kind, and how each rule fared.
     origins: NotRequired[dict[str, dict[str, str]]]
     rules: NotRequired[list[RuleVerdict]]
+    # For each NodeFeatureGroup in the given files.
+    groups: NotRequired[list[GroupLine]]
+    # The given rules that cannot be used. They decide the exit status, and are not printed again.
+    unusableRules: NotRequired[list[str]]
     # From a master: what is doubtful in the proposed files.
     warnings: NotRequired[list[str]]
 

@@ -53,9 +53,12 @@ def guess_layers(nodes: Sequence[SchedulableNode]) -> Layers:
 
 
 def tree_of(
-    nodes: Iterable[SchedulableNode], used: Mapping[str, int], layers: Layers
+    nodes: Iterable[SchedulableNode], unavailable: Mapping[str, int], layers: Layers
 ) -> DomainTree:
-    """`used` has the thousandths of a GPU that pods take on each node."""
+    """`unavailable` has the thousandths of a GPU that no gang can take on each node."""
+
+    def free(node: SchedulableNode) -> int:
+        return max(0, _gpus(node) - unavailable.get(node.name, 0))
 
     def domain(name: str, depth: int, inside: list[SchedulableNode]) -> DomainTree:
         groups: dict[str, list[SchedulableNode]] = {}
@@ -67,12 +70,7 @@ def tree_of(
             "layer": layers[depth - 1].name if depth else "",
             "nodeCount": len(inside),
             "gpus": sum(map(_gpus, inside)) // UNIT,
-            "freeGpus": sum(
-                max(0, _gpus(node) - used.get(node.name, 0))
-                for node in inside
-                if node.ready and not node.spec.unschedulable
-            )
-            // UNIT,
+            "freeGpus": sum(map(free, inside)) // UNIT,
             "children": [domain(value, depth + 1, groups[value]) for value in ordered],
             "nodes": [] if groups else sorted(node.name for node in inside),
         }

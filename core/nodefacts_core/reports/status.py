@@ -59,6 +59,8 @@ class MasterLine(TypedDict):
 
 class StatusSummary(TypedDict):
     nodes: int
+    # Those on which no agent is meant to run. They are neither listed nor counted in `nodes`.
+    outOfScope: NotRequired[int]
     connected: int
     neverReported: int
     gpus: int

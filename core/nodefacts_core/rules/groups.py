@@ -1,15 +1,18 @@
 """NodeFeatureGroup: the nodes that some rule of a list matches."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from nodefacts_core.facts.model import Facts
-from nodefacts_core.rules.engine import Backreferences, Engine, Verdict
+from nodefacts_core.rules.engine import Backreferences, Engine, Outcome, Verdict
 from nodefacts_core.rules.model import Rule
 
 
 def is_member(rules: Iterable[Rule], facts: Facts, engine: Engine) -> bool | None:
+    return membership(list(engine.run(rules, facts, Backreferences())))
+
+
+def membership(outcomes: Sequence[tuple[Rule, Outcome]]) -> bool | None:
     """None when that hangs on unknown facts or a broken rule, so the node stays where it is."""
-    outcomes = list(engine.run(rules, facts, Backreferences()))
     if any(outcome.verdict is Verdict.MATCHED for _, outcome in outcomes):
         return True
     if all(outcome.verdict is Verdict.NO_MATCH for _, outcome in outcomes):

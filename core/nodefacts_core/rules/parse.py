@@ -2,15 +2,13 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import Any
 
 import msgspec
 
-from nodefacts_core.base.errors import BadInput, nearest, quoted
-from nodefacts_core.base.text import some
-from nodefacts_core.parsing.documents import parse_documents
+from nodefacts_core.base.errors import BadInput, quoted
 from nodefacts_core.parsing.fields import (
     as_list,
     as_mapping,
@@ -18,7 +16,6 @@ from nodefacts_core.parsing.fields import (
     as_text_map,
     as_texts,
     dig,
-    unpack_lists,
 )
 from nodefacts_core.rules import dialect
 from nodefacts_core.rules.expressions import RuleExpression, compile_expression
@@ -72,61 +69,6 @@ def parse_custom_d_rules(bodies: list[Any], owner: str) -> tuple[Rule, ...]:
         replace(rule, warning=said, fingerprint=_fingerprint([body, said])) if said else rule
         for rule, (body, said) in zip(rules, decoded, strict=True)
     )
-
-
-def parse_manifests(data: bytes, name: str) -> list[tuple[str, tuple[Rule, ...]]]:
-    """The NodeFeatureRule objects of a file, with their names. Other kinds are passed over."""
-    objects, other_kinds = [], set()
-    if not (documents := parse_documents(data, name)):
-        raise BadInput(f"{name} is empty, or has only comments; give a file with a NodeFeatureRule")
-    for document in unpack_lists(documents, name):
-        if not isinstance(document, dict):
-            continue
-        if (kind := str(document.get("kind") or "")) != "NodeFeatureRule":
-            _check_other_kind(document, kind, name)
-            other_kinds.add(kind)
-            continue
-        metadata = as_mapping(document.get("metadata"), f"{name}: metadata")
-        owner = as_text(metadata.get("name"), f"{name}: metadata.name")
-        if not owner:
-            raise BadInput(f"{name}: a NodeFeatureRule has no metadata.name; add one")
-        spec = as_mapping(document.get("spec"), f"{name}: spec of {owner}", ["rules"])
-        if spec.get("rules") is None:
-            raise BadInput(f"{name}: {owner} has no spec.rules; check its indentation")
-        objects.append((owner, parse_rules(spec["rules"], f"{name}: spec.rules", owner)))
-    if not objects:
-        hint = "rules in the worker's style go under sources.custom in --config"
-        if kinds := [quoted(kind) for kind in sorted(other_kinds) if kind]:
-            hint = f"it has only {some(kinds)}, so give another file"
-        raise BadInput(f"{name} holds no object of kind NodeFeatureRule; {hint}")
-    return objects
-
-
-def _check_other_kind(document: dict[str, Any], kind: str, name: str) -> None:
-    """Refuse what was meant to be a NodeFeatureRule."""
-    if nearest(kind, ["NodeFeatureRule"], cutoff=0.9):
-        raise BadInput(f"{name}: there is no kind {quoted(kind)}; write NodeFeatureRule")
-    if kind:
-        return
-    if dig(document, "spec", "rules") is not None:
-        raise BadInput(
-            f"{name}: an object with spec.rules has no `kind`; add kind: NodeFeatureRule"
-        )
-    if "rules" in document:
-        raise BadInput(
-            f"{name}: `rules` has no object around it; put it under `spec`, beside "
-            "kind: NodeFeatureRule and metadata.name"
-        )
-
-
-def parse_rule_files(files: Iterable[tuple[str, bytes]]) -> dict[str, tuple[Rule, ...]]:
-    objects: dict[str, tuple[Rule, ...]] = {}
-    for path, data in files:
-        for name, rules in parse_manifests(data, path):
-            if name in objects:
-                raise BadInput(f"{path}: a second NodeFeatureRule is named {name}; rename one")
-            objects[name] = rules
-    return objects
 
 
 def _named(bodies: list[Any]) -> Iterator[tuple[str, Any]]:

@@ -26,7 +26,11 @@ _CONTROLLERS = (
 
 class ControlPlane:
     def __init__(
-        self, folder: Path, extra_names: Sequence[str] = (), flags: Sequence[str] = ()
+        self,
+        folder: Path,
+        extra_names: Sequence[str] = (),
+        flags: Sequence[str] = (),
+        feature_gates: Sequence[str] = (),
     ) -> None:
         """`extra_names` go into the API server's certificate, and `flags` onto its command line."""
         self.folder = folder
@@ -37,6 +41,7 @@ class ControlPlane:
         self.kubeconfig = folder / "admin.kubeconfig"
         self.processes: dict[str, Process] = {}
         self._names, self._flags = ["127.0.0.1", "localhost", *extra_names], flags
+        self._gates = [f"--feature-gates={gate}=true" for gate in feature_gates]
 
     def __enter__(self) -> "ControlPlane":
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -105,7 +110,7 @@ class ControlPlane:
     def _start_client(self, name: str, *flags: str) -> None:
         quiet = ("--leader-elect=false", "--secure-port=0")
         fast = ("--kube-api-qps=500", "--kube-api-burst=500")
-        self._start(name, f"--kubeconfig={self.kubeconfig}", *quiet, *fast, *flags)
+        self._start(name, f"--kubeconfig={self.kubeconfig}", *quiet, *fast, *self._gates, *flags)
 
     def _start_etcd(self) -> str:
         clients, peers = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
@@ -138,6 +143,7 @@ class ControlPlane:
             "--service-account-issuer=https://kubernetes.default.svc",
             f"--service-account-key-file={folder / CA_KEY}",
             f"--service-account-signing-key-file={folder / CA_KEY}",
+            *self._gates,
             *self._flags,
         )
         self.wait_until_ready()

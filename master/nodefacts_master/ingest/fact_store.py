@@ -1,8 +1,7 @@
 """Every node's latest report. A section that many nodes share is held once."""
 
-import time
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from weakref import WeakValueDictionary
 
 from nodefacts_core.base.errors import BadInput, quoted
@@ -29,12 +28,11 @@ class Content:
 class Report:
     facts: Facts
     contents: Mapping[str, Content]
-    # When the facts arrived, and when the agent last showed that it is alive.
+    # When the facts arrived, and when the agent last showed that it is alive, by the steady
+    # clock.
     received: float
     heard: float
     agent_version: str = ""
-    # When the facts arrived, by the steady clock.
-    read_at: float = field(default_factory=time.monotonic)
 
 
 class Upload:

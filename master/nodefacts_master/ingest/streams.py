@@ -282,7 +282,7 @@ class Streams:
                     raise BadInput("Contents came empty, or without having been asked for")
                 self._add_contents(stream.name, stream.upload, message.contents)
             case "heartbeat" if report := self._store.reports.get(stream.name):
-                report.heard = time.time()
+                report.heard = time.monotonic()
                 return
             case _:
                 return  # From a later release, perhaps.
@@ -290,7 +290,7 @@ class Streams:
             need = pb.Need(digests=sorted(stream.upload.missing))
             stream.send(pb.MasterMessage(need=need))
             return
-        self._store.commit(stream.name, stream.upload, stream.agent_version, time.time())
+        self._store.commit(stream.name, stream.upload, stream.agent_version, time.monotonic())
         stream.upload = None
         self._metrics.reports.inc()
         stream.send(pb.MasterMessage(accepted=pb.Accepted()))

@@ -26,10 +26,13 @@ class _Spec(Part, frozen=True):
     template: _Template
 
 
-def labels_read_by(daemon_set: Object) -> frozenset[str] | None:
+def selection_of(daemon_set: Object) -> PodSpec:
     chosen = msgspec.json.decode(daemon_set.spec, type=_Spec).template.spec
-    spec = PodSpec(node_selector=chosen.node_selector, affinity=chosen.affinity)
-    return frozenset(expression.key for expression in expressions(spec)) or None
+    return PodSpec(node_selector=chosen.node_selector, affinity=chosen.affinity)
+
+
+def labels_read_by(daemon_set: Object) -> frozenset[str] | None:
+    return frozenset(expression.key for expression in expressions(selection_of(daemon_set))) or None
 
 
 def readers(daemon_sets: Mapping[tuple[str, str], frozenset[str]]) -> dict[str, str]:

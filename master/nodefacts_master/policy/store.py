@@ -3,16 +3,17 @@
 import asyncio
 from collections import Counter
 from collections.abc import Callable, Collection, Coroutine, Iterator, Mapping
-from functools import partial
 from typing import Any, NamedTuple
 
 from nodefacts_core.config.cluster import Config
 from nodefacts_core.config.plugin_setup import PluginSetup
 from nodefacts_core.facts.nodefeature import NodeFeature
+from nodefacts_core.kube.objects import PodSpec
+from nodefacts_core.kube.scope import Scope, is_agents
 from nodefacts_core.node.protection import Protection
 from nodefacts_core.planning.policy import Policy
 from nodefacts_core.rules.model import Rule
-from nodefacts_master.policy.daemon_sets import DAEMON_SETS, labels_read_by, readers
+from nodefacts_master.policy.daemon_sets import DAEMON_SETS, labels_read_by, readers, selection_of
 from nodefacts_master.policy.files import PolicyFiles
 from nodefacts_master.policy.gpu_config_map import GpuConfigMap
 from nodefacts_master.policy.nfd_objects import (
@@ -21,12 +22,10 @@ from nodefacts_master.policy.nfd_objects import (
     RuleObject,
     parse_group,
     parse_rule_object,
-    parse_third_party,
 )
+from nodefacts_master.policy.node_features import NodeFeatures, ThirdParty
 from nodefacts_runtime.kube.cluster import NFD_API, ApiError, Cluster, WatchSpec
 from nodefacts_runtime.kube.listing import each
-
-ThirdParty = tuple[str, NodeFeature]
 
 _RULES = f"{NFD_API}/nodefeaturerules"
 
@@ -35,6 +34,8 @@ class _DaemonSet(NamedTuple):
     # The labels that it selects on, and how it starts the device plugin, if it does.
     labels: frozenset[str]
     setup: PluginSetup | None
+    # What it asks of a Node, if it runs our agents.
+    agents: PodSpec | None
 
 
 class PolicyStore:
@@ -51,14 +52,14 @@ class PolicyStore:
         self._on_policy, self._on_node = on_policy, on_node
         self.rules = Objects(parse_rule_object, lambda *_: self._changed())
         self.groups = Objects(parse_group, self._group_changed)
-        parse = partial(parse_third_party, our_namespace=namespace or "")
-        self._third_parties = Objects(parse, self._third_party_changed)
+        self.node_features = NodeFeatures(namespace or "", self._third_party_changed)
         self._namespaces = Objects(_labels_of, self._namespace_changed)
         self._on_protection = on_protection
         self._daemon_sets = Objects(self._read_daemon_set, self._daemon_set_changed)
         # By label, a DaemonSet that selects on it. None while they cannot be followed.
         self._readers: Mapping[str, str] | None = None
         self._daemon_sets_tried = asyncio.Event()
+        self.scope = Scope()
         self._by_node: dict[str, dict[tuple[str, str], NodeFeature]] = {}
         self._published: Counter[str] = Counter()
         self._needs_namespaces = asyncio.Event()
@@ -133,7 +134,7 @@ class PolicyStore:
         return set(self._published)
 
     async def wait_until_listed(self) -> None:
-        for objects in (self.rules, self.groups, self._third_parties):
+        for objects in (self.rules, self.groups, self.node_features):
             await objects.listed.wait()
         await self._daemon_sets_tried.wait()
         if self._gpu_config_map:
@@ -149,7 +150,7 @@ class PolicyStore:
         for path, sink in (
             ("/nodefeaturerules", self.rules),
             (f"{scope}/nodefeaturegroups", self.groups),
-            ("/nodefeatures", self._third_parties),
+            ("/nodefeatures", self.node_features),
         ):
             yield cluster.follow(WatchSpec(NFD_API + path, sink, self.tuning, optional=True))
         yield self._follow_daemon_sets(cluster)
@@ -179,9 +180,13 @@ class PolicyStore:
     def _read_daemon_set(self, found: Object) -> _DaemonSet | None:
         labels = labels_read_by(found) or frozenset()
         setup = self._gpu_config_map.setup_in(found) if self._gpu_config_map else None
-        return _DaemonSet(labels, setup) if labels or setup else None
+        agents = selection_of(found) if is_agents(found.metadata.labels) else None
+        return _DaemonSet(labels, setup, agents) if labels or setup or agents else None
 
     def _daemon_set_changed(self, *versions: _DaemonSet | None) -> None:
+        if any(one and one.agents for one in versions):
+            daemon_sets = self._daemon_sets.items.values()
+            self.scope = Scope(tuple(one.agents for one in daemon_sets if one.agents))
         if self._readers is not None:
             self._count_readers()
         if self._gpu_config_map and any(one and one.setup for one in versions):

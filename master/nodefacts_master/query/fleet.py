@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 
+from nodefacts_core.base.errors import Failure, quoted
 from nodefacts_core.fleet.inventory import COLUMNS, Inventory, chosen_columns
 from nodefacts_core.fleet.member import Member
 from nodefacts_core.fleet.outliers import Comparison, OutliersView
@@ -31,7 +32,8 @@ async def outliers(master: Master, request: pb.FleetRequest) -> OutliersView:
 
 
 async def _members(master: Master, selector_text: str) -> AsyncIterator[list[Member]]:
-    selector, names = parse_selector_text(selector_text), sorted(master.cache.nodes)
+    selector, names = parse_selector_text(selector_text), sorted(master.planner.nodes_in_scope())
+    is_any_chosen = False
     for start in range(0, len(names), _AT_A_TIME):
         members = []
         for name in names[start : start + _AT_A_TIME]:
@@ -42,5 +44,11 @@ async def _members(master: Master, selector_text: str) -> AsyncIterator[list[Mem
                     master.recorder.faults.nodes.get(name),
                 )
                 members.append(Member(name, node.labels, facts, health, name in master.streams))
+        is_any_chosen = is_any_chosen or bool(members)
         yield members
         await asyncio.sleep(0)
+    if selector.requirements and not is_any_chosen:
+        raise Failure(
+            f"no node with an agent matches {quoted(selector_text)}; "
+            "see `kubectl get nodes --show-labels`"
+        )

@@ -2,12 +2,13 @@
 
 import asyncio
 
-from nodefacts_core.planning.lint import add_mistakes
-from nodefacts_core.reports.labels import LabelsView, labels_view
+from nodefacts_core.reports.labels import LabelsView
 from nodefacts_core.reports.stable import keep_shared, sibling_of
+from nodefacts_core.reports.trial import Trial, run_groups, trial_view
+from nodefacts_core.rules.engine import NOT_RENDERED
 from nodefacts_core.topology.position import NOWHERE
 from nodefacts_master.master import Master
-from nodefacts_master.query.diff import proposed_policy
+from nodefacts_master.query.diff import proposed_policy, proposed_rules
 from nodefacts_proto.v1 import query_pb2 as pb
 
 
@@ -27,7 +28,12 @@ async def labels(master: Master, request: pb.LabelsRequest) -> LabelsView | None
         if sibling is None:
             return None
         keep_shared(draft.wanted, sibling.wanted)
-    add_mistakes(draft.wanted, policy, master.policy_store.published_features())
-    view = labels_view(draft.wanted, request.explain)
+    files = await asyncio.to_thread(proposed_rules, request.policy)
+    groups = await planner.once_rendered(
+        lambda: run_groups(files, planner.rule_facts(draft), planner.engine),
+        lambda found: any(one is NOT_RENDERED for rules in found.values() for _, one in rules),
+    )
+    published = master.policy_store.published_features()
+    view = trial_view(Trial(files, draft.wanted, groups), policy, published, request.explain)
     view["warnings"] = warnings
     return view

@@ -12,7 +12,7 @@ from nodefacts_master.master import Master
 from nodefacts_master.query.labels import labels
 from nodefacts_proto.v1 import query_pb2 as pb
 
-_SILENT = "its agent has not reported to this master; check that an agent pod runs on the node"
+OUT_OF_SCOPE = "no agent is meant to run there"
 
 
 def known_node(master: Master, name: str) -> LabelledNode:
@@ -22,9 +22,19 @@ def known_node(master: Master, name: str) -> LabelledNode:
     return nodes[name]
 
 
+def _why_silent(master: Master, node: LabelledNode) -> str:
+    if not master.planner.is_in_scope(node):
+        return f"{OUT_OF_SCOPE}; it is no Linux machine, or agent.nodeSelector leaves it out"
+    return "its agent has not reported to this master; check that an agent pod runs on the node"
+
+
+def _no_report(master: Master, name: str) -> Failure:
+    return Failure(f"node {name}: {_why_silent(master, known_node(master, name))}")
+
+
 async def held_facts(master: Master, request: pb.NodeRequest) -> HeldFacts:
     if (report := master.store.reports.get(request.node)) is None:
-        raise Failure(f"node {known_node(master, request.node).name}: {_SILENT}")
+        raise _no_report(master, request.node)
     facts = Policy().published_facts(report.facts, master.policy_store.third_parties(request.node))
     if health := master.recorder.faults.nodes.get(request.node):
         facts = with_made_features(facts, health)
@@ -34,7 +44,7 @@ async def held_facts(master: Master, request: pb.NodeRequest) -> HeldFacts:
 
 async def node_labels(master: Master, request: pb.LabelsRequest) -> LabelsView:
     if (view := await labels(master, request)) is None:
-        raise Failure(f"node {known_node(master, request.node).name}: {_SILENT}")
+        raise _no_report(master, request.node)
     return view
 
 
@@ -42,7 +52,7 @@ async def explanation(master: Master, request: pb.NodeRequest) -> Explanation:
     draft = await master.planner.finished_draft(request.node)
     node = known_node(master, request.node)
     if draft is None:
-        return explain(node, request.key, None, _SILENT)
+        return explain(node, request.key, None, _why_silent(master, node))
     master.preview(draft)
     caveat = master.recorder.status.write_errors.get(node.name, "")
     if master.dry_run:

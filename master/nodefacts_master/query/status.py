@@ -2,14 +2,17 @@
 
 import math
 import time
+from collections.abc import Mapping
 
 from nodefacts_core.base.errors import Problem
+from nodefacts_core.facts.accelerators import gpus_of
 from nodefacts_core.facts.catalog import NVML_FEATURES
 from nodefacts_core.facts.model import Facts, SectionState
 from nodefacts_core.gate.gatekeeper import Pending
 from nodefacts_core.kube.resources import GPU
 from nodefacts_core.kube.selectors import integer
 from nodefacts_core.kube.syntax import clean_device_name
+from nodefacts_core.labelers.accelerators import PREFIX as ACCELERATOR
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.node.ownership import awaiting_approval
 from nodefacts_core.planning.takeover import LEAVE_NFD, still_nfds
@@ -26,10 +29,11 @@ from nodefacts_master.master import Master
 
 
 async def status(master: Master, _: object) -> StatusView:
-    known = master.cache.nodes if master.leading else {}
+    known = master.planner.nodes_in_scope() if master.leading else {}
     nodes = [_line(master, node) for _, node in sorted(known.items())]
     summary: StatusSummary = {
         "nodes": len(nodes),
+        "outOfScope": len(master.cache.nodes) - len(known) if master.leading else 0,
         "connected": sum(1 for node in nodes if node["connected"]),
         "neverReported": sum(1 for node in nodes if node["secondsSinceHeard"] is None),
         "gpus": sum(node["gpus"] for node in nodes),
@@ -80,9 +84,9 @@ def _line(master: Master, node: LabelledNode) -> NodeLine:
     return {
         "name": name,
         "connected": name in master.streams,
-        "secondsSinceHeard": round(time.time() - report.heard) if report else None,
+        "secondsSinceHeard": round(time.monotonic() - report.heard) if report else None,
         "agentVersion": report.agent_version if report else "",
-        **_gpus(node, facts),
+        **(_gpus(facts) if report else _gpus_by_labels(node.labels)),
         "unknown": unknown,
         "problems": problems,
         "waiting": [_waiting(pending) for pending in master.gate.waiting(name)],
@@ -105,15 +109,17 @@ def _waiting(pending: Pending) -> WaitingLoss:
     }
 
 
-def _gpus(node: LabelledNode, facts: Facts) -> GpuSummary:
-    """Physical GPUs: by NVML, or else by the labels, or else by PCI."""
-    if devices := facts.instances("gpu.device"):
-        models = sorted({clean_device_name(gpu.get("name", "")) for gpu in devices})
-        driver = facts.attributes("gpu.driver").get("version", "")
-        return {"gpus": len(devices), "model": ", ".join(models), "driver": driver}
-    labelled = integer(node.labels.get(f"{GPU}.count", "")) or 0
+def _gpus(facts: Facts) -> GpuSummary:
+    gpus = gpus_of(facts)
     return {
-        "gpus": len(facts.instances("gpu.pci")) or labelled,
-        "model": node.labels.get(f"{GPU}.product", ""),
-        "driver": driver_of(node.labels),
+        "gpus": len(gpus),
+        "model": ", ".join(sorted(map(clean_device_name, {gpu.model for gpu in gpus}))),
+        "driver": ", ".join(sorted({gpu.driver for gpu in gpus} - {""})),
     }
+
+
+def _gpus_by_labels(labels: Mapping[str, str]) -> GpuSummary:
+    """For a node that has not reported. gpu.count may be of MIG devices, so it comes last."""
+    count = labels.get(f"{ACCELERATOR}count") or labels.get(f"{GPU}.count", "")
+    model = labels.get(f"{GPU}.product") or labels.get(f"{ACCELERATOR}model", "")
+    return {"gpus": integer(count) or 0, "model": model, "driver": driver_of(labels)}

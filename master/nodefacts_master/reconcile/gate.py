@@ -15,15 +15,13 @@ from nodefacts_core.gate.brake import IF_INTENDED, Brake
 from nodefacts_core.gate.decision import Cause, GateStep, describe_loss
 from nodefacts_core.gate.gatekeeper import Census, Gatekeeper, Moment, Pending
 from nodefacts_core.node.model import LabelledNode
-from nodefacts_core.node.outputs import Kind
-from nodefacts_core.node.ownership import LISTS, OURS, awaiting_approval
+from nodefacts_core.node.ownership import awaiting_approval
 from nodefacts_master.reconcile.planner import Draft, Planner
 
 log = logging.getLogger(__name__)
 
-# A new leader gives the agents this long to find it before it judges by those that have.
-SETTLE_SECONDS = 10
-# After a change of policy, the brake waits this long for every node to be planned.
+# The brake waits for every node to be planned, until none has been for this long. A new leader's
+# agents may take minutes to arrive, but they keep coming.
 _SURVEY_PATIENCE = 30
 _LOOK_AGAIN = 0.1
 _LIST_AGAIN = 0.5
@@ -68,9 +66,11 @@ class GateController:
 
     def begin_term(self) -> None:
         self.gatekeeper = Gatekeeper()
-        self._started = self._rules_listed_at = time.monotonic()
+        self._last_arrival = self._rules_listed_at = time.monotonic()
+        # The nodes whose agents have yet to find this leader.
+        self._on_their_way = set(self._planner.cache.nodes)
         self.policy_changed()
-        moment = Moment(self._started, self._planner.cluster_time())
+        moment = Moment(time.monotonic(), self._planner.cluster_time())
         for node in self._planner.cache.nodes.values():
             self.gatekeeper.recall(node, moment)
 
@@ -86,6 +86,9 @@ class GateController:
             self.brake.set_holds(after.name, awaiting_approval(after))
 
     def reported(self, name: str) -> None:
+        if name in self._on_their_way:
+            self._on_their_way.remove(name)
+            self._last_arrival = time.monotonic()
         if name in self._unplanned_reports:
             self._unplanned_reports[name].reports += 1
         elif name in self.gatekeeper.pending:
@@ -110,9 +113,9 @@ class GateController:
             self._planned.add(name)
         report = planner.store.reports[name]
         # A caller that sends one report and hangs up cannot be asked again, so its word stands.
-        facts_read = report.read_at if report.agent_version else math.inf
+        facts_read = report.received if report.agent_version else math.inf
         moment = Moment(now, planner.cluster_time(), facts_read, self._rules_listed_at)
-        census = Census(planner.cache.nodes, self._planned, self._is_surveyed)
+        census = Census(planner.nodes_in_scope, self._planned, self._is_surveyed)
         was_holding = set(self.brake.holding())
         if not self.gatekeeper.review(draft.plan, planner.causes(draft), census, moment):
             return None
@@ -155,9 +158,11 @@ class GateController:
     async def _survey(self) -> None:
         while True:
             await self._survey_due.wait()
-            deadline = time.monotonic() + _SURVEY_PATIENCE
+            planned, deadline = len(self._planned), time.monotonic() + _SURVEY_PATIENCE
             while time.monotonic() < deadline and self._expects_more():
                 await asyncio.sleep(_LOOK_AGAIN)
+                if len(self._planned) != planned:
+                    planned, deadline = len(self._planned), time.monotonic() + _SURVEY_PATIENCE
             self._is_surveyed = True
             self._survey_due.clear()
             self._wake(self._awaiting_survey)
@@ -177,10 +182,12 @@ class GateController:
             self._probes.plan_again(names.pop())
 
     def _expects_more(self) -> bool:
-        is_new_leader = time.monotonic() < self._started + SETTLE_SECONDS
-        reports, labelled = self._planner.store.reports, OURS + LISTS[Kind.LABEL]
+        if time.monotonic() > self._last_arrival + _SURVEY_PATIENCE:
+            self._on_their_way.clear()
+        planner = self._planner
         return any(
-            name in reports or (is_new_leader and labelled in node.annotations)
-            for name, node in self._planner.cache.nodes.items()
+            name in planner.store.reports
+            or (name in self._on_their_way and planner.is_in_scope(node))
+            for name, node in planner.cache.nodes.items()
             if name not in self._planned
         )

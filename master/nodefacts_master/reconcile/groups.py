@@ -31,10 +31,9 @@ class Groups:
             verdicts.pop(name, None)
 
     def place(self, name: str, draft: Draft) -> None:
-        store, policy = self._planner.policy_store, draft.policy
-        if not (groups := store.group_objects()):
+        if not (groups := self._planner.policy_store.group_objects()):
             return
-        facts = policy.published_facts(policy.own_facts(draft.report), store.third_parties(name))
+        facts = self._planner.rule_facts(draft)
         for group in groups:
             if (belongs := is_member(group.rules, facts, self._planner.engine)) is not None:
                 self._verdicts.setdefault(group.reference["uid"], {})[name] = belongs

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import TypeVar
 
 from nodefacts_core.facts.model import Facts
 from nodefacts_core.gate.causes import Causes
@@ -12,6 +13,7 @@ from nodefacts_core.node.desired import Desired
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.planning.derive import derive
 from nodefacts_core.planning.health import silenced
+from nodefacts_core.planning.made import facts_for_rules
 from nodefacts_core.planning.plan import Plan, plan, plan_conditions
 from nodefacts_core.planning.policy import Policy
 from nodefacts_core.planning.sharing import Planned, SharedPlans
@@ -24,6 +26,8 @@ from nodefacts_master.reconcile.node_cache import NodeCache
 from nodefacts_master.reconcile.positions import Positions
 from nodefacts_master.reconcile.silence import Silence
 from nodefacts_runtime.waiting import wait_at_most
+
+T = TypeVar("T")
 
 _TEMPLATE_WAITS = 10
 # Shared plans pay only while many nodes are planned, and are not worth their memory afterwards.
@@ -61,6 +65,13 @@ class Planner:
         self.engine = Engine(sandbox.render)
         self.silence = Silence(cache, store, keeper)
         self._shared: SharedPlans | None = None
+
+    def is_in_scope(self, node: LabelledNode) -> bool:
+        """Whether a node has an agent, or should have."""
+        return node.name in self.store.reports or self.policy_store.scope.covers(node)
+
+    def nodes_in_scope(self) -> dict[str, LabelledNode]:
+        return {name: node for name, node in self.cache.nodes.items() if self.is_in_scope(node)}
 
     def shared_draft(self, name: str) -> Draft | None:
         """As `draft`, from a like node's plan if there is one. It may not say why a rule fails."""
@@ -110,6 +121,12 @@ class Planner:
         now, is_silent = self.cluster_time(), node.name in self.silence
         return derive(node, facts, policy, self.engine, now, third_parties, position, is_silent)
 
+    def rule_facts(self, draft: Draft) -> Facts:
+        """What the rules of a draft have seen. A shared plan does not hold that for each node."""
+        name = self.sandbox.asker = draft.plan.node.name
+        third_parties = self.policy_store.third_parties(name)
+        return facts_for_rules(draft.wanted, draft.report, draft.policy, third_parties)
+
     def unheard(self, name: str) -> Plan | None:
         """All that silence changes on a node that has not reported: its conditions."""
         if name not in self.silence or (node := self.cache.nodes.get(name)) is None:
@@ -130,10 +147,15 @@ class Planner:
         facts: Facts | None = None,
         node: LabelledNode | None = None,
     ) -> Draft | None:
+        return await self.once_rendered(
+            lambda: self.draft(name, policy, position, facts, node),
+            lambda draft: draft is not None and draft.awaits_template,
+        )
+
+    async def once_rendered(self, work: Callable[[], T], awaits_template: Callable[[T], bool]) -> T:
         """For a person's question: waits for templates, within reason."""
         for _ in range(_TEMPLATE_WAITS):
-            draft = self.draft(name, policy, position, facts, node)
-            if draft is None or not draft.awaits_template:
+            if not awaits_template(result := work()):
                 break
             await wait_at_most(self.sandbox.idle.wait(), 2)
-        return draft
+        return result

@@ -150,10 +150,13 @@ class Reconciler:
             try:
                 await self._write(self._with_history(draft, before))
             except ApiError as error:
-                if error.status not in REFUSED or not await self._refusals.isolate(draft):
+                if error.status not in REFUSED or not plan.changes:
                     raise
-                self._metrics.patch_failures.inc()
-                return False
+                if await self._refusals.isolate(draft):
+                    self._metrics.patch_failures.inc()
+                    return False
+                # No key is to blame, so it may be the history, which no label waits for.
+                await self._write(plan)
             self._gate.gatekeeper.written(plan)
             self._pacing.written(plan, _may_recur(draft, before))
         if name in self._planner.store.reports and not draft.awaits_template:

@@ -59,4 +59,4 @@ class Silence:
         if (report := self._store.reports.get(name)) is None:
             return False
         interval = self._policy_store.config.interval
-        return not interval or time.time() - report.heard < _MISSED_ROUNDS * interval
+        return not interval or time.monotonic() - report.heard < _MISSED_ROUNDS * interval

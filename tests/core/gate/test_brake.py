@@ -4,7 +4,7 @@ import pytest
 
 from nodefacts_core.config.cluster import Config
 from nodefacts_core.gate.brake import Brake
-from nodefacts_core.gate.decision import Action, Cause, Fleet, Loss, Pool
+from nodefacts_core.gate.decision import Action, Cause, Fleet, Loss, Pool, exceeds_limit
 from nodefacts_core.gate.forecast import forecast
 from nodefacts_core.gate.pruning import held_from_pruning
 from nodefacts_core.node.model import LabelledNode
@@ -25,6 +25,32 @@ def hundred_nodes(gpus):
     return plain | {name: LabelledNode(labels={F + "gpu-pci": "true"}) for name in NAMES[:gpus]}
 
 
+def is_held(brake, key, names, nodes, now=0, **known):
+    fleet = brake.count(key, names, nodes, Config(), now, **known)
+    for name in names:
+        brake.record(key, name, now)
+    return any(exceeds_limit(pool, Config()) for pool in fleet.pools)
+
+
+@pytest.mark.parametrize("key", [LABEL, TAINT, (Kind.CONDITION, "GPUHealthy")], ids=str)
+@pytest.mark.parametrize(
+    ("planned", "losing", "by_policy", "held"),
+    [
+        pytest.param(1, 1, True, True, id="policy-on-the-only-one-that-is-known"),
+        pytest.param(4, 2, True, True, id="policy-on-half-of-those-known"),
+        pytest.param(50, 2, True, False, id="policy-on-few-of-those-known"),
+        pytest.param(4, 2, False, False, id="facts-under-the-minimum"),
+        pytest.param(20, 3, False, True, id="facts-over-the-share-of-those-known"),
+        pytest.param(30, 3, False, False, id="facts-at-the-share-of-those-known"),
+    ],
+)
+def test_nodes_that_are_not_planned_are_no_evidence(key, planned, losing, by_policy, held):
+    labels = {F + "gpu-pci": "true", F + "gpu-health": "ok"}
+    nodes, names = dict.fromkeys(NAMES, LabelledNode(labels=labels)), NAMES[:losing]
+    known = {"by_policy": names if by_policy else (), "unplanned": set(NAMES[planned:])}
+    assert is_held(Brake(), key, names, nodes, **known) is held
+
+
 @pytest.mark.parametrize(
     ("key", "gpus", "losing", "by_policy", "held"),
     [
@@ -41,7 +67,7 @@ def hundred_nodes(gpus):
 )
 def test_one_change_on_many_nodes(key, gpus, losing, by_policy, held):
     names, nodes = NAMES[:losing], hundred_nodes(gpus)
-    assert Brake().decide(key, names, nodes, Config(), 0, names if by_policy else ()) is held
+    assert is_held(Brake(), key, names, nodes, by_policy=names if by_policy else ()) is held
 
 
 @pytest.mark.parametrize(
@@ -54,7 +80,7 @@ def test_one_change_on_many_nodes(key, gpus, losing, by_policy, held):
 )
 def test_losses_one_after_another(losses, expected):
     brake, nodes = Brake(), hundred_nodes(8)
-    assert [brake.decide(LABEL, [name], nodes, Config(), at) for name, at in losses] == expected
+    assert [is_held(brake, LABEL, [name], nodes, at) for name, at in losses] == expected
 
 
 def test_a_hold_on_one_node_holds_all_until_it_ends():

@@ -63,7 +63,7 @@ class OneNode:
             wanted = self._derive(self.node, self.policy)
             wanted.protection = Protection(daemon_sets={DRIVER: "gpu-operator/driver"})
             causes = Causes(wanted, self.facts, self.policy, self._derive)
-            census = Census({"n": self.node}, ["n"])
+            census = Census(lambda: {"n": self.node}, ["n"])
             self.gatekeeper.review(plan(wanted), causes, census, Moment(self.now, self.now))
             self.gatekeeper.written(result := plan(wanted))
             self.node, self.problems = applied(result), wanted.problems

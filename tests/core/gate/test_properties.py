@@ -126,7 +126,7 @@ class World:
         # As in a master, the brake counts only once every node has been planned.
         for is_complete in (False, True):
             for name in NAMES:
-                self.reconcile_node(name, Census(self.nodes, NAMES, is_complete))
+                self.reconcile_node(name, Census(lambda: self.nodes, NAMES, is_complete))
 
     def reconcile_node(self, name, census):
         before, facts = self.nodes[name], self.facts(name)

@@ -2,8 +2,8 @@
 
 import pytest
 
-from nodefacts_core.kube.constraints import obstacle
-from nodefacts_core.kube.objects import PodSpec, SchedulableNode
+from nodefacts_core.kube.constraints import obstacle, tolerates
+from nodefacts_core.kube.objects import PodSpec, SchedulableNode, Taint, Toleration
 from nodefacts_core.kube.workloads import convert
 
 A, B = {"key": "a", "operator": "Exists"}, {"key": "b", "operator": "Exists"}
@@ -55,3 +55,22 @@ def test_a_cordon_is_tolerated_like_a_taint():
     toleration = {"key": "node.kubernetes.io/unschedulable", "operator": "Exists"}
     assert not fits({}, unschedulable=True)
     assert fits({"tolerations": [toleration]}, unschedulable=True)
+
+
+@pytest.mark.parametrize(
+    ("taint", "operator", "value", "is_tolerated"),
+    [
+        pytest.param("950", "Gt", "900", True, id="the-taint-is-greater"),
+        pytest.param("950", "Gt", "950", False, id="equal-is-not-greater"),
+        pytest.param("950", "Lt", "1000", True, id="as-numbers-and-not-as-text"),
+        pytest.param("950", "Lt", "900", False, id="the-taint-is-not-less"),
+        pytest.param("0", "Gt", "-1", True, id="negative"),
+        pytest.param("0950", "Gt", "1", False, id="a-leading-zero"),
+        pytest.param("high", "Gt", "1", False, id="no-number"),
+        pytest.param("", "Lt", "1", False, id="no-value"),
+        pytest.param("9" * 20, "Gt", "1", False, id="too-large"),
+    ],
+)
+def test_a_toleration_compares_numbers(taint, operator, value, is_tolerated):
+    spec = PodSpec(tolerations=(Toleration(key="sla", operator=operator, value=value),))
+    assert tolerates(spec, Taint(key="sla", value=taint, effect="NoSchedule")) is is_tolerated

@@ -3,8 +3,9 @@
 import pytest
 
 from nodefacts_core.kube.dra import NO_DRA, dra_objects
-from nodefacts_core.kube.objects import Meta, NodeStatus, SchedulableNode
-from nodefacts_core.reports.check import CHECKS, check
+from nodefacts_core.kube.objects import ExplainedCondition, Meta, NodeStatus, SchedulableNode
+from nodefacts_core.kube.scope import Scope
+from nodefacts_core.reports.check import CHECKS, check, in_scope
 from tests.support.common import NFD, OURS, F, N
 
 PRODUCT, COUNT, MEMORY = N + "gpu.product", N + "gpu.count", N + "gpu.memory"
@@ -18,6 +19,8 @@ SOUND = {
 }
 SOUND |= {OS + "ID": "ubuntu", OS + "VERSION_ID": "22.04", F + "kernel-version.full": "6.8.0"}
 BARE, EIGHT = dict.fromkeys(SOUND), {N + "gpu": "8"}
+RDMA, AMD = F + "rdma-health", BARE | {F + "accelerator.vendor": "amd"}
+REPLACED = f'{{"v":1,"replaced":{{"{MEMORY}":"24576"}}}}'
 CONTROL_PLANE = BARE | {"node-role.kubernetes.io/control-plane": ""}
 
 
@@ -43,6 +46,11 @@ FAULTS = [
     pytest.param(node({COUNT: "7"}), "error", "allocatable-mismatch", id="more-are-offered"),
     pytest.param(node({N + "gpu.replicas": "2"}), "error", "allocatable-mismatch", id="unshared"),
     pytest.param(node({HEALTH: "degraded"}), "error", "gpu-degraded", id="a-lost-gpu"),
+    pytest.param(node({RDMA: "degraded"}), "error", "rdma-degraded", id="a-port-is-down"),
+    pytest.param(node({RDMA: "unknown"}), "warning", "rdma-unreadable", id="no-adapter-shows"),
+    pytest.param(node(AMD | {HEALTH: "degraded"}, {}), "error", "gpu-degraded", id="amd-fails"),
+    pytest.param(node(AMD | {HEALTH: "unknown"}, {}), "warning", "gpu-unreadable", id="no-amdgpu"),
+    pytest.param(node(registered=REPLACED), "warning", "registered-value-replaced", id="a-pool"),
     pytest.param(node({OS + "ID": None}), "warning", "operator-label-missing", id="no-os"),
     pytest.param(node({OS + "ID": "rhel"}), "warning", "operator-label-missing", id="no-major"),
     pytest.param(node(offers={}), "warning", "gpu-not-allocatable", id="no-device-plugin"),
@@ -76,7 +84,7 @@ def test_one_fault_in_the_slices_gives_one_finding(offered, severity, code):
 
 
 def found(subject, dra=NO_DRA):
-    findings = check([node(name="a"), subject, node(name="b")], dra)
+    findings = check(in_scope([node(name="a"), subject, node(name="b")], Scope()), dra)
     return [(one.node, one.severity, one.code) for one in findings]
 
 
@@ -111,3 +119,34 @@ def test_nodes_without_a_fault(subject):
 def test_of_two_drivers_that_are_as_common_the_older_is_flagged():
     nodes = [node({DRIVER: "570.86.15"}, name="old"), node({DRIVER: "570.124.06"}, name="new")]
     assert [finding.node for finding in check(nodes)] == ["old"]
+
+
+def failed(reason, message):
+    return ExplainedCondition(type="Any", status="False", reason=reason, message=message)
+
+
+OF_GPUS, OF_PORTS = failed("Xid", "nodefacts: Xid 79"), failed("PortDown", "nodefacts: mlx5_0")
+ALL_EIGHT = {F + "accelerator.vendor": "nvidia", F + "accelerator.count": "8"}
+
+
+@pytest.mark.parametrize(
+    ("labels", "conditions", "said"),
+    [
+        pytest.param(
+            ALL_EIGHT, (), ["a check of its GPUs fails; remedy: reset"], id="none-is-lost"
+        ),
+        pytest.param(
+            ALL_EIGHT | {COUNT: "7"},
+            (failed("Xid", "another monitor's"), OF_PORTS),
+            ["a check of its GPUs fails; PCI has 8 GPUs and NVML 7; remedy: reset"],
+            id="one-does-not-answer",
+        ),
+        pytest.param(
+            {RDMA: "degraded"}, (OF_PORTS, OF_GPUS), ["Xid 79", "mlx5_0"], id="conditions"
+        ),
+    ],
+)
+def test_a_degraded_node_is_described_as_far_as_it_says(labels, conditions, said):
+    meta = node({HEALTH: "degraded", F + "gpu-remedy": "reset"} | labels).metadata
+    subject = SchedulableNode(metadata=meta, status=NodeStatus(conditions=conditions))
+    assert [one.message for one in check([subject]) if one.code.endswith("degraded")] == said

@@ -37,6 +37,9 @@ def test_the_configuration_and_topology_files_outlast_bad_edits(cluster, kube, f
         assert kube.labels("n") == before
     master.configure({"sources": {"custom": [rule | {"labels": {"site": "second"}}]}})
     write(racks.parent, {racks.name: "nodes: {n: [second]}"})
+    # The edit moves the only node that has the label.
+    eventually(kube.held)
+    cluster.cli("approve")
     kube.wait_for("n", {F + "site": "second", "alibabacloud.com/asw-id": "second"})
     assert config_errors(master) == ""
 

@@ -10,7 +10,12 @@ GPUS = match("gpu.device", name="Exists")
 def outcome(file, *rules):
     fine = {"name": "fine", "labelsTemplate": "fine={{ len .gpu.device }}", "matchFeatures": GPUS}
     view = cli_json(
-        "labels", "--fake=t4", "--explain", "--rules", file(rule_manifest("r", *rules, fine))
+        "labels",
+        "--fake=t4",
+        "--explain",
+        "--rules",
+        file(rule_manifest("r", *rules, fine)),
+        status=1,
     )
     assert view["labels"][F + "fine"] == "1"
     return view

@@ -1,7 +1,12 @@
 """Changes that would evict workloads from many nodes wait for a person."""
 
+import json
+
+import pytest
+
 from tests.support.common import OURS, F, N, eventually, match
 from tests.support.kube import NFD_API
+from tests.support.machines import write
 from tests.support.wire import facts_of, without_nvml
 
 PCI = F + "pci-10de.present"
@@ -98,6 +103,8 @@ def test_a_hold_outlasts_agents_that_have_not_probed_yet(cluster, kube):
         "r", {"name": "t4", "taints": [EVICT], "matchFeatures": match("gpu.device", name="Exists")}
     )
     eventually(lambda: kube.held() == names)
+    # The audit log has each node's labels and its hold a moment after the Nodes do.
+    eventually(lambda: len(cluster.node_writes()) >= 2 * len(names))
     writes = cluster.node_writes()
     master.restart()
     for facts in (without_nvml(facts_of("t4"), pending=True), facts_of("t4")):
@@ -112,7 +119,7 @@ def test_a_hold_outlasts_agents_that_have_not_probed_yet(cluster, kube):
 def test_a_small_gpu_pool_in_a_large_cluster_is_braked_too(cluster, kube):
     for number in range(40):
         kube.add_node(f"plain-{number}")
-    _, names = cluster.fleet(3, config={"enableTaints": True})
+    _, names = cluster.fleet(3, config={"enableTaints": True}, env=impatient(cluster.folder))
     cluster.rule(
         "r", {"name": "t4", "taints": [EVICT], "matchFeatures": match("gpu.device", name="Exists")}
     )
@@ -233,3 +240,47 @@ def test_labels_that_a_daemon_set_reads_are_protected_for_as_long_as_it_exists(c
     assert kube.having(F + "selected") == kube.having(F + "required") == names
     kube.delete(path)
     eventually(lambda: kube.held() == kube.having(F + "selected") == [])
+
+
+@pytest.mark.parametrize("change", ["taint", "taint-on-half", "condition", "label"])
+def test_nothing_slips_past_the_brake_while_agents_are_on_their_way(cluster, kube, change):
+    config = {"enableTaints": True, "health": {"conditions": change == "condition"}}
+    master, names = cluster.fleet(40, "h100", config=config)
+    master.kill()
+    if change.startswith("taint"):
+        chosen = match("local.label", half="Exists") if change == "taint-on-half" else []
+        cluster.rule("r", {"name": "all", "taints": [EVICT], "matchFeatures": chosen})
+    watch = cluster.watch()
+    master = cluster.master(config=config, env=impatient(cluster.folder))
+    machine = {"condition": "h100-lost", "label": "cpu"}.get(change, "h100")
+    early = names[:4]
+    for index, name in enumerate(early):
+        is_spared = change == "taint-on-half" and index % 2
+        master.report(name, facts_of(machine, local={} if is_spared else {"half": "true"}))
+    losing = early[::2] if change == "taint-on-half" else early
+    eventually(lambda: kube.held() == losing)
+    states = json.dumps(watch.history())
+    assert '"effect": "NoExecute"' not in states
+    assert '"status": "False"' not in states
+    assert PCI not in watch.lost_labels()
+
+
+def test_one_faulty_node_is_tainted_once_the_others_have_arrived(cluster, kube):
+    terms = match("local.label", broken="Exists")
+    cluster.rule("r", {"name": "q", "taints": [EVICT], "matchFeatures": terms})
+    master, (first, *others) = cluster.fleet(5, config={"enableTaints": True})
+    # The brake does not wait for a Node that can have no agent.
+    kube.add_node("fargate", {"eks.amazonaws.com/compute-type": "fargate"})
+    master.restart().report(first, facts_of("t4", local={"broken": "true"}))
+    key = "example.com/evict:NoExecute"
+    assert eventually(lambda: master.waiting(first))[key]["step"] == "survey"
+    for name in others:
+        master.report(name, facts_of("t4"))
+    eventually(lambda: key in kube.taints(first))
+    assert kube.held() == []
+
+
+def impatient(folder):
+    """For a leader that soon stops waiting for agents, so that a test sees what it does then."""
+    patch = "import nodefacts_master.reconcile.gate as gate\ngate._SURVEY_PATIENCE = 3\n"
+    return {"PYTHONPATH": str(write(folder / "impatient", {"sitecustomize.py": patch}))}

@@ -6,6 +6,7 @@ from nodefacts_core.facts.model import unknown
 from tests.support.common import CASES, OURS, F, N, eventually, under
 from tests.support.fabrics import hearing, ibnetdiscover
 from tests.support.gangs import ASW, POD
+from tests.support.kube import NODES
 from tests.support.machines import write
 from tests.support.wire import facts_of
 
@@ -53,6 +54,9 @@ def test_a_map_is_followed_under_the_chosen_keys(cluster, kube, tmp_path):
     write(tmp_path, {"map": "nodes: {n1: [not legal]}"})
     master.says("The last good configuration stays")
     write(tmp_path, {"map": "nodes: {n1: [other]}"})
+    # The edit moves every node that has these labels.
+    eventually(lambda: kube.annotations("n1").get(OURS + "held", "").count(tier) == 3)
+    cluster.cli("approve")
     assert under(tier, kube.wait_for("n1", {tier + "0": "other"})) == {tier + "0": "other"}
 
 
@@ -65,11 +69,30 @@ def test_a_dump_that_takes_positions_away_meets_the_brake(cluster, kube, tmp_pat
         kube.add_node(name)
         master.report(name, facts_of("cpu"))
     eventually(lambda: kube.having(ASW) == names)
-    cluster.daemon_set("in-the-leaf", nodeSelector={ASW: "leaf"})
-    eventually(lambda: kube.having(OURS + "selected", "annotations") == names)
     write(tmp_path, {"dump": ibnetdiscover({"leaf": ["n0 mlx5_0"]}).decode()})
-    eventually(lambda: len(kube.held()) + len(names) - len(kube.having(ASW)) == 7)
-    assert len(kube.having(ASW)) > 5
+    eventually(lambda: kube.held() == names[1:])
+    assert kube.having(ASW) == names
+
+
+def test_a_slurm_file_that_is_cut_off_takes_no_label(cluster, kube, tmp_path):
+    lines = [f"SwitchName=s{n} Nodes=n[{2 * n}-{2 * n + 1}]\n" for n in range(4)]
+    path = write(tmp_path, {"slurm": "".join(lines)}) / "slurm"
+    names = [f"n{number}" for number in range(8)]
+    master = cluster.master(f"--slurm-topology={path}")
+    for name in names:
+        kube.add_node(name)
+        master.report(name, facts_of("cpu"))
+    eventually(lambda: kube.having(ASW) == names)
+    watch = cluster.watch()
+    write(tmp_path, {"slurm": lines[0]})
+    eventually(lambda: kube.held() == names[2:])
+    assert kube.request("PATCH", f"{NODES}/n0", {"metadata": {"labels": {ASW: None}}}).status == 403
+    write(tmp_path, {"slurm": "".join(lines)})
+    eventually(lambda: kube.held() == [])
+    assert not watch.lost_labels()
+    # One node that moves is no accident of that kind.
+    write(tmp_path, {"slurm": "".join(lines).replace("n[0-1]", "n0").replace("n[2-3]", "n[1-3]")})
+    kube.wait_for("n1", {ASW: "s1"})
 
 
 def test_nvlink_domains_come_from_cliques_and_from_slurm_blocks(cluster, kube):

@@ -8,6 +8,7 @@ from nodefacts_core.facts.model import Facts
 from nodefacts_core.kube.selectors import integer
 from nodefacts_core.kube.syntax import is_key
 from nodefacts_core.labelers.base import Keep, Label, LabelerFinding, Subject, fact_label
+from nodefacts_core.labelers.health import gpu_health_labels
 from nodefacts_core.node.outputs import Kind
 
 AMD, BETA = "amd.com/gpu.", "beta.amd.com/gpu."
@@ -27,6 +28,9 @@ class AmdLabeler:
 
     def findings(self, subject: Subject) -> Iterator[LabelerFinding]:
         facts = subject.facts
+        # NVIDIA's labeler gives the same labels, but its source may be turned off.
+        if subject.health.is_of_amd_alone:
+            yield from gpu_health_labels(subject.health.gpu)
         if _is_driver_away(facts) or facts.unread("amd.card") or facts.unread("amd.gpu"):
             yield from (Keep(prefix, "the amdgpu driver cannot be read") for prefix in (AMD, BETA))
         if not facts.instances("amd.card"):

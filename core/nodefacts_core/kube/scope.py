@@ -1,0 +1,45 @@
+"""Which Nodes should have an agent: one answer for the chart, the reports and the metrics."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from nodefacts_core.kube.constraints import Labelled, label_obstacle
+from nodefacts_core.kube.objects import PodSpec
+from nodefacts_core.kube.workloads import workload_of
+
+# The labels of Nodes that are no machines. The chart keeps the agents off them by this table.
+NO_MACHINE = {"eks.amazonaws.com/compute-type": "fargate", "type": "virtual-kubelet"}
+_OS = "kubernetes.io/os"
+_NAME, _COMPONENT = "app.kubernetes.io/name", "app.kubernetes.io/component"
+AGENTS_SELECTOR = f"{_NAME}=nodefacts"
+
+
+def is_agents(daemon_set_labels: Mapping[str, str]) -> bool:
+    is_ours = daemon_set_labels.get(_NAME) == "nodefacts"
+    return is_ours and daemon_set_labels.get(_COMPONENT) in ("agent", "gpu-agent")
+
+
+@dataclass(frozen=True, slots=True)
+class _Node:
+    name: str
+    labels: Mapping[str, str]
+
+
+@dataclass(frozen=True, slots=True)
+class Scope:
+    # What the agents' DaemonSets ask of a Node. Empty where agents are run in some other way.
+    agents: tuple[PodSpec, ...] = ()
+
+    def covers(self, node: Labelled) -> bool:
+        # Every kubelet sets the label, so a Node without it has only just been made.
+        labels = node.labels if _OS in node.labels else {**node.labels, _OS: "linux"}
+        if labels[_OS] != "linux" or any(labels.get(k) == value for k, value in NO_MACHINE.items()):
+            return False
+        candidate = _Node(node.name, labels)
+        return not self.agents or any(not label_obstacle(spec, candidate) for spec in self.agents)
+
+
+def scope_of(daemon_sets: Iterable[dict[str, Any]], where: str) -> Scope:
+    found = (workload_of(one | {"kind": "DaemonSet"}, where) for one in daemon_sets)
+    return Scope(tuple(one.pod.spec for one in found if one and is_agents(one.metadata.labels)))

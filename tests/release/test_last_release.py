@@ -1,0 +1,52 @@
+"""This version beside the last release: mixed, upgraded to and rolled back from."""
+
+import json
+
+import pytest
+
+from nodefacts_fakes.cluster.processes import free_port
+from tests.support.common import OURS, F, N, cli_json, eventually
+from tests.support.gangs import ASW
+from tests.support.release import LAST_RELEASE, install_release, run_old
+
+
+@pytest.fixture(scope="module")
+def old(tmp_path_factory):
+    return install_release(tmp_path_factory.mktemp("release"), LAST_RELEASE)
+
+
+def test_every_mix_through_an_upgrade_and_a_rollback(old, cluster, kube, box, file):
+    machine, port = box("h100-rdma"), free_port()
+    racks = f"--topology-map={file('nodes: {node: [leaf]}')}"
+    kube.add_node("node", {"karpenter.sh/nodepool": "gpu"})
+    watch, baselines = cluster.watch(), set()
+    for step, (of_master, of_agent) in enumerate([(old, old), ({}, old), ({}, {}), (old, {})]):
+        master = cluster.master(racks, port=port, env=of_master)
+        agent = cluster.agent(master, "node", *machine.flags, env=of_agent)
+        # There are enough changes of one key for this version's history to fold them.
+        for value in (f"{step}a", f"{step}b", f"{step}c"):
+            machine.feature_file(f"step={value}\n")
+            kube.wait_for("node", {F + "step": value, N + "gpu.count": "8", ASW: "leaf"})
+        master.settle("node")
+        baselines.add(kube.annotations("node")[OURS + "baseline"])
+        theirs = json.loads(run_old(old, "status", "--master", master.query, "-ojson"))
+        assert theirs["summary"]["gpus"] == master.ask("status")["summary"]["gpus"] == 8
+        assert master.ask("health")["nodes"][0]["gpu"] == "ok"
+        if step == 2:
+            eventually(lambda: '"r":' in kube.annotations("node")[OURS + "history"])
+            assert {OURS + "registered", OURS + "protected"} <= kube.annotations("node").keys()
+        for process in (agent, master):
+            process.kill()
+    assert (watch.lost_labels(), len(baselines)) == (set(), 1)
+    history = json.loads(run_old(old, "history", "node", cluster.kubeconfig, "-ojson"))
+    assert history["entries"][0]["cause"] == "first report"
+    run_old(old, "prune", cluster.kubeconfig)
+    assert kube.annotations("node") == {}
+
+
+@pytest.mark.parametrize("machine", ["h100-lost", "h100-worn", "mi300x"])
+def test_its_snapshots_with_health_open_whole(old, machine, tmp_path):
+    run_old(old, "snapshot", tmp_path / "host.tar.gz", f"--fake={machine}")
+    for command in ("labels", "facts"):
+        flags = (command, "--root", tmp_path / "host.tar.gz")
+        assert cli_json(*flags) == json.loads(run_old(old, *flags, "-ojson"))
