@@ -8,6 +8,7 @@ from nodefacts_core.base.text import count
 from nodefacts_core.reports.health import AcceptView, FaultLine, HealthView, NodeHealth, is_failing
 
 _STYLES = {"fail": "red", "warn": "yellow"}
+_UNCHECKED, _BARE = "with GPUs that no check covers", "with no GPU or RDMA adapter"
 
 
 def print_health(view: HealthView, in_full: bool) -> None:
@@ -31,6 +32,8 @@ def _print_node(node: NodeHealth, in_full: bool, first: bool) -> None:
     words = [
         f"{name} {word}" for name, word in (("GPUs", node["gpu"]), ("RDMA", node["rdma"])) if word
     ]
+    if not node["gpu"] and (gpus := node.get("gpus")):
+        words.insert(0, f"{count(gpus, 'GPU')}, which no check covers")
     if node["remedy"]:
         words.append(f"remedy: {node['remedy']}")
     heading(f"{node['name']}: {', '.join(words) or 'no GPU or RDMA adapter is known'}", first)
@@ -62,7 +65,7 @@ def _device(fault: FaultLine) -> str:
 
 def _summary(nodes: Sequence[NodeHealth]) -> str:
     tally = Counter(map(_standing, nodes))
-    order = ("failing", "with warnings", "unknown", "healthy", "with no GPU or RDMA adapter")
+    order = ("failing", "with warnings", "unknown", "healthy", _UNCHECKED, _BARE)
     parts = ", ".join(f"{tally[word]:,} {word}" for word in order if tally[word])
     return f"{count(len(nodes), 'node')}{f': {parts}' if parts else ''}."
 
@@ -74,7 +77,9 @@ def _standing(node: NodeHealth) -> str:
         return "with warnings"
     if node["notes"] or "unknown" in (node["gpu"], node["rdma"]):
         return "unknown"
-    return "healthy" if node["gpu"] or node["rdma"] else "with no GPU or RDMA adapter"
+    if node.get("gpus") and not node["gpu"]:
+        return _UNCHECKED
+    return "healthy" if node["gpu"] or node["rdma"] else _BARE
 
 
 def print_accepted(view: AcceptView) -> None:
