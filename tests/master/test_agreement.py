@@ -55,6 +55,17 @@ def add_rules_and_groups(cluster):
         cluster.kube.create(group(name, terms))
 
 
+def test_gpus_that_no_check_covers_are_neither_healthy_nor_absent(cluster, kube):
+    master = cluster.master()
+    for name in ("cpu", "gaudi"):
+        kube.add_node(name)
+        cluster.agent(master, name, f"--fake={name}")
+    master.settle("cpu", "gaudi")
+    summary = "2 nodes: 1 with GPUs that no check covers, 1 with no GPU or RDMA adapter.\n"
+    assert cli("health", "--master", master.query).stdout == summary
+    assert "gaudi: 8 GPUs, which no check covers" in cli("health", "--fake=gaudi").stdout
+
+
 def test_on_every_fake_machine(cluster, kube):
     assert sorted(GPUS) == sorted(machine_names())
     add_rules_and_groups(cluster)
@@ -153,6 +164,11 @@ def test_a_rule_that_cannot_be_used_is_printed_and_fails_the_command(cluster, fi
     cluster.rule("theirs", {"name": "r"} | BROKEN["feature"])
     eventually(lambda: master.metric("rule_broken"))
     for command in commands:
+        custom = {"sources": {"custom": [good]}}
+        cli(*command, "--config", file(json.dumps(custom)))
+        custom["sources"]["custom"].append({"name": "bad"} | BROKEN["value"])
+        said = cli(*command, "--config", file(json.dumps(custom)), status=1).output
+        assert "rule sources.custom/bad" in said
         cli(*command, "--rules", file(rule_manifest("r", good)))
         for body in BROKEN.values():
             rules = file(rule_manifest("r", good, {"name": "bad"} | body))

@@ -60,7 +60,7 @@ async def try_out(
             seen = facts_for_rules(wanted, facts, policy, third_parties)
             groups = run_groups(files, seen, engine)
             if sandbox.idle.is_set():
-                return Trial(files, wanted, groups)
+                return Trial([*files.all_rules, *policy.config.custom_rules], wanted, groups)
             idle = asyncio.create_task(sandbox.idle.wait())
             await asyncio.wait([idle, rendering], return_when=asyncio.FIRST_COMPLETED)
             if rendering.done():

@@ -1,6 +1,6 @@
 """Rule files that a person tries on one machine: its groups, and which rules cannot be used."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from nodefacts_core.base.errors import Problem
@@ -19,7 +19,8 @@ GroupOutcomes = dict[str, list[tuple[Rule, Outcome]]]
 
 
 class Trial(NamedTuple):
-    files: RuleFiles
+    # The rules of the files that were given, those of the configuration among them.
+    rules: Sequence[Rule]
     wanted: Desired
     groups: GroupOutcomes
 
@@ -41,9 +42,8 @@ def trial_view(
     for rule, outcome in of_groups:
         if outcome.verdict is Verdict.FAILED or outcome.is_problem:
             wanted.problems.append(Problem(f"rule {rule.id}", outcome.why))
-    given = trial.files.all_rules
-    unusable = failing(given, wanted)
-    unusable.update(rule.id for rule in given if mistakes(rule, policy.config, published))
+    unusable = failing(trial.rules, wanted)
+    unusable.update(rule.id for rule in trial.rules if mistakes(rule, policy.config, published))
     add_mistakes(wanted, policy, published, [rule for rule, _ in of_groups])
     view = labels_view(wanted, explain)
     if trial.groups:

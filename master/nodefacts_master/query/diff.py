@@ -15,6 +15,7 @@ from nodefacts_core.planning.lint import failing, lint, mistakes
 from nodefacts_core.planning.policy import Policy
 from nodefacts_core.reports.diff import DiffView, changes_between, grouped
 from nodefacts_core.rules.manifests import RuleFiles, parse_rule_files
+from nodefacts_core.rules.model import Rule
 from nodefacts_core.topology.position import NOWHERE
 from nodefacts_master.master import Master
 from nodefacts_master.policy.files import parse_gpu_configs
@@ -30,9 +31,8 @@ async def diff(master: Master, request: pb.DiffRequest) -> DiffView:
     for rule in (*files.all_rules, *proposed.config.custom_rules):
         warnings += (f"rule {rule.id}: {text}" for text in lint(rule, proposed.config, published))
     warnings += (f"NodeFeatureGroup {name} is not compared; try `labels`" for name in files.groups)
-    unusable_rules = {
-        rule.id for rule in files.all_rules if mistakes(rule, proposed.config, published)
-    }
+    given = given_rules(files, proposed, request)
+    unusable_rules = {rule.id for rule in given if mistakes(rule, proposed.config, published)}
     now, _ = master.positions.under(current)
     later, _ = master.positions.under(proposed)
     changes = []
@@ -45,7 +45,7 @@ async def diff(master: Master, request: pb.DiffRequest) -> DiffView:
         after = await planner.finished_draft(name, proposed, later.get(name, NOWHERE))
         if before and after:
             planned.add(name)
-            unusable_rules |= failing(files.all_rules, after.wanted)
+            unusable_rules |= failing(given, after.wanted)
             changes += [(name, change) for change in changes_between(before.plan, after.plan)]
             for loss in _new_losses(master, before, after):
                 losses.setdefault(loss.key, {})[name] = loss
@@ -88,6 +88,11 @@ def _new_losses(master: Master, before: Draft, after: Draft) -> list[Loss]:
 
 def proposed_rules(request: pb.DiffRequest) -> RuleFiles:
     return parse_rule_files((file.name, file.content) for file in request.rules)
+
+
+def given_rules(files: RuleFiles, proposed: Policy, request: pb.DiffRequest) -> list[Rule]:
+    """Those of the request's own files. A fault in one of the cluster's rules is not theirs."""
+    return [*files.all_rules, *(proposed.config.custom_rules if request.config else ())]
 
 
 def proposed_policy(policy: Policy, request: pb.DiffRequest) -> tuple[Policy, list[str]]:

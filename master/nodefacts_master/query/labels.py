@@ -8,7 +8,7 @@ from nodefacts_core.reports.trial import Trial, run_groups, trial_view
 from nodefacts_core.rules.engine import NOT_RENDERED
 from nodefacts_core.topology.position import NOWHERE
 from nodefacts_master.master import Master
-from nodefacts_master.query.diff import proposed_policy, proposed_rules
+from nodefacts_master.query.diff import given_rules, proposed_policy, proposed_rules
 from nodefacts_proto.v1 import query_pb2 as pb
 
 
@@ -33,7 +33,8 @@ async def labels(master: Master, request: pb.LabelsRequest) -> LabelsView | None
         lambda: run_groups(files, planner.rule_facts(draft), planner.engine),
         lambda found: any(one is NOT_RENDERED for rules in found.values() for _, one in rules),
     )
+    given = given_rules(files, policy, request.policy)
     published = master.policy_store.published_features()
-    view = trial_view(Trial(files, draft.wanted, groups), policy, published, request.explain)
+    view = trial_view(Trial(given, draft.wanted, groups), policy, published, request.explain)
     view["warnings"] = warnings
     return view

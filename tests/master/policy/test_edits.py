@@ -44,6 +44,25 @@ def test_the_configuration_and_topology_files_outlast_bad_edits(cluster, kube, f
     assert config_errors(master) == ""
 
 
+def test_rule_objects_are_followed_after_bad_edits(cluster, kube):
+    master = cluster.master()
+    kube.add_node("n")
+    master.report("n", facts_of("t4"))
+    release = {"release": {"op": "InRegexp", "value": ["(" * 5000]}}
+    bad_edits = [
+        {"labelsTemplate": "{{" + "(" * 5000 + "}}"},
+        {"labels": {"\0": "@"}},
+        {"matchFeatures": [{"feature": "kernel.version", "matchExpressions": release}]},
+    ]
+    for number, body in enumerate(bad_edits):
+        cluster.rule("edited", {"name": f"bad-{number}"} | body)
+        eventually(lambda number=number: f"bad-{number}" in str(master.ask("status")))
+        cluster.rule("other", {"name": "r", "labels": {"edit": str(number)}})
+        kube.wait_for("n", {F + "edit": str(number)})
+    cluster.rule("edited", {"name": "r", "labels": {"mended": "true"}})
+    kube.wait_for("n", {F + "mended": "true"})
+
+
 def test_a_nodes_plans_go_on_after_a_bad_edit_in_custom_d(cluster, kube, box):
     machine, path = box("cpu"), f"{NFD_FOLDER}/custom.d/site"
     machine.write(path, "- {name: r, labels: {site: first}}")
