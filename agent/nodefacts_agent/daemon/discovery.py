@@ -14,7 +14,7 @@ from nodefacts_agent.nvml.runner import SLOW_START
 from nodefacts_agent.reading.scanner import Machine, Scanner
 from nodefacts_core.base.once import Once
 from nodefacts_core.facts.catalog import FEATURES, NVML_FEATURES, SOURCES
-from nodefacts_core.facts.model import ABSENT, Facts, Section, SectionState, unknown
+from nodefacts_core.facts.model import ABSENT, TURNED_OFF, Facts, Section, SectionState, unknown
 from nodefacts_core.facts.settings import Settings
 from nodefacts_runtime.waiting import wait_at_most
 
@@ -30,7 +30,6 @@ FULL_POLL_EVERY = 10
 
 _ON_PCI = frozenset({"pci", "gpu", "accelerator"})
 _NOT_YET = unknown("not read yet", pending=True)
-_TURNED_OFF = unknown("turned off by core.featureSources", pending=True)
 
 
 class Discovery:
@@ -238,7 +237,7 @@ class Discovery:
         report = Facts()
         for name, section in self._facts.items():
             if not self._settings.wants(name):
-                section = _TURNED_OFF
+                section = TURNED_OFF
             elif section.state is SectionState.UNKNOWN and section.feature:
                 section = replace(section, age=time.monotonic() - self._read_at[name])
             report[name] = section

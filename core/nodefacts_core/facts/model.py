@@ -86,6 +86,11 @@ def unknown(reason: str, *, pending: bool = False) -> Section:
     return Section(SectionState.UNKNOWN, reason=reason, pending=pending)
 
 
+# These two keep their labels as a pending section does, but no reading is on its way.
+TURNED_OFF = unknown("turned off by core.featureSources", pending=True)
+NOT_SENT = unknown("this node's agent is too old to report it", pending=True)
+
+
 class Facts(dict[str, Section]):
     """Sections by feature name. A name that is not listed is absent."""
 
@@ -93,6 +98,12 @@ class Facts(dict[str, Section]):
 
     def __missing__(self, name: str) -> Section:
         return ABSENT
+
+    @property
+    def awaits_a_reading(self) -> bool:
+        """Whether the agent has yet to look at something, as in its first report."""
+        pending = (one for one in self.values() if one.pending and one.blind)
+        return any(one not in (TURNED_OFF, NOT_SENT) for one in pending)
 
     def identity(self, names: Iterable[str]) -> Hashable:
         """Equal for facts that are alike in these sections, so that they can share a result."""

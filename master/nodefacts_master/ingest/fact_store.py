@@ -6,12 +6,19 @@ from weakref import WeakValueDictionary
 
 from nodefacts_core.base.errors import BadInput, quoted
 from nodefacts_core.facts.catalog import SPECS
-from nodefacts_core.facts.model import ABSENT, Facts, Feature, Section, SectionState, unknown
+from nodefacts_core.facts.model import (
+    ABSENT,
+    NOT_SENT,
+    Facts,
+    Feature,
+    Section,
+    SectionState,
+    unknown,
+)
 from nodefacts_core.planning.doubts import excess
 from nodefacts_proto import convert, limits
 from nodefacts_proto.v1 import facts_pb2 as pb
 
-_NOT_SENT = unknown("this node's agent is too old to report it", pending=True)
 _REQUIRED = tuple(spec.name for spec in SPECS.values() if not spec.is_optional)
 
 
@@ -103,7 +110,7 @@ class FactStore:
 
     def commit(self, name: str, upload: Upload, agent_version: str, now: float) -> None:
         before = self.reports.get(name)
-        facts = Facts(dict.fromkeys(_REQUIRED, _NOT_SENT))
+        facts = Facts(dict.fromkeys(_REQUIRED, NOT_SENT))
         contents = {}
         for message in upload.message.sections:
             key = convert.shared(message.name)

@@ -67,7 +67,7 @@ class GateController:
     def begin_term(self) -> None:
         self.gatekeeper = Gatekeeper()
         self._last_arrival = self._rules_listed_at = time.monotonic()
-        # The nodes whose agents have yet to find this leader.
+        # The nodes whose agents have yet to give this leader all their facts.
         self._on_their_way = set(self._planner.cache.nodes)
         self.policy_changed()
         moment = Moment(time.monotonic(), self._planner.cluster_time())
@@ -86,7 +86,7 @@ class GateController:
             self.brake.set_holds(after.name, awaiting_approval(after))
 
     def reported(self, name: str) -> None:
-        if name in self._on_their_way:
+        if name in self._on_their_way and self._has_reported_in_full(name):
             self._on_their_way.remove(name)
             self._last_arrival = time.monotonic()
         if name in self._unplanned_reports:
@@ -109,7 +109,8 @@ class GateController:
         missed = self._unplanned_reports.pop(name, None)
         if missed and missed.reports > 1 and now - missed.since > _BLIND_SECONDS:
             self.gatekeeper.restart_waits(name, now)
-        if not draft.awaits_template:
+        # A node whose facts are still to come is no evidence that a loss is rare.
+        if not (draft.awaits_template or draft.report.awaits_a_reading):
             self._planned.add(name)
         report = planner.store.reports[name]
         # A caller that sends one report and hangs up cannot be asked again, so its word stands.
@@ -181,13 +182,17 @@ class GateController:
         while names:
             self._probes.plan_again(names.pop())
 
+    def _has_reported_in_full(self, name: str) -> bool:
+        report = self._planner.store.reports.get(name)
+        return report is not None and not report.facts.awaits_a_reading
+
     def _expects_more(self) -> bool:
         if time.monotonic() > self._last_arrival + _SURVEY_PATIENCE:
             self._on_their_way.clear()
         planner = self._planner
         return any(
-            name in planner.store.reports
-            or (name in self._on_their_way and planner.is_in_scope(node))
+            (name in self._on_their_way and planner.is_in_scope(node))
+            or self._has_reported_in_full(name)
             for name, node in planner.cache.nodes.items()
             if name not in self._planned
         )

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from nodefacts_core.facts.model import NOT_SENT, TURNED_OFF, Facts
 from tests.support.common import OURS, F, N, eventually, match
 from tests.support.kube import NFD_API
 from tests.support.machines import write
@@ -263,6 +264,33 @@ def test_nothing_slips_past_the_brake_while_agents_are_on_their_way(cluster, kub
     assert '"effect": "NoExecute"' not in states
     assert '"status": "False"' not in states
     assert PCI not in watch.lost_labels()
+
+
+@pytest.mark.parametrize("change", ["taint", "condition"])
+def test_agents_that_have_yet_to_probe_do_not_dilute_the_brake(cluster, kube, change):
+    config = {"enableTaints": True, "health": {"conditions": change == "condition"}}
+    master, names = cluster.fleet(40, "h100", config=config)
+    master.kill()
+    if change == "taint":
+        with_a_gpu = match("gpu.device", name="Exists")
+        cluster.rule("r", {"name": "gpus", "taints": [EVICT], "matchFeatures": with_a_gpu})
+    watch = cluster.watch()
+    master = cluster.master(config=config, env=impatient(cluster.folder))
+    for name in names:
+        master.report(name, without_nvml(facts_of("h100"), pending=True))
+    early = names[:4]
+    for name in early:
+        master.report(name, facts_of("h100-lost"))
+    eventually(lambda: kube.held() == early)
+    states = json.dumps(watch.history())
+    assert '"effect": "NoExecute"' not in states
+    assert '"status": "False"' not in states
+
+
+def test_a_section_that_will_never_come_is_not_waited_for():
+    assert not Facts({"usb.device": TURNED_OFF, "cpu.model": NOT_SENT}).awaits_a_reading
+    assert without_nvml(facts_of("t4"), pending=True).awaits_a_reading
+    assert not without_nvml(facts_of("t4")).awaits_a_reading
 
 
 def test_one_faulty_node_is_tainted_once_the_others_have_arrived(cluster, kube):
