@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from nodefacts_core.placement.gangs import PLANNED_NODE
 from tests.support.common import eventually
 from tests.support.gangs import (
     JOBS,
@@ -32,6 +33,22 @@ def retrying(name, workers, **options):
     topology, job = gang(name, workers, **options)
     job["spec"] |= {"backoffLimit": 6, "completionMode": "Indexed", "completions": workers}
     return topology, job
+
+
+def operated(cluster, workers):
+    """Gives the pod of a gang whose owner is not a Job. The test plays its operator."""
+    kube, (topology, job) = cluster.kube, gang("operated", workers)
+    kube.create(topology)
+    maker = kube.create({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "operated"}})
+    cluster.stack.callback(kube.delete, f"{kube.path_of(maker)}/operated")
+    owner = {"apiVersion": "v1", "kind": "ConfigMap", "name": "operated", "controller": True}
+    template = job["spec"]["template"]
+    template["metadata"] |= {
+        "generateName": "operated-",
+        "ownerReferences": [owner | {"uid": maker["metadata"]["uid"]}],
+    }
+    template["metadata"]["labels"]["job-name"] = "operated"
+    return template
 
 
 def uids(pods):
@@ -81,17 +98,8 @@ def test_a_replacement_starts_after_the_others_succeeded_and_were_collected(clus
     """One gang's owner is a Job. The other's is an operator, which this test plays."""
     add_tree(cluster)
     placer = start_placer(cluster)
-    topology, job = gang("operated", 3)
-    maker = kube.create({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "operated"}})
-    cluster.stack.callback(kube.delete, f"{kube.path_of(maker)}/operated")
-    owner = {"apiVersion": "v1", "kind": "ConfigMap", "name": "operated", "controller": True}
-    template = job["spec"]["template"]
-    template["metadata"] |= {
-        "generateName": "operated-",
-        "ownerReferences": [owner | {"uid": maker["metadata"]["uid"]}],
-    }
-    template["metadata"]["labels"]["job-name"] = "operated"
-    for found in (topology, *retrying("train", 3)):
+    template = operated(cluster, 3)
+    for found in retrying("train", 3):
         kube.create(found)
     for _ in range(3):
         kube.call("POST", PODS, template)
@@ -173,6 +181,68 @@ def test_a_gang_that_is_bound_after_all_is_not_rolled_back(cluster, kube, troubl
     eventually(lambda: phase(kube, "train") == ["Placed"])
     assert uids(pods_of(kube, "train")) == uids(pods)
     assert not kube.get(f"{JOBS}/train")["spec"]["suspend"]
+
+
+def test_a_pod_that_succeeded_before_the_rollback_counts_as_bound(cluster, kube):
+    add_tree(cluster)
+    proxy = cluster.proxy()
+    placer = start_placer(cluster, "--bind-timeout=5s", proxy=proxy)
+    held = proxy.hold("^GET .*/jobs/train")
+    with scheduler_outage(kube):
+        for found in retrying("train", 3):
+            kube.create(found)
+        first, *_ = eventually(
+            lambda: [
+                pod for pod in pods_of(kube, "train") if not pod["spec"].get("schedulingGates")
+            ]
+        )
+        name, node = first["metadata"]["name"], first["metadata"]["annotations"][PLANNED_NODE]
+        binding = {"metadata": {"name": name}, "target": {"name": node}}
+        kube.call("POST", f"{PODS}/{name}/binding", binding)
+        running(kube, "train", 1)
+        end(kube, first, "Succeeded")
+        eventually(lambda: held.hits)
+        placer.kill()
+    others = running(kube, "train", 2)
+    assert phase(kube, "train") == ["RollingBack"]
+    proxy.release(held)
+    start_placer(cluster)
+    eventually(lambda: phase(kube, "train") == ["Placed"])
+    assert uids(running(kube, "train", 2)) == uids(others)
+
+
+def test_a_gang_that_ran_and_was_collected_before_its_rollback_gets_its_replacement(cluster, kube):
+    add_tree(cluster)
+    proxy = cluster.proxy()
+    placer = start_placer(cluster, "--bind-timeout=1s", proxy=proxy)
+    held, template = proxy.hold("^DELETE .*/pods/"), operated(cluster, 3)
+    with scheduler_outage(kube):
+        for _ in range(3):
+            kube.call("POST", PODS, template)
+        eventually(lambda: held.hits)
+        placer.kill()
+    pods = running(kube, "operated", 3)
+    for pod, how in zip(pods, ("Succeeded", "Succeeded", "Failed"), strict=True):
+        end(kube, pod, how)
+        kube.delete(f"{PODS}/{pod['metadata']['name']}")
+    assert phase(kube, "operated") == ["RollingBack"]
+    start_placer(cluster)
+    kube.call("POST", PODS, template)
+    running(kube, "operated", 1)
+
+
+def test_a_second_submission_of_several_jobs_is_a_gang_of_its_own(cluster, kube):
+    add_tree(cluster)
+    start_placer(cluster)
+    kube.create(gang("halves", 4)[0])
+    for names in (("a1", "b1"), ("a2", "b2")):
+        for name in names:
+            _, job = retrying("halves", 2)
+            job["metadata"]["name"] = name
+            kube.create(job)
+        for name in names:
+            running(kube, name, 2)
+    eventually(lambda: phase(kube, "halves") == ["Placed", "Placed"])
 
 
 def test_a_pod_that_is_deleted_unbound_leaves_its_gang_partly_started(cluster, kube):

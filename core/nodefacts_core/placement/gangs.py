@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
+from itertools import chain, count
 from typing import Annotated, NamedTuple
 
 import msgspec
@@ -36,6 +37,8 @@ _INDEX_KEYS = (
     *(f"{_KUBEFLOW}replica-index", f"{_LWS}worker-index"),
     *(kind.rank_key for kind in KINDS.values() if kind.rank_key),
 )
+# In the key of a gang that was submitted while another of its name ran. No label can hold it.
+_LATER = "/#"
 _NUMBER = re.compile("[0-9]+")
 
 
@@ -176,17 +179,14 @@ def gangs_of(
         if pod.status.phase == "Succeeded" and owner is not None:
             part.succeeded += 1
 
-    replaced, whole_gangs = _replaced(parts), _whole_gangs(records)
-    gangs: dict[tuple[JobKey, str], Gang] = {}
     for origin, part in parts.items():
         if origin.owner:
             part.succeeded = max(part.succeeded, successes_of(origin.owner))
-        record = records.get((origin.job, origin.own_key))
-        is_alone = origin in replaced or _stands_alone(origin, part, size_of(origin.job), record)
-        key = origin.own_key if is_alone else origin.joint_key
-        if origin.owner and part.pods and not origin.family and origin not in replaced:
-            # The owners of a whole gang stay together, however many pods each has left.
-            key = whole_gangs.get((origin.job, origin.name, origin.owner.uid), key)
+
+    keys = _gang_keys(parts, size_of, records)
+    gangs: dict[tuple[JobKey, str], Gang] = {}
+    for origin, part in parts.items():
+        key = keys[origin]
         gang = gangs.setdefault((origin.job, key), Gang(origin.job, key, origin.owner))
         gang.pods += part.pods
         gang.succeeded += part.succeeded
@@ -200,16 +200,54 @@ def gangs_of(
     )
 
 
-def _whole_gangs(
+def _gang_keys(
+    parts: Mapping[_Origin, Gang],
+    size_of: Callable[[JobKey], int],
+    records: Mapping[tuple[JobKey, str], Record],
+) -> dict[_Origin, str]:
+    """The gang that each owner's pods belong to."""
+    replaced, settled = _replaced(parts), _settled_keys(records)
+    keys: dict[_Origin, str] = {}
+    newcomers: dict[tuple[JobKey, str], list[_Origin]] = {}
+    taken: set[tuple[JobKey, str]] = set()
+    for origin, part in parts.items():
+        record = records.get((origin.job, origin.own_key))
+        is_alone = origin in replaced or _stands_alone(origin, part, size_of(origin.job), record)
+        keys[origin] = origin.own_key if is_alone else origin.joint_key
+        if origin.owner and part.pods and not origin.family and origin not in replaced:
+            if key := settled.get((origin.job, origin.name, origin.owner.uid)):
+                keys[origin] = key
+                taken.add((origin.job, key))
+            elif not is_alone:
+                newcomers.setdefault((origin.job, origin.name), []).append(origin)
+    for (job, name), origins in newcomers.items():
+        # New owners with pods enough for a gang are no part of one that is settled already.
+        if sum(len(parts[origin].pods) for origin in origins) >= size_of(job):
+            names = chain([name], (f"{name}{_LATER}{number}" for number in count(2)))
+            keys |= dict.fromkeys(origins, next(key for key in names if (job, key) not in taken))
+    return keys
+
+
+def _settled_keys(
     records: Mapping[tuple[JobKey, str], Record],
 ) -> dict[tuple[JobKey, str, str], str]:
-    """Their keys, by JobNetworkTopology, by namespace and gang name, and by each owner's UID."""
+    """The gangs whose owners stay together, however many pods each has left.
+
+    Their keys are by JobNetworkTopology, by namespace and gang name, and by each owner's UID.
+    """
     keys = {}
     for (job, key), record in records.items():
         name = "/".join(key.split("/")[:2])
-        for owner in record.owners if record.was_whole else ():
+        for owner in record.owners if record.was_whole or _LATER in key else ():
             keys[job, name, owner.uid] = key
     return keys
+
+
+def has_new_owner(gang: Gang, record: Record) -> bool:
+    """Whether a gated pod may be the first of another submission under the gang's name."""
+    known = {owner.uid for owner in record.owners}
+    owners = (pod.metadata.controller for pod in gang.gated if not _family(pod.metadata))
+    return bool(known) and any(owner and owner.uid not in known for owner in owners)
 
 
 def _join_the_workers(

@@ -7,9 +7,18 @@ from typing import assert_never
 from msgspec.structs import replace as amended
 
 from nodefacts_core.base.text import some
+from nodefacts_core.kube.kinds import is_batch_job
 from nodefacts_core.kube.objects import Pod
 from nodefacts_core.placement.constraints import Volumes, placed_by_another, refusal, unweighed
-from nodefacts_core.placement.gangs import MIN_AVAILABLE, Assignment, Gang, Phase, Record, is_gated
+from nodefacts_core.placement.gangs import (
+    MIN_AVAILABLE,
+    Assignment,
+    Gang,
+    Phase,
+    Record,
+    has_new_owner,
+    is_gated,
+)
 from nodefacts_core.placement.layers import WAIT_LABEL, JobTopology, Layers
 from nodefacts_core.placement.messages import (
     given_up,
@@ -109,6 +118,9 @@ def next_step(gang: Gang, stored: Record, job: JobTopology, world: ClusterView) 
         case Phase.PLANNED:
             return _follow_start(gang, record, job, world)
         case Phase.PLACED | Phase.ROLLED_BACK:
+            is_surplus = gang.present >= job.workers and has_new_owner(gang, stored)
+            if is_surplus and world.now < (due := gang.last_grown + _PATIENCE):
+                return Wait(GATED, "waiting a moment for the rest of a new submission", until=due)
             return _start(gang, _before_a_start(gang, record, job), job, world)
         case _:
             assert_never(record.phase)
@@ -150,11 +162,22 @@ def _finish_rollback(
     if record.was_whole:
         left = _unbound(left)
     if not left:
-        return Note(amended(record, phase=Phase.ROLLED_BACK, since=int(world.now), pods=()))
+        ended = amended(record, phase=Phase.ROLLED_BACK, since=int(world.now), pods=())
+        was_whole = record.was_whole or _may_have_run_unseen(gang, record, job, world)
+        return Note(amended(ended, was_whole=was_whole))
     is_stuck = not all(map(is_gated, _unbound(left)))
     if not (record.was_whole or is_stuck) and _count_bound(gang, record, world) >= job.workers:
         return Note(placed(record, world.now))
     return RollBack(tuple(left), record)
+
+
+def _may_have_run_unseen(gang: Gang, record: Record, job: JobTopology, world: ClusterView) -> bool:
+    """For a rollback whose pods are all gone. If they ran instead, only some may return.
+
+    A Job counts its pods that have succeeded, so only other owners leave this in doubt.
+    """
+    all_were_bound = _count_bound(gang, record, world) == len(record.pods) >= job.workers
+    return all_were_bound and not all(map(is_batch_job, record.owners))
 
 
 def _follow_start(gang: Gang, record: Record, job: JobTopology, world: ClusterView) -> GangStep:
@@ -193,11 +216,16 @@ def _roll_back(gang: Gang, record: Record, stuck: Sequence[Pod], world: ClusterV
     nodes = sorted({node for _, node in _nodes_of(stuck, record)})
     why = f"no pod could be bound to {some(nodes)}" if nodes else "the rest of the gang has no room"
     pods = tuple(stuck if record.was_whole else gang.pods)
+    listed = [pod.metadata.uid for pod in pods]
+    if not record.was_whole:
+        # Those that were bound and have ended still count, should the rest be bound after all.
+        ended = {one.uid for one in record.pods}.difference(listed)
+        listed += sorted(uid for uid in ended if not world.never_bound(uid))
     undoing = amended(
         record,
         phase=Phase.ROLLING_BACK,
         since=int(world.now),
-        pods=tuple(Assignment(pod.metadata.uid) for pod in pods),
+        pods=tuple(map(Assignment, listed)),
         rollbacks=record.rollbacks + 1,
         avoid=tuple(nodes),
     )
