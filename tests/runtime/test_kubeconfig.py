@@ -242,6 +242,9 @@ def test_what_a_plugin_may_answer(home):
     both_refuse("cannot be loaded", kubeconfig)
     home.answer({"clientCertificateData": home.certificate, "clientKeyData": home.key})
     both_are("carl", kubeconfig)
+    login._GRANTS.clear()
+    home.answer({"token": "ann", "clientCertificateData": None, "expirationTimestamp": None})
+    both_are("ann", kubeconfig)
     home.answer({"token": "ann"}, BETA)
     both_are("ann", home.write(plugin(apiVersion=BETA, interactiveMode=None)))
 
@@ -254,6 +257,21 @@ def test_the_settings_of_a_cluster(home):
     both_refuse("remove one", home.write(ANN, unchecked))
     both_refuse("remove one", home.write(ANN, {"certificate-authority-data": "<CRT>"}))
     both_refuse("gone", home.write(ANN, {"certificate-authority": "gone"}))
+
+
+def test_what_cannot_be_sent_as_it_is_written_is_refused_by_name(home):
+    for name in (" ", " eve "):
+        with pytest.raises(Failure, match="a space around a name"):
+            our_identity(home.write(ROOT | {"as": name}))
+    for server in ("https://a:b@localhost:<PORT>", "https://localhost:<PORT>/?a=b"):
+        with pytest.raises(Failure, match="keep only the address"):
+            our_identity(home.write(ANN, {"server": server}))
+
+
+def test_a_slip_in_another_users_entry_costs_nothing(home):
+    users = [{"name": "u", "user": ANN}, {"name": "b", "user": plugin(env=[{"value": "x"}])}, None]
+    both_are("ann", home.write(ANN, users=users))
+    both_refuse("exec.env without a name", Kubeconfig(home.path, "other"))
 
 
 def test_no_credentials_go_to_a_server_without_tls(home):

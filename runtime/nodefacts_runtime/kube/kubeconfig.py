@@ -31,7 +31,7 @@ _TRUTH_VALUES = ("insecure-skip-tls-verify", "disable-compression", "provideClus
 
 
 class Variable(msgspec.Struct, frozen=True):
-    name: str
+    name: str = ""
     value: str = ""
 
 
@@ -178,7 +178,7 @@ def _read(path: Path) -> _File:
 def _typed(value: Any, where: str) -> Any:
     """A key with no value counts as left out, and YAML has several words for true."""
     if isinstance(value, list):
-        return [_typed(item, where) for item in value]
+        return [_typed(item, where) for item in value if item is not None]
     if not isinstance(value, dict):
         return value
     return {
@@ -251,6 +251,8 @@ def _is_url(text: str) -> bool:
 def _cluster_mistakes(server: Server) -> Iterator[str]:
     if not _is_url(server.server):
         yield "has no server such as https://example.com:6443; add its address"
+    elif "@" in urlsplit(server.server).netloc or {"?", "#"} & set(server.server):
+        yield "has a user name, a `?` or a `#` in its server; keep only the address and its path"
     if server.certificate_authority and server.certificate_authority_data:
         yield "has both certificate-authority and certificate-authority-data; remove one"
     has_authority = server.certificate_authority or server.certificate_authority_data
@@ -261,6 +263,9 @@ def _cluster_mistakes(server: Server) -> Iterator[str]:
 def _user_mistakes(user: User, server: Server) -> Iterator[str]:
     if (user.as_uid or user.as_groups or user.as_user_extra) and not user.as_user:
         yield "has as-uid, as-groups or as-user-extra without `as`; name the user to impersonate"
+    # HTTP drops the spaces around a header's value, and an empty one impersonates nobody.
+    if any(name != name.strip() for name in (user.as_user, user.as_uid, *user.as_groups)):
+        yield "has a space around a name in `as`, as-uid or as-groups; remove it"
     if (user.token or user.token_file) and (user.username or user.password):
         yield "has both a token and a username or password; remove one"
     if user.client_certificate and user.client_certificate_data:
@@ -282,6 +287,8 @@ def _user_mistakes(user: User, server: Server) -> Iterator[str]:
 def _plugin_mistakes(plugin: Plugin) -> Iterator[str]:
     if not plugin.command:
         yield "has no exec.command; add it"
+    if not all(variable.name for variable in plugin.env):
+        yield "has an entry of exec.env without a name; add it"
     if plugin.api_version not in _PLUGIN_VERSIONS:
         yield f"has the exec.apiVersion {quoted(plugin.api_version)}; use {_PLUGIN_V1}"
     is_needed = plugin.interactive_mode or plugin.api_version == _PLUGIN_V1

@@ -31,9 +31,9 @@ class PluginFailed(Failure):
 class Grant(msgspec.Struct, frozen=True, rename="camel"):
     """The status of an ExecCredential."""
 
-    token: str = ""
-    client_certificate_data: str = ""
-    client_key_data: str = ""
+    token: str | None = None
+    client_certificate_data: str | None = None
+    client_key_data: str | None = None
     expiration_timestamp: datetime | None = None
 
     @property
@@ -83,6 +83,7 @@ async def run_plugin(plugin: Plugin, cluster: Named[Server]) -> Grant:
 
 def _grant(output: bytes, plugin: Plugin) -> Grant:
     try:
+        # YAML is not read, since its errors would quote the output, which may hold a secret.
         answer = msgspec.json.decode(output, type=_Answer)
     except (ValueError, msgspec.DecodeError) as error:
         raise PluginFailed(plugin, f"printed no ExecCredential in JSON: {error}") from None
@@ -93,7 +94,7 @@ def _grant(output: bytes, plugin: Plugin) -> Grant:
         raise PluginFailed(plugin, "gave only one of a certificate and its key")
     if not (grant.token or grant.client_certificate_data):
         raise PluginFailed(plugin, "gave neither a token nor a certificate")
-    if not grant.token.isprintable():
+    if grant.token and not grant.token.isprintable():
         raise PluginFailed(plugin, "gave a token with a control character")
     return grant
 
