@@ -5,7 +5,7 @@ since the master only warns of it.
 """
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -40,6 +40,7 @@ def _list_of(item: Schema) -> Schema:
     return {"type": ["array", "null"], "items": item}
 
 
+_ANY_TEXT = {"type": "string"}
 _ZERO = {"minimum": 0, "maximum": 0}
 _SECONDS = _text(f"0|[+-]?{_DURATION}", "integer", **_ZERO)
 _REGULAR_EXPRESSION = {"type": _SCALARS, "format": "regex"}
@@ -96,21 +97,27 @@ def _schema_of(key: ConfigKey) -> Schema:
 
 
 def config_schema() -> Schema:
-    top: Schema = {"type": ["object", "null"]}
+    top = _group()
     for path, key in KEYS.items():
         if isinstance(key, ConfigKey):
-            *groups, name = path.split(".")
-            group = top
-            for word in groups:
-                group = _place_for(word, group, {"type": ["object", "null"]})
-            _place_for(name, group, _schema_of(key))
-    return top
+            _add(top, path.split("."), _schema_of(key))
+    # The master also finds its keys where NFD's chart has them.
+    of_nfd = {"properties": {"config": {"anyOf": [{"$ref": "#/properties/config"}, _ANY_TEXT]}}}
+    return top | {"properties": {"master": of_nfd, "worker": of_nfd}}
 
 
-def _place_for(word: str, group: Schema, schema: Schema) -> Schema:
-    """The master reads a key in any case."""
-    found: Schema = group.setdefault("patternProperties", {}).setdefault(f"(?i)^{word}$", schema)
-    return found
+def _group() -> Schema:
+    return {"type": ["object", "null"], "patternProperties": {}}
+
+
+def _add(group: Schema, words: Sequence[str], schema: Schema) -> None:
+    """The master reads a key in any case, and also with dots in place of nesting."""
+    for length in range(1, len(words) + 1):
+        pattern = "(?i)^{}$".format(r"\.".join(words[:length]))
+        if rest := words[length:]:
+            _add(group["patternProperties"].setdefault(pattern, _group()), rest, schema)
+        else:
+            group["patternProperties"][pattern] = schema
 
 
 def values_schema() -> str:

@@ -68,6 +68,10 @@ def test_each_key_with_each_value(value, file):
     [
         ("config.gpu.migStrategy=singel", "migStrategy"),
         ("config.GPU.migstrategy=singel", "migstrategy"),
+        (r"config.gpu\.migStrategy=singel", "migStrategy"),
+        ("config.master.config.enableTaints=maybe", "enableTaints"),
+        ("config.leaderelection.leaseduration=5s", "renewDeadline < leaseDuration"),
+        ("config.health.gpucondition=RDMAHealthy", "are the same"),
         ("config.gpu=single", "gpu"),
         ("config.sources.custom=rule", "custom"),
         ("config.leaderElection.leaseDuration=5s", "renewDeadline < leaseDuration"),
@@ -99,6 +103,7 @@ def pods(*settings):
         ("gpuConfig.files.a={}", True),
         ("topology.files.slurm={}", True),
         ("config.sources.custom[0].name={}", True),
+        ("config.topology.switchPattern=(?P<pod>{})", True),
     ],
 )
 def test_a_new_master_judges_what_the_schema_cannot(setting, is_rolled):

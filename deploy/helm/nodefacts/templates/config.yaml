@@ -1,16 +1,17 @@
 {{- /* The master also refuses these, which span several keys and so are not in the schema. */}}
-{{- $config := .Values.config | default dict }}
-{{- $election := $config.leaderElection | default dict }}
+{{- /* It reads a key in any case. */}}
+{{- $config := .Values.config | default dict | toJson | lower | fromJson }}
+{{- $election := $config.leaderelection | default dict }}
 {{- $start := now }}
-{{- $retry := dateModify ($election.retryPeriod | default "2s" | trim) $start }}
-{{- $renew := dateModify ($election.renewDeadline | default "10s" | trim) $start }}
-{{- $lease := dateModify ($election.leaseDuration | default "15s" | trim) $start }}
+{{- $retry := dateModify ($election.retryperiod | default "2s" | trim) $start }}
+{{- $renew := dateModify ($election.renewdeadline | default "10s" | trim) $start }}
+{{- $lease := dateModify ($election.leaseduration | default "15s" | trim) $start }}
 {{- /* Where `configFiles` is set, a key that `config` lacks may not have its default. */}}
 {{- if and (not (and ($retry.Before $renew) ($renew.Before $lease))) (not .Values.configFiles) }}
 {{- fail "config.leaderElection needs retryPeriod < renewDeadline < leaseDuration" }}
 {{- end }}
 {{- $health := $config.health | default dict }}
-{{- if eq (toString ($health.gpuCondition | default "GPUHealthy")) (toString ($health.rdmaCondition | default "RDMAHealthy")) }}
+{{- if eq (toString ($health.gpucondition | default "gpuhealthy")) (toString ($health.rdmacondition | default "rdmahealthy")) }}
 {{- fail "config.health.gpuCondition and rdmaCondition are the same; change one" }}
 {{- end }}
 apiVersion: v1
