@@ -66,6 +66,14 @@ def test_gpus_that_no_check_covers_are_neither_healthy_nor_absent(cluster, kube)
     assert "gaudi: 8 GPUs, which no check covers" in cli("health", "--fake=gaudi").stdout
 
 
+def test_a_node_that_has_not_reported_is_not_said_to_have_no_gpu(cluster):
+    master, (name,) = cluster.fleet(1, "h100")
+    master.restart()
+    assert master.status()[name]["gpus"] == 8
+    (node,) = master.ask("health")["nodes"]
+    assert "gpus" not in node
+
+
 def test_on_every_fake_machine(cluster, kube):
     assert sorted(GPUS) == sorted(machine_names())
     add_rules_and_groups(cluster)

@@ -27,7 +27,7 @@ class FaultLine(TypedDict):
 
 class NodeHealth(TypedDict):
     name: str
-    # How many the agent has reported.
+    # How many the agent has reported. It is left out until the agent has.
     gpus: NotRequired[int]
     # ok, degraded or unknown. Empty where there is no such hardware.
     gpu: str
@@ -62,12 +62,11 @@ class AcceptView(TypedDict):
 
 
 def node_health(
-    node: LabelledNode, health: Health | None, notes: Sequence[str] = (), gpus: int = 0
+    node: LabelledNode, health: Health | None, notes: Sequence[str] = (), gpus: int | None = None
 ) -> NodeHealth:
     """Where there is no verdict yet, what the Node's labels say stands."""
     line: NodeHealth = {
         "name": node.name,
-        "gpus": gpus,
         "gpu": node.labels.get(HEALTH, ""),
         "rdma": node.labels.get(RDMA_HEALTH, ""),
         "remedy": node.labels.get(REMEDY, ""),
@@ -77,6 +76,8 @@ def node_health(
         "conditions": {name: one.status for name, one in node.conditions.items()},
         "notes": [*notes, *_holds(node)],
     }
+    if gpus is not None:
+        line["gpus"] = gpus
     if health is None:
         return line
     line["gpu"] = verdict_word(health.gpu, line["gpu"])

@@ -27,5 +27,5 @@ def _line(master: Master, node: LabelledNode) -> NodeHealth:
         notes.append("its agent is not connected now, so this may be old")
     if report and (log := report.facts["health.log"]).state is SectionState.UNKNOWN:
         notes += [] if log.pending else [log.reason]
-    gpus = len(gpus_of(report.facts)) if report else 0
+    gpus = len(gpus_of(report.facts)) if report else None
     return node_health(node, master.recorder.faults.nodes.get(node.name), notes, gpus)
