@@ -7,7 +7,7 @@ import yaml
 
 from tests.support.common import NFD, OURS, F, N, cli, eventually, refused
 from tests.support.kube import LEASES, NAMESPACE, NFD_API, NODES, chart
-from tests.support.wire import facts_of
+from tests.support.wire import facts_of, without_nvml
 
 MEMORY, HEALTH = N + "gpu.memory", F + "gpu-health"
 UNREGISTERED = {"key": "karpenter.sh/unregistered", "effect": "NoExecute"}
@@ -45,6 +45,18 @@ def test_karpenters_registration_passes_and_check_names_what_we_replace(cluster,
     assert findings(cluster, "registered-value-replaced") == {"differs": said, "unseen": said}
     edit = {"metadata": {"labels": {MEMORY: "1"}}}
     assert kube.request("PATCH", f"{NODES}/differs", edit).status == 403
+
+
+def test_a_value_of_ours_that_changes_around_the_registration_is_not_the_pools(cluster, kube):
+    master = cluster.master()
+    kube.add_node("n", POOL, taints=[UNREGISTERED], gpus=8)
+    master.report("n", facts_of("h100"))
+    kube.wait_for("n", {HEALTH: "ok"})
+    master.kill()
+    register(kube, "n", {MEMORY: "1"})
+    master.restart().report("n", facts_of("h100-lost"))
+    kube.wait_for("n", {HEALTH: "degraded"})
+    assert json.loads(kube.annotations("n")[OURS + "registered"])["replaced"] == {MEMORY: "1"}
 
 
 def test_a_value_that_the_kubelet_registered_is_named_and_a_change_of_facts_is_not(cluster, kube):
@@ -88,6 +100,20 @@ def test_a_fault_is_labelled_on_a_node_whose_annotations_are_nearly_full(cluster
     kube.wait_for(name, {HEALTH: "ok"})
 
 
+def test_a_verdict_waits_for_no_record_where_no_history_is_left_to_give_way(cluster, kube):
+    master, (full, *others) = cluster.fleet(3, "h100", config={"enableTaints": True})
+    cluster.expects_refusals = True
+    kube.patch(f"{NODES}/{full}", {"metadata": {"annotations": {OURS + "history": None}}})
+    fill_annotations(kube, full, 0)
+    cluster.rule("r", {"name": "all", "taints": [{"key": "a.example/t", "effect": "NoExecute"}]})
+    eventually(lambda: kube.held() == others)
+    master.report(full, without_nvml(facts_of("h100")))
+    kube.wait_for(full, {HEALTH: "unknown"})
+    master.report(full, facts_of("h100-lost"))
+    kube.wait_for(full, {HEALTH: "degraded"})
+    assert kube.taints(full) == {}
+
+
 def test_labels_are_written_where_admission_refuses_the_history(cluster, kube):
     master, (name,) = cluster.fleet(1, "h100")
     kube.patch(f"{NODES}/{name}", {"metadata": {"annotations": {OURS + "history": None}}})
@@ -125,6 +151,21 @@ def test_a_node_feature_goes_with_its_node(cluster, kube):
     uid = kube.node("n00")["metadata"]["uid"]
     states = [one for one in watch.history()["n00"] if one["metadata"]["uid"] == uid]
     assert "a.example/of-n00" not in json.dumps(states)
+
+
+def test_a_node_feature_that_a_finalizer_keeps_gives_nothing_to_a_new_node(cluster, kube):
+    master, (name,) = cluster.fleet(1)
+    path = f"{NFD_API}/namespaces/default/nodefeatures/kept"
+    node_feature(kube, "kept", name)
+    kube.patch(path, {"metadata": {"finalizers": ["a.example/wait"]}})
+    cluster.stack.callback(kube.patch, path, {"metadata": {"finalizers": None}})
+    kube.wait_for(name, {"a.example/kept": "1"})
+    kube.delete(f"{NODES}/{name}")
+    eventually(lambda: "deletionTimestamp" in kube.get(path)["metadata"])
+    kube.add_node(name)
+    node_feature(kube, "new", name)
+    eventually(lambda: master.report(name, facts_of("t4")) or "a.example/new" in kube.labels(name))
+    assert "a.example/kept" not in kube.labels(name)
 
 
 def test_a_dry_run_deletes_no_node_feature_and_gives_none_to_a_new_node(cluster, kube):

@@ -4,6 +4,7 @@ An autoscaler believes its pool's value. A pod that selects on it makes the pool
 fits one of the new nodes.
 """
 
+import zlib
 from collections.abc import Mapping
 
 import msgspec
@@ -25,8 +26,13 @@ _MOST_LABELS = 20
 class Registration(msgspec.Struct, frozen=True, omit_defaults=True):
     v: int
     replaced: dict[str, str] = msgspec.field(default_factory=dict)
-    # We have written to the Node before its registration, which may yet change our labels.
-    pending: bool = False
+    # Set if we have written to the Node before its registration, which may yet change our labels.
+    # Each is the checksum of one of them, to tell our own values from the pool's.
+    pending: list[int] | None = None
+
+
+def checksum(name: str, value: str) -> int:
+    return zlib.crc32(f"{name}={value}".encode(errors="replace"))
 
 
 def is_unregistered(node: LabelledNode) -> bool:
@@ -44,8 +50,8 @@ def read_registration(annotations: Mapping[str, str]) -> Registration:
         return Registration(1)
 
 
-def write_registration(replaced: Mapping[str, str], pending: bool) -> str | None:
-    if not (replaced or pending):
+def write_registration(replaced: Mapping[str, str], pending: list[int] | None) -> str | None:
+    if not replaced and pending is None:
         return None
     kept = dict(sorted(replaced.items())[:_MOST_LABELS])
     return msgspec.json.encode(Registration(1, kept, pending)).decode()

@@ -5,25 +5,35 @@ from collections.abc import Collection
 from nodefacts_core.node.desired import Desired
 from nodefacts_core.node.outputs import BUILT_IN, Kind, Output, OutputKey
 from nodefacts_core.node.ownership import LISTS, NFD
-from nodefacts_core.node.registration import is_unregistered, read_registration, write_registration
+from nodefacts_core.node.registration import (
+    checksum,
+    is_unregistered,
+    read_registration,
+    write_registration,
+)
 
 
 def registration_record(wanted: Desired, owned_after: Collection[OutputKey]) -> str | None:
     node, before = wanted.node, read_registration(wanted.node.annotations)
     is_pending = is_unregistered(node)
-    # What differs from our values once the registration has ended is what that has written.
-    has_just_registered = before.pending and not is_pending
-    replaced = {}
+    replaced, ours = {}, []
     for key, output in wanted.outputs.items():
         kind, name = key
         if kind is not Kind.LABEL or key not in owned_after:
             continue
         theirs, present = before.replaced.get(name), node.labels.get(name, output.value)
-        if present != output.value and (has_just_registered or _came_with(key, output, wanted)):
-            theirs = present
+        if is_pending:
+            ours.append(checksum(name, present if key in wanted.deferred else output.value))
+        if present != output.value:
+            # What differs from our own values once the registration has ended is what that wrote.
+            is_foreign = (
+                before.pending is not None and checksum(name, present) not in before.pending
+            )
+            if (is_foreign and not is_pending) or _came_with(key, output, wanted):
+                theirs = present
         if theirs is not None and theirs != output.value:
             replaced[name] = theirs
-    return write_registration(replaced, is_pending)
+    return write_registration(replaced, sorted(ours) if is_pending else None)
 
 
 def _came_with(key: OutputKey, output: Output, wanted: Desired) -> bool:

@@ -3,7 +3,17 @@
 from collections.abc import Mapping
 
 from nodefacts_core.node.history import read_history, write_history
-from nodefacts_core.node.ownership import BASELINE, HISTORY, LOST, PROTECTED, SELECTED
+from nodefacts_core.node.ownership import (
+    BASELINE,
+    HELD,
+    HISTORY,
+    LISTS,
+    LOST,
+    OURS,
+    PROTECTED,
+    SELECTED,
+    STATE,
+)
 from nodefacts_core.node.registration import REGISTERED
 
 # The API server's limit on all the names and values of one object's annotations.
@@ -11,7 +21,8 @@ MOST_ANNOTATION_BYTES = 256 * 1024
 # The history leaves this much to other writers.
 _SPARE_BYTES = 1024
 # The records that a label can be written without, the least needed first.
-_DISPENSABLE = (REGISTERED, SELECTED, PROTECTED, LOST, BASELINE)
+_DISPENSABLE = (REGISTERED, SELECTED, PROTECTED, LOST, BASELINE, HELD)
+_LISTS = frozenset(OURS + name for name in LISTS.values())
 
 Changes = dict[str, str | None]
 
@@ -24,7 +35,8 @@ def fitted(changes: Changes, present: Mapping[str, str]) -> Changes:
     if history := changes.get(HISTORY, present.get(HISTORY)):
         shorter = write_history(read_history(history), len(history.encode()) - shortage)
         changes[HISTORY] = None if shorter == "[]" else shorter
-    for name in _DISPENSABLE:
+    # A key that is newly listed needs its maker in `state`, or it could be removed too soon.
+    for name in (*_DISPENSABLE, STATE) if _LISTS.isdisjoint(changes) else _DISPENSABLE:
         grows = _size(name, changes.get(name)) > _size(name, present.get(name))
         if grows and _room(changes, present) < 0:
             del changes[name]

@@ -31,6 +31,7 @@ class Metadata(msgspec.Struct, rename="camel"):
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
     resource_version: str = ""
+    deletion_timestamp: str | None = None
 
 
 class Object(msgspec.Struct):

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable, Container, Sequence
 from typing import NamedTuple
 
@@ -43,7 +44,7 @@ class NodeFeatures(Objects[ThirdParty]):
         self._present: dict[_Key, _Version] = {}
         self._orphans: dict[_Key, _Version] = {}
         self._due = asyncio.Event()
-        self._is_sweep_due = False
+        self._sweep_at = time.monotonic() + _SWEEP_PERIOD
         self._said = Once(1)
 
     def replace(self, items: Sequence[msgspec.Raw]) -> None:
@@ -65,21 +66,20 @@ class NodeFeatures(Objects[ThirdParty]):
                 self._due.set()
 
     def begin_term(self) -> None:
-        self._is_sweep_due = True
+        self._sweep_at = time.monotonic()
         self._due.set()
 
     async def collect(
         self, cluster: Cluster, nodes: Container[str], may_write: Callable[[], bool]
     ) -> None:
         while True:
-            await wait_at_most(self._due.wait(), _SWEEP_PERIOD)
-            self._is_sweep_due = self._is_sweep_due or not self._due.is_set()
+            await wait_at_most(self._due.wait(), max(self._sweep_at - time.monotonic(), _RETRY))
             self._due.clear()
             self._orphans = {k: one for k, one in self._orphans.items() if self._is_present(k, one)}
             try:
-                if self._is_sweep_due and may_write():
+                if time.monotonic() >= self._sweep_at and may_write():
                     await self._sweep(cluster, nodes)
-                    self._is_sweep_due = False
+                    self._sweep_at = time.monotonic() + _SWEEP_PERIOD
                 for key, version in list(self._orphans.items()):
                     if may_write():
                         await _delete(cluster, key, version)
@@ -104,6 +104,9 @@ class NodeFeatures(Objects[ThirdParty]):
         meta = found.metadata
         key = (meta.namespace, meta.name)
         self._present.pop(key, None)
+        # A finalizer can keep a deleted object until a new Node has the old one's name.
+        if meta.deletion_timestamp:
+            return None
         if node := meta.labels.get(f"{NFD}node-name"):
             version = self._present[key] = _Version(node, meta.uid, meta.resource_version)
             if self._orphans.get(key) == version:
