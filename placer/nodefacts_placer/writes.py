@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from nodefacts_core.base.text import integer
 from nodefacts_core.kube.objects import BatchJob, Owner, Pod
-from nodefacts_core.kube.selectors import integer
 from nodefacts_core.placement.gangs import ROLLING_BACK, Record, is_gated
 from nodefacts_placer.cache import ClusterCache
 from nodefacts_placer.crds import job_topology_path

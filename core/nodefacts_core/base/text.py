@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Sequence
 
+_INTEGER = re.compile(r"[+-]?[0-9]{1,63}")
 _UNITS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
 _DURATION_PART = r"([0-9]+\.?[0-9]*|\.[0-9]+)(ns|us|µs|ms|s|m|h)"
 
@@ -15,6 +16,13 @@ def decode(data: bytes) -> str:
     text = io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data), errors="replace").read()
     # Files that were joined with `cat` have byte-order marks in the middle too.
     return text.replace("\ufeff", "")
+
+
+def integer(text: str) -> int | None:
+    """Reads a whole number as Go's ParseInt does. Any other text gives None."""
+    if _INTEGER.fullmatch(text) and -(2**63) <= int(text) < 2**63:
+        return int(text)
+    return None
 
 
 def parse_duration(word: str) -> float | None:

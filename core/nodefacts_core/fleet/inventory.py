@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from nodefacts_core.base.cache import Cache
 from nodefacts_core.base.errors import BadInput, did_you_mean, quoted
+from nodefacts_core.base.text import integer
 from nodefacts_core.facts.accelerators import READS as ACCELERATOR_READS
 from nodefacts_core.facts.accelerators import gpus_of
 from nodefacts_core.facts.affinity import READS as AFFINITY_READS
@@ -14,7 +15,6 @@ from nodefacts_core.facts.rdma import hardware_ports
 from nodefacts_core.fleet.member import Member
 from nodefacts_core.health.checks import Level
 from nodefacts_core.health.verdicts import Status, verdict_word
-from nodefacts_core.kube.selectors import integer
 from nodefacts_core.labelers.health import HEALTH, RDMA_HEALTH
 from nodefacts_core.planning.made import affinity_of
 from nodefacts_core.topology.graph import Links

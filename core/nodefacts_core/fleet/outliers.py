@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import TypedDict
 
 from nodefacts_core.base.cache import Cache
+from nodefacts_core.base.text import integer
 from nodefacts_core.fleet.member import Member
 from nodefacts_core.fleet.traits import MEMORY, READS, Make, make_of, port_traits, traits_of
-from nodefacts_core.kube.selectors import integer
 
 # Among fewer, the odd one cannot be told from the usual.
 FEWEST_PEERS = 5

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import zip_longest
 
+from nodefacts_core.base.text import integer
 from nodefacts_core.facts.gpus import NO_DEVICES, is_for_nvml, physical_gpus
 from nodefacts_core.facts.model import MORE, Facts, Instance, SectionState
 from nodefacts_core.health.checks import Component, Fault, Level, Remedy, fault
 from nodefacts_core.health.xids import recovery_action
-from nodefacts_core.kube.selectors import integer
 
 # The elements of `gpu.state` that are a fault when true, with their check and their meaning.
 _FLAGS = {

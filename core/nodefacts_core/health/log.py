@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterator, Mapping
 
+from nodefacts_core.base.text import integer
 from nodefacts_core.facts.gpus import is_for_nvml
 from nodefacts_core.facts.model import Facts, Instance
 from nodefacts_core.health.checks import Component, Fault, Level, Remedy
 from nodefacts_core.health.xids import grade_sxid, grade_xid, recovery_action
-from nodefacts_core.kube.selectors import integer
 
 # What comes before a message's own words.
 _LEAD = re.compile(r"^(?:.*?Xid \([^)]*\): [0-9]+,? ?|NVRM: )")

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from nodefacts_core.base.text import integer
 from nodefacts_core.facts.model import Facts, Instance
 from nodefacts_core.health.checks import Component, Fault, fault
 from nodefacts_core.health.gpus import device_of
-from nodefacts_core.kube.selectors import integer
 
 _COMPONENTS = {component.value: component for component in Component}
 

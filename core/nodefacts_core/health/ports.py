@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Mapping
 
+from nodefacts_core.base.text import integer
 from nodefacts_core.facts.catalog import is_vfio_driver
 from nodefacts_core.facts.model import MORE, Facts, Instance, SectionState
 from nodefacts_core.health.checks import Component, Fault, fault
-from nodefacts_core.kube.selectors import integer
 
 _FLAGS = {
     "flapping": ("port-flapping", "has gone down three times in a day"),

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from nodefacts_core.base.errors import BadInput, quoted
+from nodefacts_core.base.text import integer
 from nodefacts_core.parsing.fields import (
     as_choice,
     as_list,
@@ -100,13 +101,3 @@ def parse_selector_text(text: str) -> Selector:
         else:
             requirements.append(Requirement(found["key"], "Exists", ()))
     return Selector(tuple(requirements))
-
-
-_INTEGER = re.compile(r"[+-]?[0-9]{1,63}")
-
-
-def integer(text: str) -> int | None:
-    """As Go's ParseInt reads it."""
-    if _INTEGER.fullmatch(text) and -(2**63) <= int(text) < 2**63:
-        return int(text)
-    return None

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
+from nodefacts_core.base.text import integer
 from nodefacts_core.facts.model import Facts, Instance
 from nodefacts_core.facts.rdma import hardware_ports
-from nodefacts_core.kube.selectors import integer
 from nodefacts_core.kube.syntax import FEATURE, NVIDIA
 from nodefacts_core.labelers.base import Keep, LabelerFinding, Subject, fact_label
 

@@ -10,9 +10,9 @@ from typing import Annotated, NamedTuple
 
 import msgspec
 
+from nodefacts_core.base.text import integer
 from nodefacts_core.kube.kinds import KINDS
 from nodefacts_core.kube.objects import Meta, Owner, Pod
-from nodefacts_core.kube.selectors import integer
 from nodefacts_core.node.ownership import OURS
 from nodefacts_core.placement.slots import wants_accelerator
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from msgspec.structs import replace as amended
 
+from nodefacts_core.base.text import integer
 from nodefacts_core.kube.kinds import KINDS
 from nodefacts_core.kube.objects import ClaimTemplate, Ephemeral, Meta, Pod, Volume, VolumeClaim
-from nodefacts_core.kube.selectors import integer
 from nodefacts_core.kube.workloads import Workload, checked_pod, convert, workload_of
 from nodefacts_core.placement.messages import ORDERED, SURGE_ONLY
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import TypedDict
 
+from nodefacts_core.base.text import integer
 from nodefacts_core.facts.model import Facts
 from nodefacts_core.kube.dra import NO_DRA, DraObjects
 from nodefacts_core.kube.objects import SchedulableNode
 from nodefacts_core.kube.resources import GPU, UNIT, thousandths
 from nodefacts_core.kube.scope import Scope
-from nodefacts_core.kube.selectors import integer
 from nodefacts_core.kube.syntax import FEATURE, NVIDIA, unprefixed
 from nodefacts_core.node.ownership import APPROVED, HELD, OURS, read_lists, read_risks
 from nodefacts_core.node.registration import read_registration

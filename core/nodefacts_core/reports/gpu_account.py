@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from nodefacts_core.base.text import integer
 from nodefacts_core.facts.model import Facts
 from nodefacts_core.kube.dra import GPU_DRIVER, Device, DevicePool, DraObjects
 from nodefacts_core.kube.objects import SchedulableNode
 from nodefacts_core.kube.resources import GPU, UNIT, thousandths
-from nodefacts_core.kube.selectors import integer
 from nodefacts_core.kube.syntax import NVIDIA
 
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
+from nodefacts_core.base.text import integer
 from nodefacts_core.health.verdicts import Status
 from nodefacts_core.kube.objects import ExplainedCondition, SchedulableNode
-from nodefacts_core.kube.selectors import integer
 from nodefacts_core.kube.syntax import FEATURE
 from nodefacts_core.labelers.accelerators import PREFIX as ACCELERATOR
 from nodefacts_core.labelers.health import HEALTH, RDMA_HEALTH, REMEDY

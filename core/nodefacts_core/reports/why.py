@@ -7,7 +7,7 @@ from difflib import SequenceMatcher
 from typing import TypedDict
 
 from nodefacts_core.base.errors import did_you_mean
-from nodefacts_core.base.text import count, some
+from nodefacts_core.base.text import count, integer, some
 from nodefacts_core.kube.admission import managed_service, with_resource_tolerations
 from nodefacts_core.kube.constraints import (
     COMPARISONS,
@@ -21,7 +21,6 @@ from nodefacts_core.kube.constraints import (
 from nodefacts_core.kube.dra import NO_DRA, DraObjects
 from nodefacts_core.kube.objects import Pod, PodSpec, SchedulableNode, SelectorExpression
 from nodefacts_core.kube.resources import requests_of, thousandths
-from nodefacts_core.kube.selectors import integer
 from nodefacts_core.kube.syntax import NAME_RULE, is_value
 from nodefacts_core.kube.workloads import Workload
 from nodefacts_core.reports.claims import claims_of, devices_of

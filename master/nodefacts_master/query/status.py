@@ -5,12 +5,12 @@ import time
 from collections.abc import Mapping
 
 from nodefacts_core.base.errors import Problem
+from nodefacts_core.base.text import integer
 from nodefacts_core.facts.accelerators import gpus_of
 from nodefacts_core.facts.catalog import NVML_FEATURES
 from nodefacts_core.facts.model import Facts, SectionState
 from nodefacts_core.gate.gatekeeper import Pending
 from nodefacts_core.kube.resources import GPU
-from nodefacts_core.kube.selectors import integer
 from nodefacts_core.kube.syntax import clean_device_name
 from nodefacts_core.labelers.accelerators import PREFIX as ACCELERATOR
 from nodefacts_core.node.model import LabelledNode

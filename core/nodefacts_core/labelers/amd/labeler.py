@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
+from nodefacts_core.base.text import integer
 from nodefacts_core.facts.catalog import is_vfio_driver
 from nodefacts_core.facts.model import Facts
-from nodefacts_core.kube.selectors import integer
 from nodefacts_core.kube.syntax import is_key
 from nodefacts_core.labelers.base import Keep, Label, LabelerFinding, Subject, fact_label
 from nodefacts_core.labelers.health import gpu_health_labels
