@@ -20,6 +20,7 @@ from nodefacts_runtime.kube.cluster import ApiError, Cluster
 from nodefacts_runtime.kube.leases import DRY_RUN, LEASE, held_leases
 from nodefacts_runtime.kube.listing import UNFINISHED_PODS
 from nodefacts_runtime.kube.nodes import list_nodes, patch_node, read_node
+from nodefacts_runtime.kube.patches import patches
 from nodefacts_runtime.kube.watch import pages
 
 log = logging.getLogger(__name__)
@@ -71,7 +72,7 @@ async def _apply(
             if attempt:
                 node = await read_node(cluster, node.name)
             plan, _ = step(node)
-            for patch in plan.patches():
+            for patch in patches(plan):
                 await patch_node(cluster, node.name, patch)
             return Result(node.name, keys)
         except ApiError as error:
@@ -92,11 +93,11 @@ async def warn_of_foreign_keys(cluster: Cluster) -> None:
         for key in foreign:
             if node.value(key) is not None:
                 nodes_by_key.setdefault(key, []).append(node.name)
-    for (kind, name), nodes in sorted(nodes_by_key.items()):
+    for key, nodes in sorted(nodes_by_key.items()):
         log.warning(
             "the %s %s stays on %s: it is listed as ours, but nothing shows that we wrote it",
-            kind.noun,
-            quoted(name),
+            key.kind.noun,
+            quoted(key.name),
             some(nodes),
         )
 

@@ -2,25 +2,32 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
+import time
+from collections.abc import Mapping
 
-from nodefacts_core.facts.model import SectionState
+from nodefacts_core.base.once import Once
 from nodefacts_core.facts.settings import Settings
+from nodefacts_core.gate.brake import Brake
 from nodefacts_core.node.model import LabelledNode
+from nodefacts_core.node.ownership import awaiting_approval
 from nodefacts_master.ingest.fact_store import FactStore
 from nodefacts_master.ingest.streams import Authenticate, Streams
 from nodefacts_master.metrics import Metrics
 from nodefacts_master.policy.files import PolicyFiles
 from nodefacts_master.policy.store import PolicyStore
 from nodefacts_master.policy.templates.sandbox import Sandbox
-from nodefacts_master.reconcile.gate import GateController, Probes
+from nodefacts_master.reconcile.broken_rules import BrokenRules
+from nodefacts_master.reconcile.effects import Effects
+from nodefacts_master.reconcile.fleet import Fleet
+from nodefacts_master.reconcile.gauges import add_fleet_gauges
 from nodefacts_master.reconcile.groups import Groups
 from nodefacts_master.reconcile.node_cache import NodeCache
-from nodefacts_master.reconcile.planner import Draft, Planner
+from nodefacts_master.reconcile.planner import Planner
 from nodefacts_master.reconcile.positions import Positions
 from nodefacts_master.reconcile.queue import Lane, WorkQueue
+from nodefacts_master.reconcile.readings import ClusterReadings
 from nodefacts_master.reconcile.reconciler import Reconciler
-from nodefacts_master.reconcile.recorder import Recorder
+from nodefacts_master.reconcile.silence import watch_for_silence
 from nodefacts_proto.limits import NOT_LEADER
 from nodefacts_runtime import open_files
 from nodefacts_runtime.kube.access import Access, Fault
@@ -50,59 +57,49 @@ class Master:
         self._cluster, self._dry_run = cluster, dry_run
         self.leading = False
         self.listed = asyncio.Event()
-        leadership = leadership or Leadership()
-        # Gives the seconds for which this master may still write.
-        self.time_to_write = leadership.time_to_write
+        self._leadership = leadership or Leadership()
         self._policy_changed = asyncio.Event()
+        self._events, self._said = Events(cluster), Once(2000)
 
         self.metrics = Metrics()
-        self.store = FactStore()
-        self.cache = NodeCache(self._on_node_change)
-        self.queue = WorkQueue(lambda: self.policy_store.config.parallelism)
         self.policy_store = PolicyStore(
             files, namespace, self._on_policy, self._look_at, self._policy_changed.set
         )
         self._node_features = self.policy_store.node_features
-        self.positions = Positions(self.cache, self.store, self.policy_store, self._look_at)
-        self.planner = Planner(
-            self.cache,
-            self.store,
-            self.policy_store,
-            self.positions,
-            Sandbox(self._look_at),
-            cluster.clock.now,
-        )
-        self.gate = GateController(
-            self.planner,
-            Probes(
-                lambda name: self.queue.add(name, Lane.BULK),
-                lambda name: self.streams.ask_again(name),
-                lambda: self.policy_store.has_current_rules(cluster),
-            ),
-        )
-        self._events = Events(cluster)
-        self._groups = Groups(cluster, self.planner, self._may_write)
-        self.recorder = Recorder(self.policy_store, self._events, self.metrics, self._may_write)
+        self.fleet = Fleet(NodeCache(self._on_node_change), self.policy_store)
+        self._store = FactStore(self.fleet.states)
         self.streams = Streams(
-            self.store,
+            self._store,
             self.metrics,
             authenticate,
             stream_max_age,
             self._settings_for,
             self._on_report,
             self._on_close,
-            leadership.another_leads,
+            self._leadership.another_leads,
+        )
+        self.queue = WorkQueue(lambda: self.policy_store.config.parallelism)
+        self.positions = Positions(self.fleet, self._look_at)
+        self._readings = ClusterReadings(self.fleet, self._look_at_later)
+        self.planner = Planner(
+            self.fleet,
+            self.positions,
+            self._readings,
+            Sandbox(self._look_at),
+            cluster.clock.now,
+            lambda: self.dry_run,
+        )
+        self.broken_rules = BrokenRules(self.policy_store, self.metrics, self._warn)
+        effects = Effects(
+            self.fleet,
+            self._readings,
+            self.broken_rules,
+            self.metrics,
+            self._warn,
+            self.streams.ask_again,
         )
         self._reconciler = Reconciler(
-            cluster,
-            self.planner,
-            self.queue,
-            self.gate,
-            self._groups,
-            self.recorder,
-            self.metrics,
-            lambda: self.time_to_write() if self.leading else 0,
-            lambda: self.dry_run,
+            cluster, self.fleet, self.planner, effects, self.queue, self.metrics, self._time_to_write
         )
         self._add_gauges()
 
@@ -119,54 +116,47 @@ class Master:
             found.append(Fault("take more agents", shortage, partial=True))
         return found
 
-    def preview(self, draft: Draft) -> None:
-        self._reconciler.preview(draft)
-
     async def run(self) -> None:
         """Follow the cluster. Nothing is written, and no agent is heard, until `lead(True)`."""
+        cluster, fleet, store = self._cluster, self.fleet, self.policy_store
         async with asyncio.TaskGroup() as tasks:
             for work in (
-                self._cluster.follow(WatchSpec(NODES, self.cache, self.policy_store.tuning)),
-                *self.policy_store.tasks(self._cluster),
+                cluster.follow(WatchSpec(NODES, fleet.cache, store.tuning)),
+                *store.tasks(cluster),
                 self.planner.sandbox.run(),
                 self.queue.run(self._reconciler),
-                self.gate.run(),
+                self._readings.complete_counts(),
+                self._readings.list_rules(lambda: store.has_current_rules(cluster)),
                 self.positions.run(),
-                self._groups.run(),
-                self._node_features.collect(self._cluster, self.cache.nodes, self._may_write),
+                Groups(cluster, fleet, self._may_write).run(),
+                self._node_features.collect(cluster, fleet.nodes, self._may_write),
                 self._events.run(),
                 self._relabel(),
-                self.planner.silence.run(
-                    lambda: self.leading,
-                    lambda name: name in self.streams,
-                    lambda name: self.queue.add(name, Lane.BULK),
-                ),
+                watch_for_silence(fleet, self.streams, lambda: self.leading, self._look_at_later),
             ):
                 tasks.create_task(work)
-            await self.cache.listed.wait()
-            await self.policy_store.wait_until_listed()
+            await fleet.cache.listed.wait()
+            await store.wait_until_listed()
             self.streams.close(NOT_LEADER)
             self.listed.set()
 
     def lead(self, leading: bool) -> None:
         self.leading = leading
         # Facts from an earlier term may have been overtaken by reports to another leader.
-        for name in list(self.store.reports):
-            self._drop_facts(name)
-        if leading:
-            self.gate.begin_term()
-            self._groups.begin_term()
-            self._node_features.begin_term()
-            self.positions.begin_term()
-            self.planner.silence.begin_term()
-            self._policy_changed.set()
-            self.streams.open()
-            log.info(
-                "watching %d node(s); each keeps its labels until its agent reports",
-                len(self.cache.nodes),
-            )
-        else:
+        for name in list(self.fleet.states):
+            self._drop_state(name)
+        if not leading:
             self.streams.close(NOT_LEADER)
+            return
+        self.fleet.brake = Brake()
+        for node in self.fleet.nodes.values():
+            self.fleet.brake.recall(node, time.monotonic(), self._cluster.clock.now())
+        for part in (self._readings, self._node_features, self.positions):
+            part.begin_term()
+        self._policy_changed.set()
+        self.streams.open()
+        count = len(self.fleet.nodes)
+        log.info("watching %d node(s); each keeps its labels until its agent reports", count)
 
     async def _relabel(self) -> None:
         while True:
@@ -175,135 +165,115 @@ class Master:
             self._policy_changed.clear()
             self.planner.engine.keep_only(self.policy_store.policy.rules)
             if self.leading:
-                self.recorder.review_rules()
+                self.broken_rules.review()
                 self.streams.push_all_settings()
-                for name in self.store.reports:
-                    self.queue.add(name, Lane.BULK)
+                for name in self.fleet.reports():
+                    self._look_at_later(name)
+
+    def _time_to_write(self) -> float:
+        """The seconds for which this master may still write."""
+        return self._leadership.time_to_write() if self.leading else 0
 
     def _may_write(self) -> bool:
-        return self.leading and not self.dry_run and self.time_to_write() > 0
+        return not self.dry_run and self._time_to_write() > 0
+
+    def _warn(self, about: Mapping[str, str], reason: str, message: str, occasion: str) -> None:
+        if self._may_write():
+            self._events.warn(about, reason, message, occasion)
 
     def _settings_for(self, name: str) -> Settings:
-        node, report = self.cache.nodes.get(name), self.store.reports.get(name)
+        node, report = self.fleet.nodes.get(name), self.fleet.state(name).report
         return self.policy_store.policy.settings(
             node.labels if node else {}, report.facts if report else None
         )
 
     def _look_at(self, name: str) -> None:
-        if name in self.store.reports:
+        if self.fleet.state(name).report:
             self.queue.add(name, Lane.REPORT)
 
+    def _look_at_later(self, name: str) -> None:
+        self.queue.add(name, Lane.BULK)
+
     def _on_policy(self) -> None:
-        self.gate.policy_changed()
+        self._readings.is_count_complete = False
+        self.fleet.brake.forget_before(time.monotonic() - self.policy_store.config.brake_window)
         self.positions.policy_changed()
         self._policy_changed.set()
 
     def _on_report(self, name: str) -> None:
-        if name not in self.cache.nodes:
-            self.recorder.no_such_node(name)
-        if shortage := open_files.shortage(len(self.streams)):
-            self.recorder.warn_once(shortage)
+        if name not in self.fleet.nodes and self._said.is_new(name):
+            log.warning(
+                "an agent reports for node %s, which does not exist; it is labelled once it does",
+                name,
+            )
+        if (shortage := open_files.shortage(len(self.streams))) and self._said.is_new(shortage):
+            log.warning("%s", shortage)
         self.streams.push_settings(name)
-        self.planner.silence.heard(name)
-        self.gate.reported(name)
+        self._readings.reported(name)
         self.positions.review(name)
         self._look_at(name)
 
     def _on_close(self, name: str) -> None:
-        if name not in self.cache.nodes:
-            self._drop_facts(name)
+        if name not in self.fleet.nodes:
+            self._drop_state(name)
 
     def _on_node_change(self, before: LabelledNode | None, after: LabelledNode | None) -> None:
-        self.gate.node_changed(before, after)
         if before and after and before.uid == after.uid:
             self._node_changed(before, after)
             return
         if before:
             self._node_gone(before, is_replaced=after is not None)
         if after:
-            self._node_added(after.name)
+            self._node_added(after)
 
     def _node_gone(self, node: LabelledNode, is_replaced: bool) -> None:
-        self._drop_facts(node.name)
+        self._drop_state(node.name)
+        self.fleet.brake.set_holds(node.name, ())
         # Of a deletion that the watch has missed, we know only that it came after that version.
-        as_of = int(node.version or 0) if is_replaced else self.cache.version
+        as_of = int(node.version or 0) if is_replaced else self.fleet.cache.version
         self._node_features.node_gone(node.name, as_of)
 
-    def _node_added(self, name: str) -> None:
+    def _node_added(self, node: LabelledNode) -> None:
         # The agent is asked again, since a Node with a new UID may be another machine.
-        self._drop_facts(name)
-        self.streams.push_settings(name)
-        self.streams.ask_again(name)
+        self._drop_state(node.name)
+        self.fleet.brake.set_holds(node.name, awaiting_approval(node))
+        self.streams.push_settings(node.name)
+        self.streams.ask_again(node.name)
 
     def _node_changed(self, before: LabelledNode, after: LabelledNode) -> None:
-        name = after.name
+        name, our_write = after.name, self._reconciler.writing.get(after.name)
+        if awaiting_approval(before) != awaiting_approval(after):
+            self.fleet.brake.set_holds(name, awaiting_approval(after))
         self.streams.push_settings(name)
-        our_write = self._reconciler.writing.get(name)
-        if name not in self.store.reports or (our_write and our_write.is_echo_of(after)):
+        if self.fleet.state(name).report is None:
             return
-        if not our_write:
-            self.recorder.hand_edits.note(before, after)
         self.positions.review(name)
-        # An exact write fails if anyone else has written, so after one there is nothing to repair.
-        self.queue.add(name, Lane.REPORT if our_write and our_write.exact else Lane.REPAIR)
+        if not our_write:
+            self.fleet.update(name, lambda state: state.edited(before, after))
+        elif our_write.is_echo_of(after):
+            return
+        # A write that checks the version fails if anyone else has written, so it needs no repair.
+        is_ours_alone = our_write and our_write.needs_version_check
+        self.queue.add(name, Lane.REPORT if is_ours_alone else Lane.REPAIR)
 
-    def _drop_facts(self, name: str) -> None:
-        self.store.reports.pop(name, None)
-        self.recorder.forget(name)
-        self.gate.forget(name)
-        self._reconciler.forget(name)
-        self._groups.forget(name)
+    def _drop_state(self, name: str) -> None:
+        self.fleet.states.pop(name, None)
         self.positions.review(name)
 
     def _add_gauges(self) -> None:
-        nodes, reports = self.cache.nodes, self.store.reports
-
-        def with_unknown_sections() -> int:
-            return sum(
-                any(
-                    s.state is SectionState.UNKNOWN and not s.pending for s in report.facts.values()
-                )
-                for report in reports.values()
-            )
-
-        readings: dict[str, tuple[str, Callable[[], float]]] = {
-            "leader": ("1 on the replica that writes.", lambda: self.leading),
-            "nodes": ("Nodes in the cluster.", lambda: len(nodes)),
-            "nodes_unheard": (
-                "Nodes that should have an agent, and have no report.",
-                lambda: len(self.planner.nodes_in_scope().keys() - reports.keys()),
-            ),
-            "agents_connected": ("Open streams.", lambda: len(self.streams)),
-            "nodes_with_problems": (
-                "Nodes with a problem.",
-                lambda: len(self.recorder.status.problems),
-            ),
-            "nodes_with_unknown_facts": ("Nodes on which a read fails.", with_unknown_sections),
-            "changes_held": (
-                "Changes that the brake holds, over all nodes.",
-                lambda: sum(map(len, self.gate.brake.holding().values())),
-            ),
-            "losses_waiting": (
-                "Removals that wait at the gate, over all nodes.",
-                lambda: sum(len(self.gate.waiting(name)) for name in self.gate.gatekeeper.pending),
-            ),
-            "master_faults": (
-                "Missing permissions, failing watches and the like. /readyz names them.",
-                lambda: len(self.faults()),
-            ),
-            "sections": ("Distinct sections in memory.", lambda: self.store.section_count),
-            "queue_length": ("Nodes waiting to be planned or patched.", lambda: len(self.queue)),
-            "config_error": (
-                "1 while an edit of the configuration is refused.",
-                lambda: bool(self.policy_store.errors),
-            ),
-        }
-        for name, (description, read) in readings.items():
-            self.metrics.reading(name, description, read)
-        faults = self.recorder.faults
-        self.metrics.readings(
-            "nodes_with_fault", "Nodes with a hardware fault.", ("check", "level"), faults.by_check
+        gauge = self.metrics.reading
+        gauge("leader", "1 on the replica that writes.", lambda: self.leading)
+        gauge("agents_connected", "Open streams.", lambda: len(self.streams))
+        gauge(
+            "master_faults",
+            "Missing permissions, failing watches and the like. /readyz names them.",
+            lambda: len(self.faults()),
         )
-        self.metrics.readings(
-            "nodes_by_health", "Nodes by their verdict.", ("hardware", "status"), faults.by_status
+        gauge("sections", "Distinct sections in memory.", lambda: self._store.section_count)
+        gauge("queue_length", "Nodes waiting to be planned or patched.", lambda: len(self.queue))
+        gauge(
+            "config_error",
+            "1 while an edit of the configuration is refused.",
+            lambda: bool(self.policy_store.errors),
         )
+        add_fleet_gauges(self.metrics, self.fleet)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from enum import StrEnum
 
 
 class Failure(Exception):
@@ -10,6 +11,13 @@ class Failure(Exception):
 
 class BadInput(Failure):
     """A file or an argument is wrong."""
+
+
+class Topic(StrEnum):
+    """The subjects of problems that a command picks out. They are part of the JSON output."""
+
+    BRAKE = "brake"
+    TOPOLOGY = "topology"
 
 
 @dataclass(frozen=True, slots=True)

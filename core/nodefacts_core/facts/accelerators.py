@@ -6,12 +6,6 @@ from dataclasses import dataclass
 from nodefacts_core.facts.gpus import physical_gpus
 from nodefacts_core.facts.model import Facts, Instance
 
-# All that `gpus_of` reads.
-READS = (
-    *("accelerator.device", "gpu.pci", "gpu.device", "gpu.driver"),
-    *("amd.card", "amd.driver", "gaudi.host"),
-)
-
 
 @dataclass(frozen=True, slots=True)
 class Gpu:

@@ -3,10 +3,10 @@
 from collections import Counter
 from enum import StrEnum
 
-from nodefacts_core.facts.model import Facts, Feature, Instance
+from nodefacts_core.facts.memo import Memo, TracedFacts
+from nodefacts_core.facts.model import ABSENT, Facts, Feature, Instance, Section, ok, unknown
 
-# All that `affinity` reads.
-READS = ("accelerator.device", "network.adapter", "cpu.model", "memory.numa")
+_AFFINITIES: Memo[Section] = Memo(200)
 # Every pair is compared, so a node's facts must not be able to make that costly.
 _MOST_DEVICES = 64
 # These reach the NIC through the processor's own link, of which PCI shows nothing.
@@ -70,6 +70,17 @@ def devices_of(facts: Facts) -> tuple[list[Instance], list[Instance]]:
     """The accelerators and the RDMA adapters."""
     gpus, nics = facts.instances("accelerator.device"), facts.instances("network.adapter")
     return list(gpus[:_MOST_DEVICES]), list(nics[:_MOST_DEVICES])
+
+
+def affinity_of(facts: Facts) -> Section:
+    return _AFFINITIES.result(facts, _section)
+
+
+def _section(facts: Facts) -> Section:
+    feature = affinity(traced := TracedFacts(facts))
+    if blind := next((facts[name] for name in traced.read if facts[name].blind), None):
+        return unknown(blind.reason, pending=True)
+    return ok(feature) if feature else ABSENT
 
 
 def affinity(facts: Facts) -> Feature | None:

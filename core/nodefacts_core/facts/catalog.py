@@ -1,6 +1,6 @@
 """The table of features. A feature's name is its source, a dot, and a word."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 # What earlier rules have given. It is made in the master, so it is no row of the table.
 BACKREFERENCES = "rule.matched"
@@ -11,6 +11,8 @@ FAULT_FIELDS = ("component", "device", "check", "level", "remedy", "detail")
 AFFINITY = "accelerator.affinity"
 PCI_FIELDS = ("class", "vendor", "device", "subsystem_vendor", "subsystem_device")
 USB_FIELDS = ("class", "vendor", "device", "serial")
+_ALL = ("*",)
+_SERIAL_NUMBERS = ("*serial", "*uuid", "*asset_tag")
 _INTERFACE = ("name", "operstate", "speed", "mtu")
 
 
@@ -22,13 +24,14 @@ class FeatureSpec:
     # The names of its elements, if they are a closed set. Rules are checked against them.
     elements: tuple[str, ...] | None = None
     is_flags_only: bool = False
-    # Globs of the attributes that differ between two machines of one make.
+    # Globs of the attributes that differ between two machines of one class.
     per_node: tuple[str, ...] = ()
+    # Globs of the attributes that no two nodes share and that only rules read. Labelers and health
+    # checks are not handed them, so that like nodes can share one plan.
+    only_for_rules: tuple[str, ...] = ()
     is_from_nvml: bool = False
     # A section with more entries is unknown. For features that cost the master work for each.
     most_entries: int | None = None
-    # The first release's agent does not send it, and its labels must not wait for it.
-    is_optional: bool = False
 
 
 def _cpu(word: str, label_prefix: str = "", elements: tuple[str, ...] | None = None) -> FeatureSpec:
@@ -48,31 +51,30 @@ def _nvml(
     )
 
 
-def _added(
+def _small(
     name: str, elements: tuple[str, ...] | None = None, per_node: tuple[str, ...] = ()
 ) -> FeatureSpec:
-    """One that came after the first release."""
-    return FeatureSpec(
-        name=name, elements=elements, per_node=per_node, most_entries=1024, is_optional=True
-    )
+    return FeatureSpec(name=name, elements=elements, per_node=per_node, most_entries=1024)
 
 
 def _health(word: str, elements: tuple[str, ...]) -> FeatureSpec:
-    return _added(f"health.{word}", elements)
+    return _small(f"health.{word}", elements)
 
 
 _TABLE = (
-    _added(
+    _small(
         "accelerator.device",
         (
             *("vendor", "model", "address", "vendor_id", "device_id", "revision", "driver"),
             *("numa_node", "pci_path"),
         ),
     ),
-    _added("amd.card"),
-    _added("amd.driver", ("version", "src_version")),
-    _added("amd.gpu"),
-    _added("amd.identity", per_node=("unique_id", "serial")),
+    _small("amd.card"),
+    _small("amd.driver", ("version", "src_version")),
+    _small("amd.gpu"),
+    FeatureSpec(
+        name="amd.identity", per_node=("unique_id", "serial"), only_for_rules=_ALL, most_entries=1024
+    ),
     _cpu("coprocessor", "cpu-coprocessor."),
     _cpu("cpuid"),
     _cpu("cstate", "cpu-cstate."),
@@ -83,7 +85,7 @@ _TABLE = (
     _cpu("sst", "cpu-power.sst_"),
     _cpu("topology", elements=("hardware_multithreading", "socket_count")),
     FeatureSpec(name="custom.file", most_entries=1000),
-    _added("gaudi.host", per_node=("product_serial",)),
+    _small("gaudi.host", per_node=("product_serial",)),
     FeatureSpec(name="gpu.machine", most_entries=1024),
     FeatureSpec(name="gpu.pci", most_entries=1024),
     _nvml("driver"),
@@ -97,7 +99,7 @@ _TABLE = (
     ),
     _nvml("mig"),
     _nvml("fabric", per_node=("cluster_uuid", "clique_id")),
-    _nvml("identity", per_node=("uuid", "serial")),
+    replace(_nvml("identity", per_node=("uuid", "serial")), only_for_rules=_ALL),
     _nvml("lost"),
     FeatureSpec(
         name="gpu.state",
@@ -110,7 +112,6 @@ _TABLE = (
         ),
         is_from_nvml=True,
         most_entries=1024,
-        is_optional=True,
     ),
     _health("log", ("kind", "device", "code", "severity", "recovery_action", "recovered", "text")),
     _health("pci", ("component", "device", "driver", "link_width", "max_link_width", "aer")),
@@ -138,38 +139,40 @@ _TABLE = (
     FeatureSpec(name="memory.hugepages"),
     FeatureSpec(name="memory.numa", elements=("is_numa", "node_count")),
     FeatureSpec(name="memory.nv"),
-    _added("memory.size", ("total_gib",)),
+    _small("memory.size", ("total_gib",)),
     FeatureSpec(name="memory.swap"),
-    _added(
+    _small(
         "network.adapter",
         (
             *("name", "address", "interface", "firmware", "board_id", "hca_type", "numa_node"),
             "pci_path",
         ),
     ),
-    _added("network.driver", ("mofed_version",)),
+    _small("network.driver", ("mofed_version",)),
     FeatureSpec(name="network.device", elements=(*_INTERFACE, "sriov_numvfs", "sriov_totalvfs")),
     FeatureSpec(
         name="network.infiniband",
         elements=("name", "node_guid", "port", "link_layer", "state", "rate"),
         per_node=("*guid",),
+        only_for_rules=("*guid",),
         most_entries=1024,
     ),
     FeatureSpec(
         name="network.lldp",
         elements=("interface", "chassis_id", "port_id", "system_name", "bridge", "rdma"),
-        per_node=("*",),
+        per_node=_ALL,
+        only_for_rules=_ALL,
         most_entries=256,
     ),
-    FeatureSpec(name="network.virtual", elements=_INTERFACE),
+    FeatureSpec(name="network.virtual", elements=_INTERFACE, only_for_rules=_ALL),
     FeatureSpec(
         name="pci.device",
         elements=(*PCI_FIELDS, "sriov_totalvfs", "iommu_group/type", "iommu/intel-iommu/version"),
         most_entries=10_000,
     ),
     FeatureSpec(name="storage.block", elements=("name", "dax", "rotational", "nr_zones", "zoned")),
-    FeatureSpec(name="system.dmiid", per_node=("*serial", "*uuid", "*asset_tag")),
-    FeatureSpec(name="system.name", per_node=("*",)),
+    FeatureSpec(name="system.dmiid", per_node=_SERIAL_NUMBERS, only_for_rules=_SERIAL_NUMBERS),
+    FeatureSpec(name="system.name", per_node=_ALL, only_for_rules=_ALL),
     FeatureSpec(name="system.osrelease"),
     FeatureSpec(name="usb.device", elements=USB_FIELDS, per_node=("serial",), most_entries=5000),
 )

@@ -1,9 +1,12 @@
 """What both the agent and the labelers must read alike in the facts of NVIDIA GPUs."""
 
 from nodefacts_core.facts.catalog import is_vfio_driver
-from nodefacts_core.facts.model import Facts, Instance
+from nodefacts_core.facts.model import Code, Facts, Instance, unknown
 
-NO_DEVICES = "NVML lists no GPU, although PCI has one; look for Xid errors in the kernel log"
+NO_DEVICES = unknown(
+    "NVML lists no GPU, although PCI has one; look for Xid errors in the kernel log",
+    code=Code.NO_DEVICES,
+)
 
 
 def is_tegra(facts: Facts) -> bool:

@@ -1,9 +1,9 @@
 """What is known about one machine: NFD's feature model, one section per feature."""
 
 import hashlib
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from enum import StrEnum
+from enum import Enum, StrEnum, auto
 from functools import cached_property
 
 import msgspec
@@ -58,6 +58,15 @@ class SectionState(StrEnum):
     UNKNOWN = "unknown"  # could not look
 
 
+class Code(Enum):
+    """The causes of an unknown section that decisions depend on. Its `reason` is for people."""
+
+    # The agent's report leaves the section out, as in a rolling upgrade.
+    NOT_SENT = auto()
+    # NVML answers and lists no GPU, although PCI has one.
+    NO_DEVICES = auto()
+
+
 @dataclass(frozen=True, slots=True)
 class Section:
     state: SectionState
@@ -68,6 +77,7 @@ class Section:
     pending: bool = False
     # Seconds between the last good read and the report.
     age: float = field(default=0, compare=False)
+    code: Code | None = None
 
     @property
     def blind(self) -> bool:
@@ -82,13 +92,13 @@ def ok(feature: Feature) -> Section:
     return Section(SectionState.OK, feature)
 
 
-def unknown(reason: str, *, pending: bool = False) -> Section:
-    return Section(SectionState.UNKNOWN, reason=reason, pending=pending)
+def unknown(reason: str, *, pending: bool = False, code: Code | None = None) -> Section:
+    return Section(SectionState.UNKNOWN, reason=reason, pending=pending, code=code)
 
 
 # These two keep their labels as a pending section does, but no reading is on its way.
 TURNED_OFF = unknown("turned off by core.featureSources", pending=True)
-NOT_SENT = unknown("this node's agent is too old to report it", pending=True)
+NOT_SENT = unknown("this node's agent is too old to report it", pending=True, code=Code.NOT_SENT)
 
 
 class Facts(dict[str, Section]):
@@ -98,25 +108,6 @@ class Facts(dict[str, Section]):
 
     def __missing__(self, name: str) -> Section:
         return ABSENT
-
-    @property
-    def awaits_a_reading(self) -> bool:
-        """Whether the agent has yet to look at something, as in its first report."""
-        pending = (one for one in self.values() if one.pending and one.blind)
-        return any(one not in (TURNED_OFF, NOT_SENT) for one in pending)
-
-    def identity(self, names: Iterable[str]) -> Hashable:
-        """Equal for facts that are alike in these sections, so that they can share a result."""
-        return tuple(
-            section
-            and (
-                section.feature and section.feature.fingerprint,
-                section.state,
-                section.reason,
-                section.pending,
-            )
-            for section in map(self.get, names)
-        )
 
     def flags(self, name: str) -> frozenset[str]:
         feature = self[name].feature

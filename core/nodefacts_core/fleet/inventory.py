@@ -3,12 +3,10 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from nodefacts_core.base.cache import Cache
 from nodefacts_core.base.errors import BadInput, did_you_mean, quoted
 from nodefacts_core.base.text import integer
-from nodefacts_core.facts.accelerators import READS as ACCELERATOR_READS
 from nodefacts_core.facts.accelerators import gpus_of
-from nodefacts_core.facts.affinity import READS as AFFINITY_READS
+from nodefacts_core.facts.memo import Memo
 from nodefacts_core.facts.catalog import AFFINITY
 from nodefacts_core.facts.model import Facts, Instance
 from nodefacts_core.facts.rdma import hardware_ports
@@ -16,7 +14,7 @@ from nodefacts_core.fleet.member import Member
 from nodefacts_core.health.checks import Level
 from nodefacts_core.health.verdicts import Status, verdict_word
 from nodefacts_core.labelers.health import HEALTH, RDMA_HEALTH
-from nodefacts_core.planning.made import affinity_of
+from nodefacts_core.facts.affinity import affinity_of
 from nodefacts_core.topology.graph import Links
 
 Row = dict[str, str]
@@ -63,7 +61,6 @@ USUAL_COLUMNS = {
 }
 # The values of the column `report`.
 CURRENT, OLD, NONE = "current", "old", "none"
-_GPU_READS = (*AFFINITY_READS, *ACCELERATOR_READS, "gpu.mig")
 
 
 def chosen_columns(kind: str, asked: Sequence[str]) -> tuple[str, ...]:
@@ -78,23 +75,23 @@ def chosen_columns(kind: str, asked: Sequence[str]) -> tuple[str, ...]:
 
 
 class Inventory:
-    """For one query. `leaves` gives the switches of each InfiniBand adapter, by its GUID."""
+    """Makes the rows of one query. `leaves` gives each adapter's switches, by its GUID."""
 
     def __init__(self, leaves: Links) -> None:
         self._leaves = leaves
-        self._shared_rows: Cache[list[Row]] = Cache(5000)
+        self._shared_rows: Memo[list[Row]] = Memo(5000, lambda rows: 1 + len(rows))
 
     def rows(self, kind: str, member: Member) -> list[Row]:
         """A node that has not reported has one row, of which nothing else is known."""
         if member.facts is None:
             return [{"node": member.name, "report": NONE}]
-        makers: Mapping[str, Callable[[Member, Facts], Iterator[Row]]] = {
+        by_kind: Mapping[str, Callable[[Member, Facts], Iterator[Row]]] = {
             "nodes": self._node,
             "gpus": self._gpus,
             "nics": self._nics,
         }
         start = {"node": member.name, "report": CURRENT if member.is_connected else OLD}
-        return [start | row for row in makers[kind](member, member.facts)]
+        return [start | row for row in by_kind[kind](member, member.facts)]
 
     def _node(self, member: Member, facts: Facts) -> Iterator[Row]:
         gpus, dmi = self._like_gpus(facts), facts.attributes("system.dmiid")
@@ -119,11 +116,7 @@ class Inventory:
 
     def _like_gpus(self, facts: Facts) -> list[Row]:
         """All that the GPUs of like nodes have in common."""
-        key = facts.identity(_GPU_READS)
-        if (rows := self._shared_rows.get(key)) is None:
-            rows = list(_gpu_rows(facts))
-            self._shared_rows.put(key, rows, 1 + len(rows))
-        return rows
+        return self._shared_rows.result(facts, lambda read: list(_gpu_rows(read)))
 
     def _gpus(self, member: Member, facts: Facts) -> Iterator[Row]:
         by_index = _by(facts, "gpu.identity", "index")

@@ -1,13 +1,13 @@
-"""The nodes that differ from the others of their make."""
+"""The nodes that differ from the others of their class."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypedDict
 
-from nodefacts_core.base.cache import Cache
+from nodefacts_core.facts.memo import Memo
 from nodefacts_core.base.text import integer
 from nodefacts_core.fleet.member import Member
-from nodefacts_core.fleet.traits import MEMORY, READS, Make, make_of, port_traits, traits_of
+from nodefacts_core.fleet.traits import MEMORY, NodeClass, class_of, port_traits, traits_of
 
 # Among fewer, the odd one cannot be told from the usual.
 FEWEST_PEERS = 5
@@ -23,7 +23,7 @@ class Outlier(TypedDict):
     make: str
     trait: str
     value: str
-    # How many nodes of the make have this value, and how many the usual one.
+    # How many nodes of the class have this value, and how many the usual one.
     nodesWithValue: int
     usual: str
     nodesWithUsual: int
@@ -41,14 +41,14 @@ class Split(TypedDict):
     values: list[Share]
 
 
-class MakeLine(TypedDict):
+class ClassLine(TypedDict):
     make: str
     nodes: int
     judged: bool
 
 
 class OutliersView(TypedDict):
-    makes: list[MakeLine]
+    makes: list[ClassLine]
     outliers: list[Outlier]
     splits: list[Split]
     unreported: list[str]
@@ -65,24 +65,20 @@ class Comparison:
     """Takes the nodes one by one, so that the master can do other work between them."""
 
     def __init__(self) -> None:
-        self._peers: dict[Make, list[_Peer]] = {}
+        self._peers: dict[NodeClass, list[_Peer]] = {}
         self._unreported: list[str] = []
-        self._shared: Cache[tuple[Make, dict[str, str]]] = Cache(2000)
+        self._shared: Memo[tuple[NodeClass, dict[str, str]]] = Memo(2000)
 
     def add(self, member: Member) -> None:
         if (facts := member.facts) is None:
             self._unreported.append(member.name)
             return
-        key = facts.identity(READS)
-        if (known := self._shared.get(key)) is None:
-            known = make_of(facts), traits_of(facts)
-            self._shared.put(key, known, 1)
-        make, traits = known
-        make = make._replace(instance_type=member.labels.get(_INSTANCE_TYPE, ""))
+        node_class, traits = self._shared.result(facts, lambda read: (class_of(read), traits_of(read)))
+        node_class = node_class._replace(instance_type=member.labels.get(_INSTANCE_TYPE, ""))
         baseline = member.health and member.health.assessment.baseline
         had_gpus = bool(baseline and (baseline.gpus or baseline.amd))
         peer = _Peer(member.name, traits | port_traits(facts), had_gpus)
-        self._peers.setdefault(make, []).append(peer)
+        self._peers.setdefault(node_class, []).append(peer)
 
     def view(self) -> OutliersView:
         view: OutliersView = {
@@ -91,29 +87,29 @@ class Comparison:
             "splits": [],
             "unreported": self._unreported,
         }
-        for make, peers in sorted(_regrouped(self._peers).items()):
+        for node_class, peers in sorted(_regrouped(self._peers).items()):
             is_judged = len(peers) >= FEWEST_PEERS
-            view["makes"].append({"make": str(make), "nodes": len(peers), "judged": is_judged})
+            view["makes"].append({"make": str(node_class), "nodes": len(peers), "judged": is_judged})
             for trait in dict.fromkeys(name for peer in peers for name in peer.traits):
-                _compare(view, str(make), trait, _nodes_by_value(trait, peers))
+                _compare(view, str(node_class), trait, _nodes_by_value(trait, peers))
         view["outliers"].sort(key=lambda one: (one["node"], one["trait"]))
         return view
 
 
-def _regrouped(groups: Mapping[Make, list[_Peer]]) -> dict[Make, list[_Peer]]:
+def _regrouped(groups: Mapping[NodeClass, list[_Peer]]) -> dict[NodeClass, list[_Peer]]:
     """A node that has lost its every GPU belongs with the nodes like it that have theirs."""
-    found: dict[Make, list[_Peer]] = {}
-    for make, peers in groups.items():
+    found: dict[NodeClass, list[_Peer]] = {}
+    for node_class, peers in groups.items():
         like = [
             other
             for other in groups
-            if other.accelerator and other._replace(accelerator="") == make
+            if other.accelerator and other._replace(accelerator="") == node_class
         ]
-        home = max(like, key=lambda other: len(groups[other]), default=make)
+        home = max(like, key=lambda other: len(groups[other]), default=node_class)
         # A lone one is taken for such a node too. Several may be a pool that never had any.
-        is_stray = len(peers) == 1 and len(groups[home]) >= FEWEST_PEERS and bool(make.machine)
+        is_stray = len(peers) == 1 and len(groups[home]) >= FEWEST_PEERS and bool(node_class.machine)
         for peer in peers:
-            found.setdefault(home if peer.had_gpus or is_stray else make, []).append(peer)
+            found.setdefault(home if peer.had_gpus or is_stray else node_class, []).append(peer)
     return found
 
 
@@ -141,7 +137,7 @@ def _merged_sizes(groups: Mapping[str, list[str]]) -> Iterator[tuple[str, list[s
     return ((f"{size} GiB", names) for size, names in merged.items())
 
 
-def _compare(view: OutliersView, make: str, trait: str, groups: Mapping[str, list[str]]) -> None:
+def _compare(view: OutliersView, node_class: str, trait: str, groups: Mapping[str, list[str]]) -> None:
     total = sum(map(len, groups.values()))
     if total < FEWEST_PEERS or len(groups) == 1:
         return
@@ -157,7 +153,7 @@ def _compare(view: OutliersView, make: str, trait: str, groups: Mapping[str, lis
             view["outliers"].append(
                 {
                     "node": name,
-                    "make": make,
+                    "make": node_class,
                     "trait": trait,
                     "value": value,
                     "nodesWithValue": len(groups[value]),
@@ -171,4 +167,4 @@ def _compare(view: OutliersView, make: str, trait: str, groups: Mapping[str, lis
         if value not in odd
     ]
     if len(shares) > 1:
-        view["splits"].append({"make": make, "trait": trait, "values": shares})
+        view["splits"].append({"make": node_class, "trait": trait, "values": shares})

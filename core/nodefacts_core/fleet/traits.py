@@ -1,4 +1,4 @@
-"""A node's make, and the traits in which nodes of one make should agree."""
+"""A node's class, and the traits in which nodes of one class should agree."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -10,16 +10,10 @@ from nodefacts_core.facts.rdma import hardware_ports
 from nodefacts_core.health.gpus import lost_gpus
 
 MEMORY = "memory"
-# All that `make_of` and `traits_of` read, apart from `network.infiniband`, which no two share.
-READS = (
-    *("system.dmiid", "cpu.model", "accelerator.device", "gpu.pci", "gpu.device", "gpu.lost"),
-    *("gpu.driver", "gpu.state", "amd.card", "amd.driver", "gaudi.host", "health.pci"),
-    *("network.adapter", "kernel.version", "memory.size", "pci.device"),
-)
 
 
-class Make(NamedTuple):
-    """None of this is compared, so a node that lacks a card or a DIMM keeps its make."""
+class NodeClass(NamedTuple):
+    """None of this is compared, so a node that lacks a card or a DIMM keeps its class."""
 
     machine: str
     processor: str
@@ -32,11 +26,11 @@ class Make(NamedTuple):
         return ", ".join(filter(None, parts))
 
 
-def make_of(facts: Facts) -> Make:
+def class_of(facts: Facts) -> NodeClass:
     dmi, cpu = facts.attributes("system.dmiid"), facts.attributes("cpu.model")
     machine = f"{dmi.get('sys_vendor', '')} {dmi.get('product_name', '')}".strip()
     processor = f"{cpu.get('vendor_id', '')} {cpu.get('family', '')}/{cpu.get('id', '')}"
-    return Make(machine, processor.strip(" /"), "", _usual_model(facts))
+    return NodeClass(machine, processor.strip(" /"), "", _usual_model(facts))
 
 
 def _usual_model(facts: Facts) -> str:

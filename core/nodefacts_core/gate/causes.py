@@ -5,7 +5,7 @@ differently is the policy's doing. A new master has only the Node to go by.
 """
 
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import assert_never
 
 from nodefacts_core.base.cache import Cache
@@ -20,98 +20,99 @@ from nodefacts_core.labelers.host import LABELERS, HostLabeler
 from nodefacts_core.labelers.nvidia.node_wide import NVML_PREFIXES
 from nodefacts_core.labelers.nvidia.state import ON_PCI
 from nodefacts_core.labelers.vendors import VENDORS
-from nodefacts_core.node.desired import Desired
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.node.outputs import (
     BUILT_IN,
-    TOPOLOGY,
     Kind,
     Origin,
     Output,
     OutputKey,
-    origin_of,
+    Producer,
+    label_key,
     static_outputs,
 )
 from nodefacts_core.node.ownership import HELD, read_risks
-from nodefacts_core.planning.filters import fails_source_whitelist, refusal
+from nodefacts_core.planning.derive import derive
+from nodefacts_core.planning.desired import Desired
+from nodefacts_core.planning.filters import ANY_VALUE, fails_source_whitelist, refusal
 from nodefacts_core.planning.policy import Policy
 from nodefacts_core.rules.model import Rule
 from nodefacts_core.topology.locate import TOPOLOGY_SOURCES
 
-# Derives a node from its present facts, under some other policy.
-Derive = Callable[[LabelledNode, Policy], Desired]
-
-_TOPOLOGY_FILES = tuple(TOPOLOGY + source.name for source in TOPOLOGY_SOURCES if source.is_file)
+_TOPOLOGY_FILES = [Producer(Origin.TOPOLOGY, one.name) for one in TOPOLOGY_SOURCES if one.is_file]
 _DEFAULT_LABELS: Cache[frozenset[str]] = Cache(20_000)
 
 
-@dataclass
 class Causes:
-    """For one pass over one node."""
+    """The causes of the changes in one step of one node."""
 
-    wanted: Desired
-    report: Facts
-    policy: Policy
-    derive: Derive
-    # Each derivation is made once, however many keys are judged by it.
-    _derived: dict[Hashable, Desired] = field(default_factory=dict)
+    def __init__(self, desired: Desired) -> None:
+        self.desired, self._node, self._policy = desired, desired.node, desired.inputs.policy
+        # Each derivation is made once, however many keys are judged by it.
+        self._derived: dict[Hashable, Desired] = {}
 
     def of(self, key: OutputKey, earlier: Policy | None) -> Cause:
         """`earlier` is the policy under which the Node was last right, if this master saw it."""
-        if self._is_policy(key, earlier):
-            return Cause.POLICY
-        return Cause.FACTS
+        output = self.desired.outputs.get(key)
+        if output is None and _is_ruled_out(key, self.desired):
+            is_by_policy = True
+        elif earlier is not None:
+            is_by_policy = self._differs_under(earlier, key, output)
+        elif output is None:
+            is_by_policy = self._is_removed_by_policy(key)
+        else:
+            is_by_policy = self._is_set_by_policy(key, output)
+        return Cause.POLICY if is_by_policy else Cause.FACTS
 
-    def _is_policy(self, key: OutputKey, earlier: Policy | None) -> bool:
-        wanted = self.wanted
-        output = wanted.outputs.get(key)
-        if output is None and lost_to_policy(key, wanted, self.report, self.policy):
-            return True
-        if earlier is self.policy:
+    def _differs_under(self, earlier: Policy, key: OutputKey, output: Output | None) -> bool:
+        if earlier is self._policy:
             return False
-        if output and origin_of(output.maker) is Origin.TOPOLOGY:
-            return self._is_moved_by_policy(output, earlier)
-        if earlier is None:
-            return self._looks_like_policy(key, output)
-        return _value(self._under(id(earlier), lambda: earlier), key) != _value(wanted, key)
+        if output and output.producer.origin is Origin.TOPOLOGY:
+            return earlier.wiring != self._policy.wiring or earlier.config != self._policy.config
+        return _value(self._under(id(earlier), lambda: earlier), key) != _value(self.desired, key)
 
-    def _under(
-        self, name: Hashable, policy: Callable[[], Policy], node: LabelledNode | None = None
-    ) -> Desired:
-        if name not in self._derived:
-            self._derived[name] = self.derive(node or self.wanted.node, policy())
-        return self._derived[name]
-
-    def _is_moved_by_policy(self, output: Output, earlier: Policy | None) -> bool:
-        if earlier is None:
-            return output.maker in _TOPOLOGY_FILES
-        return earlier.wiring != self.policy.wiring or earlier.config != self.policy.config
-
-    def _looks_like_policy(self, key: OutputKey, output: Output | None) -> bool:
-        wanted, (kind, name) = self.wanted, key
-        if output and key in read_risks(wanted.node.annotations, HELD):
+    def _is_removed_by_policy(self, key: OutputKey) -> bool:
+        owned = self.desired.owned
+        if key.name in owned.seeded:
             return True
-        if output is None and name in wanted.owned.seeded:
-            return True
-        recorded = wanted.owned.made_by(key)
-        if output is None or output.maker == BUILT_IN:
-            if recorded != BUILT_IN:
-                return bool(output) and lost_to_policy(key, wanted, self.report, self.policy)
-            return name.startswith(NVML_PREFIXES) and self._gpu_config_changed(key)
-        rule = next((rule for rule, _ in wanted.outcomes if rule.id == output.maker), None)
-        if rule is None or origin_of(rule.id) is Origin.CUSTOM_D:
+        return owned.producer_of(key) == BUILT_IN and self._is_by_gpu_config(key)
+
+    def _is_set_by_policy(self, key: OutputKey, output: Output) -> bool:
+        was_held = key in read_risks(self._node.annotations, HELD)
+        match origin := output.producer.origin:
+            case Origin.TOPOLOGY:
+                return output.producer in _TOPOLOGY_FILES
+            case Origin.BUILT_IN:
+                return was_held or self._is_labelled_by_policy(key)
+            case Origin.RULE:
+                return was_held or self._is_by_rule_edit(key, output)
+            case Origin.FEATURES_D | Origin.CUSTOM_D | Origin.THIRD_PARTY:
+                return was_held
+            case _:
+                assert_never(origin)
+
+    def _is_labelled_by_policy(self, key: OutputKey) -> bool:
+        """A built-in value shows because an override is gone, or because the GPU config changed."""
+        if self.desired.owned.producer_of(key) == BUILT_IN:
+            return self._is_by_gpu_config(key)
+        return _is_ruled_out(key, self.desired)
+
+    def _is_by_rule_edit(self, key: OutputKey, output: Output) -> bool:
+        rules = (rule for rule, _ in self.desired.outcomes if rule.id == output.producer.id)
+        if (rule := next(rules, None)) is None:
             return False
-        if rule.id == recorded:
+        if output.producer == self.desired.owned.producer_of(key):
             # Facts can change what a template or an `@` value gives, but not a literal value.
-            return (kind, name, output.value) in static_outputs(rule)
-        # A rule has taken the key over. It is a new rule, unless the old maker has let go too.
-        without = self._under(rule, lambda: _without_rule(self.policy, rule.id))
-        is_all_that_changed = _value(without, key) == wanted.node.value(key)
-        return is_all_that_changed or lost_to_policy(key, wanted, self.report, self.policy)
+            return static_outputs(rule).get(key) == output.value
+        # A rule has taken the key over. It is a new rule, unless the old producer has let go too.
+        without = self._under(rule, lambda: _without_rule(self._policy, rule.id))
+        return _value(without, key) == self._node.value(key) or _is_ruled_out(key, self.desired)
 
-    def _gpu_config_changed(self, key: OutputKey) -> bool:
+    def _is_by_gpu_config(self, key: OutputKey) -> bool:
         """Whether the present facts give the Node's value under the config that its labels show."""
-        node, policy = self.wanted.node, self.policy
+        node, policy = self._node, self._policy
+        if not key.name.startswith(NVML_PREFIXES):
+            return False
         if CONFIG_LABEL in node.labels:
             for name in policy.gpu_configs.folder or ():
                 choosing = replace(node, labels={**node.labels, CONFIG_LABEL: name})
@@ -121,34 +122,39 @@ class Causes:
         shown = self._under("shown", lambda: _with_shown_gpu_config(policy, node))
         return _value(shown, key) == node.value(key)
 
+    def _under(
+        self, name: Hashable, policy: Callable[[], Policy], node: LabelledNode | None = None
+    ) -> Desired:
+        if name not in self._derived:
+            inputs = self.desired.inputs._replace(node=node or self._node, policy=policy())
+            self._derived[name] = derive(inputs)
+        return self._derived[name]
 
-def lost_to_policy(key: OutputKey, wanted: Desired, report: Facts, policy: Policy) -> bool:
-    """Whether the policy keeps a key's recorded maker from giving it, whatever the facts are."""
-    (kind, name), config, maker = key, policy.config, wanted.owned.made_by(key)
-    if key not in wanted.owned.keys or key == (Kind.LABEL, ON_PCI):
+
+def _is_ruled_out(key: OutputKey, desired: Desired) -> bool:
+    """Whether the policy keeps a key's recorded producer from giving it, whatever the facts are."""
+    policy, producer = desired.inputs.policy, desired.owned.producer_of(key)
+    config = policy.config
+    if key not in desired.owned.keys or key == label_key(ON_PCI):
         return False
-    if refusal(kind, name, "1", config):
+    if refusal(key, ANY_VALUE, config):
         return True
-    match origin := origin_of(maker):
+    match producer.origin:
         case Origin.BUILT_IN:
-            return _built_in_is_off(name, report, policy)
+            return _built_in_is_off(key.name, desired.inputs.facts, policy)
         case Origin.FEATURES_D:
-            return "local" not in policy.labelled or fails_source_whitelist(name, config)
+            return "local" not in policy.labelled or fails_source_whitelist(key.name, config)
         case Origin.CUSTOM_D:
-            return "custom" not in policy.labelled or fails_source_whitelist(name, config)
+            return "custom" not in policy.labelled or fails_source_whitelist(key.name, config)
         case Origin.TOPOLOGY:
-            return maker in _TOPOLOGY_FILES or name not in (*config.topology_keys, DOMAIN_KEY)
+            return producer in _TOPOLOGY_FILES or key.name not in (*config.topology_keys, DOMAIN_KEY)
         case Origin.THIRD_PARTY:
             return config.deny_node_feature_labels or config.node_feature_namespaces is not None
         case Origin.RULE:
-            return not any(rule.id == maker and _may_give(rule, key) for rule, _ in wanted.outcomes)
+            rules = (rule for rule, _ in desired.outcomes if rule.id == producer.id)
+            return not any(rule.labels_template or key in static_outputs(rule) for rule in rules)
         case _:
-            assert_never(origin)
-
-
-def _may_give(rule: Rule, key: OutputKey) -> bool:
-    listed = ((kind, name) for kind, name, _ in static_outputs(rule))
-    return bool(rule.labels_template) or key in listed
+            assert_never(producer.origin)
 
 
 def _built_in_is_off(label: str, report: Facts, policy: Policy) -> bool:
@@ -156,7 +162,7 @@ def _built_in_is_off(label: str, report: Facts, policy: Policy) -> bool:
         if labeler.claims(label):
             is_off = labeler.source not in policy.labelled
             return is_off or label in _labels_by_default(labeler, report)
-    return any(one.claims(label) and one.source not in policy.labelled for one in VENDORS)
+    return any(label.startswith(one.prefixes) for one in VENDORS if one.source not in policy.labelled)
 
 
 def _labels_by_default(labeler: HostLabeler, report: Facts) -> frozenset[str]:
@@ -169,13 +175,12 @@ def _labels_by_default(labeler: HostLabeler, report: Facts) -> frozenset[str]:
     return labels
 
 
-def _value(wanted: Desired, key: OutputKey) -> str | None:
-    if output := wanted.outputs.get(key):
+def _value(desired: Desired, key: OutputKey) -> str | None:
+    if output := desired.outputs.get(key):
         return output.value
-    kind, name = key
-    if kind is Kind.CONDITION:
-        return wanted.conditions[name].status if name in wanted.conditions else None
-    return "true" if name in (wanted.operator_keys or ()) else None
+    if key.kind is Kind.CONDITION:
+        return desired.conditions[key.name].status if key.name in desired.conditions else None
+    return "true" if key.name in (desired.operator_keys or ()) else None
 
 
 def _without_rule(policy: Policy, rule_id: str) -> Policy:

@@ -37,7 +37,7 @@ class GateStep(StrEnum):
     SETTLE = "settle"
     CONFIRM = "confirm"
     # The brake cannot count yet, since some nodes have not been planned.
-    SURVEY = "survey"
+    COUNT = "survey"
     BRAKE = "brake"
     PASS = "pass"
 
@@ -76,19 +76,20 @@ class Pool:
 
 
 @dataclass(frozen=True, slots=True)
-class Fleet:
-    """One loss across the cluster."""
+class LossCount:
+    """How far one loss reaches across the cluster."""
 
     pools: tuple[Pool, ...] = ()
     # The brake holds it on some node already.
     holding: bool = False
-    surveyed: bool = True
+    # False while nodes that have not been planned are still expected.
+    is_complete: bool = True
 
 
-def decide(loss: Loss, seen_for: float, fleet: Callable[[], Fleet], config: Config) -> GateStep:
+def decide(loss: Loss, seen_for: float, count: Callable[[], LossCount], config: Config) -> GateStep:
     """`seen_for` is the time from the first reading of the loss to the latest, with none against.
 
-    `fleet` is called only if the brake is reached, since counting looks at every Node.
+    `count` is called only if the brake is reached, since counting looks at every Node.
     """
     if loss.approved:
         return GateStep.PASS
@@ -104,11 +105,11 @@ def decide(loss: Loss, seen_for: float, fleet: Callable[[], Fleet], config: Conf
     # A takeover is meant to change nothing, so it is held on one node as on many.
     if loss.by_takeover:
         return GateStep.BRAKE
-    counted = fleet()
+    counted = count()
     if counted.holding:
         return GateStep.BRAKE
-    if not counted.surveyed:
-        return GateStep.SURVEY
+    if not counted.is_complete:
+        return GateStep.COUNT
     if any(exceeds_limit(pool, config) for pool in counted.pools):
         return GateStep.BRAKE
     return GateStep.PASS
@@ -138,11 +139,3 @@ def exceeds_limit(pool: Pool, config: Config) -> bool:
     expected = pool.losing * pool.size / known if pool.by_policy else pool.losing
     # Divided, since 0.29 * 100 is less than 29 in floating point.
     return expected >= config.brake_minimum and pool.losing / known > config.brake_share
-
-
-def describe_loss(loss: Loss) -> str:
-    kind, name = loss.key
-    if loss.action is Action.FAIL:
-        return f"turning the condition {name} False"
-    verb = {Action.REMOVE: "removing", Action.CHANGE: "changing", Action.EVICT: "adding"}
-    return f"{verb[loss.action]} the {kind.noun} {name}"

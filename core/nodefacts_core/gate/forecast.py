@@ -7,12 +7,10 @@ from functools import partial
 import msgspec
 
 from nodefacts_core.config.cluster import Config
-from nodefacts_core.facts.model import Facts
-from nodefacts_core.gate.decision import Action, Cause, Fleet, GateStep, Loss, decide, wait_for
+from nodefacts_core.gate.decision import Action, Cause, LossCount, GateStep, Loss, decide, wait_for
 from nodefacts_core.gate.losses import losses_in
-from nodefacts_core.node.desired import Desired
+from nodefacts_core.planning.desired import Desired
 from nodefacts_core.node.outputs import Kind, OutputKey
-from nodefacts_core.node.protection import Protection
 from nodefacts_core.planning.plan import Plan
 
 
@@ -28,7 +26,7 @@ class Forecast(msgspec.Struct, frozen=True, rename="camel"):
 
 def forecast(
     losses: Mapping[OutputKey, Mapping[str, Loss]],
-    fleet: Callable[[OutputKey], Fleet],
+    count: Callable[[OutputKey], LossCount],
     config: Config,
 ) -> list[Forecast]:
     """`losses` has each key's loss by node."""
@@ -36,17 +34,17 @@ def forecast(
     for key, by_node in sorted(losses.items()):
         # One key can be protected on some nodes only, and then those decide.
         loss = max(by_node.values(), key=lambda one: one.ends_pods)
-        step = decide(loss, math.inf, partial(fleet, key), config)
-        (kind, name), (_, seconds) = key, wait_for(loss, config)
+        step = decide(loss, math.inf, partial(count, key), config)
+        _, seconds = wait_for(loss, config)
         held = step is GateStep.BRAKE
         found.append(
-            Forecast(kind, name, loss.action, len(by_node), loss.protected_by, seconds, held)
+            Forecast(*key, loss.action, len(by_node), loss.protected_by, seconds, held)
         )
     return found
 
 
-def held_in_takeover(plan: Plan, wanted: Desired, report: Facts, config: Config) -> set[OutputKey]:
+def held_in_takeover(plan: Plan, desired: Desired) -> set[OutputKey]:
     """The changes of an adopted node's first write that the gate would hold, whatever others do."""
-    protection = wanted.protection or Protection(config.protected_labels)
-    losses = losses_in(plan, wanted, report, protection, lambda _: Cause.POLICY)
-    return {loss.key for loss in losses if decide(loss, math.inf, Fleet, config) is GateStep.BRAKE}
+    config = desired.inputs.policy.config
+    losses = losses_in(plan, desired, lambda _: Cause.POLICY)
+    return {loss.key for loss in losses if decide(loss, math.inf, LossCount, config) is GateStep.BRAKE}

@@ -6,8 +6,6 @@ from nodefacts_core.facts.catalog import is_vfio_driver
 from nodefacts_core.facts.model import MORE, Facts, Instance, SectionState
 from nodefacts_core.health.checks import Fault, fault
 
-READS = ("accelerator.device", "amd.card")
-
 
 def has_any(facts: Facts) -> bool:
     return bool(_on_pci(facts) or facts.instances("amd.card"))

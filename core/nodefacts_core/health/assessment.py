@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from nodefacts_core.facts.catalog import FAULT_FIELDS
-from nodefacts_core.facts.gpus import NO_DEVICES, is_tegra
-from nodefacts_core.facts.model import MORE, Facts, Feature, SectionState
+from nodefacts_core.facts.gpus import is_tegra
+from nodefacts_core.facts.model import Code, MORE, Facts, Feature, SectionState
 from nodefacts_core.health import amd, gpus, ports
 from nodefacts_core.health.baseline import Baseline, bounded, write_baseline
 from nodefacts_core.health.checks import Component, Fault, Level, Tuning, strength
@@ -14,12 +14,6 @@ from nodefacts_core.health.log import log_faults
 from nodefacts_core.health.nvlinks import comparable_links, nvlink_faults
 from nodefacts_core.health.pcie import pcie_faults
 
-# All that `assess` reads.
-READS = (
-    *("gpu.pci", "gpu.machine", "gpu.device", "gpu.lost", "gpu.state", "gpu.fabric"),
-    *("health.log", "health.pci", "health.port", "cpu.model"),
-    *amd.READS,
-)
 _MOST_FAULTS = 200
 
 
@@ -91,7 +85,7 @@ def _of_gpus(facts: Facts, before: Baseline, tuning: Tuning) -> tuple[list[Fault
     from_nvml = [*gpus.lost_gpus(facts), *gpus.state_faults(facts)]
     from_nvml += nvlink_faults(facts, links, remembered, before.is_accepted)
     nvml = facts["gpu.device"]
-    if nvml.state is SectionState.UNKNOWN and nvml.reason != NO_DEVICES:
+    if nvml.state is SectionState.UNKNOWN and nvml.code is not Code.NO_DEVICES:
         # These are NVML's last answers, and the GPU may have been mended since.
         return [*faults, *_unconfirmed(from_nvml)], remembered
     for gpu in links:

@@ -5,8 +5,8 @@ from dataclasses import replace
 from itertools import zip_longest
 
 from nodefacts_core.base.text import integer
-from nodefacts_core.facts.gpus import NO_DEVICES, is_for_nvml, physical_gpus
-from nodefacts_core.facts.model import MORE, Facts, Instance, SectionState
+from nodefacts_core.facts.gpus import is_for_nvml, physical_gpus
+from nodefacts_core.facts.model import Code, MORE, Facts, Instance, SectionState
 from nodefacts_core.health.checks import Component, Fault, Level, Remedy, fault
 from nodefacts_core.health.xids import recovery_action
 
@@ -40,7 +40,7 @@ def device_of(gpu: Instance) -> str:
 def lost_gpus(facts: Facts) -> Iterator[Fault]:
     """Those on PCI, or in NVML's count, that NVML cannot reach."""
     nvml = facts["gpu.device"]
-    if nvml.state is SectionState.ABSENT or (nvml.blind and nvml.reason != NO_DEVICES):
+    if nvml.state is SectionState.ABSENT or (nvml.blind and nvml.code is not Code.NO_DEVICES):
         return
     expected = [gpu.get("address", "?") for gpu in physical_gpus(facts) if is_for_nvml(gpu)]
     seen, lost = facts.instances("gpu.device"), facts.instances("gpu.lost")

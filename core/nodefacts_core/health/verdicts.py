@@ -5,14 +5,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from nodefacts_core.base.text import some
-from nodefacts_core.facts.gpus import (
-    NO_DEVICES,
-    bound_elsewhere,
-    is_for_nvml,
-    is_tegra,
-    physical_gpus,
-)
-from nodefacts_core.facts.model import Facts, SectionState
+from nodefacts_core.facts.gpus import bound_elsewhere, is_for_nvml, is_tegra, physical_gpus
+from nodefacts_core.facts.model import Code, Facts, SectionState
 from nodefacts_core.health import amd
 from nodefacts_core.health.assessment import Assessment, assess
 from nodefacts_core.health.baseline import Baseline
@@ -90,7 +84,7 @@ def _of_gpus(facts: Facts, assessment: Assessment, shown: Shown, is_paused: bool
         return Verdict(Status.PENDING, "the GPUs cannot be counted now") if is_doubted else None
     if nvml.pending or is_paused:
         return Verdict(Status.PENDING, nvml.reason or "the GPU Operator has paused this node")
-    is_silent = nvml.state is SectionState.UNKNOWN and nvml.reason != NO_DEVICES
+    is_silent = nvml.state is SectionState.UNKNOWN and nvml.code is not Code.NO_DEVICES
     is_expected = any(map(is_for_nvml, physical_gpus(facts)))
     may_fail = any(
         fault.level is Level.FAIL

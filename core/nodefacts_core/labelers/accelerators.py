@@ -25,9 +25,7 @@ def most_numerous(facts: Facts) -> tuple[str, str, int] | None:
 
 class AcceleratorLabeler:
     source = "accelerator"
-
-    def claims(self, label: str) -> bool:
-        return label.startswith(PREFIX)
+    prefixes = (PREFIX,)
 
     def findings(self, subject: Subject) -> Iterator[LabelerFinding]:
         facts = subject.facts

@@ -1,7 +1,7 @@
 """What a labeler is, and what it yields."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from typing import Protocol
 
 from nodefacts_core.base.errors import Problem
@@ -10,7 +10,6 @@ from nodefacts_core.config.device_plugin import GpuConfigs
 from nodefacts_core.facts.model import Facts
 from nodefacts_core.health.verdicts import Health
 from nodefacts_core.kube.syntax import legal_value
-from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.node.outputs import BUILT_IN, Kind, OutputKey
 from nodefacts_core.node.ownership import Ownership
 
@@ -53,10 +52,13 @@ class Subject:
     facts: Facts
     config: Config
     gpu_configs: GpuConfigs
-    node: LabelledNode
+    # Those of the Node's labels that start with some vendor's prefix.
+    labels: Mapping[str, str]
+    # NVIDIA's DRA driver has given the clique's label its value.
+    has_dra_clique: bool
     owned: Ownership
     now: float
-    health: Health = field(default_factory=Health)
+    health: Health
 
 
 class Labeler(Protocol):
@@ -64,8 +66,9 @@ class Labeler(Protocol):
     def source(self) -> str:
         """The name under which core.labelSources turns it off."""
 
-    def claims(self, label: str) -> bool:
-        """Whether a built-in label is one of this labeler's."""
+    @property
+    def prefixes(self) -> tuple[str, ...]:
+        """Each label that it gives or reads starts with one of these."""
 
     def findings(self, subject: Subject) -> Iterable[LabelerFinding]: ...
 
@@ -82,9 +85,5 @@ def fact_label(key: str, text: str, feature: str, detail: str) -> Label:
 
 def built_in_keys(owned: Ownership, prefixes: str | tuple[str, ...]) -> list[OutputKey]:
     """The labels with these prefixes that a labeler has given the Node."""
-    labels = (
-        (kind, name)
-        for kind, name in owned.keys
-        if name.startswith(prefixes) and kind is Kind.LABEL
-    )
-    return [key for key in labels if owned.made_by(key) == BUILT_IN and key not in owned.inherited]
+    labels = (key for key in owned.keys if key.name.startswith(prefixes) and key.kind is Kind.LABEL)
+    return [key for key in labels if owned.producer_of(key) == BUILT_IN and key not in owned.inherited]

@@ -12,9 +12,7 @@ _FIRMWARE = re.compile(r"hl-gaudi[0-9]-[0-9]+\.[0-9]+\.[0-9]+-fw-[0-9]+\.[0-9]+\
 
 class GaudiLabeler:
     source = "gaudi"
-
-    def claims(self, label: str) -> bool:
-        return label.startswith(HABANA)
+    prefixes = (HABANA,)
 
     def findings(self, subject: Subject) -> Iterator[LabelerFinding]:
         facts = subject.facts

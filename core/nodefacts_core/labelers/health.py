@@ -25,9 +25,7 @@ def gpu_health_labels(verdict: Verdict | None) -> Iterator[LabelerFinding]:
 
 class RdmaHealthLabeler:
     source = "health"
-
-    def claims(self, label: str) -> bool:
-        return label == RDMA_HEALTH
+    prefixes = (RDMA_HEALTH,)
 
     def findings(self, subject: Subject) -> Iterator[LabelerFinding]:
         if (verdict := subject.health.rdma) is None:

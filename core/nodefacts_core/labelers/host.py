@@ -7,7 +7,7 @@ from nodefacts_core.config.cluster import Config
 from nodefacts_core.facts.catalog import PCI_FIELDS, SPECS, USB_FIELDS, source_of
 from nodefacts_core.facts.model import Facts, Instance
 from nodefacts_core.kube.syntax import FEATURE
-from nodefacts_core.labelers.base import Keep, Label, Subject, fact_label
+from nodefacts_core.labelers.base import Keep, Label, fact_label
 
 OPERATOR_PCI_CLASSES = ("02", "0200", "0207", "0300", "0302")
 DEFAULT_PCI_CLASSES = ("03", "0b40", "12")
@@ -35,9 +35,6 @@ class HostLabeler:
 
     def claims(self, label: str) -> bool:
         return label.startswith(FEATURE + self.prefix)
-
-    def findings(self, subject: Subject) -> Iterator[Label | Keep]:
-        return self(subject.facts, subject.config)
 
     def __call__(self, facts: Facts, config: Config) -> Iterator[Label | Keep]:
         prefix = FEATURE + self.prefix

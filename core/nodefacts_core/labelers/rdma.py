@@ -18,9 +18,7 @@ _LINK_LAYERS = {"InfiniBand": "infiniband", "Ethernet": "ethernet"}
 
 class RdmaLabeler:
     source = "network"
-
-    def claims(self, label: str) -> bool:
-        return label.startswith((PREFIX, MOFED))
+    prefixes = (PREFIX, MOFED)
 
     def findings(self, subject: Subject) -> Iterator[LabelerFinding]:
         facts = subject.facts

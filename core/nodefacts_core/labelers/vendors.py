@@ -16,3 +16,4 @@ VENDORS: tuple[Labeler, ...] = (
     RdmaLabeler(),
     RdmaHealthLabeler(),
 )
+VENDOR_PREFIXES = tuple(prefix for labeler in VENDORS for prefix in labeler.prefixes)

@@ -34,7 +34,7 @@ class Why(StrEnum):
     ACCEPT = "accept"
 
 
-class Change(msgspec.Struct, array_like=True, frozen=True):
+class ValueChange(msgspec.Struct, array_like=True, frozen=True):
     """None stands for a key that is not there."""
 
     before: str | None
@@ -49,39 +49,43 @@ class Entry(msgspec.Struct, omit_defaults=True, frozen=True):
     # A `Why`, or a later release's word.
     why: str = msgspec.field(name="c")
     # The rule, file or object that gave the keys, unless they are built in.
-    maker: str = msgspec.field(name="by", default="")
-    changes: dict[str, Change] = msgspec.field(name="k", default_factory=dict)
+    producer: str = msgspec.field(name="by", default="")
+    changes: dict[str, ValueChange] = msgspec.field(name="k", default_factory=dict)
     # How many more there were, for which there is no room.
     more: int = msgspec.field(name="n", default=0)
     # How many earlier entries, with the same keys and cause, have been folded into this one.
     repeats: int = msgspec.field(name="r", default=0)
 
 
-def new_entry(time: int, why: Why, maker: str, changes: Mapping[OutputKey, Change]) -> Entry:
+def new_entry(time: int, why: Why, producer: str, changes: Mapping[OutputKey, ValueChange]) -> Entry:
     """Holds as many of the changes as fit, in their order."""
-    kept: dict[str, Change] = {}
-    maker = maker[:_LONGEST_NAME]
-    room = _MOST_ENTRY_BYTES - len(msgspec.json.encode(Entry(time, why, maker, more=len(changes))))
-    for (kind, name), change in () if why is Why.FIRST else changes.items():
-        stored = _MARKS.get(kind, "") + unprefixed(name)
-        short = Change(_shortened(change.before), _shortened(change.after))
+    kept: dict[str, ValueChange] = {}
+    producer = producer[:_LONGEST_NAME]
+    room = _MOST_ENTRY_BYTES - len(msgspec.json.encode(Entry(time, why, producer, more=len(changes))))
+    for key, change in () if why is Why.FIRST else changes.items():
+        stored = _stored_name(key)
+        short = ValueChange(_shortened(change.before), _shortened(change.after))
         room -= len(msgspec.json.encode({stored: short}))
         if room < 0:
             break
         kept[stored] = short
-    return Entry(time, why, maker, kept, len(changes) - len(kept))
+    return Entry(time, why, producer, kept, len(changes) - len(kept))
+
+
+def _stored_name(key: OutputKey) -> str:
+    return _MARKS.get(key.kind, "") + unprefixed(key.name)
 
 
 def key_of(stored: str) -> OutputKey:
     for kind, mark in _MARKS.items():
         if stored.startswith(mark):
             name = stored.removeprefix(mark)
-            return kind, name if kind is Kind.CONDITION else prefixed(name)
-    return Kind.LABEL, prefixed(stored)
+            return OutputKey(kind, name if kind is Kind.CONDITION else prefixed(name))
+    return OutputKey(Kind.LABEL, prefixed(stored))
 
 
 def read_history(text: str | None) -> list[Entry]:
-    """The oldest first. A record that was edited into nonsense is empty."""
+    """The oldest entry comes first. A record that was edited into nonsense is empty."""
     try:
         return msgspec.json.decode(text or "[]", type=list[Entry])
     except (msgspec.DecodeError, RecursionError):
@@ -102,12 +106,12 @@ def write_history(entries: Iterable[Entry], room: int = MOST_BYTES) -> str:
 
 
 def _folded(entries: list[Entry], listed: Callable[[Entry], int]) -> list[Entry]:
-    """Without each entry whose keys are all in so many later entries of the same cause."""
+    """Drop each entry whose keys are all in so many later entries of the same cause."""
     newest_first: list[Entry] = []
     # For each cause and key, the places in that list of the entries that have it.
     places: defaultdict[tuple[object, ...], list[int]] = defaultdict(list)
     for entry in reversed(entries):
-        cause = (entry.why, entry.maker, bool(entry.more))
+        cause = (entry.why, entry.producer, bool(entry.more))
         # How many keys of a large change are listed varies, so the first stands for all.
         keys = list(entry.changes)[:1] if entry.more else entry.changes
         later = [places[*cause, key] for key in keys]
@@ -124,8 +128,7 @@ def _folded(entries: list[Entry], listed: Callable[[Entry], int]) -> list[Entry]
 
 def was_edited(entries: Sequence[Entry], key: OutputKey, present: str) -> bool:
     """Whether a key's value is not the one that it was last recorded to get."""
-    kind, name = key
-    stored = _MARKS.get(kind, "") + unprefixed(name)
+    stored = _stored_name(key)
     for entry in reversed(entries):
         if stored in entry.changes:
             return entry.changes[stored].after != _shortened(present)

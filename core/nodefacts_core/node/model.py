@@ -47,8 +47,7 @@ class LabelledNode:
                 assert_never(kind)
 
     def value(self, key: OutputKey) -> str | None:
-        kind, name = key
-        return self.values(kind).get(name)
+        return self.values(key.kind).get(key.name)
 
 
 def taint_key(taint: Mapping[str, Any]) -> str:

@@ -1,8 +1,9 @@
 """The kinds of thing that we put on a Node, each with where it came from."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum, StrEnum, auto
+from typing import NamedTuple
 
 from nodefacts_core.kube.syntax import prefixed
 from nodefacts_core.rules.model import CUSTOM_D, Rule
@@ -22,43 +23,53 @@ class Kind(StrEnum):
         return "extended resource" if self is Kind.RESOURCE else self.value.removesuffix("s")
 
 
-# The kind, and the full name: `kind, name = key`.
-OutputKey = tuple[Kind, str]
+class OutputKey(NamedTuple):
+    kind: Kind
+    # The full name, with its namespace.
+    name: str
 
-# The maker of labels that come from the built-in sources.
-BUILT_IN = ""
-LOCAL = "features.d"
-# Followed by the source of the node's position.
-TOPOLOGY = "topology:"
-# Followed by the namespace and name of the object.
-THIRD_PARTY = "NodeFeature "
+
+def label_key(name: str) -> OutputKey:
+    return OutputKey(Kind.LABEL, name)
 
 
 class Origin(Enum):
-    """The kinds of maker. A maker is the text under which a Node records who gave a key."""
-
     BUILT_IN = auto()
     FEATURES_D = auto()
     CUSTOM_D = auto()
     TOPOLOGY = auto()
     THIRD_PARTY = auto()
-    # Of a NodeFeatureRule or of sources.custom.
+    # A rule of a NodeFeatureRule or of sources.custom.
     RULE = auto()
 
 
-def origin_of(maker: str) -> Origin:
-    if maker == BUILT_IN:
-        return Origin.BUILT_IN
-    if maker == LOCAL:
-        return Origin.FEATURES_D
-    for prefix, origin in (
-        (f"{CUSTOM_D}/", Origin.CUSTOM_D),
-        (TOPOLOGY, Origin.TOPOLOGY),
-        (THIRD_PARTY, Origin.THIRD_PARTY),
-    ):
-        if maker.startswith(prefix):
-            return origin
-    return Origin.RULE
+_PREFIXES = {Origin.TOPOLOGY: "topology:", Origin.THIRD_PARTY: "NodeFeature "}
+
+
+class Producer(NamedTuple):
+    """What gives an output. As text, it is the name under which a Node records that."""
+
+    origin: Origin
+    # A rule's id, a topology source, or the namespace and name of a NodeFeature.
+    id: str = ""
+
+    def __str__(self) -> str:
+        return _PREFIXES.get(self.origin, "") + self.id
+
+
+BUILT_IN = Producer(Origin.BUILT_IN)
+FEATURES_D = Producer(Origin.FEATURES_D, "features.d")
+
+
+def rule_producer(rule_id: str) -> Producer:
+    return Producer(Origin.CUSTOM_D if rule_id.startswith(f"{CUSTOM_D}/") else Origin.RULE, rule_id)
+
+
+def read_producer(recorded: str) -> Producer:
+    for origin, prefix in _PREFIXES.items():
+        if recorded.startswith(prefix):
+            return Producer(origin, recorded.removeprefix(prefix))
+    return {BUILT_IN.id: BUILT_IN, FEATURES_D.id: FEATURES_D}.get(recorded, rule_producer(recorded))
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,12 +77,11 @@ class Output:
     value: str
     # The fact, file or rule behind it, for people.
     because: str
-    # A rule's id, LOCAL, TOPOLOGY, a NodeFeature object, or BUILT_IN.
-    maker: str = BUILT_IN
+    producer: Producer = BUILT_IN
     # The text before it was made a legal value, if that changed it.
     raw: str | None = None
-    # Kept as the Node has it, because the facts behind it are not known now.
-    held: bool = False
+    # It stays as the Node has it, because the facts behind it are not known now.
+    is_kept: bool = False
     # The feature that a built-in label is made from, if it is just one.
     feature: str = ""
 
@@ -82,18 +92,17 @@ def with_prefix(pairs: Mapping[str, str]) -> dict[str, str]:
     return short | {key: value for key, value in pairs.items() if "/" in key}
 
 
-def static_outputs(
-    rule: Rule, labels: Mapping[str, str] | None = None
-) -> Iterator[tuple[Kind, str, str]]:
+def static_outputs(rule: Rule, labels: Mapping[str, str] | None = None) -> dict[OutputKey, str]:
     """What a rule gives when it matches. `labels` replaces its own, to add a template's."""
+    outputs: dict[OutputKey, str] = {}
     for kind, pairs in (
         (Kind.LABEL, rule.labels if labels is None else labels),
         (Kind.ANNOTATION, rule.annotations),
         (Kind.RESOURCE, rule.resources),
     ):
         if pairs:
-            yield from ((kind, key, value) for key, value in with_prefix(pairs).items())
-    yield from ((Kind.TAINT, key, value) for key, value in rule.taints.items())
+            outputs |= {OutputKey(kind, name): value for name, value in with_prefix(pairs).items()}
+    return outputs | {OutputKey(Kind.TAINT, name): value for name, value in rule.taints.items()}
 
 
 def taint_json(key: str, value: str) -> dict[str, str]:

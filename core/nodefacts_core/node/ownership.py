@@ -12,7 +12,7 @@ import msgspec
 
 from nodefacts_core.kube.syntax import prefixed, unprefixed
 from nodefacts_core.node.model import LabelledNode
-from nodefacts_core.node.outputs import BUILT_IN, Kind, Origin, OutputKey, origin_of
+from nodefacts_core.node.outputs import BUILT_IN, Kind, Origin, OutputKey, Producer, read_producer
 
 NFD = "nfd.node.kubernetes.io/"
 OURS = f"nodefacts.{NFD}"
@@ -38,6 +38,7 @@ LISTS = {
     Kind.RESOURCE: "extended-resources",
     Kind.TAINT: "taints",
 }
+RECORDS = (*(OURS + name for name in LISTS.values()), STATE)
 
 # An edited `state` can hold a number that is too large for a timer.
 _LATEST_DEADLINE = 2**53
@@ -47,7 +48,7 @@ _Keys = dict[Kind, list[str]]
 
 class _State(msgspec.Struct, omit_defaults=True):
     v: int
-    makers: dict[str, _Keys] = {}
+    producers: dict[str, _Keys] = msgspec.field(name="makers", default_factory=dict)
     inherited: _Keys = {}
     seeded: list[str] = []
     grace: int | None = None
@@ -57,8 +58,8 @@ class _State(msgspec.Struct, omit_defaults=True):
 class Ownership:
     # Every owned key. A taint comes with its value, which NFD's format includes.
     keys: Mapping[OutputKey, str] = field(default_factory=dict)
-    # Who made a key. The keys of the built-in sources are not listed.
-    makers: Mapping[OutputKey, str] = field(default_factory=dict)
+    # The keys of the built-in sources are not listed here.
+    producers: Mapping[OutputKey, Producer] = field(default_factory=dict)
     # Taken over from NFD and never yet produced by us.
     inherited: frozenset[OutputKey] = frozenset()
     # GPU Operator labels that we set once. They are not owned: an edit stands.
@@ -71,8 +72,8 @@ class Ownership:
         """True from `adopt` until a master's first write."""
         return bool(self.inherited) and self.inherited == self.keys.keys()
 
-    def made_by(self, key: OutputKey) -> str:
-        return self.makers.get(key, BUILT_IN)
+    def producer_of(self, key: OutputKey) -> Producer:
+        return self.producers.get(key, BUILT_IN)
 
 
 def read_lists(annotations: Mapping[str, str], prefix: str) -> dict[OutputKey, str]:
@@ -82,21 +83,22 @@ def read_lists(annotations: Mapping[str, str], prefix: str) -> dict[OutputKey, s
             if kind is Kind.TAINT:
                 head, _, effect = entry.rpartition(":")
                 key, _, value = head.partition("=")
-                keys[kind, f"{key}:{effect}"] = value
+                keys[OutputKey(kind, f"{key}:{effect}")] = value
             else:
-                keys[kind, prefixed(entry)] = ""
+                keys[OutputKey(kind, prefixed(entry))] = ""
     return keys
 
 
 def write_lists(keys: Mapping[OutputKey, str], prefix: str) -> dict[str, str]:
     """The annotations of the lists that are not empty."""
     entries: dict[Kind, list[str]] = {}
-    for (kind, key), value in keys.items():
-        if kind is Kind.TAINT:
-            name, _, effect = key.rpartition(":")
-            entries.setdefault(kind, []).append(f"{name}={value}:{effect}" if value else key)
+    for key, value in keys.items():
+        if key.kind is Kind.TAINT:
+            name, _, effect = key.name.rpartition(":")
+            entry = f"{name}={value}:{effect}" if value else key.name
         else:
-            entries.setdefault(kind, []).append(unprefixed(key))
+            entry = unprefixed(key.name)
+        entries.setdefault(key.kind, []).append(entry)
     return {
         prefix + LISTS[kind]: ",".join(names if kind is Kind.TAINT else sorted(names))
         for kind, names in entries.items()
@@ -104,6 +106,13 @@ def write_lists(keys: Mapping[OutputKey, str], prefix: str) -> dict[str, str]:
 
 
 def read_ownership(annotations: Mapping[str, str]) -> Ownership:
+    return _ownership_in(*map(annotations.get, RECORDS))
+
+
+@lru_cache(maxsize=32)
+def _ownership_in(*texts: str | None) -> Ownership:
+    """The result is remembered, since the nodes of one class have the same records."""
+    annotations = {name: t for name, t in zip(RECORDS, texts, strict=True) if t is not None}
     keys = read_lists(annotations, OURS)
     if STATE not in annotations:
         return Ownership(keys)
@@ -112,10 +121,10 @@ def read_ownership(annotations: Mapping[str, str]) -> Ownership:
     except (msgspec.DecodeError, RecursionError):
         # Edited by hand. Any key may have been inherited, so none goes until it is made again.
         return Ownership(keys, inherited=frozenset(keys))
-    makers = {key: maker for maker, made in state.makers.items() for key in _unpacked(made)}
+    recorded = {key: text for text, made in state.producers.items() for key in _unpacked(made)}
     return Ownership(
         keys,
-        {key: maker for key, maker in makers.items() if key in keys},
+        {key: read_producer(text) for key, text in recorded.items() if key in keys},
         frozenset(_unpacked(state.inherited)).intersection(keys),
         frozenset(state.seeded),
         None if state.grace is None else min(max(state.grace, 0), _LATEST_DEADLINE),
@@ -125,11 +134,11 @@ def read_ownership(annotations: Mapping[str, str]) -> Ownership:
 def write_ownership(ownership: Ownership) -> dict[str, str]:
     annotations = write_lists(ownership.keys, OURS)
     made: dict[str, list[OutputKey]] = {}
-    for key, maker in ownership.makers.items():
-        made.setdefault(maker, []).append(key)
+    for key, producer in ownership.producers.items():
+        made.setdefault(str(producer), []).append(key)
     state = _State(
         1,
-        {maker: _packed(keys) for maker, keys in sorted(made.items())},
+        {text: _packed(keys) for text, keys in sorted(made.items())},
         _packed(ownership.inherited),
         sorted(ownership.seeded),
         ownership.grace_deadline,
@@ -150,14 +159,13 @@ def _risks_in(text: str) -> frozenset[OutputKey]:
 
 def _risk_key(name: str) -> OutputKey:
     if name.startswith(_CONDITION):
-        return Kind.CONDITION, name.removeprefix(_CONDITION)
+        return OutputKey(Kind.CONDITION, name.removeprefix(_CONDITION))
     # Of the others, only a taint has a colon.
-    return (Kind.TAINT if ":" in name else Kind.LABEL, name)
+    return OutputKey(Kind.TAINT if ":" in name else Kind.LABEL, name)
 
 
 def _risk_name(key: OutputKey) -> str:
-    kind, name = key
-    return _CONDITION + name if kind is Kind.CONDITION else name
+    return _CONDITION + key.name if key.kind is Kind.CONDITION else key.name
 
 
 def read_lost(annotations: Mapping[str, str]) -> dict[OutputKey, int]:
@@ -181,13 +189,13 @@ def write_risks(keys: Iterable[OutputKey]) -> str | None:
 
 def _packed(keys: Iterable[OutputKey]) -> _Keys:
     packed: _Keys = {}
-    for kind, key in sorted(keys):
-        packed.setdefault(kind, []).append(unprefixed(key))
+    for key in sorted(keys):
+        packed.setdefault(key.kind, []).append(unprefixed(key.name))
     return packed
 
 
 def _unpacked(packed: _Keys) -> list[OutputKey]:
-    return [(kind, prefixed(key)) for kind, keys in packed.items() for key in keys]
+    return [OutputKey(kind, prefixed(name)) for kind, names in packed.items() for name in names]
 
 
 def awaiting_approval(node: LabelledNode) -> frozenset[OutputKey]:
@@ -196,8 +204,9 @@ def awaiting_approval(node: LabelledNode) -> frozenset[OutputKey]:
 
 @lru_cache(maxsize=512)
 def recorded_origins(state: str) -> frozenset[Origin]:
-    """The kinds of maker that a `state` annotation names. Nodes of one make share their text."""
+    """The origins that a `state` annotation names. The nodes of one class share its text."""
     try:
-        return frozenset(map(origin_of, msgspec.json.decode(state, type=_State).makers))
+        producers = msgspec.json.decode(state, type=_State).producers
     except (msgspec.DecodeError, RecursionError):
         return frozenset()
+    return frozenset(read_producer(text).origin for text in producers)

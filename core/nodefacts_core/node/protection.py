@@ -11,14 +11,8 @@ from functools import lru_cache
 
 from nodefacts_core.config.cluster import DEFAULT_PROTECTED
 from nodefacts_core.kube.syntax import prefixed
-from nodefacts_core.node.outputs import Kind, Origin, origin_of
-from nodefacts_core.node.ownership import (
-    PROTECTED,
-    SELECTED,
-    STATE,
-    read_ownership,
-    recorded_origins,
-)
+from nodefacts_core.node.outputs import Origin, label_key
+from nodefacts_core.node.ownership import PROTECTED, SELECTED, read_ownership
 
 DEFAULT_LABELS = frozenset(map(prefixed, DEFAULT_PROTECTED))
 
@@ -39,7 +33,7 @@ class Protection:
             return f"DaemonSet {self.daemon_sets[label]} selects on it"
         if self.lists(label):
             return "brake.protectedLabels covers it"
-        if _is_from_topology(label, annotations):
+        if read_ownership(annotations).producer_of(label_key(label)).origin is Origin.TOPOLOGY:
             return "it says where the node is in the network"
         if label in _listed_on(annotations):
             return "brake.protectedLabels covered it before the last edit"
@@ -52,7 +46,7 @@ class Protection:
         owned: Collection[str],
         undecided: Collection[str],
         annotations: Mapping[str, str],
-        of_topology: Collection[str] = (),
+        of_topology: Collection[str],
     ) -> dict[str, str | None]:
         """The annotations for a Node's owned labels.
 
@@ -69,12 +63,6 @@ class Protection:
             selected = {label for label in self.daemon_sets if label in owned} - listed
             records[SELECTED] = ",".join(sorted(selected)) or None
         return records
-
-
-def _is_from_topology(label: str, annotations: Mapping[str, str]) -> bool:
-    if Origin.TOPOLOGY not in recorded_origins(annotations.get(STATE, "")):
-        return False
-    return origin_of(read_ownership(annotations).made_by((Kind.LABEL, label))) is Origin.TOPOLOGY
 
 
 def _listed_on(annotations: Mapping[str, str]) -> frozenset[str]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from nodefacts_core.labelers.nvidia.operator import DEPLOY, PRESENT
 from nodefacts_core.node.model import LabelledNode
-from nodefacts_core.node.outputs import Kind, OutputKey
+from nodefacts_core.node.outputs import Kind, OutputKey, label_key
 from nodefacts_core.node.ownership import Ownership, read_ownership
 from nodefacts_core.planning.filters import is_reserved
 
@@ -23,19 +23,18 @@ def checked_ownership(
     owned = replace(
         listed,
         keys={key: value for key, value in listed.keys.items() if key not in dropped},
-        makers={key: maker for key, maker in listed.makers.items() if key not in dropped},
+        producers={key: one for key, one in listed.producers.items() if key not in dropped},
         inherited=listed.inherited - dropped,
         seeded=seeded,
     )
-    return owned, foreign + [(Kind.LABEL, key) for key in sorted(listed.seeded - seeded)]
+    return owned, foreign + [label_key(name) for name in sorted(listed.seeded - seeded)]
 
 
 def could_be_ours(
     key: OutputKey, node: LabelledNode, extra_namespaces: Collection[str] = ()
 ) -> bool:
-    kind, name = key
-    if not is_reserved(kind, name):
+    if not is_reserved(key):
         return True
     # managedFields vouches for a label from the time when extraLabelNs allowed its namespace.
-    is_allowed = name in node.written_by_us or name.partition("/")[0] in extra_namespaces
-    return kind is Kind.LABEL and is_allowed
+    is_allowed = key.name in node.written_by_us or key.name.partition("/")[0] in extra_namespaces
+    return key.kind is Kind.LABEL and is_allowed

@@ -19,11 +19,12 @@ class ConditionChanges:
 
 
 def condition_changes(
-    node: LabelledNode, wanted: Mapping[str, Condition], deferred: Collection[OutputKey] = ()
+    node: LabelledNode, desired: Mapping[str, Condition], deferred: Collection[OutputKey] = ()
 ) -> ConditionChanges:
     found, listed = ConditionChanges(), []
-    for name in sorted({*wanted, *node.conditions}):
-        key, before, after = (Kind.CONDITION, name), node.conditions.get(name), wanted.get(name)
+    for name in sorted({*desired, *node.conditions}):
+        key = OutputKey(Kind.CONDITION, name)
+        before, after = node.conditions.get(name), desired.get(name)
         if name in node.other_conditions:
             why = (
                 "contested: someone else has written a condition of this type, so it is left "

@@ -1,21 +1,21 @@
 """From one node's facts and the policy to its desired state: produce, resolve, filter."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 
 from nodefacts_core.base.errors import quoted
-from nodefacts_core.config.cluster import Config
 from nodefacts_core.facts.model import MORE, Facts
-from nodefacts_core.facts.nodefeature import NodeFeature, reading_problems
-from nodefacts_core.health.verdicts import Health, Status
+from nodefacts_core.facts.nodefeature import reading_problems
+from nodefacts_core.facts.personal import impersonal
+from nodefacts_core.health.verdicts import Status
 from nodefacts_core.labelers.nvidia.operator import is_paused, operator_keys
 from nodefacts_core.labelers.nvidia.state import ON_PCI, pci_marker
-from nodefacts_core.node.desired import Desired
-from nodefacts_core.node.model import LabelledNode
-from nodefacts_core.node.outputs import BUILT_IN, Kind, Output, OutputKey, static_outputs
+from nodefacts_core.node.outputs import BUILT_IN, Kind, Output, OutputKey, label_key, static_outputs
 from nodefacts_core.node.ownership import HELD, read_risks
 from nodefacts_core.planning.claims import checked_ownership
+from nodefacts_core.planning.desired import Desired
 from nodefacts_core.planning.doubts import believed_facts
+from nodefacts_core.planning.draft import Draft
 from nodefacts_core.planning.filters import apply_filters, apply_source_whitelist, keep_last_legal
 from nodefacts_core.planning.health import (
     fault_problems,
@@ -23,156 +23,136 @@ from nodefacts_core.planning.health import (
     verdicts_by_condition,
     wanted_conditions,
 )
-from nodefacts_core.planning.made import with_made_features
-from nodefacts_core.planning.policy import Policy
-from nodefacts_core.planning.producers.base import Producer, Production
-from nodefacts_core.planning.producers.built_in import (
-    add_findings,
-    host_labels,
-    topology_labels,
-    vendor_labels,
-)
+from nodefacts_core.planning.inputs import Inputs
+from nodefacts_core.planning.made import made_features
+from nodefacts_core.planning.producers.built_in import add_findings, host_labels, vendor_labels
 from nodefacts_core.planning.producers.requests import features_d_labels, third_party_labels
 from nodefacts_core.planning.producers.rules import (
     is_undecided,
     rule_object_outputs,
     worker_rule_labels,
 )
+from nodefacts_core.planning.producers.topology import topology_labels
 from nodefacts_core.planning.strays import stray_gpu_labels
-from nodefacts_core.rules.engine import Engine
 from nodefacts_core.rules.spelling import is_misspelt
-from nodefacts_core.topology.position import NOWHERE, Position
 
 # The order is NFD's, and a later producer wins. The first list is what NFD's worker does.
-WORKER_PRODUCERS: tuple[Producer, ...] = (host_labels, worker_rule_labels, features_d_labels)
-MASTER_PRODUCERS: tuple[Producer, ...] = (
-    vendor_labels,
-    topology_labels,
-    third_party_labels,
-    rule_object_outputs,
-)
+WORKER_PRODUCERS = (host_labels, worker_rule_labels, features_d_labels)
+MASTER_PRODUCERS = (vendor_labels, topology_labels, third_party_labels, rule_object_outputs)
 
 
-def derive(
-    node: LabelledNode,
-    report: Facts,
-    policy: Policy,
-    engine: Engine,
-    now: float,
-    third_parties: Sequence[NodeFeature] = (),
-    position: Position = NOWHERE,
-    is_silent: bool = False,
-) -> Desired:
-    """`is_silent` says that the node's agent has not been heard for a while."""
-    owned, disowned = checked_ownership(node, policy.config.extra_namespaces)
-    facts = believed_facts(report, policy, owned)
-    desired = Desired(node, owned, problems=list(reading_problems(facts)), disowned=disowned)
-    health = desired.health = health_of(node, facts, policy)
-    desired.problems += fault_problems(health)
-    desired.conditions = wanted_conditions(node, health, policy.config, is_silent, now)
-    facts = with_made_features(facts, health)
-    published = policy.published_facts(facts, third_parties)
+def derive(inputs: Inputs) -> Desired:
+    node, policy, config = inputs.node, inputs.policy, inputs.policy.config
+    owned, disowned = checked_ownership(node, config.extra_namespaces)
+    facts = believed_facts(inputs.facts, policy, owned)
+    common = impersonal(facts)
+    health = health_of(node, common, policy)
+    problems = [*reading_problems(facts), *fault_problems(health)]
+    made = made_features(common, health)
+    facts, common = Facts(facts | made), Facts(common | made)
+    published = policy.published_facts(facts, inputs.third_parties)
 
-    requested = _produce(
-        Production(desired, facts, published, policy, engine, now, third_parties, position)
+    draft = Draft(inputs, owned, health, facts, common, published, problems)
+    requested = _produce(draft)
+    _resolve_references(draft)
+    _note_overrides(draft, requested)
+    apply_filters(draft)
+    # No rule or filter can change this label, or the node would lose its privileged agent.
+    draft.outputs.pop(label_key(ON_PCI), None)
+    add_findings(draft, pci_marker(common))
+    draft.problems += stray_gpu_labels(draft)
+    holds = _undecided_holds(draft)
+    return Desired(
+        inputs=inputs,
+        owned=owned,
+        disowned=disowned,
+        outputs=draft.outputs,
+        refused=draft.refused,
+        problems=draft.problems,
+        outcomes=draft.outcomes,
+        referenced=draft.referenced,
+        health=health,
+        conditions=wanted_conditions(node, health, config, inputs.is_silent, inputs.cluster_time),
+        grace_deadline=draft.grace_deadline,
+        operator_keys=_operator_keys(draft, holds),
+        lifted_taint=config.startup_taint if config.startup_taint and _has_started(draft) else "",
+        undecided_holds=holds,
     )
-    _resolve_references(desired, published)
-    _note_overrides(desired, requested)
-    apply_filters(desired, policy.config)
-    _add_unfiltered(desired, facts, policy.config)
-    desired.problems += stray_gpu_labels(desired, facts, policy)
-    desired.braked |= _undecided_conditions(node, health, policy.config, is_silent)
-    return desired
 
 
-def _produce(production: Production) -> dict[OutputKey, Output]:
+def _produce(draft: Draft) -> dict[OutputKey, Output]:
     """Returns what the worker's files and rules asked for, which a later producer may override."""
-    desired = production.desired
     for produce in WORKER_PRODUCERS:
-        produce(production)
-    apply_source_whitelist(desired, production.policy.config)
-    requested = {key: output for key, output in desired.outputs.items() if output.maker != BUILT_IN}
+        produce(draft)
+    apply_source_whitelist(draft)
+    requested = {key: one for key, one in draft.outputs.items() if one.producer != BUILT_IN}
     for produce in MASTER_PRODUCERS:
-        produce(production)
+        produce(draft)
     return requested
 
 
-def _resolve_references(desired: Desired, facts: Facts) -> None:
+def _resolve_references(draft: Draft) -> None:
     """Replace `@domain.feature.element` by that element's value."""
-    for (kind, name), output in list(desired.outputs.items()):
-        if not output.value.startswith("@") or kind not in (Kind.LABEL, Kind.RESOURCE):
+    facts = draft.published
+    for key, output in list(draft.outputs.items()):
+        if not output.value.startswith("@") or key.kind not in (Kind.LABEL, Kind.RESOURCE):
             continue
-        key = (kind, name)
         domain, _, rest = output.value.removeprefix("@").partition(".")
         word, _, element = rest.partition(".")
         feature = f"{domain}.{word}"
-        desired.referenced.add(feature)
+        draft.referenced.add(feature)
         value, unread = facts.attributes(feature).get(element), facts.unread(feature)
         if element in unread or (value is None and MORE in unread):
-            if not desired.keep(key, f"{output.because}: {output.value} is unknown"):
-                del desired.outputs[key]
+            if not draft.keep(key, f"{output.because}: {output.value} is unknown"):
+                del draft.outputs[key]
         elif value is not None:
-            desired.outputs[key] = replace(output, value=value, raw=output.value)
+            draft.outputs[key] = replace(output, value=value, raw=output.value)
         else:
-            del desired.outputs[key]
+            del draft.outputs[key]
             if is_misspelt(feature, [element]):
-                keep_last_legal(desired, key, output)
+                keep_last_legal(draft, key, output)
             cause = f"{quoted(output.value)} names no attribute of this node"
-            desired.refuse(key, output.because, f"{kind.noun} {quoted(name)} is refused: {cause}")
+            reason = f"{key.kind.noun} {quoted(key.name)} is refused: {cause}"
+            draft.refuse(key, output.because, reason)
 
 
-def _note_overrides(desired: Desired, requested: Mapping[OutputKey, Output]) -> None:
+def _note_overrides(draft: Draft, requested: Mapping[OutputKey, Output]) -> None:
     for key, output in requested.items():
-        if key in desired.outputs and desired.outputs[key].value != output.value:
+        if key in draft.outputs and draft.outputs[key].value != output.value:
             reason = f"this overrides {quoted(output.value)} from {output.because}"
-            desired.refuse(key, output.because, reason, quietly=True)
+            draft.refuse(key, output.because, reason, quietly=True)
 
 
-def _add_unfiltered(desired: Desired, facts: Facts, config: Config) -> None:
-    """What no rule or filter can change."""
-    node = desired.node
-    # Without this label the node would lose its privileged agent.
-    desired.outputs.pop((Kind.LABEL, ON_PCI), None)
-    add_findings(desired, pci_marker(facts))
-    desired.braked = _undecided_holds(desired)
-    if config.operator_labels and not any(kind is Kind.LABEL for kind, _ in desired.braked):
-        labels = {**node.labels, **desired.values(Kind.LABEL)}
-        desired.operator_keys = operator_keys(facts, config, labels)
-    if config.startup_taint and _has_started(node, facts):
-        desired.lifted_taint = config.startup_taint
+def _operator_keys(draft: Draft, holds: frozenset[OutputKey]) -> frozenset[str] | None:
+    config = draft.inputs.policy.config
+    if not config.operator_labels or any(key.kind is Kind.LABEL for key in holds):
+        return None
+    ours = {key.name: one.value for key, one in draft.outputs.items() if key.kind is Kind.LABEL}
+    return operator_keys(draft.impersonal, config, {**draft.inputs.node.labels, **ours})
 
 
-def _undecided_holds(desired: Desired) -> frozenset[OutputKey]:
+def _undecided_holds(draft: Draft) -> frozenset[OutputKey]:
     """The brake's holds whose cause cannot be seen now. Unknown facts do not end a hold."""
-    if not (held := read_risks(desired.node.annotations, HELD)):
+    inputs = draft.inputs
+    if not (held := read_risks(inputs.node.annotations, HELD)):
         return held
-    kept = {key for key in held if key in desired.outputs and desired.outputs[key].held}
-    for rule, outcome in desired.outcomes:
+    undecided = {key for key, output in draft.outputs.items() if output.is_kept}
+    for rule, outcome in draft.outcomes:
         if is_undecided(rule, outcome):
-            listed = {(kind, name) for kind, name, _ in static_outputs(rule)}
-            kept.update(key for key in listed if _is_as_on_node(desired, key))
-    return held & kept
+            undecided.update(key for key in static_outputs(rule) if _is_as_on_node(draft, key))
+    for name, verdict in verdicts_by_condition(draft.health, inputs.policy.config).items():
+        if inputs.is_silent or verdict.status in (Status.PENDING, Status.UNKNOWN):
+            undecided.add(OutputKey(Kind.CONDITION, name))
+    return held & undecided
 
 
-def _undecided_conditions(
-    node: LabelledNode, health: Health, config: Config, is_silent: bool
-) -> frozenset[OutputKey]:
-    undecided = {
-        (Kind.CONDITION, name)
-        for name, verdict in verdicts_by_condition(health, config).items()
-        if is_silent or verdict.status in (Status.PENDING, Status.UNKNOWN)
-    }
-    return read_risks(node.annotations, HELD) & undecided
+def _is_as_on_node(draft: Draft, key: OutputKey) -> bool:
+    output = draft.outputs.get(key)
+    return (output.value if output else None) == draft.inputs.node.value(key)
 
 
-def _is_as_on_node(desired: Desired, key: OutputKey) -> bool:
-    output = desired.outputs.get(key)
-    return (output.value if output else None) == desired.node.value(key)
-
-
-def _has_started(node: LabelledNode, facts: Facts) -> bool:
+def _has_started(draft: Draft) -> bool:
+    facts = draft.impersonal
     # NVML need only have been tried: the driver itself may be waiting for the taint to go.
-    is_probing = facts["gpu.device"].pending and not is_paused(node.labels)
-    return not is_probing and not any(
-        facts[name].blind for name in ("pci.device", "kernel.version")
-    )
+    is_probing = facts["gpu.device"].pending and not is_paused(draft.inputs.node.labels)
+    return not (is_probing or facts["pci.device"].blind or facts["kernel.version"].blind)

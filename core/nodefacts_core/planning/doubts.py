@@ -20,9 +20,8 @@ _NO_PCI = unknown(
     "the PCI list is empty on a node that had PCI devices, so its labels stay; "
     "check how /sys is mounted"
 )
-_NOT_SENT = unknown("this node's agent is too old to report it, so its labels stay", pending=True)
-# Features that the first release's agent does not send, each with the labels that it gives.
-_LATER_FEATURES = {
+# The features whose devices are found on PCI, each with the labels that it gives.
+_FOUND_ON_PCI = {
     "accelerator.device": (accelerators.PREFIX, HABANA),
     "amd.card": (AMD, BETA),
     "amd.gpu": (AMD, BETA),
@@ -63,20 +62,11 @@ def doubted(facts: Facts, owned: Ownership, is_read: Callable[[str], bool]) -> F
             why = f"{listing.folder} is empty, so its labels stay; check how /sys is mounted"
             facts = Facts(facts | dict.fromkeys(listing.features, unknown(why)))
     facts = _with_gpus_doubted(facts, owned.keys, is_read("pci.device"))
-    return _with_later_features_doubted(facts, owned, is_read)
-
-
-def _with_later_features_doubted(
-    facts: Facts, owned: Ownership, is_read: Callable[[str], bool]
-) -> Facts:
-    """Their devices are on PCI, and an agent that is rolled back no longer looks for them."""
-    is_pci_unknown = facts["pci.device"].state is SectionState.UNKNOWN
-    for name, prefixes in _LATER_FEATURES.items():
-        is_missing = name not in facts or (
-            is_pci_unknown and facts[name].state is SectionState.ABSENT
-        )
-        if is_missing and is_read(name) and built_in_keys(owned, prefixes):
-            facts = Facts(facts | {name: _NO_PCI if name in facts else _NOT_SENT})
+    if facts["pci.device"].state is SectionState.UNKNOWN:
+        for name, prefixes in _FOUND_ON_PCI.items():
+            is_absent = facts[name].state is SectionState.ABSENT
+            if is_absent and is_read(name) and built_in_keys(owned, prefixes):
+                facts = Facts(facts | {name: _NO_PCI})
     return facts
 
 
@@ -100,7 +90,7 @@ def _with_gpus_doubted(facts: Facts, owned: Collection[OutputKey], reads_pci: bo
         nvml.state is SectionState.OK and _is_empty(nvml) and not facts.instances("gpu.lost")
     )
     if lists_none and any(map(is_for_nvml, physical_gpus(facts))):
-        return Facts(facts | dict.fromkeys(NVML_FEATURES, unknown(NO_DEVICES)))
+        return Facts(facts | dict.fromkeys(NVML_FEATURES, NO_DEVICES))
     return facts
 
 

@@ -7,11 +7,13 @@ from nodefacts_core.base.errors import Problem, quoted
 from nodefacts_core.config.cluster import Config
 from nodefacts_core.kube.quantities import parse_quantity
 from nodefacts_core.kube.syntax import FEATURE_NS, NAME_RULE, is_key, is_value
-from nodefacts_core.node.desired import Desired
+from nodefacts_core.planning.draft import Draft
 from nodefacts_core.node.outputs import BUILT_IN, Kind, Output, OutputKey
 from nodefacts_core.planning.policy import RDMA_OWNER
 
 EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
+# This value is legal for every kind of output, so that a key can be checked alone.
+ANY_VALUE = "1"
 MAX_ANNOTATION_BYTES = 1024
 # A Node has 256 KiB for all annotations, and our lists and state live there.
 MAX_OWNED_BYTES = 96 * 1024
@@ -24,12 +26,11 @@ _STARTUP_TAINT_NS = tuple(
 )
 
 
-def apply_source_whitelist(desired: Desired, config: Config) -> None:
-    for kind, name in list(desired.outputs):
-        if fails_source_whitelist(name, config):
-            because = desired.outputs.pop((kind, name)).because
-            reason = f"label {quoted(name)} does not match core.labelWhiteList"
-            desired.refuse((kind, name), because, reason, quietly=True)
+def apply_source_whitelist(draft: Draft) -> None:
+    config = draft.inputs.policy.config
+    for key in [key for key in draft.outputs if fails_source_whitelist(key.name, config)]:
+        reason = f"label {quoted(key.name)} does not match core.labelWhiteList"
+        draft.refuse(key, draft.outputs.pop(key).because, reason, quietly=True)
 
 
 def fails_source_whitelist(label: str, config: Config) -> bool:
@@ -37,86 +38,91 @@ def fails_source_whitelist(label: str, config: Config) -> bool:
     return pattern is not None and not pattern.found_in(label.partition("/")[2])
 
 
-def apply_filters(desired: Desired, config: Config) -> None:
-    for key, output in list(desired.outputs.items()):
-        kind, name = key
-        if reason := refusal(kind, name, output.value, config):
-            del desired.outputs[key]
+def apply_filters(draft: Draft) -> None:
+    config = draft.inputs.policy.config
+    for key, output in list(draft.outputs.items()):
+        if reason := refusal(key, output.value, config):
+            del draft.outputs[key]
             # A filter that trims the built-in labels is doing what it was set to do.
-            is_built_in = output.maker == BUILT_IN or output.maker.startswith(f"{RDMA_OWNER}/")
-            trimmed = is_built_in and not syntax_refusal(kind, name, output.value)
-            desired.refuse(key, output.because, reason, quietly=trimmed)
-            is_mistyped = bool(syntax_refusal(kind, name, "1"))
-            if is_mistyped or not refusal(kind, name, "1", config):
-                keep_last_legal(desired, key, output)
-    _drop_excess(desired)
+            producer = output.producer
+            is_built_in = producer == BUILT_IN or producer.id.startswith(f"{RDMA_OWNER}/")
+            trimmed = is_built_in and not syntax_refusal(key, output.value)
+            draft.refuse(key, output.because, reason, quietly=trimmed)
+            if is_illegal(key) or not refusal(key, ANY_VALUE, config):
+                keep_last_legal(draft, key, output)
+    _drop_excess(draft)
 
 
-def keep_last_legal(desired: Desired, key: OutputKey, illegal: Output) -> None:
+def keep_last_legal(draft: Draft, key: OutputKey, illegal: Output) -> None:
     """A key or value that was edited into an illegal one stays as it was."""
-    if illegal.maker == BUILT_IN:
+    if illegal.producer == BUILT_IN:
         return
-    kind, name = key
-    is_key_legal = not syntax_refusal(kind, name, "1")
-    for earlier in [key] if is_key_legal else desired.owned_like(key):
-        given = desired.outputs.get(earlier)
-        is_still_given = given is not None and given.maker == illegal.maker and earlier != key
-        if desired.owned.made_by(earlier) == illegal.maker and not is_still_given:
-            desired.keep(earlier, f"{illegal.because} gives an illegal value now")
+    for earlier in draft.owned_like(key) if is_illegal(key) else [key]:
+        given = draft.outputs.get(earlier)
+        is_still_given = given is not None and given.producer == illegal.producer and earlier != key
+        if draft.owned.producer_of(earlier) == illegal.producer and not is_still_given:
+            draft.keep(earlier, f"{illegal.because} gives an illegal value now")
 
 
-def _drop_excess(desired: Desired) -> None:
-    sizes = {key: _recorded_bytes(key, output) for key, output in desired.outputs.items()}
+def _drop_excess(draft: Draft) -> None:
+    sizes = {key: _recorded_bytes(key, output) for key, output in draft.outputs.items()}
     if sum(sizes.values()) <= MAX_OWNED_BYTES:
         return
 
     def place_in_line(key: OutputKey) -> tuple[bool, bool]:
         # Built-in labels come first, then the keys that the Node has, so a flood pushes none out.
-        return desired.outputs[key].maker != BUILT_IN, key not in desired.owned.keys
+        return draft.outputs[key].producer != BUILT_IN, key not in draft.owned.keys
 
     room, dropped = MAX_OWNED_BYTES, 0
-    for key in sorted(desired.outputs, key=place_in_line):
+    for key in sorted(draft.outputs, key=place_in_line):
         room -= sizes[key]
         if room < 0:
             dropped += 1
-            because = desired.outputs.pop(key).because
-            desired.refuse(key, because, "the node has too many outputs", quietly=True)
+            because = draft.outputs.pop(key).because
+            draft.refuse(key, because, "the node has too many outputs", quietly=True)
     message = f"{dropped} output(s) are left out, since their names and annotations pass"
-    desired.problems.append(Problem("node", f"{message} {MAX_OWNED_BYTES >> 10} KiB; make fewer"))
+    draft.problems.append(Problem("node", f"{message} {MAX_OWNED_BYTES >> 10} KiB; make fewer"))
 
 
 def _recorded_bytes(key: OutputKey, output: Output) -> int:
     """What an output takes of the Node's annotations. Its name is in a list and in `state`."""
-    kind, name = key
-    size = 2 * len(name) + len(output.maker)
-    if kind is not Kind.LABEL:
+    size = 2 * len(key.name)
+    if output.producer is not BUILT_IN:
+        size += len(str(output.producer))
+    if key.kind is not Kind.LABEL:
         size += len(output.value.encode(errors="replace"))
     return size
 
 
-def refusal(kind: Kind, key: str, value: str, config: Config) -> str | None:
-    reason = _checked(kind, key, value) or _by_policy(kind, key, config)
-    return reason and _worded(kind, key, reason)
+def refusal(key: OutputKey, value: str, config: Config) -> str | None:
+    reason = _checked(key, value) or _by_policy(key.kind, key.name, config)
+    return reason and _worded(key, reason)
 
 
-def syntax_refusal(kind: Kind, key: str, value: str) -> str | None:
-    return _worded(kind, key, _checked(kind, key, value))
+def syntax_refusal(key: OutputKey, value: str) -> str | None:
+    reason = _checked(key, value)
+    return reason and _worded(key, reason)
 
 
-def is_reserved(kind: Kind, key: str) -> bool:
+def is_illegal(key: OutputKey) -> bool:
+    """Whether Kubernetes refuses the key, whatever its value."""
+    return bool(_checked(key, ANY_VALUE))
+
+
+def is_reserved(key: OutputKey) -> bool:
     """Whether a key is Kubernetes' own. Only extraLabelNs lets us write one, and only a label."""
-    namespace, slash, _ = key.partition("/")
-    return not slash or _reserved(namespace, kind)
+    namespace, slash, _ = key.name.partition("/")
+    return not slash or _reserved(namespace, key.kind)
 
 
-def _checked(kind: Kind, key: str, value: str) -> str | None:
+def _checked(key: OutputKey, value: str) -> str | None:
     # Most outputs are the same on every node. Long ones are not worth remembering.
-    check = _syntax if len(key) + len(value) < 400 else _syntax.__wrapped__
-    return check(kind, key, value)
+    check = _syntax if len(key.name) + len(value) < 400 else _syntax.__wrapped__
+    return check(key.kind, key.name, value)
 
 
-def _worded(kind: Kind, key: str, reason: str | None) -> str | None:
-    return reason and f"{kind.noun} {quoted(key)} is refused: {reason}"
+def _worded(key: OutputKey, reason: str) -> str:
+    return f"{key.kind.noun} {quoted(key.name)} is refused: {reason}"
 
 
 @lru_cache(maxsize=8192)
@@ -156,21 +162,18 @@ def _quantity_refusal(key: str, value: str) -> str | None:
 def _turned_off(kind: Kind, config: Config) -> str | None:
     match kind:
         case Kind.LABEL:
-            is_off, setting = config.disable_labels, "restrictions.disableLabels is set"
+            return "restrictions.disableLabels is set" if config.disable_labels else None
         case Kind.ANNOTATION:
-            is_off, setting = config.disable_annotations, "restrictions.disableAnnotations is set"
+            return "restrictions.disableAnnotations is set" if config.disable_annotations else None
         case Kind.RESOURCE:
-            is_off, setting = (
-                config.disable_resources,
-                "restrictions.disableExtendedResources is set",
-            )
+            is_off = config.disable_resources
+            return "restrictions.disableExtendedResources is set" if is_off else None
         case Kind.TAINT:
-            is_off, setting = not config.enable_taints, "taints are off; set enableTaints: true"
+            return None if config.enable_taints else "taints are off; set enableTaints: true"
         case Kind.CONDITION:
-            is_off, setting = not config.conditions, "health.conditions is not set"
+            return None if config.conditions else "health.conditions is not set"
         case _:
             assert_never(kind)
-    return setting if is_off else None
 
 
 def _by_policy(kind: Kind, key: str, config: Config) -> str | None:

@@ -8,7 +8,6 @@ from nodefacts_core.base.errors import Problem
 from nodefacts_core.base.text import printable
 from nodefacts_core.config.cluster import Config
 from nodefacts_core.facts.model import Facts
-from nodefacts_core.health.assessment import READS
 from nodefacts_core.health.baseline import read_baseline
 from nodefacts_core.health.checks import CHECKS, Remedy, Tuning
 from nodefacts_core.health.verdicts import Health, Shown, Status, Verdict, judge
@@ -32,20 +31,21 @@ _UNREADABLE = Condition(
 def health_of(node: LabelledNode, facts: Facts, policy: Policy) -> Health:
     record, paused = node.annotations.get(BASELINE), is_paused(node.labels)
     shown = _shown(node, policy.config)
-    key = (record, shown, paused, facts.identity(READS))
-    if (health := policy.judgements.get(key)) is None:
-        health = judge(facts, read_baseline(record), _tuning(policy), shown, paused)
+
+    def judged(read: Facts) -> Health:
+        health = judge(read, read_baseline(record), _tuning(policy), shown, paused)
         # The source `gpu` is NVIDIA's, so AMD's cards are judged without it.
         if "gpu" in policy.disabled and not health.is_of_amd_alone:
             health = replace(health, gpu=None)
         if "health" in policy.disabled:
             health = replace(health, rdma=None)
-        policy.judgements.put(key, health, 1 + len(health.assessment.faults))
-    return health
+        return health
+
+    return policy.judgements.result(facts, judged, (record, shown, paused))
 
 
 def health_alone(facts: Facts, policy: Policy, annotations: Mapping[str, str]) -> Health:
-    """Of a machine with no Node. The annotations may hold a baseline."""
+    """The health of a machine that has no Node. The annotations may hold a baseline."""
     believed = believed_facts(facts, policy, Ownership())
     return health_of(LabelledNode(annotations=annotations), believed, policy)
 

@@ -1,287 +1,227 @@
-"""The difference between what a Node has and what it should have, and the patches that close it."""
+"""The difference between what a Node has and what it should have."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from enum import Enum, auto
+from typing import NamedTuple
 
 from nodefacts_core.base.errors import Problem, quoted
-from nodefacts_core.config.device_plugin import CONFIG_LABEL
 from nodefacts_core.kube.quantities import parse_quantity
-from nodefacts_core.labelers.nvidia.operator import is_operators
 from nodefacts_core.labelers.nvidia.state import comes_from_pci
+from nodefacts_core.labelers.vendors import VENDOR_PREFIXES
 from nodefacts_core.node.conditions import Condition
-from nodefacts_core.node.desired import Desired
-from nodefacts_core.node.model import LabelledNode, taint_key
-from nodefacts_core.node.outputs import (
-    BUILT_IN,
-    Kind,
-    Origin,
-    OutputKey,
-    origin_of,
-    taint_json,
-)
+from nodefacts_core.node.model import LabelledNode
+from nodefacts_core.node.outputs import BUILT_IN, Kind, Origin, OutputKey, Producer, label_key
 from nodefacts_core.node.ownership import (
     APPROVED,
     BASELINE,
-    CONDITIONS,
     HELD,
-    HISTORY,
     LISTS,
-    LOST,
     NFD,
     OURS,
-    STATE,
+    RECORDS,
     Ownership,
     read_lists,
-    read_lost,
     read_risks,
-    write_lost,
     write_ownership,
     write_risks,
 )
 from nodefacts_core.node.registration import REGISTERED
 from nodefacts_core.planning.conditions import condition_changes
+from nodefacts_core.planning.desired import Desired
 from nodefacts_core.planning.registered import registration_record
-from nodefacts_core.planning.room import fitted
-from nodefacts_core.topology.sources.cloud import CLOUDS
-
-# The lists of what is in a Node's status.
-_STATUS_LISTS = (OURS + LISTS[Kind.RESOURCE], CONDITIONS)
-_RECORDS = (*(OURS + name for name in LISTS.values()), STATE)
 
 
-@dataclass(frozen=True, slots=True)
-class Patch:
-    """A merge patch of a Node, or of its status. One with conditions must be sent as strategic."""
+class DeferredBy(Enum):
+    # The gate makes a loss wait.
+    GATE = auto()
+    # The brake holds a loss until a person approves it. The Node records that.
+    BRAKE = auto()
+    DAMPING = auto()
+    # The API server has refused the key.
+    REFUSAL = auto()
 
-    body: dict[str, Any]
-    status: bool = False
-    # Set if the patch may also go to a later version with this Node's labels and annotations.
-    read_from: LabelledNode | None = field(default=None, compare=False, repr=False)
+
+class Deferral(NamedTuple):
+    """A key that stays as the Node has it, with its ownership, whatever the desired state says."""
+
+    key: OutputKey
+    by: DeferredBy
+    # For people.
+    why: str
 
 
-@dataclass(frozen=True, slots=True)
-class Plan:
+class Plan(NamedTuple):
     node: LabelledNode
     # New values, with None for a key that goes.
-    changes: Mapping[OutputKey, str | None] = field(default_factory=dict)
-    # Changes to the annotations that record ownership.
-    records: Mapping[str, str | None] = field(default_factory=dict)
-    # Whether the plan is right only if nobody has written the Node since it was read.
-    exact: bool = False
+    changes: Mapping[OutputKey, str | None] = {}
+    # Changes to the annotations that hold our records.
+    records: Mapping[str, str | None] = {}
+    # The plan is right only if nobody has written the Node since it was read.
+    needs_version_check: bool = False
     contested: tuple[Problem, ...] = ()
     # In full, the conditions that `changes` sets.
-    conditions: Mapping[str, Condition] = field(default_factory=dict)
+    conditions: Mapping[str, Condition] = {}
+    # A file or a rule changes a label that labelers are handed, so they may then give other labels.
+    steers_labelers: bool = False
 
     def __bool__(self) -> bool:
         return bool(self.changes or self.records)
 
-    def patches(self) -> list[Patch]:
-        """One patch, unless taints and the status both change: no endpoint takes both."""
-        if not self:
-            return []
-        changes: dict[Kind, dict[str, str | None]] = {kind: {} for kind in Kind}
-        for (kind, name), value in self.changes.items():
-            changes[kind][name] = value
-        annotations = fitted({**changes[Kind.ANNOTATION], **self.records}, self.node.annotations)
-        if not (self.changes or annotations):
-            return []
-        metadata = {"labels": changes[Kind.LABEL], "annotations": annotations}
-        status = self._status(changes[Kind.RESOURCE], changes[Kind.CONDITION])
-        if not changes[Kind.TAINT]:
-            # Records are written only to the version that they were read from. They are replaced
-            # whole, so an old view would drop a key from them, and nothing would ever remove it.
-            # The history is exempt: only we write it, and nothing is decided by it.
-            is_guarded = self.exact or bool(self.records.keys() - {HISTORY})
-            body = self._body(metadata, is_guarded)
-            if status:
-                return [Patch(body | {"status": status}, True)]
-            if is_guarded and not _removes(self.changes, self.records):
-                return [Patch(body, read_from=self.node)]
-            return [Patch(body)]
-        later = []
-        if status:
-            # Each list is written together with what it lists, so a crash in between loses nothing.
-            listed = {name: annotations.pop(name) for name in _STATUS_LISTS if name in annotations}
-            body = self._body({"annotations": listed}, False)
-            later.append(Patch(body | {"status": status}, True))
-        # The list is replaced whole, so this must fail if another owner has changed it.
-        spec = {"spec": {"taints": self._taints(changes[Kind.TAINT])}}
-        return [Patch(self._body(metadata, True) | spec), *later]
-
-    def _status(
-        self, resources: Mapping[str, str | None], conditions: Mapping[str, str | None]
-    ) -> dict[str, Any]:
-        # The kubelet copies a new resource to allocatable, but not always a change or a removal.
-        status: dict[str, Any] = {"capacity": resources, "allocatable": resources}
-        status["conditions"] = [
-            self.conditions[name].as_json(name) if value else {"type": name, "$patch": "delete"}
-            for name, value in conditions.items()
-        ]
-        return {part: body for part, body in status.items() if body}
+    @property
+    def removes(self) -> bool:
+        return None in self.changes.values() or HELD in self.records
 
     def is_echo_of(self, node: LabelledNode) -> bool:
         """Whether that Node is this plan's own write, so that planning it again gives nothing."""
-        # Some labels are read in planning, and a file or a rule may be what sets them.
-        if self.exact or any(k is not Kind.LABEL or _is_read(name) for k, name in self.changes):
+        if self.needs_version_check or self.steers_labelers:
             return False
-        labels = {**self.node.labels, **{name: value for (_, name), value in self.changes.items()}}
-        records = {**self.node.annotations, **self.records}
-        annotations = {name: text for name, text in records.items() if text is not None}
-        rest = (self.node.taints, self.node.capacity) == (node.taints, node.capacity)
-        rest = rest and self.node.conditions == node.conditions
-        return rest and (labels, annotations) == (node.labels, node.annotations)
+        if any(key.kind is not Kind.LABEL for key in self.changes):
+            return False
+        before = self.node
+        return (
+            node.labels == {**before.labels, **{k.name: v for k, v in self.changes.items()}}
+            and node.annotations == self.annotations_after()
+            and node.taints == before.taints
+            and node.capacity == before.capacity
+            and node.conditions == before.conditions
+        )
 
-    def _body(self, metadata: Mapping[str, Any], exact: bool) -> dict[str, Any]:
-        # The UID makes the patch fail on a Node that was recreated, which may be another machine.
-        guard = {"uid": self.node.uid} | ({"resourceVersion": self.node.version} if exact else {})
-        return {"metadata": guard | {part: body for part, body in metadata.items() if body}}
-
-    def _taints(self, changes: Mapping[str, str | None]) -> list[Mapping[str, Any]]:
-        kept = [taint for taint in self.node.taints if taint_key(taint) not in changes]
-        return kept + [taint_json(k, value) for k, value in changes.items() if value is not None]
-
-
-def _removes(changes: Mapping[OutputKey, str | None], records: Mapping[str, str | None]) -> bool:
-    return None in changes.values() or HELD in records
-
-
-def _is_read(label: str) -> bool:
-    return label == CONFIG_LABEL or is_operators(label) or any(label in keys for keys in CLOUDS)
+    def annotations_after(self) -> dict[str, str]:
+        """The Node's annotations with the plan's records in place."""
+        merged = {**self.node.annotations, **self.records}
+        return {name: text for name, text in merged.items() if text is not None}
 
 
 @dataclass(slots=True)
-class _Draft:
-    """A plan in the making: the changes so far, and what we will own after them."""
+class _Claims:
+    """The changes so far, and what we will own after them."""
 
+    deferred: Collection[OutputKey]
+    nfd_keys: Collection[OutputKey]
     changes: dict[OutputKey, str | None] = field(default_factory=dict)
     keys: dict[OutputKey, str] = field(default_factory=dict)
-    makers: dict[OutputKey, str] = field(default_factory=dict)
+    producers: dict[OutputKey, Producer] = field(default_factory=dict)
     inherited: set[OutputKey] = field(default_factory=set)
     contested: list[Problem] = field(default_factory=list)
 
 
-def plan(wanted: Desired, allow_overwrite: bool = True) -> Plan:
-    node, draft = wanted.node, _Draft(contested=list(wanted.contested))
-    nfd_keys = read_lists(node.annotations, NFD)
-    _claim_outputs(draft, wanted, nfd_keys, allow_overwrite)
-    _release_unwanted(draft, wanted, nfd_keys)
-    _lift_startup_taint(draft, wanted)
-    seeded, seeds = _seed(wanted)
+def plan(desired: Desired, deferrals: Collection[Deferral] = ()) -> Plan:
+    node, deferred = desired.node, {one.key for one in deferrals}
+    claims = _Claims(deferred, read_lists(node.annotations, NFD))
+    _claim_outputs(claims, desired)
+    _release_unwanted(claims, desired)
+    _lift_startup_taint(claims, desired)
+    seeded, seeds = _seed(desired, deferred)
+    conditions = condition_changes(node, desired.conditions, deferred)
+    changes = seeds | claims.changes | conditions.changes
+
     ownership = Ownership(
-        draft.keys, draft.makers, frozenset(draft.inherited), seeded, wanted.grace_deadline
+        claims.keys, claims.producers, frozenset(claims.inherited), seeded, desired.grace_deadline
     )
+    others = {
+        BASELINE: desired.health.assessment.record,
+        **conditions.records,
+        **_brake_records(desired, deferrals),
+        **_protection_records(claims, desired),
+        REGISTERED: registration_record(desired, claims.keys, deferred),
+    }
     records = record_changes(node, ownership)
-    others = _add_health(draft, wanted) | _gate_records(draft, wanted)
-    others[REGISTERED] = registration_record(wanted, draft.keys)
-    for name, text in others.items():
-        if node.annotations.get(name) != text:
-            records[name] = text
-    if wanted.keeps_records and not (draft.changes or seeds):
+    records |= {name: text for name, text in others.items() if node.annotations.get(name) != text}
+    # While another writer fights over our records, they are written only along with a change.
+    if not changes and any(key.name.startswith(OURS) for key in deferred):
         records = {}
-    # A removal is the one write that a master must never make from an old view of the Node.
-    removes = _removes(draft.changes, records)
+
+    changed = {key: claims.producers[key] for key in changes.keys() & claims.producers.keys()}
+    result = Plan(
+        node,
+        changes,
+        records,
+        contested=(*claims.contested, *conditions.contested),
+        conditions=desired.conditions,
+        steers_labelers=any(key.name.startswith(VENDOR_PREFIXES) for key in changed),
+    )
     # If someone sets a seeded or topology label at this moment, we must not overwrite it.
-    yields = seeds or any(
-        origin_of(draft.makers.get(key, BUILT_IN)) is Origin.TOPOLOGY for key in draft.changes
-    )
-    exact = bool(removes or yields or nfd_keys or wanted.owned.inherited or not allow_overwrite)
-    return Plan(
-        node, seeds | draft.changes, records, exact, tuple(draft.contested), wanted.conditions
-    )
+    may_race = seeds or any(one.origin is Origin.TOPOLOGY for one in changed.values())
+    is_takeover = claims.nfd_keys or desired.owned.inherited
+    # A removal is the one write that a master must never make from an old view of the Node.
+    if result.removes or may_race or is_takeover or not desired.inputs.policy.config.allow_overwrite:
+        return result._replace(needs_version_check=True)
+    return result
 
 
-def _claim_outputs(
-    draft: _Draft, wanted: Desired, nfd_keys: Mapping[OutputKey, str], allow_overwrite: bool
-) -> None:
-    current = {kind: wanted.node.values(kind) for kind in Kind}
-    for key, output in wanted.outputs.items():
-        if key in wanted.deferred:
+def _claim_outputs(claims: _Claims, desired: Desired) -> None:
+    allow_overwrite = desired.inputs.policy.config.allow_overwrite
+    current = {kind: desired.node.values(kind) for kind in Kind}
+    for key, output in desired.outputs.items():
+        if key in claims.deferred:
             continue
-        kind, name = key
-        has = current[kind].get(name)
-        same = has is not None and _same(kind, has, output.value)
-        foreign = has is not None and key not in wanted.owned.keys
-        if key in nfd_keys or (foreign and not allow_overwrite):
+        has = current[key.kind].get(key.name)
+        same = has is not None and _same(key.kind, has, output.value)
+        foreign = has is not None and key not in desired.owned.keys
+        if key in claims.nfd_keys or (foreign and not allow_overwrite):
             if not same:
-                draft.contested.append(_contest(key, has, output.value, key in nfd_keys))
+                claims.contested.append(_contest(key, has, output.value, key in claims.nfd_keys))
             continue
-        draft.keys[key] = output.value if kind is Kind.TAINT else ""
-        if output.maker != BUILT_IN:
-            draft.makers[key] = output.maker
+        claims.keys[key] = output.value if key.kind is Kind.TAINT else ""
+        if output.producer != BUILT_IN:
+            claims.producers[key] = output.producer
         if not same:
-            draft.changes[key] = output.value
+            claims.changes[key] = output.value
 
 
-def _release_unwanted(draft: _Draft, wanted: Desired, nfd_keys: Mapping[OutputKey, str]) -> None:
+def _release_unwanted(claims: _Claims, desired: Desired) -> None:
     """Remove the owned keys that are no outputs. Deferred and inherited ones stay as recorded."""
-    owned = wanted.owned
+    owned = desired.owned
     for key, listed_value in owned.keys.items():
-        if key in draft.keys or key in nfd_keys:
+        if key in claims.keys or key in claims.nfd_keys:
             continue
-        kind, name = key
-        is_present = name in wanted.node.values(kind)
-        if key in wanted.deferred or (is_present and key in owned.inherited):
-            draft.keys[key] = listed_value
+        is_present = desired.node.value(key) is not None
+        if key in claims.deferred or (is_present and key in owned.inherited):
+            claims.keys[key] = listed_value
             if key in owned.inherited:
-                draft.inherited.add(key)
-            elif key in owned.makers:
-                draft.makers[key] = owned.makers[key]
+                claims.inherited.add(key)
+            elif key in owned.producers:
+                claims.producers[key] = owned.producers[key]
         elif is_present:
-            draft.changes[key] = None
+            claims.changes[key] = None
 
 
-def _lift_startup_taint(draft: _Draft, wanted: Desired) -> None:
-    for name in wanted.node.values(Kind.TAINT):
-        key = (Kind.TAINT, name)
-        is_kept = key in draft.keys or key in wanted.deferred
-        if name.rpartition(":")[0] == wanted.lifted_taint and not is_kept:
-            draft.changes[key] = None
+def _lift_startup_taint(claims: _Claims, desired: Desired) -> None:
+    for name in desired.node.values(Kind.TAINT):
+        key = OutputKey(Kind.TAINT, name)
+        is_kept = key in claims.keys or key in claims.deferred
+        if name.rpartition(":")[0] == desired.lifted_taint and not is_kept:
+            claims.changes[key] = None
 
 
-def _add_health(draft: _Draft, wanted: Desired) -> dict[str, str | None]:
-    """Add the changes of conditions. Returns health's records."""
-    if wanted.health is None:
-        return {}
-    conditions = condition_changes(wanted.node, wanted.conditions, wanted.deferred)
-    draft.changes |= conditions.changes
-    draft.contested += conditions.contested
-    return {BASELINE: wanted.health.assessment.record, **conditions.records}
+def held_keys(desired: Desired, deferrals: Iterable[Deferral]) -> frozenset[OutputKey]:
+    """The changes that the brake holds on the node."""
+    return desired.undecided_holds.union(one.key for one in deferrals if one.by is DeferredBy.BRAKE)
 
 
-def _gate_records(draft: _Draft, wanted: Desired) -> dict[str, str | None]:
-    annotations = wanted.node.annotations
+def _brake_records(desired: Desired, deferrals: Collection[Deferral]) -> dict[str, str | None]:
+    held, approved = held_keys(desired, deferrals), read_risks(desired.node.annotations, APPROVED)
     # An approval is spent, unless the change that would use it cannot be made yet.
-    approved = read_risks(annotations, APPROVED)
-    unspent = approved.intersection({*wanted.braked, *wanted.deferred})
-    records = {HELD: write_risks(wanted.braked | unspent), APPROVED: write_risks(unspent)}
-    # Old entries are dropped only along with some other change, since they are not worth a write.
-    if draft.changes and (wanted.counted or LOST in annotations):
-        lost = {k: at for k, at in read_lost(annotations).items() if at >= wanted.counted_since}
-        lost |= {key: at for key, at in wanted.counted.items() if key in draft.changes}
-        records[LOST] = write_lost(lost)
-    if wanted.protection:
-        labels = {name for kind, name in draft.keys if kind is Kind.LABEL}
-        undecided = [name for _, name in wanted.deferred]
-        undecided += [name for (_, name), output in wanted.outputs.items() if output.held]
-        of_topology = [
-            name for (_, name), maker in draft.makers.items() if origin_of(maker) is Origin.TOPOLOGY
-        ]
-        records |= wanted.protection.records(labels, undecided, annotations, of_topology)
-    return records
+    unspent = approved & held.union(one.key for one in deferrals)
+    return {HELD: write_risks(held | unspent), APPROVED: write_risks(unspent)}
 
 
-def plan_conditions(node: LabelledNode, wanted: Mapping[str, Condition]) -> Plan:
-    """For a node of which nothing else is known."""
-    found = condition_changes(node, wanted)
-    return Plan(node, found.changes, found.records, exact=True, conditions=wanted)
+def _protection_records(claims: _Claims, desired: Desired) -> dict[str, str | None]:
+    labels = {key.name for key in claims.keys if key.kind is Kind.LABEL}
+    undecided = [key.name for key in claims.deferred]
+    undecided += [key.name for key, output in desired.outputs.items() if output.is_kept]
+    of_topology = [k.name for k, one in claims.producers.items() if one.origin is Origin.TOPOLOGY]
+    return desired.inputs.protection.records(
+        labels, undecided, desired.node.annotations, of_topology
+    )
 
 
 def record_changes(node: LabelledNode, ownership: Ownership) -> dict[str, str | None]:
     records = write_ownership(ownership)
     return {
         name: records.get(name)
-        for name in _RECORDS
+        for name in RECORDS
         if _entries(name, records.get(name)) != _entries(name, node.annotations.get(name))
     }
 
@@ -297,31 +237,33 @@ def _same(kind: Kind, has: str, wants: str) -> bool:
 
 
 def _contest(key: OutputKey, has: str | None, wants: str, by_nfd: bool) -> Problem:
-    kind, name = key
     state = "is missing" if has is None else f"is {quoted(has)}"
     cause = (
         "NFD lists it as its own; `nodefacts preflight` shows what a takeover would change"
         if by_nfd
         else "someone else set it and restrictions.allowOverwrite is false"
     )
-    return Problem(name, f"contested: the {kind.noun} {state}, not {quoted(wants)}, but {cause}")
+    message = f"contested: the {key.kind.noun} {state}, not {quoted(wants)}, but {cause}"
+    return Problem(key.name, message)
 
 
-def _seed(wanted: Desired) -> tuple[frozenset[str], dict[OutputKey, str | None]]:
+def _seed(
+    desired: Desired, deferred: Collection[OutputKey]
+) -> tuple[frozenset[str], dict[OutputKey, str | None]]:
     """Set the Operator's labels where absent. Take back only those that nobody has edited."""
-    labels, seeded = wanted.node.labels, wanted.owned.seeded
-    if wanted.operator_keys is None:
+    labels, seeded = desired.node.labels, desired.owned.seeded
+    if desired.operator_keys is None:
         return seeded, {}
     # When the cards leave, the Operator's labels stay for as long as any label from PCI does.
-    if not wanted.operator_keys and any(map(comes_from_pci, wanted.deferred)):
+    if not desired.operator_keys and any(map(comes_from_pci, deferred)):
         return seeded, {}
-    keys = {key for key in wanted.operator_keys if (Kind.LABEL, key) not in wanted.outputs}
-    for kind, key in wanted.deferred:
-        if kind is Kind.LABEL and key in seeded and key in labels:
-            keys.add(key)
-        elif kind is Kind.LABEL and key not in labels:
-            keys.discard(key)
-    absent = keys.difference(labels)
-    changes: dict[OutputKey, str | None] = {(Kind.LABEL, key): "true" for key in sorted(absent)}
-    changes |= {(Kind.LABEL, key): None for key in seeded - keys if labels.get(key) == "true"}
-    return (seeded & keys) | absent, changes
+    names = {name for name in desired.operator_keys if label_key(name) not in desired.outputs}
+    for name in (key.name for key in deferred if key.kind is Kind.LABEL):
+        if name not in labels:
+            names.discard(name)
+        elif name in seeded:
+            names.add(name)
+    absent = names.difference(labels)
+    changes: dict[OutputKey, str | None] = {label_key(name): "true" for name in sorted(absent)}
+    changes |= {label_key(name): None for name in seeded - names if labels.get(name) == "true"}
+    return (seeded & names) | absent, changes

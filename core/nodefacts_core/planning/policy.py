@@ -8,7 +8,8 @@ from nodefacts_core.base.cache import Cache
 from nodefacts_core.config.cluster import Config
 from nodefacts_core.config.device_plugin import GpuConfigs
 from nodefacts_core.facts.catalog import SOURCES
-from nodefacts_core.facts.model import Facts, Section, ok
+from nodefacts_core.facts.memo import Memo
+from nodefacts_core.facts.model import Code, Facts, Section, ok
 from nodefacts_core.facts.nodefeature import NodeFeature
 from nodefacts_core.facts.settings import Settings
 from nodefacts_core.health.verdicts import Health
@@ -59,9 +60,9 @@ class Policy:
         return Cache(20_000)
 
     @cached_property
-    def judgements(self) -> Cache[Health]:
+    def judgements(self) -> Memo[Health]:
         """The health that like facts and baselines give under this policy."""
-        return Cache(2000)
+        return Memo(2000, lambda health: 1 + len(health.assessment.faults))
 
     @cached_property
     def labelled(self) -> frozenset[str]:
@@ -91,6 +92,13 @@ class Policy:
 
     def discovers(self, feature: str) -> bool:
         return Settings(disabled_sources=self.disabled).wants(feature)
+
+    def awaits_a_reading(self, report: Facts) -> bool:
+        """Whether the agent has yet to look at something, as in its first report."""
+        return any(
+            one.pending and one.blind and one.code is not Code.NOT_SENT and self.discovers(name)
+            for name, one in report.items()
+        )
 
     def own_facts(self, report: Facts) -> Facts:
         """A report without the sources that are turned off."""

@@ -1,49 +1,45 @@
-"""One plan for like nodes. A relabel then costs one planning for each kind of node."""
+"""One plan for like nodes. A relabel then costs one planning for each class of node."""
 
 import hashlib
-from collections.abc import Callable, Hashable, Iterator, Mapping
-from dataclasses import dataclass, replace
-from fnmatch import fnmatchcase
-from functools import lru_cache
+from collections.abc import Hashable, Iterator, Mapping
 from typing import NamedTuple
 
 import msgspec
 
 from nodefacts_core.base.cache import Cache
-from nodefacts_core.facts.catalog import SPECS
-from nodefacts_core.facts.model import Facts, Feature, Section, SectionState
-from nodefacts_core.node.desired import Desired
+from nodefacts_core.facts.model import Facts, Section, SectionState
+from nodefacts_core.facts.personal import PERSONAL, impersonal
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.node.outputs import Kind, OutputKey
 from nodefacts_core.node.ownership import HISTORY, NFD, OURS
-from nodefacts_core.node.protection import Protection
-from nodefacts_core.planning.plan import Plan
-from nodefacts_core.planning.policy import Policy
+from nodefacts_core.planning.derive import derive
+from nodefacts_core.planning.desired import Desired
+from nodefacts_core.planning.inputs import Inputs
+from nodefacts_core.planning.plan import Plan, plan
 from nodefacts_core.rules.custom_files import node_rules
 from nodefacts_core.rules.engine import NOT_RENDERED, Outcome, Verdict
 from nodefacts_core.rules.expressions import RuleError
 from nodefacts_core.rules.model import Rule, RuleTerm
 from nodefacts_core.rules.terms import Truth, judge
 
-# No two nodes have the same of these, and only rules read what is in them.
-_ONLY_FOR_RULES = frozenset(
-    {"system.name", "network.virtual", "network.lldp", "gpu.identity", "amd.identity"}
-)
-# Of these the same holds for the attributes that the catalog calls `per_node`.
-_PARTLY_FOR_RULES = frozenset({"network.infiniband", "system.dmiid"})
-_PERSONAL = _ONLY_FOR_RULES | _PARTLY_FOR_RULES
 _HOSTNAME = "kubernetes.io/hostname"
-_MOST_KINDS = 256
+_MOST_CLASSES = 256
 _NO_MATCH = Outcome(Verdict.NO_MATCH)
 
 
 class Planned(NamedTuple):
-    wanted: Desired
+    """A node's desired state, and the plan that would reach it if nothing were deferred."""
+
+    desired: Desired
     plan: Plan
 
 
-@dataclass(frozen=True, slots=True)
-class _Entry:
+def planned(inputs: Inputs) -> Planned:
+    desired = derive(inputs)
+    return Planned(desired, plan(desired))
+
+
+class _Shared(NamedTuple):
     planned: Planned
     # What the Node had under the keys that the plan bears on and the key leaves out.
     also_had: Mapping[OutputKey, str | None]
@@ -55,36 +51,39 @@ class _PersonalTerm(NamedTuple):
 
 
 class SharedPlans:
-    """For one policy. The key holds all that planning can read, and so all that a rule can."""
+    """Gives what `planned` would. The key holds all that planning can read, but for the time."""
 
-    def __init__(self, policy: Policy, protection: Protection | None = None) -> None:
-        self._policy, self._protection = policy, protection
+    def __init__(self) -> None:
         self.hits = 0
-        self._terms = list(_personal_terms((*policy.config.custom_rules, *policy.rules)))
-        self._entries: Cache[_Entry] = Cache(_MOST_KINDS)
+        self._plans: Cache[_Shared] = Cache(_MOST_CLASSES)
+        # All the plans are made under the policy and the protection of these inputs.
+        self._first: Inputs | None = None
+        self._terms: list[_PersonalTerm] = []
 
-    def is_for(self, policy: Policy, protection: Protection | None) -> bool:
-        return policy is self._policy and protection == self._protection
-
-    def plan(
-        self, node: LabelledNode, facts: Facts, setting: Hashable, make: Callable[[], Planned]
-    ) -> Planned:
-        """`setting` is whatever else `make` depends on, but for the time. The result is a copy."""
+    def planned(self, inputs: Inputs) -> Planned:
+        if inputs.third_parties:
+            return planned(inputs)
+        node, facts, policy, first = inputs.node, inputs.facts, inputs.policy, self._first
+        if first is None or first.policy is not policy or first.protection != inputs.protection:
+            self._plans, self._first = Cache(_MOST_CLASSES), inputs
+            self._terms = list(_personal_terms((*policy.config.custom_rules, *policy.rules)))
         try:
-            key = (_node_key(node), _facts_key(facts), self._rules_key(facts), setting)
+            of_rules = self._rules_key(facts)
         except RuleError:
-            return make()  # The error's text names the node's own values.
-        entry = self._entries.get(key)
-        if entry and all(node.value(output) == had for output, had in entry.also_had.items()):
+            return planned(inputs)  # The error's text names the node's own values.
+        key = (_node_key(node), _facts_key(facts), of_rules, inputs.position, inputs.is_silent)
+        shared = self._plans.get(key)
+        if shared and all(node.value(output) == had for output, had in shared.also_had.items()):
             self.hits += 1
-            return _copy(entry.planned, node)
-        made = make()
-        if _can_be_shared(made.wanted):
-            self._entries.put(key, _entry(made), 1)
+            like = shared.planned
+            return Planned(like.desired._replace(inputs=inputs), like.plan._replace(node=node))
+        made = planned(inputs)
+        if _can_be_shared(made.desired):
+            self._plans.put(key, _for_sharing(made), 1)
         return made
 
     def _rules_key(self, facts: Facts) -> Hashable:
-        """What the rules make of a node's own sections counts, and not what is in those."""
+        """What the rules make of a node's personal sections counts, and not what is in those."""
         terms = list(self._terms)
         for rules in node_rules(facts).values():
             if isinstance(rules, tuple):
@@ -100,7 +99,7 @@ class SharedPlans:
 def _personal_terms(rules: tuple[Rule, ...]) -> Iterator[_PersonalTerm]:
     for rule in rules:
         for term in rule.terms():
-            if term.feature in _PERSONAL:
+            if term.feature in PERSONAL:
                 yield _PersonalTerm(term, rule.templated)
 
 
@@ -118,79 +117,45 @@ def _is_record(annotation: str) -> bool:
 
 
 def _facts_key(facts: Facts) -> bytes:
-    return _digest([(name, _section_key(name, section)) for name, section in facts.items()])
+    return _digest([(name, _section_key(one)) for name, one in impersonal(facts).items()])
 
 
-def _section_key(name: str, section: Section) -> object:
+def _section_key(section: Section) -> object:
     if section.state is SectionState.ABSENT:
         return None
-    content: object = None
-    if feature := section.feature:
-        elements = _impersonal(name, feature) if name in _PERSONAL else feature.fingerprint
-        content = (elements, feature.notes)
+    content = section.feature and (section.feature.fingerprint, section.feature.notes)
     return section.state, section.reason, section.pending, section.age, content
-
-
-def _impersonal(name: str, feature: Feature) -> object:
-    if name in _ONLY_FOR_RULES:
-        return sorted(feature.unread), bool(feature.instances)
-    parts = (feature.attributes or {}, *(feature.instances or ()))
-    shared = [{k: v for k, v in part.items() if not _is_per_node(name, k)} for part in parts]
-    return sorted(feature.unread), shared
-
-
-@lru_cache(maxsize=256)
-def _is_per_node(feature: str, attribute: str) -> bool:
-    return any(fnmatchcase(attribute, glob) for glob in SPECS[feature].per_node)
 
 
 def _digest(value: object) -> bytes:
     return hashlib.sha256(msgspec.msgpack.encode(value)).digest()
 
 
-def _can_be_shared(wanted: Desired) -> bool:
-    is_timed = wanted.grace_deadline is not None or wanted.owned.grace_deadline is not None
+def _can_be_shared(desired: Desired) -> bool:
+    is_timed = desired.grace_deadline is not None or desired.owned.grace_deadline is not None
     # A condition that changes is dated.
-    if is_timed or not wanted.conditions.items() <= wanted.node.conditions.items():
+    if is_timed or not desired.conditions.items() <= desired.node.conditions.items():
         return False
-    for rule, outcome in wanted.outcomes:
+    for rule, outcome in desired.outcomes:
         if outcome is NOT_RENDERED or (outcome.is_problem and outcome.verdict is Verdict.UNKNOWN):
             return False
-        if rule.is_malformed and not _PERSONAL.isdisjoint(rule.reads):
+        if rule.is_malformed and not PERSONAL.isdisjoint(rule.reads):
             return False
-    return _PERSONAL.isdisjoint(wanted.referenced)
+    return PERSONAL.isdisjoint(desired.referenced)
 
 
-def _entry(made: Planned) -> _Entry:
-    wanted, node = made.wanted, made.wanted.node
-    left_out = (
-        (kind, name)
-        for kind, name in (*wanted.outputs, *wanted.owned.keys)
-        if name == _HOSTNAME or (kind is Kind.ANNOTATION and not _is_record(name))
-    )
-    kept = _copy(made, LabelledNode())
+def _for_sharing(made: Planned) -> _Shared:
+    desired = made.desired
+    also_had = {
+        key: desired.node.value(key)
+        for key in (*desired.outputs, *desired.owned.keys)
+        if key.name == _HOSTNAME or (key.kind is Kind.ANNOTATION and not _is_record(key.name))
+    }
     # Why such a rule did not match is said in the first node's own values.
-    kept.wanted.outcomes = [
+    outcomes = [
         (rule, _NO_MATCH)
-        if outcome.verdict is Verdict.NO_MATCH and not _PERSONAL.isdisjoint(rule.reads)
+        if outcome.verdict is Verdict.NO_MATCH and not PERSONAL.isdisjoint(rule.reads)
         else (rule, outcome)
-        for rule, outcome in wanted.outcomes
+        for rule, outcome in desired.outcomes
     ]
-    return _Entry(kept, {key: node.value(key) for key in left_out})
-
-
-def _copy(planned: Planned, node: LabelledNode) -> Planned:
-    """With its own copy of each part that the gate and the other reviews add to."""
-    wanted = planned.wanted
-    own = replace(
-        wanted,
-        node=node,
-        outputs=dict(wanted.outputs),
-        problems=list(wanted.problems),
-        refused=dict(wanted.refused),
-        deferred=dict(wanted.deferred),
-        contested=list(wanted.contested),
-        counted=dict(wanted.counted),
-        conditions=dict(wanted.conditions),
-    )
-    return Planned(own, replace(planned.plan, node=node))
+    return _Shared(Planned(desired._replace(outcomes=outcomes), made.plan), also_had)

@@ -4,14 +4,13 @@ from collections.abc import Iterator
 
 from nodefacts_core.base.errors import Problem
 from nodefacts_core.base.text import some
-from nodefacts_core.facts.accelerators import READS, gpus_of
+from nodefacts_core.facts.accelerators import gpus_of
 from nodefacts_core.facts.gpus import is_tegra
-from nodefacts_core.facts.model import Facts
+from nodefacts_core.facts.memo import TracedFacts
 from nodefacts_core.kube.syntax import FEATURE, NVIDIA
-from nodefacts_core.node.desired import Desired
-from nodefacts_core.node.outputs import Kind
+from nodefacts_core.node.outputs import label_key
 from nodefacts_core.node.ownership import NFD, read_lists
-from nodefacts_core.planning.policy import Policy
+from nodefacts_core.planning.draft import Draft
 
 _ANY_VENDOR = "*"
 # The labels that say that a node has a GPU, each with the vendor that it speaks of.
@@ -22,25 +21,21 @@ _CLAIMS = {
 }
 
 
-def stray_gpu_labels(desired: Desired, facts: Facts, policy: Policy) -> Iterator[Problem]:
+def stray_gpu_labels(draft: Draft) -> Iterator[Problem]:
     """They are not ours to remove, but pods that select on them come here."""
-    node = desired.node
-    foreign = [
-        name
-        for name in _CLAIMS
-        if name in node.labels
-        and (Kind.LABEL, name) not in desired.owned.keys
-        and (Kind.LABEL, name) not in desired.outputs
-    ]
+    node, policy, facts = draft.inputs.node, draft.inputs.policy, draft.impersonal
+    present = (label_key(name) for name in _CLAIMS if name in node.labels)
+    foreign = [key for key in present if key not in draft.owned.keys and key not in draft.outputs]
     if not foreign or is_tegra(facts) or facts.instances("gpu.lost"):
         return
-    if any(facts.unread(name) or not policy.discovers(name) for name in ("pci.device", *READS)):
+    vendors = {gpu.vendor for gpu in gpus_of(traced := TracedFacts(facts))}
+    evidence = ("pci.device", *traced.read)
+    if any(facts.unread(name) or not policy.discovers(name) for name in evidence):
         return
-    vendors = {gpu.vendor for gpu in gpus_of(facts)}
     if vendors:
         vendors.add(_ANY_VENDOR)
     nfds = read_lists(node.annotations, NFD)
-    strays = [n for n in foreign if _CLAIMS[n] not in vendors and (Kind.LABEL, n) not in nfds]
+    strays = [key.name for key in foreign if _CLAIMS[key.name] not in vendors and key not in nfds]
     if strays:
         yield Problem(
             "labels",

@@ -42,8 +42,7 @@ class DiffView(TypedDict):
     nodes: int
     unreported: list[str]
     changes: list[Change]
-    # Missing from an older master's answer.
-    gate: NotRequired[list[Forecast]]
+    gate: list[Forecast]
     mayBeHeld: list[str]
     problems: list[NewProblem]
     warnings: list[str]

@@ -59,13 +59,13 @@ def _is_named(key: str, asked: str) -> bool:
 def _entry(entry: Entry) -> HistoryEntry:
     changes: list[ChangedKey] = []
     for stored, change in entry.changes.items():
-        kind, key = key_of(stored)
-        changes.append({"kind": kind, "key": key, "before": change.before, "after": change.after})
+        key = key_of(stored)
+        changes.append(ChangedKey(kind=key.kind, key=key.name, before=change.before, after=change.after))
     moment = datetime.fromtimestamp(min(max(entry.time, 0), _LATEST), UTC)
     return {
         "time": moment.strftime("%Y-%m-%dT%H:%M:%SZ"),
         "cause": entry.why,
-        "by": entry.maker,
+        "by": entry.producer,
         "changes": changes,
         "unlisted": entry.more,
         "repeats": entry.repeats,

@@ -3,7 +3,7 @@
 from typing import NotRequired, TypedDict
 
 from nodefacts_core.base.errors import Problem, quoted
-from nodefacts_core.node.desired import Desired
+from nodefacts_core.planning.desired import Desired
 from nodefacts_core.node.outputs import Kind, Output, taint_json
 from nodefacts_core.node.ownership import LISTS
 from nodefacts_core.planning.policy import RDMA_RULES
@@ -38,25 +38,25 @@ class LabelsView(TypedDict):
     warnings: NotRequired[list[str]]
 
 
-def labels_view(wanted: Desired, explain: bool = False) -> LabelsView:
+def labels_view(desired: Desired, explain: bool = False) -> LabelsView:
     def in_order(kind: Kind) -> dict[str, str]:
-        return dict(sorted(wanted.values(kind).items()))
+        return dict(sorted(desired.values(kind).items()))
 
     labels = in_order(Kind.LABEL)
-    seeds = sorted((wanted.operator_keys or frozenset()).difference(wanted.node.labels, labels))
+    seeds = sorted((desired.operator_keys or frozenset()).difference(desired.node.labels, labels))
     view: LabelsView = {
         "labels": labels | dict.fromkeys(seeds, "true"),
         "annotations": in_order(Kind.ANNOTATION),
         "extendedResources": in_order(Kind.RESOURCE),
-        "taints": [taint_json(key, value) for key, value in wanted.values(Kind.TAINT).items()],
-        "problems": list(dict.fromkeys(wanted.problems)),
+        "taints": [taint_json(key, value) for key, value in desired.values(Kind.TAINT).items()],
+        "problems": list(dict.fromkeys(desired.problems)),
     }
     if explain:
         origins: dict[str, dict[str, str]] = {kind.value: {} for kind in LISTS}
-        for (kind, key), output in sorted(wanted.outputs.items()):
-            origins[kind][key] = origin(output)
+        for key, output in sorted(desired.outputs.items()):
+            origins[key.kind][key.name] = origin(output)
         origins["labels"] |= dict.fromkeys(seeds, "gpu.operatorLabels")
-        view["origins"], view["rules"] = origins, rules_view(wanted)
+        view["origins"], view["rules"] = origins, rules_view(desired)
     return view
 
 
@@ -65,9 +65,9 @@ def origin(output: Output) -> str:
     return f"{output.because} ({quoted(output.raw or '')})" if cleaned else output.because
 
 
-def rules_view(wanted: Desired) -> list[RuleVerdict]:
+def rules_view(desired: Desired) -> list[RuleVerdict]:
     return [
         {"rule": rule.id, "verdict": outcome.verdict.value, "why": outcome.why}
-        for rule, outcome in wanted.outcomes
+        for rule, outcome in desired.outcomes
         if rule not in RDMA_RULES
     ]

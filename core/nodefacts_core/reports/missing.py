@@ -13,7 +13,7 @@ from nodefacts_core.kube.syntax import FEATURE, NVIDIA, unprefixed
 from nodefacts_core.labelers.host import LABELERS, HostLabeler, pci_schemes
 from nodefacts_core.labelers.nvidia.node_wide import NVML_PREFIXES, is_passed_through
 from nodefacts_core.labelers.nvidia.operator import is_operators
-from nodefacts_core.node.desired import Desired
+from nodefacts_core.planning.desired import Desired
 from nodefacts_core.node.outputs import Kind, OutputKey, static_outputs
 from nodefacts_core.planning.policy import Policy
 from nodefacts_core.rules.engine import Outcome, Verdict
@@ -29,28 +29,28 @@ _ONLY_WHEN = {
 }
 
 
-def why_missing(key: OutputKey, facts: Facts, policy: Policy, wanted: Desired) -> str:
-    _, name = key
-    reasons = _from_rules(name, wanted)
+def why_missing(key: OutputKey, desired: Desired) -> str:
+    name, facts, policy = key.name, desired.inputs.facts, desired.inputs.policy
+    reasons = _from_rules(name, desired)
     if not reasons and name in policy.config.topology_keys:
         reasons = ["no source places this node at that layer of the network; see docs/topology.md"]
     if not reasons and (
-        reason := _from_plugin_config(name, facts, wanted)
+        reason := _from_plugin_config(name, facts, desired)
         or _from_gpus(name, facts, policy)
         or _from_host(name, facts, policy)
     ):
         reasons = [reason]
     if reasons:
         return "; ".join(reasons)
-    present = {*wanted.node.labels, *wanted.values(Kind.LABEL)} - {name}
+    present = {*desired.node.labels, *desired.values(Kind.LABEL)} - {name}
     hint = did_you_mean(unprefixed(name), map(unprefixed, present))
     return f"no source, file or rule makes this key{hint}"
 
 
-def _from_rules(name: str, wanted: Desired) -> list[str]:
+def _from_rules(name: str, desired: Desired) -> list[str]:
     reasons = []
-    for rule, outcome in wanted.outcomes:
-        listed = {key.partition(":")[0] for _, key, _ in static_outputs(rule)}
+    for rule, outcome in desired.outcomes:
+        listed = {key.name.partition(":")[0] for key in static_outputs(rule)}
         if name in listed or _may_print(rule.labels_template, name):
             reasons.append(f"rule {rule.id} {_how_it_fared(outcome)}")
     return reasons
@@ -77,10 +77,10 @@ def _may_print(template: str, key: str) -> bool:
     return any(len(s) > 2 and (key.startswith(s) or unprefixed(key).startswith(s)) for s in starts)
 
 
-def _from_plugin_config(name: str, facts: Facts, wanted: Desired) -> str | None:
+def _from_plugin_config(name: str, facts: Facts, desired: Desired) -> str | None:
     if not (name.startswith(NVML_PREFIXES) and facts.instances("gpu.device")):
         return None
-    return next((one.message for one in wanted.problems if one.subject == CONFIG_LABEL), None)
+    return next((one.message for one in desired.problems if one.subject == CONFIG_LABEL), None)
 
 
 def _from_gpus(name: str, facts: Facts, policy: Policy) -> str | None:

@@ -4,16 +4,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NotRequired, TypedDict
 
-from nodefacts_core.facts.model import Facts
 from nodefacts_core.kube.constraints import expressions
 from nodefacts_core.kube.objects import Meta, Pod, PodSpec, SchedulableNode
 from nodefacts_core.kube.syntax import FEATURE, NVIDIA
 from nodefacts_core.kube.workloads import Workload
 from nodefacts_core.labelers.nvidia.node_wide import NVML_PREFIXES
-from nodefacts_core.node.desired import Desired
-from nodefacts_core.node.outputs import BUILT_IN, Kind, Origin, Output, origin_of
-from nodefacts_core.planning.policy import Policy
-from nodefacts_core.planning.rehearsal import Difference, Fate
+from nodefacts_core.planning.desired import Desired
+from nodefacts_core.node.outputs import BUILT_IN, Kind, Origin, Output
+from nodefacts_core.maintenance.dry_run import Difference, Fate
 from nodefacts_core.reports.diff import Change, matching_nodes, nodes_after
 from nodefacts_core.reports.missing import why_missing
 
@@ -76,41 +74,39 @@ class PreflightView(TypedDict):
     values: NotRequired[dict[str, Any]]
 
 
-def at_stake(
-    found: Difference, wanted: Desired, facts: Facts, policy: Policy, beside_gfd: Output | None
-) -> KeyAtStake:
+def at_stake(found: Difference, desired: Desired, beside_gfd: Output | None) -> KeyAtStake:
     """`beside_gfd` is the key's output while GFD's file is still there."""
-    (kind, name), output = found.key, wanted.outputs.get(found.key)
-    why, mend = "", _setting_for(found, output, wanted)
+    output = desired.outputs.get(found.key)
+    why, mend = "", _setting_for(found, output, desired)
     if beside_gfd and (output is None or output.value != beside_gfd.value):
         why = f"{beside_gfd.because} gives it only while GFD's file is in features.d"
-        if origin_of(beside_gfd.maker) is not Origin.FEATURES_D:
+        if beside_gfd.producer.origin is not Origin.FEATURES_D:
             mend = "the rule: match on gpu.device or gpu.driver in place of GFD's local.label"
     elif output:
         why = f"it comes from {output.because}"
     elif found.fate is not Fate.ADD:
-        why = wanted.refused.get(found.key) or why_missing(found.key, facts, policy, wanted)
-    protected = _protected(found, wanted)
-    return KeyAtStake(found.fate, kind, name, found.before, found.after, why, mend, protected)
+        why = desired.refused.get(found.key) or why_missing(found.key, desired)
+    protected = _protected(found, desired)
+    return KeyAtStake(found.fate, *found.key, found.before, found.after, why, mend, protected)
 
 
-def _protected(found: Difference, wanted: Desired) -> str:
-    kind, name = found.key
+def _protected(found: Difference, desired: Desired) -> str:
+    kind, name = found.key.kind, found.key.name
     if found.fate is Fate.ADD:
         evicts = kind is Kind.TAINT and name.endswith(":NoExecute")
         return "it evicts every pod that does not tolerate it" if evicts else ""
     if kind is Kind.TAINT:
         return "without it, pods that it keeps off the node would land there"
-    if kind is Kind.LABEL and wanted.protection:
-        return wanted.protection.reason(name, wanted.node.annotations)
+    if kind is Kind.LABEL:
+        return desired.inputs.protection.reason(name, desired.node.annotations)
     return ""
 
 
-def _setting_for(found: Difference, output: Output | None, wanted: Desired) -> str:
-    kind, name = found.key
+def _setting_for(found: Difference, output: Output | None, desired: Desired) -> str:
+    kind, name = found.key.kind, found.key.name
     if kind is Kind.TAINT:
         return "config.enableTaints"
-    if output and output.maker != BUILT_IN:
+    if output and output.producer != BUILT_IN:
         return output.because
     if name == f"{NVIDIA}gfd.timestamp" or found.fate is Fate.ADD:
         return ""
@@ -118,12 +114,12 @@ def _setting_for(found: Difference, output: Output | None, wanted: Desired) -> s
         if name.startswith(start):
             return setting
     if name.startswith(f"{NVIDIA}gpu.") and found.fate is Fate.CHANGE:
-        is_mig = "-MIG-" in wanted.node.labels.get(f"{NVIDIA}gpu.product", "")
+        is_mig = "-MIG-" in desired.node.labels.get(f"{NVIDIA}gpu.product", "")
         if is_mig:
             return "config.gpu.migStrategy"
         if "-SHARED" in f"{found.before}{found.after}":
             return _PLUGIN_CONFIG
-    if found.key in wanted.refused:
+    if found.key in desired.refused:
         return "the filter that refuses it"
     # For a built-in GPU label, the cause says what to do.
     return "" if name.startswith(NVML_PREFIXES) else "a NodeFeatureRule"

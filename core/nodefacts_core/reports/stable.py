@@ -7,12 +7,12 @@ from fnmatch import fnmatchcase
 from nodefacts_core.facts.catalog import SPECS
 from nodefacts_core.facts.model import Facts, Feature, ok
 from nodefacts_core.labelers.health import HEALTH_LABELS
-from nodefacts_core.node.desired import Desired
-from nodefacts_core.node.outputs import Kind
+from nodefacts_core.planning.desired import Desired
+from nodefacts_core.node.outputs import label_key
 
 
 def sibling_of(facts: Facts) -> Facts:
-    """The facts of another machine of the same make."""
+    """The facts of another machine of the same class."""
     sibling = Facts(facts)
     for spec in SPECS.values():
         if spec.per_node and (feature := facts[spec.name].feature):
@@ -32,11 +32,12 @@ def _altered(feature: Feature, globs: Sequence[str]) -> Feature:
     return feature
 
 
-def keep_shared(wanted: Desired, twin: Desired) -> None:
-    """Drop the node's health, and all that the sibling machine `twin` does not get too."""
-    for key, output in list(wanted.outputs.items()):
-        other = twin.outputs.get(key)
-        kind, name = key
-        is_health = kind is Kind.LABEL and name in HEALTH_LABELS
-        if other is None or other.value != output.value or is_health:
-            del wanted.outputs[key]
+def shared_with(desired: Desired, sibling: Desired) -> Desired:
+    """Drop the node's health, and all that the sibling machine does not get too."""
+    theirs = {key: output.value for key, output in sibling.outputs.items()}
+    outputs = {
+        key: output
+        for key, output in desired.outputs.items()
+        if theirs.get(key) == output.value and key not in map(label_key, HEALTH_LABELS)
+    }
+    return desired._replace(outputs=outputs)

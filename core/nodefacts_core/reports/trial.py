@@ -4,12 +4,11 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from nodefacts_core.base.errors import Problem
-from nodefacts_core.facts.model import Facts
-from nodefacts_core.node.desired import Desired
-from nodefacts_core.planning.lint import add_mistakes, failing, mistakes
-from nodefacts_core.planning.policy import Policy
+from nodefacts_core.planning.desired import Desired
+from nodefacts_core.reports.lint import failing, mistakes, with_mistakes
+from nodefacts_core.planning.made import facts_for_rules
 from nodefacts_core.reports.labels import GroupLine, LabelsView, labels_view
-from nodefacts_core.rules.engine import Backreferences, Engine, Outcome, Verdict
+from nodefacts_core.rules.engine import Backreferences, Outcome, Verdict
 from nodefacts_core.rules.groups import membership
 from nodefacts_core.rules.manifests import RuleFiles
 from nodefacts_core.rules.model import Rule
@@ -21,31 +20,32 @@ GroupOutcomes = dict[str, list[tuple[Rule, Outcome]]]
 class Trial(NamedTuple):
     # The rules of the files that were given, those of the configuration among them.
     rules: Sequence[Rule]
-    wanted: Desired
+    desired: Desired
     groups: GroupOutcomes
 
 
-def run_groups(files: RuleFiles, facts: Facts, engine: Engine) -> GroupOutcomes:
+def run_groups(files: RuleFiles, desired: Desired) -> GroupOutcomes:
+    facts, engine = facts_for_rules(desired), desired.inputs.engine
     return {
         name: list(engine.run(rules, facts, Backreferences()))
         for name, rules in sorted(files.groups.items())
     }
 
 
-def trial_view(
-    trial: Trial, policy: Policy, published: Collection[str], explain: bool
-) -> LabelsView:
+def trial_view(trial: Trial, published: Collection[str], explain: bool) -> LabelsView:
     """`published` names the features that third parties add."""
-    wanted = trial.wanted
     of_groups = [pair for outcomes in trial.groups.values() for pair in outcomes]
-    wanted.outcomes += of_groups
-    for rule, outcome in of_groups:
-        if outcome.verdict is Verdict.FAILED or outcome.is_problem:
-            wanted.problems.append(Problem(f"rule {rule.id}", outcome.why))
-    unusable = failing(trial.rules, wanted)
-    unusable.update(rule.id for rule in trial.rules if mistakes(rule, policy.config, published))
-    add_mistakes(wanted, policy, published, [rule for rule, _ in of_groups])
-    view = labels_view(wanted, explain)
+    problems = [
+        Problem(f"rule {rule.id}", outcome.why)
+        for rule, outcome in of_groups
+        if outcome.verdict is Verdict.FAILED or outcome.is_problem
+    ]
+    desired = trial.desired._replace(
+        outcomes=(*trial.desired.outcomes, *of_groups), problems=(*trial.desired.problems, *problems)
+    )
+    config, unusable = desired.inputs.policy.config, failing(trial.rules, desired)
+    unusable.update(rule.id for rule in trial.rules if mistakes(rule, config, published))
+    view = labels_view(with_mistakes(desired, published, [rule for rule, _ in of_groups]), explain)
     if trial.groups:
         view["groups"] = [
             GroupLine(group=name, member=membership(outcomes))

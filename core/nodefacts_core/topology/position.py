@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from nodefacts_core.node.model import LabelledNode
-from nodefacts_core.node.outputs import TOPOLOGY, Kind
+from nodefacts_core.node.outputs import Origin, label_key
 from nodefacts_core.node.ownership import Ownership
 
 
@@ -27,10 +27,9 @@ NOT_LOCATED = Position(because="the node's place in the network is not known now
 
 def current_position(node: LabelledNode, owned: Ownership, keys: Sequence[str]) -> Position:
     """The position that we have written on a Node."""
-    makers = [owned.made_by((Kind.LABEL, key)) for key in keys]
-    sources = [maker.removeprefix(TOPOLOGY) for maker in makers if maker.startswith(TOPOLOGY)]
+    producers = {key: owned.producer_of(label_key(key)) for key in keys}
+    sources = {key: one.id for key, one in producers.items() if one.origin is Origin.TOPOLOGY}
     if not sources:
         return NOWHERE
-    pairs = zip(keys, makers, strict=True)
-    path = (node.labels.get(key, "") if maker.startswith(TOPOLOGY) else "" for key, maker in pairs)
-    return Position(tuple(path), sources[0])
+    path = (node.labels.get(key, "") if key in sources else "" for key in keys)
+    return Position(tuple(path), next(iter(sources.values())))

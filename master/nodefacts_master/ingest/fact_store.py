@@ -1,7 +1,6 @@
-"""Every node's latest report. A section that many nodes share is held once."""
+"""Taking in reports. A section that many nodes share is held once."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from weakref import WeakValueDictionary
 
 from nodefacts_core.base.errors import BadInput, quoted
@@ -15,31 +14,11 @@ from nodefacts_core.facts.model import (
     SectionState,
     unknown,
 )
+from nodefacts_core.facts.report import Content, Report
 from nodefacts_core.planning.doubts import excess
+from nodefacts_core.reconcile.state import UNHEARD, NodeState
 from nodefacts_proto import convert, limits
 from nodefacts_proto.v1 import facts_pb2 as pb
-
-_REQUIRED = tuple(spec.name for spec in SPECS.values() if not spec.is_optional)
-
-
-@dataclass(frozen=True)
-class Content:
-    """A parsed section. It lives for as long as some report refers to it."""
-
-    section: Section
-    size: int
-    elements: int
-
-
-@dataclass(slots=True)
-class Report:
-    facts: Facts
-    contents: Mapping[str, Content]
-    # When the facts arrived, and when the agent last showed that it is alive, by the steady
-    # clock.
-    received: float
-    heard: float
-    agent_version: str = ""
 
 
 class Upload:
@@ -97,8 +76,8 @@ def check_totals(contents: list[Content]) -> None:
 
 
 class FactStore:
-    def __init__(self) -> None:
-        self.reports: dict[str, Report] = {}
+    def __init__(self, states: dict[str, NodeState]) -> None:
+        self._states = states
         self._contents: WeakValueDictionary[bytes, Content] = WeakValueDictionary()
 
     @property
@@ -109,8 +88,9 @@ class FactStore:
         return Upload(message, self._contents)
 
     def commit(self, name: str, upload: Upload, agent_version: str, now: float) -> None:
-        before = self.reports.get(name)
-        facts = Facts(dict.fromkeys(_REQUIRED, NOT_SENT))
+        state = self._states.get(name, UNHEARD)
+        # A section that the agent does not send is unknown, so a rolling upgrade loses no label.
+        before, facts = state.report, Facts(dict.fromkeys(SPECS, NOT_SENT))
         contents = {}
         for message in upload.message.sections:
             key = convert.shared(message.name)
@@ -130,7 +110,12 @@ class FactStore:
             if content:
                 contents[key] = content
         check_totals(list(contents.values()))
-        self.reports[name] = Report(facts, contents, now, now, convert.shared(agent_version[:64]))
+        report = Report(facts, contents, now, now, convert.shared(agent_version[:64]))
+        self._states[name] = state.reported(report)
+
+    def heard(self, name: str, now: float) -> None:
+        if name in self._states:
+            self._states[name] = self._states[name].heard(now)
 
 
 def _feature(content: Content | None) -> Feature | None:

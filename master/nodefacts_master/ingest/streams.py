@@ -281,8 +281,8 @@ class Streams:
                 if stream.upload is None or not message.contents.features:
                     raise BadInput("Contents came empty, or without having been asked for")
                 self._add_contents(stream.name, stream.upload, message.contents)
-            case "heartbeat" if report := self._store.reports.get(stream.name):
-                report.heard = time.monotonic()
+            case "heartbeat":
+                self._store.heard(stream.name, time.monotonic())
                 return
             case _:
                 return  # From a later release, perhaps.

@@ -32,18 +32,15 @@ async def outliers(master: Master, request: pb.FleetRequest) -> OutliersView:
 
 
 async def _members(master: Master, selector_text: str) -> AsyncIterator[list[Member]]:
-    selector, names = parse_selector_text(selector_text), sorted(master.planner.nodes_in_scope())
+    selector, names = parse_selector_text(selector_text), sorted(master.fleet.nodes_in_scope())
     is_any_chosen = False
     for start in range(0, len(names), _AT_A_TIME):
         members = []
         for name in names[start : start + _AT_A_TIME]:
-            node, report = master.cache.nodes.get(name), master.store.reports.get(name)
+            node, state = master.fleet.nodes.get(name), master.fleet.state(name)
             if node and selector.matches(node.labels):
-                facts, health = (
-                    report.facts if report else None,
-                    master.recorder.faults.nodes.get(name),
-                )
-                members.append(Member(name, node.labels, facts, health, name in master.streams))
+                facts = state.report.facts if state.report else None
+                members.append(Member(name, node.labels, facts, state.health, name in master.streams))
         is_any_chosen = is_any_chosen or bool(members)
         yield members
         await asyncio.sleep(0)

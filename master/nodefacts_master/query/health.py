@@ -12,15 +12,15 @@ from nodefacts_proto.v1 import query_pb2 as pb
 async def health(master: Master, request: pb.NodeRequest) -> HealthView:
     if request.node:
         return {"nodes": [_line(master, known_node(master, request.node))]}
-    nodes = sorted(master.planner.nodes_in_scope().items())
+    nodes = sorted(master.fleet.nodes_in_scope().items())
     return {"nodes": [_line(master, node) for _, node in nodes]}
 
 
 def _line(master: Master, node: LabelledNode) -> NodeHealth:
     notes = []
-    if (report := master.store.reports.get(node.name)) is None:
+    if (report := master.fleet.state(node.name).report) is None:
         cause = "its agent has not reported to this master"
-        if not master.planner.is_in_scope(node):
+        if not master.fleet.is_in_scope(node):
             cause = OUT_OF_SCOPE
         notes.append(f"{cause}, so these are only its labels")
     elif node.name not in master.streams:
@@ -28,4 +28,4 @@ def _line(master: Master, node: LabelledNode) -> NodeHealth:
     if report and (log := report.facts["health.log"]).state is SectionState.UNKNOWN:
         notes += [] if log.pending else [log.reason]
     gpus = len(gpus_of(report.facts)) if report else None
-    return node_health(node, master.recorder.faults.nodes.get(node.name), notes, gpus)
+    return node_health(node, master.fleet.state(node.name).health, notes, gpus)

@@ -2,10 +2,12 @@
 
 from nodefacts_core.base.errors import BadInput, Failure, did_you_mean, quoted
 from nodefacts_core.facts.nodefeature import features_json, reading_problems
+from nodefacts_core.gate.causes import Causes
 from nodefacts_core.node.model import LabelledNode
-from nodefacts_core.planning.made import with_made_features
+from nodefacts_core.planning.made import made_features
 from nodefacts_core.planning.policy import Policy
-from nodefacts_core.reports.explain import Derivation, Explanation, explain
+from nodefacts_core.reconcile.review import review
+from nodefacts_core.reports.explain import Explanation, explain
 from nodefacts_core.reports.labels import LabelsView
 from nodefacts_core.reports.views import HeldFacts
 from nodefacts_master.master import Master
@@ -16,14 +18,14 @@ OUT_OF_SCOPE = "no agent is meant to run there"
 
 
 def known_node(master: Master, name: str) -> LabelledNode:
-    if name not in (nodes := master.cache.nodes):
+    if name not in (nodes := master.fleet.nodes):
         hint = did_you_mean(name, nodes) or "; see `kubectl get nodes`"
         raise BadInput(f"there is no node {quoted(name)}{hint}")
     return nodes[name]
 
 
 def _why_silent(master: Master, node: LabelledNode) -> str:
-    if not master.planner.is_in_scope(node):
+    if not master.fleet.is_in_scope(node):
         return f"{OUT_OF_SCOPE}; it is no Linux machine, or agent.nodeSelector leaves it out"
     return "its agent has not reported to this master; check that an agent pod runs on the node"
 
@@ -33,11 +35,11 @@ def _no_report(master: Master, name: str) -> Failure:
 
 
 async def held_facts(master: Master, request: pb.NodeRequest) -> HeldFacts:
-    if (report := master.store.reports.get(request.node)) is None:
+    if (report := master.fleet.state(request.node).report) is None:
         raise _no_report(master, request.node)
     facts = Policy().published_facts(report.facts, master.policy_store.third_parties(request.node))
-    if health := master.recorder.faults.nodes.get(request.node):
-        facts = with_made_features(facts, health)
+    if health := master.fleet.state(request.node).health:
+        facts.update(made_features(facts, health))
     features = features_json(facts, with_old=True)
     return {"features": features, "problems": list(reading_problems(report.facts))}
 
@@ -49,15 +51,16 @@ async def node_labels(master: Master, request: pb.LabelsRequest) -> LabelsView:
 
 
 async def explanation(master: Master, request: pb.NodeRequest) -> Explanation:
-    draft = await master.planner.finished_draft(request.node)
     node = known_node(master, request.node)
-    if draft is None:
+    if (inputs := master.planner.inputs(node.name)) is None:
         return explain(node, request.key, None, _why_silent(master, node))
-    master.preview(draft)
-    caveat = master.recorder.status.write_errors.get(node.name, "")
+    desired, whole = await master.planner.plan_alone(inputs)
+    state = master.fleet.state(node.name)
+    # This is the review of the node's next step. Its state is not kept, so nothing is decided.
+    known = review(state, whole, Causes(desired), master.planner.view_for(node.name))
+    caveat = state.write_error
     if master.dry_run:
         caveat = "the master is in a dry run and writes nothing"
     elif node.name not in master.streams:
         caveat = caveat or "its agent is not connected now, so these facts may be old"
-    known = Derivation(draft.report, draft.policy, draft.wanted, draft.plan)
     return explain(node, request.key, known, caveat)

@@ -5,27 +5,26 @@ from collections.abc import AsyncIterator
 from dataclasses import replace
 
 from nodefacts_core.gate.forecast import held_in_takeover
-from nodefacts_core.node.model import LabelledNode
+from nodefacts_core.planning.inputs import Inputs
 from nodefacts_core.node.ownership import NFD, read_lists, read_ownership
 from nodefacts_core.planning.policy import Policy
-from nodefacts_core.planning.rehearsal import (
+from nodefacts_core.maintenance.dry_run import (
     as_adopted,
     differences,
     has_other_instance,
     without_gfd,
 )
 from nodefacts_core.reports.preflight import KeyAtStake, PreflightView, at_stake, grouped
-from nodefacts_core.topology.position import NOWHERE, Position
 from nodefacts_master.master import Master
 from nodefacts_master.policy.files import parse_gpu_map
-from nodefacts_master.query.diff import proposed_policy
+from nodefacts_master.query.proposal import WhatIf, proposed_policy
 from nodefacts_proto.v1 import query_pb2 as pb
 
 
 async def preflight(master: Master, request: pb.DiffRequest) -> PreflightView:
     policy, warnings = await asyncio.to_thread(_proposed, master.policy_store.policy, request)
-    positions, _ = master.positions.under(policy)
-    nodes = sorted(master.cache.nodes.items())
+    what_if = WhatIf(master, policy)
+    nodes = sorted(master.fleet.nodes.items())
     unreported, of_instances = [], []
     found: list[tuple[str, KeyAtStake]] = []
     for name, node in nodes:
@@ -33,8 +32,8 @@ async def preflight(master: Master, request: pb.DiffRequest) -> PreflightView:
         adopted = as_adopted(node)
         if has_other_instance(adopted):
             of_instances.append(name)
-        if name in master.store.reports:
-            keys = _rehearse(master, adopted, policy, positions.get(name, NOWHERE))
+        if inputs := what_if.inputs(name):
+            keys = _dry_run(master, inputs._replace(node=adopted))
             found += [(name, one) async for one in keys]
         elif read_ownership(adopted.annotations).inherited:
             unreported.append(name)
@@ -61,16 +60,11 @@ def _proposed(present: Policy, request: pb.DiffRequest) -> tuple[Policy, list[st
     return replace(policy, gpu_configs=gpu_configs), warnings + more
 
 
-async def _rehearse(
-    master: Master, adopted: LabelledNode, policy: Policy, position: Position
-) -> AsyncIterator[KeyAtStake]:
-    planner = master.planner
-    now = later = await planner.finished_draft(adopted.name, policy, position, node=adopted)
-    if now and (facts := without_gfd(now.report)) is not now.report:
-        later = await planner.finished_draft(adopted.name, policy, position, facts, adopted)
-    if now and later:
-        held = held_in_takeover(later.plan, later.wanted, later.report, policy.config)
-        for one in differences(later.wanted, later.plan):
-            beside_gfd = now.wanted.outputs.get(one.key)
-            found = at_stake(one, later.wanted, later.report, policy, beside_gfd)
-            yield replace(found, held=one.key in held)
+async def _dry_run(master: Master, adopted: Inputs) -> AsyncIterator[KeyAtStake]:
+    now = later = await master.planner.plan_alone(adopted)
+    if (facts := without_gfd(adopted.facts)) is not adopted.facts:
+        later = await master.planner.plan_alone(adopted._replace(facts=facts))
+    held = held_in_takeover(later.plan, later.desired)
+    for one in differences(later.desired, later.plan):
+        found = at_stake(one, later.desired, now.desired.outputs.get(one.key))
+        yield replace(found, held=one.key in held)

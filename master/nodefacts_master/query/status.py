@@ -9,13 +9,13 @@ from nodefacts_core.base.text import integer
 from nodefacts_core.facts.accelerators import gpus_of
 from nodefacts_core.facts.catalog import NVML_FEATURES
 from nodefacts_core.facts.model import Facts, SectionState
-from nodefacts_core.gate.gatekeeper import Pending
+from nodefacts_core.gate.review import Pending
 from nodefacts_core.kube.resources import GPU
 from nodefacts_core.kube.syntax import clean_device_name
 from nodefacts_core.labelers.accelerators import PREFIX as ACCELERATOR
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.node.ownership import awaiting_approval
-from nodefacts_core.planning.takeover import LEAVE_NFD, still_nfds
+from nodefacts_core.maintenance.takeover import LEAVE_NFD, still_nfds
 from nodefacts_core.reports.check import driver_of
 from nodefacts_core.reports.status import (
     GpuSummary,
@@ -29,11 +29,11 @@ from nodefacts_master.master import Master
 
 
 async def status(master: Master, _: object) -> StatusView:
-    known = master.planner.nodes_in_scope() if master.leading else {}
+    known = master.fleet.nodes_in_scope() if master.leading else {}
     nodes = [_line(master, node) for _, node in sorted(known.items())]
     summary: StatusSummary = {
         "nodes": len(nodes),
-        "outOfScope": len(master.cache.nodes) - len(known) if master.leading else 0,
+        "outOfScope": len(master.fleet.nodes) - len(known) if master.leading else 0,
         "connected": sum(1 for node in nodes if node["connected"]),
         "neverReported": sum(1 for node in nodes if node["secondsSinceHeard"] is None),
         "gpus": sum(node["gpus"] for node in nodes),
@@ -52,8 +52,8 @@ async def status(master: Master, _: object) -> StatusView:
             ],
             "dryRun": master.dry_run,
             "configErrors": master.policy_store.errors,
-            "brokenRules": master.recorder.broken,
-            "agentsWithoutNode": sorted(master.store.reports.keys() - master.cache.nodes.keys()),
+            "brokenRules": master.broken_rules.messages,
+            "agentsWithoutNode": sorted(master.fleet.reports().keys() - master.fleet.nodes.keys()),
         },
         "summary": summary,
         "nodes": nodes,
@@ -61,12 +61,12 @@ async def status(master: Master, _: object) -> StatusView:
 
 
 def _line(master: Master, node: LabelledNode) -> NodeLine:
-    name, statuses = node.name, master.recorder.status
-    report = master.store.reports.get(name)
+    name, state = node.name, master.fleet.state(node.name)
+    report = state.report
     facts = report.facts if report else Facts()
-    problems = list(statuses.problems.get(name, ()))
-    if error := statuses.write_errors.get(name):
-        problems.append(Problem("patch", error))
+    problems = list(state.problems)
+    if state.write_error:
+        problems.append(Problem("patch", state.write_error))
     if master.streams.has_rival(name):
         message = "a second agent dials for this node and is turned away; stop one of the two"
         problems.append(Problem("agent", message))
@@ -89,18 +89,18 @@ def _line(master: Master, node: LabelledNode) -> NodeLine:
         **(_gpus(facts) if report else _gpus_by_labels(node.labels)),
         "unknown": unknown,
         "problems": problems,
-        "waiting": [_waiting(pending) for pending in master.gate.waiting(name)],
-        "held": sorted(key for _, key in awaiting_approval(node)),
-        "contested": statuses.contested.get(name, []),
-        "unwritten": statuses.unwritten.get(name, 0),
+        "waiting": [_waiting(pending) for pending in state.gate.waiting],
+        "held": sorted(key.name for key in awaiting_approval(node)),
+        "contested": list(state.contested),
+        "unwritten": state.unwritten,
     }
 
 
 def _waiting(pending: Pending) -> WaitingLoss:
-    (kind, key), now = pending.loss.key, time.monotonic()
+    key, now = pending.loss.key, time.monotonic()
     return {
-        "kind": kind,
-        "key": key,
+        "kind": key.kind,
+        "key": key.name,
         "step": pending.step,
         "cause": pending.loss.cause,
         "why": pending.why(),

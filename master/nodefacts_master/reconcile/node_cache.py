@@ -41,6 +41,6 @@ class NodeCache(WatchMirror[str, LabelledNode]):
 
 
 def _one_copy(key: str, text: str) -> str:
-    """Our records are long, and all but the history are the same on all nodes of one make."""
+    """Our records are long, and all but the history are the same on all nodes of one class."""
     is_shared = key.startswith(OURS) and key != HISTORY and len(text) < 16384
     return _first_copy(text) if is_shared else text

@@ -14,9 +14,7 @@ from nodefacts_core.topology.locate import TOPOLOGY_SOURCES, locate
 from nodefacts_core.topology.position import NOT_LOCATED, NOWHERE, Position, current_position
 from nodefacts_core.topology.sources.cloud import cloud_path
 from nodefacts_core.topology.sources.files import Wiring
-from nodefacts_master.ingest.fact_store import FactStore
-from nodefacts_master.policy.store import PolicyStore
-from nodefacts_master.reconcile.node_cache import NodeCache
+from nodefacts_master.reconcile.fleet import Fleet
 from nodefacts_runtime.waiting import wait_at_most
 
 log = logging.getLogger(__name__)
@@ -30,40 +28,26 @@ _FEATURES_READ = sorted({name for source in TOPOLOGY_SOURCES for name in source.
 
 
 class Positions:
-    def __init__(
-        self,
-        cache: NodeCache,
-        store: FactStore,
-        keeper: PolicyStore,
-        on_moved: Callable[[str], None],
-    ) -> None:
-        self._cache, self._store, self._policy_store, self._on_moved = (
-            cache,
-            store,
-            keeper,
-            on_moved,
-        )
+    def __init__(self, fleet: Fleet, on_moved: Callable[[str], None]) -> None:
+        self._fleet, self._policy_store, self._on_moved = fleet, fleet.policy_store, on_moved
         self._positions: dict[str, Position] = {}
         # For each node that takes part, what its position was worked out from.
         self._inputs: dict[str, object] = {}
-        self._locating: set[str] = set()
+        self.locating: set[str] = set()
         self._memory: Memory = {}
         self._settled_at = 0.0
         self._due = asyncio.Event()
 
     def position(self, name: str) -> Position:
-        return NOT_LOCATED if name in self._locating else self._positions.get(name, NOWHERE)
-
-    def is_locating(self, name: str) -> bool:
-        return name in self._locating
+        return NOT_LOCATED if name in self.locating else self._positions.get(name, NOWHERE)
 
     def begin_term(self) -> None:
         self._memory, self._settled_at = {}, time.monotonic() + SETTLE_SECONDS
 
     def policy_changed(self) -> None:
-        for name in self._store.reports:
+        for name in self._fleet.reports():
             self.review(name)
-        self._locating.update(self._inputs)
+        self.locating.update(self._inputs)
         self._due.set()
 
     def review(self, name: str) -> None:
@@ -73,16 +57,14 @@ class Positions:
             self._inputs.pop(name, None)
             if inputs:
                 self._inputs[name] = inputs
-            self._locating.add(name)
+            self.locating.add(name)
             self._due.set()
 
     def under(self, policy: Policy) -> tuple[dict[str, Position], Memory]:
-        inputs = {}
-        for name in self._store.reports.keys() & self._cache.nodes.keys():
-            node, facts = self._cache.nodes[name], self._store.reports[name].facts
-            has = current_position(
-                node, read_ownership(node.annotations), policy.config.topology_keys
-            )
+        inputs, reports, keys = {}, self._fleet.reports(), policy.config.topology_keys
+        for name in reports.keys() & self._fleet.nodes.keys():
+            node, facts = self._fleet.nodes[name], reports[name].facts
+            has = current_position(node, read_ownership(node.annotations), keys)
             inputs[name] = NodeInputs(facts, node.labels, has)
         return locate(inputs, policy.wiring, policy.config, self._memory)
 
@@ -97,7 +79,7 @@ class Positions:
             await asyncio.sleep(max(0.02, 4 * (time.monotonic() - started)))
 
     def _update(self) -> None:
-        before, waiting, self._locating = self._positions, self._locating, set()
+        before, waiting, self.locating = self._positions, self.locating, set()
         try:
             self._positions, memory = (
                 self.under(self._policy_store.policy) if self._inputs else ({}, {})
@@ -119,26 +101,20 @@ class Positions:
                 self._on_moved(name)
 
     def _awaits_nodes(self) -> bool:
+        reports = self._fleet.reports()
         return any(
             Origin.TOPOLOGY in recorded_origins(node.annotations.get(STATE, ""))
-            and (
-                name not in self._store.reports
-                or self._store.reports[name].facts["network.lldp"].pending
-            )
-            for name, node in self._cache.nodes.items()
+            and (name not in reports or reports[name].facts["network.lldp"].pending)
+            for name, node in self._fleet.nodes.items()
         )
 
     def _inputs_of(self, name: str) -> object:
-        node, report = self._cache.nodes.get(name), self._store.reports.get(name)
+        node, report = self._fleet.nodes.get(name), self._fleet.state(name).report
         if node is None or report is None:
             return None
         lldp = report.facts["network.lldp"]
         cloud = cloud_path(node.labels) if self._policy_store.config.cloud_labels else ()
-        if (
-            lldp.feature
-            or lldp.blind
-            or cloud
-            or self._policy_store.files.wiring.value != _NO_WIRING
-        ):
+        has_files = self._policy_store.files.wiring.value != _NO_WIRING
+        if lldp.feature or lldp.blind or cloud or has_files:
             return cloud, *(report.facts[name] for name in _FEATURES_READ)
         return None

@@ -1,62 +1,41 @@
-"""Which nodes with conditions of ours have an agent that has not been heard for a while."""
+"""Finding the nodes with conditions of ours whose agent has not been heard for a while.
+
+A new leader starts every wait again, so that a restart turns no condition Unknown.
+"""
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Container
 
-from nodefacts_master.ingest.fact_store import FactStore
-from nodefacts_master.policy.store import PolicyStore
-from nodefacts_master.reconcile.node_cache import NodeCache
+from nodefacts_core.facts.report import Report
+from nodefacts_master.reconcile.fleet import Fleet
 
 _LONGEST_PAUSE = 5.0
 # An agent speaks once in each round, so one that is connected may miss this many.
 _MISSED_ROUNDS = 3
 
 
-class Silence:
-    """A new master starts every wait again, so that a restart turns no condition Unknown."""
-
-    def __init__(self, cache: NodeCache, store: FactStore, policy_store: PolicyStore) -> None:
-        self._cache, self._store, self._policy_store = cache, store, policy_store
-        self._quiet_since: dict[str, float] = {}
-        self._silent: set[str] = set()
-
-    def __contains__(self, name: str) -> bool:
-        return name in self._silent
-
-    def begin_term(self) -> None:
-        self._quiet_since.clear()
-        self._silent.clear()
-
-    def heard(self, name: str) -> None:
-        self._quiet_since.pop(name, None)
-        self._silent.discard(name)
-
-    async def run(
-        self,
-        is_leading: Callable[[], bool],
-        is_connected: Callable[[str], bool],
-        plan_again: Callable[[str], None],
-    ) -> None:
-        while True:
-            await asyncio.sleep(min(self._policy_store.config.silence / 4, _LONGEST_PAUSE))
-            if is_leading():
-                before = self._silent
-                self._silent = self._find(is_connected, time.monotonic())
-                for name in before ^ self._silent:
+async def watch_for_silence(
+    fleet: Fleet,
+    connected: Container[str],
+    is_leading: Callable[[], bool],
+    plan_again: Callable[[str], None],
+) -> None:
+    while True:
+        await asyncio.sleep(min(fleet.policy_store.config.silence / 4, _LONGEST_PAUSE))
+        if not is_leading():
+            continue
+        config, now = fleet.policy_store.config, time.monotonic()
+        for name, node in fleet.nodes.items():
+            state = fleet.state(name)
+            is_quiet = bool(node.conditions) and not (
+                name in connected and _speaks(state.report, config.interval, now)
+            )
+            if is_quiet or state.quiet_since is not None:
+                fleet.states[name] = state.quiet(is_quiet, config.silence, now)
+                if fleet.states[name].is_silent != state.is_silent:
                     plan_again(name)
 
-    def _find(self, is_connected: Callable[[str], bool], now: float) -> set[str]:
-        self._quiet_since = {
-            name: self._quiet_since.get(name, now)
-            for name, node in self._cache.nodes.items()
-            if node.conditions and not (is_connected(name) and self._speaks(name))
-        }
-        patience = self._policy_store.config.silence
-        return {name for name, since in self._quiet_since.items() if now - since >= patience}
 
-    def _speaks(self, name: str) -> bool:
-        if (report := self._store.reports.get(name)) is None:
-            return False
-        interval = self._policy_store.config.interval
-        return not interval or time.monotonic() - report.heard < _MISSED_ROUNDS * interval
+def _speaks(report: Report | None, interval: float, now: float) -> bool:
+    return report is not None and (not interval or now - report.heard < _MISSED_ROUNDS * interval)

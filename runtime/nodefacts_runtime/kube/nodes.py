@@ -10,11 +10,10 @@ from nodefacts_core.base.errors import BadInput, did_you_mean, quoted
 from nodefacts_core.kube.syntax import KUBELETS_CONDITIONS
 from nodefacts_core.node.conditions import Condition
 from nodefacts_core.node.model import CLIQUE, NO_CONDITIONS, LabelledNode
-from nodefacts_core.node.outputs import Kind, OutputKey
+from nodefacts_core.node.outputs import Kind, OutputKey, label_key
 from nodefacts_core.node.ownership import CONDITIONS, LISTS, OURS
-from nodefacts_core.planning.plan import Patch
 from nodefacts_runtime.kube.cluster import NODES, ApiError, Cluster
-from nodefacts_runtime.kube.patch_bodies import body_of
+from nodefacts_runtime.kube.patches import Patch, body_of
 from nodefacts_runtime.kube.watch import pages
 
 
@@ -56,12 +55,11 @@ class _Manager(msgspec.Struct):
     fields: dict[str, Any] = msgspec.field(default_factory=dict, name="fieldsV1")
 
     def has(self, key: OutputKey) -> bool:
-        kind, name = key
-        part, field = _FIELD_PATHS[kind]
+        part, field = _FIELD_PATHS[key.kind]
         fields = self.fields.get(part, {})
-        entry = f'k:{{"type":"{name}"}}' if kind is Kind.CONDITION else f"f:{name}"
+        entry = f'k:{{"type":"{key.name}"}}' if key.kind is Kind.CONDITION else f"f:{key.name}"
         # The taints are one field.
-        return field in fields and (kind is Kind.TAINT or entry in fields[field])
+        return field in fields and (key.kind is Kind.TAINT or entry in fields[field])
 
 
 class _ManagedMetadata(msgspec.Struct, rename="camel"):
@@ -122,7 +120,7 @@ def decode_node(data: bytes | msgspec.Raw) -> LabelledNode:
 def _has_dra_clique(data: bytes | msgspec.Raw) -> bool:
     if _DRA_MANAGER.encode() not in bytes(data):
         return False
-    writers = (one.manager for one in _managers(data) if one.has((Kind.LABEL, CLIQUE)))
+    writers = (one.manager for one in _managers(data) if one.has(label_key(CLIQUE)))
     return any(writer.startswith(_DRA_MANAGER) for writer in writers)
 
 
@@ -135,7 +133,7 @@ def _reserved_labels_written(
         return _NONE
     ours = [one for one in _managers(data) if one.manager in (FIELD_MANAGER, _NFD_MANAGER)]
     reserved = (name.strip() for name in listed.split(",") if "kubernetes.io/" in name)
-    return frozenset(name for name in reserved if any(one.has((Kind.LABEL, name)) for one in ours))
+    return frozenset(name for name in reserved if any(one.has(label_key(name)) for one in ours))
 
 
 def _managers(data: bytes | msgspec.Raw) -> list[_Manager]:

@@ -9,7 +9,7 @@ from nodefacts_core.facts.model import Facts
 from nodefacts_core.kube.syntax import is_key
 from nodefacts_core.labelers.base import Keep, Label, LabelerFinding, Subject, fact_label
 from nodefacts_core.labelers.health import gpu_health_labels
-from nodefacts_core.node.outputs import Kind
+from nodefacts_core.node.outputs import label_key
 
 AMD, BETA = "amd.com/gpu.", "beta.amd.com/gpu."
 _THEIR_NAMES = (
@@ -22,9 +22,7 @@ _THEIRS = tuple(prefix + name for prefix in (AMD, BETA) for name in _THEIR_NAMES
 
 class AmdLabeler:
     source = "amd"
-
-    def claims(self, label: str) -> bool:
-        return label.startswith((AMD, BETA))
+    prefixes = (AMD, BETA)
 
     def findings(self, subject: Subject) -> Iterator[LabelerFinding]:
         facts = subject.facts
@@ -53,15 +51,15 @@ def _is_driver_away(facts: Facts) -> bool:
 def _has_their_labeller(subject: Subject) -> bool:
     """It leaves one label that is not ours at least, since by default it writes the family."""
     return any(
-        name.startswith(_THEIRS) and (Kind.LABEL, name) not in subject.owned.keys
-        for name in subject.node.labels
+        name.startswith(_THEIRS) and label_key(name) not in subject.owned.keys
+        for name in subject.labels
     )
 
 
 def _as_they_are(subject: Subject) -> Iterator[Label]:
     """What we wrote before it came is neither put back nor taken from under it."""
-    for name, value in subject.node.labels.items():
-        if name.startswith(_THEIRS) and (Kind.LABEL, name) in subject.owned.keys:
+    for name, value in subject.labels.items():
+        if name.startswith(_THEIRS) and label_key(name) in subject.owned.keys:
             yield Label(name, value, "AMD's node labeller, which writes it too")
 
 

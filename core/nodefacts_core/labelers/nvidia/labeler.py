@@ -8,7 +8,6 @@ from nodefacts_core.facts.model import Facts, SectionState, unknown
 from nodefacts_core.kube.syntax import FEATURE, NVIDIA
 from nodefacts_core.labelers.base import Deadline, Label, LabelerFinding, Subject, built_in_keys
 from nodefacts_core.labelers.nvidia.node_wide import NVML_PREFIXES
-from nodefacts_core.labelers.nvidia.operator import is_paused
 from nodefacts_core.labelers.nvidia.state import (
     Grace,
     choose_config,
@@ -21,30 +20,25 @@ from nodefacts_core.node.model import CLIQUE
 
 class NvidiaLabeler:
     source = "gpu"
-
-    def claims(self, label: str) -> bool:
-        return label.startswith((NVIDIA, f"{FEATURE}gpu-"))
+    prefixes = (NVIDIA, f"{FEATURE}gpu-")
 
     def findings(self, subject: Subject) -> Iterator[LabelerFinding]:
-        facts, labels, deadline = subject.facts, subject.node.labels, subject.owned.grace_deadline
+        facts, labels, deadline = subject.facts, subject.labels, subject.owned.grace_deadline
         config, config_error = choose_config(subject.gpu_configs, subject.config, labels)
         nvml, period = facts["gpu.device"], Grace()
         if nvml.state is SectionState.UNKNOWN and not config.vfio:
-            has_labels = any(
-                name in labels for _, name in built_in_keys(subject.owned, NVML_PREFIXES)
-            )
+            has_labels = any(key.name in labels for key in built_in_keys(subject.owned, NVML_PREFIXES))
             period = grace(
                 facts, labels, has_labels, deadline, subject.config.grace_period, subject.now
             )
             if not period.withdrawn and deadline is not None and subject.now >= deadline:
                 # Old facts must not bring back some labels while the gate holds the others.
-                blind = unknown(nvml.reason, pending=nvml.pending)
+                blind = unknown(nvml.reason, pending=nvml.pending, code=nvml.code)
                 facts = Facts(facts | dict.fromkeys(NVML_FEATURES, blind))
         yield from tegra_marker(facts)
         if period.deadline is not None:
             yield Deadline(period.deadline)
-        paused, health = is_paused(labels), subject.health
-        for finding in gpu_labels(facts, config, config_error, paused, period.withdrawn, health):
+        for finding in gpu_labels(facts, config, config_error, period.withdrawn, subject.health):
             if isinstance(finding, Label) and finding.key == CLIQUE:
                 yield from _shared_clique(finding, subject)
             else:
@@ -56,8 +50,7 @@ def _shared_clique(ours: Label, subject: Subject) -> Iterator[LabelerFinding]:
 
     It also deletes the label when it stops. We own the label so that it stays.
     """
-    node = subject.node
-    if not node.has_dra_clique or (theirs := node.labels.get(CLIQUE)) is None:
+    if not subject.has_dra_clique or (theirs := subject.labels.get(CLIQUE)) is None:
         yield ours
         return
     yield Label(CLIQUE, theirs, "NVIDIA's DRA driver, which writes it too")

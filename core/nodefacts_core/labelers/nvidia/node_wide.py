@@ -26,7 +26,7 @@ def is_passed_through(gpu: Instance) -> bool:
     return is_vfio_driver(gpu.get("driver", ""))
 
 
-def nvml_labels(facts: Facts, config: GpuConfig, doubt: str) -> Iterator[LabelerFinding]:
+def nvml_labels(facts: Facts, config: GpuConfig, config_error: str) -> Iterator[LabelerFinding]:
     gpus = [g for g in facts.instances("gpu.device") if g.get("name") not in _DISPLAY_ADAPTERS]
     if not gpus and not facts.instances("gpu.lost"):
         return
@@ -35,10 +35,10 @@ def nvml_labels(facts: Facts, config: GpuConfig, doubt: str) -> Iterator[Labeler
         if element in facts.unread("gpu.driver"):
             yield Keep(CUDA + prefix, f"gpu.driver: {element} could not be read")
     yield from _clique(facts)
-    yield from _node_wide(gpus, facts, config, "gpu.device", doubt)
+    yield from _node_wide(gpus, facts, config, "gpu.device", config_error)
 
 
-def vfio_labels(facts: Facts, config: GpuConfig, doubt: str) -> Iterator[LabelerFinding]:
+def vfio_labels(facts: Facts, config: GpuConfig, config_error: str) -> Iterator[LabelerFinding]:
     """The GPUs that are bound to vfio-pci, which NVML cannot see."""
     if facts.unread("gpu.pci") & {MORE, "driver"}:
         yield from (Keep(prefix, "gpu.pci could not be read") for prefix in NVML_PREFIXES)
@@ -51,7 +51,7 @@ def vfio_labels(facts: Facts, config: GpuConfig, doubt: str) -> Iterator[Labeler
     if gpus:
         no_driver = {"version": "unknown.unknown.unknown", "cuda_version": "0.0"}
         yield from _driver(no_driver, "no driver, since the GPUs are bound to vfio-pci")
-        yield from _node_wide(gpus, facts, config, "gpu.pci", doubt)
+        yield from _node_wide(gpus, facts, config, "gpu.pci", config_error)
 
 
 def vgpu_labels(facts: Facts) -> Iterator[LabelerFinding]:

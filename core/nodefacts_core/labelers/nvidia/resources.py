@@ -31,17 +31,17 @@ _LAYOUT = tuple(
 
 
 def resource_labels(
-    gpus: Sequence[Instance], facts: Facts, config: GpuConfig, source: str, doubt: str = ""
+    gpus: Sequence[Instance], facts: Facts, config: GpuConfig, source: str, why_unsure: str = ""
 ) -> Iterator[LabelerFinding]:
-    """`doubt` says why the configuration may not be the one that the node should have."""
+    """`why_unsure` says why the configuration may not be the one that the node should have."""
     unread = facts.unread("gpu.device")
     sliced = [gpu for gpu in gpus if _mig_on(gpu)]
     findings: list[LabelerFinding] = list(_whole(gpus, config.sharing, source))
     if "mig_enabled" in unread:
-        doubt = "the MIG mode could not be read"
+        why_unsure = "the MIG mode could not be read"
     if sliced and config.mig_strategy != "none":
         if facts.unread("gpu.mig"):
-            doubt = "the MIG devices could not be read"
+            why_unsure = "the MIG devices could not be read"
         elif config.mig_strategy == "single":
             findings += _single(gpus, facts.instances("gpu.mig"), config.sharing)
         else:
@@ -52,11 +52,11 @@ def resource_labels(
     ):
         yield Problem("gpu.mig", f"{fault}, so it can run nothing; make some, or turn MIG off")
     for finding in findings:
-        if doubt and isinstance(finding, Label) and finding.key.startswith((*_LAYOUT, MIG)):
+        if why_unsure and isinstance(finding, Label) and finding.key.startswith((*_LAYOUT, MIG)):
             finding = replace(finding, tentative=True)
         yield finding
-    if doubt:
-        yield from (Keep(prefix, doubt) for prefix in (*_LAYOUT, MIG))
+    if why_unsure:
+        yield from (Keep(prefix, why_unsure) for prefix in (*_LAYOUT, MIG))
     for attribute in unread.intersection(_WHOLE):
         yield Keep(GPU + _WHOLE[attribute], f"gpu.device: {attribute} could not be read")
 

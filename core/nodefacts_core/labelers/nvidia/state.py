@@ -8,14 +8,12 @@ from typing import assert_never
 from nodefacts_core.base.errors import BadInput, Problem
 from nodefacts_core.config.cluster import Config
 from nodefacts_core.config.device_plugin import CONFIG_LABEL, GpuConfig, GpuConfigs
-from nodefacts_core.facts.gpus import NO_DEVICES as NO_DEVICES
 from nodefacts_core.facts.gpus import bound_elsewhere, is_tegra
 from nodefacts_core.facts.model import MORE, Facts, SectionState
-from nodefacts_core.health.verdicts import Health, Status, judge
+from nodefacts_core.health.verdicts import Health, Status
 from nodefacts_core.kube.syntax import FEATURE, NVIDIA
 from nodefacts_core.labelers.base import Keep, Label, LabelerFinding
-from nodefacts_core.labelers.health import HEALTH as HEALTH
-from nodefacts_core.labelers.health import gpu_health_labels
+from nodefacts_core.labelers.health import HEALTH, gpu_health_labels
 from nodefacts_core.labelers.nvidia.node_wide import (
     NVML_PREFIXES,
     nvml_labels,
@@ -30,8 +28,7 @@ ON_PCI = f"{FEATURE}gpu-pci"
 
 
 def comes_from_pci(key: OutputKey) -> bool:
-    kind, name = key
-    return kind is Kind.LABEL and (name == ON_PCI or name.startswith(f"{FEATURE}pci-"))
+    return key.kind is Kind.LABEL and (key.name == ON_PCI or key.name.startswith(f"{FEATURE}pci-"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -123,28 +120,22 @@ def _basis(facts: Facts, config: GpuConfig, withdrawn: bool) -> Basis:
 
 
 def gpu_labels(
-    facts: Facts,
-    config: GpuConfig,
-    doubt: str,
-    paused: bool,
-    withdrawn: bool,
-    health: Health | None = None,
+    facts: Facts, config: GpuConfig, config_error: str, withdrawn: bool, health: Health
 ) -> Iterator[LabelerFinding]:
-    """`doubt` is the error, if any, for which `config` is only a stand-in."""
+    """`config_error` is the error, if any, for which `config` is only a stand-in."""
     basis = _basis(facts, config, withdrawn)
-    health = health or judge(facts, is_paused=paused)
     if basis is not Basis.NO_GPU:
-        yield from _of_any_gpu_node(facts, doubt, health)
+        yield from _of_any_gpu_node(facts, config_error, health)
     yield from gpu_health_labels(health.gpu)
     match basis:
         case Basis.NO_GPU:
             yield from _kept_without_gpus(facts, withdrawn)
         case Basis.VFIO:
-            yield from vfio_labels(facts, config, doubt)
+            yield from vfio_labels(facts, config, config_error)
         case Basis.BLIND:
             yield from (Keep(prefix, facts["gpu.device"].reason) for prefix in NVML_PREFIXES)
         case Basis.NVML:
-            yield from nvml_labels(facts, config, doubt)
+            yield from nvml_labels(facts, config, config_error)
         case Basis.WITHDRAWN:
             pass
         case _:

@@ -1,10 +1,9 @@
-"""The labels that need no rule: the host's, each vendor's, and the node's place in the network."""
+"""The labels that need no rule: the host's, and each vendor's."""
 
 from collections.abc import Iterable
 from typing import assert_never
 
 from nodefacts_core.base.errors import Problem
-from nodefacts_core.health.verdicts import Health
 from nodefacts_core.labelers.base import (
     Deadline,
     Keep,
@@ -14,85 +13,78 @@ from nodefacts_core.labelers.base import (
     built_in_keys,
 )
 from nodefacts_core.labelers.host import LABELERS
-from nodefacts_core.labelers.topology import add_position
-from nodefacts_core.labelers.vendors import VENDORS
-from nodefacts_core.node.desired import Desired
-from nodefacts_core.node.model import LabelledNode
-from nodefacts_core.node.outputs import BUILT_IN, Kind, Output
-from nodefacts_core.node.ownership import Ownership
-from nodefacts_core.planning.producers.base import Production
+from nodefacts_core.labelers.vendors import VENDOR_PREFIXES, VENDORS
+from nodefacts_core.node.outputs import BUILT_IN, Output, label_key
+from nodefacts_core.planning.draft import Draft
 
 
-def host_labels(production: Production) -> None:
-    policy, subject = production.policy, _subject(production)
+def host_labels(draft: Draft) -> None:
+    policy, facts = draft.inputs.policy, draft.impersonal
     for labeler in LABELERS:
         if labeler.source not in policy.labelled:
             continue
-        feature = production.facts[labeler.feature].feature
+        feature = facts[labeler.feature].feature
         if feature is None or feature.unread:
-            add_findings(production.desired, labeler.findings(subject))
+            add_findings(draft, labeler(facts, policy.config))
             continue
         # A section that was read in full gives the same labels on every node.
         key = (labeler.prefix, feature.fingerprint)
         if (outputs := policy.host_outputs.get(key)) is None:
-            alone = Desired(LabelledNode(), Ownership())
-            add_findings(alone, labeler.findings(subject))
-            outputs = alone.outputs
+            labels = (one for one in labeler(facts, policy.config) if isinstance(one, Label))
+            outputs = {label_key(label.key): _output(label) for label in labels}
             policy.host_outputs.put(key, outputs, 1 + len(outputs))
-        production.desired.outputs.update(outputs)
+        draft.outputs.update(outputs)
 
 
-def vendor_labels(production: Production) -> None:
+def vendor_labels(draft: Draft) -> None:
+    node, policy = draft.inputs.node, draft.inputs.policy
+    subject = Subject(
+        draft.impersonal,
+        policy.config,
+        policy.gpu_configs,
+        {name: value for name, value in node.labels.items() if name.startswith(VENDOR_PREFIXES)},
+        node.has_dra_clique,
+        draft.owned,
+        draft.inputs.cluster_time,
+        draft.health,
+    )
     for labeler in VENDORS:
-        if labeler.source in production.policy.labelled:
-            add_findings(production.desired, labeler.findings(_subject(production)))
+        if labeler.source in policy.labelled:
+            add_findings(draft, labeler.findings(subject))
 
 
-def topology_labels(production: Production) -> None:
-    add_position(production.desired, production.position, production.policy.config.topology_keys)
-
-
-def add_findings(desired: Desired, findings: Iterable[LabelerFinding]) -> None:
+def add_findings(draft: Draft, findings: Iterable[LabelerFinding]) -> None:
     keeps, made = [], set()
     for finding in findings:
         match finding:
             case Label():
-                made.add((Kind.LABEL, finding.key))
-                _add_label(desired, finding)
+                made.add(finding.key)
+                _add_label(draft, finding)
             case Keep():
                 keeps.append(finding)
             case Deadline():
-                desired.grace_deadline = finding.at
+                draft.grace_deadline = finding.at
             case Problem():
-                desired.problems.append(finding)
+                draft.problems.append(finding)
             case _:
                 assert_never(finding)
     for keep in keeps:
         # Keep the label even if an earlier producer gives it too. Otherwise that value would
         # show until the facts return, and the label would flap.
-        for key in built_in_keys(desired.owned, keep.prefix):
-            if key not in made:
-                desired.keep(key, keep.because)
+        for key in built_in_keys(draft.owned, keep.prefix):
+            if key.name not in made:
+                draft.keep(key, keep.because)
 
 
-def _add_label(desired: Desired, label: Label) -> None:
-    key = (Kind.LABEL, label.key)
+def _add_label(draft: Draft, label: Label) -> None:
+    key = label_key(label.key)
     if label.tentative:
-        if key in desired.owned.inherited:
+        if key in draft.owned.inherited:
             return
-        if desired.owned.made_by(key) == BUILT_IN and desired.keep(key, label.because):
+        if draft.owned.producer_of(key) == BUILT_IN and draft.keep(key, label.because):
             return
-    desired.outputs[key] = Output(label.value, label.because, raw=label.raw, feature=label.feature)
+    draft.outputs[key] = _output(label)
 
 
-def _subject(production: Production) -> Subject:
-    desired, policy = production.desired, production.policy
-    return Subject(
-        production.facts,
-        policy.config,
-        policy.gpu_configs,
-        desired.node,
-        desired.owned,
-        production.now,
-        desired.health or Health(),
-    )
+def _output(label: Label) -> Output:
+    return Output(label.value, label.because, raw=label.raw, feature=label.feature)

@@ -35,7 +35,7 @@ def fitted(changes: Changes, present: Mapping[str, str]) -> Changes:
     if history := changes.get(HISTORY, present.get(HISTORY)):
         shorter = write_history(read_history(history), len(history.encode()) - shortage)
         changes[HISTORY] = None if shorter == "[]" else shorter
-    # A key that is newly listed needs its maker in `state`, or it could be removed too soon.
+    # A key that is newly listed needs its producer in `state`, or it could be removed too soon.
     for name in (*_DISPENSABLE, STATE) if _LISTS.isdisjoint(changes) else _DISPENSABLE:
         grows = _size(name, changes.get(name)) > _size(name, present.get(name))
         if grows and _room(changes, present) < 0:

@@ -16,10 +16,9 @@ from nodefacts_core.facts.catalog import (
     FeatureSpec,
 )
 from nodefacts_core.health.checks import CHECKS, Component, Remedy
-from nodefacts_core.node.desired import Desired
+from nodefacts_core.planning.desired import Desired
 from nodefacts_core.node.outputs import Kind, static_outputs
-from nodefacts_core.planning.filters import refusal
-from nodefacts_core.planning.policy import Policy
+from nodefacts_core.planning.filters import ANY_VALUE, refusal
 from nodefacts_core.rules.engine import Verdict
 from nodefacts_core.rules.expressions import PRESENCE, RuleExpression
 from nodefacts_core.rules.model import Rule, RuleTerm
@@ -41,20 +40,24 @@ def lint(rule: Rule, config: Config, published: Collection[str] = ()) -> list[st
     warnings = [warning for term in rule.terms() for warning in _term(term, published)]
     if rule.templated and not (rule.all_of or rule.any_of):
         warnings.append("a template runs only in a rule with matchFeatures or matchAny; add one")
-    for kind, key, value in static_outputs(rule):
-        dynamic = value.startswith("@") and kind in (Kind.LABEL, Kind.RESOURCE)
-        if reason := refusal(kind, key, "1" if dynamic else value, config):
+    for key, value in static_outputs(rule).items():
+        dynamic = value.startswith("@") and key.kind in (Kind.LABEL, Kind.RESOURCE)
+        if reason := refusal(key, ANY_VALUE if dynamic else value, config):
             warnings.append(reason)
     return list(dict.fromkeys(warnings))
 
 
-def add_mistakes(
-    wanted: Desired, policy: Policy, published: Collection[str], groups: Iterable[Rule] = ()
-) -> None:
+def with_mistakes(
+    desired: Desired, published: Collection[str], groups: Iterable[Rule] = ()
+) -> Desired:
     """Make the mistakes in all rules problems of one node, for a person who is trying them."""
-    for rule in (*policy.config.custom_rules, *policy.rules, *groups):
-        found = (Problem(f"rule {rule.id}", text) for text in lint(rule, policy.config, published))
-        wanted.problems += [problem for problem in found if problem not in wanted.problems]
+    policy = desired.inputs.policy
+    found = (
+        Problem(f"rule {rule.id}", text)
+        for rule in (*policy.config.custom_rules, *policy.rules, *groups)
+        for text in lint(rule, policy.config, published)
+    )
+    return desired._replace(problems=(*desired.problems, *found))
 
 
 def mistakes(rule: Rule, config: Config, published: Collection[str]) -> list[str]:
@@ -67,11 +70,11 @@ def mistakes(rule: Rule, config: Config, published: Collection[str]) -> list[str
     return lint(rule, config, {*published, *foreign})
 
 
-def failing(rules: Iterable[Rule], wanted: Desired) -> set[str]:
+def failing(rules: Iterable[Rule], desired: Desired) -> set[str]:
     """The ids of those rules that fail on a node, or give it an output that is refused."""
     # A rule that does not match can have a problem too, which is then the machine's.
-    unmatched = {rule for rule, outcome in wanted.outcomes if outcome.verdict is Verdict.NO_MATCH}
-    subjects = {problem.subject for problem in wanted.problems}
+    unmatched = {rule for rule, outcome in desired.outcomes if outcome.verdict is Verdict.NO_MATCH}
+    subjects = {problem.subject for problem in desired.problems}
     return {rule.id for rule in rules if f"rule {rule.id}" in subjects and rule not in unmatched}
 
 

@@ -1,16 +1,16 @@
-"""One node's takeover, played through in memory: `adopt`, GFD's end, and our first write."""
+"""A dry run of one node's takeover: `adopt`, GFD's end, and our first write."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from nodefacts_core.facts.model import Facts
-from nodefacts_core.node.desired import Desired
+from nodefacts_core.planning.desired import Desired
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.node.outputs import Kind, OutputKey
 from nodefacts_core.node.ownership import LISTS, NFD, OURS, read_lists
 from nodefacts_core.planning.plan import Plan
-from nodefacts_core.planning.takeover import adopt
+from nodefacts_core.maintenance.takeover import adopt
 
 # GFD's file in features.d, which it deletes when it stops.
 _GFD_FILE = "gfd"
@@ -37,8 +37,7 @@ class Difference:
 
 def as_adopted(node: LabelledNode) -> LabelledNode:
     plan, _ = adopt(node)
-    records = {**node.annotations, **plan.records}
-    return replace(node, annotations={k: text for k, text in records.items() if text is not None})
+    return replace(node, annotations=plan.annotations_after())
 
 
 def has_other_instance(adopted: LabelledNode) -> bool:
@@ -63,14 +62,14 @@ def without_gfd(facts: Facts) -> Facts:
     return later
 
 
-def differences(wanted: Desired, plan: Plan) -> Iterator[Difference]:
-    """`wanted` and `plan` are those of a node as adopted."""
+def differences(desired: Desired, plan: Plan) -> Iterator[Difference]:
+    """`desired` and `plan` are those of a node as adopted."""
     for key, after in plan.changes.items():
-        before = wanted.node.value(key)
+        before = desired.node.value(key)
         if before is None:
             yield Difference(key, Fate.ADD, None, after)
         else:
             yield Difference(key, Fate.REMOVE if after is None else Fate.CHANGE, before, after)
-    for key in wanted.owned.inherited.difference(wanted.outputs, plan.changes):
-        if (before := wanted.node.value(key)) is not None:
+    for key in desired.owned.inherited.difference(desired.outputs, plan.changes):
+        if (before := desired.node.value(key)) is not None:
             yield Difference(key, Fate.UNMADE, before, None)

@@ -1,0 +1,1 @@
+"""The plans of the commands that write Nodes once, with a person's rights."""

@@ -1,0 +1,50 @@
+"""What a node should carry."""
+
+from collections.abc import Mapping, Sequence, Set
+from typing import NamedTuple
+
+from nodefacts_core.base.errors import Problem
+from nodefacts_core.health.verdicts import Health
+from nodefacts_core.node.conditions import Condition
+from nodefacts_core.node.model import LabelledNode
+from nodefacts_core.node.outputs import Kind, Output, OutputKey
+from nodefacts_core.node.ownership import Ownership
+from nodefacts_core.planning.inputs import Inputs
+from nodefacts_core.rules.engine import NOT_RENDERED, Outcome
+from nodefacts_core.rules.model import Rule
+
+
+class Desired(NamedTuple):
+    """The result of `derive`. It never changes, so like nodes can share its parts."""
+
+    inputs: Inputs
+    owned: Ownership
+    # These are listed as ours on the Node, although we could not have written them.
+    disowned: Sequence[OutputKey]
+    outputs: Mapping[OutputKey, Output]
+    # Why a key that some producer offered is not among the outputs.
+    refused: Mapping[OutputKey, str]
+    problems: Sequence[Problem]
+    outcomes: Sequence[tuple[Rule, Outcome]]
+    # The features that a value such as `@memory.numa.node_count` has named.
+    referenced: Set[str]
+    health: Health
+    conditions: Mapping[str, Condition]
+    grace_deadline: int | None
+    # The GPU Operator's labels to set where absent. None leaves them as they are.
+    operator_keys: frozenset[str] | None
+    # The key of a start-up taint that has served its purpose.
+    lifted_taint: str
+    # The brake's holds that stay on the Node, since their cause cannot be seen now.
+    undecided_holds: frozenset[OutputKey]
+
+    @property
+    def node(self) -> LabelledNode:
+        return self.inputs.node
+
+    @property
+    def awaits_template(self) -> bool:
+        return any(outcome is NOT_RENDERED for _, outcome in self.outcomes)
+
+    def values(self, kind: Kind) -> dict[str, str]:
+        return {key.name: one.value for key, one in self.outputs.items() if key.kind is kind}

@@ -1,0 +1,94 @@
+"""Adding a plan's changes, each with its cause, to the Node's history in that same plan."""
+
+from collections.abc import Sequence
+
+from nodefacts_core.gate.causes import Causes
+from nodefacts_core.gate.decision import Cause
+from nodefacts_core.health.baseline import ACCEPTED
+from nodefacts_core.labelers.health import HEALTH_LABELS
+from nodefacts_core.node.history import (
+    Entry,
+    ValueChange,
+    Why,
+    new_entry,
+    read_history,
+    was_edited,
+    write_history,
+)
+from nodefacts_core.node.outputs import BUILT_IN, Kind, Origin, OutputKey, Producer
+from nodefacts_core.node.ownership import APPROVED, BASELINE, HISTORY, read_risks
+from nodefacts_core.node.protection import DEFAULT_LABELS
+from nodefacts_core.planning.desired import Desired
+from nodefacts_core.planning.plan import Plan
+from nodefacts_core.reconcile.state import NodeState
+
+# Of a change too large for its entry, these keys are kept first.
+_TELLING = frozenset({*DEFAULT_LABELS, *HEALTH_LABELS, "nvidia.com/cuda.driver-version.full"})
+
+
+def with_history(plan: Plan, causes: Causes, state: NodeState) -> Plan:
+    if not plan.changes:
+        return plan
+    node, desired = plan.node, causes.desired
+    entries = read_history(node.annotations.get(HISTORY))
+    grouped: dict[tuple[Why, str], dict[OutputKey, ValueChange]] = {}
+    if not desired.owned.keys and not entries:
+        grouped[Why.FIRST, ""] = dict.fromkeys(plan.changes, ValueChange(None, None))
+    else:
+        changes = {key: ValueChange(node.value(key), value) for key, value in plan.changes.items()}
+        for key in sorted(changes, key=lambda key: _place_in_line(key, changes[key])):
+            output = desired.outputs.get(key)
+            producer = output.producer if output else desired.owned.producer_of(key)
+            if _is_hand_edit(key, desired, state, entries):
+                why, producer = Why.HAND_EDIT, BUILT_IN
+            else:
+                why = _why(key, producer, causes, state)
+            grouped.setdefault((why, str(producer)), {})[key] = changes[key]
+    # The built-in keys come last, so that many small entries do not push them out.
+    for why, by in sorted(grouped, key=lambda group: group[1], reverse=True):
+        entries.append(new_entry(int(desired.inputs.cluster_time), why, by, grouped[why, by]))
+    return plan._replace(records={**plan.records, HISTORY: write_history(entries)})
+
+
+def _place_in_line(key: OutputKey, change: ValueChange) -> tuple[bool, bool, OutputKey]:
+    return key.name not in _TELLING, change.before is None, key
+
+
+def _is_hand_edit(
+    key: OutputKey, desired: Desired, state: NodeState, entries: Sequence[Entry]
+) -> bool:
+    if key in state.hand_edits:
+        return True
+    if state.previous.policy is not None or key not in desired.owned.keys:
+        return False
+    # A new leader finds the edits that were made while no master ran.
+    present = desired.node.value(key)
+    return present is None or was_edited(entries, key, present)
+
+
+def _why(key: OutputKey, producer: Producer, causes: Causes, state: NodeState) -> Why:
+    annotations, policy = causes.desired.node.annotations, causes.desired.inputs.policy
+    if key in read_risks(annotations, APPROVED):
+        return Why.APPROVAL
+    is_health = key.kind is Kind.CONDITION or key.name in HEALTH_LABELS
+    if is_health and annotations.get(BASELINE) == ACCEPTED:
+        return Why.ACCEPT
+    if _cause(key, causes, state) is Cause.FACTS:
+        return Why.FACTS
+    is_by_rule = producer.origin is Origin.RULE and not producer.id.startswith("sources.")
+    before = state.previous.policy
+    is_config_edit = before and before.rules == policy.rules and before.config != policy.config
+    return Why.RULE if is_by_rule and not is_config_edit else Why.CONFIGURATION
+
+
+def _cause(key: OutputKey, causes: Causes, state: NodeState) -> Cause:
+    # The gate's finding stands, since a loss may have waited through other changes.
+    if key in state.gate.pending:
+        return state.gate.pending[key].loss.cause
+    # Mostly only one of the two has changed, and then nothing has to be derived again.
+    previous, inputs = state.previous, causes.desired.inputs
+    if previous.policy is inputs.policy:
+        return Cause.FACTS
+    if previous.facts is inputs.facts:
+        return Cause.POLICY
+    return causes.of(key, previous.policy)

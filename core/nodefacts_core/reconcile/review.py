@@ -1,0 +1,125 @@
+"""What must be left out of a node's plan for now, by the gate, flap damping and refusals."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+from nodefacts_core.base.errors import Problem, Topic
+from nodefacts_core.gate.causes import Causes
+from nodefacts_core.gate.review import Readings, with_lost
+from nodefacts_core.node.outputs import Kind, OutputKey
+from nodefacts_core.planning.desired import Desired
+from nodefacts_core.planning.plan import Deferral, DeferredBy, Plan, held_keys, plan
+from nodefacts_core.reconcile.cluster import ClusterView
+from nodefacts_core.reconcile.damping import Unrest, writes_of
+from nodefacts_core.reconcile.state import NodeState
+
+IF_INTENDED = "if that is intended, run `nodefacts approve`"
+
+
+class Review(NamedTuple):
+    """What the master makes of a node that has reported. `explain` prints it."""
+
+    state: NodeState
+    desired: Desired
+    # It leaves the deferred keys as they are.
+    plan: Plan
+    deferrals: Sequence[Deferral] = ()
+    # What the deferrals add to the problems of `desired`, and to the contests of `plan`.
+    more_problems: Sequence[Problem] = ()
+    more_contests: Sequence[Problem] = ()
+
+    @property
+    def problems(self) -> tuple[Problem, ...]:
+        return *self.desired.problems, *self.more_problems
+
+    @property
+    def contested(self) -> tuple[Problem, ...]:
+        return *self.more_contests, *self.plan.contested
+
+    @property
+    def held(self) -> frozenset[OutputKey]:
+        return held_keys(self.desired, self.deferrals)
+
+
+def review(state: NodeState, whole: Plan, causes: Causes, cluster: ClusterView) -> Review:
+    """Each of the three sees the plan without what the ones before it have deferred."""
+    found = _by_gate(Review(state, causes.desired, whole), causes, cluster)
+    if state.damper.keys:
+        found = _by_damping(found, cluster.now)
+    if state.refusals:
+        found = _by_refusals(found, cluster.now)
+    return found._replace(plan=with_lost(found.plan, found.state.gate, found.desired.inputs))
+
+
+def describe(key: OutputKey, desired: Desired) -> str:
+    """A change that the brake holds, in words."""
+    if key.kind is Kind.TAINT:
+        return f"adding the taint {key.name}"
+    if key.kind is Kind.CONDITION:
+        return f"turning the condition {key.name} False"
+    if (output := desired.outputs.get(key)) and not output.is_kept:
+        return f"changing the label {key.name} to {output.value}"
+    return f"removing the label {key.name}"
+
+
+def _by_gate(found: Review, causes: Causes, cluster: ClusterView) -> Review:
+    state, desired, report = found.state, found.desired, found.state.report
+    # A node whose facts are still to come is no evidence that a loss is rare.
+    if not (desired.awaits_template or cluster.policy.awaits_a_reading(desired.inputs.facts)):
+        state = state._replace(planned_under=cluster.policy)
+    # A caller that sends one report and hangs up cannot be asked again, so its word stands.
+    facts_read = report.received if report and report.agent_version else math.inf
+    read = Readings(facts_read, cluster.rules_listed_at)
+    count = partial(cluster.count, desired.node.name, state)
+    gate = state.gate.reviewed(found.plan, causes, count, read, cluster.now)
+    deferrals = list(gate.deferrals(cluster.now))
+    problems = [
+        Problem(Topic.BRAKE, f"{describe(one.key, desired)} is held; {IF_INTENDED}")
+        for one in deferrals
+        if one.by is DeferredBy.BRAKE
+    ]
+    return _deferring(found, state._replace(gate=gate), deferrals, problems)
+
+
+def _by_damping(found: Review, now: float) -> Review:
+    damper = found.state.damper.wanting(writes_of(found.plan), now)
+    delays, deferrals, problems, contests = damper.delays(now), [], [], []
+    for key, unrest in damper.restless(now).items():
+        why = damper.why(key, unrest)
+        if unrest is Unrest.CONTESTED:
+            contests.append(Problem(key.name, f"contested: {why}"))
+        else:
+            problems.append(Problem(key.name, why))
+        if key in delays:
+            deferrals.append(Deferral(key, DeferredBy.DAMPING, why))
+    found = found._replace(more_contests=contests)
+    return _deferring(found, found.state._replace(damper=damper), deferrals, problems)
+
+
+def _by_refusals(found: Review, now: float) -> Review:
+    changes, deferrals = found.plan.changes, []
+    still_wanted = {
+        key: refusal
+        for key, refusal in sorted(found.state.refusals.items())
+        if key in changes and changes[key] == refusal.value
+    }
+    for key, refusal in still_wanted.items():
+        if refusal.until > now:
+            why = f"the {key.kind.noun} is refused and will be tried again: {refusal.message}"
+            deferrals.append(Deferral(key, DeferredBy.REFUSAL, why))
+    problems = [Problem(one.key.name, one.why) for one in deferrals]
+    return _deferring(found, found.state._replace(refusals=still_wanted), deferrals, problems)
+
+
+def _deferring(
+    found: Review, state: NodeState, more: Sequence[Deferral], problems: Sequence[Problem]
+) -> Review:
+    deferrals = (*found.deferrals, *more)
+    return found._replace(
+        state=state,
+        plan=plan(found.desired, deferrals) if more else found.plan,
+        deferrals=deferrals,
+        more_problems=(*found.more_problems, *problems),
+    )

@@ -1,0 +1,104 @@
+"""All that the leader knows of one node, beside the Node itself, and how news changes that."""
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from nodefacts_core.base.errors import Problem
+from nodefacts_core.facts.model import Facts
+from nodefacts_core.facts.report import Report
+from nodefacts_core.gate.review import GateState
+from nodefacts_core.health.verdicts import Health
+from nodefacts_core.node.model import LabelledNode
+from nodefacts_core.node.outputs import OutputKey
+from nodefacts_core.node.ownership import read_ownership
+from nodefacts_core.planning.plan import Plan
+from nodefacts_core.planning.policy import Policy
+from nodefacts_core.reconcile.damping import AT_REST, Damper
+from nodefacts_core.reconcile.faults import AnnouncedFaults
+
+# The seconds until a key that the API server has refused is tried again. They double each time.
+_FIRST_RETRY, _LAST_RETRY = 5.0, 60.0
+
+
+class PreviousInputs(NamedTuple):
+    """What the Node was last brought in line with. Both are None until this leader has."""
+
+    policy: Policy | None = None
+    facts: Facts | None = None
+
+
+class Refusal(NamedTuple):
+    value: str | None
+    message: str
+    pause: float
+    until: float
+
+
+class NodeState(NamedTuple):
+    """It lasts for one term, or until the Node goes. All times are by the steady clock."""
+
+    # What the agent has said. A node with conditions of ours is silent after `health.silence`.
+    report: Report | None = None
+    quiet_since: float | None = None
+    is_silent: bool = False
+
+    # What the next step needs to know of the earlier ones.
+    previous: PreviousInputs = PreviousInputs()
+    # The brake counts the node only if this is the present policy.
+    planned_under: Policy | None = None
+    gate: GateState = GateState()
+    agent_asked_at: float = -math.inf
+    damper: Damper = AT_REST
+    refusals: Mapping[OutputKey, Refusal] = {}
+    # Our keys that someone else has changed, until they are put back.
+    hand_edits: frozenset[OutputKey] = frozenset()
+    template_awaited_since: float | None = None
+    announced: AnnouncedFaults = AnnouncedFaults()
+
+    # What the last step has found, for commands, groups and metrics.
+    health: Health | None = None
+    problems: tuple[Problem, ...] = ()
+    # The next patch mends this problem, but a person should still get to see it.
+    ownership_problem: Problem | None = None
+    contested: tuple[str, ...] = ()
+    write_error: str = ""
+    # Whether the node belongs to each NodeFeatureGroup, by its UID. With no entry it stays as it is.
+    groups: Mapping[str, bool] = {}
+    # In a dry run: how many changes a real one would make, and a hash of the last line logged.
+    unwritten: int = 0
+    dry_run_logged: int = 0
+
+    def reported(self, report: Report) -> "NodeState":
+        gate = self.gate.reported(report.received)
+        return self._replace(report=report, quiet_since=None, is_silent=False, gate=gate)
+
+    def heard(self, now: float) -> "NodeState":
+        return self._replace(report=self.report and self.report._replace(heard=now))
+
+    def quiet(self, is_quiet: bool, patience: float, now: float) -> "NodeState":
+        if not is_quiet:
+            return self._replace(quiet_since=None, is_silent=False)
+        since = now if self.quiet_since is None else self.quiet_since
+        return self._replace(quiet_since=since, is_silent=now - since >= patience)
+
+    def edited(self, before: LabelledNode, after: LabelledNode) -> "NodeState":
+        """Someone else has written the Node."""
+        owned = read_ownership(before.annotations).keys
+        changed = (key for key in owned if before.value(key) != after.value(key))
+        return self._replace(hand_edits=self.hand_edits.union(changed))
+
+    def contested_by(self, writers: Mapping[OutputKey, str], now: float) -> "NodeState":
+        return self._replace(damper=self.damper._replace(writers=writers, writers_read_at=now))
+
+    def refused(self, plan: Plan, messages: Mapping[OutputKey, str], now: float) -> "NodeState":
+        """The API server has refused these keys of a plan."""
+        refusals = dict(self.refusals)
+        for key, message in messages.items():
+            pause = min(2 * refusals[key].pause, _LAST_RETRY) if key in refusals else _FIRST_RETRY
+            refusals[key] = Refusal(plan.changes[key], message, pause, now + pause)
+        return self._replace(refusals=refusals)
+
+
+# The state of a node of which nothing is known yet.
+UNHEARD = NodeState()

@@ -1,0 +1,92 @@
+"""Carrying out what a step asks for, beside its patch."""
+
+import logging
+import time
+from collections.abc import Callable, Iterable
+from typing import assert_never
+
+from nodefacts_core.base.cache import Cache
+from nodefacts_core.node.model import LabelledNode
+from nodefacts_core.reconcile.effects import (
+    Counted,
+    Effect,
+    EventReason,
+    Holds,
+    LogLevel,
+    LogLine,
+    NodeEvent,
+    Request,
+    RuleFailed,
+)
+from nodefacts_master.metrics import Metrics
+from nodefacts_master.reconcile.broken_rules import BrokenRules, Warn
+from nodefacts_master.reconcile.fleet import Fleet
+from nodefacts_master.reconcile.readings import ClusterReadings
+
+log = logging.getLogger(__name__)
+
+# The same problem on a thousand nodes is logged for this many.
+_EXAMPLES = 3
+
+
+class Effects:
+    def __init__(
+        self,
+        fleet: Fleet,
+        readings: ClusterReadings,
+        broken_rules: BrokenRules,
+        metrics: Metrics,
+        warn: Warn,
+        ask_agent: Callable[[str], None],
+    ) -> None:
+        self._fleet, self._readings, self._broken_rules = fleet, readings, broken_rules
+        self._metrics, self._warn, self._ask_agent = metrics, warn, ask_agent
+        self._counts: Cache[int] = Cache(2000)
+
+    def carry_out(self, node: LabelledNode, effects: Iterable[Effect]) -> None:
+        for effect in effects:
+            match effect:
+                case Holds():
+                    self._fleet.brake.set_holds(node.name, effect.keys)
+                case Counted():
+                    self._fleet.brake.record(effect.key, node.name, time.monotonic())
+                case Request():
+                    self._request(node.name, effect)
+                case NodeEvent():
+                    self._send(node, effect)
+                case LogLine(level=LogLevel.PROBLEM):
+                    self.log_problem(node.name, effect.text)
+                case LogLine():
+                    write = log.info if effect.level is LogLevel.INFO else log.warning
+                    write("%s", effect.text)
+                case RuleFailed():
+                    self._broken_rules.mark(effect.rule, f"fails on node {node.name}: {effect.why}")
+                case _:
+                    assert_never(effect)
+
+    def log_problem(self, name: str, text: str) -> None:
+        # Problems are counted by the hour, so one that comes back another day is logged again.
+        key = (text, int(time.time() // 3600))
+        count = (self._counts.get(key) or 0) + 1
+        self._counts.put(key, count, 1)
+        if count == _EXAMPLES:
+            text += " (not logged for further nodes; see `nodefacts status`)"
+        if count <= _EXAMPLES:
+            log.warning("node %s: %s", name, text)
+
+    def _request(self, name: str, request: Request) -> None:
+        match request:
+            case Request.FRESH_REPORT:
+                self._ask_agent(name)
+            case Request.FRESH_RULES:
+                self._readings.rules_wanted.set()
+            case Request.COMPLETE_COUNT:
+                self._readings.count_wanted.set()
+            case _:
+                assert_never(request)
+
+    def _send(self, node: LabelledNode, event: NodeEvent) -> None:
+        if event.reason is EventReason.EDIT_REVERTED:
+            self._metrics.repairs.inc()
+        about = {"apiVersion": "v1", "kind": "Node", "name": node.name, "uid": node.uid}
+        self._warn(about, event.reason.value, event.message, event.occasion)

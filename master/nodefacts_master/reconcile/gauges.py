@@ -1,0 +1,78 @@
+"""The metrics that count nodes by what their state holds."""
+
+from collections.abc import Callable
+
+from nodefacts_core.facts.model import SectionState
+from nodefacts_core.health.checks import CHECKS, Level
+from nodefacts_core.health.verdicts import Health, Status
+from nodefacts_core.reconcile.state import NodeState
+from nodefacts_master.metrics import Metrics
+from nodefacts_master.reconcile.fleet import Fleet
+from nodefacts_runtime.serving.metrics import Readings
+
+
+def add_fleet_gauges(metrics: Metrics, fleet: Fleet) -> None:
+    def total(of: Callable[[NodeState], int]) -> Callable[[], int]:
+        return lambda: sum(map(of, fleet.states.values()))
+
+    def healths() -> list[Health]:
+        return [state.health for state in fleet.states.values() if state.health]
+
+    gauge = metrics.reading
+    gauge("nodes", "Nodes in the cluster.", lambda: len(fleet.nodes))
+    gauge(
+        "nodes_unheard",
+        "Nodes that should have an agent, and have no report.",
+        lambda: len(fleet.nodes_in_scope().keys() - fleet.reports().keys()),
+    )
+    gauge("nodes_with_problems", "Nodes with a problem.", total(lambda state: bool(state.problems)))
+    gauge("nodes_with_unknown_facts", "Nodes on which a read fails.", total(_has_failing_read))
+    gauge(
+        "changes_held",
+        "Changes that the brake holds, over all nodes.",
+        lambda: sum(map(len, fleet.brake.holding.values())),
+    )
+    gauge(
+        "losses_waiting",
+        "Removals that wait at the gate, over all nodes.",
+        total(lambda state: len(state.gate.waiting)),
+    )
+    metrics.readings(
+        "nodes_with_fault",
+        "Nodes with a hardware fault.",
+        ("check", "level"),
+        lambda: _by_check(healths()),
+    )
+    metrics.readings(
+        "nodes_by_health",
+        "Nodes by their verdict.",
+        ("hardware", "status"),
+        lambda: _by_status(healths()),
+    )
+
+
+def _has_failing_read(state: NodeState) -> bool:
+    sections = state.report.facts.values() if state.report else ()
+    return any(one.state is SectionState.UNKNOWN and not one.pending for one in sections)
+
+
+def _by_check(healths: list[Health]) -> Readings:
+    """Every series is there from the start, for alerts."""
+    counts: dict[tuple[str, ...], float] = {
+        (check, level.value): 0 for check in CHECKS for level in (Level.FAIL, Level.WARN)
+    }
+    for health in healths:
+        for series in {(one.check, one.level.value) for one in health.assessment.confirmed}:
+            counts[series] += 1
+    return counts
+
+
+def _by_status(healths: list[Health]) -> Readings:
+    counts: dict[tuple[str, ...], float] = {
+        (hardware, status.value): 0 for hardware in ("gpu", "rdma") for status in Status
+    }
+    for health in healths:
+        for hardware, verdict in (("gpu", health.gpu), ("rdma", health.rdma)):
+            if verdict:
+                counts[hardware, verdict.status.value] += 1
+    return counts
