@@ -1,11 +1,10 @@
 """Keeping a daemon small and quiet. For a process of its own only."""
 
+import ctypes
 import gc
-import os
 import sys
 from collections.abc import Awaitable, Iterator
 from contextlib import contextmanager
-from importlib import import_module
 from importlib.util import find_spec, module_from_spec
 
 _M_ARENA_MAX = -8
@@ -31,29 +30,17 @@ def slim(command: str) -> None:
         sys.modules.setdefault(EMPTIED_IN_DAEMONS, module_from_spec(spec))
 
 
-def import_aiohttp_without_cas() -> None:
-    """aiohttp reads the system's CAs twice as it is imported, for its default TLS contexts.
-
-    Our one HTTP client brings its own context, which still reads them if the kubeconfig has no CA.
-    """
-    before = dict(os.environ)
-    os.environ["SSL_CERT_FILE"] = os.devnull
-    try:
-        import_module("aiohttp")
-    finally:
-        del os.environ["SSL_CERT_FILE"]
-        os.environ.update(before)
-
-
 @contextmanager
 def lasting_imports() -> Iterator[None]:
     """Modules are never freed, so the collector need not search them, now or later."""
+    was_enabled = gc.isenabled()
     gc.disable()
     try:
         yield
     finally:
         gc.freeze()
-        gc.enable()
+        if was_enabled:
+            gc.enable()
 
 
 async def with_lax_grpc_timers(work: Awaitable[None]) -> None:
@@ -62,6 +49,7 @@ async def with_lax_grpc_timers(work: Awaitable[None]) -> None:
     Three of them look at the clock every second, which is most of what an idle agent costs.
     Messages are not delayed, since they wake a thread at once.
     """
+    # Imported here, since every command loads this module and most need no gRPC.
     import grpc
 
     # A thread inherits its starter's slack. gRPC starts its threads with the first channel, and
@@ -75,23 +63,17 @@ async def with_lax_grpc_timers(work: Awaitable[None]) -> None:
 
 def _set_timer_slack(nanoseconds: int) -> None:
     """For the calling thread. 0 gives it its default again."""
-    import ctypes
-
     if prctl := getattr(ctypes.CDLL(None), "prctl", None):
         prctl(_PR_SET_TIMERSLACK, ctypes.c_ulong(nanoseconds))
 
 
 def trim_heap() -> None:
     """Give back the free pages that imports and a handshake leave. glibc would keep them."""
-    import ctypes
-
     if malloc_trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
         malloc_trim(0)
 
 
 def _use_one_heap() -> None:
     """glibc would keep a heap for each of gRPC's threads."""
-    import ctypes
-
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(_M_ARENA_MAX, 1)

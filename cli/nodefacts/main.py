@@ -3,27 +3,69 @@
 import io
 import sys
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from nodefacts import logs
-from nodefacts.footprint import slim
+from nodefacts.footprint import lasting_imports, slim
 from nodefacts_core.base.errors import BadInput, Failure, did_you_mean
 from nodefacts_core.base.text import printable
 from nodefacts_core.version import VERSION
 from nodefacts_proto.environment import set_grpc_defaults
 
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
+
+# The help lines repeat each command's first sentence, so that listing the commands imports none.
 COMMANDS = {
-    "Try it, with no cluster and no GPU": ("demo", "lab"),
-    "Ask the cluster": ("status", "health", "explain", "check", "why", "diff"),
-    "Know the fleet": ("inventory", "outliers", "history"),
-    "Look at one machine": ("facts", "labels", "affinity", "snapshot", "sanitize"),
-    "Place jobs in the network": ("topology", "fit", "ungate"),
-    "Take over, release and remove": ("preflight", "adopt", "approve", "accept", "prune"),
-    "Run in the cluster": ("agent", "master", "placer"),
-    "Other": ("fleet", "completion"),
+    "Try it, with no cluster and no GPU": {
+        "demo": "Label some fake nodes, undo a hand edit, and exit.",
+        "lab": "Run a real control plane with fake GPU nodes, until Ctrl-C.",
+    },
+    "Ask the cluster": {
+        "status": "Show each node's GPUs, its agent, and what is wrong with it.",
+        "health": "Show hardware faults by device, with the next step for each.",
+        "explain": "Say where a node's labels come from, or why one is missing.",
+        "check": "Find faults in the Nodes' labels and ResourceSlices.",
+        "why": "Show which nodes a pod matches, and what stops the others.",
+        "diff": "Show what a new config or rule would change.",
+    },
+    "Know the fleet": {
+        "inventory": "List the fleet's nodes, GPUs or NICs, one row each.",
+        "outliers": "Show the nodes that differ from the others of their make.",
+        "history": "Show what has changed on a Node, when, and why.",
+    },
+    "Look at one machine": {
+        "facts": "Print the raw facts of a machine, which rules can match.",
+        "labels": "Print what a machine's Node would get.",
+        "affinity": "Show the PCI distances between GPUs and RDMA adapters.",
+        "snapshot": "Save this machine as a fixture for --root, GPUs included.",
+        "sanitize": "Print the label value that a device's name becomes.",
+    },
+    "Place jobs in the network": {
+        "topology": "Draw the network, with the free GPUs and the faults in each part.",
+        "fit": "Say where a job would be placed now, or what would make it fit.",
+        "ungate": "Lift all of the placer's gates, as after removing it.",
+    },
+    "Take over, release and remove": {
+        "preflight": "Show what taking over from NFD and GFD would change.",
+        "adopt": "Take over the labels that NFD and GFD wrote.",
+        "approve": "Let the changes that the brake holds go ahead.",
+        "accept": "Take nodes' present hardware as their baseline.",
+        "prune": "Remove everything that nodefacts owns, and nothing else.",
+    },
+    "Run in the cluster": {
+        "agent": "Read this machine and stream its facts to the master.",
+        "master": "Take the agents' facts, and keep every Node labelled.",
+        "placer": "Place each gang of pods together in the network.",
+    },
+    "Other": {
+        "fleet": "Create fake Nodes and run their agents, until Ctrl-C.",
+        "completion": "Print the script that makes Tab complete commands and flags.",
+    },
 }
+_HELP_LINES = {name: line for section in COMMANDS.values() for name, line in section.items()}
 
 
 def _load(name: str) -> click.Command:
@@ -31,24 +73,33 @@ def _load(name: str) -> click.Command:
     return command
 
 
+def _short_help(name: str, limit: int = 45) -> str:
+    return click.Command(name, help=_HELP_LINES[name]).get_short_help_str(limit)
+
+
 class Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [name for names in COMMANDS.values() for name in names]
+        return list(_HELP_LINES)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        known = self.list_commands(ctx)
-        if cmd_name not in known and ctx.resilient_parsing:
-            return None
-        if cmd_name not in known:
-            ctx.fail(f"there is no command {cmd_name!r}{did_you_mean(cmd_name, known)}")
+        if cmd_name not in _HELP_LINES:
+            if ctx.resilient_parsing:
+                return None
+            ctx.fail(f"there is no command {cmd_name!r}{did_you_mean(cmd_name, _HELP_LINES)}")
         return _load(cmd_name)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, names in COMMANDS.items():
             with formatter.section(title):
-                formatter.write_dl(
-                    [(name.ljust(10), _load(name).get_short_help_str(64)) for name in names]
-                )
+                formatter.write_dl([(name.ljust(10), _short_help(name, 64)) for name in names])
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list["CompletionItem"]:
+        # Imported here, since it would cost every agent memory.
+        from click.shell_completion import CompletionItem
+
+        names = [name for name in _HELP_LINES if name.startswith(incomplete)]
+        flags = click.Command.shell_complete(self, ctx, incomplete)
+        return [CompletionItem(name, help=_short_help(name)) for name in names] + flags
 
     def invoke(self, ctx: click.Context) -> Any:
         logs.set_up("brief", "info")
@@ -79,7 +130,11 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A name that the locale cannot show is spelt out, and does not end the command.
         sys.stdout.reconfigure(errors="backslashreplace")
-    slim("".join(sys.argv[1:2]))
+    name = "".join(sys.argv[1:2])
+    slim(name)
+    if name in _HELP_LINES:
+        with lasting_imports():
+            _load(name)
     program, *_ = sys.argv
     as_plugin = program.endswith("kubectl-nodefacts")
     commands(prog_name="kubectl nodefacts" if as_plugin else "nodefacts")
@@ -87,6 +142,7 @@ def main() -> None:
 
 def complete_for_kubectl() -> None:
     """kubectl passes the words so far, and wants a candidate on each line and then a directive."""
+    # Imported here, since it would cost every agent memory.
     from click.shell_completion import ShellComplete
 
     *before, partial = sys.argv[1:] or [""]

@@ -11,6 +11,7 @@ import click
 from nodefacts import logs
 from nodefacts_core.base.errors import BadInput
 from nodefacts_core.base.text import parse_duration
+from nodefacts_core.kube.syntax import is_subdomain
 from nodefacts_runtime.kube.target import Kubeconfig
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -63,8 +64,6 @@ ADDRESS, DURATION = _Address(), _Duration()
 
 
 def node_name(name: str) -> str:
-    from nodefacts_core.kube.syntax import is_subdomain
-
     if not is_subdomain(name):
         raise BadInput(
             f"{name!r} cannot be a Node's name; use the one that `kubectl get nodes` shows"

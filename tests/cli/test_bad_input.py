@@ -3,9 +3,10 @@
 import json
 import socket
 
+import click
 import pytest
 
-from nodefacts.main import COMMANDS
+from nodefacts.main import COMMANDS, commands
 from nodefacts_fakes.cluster.processes import free_port
 from tests.support.common import cli, refused
 
@@ -75,3 +76,10 @@ def test_every_command_has_help_and_a_slip_gets_a_hint():
         assert f"  {name} " in cli("--help").stdout
         assert "Options:" in cli(name, "--help").stdout
     assert "did you mean status?" in cli("stauts", status=2).stderr
+
+
+def test_each_help_line_is_the_first_sentence_of_its_command():
+    for section in COMMANDS.values():
+        for name, line in section.items():
+            command = commands.get_command(click.Context(commands), name)
+            assert command.get_short_help_str(200) == line

@@ -4,14 +4,12 @@ import json
 import os
 import subprocess
 import sys
-from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import psutil
 import pytest
 
 from nodefacts.footprint import EMPTIED_IN_DAEMONS, HIDDEN_FROM_AGENT
-from nodefacts_runtime.serving import certificates
 
 SHA256_OF_NOTHING = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
 WITH_A_KUBECONFIG = "import nodefacts_master.run, nodefacts_placer.run, kubernetes.aio.config"
@@ -20,6 +18,25 @@ WITH_A_KUBECONFIG = "import nodefacts_master.run, nodefacts_placer.run, kubernet
 def loaded_after(program):
     listing = "import json, sys; print(json.dumps([n for n, m in sys.modules.items() if m]))"
     return set(json.loads(subprocess.check_output([sys.executable, "-c", f"{program}\n{listing}"])))
+
+
+@pytest.mark.parametrize(
+    "call", ["commands(['--help'], standalone_mode=False)", "complete_for_kubectl()"]
+)
+def test_listing_the_commands_imports_none(call):
+    program = (
+        "from contextlib import redirect_stdout\n"
+        "from nodefacts.main import commands, complete_for_kubectl\n"
+        f"with redirect_stdout(open('/dev/null', 'w')): {call}"
+    )
+    assert "nodefacts.commands" not in loaded_after(program)
+
+
+@pytest.mark.parametrize(
+    "command", ["affinity", "check", "facts", "health", "labels", "topology", "why"]
+)
+def test_a_command_that_can_work_from_files_loads_no_client_until_it_needs_one(command):
+    assert not {"grpc", "aiohttp"} & loaded_after(f"import nodefacts.commands.{command}")
 
 
 def test_the_kubernetes_client_is_loaded_only_for_a_kubeconfig():
@@ -55,20 +72,6 @@ def test_the_probe_loads_the_binding_without_its_search_for_the_library():
     program = "from nodefacts_agent.nvml.probe import _real_nvml; _real_nvml(['libc.so.6'])"
     assert "subprocess" in loaded_after("import pynvml")
     assert {"pynvml", "subprocess"} & loaded_after(program) == {"pynvml"}
-
-
-def test_the_systems_cas_are_skipped_only_while_aiohttp_is_imported(tmp_path):
-    material = certificates.advance({}, ["a"], timedelta(days=1), datetime.now(UTC))
-    (tmp_path / "ca").write_bytes(material[certificates.BUNDLE])
-    program = (
-        "from nodefacts.footprint import import_aiohttp_without_cas as load; load()\n"
-        "import aiohttp, ssl\n"
-        "for one in aiohttp.connector._SSL_CONTEXT_VERIFIED, ssl.create_default_context():\n"
-        "    print(len(one.get_ca_certs()))"
-    )
-    environment = os.environ | {"SSL_CERT_FILE": str(tmp_path / "ca")}
-    counts = subprocess.check_output([sys.executable, "-c", program], env=environment, text=True)
-    assert counts.split() == ["0", "1"]
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root may read another thread's timer slack")

@@ -1,7 +1,12 @@
 import click
 
 from nodefacts import options
+from nodefacts.cluster import on_cluster
+from nodefacts.render.health import print_accepted
+from nodefacts.render.terminal import show
 from nodefacts_core.base.errors import Failure
+from nodefacts_core.base.text import count
+from nodefacts_master.acceptance import accept_nodes
 from nodefacts_runtime.kube.target import Kubeconfig
 
 
@@ -16,21 +21,8 @@ def accept(nodes: tuple[str, ...], dry_run: bool, kubeconfig: Kubeconfig, output
     A Node remembers the most GPUs, NVLinks and active RDMA ports that it has had, and less is a
     fault. Run this when hardware was taken out on purpose. It clears no other fault.
     """
-    from nodefacts.event_loop import run
-    from nodefacts.render.health import print_accepted
-    from nodefacts.render.terminal import show
-    from nodefacts_core.base.text import count
-    from nodefacts_core.reports.health import AcceptView
-    from nodefacts_master.acceptance import accept_nodes
-    from nodefacts_runtime.kube.client import connect
-
     names = [options.node_name(name.removeprefix("node/")) for name in nodes]
-
-    async def work() -> AcceptView:
-        async with connect(kubeconfig) as api:
-            return await accept_nodes(api, names, dry_run)
-
-    view = run(work())
+    view = on_cluster(kubeconfig, lambda api: accept_nodes(api, names, dry_run))
     show(output, view, lambda: print_accepted(view))
     if failed := view["failed"]:
         raise Failure(

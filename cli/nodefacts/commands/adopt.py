@@ -1,7 +1,18 @@
 import click
 
 from nodefacts import options
+from nodefacts.cluster import on_cluster
 from nodefacts.options import option
+from nodefacts.render.takeover import report
+from nodefacts_core.planning import takeover
+from nodefacts_master.maintenance import (
+    Result,
+    apply_everywhere,
+    refuse_beside_master,
+    refuse_beside_nfd,
+    warn_of_foreign_keys,
+)
+from nodefacts_runtime.kube.client import Api
 from nodefacts_runtime.kube.target import Kubeconfig
 
 
@@ -16,26 +27,14 @@ def adopt(undo: bool, dry_run: bool, kubeconfig: Kubeconfig, output: str) -> Non
     Run `nodefacts preflight` and stop nfd-master first. Before --undo, stop our master or put it in
     a dry run.
     """
-    from nodefacts.event_loop import run
-    from nodefacts.render.takeover import report
-    from nodefacts_core.planning import takeover
-    from nodefacts_master.maintenance import (
-        Result,
-        apply_everywhere,
-        refuse_beside_master,
-        refuse_beside_nfd,
-        warn_of_foreign_keys,
-    )
-    from nodefacts_runtime.kube.client import connect
 
-    async def work() -> list[Result]:
-        async with connect(kubeconfig) as api:
-            if not undo:
-                await refuse_beside_nfd(api, dry_run)
-                return await apply_everywhere(api, takeover.adopt, dry_run)
-            await refuse_beside_master(api, dry_run)
-            await warn_of_foreign_keys(api)
-            return await apply_everywhere(api, takeover.hand_back, dry_run)
+    async def work(api: Api) -> list[Result]:
+        if not undo:
+            await refuse_beside_nfd(api, dry_run)
+            return await apply_everywhere(api, takeover.adopt, dry_run)
+        await refuse_beside_master(api, dry_run)
+        await warn_of_foreign_keys(api)
+        return await apply_everywhere(api, takeover.hand_back, dry_run)
 
     words = ("hand back", "Handed back") if undo else ("adopt", "Adopted")
-    report(run(work()), *words, dry_run, output)
+    report(on_cluster(kubeconfig, work), *words, dry_run, output)

@@ -3,7 +3,17 @@ from typing import Any
 import click
 
 from nodefacts import options
+from nodefacts.event_loop import run
+from nodefacts.inputs.machine import open_machine
+from nodefacts.render.affinity import print_affinity
+from nodefacts.render.terminal import show
+from nodefacts_agent.reading.scanner import Scanner
 from nodefacts_core.base.errors import BadInput
+from nodefacts_core.facts.catalog import SOURCES
+from nodefacts_core.facts.model import Facts, ok
+from nodefacts_core.facts.nodefeature import parse_features
+from nodefacts_core.facts.settings import Settings
+from nodefacts_core.reports.affinity import affinity_view
 from nodefacts_runtime.kube.target import Kubeconfig
 
 
@@ -25,20 +35,10 @@ def affinity(
     The matrix is like that of `nvidia-smi topo -m`, without NVLinks. With NODE it asks the
     master, and otherwise it reads this machine.
     """
-    from nodefacts.event_loop import run
-    from nodefacts.inputs.machine import open_machine
-    from nodefacts.render.affinity import print_affinity
-    from nodefacts.render.terminal import show
-    from nodefacts_agent.reading.scanner import Scanner
-    from nodefacts_core.facts.catalog import SOURCES
-    from nodefacts_core.facts.model import Facts, ok
-    from nodefacts_core.facts.nodefeature import parse_features
-    from nodefacts_core.facts.settings import Settings
-    from nodefacts_core.reports.affinity import affinity_view
-
     if node and any(hardware.values()):
         raise BadInput("NODE stands for the machine; give it without --root, --gpus and --fake")
     if node:
+        # Imported here, since reading a machine needs neither gRPC nor aiohttp.
         from nodefacts.master_client.queries import held_facts
 
         features = parse_features(held_facts(node, master, kubeconfig), f"the facts of {node}")

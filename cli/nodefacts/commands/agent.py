@@ -4,9 +4,15 @@ from typing import Any
 import click
 
 from nodefacts import options
-from nodefacts.footprint import lasting_imports, trim_heap, with_lax_grpc_timers
+from nodefacts.event_loop import serve
+from nodefacts.footprint import trim_heap, with_lax_grpc_timers
+from nodefacts.inputs.machine import open_machine
 from nodefacts.options import ADDRESS, PATH, option
+from nodefacts_agent.daemon.resolver import is_ip
+from nodefacts_agent.daemon.uplink import Credentials
+from nodefacts_agent.run import run_agent
 from nodefacts_core.base.errors import BadInput
+from nodefacts_runtime.addresses import dial_target
 
 _MOUNT = Path("/var/run/nodefacts")
 
@@ -61,14 +67,6 @@ def agent(
 
     The agent has no Kubernetes rights, and never exits because of the master.
     """
-    with lasting_imports():
-        from nodefacts.event_loop import serve
-        from nodefacts.inputs.machine import open_machine
-        from nodefacts_agent.daemon.resolver import is_ip
-        from nodefacts_agent.daemon.uplink import Credentials
-        from nodefacts_agent.run import run_agent
-        from nodefacts_runtime.addresses import dial_target
-
     if master_ip and not is_ip(master_ip):
         raise BadInput(f"--master-ip is {master_ip!r}; give an IP address, with no port")
     machine = open_machine(options.node_name(node_name), **hardware)

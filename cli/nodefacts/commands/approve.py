@@ -1,7 +1,12 @@
 import click
 
 from nodefacts import options
+from nodefacts.cluster import on_cluster
+from nodefacts.render.takeover import report
 from nodefacts_core.base.errors import BadInput
+from nodefacts_core.planning import takeover
+from nodefacts_master.maintenance import Result, apply_everywhere
+from nodefacts_runtime.kube.client import Api
 from nodefacts_runtime.kube.target import Kubeconfig
 
 
@@ -17,17 +22,11 @@ def approve(keys: tuple[str, ...], dry_run: bool, kubeconfig: Kubeconfig, output
     turns False, when many nodes would get it at once. Name KEYS to approve only those. Look
     first with --dry-run.
     """
-    from nodefacts.event_loop import run
-    from nodefacts.render.takeover import report
-    from nodefacts_core.planning import takeover
-    from nodefacts_master.maintenance import Result, apply_everywhere
-    from nodefacts_runtime.kube.client import connect
 
-    async def work() -> list[Result]:
-        async with connect(kubeconfig) as api:
-            return await apply_everywhere(api, lambda node: takeover.approve(node, keys), dry_run)
+    async def work(api: Api) -> list[Result]:
+        return await apply_everywhere(api, lambda node: takeover.approve(node, keys), dry_run)
 
-    results = run(work())
+    results = on_cluster(kubeconfig, work)
     if keys and not results:
         raise BadInput(
             f"the brake holds no change of {', '.join(keys)}; `nodefacts approve "

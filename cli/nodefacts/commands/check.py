@@ -3,6 +3,11 @@ from pathlib import Path
 import click
 
 from nodefacts import options
+from nodefacts.inputs.objects import read_cluster
+from nodefacts.render.check import print_findings
+from nodefacts.render.terminal import show
+from nodefacts_core.reports.check import check as check_nodes
+from nodefacts_core.reports.check import check_view, in_scope
 from nodefacts_runtime.kube.target import Kubeconfig
 
 
@@ -15,20 +20,16 @@ def check(from_file: Path | None, kubeconfig: Kubeconfig, output: str) -> None:
 
     It works on clusters that run NFD and GFD too. The exit status is 1 if there are errors.
     """
-    from nodefacts.inputs.objects import read_cluster
-    from nodefacts.render.check import print_findings
-    from nodefacts.render.terminal import show
-    from nodefacts_core.reports.check import check, check_view, in_scope
-
     found = read_cluster(from_file, kubeconfig, ["ResourceSlice", "DaemonSet"])
     nodes, dra = in_scope(found.nodes, found.scope), found.dra
-    findings = check(nodes, dra)
+    findings = check_nodes(nodes, dra)
     # Where a GPU is missing, a master's facts can name it.
     doubtful = {one.node for one in findings if one.code in ("gpu-not-in-slices", "gpu-degraded")}
     if not from_file and (asked := sorted(doubtful & dra.pools.keys())):
+        # Imported here, since most runs need no gRPC.
         from nodefacts.master_client.queries import facts_if_served
 
-        findings = check(nodes, dra, facts_if_served(asked, kubeconfig))
+        findings = check_nodes(nodes, dra, facts_if_served(asked, kubeconfig))
     view = check_view(nodes, findings)
     show(output, view, lambda: print_findings(view["findings"], view["nodes"]))
     raise SystemExit(1 if view["errors"] else 0)

@@ -1,16 +1,20 @@
 import logging
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from nodefacts import options
+from nodefacts.cluster import on_cluster
+from nodefacts.master_client.proposal import proposal
+from nodefacts.master_client.queries import query
 from nodefacts.options import option
+from nodefacts.render.diff import print_diff
+from nodefacts.render.terminal import show
 from nodefacts_core.base.errors import BadInput, Failure
+from nodefacts_core.reports.diff import AffectedWorkload, Change, DiffView, affected
+from nodefacts_runtime.kube.client import Api
+from nodefacts_runtime.kube.listing import all_nodes, all_workloads
 from nodefacts_runtime.kube.target import Kubeconfig
-
-if TYPE_CHECKING:
-    from nodefacts_core.reports.diff import AffectedWorkload, Change
 
 log = logging.getLogger(__name__)
 
@@ -43,18 +47,12 @@ def diff(
     cluster's, or replace those of the same name. What is not given stays as it is. The exit
     status is 1 if one of the given rules cannot be used.
     """
-    from nodefacts.master_client.queries import proposal, query
-    from nodefacts.render.diff import print_diff
-    from nodefacts.render.terminal import show
-    from nodefacts_core.reports.diff import DiffView
-    from nodefacts_core.reports.views import as_view
-
     if not (config or gpu_config or rules or delete_rule):
         raise BadInput(
             "there is nothing to compare; give --config, --gpu-config, --rules or --delete-rule"
         )
     request = proposal(config, gpu_config, rules, delete_rule)
-    view = as_view(query("Diff", request, master, kubeconfig), DiffView)
+    view = query("Diff", request, DiffView, master, kubeconfig)
     try:
         view["workloads"] = _affected(view["changes"], kubeconfig)
     except Failure as error:
@@ -65,14 +63,8 @@ def diff(
     raise SystemExit(1 if unusable else 0)
 
 
-def _affected(changes: list["Change"], kubeconfig: Kubeconfig) -> list["AffectedWorkload"]:
-    from nodefacts.event_loop import run
-    from nodefacts_core.reports.diff import affected
-    from nodefacts_runtime.kube.client import connect
-    from nodefacts_runtime.kube.listing import all_nodes, all_workloads
+def _affected(changes: list[Change], kubeconfig: Kubeconfig) -> list[AffectedWorkload]:
+    async def look(api: Api) -> list[AffectedWorkload]:
+        return affected(await all_workloads(api), changes, await all_nodes(api))
 
-    async def look() -> list["AffectedWorkload"]:
-        async with connect(kubeconfig) as api:
-            return affected(await all_workloads(api), changes, await all_nodes(api))
-
-    return run(look()) if any(change.action != "add" for change in changes) else []
+    return on_cluster(kubeconfig, look) if any(change.action != "add" for change in changes) else []

@@ -1,14 +1,22 @@
 import logging
-from typing import TYPE_CHECKING
 
 import click
 
 from nodefacts import options
+from nodefacts.cluster import on_cluster
+from nodefacts.master_client.connection import NoMaster
+from nodefacts.master_client.queries import query
+from nodefacts.render.explain import print_explanation
+from nodefacts.render.terminal import show
 from nodefacts_core.base.errors import BadInput
+from nodefacts_core.node.model import LabelledNode
+from nodefacts_core.reports.explain import Explanation
+from nodefacts_core.reports.explain import explain as explain_node
+from nodefacts_proto.v1.query_pb2 import NodeRequest
+from nodefacts_runtime.kube.client import Api
+from nodefacts_runtime.kube.cluster import ApiError
+from nodefacts_runtime.kube.nodes import read_node
 from nodefacts_runtime.kube.target import Kubeconfig
-
-if TYPE_CHECKING:
-    from nodefacts_core.reports.explain import Explanation
 
 log = logging.getLogger(__name__)
 
@@ -29,19 +37,9 @@ def explain(
     nodefacts explain gpu-07 gpu.product
     nodefacts explain gpu-07 feature.node.kubernetes.io/pci-15b3.present
     """
-    from nodefacts.master_client.connection import NoMaster
-    from nodefacts.master_client.queries import query
-    from nodefacts.render.explain import print_explanation
-    from nodefacts.render.terminal import show
-    from nodefacts_core.reports.explain import Explanation
-    from nodefacts_core.reports.views import as_view
-    from nodefacts_proto.v1.query_pb2 import NodeRequest
-
     node, key = options.node_name(node.removeprefix("node/")), key.partition("=")[0]
     try:
-        view = as_view(
-            query("Explain", NodeRequest(node=node, key=key), master, kubeconfig), Explanation
-        )
+        view = query("Explain", NodeRequest(node=node, key=key), Explanation, master, kubeconfig)
     except NoMaster as error:
         if master:
             raise
@@ -50,22 +48,14 @@ def explain(
     show(output, view, lambda: print_explanation(view, bool(key)))
 
 
-def _from_the_node_alone(name: str, key: str, kubeconfig: Kubeconfig) -> "Explanation":
-    from nodefacts.event_loop import run
-    from nodefacts_core.node.model import LabelledNode
-    from nodefacts_core.reports.explain import explain
-    from nodefacts_runtime.kube.client import connect
-    from nodefacts_runtime.kube.cluster import ApiError
-    from nodefacts_runtime.kube.nodes import read_node
-
-    async def read() -> LabelledNode:
-        async with connect(kubeconfig) as api:
-            try:
-                return await read_node(api, name)
-            except ApiError as error:
-                if error.status == 404:
-                    raise BadInput(f"there is no node {name!r}; see `kubectl get nodes`") from None
-                raise
+def _from_the_node_alone(name: str, key: str, kubeconfig: Kubeconfig) -> Explanation:
+    async def read(api: Api) -> LabelledNode:
+        try:
+            return await read_node(api, name)
+        except ApiError as error:
+            if error.status == 404:
+                raise BadInput(f"there is no node {name!r}; see `kubectl get nodes`") from None
+            raise
 
     caveat = "no master answers, so only what the Node itself records is known"
-    return explain(run(read()), key, None, caveat)
+    return explain_node(on_cluster(kubeconfig, read), key, None, caveat)

@@ -1,16 +1,23 @@
 import logging
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from nodefacts import options
+from nodefacts.event_loop import run
+from nodefacts.inputs.machine import open_machine, recorded_annotations
+from nodefacts.inputs.policy import load_policy
 from nodefacts.options import option
+from nodefacts.render.facts import print_facts
+from nodefacts.render.terminal import show
+from nodefacts_agent.reading.scanner import Scanner
 from nodefacts_core.base.errors import BadInput, did_you_mean
+from nodefacts_core.facts.catalog import AFFINITY, FEATURES, SOURCES, source_of
+from nodefacts_core.facts.nodefeature import FeaturesJson, features_json, reading_problems
+from nodefacts_core.planning.health import health_alone
+from nodefacts_core.planning.made import with_made_features
 from nodefacts_runtime.kube.target import Kubeconfig
-
-if TYPE_CHECKING:
-    from nodefacts_core.facts.nodefeature import FeaturesJson
 
 log = logging.getLogger(__name__)
 
@@ -42,12 +49,10 @@ def facts(
     Name FEATURES, such as pci.device or gpu, to see those alone and in full.
     JSON and YAML have the shape of a NodeFeature's spec.features.
     """
-    from nodefacts.render.facts import print_facts
-    from nodefacts.render.terminal import show
-
     if node and any(hardware.values()):
         raise BadInput("--node stands for the machine; give it without --root, --gpus and --fake")
     if node:
+        # Imported here, since reading a machine needs neither gRPC nor aiohttp.
         from nodefacts.master_client.queries import held_facts
 
         data = _only(held_facts(node, master, kubeconfig), features)
@@ -56,15 +61,7 @@ def facts(
     show(output, data, lambda: print_facts(data, None if features else _MOST))
 
 
-def _read(node_name: str, config: tuple[Path, ...], hardware: dict[str, Any]) -> "FeaturesJson":
-    from nodefacts.event_loop import run
-    from nodefacts.inputs.machine import open_machine, recorded_annotations
-    from nodefacts.inputs.policy import load_policy
-    from nodefacts_agent.reading.scanner import Scanner
-    from nodefacts_core.facts.nodefeature import features_json, reading_problems
-    from nodefacts_core.planning.health import health_alone
-    from nodefacts_core.planning.made import with_made_features
-
+def _read(node_name: str, config: tuple[Path, ...], hardware: dict[str, Any]) -> FeaturesJson:
     policy = load_policy(config)
     machine = open_machine(node_name, **hardware)
     found = run(Scanner(machine).read_everything(policy.settings({})))
@@ -74,9 +71,7 @@ def _read(node_name: str, config: tuple[Path, ...], hardware: dict[str, Any]) ->
     return features_json(with_made_features(found, health))
 
 
-def _only(data: "FeaturesJson", wanted: tuple[str, ...]) -> "FeaturesJson":
-    from nodefacts_core.facts.catalog import AFFINITY, FEATURES, SOURCES, source_of
-
+def _only(data: FeaturesJson, wanted: tuple[str, ...]) -> FeaturesJson:
     known = {*FEATURES, *SOURCES, AFFINITY}.union(*data.values())
     for name in wanted:
         if name not in known:

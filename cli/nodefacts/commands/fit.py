@@ -4,8 +4,25 @@ from typing import Any
 import click
 
 from nodefacts import options
+from nodefacts.cluster import on_cluster
+from nodefacts.inputs.devices import read_devices
+from nodefacts.inputs.objects import no_template, read_objects
 from nodefacts.options import PATH, option
+from nodefacts.render.terminal import show
+from nodefacts.render.topology import print_fit
 from nodefacts_core.base.errors import BadInput
+from nodefacts_core.kube.objects import Pod
+from nodefacts_core.kube.syntax import is_subdomain
+from nodefacts_core.placement.gangs import job_of
+from nodefacts_core.placement.layers import parse_cluster_topology, parse_job_topology
+from nodefacts_core.placement.templates import pace_of, pods_of, templates_in
+from nodefacts_core.reports.fit import FitView, gang_workloads, given_object
+from nodefacts_core.reports.fit import fit as fit_gang
+from nodefacts_placer.crds import CLUSTER_TOPOLOGIES, job_topology_path
+from nodefacts_placer.volumes import read_volumes
+from nodefacts_runtime.kube.client import Api
+from nodefacts_runtime.kube.cluster import get
+from nodefacts_runtime.kube.listing import UNFINISHED_PODS, all_nodes, each
 from nodefacts_runtime.kube.target import Kubeconfig
 
 _NOWHERE = "neither the files nor the cluster has"
@@ -31,23 +48,6 @@ def fit(
     The JobNetworkTopology and the ClusterNetworkTopology come from the files if they are there,
     and otherwise from the cluster. The exit status is 1 if the job does not fit.
     """
-    from nodefacts.event_loop import run
-    from nodefacts.inputs.devices import read_devices
-    from nodefacts.inputs.objects import no_template, read_objects
-    from nodefacts.render.terminal import show
-    from nodefacts.render.topology import print_fit
-    from nodefacts_core.kube.objects import Pod
-    from nodefacts_core.kube.syntax import is_subdomain
-    from nodefacts_core.placement.gangs import job_of
-    from nodefacts_core.placement.layers import parse_cluster_topology, parse_job_topology
-    from nodefacts_core.placement.templates import pace_of, pods_of, templates_in
-    from nodefacts_core.reports.fit import FitView, fit, gang_workloads, given_object
-    from nodefacts_placer.crds import CLUSTER_TOPOLOGIES, job_topology_path
-    from nodefacts_placer.volumes import read_volumes
-    from nodefacts_runtime.kube.client import Api, connect
-    from nodefacts_runtime.kube.cluster import get
-    from nodefacts_runtime.kube.listing import UNFINISHED_PODS, all_nodes, each
-
     objects = list(read_objects(filename))
     made = [(found, one) for found, name in objects for one in templates_in(found, name)]
     if not made:
@@ -68,25 +68,24 @@ def fit(
         advice = "`nodefacts topology --emit koordinator` makes one"
         raise BadInput(f"{_NOWHERE} the {kind} {name}; {advice}")
 
-    async def work() -> FitView:
-        async with connect(kubeconfig) as api:
-            default_space = workload.metadata.namespace or namespace or api.namespace
-            space, name = job_of(workload.pod.metadata, default_space)
-            job_object = await find(
-                api, "JobNetworkTopology", space, name, job_topology_path(space, name)
-            )
-            job = parse_job_topology(job_object)
-            path = f"{CLUSTER_TOPOLOGIES}/default"
-            layers = parse_cluster_topology(
-                await find(api, "ClusterNetworkTopology", "", "default", path)
-            )
-            pods = [pod async for pod in each(api, UNFINISHED_PODS, Pod)]
-            volumes = await read_volumes(api, pods_of(workloads, default_space, job.workers))
-            nodes, dra = await all_nodes(api), await read_devices(api)
-            return fit(
-                workload, job, layers, nodes, pods, others, paces, volumes, default_space, dra
-            )
+    async def work(api: Api) -> FitView:
+        default_space = workload.metadata.namespace or namespace or api.namespace
+        space, name = job_of(workload.pod.metadata, default_space)
+        job_object = await find(
+            api, "JobNetworkTopology", space, name, job_topology_path(space, name)
+        )
+        job = parse_job_topology(job_object)
+        path = f"{CLUSTER_TOPOLOGIES}/default"
+        layers = parse_cluster_topology(
+            await find(api, "ClusterNetworkTopology", "", "default", path)
+        )
+        pods = [pod async for pod in each(api, UNFINISHED_PODS, Pod)]
+        volumes = await read_volumes(api, pods_of(workloads, default_space, job.workers))
+        nodes, dra = await all_nodes(api), await read_devices(api)
+        return fit_gang(
+            workload, job, layers, nodes, pods, others, paces, volumes, default_space, dra
+        )
 
-    view = run(work())
+    view = on_cluster(kubeconfig, work)
     show(output, view, lambda: print_fit(view))
     raise SystemExit(0 if view["fits"] else 1)

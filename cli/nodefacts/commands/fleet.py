@@ -1,10 +1,17 @@
+import asyncio
 import logging
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import click
 
 from nodefacts import options
+from nodefacts.event_loop import serve
 from nodefacts.options import ADDRESS, DURATION, option
+from nodefacts_core.base.once import Once
+from nodefacts_fakes.scenarios.fleet import SIMULATED, Fleet
+from nodefacts_runtime.addresses import dial_target
+from nodefacts_runtime.kube.client import connect
 from nodefacts_runtime.kube.target import Kubeconfig
 
 log = logging.getLogger(__name__)
@@ -45,14 +52,6 @@ def fleet(
 
     Each simulated agent has a connection of its own and, without --insecure, a pod-bound token.
     """
-    import asyncio
-    from tempfile import TemporaryDirectory
-
-    from nodefacts.event_loop import serve
-    from nodefacts_core.base.once import Once
-    from nodefacts_fakes.scenarios.fleet import SIMULATED, Fleet
-    from nodefacts_runtime.addresses import dial_target
-    from nodefacts_runtime.kube.client import connect
 
     async def work(folder: Path) -> None:
         async with connect(kubeconfig) as api, asyncio.TaskGroup() as tasks:

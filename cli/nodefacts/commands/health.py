@@ -1,14 +1,21 @@
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from nodefacts import options
+from nodefacts.event_loop import run
+from nodefacts.inputs.machine import open_machine, recorded_annotations
+from nodefacts.inputs.policy import load_policy
+from nodefacts.render.health import print_health
+from nodefacts.render.terminal import show
+from nodefacts_agent.reading.scanner import Scanner
 from nodefacts_core.base.errors import BadInput
+from nodefacts_core.facts.accelerators import gpus_of
+from nodefacts_core.node.model import LabelledNode
+from nodefacts_core.planning.health import health_alone
+from nodefacts_core.reports.health import HealthView, is_failing, node_health
 from nodefacts_runtime.kube.target import Kubeconfig
-
-if TYPE_CHECKING:
-    from nodefacts_core.reports.health import HealthView
 
 
 @click.command()
@@ -35,10 +42,6 @@ def health(
     nodefacts health
     nodefacts health --root snapshot.tar.gz
     """
-    from nodefacts.render.health import print_health
-    from nodefacts.render.terminal import show
-    from nodefacts_core.reports.health import is_failing
-
     is_local = any(hardware.values())
     if node and is_local:
         raise BadInput("NODE stands for the machine; give it without --root, --gpus and --fake")
@@ -50,25 +53,14 @@ def health(
         raise SystemExit(1)
 
 
-def _ask(node: str, master: tuple[str, int] | None, kubeconfig: Kubeconfig) -> "HealthView":
-    from nodefacts.master_client.queries import query
-    from nodefacts_core.reports.health import HealthView
-    from nodefacts_core.reports.views import as_view
-    from nodefacts_proto.v1.query_pb2 import NodeRequest
+def _ask(node: str, master: tuple[str, int] | None, kubeconfig: Kubeconfig) -> HealthView:
+    # Imported here, since reading a machine needs neither gRPC nor aiohttp.
+    from nodefacts.master_client.queries import cluster_health
 
-    return as_view(query("Health", NodeRequest(node=node), master, kubeconfig), HealthView)
+    return cluster_health(node, master, kubeconfig)
 
 
-def _read(config: tuple[Path, ...], hardware: dict[str, Any]) -> "HealthView":
-    from nodefacts.event_loop import run
-    from nodefacts.inputs.machine import open_machine, recorded_annotations
-    from nodefacts.inputs.policy import load_policy
-    from nodefacts_agent.reading.scanner import Scanner
-    from nodefacts_core.facts.accelerators import gpus_of
-    from nodefacts_core.node.model import LabelledNode
-    from nodefacts_core.planning.health import health_alone
-    from nodefacts_core.reports.health import node_health
-
+def _read(config: tuple[Path, ...], hardware: dict[str, Any]) -> HealthView:
     policy = load_policy(config)
     machine = open_machine("", **hardware)
     facts = run(Scanner(machine).read_everything(policy.settings({})))

@@ -1,7 +1,13 @@
 import click
+import msgspec
 
 from nodefacts import options
+from nodefacts.master_client.queries import query_in_parts
 from nodefacts.options import option
+from nodefacts.render.inventory import print_inventory
+from nodefacts_core.fleet.inventory import COLUMNS, USUAL_COLUMNS, chosen_columns
+from nodefacts_core.kube.selectors import parse_selector_text
+from nodefacts_proto.v1.query_pb2 import FleetRequest
 from nodefacts_runtime.kube.target import Kubeconfig
 
 
@@ -37,16 +43,12 @@ def inventory(
     nodefacts inventory gpus -o csv > gpus.csv
     nodefacts inventory nics -l pool=training --columns node,name,firmware
     """
-    from nodefacts.master_client.queries import query
-    from nodefacts.render.inventory import print_inventory
-    from nodefacts_core.fleet.inventory import COLUMNS, USUAL_COLUMNS, chosen_columns
-    from nodefacts_core.kube.selectors import parse_selector_text
-    from nodefacts_proto.v1.query_pb2 import FleetRequest
-
     parse_selector_text(selector)
     asked = COLUMNS[kind] if columns == "all" else [name for name in columns.split(",") if name]
     shown = chosen_columns(kind, asked) or (USUAL_COLUMNS if output == "table" else COLUMNS)[kind]
     # These two are always fetched, so that a node that has not reported can be named.
     fetched = tuple(dict.fromkeys((*shown, "node", "report")))
     request = FleetRequest(selector=selector, kind=kind, columns=fetched)
-    print_inventory(query("Inventory", request, master, kubeconfig), fetched, len(shown), output)
+    parts = query_in_parts("Inventory", request, master, kubeconfig)
+    rows = [row for part in parts for row in msgspec.json.decode(part)]
+    print_inventory(rows, fetched, len(shown), output)

@@ -3,7 +3,9 @@ from pathlib import Path
 
 import click
 
+from nodefacts.event_loop import serve
 from nodefacts.options import PATH, option
+from nodefacts_fakes.scenarios.lab import NODES, run_lab
 
 
 @click.command()
@@ -22,9 +24,6 @@ def lab(folder: Path, empty: bool) -> None:
     components. DIR/kubeconfig appears once all is ready. Each start is a fresh cluster.
     The first one fetches the Kubernetes programs unless they are on PATH.
     """
-    from nodefacts.event_loop import serve
-    from nodefacts_fakes.scenarios.lab import NODES, run_lab
-
     place = folder.absolute()
 
     def on_ready() -> None:

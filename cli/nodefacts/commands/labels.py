@@ -1,16 +1,29 @@
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 import click
 
 from nodefacts import options
+from nodefacts.event_loop import run
+from nodefacts.inputs.machine import open_machine, recorded_annotations
+from nodefacts.inputs.policy import load_policy, read_rules, try_out
 from nodefacts.options import PATH, option
+from nodefacts.render.labels import print_labels
+from nodefacts.render.terminal import show
+from nodefacts_agent.reading.scanner import Scanner
 from nodefacts_core.base.errors import BadInput
+from nodefacts_core.config.device_plugin import CONFIG_LABEL, require_choice
+from nodefacts_core.facts.catalog import FEATURES
+from nodefacts_core.facts.nodefeature import parse_facts_file
+from nodefacts_core.node.model import LabelledNode
+from nodefacts_core.parsing.documents import parse_mapping
+from nodefacts_core.reports.labels import LabelsView
+from nodefacts_core.reports.stable import keep_shared, sibling_of
+from nodefacts_core.reports.trial import trial_view
+from nodefacts_core.rules.manifests import parse_rule_files
+from nodefacts_runtime.files import read_file
 from nodefacts_runtime.kube.target import Kubeconfig
-
-if TYPE_CHECKING:
-    from nodefacts_core.reports.labels import LabelsView
 
 
 @click.command()
@@ -65,20 +78,6 @@ def labels(
     nodefacts labels
     nodefacts labels --fake h100 --rules my-rules.yaml --explain
     """
-    from nodefacts.event_loop import run
-    from nodefacts.inputs.machine import open_machine, recorded_annotations
-    from nodefacts.inputs.policy import load_policy, read_rules, try_out
-    from nodefacts_agent.reading.scanner import Scanner
-    from nodefacts_core.config.device_plugin import CONFIG_LABEL, require_choice
-    from nodefacts_core.facts.catalog import FEATURES
-    from nodefacts_core.facts.nodefeature import parse_facts_file
-    from nodefacts_core.node.model import LabelledNode
-    from nodefacts_core.parsing.documents import parse_mapping
-    from nodefacts_core.reports.stable import keep_shared, sibling_of
-    from nodefacts_core.reports.trial import trial_view
-    from nodefacts_core.rules.manifests import parse_rule_files
-    from nodefacts_runtime.files import read_file
-
     given = [choice for choice in (facts, node, any(hardware.values())) if choice]
     if len(given) > 1:
         raise BadInput("give one machine: --facts, or --node, or --fake, or --root and --gpus")
@@ -87,7 +86,9 @@ def labels(
             "--node brings its own name and labels; leave out --node-name and --node-label"
         )
     if node:
-        from nodefacts.master_client.queries import cluster_labels, proposal
+        # Imported here, since reading a machine needs neither gRPC nor aiohttp.
+        from nodefacts.master_client.proposal import proposal
+        from nodefacts.master_client.queries import cluster_labels
         from nodefacts_proto.v1.query_pb2 import LabelsRequest
 
         changes = proposal(config, gpu_config, rules)
@@ -115,10 +116,7 @@ def labels(
     _finish(trial_view(trial, policy, (found.keys() - FEATURES) | published, explain), output)
 
 
-def _finish(view: "LabelsView", output: str) -> NoReturn:
-    from nodefacts.render.labels import print_labels
-    from nodefacts.render.terminal import show
-
+def _finish(view: LabelsView, output: str) -> NoReturn:
     unusable = view.pop("unusableRules", ())
     show(output, view, lambda: print_labels(view))
     raise SystemExit(1 if unusable else 0)

@@ -5,9 +5,13 @@ from typing import Any
 import click
 
 from nodefacts import options
-from nodefacts.footprint import import_aiohttp_without_cas, lasting_imports
+from nodefacts.event_loop import serve
 from nodefacts.options import ADDRESS, DURATION, option
 from nodefacts_core.base.errors import BadInput
+from nodefacts_master.policy.files import PolicyFiles, gpu_config_files, wiring_files
+from nodefacts_master.run import Options, run_master
+from nodefacts_runtime.reloading import config_files
+from nodefacts_runtime.serving.tls import TlsOptions
 
 
 @click.command()
@@ -57,21 +61,12 @@ def master(
 
     Its files are read again when they change.
     """
-    from nodefacts.event_loop import serve
-    from nodefacts_master.policy.files import PolicyFiles, gpu_config_files, wiring_files
-    from nodefacts_runtime.reloading import config_files
-
     if gpu_config_map and gpu_config:
         raise BadInput("give --gpu-config or --gpu-config-map, not both")
     if gpu_config_map and not re.fullmatch(r"[-a-z0-9]+/[-.a-z0-9]+", gpu_config_map):
         raise BadInput(f"--gpu-config-map {gpu_config_map!r} is not NAMESPACE/NAME")
     wiring = wiring_files(topology_map, ibnetdiscover, slurm_topology)
     files = PolicyFiles(config_files(config), gpu_config_files(gpu_config), wiring, gpu_config_map)
-
-    with lasting_imports():
-        import_aiohttp_without_cas()
-        from nodefacts_master.run import Options, run_master
-        from nodefacts_runtime.serving.tls import TlsOptions
 
     names = (*tls_name, "localhost", "127.0.0.1")
     tls = None if insecure else TlsOptions(tls_secret, names, tls_lifetime, tls_supplied)

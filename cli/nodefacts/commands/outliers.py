@@ -1,6 +1,12 @@
 import click
 
 from nodefacts import options
+from nodefacts.master_client.queries import query
+from nodefacts.render.outliers import print_outliers
+from nodefacts.render.terminal import show
+from nodefacts_core.fleet.outliers import OutliersView
+from nodefacts_core.kube.selectors import parse_selector_text
+from nodefacts_proto.v1.query_pb2 import FleetRequest
 from nodefacts_runtime.kube.target import Kubeconfig
 
 
@@ -17,18 +23,8 @@ def outliers(
     It compares GPUs, links, ports, firmware, drivers, the kernel, memory and the IOMMU, and needs
     no expectations. The exit status is 1 if it finds any.
     """
-    from nodefacts.master_client.queries import query
-    from nodefacts.render.outliers import print_outliers
-    from nodefacts.render.terminal import show
-    from nodefacts_core.fleet.outliers import OutliersView
-    from nodefacts_core.kube.selectors import parse_selector_text
-    from nodefacts_core.reports.views import as_view
-    from nodefacts_proto.v1.query_pb2 import FleetRequest
-
     parse_selector_text(selector)
-    view = as_view(
-        query("Outliers", FleetRequest(selector=selector), master, kubeconfig), OutliersView
-    )
+    view = query("Outliers", FleetRequest(selector=selector), OutliersView, master, kubeconfig)
     show(output, view, lambda: print_outliers(view))
     if view["outliers"]:
         raise SystemExit(1)

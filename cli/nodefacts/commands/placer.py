@@ -4,8 +4,11 @@ from typing import Any
 import click
 
 from nodefacts import options
+from nodefacts.event_loop import serve
 from nodefacts.options import ADDRESS, DURATION, option
 from nodefacts_core.base.errors import BadInput
+from nodefacts_placer.run import Options, run_placer
+from nodefacts_runtime.reloading import config_files
 
 
 @click.command()
@@ -45,10 +48,6 @@ def placer(config: tuple[Path, ...], **flags: Any) -> None:
     It gates the pods that name a JobNetworkTopology, chooses their nodes, and lets the stock
     scheduler bind them. It never writes a Node.
     """
-    from nodefacts.event_loop import serve
-    from nodefacts_placer.run import Options, run_placer
-    from nodefacts_runtime.reloading import config_files
-
     _, port = flags["listen"]
     if port == 0:
         raise BadInput(

@@ -1,7 +1,10 @@
 import click
 
 from nodefacts import options
+from nodefacts.master_client.preflight import find_configuration, full_preflight
 from nodefacts.options import option
+from nodefacts.render.preflight import print_preflight, print_values
+from nodefacts.render.terminal import show
 from nodefacts_runtime.kube.target import Kubeconfig
 
 
@@ -19,10 +22,6 @@ def preflight(
     cluster, and prints the Helm values that carry it over. The exit status is 1 if a key that is
     protected, or that a workload selects on, would change or be left unmade.
     """
-    from nodefacts.master_client.preflight import find_configuration, full_preflight
-    from nodefacts.render.preflight import print_preflight, print_values
-    from nodefacts.render.terminal import show
-
     carried = find_configuration(kubeconfig)
     if values:
         print_values(carried, output)

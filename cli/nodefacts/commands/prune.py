@@ -5,7 +5,25 @@ from functools import partial
 import click
 
 from nodefacts import options
+from nodefacts.cluster import on_cluster
 from nodefacts.options import option
+from nodefacts.render.takeover import report
+from nodefacts_core.base.text import count, some
+from nodefacts_core.gate.decision import Loss
+from nodefacts_core.gate.pruning import held_from_pruning
+from nodefacts_core.node.model import LabelledNode
+from nodefacts_core.node.outputs import OutputKey
+from nodefacts_core.node.protection import Protection
+from nodefacts_core.planning import takeover
+from nodefacts_core.planning.plan import Plan
+from nodefacts_master.maintenance import (
+    Result,
+    apply_everywhere,
+    read_protection,
+    refuse_beside_master,
+    warn_of_foreign_keys,
+)
+from nodefacts_runtime.kube.client import Api
 from nodefacts_runtime.kube.target import Kubeconfig
 
 log = logging.getLogger(__name__)
@@ -27,25 +45,6 @@ def prune(inherited: bool, force: bool, dry_run: bool, kubeconfig: Kubeconfig, o
     This takes pci-10de.present away, upon which the GPU Operator evicts the driver.
     Look first with --dry-run. Stop the master first, or it puts everything back.
     """
-    from nodefacts.event_loop import run
-    from nodefacts.render.takeover import report
-    from nodefacts_core.base.text import count, some
-    from nodefacts_core.gate.decision import Loss
-    from nodefacts_core.gate.pruning import held_from_pruning
-    from nodefacts_core.node.model import LabelledNode
-    from nodefacts_core.node.outputs import OutputKey
-    from nodefacts_core.node.protection import Protection
-    from nodefacts_core.planning import takeover
-    from nodefacts_core.planning.plan import Plan
-    from nodefacts_master.maintenance import (
-        Result,
-        apply_everywhere,
-        read_protection,
-        refuse_beside_master,
-        warn_of_foreign_keys,
-    )
-    from nodefacts_runtime.kube.client import connect
-
     skipped: dict[str, list[str]] = {}
     held: dict[Loss, set[str]] = {}
 
@@ -60,17 +59,16 @@ def prune(inherited: bool, force: bool, dry_run: bool, kubeconfig: Kubeconfig, o
             held.setdefault(loss, set()).add(node.name)
         return takeover.prune_inherited(node, keep=[loss.key for loss in losses])
 
-    async def work() -> list[Result]:
-        async with connect(kubeconfig) as api:
-            if inherited:
-                step = partial(prune_inherited, await read_protection(api))
-                return await apply_everywhere(api, step, dry_run)
-            if not force:
-                await refuse_beside_master(api, dry_run)
-            await warn_of_foreign_keys(api)
-            return await apply_everywhere(api, takeover.prune, dry_run)
+    async def work(api: Api) -> list[Result]:
+        if inherited:
+            step = partial(prune_inherited, await read_protection(api))
+            return await apply_everywhere(api, step, dry_run)
+        if not force:
+            await refuse_beside_master(api, dry_run)
+        await warn_of_foreign_keys(api)
+        return await apply_everywhere(api, takeover.prune, dry_run)
 
-    results = run(work())
+    results = on_cluster(kubeconfig, work)
     for why, names in skipped.items():
         log.warning("skipped %s (%s): %s", count(len(names), "node"), some(names), why)
     for loss, nodes in held.items():

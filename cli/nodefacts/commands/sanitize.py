@@ -1,6 +1,9 @@
 import click
 
 from nodefacts import options
+from nodefacts.render.terminal import show
+from nodefacts_core.labelers.nvidia.resources import product_value
+from nodefacts_core.reports.views import SanitizeView
 
 
 @click.command()
@@ -12,10 +15,6 @@ def sanitize(text: tuple[str, ...], output: str) -> None:
     \b
     nodefacts sanitize 'NVIDIA H100 80GB HBM3'
     """
-    from nodefacts.render.terminal import show
-    from nodefacts_core.labelers.nvidia.resources import product_value
-    from nodefacts_core.reports.views import SanitizeView
-
     name = " ".join(text).encode(errors="replace").decode()
     show(
         output,

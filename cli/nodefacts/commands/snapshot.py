@@ -5,7 +5,17 @@ from typing import Any
 import click
 
 from nodefacts import options
+from nodefacts.event_loop import run
+from nodefacts.inputs.machine import open_machine
+from nodefacts.inputs.policy import load_policy
+from nodefacts.render.terminal import say, show
+from nodefacts_agent.host.trees import SNAPSHOT_BASELINE
+from nodefacts_agent.reading.snapshot import save, take_snapshot
 from nodefacts_core.base.errors import BadInput
+from nodefacts_core.base.text import count
+from nodefacts_core.health.baseline import read_baseline, write_baseline
+from nodefacts_core.node.ownership import BASELINE
+from nodefacts_core.reports.views import SnapshotView
 
 log = logging.getLogger(__name__)
 
@@ -21,7 +31,7 @@ log = logging.getLogger(__name__)
 @options.config
 @options.output
 def snapshot(
-    out: Path, config: tuple[Path, ...], output: str, baseline: str | None = None, **hardware: Any
+    out: Path, config: tuple[Path, ...], output: str, baseline: str | None, **hardware: Any
 ) -> None:
     """Save this machine as a fixture for --root, GPUs included.
 
@@ -29,17 +39,6 @@ def snapshot(
     out, and so is all of the kernel log but the GPU driver's errors. The files in features.d
     and custom.d are kept, so look at them before sharing it.
     """
-    from nodefacts.event_loop import run
-    from nodefacts.inputs.machine import open_machine
-    from nodefacts.inputs.policy import load_policy
-    from nodefacts.render.terminal import say, show
-    from nodefacts_agent.host.trees import SNAPSHOT_BASELINE
-    from nodefacts_agent.reading.snapshot import save, take_snapshot
-    from nodefacts_core.base.text import count
-    from nodefacts_core.health.baseline import read_baseline, write_baseline
-    from nodefacts_core.node.ownership import BASELINE
-    from nodefacts_core.reports.views import SnapshotView
-
     record = write_baseline(read_baseline(baseline))
     if baseline and not record:
         raise BadInput(f"--baseline names no hardware; give the value of the annotation {BASELINE}")

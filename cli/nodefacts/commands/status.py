@@ -1,8 +1,15 @@
 import click
 
 from nodefacts import options
+from nodefacts.master_client.preflight import present_preflight
+from nodefacts.master_client.queries import query
 from nodefacts.options import option
+from nodefacts.render.preflight import verdict
+from nodefacts.render.status import needs_attention, print_status
+from nodefacts.render.terminal import say, show
 from nodefacts_core.base.errors import Failure
+from nodefacts_core.reports.status import StatusView
+from nodefacts_proto.v1.query_pb2 import StatusRequest
 from nodefacts_runtime.kube.target import Kubeconfig
 
 
@@ -15,14 +22,7 @@ def status(
     problems: bool, master: tuple[str, int] | None, kubeconfig: Kubeconfig, output: str
 ) -> None:
     """Show each node's GPUs, its agent, and what is wrong with it."""
-    from nodefacts.master_client.queries import query
-    from nodefacts.render.status import needs_attention, print_status
-    from nodefacts.render.terminal import say, show
-    from nodefacts_core.reports.status import StatusView
-    from nodefacts_core.reports.views import as_view
-    from nodefacts_proto.v1.query_pb2 import StatusRequest
-
-    view = as_view(query("Status", StatusRequest(), master, kubeconfig), StatusView)
+    view = query("Status", StatusRequest(), StatusView, master, kubeconfig)
     if problems:
         view["nodes"] = list(filter(needs_attention, view["nodes"]))
 
@@ -35,10 +35,8 @@ def status(
 
 
 def _next_step(master: tuple[str, int] | None, kubeconfig: Kubeconfig) -> str:
-    from nodefacts.master_client.preflight import present_preflight
-    from nodefacts.render.preflight import verdict
-
     try:
         return verdict(present_preflight(master, kubeconfig))
-    except Failure:  # An older master, or no right to list the workloads.
+    except Failure:
+        # The master may lack this query, or the user the right to list the workloads.
         return "`nodefacts preflight` shows what a takeover would change."

@@ -1,18 +1,27 @@
 import logging
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from nodefacts import options
+from nodefacts.inputs.objects import no_template, read_cluster, read_objects
 from nodefacts.options import PATH, option
+from nodefacts.render.terminal import show
+from nodefacts.render.why import print_why
 from nodefacts_core.base.errors import BadInput, did_you_mean
+from nodefacts_core.kube.dra import DRA_KINDS
+from nodefacts_core.kube.kinds import KINDS, PODLESS
+from nodefacts_core.kube.resources import requests_of
+from nodefacts_core.kube.syntax import is_subdomain
+from nodefacts_core.kube.templates import workloads_of
+from nodefacts_core.kube.workloads import Workload, workload_of
+from nodefacts_core.parsing.places import title_of
+from nodefacts_core.reports.why import Skipped, WhyViews
+from nodefacts_core.reports.why import why as why_of
+from nodefacts_runtime.kube.cluster import get
 from nodefacts_runtime.kube.target import Kubeconfig
-
-if TYPE_CHECKING:
-    from nodefacts_core.kube.workloads import Workload
-    from nodefacts_core.reports.why import Skipped
 
 log = logging.getLogger(__name__)
 
@@ -45,12 +54,6 @@ def why(
     nodefacts why daemonset/nvidia-device-plugin -n gpu-operator
     nodefacts why -f job.yaml
     """
-    from nodefacts.inputs.objects import read_cluster, read_objects
-    from nodefacts.render.terminal import show
-    from nodefacts.render.why import print_why
-    from nodefacts_core.kube.dra import DRA_KINDS
-    from nodefacts_core.reports.why import WhyViews, why
-
     if name and filename:
         raise BadInput("name a pod, or give -f FILE, but not both")
     if not (name or filename):
@@ -64,26 +67,19 @@ def why(
     kinds = DRA_KINDS if any(map(_may_use_dra, workloads)) else ()
     objects = [found for found, _ in manifests]
     nodes, dra, _ = read_cluster(from_file, kubeconfig, kinds, objects)
-    views = [why(workload, nodes, dra) for workload in workloads]
+    views = [why_of(workload, nodes, dra) for workload in workloads]
     show(output, WhyViews(workloads=views, skipped=skipped), lambda: print_why(views, skipped))
     raise SystemExit(0 if all(view["matching"] for view in views) else 1)
 
 
-def _may_use_dra(workload: "Workload") -> bool:
-    from nodefacts_core.kube.resources import requests_of
-
+def _may_use_dra(workload: Workload) -> bool:
     spec = workload.pod.spec
     return bool(spec.resource_claims) or any("/" in name for name in requests_of(spec))
 
 
 def _workloads_in(
     manifests: Sequence[tuple[dict[str, Any], str]], paths: Sequence[Path]
-) -> tuple[list["Workload"], list["Skipped"]]:
-    from nodefacts.inputs.objects import no_template
-    from nodefacts_core.kube.kinds import PODLESS
-    from nodefacts_core.kube.templates import workloads_of
-    from nodefacts_core.parsing.places import title_of
-
+) -> tuple[list[Workload], list[Skipped]]:
     workloads: list[Workload] = []
     skipped: list[Skipped] = []
     for found, file in manifests:
@@ -100,13 +96,10 @@ def _workloads_in(
     return workloads, skipped
 
 
-def _fetch(reference: str, namespace: str | None, kubeconfig: Kubeconfig) -> "Workload":
-    from nodefacts.event_loop import run
-    from nodefacts_core.kube.kinds import KINDS
-    from nodefacts_core.kube.syntax import is_subdomain
-    from nodefacts_core.kube.workloads import workload_of
-    from nodefacts_runtime.kube.client import connect
-    from nodefacts_runtime.kube.cluster import get
+def _fetch(reference: str, namespace: str | None, kubeconfig: Kubeconfig) -> Workload:
+    # Imported here, since files alone need neither asyncio nor aiohttp.
+    from nodefacts.cluster import on_cluster
+    from nodefacts_runtime.kube.client import Api
 
     word, _, name = reference.rpartition("/")
     kinds = {
@@ -118,15 +111,14 @@ def _fetch(reference: str, namespace: str | None, kubeconfig: Kubeconfig) -> "Wo
         hint = did_you_mean(word, kinds) or f"; use one of {', '.join(KINDS).lower()}, or -f"
         raise BadInput(f"the kind {word!r} is not known{hint}")
 
-    async def fetch() -> "Workload":
-        async with connect(kubeconfig) as api:
-            space = namespace or api.namespace
-            path = f"{kind.api_path}/namespaces/{space}/{kind.plural}/{name}"
-            found = is_subdomain(name) and is_subdomain(space) and await get(api, path)
+    async def fetch(api: Api) -> Workload:
+        space = namespace or api.namespace
+        path = f"{kind.api_path}/namespaces/{space}/{kind.plural}/{name}"
+        found = is_subdomain(name) and is_subdomain(space) and await get(api, path)
         if not (workload := found and workload_of(found, "the cluster")):
             raise BadInput(
                 f"there is no {kind.name} {name!r} in namespace {space}; name another with -n"
             )
         return workload
 
-    return run(fetch())
+    return on_cluster(kubeconfig, fetch)

@@ -17,6 +17,7 @@ def open_machine(
     if fake is not None:
         if root or gpus:
             raise BadInput("--fake is a whole machine; give it without --root and --gpus")
+        # Imported here, since the fakes and their YAML parser would cost every agent memory.
         from nodefacts_fakes.hardware.sysfs import fake_machine
 
         return fake_machine(fake, node)
@@ -45,7 +46,8 @@ def _stamp(file: Path) -> object:
 
 
 def recorded_annotations(machine: Machine) -> dict[str, str]:
-    """What a snapshot holds of its Node."""
+    """Returns the annotations that a snapshot has recorded of its Node."""
+    # Imported here, since the agent needs nothing else of a Node's model.
     from nodefacts_core.node.ownership import BASELINE
 
     if not machine.live:
@@ -58,6 +60,7 @@ def _open_tree(root: Path) -> Tree:
     try:
         tree: Tree = DiskTree(root.absolute())
         if root.is_file():
+            # Imported here, since tarfile would cost every agent memory.
             from nodefacts_agent.host.archives import load_tarball
 
             tree = load_tarball(root)
@@ -76,6 +79,7 @@ def _described_gpus(tree: Tree, live: bool, gpus: Path | None) -> Finder | None:
     recorded = not live and Host(tree).is_file(SNAPSHOT_GPUS)
     if not (gpus or recorded):
         return None
+    # Imported here, since the fakes and their YAML parser would cost every agent memory.
     from nodefacts_fakes.hardware.gpus import fixed_nvml, nvml_from_file, parse_gpus
 
     if gpus:

@@ -10,13 +10,12 @@ from nodefacts_core.kube.dra import DRA_KINDS, DraObjects, dra_objects
 from nodefacts_core.kube.objects import SchedulableNode
 from nodefacts_core.kube.scope import Scope, scope_of
 from nodefacts_core.kube.workloads import (
-    Workload,
     nodes_among,
     objects_in,
     plain_nodes,
-    workload_of,
 )
 from nodefacts_runtime.files import MAX_DUMP_BYTES, read_dump
+from nodefacts_runtime.kube.cluster import Cluster
 from nodefacts_runtime.kube.target import Kubeconfig
 
 
@@ -34,14 +33,6 @@ def read_objects(paths: Sequence[Path]) -> Iterator[tuple[dict[str, Any], str]]:
         inside = (p for p in sorted(path.glob("*")) if p.suffix in (".yaml", ".yml", ".json"))
         for data, name in map(_read, inside if path.is_dir() else [path]):
             yield from ((found, name) for found in objects_in(data, name))
-
-
-def workloads_in(
-    objects: Sequence[tuple[dict[str, Any], str]], paths: Sequence[Path]
-) -> list[Workload]:
-    if workloads := [one for found, name in objects if (one := workload_of(found, name))]:
-        return workloads
-    raise no_template(paths)
 
 
 def no_template(paths: Sequence[Path]) -> BadInput:
@@ -77,16 +68,15 @@ def read_cluster(
             one for one in objects if one["kind"] == "DaemonSet" and "DaemonSet" in kinds
         ]
         return ClusterObjects(nodes_among(objects, name), dra, scope_of(daemon_sets, name))
-    from nodefacts.event_loop import run
-    from nodefacts_runtime.kube.client import connect
+    # Imported here, since a file needs neither asyncio nor aiohttp.
+    from nodefacts.cluster import on_cluster
     from nodefacts_runtime.kube.listing import all_dra, all_nodes, our_daemon_sets
 
-    async def from_cluster() -> ClusterObjects:
-        async with connect(kubeconfig) as api:
-            nodes = await all_nodes(api)
-            objects, listed = await all_dra(api, dra_kinds) if dra_kinds else ([], set())
-            daemon_sets = await our_daemon_sets(api) if "DaemonSet" in kinds else []
+    async def from_cluster(api: Cluster) -> ClusterObjects:
+        nodes = await all_nodes(api)
+        objects, listed = await all_dra(api, dra_kinds) if dra_kinds else ([], set())
+        daemon_sets = await our_daemon_sets(api) if "DaemonSet" in kinds else []
         dra = dra_objects([*manifests, *objects], listed, "the cluster")
         return ClusterObjects(nodes, dra, scope_of(daemon_sets, "the cluster"))
 
-    return run(from_cluster())
+    return on_cluster(kubeconfig, from_cluster)

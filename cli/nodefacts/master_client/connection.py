@@ -8,7 +8,6 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 import grpc
-import msgspec
 from google.protobuf.message import Message
 
 from nodefacts_core.base.errors import BadInput, Failure
@@ -30,8 +29,8 @@ class NoMaster(Failure):
     """No leading master could be reached."""
 
 
-async def ask(address: str, method: str, request: Message) -> Any:
-    """The lists of a streamed answer are joined."""
+async def ask(address: str, method: str, request: Message) -> list[bytes]:
+    """Returns the JSON of each part of the answer."""
     options = (("grpc.max_receive_message_length", -1), ("grpc.enable_http_proxy", 0))
     described = _QUERY.methods_by_name[method]
     async with grpc.aio.insecure_channel(address, options) as channel:
@@ -42,8 +41,8 @@ async def ask(address: str, method: str, request: Message) -> Any:
         call = stub(request, timeout=_TIMEOUT)
         try:
             if described.server_streaming:
-                return [row async for part in call for row in msgspec.json.decode(part.json)]
-            return msgspec.json.decode((await call).json)
+                return [part.json async for part in call]
+            return [(await call).json]
         except grpc.aio.AioRpcError as error:
             raise _failure(error.code(), error.details() or "", address) from None
 
@@ -67,7 +66,7 @@ def _failure(code: grpc.StatusCode, details: str, address: str) -> Failure:
     )
 
 
-async def ask_leader(api: Api, method: str, request: Message) -> Any:
+async def ask_leader(api: Api, method: str, request: Message) -> list[bytes]:
     deadline = time.monotonic() + _PATIENCE
     while True:
         try:

@@ -2,7 +2,7 @@
 
 import json
 
-from nodefacts.event_loop import run
+from nodefacts.cluster import on_cluster
 from nodefacts.master_client.queries import query
 from nodefacts_core.base.errors import BadInput
 from nodefacts_core.kube.containers import MapEntry, containers_of
@@ -16,9 +16,8 @@ from nodefacts_core.reports.preflight import (
     with_carried,
     with_workloads,
 )
-from nodefacts_core.reports.views import as_view
 from nodefacts_proto.v1 import query_pb2 as pb
-from nodefacts_runtime.kube.client import connect
+from nodefacts_runtime.kube.client import Api
 from nodefacts_runtime.kube.cluster import ApiError, Cluster, get
 from nodefacts_runtime.kube.listing import all_nodes, all_workloads, each
 from nodefacts_runtime.kube.target import Kubeconfig
@@ -28,15 +27,14 @@ _CLASSES = "/apis/node.k8s.io/v1/runtimeclasses"
 
 def present_preflight(master: tuple[str, int] | None, kubeconfig: Kubeconfig) -> PreflightView:
     """Under the configuration that the master has now."""
-    view = as_view(query("Preflight", pb.DiffRequest(), master, kubeconfig), PreflightView)
+    view = query("Preflight", pb.DiffRequest(), PreflightView, master, kubeconfig)
 
-    async def look() -> list[KeyAtStake]:
-        async with connect(kubeconfig) as api:
-            classes = [runtime_class_as_workload(one) async for one in each(api, _CLASSES, dict)]
-            workloads = [*await all_workloads(api), *classes]
-            return with_workloads(view["keys"], workloads, await all_nodes(api))
+    async def look(api: Api) -> list[KeyAtStake]:
+        classes = [runtime_class_as_workload(one) async for one in each(api, _CLASSES, dict)]
+        workloads = [*await all_workloads(api), *classes]
+        return with_workloads(view["keys"], workloads, await all_nodes(api))
 
-    view["keys"] = run(look())
+    view["keys"] = on_cluster(kubeconfig, look)
     view["clean"] = is_clean(view)
     return view
 
@@ -49,9 +47,7 @@ def full_preflight(
     view["warnings"] += carried.warnings
     if view["values"]:
         try:
-            later = as_view(
-                query("Preflight", _request(carried), master, kubeconfig), PreflightView
-            )
+            later = query("Preflight", _request(carried), PreflightView, master, kubeconfig)
         except BadInput as error:
             view["warnings"].append(f"the master would refuse the values: {error}")
         else:
@@ -76,17 +72,16 @@ def _request(carried: CarryOver) -> pb.DiffRequest:
 def find_configuration(kubeconfig: Kubeconfig) -> CarryOver:
     """It reads Deployments and DaemonSets, not pods, so an nfd-master at 0 replicas counts."""
 
-    async def look() -> CarryOver:
-        async with connect(kubeconfig) as api:
-            containers = []
-            for kind in (KINDS["Deployment"], KINDS["DaemonSet"]):
-                async for workload in each(api, f"{kind.api_path}/{kind.plural}", dict):
-                    containers += list(filter(is_peer, containers_of(kind.name, workload)))
-            maps = {entry: await _data_of(api, entry) for entry in mounted_maps(containers)}
-            readable = {entry: data for entry, data in maps.items() if data is not None}
-            return carry_over(containers, readable)
+    async def look(api: Api) -> CarryOver:
+        containers = []
+        for kind in (KINDS["Deployment"], KINDS["DaemonSet"]):
+            async for workload in each(api, f"{kind.api_path}/{kind.plural}", dict):
+                containers += list(filter(is_peer, containers_of(kind.name, workload)))
+        maps = {entry: await _data_of(api, entry) for entry in mounted_maps(containers)}
+        readable = {entry: data for entry, data in maps.items() if data is not None}
+        return carry_over(containers, readable)
 
-    return run(look())
+    return on_cluster(kubeconfig, look)
 
 
 async def _data_of(api: Cluster, entry: MapEntry) -> dict[str, str] | None:

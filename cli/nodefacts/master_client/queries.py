@@ -1,72 +1,66 @@
 """Putting a question to the master."""
 
 import logging
-from collections.abc import Iterable, Sequence
-from pathlib import Path
-from typing import Any
+from collections.abc import Sequence
+from typing import TypeVar
 
+import msgspec
 from google.protobuf.message import Message
 
+from nodefacts.cluster import on_cluster
 from nodefacts.event_loop import run
-from nodefacts.inputs.policy import read_rules
 from nodefacts.master_client.connection import NoMaster, ask, ask_leader
 from nodefacts_core.base.errors import Failure
 from nodefacts_core.facts.model import Facts, ok
 from nodefacts_core.facts.nodefeature import FeaturesJson, parse_features
+from nodefacts_core.reports.health import HealthView
 from nodefacts_core.reports.labels import LabelsView
-from nodefacts_core.reports.views import HeldFacts, as_view
-from nodefacts_master.policy.files import read_gpu_files
+from nodefacts_core.reports.status import StatusView
+from nodefacts_core.reports.views import HeldFacts
 from nodefacts_proto.v1 import query_pb2 as pb
-from nodefacts_runtime.addresses import dial_target
-from nodefacts_runtime.files import read_part
-from nodefacts_runtime.kube.client import connect
+from nodefacts_runtime.addresses import Address, dial_target
 from nodefacts_runtime.kube.leases import LEASE, held_leases
 from nodefacts_runtime.kube.target import Kubeconfig
 
 log = logging.getLogger(__name__)
 
+V = TypeVar("V")
+
 _MOST_ASKED = 20
 
 
 def query(
-    method: str, request: Message, master: tuple[str, int] | None, kubeconfig: Kubeconfig
-) -> Any:
-    async def find_and_ask() -> Any:
-        async with connect(kubeconfig) as api:
-            return await ask_leader(api, method, request)
-
-    return run(ask(dial_target(master), method, request) if master else find_and_ask())
+    method: str, request: Message, view: type[V], master: Address | None, kubeconfig: Kubeconfig
+) -> V:
+    """A field of the answer that the view lacks, as from a later master, is skipped."""
+    (answer,) = query_in_parts(method, request, master, kubeconfig)
+    return msgspec.json.decode(answer, type=view)
 
 
-def proposal(
-    config: Sequence[Path],
-    gpu_config: Path | None,
-    rules: Sequence[Path],
-    deleted: Sequence[str] = (),
-) -> pb.DiffRequest:
-    def files(contents: Iterable[tuple[str, bytes]]) -> list[pb.File]:
-        return [pb.File(name=name, content=data) for name, data in contents]
-
-    return pb.DiffRequest(
-        config=files(map(read_part, config)),
-        gpu_config=files(read_gpu_files(gpu_config)),
-        gpu_config_is_folder=bool(gpu_config and gpu_config.is_dir()),
-        rules=files(read_rules(rules)),
-        deleted_rules=deleted,
-    )
+def query_in_parts(
+    method: str, request: Message, master: Address | None, kubeconfig: Kubeconfig
+) -> list[bytes]:
+    if master:
+        return run(ask(dial_target(master), method, request))
+    return on_cluster(kubeconfig, lambda api: ask_leader(api, method, request))
 
 
 def cluster_labels(
-    request: pb.LabelsRequest, master: tuple[str, int] | None, kubeconfig: Kubeconfig
+    request: pb.LabelsRequest, master: Address | None, kubeconfig: Kubeconfig
 ) -> LabelsView:
-    view = as_view(query("Labels", request, master, kubeconfig), LabelsView)
+    view = query("Labels", request, LabelsView, master, kubeconfig)
     for warning in view.pop("warnings", ()):
         log.warning("%s", warning)
     return view
 
 
-def held_facts(node: str, master: tuple[str, int] | None, kubeconfig: Kubeconfig) -> FeaturesJson:
-    answer = as_view(query("Facts", pb.NodeRequest(node=node), master, kubeconfig), HeldFacts)
+def cluster_health(node: str, master: Address | None, kubeconfig: Kubeconfig) -> HealthView:
+    """An empty name asks about every node."""
+    return query("Health", pb.NodeRequest(node=node), HealthView, master, kubeconfig)
+
+
+def held_facts(node: str, master: Address | None, kubeconfig: Kubeconfig) -> FeaturesJson:
+    answer = query("Facts", pb.NodeRequest(node=node), HeldFacts, master, kubeconfig)
     for problem in answer["problems"]:
         log.warning("%s", problem)
     return answer["features"]
@@ -77,7 +71,7 @@ def facts_if_served(nodes: Sequence[str], kubeconfig: Kubeconfig) -> dict[str, F
     found = {}
     for node in nodes[:_MOST_ASKED]:
         try:
-            answer = query("Facts", pb.NodeRequest(node=node), None, kubeconfig)
+            answer = query("Facts", pb.NodeRequest(node=node), HeldFacts, None, kubeconfig)
         except NoMaster:
             break
         except Failure:
@@ -88,25 +82,18 @@ def facts_if_served(nodes: Sequence[str], kubeconfig: Kubeconfig) -> dict[str, F
 
 
 def cabling_faults_if_served(
-    master: tuple[str, int] | None, kubeconfig: Kubeconfig
+    master: Address | None, kubeconfig: Kubeconfig
 ) -> dict[str, list[str]]:
-    """By node. There need be no master, and none is waited for."""
-
-    async def ask_if_any() -> Any:
-        async with connect(kubeconfig) as api:
-            if await held_leases(api, LEASE):
-                return await ask_leader(api, "Status", pb.StatusRequest())
-        return {"nodes": []}
-
+    """Returns the faults by node. There need be no master, and none is waited for."""
     try:
-        status = (
-            query("Status", pb.StatusRequest(), master, kubeconfig) if master else run(ask_if_any())
-        )
+        if not (master or on_cluster(kubeconfig, lambda api: held_leases(api, LEASE))):
+            return {}
+        status = query("Status", pb.StatusRequest(), StatusView, master, kubeconfig)
     except Failure as error:
         log.warning("cabling faults are not shown: %s", error)
         return {}
     found = {
-        node["name"]: [one["message"] for one in node["problems"] if one["subject"] == "topology"]
+        node["name"]: [one.message for one in node["problems"] if one.subject == "topology"]
         for node in status["nodes"]
     }
     return {name: faults for name, faults in found.items() if faults}

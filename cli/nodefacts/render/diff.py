@@ -7,14 +7,12 @@ from nodefacts_core.base.text import count, some, written_duration
 from nodefacts_core.gate.forecast import Forecast
 from nodefacts_core.node.outputs import Kind
 from nodefacts_core.reports.diff import Change, DiffView
-from nodefacts_core.reports.views import as_view
 
 _SIGNS = {"remove": ("-", "red"), "change": ("~", "yellow"), "add": ("+", "green")}
 _MOST_VALUES = 5
 
 
 def print_diff(view: DiffView) -> None:
-    view = as_view(view, DiffView)
     changes = view["changes"]
     for _, of_one_key in groupby(changes, lambda change: (change.action, change.kind, change.key)):
         values = list(of_one_key)
@@ -39,10 +37,7 @@ def print_diff(view: DiffView) -> None:
         table((), rows, 2, whole=2)
     notes = [*view["warnings"]]
     notes += [f"{some(p['nodes'])}: {p['subject']}: {p['message']}" for p in view["problems"][:20]]
-    if "gate" in view:
-        notes += _at_the_gate(view["gate"], view["mayBeHeld"])
-    elif keys := view["mayBeHeld"]:  # From an older master.
-        notes.append(f"The brake may hold {some(keys)} until `nodefacts approve`.")
+    notes += _at_the_gate(view.get("gate", []), view["mayBeHeld"])
     if silent := view["unreported"]:
         notes.append(f"Not planned, since no agent has reported: {some(silent)}.")
     if notes:

@@ -4,13 +4,11 @@ from nodefacts.render.labels import print_keys, print_problems, print_rules
 from nodefacts.render.terminal import heading, say, styled, table
 from nodefacts_core.node.outputs import Kind
 from nodefacts_core.reports.explain import Entry, Explanation
-from nodefacts_core.reports.views import as_view
 
 _OWNERS = ("nodefacts", "NFD", "GPU Operator", "Kubernetes", "someone else", "nobody")
 
 
 def print_explanation(view: Explanation, one_key: bool) -> None:
-    view = as_view(view, Explanation)
     entries = view["entries"]
     if one_key:
         for index, entry in enumerate(entries):

@@ -13,7 +13,6 @@ from nodefacts_core.reports.status import (
     StatusView,
     WaitingLoss,
 )
-from nodefacts_core.reports.views import as_view
 
 _MOST_PROBLEMS = 15
 
@@ -27,11 +26,10 @@ class Row(NamedTuple):
 
 
 def needs_attention(node: NodeLine) -> bool:
-    return bool(_troubles(as_view(node, NodeLine)))
+    return bool(_troubles(node))
 
 
 def print_status(view: StatusView) -> None:
-    view = as_view(view, StatusView)
     nodes, notes = view["nodes"], _notes_on(view["master"])
     table(("NODE", "GPUS", "DRIVER", "HEARD", "STATE"), _fitted(list(map(_row, nodes))), whole=4)
     _print_problems(nodes)

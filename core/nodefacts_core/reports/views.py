@@ -3,20 +3,11 @@
 A report that the core works out has its type beside it. These are put together elsewhere.
 """
 
-from typing import Any, TypedDict, TypeVar
-
-import msgspec
+from typing import TypedDict
 
 from nodefacts_core.base.errors import Problem
 from nodefacts_core.facts.nodefeature import FeaturesJson
 from nodefacts_core.node.outputs import Kind
-
-V = TypeVar("V")
-
-
-def as_view(value: Any, view: type[V]) -> V:
-    """A master's answer, or a view that is typed already, as that view."""
-    return msgspec.convert(msgspec.to_builtins(value), view)
 
 
 class HeldFacts(TypedDict):

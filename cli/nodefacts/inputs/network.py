@@ -1,0 +1,69 @@
+"""A cluster's network, as its Nodes' labels and its master show it."""
+
+from nodefacts.cluster import on_cluster
+from nodefacts.inputs.devices import read_devices
+from nodefacts.master_client.queries import cabling_faults_if_served
+from nodefacts_core.base.errors import BadInput, Failure, quoted
+from nodefacts_core.config.topology import KEY_SETS, parse_keys
+from nodefacts_core.kube.objects import Pod, SchedulableNode
+from nodefacts_core.kube.selectors import parse_selector_text
+from nodefacts_core.placement.layers import domain_keys, parse_cluster_topology, with_domain_layer
+from nodefacts_core.reports.free_gpus import tree_with_free_gpus
+from nodefacts_core.reports.network import (
+    NetworkView,
+    guess_layers,
+    health_faults,
+    layers_for,
+    mark_faults,
+)
+from nodefacts_placer.crds import CLUSTER_TOPOLOGIES
+from nodefacts_runtime.kube.client import Api
+from nodefacts_runtime.kube.cluster import get
+from nodefacts_runtime.kube.listing import UNFINISHED_PODS, all_nodes, each
+from nodefacts_runtime.kube.target import Kubeconfig
+
+
+def read_network(
+    keys: str | None, selector: str, kubeconfig: Kubeconfig, use_object: bool
+) -> tuple[NetworkView, list[SchedulableNode]]:
+    is_list = keys is not None and "/" in keys
+    if keys and not is_list and keys not in KEY_SETS:
+        raise BadInput(
+            f"--keys is {keys!r}; give one of {', '.join(KEY_SETS)}, or label keys with a "
+            "namespace, such as example.com/rack"
+        )
+    named = keys and parse_keys(keys.split(",") if is_list else keys, "--keys")
+    chosen = parse_selector_text(selector)
+
+    async def work(api: Api) -> tuple[NetworkView, list[SchedulableNode]]:
+        nodes = [node for node in await all_nodes(api) if chosen.matches(node.labels)]
+        if selector and not nodes:
+            raise Failure(f"no Node matches {quoted(selector)}; check the selector")
+        pods = [pod async for pod in each(api, UNFINISHED_PODS, Pod)]
+        dra = await read_devices(api)
+        defined = None if named else await get(api, f"{CLUSTER_TOPOLOGIES}/default")
+        layers = layers_for(named, nodes) if named else guess_layers(nodes)
+        if defined and (use_object or not layers):
+            layers = parse_cluster_topology(defined)
+        # A list of keys is taken as it is, so that it can leave the NVLink domains out.
+        if not is_list:
+            present = domain_keys(nodes)
+            layers = tuple(layer for layer in layers if present or not layer.is_nvlink)
+            layers = with_domain_layer(layers, present)
+        return {"layers": layers, "tree": tree_with_free_gpus(nodes, pods, dra, layers)}, nodes
+
+    return on_cluster(kubeconfig, work)
+
+
+def mark_node_faults(
+    view: NetworkView,
+    nodes: list[SchedulableNode],
+    master: tuple[str, int] | None,
+    kubeconfig: Kubeconfig,
+) -> bool:
+    """Returns whether some of these nodes is miswired. Their health is for `health` to judge."""
+    faults, cabling = health_faults(nodes), cabling_faults_if_served(master, kubeconfig)
+    for name, found in cabling.items():
+        faults.setdefault(name, []).extend(found)
+    mark_faults(view["tree"], faults)
+    return any(node.name in cabling for node in nodes)
