@@ -10,9 +10,10 @@ from typing import Any
 import yaml
 
 from nodefacts_core.config.cluster import Config
-from nodefacts_core.node.desired import Desired
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.planning.derive import derive
+from nodefacts_core.planning.desired import Desired
+from nodefacts_core.planning.inputs import Inputs
 from nodefacts_core.planning.policy import Policy
 from nodefacts_core.rules.engine import Engine
 from nodefacts_core.rules.manifests import parse_rule_files
@@ -37,7 +38,7 @@ async def wanted_by(agents: Iterable[SimulatedAgent], *objects: Any) -> dict[str
     try:
         while True:
             found = {
-                a.name: derive(LabelledNode(a.name), a.facts, policy, engine, time.time())
+                a.name: derive(Inputs(LabelledNode(a.name), a.facts, policy, engine, time.time()))
                 for a in agents
             }
             if sandbox.idle.is_set():

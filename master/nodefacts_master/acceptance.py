@@ -5,8 +5,8 @@ import time
 from collections.abc import Sequence
 
 from nodefacts_core.health.baseline import ACCEPTED, Baseline, read_baseline
-from nodefacts_core.node.ownership import BASELINE
 from nodefacts_core.maintenance.approval import accept
+from nodefacts_core.node.ownership import BASELINE
 from nodefacts_core.reports.health import Acceptance, AcceptView, accepted_by
 from nodefacts_master.maintenance import apply_to_nodes
 from nodefacts_runtime.kube.cluster import Cluster

@@ -99,7 +99,13 @@ class Master:
             self.streams.ask_again,
         )
         self._reconciler = Reconciler(
-            cluster, self.fleet, self.planner, effects, self.queue, self.metrics, self._time_to_write
+            cluster,
+            self.fleet,
+            self.planner,
+            effects,
+            self.queue,
+            self.metrics,
+            self._time_to_write,
         )
         self._add_gauges()
 
@@ -132,7 +138,12 @@ class Master:
                 self._node_features.collect(cluster, fleet.nodes, self._may_write),
                 self._events.run(),
                 self._relabel(),
-                watch_for_silence(fleet, self.streams, lambda: self.leading, self._look_at_later),
+                watch_for_silence(
+                    fleet,
+                    lambda name: name in self.streams,
+                    lambda: self.leading,
+                    self._look_at_later,
+                ),
             ):
                 tasks.create_task(work)
             await fleet.cache.listed.wait()

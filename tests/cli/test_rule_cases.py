@@ -63,7 +63,7 @@ def test_vars_equal_nfds(case):
     files = parse_rule_files([("case", manifest(case["rules"]).encode())])
     facts, _ = parse_facts_file(case["features"], "case")
     policy = Policy(rule_objects=files.objects)
-    wanted = asyncio.run(try_out(LabelledNode(), facts, policy, (), files)).wanted
-    assert {k: v for _, outcome in wanted.outcomes for k, v in outcome.vars.items()} == case[
+    desired = asyncio.run(try_out(LabelledNode(), facts, policy, (), files)).desired
+    assert {k: v for _, outcome in desired.outcomes for k, v in outcome.vars.items()} == case[
         "expect"
     ]["vars"]

@@ -1,8 +1,8 @@
-"""The records on a Node: ownership, makers and protection."""
+"""The records on a Node: ownership, producers and protection."""
 
 import pytest
 
-from nodefacts_core.node.outputs import Kind, Origin, origin_of, with_prefix
+from nodefacts_core.node.outputs import Kind, Origin, OutputKey, read_producer, with_prefix
 from nodefacts_core.node.ownership import read_lists, read_lost, write_lists, write_lost
 from nodefacts_core.node.protection import Protection
 from tests.support.common import NFD, OURS, F, N
@@ -22,7 +22,7 @@ LISTED, SELECTED = OURS + "protected", OURS + "selected"
     ],
 )
 def test_the_lists_have_nfds_format(kind, keys, name, text):
-    owned = {(kind, key): value for key, value in keys.items()}
+    owned = {OutputKey(kind, key): value for key, value in keys.items()}
     assert write_lists(owned, NFD) == {NFD + name: text}
     assert read_lists({NFD + name: text}, NFD) == owned
 
@@ -30,8 +30,12 @@ def test_the_lists_have_nfds_format(kind, keys, name, text):
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
-        pytest.param("a.io/t:NoExecute=7", {(Kind.TAINT, "a.io/t:NoExecute"): 7}, id="a-taint"),
-        pytest.param("a=soon,b=-1,c,a.io/d=5", {(Kind.LABEL, "a.io/d"): 5}, id="damaged-entries"),
+        pytest.param(
+            "a.io/t:NoExecute=7", {OutputKey(Kind.TAINT, "a.io/t:NoExecute"): 7}, id="a-taint"
+        ),
+        pytest.param(
+            "a=soon,b=-1,c,a.io/d=5", {OutputKey(Kind.LABEL, "a.io/d"): 5}, id="damaged-entries"
+        ),
         pytest.param("", {}, id="empty"),
     ],
 )
@@ -40,7 +44,7 @@ def test_reading_past_losses(text, expected):
 
 
 def test_the_last_hundred_losses_are_recorded():
-    text = write_lost({(Kind.LABEL, f"a.io/k{at}"): at for at in range(150)})
+    text = write_lost({OutputKey(Kind.LABEL, f"a.io/k{at}"): at for at in range(150)})
     assert sorted(read_lost({OURS + "lost": text}).values()) == list(range(50, 150))
 
 
@@ -71,11 +75,14 @@ def test_what_is_protected(protection, label, records, expected):
     ],
 )
 def test_the_record_of_protection(protection, undecided, listed, selected):
-    assert protection.records([COUNT, RACK], undecided, {}) == {LISTED: listed, SELECTED: selected}
+    assert protection.records([COUNT, RACK], undecided, {}, ()) == {
+        LISTED: listed,
+        SELECTED: selected,
+    }
 
 
 @pytest.mark.parametrize(
-    ("maker", "origin"),
+    ("recorded", "origin"),
     [
         pytest.param("", Origin.BUILT_IN, id="built-in"),
         pytest.param("features.d", Origin.FEATURES_D, id="a-file"),
@@ -85,8 +92,9 @@ def test_the_record_of_protection(protection, undecided, listed, selected):
         pytest.param("features.d/r", Origin.RULE, id="a-rule-object-named-like-the-folder"),
     ],
 )
-def test_the_origin_of_a_maker(maker, origin):
-    assert origin_of(maker) is origin
+def test_the_origin_of_a_producer(recorded, origin):
+    assert read_producer(recorded).origin is origin
+    assert str(read_producer(recorded)) == recorded
 
 
 def test_of_two_spellings_the_one_with_the_namespace_wins():

@@ -6,8 +6,8 @@ import pytest
 from msgspec.structs import replace
 
 from nodefacts_core.facts.model import Feature, ok
-from nodefacts_core.node.history import Change, Why, new_entry, read_history, write_history
-from nodefacts_core.node.outputs import Kind
+from nodefacts_core.node.history import ValueChange, Why, new_entry, read_history, write_history
+from nodefacts_core.node.outputs import Kind, OutputKey
 from tests.support.common import OURS, F, N, eventually, match, refused
 from tests.support.wire import facts_of
 
@@ -101,9 +101,9 @@ def test_a_thousand_changes_stay_within_the_bound():
     rng, record = random.Random(0), None
     for time in range(1000):
         changes = {
-            (rng.choice(list(Kind)), f"example.com/{'k' * rng.randint(1, 63)}{number}"): Change(
-                None, rng.choice('é"\x00x') * rng.randint(0, 1024)
-            )
+            OutputKey(
+                rng.choice(list(Kind)), f"example.com/{'k' * rng.randint(1, 63)}{number}"
+            ): ValueChange(None, rng.choice('é"\x00x') * rng.randint(0, 1024))
             for number in range(rng.choice((1, 1, 3, 200)))
         }
         entry = new_entry(time, Why.FACTS, rng.choice(("", "r" * 500, "\x01" * 500)), changes)
@@ -126,7 +126,9 @@ def test_repeats_of_one_key_are_counted(cluster, kube):
 
 
 def after(record, time, *keys, why=Why.FACTS):
-    changes = {(Kind.LABEL, f"{F}{key}"): Change(str(time - 1), str(time)) for key in keys}
+    changes = {
+        OutputKey(Kind.LABEL, f"{F}{key}"): ValueChange(str(time - 1), str(time)) for key in keys
+    }
     return write_history([*read_history(record), new_entry(time, why, "features.d", changes)])
 
 

@@ -26,24 +26,22 @@ from nodefacts_core.config.device_plugin import parse_gpu_file
 from nodefacts_core.facts.model import Facts, ok
 from nodefacts_core.facts.nodefeature import features_json, parse_facts_file
 from nodefacts_core.facts.settings import Settings
-from nodefacts_core.gate.causes import Causes
-from nodefacts_core.gate.gatekeeper import Census, Gatekeeper, Moment
-from nodefacts_core.gate.history import Circumstances, with_history
 from nodefacts_core.kube.dra import DRA_KINDS, dra_objects
 from nodefacts_core.kube.objects import Meta, SchedulableNode
 from nodefacts_core.kube.workloads import nodes_among, objects_in, plain_nodes, workload_of
+from nodefacts_core.maintenance import approval, pruning, takeover
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.node.ownership import STATE, read_lost, read_ownership, recorded_origins
 from nodefacts_core.parsing.documents import first_unquoted, parse_documents, parse_mapping
-from nodefacts_core.planning import takeover
 from nodefacts_core.planning.derive import derive
-from nodefacts_core.planning.lint import add_mistakes
+from nodefacts_core.planning.inputs import Inputs
 from nodefacts_core.planning.plan import plan
 from nodefacts_core.planning.policy import Policy
 from nodefacts_core.reports.check import check
 from nodefacts_core.reports.explain import explain
 from nodefacts_core.reports.history import history_view
 from nodefacts_core.reports.labels import labels_view
+from nodefacts_core.reports.lint import with_mistakes
 from nodefacts_core.reports.trial import run_groups
 from nodefacts_core.reports.why import why
 from nodefacts_core.rules.engine import Engine
@@ -59,8 +57,10 @@ from nodefacts_master.policy.files import parse_gpu_map
 from nodefacts_proto import convert
 from nodefacts_proto.v1 import facts_pb2 as pb
 from nodefacts_runtime.kube.kubeconfig import read_context
+from nodefacts_runtime.kube.patches import patches
 from nodefacts_runtime.kube.proxy import proxy_for
 from tests.support.common import NFD, OURS
+from tests.support.leader import Leader
 from tests.support.planning import applied
 from tests.support.wire import facts_of, without_nvml
 
@@ -71,15 +71,15 @@ DEFAULT, NODE = Policy(), LabelledNode("n")
 
 def derived(facts, policy=DEFAULT, node=NODE, third_parties=()):
     # A template's own text stands for its output, since templates run in another process.
-    return derive(node, facts, policy, Engine(lambda text, _: text), NOW, third_parties)
+    return derive(Inputs(node, facts, policy, Engine(lambda text, _: text), NOW, third_parties))
 
 
 def label(facts, policy=DEFAULT, third_parties=()):
     """What the master and `labels` do with a node. Returns the labelled Node."""
-    wanted = derived(facts, policy, third_parties=third_parties)
-    add_mistakes(wanted, policy, ())
-    result = plan(wanted)
-    msgspec.json.encode([labels_view(wanted, True), [patch.body for patch in result.patches()]])
+    desired = derived(facts, policy, third_parties=third_parties)
+    desired = with_mistakes(desired, ())
+    result = plan(desired)
+    msgspec.json.encode([labels_view(desired, True), [patch.body for patch in patches(result)]])
     convert.encode_settings(policy.settings({}, facts)).SerializeToString()
     return applied(result)
 
@@ -147,7 +147,7 @@ def rules(data):
                     parse(cluster_object(document.get("spec")))
     given = parse_rule_files([("f", data)])
     label(T4, Policy(Config(enable_taints=True), rule_objects=given.objects))
-    run_groups(given, T4, Engine(lambda text, _: text))
+    run_groups(given, derived(T4))
 
 
 def features(data):
@@ -197,16 +197,13 @@ def annotations(data):
     msgspec.json.encode([history_view(node, "gpu"), explain(node, "gpu.count", None, "")])
     meta = Meta(name="n", labels=node.labels, annotations=node.annotations)
     msgspec.json.encode(check([SchedulableNode(metadata=meta)]))
-    for step in (takeover.adopt, takeover.hand_back, takeover.prune, takeover.approve):
+    for step in (takeover.adopt, takeover.hand_back, pruning.prune, approval.approve):
         applied(step(node)[0])
     # The GPUs fall silent and the adapters go, so that the gate has losses to judge.
-    facts = without_nvml(T4)
-    policy = Policy(Config(conditions=True))
-    wanted = derived(facts, policy, node)
-    causes = Causes(wanted, facts, policy, lambda other, under: derived(facts, under, other))
-    Gatekeeper().review(plan(wanted), causes, Census(lambda: {"n": node}, ["n"]), Moment(NOW, NOW))
-    result = with_history(plan(wanted), causes, Circumstances(), NOW)
-    msgspec.json.encode([patch.body for patch in result.patches()])
+    leader = Leader({"n": node})
+    leader.report("n", without_nvml(T4), 0)
+    result = leader.reconcile("n", Policy(Config(conditions=True)), 0).plan
+    msgspec.json.encode([patch.body for patch in patches(result)])
 
 
 def topology(data):
@@ -242,12 +239,13 @@ def wire(data):
 
 
 def take_report(report, contents):
-    store = FactStore()
+    states = {}
+    store = FactStore(states)
     upload = store.begin(report)
     for digest in sorted(upload.missing):
         upload.add(contents.get(digest, b""))
     store.commit("n", upload, "v", NOW)
-    facts = store.reports["n"].facts
+    facts = states["n"].report.facts
     assert all(0 <= section.age < math.inf for section in facts.values())
     json.dumps(features_json(facts))
     label(facts, Policy(Config(mig_strategy="mixed", conditions=True, operator_labels=True)))

@@ -98,7 +98,7 @@ def test_a_state_of_nvml(rig, answers, check, level, remedy, polls):
     assert rig.poll() == {(check, level)}
     assert [(fault.device, fault.remedy) for fault in rig.faults] == [(GPU, remedy)]
     assert rig.labels == labels_for(level, remedy)
-    assert rig.wanted.problems[-1].message == f"{rig.faults[0]}; {rig.faults[0].next_step}"
+    assert rig.desired.problems[-1].message == f"{rig.faults[0]}; {rig.faults[0].next_step}"
     rig.nvml["devices"][3] = healthy
     assert (rig.poll(), rig.labels) == (set(), HEALTHY)
 

@@ -129,7 +129,7 @@ def test_answers_that_are_no_fault(rig, answers):
 def test_a_call_that_is_not_supported(rig, code):
     rig.gpu["errors"] = dict.fromkeys(CALLS, code) | {"nvmlDeviceGetNvLinkState": "NOT_SUPPORTED"}
     stays_quiet(rig, 3)
-    assert rig.wanted.problems == []
+    assert rig.desired.problems == []
 
 
 @pytest.mark.parametrize(
@@ -305,7 +305,7 @@ def test_a_real_h100s_ports(box):
     rig = Rig(box("h100"))
     unpacked(rig, "ib-h100")
     stays_quiet(rig, 3)
-    assert len(rig.wanted.health.assessment.baseline.ports) == 9
+    assert len(rig.desired.health.assessment.baseline.ports) == 9
 
 
 @needs_shared

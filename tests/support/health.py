@@ -18,9 +18,10 @@ from nodefacts_agent.sources.base import Absent
 from nodefacts_core.config.cluster import parse_config
 from nodefacts_core.facts.model import Facts, ok
 from nodefacts_core.facts.settings import Settings
+from nodefacts_core.maintenance import approval
 from nodefacts_core.node.model import LabelledNode
-from nodefacts_core.planning import takeover
 from nodefacts_core.planning.derive import derive
+from nodefacts_core.planning.inputs import Inputs
 from nodefacts_core.planning.plan import plan
 from nodefacts_core.planning.policy import Policy
 from nodefacts_core.rules.engine import Engine
@@ -82,21 +83,23 @@ class Rig:
         self.restart_agent()
 
     def accept(self):
-        self.node = applied(takeover.accept(self.node)[0])
+        self.node = applied(approval.accept(self.node)[0])
 
     def poll(self, times=1, every=60):
         """Rounds of the agent, each planned and written. Returns the faults as (check, level)."""
         for _ in range(times):
             self.now += every
             self.facts = self._read()
-            self.wanted = derive(self.node, self.facts, self.policy, Engine(None), self.now)
-            self.plan = plan(self.wanted)
+            self.desired = derive(
+                Inputs(self.node, self.facts, self.policy, Engine(None), self.now)
+            )
+            self.plan = plan(self.desired)
             self.node = applied(self.plan)
         return {(fault.check, fault.level.value) for fault in self.faults}
 
     @property
     def faults(self):
-        return self.wanted.health.assessment.confirmed
+        return self.desired.health.assessment.confirmed
 
     @property
     def labels(self):

@@ -1,6 +1,7 @@
 """Applying plans to Nodes in memory, as the API server applies a merge patch."""
 
 from nodefacts_core.node.model import LabelledNode
+from nodefacts_runtime.kube.patches import patches
 
 
 def merged(old, changes):
@@ -20,4 +21,4 @@ def patched(node, *bodies):
 
 
 def applied(result):
-    return patched(result.node, *(patch.body for patch in result.patches()))
+    return patched(result.node, *(patch.body for patch in patches(result)))

@@ -4,7 +4,7 @@ from nodefacts import options
 from nodefacts.cluster import on_cluster
 from nodefacts.options import option
 from nodefacts.render.takeover import report
-from nodefacts_core.planning import takeover
+from nodefacts_core.maintenance import takeover
 from nodefacts_master.maintenance import (
     Result,
     apply_everywhere,

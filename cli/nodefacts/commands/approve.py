@@ -4,7 +4,7 @@ from nodefacts import options
 from nodefacts.cluster import on_cluster
 from nodefacts.render.takeover import report
 from nodefacts_core.base.errors import BadInput
-from nodefacts_core.planning import takeover
+from nodefacts_core.maintenance import approval
 from nodefacts_master.maintenance import Result, apply_everywhere
 from nodefacts_runtime.kube.client import Api
 from nodefacts_runtime.kube.target import Kubeconfig
@@ -24,7 +24,7 @@ def approve(keys: tuple[str, ...], dry_run: bool, kubeconfig: Kubeconfig, output
     """
 
     async def work(api: Api) -> list[Result]:
-        return await apply_everywhere(api, lambda node: takeover.approve(node, keys), dry_run)
+        return await apply_everywhere(api, lambda node: approval.approve(node, keys), dry_run)
 
     results = on_cluster(kubeconfig, work)
     if keys and not results:

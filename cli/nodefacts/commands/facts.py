@@ -16,7 +16,7 @@ from nodefacts_core.base.errors import BadInput, did_you_mean
 from nodefacts_core.facts.catalog import AFFINITY, FEATURES, SOURCES, source_of
 from nodefacts_core.facts.nodefeature import FeaturesJson, features_json, reading_problems
 from nodefacts_core.planning.health import health_alone
-from nodefacts_core.planning.made import with_made_features
+from nodefacts_core.planning.made import made_features
 from nodefacts_runtime.kube.target import Kubeconfig
 
 log = logging.getLogger(__name__)
@@ -68,7 +68,8 @@ def _read(node_name: str, config: tuple[Path, ...], hardware: dict[str, Any]) ->
     for problem in reading_problems(found):
         log.warning("%s", problem)
     health = health_alone(found, policy, recorded_annotations(machine))
-    return features_json(with_made_features(found, health))
+    found.update(made_features(found, health))
+    return features_json(found)
 
 
 def _only(data: FeaturesJson, wanted: tuple[str, ...]) -> FeaturesJson:

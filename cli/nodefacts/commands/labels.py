@@ -19,7 +19,7 @@ from nodefacts_core.facts.nodefeature import parse_facts_file
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.parsing.documents import parse_mapping
 from nodefacts_core.reports.labels import LabelsView
-from nodefacts_core.reports.stable import keep_shared, sibling_of
+from nodefacts_core.reports.stable import shared_with, sibling_of
 from nodefacts_core.reports.trial import trial_view
 from nodefacts_core.rules.manifests import parse_rule_files
 from nodefacts_runtime.files import read_file
@@ -111,9 +111,9 @@ def labels(
     trial = run(try_out(subject, found, policy, requests, files))
     if stable:
         sibling = run(try_out(subject, sibling_of(found), policy, requests, files))
-        keep_shared(trial.wanted, sibling.wanted)
+        trial = trial._replace(desired=shared_with(trial.desired, sibling.desired))
     published = {name for request in requests for name in request.features}
-    _finish(trial_view(trial, policy, (found.keys() - FEATURES) | published, explain), output)
+    _finish(trial_view(trial, (found.keys() - FEATURES) | published, explain), output)
 
 
 def _finish(view: LabelsView, output: str) -> NoReturn:

@@ -10,11 +10,10 @@ from nodefacts.options import option
 from nodefacts.render.takeover import report
 from nodefacts_core.base.text import count, some
 from nodefacts_core.gate.decision import Loss
-from nodefacts_core.gate.pruning import held_from_pruning
+from nodefacts_core.maintenance import pruning
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.node.outputs import OutputKey
 from nodefacts_core.node.protection import Protection
-from nodefacts_core.planning import takeover
 from nodefacts_core.planning.plan import Plan
 from nodefacts_master.maintenance import (
     Result,
@@ -51,13 +50,13 @@ def prune(inherited: bool, force: bool, dry_run: bool, kubeconfig: Kubeconfig, o
     def prune_inherited(
         protection: Protection, node: LabelledNode
     ) -> tuple[Plan, Collection[OutputKey]]:
-        if why := takeover.too_early_to_prune(node, force):
+        if why := pruning.too_early_to_prune(node, force):
             skipped.setdefault(why, []).append(node.name)
             return Plan(node), ()
-        losses = held_from_pruning(node, protection, force)
+        losses = pruning.held_from_pruning(node, protection, force)
         for loss in losses:
             held.setdefault(loss, set()).add(node.name)
-        return takeover.prune_inherited(node, keep=[loss.key for loss in losses])
+        return pruning.prune_inherited(node, keep=[loss.key for loss in losses])
 
     async def work(api: Api) -> list[Result]:
         if inherited:
@@ -66,12 +65,12 @@ def prune(inherited: bool, force: bool, dry_run: bool, kubeconfig: Kubeconfig, o
         if not force:
             await refuse_beside_master(api, dry_run)
         await warn_of_foreign_keys(api)
-        return await apply_everywhere(api, takeover.prune, dry_run)
+        return await apply_everywhere(api, pruning.prune, dry_run)
 
     results = on_cluster(kubeconfig, work)
     for why, names in skipped.items():
         log.warning("skipped %s (%s): %s", count(len(names), "node"), some(names), why)
     for loss, nodes in held.items():
-        (_, key), where = loss.key, count(len(nodes), "node")
-        log.warning("kept %s on %s, since %s; --force removes it", key, where, loss.protected_by)
+        name, where = loss.key.name, count(len(nodes), "node")
+        log.warning("kept %s on %s, since %s; --force removes it", name, where, loss.protected_by)
     report(results, "remove", "Removed", dry_run, output)

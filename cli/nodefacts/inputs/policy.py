@@ -12,7 +12,7 @@ from nodefacts_core.facts.nodefeature import NodeFeature
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.parsing.documents import first_unquoted
 from nodefacts_core.planning.derive import derive
-from nodefacts_core.planning.made import facts_for_rules
+from nodefacts_core.planning.inputs import Inputs
 from nodefacts_core.planning.policy import Policy
 from nodefacts_core.reports.trial import Trial, run_groups
 from nodefacts_core.rules.engine import Engine
@@ -46,7 +46,7 @@ async def try_out(
     third_parties: Sequence[NodeFeature],
     files: RuleFiles,
 ) -> Trial:
-    """As the master would, but waiting for templates."""
+    """Derive as the master would, but wait for templates."""
 
     def give_up(failure: str) -> None:
         raise Failure(failure)
@@ -56,11 +56,10 @@ async def try_out(
     rendering = asyncio.create_task(sandbox.run())
     try:
         while True:
-            wanted = derive(node, facts, policy, engine, time.time(), third_parties)
-            seen = facts_for_rules(wanted, facts, policy, third_parties)
-            groups = run_groups(files, seen, engine)
+            desired = derive(Inputs(node, facts, policy, engine, time.time(), third_parties))
+            groups = run_groups(files, desired)
             if sandbox.idle.is_set():
-                return Trial([*files.all_rules, *policy.config.custom_rules], wanted, groups)
+                return Trial([*files.all_rules, *policy.config.custom_rules], desired, groups)
             idle = asyncio.create_task(sandbox.idle.wait())
             await asyncio.wait([idle, rendering], return_when=asyncio.FIRST_COMPLETED)
             if rendering.done():

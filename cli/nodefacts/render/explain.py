@@ -3,7 +3,7 @@
 from nodefacts.render.labels import print_keys, print_problems, print_rules
 from nodefacts.render.terminal import heading, say, styled, table
 from nodefacts_core.node.outputs import Kind
-from nodefacts_core.reports.explain import Entry, Explanation
+from nodefacts_core.reports.explain import Explanation, KeyLine
 
 _OWNERS = ("nodefacts", "NFD", "GPU Operator", "Kubernetes", "someone else", "nobody")
 
@@ -22,7 +22,7 @@ def print_explanation(view: Explanation, one_key: bool) -> None:
         say(f"Note: {view['note']}.", "yellow")
 
 
-def _print_entry(entry: Entry, first: bool) -> None:
+def _print_entry(entry: KeyLine, first: bool) -> None:
     is_missing = entry.value is None
     heading(f"{entry.key} is missing" if is_missing else f"{entry.key}={entry.value}", first)
     rows = []
@@ -39,8 +39,8 @@ def _print_entry(entry: Entry, first: bool) -> None:
     table((), rows, 2, whole=1)
 
 
-def _print_all(entries: list[Entry]) -> None:
-    groups: dict[tuple[str, Kind], list[Entry]] = {
+def _print_all(entries: list[KeyLine]) -> None:
+    groups: dict[tuple[str, Kind], list[KeyLine]] = {
         (owner, kind): [] for owner in _OWNERS for kind in Kind
     }
     for entry in entries:
@@ -53,7 +53,7 @@ def _print_all(entries: list[Entry]) -> None:
         )
 
 
-def _source(entry: Entry) -> str:
+def _source(entry: KeyLine) -> str:
     origin = entry.origin
     # To save room, the origin does not repeat the end of the key: `cpu.cpuid: AVX` is `cpu.cpuid`.
     for start in range(len(entry.key)):

@@ -11,9 +11,9 @@ import yaml
 from nodefacts.render.terminal import heading, say, show, styled, table
 from nodefacts_core.base.text import count, some
 from nodefacts_core.kube.syntax import unprefixed
+from nodefacts_core.maintenance.dry_run import Fate
+from nodefacts_core.maintenance.takeover import STOP_NFD
 from nodefacts_core.node.outputs import Kind
-from nodefacts_core.planning.rehearsal import Fate
-from nodefacts_core.planning.takeover import STOP_NFD
 from nodefacts_core.reports.carry_over import CarryOver
 from nodefacts_core.reports.preflight import KeyAtStake, PreflightView
 

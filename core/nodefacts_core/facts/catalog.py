@@ -73,7 +73,10 @@ _TABLE = (
     _small("amd.driver", ("version", "src_version")),
     _small("amd.gpu"),
     FeatureSpec(
-        name="amd.identity", per_node=("unique_id", "serial"), only_for_rules=_ALL, most_entries=1024
+        name="amd.identity",
+        per_node=("unique_id", "serial"),
+        only_for_rules=_ALL,
+        most_entries=1024,
     ),
     _cpu("coprocessor", "cpu-coprocessor."),
     _cpu("cpuid"),

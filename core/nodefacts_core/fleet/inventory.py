@@ -6,15 +6,15 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from nodefacts_core.base.errors import BadInput, did_you_mean, quoted
 from nodefacts_core.base.text import integer
 from nodefacts_core.facts.accelerators import gpus_of
-from nodefacts_core.facts.memo import Memo
+from nodefacts_core.facts.affinity import affinity_of
 from nodefacts_core.facts.catalog import AFFINITY
+from nodefacts_core.facts.memo import Memo
 from nodefacts_core.facts.model import Facts, Instance
 from nodefacts_core.facts.rdma import hardware_ports
 from nodefacts_core.fleet.member import Member
 from nodefacts_core.health.checks import Level
 from nodefacts_core.health.verdicts import Status, verdict_word
 from nodefacts_core.labelers.health import HEALTH, RDMA_HEALTH
-from nodefacts_core.facts.affinity import affinity_of
 from nodefacts_core.topology.graph import Links
 
 Row = dict[str, str]

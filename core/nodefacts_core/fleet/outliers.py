@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypedDict
 
-from nodefacts_core.facts.memo import Memo
 from nodefacts_core.base.text import integer
+from nodefacts_core.facts.memo import Memo
 from nodefacts_core.fleet.member import Member
 from nodefacts_core.fleet.traits import MEMORY, NodeClass, class_of, port_traits, traits_of
 
@@ -73,7 +73,9 @@ class Comparison:
         if (facts := member.facts) is None:
             self._unreported.append(member.name)
             return
-        node_class, traits = self._shared.result(facts, lambda read: (class_of(read), traits_of(read)))
+        node_class, traits = self._shared.result(
+            facts, lambda read: (class_of(read), traits_of(read))
+        )
         node_class = node_class._replace(instance_type=member.labels.get(_INSTANCE_TYPE, ""))
         baseline = member.health and member.health.assessment.baseline
         had_gpus = bool(baseline and (baseline.gpus or baseline.amd))
@@ -89,7 +91,9 @@ class Comparison:
         }
         for node_class, peers in sorted(_regrouped(self._peers).items()):
             is_judged = len(peers) >= FEWEST_PEERS
-            view["makes"].append({"make": str(node_class), "nodes": len(peers), "judged": is_judged})
+            view["makes"].append(
+                {"make": str(node_class), "nodes": len(peers), "judged": is_judged}
+            )
             for trait in dict.fromkeys(name for peer in peers for name in peer.traits):
                 _compare(view, str(node_class), trait, _nodes_by_value(trait, peers))
         view["outliers"].sort(key=lambda one: (one["node"], one["trait"]))
@@ -107,7 +111,9 @@ def _regrouped(groups: Mapping[NodeClass, list[_Peer]]) -> dict[NodeClass, list[
         ]
         home = max(like, key=lambda other: len(groups[other]), default=node_class)
         # A lone one is taken for such a node too. Several may be a pool that never had any.
-        is_stray = len(peers) == 1 and len(groups[home]) >= FEWEST_PEERS and bool(node_class.machine)
+        is_stray = (
+            len(peers) == 1 and len(groups[home]) >= FEWEST_PEERS and bool(node_class.machine)
+        )
         for peer in peers:
             found.setdefault(home if peer.had_gpus or is_stray else node_class, []).append(peer)
     return found
@@ -137,7 +143,9 @@ def _merged_sizes(groups: Mapping[str, list[str]]) -> Iterator[tuple[str, list[s
     return ((f"{size} GiB", names) for size, names in merged.items())
 
 
-def _compare(view: OutliersView, node_class: str, trait: str, groups: Mapping[str, list[str]]) -> None:
+def _compare(
+    view: OutliersView, node_class: str, trait: str, groups: Mapping[str, list[str]]
+) -> None:
     total = sum(map(len, groups.values()))
     if total < FEWEST_PEERS or len(groups) == 1:
         return

@@ -36,7 +36,6 @@ from nodefacts_core.planning.derive import derive
 from nodefacts_core.planning.desired import Desired
 from nodefacts_core.planning.filters import ANY_VALUE, fails_source_whitelist, refusal
 from nodefacts_core.planning.policy import Policy
-from nodefacts_core.rules.model import Rule
 from nodefacts_core.topology.locate import TOPOLOGY_SOURCES
 
 _TOPOLOGY_FILES = [Producer(Origin.TOPOLOGY, one.name) for one in TOPOLOGY_SOURCES if one.is_file]
@@ -147,7 +146,10 @@ def _is_ruled_out(key: OutputKey, desired: Desired) -> bool:
         case Origin.CUSTOM_D:
             return "custom" not in policy.labelled or fails_source_whitelist(key.name, config)
         case Origin.TOPOLOGY:
-            return producer in _TOPOLOGY_FILES or key.name not in (*config.topology_keys, DOMAIN_KEY)
+            return producer in _TOPOLOGY_FILES or key.name not in (
+                *config.topology_keys,
+                DOMAIN_KEY,
+            )
         case Origin.THIRD_PARTY:
             return config.deny_node_feature_labels or config.node_feature_namespaces is not None
         case Origin.RULE:
@@ -162,7 +164,9 @@ def _built_in_is_off(label: str, report: Facts, policy: Policy) -> bool:
         if labeler.claims(label):
             is_off = labeler.source not in policy.labelled
             return is_off or label in _labels_by_default(labeler, report)
-    return any(label.startswith(one.prefixes) for one in VENDORS if one.source not in policy.labelled)
+    return any(
+        label.startswith(one.prefixes) for one in VENDORS if one.source not in policy.labelled
+    )
 
 
 def _labels_by_default(labeler: HostLabeler, report: Facts) -> frozenset[str]:

@@ -7,10 +7,10 @@ from functools import partial
 import msgspec
 
 from nodefacts_core.config.cluster import Config
-from nodefacts_core.gate.decision import Action, Cause, LossCount, GateStep, Loss, decide, wait_for
+from nodefacts_core.gate.decision import Action, Cause, GateStep, Loss, LossCount, decide, wait_for
 from nodefacts_core.gate.losses import losses_in
-from nodefacts_core.planning.desired import Desired
 from nodefacts_core.node.outputs import Kind, OutputKey
+from nodefacts_core.planning.desired import Desired
 from nodefacts_core.planning.plan import Plan
 
 
@@ -37,9 +37,7 @@ def forecast(
         step = decide(loss, math.inf, partial(count, key), config)
         _, seconds = wait_for(loss, config)
         held = step is GateStep.BRAKE
-        found.append(
-            Forecast(*key, loss.action, len(by_node), loss.protected_by, seconds, held)
-        )
+        found.append(Forecast(*key, loss.action, len(by_node), loss.protected_by, seconds, held))
     return found
 
 
@@ -47,4 +45,6 @@ def held_in_takeover(plan: Plan, desired: Desired) -> set[OutputKey]:
     """The changes of an adopted node's first write that the gate would hold, whatever others do."""
     config = desired.inputs.policy.config
     losses = losses_in(plan, desired, lambda _: Cause.POLICY)
-    return {loss.key for loss in losses if decide(loss, math.inf, LossCount, config) is GateStep.BRAKE}
+    return {
+        loss.key for loss in losses if decide(loss, math.inf, LossCount, config) is GateStep.BRAKE
+    }

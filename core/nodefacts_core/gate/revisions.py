@@ -40,7 +40,9 @@ class Revisions(NamedTuple):
     def advanced(self, desired: Desired, pending: Collection[OutputKey]) -> "Revisions":
         """Date all values from this step, apart from those that it has not settled."""
         present = Revision(desired.inputs.policy, desired.inputs.facts.attributes("local.origin"))
-        rules = {rule_producer(rule.id) for rule, one in desired.outcomes if is_undecided(rule, one)}
+        rules = {
+            rule_producer(rule.id) for rule, one in desired.outcomes if is_undecided(rule, one)
+        }
         unsettled = {key: one for key, one in self.unsettled.items() if one.producer in rules}
         for key in {*pending, *_kept(desired)} - unsettled.keys():
             revision = self.of(key, desired)

@@ -86,4 +86,6 @@ def fact_label(key: str, text: str, feature: str, detail: str) -> Label:
 def built_in_keys(owned: Ownership, prefixes: str | tuple[str, ...]) -> list[OutputKey]:
     """The labels with these prefixes that a labeler has given the Node."""
     labels = (key for key in owned.keys if key.name.startswith(prefixes) and key.kind is Kind.LABEL)
-    return [key for key in labels if owned.producer_of(key) == BUILT_IN and key not in owned.inherited]
+    return [
+        key for key in labels if owned.producer_of(key) == BUILT_IN and key not in owned.inherited
+    ]

@@ -36,5 +36,3 @@ def accept(node: LabelledNode) -> tuple[Plan, Collection[OutputKey]]:
 def _spellings(key: OutputKey) -> set[str]:
     """A label may be named without the default namespace, and a taint without its effect."""
     return {key.name, unprefixed(key.name), key.name.partition(":")[0]}
-
-

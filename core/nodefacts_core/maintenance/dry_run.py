@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from nodefacts_core.facts.model import Facts
-from nodefacts_core.planning.desired import Desired
+from nodefacts_core.maintenance.takeover import adopt
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.node.outputs import Kind, OutputKey
 from nodefacts_core.node.ownership import LISTS, NFD, OURS, read_lists
+from nodefacts_core.planning.desired import Desired
 from nodefacts_core.planning.plan import Plan
-from nodefacts_core.maintenance.takeover import adopt
 
 # GFD's file in features.d, which it deletes when it stops.
 _GFD_FILE = "gfd"

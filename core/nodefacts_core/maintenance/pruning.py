@@ -19,7 +19,9 @@ from nodefacts_core.planning.plan import Plan, record_changes
 def prune(node: LabelledNode) -> tuple[Plan, Collection[OutputKey]]:
     gone = _removable(node, read_lists(node.annotations, OURS))
     gone += condition_changes(node, {}).changes
-    return Plan(node, dict.fromkeys(gone), without_our_records(node), needs_version_check=True), gone
+    return Plan(
+        node, dict.fromkeys(gone), without_our_records(node), needs_version_check=True
+    ), gone
 
 
 def prune_inherited(
@@ -54,7 +56,8 @@ def held_from_pruning(node: LabelledNode, protection: Protection, force: bool) -
     return [
         Loss(key, Action.REMOVE, Cause.POLICY, protected_by)
         for key in sorted(_removable(node, read_ownership(node.annotations).inherited))
-        if key.kind is Kind.LABEL and (protected_by := protection.reason(key.name, node.annotations))
+        if key.kind is Kind.LABEL
+        and (protected_by := protection.reason(key.name, node.annotations))
     ]
 
 

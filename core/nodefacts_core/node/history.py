@@ -57,11 +57,15 @@ class Entry(msgspec.Struct, omit_defaults=True, frozen=True):
     repeats: int = msgspec.field(name="r", default=0)
 
 
-def new_entry(time: int, why: Why, producer: str, changes: Mapping[OutputKey, ValueChange]) -> Entry:
+def new_entry(
+    time: int, why: Why, producer: str, changes: Mapping[OutputKey, ValueChange]
+) -> Entry:
     """Holds as many of the changes as fit, in their order."""
     kept: dict[str, ValueChange] = {}
     producer = producer[:_LONGEST_NAME]
-    room = _MOST_ENTRY_BYTES - len(msgspec.json.encode(Entry(time, why, producer, more=len(changes))))
+    room = _MOST_ENTRY_BYTES - len(
+        msgspec.json.encode(Entry(time, why, producer, more=len(changes)))
+    )
     for key, change in () if why is Why.FIRST else changes.items():
         stored = _stored_name(key)
         short = ValueChange(_shortened(change.before), _shortened(change.after))

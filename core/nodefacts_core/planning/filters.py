@@ -7,8 +7,8 @@ from nodefacts_core.base.errors import Problem, quoted
 from nodefacts_core.config.cluster import Config
 from nodefacts_core.kube.quantities import parse_quantity
 from nodefacts_core.kube.syntax import FEATURE_NS, NAME_RULE, is_key, is_value
-from nodefacts_core.planning.draft import Draft
 from nodefacts_core.node.outputs import BUILT_IN, Kind, Output, OutputKey
+from nodefacts_core.planning.draft import Draft
 from nodefacts_core.planning.policy import RDMA_OWNER
 
 EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")

@@ -145,7 +145,12 @@ def plan(desired: Desired, deferrals: Collection[Deferral] = ()) -> Plan:
     may_race = seeds or any(one.origin is Origin.TOPOLOGY for one in changed.values())
     is_takeover = claims.nfd_keys or desired.owned.inherited
     # A removal is the one write that a master must never make from an old view of the Node.
-    if result.removes or may_race or is_takeover or not desired.inputs.policy.config.allow_overwrite:
+    if (
+        result.removes
+        or may_race
+        or is_takeover
+        or not desired.inputs.policy.config.allow_overwrite
+    ):
         return result._replace(needs_version_check=True)
     return result
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 
-from nodefacts_core.planning.desired import Desired
 from nodefacts_core.node.outputs import BUILT_IN, Kind, Output, OutputKey
 from nodefacts_core.node.ownership import LISTS, NFD
 from nodefacts_core.node.registration import (
@@ -11,9 +10,12 @@ from nodefacts_core.node.registration import (
     read_registration,
     write_registration,
 )
+from nodefacts_core.planning.desired import Desired
 
 
-def registration_record(desired: Desired, owned_after: Collection[OutputKey], deferred: Collection[OutputKey]) -> str | None:
+def registration_record(
+    desired: Desired, owned_after: Collection[OutputKey], deferred: Collection[OutputKey]
+) -> str | None:
     node, before = desired.node, read_registration(desired.node.annotations)
     is_pending = is_unregistered(node)
     replaced, ours = {}, []

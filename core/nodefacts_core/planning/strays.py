@@ -28,7 +28,8 @@ def stray_gpu_labels(draft: Draft) -> Iterator[Problem]:
     foreign = [key for key in present if key not in draft.owned.keys and key not in draft.outputs]
     if not foreign or is_tegra(facts) or facts.instances("gpu.lost"):
         return
-    vendors = {gpu.vendor for gpu in gpus_of(traced := TracedFacts(facts))}
+    traced = TracedFacts(facts)
+    vendors = {gpu.vendor for gpu in gpus_of(traced)}
     evidence = ("pci.device", *traced.read)
     if any(facts.unread(name) or not policy.discovers(name) for name in evidence):
         return

@@ -61,10 +61,12 @@ class ClusterView(NamedTuple):
             self.protection,
         )
 
-    def count(self, name: str, own: NodeState, loss: Loss) -> LossCount:
+    def loss_count(self, name: str, own: NodeState, loss: Loss) -> LossCount:
         """How far a loss on the named node reaches, with the same loss on all the others."""
-        if loss.key in self.brake.holding or not self.is_count_complete:
-            return LossCount(holding=loss.key in self.brake.holding, is_complete=False)
+        if loss.key in self.brake.holding:
+            return LossCount(holding=True)
+        if not self.is_count_complete:
+            return LossCount(is_complete=False)
         nodes, losses, unplanned = self.nodes(), {name: loss}, set()
         for other in nodes:
             state = own if other == name else self.states.get(other, UNHEARD)

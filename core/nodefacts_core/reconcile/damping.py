@@ -88,7 +88,9 @@ class Damper(NamedTuple):
     def wanting(self, writes: Writes, now: float) -> "Damper":
         """Note what a step would write, and forget the keys that have long been at rest."""
         keys = {
-            key: past.wanting(writes[key], now) if key in writes else past._replace(wanted_since=None)
+            key: past.wanting(writes[key], now)
+            if key in writes
+            else past._replace(wanted_since=None)
             for key, past in self.keys.items()
             if now - past.written_at < _MEMORY
         }

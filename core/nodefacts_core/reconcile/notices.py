@@ -38,7 +38,9 @@ def findings(found: Review) -> tuple[NodeState, list[Effect]]:
         effects.append(NodeEvent(EventReason.OWNERSHIP_REFUSED, message, names))
     listed = filter(None, (state.ownership_problem, *found.contested, *found.problems))
     problems = tuple(dict.fromkeys(listed))[:_MOST_PROBLEMS]
-    effects += (LogLine(LogLevel.PROBLEM, str(one)) for one in problems if one not in state.problems)
+    effects += (
+        LogLine(LogLevel.PROBLEM, str(one)) for one in problems if one not in state.problems
+    )
     assessment = desired.health.assessment
     for fault in state.announced.news_in(assessment):
         message = f"{fault} ({fault.check}, {fault.level}). Next: {fault.next_step}."

@@ -72,7 +72,7 @@ def _by_gate(found: Review, causes: Causes, cluster: ClusterView) -> Review:
     # A caller that sends one report and hangs up cannot be asked again, so its word stands.
     facts_read = report.received if report and report.agent_version else math.inf
     read = Readings(facts_read, cluster.rules_listed_at)
-    count = partial(cluster.count, desired.node.name, state)
+    count = partial(cluster.loss_count, desired.node.name, state)
     gate = state.gate.reviewed(found.plan, causes, count, read, cluster.now)
     deferrals = list(gate.deferrals(cluster.now))
     problems = [

@@ -63,7 +63,7 @@ class NodeState(NamedTuple):
     ownership_problem: Problem | None = None
     contested: tuple[str, ...] = ()
     write_error: str = ""
-    # Whether the node belongs to each NodeFeatureGroup, by its UID. With no entry it stays as it is.
+    # Whether the node belongs to each NodeFeatureGroup, by its UID. With no entry, nothing moves.
     groups: Mapping[str, bool] = {}
     # In a dry run: how many changes a real one would make, and a hash of the last line logged.
     unwritten: int = 0

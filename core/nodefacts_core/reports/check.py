@@ -13,9 +13,9 @@ from nodefacts_core.kube.objects import SchedulableNode
 from nodefacts_core.kube.resources import GPU, UNIT, thousandths
 from nodefacts_core.kube.scope import Scope
 from nodefacts_core.kube.syntax import FEATURE, NVIDIA, unprefixed
+from nodefacts_core.maintenance.takeover import LEAVE_NFD, still_nfds
 from nodefacts_core.node.ownership import APPROVED, HELD, OURS, read_lists, read_risks
 from nodefacts_core.node.registration import read_registration
-from nodefacts_core.planning.takeover import LEAVE_NFD, still_nfds
 from nodefacts_core.reports.gpu_account import GpuAccount, account_of
 from nodefacts_core.reports.node_faults import (
     gpu_degraded,

@@ -8,10 +8,10 @@ from nodefacts_core.base.errors import Problem
 from nodefacts_core.facts.model import SectionState
 from nodefacts_core.kube.syntax import FEATURE, NVIDIA, prefixed
 from nodefacts_core.labelers.nvidia.operator import is_operators
-from nodefacts_core.planning.desired import Desired
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.node.outputs import Kind, OutputKey, Producer, label_key, static_outputs
 from nodefacts_core.node.ownership import NFD, OURS, read_lists, read_ownership
+from nodefacts_core.planning.desired import Desired
 from nodefacts_core.reconcile.review import IF_INTENDED, Review
 from nodefacts_core.reports.labels import RuleVerdict, rules_view
 from nodefacts_core.reports.missing import why_missing

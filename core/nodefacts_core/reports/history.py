@@ -60,7 +60,9 @@ def _entry(entry: Entry) -> HistoryEntry:
     changes: list[ChangedKey] = []
     for stored, change in entry.changes.items():
         key = key_of(stored)
-        changes.append(ChangedKey(kind=key.kind, key=key.name, before=change.before, after=change.after))
+        changes.append(
+            ChangedKey(kind=key.kind, key=key.name, before=change.before, after=change.after)
+        )
     moment = datetime.fromtimestamp(min(max(entry.time, 0), _LATEST), UTC)
     return {
         "time": moment.strftime("%Y-%m-%dT%H:%M:%SZ"),

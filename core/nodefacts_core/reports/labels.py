@@ -3,9 +3,9 @@
 from typing import NotRequired, TypedDict
 
 from nodefacts_core.base.errors import Problem, quoted
-from nodefacts_core.planning.desired import Desired
 from nodefacts_core.node.outputs import Kind, Output, taint_json
 from nodefacts_core.node.ownership import LISTS
+from nodefacts_core.planning.desired import Desired
 from nodefacts_core.planning.policy import RDMA_RULES
 
 

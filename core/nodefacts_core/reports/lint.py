@@ -16,8 +16,8 @@ from nodefacts_core.facts.catalog import (
     FeatureSpec,
 )
 from nodefacts_core.health.checks import CHECKS, Component, Remedy
-from nodefacts_core.planning.desired import Desired
 from nodefacts_core.node.outputs import Kind, static_outputs
+from nodefacts_core.planning.desired import Desired
 from nodefacts_core.planning.filters import ANY_VALUE, refusal
 from nodefacts_core.rules.engine import Verdict
 from nodefacts_core.rules.expressions import PRESENCE, RuleExpression

@@ -13,8 +13,8 @@ from nodefacts_core.kube.syntax import FEATURE, NVIDIA, unprefixed
 from nodefacts_core.labelers.host import LABELERS, HostLabeler, pci_schemes
 from nodefacts_core.labelers.nvidia.node_wide import NVML_PREFIXES, is_passed_through
 from nodefacts_core.labelers.nvidia.operator import is_operators
-from nodefacts_core.planning.desired import Desired
 from nodefacts_core.node.outputs import Kind, OutputKey, static_outputs
+from nodefacts_core.planning.desired import Desired
 from nodefacts_core.planning.policy import Policy
 from nodefacts_core.rules.engine import Outcome, Verdict
 

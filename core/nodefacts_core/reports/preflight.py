@@ -9,9 +9,9 @@ from nodefacts_core.kube.objects import Meta, Pod, PodSpec, SchedulableNode
 from nodefacts_core.kube.syntax import FEATURE, NVIDIA
 from nodefacts_core.kube.workloads import Workload
 from nodefacts_core.labelers.nvidia.node_wide import NVML_PREFIXES
-from nodefacts_core.planning.desired import Desired
-from nodefacts_core.node.outputs import BUILT_IN, Kind, Origin, Output
 from nodefacts_core.maintenance.dry_run import Difference, Fate
+from nodefacts_core.node.outputs import BUILT_IN, Kind, Origin, Output
+from nodefacts_core.planning.desired import Desired
 from nodefacts_core.reports.diff import Change, matching_nodes, nodes_after
 from nodefacts_core.reports.missing import why_missing
 

@@ -7,8 +7,8 @@ from fnmatch import fnmatchcase
 from nodefacts_core.facts.catalog import SPECS
 from nodefacts_core.facts.model import Facts, Feature, ok
 from nodefacts_core.labelers.health import HEALTH_LABELS
-from nodefacts_core.planning.desired import Desired
 from nodefacts_core.node.outputs import label_key
+from nodefacts_core.planning.desired import Desired
 
 
 def sibling_of(facts: Facts) -> Facts:

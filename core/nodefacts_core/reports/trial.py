@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from nodefacts_core.base.errors import Problem
 from nodefacts_core.planning.desired import Desired
-from nodefacts_core.reports.lint import failing, mistakes, with_mistakes
 from nodefacts_core.planning.made import facts_for_rules
 from nodefacts_core.reports.labels import GroupLine, LabelsView, labels_view
+from nodefacts_core.reports.lint import failing, mistakes, with_mistakes
 from nodefacts_core.rules.engine import Backreferences, Outcome, Verdict
 from nodefacts_core.rules.groups import membership
 from nodefacts_core.rules.manifests import RuleFiles
@@ -41,7 +41,8 @@ def trial_view(trial: Trial, published: Collection[str], explain: bool) -> Label
         if outcome.verdict is Verdict.FAILED or outcome.is_problem
     ]
     desired = trial.desired._replace(
-        outcomes=(*trial.desired.outcomes, *of_groups), problems=(*trial.desired.problems, *problems)
+        outcomes=(*trial.desired.outcomes, *of_groups),
+        problems=(*trial.desired.problems, *problems),
     )
     config, unusable = desired.inputs.policy.config, failing(trial.rules, desired)
     unusable.update(rule.id for rule in trial.rules if mistakes(rule, config, published))

@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 
 from nodefacts_core.base.errors import Failure, Problem
 from nodefacts_core.health.checks import Fault
+from nodefacts_core.health.verdicts import Health
 from nodefacts_core.labelers.health import HEALTH, REMEDY
 from nodefacts_fakes.cluster.memory import MemoryCluster
 from nodefacts_fakes.cluster.nodes import node_manifest
@@ -72,7 +73,7 @@ async def run_demo() -> Result:
         return dict(cluster.nodes[name]["metadata"]["labels"])
 
     def all_labelled() -> bool:
-        reports = master.store.reports.values()
+        reports = master.fleet.reports().values()
         probing = any(report.facts["gpu.device"].pending for report in reports)
         return len(reports) == len(machines) and not probing and not master.queue
 
@@ -102,14 +103,14 @@ async def run_demo() -> Result:
             {k: has[k] for k in _EDIT if k in has} for has in (nodes[_EDITED], labels(_EDITED))
         )
         edit = Edit(_EDITED, _EDIT, before, after, took)
-        problems = dict(master.recorder.status.problems)
+        problems = {name: one.problems for name, one in master.fleet.states.items() if one.problems}
 
         async def after_logging(message: str) -> LogLine:
             health, started = labels(_EDITED)[HEALTH], time.monotonic()
             log_to_kernel(logs / _EDITED, message)
             await _until(lambda: labels(_EDITED)[HEALTH] != health, agents)
             took, has = round((time.monotonic() - started) * 1000), labels(_EDITED)
-            faults = master.recorder.faults.nodes[_EDITED].assessment.confirmed
+            faults = (master.fleet.state(_EDITED).health or Health()).assessment.confirmed
             return LogLine(message, has[HEALTH], has.get(REMEDY, ""), faults, took)
 
         log = [await after_logging(message) for message in (_FAILURE, _RECOVERY)]

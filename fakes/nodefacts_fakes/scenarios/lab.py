@@ -10,7 +10,7 @@ from pathlib import Path
 
 from nodefacts_core.base.errors import BadInput
 from nodefacts_core.kube.syntax import FEATURE
-from nodefacts_core.labelers.nvidia.state import HEALTH
+from nodefacts_core.labelers.health import HEALTH
 from nodefacts_fakes.cluster.binaries import binary
 from nodefacts_fakes.cluster.control_plane import ControlPlane
 from nodefacts_fakes.cluster.nodes import node_manifest, register

@@ -39,7 +39,9 @@ async def diff(master: Master, request: pb.DiffRequest) -> DiffView:
         planned.add(name)
         unusable_rules |= failing(given, after.desired)
         # What is due anyway is not the proposal's doing.
-        brought = {OutputKey(one.kind, one.key): one for one in changes_between(before.plan, after.plan)}
+        brought = {
+            OutputKey(one.kind, one.key): one for one in changes_between(before.plan, after.plan)
+        }
         changes += [(name, change) for change in brought.values()]
         for loss in losses_in(after.plan, after.desired, lambda _: Cause.POLICY):
             if loss.key in brought:

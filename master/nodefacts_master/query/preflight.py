@@ -5,15 +5,15 @@ from collections.abc import AsyncIterator
 from dataclasses import replace
 
 from nodefacts_core.gate.forecast import held_in_takeover
-from nodefacts_core.planning.inputs import Inputs
-from nodefacts_core.node.ownership import NFD, read_lists, read_ownership
-from nodefacts_core.planning.policy import Policy
 from nodefacts_core.maintenance.dry_run import (
     as_adopted,
     differences,
     has_other_instance,
     without_gfd,
 )
+from nodefacts_core.node.ownership import NFD, read_lists, read_ownership
+from nodefacts_core.planning.inputs import Inputs
+from nodefacts_core.planning.policy import Policy
 from nodefacts_core.reports.preflight import KeyAtStake, PreflightView, at_stake, grouped
 from nodefacts_master.master import Master
 from nodefacts_master.policy.files import parse_gpu_map

@@ -13,9 +13,9 @@ from nodefacts_core.gate.review import Pending
 from nodefacts_core.kube.resources import GPU
 from nodefacts_core.kube.syntax import clean_device_name
 from nodefacts_core.labelers.accelerators import PREFIX as ACCELERATOR
+from nodefacts_core.maintenance.takeover import LEAVE_NFD, still_nfds
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.node.ownership import awaiting_approval
-from nodefacts_core.maintenance.takeover import LEAVE_NFD, still_nfds
 from nodefacts_core.reports.check import driver_of
 from nodefacts_core.reports.status import (
     GpuSummary,

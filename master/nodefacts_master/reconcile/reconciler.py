@@ -89,7 +89,9 @@ class Reconciler:
                 raise
             if refused := await self._refusals.isolate(taken.review):
                 self._metrics.patch_failures.inc()
-                self._fleet.update(name, lambda state: state.refused(plan, refused, time.monotonic()))
+                self._fleet.update(
+                    name, lambda state: state.refused(plan, refused, time.monotonic())
+                )
                 return Requeue(0, Wait.REFUSAL)
             # No key is to blame, so it may be the history, which no label waits for.
             await self._write(taken.review.plan)

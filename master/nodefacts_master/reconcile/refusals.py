@@ -58,7 +58,9 @@ class _Trials:
     async def refusal(self, keys: Collection[OutputKey]) -> str:
         """Why a patch with only these changes is refused. Empty if it is not."""
         review, node = self.review, self.review.plan.node
-        left_out = (Deferral(key, DeferredBy.REFUSAL, "") for key in review.plan.changes.keys() - keys)
+        left_out = (
+            Deferral(key, DeferredBy.REFUSAL, "") for key in review.plan.changes.keys() - keys
+        )
         part = plan(review.desired, (*review.deferrals, *left_out))
         self.count += 1
         try:

@@ -5,7 +5,7 @@ A new leader starts every wait again, so that a restart turns no condition Unkno
 
 import asyncio
 import time
-from collections.abc import Callable, Container
+from collections.abc import Callable
 
 from nodefacts_core.facts.report import Report
 from nodefacts_master.reconcile.fleet import Fleet
@@ -17,7 +17,7 @@ _MISSED_ROUNDS = 3
 
 async def watch_for_silence(
     fleet: Fleet,
-    connected: Container[str],
+    is_connected: Callable[[str], bool],
     is_leading: Callable[[], bool],
     plan_again: Callable[[str], None],
 ) -> None:
@@ -29,7 +29,7 @@ async def watch_for_silence(
         for name, node in fleet.nodes.items():
             state = fleet.state(name)
             is_quiet = bool(node.conditions) and not (
-                name in connected and _speaks(state.report, config.interval, now)
+                is_connected(name) and _speaks(state.report, config.interval, now)
             )
             if is_quiet or state.quiet_since is not None:
                 fleet.states[name] = state.quiet(is_quiet, config.silence, now)

@@ -1,20 +1,27 @@
 """The brake's count, and what it tells `prune` and `diff`."""
 
+import math
+
 import pytest
 
 from nodefacts_core.config.cluster import Config
 from nodefacts_core.gate.brake import Brake
-from nodefacts_core.gate.decision import Action, Cause, Fleet, Loss, Pool, exceeds_limit
+from nodefacts_core.gate.decision import Action, Cause, GateStep, Loss, LossCount, Pool, decide
 from nodefacts_core.gate.forecast import forecast
-from nodefacts_core.gate.pruning import held_from_pruning
+from nodefacts_core.gate.review import GateState, Pending
+from nodefacts_core.maintenance.pruning import held_from_pruning
+from nodefacts_core.maintenance.takeover import adopt
 from nodefacts_core.node.model import LabelledNode
-from nodefacts_core.node.outputs import Kind
+from nodefacts_core.node.outputs import Kind, OutputKey
 from nodefacts_core.node.protection import Protection
-from nodefacts_core.planning.takeover import adopt
+from nodefacts_core.planning.policy import Policy
+from nodefacts_core.reconcile.state import NodeState
 from tests.support.common import NFD, F, N
+from tests.support.leader import Leader
 from tests.support.planning import applied
 
-LABEL, TAINT = (Kind.LABEL, F + "gpu-pci"), (Kind.TAINT, "a.io/t:NoExecute")
+LABEL, TAINT = OutputKey(Kind.LABEL, F + "gpu-pci"), OutputKey(Kind.TAINT, "a.io/t:NoExecute")
+POLICY = Policy()
 NAMES = [f"n{number}" for number in range(100)]
 ORDINARY = Loss(LABEL, Action.REMOVE, Cause.POLICY)
 PROTECTED = Loss(LABEL, Action.REMOVE, Cause.POLICY, "the list")
@@ -25,14 +32,29 @@ def hundred_nodes(gpus):
     return plain | {name: LabelledNode(labels={F + "gpu-pci": "true"}) for name in NAMES[:gpus]}
 
 
+def counted(brake, key, names, nodes, now=0, by_policy=(), unplanned=()):
+    """What the step of the first of these nodes counts, while the loss is pending on them all."""
+    losses = {
+        name: Loss(key, Action.REMOVE, Cause.POLICY if name in by_policy else Cause.FACTS, "a list")
+        for name in names
+    }
+    states = {name: NodeState(planned_under=POLICY) for name in nodes.keys() - unplanned}
+    for name, loss in losses.items():
+        gate = GateState({key: Pending(loss, GateStep.SETTLE, now, now)})
+        states[name] = states[name]._replace(gate=gate)
+    view = Leader(nodes).view(POLICY, now, brake=brake, states=states)._replace(now=now)
+    first, *_ = names
+    return losses[first], view.loss_count(first, states[first], losses[first])
+
+
 def is_held(brake, key, names, nodes, now=0, **known):
-    fleet = brake.count(key, names, nodes, Config(), now, **known)
+    loss, count = counted(brake, key, names, nodes, now, **known)
     for name in names:
         brake.record(key, name, now)
-    return any(exceeds_limit(pool, Config()) for pool in fleet.pools)
+    return decide(loss, math.inf, lambda: count, POLICY.config) is GateStep.BRAKE
 
 
-@pytest.mark.parametrize("key", [LABEL, TAINT, (Kind.CONDITION, "GPUHealthy")], ids=str)
+@pytest.mark.parametrize("key", [LABEL, TAINT, OutputKey(Kind.CONDITION, "GPUHealthy")], ids=str)
 @pytest.mark.parametrize(
     ("planned", "losing", "by_policy", "held"),
     [
@@ -86,16 +108,18 @@ def test_losses_one_after_another(losses, expected):
 def test_a_hold_on_one_node_holds_all_until_it_ends():
     brake, nodes = Brake(), hundred_nodes(100)
     brake.set_holds("n0", [LABEL])
-    assert brake.count(LABEL, ["n1"], nodes, Config(), 0) == Fleet(holding=True)
+    assert counted(brake, LABEL, ["n1"], nodes)[1] == LossCount(holding=True)
     brake.set_holds("n0", [])
-    assert brake.count(LABEL, ["n1"], nodes, Config(), 0) == Fleet((Pool(100, 1),))
+    assert counted(brake, LABEL, ["n1"], nodes)[1] == LossCount((Pool(100, 1),))
 
 
 @pytest.mark.parametrize(
     ("label", "force", "held"),
     [
         pytest.param(N + "gfd.timestamp", False, [], id="ordinary"),
-        pytest.param(N + "gpu.count", False, [(Kind.LABEL, N + "gpu.count")], id="protected"),
+        pytest.param(
+            N + "gpu.count", False, [OutputKey(Kind.LABEL, N + "gpu.count")], id="protected"
+        ),
         pytest.param(N + "gpu.count", True, [], id="protected-and-forced"),
     ],
 )
@@ -115,5 +139,5 @@ def test_what_is_held_from_pruning(label, force, held):
 )
 def test_the_forecast(losses, pool, wait, held):
     by_key = {losses[-1].key: dict(zip(NAMES, losses, strict=False))}
-    (told,) = forecast(by_key, lambda _: Fleet((pool,)), Config())
+    (told,) = forecast(by_key, lambda _: LossCount((pool,)), Config())
     assert (told.nodes, told.wait_seconds, told.held) == (len(losses), wait, held)

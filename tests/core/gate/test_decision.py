@@ -7,12 +7,13 @@ import pytest
 from nodefacts_core.config.cluster import Config
 from nodefacts_core.config.device_plugin import GpuConfig, GpuConfigs, Sharing
 from nodefacts_core.gate.causes import Causes
-from nodefacts_core.gate.decision import Action, Cause, Fleet, GateStep, Loss, Pool, decide
+from nodefacts_core.gate.decision import Action, Cause, GateStep, Loss, LossCount, Pool, decide
 from nodefacts_core.gate.losses import losses_in
 from nodefacts_core.node.model import LabelledNode
-from nodefacts_core.node.outputs import Kind
+from nodefacts_core.node.outputs import Kind, OutputKey
 from nodefacts_core.node.protection import Protection
 from nodefacts_core.planning.derive import derive
+from nodefacts_core.planning.inputs import Inputs
 from nodefacts_core.planning.plan import plan
 from nodefacts_core.planning.policy import Policy
 from nodefacts_core.rules.engine import Engine
@@ -21,11 +22,11 @@ from tests.support.common import F, N, match
 from tests.support.planning import applied, patched
 from tests.support.wire import facts_of, instances
 
-PLAIN = Loss((Kind.LABEL, "a"), Action.REMOVE, Cause.FACTS)
+PLAIN = Loss(OutputKey(Kind.LABEL, "a"), Action.REMOVE, Cause.FACTS)
 CARD = replace(PLAIN, protected_by="a list")
 EDIT = replace(CARD, cause=Cause.POLICY)
-TAINT = Loss((Kind.TAINT, "a:NoExecute"), Action.EVICT, Cause.FACTS)
-FEW, MANY = Fleet((Pool(100, 2),)), Fleet((Pool(100, 11),))
+TAINT = Loss(OutputKey(Kind.TAINT, "a:NoExecute"), Action.EVICT, Cause.FACTS)
+FEW, MANY = LossCount((Pool(100, 2),)), LossCount((Pool(100, 11),))
 
 
 @pytest.mark.parametrize(
@@ -38,19 +39,23 @@ FEW, MANY = Fleet((Pool(100, 2),)), Fleet((Pool(100, 11),))
         pytest.param(EDIT, 9, MANY, GateStep.SETTLE, id="settles-before-a-hold-is-written"),
         pytest.param(EDIT, 10, FEW, GateStep.PASS, id="protected-by-policy-only-settles"),
         pytest.param(CARD, 120, MANY, GateStep.BRAKE, id="over-the-share"),
-        pytest.param(CARD, 120, Fleet((Pool(100, 10),)), GateStep.PASS, id="exactly-the-share"),
-        pytest.param(CARD, 120, Fleet((Pool(2, 2),)), GateStep.PASS, id="under-the-minimum"),
-        pytest.param(CARD, 120, Fleet((Pool(12, 3),)), GateStep.BRAKE, id="at-the-minimum"),
-        pytest.param(EDIT, 10, Fleet((Pool(1, 1, True),)), GateStep.BRAKE, id="policy-takes-all"),
-        pytest.param(CARD, 120, Fleet(holding=True), GateStep.BRAKE, id="held-on-another-node"),
-        pytest.param(EDIT, 10, Fleet(surveyed=False), GateStep.SURVEY, id="not-counted-yet"),
+        pytest.param(CARD, 120, LossCount((Pool(100, 10),)), GateStep.PASS, id="exactly-the-share"),
+        pytest.param(CARD, 120, LossCount((Pool(2, 2),)), GateStep.PASS, id="under-the-minimum"),
+        pytest.param(CARD, 120, LossCount((Pool(12, 3),)), GateStep.BRAKE, id="at-the-minimum"),
+        pytest.param(
+            EDIT, 10, LossCount((Pool(1, 1, True),)), GateStep.BRAKE, id="policy-takes-all"
+        ),
+        pytest.param(CARD, 120, LossCount(holding=True), GateStep.BRAKE, id="held-on-another-node"),
+        pytest.param(EDIT, 10, LossCount(is_complete=False), GateStep.COUNT, id="not-counted-yet"),
         pytest.param(
             replace(CARD, held=True), 0, FEW, GateStep.BRAKE, id="held-by-the-last-master"
         ),
         pytest.param(replace(PLAIN, held=True), 10, FEW, GateStep.PASS, id="no-longer-protected"),
         pytest.param(replace(CARD, approved=True), 0, MANY, GateStep.PASS, id="approved"),
         pytest.param(TAINT, 0, FEW, GateStep.PASS, id="a-taint-does-not-wait"),
-        pytest.param(TAINT, 0, Fleet((Pool(100, 3), Pool(3, 3))), GateStep.BRAKE, id="gpu-pool"),
+        pytest.param(
+            TAINT, 0, LossCount((Pool(100, 3), Pool(3, 3))), GateStep.BRAKE, id="gpu-pool"
+        ),
         pytest.param(
             replace(EDIT, action=Action.CHANGE), 0, MANY, GateStep.BRAKE, id="changed-value"
         ),
@@ -74,7 +79,7 @@ def test_the_waits_and_the_brake_are_turned_off_apart(config, seen_for, step):
 
 def test_exactly_the_share_passes_whatever_the_share():
     for percent in range(3, 100):
-        fleet, config = Fleet((Pool(100, percent),)), Config(brake_share=percent / 100)
+        fleet, config = LossCount((Pool(100, percent),)), Config(brake_share=percent / 100)
         assert decide(CARD, 120, lambda fleet=fleet: fleet, config) is GateStep.PASS
 
 
@@ -138,19 +143,15 @@ CHANGES = {
 def test_what_is_a_loss_and_what_causes_it(case, remembers):
     old_facts, old_policy, facts, policy, edit, label, expected = case
     engine = Engine(render=None)
-    node = applied(plan(derive(LabelledNode("n"), old_facts, old_policy, engine, 0)))
+    node = applied(plan(derive(Inputs(LabelledNode("n"), old_facts, old_policy, engine, 0))))
     node = patched(node, {"metadata": {"labels": edit}})
-
-    def under(node, policy):
-        return derive(node, facts, policy, engine, 0)
-
-    wanted = under(node, policy)
-    causes, earlier = Causes(wanted, facts, policy, under), old_policy if remembers else None
     protection = Protection(daemon_sets={CLASS: "default/storage"})
-    assert (Kind.LABEL, label) in plan(wanted).changes
-    losses = losses_in(plan(wanted), wanted, facts, protection, lambda key: causes.of(key, earlier))
+    desired = derive(Inputs(node, facts, policy, engine, 0, protection=protection))
+    causes, earlier = Causes(desired), old_policy if remembers else None
+    assert OutputKey(Kind.LABEL, label) in plan(desired).changes
+    losses = losses_in(plan(desired), desired, lambda key: causes.of(key, earlier))
     found = {loss.key: (loss.action, loss.cause) for loss in losses}
-    assert found.get((Kind.LABEL, label)) == expected
+    assert found.get(OutputKey(Kind.LABEL, label)) == expected
 
 
 @pytest.mark.parametrize(
@@ -165,13 +166,15 @@ def test_what_is_a_loss_and_what_causes_it(case, remembers):
 )
 def test_a_rule_that_is_edited_into_an_error_changes_nothing(edited):
     engine = Engine(render=None)
-    node = applied(plan(derive(LabelledNode("n"), T4, rules(on_t4({"class": "small"})), engine, 0)))
+    node = applied(
+        plan(derive(Inputs(LabelledNode("n"), T4, rules(on_t4({"class": "small"})), engine, 0)))
+    )
     assert node.labels[CLASS] == "small"
-    assert not plan(derive(node, T4, rules(edited), engine, 0))
+    assert not plan(derive(Inputs(node, T4, rules(edited), engine, 0)))
 
 
 def test_a_flood_of_labels_from_a_file_pushes_out_no_rules_label():
     engine = Engine(render=None)
-    node = applied(plan(derive(LabelledNode("n"), T4, SIZES, engine, 0)))
+    node = applied(plan(derive(Inputs(LabelledNode("n"), T4, SIZES, engine, 0))))
     flood = facts_of("t4", {f"k{number}": "1" for number in range(4000)})
-    assert applied(plan(derive(node, flood, SIZES, engine, 0))).labels[CLASS] == "small"
+    assert applied(plan(derive(Inputs(node, flood, SIZES, engine, 0)))).labels[CLASS] == "small"

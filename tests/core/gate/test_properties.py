@@ -1,4 +1,4 @@
-"""The gate over random sequences of readings, policy edits and restarts, on a fleet in memory.
+"""The master's step over random readings, policy edits and restarts, on a fleet in memory.
 
 The test keeps its own account of what is true, and judges every removal by that.
 """
@@ -10,18 +10,14 @@ from hypothesis import strategies as st
 
 from nodefacts_core.config.cluster import Config
 from nodefacts_core.facts.model import Facts, Feature, ok, unknown
-from nodefacts_core.gate.causes import Causes
-from nodefacts_core.gate.gatekeeper import Census, Gatekeeper, Moment
+from nodefacts_core.maintenance.approval import approve
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.node.ownership import APPROVED
-from nodefacts_core.node.protection import Protection
-from nodefacts_core.planning.derive import derive
-from nodefacts_core.planning.plan import plan
 from nodefacts_core.planning.policy import Policy
-from nodefacts_core.planning.takeover import approve
 from nodefacts_core.rules.engine import Engine
 from nodefacts_core.rules.parse import parse_rules
 from tests.support.common import F
+from tests.support.leader import Leader
 from tests.support.planning import applied
 from tests.support.wire import instances
 
@@ -72,15 +68,12 @@ class World:
         self.now += seconds
 
     def restart(self):
-        # Each process has a steady clock with a start of its own.
-        self.gatekeeper, self.booted = Gatekeeper(), self.now - 1000
-        for node in self.nodes.values():
-            self.gatekeeper.recall(node, self.moment())
+        self.leader = Leader(self.nodes, self.now, ENGINE, {RULED: "default/storage"})
 
     def approve(self):
-        self.nodes = {name: applied(approve(node)[0]) for name, node in self.nodes.items()}
+        self.nodes |= {name: applied(approve(node)[0]) for name, node in self.nodes.items()}
         for name in NAMES:
-            self.gatekeeper.brake.set_holds(name, ())
+            self.leader.brake.set_holds(name, ())
 
     def edit_policy(self):
         config = Config(
@@ -91,9 +84,6 @@ class World:
             brake_minimum=MINIMUM,
         )
         self.policy = Policy(config, rule_objects={"r": RULES} if self.has_rule else {})
-
-    def moment(self):
-        return Moment(self.now - self.booted, 1_700_000_000 + self.now)
 
     def facts(self, name):
         pci = {
@@ -126,20 +116,12 @@ class World:
         # As in a master, the brake counts only once every node has been planned.
         for is_complete in (False, True):
             for name in NAMES:
-                self.reconcile_node(name, Census(lambda: self.nodes, NAMES, is_complete))
+                self.reconcile_node(name, is_complete)
 
-    def reconcile_node(self, name, census):
-        before, facts = self.nodes[name], self.facts(name)
-
-        def under(node, policy):
-            return derive(node, facts, policy, ENGINE, self.now)
-
-        wanted = under(before, self.policy)
-        wanted.protection = Protection(daemon_sets={RULED: "default/storage"})
-        causes = Causes(wanted, facts, self.policy, under)
-        self.gatekeeper.review(plan(wanted), causes, census, self.moment())
-        self.gatekeeper.written(result := plan(wanted))
-        self.nodes[name] = applied(result)
+    def reconcile_node(self, name, is_complete):
+        before = self.nodes[name]
+        self.leader.report(name, self.facts(name), self.now)
+        self.leader.reconcile(name, self.policy, self.now, is_count_complete=is_complete)
         for label in before.labels.keys() - self.nodes[name].labels.keys():
             if label in (CARD, FILE, RULED) and label not in before.annotations.get(APPROVED, ""):
                 assert self.now - self.absent_since[name, label] >= self.absent(name)[label]

@@ -3,7 +3,7 @@
 import pytest
 
 from nodefacts_core.facts.model import Facts, Feature, ok
-from nodefacts_core.node.outputs import Kind
+from nodefacts_core.node.outputs import Kind, OutputKey
 from nodefacts_core.node.ownership import Ownership
 from nodefacts_core.planning.doubts import doubted, excess
 from tests.support.common import F
@@ -34,12 +34,14 @@ DISK = "storage-nonrotationaldisk"
     ],
 )
 def test_empty_lists_that_are_doubted(sections, label, feature, expected):
-    owned = Ownership({(Kind.LABEL, F + label): ""})
+    owned = Ownership({OutputKey(Kind.LABEL, F + label): ""})
     assert doubted(Facts(sections), owned, lambda _: True)[feature].blind is expected
 
 
 def test_a_source_that_is_turned_off_is_not_doubted():
-    owned = Ownership({(Kind.LABEL, F + "pci-10de.present"): "", (Kind.LABEL, F + DISK): ""})
+    owned = Ownership(
+        {OutputKey(Kind.LABEL, F + "pci-10de.present"): "", OutputKey(Kind.LABEL, F + DISK): ""}
+    )
     assert doubted(Facts(), owned, lambda _: False) == {}
 
 

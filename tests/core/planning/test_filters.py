@@ -3,7 +3,7 @@
 import pytest
 
 from nodefacts_core.config.cluster import Config, parse_config
-from nodefacts_core.node.outputs import Kind
+from nodefacts_core.node.outputs import Kind, OutputKey
 from nodefacts_core.planning.filters import refusal
 
 LABEL, NOTE, RESOURCE, TAINT = Kind.LABEL, Kind.ANNOTATION, Kind.RESOURCE, Kind.TAINT
@@ -22,7 +22,7 @@ LABEL, NOTE, RESOURCE, TAINT = Kind.LABEL, Kind.ANNOTATION, Kind.RESOURCE, Kind.
     ],
 )
 def test_outputs_that_pass(kind, key, value):
-    assert refusal(kind, key, value, Config(enable_taints=True)) is None
+    assert refusal(OutputKey(kind, key), value, Config(enable_taints=True)) is None
 
 
 @pytest.mark.parametrize(
@@ -43,7 +43,7 @@ def test_outputs_that_pass(kind, key, value):
     ],
 )
 def test_outputs_that_are_refused(kind, key, value, reason):
-    assert reason in refusal(kind, key, value, Config())
+    assert reason in refusal(OutputKey(kind, key), value, Config())
 
 
 @pytest.mark.parametrize(
@@ -62,4 +62,4 @@ def test_outputs_that_are_refused(kind, key, value, reason):
 )
 def test_what_the_configuration_allows(text, key, allowed):
     config, _ = parse_config([("f", text.encode())])
-    assert (refusal(LABEL, key, "c", config) is None) is allowed
+    assert (refusal(OutputKey(LABEL, key), "c", config) is None) is allowed

@@ -7,13 +7,16 @@ from hypothesis import strategies as st
 
 from nodefacts_core.config.cluster import Config
 from nodefacts_core.facts.model import Facts, unknown
+from nodefacts_core.maintenance.approval import accept
+from nodefacts_core.maintenance.pruning import prune
+from nodefacts_core.maintenance.takeover import adopt, hand_back
 from nodefacts_core.node.model import LabelledNode
-from nodefacts_core.node.outputs import Kind
+from nodefacts_core.node.outputs import Kind, OutputKey
 from nodefacts_core.node.ownership import read_ownership
 from nodefacts_core.planning.derive import derive
+from nodefacts_core.planning.inputs import Inputs
 from nodefacts_core.planning.plan import plan
 from nodefacts_core.planning.policy import Policy
-from nodefacts_core.planning.takeover import accept, adopt, hand_back, prune
 from nodefacts_core.rules.engine import Engine
 from nodefacts_core.rules.parse import parse_rules
 from tests.support.common import NFD, OURS, F, N, match
@@ -72,8 +75,8 @@ FOREIGN = LabelledNode(
 
 
 def planned(node, facts, policy):
-    wanted = derive(node, facts, policy, ENGINE, 1000)
-    return wanted, plan(wanted, policy.config.allow_overwrite)
+    desired = derive(Inputs(node, facts, policy, ENGINE, 1000))
+    return desired, plan(desired)
 
 
 def after(history):
@@ -91,8 +94,8 @@ def test_planning_is_idempotent(history):
 @given(histories, edits, reports, policies)
 def test_a_key_that_we_neither_own_nor_want_is_never_touched(history, edit, facts, policy):
     before = patched(after(history), {"metadata": {"labels": edit}})
-    wanted, result = planned(before, facts, policy)
-    ours, node = {*read_ownership(before.annotations).keys, *wanted.outputs}, applied(result)
+    desired, result = planned(before, facts, policy)
+    ours, node = {*read_ownership(before.annotations).keys, *desired.outputs}, applied(result)
     for kind in Kind:
         for key in {*before.values(kind), *node.values(kind)}:
             if (kind, key) not in ours and not key.startswith(OURS):
@@ -110,7 +113,7 @@ def test_sections_that_cannot_be_read_change_no_gpu_label_and_remove_nothing(his
     report = Facts(facts | dict.fromkeys(blind, unknown("a read failed")))
     changes = planned(node, report, policy)[1].changes
     assert None not in changes.values()
-    assert (Kind.LABEL, N + "gpu.count") not in changes
+    assert OutputKey(Kind.LABEL, N + "gpu.count") not in changes
 
 
 def test_a_label_stays_while_an_undecided_rule_may_give_it():

@@ -6,13 +6,13 @@ from dataclasses import replace
 from nodefacts_core.config.cluster import parse_config
 from nodefacts_core.facts.model import Facts, Feature, ok, unknown
 from nodefacts_core.node.model import LabelledNode
-from nodefacts_core.planning.derive import derive
-from nodefacts_core.planning.plan import plan
+from nodefacts_core.planning.inputs import Inputs
 from nodefacts_core.planning.policy import Policy
-from nodefacts_core.planning.sharing import Planned, SharedPlans
+from nodefacts_core.planning.sharing import SharedPlans, planned
 from nodefacts_core.rules.engine import Engine, Verdict
 from nodefacts_core.rules.parse import parse_rules
 from nodefacts_fakes.hardware.fleet_facts import personalised
+from nodefacts_runtime.kube.patches import patches
 from tests.support.common import F, N, match
 from tests.support.planning import applied
 from tests.support.wire import facts_of, instances
@@ -87,17 +87,17 @@ def disturbed(rng, node, facts):
     return replace(node, labels=labels, annotations=annotations), facts
 
 
-def all_of(planned):
+def all_of(made):
     """Why a rule did not match is said only to a person who asks, from a plan made for that."""
     outcomes = [
         (rule, outcome.verdict if outcome.verdict is Verdict.NO_MATCH else outcome)
-        for rule, outcome in planned.wanted.outcomes
+        for rule, outcome in made.desired.outcomes
     ]
-    return replace(planned.wanted, outcomes=outcomes), planned.plan, planned.plan.patches()
+    return made.desired._replace(outcomes=outcomes), made.plan, patches(made.plan)
 
 
 def test_shared_plans_equal_plans_made_one_by_one():
-    engine, hits, total = Engine(render), 0, 0
+    engine, shared, total = Engine(render), SharedPlans(), 0
     for seed in range(12):
         rng = random.Random(seed)
         fleet = {}
@@ -108,20 +108,12 @@ def test_shared_plans_equal_plans_made_one_by_one():
         for _ in range(3):
             rules = parse_rules(rng.sample(RULES, 3), "site", "site")
             policy = Policy(config, rule_objects={"site": rules})
-            shared = SharedPlans(policy)
             for name in fleet:
                 node, facts = disturbed(rng, *fleet[name])
                 total += 1
-
-                def alone(node=node, facts=facts, policy=policy, now=total):
-                    wanted = derive(node, facts, policy, engine, now)
-                    return Planned(wanted, plan(wanted, policy.config.allow_overwrite))
-
-                found = shared.plan(node, facts, (), alone)
-                assert all_of(found) == all_of(alone()), (seed, name)
+                inputs = Inputs(node, facts, policy, engine, total)
+                found = shared.planned(inputs)
+                assert all_of(found) == all_of(planned(inputs)), (seed, name)
                 fleet[name] = applied(found.plan), facts
-                # As the gate does. It must not reach the next node.
-                found.wanted.defer(next(iter(found.wanted.outputs)), "waits")
-            hits += shared.hits
     # Or the equality above would say little.
-    assert hits > 100
+    assert shared.hits > 100

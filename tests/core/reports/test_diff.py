@@ -5,11 +5,11 @@ import pytest
 from nodefacts_core.kube.objects import Meta, SchedulableNode
 from nodefacts_core.kube.workloads import workload_of
 from nodefacts_core.node.model import LabelledNode
-from nodefacts_core.node.outputs import Kind
+from nodefacts_core.node.outputs import Kind, OutputKey
 from nodefacts_core.planning.plan import Plan
 from nodefacts_core.reports.diff import Change, affected, changes_between
 
-A, B = (Kind.LABEL, "a"), (Kind.LABEL, "b")
+A, B = OutputKey(Kind.LABEL, "a"), OutputKey(Kind.LABEL, "b")
 
 
 @pytest.mark.parametrize(

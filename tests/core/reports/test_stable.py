@@ -6,8 +6,9 @@ from nodefacts_core.facts.model import Feature, ok
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.node.outputs import Kind
 from nodefacts_core.planning.derive import derive
+from nodefacts_core.planning.inputs import Inputs
 from nodefacts_core.planning.policy import Policy
-from nodefacts_core.reports.stable import keep_shared, sibling_of
+from nodefacts_core.reports.stable import shared_with, sibling_of
 from nodefacts_core.rules.engine import Engine
 from nodefacts_core.rules.parse import parse_rules
 from tests.support.common import F, N
@@ -29,9 +30,9 @@ POLICY = Policy(rule_objects={"o": parse_rules([{"name": "r", "labels": LABELS}]
 )
 def test_stable_labels(label, is_stable):
     facts, engine = facts_of("h100", system_dmiid=DMI), Engine(render=None)
-    wanted, twin = (
-        derive(LabelledNode(), f, POLICY, engine, 0) for f in (facts, sibling_of(facts))
+    desired, twin = (
+        derive(Inputs(LabelledNode(), f, POLICY, engine, 0)) for f in (facts, sibling_of(facts))
     )
-    assert label in wanted.values(Kind.LABEL)
-    keep_shared(wanted, twin)
-    assert (label in wanted.values(Kind.LABEL)) is is_stable
+    assert label in desired.values(Kind.LABEL)
+    desired = shared_with(desired, twin)
+    assert (label in desired.values(Kind.LABEL)) is is_stable

@@ -7,6 +7,7 @@ from nodefacts_core.facts.model import ABSENT, Feature, ok
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.node.outputs import Kind
 from nodefacts_core.planning.derive import derive
+from nodefacts_core.planning.inputs import Inputs
 from nodefacts_core.planning.policy import Policy
 from nodefacts_core.rules.engine import Engine
 from tests.support.common import F
@@ -22,9 +23,11 @@ def result(rule, is_in_config, **sections):
     config, warnings = parse_config([("f", text.encode())])
     if not is_in_config:
         sections["custom_file"] = ok(Feature(attributes={"f": rules}))
-    wanted = derive(LabelledNode(), facts_of("t4", **sections), Policy(config), Engine(None), 0)
-    given = [name for name in ("good", "mine") if F + name in wanted.values(Kind.LABEL)]
-    return given, "\n".join([*warnings, *map(str, wanted.problems)])
+    desired = derive(
+        Inputs(LabelledNode(), facts_of("t4", **sections), Policy(config), Engine(None), 0)
+    )
+    given = [name for name in ("good", "mine") if F + name in desired.values(Kind.LABEL)]
+    return given, "\n".join([*warnings, *map(str, desired.problems)])
 
 
 def on_vendor(expression, beside=""):

@@ -310,5 +310,5 @@ def test_one_faulty_node_is_tainted_once_the_others_have_arrived(cluster, kube):
 
 def impatient(folder):
     """For a leader that soon stops waiting for agents, so that a test sees what it does then."""
-    patch = "import nodefacts_master.reconcile.gate as gate\ngate._SURVEY_PATIENCE = 3\n"
+    patch = "import nodefacts_master.reconcile.readings as readings\nreadings._COUNT_PATIENCE = 3\n"
     return {"PYTHONPATH": str(write(folder / "impatient", {"sitecustomize.py": patch}))}

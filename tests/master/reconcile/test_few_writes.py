@@ -3,7 +3,7 @@
 import time
 
 from nodefacts_core.facts.model import Feature, ok
-from nodefacts_core.planning.damping import FREE_REPAIRS
+from nodefacts_core.reconcile.damping import FREE_REPAIRS
 from nodefacts_proto.v1 import facts_pb2 as pb
 from tests.support.cluster import http_get
 from tests.support.common import NFD, OURS, F, N, eventually

@@ -27,7 +27,9 @@ class NvidiaLabeler:
         config, config_error = choose_config(subject.gpu_configs, subject.config, labels)
         nvml, period = facts["gpu.device"], Grace()
         if nvml.state is SectionState.UNKNOWN and not config.vfio:
-            has_labels = any(key.name in labels for key in built_in_keys(subject.owned, NVML_PREFIXES))
+            has_labels = any(
+                key.name in labels for key in built_in_keys(subject.owned, NVML_PREFIXES)
+            )
             period = grace(
                 facts, labels, has_labels, deadline, subject.config.grace_period, subject.now
             )

@@ -39,6 +39,8 @@ def chooses_its_operands(node_labels: Mapping[str, str]) -> bool:
 
 def operator_keys(facts: Facts, config: Config, labels: Mapping[str, str]) -> frozenset[str] | None:
     """The keys that should be `true` unless someone says otherwise. None means no opinion."""
+    if not config.operator_labels:
+        return None
     if not facts.instances("gpu.pci"):
         return None if MORE in facts.unread("gpu.pci") else frozenset()
     if labels.get(f"{DEPLOY}operands") == "false":

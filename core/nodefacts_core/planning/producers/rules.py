@@ -6,9 +6,9 @@ from nodefacts_core.base.errors import Problem
 from nodefacts_core.facts.catalog import BACKREFERENCES
 from nodefacts_core.facts.model import MORE, Facts
 from nodefacts_core.node.outputs import Output, OutputKey, rule_producer, static_outputs
+from nodefacts_core.planning.draft import Draft
 from nodefacts_core.planning.filters import is_illegal
 from nodefacts_core.planning.policy import RDMA_RULES
-from nodefacts_core.planning.draft import Draft
 from nodefacts_core.planning.producers.requests import add_from_node
 from nodefacts_core.rules.custom_files import node_rules
 from nodefacts_core.rules.engine import Backreferences, Outcome, Verdict, has_error

@@ -3,9 +3,11 @@
 import pytest
 
 from nodefacts_core.config.device_plugin import GpuConfig
+from nodefacts_core.facts.gpus import NO_DEVICES
 from nodefacts_core.facts.model import ABSENT, Facts, Section, SectionState, unknown
+from nodefacts_core.health.verdicts import judge
 from nodefacts_core.labelers.base import Keep, Label
-from nodefacts_core.labelers.nvidia.state import NO_DEVICES, Grace, gpu_labels, grace
+from nodefacts_core.labelers.nvidia.state import Grace, gpu_labels, grace
 from tests.support.common import F, N
 from tests.support.wire import instances
 
@@ -19,7 +21,9 @@ PAUSED = {N + "gpu.deploy.client": "paused-for-driver-upgrade"}
 
 def fate(key, cards, nvml, lost=(), vfio=False, paused=False, withdrawn=False):
     facts = Facts({"gpu.pci": instances(*cards), "gpu.device": nvml, "gpu.lost": instances(*lost)})
-    found = list(gpu_labels(facts, GpuConfig(vfio=vfio), "", paused, withdrawn))
+    found = list(
+        gpu_labels(facts, GpuConfig(vfio=vfio), "", withdrawn, judge(facts, is_paused=paused))
+    )
     made = {one.key: one.value for one in found if isinstance(one, Label)}
     kept = tuple(one.prefix for one in found if isinstance(one, Keep))
     return made.get(key, "kept" if key.startswith(kept) else "gone")
@@ -62,7 +66,7 @@ def test_old_facts_do_not_bring_back_withdrawn_labels():
         pytest.param([CARD], SILENT, {}, "kept", "unknown", id="silent"),
         pytest.param([CARD], STALE, {}, "1", "unknown", id="silent-with-old-facts"),
         pytest.param([CARD], STALE, {"withdrawn": True}, "gone", "unknown", id="grace-is-over"),
-        pytest.param([CARD], unknown(NO_DEVICES), {}, "kept", "degraded", id="nvml-lists-none"),
+        pytest.param([CARD], NO_DEVICES, {}, "kept", "degraded", id="nvml-lists-none"),
         pytest.param([CARD], PROBING, {}, "kept", "kept", id="first-probe"),
         pytest.param([CARD], SILENT, {"paused": True}, "kept", "kept", id="paused"),
     ],

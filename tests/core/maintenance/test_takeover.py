@@ -2,11 +2,13 @@
 
 import pytest
 
+from nodefacts_core.maintenance.approval import approve
+from nodefacts_core.maintenance.pruning import prune_inherited, too_early_to_prune
+from nodefacts_core.maintenance.takeover import adopt
 from nodefacts_core.node.model import LabelledNode
-from nodefacts_core.node.outputs import Kind
+from nodefacts_core.node.outputs import Kind, OutputKey
 from nodefacts_core.node.ownership import read_ownership
 from nodefacts_core.planning.claims import could_be_ours
-from nodefacts_core.planning.takeover import adopt, approve, prune_inherited, too_early_to_prune
 from tests.support.common import NFD, OURS, F, N
 from tests.support.planning import applied
 
@@ -32,21 +34,21 @@ def adopted(theirs, ours="", labels=()):
 )
 def test_the_keys_that_we_could_have_written(kind, name, extra, expected):
     node = LabelledNode(written_by_us=frozenset({"kubernetes.io/old"}))
-    assert could_be_ours((kind, name), node, extra) is expected
+    assert could_be_ours(OutputKey(kind, name), node, extra) is expected
 
 
 def test_only_keys_that_we_do_not_make_are_inherited():
     annotations = adopted("a,b", ours="b,c").annotations
     assert annotations[OURS + "feature-labels"] == "a,b,c"
     assert NFD + "feature-labels" not in annotations
-    assert read_ownership(annotations).inherited == {(Kind.LABEL, F + "a")}
+    assert read_ownership(annotations).inherited == {OutputKey(Kind.LABEL, F + "a")}
 
 
 @pytest.mark.parametrize(
     ("label", "keep", "stays"),
     [
         pytest.param(N + "gfd.timestamp", [], False, id="inherited"),
-        pytest.param(F + "a", [(Kind.LABEL, F + "a")], True, id="held-back"),
+        pytest.param(F + "a", [OutputKey(Kind.LABEL, F + "a")], True, id="held-back"),
         pytest.param(F + "ours", [], True, id="made-by-us-too"),
         pytest.param("kubernetes.io/os", [], True, id="listed-but-kubernetes-own"),
     ],

@@ -3,7 +3,7 @@
 import pytest
 
 from nodefacts_core.config.cluster import Config
-from nodefacts_core.planning.lint import lint
+from nodefacts_core.reports.lint import lint
 from nodefacts_core.rules.parse import parse_rules
 from tests.support.common import match
 

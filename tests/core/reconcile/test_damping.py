@@ -2,10 +2,10 @@
 
 import pytest
 
-from nodefacts_core.node.outputs import Kind
-from nodefacts_core.planning.damping import Damper, Unrest
+from nodefacts_core.node.outputs import Kind, OutputKey
+from nodefacts_core.reconcile.damping import Damper, Unrest
 
-KEY = (Kind.LABEL, "a")
+KEY = OutputKey(Kind.LABEL, "a")
 
 
 def play(wanted_at, seconds, step):
@@ -13,8 +13,9 @@ def play(wanted_at, seconds, step):
     damper, writes = Damper(), []
     for tick in range(round(seconds / step)):
         changes = wanted_at(tick, writes[-1] if writes else None)
-        if KEY not in damper.delays(changes, tick * step) and changes:
-            damper.wrote(changes, [KEY], tick * step)
+        damper = damper.wanting(changes, tick * step)
+        if KEY not in damper.delays(tick * step) and changes:
+            damper = damper.written(changes, [KEY], tick * step)
             writes.append(changes[KEY])
     return writes, damper.restless(seconds).get(KEY)
 

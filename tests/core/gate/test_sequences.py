@@ -7,19 +7,15 @@ import pytest
 from nodefacts_core.config.cluster import Config
 from nodefacts_core.config.device_plugin import GpuConfig, GpuConfigs, Sharing
 from nodefacts_core.facts.model import Facts, Feature, ok, unknown
-from nodefacts_core.gate.causes import Causes
 from nodefacts_core.gate.decision import GateStep
-from nodefacts_core.gate.gatekeeper import Census, Gatekeeper, Moment
 from nodefacts_core.node.model import LabelledNode
-from nodefacts_core.node.protection import Protection
-from nodefacts_core.planning.derive import derive
-from nodefacts_core.planning.plan import plan
 from nodefacts_core.planning.policy import Policy
 from nodefacts_core.rules.engine import Engine
 from nodefacts_core.rules.expressions import RuleError
 from nodefacts_core.rules.parse import parse_rules
 from tests.support.common import F, N, match
-from tests.support.planning import applied, patched
+from tests.support.leader import Leader
+from tests.support.planning import patched
 from tests.support.wire import facts_of, instances
 
 T4, DEFAULT = facts_of("t4"), Policy()
@@ -48,33 +44,49 @@ def attributes(**pairs):
     return ok(Feature(attributes=pairs))
 
 
+class CountingEngine(Engine):
+    runs = 0
+
+    def run(self, *arguments):
+        self.runs += 1
+        return super().run(*arguments)
+
+
 class OneNode:
     def __init__(self, facts=T4, policy=DEFAULT):
-        self.node, self.gatekeeper, self.now = LabelledNode("n"), Gatekeeper(), 0
-        self.facts, self.policy, self.derivations = facts, policy, 0
-        self.engine = Engine(render)
+        self.nodes, self.now = {"n": LabelledNode("n")}, 0
+        self.facts, self.policy = facts, policy
+        self.restart()
         self.step()
+
+    def restart(self):
+        self.engine = CountingEngine(render)
+        self.leader = Leader(self.nodes, self.now, self.engine, {DRIVER: "gpu-operator/driver"})
+
+    @property
+    def node(self):
+        return self.nodes["n"]
+
+    @property
+    def problems(self):
+        return self.leader.states["n"].problems
+
+    @property
+    def derivations(self):
+        """Each derivation runs two lists of rules: the worker's, and the NodeFeatureRules."""
+        return self.engine.runs / 2
 
     def step(self, facts=None, policy=None, wait=0):
         """Reconcile now, and again after the wait. Returns the Node's labels."""
         self.facts, self.policy = facts or self.facts, policy or self.policy
         for seconds in (0, wait):
             self.now += seconds
-            wanted = self._derive(self.node, self.policy)
-            wanted.protection = Protection(daemon_sets={DRIVER: "gpu-operator/driver"})
-            causes = Causes(wanted, self.facts, self.policy, self._derive)
-            census = Census(lambda: {"n": self.node}, ["n"])
-            self.gatekeeper.review(plan(wanted), causes, census, Moment(self.now, self.now))
-            self.gatekeeper.written(result := plan(wanted))
-            self.node, self.problems = applied(result), wanted.problems
+            self.leader.report("n", self.facts, self.now)
+            self.leader.reconcile("n", self.policy, self.now)
         return self.node.labels
 
     def pending(self):
-        return {name: one.step for (_, name), one in self.gatekeeper.pending.get("n", {}).items()}
-
-    def _derive(self, node, policy):
-        self.derivations += 1
-        return derive(node, self.facts, policy, self.engine, self.now)
+        return {key.name: one.step for key, one in self.leader.states["n"].gate.pending.items()}
 
 
 NO_PCI = facts_of("t4", pci_device=instances(), gpu_pci=instances())
@@ -141,7 +153,7 @@ GUESTS = Policy(Config(operator_labels=True, default_workload="vm-passthrough"))
 def test_an_edit_of_the_default_workload_does_not_evict_the_driver(restarts):
     one = OneNode(policy=CONTAINERS)
     if restarts:
-        one.gatekeeper = Gatekeeper()
+        one.restart()
     one.step(policy=GUESTS, wait=LONG)
     assert one.node.labels[DRIVER] == "true"
     assert one.pending() == {DRIVER: GateStep.BRAKE}
@@ -150,7 +162,7 @@ def test_an_edit_of_the_default_workload_does_not_evict_the_driver(restarts):
 def test_a_nodes_own_choice_of_workload_flows():
     one = OneNode(policy=CONTAINERS)
     choice = {N + "gpu.workload.config": "vm-passthrough"}
-    one.node = patched(one.node, {"metadata": {"labels": choice}})
+    one.nodes["n"] = patched(one.node, {"metadata": {"labels": choice}})
     assert DRIVER not in one.step()
 
 
@@ -237,7 +249,7 @@ def test_an_empty_folder_of_sysfs_is_unknown(label, emptied):
 
 def test_the_cost_of_finding_causes_does_not_grow_with_the_number_of_losses():
     one = OneNode(facts_of("a100-mig"), Policy(Config(mig_strategy="mixed")))
-    one.gatekeeper, one.derivations = Gatekeeper(), 0
+    one.restart()
     one.step(policy=replace(one.policy, config=Config()))
     assert len(one.pending()) == 11
     assert one.derivations <= 4
