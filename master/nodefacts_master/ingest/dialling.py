@@ -1,6 +1,8 @@
 """Limits on how often agents may dial, applied before the API server is asked about a token."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import grpc
 
@@ -20,23 +22,23 @@ class Dialling:
         self._by_address = Budgets(BAD_TOKENS, BAD_TOKENS_PER_SECOND)
         self._good_tokens: Cache[bool] = Cache(20_000)
 
-    def admit(self, peer: str, token: str) -> None:
+    @contextmanager
+    def attempt(self, peer: str, token: str) -> Iterator[None]:
+        """Wraps the check of a token: it refuses a caller past its limit, and counts the result."""
+        host, _, _ = peer.rpartition(":")
         now = time.monotonic()
         if not self._by_token.take(hash(token), now):
             raise _too_often(f"the limit is {DIALS_PER_SECOND} a second with one token")
-        if self._by_address.left(_host(peer), now) < 1 and not self._good_tokens.get(hash(token)):
+        if self._by_address.left(host, now) < 1 and not self._good_tokens.get(hash(token)):
             limit = f"the limit is {BAD_TOKENS_PER_SECOND} refused tokens a second from one address"
             raise _too_often(limit)
-
-    def accepted(self, token: str) -> None:
+        try:
+            yield
+        except Refused as refusal:
+            if refusal.code is not grpc.StatusCode.UNAVAILABLE:
+                self._by_address.spend(host, 1, time.monotonic())
+            raise
         self._good_tokens.put(hash(token), True, 1)
-
-    def refused(self, peer: str) -> None:
-        self._by_address.spend(_host(peer), 1, time.monotonic())
-
-
-def _host(peer: str) -> str:
-    return peer.rpartition(":")[0]
 
 
 def _too_often(limit: str) -> Refused:

@@ -1,8 +1,7 @@
-"""The agents' streams: one for each node. Of two agents, the first stays while it answers."""
+"""The agents' streams: one for each node."""
 
 import asyncio
 import logging
-import math
 import random
 import time
 from collections.abc import Awaitable, Callable
@@ -12,7 +11,6 @@ import grpc
 from google.protobuf.message import DecodeError
 
 from nodefacts_core.base.budgets import Budgets
-from nodefacts_core.base.cache import Cache
 from nodefacts_core.base.errors import BadInput, quoted
 from nodefacts_core.base.once import Once
 from nodefacts_core.facts.settings import Settings
@@ -20,6 +18,7 @@ from nodefacts_core.kube.syntax import is_subdomain
 from nodefacts_master.ingest.dialling import Dialling
 from nodefacts_master.ingest.fact_store import FactStore, Upload
 from nodefacts_master.ingest.identity import Refused
+from nodefacts_master.ingest.rivalry import Presence, Rivalries, Ruling
 from nodefacts_master.metrics import Metrics
 from nodefacts_proto import convert, limits
 from nodefacts_proto.v1 import facts_pb2 as pb
@@ -37,23 +36,13 @@ HELLO_TIMEOUT = 30
 BUDGET, REFILL_PER_SECOND, BYTES_PER_UNIT = 400, 40, 32 * 1024
 # Small elements take far longer to parse than their bytes suggest, so they cost too.
 ELEMENTS_PER_UNIT = 1000
-# When a second agent dials, the first has this long to answer. Its answer then counts for a while.
-CHALLENGE_SECONDS, _ANSWER_LIFE = 4, 15
-# An agent that has a rival keeps its place for this long when its stream has reached its age.
-_REDIAL_SECONDS = 8
-_RIVAL_MEMORY = 30
 
 
 @dataclass(slots=True)
 class _Stream:
     name: str
     agent_version: str
-    # The same for all streams of one process. Empty from an older agent.
-    instance: str = ""
-    # By the steady clock. Infinite once the stream has ended.
-    last_message: float = 0
-    answered_challenge: float = -math.inf
-    has_aged: bool = False
+    presence: Presence
     settings: Settings | None = None
     upload: Upload | None = None
     # A list and a future, since an asyncio.Queue weighs 3 kB and there is one for each node.
@@ -72,14 +61,6 @@ class _Stream:
         return self.outgoing.pop(0)
 
 
-@dataclass(slots=True)
-class _Rivalry:
-    winner: str
-    refused_at: float
-    # While the winner dials again, no other agent takes its place before this time.
-    reserved_until: float = 0
-
-
 class Streams:
     def __init__(
         self,
@@ -90,7 +71,7 @@ class Streams:
         settings_for: Callable[[str], Settings],
         on_report: Callable[[str], None],
         on_close: Callable[[str], None],
-        another_leads: Callable[[], bool] = lambda: False,
+        another_leads: Callable[[], bool],
     ) -> None:
         self._store, self._metrics = store, metrics
         self._authenticate, self._max_age = authenticate, max_age
@@ -98,10 +79,10 @@ class Streams:
         self._streams: dict[str, _Stream] = {}
         self._budgets = Budgets(BUDGET, REFILL_PER_SECOND)
         self._dialling = Dialling()
-        self._rivalries: Cache[_Rivalry] = Cache(20_000)
+        self._rivalries = Rivalries()
         self._said = Once()
         self._closed: str = "this master is still listing the cluster"
-        self.another_leads = another_leads
+        self._another_leads = another_leads
 
     def __contains__(self, name: str) -> bool:
         return name in self._streams
@@ -111,8 +92,7 @@ class Streams:
 
     def has_rival(self, name: str) -> bool:
         """Whether a second agent keeps dialling for this node."""
-        rivalry = self._rivalries.get(name)
-        return rivalry is not None and time.monotonic() - rivalry.refused_at < _RIVAL_MEMORY
+        return self._rivalries.has_rival(name, time.monotonic())
 
     def open(self) -> None:
         self._closed = ""
@@ -143,7 +123,9 @@ class Streams:
             stream = await self._hello(context)
             name = stream.name
             if self._authenticate:
-                await self._check_token(self._authenticate, context, name)
+                token = _authorization(context)
+                with self._dialling.attempt(context.peer(), token):
+                    await self._authenticate(token, name)
             self._spend(name, 1)
             await self._take_place(stream)
             await self._converse(stream, context)
@@ -162,7 +144,7 @@ class Streams:
 
     async def _hello(self, context: Context) -> _Stream:
         if self._closed:
-            raise _unavailable(limits.ANOTHER_LEADS if self.another_leads() else self._closed)
+            raise _unavailable(limits.ANOTHER_LEADS if self._another_leads() else self._closed)
         try:
             async with asyncio.timeout(HELLO_TIMEOUT):
                 data = await context.read()
@@ -176,54 +158,24 @@ class Streams:
                 f"{quoted(message.hello.node_name)} is not a Node's name; check --node-name"
             )
         hello = message.hello
-        return _Stream(hello.node_name, hello.agent_version[:64], hello.instance[:64])
-
-    async def _check_token(self, authenticate: Authenticate, context: Context, name: str) -> None:
-        token = _authorization(context)
-        self._dialling.admit(context.peer(), token)
-        try:
-            await authenticate(token, name)
-        except Refused as refusal:
-            if refusal.code is not grpc.StatusCode.UNAVAILABLE:
-                self._dialling.refused(context.peer())
-            raise
-        self._dialling.accepted(token)
+        return _Stream(hello.node_name, hello.agent_version[:64], Presence(hello.instance[:64]))
 
     async def _take_place(self, stream: _Stream) -> None:
         """Refuses the stream if another agent reports for its node, and is alive."""
-        name, now = stream.name, time.monotonic()
-        first, rivalry = self._streams.get(name), self._rivalries.get(name)
-        if first is None:
-            if rivalry is None or now > rivalry.reserved_until or rivalry.winner == stream.instance:
-                return
-            rivalry.refused_at = now
-        elif (stream.instance and stream.instance == first.instance) or not await self._answers(
-            first
-        ):
-            return
-        else:
-            self._rivalries.put(name, _Rivalry(first.instance, time.monotonic()), 1)
-        why = f"another agent reports for node {name} and keeps its place; stop one of the two"
-        raise Refused(grpc.StatusCode.ALREADY_EXISTS, "duplicate", why)
-
-    async def _answers(self, stream: _Stream) -> bool:
-        asked_at = time.monotonic()
-        if asked_at - stream.answered_challenge < _ANSWER_LIFE:
-            return True
-        stream.send(pb.MasterMessage(refresh=pb.Refresh()))
-        while stream.last_message < asked_at and time.monotonic() < asked_at + CHALLENGE_SECONDS:
+        name, dialled_at = stream.name, time.monotonic()
+        first = self._streams[name].presence if name in self._streams else None
+        ruling = self._rivalries.dial(name, stream.presence.instance, first, dialled_at)
+        if ruling is Ruling.CHALLENGE:
+            self.ask_again(name)
+        while first and ruling is Ruling.CHALLENGE:
             await asyncio.sleep(0.02)
-        if stream.last_message == math.inf:
-            # It ended meanwhile. If that was only for its age, its agent is dialling again.
-            return stream.has_aged and self.has_rival(stream.name)
-        if stream.last_message >= asked_at:
-            stream.answered_challenge = asked_at
-        return stream.last_message >= asked_at
+            ruling = self._rivalries.follow_up(name, first, dialled_at, time.monotonic())
+        if ruling is Ruling.REFUSE:
+            why = f"another agent reports for node {name} and keeps its place; stop one of the two"
+            raise Refused(grpc.StatusCode.ALREADY_EXISTS, "duplicate", why)
 
     def _end_for_age(self, stream: _Stream) -> None:
-        stream.has_aged = True
-        if rivalry := self._rivalries.get(stream.name):
-            rivalry.reserved_until = time.monotonic() + _REDIAL_SECONDS
+        self._rivalries.expire(stream.name, stream.presence, time.monotonic())
         stream.send(None)
 
     async def _converse(self, stream: _Stream, context: Context) -> None:
@@ -249,7 +201,7 @@ class Streams:
         finally:
             expiry.cancel()
             reader.cancel()
-            stream.last_message = math.inf
+            stream.presence.end()
             # An error's traceback keeps the stream until the collector runs, which is rare at rest.
             stream.upload = None
             if self._streams.get(stream.name) is stream:
@@ -263,7 +215,7 @@ class Streams:
                     return
                 self._metrics.report_bytes.inc(len(data))
                 self._spend(stream.name, 1 + len(data) / BYTES_PER_UNIT)
-                stream.last_message = time.monotonic()
+                stream.presence.heard_at = time.monotonic()
                 # An agent that sends without reading would pile up our answers.
                 if len(stream.outgoing) > 100:
                     raise BadInput("the agent does not read what it is sent")
@@ -285,7 +237,7 @@ class Streams:
                 report.heard = time.monotonic()
                 return
             case _:
-                return  # From a later release, perhaps.
+                return  # An unknown message is skipped, since a newer agent may send one.
         if stream.upload.missing:
             need = pb.Need(digests=sorted(stream.upload.missing))
             stream.send(pb.MasterMessage(need=need))
