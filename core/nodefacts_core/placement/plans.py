@@ -10,7 +10,7 @@ from nodefacts_core.kube.resources import UNIT
 from nodefacts_core.placement.constraints import INSTEAD, Volumes, apartness, as_planned
 from nodefacts_core.placement.gangs import claimed_node
 from nodefacts_core.placement.layers import Layers
-from nodefacts_core.placement.search import NoFit, Placement, place
+from nodefacts_core.placement.search import NoFit, Placement, free_by_domain, place
 from nodefacts_core.placement.slots import (
     Site,
     has_accelerator,
@@ -212,10 +212,9 @@ def _gather(
     for kind in kinds:
         if isinstance(result := place(kind.sites, len(kind.indexes), must, members), NoFit):
             return NoRoom(result, kind.sites, len(kind.indexes))
-    # Each kind would fit alone.
-    result = place(main.sites, 1 + sum(site.slots for site in main.sites), must, members)
-    domains_left = result.domains if isinstance(result, NoFit) else ()
-    return NoRoom(NoFit(domains_left, 0), main.sites, sum(len(kind.indexes) for kind in kinds))
+    # Each kind would fit alone, so there is no smaller size of the gang to suggest.
+    no_fit = NoFit(free_by_domain(main.sites, must, members), most=0)
+    return NoRoom(no_fit, main.sites, sum(len(kind.indexes) for kind in kinds))
 
 
 def _nvlink_domains(

@@ -6,6 +6,9 @@ from dataclasses import dataclass, field, replace
 
 from nodefacts_core.placement.slots import Site
 
+# The path and the slots of each domain in the layer that bounds the search, the roomiest first.
+SlotsByDomain = tuple[tuple[tuple[str, ...], int], ...]
+
 
 @dataclass(eq=False, slots=True)
 class Domain:
@@ -32,8 +35,7 @@ class Placement:
 
 @dataclass(frozen=True, slots=True)
 class NoFit:
-    # The domains of the layer that bounds the search, with their slots, the roomiest first.
-    domains: tuple[tuple[tuple[str, ...], int], ...]
+    domains: SlotsByDomain
     # The most pods that would fit.
     most: int
 
@@ -47,9 +49,8 @@ def place(
     bound = max(must, default=0)
     if bound >= len(levels):
         return NoFit((), 0)
-    present = max(domain.members for domain in levels[bound])
-    # Members stay where they are, so the rest must join most of them.
-    shown = [domain for domain in levels[bound] if domain.members == present]
+    shown = _with_most_members(levels[bound])
+    present = shown[0].members
     allowed = [domain for domain in shown if all(domain.path[depth - 1] for depth in must)]
     candidates = [allowed]
     while below := [child for domain in candidates[-1] for child in domain.children.values()]:
@@ -61,9 +62,25 @@ def place(
             if 0 < best.ok_slots < best.slots:
                 return Placement(best.path, tuple(_fill_ok_first(best, count, sites, members)))
             return Placement(best.path, tuple(_fill(best, count)))
-    ranked = sorted(shown, key=lambda domain: (-domain.slots, domain.path))
-    most = max((domain.slots for domain in allowed), default=0)
-    return NoFit(tuple((domain.path, domain.slots) for domain in ranked), most)
+    return NoFit(_roomiest_first(shown), max((domain.slots for domain in allowed), default=0))
+
+
+def free_by_domain(
+    sites: Iterable[Site], must: Collection[int], members: Sequence[str]
+) -> SlotsByDomain:
+    levels, bound = _levels(sites, Counter(members)), max(must, default=0)
+    return _roomiest_first(_with_most_members(levels[bound])) if bound < len(levels) else ()
+
+
+def _with_most_members(domains: Sequence[Domain]) -> list[Domain]:
+    """Members stay where they are, so the rest must join most of them."""
+    most = max(domain.members for domain in domains)
+    return [domain for domain in domains if domain.members == most]
+
+
+def _roomiest_first(domains: Iterable[Domain]) -> SlotsByDomain:
+    ranked = sorted(domains, key=lambda domain: (-domain.slots, domain.path))
+    return tuple((domain.path, domain.slots) for domain in ranked)
 
 
 def _is_named(domain: Domain) -> bool:

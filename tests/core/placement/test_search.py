@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from nodefacts_core.kube.objects import PodSpec
 from nodefacts_core.kube.resources import requests_of
 from nodefacts_core.kube.workloads import convert
-from nodefacts_core.placement.search import NoFit, Placement, place
+from nodefacts_core.placement.search import NoFit, Placement, free_by_domain, place
 from nodefacts_core.placement.slots import Site
 
 names = st.sampled_from(["p", "q", ""])
@@ -45,6 +45,7 @@ def test_a_placement_is_found_if_one_exists_and_at_the_lowest_layer(sites, count
         assert isinstance(result, NoFit)
         assert not result.most or isinstance(place(sites, result.most, must), Placement)
         assert isinstance(place(sites, result.most + 1, must), NoFit)
+        assert free_by_domain(sites, must, ()) == result.domains
         return
     assert len(result.nodes) == count
     assert Counter(result.nodes) <= Counter(site.name for site in slots)
