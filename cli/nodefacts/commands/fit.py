@@ -53,7 +53,7 @@ def fit(
     if not made:
         raise no_template(filename)
     workloads = gang_workloads([one for _, one in made])
-    workload, *others = workloads
+    workload, *_ = workloads
     paces = [pace_of(found) for found, one in made if one in workloads]
 
     async def find(api: Api, kind: str, space: str, name: str, path: str) -> Any:
@@ -83,9 +83,7 @@ def fit(
             pods = [pod async for pod in each(api, UNFINISHED_PODS, Pod)]
             volumes = await read_volumes(api, pods_of(workloads, default_space, job.workers))
             nodes, dra = await all_nodes(api), await read_devices(api)
-            return fit(
-                workload, job, layers, nodes, pods, others, paces, volumes, default_space, dra
-            )
+            return fit(workloads, job, layers, nodes, pods, paces, volumes, default_space, dra)
 
     view = run(work())
     show(output, view, lambda: print_fit(view))

@@ -7,7 +7,7 @@ from typing import Any, NotRequired, TypedDict
 
 from nodefacts_core.base.errors import BadInput
 from nodefacts_core.base.text import count, some
-from nodefacts_core.kube.dra import NO_DRA, DraObjects
+from nodefacts_core.kube.dra import DraObjects
 from nodefacts_core.kube.objects import Meta, Pod, SchedulableNode
 from nodefacts_core.kube.workloads import Workload, convert
 from nodefacts_core.placement.constraints import Volumes, placed_by_another, refusal, unweighed
@@ -64,12 +64,6 @@ class FitView(TypedDict):
     fixes: NotRequired[list[Fix]]
 
 
-def gang_workload(workloads: Sequence[Workload]) -> Workload:
-    """The first of `gang_workloads`."""
-    first, *_ = gang_workloads(workloads)
-    return first
-
-
 def gang_workloads(workloads: Sequence[Workload]) -> list[Workload]:
     """The templates that ask to be placed. They must be of one gang."""
     asking = [one for one in workloads if JOB_NAME in one.pod.metadata.labels]
@@ -115,19 +109,18 @@ def offers_beside(
 
 
 def fit(
-    workload: Workload,
+    workloads: Sequence[Workload],
     job: JobTopology,
     layers: Layers,
     nodes: Sequence[SchedulableNode],
     pods: Iterable[Pod],
-    others: Sequence[Workload] = (),
-    paces: Sequence[Pace] = (),
-    volumes: Volumes | None = None,
-    namespace: str = "",
-    dra: DraObjects = NO_DRA,
+    paces: Sequence[Pace],
+    volumes: Volumes,
+    namespace: str,
+    dra: DraObjects,
 ) -> FitView:
-    """`others` are the gang's further templates."""
-    workloads, running = [workload, *others], list(pods)
+    """Plans the gang that the templates of `workloads` make together."""
+    running = list(pods)
     # As in the placer, an owner with enough pods of its own shares no gang with another.
     workers = [one for one in workloads if wants_accelerator(one.pod)] or workloads
     titles = {one.title for one in workers if one.kind != "Pod"}
@@ -137,10 +130,10 @@ def fit(
             f"{job.workers} pods of workerNum; count every pod in it, or give one at a time"
         )
     made = pods_of(workloads, namespace or job.namespace, job.workers)
-    batch, volumes = first_batch(made, job.workers), volumes or Volumes()
+    batch = first_batch(made, job.workers)
+    controllers = dict.fromkeys(one.title for one in workloads if one.kind != "Pod")
     view: FitView = {
-        "workload": " + ".join(dict.fromkeys(one.title for one in workloads if one.kind != "Pod"))
-        or workload.title,
+        "workload": " + ".join(controllers) or workloads[0].title,
         "pods": job.workers,
         "warnings": [*_warnings(workloads, batch, job), *(p.warning for p in paces if p.warning)],
         "fits": False,
