@@ -40,7 +40,7 @@ class Board:
         )
         self.domain_keys = domain_keys(self._cache.nodes.items.values()) if self.gangs else ()
         with_pods = {(gang.job, gang.key) for gang in self.gangs}
-        self.gangs += (Gang(job, key, None) for job, key in self._records.keys() - with_pods)
+        self.gangs += (Gang(job, key) for job, key in self._records.keys() - with_pods)
         empty, now = (
             ((gang.job, gang.key) for gang in self.gangs if not gang.pods),
             time.monotonic(),

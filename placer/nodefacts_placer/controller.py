@@ -60,7 +60,7 @@ class Placer:
         metrics: Registry,
         bind_timeout: float,
         nominate: bool,
-        leadership: Leadership | None = None,
+        leadership: Leadership | None,
     ) -> None:
         self._cluster, self._bind_timeout = cluster, bind_timeout
         # Records, and the pods' own times, are by the API server's clock.
@@ -140,8 +140,8 @@ class Placer:
         try:
             job, layers = self._policy(gang)
             self._warn_of_bad_records(gang)
-            world = self._view(gang, layers, now, await self._volumes_of(gang))
-            step = next_step(gang, record or Record(), job, world)
+            view = self._view(gang, layers, now, await self._volumes_of(gang))
+            step = next_step(gang, record or Record(), job, view)
         except BadInput as error:
             return await self._wait(
                 gang, Wait(GATED, f"{error}. The pod stays gated", is_fault=True)
@@ -152,7 +152,7 @@ class Placer:
                     await self._board.save(gang, changed)
                 return await self._wait(gang, step)
             case Start():
-                await self._starts.start(gang, step, job, world.room)
+                await self._starts.start(gang, step, job, view.room)
             case LetGo():
                 await self._starts.let_go(step)
             case Note():

@@ -31,7 +31,7 @@ class Writes:
     ) -> None:
         self._cluster, self._state = cluster, state
         # Gives the seconds for which this process may still write.
-        self.time_to_write = (leadership or Leadership()).time_to_write
+        self._time_to_write = (leadership or Leadership()).time_to_write
         self._minor_version: int | None = None
 
     async def may_nominate(self) -> bool:
@@ -123,7 +123,7 @@ class Writes:
         log.info("resumed Job %s/%s", namespace, name)
 
     async def _call(self, method: str, path: str, body: Any) -> bytes:
-        if (left := self.time_to_write()) <= 0:
+        if (left := self._time_to_write()) <= 0:
             raise ApiError(0, "this placer's lease has run out")
         return await self._cluster.call(method, path, body, min(left, 10))
 

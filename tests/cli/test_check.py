@@ -3,13 +3,14 @@ import json
 import pytest
 import yaml
 
-from nodefacts_core.reports.check import REMEDIES
+from nodefacts_core.reports.check import CHECKS
 from nodefacts_fakes.cluster.nodes import node_manifest
 from nodefacts_fakes.hardware.catalog import description, machine_names
 from tests.support.common import OURS, F, N, cli, cli_json, labels_of, refused
 from tests.support.saving import SAVED_AS
 
 GPU = N + "gpu"
+REMEDIES = {one.code: one.remedy for one in CHECKS}
 FAULTS = [
     ("gpu-labels-missing", "error", {GPU + ".product": None}),
     ("gpu-labels-missing", "error", {GPU + ".count": None}),

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nodefacts_core.base.errors import BadInput
+from nodefacts_core.config.cluster import Config
 from nodefacts_core.reports.fabric import survey
 from nodefacts_core.topology.sources.files import Wiring
 from nodefacts_core.topology.sources.ibnetdiscover import parse_ibnetdiscover
@@ -98,7 +99,7 @@ def damaged(text):
 def test_a_damaged_file_gives_a_tree_or_a_message(field, parse, text, data):
     text = data.draw(damaged(text))
     try:
-        view, message = survey(Wiring(**{field: parse(text, "f")})), ""
+        view, message = survey(Wiring(**{field: parse(text, "f")}), Config()), ""
     except BadInput as error:
         view, message = None, str(error)
     if view:

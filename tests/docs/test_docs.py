@@ -10,7 +10,7 @@ from nodefacts_core.config.table import ConfigKey
 from nodefacts_core.facts.catalog import FEATURES
 from nodefacts_core.health.checks import CHECKS
 from nodefacts_core.labelers.host import LABELERS
-from nodefacts_core.reports.check import REMEDIES
+from nodefacts_core.reports import check
 from nodefacts_fakes.hardware.catalog import machine_names
 from tests.support.common import CASES, ROOT, F, N, cli_json, labels_of, under
 
@@ -31,7 +31,7 @@ def test_every_key_feature_and_finding_is_listed():
     assert {*main.KEYS, *plugin_keys} <= named_in("configuration.md")
     assert set(FEATURES) <= named_in("rules.md")
     assert set(CHECKS) <= named_in("health.md")
-    assert set(REMEDIES) <= named_in("troubleshooting.md")
+    assert {one.code for one in check.CHECKS} <= named_in("troubleshooting.md")
 
 
 def test_every_label_is_listed(file):

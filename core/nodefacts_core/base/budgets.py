@@ -12,9 +12,9 @@ class _Balance(NamedTuple):
 
 
 class Budgets:
-    def __init__(self, burst: float, per_second: float, spenders: int = 20_000) -> None:
+    def __init__(self, burst: float, per_second: float) -> None:
         self._burst, self._per_second = burst, per_second
-        self._balances: Cache[_Balance] = Cache(spenders)
+        self._balances: Cache[_Balance] = Cache(20_000)
 
     def left(self, spender: Hashable, now: float) -> float:
         if (balance := self._balances.get(spender)) is None:

@@ -131,6 +131,8 @@ class Config:
     topology_keys: tuple[str, ...] = setting("topology.keys", KEY_SETS["alibaba"], parse_keys)
     switch_pattern: Pattern | None = setting("topology.switchPattern", None, as_switch_pattern)
     fabric_interfaces: Pattern | None = setting("topology.interfaces", None, as_pattern)
+    ignored_switches: Pattern | None = setting("topology.ignoreSwitches", None, as_pattern)
+    ignored_adapters: Pattern | None = setting("topology.ignoreAdapters", None, as_pattern)
     cloud_labels: bool = setting("topology.cloudLabels", False, fields.as_bool)
     stable_names: bool = setting("topology.stableNames", True, fields.as_bool)
     lldp_grace_period: float = setting("topology.gracePeriod", 1800, fields.as_period)
@@ -152,9 +154,6 @@ class Config:
     gpu_condition: str = setting("health.gpuCondition", "GPUHealthy", as_condition_type)
     rdma_condition: str = setting("health.rdmaCondition", "RDMAHealthy", as_condition_type)
     silence: float = setting("health.silence", 40, fields.as_period)
-
-    ignored_switches: Pattern | None = setting("topology.ignoreSwitches", None, as_pattern)
-    ignored_adapters: Pattern | None = setting("topology.ignoreAdapters", None, as_pattern)
 
     def ignores_switch(self, name: str) -> bool:
         return self.ignored_switches is not None and self.ignored_switches.found_in(name)

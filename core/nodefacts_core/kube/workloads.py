@@ -91,10 +91,6 @@ def plain_nodes(data: bytes) -> list[SchedulableNode]:
     return [SchedulableNode(metadata=n.metadata, spec=n.spec, status=n.status) for n in saved]
 
 
-def parse_nodes(data: bytes, name: str) -> list[SchedulableNode]:
-    return nodes_among(objects_in(data, name), name)
-
-
 def nodes_among(objects: Sequence[dict[str, Any]], name: str) -> list[SchedulableNode]:
     nodes = [convert(one, SchedulableNode, name) for one in objects if one["kind"] in ("Node", "")]
     if not nodes:

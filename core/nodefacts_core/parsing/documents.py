@@ -81,15 +81,11 @@ def parse_documents(data: bytes | str, name: str) -> list[Any]:
     """Every non-empty document of a file."""
     if len(data) > MAX_FILE_BYTES:
         raise BadInput(f"{name} is larger than {MAX_FILE_BYTES >> 20} MiB; is it the right file?")
-    return _documents(data, name)
+    return parse_dump(data, name)
 
 
-def parse_dump(data: bytes, name: str) -> list[Any]:
-    """The same for a file of any size, such as all the Nodes of a cluster."""
-    return _documents(data, name)
-
-
-def _documents(data: bytes | str, name: str) -> list[Any]:
+def parse_dump(data: bytes | str, name: str) -> list[Any]:
+    """Parses a file of any size, such as one with all the Nodes of a cluster."""
     text = decode(data) if isinstance(data, bytes) else data
     try:
         return [_as_text(one, MAX_DEPTH) for one in _parse(text, name) if one is not None]

@@ -85,8 +85,6 @@ class Gang:
     # The namespace and name of its JobNetworkTopology.
     job: tuple[str, str]
     key: str
-    # Of its first pods. Others may have other owners.
-    owner: Owner | None
     # Live pods, in the order of their ranks.
     pods: list[Pod] = field(default_factory=list)
     succeeded: int = 0
@@ -173,7 +171,7 @@ def gangs_of(
         name = "/".join(filter(None, (meta.namespace, meta.labels.get(GANG_NAME, job_name))))
         origin = _Origin(job, name, owner, _family(meta))
         if (part := parts.get(origin)) is None:
-            part = parts[origin] = Gang(job, origin.own_key, owner)
+            part = parts[origin] = Gang(job, origin.own_key)
         if not (pod.finished or meta.deletion_timestamp):
             part.pods.append(pod)
         if pod.status.phase == "Succeeded" and owner is not None:
@@ -187,7 +185,7 @@ def gangs_of(
     gangs: dict[tuple[JobKey, str], Gang] = {}
     for origin, part in parts.items():
         key = keys[origin]
-        gang = gangs.setdefault((origin.job, key), Gang(origin.job, key, origin.owner))
+        gang = gangs.setdefault((origin.job, key), Gang(origin.job, key))
         gang.pods += part.pods
         gang.succeeded += part.succeeded
     for origin in parts:

@@ -8,7 +8,7 @@ from nodefacts_core.kube.objects import Pod
 from nodefacts_core.placement.constraints import INSTEAD, Volumes, claims_of
 from nodefacts_core.placement.gangs import MIN_AVAILABLE, Gang
 from nodefacts_core.placement.layers import MUST, NODE_LAYER, PREFER, JobTopology, Layers
-from nodefacts_core.placement.search import NoFit, Placement, place
+from nodefacts_core.placement.search import NoFit
 from nodefacts_core.placement.slots import Site
 
 UNLABELLED = "DefaultTopologyName"
@@ -51,23 +51,6 @@ def no_fit_message(result: NoFit, sites: Sequence[Site], count: int, job: JobTop
         f"JobNetworkTopology {job.title}. [NetworkTopology begin] {', '.join(facts)} "
         "[NetworkTopology end] `nodefacts fit` lists what would fit."
     )
-
-
-def fixes(
-    result: NoFit, sites: Sequence[Site], idle: Sequence[Site], job: JobTopology, layers: Layers
-) -> Iterator[tuple[str, Placement]]:
-    """Changes that were each planned and found to work. `idle` is the cluster with no pods."""
-    must = job.must_depths(layers)
-    options = []
-    if result.most:
-        change = f"set workerNum, parallelism and min-available to {result.most}"
-        options.append((change, place(sites, result.most, must)))
-    for change, looser in looser_strategies(job, layers):
-        if isinstance(found := place(sites, job.workers, looser), Placement):
-            options.append((change, found))
-            break
-    options.append(("wait for running pods to end", place(idle, job.workers, must)))
-    return ((change, found) for change, found in options if isinstance(found, Placement))
 
 
 def looser_strategies(job: JobTopology, layers: Layers) -> Iterator[tuple[str, frozenset[int]]]:

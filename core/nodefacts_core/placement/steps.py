@@ -107,21 +107,21 @@ class ClusterView:
         return Room(self.layers, self.sites, self.neighbours, self.volumes)
 
 
-def next_step(gang: Gang, stored: Record, job: JobTopology, world: ClusterView) -> GangStep:
+def next_step(gang: Gang, stored: Record, job: JobTopology, cluster: ClusterView) -> GangStep:
     record = own_record(gang, stored)
-    if record.since > world.now + LAST_BACK_OFF:
+    if record.since > cluster.now + LAST_BACK_OFF:
         # Waits count from this time, so one in the future would make them endless.
-        return Note(amended(record, since=int(world.now)))
+        return Note(amended(record, since=int(cluster.now)))
     match record.phase:
         case Phase.ROLLING_BACK:
-            return _finish_rollback(gang, record, job, world)
+            return _finish_rollback(gang, record, job, cluster)
         case Phase.PLANNED:
-            return _follow_start(gang, record, job, world)
+            return _follow_start(gang, record, job, cluster)
         case Phase.PLACED | Phase.ROLLED_BACK:
             is_surplus = gang.present >= job.workers and has_new_owner(gang, stored)
-            if is_surplus and world.now < (due := gang.last_grown + _PATIENCE):
+            if is_surplus and cluster.now < (due := gang.last_grown + _PATIENCE):
                 return Wait(GATED, "waiting a moment for the rest of a new submission", until=due)
-            return _start(gang, _before_a_start(gang, record, job), job, world)
+            return _start(gang, _before_a_start(gang, record, job), job, cluster)
         case _:
             assert_never(record.phase)
 
@@ -145,65 +145,67 @@ def _unbound(pods: Sequence[Pod]) -> list[Pod]:
     return [pod for pod in pods if not pod.spec.node_name]
 
 
-def _count_bound(gang: Gang, record: Record, world: ClusterView) -> int:
+def _count_bound(gang: Gang, record: Record, cluster: ClusterView) -> int:
     """Of the record's pods. One that has ended was bound, unless it was seen to end unbound.
 
     It may have run and been collected while no placer looked, and then the rest must run on.
     """
-    lost = [one for one in record.pods if world.never_bound(one.uid)]
+    lost = [one for one in record.pods if cluster.never_bound(one.uid)]
     return len(record.pods) - len(lost) - len(_unbound(_listed(gang, record)))
 
 
 def _finish_rollback(
-    gang: Gang, record: Record, job: JobTopology, world: ClusterView
+    gang: Gang, record: Record, job: JobTopology, cluster: ClusterView
 ) -> RollBack | Note:
     """The stuck pods may have been bound since the rollback was recorded. It then ends here."""
     left = _listed(gang, record)
     if record.was_whole:
         left = _unbound(left)
     if not left:
-        ended = amended(record, phase=Phase.ROLLED_BACK, since=int(world.now), pods=())
-        was_whole = record.was_whole or _may_have_run_unseen(gang, record, job, world)
+        ended = amended(record, phase=Phase.ROLLED_BACK, since=int(cluster.now), pods=())
+        was_whole = record.was_whole or _may_have_run_unseen(gang, record, job, cluster)
         return Note(amended(ended, was_whole=was_whole))
     is_stuck = not all(map(is_gated, _unbound(left)))
-    if not (record.was_whole or is_stuck) and _count_bound(gang, record, world) >= job.workers:
-        return Note(placed(record, world.now))
+    if not (record.was_whole or is_stuck) and _count_bound(gang, record, cluster) >= job.workers:
+        return Note(placed(record, cluster.now))
     return RollBack(tuple(left), record)
 
 
-def _may_have_run_unseen(gang: Gang, record: Record, job: JobTopology, world: ClusterView) -> bool:
+def _may_have_run_unseen(
+    gang: Gang, record: Record, job: JobTopology, cluster: ClusterView
+) -> bool:
     """For a rollback whose pods are all gone. If they ran instead, only some may return.
 
     A Job counts its pods that have succeeded, so only other owners leave this in doubt.
     """
-    all_were_bound = _count_bound(gang, record, world) == len(record.pods) >= job.workers
+    all_were_bound = _count_bound(gang, record, cluster) == len(record.pods) >= job.workers
     return all_were_bound and not all(map(is_batch_job, record.owners))
 
 
-def _follow_start(gang: Gang, record: Record, job: JobTopology, world: ClusterView) -> GangStep:
+def _follow_start(gang: Gang, record: Record, job: JobTopology, cluster: ClusterView) -> GangStep:
     """The gang is placed once all pods of its plan have been bound, or else rolled back."""
     listed = _listed(gang, record)
-    has_a_gap = _count_bound(gang, record, world) < len(record.pods)
+    has_a_gap = _count_bound(gang, record, cluster) < len(record.pods)
     is_short = not record.was_whole and has_a_gap and gang.present < job.workers
     if not (_unbound(listed) or is_short):
-        return Note(placed(record, world.now))
+        return Note(placed(record, cluster.now))
     if not (released := [pod for pod in listed if not is_gated(pod)]):
-        return _start(gang, _before_a_start(gang, record, job), job, world)
+        return _start(gang, _before_a_start(gang, record, job), job, cluster)
     stuck = _unbound(released)
     nodes = _nodes_of(stuck if record.was_whole else released, record)
-    if homeless := [pod for pod, node in nodes if not world.has_node(node)]:
-        return _roll_back(gang, record, homeless, world)
+    if homeless := [pod for pod, node in nodes if not cluster.has_node(node)]:
+        return _roll_back(gang, record, homeless, cluster)
     # Finishing a release that was cut short comes before any deadline. Pods beyond the plan wait
     # until the gang is whole, so that none of them can have it rolled back.
     is_unfinished = record.was_whole or is_short or len(released) < len(listed)
-    step = _start(gang, record, job, world) if is_unfinished else Wait()
+    step = _start(gang, record, job, cluster) if is_unfinished else Wait()
     if not isinstance(step, Wait):
         return step
     if record.was_whole and not stuck:
-        return Note(placed(record, world.now))
-    if world.now < (deadline := record.since + 1 + world.bind_timeout):
+        return Note(placed(record, cluster.now))
+    if cluster.now < (deadline := record.since + 1 + cluster.bind_timeout):
         return replace(step, until=deadline)
-    return _roll_back(gang, record, stuck, world)
+    return _roll_back(gang, record, stuck, cluster)
 
 
 def _nodes_of(pods: Sequence[Pod], record: Record) -> list[tuple[Pod, str]]:
@@ -212,7 +214,7 @@ def _nodes_of(pods: Sequence[Pod], record: Record) -> list[tuple[Pod, str]]:
     return [(pod, pod.spec.node_name or planned[pod.metadata.uid]) for pod in pods]
 
 
-def _roll_back(gang: Gang, record: Record, stuck: Sequence[Pod], world: ClusterView) -> RollBack:
+def _roll_back(gang: Gang, record: Record, stuck: Sequence[Pod], cluster: ClusterView) -> RollBack:
     nodes = sorted({node for _, node in _nodes_of(stuck, record)})
     why = f"no pod could be bound to {some(nodes)}" if nodes else "the rest of the gang has no room"
     pods = tuple(stuck if record.was_whole else gang.pods)
@@ -220,11 +222,11 @@ def _roll_back(gang: Gang, record: Record, stuck: Sequence[Pod], world: ClusterV
     if not record.was_whole:
         # Those that were bound and have ended still count, should the rest be bound after all.
         ended = {one.uid for one in record.pods}.difference(listed)
-        listed += sorted(uid for uid in ended if not world.never_bound(uid))
+        listed += sorted(uid for uid in ended if not cluster.never_bound(uid))
     undoing = amended(
         record,
         phase=Phase.ROLLING_BACK,
-        since=int(world.now),
+        since=int(cluster.now),
         pods=tuple(map(Assignment, listed)),
         rollbacks=record.rollbacks + 1,
         avoid=tuple(nodes),
@@ -232,53 +234,55 @@ def _roll_back(gang: Gang, record: Record, stuck: Sequence[Pod], world: ClusterV
     return RollBack(pods, undoing, why)
 
 
-def _start(gang: Gang, record: Record, job: JobTopology, world: ClusterView) -> GangStep:
-    if step := _declined(gang, record, job, world):
+def _start(gang: Gang, record: Record, job: JobTopology, cluster: ClusterView) -> GangStep:
+    if step := _declined(gang, record, job, cluster):
         return step
-    batch = _batch(gang, record, job, world.now)
+    batch = _batch(gang, record, job, cluster.now)
     if isinstance(batch, Wait):
         return batch
-    if gang.members and (nodes := _recorded_nodes(batch, record, world.room)):
-        return _started(batch, nodes, record.domain, record, gang, world)
-    result = plan_pods(batch, job.must_depths(world.layers), world.room, gang.members, record.avoid)
+    if gang.members and (nodes := _recorded_nodes(batch, record, cluster.room)):
+        return _started(batch, nodes, record.domain, record, gang, cluster)
+    result = plan_pods(
+        batch, job.must_depths(cluster.layers), cluster.room, gang.members, record.avoid
+    )
     if isinstance(result, NoRoom):
-        return _without_room(gang, batch, result, job, world)
+        return _without_room(gang, batch, result, job, cluster)
     is_a_move = set(result.nodes).isdisjoint(record.avoid)
-    if world.now < (retry_at := retry_time(record, is_a_move)):
+    if cluster.now < (retry_at := retry_time(record, is_a_move)):
         message = f"the gang was rolled back {record.rollbacks} time(s) and will be tried again"
         return Wait(
             GATED, f"{message}; see the Events of JobNetworkTopology {job.title}", until=retry_at
         )
-    return _started(batch, result.nodes, path_text(result.domain), record, gang, world)
+    return _started(batch, result.nodes, path_text(result.domain), record, gang, cluster)
 
 
 def _without_room(
-    gang: Gang, batch: Sequence[Pod], result: NoRoom, job: JobTopology, world: ClusterView
+    gang: Gang, batch: Sequence[Pod], result: NoRoom, job: JobTopology, cluster: ClusterView
 ) -> Wait:
-    if why := world.uncounted(batch):
+    if why := cluster.uncounted(batch):
         return Wait(GATED, f"{why}. The pod stays gated", is_fault=True)
     message = no_fit_message(result.result, result.sites, result.count, job)
     if gang.members:
         message += f" They must join the gang's {len(gang.members)} placed pod(s)."
         message += update_advice(batch)
-    message += volume_advice(batch, world.volumes)
-    reason = no_room_reason(result, job.must_depths(world.layers), world.layers)
+    message += volume_advice(batch, cluster.volumes)
+    reason = no_room_reason(result, job.must_depths(cluster.layers), cluster.layers)
     return Wait(reason, message, is_fault=True)
 
 
 def _declined(
-    gang: Gang, record: Record, job: JobTopology, world: ClusterView
+    gang: Gang, record: Record, job: JobTopology, cluster: ClusterView
 ) -> Wait | LetGo | None:
     gated = gang.gated
     for pod in gated:
         if why := placed_by_another(pod):
             return LetGo(tuple(gated), why)
-    if why := refusal(gated, world.volumes):
+    if why := refusal(gated, cluster.volumes):
         return Wait(GATED, f"{why}. The pod stays gated", is_fault=True)
     # What the plan cannot weigh will go wrong again, where a lost race need not.
     unknown = unweighed(gated)
     seconds = long_back_off(record, 1 if unknown else MOST_ROLLBACKS)
-    if gated and seconds and world.now < (until := record.since + seconds):
+    if gated and seconds and cluster.now < (until := record.since + seconds):
         message = given_up(record.rollbacks, seconds, unknown, job)
         return Wait(GATED, message, is_fault=True, until=until)
     return None
@@ -325,7 +329,7 @@ def _started(
     domain: str,
     record: Record,
     gang: Gang,
-    world: ClusterView,
+    cluster: ClusterView,
 ) -> Start:
     pods = tuple(zip(batch, nodes, strict=True))
     members = {pod.metadata.uid for pod in gang.members}
@@ -333,7 +337,12 @@ def _started(
         *(one for one in record.pods if one.uid in members),
         *(Assignment(pod.metadata.uid, node) for pod, node in pods),
     )
-    changes = {"phase": Phase.PLANNED, "since": int(world.now), "pods": assigned, "domain": domain}
+    changes = {
+        "phase": Phase.PLANNED,
+        "since": int(cluster.now),
+        "pods": assigned,
+        "domain": domain,
+    }
     return Start(pods, amended(record, **changes))
 
 

@@ -467,4 +467,3 @@ CHECKS = (
         "If the change is intended, run `nodefacts approve`; otherwise undo its cause.",
     ),
 )
-REMEDIES = {one.code: one.remedy for one in CHECKS}

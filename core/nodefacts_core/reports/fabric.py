@@ -36,10 +36,9 @@ class FabricView(TypedDict):
     tree: DomainTree
 
 
-def survey(wiring: Wiring, config: Config | None = None) -> FabricView:
-    dump, config = wiring.infiniband, config or Config()
-    if dump:
-        graph = dump.graph({}, config.ignores_switch, config.ignores_adapter)
+def survey(wiring: Wiring, config: Config) -> FabricView:
+    if dump := wiring.infiniband:
+        graph = dump.graph({}, config)
     else:
         graph = wiring.slurm or Graph()
     graph = compute_fabric(graph, config.ignores_switch)

@@ -94,7 +94,7 @@ class GpuAccount:
         return [f"gpu-{number}" for number in sorted(usual - numbers)]
 
 
-def account_of(node: SchedulableNode, dra: DraObjects, facts: Facts | None = None) -> GpuAccount:
+def account_of(node: SchedulableNode, dra: DraObjects, facts: Facts | None) -> GpuAccount:
     pools = [pool for pool in dra.pools.get(node.name, ()) if pool.driver == GPU_DRIVER]
     return GpuAccount(node, pools, facts or Facts())
 

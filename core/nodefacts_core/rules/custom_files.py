@@ -36,10 +36,6 @@ class _Room:
     pattern_size: int = MAX_PATTERN_SIZE
 
 
-def custom_file_rules(path: str, text: str) -> Parsed:
-    return _parse_files(((path, text),))[path]
-
-
 def node_rules(facts: Facts) -> dict[str, Parsed]:
     """Each file of a node by its path, in the order in which they run."""
     files = facts.attributes("custom.file")

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from enum import Enum
+from enum import Enum, auto
 
 from nodefacts_core.base.errors import quoted
 from nodefacts_core.facts.model import MORE, Feature, Instance, Section
@@ -11,34 +11,29 @@ from nodefacts_core.rules.model import RuleTerm
 
 
 class Truth(Enum):
-    TRUE = True
-    FALSE = False
+    TRUE = auto()
+    FALSE = auto()
     # The answer hangs on something that could not be read.
-    UNKNOWN = None
+    UNKNOWN = auto()
 
 
 @dataclass(frozen=True, slots=True)
 class Judgement:
-    # The value of a Truth.
-    holds: bool | None
+    truth: Truth
     elements: Sequence[Instance] = ()
     why: str = ""
 
-    @property
-    def truth(self) -> Truth:
-        return Truth(self.holds)
-
 
 def _true(elements: Sequence[Instance]) -> Judgement:
-    return Judgement(Truth.TRUE.value, elements)
+    return Judgement(Truth.TRUE, elements)
 
 
 def _false(why: str) -> Judgement:
-    return Judgement(Truth.FALSE.value, why=why)
+    return Judgement(Truth.FALSE, why=why)
 
 
 def _unknown(why: str) -> Judgement:
-    return Judgement(Truth.UNKNOWN.value, why=why)
+    return Judgement(Truth.UNKNOWN, why=why)
 
 
 def _first(truth: Truth, parts: Sequence[Judgement]) -> Judgement | None:

@@ -61,8 +61,7 @@ def _from_ibnetdiscover(grouping: Grouping, source: str) -> dict[str, Position]:
         name: node.facts.instances("network.infiniband") for name, node in grouping.nodes.items()
     }
     owners = {port.get("node_guid", ""): name for name in ports for port in ports[name]}
-    config = grouping.config
-    graph = dump.graph(owners, config.ignores_switch, config.ignores_adapter)
+    graph = dump.graph(owners, grouping.config)
     positions = grouping.place(source, grouping.with_node_names(graph))
     for name in grouping.nodes.keys() - positions.keys():
         facts = grouping.nodes[name].facts

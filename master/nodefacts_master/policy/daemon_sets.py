@@ -31,8 +31,8 @@ def selection_of(daemon_set: Object) -> PodSpec:
     return PodSpec(node_selector=chosen.node_selector, affinity=chosen.affinity)
 
 
-def labels_read_by(daemon_set: Object) -> frozenset[str] | None:
-    return frozenset(expression.key for expression in expressions(selection_of(daemon_set))) or None
+def labels_read_by(daemon_set: Object) -> frozenset[str]:
+    return frozenset(expression.key for expression in expressions(selection_of(daemon_set)))
 
 
 def readers(daemon_sets: Mapping[tuple[str, str], frozenset[str]]) -> dict[str, str]:

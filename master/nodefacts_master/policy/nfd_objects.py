@@ -74,9 +74,9 @@ class RuleObject:
     generation: int
     rules: tuple[Rule, ...] = field(compare=False)
     # For a group: the nodes in its status.
-    members: frozenset[str] = frozenset()
+    members: frozenset[str]
     # After etcd is restored, one generation can stand for two different specs.
-    fingerprints: tuple[bytes, ...] = ()
+    fingerprints: tuple[bytes, ...]
 
 
 def _rule_object(found: Object, kind: str, key: str, fields: Sequence[str]) -> RuleObject:

@@ -2,11 +2,12 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 from nodefacts_core.base.errors import BadInput, quoted
 from nodefacts_core.base.text import decode
+from nodefacts_core.config.cluster import Config
 from nodefacts_core.topology.graph import Graph, Links
 from nodefacts_core.topology.names import as_name
 from nodefacts_core.topology.tiers import tiered
@@ -25,22 +26,15 @@ class Dump:
     # By adapter GUID: the leaves that it is cabled to, and the host that it names, if any.
     leaves: Links
     hosts: Mapping[str, str]
-    parents: Links
-    tiers: Mapping[str, int]
     # The switches that each switch is cabled to, and the host's name for each adapter.
-    peers: Links = field(default_factory=dict)
-    adapters: Mapping[str, str] = field(default_factory=dict)
+    peers: Links
+    adapters: Mapping[str, str]
 
-    def graph(
-        self,
-        owners: Mapping[str, str],
-        is_ignored_switch: Callable[[str], bool] = lambda _: False,
-        is_ignored_adapter: Callable[[str], bool] = lambda _: False,
-    ) -> Graph:
+    def graph(self, owners: Mapping[str, str], config: Config) -> Graph:
         """`owners` gives the host of some adapters. The others go by their descriptions."""
         renamed = {self.hosts[guid]: host for guid, host in owners.items() if guid in self.hosts}
-        ignored = frozenset(filter(is_ignored_switch, self.peers))
-        unused = frozenset(filter(is_ignored_adapter, set(self.adapters.values())))
+        ignored = frozenset(filter(config.ignores_switch, self.peers))
+        unused = frozenset(filter(config.ignores_adapter, set(self.adapters.values())))
         hosts: dict[str, frozenset[str]] = {}
         unnamed, ports = set(), {}
         for guid, cabled in self.leaves.items():
@@ -54,7 +48,10 @@ class Dump:
             if adapter:
                 ports.update(dict.fromkeys(((host, leaf) for leaf in leaves), adapter))
         peers = {one: others - ignored for one, others in self.peers.items() if one not in ignored}
-        graph = tiered(hosts, peers) if peers else Graph(hosts, self.parents, self.tiers)
+        if ignored and not peers:
+            # With every switch ignored no host is placed, and the whole dump's switches count.
+            return Graph(tiers=self.graph({}, Config()).tiers)
+        graph = tiered(hosts, peers)
         named = {host: leaves for host, leaves in graph.hosts.items() if host not in unnamed}
         return replace(graph, hosts=named, ports=ports)
 
@@ -68,29 +65,23 @@ def parse_ibnetdiscover(data: bytes, name: str) -> Dump:
     peers: dict[str, set[str]] = {switch: set() for switch in names.values()}
     for near, far in cables:
         for (kind, guid), (far_kind, far_guid) in ((near, far), (far, near)):
-            if far_kind == "S" and kind == "S":
+            if far_kind != "S":
+                continue
+            if kind == "S":
                 peers[names[guid]].add(names[far_guid])
-            elif (
-                far_kind == "S"
-                and kind == "H"
-                and "Aggregation Node" not in descriptions[kind, guid]
-            ):
+            elif kind == "H" and "Aggregation Node" not in descriptions[kind, guid]:
                 leaves.setdefault(guid, set()).add(names[far_guid])
     hosts, adapters = {}, {}
     for guid in leaves:
         host, _, adapter = descriptions["H", guid].strip().partition(" ")
         if not _NO_HOST.fullmatch(host):
             hosts[guid], adapters[guid] = host, adapter.strip()
-    dump = Dump(
+    return Dump(
         {guid: frozenset(found) for guid, found in leaves.items()},
         hosts,
-        {},
-        {},
         {switch: frozenset(others) for switch, others in peers.items()},
         adapters,
     )
-    graph = dump.graph({})
-    return replace(dump, parents=graph.parents, tiers=graph.tiers)
 
 
 _End = tuple[str, str]
