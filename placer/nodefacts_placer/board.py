@@ -41,10 +41,8 @@ class Board:
         self.domain_keys = domain_keys(self._cache.nodes.items.values()) if self.gangs else ()
         with_pods = {(gang.job, gang.key) for gang in self.gangs}
         self.gangs += (Gang(job, key) for job, key in self._records.keys() - with_pods)
-        empty, now = (
-            ((gang.job, gang.key) for gang in self.gangs if not gang.pods),
-            time.monotonic(),
-        )
+        empty = ((gang.job, gang.key) for gang in self.gangs if not gang.pods)
+        now = time.monotonic()
         self._empty_since = {key: self._empty_since.get(key, now) for key in empty}
 
     def record_of(self, gang: Gang) -> Record | None:

@@ -10,6 +10,7 @@ from typing import assert_never
 from nodefacts_core.base.cache import Cache
 from nodefacts_core.base.errors import BadInput
 from nodefacts_core.base.once import Once
+from nodefacts_core.kube.objects import Pod
 from nodefacts_core.placement import patches
 from nodefacts_core.placement.constraints import Volumes, claims_of
 from nodefacts_core.placement.gangs import Gang, Phase, Record
@@ -20,6 +21,7 @@ from nodefacts_core.placement.layers import (
     parse_job_topology,
     with_domain_layer,
 )
+from nodefacts_core.placement.plans import Room
 from nodefacts_core.placement.reasons import GATED, reason_for
 from nodefacts_core.placement.records import while_waiting
 from nodefacts_core.placement.steps import (
@@ -30,19 +32,19 @@ from nodefacts_core.placement.steps import (
     Start,
     Wait,
     next_step,
+    stays_gated,
 )
 from nodefacts_placer.board import Board
 from nodefacts_placer.cache import ClusterCache
+from nodefacts_placer.events import GangEvents
 from nodefacts_placer.mirrors import version_of
 from nodefacts_placer.rollbacks import Rollbacks
 from nodefacts_placer.starts import Starts
-from nodefacts_placer.subjects import PODS_WITH_EVENTS, reference_to
 from nodefacts_placer.volumes import read_volumes
 from nodefacts_placer.writes import Writes
 from nodefacts_runtime.kube.clock import clock_of
 from nodefacts_runtime.kube.cluster import ApiError, Cluster
 from nodefacts_runtime.kube.election import Leadership
-from nodefacts_runtime.kube.events import Events
 from nodefacts_runtime.serving.metrics import Registry
 from nodefacts_runtime.waiting import wait_at_most
 
@@ -68,7 +70,7 @@ class Placer:
         self.leading = False
         self.state = ClusterCache()
         self.writes = Writes(cluster, self.state, leadership)
-        self._events = Events(cluster)
+        self._events = GangEvents(cluster)
         self._board = Board(self.state, self.writes)
         self._starts = Starts(self.state, self._board, self.writes, self._events, nominate)
         self._rollbacks = Rollbacks(self.state, self._board, self.writes, self._events, metrics)
@@ -143,9 +145,7 @@ class Placer:
             view = self._view(gang, layers, now, await self._volumes_of(gang))
             step = next_step(gang, record or Record(), job, view)
         except BadInput as error:
-            return await self._wait(
-                gang, Wait(GATED, f"{error}. The pod stays gated", is_fault=True)
-            )
+            return await self._wait(gang, stays_gated(str(error)))
         match step:
             case Wait():
                 if changed := while_waiting(gang, record, now):
@@ -166,14 +166,17 @@ class Placer:
         return now + _RETRY
 
     def _view(self, gang: Gang, layers: Layers, now: float, volumes: Volumes) -> ClusterView:
-        return ClusterView(
+        room = Room(
             layers,
-            has_node=lambda name: ("", name) in self.state.nodes.items,
             sites=lambda pods: self._board.sites(gang, pods, layers),
-            bind_timeout=self._bind_timeout,
-            now=now,
             neighbours=self.state.gang_pods.values(),
             volumes=volumes,
+        )
+        return ClusterView(
+            room,
+            has_node=lambda name: ("", name) in self.state.nodes.items,
+            bind_timeout=self._bind_timeout,
+            now=now,
             never_bound=self.state.pods.was_never_bound,
             uncounted=lambda pods: self._board.offers(pods).uncounted,
         )
@@ -201,15 +204,12 @@ class Placer:
                 f"status.gangs of JobNetworkTopology {job.metadata.name} holds what the placer has "
                 "not written, which is ignored; find out who edits it"
             )
-            pods = gang.gated[:PODS_WITH_EVENTS]
-            for about in (reference_to(job), *map(reference_to, pods)):
-                self._events.warn(about, "MalformedStatus", message, "")
+            self._events.warn_job(job, "MalformedStatus", message, "")
+            self._events.warn_pods(gang.gated, "MalformedStatus", message, "")
 
     def _policy(self, gang: Gang) -> tuple[JobTopology, Layers]:
-        job, cluster = (
-            self.state.jobs.items.get(gang.job),
-            self.state.layers.items.get(("", "default")),
-        )
+        job = self.state.jobs.items.get(gang.job)
+        cluster = self.state.layers.items.get(("", "default"))
         if job is None:
             raise BadInput(f"there is no JobNetworkTopology {'/'.join(gang.job)}; create it")
         if cluster is None:
@@ -221,18 +221,17 @@ class Placer:
         return parse_job_topology(job.as_json()), with_domain_layer(layers, self._board.domain_keys)
 
     async def _wait(self, gang: Gang, step: Wait) -> float | None:
-        stale = [
-            p
-            for p in gang.gated
-            if step.reason
-            and not patches.has_condition(p, reason_for(p, step.reason), step.message)
-        ]
+        if not step.reason:
+            return step.until
+
+        def shows(pod: Pod, message: str | None) -> bool:
+            return patches.has_condition(pod, reason_for(pod, step.reason), message)
+
+        stale = [pod for pod in gang.gated if not shows(pod, step.message)]
         if not stale:
             return step.until
         quiet_until = self._quiet_until.get(gang.key) or 0
-        if self._now() < quiet_until and all(
-            patches.has_condition(pod, reason_for(pod, step.reason)) for pod in stale
-        ):
+        if self._now() < quiet_until and all(shows(pod, None) for pod in stale):
             return min(quiet_until, step.until or math.inf)
         self._quiet_until.put(gang.key, self._now() + len(stale) / _CONDITIONS_PER_SECOND, 1)
         await self.writes.patch_gated(
@@ -242,8 +241,7 @@ class Placer:
         )
         if step.is_fault:
             self._say(logging.INFO, f"gang {gang.key} waits: {step.message}")
-            for pod in stale[:PODS_WITH_EVENTS]:
-                self._events.warn(reference_to(pod), "FailedScheduling", step.message, step.message)
+            self._events.warn_pods(stale, "FailedScheduling", step.message, step.message)
         return step.until
 
     def _say(self, level: int, text: str) -> None:

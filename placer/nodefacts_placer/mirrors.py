@@ -6,7 +6,7 @@ from typing import Any, Protocol, TypeVar
 import msgspec
 
 from nodefacts_core.base.cache import Cache
-from nodefacts_core.kube.objects import Meta, Part, Pod
+from nodefacts_core.kube.objects import Meta, Part, Pod, PodSpec
 from nodefacts_core.placement.gangs import JOB_NAME, claimed_node
 from nodefacts_core.placement.records import Stored, read_records
 from nodefacts_runtime.kube.mirror import Seen, WatchMirror
@@ -114,11 +114,11 @@ def _slim_pod(pod: Pod) -> Pod | None:
     if not (node := claimed_node(pod)):
         return None
     # Of other pods, only the room that they take matters.
-    sizes = {
-        name: getattr(spec, name)
-        for name in ("containers", "init_containers", "resources", "overhead")
-    }
-    return Pod(
-        metadata=Meta(name=meta.name, namespace=meta.namespace, uid=meta.uid),
-        spec=type(spec)(node_name=node, **sizes),
+    sizes = PodSpec(
+        node_name=node,
+        containers=spec.containers,
+        init_containers=spec.init_containers,
+        resources=spec.resources,
+        overhead=spec.overhead,
     )
+    return Pod(metadata=Meta(name=meta.name, namespace=meta.namespace, uid=meta.uid), spec=sizes)

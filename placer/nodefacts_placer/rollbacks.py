@@ -9,9 +9,8 @@ from nodefacts_core.placement.records import placed
 from nodefacts_core.placement.steps import RollBack
 from nodefacts_placer.board import Board
 from nodefacts_placer.cache import ClusterCache
-from nodefacts_placer.subjects import PODS_WITH_EVENTS, reference_to
+from nodefacts_placer.events import GangEvents
 from nodefacts_placer.writes import Writes
-from nodefacts_runtime.kube.events import Events
 from nodefacts_runtime.serving.metrics import Registry
 
 log = logging.getLogger(__name__)
@@ -19,7 +18,12 @@ log = logging.getLogger(__name__)
 
 class Rollbacks:
     def __init__(
-        self, cache: ClusterCache, board: Board, writes: Writes, events: Events, metrics: Registry
+        self,
+        cache: ClusterCache,
+        board: Board,
+        writes: Writes,
+        events: GangEvents,
+        metrics: Registry,
     ) -> None:
         self._cache, self._board, self._writes, self._events = cache, board, writes, events
         self._count = metrics.counter(
@@ -32,7 +36,7 @@ class Rollbacks:
         # The watch may be behind, and what it still shows as stuck may be running.
         if not await self._writes.are_still_unbound(unbound):
             return
-        if step.why:
+        if step.why is not None:
             await self._announce(gang, step)
         if _has_bare_pods(step):
             return
@@ -65,12 +69,9 @@ class Rollbacks:
         self._count.inc()
         message = f"Gang {gang.key} is partly started: {step.why}. {action}."
         log.warning("%s", message)
-        subjects = [
-            *map(reference_to, step.pods[:PODS_WITH_EVENTS]),
-            reference_to(self._cache.jobs.items[gang.job]),
-        ]
-        for about in subjects:
-            self._events.warn(about, "PartlyStarted", message, f"{gang.key} {record.since}")
+        job, occasion = self._cache.jobs.items[gang.job], f"{gang.key} {record.since}"
+        self._events.warn_pods(step.pods, "PartlyStarted", message, occasion)
+        self._events.warn_job(job, "PartlyStarted", message, occasion)
 
     def _may_resume(self, job: BatchJob) -> bool:
         if not job.spec.suspend:

@@ -10,19 +10,17 @@ from typing import Any
 from nodefacts_core.base.text import some
 from nodefacts_core.kube.objects import Pod
 from nodefacts_core.placement import patches
-from nodefacts_core.placement.constraints import unweighed
 from nodefacts_core.placement.gangs import Gang
 from nodefacts_core.placement.layers import JobTopology, Layers
-from nodefacts_core.placement.messages import quorum_warning
+from nodefacts_core.placement.messages import quorum_warning, unweighed_warning
 from nodefacts_core.placement.plans import Room, still_fits
 from nodefacts_core.placement.reasons import GATED
 from nodefacts_core.placement.steps import LetGo, Start
 from nodefacts_placer.board import Board
 from nodefacts_placer.cache import ClusterCache
+from nodefacts_placer.events import GangEvents
 from nodefacts_placer.mirrors import key_of, version_of
-from nodefacts_placer.subjects import PODS_WITH_EVENTS, reference_to
 from nodefacts_placer.writes import Writes
-from nodefacts_runtime.kube.events import Events
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +34,7 @@ class Starts:
     cache: ClusterCache
     board: Board
     writes: Writes
-    events: Events
+    events: GangEvents
     nominate: bool
 
     async def start(self, gang: Gang, step: Start, job: JobTopology, room: Room) -> None:
@@ -71,21 +69,13 @@ class Starts:
         )
 
     async def let_go(self, step: LetGo) -> None:
-        for pod in step.pods[:PODS_WITH_EVENTS]:
-            self.events.warn(reference_to(pod), "PlacementCaveat", step.why, "let go")
+        self.events.warn_pods(step.pods, "PlacementCaveat", step.why, "let go")
         await self.writes.patch_gated(step.pods, patches.release)
 
     def _warn_of_caveats(self, pods: Sequence[Pod], job: JobTopology) -> None:
-        caveats = []
-        if unknown := unweighed(pods):
-            caveats.append(
-                f"the placer does not weigh {', '.join(unknown)}; the scheduler may refuse the plan"
-            )
         first, *_ = pods
-        caveats += quorum_warning(first, job)
-        if caveats:
-            for pod in pods[:PODS_WITH_EVENTS]:
-                self.events.warn(reference_to(pod), "PlacementCaveat", "; ".join(caveats), "")
+        if caveats := [*unweighed_warning(pods), *quorum_warning(first, job)]:
+            self.events.warn_pods(pods, "PlacementCaveat", "; ".join(caveats), "")
 
     def _is_alive(self, pod: Pod) -> bool:
         current = self.cache.gang_pods.get(key_of(pod))

@@ -39,6 +39,10 @@ class Layer:
 Layers = tuple[Layer, ...]
 
 
+def layer_names(layers: Layers) -> list[str]:
+    return [*(layer.name for layer in layers), NODE_LAYER]
+
+
 def domain_keys(nodes: Iterable[SchedulableNode]) -> tuple[str, ...]:
     """Those of DOMAIN_KEYS that some node has, the commonest first."""
     counts = Counter(key for node in nodes for key in DOMAIN_KEYS if key in node.labels)
@@ -67,7 +71,7 @@ class JobTopology:
 
     def must_depths(self, layers: Layers) -> frozenset[int]:
         """The root has depth 0, and the nodes the greatest."""
-        names = [*(layer.name for layer in layers), NODE_LAYER]
+        names = layer_names(layers)
         for name in self.strategies.keys() - names:
             hint = did_you_mean(name, names) or f"; it has {', '.join(names)}"
             raise BadInput(

@@ -5,11 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from nodefacts_core.kube.objects import Pod
-from nodefacts_core.placement.constraints import INSTEAD, Volumes, claims_of
+from nodefacts_core.placement.constraints import INSTEAD, Volumes, claims_of, unweighed
 from nodefacts_core.placement.gangs import MIN_AVAILABLE, Gang
-from nodefacts_core.placement.layers import MUST, NODE_LAYER, PREFER, JobTopology, Layers
-from nodefacts_core.placement.search import NoFit
-from nodefacts_core.placement.slots import Site
+from nodefacts_core.placement.layers import MUST, PREFER, JobTopology, Layers, layer_names
+from nodefacts_core.placement.plans import NoRoom
 
 UNLABELLED = "DefaultTopologyName"
 ORDERED = (
@@ -29,21 +28,22 @@ def path_text(path: Sequence[str]) -> str:
 
 
 def layer_name(path: Sequence[str], layers: Layers) -> str:
-    return ["the whole cluster", *(layer.name for layer in layers), NODE_LAYER][len(path)]
+    return ["the whole cluster", *layer_names(layers)][len(path)]
 
 
-def no_fit_message(result: NoFit, sites: Sequence[Site], count: int, job: JobTopology) -> str:
+def no_fit_message(result: NoRoom, job: JobTopology) -> str:
+    sites, domains = result.sites, result.no_fit.domains
     free = [site.slots for site in sites if site.slots]
     causes = Counter(site.cause for site in sites if not site.slots).most_common(_MOST_CAUSES)
-    paths = [f"[path:{path_text(p)}, freeSlotNum:{n}]" for p, n in result.domains[:_MOST_DOMAINS]]
-    if len(result.domains) > len(paths):
-        paths.append(f"and {len(result.domains) - len(paths)} more")
+    paths = [f"[path:{path_text(p)}, freeSlotNum:{n}]" for p, n in domains[:_MOST_DOMAINS]]
+    if len(domains) > len(paths):
+        paths.append(f"and {len(domains) - len(paths)} more")
     rule = MUST if MUST in job.strategies.values() else "capacity"
     facts = (
         f"cluster total nodes:{len(sites)}",
         f"{len(free)} node provide {sum(free)} freeSlot",
         *(f"{number} node unavailable cause {cause}" for cause, number in causes),
-        f"job desireNum:{count}",
+        f"job desireNum:{result.count}",
         f"all fail topology paths by {rule} reason: {', '.join(paths)}",
     )
     return (
@@ -55,7 +55,7 @@ def no_fit_message(result: NoFit, sites: Sequence[Site], count: int, job: JobTop
 
 def looser_strategies(job: JobTopology, layers: Layers) -> Iterator[tuple[str, frozenset[int]]]:
     """Each change of a job that frees one more layer, with the layers that then must gather."""
-    names = [*(layer.name for layer in layers), NODE_LAYER]
+    names = layer_names(layers)
     relaxed: list[str] = []
     for depth in sorted(job.must_depths(layers), reverse=True):
         relaxed.append(names[depth - 1])
@@ -66,6 +66,11 @@ def looser_strategies(job: JobTopology, layers: Layers) -> Iterator[tuple[str, f
 def quorum_warning(pod: Pod, job: JobTopology) -> Iterator[str]:
     if (quorum := pod.metadata.labels.get(MIN_AVAILABLE, str(job.workers))) != str(job.workers):
         yield f"min-available is {quorum} and workerNum is {job.workers}; workerNum counts"
+
+
+def unweighed_warning(pods: Sequence[Pod]) -> Iterator[str]:
+    if unknown := unweighed(pods):
+        yield f"the placer does not weigh {', '.join(unknown)}; the scheduler may refuse the plan"
 
 
 def stalled_advice(gang: Gang) -> str:
@@ -97,10 +102,10 @@ def volume_advice(pods: Sequence[Pod], volumes: Volumes) -> str:
     return ""
 
 
-def given_up(rollbacks: int, seconds: int, unweighed: Sequence[str], job: JobTopology) -> str:
+def given_up(rollbacks: int, seconds: int, unknown: Sequence[str], job: JobTopology) -> str:
     cause = f"The Events of JobNetworkTopology {job.title} say where it was stuck"
-    if unweighed:
-        cause = f"The placer does not weigh {', '.join(unweighed)}; {INSTEAD}"
+    if unknown:
+        cause = f"The placer does not weigh {', '.join(unknown)}; {INSTEAD}"
     return (
         f"the gang was rolled back {rollbacks} time(s), and is tried again {seconds}s after the "
         f"last. A new submission is tried at once. {cause}"

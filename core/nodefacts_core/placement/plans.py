@@ -41,7 +41,7 @@ class Room:
 class NoRoom:
     """For the kind of pod that finds none."""
 
-    result: NoFit
+    no_fit: NoFit
     sites: Sequence[Site]
     count: int
     # The pods that must gather. Empty if those have room, and it is another that has none.

@@ -1,7 +1,7 @@
 """The next thing to do for one gang, from its pods and its record alone."""
 
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import assert_never
 
 from msgspec.structs import replace as amended
@@ -9,7 +9,7 @@ from msgspec.structs import replace as amended
 from nodefacts_core.base.text import some
 from nodefacts_core.kube.kinds import is_batch_job
 from nodefacts_core.kube.objects import Pod
-from nodefacts_core.placement.constraints import Volumes, placed_by_another, refusal, unweighed
+from nodefacts_core.placement.constraints import placed_by_another, refusal, unweighed
 from nodefacts_core.placement.gangs import (
     MIN_AVAILABLE,
     Assignment,
@@ -19,7 +19,7 @@ from nodefacts_core.placement.gangs import (
     has_new_owner,
     is_gated,
 )
-from nodefacts_core.placement.layers import WAIT_LABEL, JobTopology, Layers
+from nodefacts_core.placement.layers import WAIT_LABEL, JobTopology
 from nodefacts_core.placement.messages import (
     given_up,
     no_fit_message,
@@ -37,7 +37,7 @@ from nodefacts_core.placement.records import (
     placed,
     retry_time,
 )
-from nodefacts_core.placement.slots import Site, wants_accelerator
+from nodefacts_core.placement.slots import wants_accelerator
 
 MOST_ROLLBACKS = 3
 # For a controller to make its next pod, and for `kubectl apply` of a folder to reach the
@@ -73,7 +73,8 @@ class Note:
 class RollBack:
     pods: tuple[Pod, ...]
     record: Record
-    why: str = ""
+    # None if the rollback is recorded and announced already, and only has to be finished.
+    why: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,22 +90,18 @@ GangStep = Wait | Start | Note | RollBack | LetGo
 
 @dataclass(frozen=True, slots=True)
 class ClusterView:
-    layers: Layers
+    room: Room
     has_node: Callable[[str], bool]
-    # The room for pods like these.
-    sites: Callable[[Sequence[Pod]], list[Site]]
     bind_timeout: float
     now: float
-    neighbours: Collection[Pod] = ()
-    volumes: Volumes = field(default_factory=Volumes)
     # Whether the pod with this UID was seen to end without a node.
     never_bound: Callable[[str], bool] = lambda _: False
-    # Why some devices that these pods could use are not in `sites`.
+    # Why some devices that these pods could use are not in `room`.
     uncounted: Callable[[Sequence[Pod]], str] = lambda _: ""
 
-    @property
-    def room(self) -> Room:
-        return Room(self.layers, self.sites, self.neighbours, self.volumes)
+
+def stays_gated(why: str) -> Wait:
+    return Wait(GATED, f"{why}. The pod stays gated", is_fault=True)
 
 
 def next_step(gang: Gang, stored: Record, job: JobTopology, cluster: ClusterView) -> GangStep:
@@ -242,9 +239,8 @@ def _start(gang: Gang, record: Record, job: JobTopology, cluster: ClusterView) -
         return batch
     if gang.members and (nodes := _recorded_nodes(batch, record, cluster.room)):
         return _started(batch, nodes, record.domain, record, gang, cluster)
-    result = plan_pods(
-        batch, job.must_depths(cluster.layers), cluster.room, gang.members, record.avoid
-    )
+    must = job.must_depths(cluster.room.layers)
+    result = plan_pods(batch, must, cluster.room, gang.members, record.avoid)
     if isinstance(result, NoRoom):
         return _without_room(gang, batch, result, job, cluster)
     is_a_move = set(result.nodes).isdisjoint(record.avoid)
@@ -260,13 +256,13 @@ def _without_room(
     gang: Gang, batch: Sequence[Pod], result: NoRoom, job: JobTopology, cluster: ClusterView
 ) -> Wait:
     if why := cluster.uncounted(batch):
-        return Wait(GATED, f"{why}. The pod stays gated", is_fault=True)
-    message = no_fit_message(result.result, result.sites, result.count, job)
+        return stays_gated(why)
+    message = no_fit_message(result, job)
     if gang.members:
         message += f" They must join the gang's {len(gang.members)} placed pod(s)."
         message += update_advice(batch)
-    message += volume_advice(batch, cluster.volumes)
-    reason = no_room_reason(result, job.must_depths(cluster.layers), cluster.layers)
+    message += volume_advice(batch, cluster.room.volumes)
+    reason = no_room_reason(result, job.must_depths(cluster.room.layers), cluster.room.layers)
     return Wait(reason, message, is_fault=True)
 
 
@@ -277,8 +273,8 @@ def _declined(
     for pod in gated:
         if why := placed_by_another(pod):
             return LetGo(tuple(gated), why)
-    if why := refusal(gated, cluster.volumes):
-        return Wait(GATED, f"{why}. The pod stays gated", is_fault=True)
+    if why := refusal(gated, cluster.room.volumes):
+        return stays_gated(why)
     # What the plan cannot weigh will go wrong again, where a lost race need not.
     unknown = unweighed(gated)
     seconds = long_back_off(record, 1 if unknown else MOST_ROLLBACKS)

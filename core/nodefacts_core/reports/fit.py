@@ -10,7 +10,7 @@ from nodefacts_core.base.text import count, some
 from nodefacts_core.kube.dra import DraObjects
 from nodefacts_core.kube.objects import Meta, Pod, SchedulableNode
 from nodefacts_core.kube.workloads import Workload, convert
-from nodefacts_core.placement.constraints import Volumes, placed_by_another, refusal, unweighed
+from nodefacts_core.placement.constraints import Volumes, placed_by_another, refusal
 from nodefacts_core.placement.devices import Offers, offers_of, resources_of
 from nodefacts_core.placement.gangs import GANG_NAME, JOB_NAME, PLANNED_NODE, claimed_node, is_gated
 from nodefacts_core.placement.layers import JobTopology, Layers, domain_keys, with_domain_layer
@@ -20,6 +20,7 @@ from nodefacts_core.placement.messages import (
     no_fit_message,
     path_text,
     quorum_warning,
+    unweighed_warning,
     volume_advice,
 )
 from nodefacts_core.placement.plans import NoRoom, Room, first_batch, plan_pods
@@ -159,10 +160,9 @@ def fit(
         return view
     if offers.uncounted:
         return _never(view, offers.uncounted)
-    message = no_fit_message(result.result, result.sites, result.count, job)
-    view["message"] = message + volume_advice(batch, volumes)
+    view["message"] = no_fit_message(result, job) + volume_advice(batch, volumes)
     view["domains"] = [
-        {"path": path_text(path), "freeSlots": slots} for path, slots in result.result.domains
+        {"path": path_text(path), "freeSlots": slots} for path, slots in result.no_fit.domains
     ]
     causes = Counter(site.cause for site in result.sites if not site.slots)
     view["unavailable"] = dict(causes.most_common())
@@ -200,7 +200,7 @@ def _fixes(
     """Changes that were each planned and found to work. `idle` is the cluster with no pods."""
     must, layers = job.must_depths(room.layers), room.layers
     options = []
-    if (most := result.result.most) and result.count == len(batch):
+    if (most := result.no_fit.most) and result.count == len(batch):
         change = f"set workerNum, parallelism and min-available to {most}"
         options.append((change, plan_pods(batch[:most], must, room)))
     for change, looser in looser_strategies(job, layers):
@@ -236,5 +236,4 @@ def _warnings(
             f"the placer leaves the pods of scheduler {some(sorted(others))} alone, unless "
             "placer.schedulerNames lists it"
         )
-    if unknown := unweighed(batch):
-        yield f"the placer does not weigh {', '.join(unknown)}; the scheduler may refuse the plan"
+    yield from unweighed_warning(batch)

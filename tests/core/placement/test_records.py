@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from nodefacts_core.kube.objects import BatchJob, Condition, JobStatus, Owner
 from nodefacts_core.placement.gangs import GATE, PLANNED_NODE, Assignment, Phase, Record, gangs_of
 from nodefacts_core.placement.layers import JobTopology
+from nodefacts_core.placement.plans import Room
 from nodefacts_core.placement.records import is_spent, own_record, read_records, while_waiting
 from nodefacts_core.placement.slots import Site
 from nodefacts_core.placement.steps import ClusterView, Wait, next_step
@@ -191,15 +192,15 @@ def take_a_step(gangs, text):
         pod("c", [GATE], by=owner("j"), meta=meta),
     ]
     sites = [Site(name, (), slots=1) for name in ("n1", "n2")]
-    world = ClusterView((), lambda name: name in ("n1", "n2"), lambda _: sites, 30, 1000.0)
+    cluster = ClusterView(Room((), lambda _: sites), lambda name: name in ("n1", "n2"), 30, 1000.0)
     records = {(JOB_KEY, key): record for key, record in stored.records.items()}
     for present in (pods, pods[::2], pods[2:]):
         (gang,) = gangs_of(present, lambda _: 2, records)
         for record in (Record(), *stored.records.values()):
             is_spent(record, {}, 0)
-            step = next_step(gang, record, JobTopology("ns", "t", 2, {}), world)
+            step = next_step(gang, record, JobTopology("ns", "t", 2, {}), cluster)
             if isinstance(step, Wait):
-                assert step.until is None or step.until <= world.now + 1200
+                assert step.until is None or step.until <= cluster.now + 1200
             saved = while_waiting(gang, record, 0) if isinstance(step, Wait) else step.record
             if saved:
                 assert read_records({"k": msgspec.to_builtins(saved)}).records == {"k": saved}

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from nodefacts_core.placement.gangs import GATE, Assignment, Phase, Record, gangs_of
 from nodefacts_core.placement.layers import JobTopology
+from nodefacts_core.placement.plans import Room
 from nodefacts_core.placement.slots import Site
 from nodefacts_core.placement.steps import ClusterView, Note, RollBack, Start, Wait, next_step
 from tests.support.pods import owner, pod
@@ -24,15 +25,14 @@ STUCK_B = pod("b", status={"nominatedNodeName": "n2"})
 def step(pods, record, now=0, room=("n1", "n2", "n3"), never_bound=""):
     (gang,) = gangs_of(pods)
     sites = [Site(name, (), slots=int(name in room)) for name in ("n1", "n2", "n3")]
-    world = ClusterView(
-        (),
+    cluster = ClusterView(
+        Room((), lambda _: sites),
         lambda name: name != "deleted",
-        lambda _: sites,
         30,
         now,
         never_bound=lambda uid: uid in never_bound,
     )
-    match next_step(gang, record, JOB, world):
+    match next_step(gang, record, JOB, cluster):
         case Wait(reason=reason, is_fault=is_fault):
             return f"fault {reason}" if is_fault else f"wait {reason}".strip()
         case Start(pods=placed):
@@ -163,8 +163,8 @@ def test_a_whole_gang_stays_whole(pods, record, how, expected):
     [pytest.param([C], True, id="a-part"), pytest.param([A, B], False, id="all-of-it")],
 )
 def test_a_whole_gang_that_starts_again_in_full_is_all_or_nothing(pods, was_whole):
-    world = ClusterView((), bool, lambda _: [Site("n1", (), slots=2)], 30, 99)
-    assert next_step(*gangs_of(pods), WHOLE, JOB, world).record.was_whole is was_whole
+    cluster = ClusterView(Room((), lambda _: [Site("n1", (), slots=2)]), bool, 30, 99)
+    assert next_step(*gangs_of(pods), WHOLE, JOB, cluster).record.was_whole is was_whole
 
 
 SPREAD = {"topologySpreadConstraints": [{"whenUnsatisfiable": "DoNotSchedule"}]}
