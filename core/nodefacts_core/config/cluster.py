@@ -11,6 +11,7 @@ from nodefacts_core.config.plugin_setup import MIG_STRATEGIES
 from nodefacts_core.config.table import ConfigKey, Ignored, Table, keys_of, read_keys, setting
 from nodefacts_core.config.topology import KEY_SETS, parse_keys
 from nodefacts_core.config.values import (
+    USUAL_FALLBACKS,
     as_classes,
     as_fallbacks,
     as_interval,
@@ -121,7 +122,7 @@ class Config:
     )
     default_gpu_config: str = setting("gpu.defaultConfig", "", fields.as_word)
     gpu_config_fallbacks: tuple[str, ...] = setting(
-        "gpu.fallbackStrategies", ("named", "single"), as_fallbacks
+        "gpu.fallbackStrategies", USUAL_FALLBACKS, as_fallbacks
     )
     operator_labels: bool = setting("gpu.operatorLabels", False, fields.as_bool)
     default_workload: str = setting(

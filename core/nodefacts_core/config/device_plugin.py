@@ -8,6 +8,7 @@ from typing import Any
 from nodefacts_core.base.errors import BadInput, quoted
 from nodefacts_core.config.plugin_setup import DISCOVERY_STRATEGIES, MIG_STRATEGIES, PluginSetup
 from nodefacts_core.config.table import ConfigKey, Ignored, Table, read_keys, value_at
+from nodefacts_core.config.values import USUAL_FALLBACKS
 from nodefacts_core.config.wrapped_gpu import PluginFile, unwrap_gpu_configs
 from nodefacts_core.kube.syntax import NVIDIA
 from nodefacts_core.parsing import fields
@@ -15,8 +16,6 @@ from nodefacts_core.parsing.loose import Struct, known_part
 from nodefacts_core.parsing.places import split_name
 
 CONFIG_LABEL = f"{NVIDIA}device-plugin.config"
-# The default of the plugin's own chart, and of gpu.fallbackStrategies.
-_USUAL_FALLBACKS = ("named", "single")
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +48,7 @@ class GpuConfigs:
 
     def choose(self, asked: str, default: str, fallbacks: Sequence[str]) -> GpuConfig:
         """`default` and `fallbacks` are our configuration's, and win over the setup once set."""
-        if tuple(fallbacks) == _USUAL_FALLBACKS and self.setup.fallbacks is not None:
+        if tuple(fallbacks) == USUAL_FALLBACKS and self.setup.fallbacks is not None:
             fallbacks = self.setup.fallbacks
         config = self._file(asked or default or self.setup.default, fallbacks)
         if self.setup.mig_strategy:
@@ -232,7 +231,7 @@ def parse_gpu_config(name: str, data: bytes) -> tuple[GpuConfig, list[str]]:
     """For a file that must give one config."""
     configs, warnings = parse_gpu_file(name, data)
     require_choice(configs, name, "")
-    return configs.choose("", "", _USUAL_FALLBACKS), warnings
+    return configs.choose("", "", USUAL_FALLBACKS), warnings
 
 
 def require_choice(configs: GpuConfigs, name: str, asked: str) -> None:

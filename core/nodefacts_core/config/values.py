@@ -11,6 +11,8 @@ from nodefacts_core.parsing import fields
 from nodefacts_core.parsing.patterns import Pattern, compile_pattern
 
 FALLBACKS = ("named", "single", "empty")
+# The plugin's own chart has this default too.
+USUAL_FALLBACKS = ("named", "single")
 
 
 def as_interval(value: Any, where: str) -> float:

@@ -10,9 +10,10 @@ from nodefacts_core.kube.objects import (
     SelectorExpression,
     SelectorTerm,
     Taint,
+    Terms,
     Toleration,
 )
-from nodefacts_core.kube.selectors import satisfies
+from nodefacts_core.kube.selectors import holds, satisfies
 from nodefacts_core.kube.syntax import is_value
 
 CORDON = Taint(key="node.kubernetes.io/unschedulable", effect="NoSchedule")
@@ -40,10 +41,14 @@ def label_obstacle(spec: PodSpec, node: Labelled) -> str | None:
     for key, value in spec.node_selector.items():
         if node.labels.get(key) != value:
             return f"nodeSelector {key}={value}"
-    if spec.terms is None:
+    return terms_obstacle(spec.affinity.node_affinity.required, node)
+
+
+def terms_obstacle(required: Terms | None, node: Labelled) -> str | None:
+    if required is None:
         return None
     failures = []
-    for term in spec.terms:
+    for term in required.node_selector_terms:
         if (failure := _term_failure(term, node)) is None:
             return None
         failures.append(failure)
@@ -73,25 +78,16 @@ def expressions(spec: PodSpec) -> Iterator[SelectorExpression]:
         yield from term.match_expressions
 
 
-def written(expression: SelectorExpression) -> str:
-    values = f" [{', '.join(expression.values)}]" if expression.values else ""
-    return f"{expression.key} {expression.operator}{values}"
-
-
-def holds(expression: SelectorExpression, labels: Mapping[str, str]) -> bool:
-    return satisfies(labels.get(expression.key), expression.operator, expression.values)
-
-
 def _term_failure(term: SelectorTerm, node: Labelled) -> str | None:
     if not (term.match_expressions or term.match_fields):
         return "that is empty"
     for expression in term.match_expressions:
         # The scheduler cannot compile a term with an illegal value, even under NotIn.
         if not (holds(expression, node.labels) and all(map(is_value, expression.values))):
-            return written(expression)
+            return str(expression)
     for expression in term.match_fields:
         if not holds(expression, {"metadata.name": node.name}):
-            return written(expression)
+            return str(expression)
     return None
 
 
@@ -106,14 +102,15 @@ def _covers(toleration: Toleration, taint: Taint) -> bool:
     return toleration.operator in ("", "Equal") and toleration.value == taint.value
 
 
-def not_modelled(spec: PodSpec) -> list[str]:
-    """What else the scheduler will weigh for this pod."""
+def not_modelled(spec: PodSpec, are_claims_known: bool) -> list[str]:
+    """Lists what else the scheduler will weigh for this pod."""
+    claims = "the CEL selectors of claims and classes" if are_claims_known else "resource claims"
     affinity, spread = spec.affinity, spec.topology_spread_constraints
     found = {
         "inter-pod affinity": affinity.pod_affinity.required or affinity.pod_anti_affinity.required,
         "spread constraints": any(one.when_unsatisfiable == "DoNotSchedule" for one in spread),
         "host ports": any(port.host_port for c in spec.containers for port in c.ports),
         "volume topology": any(v.persistent_volume_claim or v.ephemeral for v in spec.volumes),
-        "resource claims": spec.resource_claims,
+        claims: spec.resource_claims,
     }
     return [name for name, used in found.items() if used]

@@ -88,6 +88,10 @@ class SelectorExpression(Part, frozen=True):
     operator: str
     values: tuple[str, ...] = ()
 
+    def __str__(self) -> str:
+        values = f" [{', '.join(self.values)}]" if self.values else ""
+        return f"{self.key} {self.operator}{values}"
+
 
 class SelectorTerm(Part, frozen=True):
     match_expressions: tuple[SelectorExpression, ...] = ()
@@ -98,15 +102,15 @@ class Terms(Part, frozen=True):
     node_selector_terms: tuple[SelectorTerm, ...] = ()
 
 
-_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 
 class NodeAffinity(Part, frozen=True):
-    required: Terms | None = msgspec.field(default=None, name=_REQUIRED)
+    required: Terms | None = msgspec.field(default=None, name=REQUIRED)
 
 
 class PodAffinity(Part, frozen=True):
-    required: tuple[Any, ...] = msgspec.field(default=(), name=_REQUIRED)
+    required: tuple[Any, ...] = msgspec.field(default=(), name=REQUIRED)
 
 
 class Affinity(Part, frozen=True):

@@ -7,6 +7,7 @@ from typing import Any
 
 from nodefacts_core.base.errors import BadInput, quoted
 from nodefacts_core.base.text import integer
+from nodefacts_core.kube.objects import SelectorExpression
 from nodefacts_core.parsing.fields import (
     as_choice,
     as_list,
@@ -45,28 +46,22 @@ def satisfies(value: str | None, operator: str, operands: Sequence[str]) -> bool
             return False
 
 
-@dataclass(frozen=True, slots=True)
-class Requirement:
-    key: str
-    operator: str
-    values: tuple[str, ...] = ()
-
-    def met_by(self, labels: Mapping[str, str]) -> bool:
-        return satisfies(labels.get(self.key), self.operator, self.values)
+def holds(expression: SelectorExpression, labels: Mapping[str, str]) -> bool:
+    return satisfies(labels.get(expression.key), expression.operator, expression.values)
 
 
 @dataclass(frozen=True, slots=True)
 class Selector:
-    requirements: tuple[Requirement, ...]
+    requirements: tuple[SelectorExpression, ...]
 
     def matches(self, labels: Mapping[str, str]) -> bool:
-        return all(requirement.met_by(labels) for requirement in self.requirements)
+        return all(holds(requirement, labels) for requirement in self.requirements)
 
 
 def parse_selector(value: Any, where: str) -> Selector:
     body = as_mapping(value, where, ["matchLabels", "matchExpressions"])
     exact = as_text_map(body.get("matchLabels"), f"{where}.matchLabels")
-    requirements = [Requirement(key, "In", (text,)) for key, text in exact.items()]
+    requirements = [SelectorExpression(key, "In", (text,)) for key, text in exact.items()]
     place = f"{where}.matchExpressions"
     for item in as_list(body.get("matchExpressions"), place):
         fields = as_mapping(item, place, ["key", "operator", "values"])
@@ -76,7 +71,7 @@ def parse_selector(value: Any, where: str) -> Selector:
             raise BadInput(f"{place}: In and NotIn need values, and the other operators take none")
         if not (key := as_word(fields.get("key"), place)):
             raise BadInput(f"{place}: an expression has no key; add the label's name")
-        requirements.append(Requirement(key, operator, values))
+        requirements.append(SelectorExpression(key, operator, values))
     return Selector(tuple(requirements))
 
 
@@ -94,10 +89,10 @@ def parse_selector_text(text: str) -> Selector:
             value.strip() for value in (found["value"] or found["values"] or "").split(",")
         )
         if found["absent"]:
-            requirements.append(Requirement(found["absent"], "DoesNotExist", ()))
-        elif operator := found["sign"] or found["word"]:
-            is_negated = operator in ("!=", "notin")
-            requirements.append(Requirement(found["key"], "NotIn" if is_negated else "In", values))
+            requirements.append(SelectorExpression(found["absent"], "DoesNotExist"))
+        elif sign := found["sign"] or found["word"]:
+            operator = "NotIn" if sign in ("!=", "notin") else "In"
+            requirements.append(SelectorExpression(found["key"], operator, values))
         else:
-            requirements.append(Requirement(found["key"], "Exists", ()))
+            requirements.append(SelectorExpression(found["key"], "Exists"))
     return Selector(tuple(requirements))

@@ -9,6 +9,7 @@ import msgspec
 from nodefacts_core.base.errors import BadInput, did_you_mean, nearest, quoted
 from nodefacts_core.kube.kinds import kind_named
 from nodefacts_core.kube.objects import (
+    REQUIRED,
     Meta,
     Pod,
     PodSpec,
@@ -23,7 +24,6 @@ from nodefacts_core.parsing.fields import as_list, as_mapping, as_struct, unpack
 T = TypeVar("T")
 
 _OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt")
-_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 # The DaemonSet controller adds a toleration of each to its pods.
 _DAEMON_TAINTS = {
     **dict.fromkeys(("not-ready", "unreachable"), "NoExecute"),
@@ -103,8 +103,8 @@ def workload_of(found: dict[str, Any], where: str) -> Workload | None:
     kind = str(found["kind"])
     meta = convert(found.get("metadata") or {}, Meta, f"{where}: metadata")
     where = f"{where}: {kind} {meta.name}"
-    spec = found
-    for step in kind_named(kind).spec_path:
+    spec, layout = found, kind_named(kind)
+    for step in layout.spec_path:
         spec = as_mapping(spec.get(step), f"{where}: {step}")
     template = found if kind == "Pod" else spec.get("template")
     if not isinstance(template, dict) or not isinstance(template.get("spec"), dict):
@@ -114,12 +114,8 @@ def workload_of(found: dict[str, Any], where: str) -> Workload | None:
         pod = msgspec.structs.replace(pod, spec=_as_daemon(pod.spec))
     parallelism = spec.get("parallelism")
     if parallelism is None:
-        parallelism = kind_named(kind).default_parallelism
-    sizes = (
-        parallelism,
-        spec.get("completions"),
-        spec.get("replicas", kind_named(kind).default_replicas),
-    )
+        parallelism = layout.default_parallelism
+    sizes = (parallelism, spec.get("completions"), spec.get("replicas", layout.default_replicas))
     replicas = min((convert(size, int, where) for size in sizes if size is not None), default=None)
     return Workload(kind, meta, pod, replicas)
 
@@ -148,9 +144,9 @@ def _check_shape(spec: dict[str, Any], where: str) -> None:
             raise BadInput(f"{where} has the unknown field {quoted(key)}; did you mean {known}?")
     kinds = ("nodeAffinity", "podAffinity", "podAntiAffinity")
     affinity = as_mapping(spec.get("affinity"), f"{where}: affinity", kinds)
-    ways = (_REQUIRED, _REQUIRED.replace("required", "preferred"))
+    ways = (REQUIRED, REQUIRED.replace("required", "preferred"))
     node = as_mapping(affinity.get("nodeAffinity"), f"{where}: nodeAffinity", ways)
-    required = as_mapping(node.get(_REQUIRED), f"{where}: {_REQUIRED}", ["nodeSelectorTerms"])
+    required = as_mapping(node.get(REQUIRED), f"{where}: {REQUIRED}", ["nodeSelectorTerms"])
     for term in as_list(required.get("nodeSelectorTerms"), f"{where}: nodeSelectorTerms"):
         lists = as_mapping(term, f"{where}: a term", ["matchExpressions", "matchFields"])
         for field, items in lists.items():

@@ -127,10 +127,12 @@ def unpack_lists(documents: Iterable[Any], name: str, item_kind: str = "") -> It
             yield from unpack_lists(document, name, item_kind)
         elif not isinstance(document, dict):
             yield document
-        elif str(document.get("kind")).endswith("List") or document.keys() & {"kind", "items"} == {
-            "items"
-        }:
+        elif _is_list_object(document):
             items = as_list(document.get("items"), f"{name}: items")
             yield from unpack_lists(items, name, str(document.get("kind", "")).removesuffix("List"))
         else:
             yield {"kind": item_kind} | document
+
+
+def _is_list_object(document: dict[str, Any]) -> bool:
+    return str(document["kind"]).endswith("List") if "kind" in document else "items" in document

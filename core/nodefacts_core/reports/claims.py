@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from nodefacts_core.base.errors import did_you_mean
-from nodefacts_core.kube.constraints import label_obstacle, tolerates
+from nodefacts_core.kube.constraints import terms_obstacle, tolerates
 from nodefacts_core.kube.dra import (
     Allocation,
     ClaimSpec,
@@ -17,15 +17,7 @@ from nodefacts_core.kube.dra import (
     ExactRequest,
     Request,
 )
-from nodefacts_core.kube.objects import (
-    Affinity,
-    Meta,
-    NodeAffinity,
-    PodClaim,
-    PodSpec,
-    SchedulableNode,
-    Terms,
-)
+from nodefacts_core.kube.objects import Meta, PodClaim, PodSpec, SchedulableNode
 from nodefacts_core.kube.workloads import Workload
 
 # CEL is not evaluated. These two terms are read from a class, to know which devices to count.
@@ -146,7 +138,7 @@ def devices_of(
     expressions = [one.cel.expression for one in device_class.spec.selectors]
     driver, kind = _required(_DRIVER, expressions), _required(_TYPE, expressions)
     for pool in (*dra.pools.get(node.name, ()), *dra.pools.get("", ())):
-        if driver in ("", pool.driver) and _selects(pool.node_selector, node):
+        if driver in ("", pool.driver) and not terms_obstacle(pool.node_selector, node):
             yield from ((pool, one) for one in pool.devices if kind in ("", one.attribute("type")))
 
 
@@ -166,13 +158,8 @@ def _is_tainted(device: Device, request: ExactRequest) -> bool:
     )
 
 
-def _selects(terms: Terms | None, node: SchedulableNode) -> bool:
-    pinned = PodSpec(affinity=Affinity(node_affinity=NodeAffinity(required=terms)))
-    return not label_obstacle(pinned, node)
-
-
 def _elsewhere(claim: str, allocation: Allocation, node: SchedulableNode) -> str | None:
-    if (terms := allocation.node_selector) is None or _selects(terms, node):
+    if (terms := allocation.node_selector) is None or not terms_obstacle(terms, node):
         return None
     fields = (one for term in terms.node_selector_terms for one in term.match_fields)
     homes = ", ".join(name for one in fields for name in one.values)

@@ -37,17 +37,13 @@ class FabricView(TypedDict):
 
 
 def survey(wiring: Wiring, config: Config) -> FabricView:
-    if dump := wiring.infiniband:
-        graph = dump.graph({}, config)
-    else:
-        graph = wiring.slurm or Graph()
+    dump = wiring.infiniband
+    graph = dump.graph({}, config) if dump else (wiring.slurm or Graph())
     graph = compute_fabric(graph, config.ignores_switch)
     hosts = sorted({*graph.hosts, *graph.blocks})
     layers, tiers = layers_of(graph), Counter(graph.tiers.values())
     lowest = next(iter(layers), [])
-    faults: dict[str, list[str]] = {}
-    for host, fault in cabling_faults(graph, lowest):
-        faults.setdefault(host, []).append(fault)
+    faults = cabling_faults(graph, lowest)
     tree = _domain("fabric", len(layers), hosts, layers)
     _add_blocks(tree, graph.blocks)
     mark_faults(tree, faults)

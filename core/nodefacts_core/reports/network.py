@@ -8,7 +8,7 @@ from nodefacts_core.kube.objects import SchedulableNode
 from nodefacts_core.kube.resources import GPU, UNIT, thousandths
 from nodefacts_core.labelers.health import HEALTH, RDMA_HEALTH
 from nodefacts_core.placement.layers import GROUP, NODE_LAYER, Layer, Layers
-from nodefacts_core.topology.sources.cloud import CLOUDS
+from nodefacts_core.topology.sources.cloud import AWS, CLOUDS
 
 _NAMES = ("ASWTopologyLayer", "PoDTopologyLayer", "CoreTopologyLayer")
 
@@ -43,7 +43,7 @@ def layers_for(keys: Sequence[str], nodes: Sequence[SchedulableNode]) -> Layers:
     """Layers for keys given nearest first, as far up as some node has them."""
     used = [key for key in keys if any(key in node.labels for node in nodes)]
     # Where no node has AWS's fourth layer, the third is the nearest.
-    keys = keys[1:] if keys == CLOUDS[0] and keys[0] not in used else keys
+    keys = keys[1:] if keys == AWS and keys[0] not in used else keys
     names = (*_NAMES, *(f"Tier{n}TopologyLayer" for n in range(len(_NAMES), len(keys))))
     return tuple(Layer(names[keys.index(key)], (key,)) for key in reversed(used))
 

@@ -16,7 +16,6 @@ from nodefacts_core.kube.constraints import (
     not_modelled,
     obstacle,
     tolerates,
-    written,
 )
 from nodefacts_core.kube.dra import NO_DRA, DraObjects
 from nodefacts_core.kube.objects import Pod, PodSpec, SchedulableNode, SelectorExpression
@@ -82,9 +81,6 @@ def why(workload: Workload, nodes: Sequence[SchedulableNode], dra: DraObjects = 
     if is_live and spec.node_name:
         traps += _left_behind(spec, nodes, matching)
     traps += _other_traps(workload.pod, matching, dra)
-    unweighed = not_modelled(spec)
-    if spec.resource_claims and claims.is_known:
-        unweighed[unweighed.index("resource claims")] = "the CEL selectors of claims and classes"
     return {
         "workload": workload.title,
         "part": workload.part,
@@ -97,7 +93,7 @@ def why(workload: Workload, nodes: Sequence[SchedulableNode], dra: DraObjects = 
             for reason in sorted(stopped, key=lambda reason: -len(stopped[reason]))
         ],
         "traps": list(dict.fromkeys(traps)),
-        "notEvaluated": unweighed,
+        "notEvaluated": not_modelled(spec, claims.is_known),
     }
 
 
@@ -147,7 +143,7 @@ def _label_traps(
     if operator == "NotIn" and (bare := [n.name for n in matching if key not in n.labels]):
         yield Trap(
             "notin-admits-unlabelled",
-            f"{written(expression)} also admits nodes without that label: {some(bare)}. "
+            f"{expression} also admits nodes without that label: {some(bare)}. "
             "To leave them out, add an Exists expression for the key.",
         )
 
@@ -184,7 +180,7 @@ def _is_near(wanted: str, value: str) -> bool:
 
 
 def _number_traps(expression: SelectorExpression, values: Counter[str]) -> Iterator[Trap]:
-    needs = f"{written(expression)} compares whole numbers"
+    needs = f"{expression} compares whole numbers"
     advice = " Compare the .major or .minor label instead." if "version" in expression.key else ""
     bounds = expression.values
     if len(bounds) != 1 or integer(*bounds) is None or not is_value(*bounds):

@@ -52,18 +52,19 @@ class Rule:
     @cached_property
     def is_malformed(self) -> bool:
         """Whether some part of it would fail, or never match, on any node that reached it."""
-        expressions = (
-            expression
-            for term in self.terms()
-            for expression in (*(term.expressions or {}).values(), term.name)
-        )
-        if self.defect or any(one and one.defect for one in expressions):
+        if self.defect or any(self.expression_defects()):
             return True
         return any(is_misspelt(term.feature, term.expressions or ()) for term in self.terms())
 
     @property
     def templated(self) -> bool:
         return bool(self.labels_template or self.vars_template)
+
+    def expression_defects(self) -> Iterator[str]:
+        for term in self.terms():
+            for expression in (*(term.expressions or {}).values(), term.name):
+                if expression and expression.defect:
+                    yield expression.defect
 
     def terms(self) -> Iterator[RuleTerm]:
         for branch in (*self.any_of, self.all_of):

@@ -53,10 +53,8 @@ def parse_worker_rules(value: Any, where: str, owner: str) -> tuple[Rule, ...]:
             rule = Rule(owner, name, _fingerprint(body), defect=str(error))
         except BadInput as error:
             raise BadInput(f"{where}: rule {quoted(name)}: {error}") from None
-        for term in rule.terms():
-            for expression in (*(term.expressions or {}).values(), term.name):
-                if expression and expression.defect:
-                    raise BadInput(f"{where}: rule {quoted(name)}: {expression.defect}")
+        if defect := next(rule.expression_defects(), None):
+            raise BadInput(f"{where}: rule {quoted(name)}: {defect}")
         rules.append(rule)
     return tuple(rules)
 

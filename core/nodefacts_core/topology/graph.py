@@ -4,8 +4,8 @@ A host may hang on several leaves (rails, or two top-of-rack switches). Going by
 cable that is down or in the wrong rack neither splits a group nor joins two.
 """
 
-from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import combinations
 
@@ -101,8 +101,9 @@ def _by_majority(links: Links) -> list[tuple[frozenset[str], list[str]]]:
     return [(frozenset(family[name]), names) for name, names in joined.items()]
 
 
-def cabling_faults(graph: Graph, groups: Collection[Group]) -> Iterator[tuple[str, str]]:
-    """Hosts that differ from the rest of their leaf group, and how."""
+def cabling_faults(graph: Graph, groups: Collection[Group]) -> dict[str, list[str]]:
+    """Says how each host differs from the rest of its leaf group, if it does."""
+    faults: defaultdict[str, list[str]] = defaultdict(list)
     for group in groups:
         cables = Counter(leaf for host in group.hosts for leaf in graph.hosts[host])
         # With a tie, as between two hosts, the one that has the cable is taken to be right.
@@ -110,23 +111,19 @@ def cabling_faults(graph: Graph, groups: Collection[Group]) -> Iterator[tuple[st
         uplinks = [(leaf, peer) for leaf, peer in graph.stray_links if leaf in group.switches]
         # One node of the group carries the fault, so that it is said once.
         for leaf, peer in uplinks:
-            yield (
-                min(group.hosts),
-                f"its leaf {leaf} is cabled to {peer}, unlike other leaves; check that cable",
+            faults[min(group.hosts)].append(
+                f"its leaf {leaf} is cabled to {peer}, unlike other leaves; check that cable"
             )
         for host in group.hosts:
             if stray := sorted(graph.hosts[host] - group.switches):
                 ports = [graph.ports[host, leaf] for leaf in stray if (host, leaf) in graph.ports]
                 cable = f"the cable of {some(ports)}" if ports else "that cable"
-                yield (
-                    host,
-                    f"miscabled: a link goes to {some(stray)}, outside its group; check {cable}",
+                faults[host].append(
+                    f"miscabled: a link goes to {some(stray)}, outside its group; check {cable}"
                 )
             if missing := sorted(usual - graph.hosts[host]):
-                yield (
-                    host,
-                    (
-                        f"a rail is missing: no link to {some(missing)}, as its neighbours have; "
-                        "check that cable"
-                    ),
+                faults[host].append(
+                    f"a rail is missing: no link to {some(missing)}, as its neighbours have; "
+                    "check that cable"
                 )
+    return dict(faults)

@@ -65,9 +65,7 @@ class Grouping:
             for group, name in self._names(source, index, layer):
                 for host in group.hosts:
                     paths[host].append(name)
-        faults: dict[str, list[str]] = {}
-        for host, fault in cabling_faults(graph, leaf_groups):
-            faults.setdefault(host, []).append(fault)
+        faults = cabling_faults(graph, leaf_groups)
         positions = {}
         for group in leaf_groups:
             stated = self._stated_layers(group)

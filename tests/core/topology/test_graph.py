@@ -19,4 +19,5 @@ def test_leaf_groups(cables, groups, faults):
     graph = Graph(dict(zip("abcd", map(frozenset, cables.split()), strict=False)))
     (leaves,) = layers_of(graph)
     assert {group.name: "".join(group.hosts) for group in leaves} == groups
-    assert {host: text.partition(":")[0] for host, text in cabling_faults(graph, leaves)} == faults
+    found = cabling_faults(graph, leaves)
+    assert {host: found[host][-1].partition(":")[0] for host in found} == faults

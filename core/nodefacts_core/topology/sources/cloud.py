@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 from nodefacts_core.config.topology import PLACEHOLDERS
 
-_AWS = tuple(f"topology.k8s.aws/network-node-layer-{layer}" for layer in (4, 3, 2, 1))
+AWS = tuple(f"topology.k8s.aws/network-node-layer-{layer}" for layer in (4, 3, 2, 1))
 _OCI = "oci.oraclecloud.com/"
 CLOUDS = (
-    _AWS,
+    AWS,
     ("cloud.google.com/gce-topology-subblock", "cloud.google.com/gce-topology-block"),
     tuple(f"{_OCI}rdma.{name}_id" for name in ("local_block", "network_block", "hpc_island")),
     (f"{_OCI}host.rack_id", f"{_OCI}host.network_block_id"),
@@ -17,8 +17,8 @@ CLOUDS = (
 def cloud_path(labels: Mapping[str, str]) -> tuple[str, ...]:
     for keys in CLOUDS:
         # Only some instance types have AWS's fourth layer.
-        if keys is _AWS and _AWS[0] not in labels:
-            keys = _AWS[1:]
+        if keys is AWS and AWS[0] not in labels:
+            keys = AWS[1:]
         values = (labels.get(key, "") for key in keys)
         if any(path := tuple("" if value in PLACEHOLDERS else value for value in values)):
             return path

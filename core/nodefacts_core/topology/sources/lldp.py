@@ -30,12 +30,11 @@ def fabric_neighbours(facts: Facts, config: Config) -> tuple[list[Instance], lis
         chosen = list(heard)
     if heard and not chosen:
         names = some(sorted({one.get("interface", "") for one in heard}))
-        return [], [
-            (
-                f"LLDP is heard only on {names}, which is not part of the fabric; if it is, name "
-                "it in topology.interfaces"
-            )
-        ]
+        fault = (
+            f"LLDP is heard only on {names}, which is not part of the fabric; if it is, name it "
+            "in topology.interfaces"
+        )
+        return [], [fault]
     by_interface: dict[str, list[Instance]] = {}
     for one in chosen:
         by_interface.setdefault(one.get("interface", ""), []).append(one)

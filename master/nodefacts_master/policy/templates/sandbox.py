@@ -30,6 +30,7 @@ _IDLE_SECONDS = 10
 # every node. It is then tried for one node at a time, the one with the least data first.
 _STRIKES = 3
 _TRIAL_SECONDS = 5
+_CHILD_ARGUMENTS = ("-P", "-X", "utf8", "-m", "nodefacts_master.policy.templates.child")
 _CHILD_VARIABLES = ("PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH")
 
 
@@ -181,14 +182,8 @@ class Sandbox:
             return self._child
         try:
             self._child = await asyncio.create_subprocess_exec(
-                *(
-                    sys.executable,
-                    "-P",
-                    "-X",
-                    "utf8",
-                    "-m",
-                    "nodefacts_master.policy.templates.child",
-                ),
+                sys.executable,
+                *_CHILD_ARGUMENTS,
                 stdin=asyncio.subprocess.PIPE,
                 stdout=asyncio.subprocess.PIPE,
                 stderr=asyncio.subprocess.PIPE,
