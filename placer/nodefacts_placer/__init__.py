@@ -1,1 +1,1 @@
-"""The gang placer: it gates pods, chooses their nodes, and lets the scheduler bind them."""
+"""The gang placer: it holds pods with a scheduling gate until it has chosen their nodes."""

@@ -21,7 +21,7 @@ BATCH_JOBS = "/apis/batch/v1/jobs"
 _DRA = "/apis/resource.k8s.io/v1"
 
 
-class Claim(NamedTuple):
+class _Usage(NamedTuple):
     """The room that one pod takes."""
 
     node: str
@@ -111,7 +111,7 @@ class ClusterCache:
         self.changed.set()
 
     def _pod_changed(self, before: Pod | None, after: Pod | None) -> None:
-        old, new = _claim_of(before), _claim_of(after)
+        old, new = _usage_of(before), _usage_of(after)
         if old != new:
             self.changed.set()
             if old:
@@ -124,19 +124,19 @@ class ClusterCache:
             self.gang_pods[key_of(after)] = after
             self.changed.set()
 
-    def _take(self, claim: Claim) -> None:
-        self.used.setdefault(claim.node, Counter()).update(claim.requests)
+    def _take(self, usage: _Usage) -> None:
+        self.used.setdefault(usage.node, Counter()).update(usage.requests)
 
-    def _release(self, claim: Claim) -> None:
-        self.used[claim.node] -= claim.requests
-        if not self.used[claim.node]:
-            del self.used[claim.node]
+    def _release(self, usage: _Usage) -> None:
+        self.used[usage.node] -= usage.requests
+        if not self.used[usage.node]:
+            del self.used[usage.node]
 
 
-def _claim_of(pod: Pod | None) -> Claim | None:
+def _usage_of(pod: Pod | None) -> _Usage | None:
     if pod is None or not (node := claimed_node(pod)):
         return None
-    return Claim(node, needs_of(pod.spec))
+    return _Usage(node, needs_of(pod.spec))
 
 
 def _slim_node(node: SchedulableNode) -> SchedulableNode:

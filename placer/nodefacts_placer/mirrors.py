@@ -39,12 +39,12 @@ class Versioned(Part, frozen=True):
     metadata: Meta
 
 
-class Object(Protocol):
+class HasMetadata(Protocol):
     @property
     def metadata(self) -> Meta: ...
 
 
-T = TypeVar("T", bound=Object)
+T = TypeVar("T", bound=HasMetadata)
 
 
 class Mirror(WatchMirror[ObjectKey, T]):
@@ -98,11 +98,11 @@ class PodMirror(Mirror[Pod]):
             self._never_bound.put(pod.metadata.uid, True, 1)
 
 
-def key_of(found: Object) -> ObjectKey:
+def key_of(found: HasMetadata) -> ObjectKey:
     return found.metadata.namespace, found.metadata.name
 
 
-def version_of(found: Object) -> int:
+def version_of(found: HasMetadata) -> int:
     version = found.metadata.resource_version
     return int(version) if version.isdecimal() else 0
 

@@ -1,4 +1,4 @@
-"""Starting a gang: reserve its nodes, check that nothing has moved, and lift the gates."""
+"""Starting a gang: reserve its nodes, check that nothing has moved, lift the scheduling gates."""
 
 import asyncio
 import logging

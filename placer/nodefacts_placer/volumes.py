@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 import msgspec
 
-from nodefacts_core.kube.objects import ClaimSpec, Pod, SelectorTerm, Terms
+from nodefacts_core.kube.objects import Pod, SelectorTerm, Terms, VolumeClaimSpec
 from nodefacts_core.placement.constraints import INSTEAD, Volumes, claim_of, claims_of
 from nodefacts_runtime.kube.cluster import ApiError, Cluster, get
 
@@ -49,7 +49,9 @@ async def read_volumes(cluster: Cluster, pods: Iterable[Pod]) -> Volumes:
     return Volumes(terms, obstacles)
 
 
-async def _obstacle(cluster: Cluster, claim: Any, template: ClaimSpec | None, users: int) -> str:
+async def _obstacle(
+    cluster: Cluster, claim: Any, template: VolumeClaimSpec | None, users: int
+) -> str:
     if claim is None:
         if template is None:
             return "does not exist; create it"

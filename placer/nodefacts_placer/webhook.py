@@ -1,4 +1,4 @@
-"""The admission webhook. A gate can be put on a pod only while it is being created."""
+"""The admission webhook. A pod can get a scheduling gate only while it is being created."""
 
 import base64
 import ssl
@@ -12,7 +12,7 @@ from aiohttp import web
 
 from nodefacts_core.base.errors import Failure
 from nodefacts_core.placement.gangs import JOB_NAME
-from nodefacts_core.placement.patches import gating
+from nodefacts_core.placement.patches import add_scheduling_gate
 from nodefacts_runtime.addresses import Address
 from nodefacts_runtime.kube.cluster import Cluster, get
 from nodefacts_runtime.serving.material import CERT, KEY, Material
@@ -71,7 +71,7 @@ async def webhook_server(
         try:
             request = msgspec.json.decode(await http.read())["request"]
             response = {"uid": request["uid"], "allowed": True}
-            patch = gating(request["object"], schedulers)
+            patch = add_scheduling_gate(request["object"], schedulers)
         except (msgspec.DecodeError, LookupError, TypeError, AttributeError, RecursionError):
             return web.Response(status=400, text="expected an AdmissionReview of a pod\n")
         if patch:

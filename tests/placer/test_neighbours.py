@@ -2,7 +2,7 @@
 
 import json
 
-from nodefacts_core.placement.gangs import GATE
+from nodefacts_core.placement.gangs import SCHEDULING_GATE
 from tests.support.common import F, N, eventually, refused
 from tests.support.gangs import (
     ASW,
@@ -123,4 +123,4 @@ def test_a_waiting_gang_causes_no_reads_until_its_claim_changes(cluster, kube):
     through = cluster.folder / "through.kubeconfig"
     kube.plane.write_kubeconfig(through, kube.plane.token, proxy.url)
     assert "404" in refused("ungate", f"--kubeconfig={through}", status=1)
-    assert pods_of(kube, "stored")[0]["spec"]["schedulingGates"] == [{"name": GATE}]
+    assert pods_of(kube, "stored")[0]["spec"]["schedulingGates"] == [{"name": SCHEDULING_GATE}]

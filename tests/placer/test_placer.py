@@ -4,7 +4,7 @@ import json
 
 import yaml
 
-from nodefacts_core.placement.gangs import GATE, JOB_NAME, PLANNED_NODE, ROLLING_BACK
+from nodefacts_core.placement.gangs import JOB_NAME, PLANNED_NODE, ROLLING_BACK, SCHEDULING_GATE
 from tests.support.common import SHARED, eventually, needs_shared
 from tests.support.gangs import (
     ASW,
@@ -220,7 +220,7 @@ def test_what_cannot_be_placed_stays_gated_and_says_why_until_ungated(cluster, k
     planned = cluster.cli_json("ungate", "--dry-run")
     assert (len(planned["pods"]), planned["jobs"]) == (5, ["default/suspended"])
     assert kube.get(f"{JOBS}/suspended")["spec"]["suspend"]
-    assert json.dumps([pod["spec"] for pod in kube.items(PODS)]).count(GATE) == 5
+    assert json.dumps([pod["spec"] for pod in kube.items(PODS)]).count(SCHEDULING_GATE) == 5
     assert "Lifted the gate of 5 pods" in cluster.cli("ungate").stdout
     assert not kube.get(f"{JOBS}/suspended")["spec"]["suspend"]
     bound(kube, "short", 2)

@@ -8,14 +8,14 @@ from typing import Any, Generic, NamedTuple, TypeVar
 V = TypeVar("V")
 
 
-class _Entry(NamedTuple, Generic[V]):
+class _Weighed(NamedTuple, Generic[V]):
     value: V
     weight: int
 
 
 class Cache(Generic[V]):
     def __init__(self, capacity: int) -> None:
-        self._entries: OrderedDict[Hashable, _Entry[V]] = OrderedDict()
+        self._entries: OrderedDict[Hashable, _Weighed[V]] = OrderedDict()
         self._room = capacity
 
     def __len__(self) -> int:
@@ -35,7 +35,7 @@ class Cache(Generic[V]):
     def put(self, key: Hashable, value: V, weight: int) -> None:
         if key in self._entries:
             self._room += self._entries.pop(key).weight
-        self._entries[key] = _Entry(value, weight)
+        self._entries[key] = _Weighed(value, weight)
         self._room -= weight
         while self._room < 0 and len(self._entries) > 1:
             _, oldest = self._entries.popitem(last=False)

@@ -26,7 +26,7 @@ class DeviceFields(Part, frozen=True):
     consumes_counters: tuple[Part, ...] = ()
 
 
-class Device(DeviceFields, frozen=True):
+class SliceDevice(DeviceFields, frozen=True):
     name: str = ""
     # v1beta1 has the fields here.
     basic: DeviceFields | None = None
@@ -54,7 +54,7 @@ class SliceSpec(Part, frozen=True):
     # Those nodes. None if it is all of them.
     node_selector: Terms | None = None
     pool: PoolReference = PoolReference()
-    devices: tuple[Device, ...] = ()
+    devices: tuple[SliceDevice, ...] = ()
 
 
 class ResourceSlice(Part, frozen=True):
@@ -106,19 +106,19 @@ class ClaimSpec(Part, frozen=True):
     devices: Requests = Requests()
 
 
-class Result(Part, frozen=True):
+class AllocatedDevice(Part, frozen=True):
     driver: str = ""
     pool: str = ""
     device: str = ""
     admin_access: bool | None = None
 
 
-class Results(Part, frozen=True):
-    results: tuple[Result, ...] = ()
+class AllocatedDevices(Part, frozen=True):
+    results: tuple[AllocatedDevice, ...] = ()
 
 
 class Allocation(Part, frozen=True):
-    devices: Results = Results()
+    devices: AllocatedDevices = AllocatedDevices()
     node_selector: Terms | None = None
 
 
@@ -146,11 +146,11 @@ class DevicePool:
     driver: str
     name: str
     # Those of the highest generation.
-    devices: tuple[Device, ...]
+    devices: tuple[SliceDevice, ...]
     # False while slices of that generation are missing. The scheduler then uses none of it.
     is_complete: bool
     # Those of lower generations, whose slices are not yet deleted.
-    earlier: tuple[Device, ...] = ()
+    earlier: tuple[SliceDevice, ...] = ()
     node_selector: Terms | None = None
 
 
@@ -185,7 +185,7 @@ class DraObjects:
         return pools
 
     @cached_property
-    def allocated(self) -> frozenset[Result]:
+    def allocated(self) -> frozenset[AllocatedDevice]:
         allocations = (claim.status.allocation for claim in self.claims)
         return frozenset(
             msgspec.structs.replace(result, admin_access=None)
@@ -195,8 +195,8 @@ class DraObjects:
             if not result.admin_access
         )
 
-    def is_free(self, pool: DevicePool, device: Device) -> bool:
-        held = Result(driver=pool.driver, pool=pool.name, device=device.name)
+    def is_free(self, pool: DevicePool, device: SliceDevice) -> bool:
+        held = AllocatedDevice(driver=pool.driver, pool=pool.name, device=device.name)
         return device.fields.allow_multiple_allocations or held not in self.allocated
 
 
@@ -236,5 +236,5 @@ def _promised_template(found: dict[str, Any]) -> str:
             return ""
 
 
-def _devices(specs: Iterable[SliceSpec]) -> tuple[Device, ...]:
+def _devices(specs: Iterable[SliceSpec]) -> tuple[SliceDevice, ...]:
     return tuple(device for spec in specs for device in spec.devices)

@@ -45,12 +45,12 @@ class Taint(Part, frozen=True):
         return f"{self.key}{'=' if self.value else ''}{self.value}:{self.effect}"
 
 
-class Condition(Part, frozen=True):
+class BareCondition(Part, frozen=True):
     type: str = ""
     status: str = ""
 
 
-class ExplainedCondition(Condition, frozen=True):
+class ExplainedCondition(BareCondition, frozen=True):
     reason: str = ""
     message: str = ""
 
@@ -143,11 +143,12 @@ class Container(Part, frozen=True):
     ports: tuple[Port, ...] = ()
 
 
-class Named(Part, frozen=True):
+class SchedulingGate(Part, frozen=True):
     name: str = ""
 
 
-class PodClaim(Named, frozen=True):
+class PodClaim(Part, frozen=True):
+    name: str = ""
     resource_claim_name: str = ""
     resource_claim_template_name: str = ""
 
@@ -161,14 +162,14 @@ class VolumeClaim(Part, frozen=True):
     claim_name: str = ""
 
 
-class ClaimSpec(Part, frozen=True):
+class VolumeClaimSpec(Part, frozen=True):
     # None means the default class.
     storage_class_name: str | None = None
 
 
 class ClaimTemplate(Part, frozen=True):
     metadata: Meta = Meta()
-    spec: ClaimSpec = ClaimSpec()
+    spec: VolumeClaimSpec = VolumeClaimSpec()
 
 
 class Ephemeral(Part, frozen=True):
@@ -190,7 +191,7 @@ class PodSpec(Part, frozen=True):
     init_containers: tuple[Container, ...] = ()
     resources: Resources = Resources()
     overhead: Amounts = {}
-    scheduling_gates: tuple[Named, ...] = ()
+    scheduling_gates: tuple[SchedulingGate, ...] = ()
     scheduler_name: str = "default-scheduler"
     priority: int = 0
     host_network: bool = False
@@ -237,7 +238,7 @@ class JobSpec(Part, frozen=True):
 
 class JobStatus(Part, frozen=True):
     succeeded: int = 0
-    conditions: tuple[Condition, ...] = ()
+    conditions: tuple[BareCondition, ...] = ()
 
 
 class BatchJob(Part, frozen=True):
@@ -246,7 +247,7 @@ class BatchJob(Part, frozen=True):
     status: JobStatus = JobStatus()
 
     def shows(self, condition: str) -> bool:
-        return Condition(type=condition, status="True") in self.status.conditions
+        return BareCondition(type=condition, status="True") in self.status.conditions
 
     @property
     def finished(self) -> bool:

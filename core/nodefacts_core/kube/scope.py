@@ -21,7 +21,7 @@ def is_agents(daemon_set_labels: Mapping[str, str]) -> bool:
 
 
 @dataclass(frozen=True, slots=True)
-class _Node:
+class _NodeLabels:
     name: str
     labels: Mapping[str, str]
 
@@ -36,7 +36,7 @@ class Scope:
         labels = node.labels if _OS in node.labels else {**node.labels, _OS: "linux"}
         if labels[_OS] != "linux" or any(labels.get(k) == value for k, value in NO_MACHINE.items()):
             return False
-        candidate = _Node(node.name, labels)
+        candidate = _NodeLabels(node.name, labels)
         return not self.agents or any(not label_obstacle(spec, candidate) for spec in self.agents)
 
 

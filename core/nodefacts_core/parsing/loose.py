@@ -31,7 +31,7 @@ Shape = Struct | MapOf
 
 
 @dataclass(frozen=True, slots=True)
-class Skipped:
+class UnknownKey:
     # The keys above it, from the outermost.
     above: tuple[str, ...]
     key: str
@@ -44,9 +44,9 @@ class Skipped:
         return f"the unknown key {quoted(self.key)}{place} has no effect{hint}"
 
 
-def known_part(value: Any, shape: Shape, where: str) -> tuple[Any, list[Skipped]]:
+def known_part(value: Any, shape: Shape, where: str) -> tuple[Any, list[UnknownKey]]:
     """The value with each key in its proper spelling, and the keys that were left out of it."""
-    skipped: list[Skipped] = []
+    skipped: list[UnknownKey] = []
 
     def walk(value: Any, shape: Shape | None, above: tuple[str, ...]) -> Any:
         if isinstance(value, list) and isinstance(shape, Struct):
@@ -58,7 +58,7 @@ def known_part(value: Any, shape: Shape, where: str) -> tuple[Any, list[Skipped]
         kept = {}
         for key, item in value.items():
             if (name := _field_named(key, shape)) is None:
-                skipped.append(Skipped(above, key, shape))
+                skipped.append(UnknownKey(above, key, shape))
             elif name in kept:
                 raise BadInput(f"{where}: {name} is given twice; keep one")
             else:

@@ -11,7 +11,7 @@ from nodefacts_core.kube.objects import NodeAffinity, Pod, SelectorTerm, Terms, 
 from nodefacts_core.kube.selectors import Selector, parse_selector
 from nodefacts_core.node.ownership import OURS
 from nodefacts_core.placement.gangs import JOB_NAME
-from nodefacts_core.placement.slots import APARTNESS
+from nodefacts_core.placement.slots import ANTI_AFFINITY
 
 HOSTNAME = "kubernetes.io/hostname"
 # On a pod, "true" says that any node which suits it otherwise can serve its resource claims.
@@ -98,10 +98,10 @@ def unweighed(pods: Iterable[Pod]) -> list[str]:
     return sorted(names)
 
 
-def apartness(pods: Iterable[Pod]) -> dict[str, Selector]:
+def anti_affinities(pods: Iterable[Pod]) -> dict[str, Selector]:
     """Each selector whose pods must all be on different nodes, by the name of that need."""
     found = (selector for pod in pods for _, selector in _terms_against_itself(pod))
-    return {f"{APARTNESS}{selector}": selector for selector in found}
+    return {f"{ANTI_AFFINITY}{selector}": selector for selector in found}
 
 
 def as_planned(pod: Pod, apart: Mapping[str, Selector], volumes: Volumes) -> Pod:

@@ -12,7 +12,13 @@ from typing import NamedTuple
 
 from msgspec.structs import replace as amended
 
-from nodefacts_core.kube.dra import Device, DeviceClass, DevicePool, DraObjects, Result
+from nodefacts_core.kube.dra import (
+    AllocatedDevice,
+    DeviceClass,
+    DevicePool,
+    DraObjects,
+    SliceDevice,
+)
 from nodefacts_core.kube.objects import Pod, SchedulableNode
 from nodefacts_core.kube.resources import UNIT, requests_of, thousandths
 from nodefacts_core.placement.constraints import INSTEAD
@@ -46,7 +52,7 @@ class _Comparison(NamedTuple):
     attribute: str
     value: str
 
-    def holds(self, driver: str, device: Device) -> bool:
+    def holds(self, driver: str, device: SliceDevice) -> bool:
         if not self.attribute:
             return driver == self.value
         attributes = device.fields.attributes
@@ -122,16 +128,16 @@ def _comparisons(device_class: DeviceClass) -> list[_Comparison] | None:
 
 def _selected(
     pools: Iterable[DevicePool], comparisons: Sequence[_Comparison]
-) -> Iterator[tuple[DevicePool, Device]]:
+) -> Iterator[tuple[DevicePool, SliceDevice]]:
     for pool in pools:
         for device in pool.devices:
             if all(comparison.holds(pool.driver, device) for comparison in comparisons):
                 yield pool, device
 
 
-def _held_by_requests(resource: str, dra: DraObjects, pod_named: PodLookup) -> set[Result]:
+def _held_by_requests(resource: str, dra: DraObjects, pod_named: PodLookup) -> set[AllocatedDevice]:
     """The devices that pods hold by requesting the resource, and which so count as used already."""
-    held: set[Result] = set()
+    held: set[AllocatedDevice] = set()
     for claim in dra.claims:
         meta, allocation = claim.metadata, claim.status.allocation
         if allocation and meta.controller and _MADE_FOR_A_REQUEST in meta.annotations:
@@ -141,13 +147,13 @@ def _held_by_requests(resource: str, dra: DraObjects, pod_named: PodLookup) -> s
     return held
 
 
-def _is_whole(device: Device) -> bool:
+def _is_whole(device: SliceDevice) -> bool:
     return not (device.fields.allow_multiple_allocations or device.fields.consumes_counters)
 
 
-def _is_usable(pool: DevicePool, device: Device, held: frozenset[Result]) -> bool:
+def _is_usable(pool: DevicePool, device: SliceDevice, held: frozenset[AllocatedDevice]) -> bool:
     is_tainted = any(taint.effect in ("NoSchedule", "NoExecute") for taint in device.fields.taints)
-    is_held = Result(driver=pool.driver, pool=pool.name, device=device.name) in held
+    is_held = AllocatedDevice(driver=pool.driver, pool=pool.name, device=device.name) in held
     return pool.is_complete and not is_tainted and not is_held
 
 

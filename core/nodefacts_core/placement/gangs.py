@@ -19,7 +19,7 @@ from nodefacts_core.placement.slots import wants_accelerator
 JOB_NAME, JOB_NAMESPACE = "network-topology-job-name", "network-topology-job-namespace"
 GANG_NAME = "pod-group.scheduling.sigs.k8s.io/name"
 MIN_AVAILABLE = "pod-group.scheduling.sigs.k8s.io/min-available"
-GATE = f"{OURS}network-topology"
+SCHEDULING_GATE = f"{OURS}network-topology"
 # On a pod: the node that we have chosen for it.
 PLANNED_NODE = f"{OURS}planned-node"
 # On a Job: we have suspended it, and will resume it.
@@ -116,7 +116,7 @@ class Gang:
 
 
 def is_gated(pod: Pod) -> bool:
-    return any(gate.name == GATE for gate in pod.spec.scheduling_gates)
+    return any(gate.name == SCHEDULING_GATE for gate in pod.spec.scheduling_gates)
 
 
 def claimed_node(pod: Pod) -> str:

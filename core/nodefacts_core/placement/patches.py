@@ -6,17 +6,17 @@ from typing import Any
 import msgspec
 
 from nodefacts_core.kube.objects import NodeAffinity, Pod, SelectorExpression, SelectorTerm, Terms
-from nodefacts_core.placement.gangs import GATE, JOB_NAME, PLANNED_NODE
+from nodefacts_core.placement.gangs import JOB_NAME, PLANNED_NODE, SCHEDULING_GATE
 
 Json = dict[str, Any]
 
 
-def gating(pod: Mapping[str, Any], schedulers: Collection[str]) -> list[Json]:
+def add_scheduling_gate(pod: Mapping[str, Any], schedulers: Collection[str]) -> list[Json]:
     """A JSON patch for a pod that is being created. It is empty unless the pod asks for us."""
-    spec, gate = pod.get("spec") or {}, {"name": GATE}
+    spec, gate = pod.get("spec") or {}, {"name": SCHEDULING_GATE}
     gates = spec.get("schedulingGates") or []
     asks = JOB_NAME in ((pod.get("metadata") or {}).get("labels") or {})
-    # A gate beside nodeName is invalid, and another scheduler does its own placing.
+    # A scheduling gate beside nodeName is invalid, and another scheduler does its own placing.
     if (
         not asks
         or spec.get("nodeName")
@@ -28,8 +28,10 @@ def gating(pod: Mapping[str, Any], schedulers: Collection[str]) -> list[Json]:
 
 
 def release(pod: Pod, node: str = "") -> Json:
-    """Lifts our gate alone, and pins the pod to the node if one is given."""
-    others = [{"name": gate.name} for gate in pod.spec.scheduling_gates if gate.name != GATE]
+    """Lifts our scheduling gate alone, and pins the pod to the node if one is given."""
+    others = [
+        {"name": gate.name} for gate in pod.spec.scheduling_gates if gate.name != SCHEDULING_GATE
+    ]
     spec: Json = {"schedulingGates": others or None}
     if node:
         pin = SelectorExpression(key="metadata.name", operator="In", values=(node,))

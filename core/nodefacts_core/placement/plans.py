@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from nodefacts_core.base.errors import BadInput
 from nodefacts_core.kube.objects import Pod
 from nodefacts_core.kube.resources import UNIT
-from nodefacts_core.placement.constraints import INSTEAD, Volumes, apartness, as_planned
+from nodefacts_core.placement.constraints import INSTEAD, Volumes, anti_affinities, as_planned
 from nodefacts_core.placement.gangs import claimed_node
 from nodefacts_core.placement.layers import Layers
 from nodefacts_core.placement.search import NoFit, Placement, free_by_domain, place
@@ -125,7 +125,7 @@ def still_fits(pods: Sequence[Pod], nodes: Sequence[str], room: Room) -> bool:
 
 
 def _kinds(pods: Sequence[Pod], room: Room) -> list[_Kind]:
-    apart = apartness(pods)
+    apart = anti_affinities(pods)
     planned = [as_planned(pod, apart, room.volumes) for pod in pods]
     by_shape: dict[bytes, list[int]] = {}
     for index, pod in enumerate(planned):

@@ -1,7 +1,7 @@
 """The reason in a gated pod's condition, which is all that node autoscalers go by.
 
 Karpenter and cluster-autoscaler add nodes for any pod whose reason is `Unschedulable`. They look
-at neither its gates nor its gang, so a node that they add can be in any domain.
+at neither its scheduling gates nor its gang, so a node that they add can be in any domain.
 """
 
 from collections.abc import Collection, Sequence
@@ -26,7 +26,7 @@ def no_room_reason(result: NoRoom, must: Collection[int], layers: Layers) -> str
 
 
 def reason_for(pod: Pod, gang_reason: str) -> str:
-    """No node can help a pod that someone else's gate holds too."""
+    """No node can help a pod that someone else's scheduling gate holds too."""
     return GATED if len(pod.spec.scheduling_gates) > 1 else gang_reason
 
 

@@ -17,7 +17,7 @@ from nodefacts_core.placement.layers import Layers
 Usage = Callable[[str], Mapping[str, int]]
 
 # A need whose name starts with one of these is something of which every node has one.
-HOST_PORT, APARTNESS = "host port ", "distance from "
+HOST_PORT, ANTI_AFFINITY = "host port ", "distance from "
 _ACCELERATOR = re.compile(r"[^ ]+/.*(?:gpu|mig-|gaudi|neuron|tpu|npu|i915|\bxe\b)")
 
 
@@ -101,7 +101,7 @@ def slots_in(free: Mapping[str, int], demand: Mapping[str, int]) -> tuple[int, s
     slots, scarcest = min((free[name] // amount, name) for name, amount in demand.items())
     if slots > 0:
         return slots, ""
-    if scarcest.startswith(APARTNESS):
+    if scarcest.startswith(ANTI_AFFINITY):
         return 0, "pod anti-affinity"
     return 0, f"{scarcest} in use" if scarcest.startswith(HOST_PORT) else f"Insufficient {scarcest}"
 
@@ -114,7 +114,7 @@ def shape_of(spec: PodSpec) -> bytes:
 
 
 def _capacity(name: str, allocatable: Mapping[str, str]) -> int:
-    if name.startswith((HOST_PORT, APARTNESS)):
+    if name.startswith((HOST_PORT, ANTI_AFFINITY)):
         return UNIT
     return thousandths(allocatable.get(name, "0"))
 

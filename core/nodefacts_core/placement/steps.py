@@ -79,7 +79,7 @@ class RollBack:
 
 @dataclass(frozen=True, slots=True)
 class LetGo:
-    """Lift our gate, and choose no node."""
+    """Lift our scheduling gate, and choose no node."""
 
     pods: tuple[Pod, ...]
     why: str

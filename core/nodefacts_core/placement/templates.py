@@ -14,7 +14,7 @@ from nodefacts_core.placement.messages import ORDERED, SURGE_ONLY
 
 
 @dataclass(frozen=True, slots=True)
-class Pace:
+class Rollout:
     """How a controller's way of making pods bears on its gang."""
 
     obstacle: str = ""
@@ -89,10 +89,10 @@ def _search(value: object, count: int, where: str) -> Iterator[tuple[dict[str, A
             yield from _search(child, count, where)
 
 
-def pace_of(found: dict[str, Any]) -> Pace:
+def pace_of(found: dict[str, Any]) -> Rollout:
     spec = _part(found, "spec")
     if found["kind"] == "StatefulSet" and spec.get("podManagementPolicy") != "Parallel":
-        return Pace(obstacle=ORDERED)
+        return Rollout(obstacle=ORDERED)
     if found["kind"] == "Deployment":
         update = _part(_part(spec, "strategy"), "rollingUpdate")
         limit, replicas = str(update.get("maxUnavailable", "25%")), str(spec.get("replicas"))
@@ -101,8 +101,8 @@ def pace_of(found: dict[str, Any]) -> Pace:
             unavailable = size * unavailable // 100
         is_rolling = _part(spec, "strategy").get("type") != "Recreate"
         if is_rolling and unavailable == 0:
-            return Pace(warning=SURGE_ONLY)
-    return Pace()
+            return Rollout(warning=SURGE_ONLY)
+    return Rollout()
 
 
 def _part(found: dict[str, Any], key: str) -> dict[str, Any]:

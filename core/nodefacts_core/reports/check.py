@@ -62,7 +62,7 @@ FindOnNode = Callable[[SchedulableNode], Iterable[str]]
 
 
 @dataclass(frozen=True, slots=True)
-class Check:
+class NodeCheck:
     code: str
     severity: str
     find: Find
@@ -337,130 +337,130 @@ def _driver_skew(accounts: Sequence[GpuAccount]) -> Iterator[tuple[str, str]]:
 
 _RUN_THE_AGENT = f"Check that {_AGENT} runs on the node and tolerates its taints."
 CHECKS = (
-    Check(
+    NodeCheck(
         "no-discovery-labels",
         ERROR,
         each_node(_no_discovery_labels, where=lambda node: not _is_control_plane(node)),
         _RUN_THE_AGENT,
     ),
     # NFD's worker does not run on the control plane by default.
-    Check(
+    NodeCheck(
         "no-discovery-labels",
         WARNING,
         each_node(_no_discovery_labels, where=_is_control_plane),
         _RUN_THE_AGENT,
     ),
-    Check(
+    NodeCheck(
         "gpu-labels-missing",
         ERROR,
         each_node(_gpu_labels_missing, where=_has_gpu),
         "Check that the driver is installed, and that the GPU agent (or GFD) runs there; "
         "`nodefacts explain NODE gpu.product` says which.",
     ),
-    Check(
+    NodeCheck(
         "not-a-number",
         ERROR,
         each_node(_not_a_number),
         "Gt and Lt skip such a node. Find the label's owner with `nodefacts explain`.",
     ),
-    Check(
+    NodeCheck(
         "pci-label-missing",
         ERROR,
         each_node(_pci_label_missing),
         "The GPU Operator removes the driver from such a node. Make sources.pci cover class 03 "
         "with the label field vendor, or remove the GPU labels if they are stale.",
     ),
-    Check(
+    NodeCheck(
         "operator-label-missing",
         WARNING,
         each_node(_operator_label_missing, where=_has_gpu),
         "The GPU Operator picks the driver image by it. Check the node's /etc/os-release and "
         "core.labelSources, or set the label by hand.",
     ),
-    Check(
+    NodeCheck(
         "mig-invalid",
         ERROR,
         each_node(_mig_invalid),
         "Give every GPU the same MIG profile, or use migStrategy mixed.",
     ),
-    Check(
+    NodeCheck(
         "allocatable-mismatch",
         ERROR,
         each_account(_allocatable_mismatch),
         "Look for a failed GPU, and give the device plugin and the labeller the same MIG and "
         "sharing configuration.",
     ),
-    Check(
+    NodeCheck(
         "gpu-not-allocatable",
         WARNING,
         each_account(_not_allocatable),
         "Check that the device plugin or the DRA driver runs there. With DRA, a file for "
         "--from-file needs the ResourceSlices too.",
     ),
-    Check(
+    NodeCheck(
         "gpu-not-in-slices",
         ERROR,
         each_account(_not_in_slices),
         "Look for Xid errors of that GPU, and read the log of the DRA driver's pod on the node.",
     ),
-    Check(
+    NodeCheck(
         "gpu-offered-twice",
         ERROR,
         each_account(_offered_twice),
         "Two pods can be given the same GPU. Run the device plugin or the DRA driver there, "
         "not both.",
     ),
-    Check(
+    NodeCheck(
         "gpu-tainted",
         ERROR,
         each_account(partial(_tainted, effects=("NoSchedule", "NoExecute"))),
         "No new claim gets that device. The log of the DRA driver's pod on the node says why.",
     ),
-    Check(
+    NodeCheck(
         "gpu-tainted",
         WARNING,
         each_account(partial(_tainted, effects=("None",))),
         "Claims still get that device. The log of the DRA driver's pod on the node says why.",
     ),
-    Check("two-owners", ERROR, each_node(_two_owners), LEAVE_NFD),
-    Check(
+    NodeCheck("two-owners", ERROR, each_node(_two_owners), LEAVE_NFD),
+    NodeCheck(
         "driver-skew",
         WARNING,
         _driver_skew,
         "Finish the driver upgrade, or select on nvidia.com/cuda.driver-version.major.",
     ),
-    Check(
+    NodeCheck(
         "gpu-degraded",
         ERROR,
         each_account(gpu_degraded),
         "`nodefacts health NODE` names the GPU, the fault and the next step.",
     ),
-    Check(
+    NodeCheck(
         "rdma-degraded",
         ERROR,
         each_node(rdma_degraded),
         "`nodefacts health NODE` names the port, the fault and the next step.",
     ),
-    Check(
+    NodeCheck(
         "gpu-unreadable",
         WARNING,
         each_node(_gpu_unreadable),
         "`nodefacts explain NODE gpu-health` says why. Check the driver.",
     ),
-    Check(
+    NodeCheck(
         "rdma-unreadable",
         WARNING,
         each_node(rdma_unreadable),
         "`nodefacts explain NODE rdma-health` says why. Check the adapters' driver.",
     ),
-    Check(
+    NodeCheck(
         "registered-value-replaced",
         WARNING,
         each_node(_registered_value_replaced),
         "A pod that selects on the old value makes an autoscaler add nodes that it never fits. "
         "Correct the node pool's labels; `nodefacts labels --node NODE --stable` prints them.",
     ),
-    Check(
+    NodeCheck(
         "change-held",
         WARNING,
         each_node(_change_held),

@@ -10,12 +10,12 @@ from nodefacts_core.kube.constraints import terms_obstacle, tolerates
 from nodefacts_core.kube.dra import (
     Allocation,
     ClaimSpec,
-    Device,
     DeviceClass,
     DevicePool,
     DraObjects,
     ExactRequest,
     Request,
+    SliceDevice,
 )
 from nodefacts_core.kube.objects import Meta, PodClaim, PodSpec, SchedulableNode
 from nodefacts_core.kube.workloads import Workload
@@ -133,7 +133,7 @@ def _class_named(name: str, dra: DraObjects) -> DeviceClass | None:
 
 def devices_of(
     device_class: DeviceClass, node: SchedulableNode, dra: DraObjects
-) -> Iterator[tuple[DevicePool, Device]]:
+) -> Iterator[tuple[DevicePool, SliceDevice]]:
     """The devices within a node's reach that the class may select."""
     expressions = [one.cel.expression for one in device_class.spec.selectors]
     driver, kind = _required(_DRIVER, expressions), _required(_TYPE, expressions)
@@ -150,7 +150,7 @@ def _required(term: re.Pattern[str], expressions: Sequence[str]) -> str:
     return ""
 
 
-def _is_tainted(device: Device, request: ExactRequest) -> bool:
+def _is_tainted(device: SliceDevice, request: ExactRequest) -> bool:
     tolerant = PodSpec(tolerations=request.tolerations)
     return any(
         taint.effect in ("NoSchedule", "NoExecute") and not tolerates(tolerant, taint)

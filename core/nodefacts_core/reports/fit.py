@@ -26,7 +26,7 @@ from nodefacts_core.placement.messages import (
 from nodefacts_core.placement.plans import NoRoom, Room, first_batch, plan_pods
 from nodefacts_core.placement.search import Placement
 from nodefacts_core.placement.slots import Site, needs_of, sites_for, used_in, wants_accelerator
-from nodefacts_core.placement.templates import Pace, pods_of
+from nodefacts_core.placement.templates import Rollout, pods_of
 
 
 class DomainView(TypedDict):
@@ -115,7 +115,7 @@ def fit(
     layers: Layers,
     nodes: Sequence[SchedulableNode],
     pods: Iterable[Pod],
-    paces: Sequence[Pace],
+    rollouts: Sequence[Rollout],
     volumes: Volumes,
     namespace: str,
     dra: DraObjects,
@@ -136,10 +136,13 @@ def fit(
     view: FitView = {
         "workload": " + ".join(controllers) or workloads[0].title,
         "pods": job.workers,
-        "warnings": [*_warnings(workloads, batch, job), *(p.warning for p in paces if p.warning)],
+        "warnings": [
+            *_warnings(workloads, batch, job),
+            *(p.warning for p in rollouts if p.warning),
+        ],
         "fits": False,
     }
-    if message := _why_never(batch, job, paces, volumes):
+    if message := _why_never(batch, job, rollouts, volumes):
         return _never(view, message)
     layers = with_domain_layer(layers, domain_keys(nodes))
 
@@ -180,7 +183,7 @@ def _never(view: FitView, why: str) -> FitView:
 
 
 def _why_never(
-    batch: Sequence[Pod], job: JobTopology, paces: Sequence[Pace], volumes: Volumes
+    batch: Sequence[Pod], job: JobTopology, rollouts: Sequence[Rollout], volumes: Volumes
 ) -> str:
     if len(batch) < job.workers:
         return (
@@ -189,7 +192,7 @@ def _why_never(
         )
     if any(pod.spec.node_name for pod in batch):
         return "pods with a nodeName are neither gated nor placed; remove it"
-    obstacles = [pace.obstacle for pace in paces if job.workers > 1]
+    obstacles = [one.obstacle for one in rollouts if job.workers > 1]
     reasons = (*map(placed_by_another, batch), refusal(batch, volumes), *obstacles)
     return next(filter(None, reasons), "")
 

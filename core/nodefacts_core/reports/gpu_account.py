@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from nodefacts_core.base.text import integer
 from nodefacts_core.facts.model import Facts
-from nodefacts_core.kube.dra import GPU_DRIVER, Device, DevicePool, DraObjects
+from nodefacts_core.kube.dra import GPU_DRIVER, DevicePool, DraObjects, SliceDevice
 from nodefacts_core.kube.objects import SchedulableNode
 from nodefacts_core.kube.resources import GPU, UNIT, thousandths
 from nodefacts_core.kube.syntax import NVIDIA
@@ -20,7 +20,7 @@ class GpuAccount:
     facts: Facts
 
     @property
-    def devices(self) -> list[Device]:
+    def devices(self) -> list[SliceDevice]:
         return [device for pool in self.pools for device in pool.devices]
 
     @property
@@ -99,5 +99,5 @@ def account_of(node: SchedulableNode, dra: DraObjects, facts: Facts | None) -> G
     return GpuAccount(node, pools, facts or Facts())
 
 
-def _physical(device: Device) -> str:
+def _physical(device: SliceDevice) -> str:
     return device.attribute("parentUUID") or device.attribute("uuid") or device.name

@@ -5,7 +5,7 @@ from typing import Any
 
 from nodefacts_core.base.errors import BadInput, quoted
 from nodefacts_core.parsing.fields import as_list
-from nodefacts_core.parsing.loose import MOST_HINTS, MapOf, Skipped, Struct, known_part
+from nodefacts_core.parsing.loose import MOST_HINTS, MapOf, Struct, UnknownKey, known_part
 
 MATCH_ON = "matchOn is the form that NFD dropped in 0.15"
 REWRITE = "rewrite the rule with matchFeatures"
@@ -49,17 +49,17 @@ def _place(body: Any, where: str) -> str:
     return f"{where}: rule {quoted(str(name or 'unnamed'))}"
 
 
-def _is_match_on(skipped: Skipped) -> bool:
+def _is_match_on(skipped: UnknownKey) -> bool:
     return not skipped.above and skipped.key.lower() == "matchon"
 
 
-def _described(skipped: Skipped) -> str:
+def _described(skipped: UnknownKey) -> str:
     if not skipped.above and skipped.key in _ONLY_IN_OBJECTS:
         return f"{skipped.key} has no effect here; move the rule to a NodeFeatureRule"
     return str(skipped)
 
 
-def _explained(body: dict[str, Any], skipped: Sequence[Skipped]) -> list[str]:
+def _explained(body: dict[str, Any], skipped: Sequence[UnknownKey]) -> list[str]:
     has_outputs = any(body.get(key) for key in _OUTPUTS)
     if not has_outputs and any(map(_is_match_on, skipped)):
         return [f"{MATCH_ON}, so the rule is skipped; {REWRITE}"]

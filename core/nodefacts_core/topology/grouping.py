@@ -12,7 +12,7 @@ from nodefacts_core.topology.graph import Graph, Group, cabling_faults, compute_
 from nodefacts_core.topology.names import as_name
 from nodefacts_core.topology.position import NOWHERE, Position
 from nodefacts_core.topology.sources.files import Wiring
-from nodefacts_core.topology.sources.lldp import hearing_of
+from nodefacts_core.topology.sources.lldp import lldp_topology
 
 # The switches that each name last stood for, by source and layer.
 Memory = Mapping[tuple[str, int, str], frozenset[str]]
@@ -34,7 +34,7 @@ class Grouping:
     ) -> None:
         self.nodes, self.wiring, self.config, self._memory = nodes, wiring, config, memory
         self.named: dict[tuple[str, int, str], frozenset[str]] = {}
-        self.heard = hearing_of({name: node.facts for name, node in nodes.items()}, config)
+        self.heard = lldp_topology({name: node.facts for name, node in nodes.items()}, config)
 
     def with_node_names(self, graph: Graph) -> Graph:
         """Files tend to have a host's short name where Kubernetes has its full one."""

@@ -22,12 +22,12 @@ class _Template(Part, frozen=True):
     spec: _Selection
 
 
-class _Spec(Part, frozen=True):
+class _DaemonSetSpec(Part, frozen=True):
     template: _Template
 
 
 def selection_of(daemon_set: Object) -> PodSpec:
-    chosen = msgspec.json.decode(daemon_set.spec, type=_Spec).template.spec
+    chosen = msgspec.json.decode(daemon_set.spec, type=_DaemonSetSpec).template.spec
     return PodSpec(node_selector=chosen.node_selector, affinity=chosen.affinity)
 
 

@@ -8,8 +8,15 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from nodefacts_core.kube.objects import BatchJob, Condition, JobStatus, Owner
-from nodefacts_core.placement.gangs import GATE, PLANNED_NODE, Assignment, Phase, Record, gangs_of
+from nodefacts_core.kube.objects import BareCondition, BatchJob, JobStatus, Owner
+from nodefacts_core.placement.gangs import (
+    PLANNED_NODE,
+    SCHEDULING_GATE,
+    Assignment,
+    Phase,
+    Record,
+    gangs_of,
+)
 from nodefacts_core.placement.layers import JobTopology
 from nodefacts_core.placement.plans import Room
 from nodefacts_core.placement.records import is_spent, own_record, read_records, while_waiting
@@ -28,7 +35,7 @@ def submission(number, owners, labels):
     return [
         pod(
             f"p{index}#{number}",
-            [GATE],
+            [SCHEDULING_GATE],
             by=one and owner(f"{one[0]}#{number}", one[1]),
             meta={"labels": labels},
         )
@@ -73,13 +80,13 @@ def keys_and_counts(pods, size, records=None, successes=None):
 
 
 def test_a_job_counts_its_successes_after_they_are_collected():
-    pods = [pod("c", [GATE], by=owner("j"))]
+    pods = [pod("c", [SCHEDULING_GATE], by=owner("j"))]
     assert keys_and_counts(pods, 3, successes={"j": 2}) == {"ns/g/j": (1, 2)}
 
 
 def test_a_launcher_stays_in_its_gang_after_the_workers_are_collected():
     record = replace(WHOLE, owners=(owner("workers"), owner("launcher")))
-    pods = [pod("l", [GATE], by=owner("launcher"))]
+    pods = [pod("l", [SCHEDULING_GATE], by=owner("launcher"))]
     assert keys_and_counts(pods, 4, {"ns/g/workers": record}) == {"ns/g/workers": (1, 0)}
 
 
@@ -93,7 +100,7 @@ def test_a_finished_run_does_not_count_for_the_next_of_its_family():
     done = [
         pod(name, status=SUCCEEDED, by=owner("one"), meta={"labels": KUBEFLOW}) for name in "ab"
     ]
-    new = pod("c", [GATE], by=owner("two"), meta={"labels": KUBEFLOW})
+    new = pod("c", [SCHEDULING_GATE], by=owner("two"), meta={"labels": KUBEFLOW})
     assert keys_and_counts([*done, new], 2)["ns/g/t"] == (1, 0)
 
 
@@ -105,7 +112,9 @@ def test_a_record_keeps_a_bounded_number_of_earlier_owners():
 
 JOBS = {
     "running": BatchJob(),
-    "complete": BatchJob(status=JobStatus(conditions=(Condition(type="Complete", status="True"),))),
+    "complete": BatchJob(
+        status=JobStatus(conditions=(BareCondition(type="Complete", status="True"),))
+    ),
 }
 OPERATOR = owner("x", "PyTorchJob", "kubeflow.org/v1")
 
@@ -129,7 +138,7 @@ def test_how_long_a_record_outlives_the_pods(owners, seconds, expected):
 
 
 J = (owner("j"),)
-GATED_A = pod("a", [GATE], by=owner("j"))
+GATED_A = pod("a", [SCHEDULING_GATE], by=owner("j"))
 RUNNING_A = pod("a", by=owner("j"), nodeName="n", meta={"annotations": {PLANNED_NODE: "n"}})
 PLANNED = Record(Phase.PLANNED, 0, (Assignment("a", "n"),), owners=J)
 
@@ -189,7 +198,7 @@ def take_a_step(gangs, text):
     pods = [
         pod("a", by=owner("j"), meta=meta, nodeName="n1"),
         pod("b", by=owner("j"), meta=meta),
-        pod("c", [GATE], by=owner("j"), meta=meta),
+        pod("c", [SCHEDULING_GATE], by=owner("j"), meta=meta),
     ]
     sites = [Site(name, (), slots=1) for name in ("n1", "n2")]
     cluster = ClusterView(Room((), lambda _: sites), lambda name: name in ("n1", "n2"), 30, 1000.0)

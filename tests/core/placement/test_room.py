@@ -5,7 +5,7 @@ import pytest
 from nodefacts_core.kube.dra import NO_DRA, dra_objects
 from nodefacts_core.kube.objects import SchedulableNode
 from nodefacts_core.kube.workloads import convert
-from nodefacts_core.placement.gangs import GATE
+from nodefacts_core.placement.gangs import SCHEDULING_GATE
 from nodefacts_core.placement.layers import Layer
 from nodefacts_core.placement.plans import Room, plan_pods
 from nodefacts_core.placement.reasons import no_room_reason, reason_for
@@ -115,8 +115,8 @@ def test_autoscalers_are_called_only_where_a_new_node_helps(pods, must, expected
 
 
 def test_no_node_is_bought_for_a_pod_behind_another_gate():
-    assert reason_for(pod("a", [GATE]), "Unschedulable") == "Unschedulable"
-    assert reason_for(pod("a", [GATE, "quota"]), "Unschedulable") == "SchedulingGated"
+    assert reason_for(pod("a", [SCHEDULING_GATE]), "Unschedulable") == "Unschedulable"
+    assert reason_for(pod("a", [SCHEDULING_GATE, "quota"]), "Unschedulable") == "SchedulingGated"
 
 
 def taint(key, effect="NoSchedule"):

@@ -3,7 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
-from nodefacts_core.placement.gangs import GATE, Assignment, Phase, Record, gangs_of
+from nodefacts_core.placement.gangs import SCHEDULING_GATE, Assignment, Phase, Record, gangs_of
 from nodefacts_core.placement.layers import JobTopology
 from nodefacts_core.placement.plans import Room
 from nodefacts_core.placement.slots import Site
@@ -17,7 +17,7 @@ UNDOING_BOTH = Record(Phase.ROLLING_BACK, 0, (Assignment("a"), Assignment("b")))
 WHOLE = Record(Phase.PLACED, was_whole=True)
 REPLACING = Record(Phase.PLANNED, 0, (Assignment("b", "n2"),), was_whole=True)
 
-A, B, C = (pod(name, [GATE]) for name in "abc")
+A, B, C = (pod(name, [SCHEDULING_GATE]) for name in "abc")
 BOUND_A, BOUND_B = pod("a", nodeName="n1"), pod("b", nodeName="n2")
 STUCK_B = pod("b", status={"nominatedNodeName": "n2"})
 
@@ -48,7 +48,9 @@ def step(pods, record, now=0, room=("n1", "n2", "n3"), never_bound=""):
     [
         pytest.param([A], {}, "wait SchedulingGated", id="incomplete"),
         pytest.param([A], {"now": 600}, "fault SchedulingGated", id="timed-out"),
-        pytest.param([A, pod("b", [GATE, "kueue"])], {}, "wait SchedulingGated", id="other-gates"),
+        pytest.param(
+            [A, pod("b", [SCHEDULING_GATE, "kueue"])], {}, "wait SchedulingGated", id="other-gates"
+        ),
         pytest.param([A, B], {}, "start a@n1 b@n2", id="complete"),
         pytest.param([A, B, C], {}, "start a@n1 b@n2", id="only-worker-num-start-together"),
         pytest.param([A, B], {"room": ["n1"]}, "fault Unschedulable", id="all-or-nothing"),
@@ -139,14 +141,14 @@ FULL = {"room": []}
         pytest.param([C], WHOLE, {}, "start c@n1", id="the-others-succeeded-and-were-collected"),
         pytest.param([C], WHOLE, {"now": 1}, "wait SchedulingGated", id="or-are-about-to-return"),
         pytest.param(
-            [pod("c", [GATE], restartPolicy="Always")],
+            [pod("c", [SCHEDULING_GATE], restartPolicy="Always")],
             WHOLE,
             {},
             "wait SchedulingGated",
             id="or-cannot-have-succeeded",
         ),
         pytest.param(
-            [pod("c", [GATE], restartPolicy="Always")],
+            [pod("c", [SCHEDULING_GATE], restartPolicy="Always")],
             WHOLE,
             {"now": 300},
             "start c@n1",
@@ -181,7 +183,10 @@ SPREAD = {"topologySpreadConstraints": [{"whenUnsatisfiable": "DoNotSchedule"}]}
     ],
 )
 def test_a_gang_that_was_given_up_is_tried_again(spec, rollbacks, seconds):
-    pods, record = [pod(name, [GATE], **spec) for name in "ab"], Record(rollbacks=rollbacks)
+    pods, record = (
+        [pod(name, [SCHEDULING_GATE], **spec) for name in "ab"],
+        Record(rollbacks=rollbacks),
+    )
     assert step(pods, record, seconds - 1) == "fault SchedulingGated"
     assert step(pods, record, seconds) == "start a@n1 b@n2"
 
@@ -196,7 +201,7 @@ def test_a_gang_that_was_given_up_is_tried_again(spec, rollbacks, seconds):
     ],
 )
 def test_a_record_is_of_one_submission(count, record, uid, expected):
-    pods = [pod(name, [GATE], by=owner(uid)) for name in "ab"[:count]]
+    pods = [pod(name, [SCHEDULING_GATE], by=owner(uid)) for name in "ab"[:count]]
     assert step(pods, replace(record, owners=(owner("old"),)), 30) == expected
 
 

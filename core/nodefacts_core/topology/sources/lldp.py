@@ -77,7 +77,7 @@ class HeardSwitch(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Hearing:
+class LldpTopology:
     """What all nodes hear."""
 
     graph: Graph
@@ -87,7 +87,7 @@ class Hearing:
     faults: Mapping[str, tuple[str, ...]]
 
 
-def hearing_of(nodes: Mapping[str, Facts], config: Config) -> Hearing:
+def lldp_topology(nodes: Mapping[str, Facts], config: Config) -> LldpTopology:
     found = {name: fabric_neighbours(facts, config) for name, facts in nodes.items()}
     names = name_switches(neighbours for neighbours, _ in found.values())
     legal_names = {chassis: legal for chassis, (legal, _) in names.items()}
@@ -98,4 +98,4 @@ def hearing_of(nodes: Mapping[str, Facts], config: Config) -> Hearing:
     }
     switches = {legal: HeardSwitch(given, chassis) for chassis, (legal, given) in names.items()}
     faults = {node: tuple(faults) for node, (_, faults) in found.items() if faults}
-    return Hearing(Graph(hosts), switches, faults)
+    return LldpTopology(Graph(hosts), switches, faults)

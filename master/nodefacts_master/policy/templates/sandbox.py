@@ -34,7 +34,7 @@ _CHILD_ARGUMENTS = ("-P", "-X", "utf8", "-m", "nodefacts_master.policy.templates
 _CHILD_VARIABLES = ("PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH")
 
 
-class _Answer(msgspec.Struct):
+class _Rendering(msgspec.Struct):
     output: str = ""
     error: str = ""
     limit: str = ""
@@ -48,7 +48,7 @@ class _Job:
 
 
 @dataclass
-class _Record:
+class _TrackRecord:
     worked: bool = False
     strikes: int = 0
     # The limit that it last passed.
@@ -72,11 +72,11 @@ class Sandbox:
         on_failure: Callable[[str], None] = _log_failure,
     ) -> None:
         self._on_rendered, self._on_failure = on_rendered, on_failure
-        self._answers: Cache[_Answer] = Cache(_CACHE_BYTES)
-        self._records: Cache[_Record] = Cache(1024)
+        self._answers: Cache[_Rendering] = Cache(_CACHE_BYTES)
+        self._records: Cache[_TrackRecord] = Cache(1024)
         # Jobs by template. Templates take turns, so a slow one cannot hold up the others.
         self._jobs: OrderedDict[str, OrderedDict[bytes, _Job]] = OrderedDict()
-        self._struck_out: dict[str, _Record] = {}
+        self._struck_out: dict[str, _TrackRecord] = {}
         self._has_jobs = asyncio.Event()
         self._child: asyncio.subprocess.Process | None = None
         self.idle = asyncio.Event()
@@ -141,7 +141,7 @@ class Sandbox:
     async def _next_job(self) -> None:
         source, jobs = next(iter(self._jobs.items()))
         key, job = next(iter(jobs.items()))
-        record = self._records.get(source) or _Record()
+        record = self._records.get(source) or _TrackRecord()
         self._records.put(source, record, 1 + len(source) // 1024)
         self._jobs.move_to_end(source)
         if record.is_skipped_for(job.askers):
@@ -159,7 +159,7 @@ class Sandbox:
         for asker in job.askers:
             self._on_rendered(asker)
 
-    async def _execute(self, job: _Job) -> _Answer | None:
+    async def _execute(self, job: _Job) -> _Rendering | None:
         """None when the fault is not the template's. Its rule then keeps what it gave before."""
         child = await self._ready_child()
         if child is None or child.stdin is None or child.stdout is None:
@@ -169,13 +169,13 @@ class Sandbox:
                 child.stdin.write(job.request + b"\n")
                 await child.stdin.drain()
                 if line := await child.stdout.readline():
-                    return msgspec.json.decode(line, type=_Answer)
+                    return msgspec.json.decode(line, type=_Rendering)
                 await child.wait()
         status = await self._stop_child()
         if status == -signal.SIGXCPU:
-            return _Answer(limit=f"it ran for more than {limits.CPU_SECONDS}s")
+            return _Rendering(limit=f"it ran for more than {limits.CPU_SECONDS}s")
         job.attempts += 1
-        return _Answer(limit="it crashed the template process") if job.attempts >= 3 else None
+        return _Rendering(limit="it crashed the template process") if job.attempts >= 3 else None
 
     async def _ready_child(self) -> asyncio.subprocess.Process | None:
         if self._child and self._child.returncode is None:
