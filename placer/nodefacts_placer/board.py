@@ -55,7 +55,7 @@ class Board:
             self._records[gang.job, gang.key] = record
 
     async def forget_if_spent(self, gang: Gang) -> None:
-        """For a gang without live pods. Its record waits for as long as more may come."""
+        """The record of a gang without live pods is kept for as long as more may come."""
         now = time.monotonic()
         seconds = now - self._empty_since.get((gang.job, gang.key), now)
         record = self.record_of(gang)

@@ -87,7 +87,7 @@ class ClusterCache:
         )
 
     def pod_with_room(self, key: ObjectKey) -> Pod | None:
-        """The pod, if its requests are in `used`."""
+        """Finds the pod, if its requests are in `used`."""
         pod = self.pods.items.get(key)
         return pod if pod and claimed_node(pod) else None
 

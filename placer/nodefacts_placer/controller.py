@@ -182,7 +182,7 @@ class Placer:
         )
 
     async def _volumes_of(self, gang: Gang) -> Volumes:
-        """They are read again only when a watch shows that a claim or a class has changed."""
+        """Volumes are read again only when a watch shows that a claim or a class has changed."""
         gated = gang.gated
         if not (claims := sorted(claim for pod in gated for claim in claims_of(pod))):
             return Volumes()

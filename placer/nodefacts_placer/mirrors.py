@@ -28,7 +28,7 @@ class Custom(Part, frozen=True):
 
     @property
     def workers(self) -> int:
-        """workerNum, or 0 if that is not a number."""
+        """This is workerNum, or 0 if that is not a number."""
         number = self.spec.get("workerNum") if isinstance(self.spec, dict) else None
         return number if isinstance(number, int) else 0
 
@@ -74,7 +74,7 @@ class Mirror(WatchMirror[ObjectKey, T]):
 
 
 class PodMirror(Mirror[Pod]):
-    """It also remembers the gangs' pods that it has seen end without a node."""
+    """Besides the pods, it remembers the gangs' pods that it has seen end without a node."""
 
     def __init__(self, on_change: Callable[[Pod | None, Pod | None], None]) -> None:
         super().__init__(Pod, on_change, _slim_pod)

@@ -75,7 +75,7 @@ class Writes:
         return list(filter(None, await _for_each(pods, one)))
 
     async def are_still_unbound(self, pods: Iterable[Pod]) -> bool:
-        """By the API server's own word. A pod that is gone may have been bound before it went."""
+        """Asks the API server itself. A pod that is gone may have been bound before it went."""
 
         async def one(pod: Pod) -> bool:
             try:
@@ -115,7 +115,7 @@ class Writes:
             await self._call("PATCH", path, {"metadata": mark, "spec": {"suspend": True}})
 
     async def resume(self, job: BatchJob) -> None:
-        """For a Job that we have suspended."""
+        """Resumes a Job that we have suspended, and takes our mark off it."""
         namespace, name = key_of(job)
         unmark = {"uid": job.metadata.uid, "labels": {ROLLING_BACK: None}}
         body = {"metadata": unmark, "spec": {"suspend": False}}

@@ -34,7 +34,7 @@ def parse_duration(word: str) -> float | None:
 
 
 def written_duration(seconds: float) -> str:
-    """Rounded up to a second, and spelt as in the configuration: `45s`, `2m`, `1m30s`."""
+    """Rounds up to a second, and spells that as the configuration does: `45s`, `2m`, `1m30s`."""
     minutes, rest = divmod(math.ceil(seconds), 60)
     if not minutes:
         return f"{rest}s"

@@ -58,7 +58,7 @@ class GpuConfigs:
         return config
 
     def _file(self, name: str, fallbacks: Sequence[str]) -> GpuConfig:
-        """The order of the device plugin's own sidecar. A wrong name has no fallback."""
+        """Follows the order of the device plugin's own sidecar. A wrong name has no fallback."""
         if self.unavailable:
             raise BadInput(self.unavailable)
         if self.folder is None:
@@ -112,7 +112,7 @@ def _resource_of(entry: dict[str, Any], where: str) -> str:
 
 
 def _known_resources(value: Any, where: str) -> tuple[list[Any], list[str]]:
-    """With a warning for all that the device plugin accepts in the list, and then ignores."""
+    """Reads the entries, and warns of all that the device plugin accepts and then ignores."""
     entries, warnings, seen = [], list[str](), set()
     for number, item in enumerate(fields.as_list(value, where), 1):
         at = f"{where}, entry {number}"
@@ -193,7 +193,7 @@ Reader = Callable[[], tuple[GpuConfig, list[str]]]
 
 
 def parse_gpu_file(name: str, data: bytes) -> tuple[GpuConfigs, list[str]]:
-    """The plugin's file, or the ConfigMap or Helm values that hold some."""
+    """Parses the plugin's file, or the ConfigMap or Helm values that hold some."""
     found = unwrap_gpu_configs(name, data)
     if not found.is_folder:
         (only,) = found.files.values()
@@ -228,7 +228,7 @@ def require_usable(configs: GpuConfigs) -> None:
 
 
 def parse_gpu_config(name: str, data: bytes) -> tuple[GpuConfig, list[str]]:
-    """For a file that must give one config."""
+    """Parses a file that must give one config."""
     configs, warnings = parse_gpu_file(name, data)
     require_choice(configs, name, "")
     return configs.choose("", "", USUAL_FALLBACKS), warnings

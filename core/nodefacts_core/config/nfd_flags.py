@@ -31,7 +31,7 @@ _KEYS = {
 
 
 def parse_flags(arguments: Sequence[str]) -> dict[str, str]:
-    """As Go reads them: one dash or two, and the value after `=` or in the next argument."""
+    """Reads flags as Go does: one dash or two, and the value after `=` or in the next argument."""
     flags = {}
     for argument, following in zip(arguments, [*arguments[1:], ""], strict=False):
         if not argument.startswith("-"):

@@ -92,7 +92,7 @@ class Installation:
         return None if parent and parent.mapping.get("kind") == "ClusterPolicy" else "single"
 
     def warnings(self, where: str) -> Iterator[str]:
-        """For values that hold files."""
+        """Warns where the Operator would not use the files that these values hold."""
         create = str(dig(self.place.value, *self._config, "create")).lower()
         if self.is_operator and (create != "true" or not self.config_map):
             yield (
@@ -126,7 +126,7 @@ def _installation_at(place: Place) -> Installation | None:
 
 
 def setup_of_daemon_set(spec: Any, config_map: object, where: str) -> PluginSetup | None:
-    """None unless its pods choose a file from that ConfigMap, as those of both charts do."""
+    """A DaemonSet has a setup only if its pods choose a file from that ConfigMap."""
     pod = dig(spec, "template", "spec")
     mounted = (dig(volume, "configMap", "name") for volume in _items(pod, "volumes"))
     if not config_map or config_map not in mounted:
@@ -145,7 +145,7 @@ def _items(holder: object, key: str) -> list[Any]:
 
 
 def _variables(container: object) -> dict[str, object]:
-    """Its environment, with each flag under the name of the variable that the flag overrides."""
+    """Gives a container's environment, with each flag as the variable that it overrides."""
     variables = {str(dig(one, "name")): dig(one, "value") for one in _items(container, "env")}
     if strategy := variables.get("GFD_MIG_STRATEGY"):
         variables["MIG_STRATEGY"] = strategy

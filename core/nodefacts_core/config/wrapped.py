@@ -112,7 +112,7 @@ def _unseen(place: Place) -> str:
 
 
 def _is_comments(place: Place) -> bool:
-    """Text that holds no YAML document, as NFD's sample configuration."""
+    """Tests for text that holds no YAML document, as NFD's sample configuration does."""
     if not isinstance(place.value, str):
         return isinstance(place.value, list) and not place.value
     return all(line.strip()[:1] in ("", "#") for line in place.value.split("\n"))
@@ -196,7 +196,7 @@ def _one_of_each(candidates: Sequence[_Candidate], file: str) -> Iterator[_Candi
 
 
 def _in_our_charts_order(found: Sequence[_Candidate], file: str) -> list[_Candidate]:
-    """`configFiles` by name, and then `config`."""
+    """Our chart reads `configFiles` by name, and then `config`."""
     main = [one for one in found if one.place.key == "config"]
     if len(main) > 1:
         raise ambiguity(file, _Role.OURS, [one.place for one in main])

@@ -133,7 +133,7 @@ def _is_wrapper(document: object) -> bool:
 def _setup(
     holder: Place, installations: Sequence[Installation], places: Sequence[Place], file: str
 ) -> tuple[PluginSetup, list[str]]:
-    """From the values that hold the files, or else from whatever names their ConfigMap."""
+    """Takes the setup from the values that hold the files, or from what names their ConfigMap."""
     for installation in installations:
         if installation.files_path == holder.path:
             where = _where(installation.place, file)

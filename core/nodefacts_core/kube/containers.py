@@ -42,7 +42,7 @@ class StartedContainer:
         return command == program or self.container["name"] in (program, f"{program}-ctr")
 
     def siblings(self) -> list["StartedContainer"]:
-        """All the containers of its pod."""
+        """Lists all the containers of its pod, including this one."""
         containers = (*self.pod["containers"], *self.pod.get("initContainers", ()))
         return [StartedContainer(self.owner, self.namespace, one, self.pod) for one in containers]
 
@@ -67,7 +67,7 @@ class StartedContainer:
 
 
 def containers_of(kind: str, workload: Mapping[str, Any]) -> Iterator[StartedContainer]:
-    """For a Deployment or a DaemonSet, as the API server gives it."""
+    """Lists the containers of a Deployment or a DaemonSet, as the API server gives it."""
     metadata, pod = workload["metadata"], workload["spec"]["template"]["spec"]
     owner = f"{kind} {metadata['namespace']}/{metadata['name']}"
     for container in pod["containers"]:

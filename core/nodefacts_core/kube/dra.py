@@ -36,7 +36,7 @@ class SliceDevice(DeviceFields, frozen=True):
         return self.basic or self
 
     def attribute(self, name: str) -> str:
-        """By its name, with or without a domain."""
+        """Finds an attribute by its name, with or without a domain."""
         found = (one for key, one in self.fields.attributes.items() if key.endswith(f"/{name}"))
         return self.fields.attributes.get(name, next(found, Attribute())).string
 
@@ -167,7 +167,7 @@ class DraObjects:
 
     @cached_property
     def pools(self) -> Mapping[str, list[DevicePool]]:
-        """By node. Pools that belong to no one node are under the empty name."""
+        """Groups the pools by node. Those that belong to no one node are under the empty name."""
         by_pool: dict[tuple[str, str], list[SliceSpec]] = {}
         for one in self.slices:
             by_pool.setdefault((one.spec.driver, one.spec.pool.name), []).append(one.spec)

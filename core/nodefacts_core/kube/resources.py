@@ -17,7 +17,7 @@ def thousandths(quantity: str) -> int:
 
 
 def requests_of(spec: PodSpec) -> Counter[str]:
-    """As the scheduler adds them up: sidecars run beside all that starts after them."""
+    """Adds requests up as the scheduler does: sidecars run beside all that starts after them."""
     sidecars: Counter[str] = Counter()
     starting: Counter[str] = Counter()
     for container in spec.init_containers:

@@ -27,7 +27,7 @@ _REQUIREMENT = re.compile(
 
 
 def satisfies(value: str | None, operator: str, operands: Sequence[str]) -> bool:
-    """One expression of a label selector or of a node affinity. None is a missing label."""
+    """Tests one expression of a label selector or a node affinity. None is a missing label."""
     match operator:
         case "In":
             return value in operands
@@ -76,7 +76,7 @@ def parse_selector(value: Any, where: str) -> Selector:
 
 
 def parse_selector_text(text: str) -> Selector:
-    """As `kubectl -l` takes it."""
+    """Reads a selector as `kubectl -l` takes it."""
     requirements = []
     # A comma inside brackets separates values.
     for part in re.split(r",(?![^(]*\))", text[:_LONGEST_SELECTOR]) if text.strip() else ():

@@ -47,7 +47,7 @@ def clean_device_name(name: str) -> str:
 
 
 def legal_value(text: str, suffix: str = "") -> str:
-    """Any text as a label value. The suffix, such as `-SHARED`, survives shortening."""
+    """Makes any text a label value. The suffix, such as `-SHARED`, survives shortening."""
     # Long texts are not remembered, or one node could fill the master's memory with them.
     make = _legal_value if len(text) + len(suffix) < 400 else _legal_value.__wrapped__
     return make(text, suffix)

@@ -35,7 +35,7 @@ class _Found:
 
 
 def workloads_of(found: dict[str, Any], where: str) -> list[Workload]:
-    """One for each pod template. A kind can make pods and still show none."""
+    """Gives a workload for each pod template. A kind can make pods and still show none."""
     kind = str(found["kind"])
     if kind in KINDS and (workload := workload_of(found, where)):
         return [workload]
@@ -118,7 +118,7 @@ def _containers_in(fields: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 def _patched_containers(fields: dict[str, Any]) -> list[dict[str, Any]]:
-    """Those of an Argo step's `podSpecPatch`, which is YAML as text."""
+    """Finds the containers in an Argo step's `podSpecPatch`, which is YAML as text."""
     patch = fields.get("podSpecPatch")
     if not (isinstance(patch, str) and _is_step(fields)):
         return []
@@ -137,7 +137,7 @@ def _name_of(item: object) -> str:
 
 
 def _constraints(fields: dict[str, Any]) -> dict[str, Any]:
-    """Those of the fields that have the name and the shape of a pod's."""
+    """Picks the fields that have the name and the shape of a pod's constraints."""
     found: dict[str, Any] = {}
     selector, affinity = fields.get("nodeSelector"), fields.get("affinity")
     if isinstance(selector, dict) and all(isinstance(text, str) for text in selector.values()):

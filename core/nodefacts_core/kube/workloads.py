@@ -83,7 +83,7 @@ class _SavedNodes(msgspec.Struct):
 
 
 def plain_nodes(data: bytes) -> list[SchedulableNode]:
-    """Quickly, from a list of Nodes alone as kubectl prints it. Empty for any other file."""
+    """Quickly reads a list of Nodes alone, as kubectl prints it. Any other file gives none."""
     try:
         saved = msgspec.json.decode(data, type=_SavedNodes).items
     except (msgspec.MsgspecError, RecursionError, UnicodeError):
@@ -99,7 +99,7 @@ def nodes_among(objects: Sequence[dict[str, Any]], name: str) -> list[Schedulabl
 
 
 def workload_of(found: dict[str, Any], where: str) -> Workload | None:
-    """None for an object that makes no pods."""
+    """An object that makes no pods gives None."""
     kind = str(found["kind"])
     meta = convert(found.get("metadata") or {}, Meta, f"{where}: metadata")
     where = f"{where}: {kind} {meta.name}"

@@ -133,7 +133,7 @@ def _too_deep(name: str) -> BadInput:
 
 
 def parse_mapping(data: bytes | str, name: str) -> dict[str, Any]:
-    """A file that holds one mapping. An empty file is an empty mapping."""
+    """Parses a file that holds one mapping. An empty file is an empty mapping."""
     documents = parse_documents(data, name)
     if len(documents) > 1:
         raise BadInput(f"{name} holds {len(documents)} YAML documents; keep one for each file")

@@ -35,7 +35,7 @@ class Place:
 
     @property
     def mapping(self) -> dict[str, Any]:
-        """Empty for a value of another type."""
+        """A value of another type counts as an empty mapping."""
         return self.value if isinstance(self.value, dict) else {}
 
     def ends_with(self, *keys: str) -> bool:
@@ -85,7 +85,7 @@ def places_in(documents: Sequence[Any], file: str, sought: re.Pattern[str]) -> l
 
 
 def title_of(document: object) -> str:
-    """KIND/NAME, or nothing for what is no Kubernetes object."""
+    """Gives KIND/NAME, or nothing for what is no Kubernetes object."""
     match document:
         case {"kind": str(kind), "metadata": {"name": str(name)}} if kind:
             return f"{kind}/{name}"

@@ -60,7 +60,7 @@ def placed_by_another(pod: Pod) -> str:
 
 
 def refusal(pods: Sequence[Pod], volumes: Volumes) -> str:
-    """Why no plan for these pods could be relied on. Empty if one can."""
+    """Says why no plan for these pods could be relied on. Empty if one can."""
     for pod in pods:
         if pod.spec.resource_claims and pod.metadata.annotations.get(CLAIMS_FIT_ANYWHERE) != "true":
             return (
@@ -80,7 +80,7 @@ def refusal(pods: Sequence[Pod], volumes: Volumes) -> str:
 
 
 def unweighed(pods: Iterable[Pod]) -> list[str]:
-    """What the scheduler will weigh and the plan has not."""
+    """Lists what the scheduler will weigh and the plan has not."""
     names = set()
     for pod in pods:
         spec = pod.spec
@@ -99,13 +99,13 @@ def unweighed(pods: Iterable[Pod]) -> list[str]:
 
 
 def anti_affinities(pods: Iterable[Pod]) -> dict[str, Selector]:
-    """Each selector whose pods must all be on different nodes, by the name of that need."""
+    """Gives each selector whose pods must all be on different nodes, by the name of that need."""
     found = (selector for pod in pods for _, selector in _terms_against_itself(pod))
     return {f"{ANTI_AFFINITY}{selector}": selector for selector in found}
 
 
 def as_planned(pod: Pod, apart: Mapping[str, Selector], volumes: Volumes) -> Pod:
-    """A copy that has its anti-affinity as a request, and its volumes' nodes as an affinity."""
+    """Copies a pod, with its anti-affinity as a request and its volumes' nodes as an affinity."""
     spec = pod.spec
     if needs := [name for name, selector in apart.items() if selector.matches(pod.metadata.labels)]:
         spec = replace(spec, overhead={**spec.overhead, **dict.fromkeys(needs, "1")})

@@ -66,7 +66,7 @@ class _Comparison(NamedTuple):
 def offers_of(
     nodes: Iterable[SchedulableNode], dra: DraObjects, wanted: Iterable[str], pod_named: PodLookup
 ) -> Offers:
-    """For the resources in `wanted`."""
+    """Makes the nodes' devices allocatable, for the resources in `wanted`."""
     by_name = {node.name: node for node in nodes}
     taken: dict[str, Counter[str]] = {}
     uncounted = ""
@@ -97,14 +97,14 @@ def offers_of(
 
 
 def resources_of(pods: Iterable[Pod]) -> set[str]:
-    """The extended resources that these pods ask for."""
+    """Names the extended resources that these pods ask for."""
     containers = (one for pod in pods for one in (*pod.spec.containers, *pod.spec.init_containers))
     names = (name for one in containers for name in one.resources.limits | one.resources.requests)
     return {name for name in names if "/" in name}
 
 
 def _class_for(resource: str, classes: Sequence[DeviceClass]) -> DeviceClass | None:
-    """Of several, the scheduler takes the newest, and then the first by name."""
+    """Of several classes, the scheduler takes the newest, and then the first by name."""
     named = (
         one
         for one in sorted(classes, key=lambda one: one.metadata.name)
@@ -114,7 +114,7 @@ def _class_for(resource: str, classes: Sequence[DeviceClass]) -> DeviceClass | N
 
 
 def _comparisons(device_class: DeviceClass) -> list[_Comparison] | None:
-    """What a device must meet. None if a selector is any other CEL, which is not evaluated."""
+    """Lists what a device must meet. Any other CEL is not evaluated, and gives None."""
     comparisons = []
     for selector in device_class.spec.selectors:
         for part in selector.cel.expression.split("&&"):

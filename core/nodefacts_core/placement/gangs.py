@@ -59,7 +59,7 @@ class Assignment(msgspec.Struct, frozen=True):
 
 
 class Record(msgspec.Struct, frozen=True, rename="camel"):
-    """Kept in the JobNetworkTopology's status, so that another process can carry on."""
+    """It is kept in the JobNetworkTopology's status, so that another process can carry on."""
 
     phase: Phase = Phase.ROLLED_BACK
     # In Unix seconds.
@@ -99,7 +99,7 @@ class Gang:
 
     @property
     def present(self) -> int:
-        """The pods that have been released, and have not failed."""
+        """Counts the pods that have been released, and have not failed."""
         return len(self.members) + self.succeeded
 
     @property
@@ -120,7 +120,7 @@ def is_gated(pod: Pod) -> bool:
 
 
 def claimed_node(pod: Pod) -> str:
-    """Where a pod takes up room. What we hold for gated pods is in the records instead."""
+    """Names the node where a pod takes room. What we hold for gated pods is in the records."""
     if pod.finished or is_gated(pod):
         return ""
     planned = pod.metadata.annotations.get(PLANNED_NODE, "")
@@ -158,7 +158,7 @@ def gangs_of(
     records: Mapping[tuple[JobKey, str], Record] | None = None,
     successes_of: Callable[[Owner], int] = lambda _: 0,
 ) -> list[Gang]:
-    """In the order in which they are served: by priority, then by age.
+    """Groups pods into gangs, in the order in which they are served: by priority, then by age.
 
     `size_of` gives a JobNetworkTopology's workerNum, and `successes_of` an owner's own count of
     its pods that have succeeded, which includes those that are collected.
@@ -203,7 +203,7 @@ def _gang_keys(
     size_of: Callable[[JobKey], int],
     records: Mapping[tuple[JobKey, str], Record],
 ) -> dict[_Origin, str]:
-    """The gang that each owner's pods belong to."""
+    """Names the gang that each owner's pods belong to."""
     replaced, settled = _replaced(parts), _settled_keys(records)
     keys: dict[_Origin, str] = {}
     newcomers: dict[tuple[JobKey, str], list[_Origin]] = {}
@@ -272,7 +272,7 @@ def _stands_alone(origin: _Origin, part: Gang, size: int, record: Record | None)
 
 
 def _replaced(parts: Mapping[_Origin, Gang]) -> set[_Origin]:
-    """The owners that a later one of the same kind and name has replaced."""
+    """Finds the owners that a later one of the same kind and name has replaced."""
     newest: dict[tuple[str, str, str], str] = {}
     for origin in sorted(parts, key=lambda one: parts[one].created):
         if owner := origin.owner:

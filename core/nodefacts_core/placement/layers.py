@@ -44,13 +44,13 @@ def layer_names(layers: Layers) -> list[str]:
 
 
 def domain_keys(nodes: Iterable[SchedulableNode]) -> tuple[str, ...]:
-    """Those of DOMAIN_KEYS that some node has, the commonest first."""
+    """Lists the DOMAIN_KEYS that some node has, the commonest first."""
     counts = Counter(key for node in nodes for key in DOMAIN_KEYS if key in node.labels)
     return tuple(sorted(counts, key=lambda key: (-counts[key], key)))
 
 
 def with_domain_layer(layers: Layers, keys: tuple[str, ...]) -> Layers:
-    """With the NVLink domains nearest the node, unless the layers have them already."""
+    """Adds the NVLink domains nearest the node, unless the layers have them already."""
     if not keys or any(layer.is_nvlink or layer.name == DOMAIN_LAYER for layer in layers):
         return layers
     return (*layers, Layer(DOMAIN_LAYER, keys))

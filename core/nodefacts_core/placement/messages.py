@@ -74,7 +74,7 @@ def unweighed_warning(pods: Sequence[Pod]) -> Iterator[str]:
 
 
 def stalled_advice(gang: Gang) -> str:
-    """For a gang that is incomplete and has stopped growing."""
+    """Advises on a gang that is incomplete and has stopped growing."""
     owners = {pod.metadata.controller.kind for pod in gang.pods if pod.metadata.controller}
     if owners == {"StatefulSet"} and len(gang.pods) == 1:
         return f"No more are coming: {ORDERED}"

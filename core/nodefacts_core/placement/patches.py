@@ -59,7 +59,7 @@ def status_patch(
 
 
 def has_condition(pod: Pod, reason: str, message: str | None = None) -> bool:
-    """Whether the pod shows this already and has no node reserved. None is any message."""
+    """Says whether the pod shows this already and has no node reserved. None is any message."""
     shown = (c for c in pod.status.conditions if c.type == "PodScheduled" and c.reason == reason)
     reserved = PLANNED_NODE in pod.metadata.annotations
     return not reserved and any(message in (None, c.message) for c in shown)

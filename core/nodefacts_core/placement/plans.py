@@ -39,7 +39,7 @@ class Room:
 
 @dataclass(frozen=True, slots=True)
 class NoRoom:
-    """For the kind of pod that finds none."""
+    """It describes the first kind of pod that finds no room."""
 
     no_fit: NoFit
     sites: Sequence[Site]
@@ -50,7 +50,7 @@ class NoRoom:
 
 @dataclass(frozen=True, slots=True)
 class _Kind:
-    """Like pods, by their places in the batch."""
+    """The pods of a batch that can go to the same nodes and take the same room."""
 
     indexes: Sequence[int]
     # One of them, as it is planned.
@@ -73,7 +73,7 @@ class _Kind:
 
 
 def first_batch(pods: Sequence[Pod], count: int) -> list[Pod]:
-    """Those that start together, in their order. A pod with no accelerator can join later."""
+    """Picks the pods that start together, in order. A pod with no accelerator can join later."""
     if len(pods) <= count:
         return list(pods)
     chosen = sorted(range(len(pods)), key=lambda index: not wants_accelerator(pods[index]))[:count]
@@ -87,7 +87,7 @@ def plan_pods(
     members: Sequence[Pod] = (),
     avoid: Collection[str] = (),
 ) -> Placement | NoRoom:
-    """Away from the nodes to avoid, and on nodes that are `ok`, as far as there is room there.
+    """Chooses a node for each pod. If there is room, it takes `ok` nodes and none of `avoid`.
 
     `members` are placed already.
     """
@@ -196,7 +196,7 @@ def _anywhere(sites: Sequence[Site], count: int, ours: Collection[str]) -> list[
 def _gather(
     kinds: Sequence[_Kind], must: Collection[int], layers: Layers, members: Sequence[str]
 ) -> Placement | NoRoom:
-    """The nodes are in the order of the kinds."""
+    """Places the kinds together. The plan's nodes are in the order of the kinds."""
     main = max(kinds, key=lambda kind: len(kind.indexes))
     nvlink = next((depth for depth, layer in enumerate(layers, 1) if layer.is_nvlink), None)
     # An NVLink domain may lie under several leaves, and is still nearer than any of them.
@@ -220,7 +220,7 @@ def _gather(
 def _nvlink_domains(
     sites: Sequence[Site], depth: int, must: Collection[int]
 ) -> dict[tuple[str, ...], set[str]]:
-    """By their paths, in which the layers that do not bound the gang are left empty."""
+    """Groups nodes by NVLink domain. In a path, a layer that does not bound the gang is empty."""
     bound = max(must, default=0)
     unbound_layers = ["" for _ in range(bound + 1, depth)]
     domains: dict[tuple[str, ...], set[str]] = {}
@@ -237,7 +237,7 @@ def _roomy(
     members: Sequence[str],
     present: int,
 ) -> Iterator[tuple[tuple[str, ...], set[str]]]:
-    """Those that hold so many of the members, and have slots for each kind. The fullest first."""
+    """Lists the domains with `present` members and slots for each kind, the fullest first."""
     slots = [{site.name: site.slots for site in kind.sites} for kind in kinds]
     found = []
     for path, names in domains.items():

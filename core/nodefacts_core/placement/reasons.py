@@ -15,7 +15,7 @@ GATED, UNSCHEDULABLE, NO_DOMAIN = "SchedulingGated", "Unschedulable", "NoDomainH
 
 
 def no_room_reason(result: NoRoom, must: Collection[int], layers: Layers) -> str:
-    """`Unschedulable` only if any new node that suits the pods is one that the gang can use."""
+    """The reason is `Unschedulable` only if the gang can use any new node that suits its pods."""
     if not (must and result.gathered):
         return UNSCHEDULABLE
     if max(must) > len(layers):

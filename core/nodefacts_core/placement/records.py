@@ -27,7 +27,7 @@ class Stored(NamedTuple):
 
 
 def read_records(gangs: object) -> Stored:
-    """From `status.gangs` of a JobNetworkTopology, whatever that holds."""
+    """Reads `status.gangs` of a JobNetworkTopology, whatever that holds."""
     if not isinstance(gangs, dict):
         return Stored({}, is_malformed=bool(gangs))
     records = {}

@@ -50,7 +50,7 @@ def needs_of(spec: PodSpec) -> Counter[str]:
 
 
 def used_in(first: Mapping[str, Counter[str]], *others: Mapping[str, Counter[str]]) -> Usage:
-    """The sum of what each of these takes, by node."""
+    """Adds up what each of these takes, by node."""
     nothing: Counter[str] = Counter()
     return lambda node: sum((one[node] for one in others if node in one), first.get(node, nothing))
 
@@ -66,7 +66,7 @@ def wants_accelerator(pod: Pod) -> bool:
 
 
 def demand_of(specs: Iterable[PodSpec]) -> Counter[str]:
-    """Room for the largest of these pods, so that any of them fits any slot."""
+    """Takes the largest need of these pods, so that any of them fits any slot."""
     demand: Counter[str] = Counter()
     for spec in specs:
         demand |= needs_of(spec)
@@ -97,7 +97,7 @@ def sites_for(
 
 
 def slots_in(free: Mapping[str, int], demand: Mapping[str, int]) -> tuple[int, str]:
-    """And why there are none."""
+    """Counts the pods that fit in what is free. If none does, it gives the cause too."""
     slots, scarcest = min((free[name] // amount, name) for name, amount in demand.items())
     if slots > 0:
         return slots, ""
@@ -107,7 +107,7 @@ def slots_in(free: Mapping[str, int], demand: Mapping[str, int]) -> tuple[int, s
 
 
 def shape_of(spec: PodSpec) -> bytes:
-    """Equal for pods that can go to the same nodes and take the same room."""
+    """The shape is equal for pods that can go to the same nodes and take the same room."""
     placing = (spec.node_selector, spec.terms, spec.tolerations, spec.host_network)
     sizes = (spec.containers, spec.init_containers, spec.resources, spec.overhead)
     return msgspec.msgpack.encode((placing, sizes))

@@ -143,7 +143,7 @@ def _unbound(pods: Sequence[Pod]) -> list[Pod]:
 
 
 def _count_bound(gang: Gang, record: Record, cluster: ClusterView) -> int:
-    """Of the record's pods. One that has ended was bound, unless it was seen to end unbound.
+    """Counts the record's bound pods. One that has ended counts, unless it was seen to end unbound.
 
     It may have run and been collected while no placer looked, and then the rest must run on.
     """
@@ -171,7 +171,7 @@ def _finish_rollback(
 def _may_have_run_unseen(
     gang: Gang, record: Record, job: JobTopology, cluster: ClusterView
 ) -> bool:
-    """For a rollback whose pods are all gone. If they ran instead, only some may return.
+    """A rollback's pods that are all gone may have run instead, and then only some may return.
 
     A Job counts its pods that have succeeded, so only other owners leave this in doubt.
     """

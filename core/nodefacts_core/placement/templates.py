@@ -37,7 +37,7 @@ def templates_in(found: dict[str, Any], where: str) -> list[Workload]:
 
 
 def _with_claim_templates(workload: Workload, spec: dict[str, Any], where: str) -> Workload:
-    """Each becomes a volume with both a claim and a template. `pods_of` numbers the claim."""
+    """Each claim template becomes a volume with a claim too, which `pods_of` numbers."""
     templates = convert(spec.get("volumeClaimTemplates") or (), tuple[ClaimTemplate, ...], where)
     volumes = tuple(
         Volume(

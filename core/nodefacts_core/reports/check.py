@@ -262,7 +262,7 @@ def _offers(node: SchedulableNode) -> Iterator[_Offer]:
 
 
 def _offers_by_plugin(account: GpuAccount) -> Iterator[_Offer]:
-    """Nothing for a node whose GPUs the DRA driver offers in the device plugin's place."""
+    """A node whose GPUs the DRA driver offers in the device plugin's place has no such offer."""
     if not account.pools or account.from_plugin:
         yield from _offers(account.node)
 

@@ -84,7 +84,7 @@ def gang_workloads(workloads: Sequence[Workload]) -> list[Workload]:
 def given_object(
     objects: Sequence[tuple[dict[str, Any], str]], kind: str, namespace: str, name: str
 ) -> dict[str, Any] | None:
-    """One of the objects from the files. One that names no namespace is in any."""
+    """Finds an object among those of the files. One that names no namespace is in any."""
     for found, source in objects:
         meta = convert(found.get("metadata") or {}, Meta, source)
         if (found["kind"], meta.name) == (kind, name) and meta.namespace in ("", namespace):
@@ -93,7 +93,7 @@ def given_object(
 
 
 def usage_of(pods: Iterable[Pod]) -> dict[str, Counter[str]]:
-    """With what the placer has reserved for pods that are still gated."""
+    """Adds up what pods take by node, with what the placer has reserved for gated pods."""
     used: dict[str, Counter[str]] = {}
     for pod in pods:
         reserved = pod.metadata.annotations.get(PLANNED_NODE) if is_gated(pod) else ""

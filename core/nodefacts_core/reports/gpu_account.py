@@ -50,7 +50,7 @@ class GpuAccount:
 
     @property
     def is_short(self) -> bool:
-        """Never while a pool is being published, since its missing slices may have the rest."""
+        """The slices never count as short while a pool is being published, since more may come."""
         if not self.pools or not all(pool.is_complete for pool in self.pools):
             return False
         most = max(len(self.facts.instances("gpu.pci")), self.counted or 0)

@@ -115,7 +115,7 @@ def cluster_network_topology(layers: Layers) -> dict[str, Any]:
 
 
 def kueue_topology(layers: Layers, api_version: str = "kueue.x-k8s.io/v1beta2") -> dict[str, Any]:
-    """KAI's has the same shape."""
+    """KAI's Topology has the same shape as Kueue's, under another API version."""
     keys = (*(layer.keys[0] for layer in layers), "kubernetes.io/hostname")
     return {
         "apiVersion": api_version,

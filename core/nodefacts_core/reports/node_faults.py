@@ -49,7 +49,7 @@ def rdma_unreadable(node: SchedulableNode) -> Iterator[str]:
 
 
 def _nvidia_cards(node: SchedulableNode) -> int | None:
-    """None where the labels count only some of the cards."""
+    """Counts the cards by the labels. It gives None where those count only some of them."""
     is_uniform = node.labels.get(f"{FEATURE}gpu-mixed") != "true"
     if node.labels.get(f"{ACCELERATOR}vendor") == "nvidia" and is_uniform:
         return integer(node.labels.get(f"{ACCELERATOR}count", ""))

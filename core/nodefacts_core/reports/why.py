@@ -98,7 +98,7 @@ def why(workload: Workload, nodes: Sequence[SchedulableNode], dra: DraObjects = 
 
 
 def _as_admitted(spec: PodSpec, nodes: Sequence[SchedulableNode]) -> tuple[PodSpec, list[Trap]]:
-    """With the tolerations that a managed cluster adds, and a word on them where they matter."""
+    """Adds the tolerations that a managed cluster adds, and a trap where they matter."""
     admitted = with_resource_tolerations(spec)
     taints = {
         str(taint)

@@ -35,7 +35,7 @@ def of_config(value: Any, where: str) -> tuple[list[Any], list[str]]:
 
 
 def of_custom_d(given: Any, where: str) -> tuple[Any, str]:
-    """A rule and a warning. NFD refuses a file for an unknown key, unless it is an expression's."""
+    """Gives a rule and a warning. An unknown key refuses the file, unless it is an expression's."""
     body, skipped = known_part(given, _RULE, where)
     if refused := [one for one in skipped if one.struct is not _EXPRESSION]:
         is_old = any(map(_is_match_on, refused))

@@ -12,7 +12,7 @@ def is_member(rules: Iterable[Rule], facts: Facts, engine: Engine) -> bool | Non
 
 
 def membership(outcomes: Sequence[tuple[Rule, Outcome]]) -> bool | None:
-    """None when that hangs on unknown facts or a broken rule, so the node stays where it is."""
+    """Unknown facts or a broken rule give None, so that the node stays where it is."""
     if any(outcome.verdict is Verdict.MATCHED for _, outcome in outcomes):
         return True
     if all(outcome.verdict is Verdict.NO_MATCH for _, outcome in outcomes):

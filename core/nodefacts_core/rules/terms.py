@@ -62,7 +62,7 @@ def judge(term: RuleTerm, section: Section, listing: bool) -> Judgement:
 def _by_expressions(
     name: str, expressions: Mapping[str, RuleExpression], feature: Feature, listing: bool
 ) -> Judgement:
-    """It is enough that they hold for the flags and attributes, or for some instance."""
+    """The expressions must hold for the flags and attributes, or else for some instance."""
     sides = []
     if feature.flags is not None or feature.attributes is not None:
         sides.append(_on_elements(name, expressions, feature))

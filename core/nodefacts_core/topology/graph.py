@@ -40,7 +40,7 @@ class Group:
 
 
 def compute_fabric(graph: Graph, is_ignored: Callable[[str], bool]) -> Graph:
-    """Without the switches that are ignored, and the links to leaves that groups share."""
+    """Leaves out the ignored switches, and the links to leaves that groups share."""
     hosts, parents = graph.hosts, graph.parents
     switches = set(graph.tiers).union(*set(hosts.values()))
     if ignored := frozenset(filter(is_ignored, switches)):

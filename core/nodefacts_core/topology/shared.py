@@ -11,7 +11,7 @@ _REDUNDANT = 2
 
 
 def shared_leaves(hosts: Links) -> frozenset[str]:
-    """Those that have many of the hosts of two smaller leaves which have little in common."""
+    """A leaf is shared if it has many of the hosts of two smaller leaves with little in common."""
     cablings = Counter(hosts.values())
     sizes: Counter[str] = Counter()
     common: dict[str, Counter[str]] = {}
@@ -49,7 +49,7 @@ def _is_much_of(count: int, size: int) -> bool:
 
 
 def without_leaves(hosts: Links, leaves: frozenset[str]) -> Links:
-    """A host that has no other keeps them."""
+    """Takes these leaves from each host. A host that has no other keeps them."""
     if not leaves:
         return hosts
     return {host: (own - leaves) or own for host, own in hosts.items()}

@@ -10,7 +10,7 @@ _MOST_STRAYS = 2
 
 
 def stray_links(attached: Collection[str], peers: Links) -> list[tuple[str, str]]:
-    """Those of a leaf that has the same uplinks as several others, and some more."""
+    """A leaf that has the same uplinks as several others, and a few more, has stray links."""
     cablings = Counter(peers.get(switch, frozenset()) for switch in attached)
     usual = [uplinks for uplinks, count in cablings.items() if count > 1]
     found = []
@@ -34,7 +34,7 @@ def without_links(peers: Links, links: Collection[tuple[str, str]]) -> Links:
 
 
 def on_the_main_fabric(hosts: Links, fabric_of: Mapping[str, str]) -> Links:
-    """Without the links to a fabric of its own that has at most half as many of a host's cables."""
+    """Drops a host's links to a separate fabric that has at most half as many of its cables."""
     kept = {}
     for switches in set(hosts.values()):
         cables = Counter(fabric_of[switch] for switch in switches)

@@ -40,7 +40,7 @@ def tiered(hosts: Links, peers: Links) -> Graph:
 
 
 def _fabrics(hosts: Links, peers: Links) -> dict[str, str]:
-    """For each switch, one name for all that it can reach."""
+    """Gives each switch one name for all that it can reach."""
     found: dict[str, str] = {}
     for switch in sorted(set().union(*set(hosts.values()))):
         if switch not in found:

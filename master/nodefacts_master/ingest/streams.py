@@ -91,7 +91,7 @@ class Streams:
         return len(self._streams)
 
     def has_rival(self, name: str) -> bool:
-        """Whether a second agent keeps dialling for this node."""
+        """Says whether a second agent keeps dialling for this node."""
         return self._rivalries.has_rival(name, time.monotonic())
 
     def open(self) -> None:

@@ -36,7 +36,7 @@ def labels_read_by(daemon_set: Object) -> frozenset[str]:
 
 
 def readers(daemon_sets: Mapping[tuple[str, str], frozenset[str]]) -> dict[str, str]:
-    """For each label, the first DaemonSet by name that reads it."""
+    """Names, for each label, the first DaemonSet by name that reads it."""
     found: dict[str, str] = {}
     for (namespace, name), labels in sorted(daemon_sets.items()):
         for label in labels:

@@ -56,7 +56,7 @@ def parse_gpu_configs(contents: Contents, is_folder: bool) -> tuple[GpuConfigs, 
 
 
 def parse_gpu_map(contents: Contents) -> tuple[GpuConfigs, list[str]]:
-    """The files of a folder or of a ConfigMap."""
+    """Parses the files of a folder or of a ConfigMap."""
     return read_folder(
         {Path(name).name: partial(parse_gpu_config, name, data) for name, data in contents}
     )
@@ -130,5 +130,5 @@ class PolicyFiles:
 
     @property
     def errors(self) -> list[str]:
-        """Edits that were refused."""
+        """Lists the edits that were refused."""
         return [one.error for one in (self.config, self.gpu_configs, self.wiring) if one.error]

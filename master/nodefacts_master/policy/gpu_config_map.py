@@ -31,7 +31,7 @@ class _Data(WatchMirror[str, dict[str, str]]):
 
 
 class GpuConfigMap:
-    """The last good value. Until there is one, the labels that depend on it stay as they are."""
+    """It keeps the last good value. Until there is one, the labels that depend on it stay."""
 
     def __init__(self, title: str, on_change: Callable[[], None]) -> None:
         self._title, self._on_change = title, on_change

@@ -52,7 +52,7 @@ def fabric_neighbours(facts: Facts, config: Config) -> tuple[list[Instance], lis
 
 
 def name_switches(neighbours: Iterable[Sequence[Instance]]) -> dict[str, tuple[str, str]]:
-    """By chassis ID: a name that is legal and unique, and the name as the switch gives it."""
+    """Gives each chassis ID a name that is legal and unique, and the switch's own name."""
     said = Counter(
         (one.get("chassis_id", ""), one.get("system_name", "")) for n in neighbours for one in n
     )
@@ -78,7 +78,7 @@ class HeardSwitch(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class LldpTopology:
-    """What all nodes hear."""
+    """The leaves that all nodes hear."""
 
     graph: Graph
     # By the name that the graph has for each.

@@ -164,7 +164,7 @@ def _fields(text: str, where: str) -> dict[str, str]:
 
 
 def _yaml_lines(data: bytes, name: str) -> Iterator[_Line]:
-    """One tree and one list of blocks: the cluster's default, or else the first of each."""
+    """Reads one tree and one list of blocks: the cluster's default, or else the first of each."""
     listed = (one for document in parse_dump(data, name) for one in parse.as_list(document, name))
     topologies = [parse.as_mapping(one, f"{name}: a topology") for one in listed]
     topologies.sort(key=lambda one: str(one.get("cluster_default")).lower() != "true")

@@ -36,7 +36,7 @@ _TO_JSON = (
 
 
 class _OutOfTime(BaseException):
-    """Not an Exception, which the engine would catch and wrap."""
+    """It is no Exception, which the engine would catch and wrap."""
 
 
 def _plain(value: Any) -> Any:

@@ -160,7 +160,7 @@ class Sandbox:
             self._on_rendered(asker)
 
     async def _execute(self, job: _Job) -> _Rendering | None:
-        """None when the fault is not the template's. Its rule then keeps what it gave before."""
+        """Gives None if the fault is not the template's. Its rule then keeps what it gave."""
         child = await self._ready_child()
         if child is None or child.stdin is None or child.stdout is None:
             return None
