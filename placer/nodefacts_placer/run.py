@@ -25,7 +25,7 @@ _CERTIFICATE_LIFETIME = 90 * 86400
 
 
 @dataclass(frozen=True, slots=True)
-class Options:
+class PlacerOptions:
     listen: Address
     register: bool
     kubeconfig: Kubeconfig
@@ -37,7 +37,7 @@ class Options:
     nominate: bool
 
 
-async def run_placer(options: Options, config: Config) -> None:
+async def run_placer(options: PlacerOptions, config: Config) -> None:
     open_files.raise_limit()
     for address, flag in ((options.listen, "--listen"), (options.http, "--http")):
         if address:

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from nodefacts_core.base.errors import BadInput
 from nodefacts_core.config.cluster import Config
-from nodefacts_core.reports.fabric import survey
+from nodefacts_core.reports.fabric import fabric_view
 from nodefacts_core.topology.sources.files import Wiring
 from nodefacts_core.topology.sources.ibnetdiscover import parse_ibnetdiscover
 from nodefacts_core.topology.sources.slurm import parse_topology_conf
@@ -99,7 +99,7 @@ def damaged(text):
 def test_a_damaged_file_gives_a_tree_or_a_message(field, parse, text, data):
     text = data.draw(damaged(text))
     try:
-        view, message = survey(Wiring(**{field: parse(text, "f")}), Config()), ""
+        view, message = fabric_view(Wiring(**{field: parse(text, "f")}), Config()), ""
     except BadInput as error:
         view, message = None, str(error)
     if view:

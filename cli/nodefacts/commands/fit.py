@@ -40,7 +40,7 @@ def fit(
     from nodefacts_core.kube.syntax import is_subdomain
     from nodefacts_core.placement.gangs import job_of
     from nodefacts_core.placement.layers import parse_cluster_topology, parse_job_topology
-    from nodefacts_core.placement.templates import pace_of, pods_of, templates_in
+    from nodefacts_core.placement.templates import pods_of, rollout_of, templates_in
     from nodefacts_core.reports.fit import FitView, fit, gang_workloads, given_object
     from nodefacts_placer.crds import CLUSTER_TOPOLOGIES, job_topology_path
     from nodefacts_placer.volumes import read_volumes
@@ -54,7 +54,7 @@ def fit(
         raise no_template(filename)
     workloads = gang_workloads([one for _, one in made])
     workload, *_ = workloads
-    paces = [pace_of(found) for found, one in made if one in workloads]
+    rollouts = [rollout_of(found) for found, one in made if one in workloads]
 
     async def find(api: Api, kind: str, space: str, name: str, path: str) -> Any:
         found = given_object(objects, kind, space, name)
@@ -83,7 +83,7 @@ def fit(
             pods = [pod async for pod in each(api, UNFINISHED_PODS, Pod)]
             volumes = await read_volumes(api, pods_of(workloads, default_space, job.workers))
             nodes, dra = await all_nodes(api), await read_devices(api)
-            return fit(workloads, job, layers, nodes, pods, paces, volumes, default_space, dra)
+            return fit(workloads, job, layers, nodes, pods, rollouts, volumes, default_space, dra)
 
     view = run(work())
     show(output, view, lambda: print_fit(view))

@@ -46,7 +46,7 @@ def placer(config: tuple[Path, ...], **flags: Any) -> None:
     scheduler bind them. It never writes a Node.
     """
     from nodefacts.event_loop import serve
-    from nodefacts_placer.run import Options, run_placer
+    from nodefacts_placer.run import PlacerOptions, run_placer
     from nodefacts_runtime.reloading import config_files
 
     _, port = flags["listen"]
@@ -54,4 +54,4 @@ def placer(config: tuple[Path, ...], **flags: Any) -> None:
         raise BadInput(
             "the API server must know the webhook's port; give --listen one that is not 0"
         )
-    serve(run_placer(Options(**flags), config_files(config).value))
+    serve(run_placer(PlacerOptions(**flags), config_files(config).value))

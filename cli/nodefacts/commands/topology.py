@@ -99,11 +99,11 @@ def topology(
 def _from_file(
     ibnetdiscover: Path | None, slurm: Path | None, config: tuple[Path, ...]
 ) -> "FabricView":
-    from nodefacts_core.reports.fabric import survey
+    from nodefacts_core.reports.fabric import fabric_view
     from nodefacts_master.policy.files import wiring_files
     from nodefacts_runtime.reloading import config_files
 
-    return survey(wiring_files(None, ibnetdiscover, slurm).value, config_files(config).value)
+    return fabric_view(wiring_files(None, ibnetdiscover, slurm).value, config_files(config).value)
 
 
 def _from_cluster(

@@ -12,7 +12,7 @@ from nodefacts_runtime.kube.target import Kubeconfig
 
 if TYPE_CHECKING:
     from nodefacts_core.kube.workloads import Workload
-    from nodefacts_core.reports.why import Skipped
+    from nodefacts_core.reports.why import SkippedObject
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +56,7 @@ def why(
     if not (name or filename):
         raise BadInput("name a pod, or give -f FILE")
     manifests = list(read_objects(filename))
-    skipped: list[Skipped] = []
+    skipped: list[SkippedObject] = []
     if name:
         workloads = [_fetch(name, namespace, kubeconfig)]
     else:
@@ -78,14 +78,14 @@ def _may_use_dra(workload: "Workload") -> bool:
 
 def _workloads_in(
     manifests: Sequence[tuple[dict[str, Any], str]], paths: Sequence[Path]
-) -> tuple[list["Workload"], list["Skipped"]]:
+) -> tuple[list["Workload"], list["SkippedObject"]]:
     from nodefacts.inputs.objects import no_template
     from nodefacts_core.kube.kinds import PODLESS
     from nodefacts_core.kube.templates import workloads_of
     from nodefacts_core.parsing.places import title_of
 
     workloads: list[Workload] = []
-    skipped: list[Skipped] = []
+    skipped: list[SkippedObject] = []
     for found, file in manifests:
         if made := workloads_of(found, file):
             workloads += made

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from nodefacts.render.terminal import heading, say, styled, table
 from nodefacts_core.base.text import count, some
-from nodefacts_core.reports.why import Skipped, WhyView
+from nodefacts_core.reports.why import SkippedObject, WhyView
 
 _MOST_REASONS = 10
 
 
-def print_why(views: Sequence[WhyView], skipped: Sequence[Skipped] = ()) -> None:
+def print_why(views: Sequence[WhyView], skipped: Sequence[SkippedObject] = ()) -> None:
     for index, view in enumerate(views):
         matching, stopped = view["matching"], view["stopped"]
         runs = f" It is on {view['runsOn']}." if view["runsOn"] else ""

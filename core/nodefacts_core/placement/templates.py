@@ -89,7 +89,7 @@ def _search(value: object, count: int, where: str) -> Iterator[tuple[dict[str, A
             yield from _search(child, count, where)
 
 
-def pace_of(found: dict[str, Any]) -> Rollout:
+def rollout_of(found: dict[str, Any]) -> Rollout:
     spec = _part(found, "spec")
     if found["kind"] == "StatefulSet" and spec.get("podManagementPolicy") != "Parallel":
         return Rollout(obstacle=ORDERED)

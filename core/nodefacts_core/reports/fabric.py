@@ -36,7 +36,7 @@ class FabricView(TypedDict):
     tree: DomainTree
 
 
-def survey(wiring: Wiring, config: Config) -> FabricView:
+def fabric_view(wiring: Wiring, config: Config) -> FabricView:
     dump = wiring.infiniband
     graph = dump.graph({}, config) if dump else (wiring.slurm or Graph())
     graph = compute_fabric(graph, config.ignores_switch)

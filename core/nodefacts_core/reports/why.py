@@ -49,7 +49,7 @@ class WhyView(TypedDict):
     notEvaluated: list[str]
 
 
-class Skipped(TypedDict):
+class SkippedObject(TypedDict):
     object: str
     # False if its kind is known to make no pods.
     mayMakePods: bool
@@ -57,7 +57,7 @@ class Skipped(TypedDict):
 
 class WhyViews(TypedDict):
     workloads: list[WhyView]
-    skipped: list[Skipped]
+    skipped: list[SkippedObject]
 
 
 def why(workload: Workload, nodes: Sequence[SchedulableNode], dra: DraObjects = NO_DRA) -> WhyView:
