@@ -28,7 +28,7 @@ class Custom(Part, frozen=True):
 
     @property
     def workers(self) -> int:
-        """This is workerNum, or 0 if that is not a number."""
+        """A workerNum that is not a number counts as 0."""
         number = self.spec.get("workerNum") if isinstance(self.spec, dict) else None
         return number if isinstance(number, int) else 0
 

@@ -18,9 +18,6 @@ class Cache(Generic[V]):
         self._entries: OrderedDict[Hashable, _Weighed[V]] = OrderedDict()
         self._room = capacity
 
-    def __len__(self) -> int:
-        return len(self._entries)
-
     def get(self, key: Hashable) -> V | None:
         entry = self._entries.get(key)
         if entry is None:

@@ -29,7 +29,7 @@ _FLAG_VALUES = (
 
 
 class _Role(StrEnum):
-    """In the order that they are read. A file can hold one of each."""
+    """The roles are read in this order. A file can hold one of each."""
 
     WORKER = "worker configurations"
     CUSTOM = "lists of custom rules"

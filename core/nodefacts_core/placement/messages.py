@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from nodefacts_core.kube.objects import Pod
 from nodefacts_core.placement.constraints import INSTEAD, Volumes, claims_of, unweighed
@@ -55,12 +54,12 @@ def no_fit_message(result: NoRoom, job: JobTopology) -> str:
 
 def looser_strategies(job: JobTopology, layers: Layers) -> Iterator[tuple[str, frozenset[int]]]:
     """Each change of a job that frees one more layer, with the layers that then must gather."""
-    names = layer_names(layers)
+    names, must = layer_names(layers), job.must_depths(layers)
     relaxed: list[str] = []
-    for depth in sorted(job.must_depths(layers), reverse=True):
+    for depth in sorted(must, reverse=True):
         relaxed.append(names[depth - 1])
-        looser = replace(job, strategies={**job.strategies, **dict.fromkeys(relaxed, PREFER)})
-        yield f"set the strategy of {' and '.join(relaxed)} to {PREFER}", looser.must_depths(layers)
+        must -= {depth}
+        yield f"set the strategy of {' and '.join(relaxed)} to {PREFER}", must
 
 
 def quorum_warning(pod: Pod, job: JobTopology) -> Iterator[str]:

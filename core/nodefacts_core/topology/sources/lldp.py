@@ -13,7 +13,7 @@ from nodefacts_core.topology.names import as_name
 
 
 def has_rdma(facts: Facts) -> bool:
-    """By PCI too, since the adapters vanish while their driver is replaced."""
+    """PCI counts too, since the adapters vanish while their driver is replaced."""
     on_pci = (device.get("vendor") == "15b3" for device in facts.instances("pci.device"))
     return bool(facts.instances("network.infiniband")) or any(on_pci)
 
@@ -78,8 +78,6 @@ class HeardSwitch(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class LldpTopology:
-    """The leaves that all nodes hear."""
-
     graph: Graph
     # By the name that the graph has for each.
     switches: Mapping[str, HeardSwitch]
