@@ -40,11 +40,9 @@ class Board:
         )
         self.domain_keys = domain_keys(self._cache.nodes.items.values()) if self.gangs else ()
         with_pods = {(gang.job, gang.key) for gang in self.gangs}
-        self.gangs += (Gang(job, key, None) for job, key in self._records.keys() - with_pods)
-        empty, now = (
-            ((gang.job, gang.key) for gang in self.gangs if not gang.pods),
-            time.monotonic(),
-        )
+        self.gangs += (Gang(job, key) for job, key in self._records.keys() - with_pods)
+        empty = ((gang.job, gang.key) for gang in self.gangs if not gang.pods)
+        now = time.monotonic()
         self._empty_since = {key: self._empty_since.get(key, now) for key in empty}
 
     def record_of(self, gang: Gang) -> Record | None:
@@ -57,7 +55,7 @@ class Board:
             self._records[gang.job, gang.key] = record
 
     async def forget_if_spent(self, gang: Gang) -> None:
-        """For a gang without live pods. Its record waits for as long as more may come."""
+        """The record of a gang without live pods is kept for as long as more may come."""
         now = time.monotonic()
         seconds = now - self._empty_since.get((gang.job, gang.key), now)
         record = self.record_of(gang)

@@ -6,7 +6,7 @@ from typing import Any, Protocol, TypeVar
 import msgspec
 
 from nodefacts_core.base.cache import Cache
-from nodefacts_core.kube.objects import Meta, Part, Pod
+from nodefacts_core.kube.objects import Meta, Part, Pod, PodSpec
 from nodefacts_core.placement.gangs import JOB_NAME, claimed_node
 from nodefacts_core.placement.records import Stored, read_records
 from nodefacts_runtime.kube.mirror import Seen, WatchMirror
@@ -28,7 +28,7 @@ class Custom(Part, frozen=True):
 
     @property
     def workers(self) -> int:
-        """workerNum, or 0 if that is not a number."""
+        """A workerNum that is not a number counts as 0."""
         number = self.spec.get("workerNum") if isinstance(self.spec, dict) else None
         return number if isinstance(number, int) else 0
 
@@ -39,12 +39,12 @@ class Versioned(Part, frozen=True):
     metadata: Meta
 
 
-class Object(Protocol):
+class HasMetadata(Protocol):
     @property
     def metadata(self) -> Meta: ...
 
 
-T = TypeVar("T", bound=Object)
+T = TypeVar("T", bound=HasMetadata)
 
 
 class Mirror(WatchMirror[ObjectKey, T]):
@@ -74,7 +74,7 @@ class Mirror(WatchMirror[ObjectKey, T]):
 
 
 class PodMirror(Mirror[Pod]):
-    """It also remembers the gangs' pods that it has seen end without a node."""
+    """Besides the pods, it remembers the gangs' pods that it has seen end without a node."""
 
     def __init__(self, on_change: Callable[[Pod | None, Pod | None], None]) -> None:
         super().__init__(Pod, on_change, _slim_pod)
@@ -98,11 +98,11 @@ class PodMirror(Mirror[Pod]):
             self._never_bound.put(pod.metadata.uid, True, 1)
 
 
-def key_of(found: Object) -> ObjectKey:
+def key_of(found: HasMetadata) -> ObjectKey:
     return found.metadata.namespace, found.metadata.name
 
 
-def version_of(found: Object) -> int:
+def version_of(found: HasMetadata) -> int:
     version = found.metadata.resource_version
     return int(version) if version.isdecimal() else 0
 
@@ -114,11 +114,11 @@ def _slim_pod(pod: Pod) -> Pod | None:
     if not (node := claimed_node(pod)):
         return None
     # Of other pods, only the room that they take matters.
-    sizes = {
-        name: getattr(spec, name)
-        for name in ("containers", "init_containers", "resources", "overhead")
-    }
-    return Pod(
-        metadata=Meta(name=meta.name, namespace=meta.namespace, uid=meta.uid),
-        spec=type(spec)(node_name=node, **sizes),
+    sizes = PodSpec(
+        node_name=node,
+        containers=spec.containers,
+        init_containers=spec.init_containers,
+        resources=spec.resources,
+        overhead=spec.overhead,
     )
+    return Pod(metadata=Meta(name=meta.name, namespace=meta.namespace, uid=meta.uid), spec=sizes)

@@ -31,7 +31,7 @@ class Writes:
     ) -> None:
         self._cluster, self._state = cluster, state
         # Gives the seconds for which this process may still write.
-        self.time_to_write = (leadership or Leadership()).time_to_write
+        self._time_to_write = (leadership or Leadership()).time_to_write
         self._minor_version: int | None = None
 
     async def may_nominate(self) -> bool:
@@ -75,7 +75,7 @@ class Writes:
         return list(filter(None, await _for_each(pods, one)))
 
     async def are_still_unbound(self, pods: Iterable[Pod]) -> bool:
-        """By the API server's own word. A pod that is gone may have been bound before it went."""
+        """Asks the API server itself. A pod that is gone may have been bound before it went."""
 
         async def one(pod: Pod) -> bool:
             try:
@@ -115,7 +115,7 @@ class Writes:
             await self._call("PATCH", path, {"metadata": mark, "spec": {"suspend": True}})
 
     async def resume(self, job: BatchJob) -> None:
-        """For a Job that we have suspended."""
+        """Resumes a Job that we have suspended, and takes our mark off it."""
         namespace, name = key_of(job)
         unmark = {"uid": job.metadata.uid, "labels": {ROLLING_BACK: None}}
         body = {"metadata": unmark, "spec": {"suspend": False}}
@@ -123,7 +123,7 @@ class Writes:
         log.info("resumed Job %s/%s", namespace, name)
 
     async def _call(self, method: str, path: str, body: Any) -> bytes:
-        if (left := self.time_to_write()) <= 0:
+        if (left := self._time_to_write()) <= 0:
             raise ApiError(0, "this placer's lease has run out")
         return await self._cluster.call(method, path, body, min(left, 10))
 

@@ -15,7 +15,7 @@ from nodefacts_core.kube.objects import Pod
 from nodefacts_core.kube.syntax import is_subdomain
 from nodefacts_core.placement.gangs import job_of
 from nodefacts_core.placement.layers import parse_cluster_topology, parse_job_topology
-from nodefacts_core.placement.templates import pace_of, pods_of, templates_in
+from nodefacts_core.placement.templates import pods_of, rollout_of, templates_in
 from nodefacts_core.reports.fit import FitView, gang_workloads, given_object
 from nodefacts_core.reports.fit import fit as fit_gang
 from nodefacts_placer.crds import CLUSTER_TOPOLOGIES, job_topology_path
@@ -53,8 +53,8 @@ def fit(
     if not made:
         raise no_template(filename)
     workloads = gang_workloads([one for _, one in made])
-    workload, *others = workloads
-    paces = [pace_of(found) for found, one in made if one in workloads]
+    workload, *_ = workloads
+    rollouts = [rollout_of(found) for found, one in made if one in workloads]
 
     async def find(api: Api, kind: str, space: str, name: str, path: str) -> Any:
         found = given_object(objects, kind, space, name)
@@ -82,9 +82,7 @@ def fit(
         pods = [pod async for pod in each(api, UNFINISHED_PODS, Pod)]
         volumes = await read_volumes(api, pods_of(workloads, default_space, job.workers))
         nodes, dra = await all_nodes(api), await read_devices(api)
-        return fit_gang(
-            workload, job, layers, nodes, pods, others, paces, volumes, default_space, dra
-        )
+        return fit_gang(workloads, job, layers, nodes, pods, rollouts, volumes, default_space, dra)
 
     view = on_cluster(kubeconfig, work)
     show(output, view, lambda: print_fit(view))

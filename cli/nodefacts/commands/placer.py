@@ -7,7 +7,7 @@ from nodefacts import options
 from nodefacts.event_loop import serve
 from nodefacts.options import ADDRESS, DURATION, option
 from nodefacts_core.base.errors import BadInput
-from nodefacts_placer.run import Options, run_placer
+from nodefacts_placer.run import PlacerOptions, run_placer
 from nodefacts_runtime.reloading import config_files
 
 
@@ -53,4 +53,4 @@ def placer(config: tuple[Path, ...], **flags: Any) -> None:
         raise BadInput(
             "the API server must know the webhook's port; give --listen one that is not 0"
         )
-    serve(run_placer(Options(**flags), config_files(config).value))
+    serve(run_placer(PlacerOptions(**flags), config_files(config).value))

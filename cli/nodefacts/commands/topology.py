@@ -10,7 +10,7 @@ from nodefacts.render.terminal import show
 from nodefacts.render.topology import as_dot, print_tree
 from nodefacts_core.base.errors import BadInput
 from nodefacts_core.kube.objects import SchedulableNode
-from nodefacts_core.reports.fabric import FabricView, faults_in, survey
+from nodefacts_core.reports.fabric import FabricView, fabric_view, faults_in
 from nodefacts_core.reports.network import (
     NetworkView,
 )
@@ -101,4 +101,4 @@ def topology(
 def _from_file(
     ibnetdiscover: Path | None, slurm: Path | None, config: tuple[Path, ...]
 ) -> FabricView:
-    return survey(wiring_files(None, ibnetdiscover, slurm).value, config_files(config).value)
+    return fabric_view(wiring_files(None, ibnetdiscover, slurm).value, config_files(config).value)

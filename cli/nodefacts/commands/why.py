@@ -18,7 +18,7 @@ from nodefacts_core.kube.syntax import is_subdomain
 from nodefacts_core.kube.templates import workloads_of
 from nodefacts_core.kube.workloads import Workload, workload_of
 from nodefacts_core.parsing.places import title_of
-from nodefacts_core.reports.why import Skipped, WhyViews
+from nodefacts_core.reports.why import SkippedObject, WhyViews
 from nodefacts_core.reports.why import why as why_of
 from nodefacts_runtime.kube.cluster import get
 from nodefacts_runtime.kube.target import Kubeconfig
@@ -59,7 +59,7 @@ def why(
     if not (name or filename):
         raise BadInput("name a pod, or give -f FILE")
     manifests = list(read_objects(filename))
-    skipped: list[Skipped] = []
+    skipped: list[SkippedObject] = []
     if name:
         workloads = [_fetch(name, namespace, kubeconfig)]
     else:
@@ -79,9 +79,9 @@ def _may_use_dra(workload: Workload) -> bool:
 
 def _workloads_in(
     manifests: Sequence[tuple[dict[str, Any], str]], paths: Sequence[Path]
-) -> tuple[list[Workload], list[Skipped]]:
+) -> tuple[list[Workload], list[SkippedObject]]:
     workloads: list[Workload] = []
-    skipped: list[Skipped] = []
+    skipped: list[SkippedObject] = []
     for found, file in manifests:
         if made := workloads_of(found, file):
             workloads += made

@@ -11,6 +11,7 @@ from nodefacts_core.config.plugin_setup import MIG_STRATEGIES
 from nodefacts_core.config.table import ConfigKey, Ignored, Table, keys_of, read_keys, setting
 from nodefacts_core.config.topology import KEY_SETS, parse_keys
 from nodefacts_core.config.values import (
+    USUAL_FALLBACKS,
     as_classes,
     as_fallbacks,
     as_interval,
@@ -121,7 +122,7 @@ class Config:
     )
     default_gpu_config: str = setting("gpu.defaultConfig", "", fields.as_word)
     gpu_config_fallbacks: tuple[str, ...] = setting(
-        "gpu.fallbackStrategies", ("named", "single"), as_fallbacks
+        "gpu.fallbackStrategies", USUAL_FALLBACKS, as_fallbacks
     )
     operator_labels: bool = setting("gpu.operatorLabels", False, fields.as_bool)
     default_workload: str = setting(
@@ -131,6 +132,8 @@ class Config:
     topology_keys: tuple[str, ...] = setting("topology.keys", KEY_SETS["alibaba"], parse_keys)
     switch_pattern: Pattern | None = setting("topology.switchPattern", None, as_switch_pattern)
     fabric_interfaces: Pattern | None = setting("topology.interfaces", None, as_pattern)
+    ignored_switches: Pattern | None = setting("topology.ignoreSwitches", None, as_pattern)
+    ignored_adapters: Pattern | None = setting("topology.ignoreAdapters", None, as_pattern)
     cloud_labels: bool = setting("topology.cloudLabels", False, fields.as_bool)
     stable_names: bool = setting("topology.stableNames", True, fields.as_bool)
     lldp_grace_period: float = setting("topology.gracePeriod", 1800, fields.as_period)
@@ -152,9 +155,6 @@ class Config:
     gpu_condition: str = setting("health.gpuCondition", "GPUHealthy", as_condition_type)
     rdma_condition: str = setting("health.rdmaCondition", "RDMAHealthy", as_condition_type)
     silence: float = setting("health.silence", 40, fields.as_period)
-
-    ignored_switches: Pattern | None = setting("topology.ignoreSwitches", None, as_pattern)
-    ignored_adapters: Pattern | None = setting("topology.ignoreAdapters", None, as_pattern)
 
     def ignores_switch(self, name: str) -> bool:
         return self.ignored_switches is not None and self.ignored_switches.found_in(name)

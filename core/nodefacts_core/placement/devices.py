@@ -12,7 +12,13 @@ from typing import NamedTuple
 
 from msgspec.structs import replace as amended
 
-from nodefacts_core.kube.dra import Device, DeviceClass, DevicePool, DraObjects, Result
+from nodefacts_core.kube.dra import (
+    AllocatedDevice,
+    DeviceClass,
+    DevicePool,
+    DraObjects,
+    SliceDevice,
+)
 from nodefacts_core.kube.objects import Pod, SchedulableNode
 from nodefacts_core.kube.resources import UNIT, requests_of, thousandths
 from nodefacts_core.placement.constraints import INSTEAD
@@ -46,7 +52,7 @@ class _Comparison(NamedTuple):
     attribute: str
     value: str
 
-    def holds(self, driver: str, device: Device) -> bool:
+    def holds(self, driver: str, device: SliceDevice) -> bool:
         if not self.attribute:
             return driver == self.value
         attributes = device.fields.attributes
@@ -60,7 +66,7 @@ class _Comparison(NamedTuple):
 def offers_of(
     nodes: Iterable[SchedulableNode], dra: DraObjects, wanted: Iterable[str], pod_named: PodLookup
 ) -> Offers:
-    """For the resources in `wanted`."""
+    """Makes the nodes' devices allocatable, for the resources in `wanted`."""
     by_name = {node.name: node for node in nodes}
     taken: dict[str, Counter[str]] = {}
     uncounted = ""
@@ -91,14 +97,14 @@ def offers_of(
 
 
 def resources_of(pods: Iterable[Pod]) -> set[str]:
-    """The extended resources that these pods ask for."""
+    """Names the extended resources that these pods ask for."""
     containers = (one for pod in pods for one in (*pod.spec.containers, *pod.spec.init_containers))
     names = (name for one in containers for name in one.resources.limits | one.resources.requests)
     return {name for name in names if "/" in name}
 
 
 def _class_for(resource: str, classes: Sequence[DeviceClass]) -> DeviceClass | None:
-    """Of several, the scheduler takes the newest, and then the first by name."""
+    """Of several classes, the scheduler takes the newest, and then the first by name."""
     named = (
         one
         for one in sorted(classes, key=lambda one: one.metadata.name)
@@ -108,7 +114,7 @@ def _class_for(resource: str, classes: Sequence[DeviceClass]) -> DeviceClass | N
 
 
 def _comparisons(device_class: DeviceClass) -> list[_Comparison] | None:
-    """What a device must meet. None if a selector is any other CEL, which is not evaluated."""
+    """Lists what a device must meet. Any other CEL is not evaluated, and gives None."""
     comparisons = []
     for selector in device_class.spec.selectors:
         for part in selector.cel.expression.split("&&"):
@@ -122,16 +128,16 @@ def _comparisons(device_class: DeviceClass) -> list[_Comparison] | None:
 
 def _selected(
     pools: Iterable[DevicePool], comparisons: Sequence[_Comparison]
-) -> Iterator[tuple[DevicePool, Device]]:
+) -> Iterator[tuple[DevicePool, SliceDevice]]:
     for pool in pools:
         for device in pool.devices:
             if all(comparison.holds(pool.driver, device) for comparison in comparisons):
                 yield pool, device
 
 
-def _held_by_requests(resource: str, dra: DraObjects, pod_named: PodLookup) -> set[Result]:
+def _held_by_requests(resource: str, dra: DraObjects, pod_named: PodLookup) -> set[AllocatedDevice]:
     """The devices that pods hold by requesting the resource, and which so count as used already."""
-    held: set[Result] = set()
+    held: set[AllocatedDevice] = set()
     for claim in dra.claims:
         meta, allocation = claim.metadata, claim.status.allocation
         if allocation and meta.controller and _MADE_FOR_A_REQUEST in meta.annotations:
@@ -141,13 +147,13 @@ def _held_by_requests(resource: str, dra: DraObjects, pod_named: PodLookup) -> s
     return held
 
 
-def _is_whole(device: Device) -> bool:
+def _is_whole(device: SliceDevice) -> bool:
     return not (device.fields.allow_multiple_allocations or device.fields.consumes_counters)
 
 
-def _is_usable(pool: DevicePool, device: Device, held: frozenset[Result]) -> bool:
+def _is_usable(pool: DevicePool, device: SliceDevice, held: frozenset[AllocatedDevice]) -> bool:
     is_tainted = any(taint.effect in ("NoSchedule", "NoExecute") for taint in device.fields.taints)
-    is_held = Result(driver=pool.driver, pool=pool.name, device=device.name) in held
+    is_held = AllocatedDevice(driver=pool.driver, pool=pool.name, device=device.name) in held
     return pool.is_complete and not is_tainted and not is_held
 
 

@@ -19,7 +19,7 @@ from nodefacts_core.placement.slots import wants_accelerator
 JOB_NAME, JOB_NAMESPACE = "network-topology-job-name", "network-topology-job-namespace"
 GANG_NAME = "pod-group.scheduling.sigs.k8s.io/name"
 MIN_AVAILABLE = "pod-group.scheduling.sigs.k8s.io/min-available"
-GATE = f"{OURS}network-topology"
+SCHEDULING_GATE = f"{OURS}network-topology"
 # On a pod: the node that we have chosen for it.
 PLANNED_NODE = f"{OURS}planned-node"
 # On a Job: we have suspended it, and will resume it.
@@ -59,7 +59,7 @@ class Assignment(msgspec.Struct, frozen=True):
 
 
 class Record(msgspec.Struct, frozen=True, rename="camel"):
-    """Kept in the JobNetworkTopology's status, so that another process can carry on."""
+    """It is kept in the JobNetworkTopology's status, so that another process can carry on."""
 
     phase: Phase = Phase.ROLLED_BACK
     # In Unix seconds.
@@ -85,8 +85,6 @@ class Gang:
     # The namespace and name of its JobNetworkTopology.
     job: tuple[str, str]
     key: str
-    # Of its first pods. Others may have other owners.
-    owner: Owner | None
     # Live pods, in the order of their ranks.
     pods: list[Pod] = field(default_factory=list)
     succeeded: int = 0
@@ -101,7 +99,7 @@ class Gang:
 
     @property
     def present(self) -> int:
-        """The pods that have been released, and have not failed."""
+        """Counts the pods that have been released, and have not failed."""
         return len(self.members) + self.succeeded
 
     @property
@@ -118,11 +116,11 @@ class Gang:
 
 
 def is_gated(pod: Pod) -> bool:
-    return any(gate.name == GATE for gate in pod.spec.scheduling_gates)
+    return any(gate.name == SCHEDULING_GATE for gate in pod.spec.scheduling_gates)
 
 
 def claimed_node(pod: Pod) -> str:
-    """Where a pod takes up room. What we hold for gated pods is in the records instead."""
+    """Names the node where a pod takes room. What we hold for gated pods is in the records."""
     if pod.finished or is_gated(pod):
         return ""
     planned = pod.metadata.annotations.get(PLANNED_NODE, "")
@@ -160,7 +158,7 @@ def gangs_of(
     records: Mapping[tuple[JobKey, str], Record] | None = None,
     successes_of: Callable[[Owner], int] = lambda _: 0,
 ) -> list[Gang]:
-    """In the order in which they are served: by priority, then by age.
+    """Groups pods into gangs, in the order in which they are served: by priority, then by age.
 
     `size_of` gives a JobNetworkTopology's workerNum, and `successes_of` an owner's own count of
     its pods that have succeeded, which includes those that are collected.
@@ -173,7 +171,7 @@ def gangs_of(
         name = "/".join(filter(None, (meta.namespace, meta.labels.get(GANG_NAME, job_name))))
         origin = _Origin(job, name, owner, _family(meta))
         if (part := parts.get(origin)) is None:
-            part = parts[origin] = Gang(job, origin.own_key, owner)
+            part = parts[origin] = Gang(job, origin.own_key)
         if not (pod.finished or meta.deletion_timestamp):
             part.pods.append(pod)
         if pod.status.phase == "Succeeded" and owner is not None:
@@ -187,7 +185,7 @@ def gangs_of(
     gangs: dict[tuple[JobKey, str], Gang] = {}
     for origin, part in parts.items():
         key = keys[origin]
-        gang = gangs.setdefault((origin.job, key), Gang(origin.job, key, origin.owner))
+        gang = gangs.setdefault((origin.job, key), Gang(origin.job, key))
         gang.pods += part.pods
         gang.succeeded += part.succeeded
     for origin in parts:
@@ -205,7 +203,7 @@ def _gang_keys(
     size_of: Callable[[JobKey], int],
     records: Mapping[tuple[JobKey, str], Record],
 ) -> dict[_Origin, str]:
-    """The gang that each owner's pods belong to."""
+    """Names the gang that each owner's pods belong to."""
     replaced, settled = _replaced(parts), _settled_keys(records)
     keys: dict[_Origin, str] = {}
     newcomers: dict[tuple[JobKey, str], list[_Origin]] = {}
@@ -274,7 +272,7 @@ def _stands_alone(origin: _Origin, part: Gang, size: int, record: Record | None)
 
 
 def _replaced(parts: Mapping[_Origin, Gang]) -> set[_Origin]:
-    """The owners that a later one of the same kind and name has replaced."""
+    """Finds the owners that a later one of the same kind and name has replaced."""
     newest: dict[tuple[str, str, str], str] = {}
     for origin in sorted(parts, key=lambda one: parts[one].created):
         if owner := origin.owner:

@@ -2,14 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from nodefacts_core.kube.objects import Pod
-from nodefacts_core.placement.constraints import INSTEAD, Volumes, claims_of
+from nodefacts_core.placement.constraints import INSTEAD, Volumes, claims_of, unweighed
 from nodefacts_core.placement.gangs import MIN_AVAILABLE, Gang
-from nodefacts_core.placement.layers import MUST, NODE_LAYER, PREFER, JobTopology, Layers
-from nodefacts_core.placement.search import NoFit, Placement, place
-from nodefacts_core.placement.slots import Site
+from nodefacts_core.placement.layers import MUST, PREFER, JobTopology, Layers, layer_names
+from nodefacts_core.placement.plans import NoRoom
 
 UNLABELLED = "DefaultTopologyName"
 ORDERED = (
@@ -29,21 +27,22 @@ def path_text(path: Sequence[str]) -> str:
 
 
 def layer_name(path: Sequence[str], layers: Layers) -> str:
-    return ["the whole cluster", *(layer.name for layer in layers), NODE_LAYER][len(path)]
+    return ["the whole cluster", *layer_names(layers)][len(path)]
 
 
-def no_fit_message(result: NoFit, sites: Sequence[Site], count: int, job: JobTopology) -> str:
+def no_fit_message(result: NoRoom, job: JobTopology) -> str:
+    sites, domains = result.sites, result.no_fit.domains
     free = [site.slots for site in sites if site.slots]
     causes = Counter(site.cause for site in sites if not site.slots).most_common(_MOST_CAUSES)
-    paths = [f"[path:{path_text(p)}, freeSlotNum:{n}]" for p, n in result.domains[:_MOST_DOMAINS]]
-    if len(result.domains) > len(paths):
-        paths.append(f"and {len(result.domains) - len(paths)} more")
+    paths = [f"[path:{path_text(p)}, freeSlotNum:{n}]" for p, n in domains[:_MOST_DOMAINS]]
+    if len(domains) > len(paths):
+        paths.append(f"and {len(domains) - len(paths)} more")
     rule = MUST if MUST in job.strategies.values() else "capacity"
     facts = (
         f"cluster total nodes:{len(sites)}",
         f"{len(free)} node provide {sum(free)} freeSlot",
         *(f"{number} node unavailable cause {cause}" for cause, number in causes),
-        f"job desireNum:{count}",
+        f"job desireNum:{result.count}",
         f"all fail topology paths by {rule} reason: {', '.join(paths)}",
     )
     return (
@@ -53,31 +52,14 @@ def no_fit_message(result: NoFit, sites: Sequence[Site], count: int, job: JobTop
     )
 
 
-def fixes(
-    result: NoFit, sites: Sequence[Site], idle: Sequence[Site], job: JobTopology, layers: Layers
-) -> Iterator[tuple[str, Placement]]:
-    """Changes that were each planned and found to work. `idle` is the cluster with no pods."""
-    must = job.must_depths(layers)
-    options = []
-    if result.most:
-        change = f"set workerNum, parallelism and min-available to {result.most}"
-        options.append((change, place(sites, result.most, must)))
-    for change, looser in looser_strategies(job, layers):
-        if isinstance(found := place(sites, job.workers, looser), Placement):
-            options.append((change, found))
-            break
-    options.append(("wait for running pods to end", place(idle, job.workers, must)))
-    return ((change, found) for change, found in options if isinstance(found, Placement))
-
-
 def looser_strategies(job: JobTopology, layers: Layers) -> Iterator[tuple[str, frozenset[int]]]:
     """Each change of a job that frees one more layer, with the layers that then must gather."""
-    names = [*(layer.name for layer in layers), NODE_LAYER]
+    names, must = layer_names(layers), job.must_depths(layers)
     relaxed: list[str] = []
-    for depth in sorted(job.must_depths(layers), reverse=True):
+    for depth in sorted(must, reverse=True):
         relaxed.append(names[depth - 1])
-        looser = replace(job, strategies={**job.strategies, **dict.fromkeys(relaxed, PREFER)})
-        yield f"set the strategy of {' and '.join(relaxed)} to {PREFER}", looser.must_depths(layers)
+        must -= {depth}
+        yield f"set the strategy of {' and '.join(relaxed)} to {PREFER}", must
 
 
 def quorum_warning(pod: Pod, job: JobTopology) -> Iterator[str]:
@@ -85,8 +67,13 @@ def quorum_warning(pod: Pod, job: JobTopology) -> Iterator[str]:
         yield f"min-available is {quorum} and workerNum is {job.workers}; workerNum counts"
 
 
+def unweighed_warning(pods: Sequence[Pod]) -> Iterator[str]:
+    if unknown := unweighed(pods):
+        yield f"the placer does not weigh {', '.join(unknown)}; the scheduler may refuse the plan"
+
+
 def stalled_advice(gang: Gang) -> str:
-    """For a gang that is incomplete and has stopped growing."""
+    """Advises on a gang that is incomplete and has stopped growing."""
     owners = {pod.metadata.controller.kind for pod in gang.pods if pod.metadata.controller}
     if owners == {"StatefulSet"} and len(gang.pods) == 1:
         return f"No more are coming: {ORDERED}"
@@ -114,10 +101,10 @@ def volume_advice(pods: Sequence[Pod], volumes: Volumes) -> str:
     return ""
 
 
-def given_up(rollbacks: int, seconds: int, unweighed: Sequence[str], job: JobTopology) -> str:
+def given_up(rollbacks: int, seconds: int, unknown: Sequence[str], job: JobTopology) -> str:
     cause = f"The Events of JobNetworkTopology {job.title} say where it was stuck"
-    if unweighed:
-        cause = f"The placer does not weigh {', '.join(unweighed)}; {INSTEAD}"
+    if unknown:
+        cause = f"The placer does not weigh {', '.join(unknown)}; {INSTEAD}"
     return (
         f"the gang was rolled back {rollbacks} time(s), and is tried again {seconds}s after the "
         f"last. A new submission is tried at once. {cause}"

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 from nodefacts_core.base.errors import BadInput
 from nodefacts_core.kube.objects import Pod
 from nodefacts_core.kube.resources import UNIT
-from nodefacts_core.placement.constraints import INSTEAD, Volumes, apartness, as_planned
+from nodefacts_core.placement.constraints import INSTEAD, Volumes, anti_affinities, as_planned
 from nodefacts_core.placement.gangs import claimed_node
 from nodefacts_core.placement.layers import Layers
-from nodefacts_core.placement.search import NoFit, Placement, place
+from nodefacts_core.placement.search import NoFit, Placement, free_by_domain, place
 from nodefacts_core.placement.slots import (
     Site,
     has_accelerator,
@@ -39,9 +39,9 @@ class Room:
 
 @dataclass(frozen=True, slots=True)
 class NoRoom:
-    """For the kind of pod that finds none."""
+    """It describes the first kind of pod that finds no room."""
 
-    result: NoFit
+    no_fit: NoFit
     sites: Sequence[Site]
     count: int
     # The pods that must gather. Empty if those have room, and it is another that has none.
@@ -50,7 +50,7 @@ class NoRoom:
 
 @dataclass(frozen=True, slots=True)
 class _Kind:
-    """Like pods, by their places in the batch."""
+    """The pods of a batch that can go to the same nodes and take the same room."""
 
     indexes: Sequence[int]
     # One of them, as it is planned.
@@ -73,7 +73,7 @@ class _Kind:
 
 
 def first_batch(pods: Sequence[Pod], count: int) -> list[Pod]:
-    """Those that start together, in their order. A pod with no accelerator can join later."""
+    """Picks the pods that start together, in order. A pod with no accelerator can join later."""
     if len(pods) <= count:
         return list(pods)
     chosen = sorted(range(len(pods)), key=lambda index: not wants_accelerator(pods[index]))[:count]
@@ -87,7 +87,7 @@ def plan_pods(
     members: Sequence[Pod] = (),
     avoid: Collection[str] = (),
 ) -> Placement | NoRoom:
-    """Away from the nodes to avoid, and on nodes that are `ok`, as far as there is room there.
+    """Chooses a node for each pod. If there is room, it takes `ok` nodes and none of `avoid`.
 
     `members` are placed already.
     """
@@ -125,7 +125,7 @@ def still_fits(pods: Sequence[Pod], nodes: Sequence[str], room: Room) -> bool:
 
 
 def _kinds(pods: Sequence[Pod], room: Room) -> list[_Kind]:
-    apart = apartness(pods)
+    apart = anti_affinities(pods)
     planned = [as_planned(pod, apart, room.volumes) for pod in pods]
     by_shape: dict[bytes, list[int]] = {}
     for index, pod in enumerate(planned):
@@ -196,7 +196,7 @@ def _anywhere(sites: Sequence[Site], count: int, ours: Collection[str]) -> list[
 def _gather(
     kinds: Sequence[_Kind], must: Collection[int], layers: Layers, members: Sequence[str]
 ) -> Placement | NoRoom:
-    """The nodes are in the order of the kinds."""
+    """Places the kinds together. The plan's nodes are in the order of the kinds."""
     main = max(kinds, key=lambda kind: len(kind.indexes))
     nvlink = next((depth for depth, layer in enumerate(layers, 1) if layer.is_nvlink), None)
     # An NVLink domain may lie under several leaves, and is still nearer than any of them.
@@ -212,16 +212,15 @@ def _gather(
     for kind in kinds:
         if isinstance(result := place(kind.sites, len(kind.indexes), must, members), NoFit):
             return NoRoom(result, kind.sites, len(kind.indexes))
-    # Each kind would fit alone.
-    result = place(main.sites, 1 + sum(site.slots for site in main.sites), must, members)
-    domains_left = result.domains if isinstance(result, NoFit) else ()
-    return NoRoom(NoFit(domains_left, 0), main.sites, sum(len(kind.indexes) for kind in kinds))
+    # Each kind would fit alone, so there is no smaller size of the gang to suggest.
+    no_fit = NoFit(free_by_domain(main.sites, must, members), most=0)
+    return NoRoom(no_fit, main.sites, sum(len(kind.indexes) for kind in kinds))
 
 
 def _nvlink_domains(
     sites: Sequence[Site], depth: int, must: Collection[int]
 ) -> dict[tuple[str, ...], set[str]]:
-    """By their paths, in which the layers that do not bound the gang are left empty."""
+    """Groups nodes by NVLink domain. In a path, a layer that does not bound the gang is empty."""
     bound = max(must, default=0)
     unbound_layers = ["" for _ in range(bound + 1, depth)]
     domains: dict[tuple[str, ...], set[str]] = {}
@@ -238,7 +237,7 @@ def _roomy(
     members: Sequence[str],
     present: int,
 ) -> Iterator[tuple[tuple[str, ...], set[str]]]:
-    """Those that hold so many of the members, and have slots for each kind. The fullest first."""
+    """Lists the domains with `present` members and slots for each kind, the fullest first."""
     slots = [{site.name: site.slots for site in kind.sites} for kind in kinds]
     found = []
     for path, names in domains.items():

@@ -36,19 +36,14 @@ class FabricView(TypedDict):
     tree: DomainTree
 
 
-def survey(wiring: Wiring, config: Config | None = None) -> FabricView:
-    dump, config = wiring.infiniband, config or Config()
-    if dump:
-        graph = dump.graph({}, config.ignores_switch, config.ignores_adapter)
-    else:
-        graph = wiring.slurm or Graph()
+def fabric_view(wiring: Wiring, config: Config) -> FabricView:
+    dump = wiring.infiniband
+    graph = dump.graph({}, config) if dump else (wiring.slurm or Graph())
     graph = compute_fabric(graph, config.ignores_switch)
     hosts = sorted({*graph.hosts, *graph.blocks})
     layers, tiers = layers_of(graph), Counter(graph.tiers.values())
     lowest = next(iter(layers), [])
-    faults: dict[str, list[str]] = {}
-    for host, fault in cabling_faults(graph, lowest):
-        faults.setdefault(host, []).append(fault)
+    faults = cabling_faults(graph, lowest)
     tree = _domain("fabric", len(layers), hosts, layers)
     _add_blocks(tree, graph.blocks)
     mark_faults(tree, faults)

@@ -7,10 +7,10 @@ from typing import Any, NotRequired, TypedDict
 
 from nodefacts_core.base.errors import BadInput
 from nodefacts_core.base.text import count, some
-from nodefacts_core.kube.dra import NO_DRA, DraObjects
+from nodefacts_core.kube.dra import DraObjects
 from nodefacts_core.kube.objects import Meta, Pod, SchedulableNode
 from nodefacts_core.kube.workloads import Workload, convert
-from nodefacts_core.placement.constraints import Volumes, placed_by_another, refusal, unweighed
+from nodefacts_core.placement.constraints import Volumes, placed_by_another, refusal
 from nodefacts_core.placement.devices import Offers, offers_of, resources_of
 from nodefacts_core.placement.gangs import GANG_NAME, JOB_NAME, PLANNED_NODE, claimed_node, is_gated
 from nodefacts_core.placement.layers import JobTopology, Layers, domain_keys, with_domain_layer
@@ -20,12 +20,13 @@ from nodefacts_core.placement.messages import (
     no_fit_message,
     path_text,
     quorum_warning,
+    unweighed_warning,
     volume_advice,
 )
 from nodefacts_core.placement.plans import NoRoom, Room, first_batch, plan_pods
 from nodefacts_core.placement.search import Placement
 from nodefacts_core.placement.slots import Site, needs_of, sites_for, used_in, wants_accelerator
-from nodefacts_core.placement.templates import Pace, pods_of
+from nodefacts_core.placement.templates import Rollout, pods_of
 
 
 class DomainView(TypedDict):
@@ -64,12 +65,6 @@ class FitView(TypedDict):
     fixes: NotRequired[list[Fix]]
 
 
-def gang_workload(workloads: Sequence[Workload]) -> Workload:
-    """The first of `gang_workloads`."""
-    first, *_ = gang_workloads(workloads)
-    return first
-
-
 def gang_workloads(workloads: Sequence[Workload]) -> list[Workload]:
     """The templates that ask to be placed. They must be of one gang."""
     asking = [one for one in workloads if JOB_NAME in one.pod.metadata.labels]
@@ -89,7 +84,7 @@ def gang_workloads(workloads: Sequence[Workload]) -> list[Workload]:
 def given_object(
     objects: Sequence[tuple[dict[str, Any], str]], kind: str, namespace: str, name: str
 ) -> dict[str, Any] | None:
-    """One of the objects from the files. One that names no namespace is in any."""
+    """Finds an object among those of the files. One that names no namespace is in any."""
     for found, source in objects:
         meta = convert(found.get("metadata") or {}, Meta, source)
         if (found["kind"], meta.name) == (kind, name) and meta.namespace in ("", namespace):
@@ -98,7 +93,7 @@ def given_object(
 
 
 def usage_of(pods: Iterable[Pod]) -> dict[str, Counter[str]]:
-    """With what the placer has reserved for pods that are still gated."""
+    """Adds up what pods take by node, with what the placer has reserved for gated pods."""
     used: dict[str, Counter[str]] = {}
     for pod in pods:
         reserved = pod.metadata.annotations.get(PLANNED_NODE) if is_gated(pod) else ""
@@ -115,19 +110,18 @@ def offers_beside(
 
 
 def fit(
-    workload: Workload,
+    workloads: Sequence[Workload],
     job: JobTopology,
     layers: Layers,
     nodes: Sequence[SchedulableNode],
     pods: Iterable[Pod],
-    others: Sequence[Workload] = (),
-    paces: Sequence[Pace] = (),
-    volumes: Volumes | None = None,
-    namespace: str = "",
-    dra: DraObjects = NO_DRA,
+    rollouts: Sequence[Rollout],
+    volumes: Volumes,
+    namespace: str,
+    dra: DraObjects,
 ) -> FitView:
-    """`others` are the gang's further templates."""
-    workloads, running = [workload, *others], list(pods)
+    """Plans the gang that the templates of `workloads` make together."""
+    running = list(pods)
     # As in the placer, an owner with enough pods of its own shares no gang with another.
     workers = [one for one in workloads if wants_accelerator(one.pod)] or workloads
     titles = {one.title for one in workers if one.kind != "Pod"}
@@ -137,15 +131,18 @@ def fit(
             f"{job.workers} pods of workerNum; count every pod in it, or give one at a time"
         )
     made = pods_of(workloads, namespace or job.namespace, job.workers)
-    batch, volumes = first_batch(made, job.workers), volumes or Volumes()
+    batch = first_batch(made, job.workers)
+    controllers = dict.fromkeys(one.title for one in workloads if one.kind != "Pod")
     view: FitView = {
-        "workload": " + ".join(dict.fromkeys(one.title for one in workloads if one.kind != "Pod"))
-        or workload.title,
+        "workload": " + ".join(controllers) or workloads[0].title,
         "pods": job.workers,
-        "warnings": [*_warnings(workloads, batch, job), *(p.warning for p in paces if p.warning)],
+        "warnings": [
+            *_warnings(workloads, batch, job),
+            *(p.warning for p in rollouts if p.warning),
+        ],
         "fits": False,
     }
-    if message := _why_never(batch, job, paces, volumes):
+    if message := _why_never(batch, job, rollouts, volumes):
         return _never(view, message)
     layers = with_domain_layer(layers, domain_keys(nodes))
 
@@ -166,10 +163,9 @@ def fit(
         return view
     if offers.uncounted:
         return _never(view, offers.uncounted)
-    message = no_fit_message(result.result, result.sites, result.count, job)
-    view["message"] = message + volume_advice(batch, volumes)
+    view["message"] = no_fit_message(result, job) + volume_advice(batch, volumes)
     view["domains"] = [
-        {"path": path_text(path), "freeSlots": slots} for path, slots in result.result.domains
+        {"path": path_text(path), "freeSlots": slots} for path, slots in result.no_fit.domains
     ]
     causes = Counter(site.cause for site in result.sites if not site.slots)
     view["unavailable"] = dict(causes.most_common())
@@ -187,7 +183,7 @@ def _never(view: FitView, why: str) -> FitView:
 
 
 def _why_never(
-    batch: Sequence[Pod], job: JobTopology, paces: Sequence[Pace], volumes: Volumes
+    batch: Sequence[Pod], job: JobTopology, rollouts: Sequence[Rollout], volumes: Volumes
 ) -> str:
     if len(batch) < job.workers:
         return (
@@ -196,7 +192,7 @@ def _why_never(
         )
     if any(pod.spec.node_name for pod in batch):
         return "pods with a nodeName are neither gated nor placed; remove it"
-    obstacles = [pace.obstacle for pace in paces if job.workers > 1]
+    obstacles = [one.obstacle for one in rollouts if job.workers > 1]
     reasons = (*map(placed_by_another, batch), refusal(batch, volumes), *obstacles)
     return next(filter(None, reasons), "")
 
@@ -207,7 +203,7 @@ def _fixes(
     """Changes that were each planned and found to work. `idle` is the cluster with no pods."""
     must, layers = job.must_depths(room.layers), room.layers
     options = []
-    if (most := result.result.most) and result.count == len(batch):
+    if (most := result.no_fit.most) and result.count == len(batch):
         change = f"set workerNum, parallelism and min-available to {most}"
         options.append((change, plan_pods(batch[:most], must, room)))
     for change, looser in looser_strategies(job, layers):
@@ -243,5 +239,4 @@ def _warnings(
             f"the placer leaves the pods of scheduler {some(sorted(others))} alone, unless "
             "placer.schedulerNames lists it"
         )
-    if unknown := unweighed(batch):
-        yield f"the placer does not weigh {', '.join(unknown)}; the scheduler may refuse the plan"
+    yield from unweighed_warning(batch)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from nodefacts_core.base.text import integer
 from nodefacts_core.facts.model import Facts
-from nodefacts_core.kube.dra import GPU_DRIVER, Device, DevicePool, DraObjects
+from nodefacts_core.kube.dra import GPU_DRIVER, DevicePool, DraObjects, SliceDevice
 from nodefacts_core.kube.objects import SchedulableNode
 from nodefacts_core.kube.resources import GPU, UNIT, thousandths
 from nodefacts_core.kube.syntax import NVIDIA
@@ -20,7 +20,7 @@ class GpuAccount:
     facts: Facts
 
     @property
-    def devices(self) -> list[Device]:
+    def devices(self) -> list[SliceDevice]:
         return [device for pool in self.pools for device in pool.devices]
 
     @property
@@ -50,7 +50,7 @@ class GpuAccount:
 
     @property
     def is_short(self) -> bool:
-        """Never while a pool is being published, since its missing slices may have the rest."""
+        """The slices never count as short while a pool is being published, since more may come."""
         if not self.pools or not all(pool.is_complete for pool in self.pools):
             return False
         most = max(len(self.facts.instances("gpu.pci")), self.counted or 0)
@@ -94,10 +94,10 @@ class GpuAccount:
         return [f"gpu-{number}" for number in sorted(usual - numbers)]
 
 
-def account_of(node: SchedulableNode, dra: DraObjects, facts: Facts | None = None) -> GpuAccount:
+def account_of(node: SchedulableNode, dra: DraObjects, facts: Facts | None) -> GpuAccount:
     pools = [pool for pool in dra.pools.get(node.name, ()) if pool.driver == GPU_DRIVER]
     return GpuAccount(node, pools, facts or Facts())
 
 
-def _physical(device: Device) -> str:
+def _physical(device: SliceDevice) -> str:
     return device.attribute("parentUUID") or device.attribute("uuid") or device.name

@@ -22,21 +22,21 @@ class _Template(Part, frozen=True):
     spec: _Selection
 
 
-class _Spec(Part, frozen=True):
+class _DaemonSetSpec(Part, frozen=True):
     template: _Template
 
 
 def selection_of(daemon_set: Object) -> PodSpec:
-    chosen = msgspec.json.decode(daemon_set.spec, type=_Spec).template.spec
+    chosen = msgspec.json.decode(daemon_set.spec, type=_DaemonSetSpec).template.spec
     return PodSpec(node_selector=chosen.node_selector, affinity=chosen.affinity)
 
 
-def labels_read_by(daemon_set: Object) -> frozenset[str] | None:
-    return frozenset(expression.key for expression in expressions(selection_of(daemon_set))) or None
+def labels_read_by(daemon_set: Object) -> frozenset[str]:
+    return frozenset(expression.key for expression in expressions(selection_of(daemon_set)))
 
 
 def readers(daemon_sets: Mapping[tuple[str, str], frozenset[str]]) -> dict[str, str]:
-    """For each label, the first DaemonSet by name that reads it."""
+    """Names, for each label, the first DaemonSet by name that reads it."""
     found: dict[str, str] = {}
     for (namespace, name), labels in sorted(daemon_sets.items()):
         for label in labels:

@@ -13,7 +13,7 @@ from nodefacts_core.topology.names import as_name
 
 
 def has_rdma(facts: Facts) -> bool:
-    """By PCI too, since the adapters vanish while their driver is replaced."""
+    """PCI counts too, since the adapters vanish while their driver is replaced."""
     on_pci = (device.get("vendor") == "15b3" for device in facts.instances("pci.device"))
     return bool(facts.instances("network.infiniband")) or any(on_pci)
 
@@ -30,12 +30,11 @@ def fabric_neighbours(facts: Facts, config: Config) -> tuple[list[Instance], lis
         chosen = list(heard)
     if heard and not chosen:
         names = some(sorted({one.get("interface", "") for one in heard}))
-        return [], [
-            (
-                f"LLDP is heard only on {names}, which is not part of the fabric; if it is, name "
-                "it in topology.interfaces"
-            )
-        ]
+        fault = (
+            f"LLDP is heard only on {names}, which is not part of the fabric; if it is, name it "
+            "in topology.interfaces"
+        )
+        return [], [fault]
     by_interface: dict[str, list[Instance]] = {}
     for one in chosen:
         by_interface.setdefault(one.get("interface", ""), []).append(one)
@@ -53,7 +52,7 @@ def fabric_neighbours(facts: Facts, config: Config) -> tuple[list[Instance], lis
 
 
 def name_switches(neighbours: Iterable[Sequence[Instance]]) -> dict[str, tuple[str, str]]:
-    """By chassis ID: a name that is legal and unique, and the name as the switch gives it."""
+    """Gives each chassis ID a name that is legal and unique, and the switch's own name."""
     said = Counter(
         (one.get("chassis_id", ""), one.get("system_name", "")) for n in neighbours for one in n
     )
@@ -78,9 +77,7 @@ class HeardSwitch(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Hearing:
-    """What all nodes hear."""
-
+class LldpTopology:
     graph: Graph
     # By the name that the graph has for each.
     switches: Mapping[str, HeardSwitch]
@@ -88,7 +85,7 @@ class Hearing:
     faults: Mapping[str, tuple[str, ...]]
 
 
-def hearing_of(nodes: Mapping[str, Facts], config: Config) -> Hearing:
+def lldp_topology(nodes: Mapping[str, Facts], config: Config) -> LldpTopology:
     found = {name: fabric_neighbours(facts, config) for name, facts in nodes.items()}
     names = name_switches(neighbours for neighbours, _ in found.values())
     legal_names = {chassis: legal for chassis, (legal, _) in names.items()}
@@ -99,4 +96,4 @@ def hearing_of(nodes: Mapping[str, Facts], config: Config) -> Hearing:
     }
     switches = {legal: HeardSwitch(given, chassis) for chassis, (legal, given) in names.items()}
     faults = {node: tuple(faults) for node, (_, faults) in found.items() if faults}
-    return Hearing(Graph(hosts), switches, faults)
+    return LldpTopology(Graph(hosts), switches, faults)
