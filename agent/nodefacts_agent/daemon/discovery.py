@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from nodefacts_agent.daemon.following import follow_log
 from nodefacts_agent.daemon.probing import LONG_PAUSE, SLOW_PROBE, Probing, needs_watching
+from nodefacts_agent.daemon.schedule import ProbeRule, Reply, Round, Schedule
 from nodefacts_agent.daemon.uplink import Outbox
 from nodefacts_agent.nvml.reading import Reading
 from nodefacts_agent.nvml.runner import SLOW_START
@@ -25,8 +26,6 @@ log = logging.getLogger(__name__)
 DEBOUNCE = 0.05
 # Each probe is a process, so a storm of device events must not run them back to back.
 PROBE_PAUSE = 0.5
-# One poll in so many reads every device and probes NVML. The others do so only on some signal.
-FULL_POLL_EVERY = 10
 
 _ON_PCI = frozenset({"pci", "gpu", "accelerator"})
 _NOT_YET = unknown("not read yet", pending=True)
@@ -43,16 +42,13 @@ class Discovery:
         self._facts["network.lldp"] = ABSENT
         self._read_at: dict[str, float] = {}
         self._configured = asyncio.Event()
-        self._due: set[str] = set()
+        self._schedule = Schedule()
         self._woken = asyncio.Event()
         self._probe_due = asyncio.Event()
         self._probe: asyncio.Task[None] | None = None
         self._probing = Probing()
         self._signs_at_probe: object = None
         self._said = Once()
-        self._must_report = False
-        # The master has asked for a second reading, and the next probe is part of it.
-        self._must_report_probe = self._reports_next_probe = False
 
     def configure(self, settings: Settings) -> None:
         if self._configured.is_set() and settings == self._settings:
@@ -67,22 +63,21 @@ class Discovery:
                 self._health.gpus.interrupt()
                 asyncio.get_running_loop().call_later(LONG_PAUSE + 1, self.wake, ["gpu"])
         self._settings = settings
+        self._schedule.interval = settings.interval
         self._configured.set()
         if self._probe and (settings.nvml_paused or not settings.wants("gpu.device")):
             self._probe.cancel()
-        self._must_report = True
-        self.wake(SOURCES)
+        self.wake(SOURCES, Reply.AFTER_FILES)
 
     def refresh(self) -> None:
         """Read everything again. The master ends a wait on the report, so NVML must be new too."""
         answers = self._facts["gpu.device"].state is SectionState.OK
         if answers and self._outbox.report and self._settings.wants("gpu.device"):
-            self._must_report_probe = True
             # The master also asks to learn whether this agent is alive, and a probe can be slow.
             self._outbox.heartbeat()
+            self.wake(SOURCES, Reply.AFTER_PROBE)
         else:
-            self._must_report = True
-        self.wake(SOURCES)
+            self.wake(SOURCES, Reply.AFTER_FILES)
 
     def driver_is_leaving(self) -> None:
         self._probing.driver_is_leaving(time.monotonic())
@@ -99,8 +94,8 @@ class Discovery:
         if self._store({"network.lldp": lldp}) and self._outbox.report:
             self._publish()
 
-    def wake(self, sources: Collection[str]) -> None:
-        self._due.update(sources)
+    def wake(self, sources: Collection[str], reply: Reply = Reply.NONE) -> None:
+        self._schedule.wake(sources, reply)
         self._woken.set()
 
     async def run(self) -> None:
@@ -124,66 +119,50 @@ class Discovery:
             self._probe_due.set()
 
     async def _read_files(self) -> None:
-        last_poll, quick_polls = time.monotonic(), 0
         while True:
-            interval = self._settings.interval
-            until_poll = last_poll + interval - time.monotonic() if interval else None
-            await wait_at_most(self._woken.wait(), until_poll)
+            await wait_at_most(self._woken.wait(), self._schedule.until_poll(time.monotonic()))
             # The first round does not wait for more events, since it reads everything anyway.
             if self._woken.is_set() and self._outbox.report:
                 await asyncio.sleep(DEBOUNCE)
-            is_poll = bool(interval) and time.monotonic() >= last_poll + interval
-            must_probe = "gpu" in self._due
-            if is_poll:
-                quick_polls += 1
-            if quick_polls >= FULL_POLL_EVERY:
-                self._due.update(SOURCES)
             self._woken.clear()
-            due, self._due = self._due, set()
-            must_report, self._must_report = self._must_report, False
-            must_report_probe, self._must_report_probe = self._must_report_probe, False
-            if due >= SOURCES:
-                is_poll, quick_polls = True, 0
-            if is_poll:
-                last_poll = time.monotonic()
-            await self._round(due, is_poll, must_report, must_probe)
-            self._reports_next_probe |= must_report_probe
+            await self._run_round(self._schedule.next(time.monotonic()))
 
-    async def _round(
-        self, due: set[str], is_poll: bool, must_report: bool, must_probe: bool
-    ) -> None:
-        settings = self._settings
-        sections = await self._scanner.read_files(due, settings, SOURCES if is_poll else ())
+    async def _run_round(self, due: Round) -> None:
+        settings, polled = self._settings, SOURCES if due.is_poll else ()
+        sections = await self._scanner.read_files(due.sources, settings, polled)
         cards, before = sections.get("health.pci"), self._facts["health.pci"]
-        if cards and cards.feature and cards != before and not due >= _ON_PCI:
+        if cards and cards.feature and cards != before and not due.sources >= _ON_PCI:
             # A card's link or driver has changed, as it does when the card falls off the bus.
             self.wake(_ON_PCI)
         if settings.nvml_paused:
             sections |= dict.fromkeys(NVML_FEATURES, self._probing.paused_section(time.monotonic()))
-        elif is_poll or "gpu" in due:
+        elif due.probe is not ProbeRule.NEVER:
             pci = sections.get("gpu.pci", self._facts["gpu.pci"])
             is_new = pci.feature != self._facts["gpu.pci"].feature
             if is_new and pci.state is not SectionState.UNKNOWN:
                 # Set against the last probe, the new PCI list would look like a fault.
                 sections |= dict.fromkeys(NVML_FEATURES, _NOT_YET)
-            if must_probe or is_new or self._poll_probes(is_full="gpu" in due):
+            if is_new or self._is_probe_due(due.probe):
                 self._probe_due.set()
         changed = self._store(sections)
         changed |= self._store({"health.log": self._health.log_section(self._facts)})
         if not settings.follow_virtual_interfaces:
             changed.discard("network.virtual")
-        if changed or must_report:
+        if changed or Reply.AFTER_FILES in due.reply:
             self._publish()
-        elif is_poll:
+        elif due.is_poll:
             self._outbox.heartbeat()
+        if Reply.AFTER_PROBE in due.reply:
+            self._probing.owes_report = True
 
-    def _poll_probes(self, is_full: bool) -> bool:
-        if self._scanner.nvml_signs != self._signs_at_probe:
+    def _is_probe_due(self, rule: ProbeRule) -> bool:
+        if rule is ProbeRule.ALWAYS or self._scanner.nvml_signs != self._signs_at_probe:
             return True
         if self._probing.is_resting(time.monotonic()):
             return False
-        health = self._health
-        return is_full or needs_watching(self._facts, health.gpus.is_calm, health.log.is_followed)
+        if rule is ProbeRule.UNLESS_BACKING_OFF:
+            return True
+        return needs_watching(self._facts, self._health.gpus.is_calm, self._health.log.is_followed)
 
     async def _read_nvml(self) -> None:
         while True:
@@ -204,10 +183,10 @@ class Discovery:
 
     async def _probe_once(self) -> None:
         pci, self._signs_at_probe = self._facts["gpu.pci"].feature, self._scanner.nvml_signs
-        must_report, started = self._reports_next_probe, time.monotonic()
+        owes_report, started = self._probing.owes_report, time.monotonic()
         outcome = await self._scanner.read_nvml(self._facts, self._settings)
-        if must_report:
-            self._reports_next_probe = False
+        if owes_report:
+            self._probing.owes_report = False
         seconds = time.monotonic() - started
         self._probing.probed(seconds, time.monotonic())
         if seconds > SLOW_PROBE and isinstance(outcome, Reading) and self._said.is_new("slow"):
@@ -215,7 +194,7 @@ class Discovery:
         # If PCI changed meanwhile, this answer is about the old devices and another probe is due.
         if pci != self._facts["gpu.pci"].feature:
             return
-        if self._store(self._health.after_probe(outcome, self._facts, started)) or must_report:
+        if self._store(self._health.after_probe(outcome, self._facts, started)) or owes_report:
             self._publish()
 
     def _store(self, sections: Mapping[str, Section]) -> set[str]:

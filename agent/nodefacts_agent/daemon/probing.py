@@ -39,6 +39,8 @@ def needs_watching(facts: Facts, are_gpus_calm: bool, is_log_followed: bool) -> 
 
 @dataclass(slots=True)
 class Probing:
+    # The master has asked for a second reading, and the next probe is part of it.
+    owes_report: bool = False
     _quiet_until: float = 0
     _rests_until: float = 0
     _paused_since: float | None = None

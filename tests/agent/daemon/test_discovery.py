@@ -8,7 +8,7 @@ from dataclasses import replace
 import pytest
 
 from nodefacts.inputs.machine import open_machine
-from nodefacts_agent.daemon import discovery
+from nodefacts_agent.daemon import discovery, schedule
 from nodefacts_agent.daemon.triggers import driver_events, sources_for
 from nodefacts_agent.daemon.uplink import Outbox
 from nodefacts_agent.nvml.signs import driver_signs
@@ -67,7 +67,7 @@ class Agent(Outbox):
 
 @pytest.fixture
 def running(box, monkeypatch):
-    monkeypatch.setattr(discovery, "FULL_POLL_EVERY", 10**9)
+    monkeypatch.setattr(schedule, "FULL_POLL_EVERY", 10**9)
     monkeypatch.setattr(discovery, "PROBE_PAUSE", 0)
 
     @asynccontextmanager
@@ -138,7 +138,7 @@ def test_the_full_poll_finds_what_gave_no_signal(running, monkeypatch):
             (card(agent) / "subsystem_device").write_text("0xbeef\n")
             await agent.calm()
             assert "beef" not in str(agent.facts.instances("pci.device"))
-            monkeypatch.setattr(discovery, "FULL_POLL_EVERY", 10)
+            monkeypatch.setattr(schedule, "FULL_POLL_EVERY", 10)
             await agent.until(lambda: agent.facts.instances("gpu.lost"))
             assert "beef" in str(agent.facts.instances("pci.device"))
 
