@@ -13,7 +13,7 @@ from nodefacts_agent.nvml.reading import Reading
 from nodefacts_agent.nvml.runner import NoNvml
 from nodefacts_agent.reading.scanner import run_reader
 from nodefacts_agent.signals.watch import HealthWatch
-from nodefacts_agent.sources import READERS
+from nodefacts_agent.sources import FILE_SOURCES
 from nodefacts_agent.sources.base import Absent
 from nodefacts_core.config.cluster import parse_config
 from nodefacts_core.facts.model import Facts, ok
@@ -106,8 +106,8 @@ class Rig:
     def _read(self):
         host, facts = Host(DiskTree(self.root)), Facts()
         for reader in (
-            *(one for one in READERS if {*_READ} & {*one.features}),
-            *self.watch.readers,
+            *(one for source in FILE_SOURCES for one in source() if {*_READ} & {*one.features}),
+            *self.watch.readers(),
         ):
             try:
                 found = run_reader(reader, host, Settings())

@@ -11,20 +11,21 @@ from nodefacts_agent.daemon.folders import Change, folder_events
 from nodefacts_agent.host.reader import Host
 from nodefacts_agent.nvml.library import DRIVER_READY, VALIDATIONS
 from nodefacts_agent.reading.scanner import Machine
-from nodefacts_agent.sources import READERS, custom, local
+from nodefacts_agent.sources import FILE_SOURCES, custom, local
 from nodefacts_core.facts.catalog import SOURCES
 
 log = logging.getLogger(__name__)
 
 Wake = Callable[[Collection[str]], None]
 
-_SUBSYSTEMS = sorted({subsystem for reader in READERS for subsystem in reader.subsystems})
+_READERS = [reader for source in FILE_SOURCES for reader in source()]
+_SUBSYSTEMS = sorted({subsystem for reader in _READERS for subsystem in reader.subsystems})
 
 
 def sources_for(subsystem: str, device_path: str) -> tuple[str, ...]:
     if subsystem == "net" and device_path.startswith("/devices/virtual/"):
         return ()  # A pod came or went.
-    sources = {reader.source for reader in READERS if subsystem in reader.subsystems}
+    sources = {reader.source for reader in _READERS if subsystem in reader.subsystems}
     if device_path.startswith("/module/nvidia"):
         sources.add("gpu")
     return tuple(sorted(sources))

@@ -25,9 +25,10 @@ def is_live(tree: Tree) -> bool:
 class Host:
     """Remembers what it has read, so make a new one for each look at the machine."""
 
-    def __init__(self, tree: Tree, live: bool = False) -> None:
+    def __init__(self, tree: Tree, live: bool = False, node_name: str = "") -> None:
         self.tree = tree
         self.live = live
+        self.node_name = node_name
         self._resolved: dict[str, str] = {"": ""}
         self._texts: dict[str, str] = {}
         self._kernel_resolves = isinstance(tree, DiskTree) and str(tree.root) == "/"

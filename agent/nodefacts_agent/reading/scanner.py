@@ -2,9 +2,10 @@
 
 import logging
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from functools import partial
+from typing import TypeVar
 
 from nodefacts_agent.host.reader import Host
 from nodefacts_agent.host.trees import SNAPSHOT_GPUS, Tree
@@ -14,7 +15,7 @@ from nodefacts_agent.nvml.runner import NoLibrary, Prober
 from nodefacts_agent.nvml.signs import driver_signs
 from nodefacts_agent.reading.threads import Threads
 from nodefacts_agent.signals.watch import HealthWatch
-from nodefacts_agent.sources import READERS
+from nodefacts_agent.sources import FILE_SOURCES
 from nodefacts_agent.sources.base import Absent, Reader, Unreadable, cause
 from nodefacts_core.base.once import Once
 from nodefacts_core.facts.catalog import SOURCES
@@ -23,6 +24,9 @@ from nodefacts_core.facts.model import ABSENT, Facts, Feature, Section, ok, unkn
 from nodefacts_core.facts.settings import Settings
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+_Features = Mapping[str, Feature]
 
 
 @dataclass(frozen=True)
@@ -37,82 +41,78 @@ class Machine:
     nvml_signs: Callable[[Host], object] = driver_signs
 
     def host(self) -> Host:
-        return Host(self.tree, self.live)
+        return Host(self.tree, self.live, self.name)
 
 
 class Scanner:
-    """Remembers what need not be read again, since only a reboot changes it."""
+    """Remembers what its readers have found, so that it can skip what cannot have changed."""
 
     def __init__(self, machine: Machine, new_host: Callable[[], Host] | None = None) -> None:
         self._machine = machine
         self._new_host = new_host or machine.host
+        self.health = HealthWatch(machine.host())
+        sources = (*FILE_SOURCES, self.health.readers)
+        self._readers = [reader for source in sources for reader in source()]
         self._prober = Prober()
         self._threads = Threads()
-        self._settled: dict[Reader, str] = {}
-        self._seen: set[Reader] = set()
-        self._filled: set[str] = set()
-        # What each reader's watched folder listed before its last whole read.
+        self._has_answered: set[Reader] = set()
+        # For each reader that is fixed until a reboot and was read whole: the value of its setting.
+        self._read_with: dict[Reader, object] = {}
+        # What each reader's `skip_while_unchanged` folder listed before its last whole read.
         self._listed: dict[Reader, list[str]] = {}
-        # As of the last read of the source gpu.
+        # The `never_empty` folders that have had entries.
+        self._filled: set[str] = set()
+        # This is read anew whenever the source gpu is.
         self.nvml_signs: object = None
         self._said = Once()
-        self.health = HealthWatch(machine.host())
 
     async def read_files(
         self, sources: Collection[str], settings: Settings, polled: Collection[str] = ()
     ) -> dict[str, Section]:
         """Of the sources that are only `polled`, the devices that look the same are left out."""
-        wanted = {*sources, *polled}
-        if "pci" in sources:
-            self.health.forget_devices()
-        readers = [
-            reader
-            for reader in (*READERS, *self.health.readers)
-            if reader.source in wanted
-            and settings.wants(reader.main_feature)
-            and self._settled.get(reader) != settings.kconfig_file
-        ]
+        host, wanted = self._new_host(), {*sources, *polled}
+        jobs: dict[Reader | str, Callable[[], _Features | None]] = {}
+        if "gpu" in wanted:
+            jobs["driver"] = partial(self._read_nvml_signs, host)
+        for reader in self._readers:
+            reader.on_wake(sources)
+            if reader.source in wanted and self._is_due(reader, settings):
+                is_woken = reader.source in sources
+                jobs[reader] = partial(self._read_unless_same, reader, host, settings, is_woken)
+        outcomes = await self._threads.run(jobs)
         sections: dict[str, Section] = {}
-        host = self._new_host()
-        jobs = {
-            reader: partial(self._read_if_due, reader, host, settings, reader.source in sources)
-            for reader in readers
-        }
-        for reader, outcome in (await self._threads.run(jobs)).items():
-            if outcome is not None:
+        for reader in self._readers:
+            if (outcome := outcomes.get(reader)) is not None:
                 sections |= self._sections(reader, outcome, settings)
-        if "system" in sources and settings.wants("system.name"):
-            name = self._machine.name
-            sections["system.name"] = ok(Feature(attributes={"nodename": name})) if name else ABSENT
         return sections
 
     async def read_nvml(self, facts: Facts, settings: Settings) -> Reading | Unreadable:
         machine, has_gpu = self._machine, bool(facts.instances("gpu.pci")) or is_tegra(facts)
         try:
-            find = partial(machine.find_nvml, machine.host(), has_gpu)
-            if isinstance(launch := (await self._threads.run({"nvml": find}))["nvml"], Exception):
+            launch = await self._in_thread(partial(machine.find_nvml, machine.host(), has_gpu))
+            if isinstance(launch, Exception):
                 raise launch
             return await self._prober.read(launch, settings.probe_timeout)
         except NoLibrary as error:
-            return await self._with_places(error)
+            if machine.places_searched is None:
+                return error
+            places = await self._in_thread(partial(machine.places_searched, machine.host()))
+            return NoLibrary(f"{error} {places}")
         except Unreadable as error:
             return error
         except OSError as error:
             return Unreadable(f"cannot look for NVML: {cause(error)}")
 
-    async def _with_places(self, error: NoLibrary) -> NoLibrary:
-        if (describe := self._machine.places_searched) is None:
-            return error
-        places = (await self._threads.run({"nvml": partial(describe, self._machine.host())}))[
-            "nvml"
-        ]
-        return NoLibrary(f"{error} {places}")
-
-    async def read_everything(self, settings: Settings) -> Facts:
+    async def read_files_and_log(self, settings: Settings) -> Facts:
+        """Read all but NVML once, for a command that does not follow the kernel log."""
         facts = Facts(await self.read_files(SOURCES, settings))
         if settings.wants("health.log"):
             self.health.log.read_all()
-            self.health.log.close()
+            facts["health.log"] = self.health.log_section(facts)
+        return facts
+
+    async def read_everything(self, settings: Settings) -> Facts:
+        facts = await self.read_files_and_log(settings)
         if settings.wants("gpu.device"):
             started = time.monotonic()
             facts |= self.health.after_probe(await self.read_nvml(facts, settings), facts, started)
@@ -121,14 +121,24 @@ class Scanner:
         facts["health.log"] = self.health.log_section(facts)
         return Facts({name: facts[name] for name in sorted(facts) if settings.wants(name)})
 
-    def _read_if_due(
+    async def _in_thread(self, look_for_nvml: Callable[[], T]) -> T | Exception:
+        outcomes = await self._threads.run({"nvml": look_for_nvml})
+        return outcomes["nvml"]
+
+    def _read_nvml_signs(self, host: Host) -> None:
+        self.nvml_signs = self._machine.nvml_signs(host)
+
+    def _is_due(self, reader: Reader, settings: Settings) -> bool:
+        if reader in self._read_with and self._read_with[reader] == reader.depends_on(settings):
+            return False
+        return settings.wants(reader.main_feature)
+
+    def _read_unless_same(
         self, reader: Reader, host: Host, settings: Settings, is_woken: bool
-    ) -> dict[str, Feature] | None:
-        if reader.main_feature == "gpu.pci":
-            self.nvml_signs = self._machine.nvml_signs(host)
-        if not reader.watched:
+    ) -> _Features | None:
+        if not (folder := reader.skip_while_unchanged):
             return self._read(reader, host, settings)
-        before, names = self._listed.pop(reader, None), host.names_if_any(reader.watched)
+        before, names = self._listed.pop(reader, None), host.names_if_any(folder)
         if names == before and not is_woken:
             self._listed[reader] = names
             return None
@@ -137,39 +147,39 @@ class Scanner:
         except Absent:
             self._listed[reader] = names
             raise
-        if not any(feature.unread for feature in features.values()):
+        if _is_whole(features):
             self._listed[reader] = names
         return features
 
-    def _read(self, reader: Reader, host: Host, settings: Settings) -> dict[str, Feature]:
+    def _read(self, reader: Reader, host: Host, settings: Settings) -> _Features:
         features = run_reader(reader, host, settings)
         # Looked at after the read, so that a folder that was emptied meanwhile is caught too.
-        if reader.listing and host.names_if_any(reader.listing):
-            self._filled.add(reader.listing)
-        elif reader.listing in self._filled:
-            raise Unreadable(f"/{reader.listing} has become empty; check how /sys is mounted")
+        if reader.never_empty and host.names_if_any(reader.never_empty):
+            self._filled.add(reader.never_empty)
+        elif reader.never_empty in self._filled:
+            raise Unreadable(f"/{reader.never_empty} has become empty; check how /sys is mounted")
         return features
 
     def _sections(
-        self, reader: Reader, outcome: dict[str, Feature] | Exception, settings: Settings
+        self, reader: Reader, outcome: _Features | Exception, settings: Settings
     ) -> dict[str, Section]:
         if isinstance(outcome, Exception):
             return dict.fromkeys(reader.features, self._failed(reader, outcome))
-        self._seen.add(reader)
-        if reader.once and not any(feature.unread for feature in outcome.values()):
-            self._settled[reader] = settings.kconfig_file
+        self._has_answered.add(reader)
+        if reader.fixed_until_reboot and _is_whole(outcome):
+            self._read_with[reader] = reader.depends_on(settings)
         return {name: ok(feature) for name, feature in outcome.items()}
 
     def _failed(self, reader: Reader, error: Exception) -> Section:
         if isinstance(error, Absent):
-            if reader.lasting and reader in self._seen:
+            if reader.never_vanishes and reader in self._has_answered:
                 return unknown("its files have vanished; check how the host is mounted")
             if str(error) and self._said.is_new(str(error)):
                 log.info("%s", error)
             return ABSENT
         if isinstance(error, OSError):
             # A kernel interface may never have existed, but it does not go away.
-            never_there = isinstance(error, FileNotFoundError) and reader not in self._seen
+            never_there = isinstance(error, FileNotFoundError) and reader not in self._has_answered
             return ABSENT if never_there else unknown(f"cannot read {cause(error)}")
         if isinstance(error, Unreadable):
             return unknown(str(error))
@@ -177,10 +187,14 @@ class Scanner:
         return unknown(f"reading failed with {error!r}; please report this with a snapshot")
 
 
-def run_reader(reader: Reader, host: Host, settings: Settings) -> dict[str, Feature]:
-    if reader.needs and not _is_mounted(host, reader.needs):
-        raise Unreadable(f"/{reader.needs} is missing or empty; check how the host is mounted")
-    return dict(reader.read(host, settings))
+def _is_whole(features: _Features) -> bool:
+    return not any(feature.unread for feature in features.values())
+
+
+def run_reader(reader: Reader, host: Host, settings: Settings) -> _Features:
+    if reader.mount and not _is_mounted(host, reader.mount):
+        raise Unreadable(f"/{reader.mount} is missing or empty; check how the host is mounted")
+    return reader.read(host, settings)
 
 
 def _is_mounted(host: Host, folder: str) -> bool:

@@ -18,8 +18,6 @@ from nodefacts_agent.sources.cpu import cpuinfo
 from nodefacts_agent.sources.cpu.processor import RECORD, processor_of
 from nodefacts_agent.sources.gpu import PCI_IDS_FILES, nvidia_block
 from nodefacts_core.base.errors import BadInput
-from nodefacts_core.facts.catalog import SOURCES
-from nodefacts_core.facts.model import Facts
 from nodefacts_core.facts.settings import Settings
 
 _PRIVATE_FILES = ("/serial", "_asset_tag", "/node_guid", "_serial", "/serial_number", "/unique_id")
@@ -72,12 +70,7 @@ async def take_snapshot(machine: Machine, settings: Settings) -> tuple[MemoryTre
     seen: list[tuple[str, bytes | Link | None]] = []
     places: dict[str, str] = {}
     scanner = Scanner(machine, lambda: _Recorder(machine, seen, places))
-    facts = Facts(await scanner.read_files(SOURCES, settings))
-    log = scanner.health.log
-    if settings.wants("health.log"):
-        log.read_all()
-        log.close()
-        facts["health.log"] = scanner.health.log_section(facts)
+    facts = await scanner.read_files_and_log(settings)
     warnings = [f"{name}: {section.reason}" for name, section in facts.items() if section.blind]
     tree = MemoryTree()
     aliases: dict[str, str] = {}
@@ -94,12 +87,12 @@ async def take_snapshot(machine: Machine, settings: Settings) -> tuple[MemoryTre
             tree.add(path, _scrubbed(path, entry) if isinstance(entry, bytes) else entry)
     for path, place in places.items():
         tree.add(path, Link("../" * path.count("/") + place))
-    if records := log.xids.as_log():
+    if records := scanner.health.log.xids.as_log():
         tree.add(kernel_log.PATH, records)
     with suppress(Unreadable):
         if processor := processor_of(machine.host()):
             tree.add(RECORD, msgspec.json.encode(processor))
-    outcome = await Scanner(machine).read_nvml(facts, settings)
+    outcome = await scanner.read_nvml(facts, settings)
     if isinstance(outcome, Reading):
         for index, device in enumerate(outcome.devices):
             device.uuid = device.uuid and f"GPU-00000000-0000-0000-0000-{index:012x}"

@@ -58,6 +58,7 @@ class KernelLog:
     def read_all(self) -> None:
         while self.read_some():
             pass
+        self.close()
 
     def section(self, has_gpu: bool) -> Section:
         if not self._is_caught_up:

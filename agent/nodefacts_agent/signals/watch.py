@@ -3,7 +3,7 @@
 import math
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 
 from nodefacts_agent.host.reader import Host
@@ -15,7 +15,7 @@ from nodefacts_agent.signals.cards import CardHistory
 from nodefacts_agent.signals.gpus import SETTLING, GpuHistory
 from nodefacts_agent.signals.kernel_log import KernelLog
 from nodefacts_agent.signals.ports import PortHistory
-from nodefacts_agent.sources.base import Unreadable, single
+from nodefacts_agent.sources.base import Reader, Unreadable, single
 from nodefacts_core.facts.model import Facts, Feature, Section, ok
 
 
@@ -26,13 +26,10 @@ class HealthWatch:
         self.gpus = GpuHistory()
         self._cards, self._ports = CardHistory(), PortHistory()
         self._uptime = math.inf
-        self.readers = (
-            single("health.pci", self._read_cards, "sys"),
-            single("health.port", self._read_ports, "sys"),
-        )
 
-    def forget_devices(self) -> None:
-        self._cards.forget_devices()
+    def readers(self) -> Iterator[Reader]:
+        yield single("health.pci", self._read_cards, mount="sys", on_wake=self._forget_cards)
+        yield single("health.port", self._read_ports, mount="sys")
 
     def log_section(self, facts: Facts) -> Section:
         return self.log.section(has_gpu=bool(facts.instances("gpu.pci")))
@@ -58,6 +55,10 @@ class HealthWatch:
         else:
             self.log.xids.probed({}, started)
         return sections | {"health.log": self.log_section(facts)}
+
+    def _forget_cards(self, woken: Collection[str]) -> None:
+        if "pci" in woken:
+            self._cards.forget_devices()
 
     def _read_cards(self, host: Host) -> Feature:
         self._uptime = _uptime(host)

@@ -1,7 +1,8 @@
 """What a source is: a read of the host that knows nothing of labels."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
 
 from nodefacts_agent.host.reader import Host
 from nodefacts_core.facts.catalog import source_of
@@ -17,23 +18,30 @@ class Unreadable(Exception):
     """The feature could not be read. The text says why, and what to check."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Reader:
     features: tuple[str, ...]
     read: Callable[[Host, Settings], Mapping[str, Feature]]
-    # The file system without which an empty result would mean nothing.
-    needs: str = ""
-    # The facts cannot change without a reboot.
-    once: bool = False
-    # A folder that never becomes empty once it has had entries, unless it is hidden from us.
-    listing: str = ""
-    # Once read, the feature does not become absent while the agent runs.
-    lasting: bool = False
-    # The kernel's events from these subsystems make its source be read again at once.
+    _: KW_ONLY
+
+    # The kernel's events from these subsystems wake its source, which is then read at once.
     subsystems: tuple[str, ...] = ()
-    # A quick poll leaves it out while this folder lists the same names. Its devices seldom change
-    # in another way, and then the kernel sends an event.
-    watched: str = ""
+    # A quick poll skips it while this folder lists the same names. Its devices seldom change in
+    # another way, and then the kernel sends an event.
+    skip_while_unchanged: str = ""
+    # After one whole read it is skipped, until the setting that it depends on changes.
+    fixed_until_reboot: bool = False
+    depends_on: Callable[[Settings], object] = lambda _: None
+    # A reader with memory is told which sources are woken, so that it can forget what is stale.
+    on_wake: Callable[[Collection[str]], None] = lambda _: None
+
+    # The last three tell a host that is hidden from us from one that lacks the feature.
+    # While this top folder is missing or empty, the feature is unknown.
+    mount: str = ""
+    # Once this folder has had entries, the feature is unknown whenever it has none.
+    never_empty: str = ""
+    # Once the feature has been read, it is unknown where it would be absent.
+    never_vanishes: bool = False
 
     @property
     def source(self) -> str:
@@ -45,28 +53,13 @@ class Reader:
         return first
 
 
-def single(
-    name: str,
-    read: Callable[[Host], Feature],
-    needs: str = "",
-    once: bool = False,
-    *,
-    listing: str = "",
-    lasting: bool = False,
-    subsystems: tuple[str, ...] = (),
-    watched: str = "",
-) -> Reader:
-    """A reader of one feature."""
-    return Reader(
-        (name,),
-        lambda host, _: {name: read(host)},
-        needs,
-        once,
-        listing,
-        lasting,
-        subsystems,
-        watched,
-    )
+# Each scanner calls a source once, so what its readers remember is of one machine.
+Source = Callable[[], Iterable[Reader]]
+
+
+def single(name: str, read: Callable[[Host], Feature], **options: Any) -> Reader:
+    """Make a reader of one feature. The options are those of `Reader`."""
+    return Reader((name,), lambda host, _: {name: read(host)}, **options)
 
 
 def text(value: bool) -> str:

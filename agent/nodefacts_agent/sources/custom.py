@@ -1,7 +1,9 @@
 """custom.d: rule files on the node. They are sent as text, and the master runs them."""
 
+from collections.abc import Iterator
+
 from nodefacts_agent.host.reader import Host
-from nodefacts_agent.sources.base import cause, single
+from nodefacts_agent.sources.base import Reader, cause, single
 from nodefacts_core.base.text import decode
 from nodefacts_core.facts.model import Feature
 
@@ -43,4 +45,5 @@ def read_files(host: Host) -> Feature:
     return Feature(attributes=files, unread=frozenset(failures), notes=tuple(failures.values()))
 
 
-READERS = (single("custom.file", read_files, "etc"),)
+def readers() -> Iterator[Reader]:
+    yield single("custom.file", read_files, mount="etc")

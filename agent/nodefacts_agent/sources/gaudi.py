@@ -1,9 +1,10 @@
 """What the driver of Intel's Gaudi cards tells in sysfs."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 
 from nodefacts_agent.host.reader import Host
-from nodefacts_agent.sources.base import Absent, single
+from nodefacts_agent.sources.base import Absent, Reader, single
 from nodefacts_agent.sources.system import read_dmi
 from nodefacts_core.facts.model import Feature
 
@@ -27,4 +28,5 @@ def read_gaudi(host: Host) -> Feature:
     return Feature(attributes=found, unread=frozenset(unread))
 
 
-READERS = (single("gaudi.host", read_gaudi, "sys", subsystems=("accel",)),)
+def readers() -> Iterator[Reader]:
+    yield single("gaudi.host", read_gaudi, mount="sys", subsystems=("accel",))

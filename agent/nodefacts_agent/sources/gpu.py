@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from nodefacts_agent.host.reader import Host
 from nodefacts_agent.sources import pci
-from nodefacts_agent.sources.base import Absent, Unreadable, single, text
+from nodefacts_agent.sources.base import Absent, Reader, Unreadable, single, text
 from nodefacts_agent.sources.system import read_dmi
 from nodefacts_core.base.text import decode
 from nodefacts_core.facts.catalog import is_vfio_driver
@@ -143,9 +143,6 @@ def _capabilities(config: bytes) -> Iterator[tuple[int, bytes]]:
         position = config[position + 1]
 
 
-READERS = (
-    single(
-        "gpu.pci", read_gpus, "sys", listing=pci.DEVICES, subsystems=("pci",), watched=pci.DEVICES
-    ),
-    single("gpu.machine", read_machine, "sys", once=True),
-)
+def readers() -> Iterator[Reader]:
+    yield pci.reader_of_devices("gpu.pci", read_gpus)
+    yield single("gpu.machine", read_machine, mount="sys", fixed_until_reboot=True)

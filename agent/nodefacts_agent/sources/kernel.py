@@ -2,6 +2,7 @@
 
 import re
 import zlib
+from collections.abc import Iterator
 
 from nodefacts_agent.host.reader import Host
 from nodefacts_agent.sources.base import Absent, Reader, Unreadable, single, text
@@ -100,13 +101,22 @@ def read_kvm(host: Host) -> Feature:
     return Feature(attributes={"enabled": text(host.exists("sys/devices/virtual/misc/kvm"))})
 
 
-READERS = (
-    single("kernel.version", read_version, once=True),
-    Reader(("kernel.config",), read_config, "proc", once=True),
-    single("kernel.loadedmodule", lambda host: Feature(flags=_loaded(host)), "proc"),
-    single(
-        "kernel.enabledmodule", read_enabled_modules, "proc", lasting=True, subsystems=("module",)
-    ),
-    single("kernel.selinux", read_selinux, "sys"),
-    single("kernel.kvm", read_kvm, "sys", subsystems=("misc",)),
-)
+def readers() -> Iterator[Reader]:
+    yield single("kernel.version", read_version, fixed_until_reboot=True)
+    yield Reader(
+        ("kernel.config",),
+        read_config,
+        mount="proc",
+        fixed_until_reboot=True,
+        depends_on=lambda settings: settings.kconfig_file,
+    )
+    yield single("kernel.loadedmodule", lambda host: Feature(flags=_loaded(host)), mount="proc")
+    yield single(
+        "kernel.enabledmodule",
+        read_enabled_modules,
+        mount="proc",
+        never_vanishes=True,
+        subsystems=("module",),
+    )
+    yield single("kernel.selinux", read_selinux, mount="sys")
+    yield single("kernel.kvm", read_kvm, mount="sys", subsystems=("misc",))

@@ -1,6 +1,7 @@
 """features.d: labels and features that other programs on the node leave in files."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
@@ -97,4 +98,5 @@ def _timestamp(text: str) -> datetime | None:
     return moment if moment.tzinfo else None
 
 
-READERS = (Reader(("local.feature", "local.label", "local.origin"), read_files, "etc"),)
+def readers() -> Iterator[Reader]:
+    yield Reader(("local.feature", "local.label", "local.origin"), read_files, mount="etc")

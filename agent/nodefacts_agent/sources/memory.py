@@ -1,9 +1,10 @@
 """NUMA nodes, swap, huge pages and persistent memory."""
 
 import re
+from collections.abc import Iterator
 
 from nodefacts_agent.host.reader import Host
-from nodefacts_agent.sources.base import Absent, single, text
+from nodefacts_agent.sources.base import Absent, Reader, single, text
 from nodefacts_core.facts.model import Feature
 
 _HUGEPAGES = "sys/kernel/mm/hugepages"
@@ -53,10 +54,11 @@ def read_nvdimms(host: Host) -> Feature:
     return Feature(instances=devices, unread=frozenset(unread))
 
 
-READERS = (
-    single("memory.numa", read_numa, "sys", listing=_NUMA_NODES, subsystems=("node",)),
-    single("memory.size", read_size, "proc"),
-    single("memory.swap", read_swap, "proc"),
-    single("memory.hugepages", read_hugepages, "sys"),
-    single("memory.nv", read_nvdimms, "sys", subsystems=("nd",)),
-)
+def readers() -> Iterator[Reader]:
+    yield single(
+        "memory.numa", read_numa, mount="sys", never_empty=_NUMA_NODES, subsystems=("node",)
+    )
+    yield single("memory.size", read_size, mount="proc")
+    yield single("memory.swap", read_swap, mount="proc")
+    yield single("memory.hugepages", read_hugepages, mount="sys")
+    yield single("memory.nv", read_nvdimms, mount="sys", subsystems=("nd",))

@@ -85,15 +85,14 @@ def read_driver(host: Host) -> Feature:
     return Feature(attributes={"mofed_version": version})
 
 
-READERS = (
-    Reader(
+def readers() -> Iterator[Reader]:
+    yield Reader(
         ("network.device", "network.virtual"),
         read_interfaces,
-        "sys",
-        listing=INTERFACES,
+        mount="sys",
+        never_empty=INTERFACES,
         subsystems=("net", "pci", "usb"),
-    ),
-    single("network.infiniband", read_adapters, "sys", subsystems=("infiniband",)),
-    single("network.adapter", read_cards, "sys"),
-    single("network.driver", read_driver, "sys"),
-)
+    )
+    yield single("network.infiniband", read_adapters, mount="sys", subsystems=("infiniband",))
+    yield single("network.adapter", read_cards, mount="sys")
+    yield single("network.driver", read_driver, mount="sys")

@@ -1,9 +1,10 @@
 """PCI devices."""
 
 import re
+from collections.abc import Callable, Iterator
 
 from nodefacts_agent.host.reader import Host
-from nodefacts_agent.sources.base import Unreadable, single
+from nodefacts_agent.sources.base import Reader, Unreadable, single
 from nodefacts_core.facts.model import MORE, Feature
 
 DEVICES = "sys/bus/pci/devices"
@@ -62,8 +63,17 @@ def read_devices(host: Host) -> Feature:
     return Feature(instances=devices, unread=frozenset(unread), notes=tuple(notes[:10]))
 
 
-READERS = (
-    single(
-        "pci.device", read_devices, "sys", listing=DEVICES, subsystems=("pci",), watched=DEVICES
-    ),
-)
+def reader_of_devices(name: str, read: Callable[[Host], Feature]) -> Reader:
+    """Make the reader of a feature that follows from the devices on the bus."""
+    return single(
+        name,
+        read,
+        mount="sys",
+        never_empty=DEVICES,
+        subsystems=("pci",),
+        skip_while_unchanged=DEVICES,
+    )
+
+
+def readers() -> Iterator[Reader]:
+    yield reader_of_devices("pci.device", read_devices)

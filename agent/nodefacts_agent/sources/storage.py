@@ -1,7 +1,9 @@
 """Block devices."""
 
+from collections.abc import Iterator
+
 from nodefacts_agent.host.reader import Host
-from nodefacts_agent.sources.base import single
+from nodefacts_agent.sources.base import Reader, single
 from nodefacts_core.facts.model import Feature
 
 _QUEUE = ("dax", "rotational", "nr_zones", "zoned")
@@ -16,13 +18,12 @@ def read_block_devices(host: Host) -> Feature:
     return Feature(instances=devices, unread=frozenset(unread))
 
 
-READERS = (
-    single(
+def readers() -> Iterator[Reader]:
+    yield single(
         "storage.block",
         read_block_devices,
-        "sys",
-        listing="sys/block",
+        mount="sys",
+        never_empty="sys/block",
         subsystems=("block",),
-        watched="sys/block",
-    ),
-)
+        skip_while_unchanged="sys/block",
+    )

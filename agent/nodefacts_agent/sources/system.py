@@ -1,9 +1,10 @@
-"""The operating system's release file and the firmware's description of the machine."""
+"""The node's name, the system's release file, and the firmware's description of the machine."""
 
 import re
+from collections.abc import Iterator
 
 from nodefacts_agent.host.reader import Host
-from nodefacts_agent.sources.base import Absent, Unreadable, single
+from nodefacts_agent.sources.base import Absent, Reader, Unreadable, single
 from nodefacts_core.base.errors import quoted
 from nodefacts_core.base.text import decode
 from nodefacts_core.facts.model import MORE, Feature
@@ -19,6 +20,12 @@ _DMI_FILES = (
 _ASSIGNMENT = re.compile(
     r"""(?:export\s+)?(\w+)\s*=\s*(?:"(.*?)"|'(.*?)'|(.*?))(?:\s+#[^"']*)?""", flags=re.ASCII
 )
+
+
+def read_name(host: Host) -> Feature:
+    if not host.node_name:
+        raise Absent
+    return Feature(attributes={"nodename": host.node_name})
 
 
 def read_os_release(host: Host) -> Feature:
@@ -56,7 +63,7 @@ def read_dmi(host: Host, names: tuple[str, ...] = _DMI_FILES) -> Feature:
     raise Absent
 
 
-READERS = (
-    single("system.osrelease", read_os_release),
-    single("system.dmiid", read_dmi, "sys", once=True),
-)
+def readers() -> Iterator[Reader]:
+    yield single("system.name", read_name)
+    yield single("system.osrelease", read_os_release)
+    yield single("system.dmiid", read_dmi, mount="sys", fixed_until_reboot=True)

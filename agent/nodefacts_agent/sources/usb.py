@@ -1,7 +1,9 @@
 """USB devices."""
 
+from collections.abc import Iterator
+
 from nodefacts_agent.host.reader import Host
-from nodefacts_agent.sources.base import single
+from nodefacts_agent.sources.base import Reader, single
 from nodefacts_core.facts.model import MORE, Feature
 
 _DEVICES = "sys/bus/usb/devices"
@@ -27,6 +29,7 @@ def read_devices(host: Host) -> Feature:
     return Feature(instances=devices, unread=frozenset({MORE} if unread else ()))
 
 
-READERS = (
-    single("usb.device", read_devices, "sys", subsystems=("usb",), watched="sys/bus/usb/devices"),
-)
+def readers() -> Iterator[Reader]:
+    yield single(
+        "usb.device", read_devices, mount="sys", subsystems=("usb",), skip_while_unchanged=_DEVICES
+    )

@@ -1,5 +1,1 @@
 """Every vendor's accelerators, from PCI alone."""
-
-from nodefacts_agent.sources.accelerators.read import READERS
-
-__all__ = ["READERS"]

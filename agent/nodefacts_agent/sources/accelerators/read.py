@@ -1,9 +1,11 @@
 """The feature `accelerator.device`."""
 
+from collections.abc import Iterator
+
 from nodefacts_agent.host.reader import Host
 from nodefacts_agent.sources import pci
 from nodefacts_agent.sources.accelerators.models import INTEGRATED, VENDORS
-from nodefacts_agent.sources.base import Absent, Unreadable, single
+from nodefacts_agent.sources.base import Absent, Reader, Unreadable
 from nodefacts_core.facts.model import MORE, Feature
 
 
@@ -46,13 +48,5 @@ def _accelerator(host: Host, address: str, ids: dict[str, str]) -> dict[str, str
     return device | pci.path_to(host, address)
 
 
-READERS = (
-    single(
-        "accelerator.device",
-        read_accelerators,
-        "sys",
-        listing=pci.DEVICES,
-        subsystems=("pci",),
-        watched=pci.DEVICES,
-    ),
-)
+def readers() -> Iterator[Reader]:
+    yield pci.reader_of_devices("accelerator.device", read_accelerators)

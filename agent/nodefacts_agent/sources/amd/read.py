@@ -1,7 +1,7 @@
 """The features `amd.*`."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from nodefacts_agent.host.reader import Host
 from nodefacts_agent.sources import pci
@@ -96,8 +96,10 @@ def _from_cards(cards: list[dict[str, str]]) -> Feature:
     return Feature(instances=gpus, unread=frozenset({MORE}), notes=(_DENIED,))
 
 
-READERS = (
-    Reader(
-        ("amd.card", "amd.gpu", "amd.driver", "amd.identity"), read_amd, "sys", subsystems=("drm",)
-    ),
-)
+def readers() -> Iterator[Reader]:
+    yield Reader(
+        ("amd.card", "amd.gpu", "amd.driver", "amd.identity"),
+        read_amd,
+        mount="sys",
+        subsystems=("drm",),
+    )

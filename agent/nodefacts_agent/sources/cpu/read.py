@@ -1,5 +1,7 @@
 """The processor: flags, model, topology, power management and confidential computing."""
 
+from collections.abc import Iterator
+
 from nodefacts_agent.host.reader import Host
 from nodefacts_agent.sources.base import Reader, single, text
 from nodefacts_agent.sources.cpu import cpuinfo, hwcap, x86
@@ -144,17 +146,16 @@ def read_pstate(host: Host) -> Feature:
     return Feature(attributes=pstate)
 
 
-READERS = (
-    Reader(("cpu.cpuid", "cpu.model"), read_identity, "proc", once=True),
-    Reader(
+def readers() -> Iterator[Reader]:
+    yield Reader(("cpu.cpuid", "cpu.model"), read_identity, mount="proc", fixed_until_reboot=True)
+    yield Reader(
         ("cpu.rdt", "cpu.security", "cpu.sst", "cpu.coprocessor"),
         read_capabilities,
-        "sys",
+        mount="sys",
         subsystems=("module",),
-    ),
-    single(
-        "cpu.topology", read_topology, "sys", subsystems=("cpu",), watched="sys/bus/cpu/devices"
-    ),
-    single("cpu.cstate", read_cstate, "sys"),
-    single("cpu.pstate", read_pstate, "sys"),
-)
+    )
+    yield single(
+        "cpu.topology", read_topology, mount="sys", subsystems=("cpu",), skip_while_unchanged=_CPUS
+    )
+    yield single("cpu.cstate", read_cstate, mount="sys")
+    yield single("cpu.pstate", read_pstate, mount="sys")
