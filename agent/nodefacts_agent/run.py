@@ -17,8 +17,8 @@ async def run_agent(
     credentials: Credentials | None,
     http: tuple[str, int] | None,
     lldp: Sequence[str] | None,
-    master_ip: str = "",
-    on_ready: Callable[[], None] = lambda: None,
+    master_ip: str,
+    on_ready: Callable[[], None],
 ) -> None:
     """`lldp` holds patterns of interfaces to listen on: none for the usual ones, None for off."""
     outbox = Outbox()

@@ -13,9 +13,10 @@ from nodefacts_agent.daemon.uplink import Outbox
 from nodefacts_agent.nvml.reading import Reading
 from nodefacts_agent.nvml.runner import SLOW_START
 from nodefacts_agent.reading.scanner import Machine, Scanner
+from nodefacts_agent.sources.base import NOT_YET
 from nodefacts_core.base.once import Once
 from nodefacts_core.facts.catalog import FEATURES, NVML_FEATURES, SOURCES
-from nodefacts_core.facts.model import ABSENT, TURNED_OFF, Facts, Section, SectionState, unknown
+from nodefacts_core.facts.model import ABSENT, TURNED_OFF, Facts, Section, SectionState
 from nodefacts_core.facts.settings import Settings
 from nodefacts_runtime.waiting import wait_at_most
 
@@ -28,7 +29,6 @@ DEBOUNCE = 0.05
 PROBE_PAUSE = 0.5
 
 _ON_PCI = frozenset({"pci", "gpu", "accelerator"})
-_NOT_YET = unknown("not read yet", pending=True)
 
 
 class Discovery:
@@ -37,8 +37,8 @@ class Discovery:
         self._scanner = Scanner(machine)
         self._health = self._scanner.health
         self._outbox = outbox
-        self._settings = Settings()
-        self._facts = Facts(dict.fromkeys(FEATURES, _NOT_YET))
+        self.settings = Settings()
+        self._facts = Facts(dict.fromkeys(FEATURES, NOT_YET))
         self._facts["network.lldp"] = ABSENT
         self._read_at: dict[str, float] = {}
         self._configured = asyncio.Event()
@@ -51,9 +51,9 @@ class Discovery:
         self._said = Once()
 
     def configure(self, settings: Settings) -> None:
-        if self._configured.is_set() and settings == self._settings:
+        if self._configured.is_set() and settings == self.settings:
             return
-        if settings.nvml_paused != self._settings.nvml_paused:
+        if settings.nvml_paused != self.settings.nvml_paused:
             log.info(
                 "NVML probing %s",
                 "pauses for the GPU Operator" if settings.nvml_paused else "resumes",
@@ -62,7 +62,7 @@ class Discovery:
             if settings.nvml_paused:
                 self._health.gpus.interrupt()
                 asyncio.get_running_loop().call_later(LONG_PAUSE + 1, self.wake, ["gpu"])
-        self._settings = settings
+        self.settings = settings
         self._schedule.interval = settings.interval
         self._configured.set()
         if self._probe and (settings.nvml_paused or not settings.wants("gpu.device")):
@@ -72,7 +72,7 @@ class Discovery:
     def refresh(self) -> None:
         """Read everything again. The master ends a wait on the report, so NVML must be new too."""
         answers = self._facts["gpu.device"].state is SectionState.OK
-        if answers and self._outbox.report and self._settings.wants("gpu.device"):
+        if answers and self._outbox.report and self.settings.wants("gpu.device"):
             # The master also asks to learn whether this agent is alive, and a probe can be slow.
             self._outbox.heartbeat()
             self.wake(SOURCES, Reply.AFTER_PROBE)
@@ -85,10 +85,6 @@ class Discovery:
         if self._probe:
             self._probe.cancel()
         self.wake(["gpu"])
-
-    @property
-    def settings(self) -> Settings:
-        return self._settings
 
     def hear(self, lldp: Section) -> None:
         if self._store({"network.lldp": lldp}) and self._outbox.report:
@@ -110,7 +106,7 @@ class Discovery:
         xids = self._health.log.xids
         has_changed, xids.has_changed = xids.has_changed, False
         needs_probe, xids.needs_probe = xids.needs_probe, False
-        if not self._outbox.report or not self._settings.wants("health.log"):
+        if not self._outbox.report or not self.settings.wants("health.log"):
             return
         is_news = has_changed or self._facts["health.log"].state is SectionState.UNKNOWN
         if is_news and self._store({"health.log": self._health.log_section(self._facts)}):
@@ -128,7 +124,7 @@ class Discovery:
             await self._run_round(self._schedule.next(time.monotonic()))
 
     async def _run_round(self, due: Round) -> None:
-        settings, polled = self._settings, SOURCES if due.is_poll else ()
+        settings, polled = self.settings, SOURCES if due.is_poll else ()
         sections = await self._scanner.read_files(due.sources, settings, polled)
         cards, before = sections.get("health.pci"), self._facts["health.pci"]
         if cards and cards.feature and cards != before and not due.sources >= _ON_PCI:
@@ -141,7 +137,7 @@ class Discovery:
             is_new = pci.feature != self._facts["gpu.pci"].feature
             if is_new and pci.state is not SectionState.UNKNOWN:
                 # Set against the last probe, the new PCI list would look like a fault.
-                sections |= dict.fromkeys(NVML_FEATURES, _NOT_YET)
+                sections |= dict.fromkeys(NVML_FEATURES, NOT_YET)
             if is_new or self._is_probe_due(due.probe):
                 self._probe_due.set()
         changed = self._store(sections)
@@ -170,7 +166,7 @@ class Discovery:
             while quiet := self._probing.quiet_for(time.monotonic()):
                 await asyncio.sleep(quiet)
             self._probe_due.clear()
-            if self._settings.nvml_paused or not self._settings.wants("gpu.device"):
+            if self.settings.nvml_paused or not self.settings.wants("gpu.device"):
                 continue
             self._probe = asyncio.create_task(self._probe_once())
             try:
@@ -184,7 +180,7 @@ class Discovery:
     async def _probe_once(self) -> None:
         pci, self._signs_at_probe = self._facts["gpu.pci"].feature, self._scanner.nvml_signs
         owes_report, started = self._probing.owes_report, time.monotonic()
-        outcome = await self._scanner.read_nvml(self._facts, self._settings)
+        outcome = await self._scanner.read_nvml(self._facts, self.settings)
         if owes_report:
             self._probing.owes_report = False
         seconds = time.monotonic() - started
@@ -215,7 +211,7 @@ class Discovery:
     def _publish(self) -> None:
         report = Facts()
         for name, section in self._facts.items():
-            if not self._settings.wants(name):
+            if not self.settings.wants(name):
                 section = TURNED_OFF
             elif section.state is SectionState.UNKNOWN and section.feature:
                 section = replace(section, age=time.monotonic() - self._read_at[name])

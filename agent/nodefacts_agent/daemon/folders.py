@@ -1,6 +1,5 @@
 """Watching folders of the host, which need not exist yet."""
 
-import asyncio
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -8,6 +7,7 @@ from typing import NamedTuple
 
 from inotify_simple import INotify, flags
 
+from nodefacts_agent.daemon.descriptors import on_readable
 from nodefacts_agent.host.reader import Host
 from nodefacts_agent.host.trees import DiskTree
 from nodefacts_agent.reading.scanner import Machine
@@ -71,14 +71,9 @@ def folder_events(
             arm()
             on_change([Change(event.name, bool(event.mask & _REMOVALS)) for event in events])
 
-    loop = asyncio.get_running_loop()
-    arm()
-    loop.add_reader(inotify.fileno(), drain)
-    try:
+    with inotify, on_readable(drain, inotify.fileno()):
+        arm()
         yield
-    finally:
-        loop.remove_reader(inotify.fileno())
-        inotify.close()
 
 
 def _places(host: Host, folders: Callable[[Host], Sequence[str]]) -> dict[str, set[str] | None]:

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable
 from contextlib import ExitStack
 
+from nodefacts_agent.daemon.descriptors import on_readable
 from nodefacts_agent.daemon.folders import folder_events
 from nodefacts_agent.reading.scanner import Machine
 from nodefacts_agent.signals.kernel_log import PATH, KernelLog
@@ -33,9 +34,6 @@ async def follow_log(machine: Machine, log: KernelLog, on_read: Callable[[], Non
             await asyncio.sleep(_PAUSE)
             if (descriptor := log.descriptor) is None:
                 await woken.wait()
-                continue
-            loop.add_reader(descriptor, woken.set)
-            try:
-                await woken.wait()
-            finally:
-                loop.remove_reader(descriptor)
+            else:
+                with on_readable(woken.set, descriptor):
+                    await woken.wait()

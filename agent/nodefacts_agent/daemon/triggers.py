@@ -1,12 +1,12 @@
 """Events that wake discovery: the kernel's device events, and changes to the node's own files."""
 
-import asyncio
 import logging
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 
 import pyudev
 
+from nodefacts_agent.daemon.descriptors import on_readable
 from nodefacts_agent.daemon.folders import Change, folder_events
 from nodefacts_agent.host.reader import Host
 from nodefacts_agent.nvml.library import DRIVER_READY, VALIDATIONS
@@ -36,9 +36,7 @@ def is_unload(action: str, device_path: str) -> bool:
 
 
 @contextmanager
-def device_events(
-    machine: Machine, wake: Wake, on_unload: Callable[[], None] = lambda: None
-) -> Iterator[None]:
+def device_events(machine: Machine, wake: Wake, on_unload: Callable[[], None]) -> Iterator[None]:
     monitor = _open_monitor() if machine.live else None
     if monitor is None:
         yield
@@ -54,12 +52,8 @@ def device_events(
         except OSError:
             wake(SOURCES)  # The socket overflowed, so events were lost.
 
-    loop = asyncio.get_running_loop()
-    loop.add_reader(monitor.fileno(), drain)
-    try:
+    with on_readable(drain, monitor.fileno()):
         yield
-    finally:
-        loop.remove_reader(monitor.fileno())
 
 
 def _open_monitor() -> pyudev.Monitor | None:

@@ -34,7 +34,7 @@ class _Member(tarfile.TarInfo):
 def load_tarball(path: Path) -> MemoryTree:
     """Into memory, so that nothing in an archive from a stranger touches this machine."""
     try:
-        with tarfile.open(path, tarinfo=_Member, encoding="utf-8") as archive:
+        with _open(path) as archive:
             members = _members(archive, path)
     except (
         tarfile.TarError,
@@ -45,8 +45,7 @@ def load_tarball(path: Path) -> MemoryTree:
         KeyError,
         RecursionError,
     ) as error:
-        cause = "it is not a tar archive" if "\n" in str(error) else error
-        raise BadInput(f"cannot read {path}: {cause}; give a folder or a .tar.gz of one") from None
+        raise BadInput(f"cannot read {path}: {error}; give a folder or a .tar.gz of one") from None
     # `tar czf x.tgz myhost` wraps the tree in one folder.
     tops = {name.partition("/")[0] for name in members}
     wrapped = len(tops) == 1 and tops.isdisjoint({"sys", "proc", "etc"})
@@ -58,6 +57,14 @@ def load_tarball(path: Path) -> MemoryTree:
         if len(tree.entries) > MAX_ARCHIVE_ENTRIES:
             raise _too_large(path)
     return tree
+
+
+def _open(path: Path) -> tarfile.TarFile:
+    try:
+        return tarfile.open(path, tarinfo=_Member, encoding="utf-8")
+    except tarfile.ReadError:
+        # Its own text has a line for each format that it has tried.
+        raise tarfile.ReadError("it is not a tar archive") from None
 
 
 def _members(archive: tarfile.TarFile, path: Path) -> dict[str, bytes | Link | None]:

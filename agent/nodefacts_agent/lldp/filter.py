@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from nodefacts_agent.lldp.frames import ETHER_TYPE
 
-_SO_ATTACH_FILTER, _SOL_PACKET, _PACKET_IGNORE_OUTGOING = 26, 263, 23
+_SO_ATTACH_FILTER, SOL_PACKET, _PACKET_IGNORE_OUTGOING = 26, 263, 23
 _LOAD_WORD, _LOAD_HALF, _JUMP_IF_EQUAL, _RETURN = 0x20, 0x28, 0x15, 0x06
 # SKF_AD_OFF + SKF_AD_PKTTYPE
 _PACKET_TYPE = 0xFFFFF004
@@ -29,4 +29,4 @@ def keep_only_lldp(raw: socket.socket) -> None:
     raw.setsockopt(socket.SOL_SOCKET, _SO_ATTACH_FILTER, program)
     # Since Linux 4.20, this spares the kernel a copy of every frame that the host sends.
     with suppress(OSError):
-        raw.setsockopt(_SOL_PACKET, _PACKET_IGNORE_OUTGOING, 1)
+        raw.setsockopt(SOL_PACKET, _PACKET_IGNORE_OUTGOING, 1)

@@ -10,9 +10,10 @@ from contextlib import suppress
 from fcntl import ioctl
 from fnmatch import fnmatchcase
 
+from nodefacts_agent.daemon.descriptors import on_readable
 from nodefacts_agent.daemon.discovery import Discovery
 from nodefacts_agent.host.reader import Host
-from nodefacts_agent.lldp.filter import keep_only_lldp
+from nodefacts_agent.lldp.filter import SOL_PACKET, keep_only_lldp
 from nodefacts_agent.lldp.frames import parse_frame
 from nodefacts_agent.lldp.table import Interface, Neighbours
 from nodefacts_agent.reading.scanner import Machine
@@ -21,7 +22,7 @@ from nodefacts_core.facts.model import unknown
 from nodefacts_runtime.waiting import wait_at_most
 
 _GROUPS = ("0180c200000e", "0180c2000003", "0180c2000000")
-_SOL_PACKET, _PACKET_ADD_MEMBERSHIP, _PACKET_MR_MULTICAST = 263, 1, 0
+_PACKET_ADD_MEMBERSHIP, _PACKET_MR_MULTICAST = 1, 0
 _SIOCGIFFLAGS, _SIOCGIFHWADDR, _IFF_RUNNING, _ARPHRD_ETHER = 0x8913, 0x8927, 0x40, 1
 _ALL_PROTOCOLS = 0x0003
 _TICK, _RESCAN = 2, 20
@@ -78,7 +79,7 @@ class _Sockets:
                 raw.bind((self._names[index], _ALL_PROTOCOLS))
                 for group in map(bytes.fromhex, _GROUPS):
                     request = struct.pack("iHH8s", index, _PACKET_MR_MULTICAST, 6, group)
-                    raw.setsockopt(_SOL_PACKET, _PACKET_ADD_MEMBERSHIP, request)
+                    raw.setsockopt(SOL_PACKET, _PACKET_ADD_MEMBERSHIP, request)
                 self._open[index] = raw
             except OSError:
                 raw.close()  # The interface has just gone.
@@ -92,14 +93,9 @@ class _Sockets:
         return frames
 
     async def wait(self, timeout: float) -> None:
-        loop, readable = asyncio.get_running_loop(), asyncio.Event()
-        for raw in self._open.values():
-            loop.add_reader(raw, readable.set)
-        try:
+        readable = asyncio.Event()
+        with on_readable(readable.set, *(raw.fileno() for raw in self._open.values())):
             await wait_at_most(readable.wait(), timeout)
-        finally:
-            for raw in self._open.values():
-                loop.remove_reader(raw)
 
 
 def _interfaces(host: Host, patterns: Sequence[str]) -> dict[int, Interface]:

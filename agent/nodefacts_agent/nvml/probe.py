@@ -34,7 +34,8 @@ STARTED = b"NVML has started\n"
 # The exit status when no library could be loaded.
 NO_LIBRARY = 3
 _LONGEST_ALARM = 2**31 - 1
-_NO_SUCH_INDEX = ("NOT_FOUND", "INVALID_ARGUMENT", "NOT_SUPPORTED")
+_BAD_INDEX = ("NOT_FOUND", "INVALID_ARGUMENT")
+_NO_SUCH_INDEX = (*_BAD_INDEX, "NOT_SUPPORTED")
 
 
 class Asker:
@@ -115,7 +116,7 @@ def _active_links(ask: Asker, handle: Any) -> list[int] | None:
         return None
     if all(state is None for state in states):
         # Asked again to note NOT_SUPPORTED, which must not look like links that are down.
-        ask(name, handle, 0, expected=("NOT_FOUND", "INVALID_ARGUMENT"))
+        ask(name, handle, 0, expected=_BAD_INDEX)
     return [link for link in links if states[link] == 1]
 
 
@@ -165,7 +166,7 @@ def _mig(ask: Asker, handle: Any) -> dict[str, Any] | None:
 
 def _mig_device(ask: Asker, parent: Any, index: int) -> dict[str, Any] | None:
     # The indexes have gaps.
-    handle = ask("nvmlDeviceGetMigDeviceHandleByIndex", parent, index, expected=_NO_SUCH_INDEX[:2])
+    handle = ask("nvmlDeviceGetMigDeviceHandleByIndex", parent, index, expected=_BAD_INDEX)
     if handle is None:
         return None
     gi_id = ask("nvmlDeviceGetGpuInstanceId", handle)

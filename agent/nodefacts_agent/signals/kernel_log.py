@@ -10,6 +10,7 @@ from nodefacts_agent.host.reader import Host
 from nodefacts_agent.host.trees import DiskTree
 from nodefacts_agent.signals.messages import Parser
 from nodefacts_agent.signals.xids import Xids
+from nodefacts_agent.sources.base import NOT_YET
 from nodefacts_core.facts.model import ABSENT, Section, ok, unknown
 
 PATH = "dev/kmsg"
@@ -18,7 +19,6 @@ _CHUNK = 65536
 # No record is longer, and the device refuses a read that has no room for a whole one.
 _RECORD = 8192
 _TAIL = 256
-_NOT_YET = unknown("not read yet", pending=True)
 
 
 class KernelLog:
@@ -62,7 +62,7 @@ class KernelLog:
 
     def section(self, has_gpu: bool) -> Section:
         if not self._is_caught_up:
-            return _NOT_YET
+            return NOT_YET
         if self._error and has_gpu:
             return unknown(
                 f"cannot read /{PATH} ({self._error}), so Xids go unseen; run privileged, "

@@ -1,6 +1,7 @@
 """The NVIDIA driver's error messages, in the records of /dev/kmsg."""
 
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 FALLEN_OFF_THE_BUS = 79
@@ -79,6 +80,11 @@ class Parser:
         if whole.startswith("NVRM: The NVIDIA GPU") and len(lines) < 3:
             self._start = lines
         return None
+
+
+def log_records(messages: Iterable[str]) -> bytes:
+    """Write messages as /dev/kmsg gives the kernel's own warnings."""
+    return "".join(f"4,{number},0,-;{text}\n" for number, text in enumerate(messages)).encode()
 
 
 def _xid(found: re.Match[str], text: str) -> Message:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from nodefacts_agent.signals.messages import Message
+from nodefacts_agent.signals.messages import Message, log_records
 from nodefacts_core.facts.model import Feature
 from nodefacts_core.health.xids import HARMLESS_XIDS
 
@@ -92,8 +92,7 @@ class Xids:
 
     def as_log(self) -> bytes:
         """Records that give these entries again, in the order of their last repeats."""
-        texts = (entry.message.text for entry in self._entries.values())
-        return "".join(f"4,{number},0,-;{text}\n" for number, text in enumerate(texts)).encode()
+        return log_records(entry.message.text for entry in self._entries.values())
 
 
 def _room(is_harmless: bool) -> int:

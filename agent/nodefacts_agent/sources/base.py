@@ -6,8 +6,10 @@ from typing import Any
 
 from nodefacts_agent.host.reader import Host
 from nodefacts_core.facts.catalog import source_of
-from nodefacts_core.facts.model import Feature
+from nodefacts_core.facts.model import Feature, unknown
 from nodefacts_core.facts.settings import Settings
+
+NOT_YET = unknown("not read yet", pending=True)
 
 
 class Absent(Exception):

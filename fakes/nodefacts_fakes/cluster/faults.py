@@ -86,18 +86,8 @@ class ApiProxy:
                     fault.spared -= 1
                     continue
                 fault.hits += 1
-                if fault.status and fault.page:
-                    return web.Response(
-                        status=fault.status, text=fault.page, content_type="text/html"
-                    )
                 if fault.status:
-                    status = {
-                        "kind": "Status",
-                        "code": fault.status,
-                        "message": "an injected fault",
-                    }
-                    wait = {"Retry-After": "1"} if fault.status == 429 else {}
-                    return web.Response(status=fault.status, text=json.dumps(status), headers=wait)
+                    return _error_response(fault.status, fault.page)
                 await fault.released.wait()
         task = asyncio.current_task()
         assert task is not None
@@ -123,6 +113,14 @@ class ApiProxy:
         finally:
             self._open.discard(task)
             self._deaf.discard(task)
+
+
+def _error_response(code: int, page: str) -> web.Response:
+    if page:
+        return web.Response(status=code, text=page, content_type="text/html")
+    status = {"kind": "Status", "code": code, "message": "an injected fault"}
+    wait = {"Retry-After": "1"} if code == 429 else {}
+    return web.Response(status=code, text=json.dumps(status), headers=wait)
 
 
 class Relay:

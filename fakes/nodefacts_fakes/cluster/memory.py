@@ -11,7 +11,6 @@ from nodefacts_runtime.kube.cluster import NODES, ApiError, Sink, WatchSpec
 class MemoryCluster:
     def __init__(self, nodes: list[dict[str, Any]]) -> None:
         self.nodes = {node["metadata"]["name"]: node for node in nodes}
-        self.events: list[dict[str, Any]] = []
         self._sinks: list[Sink] = []
         self._version = 1
         for name, node in self.nodes.items():
@@ -19,7 +18,6 @@ class MemoryCluster:
 
     async def call(self, method: str, path: str, body: Any = None, timeout: float = 10) -> bytes:
         if method == "POST" and path.endswith("/events"):
-            self.events.append(body)
             return b"{}"
         name = path.partition("?")[0].removeprefix(f"{NODES}/").removesuffix("/status")
         if name not in self.nodes:
@@ -28,12 +26,12 @@ class MemoryCluster:
             self.patch(name, body)
         return msgspec.json.encode(self.nodes[name])
 
-    async def follow(self, following: WatchSpec) -> None:
-        if following.path == NODES:
-            self._sinks.append(following.sink)
-            following.sink.replace([_raw(node) for node in self.nodes.values()])
+    async def follow(self, spec: WatchSpec) -> None:
+        if spec.path == NODES:
+            self._sinks.append(spec.sink)
+            spec.sink.replace([_raw(node) for node in self.nodes.values()])
         else:
-            following.sink.replace([])
+            spec.sink.replace([])
         await asyncio.Event().wait()
 
     def patch(self, name: str, patch: dict[str, Any]) -> None:

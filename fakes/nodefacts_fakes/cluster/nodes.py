@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from nodefacts_fakes.cluster.tokens import create
 from nodefacts_fakes.hardware.catalog import Description
-from nodefacts_runtime.kube.cluster import NODES, ApiError, Cluster
+from nodefacts_runtime.kube.cluster import NODES, Cluster
 
 
 def node_manifest(name: str, machine: Description) -> dict[str, Any]:
@@ -32,11 +33,7 @@ def node_manifest(name: str, machine: Description) -> dict[str, Any]:
 
 async def register(cluster: Cluster, manifest: dict[str, Any]) -> None:
     """Create a Node unless it exists."""
-    try:
-        await cluster.call("POST", NODES, manifest, timeout=60)
-    except ApiError as error:
-        if error.status != 409:
-            raise
+    if not await create(cluster, NODES, manifest):
         return
     # Admission taints every new Node as not ready, and no node controller runs here to lift it.
     path = f"{NODES}/{manifest['metadata']['name']}"

@@ -8,13 +8,15 @@ from nodefacts_master.ingest.identity import AUDIENCE
 from nodefacts_runtime.kube.cluster import ApiError, Cluster
 
 
-async def create(cluster: Cluster, path: str, body: Any) -> None:
-    """Unless it exists."""
+async def create(cluster: Cluster, path: str, body: Any) -> bool:
+    """Create an object. Return False if it exists already."""
     try:
         await cluster.call("POST", path, body, timeout=60)
     except ApiError as error:
         if error.status != 409:
             raise
+        return False
+    return True
 
 
 async def agent_token(cluster: Cluster, namespace: str, account: str, node: str) -> str:

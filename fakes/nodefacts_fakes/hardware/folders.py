@@ -3,22 +3,21 @@
 from pathlib import Path
 
 import msgspec
-import yaml
 
 from nodefacts_agent.signals import kernel_log
+from nodefacts_agent.signals.messages import log_records
+from nodefacts_agent.sources import local
 from nodefacts_fakes.hardware.catalog import description
-from nodefacts_fakes.hardware.sysfs import build, log_records
+from nodefacts_fakes.hardware.sysfs import build
 
 
 def write_machine(folder: Path, machine: str, node: str) -> list[str]:
     """A fake machine as files that can be edited under its agent, and the agent's flags."""
     tree, reading = build(description(machine), node)
-    tree.add("etc/kubernetes/node-feature-discovery/features.d", None)
+    tree.add(local.FOLDER, None)
     tree.write_to(folder)
     gpus = folder / "gpus.yaml"
-    gpus.write_text(
-        yaml.safe_dump(msgspec.json.decode(msgspec.json.encode({"nvml": reading})), sort_keys=False)
-    )
+    gpus.write_bytes(msgspec.yaml.encode({"nvml": reading}))
     return [f"--root={folder}", f"--gpus={gpus}"]
 
 

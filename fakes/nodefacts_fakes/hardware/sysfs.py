@@ -2,7 +2,7 @@
 
 import hashlib
 import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 import msgspec
 
@@ -10,8 +10,9 @@ from nodefacts_agent.host.trees import Link, MemoryTree
 from nodefacts_agent.nvml.reading import Device, Reading
 from nodefacts_agent.reading.scanner import Machine
 from nodefacts_agent.signals import kernel_log
+from nodefacts_agent.signals.messages import log_records
+from nodefacts_agent.sources.amd import kfd
 from nodefacts_core.parsing.fields import as_struct
-from nodefacts_fakes.hardware.amd import add_amd_gpu
 from nodefacts_fakes.hardware.catalog import Card, Description, description
 from nodefacts_fakes.hardware.gpus import fixed_nvml
 
@@ -37,7 +38,7 @@ def build(machine: Description, node: str) -> tuple[MemoryTree, Reading | None]:
         if card.switched:
             places[address] = _behind_a_switch(index, position)
         if card.kfd:
-            add_amd_gpu(tree, card, address, serial.int >> 64)
+            _add_amd_gpu(tree, card, address, serial.int >> 64)
         if card.link_layer:
             _add_adapter(tree, card, address, serial)
         if card.gpu:
@@ -59,11 +60,6 @@ def build(machine: Description, node: str) -> tuple[MemoryTree, Reading | None]:
 def put(tree: MemoryTree, folder: str, files: Mapping[str, object]) -> None:
     for name, text in files.items():
         tree.add(f"{folder}/{name}", f"{text}\n".encode())
-
-
-def log_records(messages: Iterable[str]) -> bytes:
-    """As /dev/kmsg gives the kernel's own warnings."""
-    return "".join(f"4,{number},0,-;{text}\n" for number, text in enumerate(messages)).encode()
 
 
 def _add_system(tree: MemoryTree, machine: Description) -> None:
@@ -127,6 +123,19 @@ def _add_adapter(tree: MemoryTree, card: Card, address: str, serial: uuid.UUID) 
     port = {"state": "4: ACTIVE", "phys_state": "5: LinkUp", "link_layer": card.link_layer}
     put(tree, f"{folder}/ports/1", {**port, "rate": f"{card.speed // 1000} Gb/sec (4X)"})
     put(tree, f"{folder}/ports/1/counters", {"link_downed": 0, "symbol_error": 0})
+
+
+def _add_amd_gpu(tree: MemoryTree, card: Card, address: str, serial: int) -> None:
+    bound = f"sys/module/amdgpu/drivers/pci:amdgpu/{address}"
+    tree.add(bound, Link(f"../../../../bus/pci/devices/{address}"))
+    put(tree, f"sys/bus/pci/devices/{address}", {"unique_id": f"{serial:016x}"})
+    tree.add(kfd.NODES, None)
+    node = f"{kfd.NODES}/{len(tree.names(kfd.NODES)) + 1}"
+    _domain, bus, _rest = address.split(":")
+    properties = {**card.kfd, "device_id": int(card.device, 16), "location_id": int(bus, 16) << 8}
+    lines = "\n".join(f"{name} {number}" for name, number in properties.items())
+    size = card.files["mem_info_vram_total"]
+    put(tree, node, {"properties": lines, "mem_banks/0/properties": f"size_in_bytes {size}"})
 
 
 def _behind_a_switch(switch: int, position: int) -> str:
