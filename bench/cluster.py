@@ -19,7 +19,7 @@ from nodefacts_fakes.cluster.control_plane import ControlPlane
 from nodefacts_fakes.cluster.nodes import register
 from nodefacts_fakes.cluster.processes import Process, nodefacts, with_file_limit
 from nodefacts_fakes.cluster.tokens import agent_token
-from nodefacts_fakes.scenarios.fleet import Fleet, SimulatedAgent, in_parallel
+from nodefacts_fakes.scenarios.fleet import SimulatedAgent, SimulatedFleet, in_parallel
 from nodefacts_fakes.scenarios.lab import NAMESPACE, install_crds
 from nodefacts_master.policy.crds import NFD_CRDS
 from nodefacts_master.reconcile.node_cache import NodeCache, OnChange
@@ -36,7 +36,9 @@ _PATIENCE = 900
 
 
 class BenchCluster:
-    def __init__(self, plane: ControlPlane, api: Api, fleet: Fleet, stack: AsyncExitStack) -> None:
+    def __init__(
+        self, plane: ControlPlane, api: Api, fleet: SimulatedFleet, stack: AsyncExitStack
+    ) -> None:
         self.plane, self.api, self.fleet, self.folder = plane, api, fleet, plane.folder
         self.ca_file = self.folder / "agents/ca.crt"
         self._stack = stack
@@ -126,7 +128,7 @@ async def bench_cluster(
         await api.call("POST", "/api/v1/namespaces", {"metadata": {"name": NAMESPACE}})
         await install_crds(api, NFD_CRDS)
         await api.call("POST", RULES, rule_object(0), timeout=60)
-        fleet = await Fleet.build(api, nodes)
+        fleet = await SimulatedFleet.build(api, nodes)
         await in_parallel(fleet.agents, lambda agent: register(api, manifest(agent)))
         made = BenchCluster(plane, api, fleet, stack)
         made.spawn(api.follow(WatchSpec(NODES, made.cache, lambda: (500, 300))))

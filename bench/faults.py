@@ -20,7 +20,7 @@ from nodefacts_core.facts.catalog import NVML_FEATURES
 from nodefacts_core.facts.model import ABSENT, Facts, Feature, ok
 from nodefacts_core.kube.syntax import FEATURE
 from nodefacts_core.node.outputs import Kind, taint_json
-from nodefacts_fakes.cluster.faults import ApiProxy, Fault, Relay
+from nodefacts_fakes.cluster.faults import ApiProxy, InjectedFault, Relay
 from nodefacts_fakes.cluster.processes import Process
 from nodefacts_fakes.cluster.tokens import create
 from nodefacts_fakes.scenarios.fleet import SimulatedAgent
@@ -142,9 +142,9 @@ class Faults:
     async def inject_errors(self) -> None:
         for replica in self._replicas:
             replica.proxy.faults[:] = [
-                Fault("^PATCH /api/v1/nodes", 409, self._rng.randrange(10)),
-                Fault("^GET .*watch=true", 410, self._rng.randrange(4)),
-                *(Fault(".", status, self._rng.randrange(10)) for status in (429, 500)),
+                InjectedFault("^PATCH /api/v1/nodes", 409, self._rng.randrange(10)),
+                InjectedFault("^GET .*watch=true", 410, self._rng.randrange(4)),
+                *(InjectedFault(".", status, self._rng.randrange(10)) for status in (429, 500)),
             ]
             replica.proxy.cut()
 

@@ -10,7 +10,7 @@ import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
 from nodefacts_fakes.cluster.control_plane import ControlPlane
-from nodefacts_fakes.cluster.faults import ApiProxy, Fault
+from nodefacts_fakes.cluster.faults import ApiProxy, InjectedFault
 from nodefacts_fakes.cluster.processes import Process, free_port, nodefacts
 from tests.support.common import cli, cli_json, eventually
 from tests.support.kube import LEASES, NAMESPACE, NFD_API, NODES, Kube, Watch, chart
@@ -180,7 +180,7 @@ class Proxy:
         self._run(act())
 
     def fail(self, pattern, status, times=1, page=""):
-        self._proxy.faults.append(fault := Fault(pattern, status, times, page=page))
+        self._proxy.faults.append(fault := InjectedFault(pattern, status, times, page=page))
         return fault
 
     def hold(self, pattern):

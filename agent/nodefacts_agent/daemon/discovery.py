@@ -47,7 +47,7 @@ class Discovery:
         self._probe_due = asyncio.Event()
         self._probe: asyncio.Task[None] | None = None
         self._probing = Probing()
-        self._signs_at_probe: object = None
+        self._fingerprint_at_probe: object = None
         self._said = Once()
 
     def configure(self, settings: Settings) -> None:
@@ -86,7 +86,7 @@ class Discovery:
             self._probe.cancel()
         self.wake(["gpu"])
 
-    def hear(self, lldp: Section) -> None:
+    def store_lldp(self, lldp: Section) -> None:
         if self._store({"network.lldp": lldp}) and self._outbox.report:
             self._publish()
 
@@ -98,11 +98,11 @@ class Discovery:
         # Until the master has spoken, it is not known whether NVML may be touched.
         await self._configured.wait()
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(follow_log(self._machine, self._health.log, self._hear_log))
+            tasks.create_task(follow_log(self._machine, self._health.log, self._store_log))
             tasks.create_task(self._read_files())
             tasks.create_task(self._read_nvml())
 
-    def _hear_log(self) -> None:
+    def _store_log(self) -> None:
         xids = self._health.log.xids
         has_changed, xids.has_changed = xids.has_changed, False
         needs_probe, xids.needs_probe = xids.needs_probe, False
@@ -152,9 +152,9 @@ class Discovery:
             self._probing.owes_report = True
 
     def _is_probe_due(self, rule: ProbeRule) -> bool:
-        if rule is ProbeRule.ALWAYS or self._scanner.nvml_signs != self._signs_at_probe:
+        if rule is ProbeRule.ALWAYS or self._scanner.nvml_fingerprint != self._fingerprint_at_probe:
             return True
-        if self._probing.is_resting(time.monotonic()):
+        if self._probing.is_backing_off(time.monotonic()):
             return False
         if rule is ProbeRule.UNLESS_BACKING_OFF:
             return True
@@ -178,7 +178,10 @@ class Discovery:
                 await asyncio.sleep(PROBE_PAUSE)
 
     async def _probe_once(self) -> None:
-        pci, self._signs_at_probe = self._facts["gpu.pci"].feature, self._scanner.nvml_signs
+        pci, self._fingerprint_at_probe = (
+            self._facts["gpu.pci"].feature,
+            self._scanner.nvml_fingerprint,
+        )
         owes_report, started = self._probing.owes_report, time.monotonic()
         outcome = await self._scanner.read_nvml(self._facts, self.settings)
         if owes_report:

@@ -20,7 +20,7 @@ _FOLDER_EVENTS = flags.CREATE | flags.DELETE | flags.MOVED_FROM | flags.MOVED_TO
 _FILE_EVENTS = _FOLDER_EVENTS | flags.CLOSE_WRITE | flags.ATTRIB | flags.MOVE_SELF
 
 
-class Change(NamedTuple):
+class FileEvent(NamedTuple):
     name: str
     is_removal: bool
 
@@ -29,7 +29,7 @@ class Change(NamedTuple):
 def folder_events(
     machine: Machine,
     folders: Callable[[Host], Sequence[str]],
-    on_change: Callable[[Sequence[Change]], None],
+    on_change: Callable[[Sequence[FileEvent]], None],
     each_write: bool = False,
 ) -> Iterator[None]:
     """`each_write` is for a log, whose writer is never done."""
@@ -69,7 +69,7 @@ def folder_events(
         events = [event for event in inotify.read(timeout=0) if matters(event.wd, event.name)]
         if events:
             arm()
-            on_change([Change(event.name, bool(event.mask & _REMOVALS)) for event in events])
+            on_change([FileEvent(event.name, bool(event.mask & _REMOVALS)) for event in events])
 
     with inotify, on_readable(drain, inotify.fileno()):
         arm()

@@ -10,7 +10,7 @@ UNLOAD_QUIET = 20.0
 # A probe that takes longer than this loads the driver's state anew each time.
 SLOW_PROBE = 5.0
 # After a slow probe, the poll skips NVML for this many times as long, up to a limit.
-_REST_FACTOR, _LONGEST_REST = 20, 600.0
+_BACKOFF_FACTOR, _MAX_BACKOFF = 20, 600.0
 LONG_PAUSE = 3600.0
 
 _PAUSED = unknown("the GPU Operator has paused NVML on this node", pending=True)
@@ -42,7 +42,7 @@ class Probing:
     # The master has asked for a second reading, and the next probe is part of it.
     owes_report: bool = False
     _quiet_until: float = 0
-    _rests_until: float = 0
+    _backoff_until: float = 0
     _paused_since: float | None = None
 
     def driver_is_leaving(self, now: float) -> None:
@@ -53,12 +53,12 @@ class Probing:
         return max(self._quiet_until - now, 0)
 
     def probed(self, seconds: float, now: float) -> None:
-        rest = min(seconds * _REST_FACTOR, _LONGEST_REST) if seconds > SLOW_PROBE else 0
-        self._rests_until = now + rest
+        backoff = min(seconds * _BACKOFF_FACTOR, _MAX_BACKOFF) if seconds > SLOW_PROBE else 0
+        self._backoff_until = now + backoff
 
-    def is_resting(self, now: float) -> bool:
+    def is_backing_off(self, now: float) -> bool:
         """Whether the poll should leave NVML out. An event or the master still starts a probe."""
-        return now < self._rests_until
+        return now < self._backoff_until
 
     def set_paused(self, paused: bool, now: float) -> None:
         if not paused:

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 import pyudev
 
 from nodefacts_agent.daemon.descriptors import on_readable
-from nodefacts_agent.daemon.folders import Change, folder_events
+from nodefacts_agent.daemon.folders import FileEvent, folder_events
 from nodefacts_agent.host.reader import Host
 from nodefacts_agent.nvml.library import DRIVER_READY, VALIDATIONS
 from nodefacts_agent.reading.scanner import Machine
@@ -85,7 +85,7 @@ def driver_events(
 ) -> AbstractContextManager[None]:
     """A driver container's root is mounted after its modules load, with no event of its own."""
 
-    def on_change(changes: Sequence[Change]) -> None:
+    def on_change(changes: Sequence[FileEvent]) -> None:
         if any(change.is_removal and change.name == DRIVER_READY for change in changes):
             on_unload()
         if not all(change.is_removal for change in changes):

@@ -44,13 +44,15 @@ async def listen(machine: Machine, patterns: Sequence[str], discovery: Discovery
                     interfaces, scanned = list(found.values()), now
             except OSError as error:
                 cause = f"cannot listen for LLDP: {error.strerror}"
-                discovery.hear(unknown(f"{cause}; the agent needs CAP_NET_RAW and hostNetwork"))
+                discovery.store_lldp(
+                    unknown(f"{cause}; the agent needs CAP_NET_RAW and hostNetwork")
+                )
                 await asyncio.sleep(_RESCAN)
                 continue
             for name, data in sockets.received():
                 if frame := parse_frame(data):
                     neighbours.hear(name, frame, now)
-            discovery.hear(
+            discovery.store_lldp(
                 neighbours.section(interfaces, discovery.settings.lldp_grace_period, now)
             )
             await asyncio.sleep(_REST)

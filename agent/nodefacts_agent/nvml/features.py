@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from nodefacts_agent.nvml.names import family, mig_profile
 from nodefacts_agent.nvml.probe import MIG_ATTRIBUTES
 from nodefacts_agent.nvml.probe_health import CALLS as HEALTH_CALLS
-from nodefacts_agent.nvml.reading import Device, Reading
+from nodefacts_agent.nvml.reading import NvmlDevice, Reading
 from nodefacts_agent.nvml.states import states_of
 from nodefacts_agent.sources.base import Unreadable, text
 from nodefacts_core.facts.model import MORE, Feature, Instance
@@ -37,7 +37,7 @@ _HINTS = {
 
 
 @dataclass
-class _Draft:
+class _FeatureBuilder:
     instances: list[Instance] = field(default_factory=list)
     unread: set[str] = field(default_factory=set)
     notes: list[str] = field(default_factory=list)
@@ -51,16 +51,18 @@ def features_of(reading: Reading, pci: Sequence[Instance]) -> dict[str, Feature]
     if code := reading.errors.get("nvmlDeviceGetCount"):
         raise Unreadable(failure("nvmlDeviceGetCount", code))
     names = ("driver", "device", "mig", "fabric", "identity", "lost", "state")
-    drafts = {f"gpu.{name}": _Draft() for name in names}
-    _note_failures(drafts, "", reading.errors)
+    builders = {f"gpu.{name}": _FeatureBuilder() for name in names}
+    _note_failures(builders, "", reading.errors)
     numa = {gpu["address"]: gpu["numa_node"] for gpu in pci if "numa_node" in gpu}
     for index, device in enumerate(reading.devices):
-        _add_device(drafts, str(index), device, numa)
+        _add_device(builders, str(index), device, numa)
     features = {
         name: Feature(
-            instances=draft.instances, unread=frozenset(draft.unread), notes=tuple(draft.notes)
+            instances=builder.instances,
+            unread=frozenset(builder.unread),
+            notes=tuple(builder.notes),
         )
-        for name, draft in drafts.items()
+        for name, builder in builders.items()
     }
     driver = {} if reading.driver_version is None else {"version": reading.driver_version}
     if (cuda := reading.cuda_version) is not None:
@@ -80,19 +82,21 @@ def sysfs_address(bus_id: str) -> str:
     return re.sub(r"^0{1,4}(?=[0-9a-f]{4,}:)", "", bus_id.lower())
 
 
-def _note_failures(drafts: Mapping[str, _Draft], where: str, errors: Mapping[str, str]) -> None:
+def _note_failures(
+    builders: Mapping[str, _FeatureBuilder], where: str, errors: Mapping[str, str]
+) -> None:
     for call, code in errors.items():
         if call in HEALTH_CALLS:
-            drafts["gpu.state"].notes.append(where + failure(call, code))
+            builders["gpu.state"].notes.append(where + failure(call, code))
         elif code not in UNSUPPORTED or call not in _FILLS:
             feature, elements = _FILLS.get(call, ("gpu.mig", MORE))
-            drafts[feature].unread.update(elements.split())
-            drafts[feature].notes.append(where + failure(call, code))
+            builders[feature].unread.update(elements.split())
+            builders[feature].notes.append(where + failure(call, code))
             if call == "nvmlDeviceGetMigMode":
-                drafts["gpu.mig"].unread.add(MORE)
+                builders["gpu.mig"].unread.add(MORE)
 
 
-def _fatal_error(device: Device) -> tuple[str, str] | None:
+def _fatal_error(device: NvmlDevice) -> tuple[str, str] | None:
     """The call that shows a GPU to be unusable. One that fell off the bus answers UNKNOWN too."""
     for call, code in device.errors.items():
         if code == "GPU_IS_LOST" or call in ("nvmlDeviceGetHandleByIndex", "nvmlDeviceGetName"):
@@ -103,13 +107,13 @@ def _fatal_error(device: Device) -> tuple[str, str] | None:
 
 
 def _add_device(
-    drafts: Mapping[str, _Draft], index: str, device: Device, numa: Mapping[str, str]
+    builders: Mapping[str, _FeatureBuilder], index: str, device: NvmlDevice, numa: Mapping[str, str]
 ) -> None:
     if fatal := _fatal_error(device):
         call, code = fatal
-        drafts["gpu.lost"].instances.append({"index": index, "call": call, "error": code})
+        builders["gpu.lost"].instances.append({"index": index, "call": call, "error": code})
         return
-    _note_failures(drafts, f"GPU {index}: ", device.errors)
+    _note_failures(builders, f"GPU {index}: ", device.errors)
     address = device.pci_bus_id and sysfs_address(device.pci_bus_id)
     gpu = {
         "index": index,
@@ -132,14 +136,14 @@ def _add_device(
         gpu["mig_capable"] = text(mig is not None)
         gpu["mig_enabled"] = text(bool(mig and mig.current))
         gpu["mig_pending"] = text(bool(mig and mig.pending))
-    drafts["gpu.device"].instances.append({k: v for k, v in gpu.items() if v is not None})
+    builders["gpu.device"].instances.append({k: v for k, v in gpu.items() if v is not None})
     identity = {"index": index, "uuid": device.uuid, "serial": device.serial}
-    drafts["gpu.identity"].instances.append({k: v for k, v in identity.items() if v})
+    builders["gpu.identity"].instances.append({k: v for k, v in identity.items() if v})
     place = {"index": index} | ({"pci_address": address} if address else {})
-    drafts["gpu.state"].instances.append(place | states_of(device))
+    builders["gpu.state"].instances.append(place | states_of(device))
     if fabric := device.fabric:
         state = _FABRIC_STATES[fabric.state] if fabric.state in range(4) else str(fabric.state)
-        drafts["gpu.fabric"].instances.append(
+        builders["gpu.fabric"].instances.append(
             {
                 "index": index,
                 "cluster_uuid": fabric.cluster_uuid,
@@ -148,23 +152,23 @@ def _add_device(
                 "status": fabric.status,
             }
         )
-    _add_mig_devices(drafts["gpu.mig"], index, device)
+    _add_mig_devices(builders["gpu.mig"], index, device)
 
 
-def _add_mig_devices(draft: _Draft, index: str, device: Device) -> None:
+def _add_mig_devices(builder: _FeatureBuilder, index: str, device: NvmlDevice) -> None:
     for mig in device.mig.devices if device.mig else ():
         memory = mig.attributes.get("memorySizeMB")
         if not (mig.gi_profile and mig.ci_profile and memory and device.memory_bytes):
-            if MORE not in draft.unread:
-                draft.notes.append(
+            if MORE not in builder.unread:
+                builder.notes.append(
                     f"GPU {index}: the profile of MIG device {mig.index} is not known"
                 )
-            draft.unread.add(MORE)
+            builder.unread.add(MORE)
             continue
         profile = mig_profile(
             mig.gi_profile.index, mig.ci_profile.index, memory, device.memory_bytes
         )
-        draft.instances.append(
+        builder.instances.append(
             {
                 "gpu_index": index,
                 "gpu_name": device.name or "",

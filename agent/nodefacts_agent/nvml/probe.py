@@ -38,7 +38,7 @@ _BAD_INDEX = ("NOT_FOUND", "INVALID_ARGUMENT")
 _NO_SUCH_INDEX = (*_BAD_INDEX, "NOT_SUPPORTED")
 
 
-class Asker:
+class NvmlCaller:
     """Calls NVML. A call that fails gives None and is noted under its name."""
 
     def __init__(self, nvml: Any) -> None:
@@ -67,7 +67,7 @@ def _code_name(nvml: Any, code: int) -> str:
 
 
 def read(nvml: Any, on_start: Callable[[], object] = lambda: None) -> dict[str, Any]:
-    ask = Asker(nvml)
+    ask = NvmlCaller(nvml)
     ask("nvmlInit")
     if ask.errors:
         return {"errors": ask.errors}
@@ -78,12 +78,12 @@ def read(nvml: Any, on_start: Callable[[], object] = lambda: None) -> dict[str, 
         "devices": [_device(nvml, index) for index in range(ask("nvmlDeviceGetCount") or 0)],
         "errors": ask.errors,
     }
-    Asker(nvml)("nvmlShutdown")
+    NvmlCaller(nvml)("nvmlShutdown")
     return reading
 
 
 def _device(nvml: Any, index: int) -> dict[str, Any]:
-    ask = Asker(nvml)
+    ask = NvmlCaller(nvml)
     handle = ask("nvmlDeviceGetHandleByIndex", index)
     if ask.errors:
         return {"errors": ask.errors}
@@ -108,7 +108,7 @@ def _device(nvml: Any, index: int) -> dict[str, Any]:
     return device | read_health(ask, handle, links or [])
 
 
-def _active_links(ask: Asker, handle: Any) -> list[int] | None:
+def _active_links(ask: NvmlCaller, handle: Any) -> list[int] | None:
     name = "nvmlDeviceGetNvLinkState"
     links = range(ask.nvml.NVML_NVLINK_MAX_LINKS)
     states = [ask(name, handle, link, expected=_NO_SUCH_INDEX) for link in links]
@@ -120,12 +120,12 @@ def _active_links(ask: Asker, handle: Any) -> list[int] | None:
     return [link for link in links if states[link] == 1]
 
 
-def _fabric(ask: Asker, handle: Any) -> dict[str, Any] | None:
+def _fabric(ask: NvmlCaller, handle: Any) -> dict[str, Any] | None:
     name, info = "nvmlDeviceGetGpuFabricInfo", ask.nvml.c_nvmlGpuFabricInfo_t()
     ask(name, handle, ctypes.byref(info))
     # NVML 13 deprecates that call. Its successor is missing from older drivers.
     if ask.errors.get(name) in ("FUNCTION_NOT_FOUND", "DEPRECATED"):
-        newer, info = Asker(ask.nvml), ask.nvml.c_nvmlGpuFabricInfo_v2_t()
+        newer, info = NvmlCaller(ask.nvml), ask.nvml.c_nvmlGpuFabricInfo_v2_t()
         newer("nvmlDeviceGetGpuFabricInfoV", handle, ctypes.byref(info))
         del ask.errors[name]
         for code in newer.errors.values():
@@ -146,11 +146,11 @@ def _fabric(ask: Asker, handle: Any) -> dict[str, Any] | None:
 def _fabric_health(nvml: Any, handle: Any) -> int:
     """Zero, which is "not supported" in every field, unless the driver has the newer call."""
     info = nvml.c_nvmlGpuFabricInfo_v2_t()
-    Asker(nvml)("nvmlDeviceGetGpuFabricInfoV", handle, ctypes.byref(info))
+    NvmlCaller(nvml)("nvmlDeviceGetGpuFabricInfoV", handle, ctypes.byref(info))
     return int(info.healthMask)
 
 
-def _mig(ask: Asker, handle: Any) -> dict[str, Any] | None:
+def _mig(ask: NvmlCaller, handle: Any) -> dict[str, Any] | None:
     if (mode := ask("nvmlDeviceGetMigMode", handle)) is None:
         return None
     current, pending = mode
@@ -164,7 +164,7 @@ def _mig(ask: Asker, handle: Any) -> dict[str, Any] | None:
     }
 
 
-def _mig_device(ask: Asker, parent: Any, index: int) -> dict[str, Any] | None:
+def _mig_device(ask: NvmlCaller, parent: Any, index: int) -> dict[str, Any] | None:
     # The indexes have gaps.
     handle = ask("nvmlDeviceGetMigDeviceHandleByIndex", parent, index, expected=_BAD_INDEX)
     if handle is None:

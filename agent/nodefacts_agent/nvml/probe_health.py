@@ -31,18 +31,18 @@ CALLS = (
 )
 
 
-def read_health(asker: Any, handle: Any, links: Sequence[int]) -> dict[str, Any]:
-    """The health fields of `reading.Device`."""
+def read_health(caller: Any, handle: Any, links: Sequence[int]) -> dict[str, Any]:
+    """The health fields of `reading.NvmlDevice`."""
 
     def ask(name: str, *args: Any) -> Any:
         # An older binding lacks the newest calls.
-        if not hasattr(asker.nvml, name):
+        if not hasattr(caller.nvml, name):
             return None
-        return asker(name, handle, *args, expected=_LACKING)
+        return caller(name, handle, *args, expected=_LACKING)
 
     per_link = [(field, link) for field in NVLINK_ERRORS.values() for link in links]
     fields = _summed(ask("nvmlDeviceGetFieldValues", [*_OF_THE_GPU, *per_link]) or ())
-    sram = asker.nvml.c_nvmlEccSramErrorStatus_v1_t()
+    sram = caller.nvml.c_nvmlEccSramErrorStatus_v1_t()
     has_sram = ask("nvmlDeviceGetSramEccErrorStatus", ctypes.byref(sram)) is not None
     unrepairable = ask("nvmlDeviceGetUnrepairableMemoryFlag_v1")
     # Drivers before 535 have the call under its earlier name.

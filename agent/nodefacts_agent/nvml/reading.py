@@ -3,16 +3,16 @@
 import msgspec
 
 
-class _Part(msgspec.Struct, omit_defaults=True, kw_only=True):
+class _NvmlStruct(msgspec.Struct, omit_defaults=True, kw_only=True):
     pass
 
 
-class Profile(_Part):
+class Profile(_NvmlStruct):
     index: int
     id: int
 
 
-class MigDevice(_Part, kw_only=True):
+class MigDevice(_NvmlStruct, kw_only=True):
     index: int
     gi_id: int = 0
     ci_id: int = 0
@@ -21,14 +21,14 @@ class MigDevice(_Part, kw_only=True):
     attributes: dict[str, int] = {}
 
 
-class Mig(_Part, kw_only=True):
+class Mig(_NvmlStruct, kw_only=True):
     current: int = 0
     pending: int = 0
     max_devices: int = 7
     devices: list[MigDevice] = []
 
 
-class Fabric(_Part, kw_only=True):
+class FabricInfo(_NvmlStruct, kw_only=True):
     cluster_uuid: str
     clique_id: int
     state: int = 3
@@ -36,19 +36,19 @@ class Fabric(_Part, kw_only=True):
     health_mask: int = 0
 
 
-class RemappedRows(_Part, kw_only=True, forbid_unknown_fields=True):
+class RemappedRows(_NvmlStruct, kw_only=True, forbid_unknown_fields=True):
     pending: bool = False
     failure: bool = False
     uncorrectable: int = 0
 
 
-class RetiredPages(_Part, kw_only=True, forbid_unknown_fields=True):
+class RetiredPages(_NvmlStruct, kw_only=True, forbid_unknown_fields=True):
     pending: bool = False
     single_bit: int = 0
     double_bit: int = 0
 
 
-class NvlinkErrors(_Part, kw_only=True, forbid_unknown_fields=True):
+class NvlinkErrors(_NvmlStruct, kw_only=True, forbid_unknown_fields=True):
     """Counters, summed over the links that are up."""
 
     replay: int = 0
@@ -56,14 +56,14 @@ class NvlinkErrors(_Part, kw_only=True, forbid_unknown_fields=True):
     crc: int = 0
 
 
-class Pcie(_Part, kw_only=True, forbid_unknown_fields=True):
+class Pcie(_NvmlStruct, kw_only=True, forbid_unknown_fields=True):
     width: int | None = None
     max_width: int | None = None
     max_generation: int | None = None
     replays: int | None = None
 
 
-class Device(_Part, kw_only=True):
+class NvmlDevice(_NvmlStruct, kw_only=True):
     name: str | None = None
     uuid: str | None = None
     serial: str | None = None
@@ -73,7 +73,7 @@ class Device(_Part, kw_only=True):
     vbios: str | None = None
     ecc: bool | None = None
     nvlinks: int | None = None
-    fabric: Fabric | None = None
+    fabric: FabricInfo | None = None
     mig: Mig | None = None
     # Health. None means that the driver or the GPU does not support the question.
     recovery_action: int | None = None
@@ -90,8 +90,8 @@ class Device(_Part, kw_only=True):
     errors: dict[str, str] = {}
 
 
-class Reading(_Part, kw_only=True):
+class Reading(_NvmlStruct, kw_only=True):
     driver_version: str | None = None
     cuda_version: int | None = None
-    devices: list[Device] = []
+    devices: list[NvmlDevice] = []
     errors: dict[str, str] = {}

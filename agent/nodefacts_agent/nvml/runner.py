@@ -122,10 +122,10 @@ def sections_of(outcome: Reading | Unreadable, facts: Facts) -> dict[str, Sectio
         return dict.fromkeys(NVML_FEATURES, unknown(str(outcome)))
     if not needs_nvml(facts):
         return dict.fromkeys(NVML_FEATURES, ABSENT)
-    return dict.fromkeys(NVML_FEATURES, unknown(f"{_circumstance(facts)}{outcome}"))
+    return dict.fromkeys(NVML_FEATURES, unknown(f"{_likely_cause(facts)}{outcome}"))
 
 
-def _circumstance(facts: Facts) -> str:
+def _likely_cause(facts: Facts) -> str:
     if is_tegra(facts):
         return "a Tegra GPU is not supported without NVML, which needs JetPack 6 or later: "
     if others := bound_elsewhere(facts):

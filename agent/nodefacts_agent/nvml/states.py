@@ -1,6 +1,6 @@
 """What one reading says of a GPU's health, as states. Counters never leave the node."""
 
-from nodefacts_agent.nvml.reading import Device
+from nodefacts_agent.nvml.reading import NvmlDevice
 from nodefacts_agent.sources.base import text
 
 # NVIDIA's criteria for returning a GPU.
@@ -9,7 +9,7 @@ _MOST_REMAPPED_ROWS = 512
 _RESET = 1
 
 
-def states_of(device: Device) -> dict[str, str]:
+def states_of(device: NvmlDevice) -> dict[str, str]:
     """The elements of `gpu.state` that need no history. An unsupported one is left out."""
     flags = {
         "sram_threshold_exceeded": device.sram_threshold_exceeded,
@@ -38,7 +38,7 @@ def states_of(device: Device) -> dict[str, str]:
     }
 
 
-def recovery_action(device: Device) -> int | None:
+def recovery_action(device: NvmlDevice) -> int | None:
     """A GPU that must be reset may say so by refusing calls, this one among them."""
     if not device.recovery_action and "RESET_REQUIRED" in device.errors.values():
         return _RESET

@@ -9,10 +9,10 @@ from typing import TypeVar
 
 from nodefacts_agent.host.reader import Host
 from nodefacts_agent.host.trees import SNAPSHOT_GPUS, Tree
+from nodefacts_agent.nvml.fingerprint import driver_fingerprint
 from nodefacts_agent.nvml.library import Finder
 from nodefacts_agent.nvml.reading import Reading
 from nodefacts_agent.nvml.runner import NoLibrary, Prober
-from nodefacts_agent.nvml.signs import driver_signs
 from nodefacts_agent.reading.threads import Threads
 from nodefacts_agent.signals.watch import HealthWatch
 from nodefacts_agent.sources import FILE_SOURCES
@@ -38,7 +38,7 @@ class Machine:
     # Says where the library was looked for.
     places_searched: Callable[[Host], str] | None = None
     # Cheap to read, and different whenever NVML is known to answer differently.
-    nvml_signs: Callable[[Host], object] = driver_signs
+    nvml_fingerprint: Callable[[Host], object] = driver_fingerprint
 
     def host(self) -> Host:
         return Host(self.tree, self.live, self.name)
@@ -63,7 +63,7 @@ class Scanner:
         # The `never_empty` folders that have had entries.
         self._filled: set[str] = set()
         # This is read anew whenever the source gpu is.
-        self.nvml_signs: object = None
+        self.nvml_fingerprint: object = None
         self._said = Once()
 
     async def read_files(
@@ -73,7 +73,7 @@ class Scanner:
         host, wanted = self._new_host(), {*sources, *polled}
         jobs: dict[Reader | str, Callable[[], _Features | None]] = {}
         if "gpu" in wanted:
-            jobs["driver"] = partial(self._read_nvml_signs, host)
+            jobs["driver"] = partial(self._read_nvml_fingerprint, host)
         for reader in self._readers:
             reader.on_wake(sources)
             if reader.source in wanted and self._is_due(reader, settings):
@@ -125,8 +125,8 @@ class Scanner:
         outcomes = await self._threads.run({"nvml": look_for_nvml})
         return outcomes["nvml"]
 
-    def _read_nvml_signs(self, host: Host) -> None:
-        self.nvml_signs = self._machine.nvml_signs(host)
+    def _read_nvml_fingerprint(self, host: Host) -> None:
+        self.nvml_fingerprint = self._machine.nvml_fingerprint(host)
 
     def _is_due(self, reader: Reader, settings: Settings) -> bool:
         if reader in self._read_with and self._read_with[reader] == reader.depends_on(settings):

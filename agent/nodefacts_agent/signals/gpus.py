@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from nodefacts_agent.nvml.features import UNSUPPORTED
 from nodefacts_agent.nvml.probe_health import CALLS as HEALTH_CALLS
-from nodefacts_agent.nvml.reading import Device, Fabric, Pcie
+from nodefacts_agent.nvml.reading import FabricInfo, NvmlDevice, Pcie
 from nodefacts_agent.signals.trends import Trend
 from nodefacts_core.facts.model import MORE, Feature, Instance
 
@@ -41,7 +41,7 @@ def _each_minute() -> Trend:
 
 class _Links(NamedTuple):
     up: int | None
-    fabric: Fabric | None
+    fabric: FabricInfo | None
 
 
 @dataclass(slots=True)
@@ -75,7 +75,7 @@ class GpuHistory:
     def add(
         self,
         states: Feature,
-        devices: Sequence[Device],
+        devices: Sequence[NvmlDevice],
         driver: str | None,
         is_booting: bool,
         now: float,
@@ -112,7 +112,7 @@ class GpuHistory:
 class _Seen(NamedTuple):
     name: str
     gpu: _Gpu
-    device: Device
+    device: NvmlDevice
     state: Instance
 
 
@@ -125,7 +125,7 @@ def _is_calm(seen: _Seen, state: Instance) -> bool:
     return not (has_fault or is_slow or lacks_links or is_joining)
 
 
-def _despite_errors(gpu: _Gpu, device: Device, state: Instance, now: float) -> Instance:
+def _despite_errors(gpu: _Gpu, device: NvmlDevice, state: Instance, now: float) -> Instance:
     """A call that fails does not say that its fault is gone."""
     failed = {call for call, code in device.errors.items() if code not in UNSUPPORTED}
     if failed.isdisjoint(_CALLS):
@@ -136,7 +136,7 @@ def _despite_errors(gpu: _Gpu, device: Device, state: Instance, now: float) -> I
     return {**(gpu.last or {}), **state}
 
 
-def _has_mig(device: Device) -> bool:
+def _has_mig(device: NvmlDevice) -> bool:
     return bool(device.mig and device.mig.current)
 
 
@@ -151,7 +151,7 @@ def _was_reset(seen: _Seen) -> bool:
     return any(mended) or seen.gpu.has_mig != _has_mig(seen.device)
 
 
-def _are_links_moving(gpu: _Gpu, device: Device, now: float) -> bool:
+def _are_links_moving(gpu: _Gpu, device: NvmlDevice, now: float) -> bool:
     """Links count once two probes agree on them, and their time to train is over."""
     before, gpu.links = gpu.links, _Links(device.nvlinks, device.fabric)
     up = device.nvlinks or 0
@@ -163,7 +163,7 @@ def _are_links_moving(gpu: _Gpu, device: Device, now: float) -> bool:
     return now < gpu.settles_at or before not in (None, gpu.links)
 
 
-def _over_time(gpu: _Gpu, device: Device, now: float) -> dict[str, str]:
+def _over_time(gpu: _Gpu, device: NvmlDevice, now: float) -> dict[str, str]:
     found = {}
     if slowdown := _lasting_slowdown(gpu.polls, device.throttle_reasons or 0, now):
         found["slowdown"] = slowdown

@@ -25,7 +25,7 @@ class _Key(NamedTuple):
 
 
 @dataclass(slots=True)
-class _Entry:
+class _LoggedXid:
     # The first, so that a repeat changes nothing.
     message: Message
     last_seen: float
@@ -38,7 +38,7 @@ class _Entry:
 
 class Xids:
     def __init__(self) -> None:
-        self._entries: dict[_Key, _Entry] = {}
+        self._entries: dict[_Key, _LoggedXid] = {}
         # Set by any change, and by one that is worth a probe. The reader clears them.
         self.has_changed = self.needs_probe = False
 
@@ -59,7 +59,7 @@ class Xids:
             self._recover(message.device, math.inf)
         if before and before.message.recovery_action == message.recovery_action:
             message = before.message
-        entry = self._entries[key] = _Entry(message, seen_at, is_recovered)
+        entry = self._entries[key] = _LoggedXid(message, seen_at, is_recovered)
         if before and before.is_recovered and not before.is_backed:
             entry.quiet_time = RELAPSE
         elif before and not before.is_recovered:
@@ -99,7 +99,7 @@ def _room(is_harmless: bool) -> int:
     return _MOST_ENTRIES // 2 if is_harmless else _MOST_ENTRIES
 
 
-def _instance(entry: _Entry) -> dict[str, str]:
+def _instance(entry: _LoggedXid) -> dict[str, str]:
     message = entry.message
     found = {
         "kind": message.kind,

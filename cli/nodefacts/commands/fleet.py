@@ -50,13 +50,16 @@ def fleet(
 
     from nodefacts.event_loop import serve
     from nodefacts_core.base.once import Once
-    from nodefacts_fakes.scenarios.fleet import SIMULATED, Fleet
+    from nodefacts_fakes.scenarios.fleet import SIMULATED, SimulatedFleet
     from nodefacts_runtime.addresses import dial_target
     from nodefacts_runtime.kube.client import connect
 
     async def work(folder: Path) -> None:
         async with connect(kubeconfig) as api, asyncio.TaskGroup() as tasks:
-            simulated, space = await Fleet.build(api, nodes, prefix), namespace or api.namespace
+            simulated, space = (
+                await SimulatedFleet.build(api, nodes, prefix),
+                namespace or api.namespace,
+            )
             await simulated.register()
             log.info("%d Nodes exist; to remove them: kubectl delete nodes -l %s", nodes, SIMULATED)
             if not insecure:

@@ -30,7 +30,7 @@ def open_machine(
         ) from None
     if described and gpus:
         # The file stands for the driver, so an edit of it is what calls for a probe.
-        return Machine(tree, live, described, node, nvml_signs=lambda _: _stamp(gpus))
+        return Machine(tree, live, described, node, nvml_fingerprint=lambda _: _stamp(gpus))
     if described:
         return Machine(tree, live, described, node)
     roots = (*driver_root, *DRIVER_ROOTS)

@@ -18,7 +18,7 @@ _PASSED_ON = ("Authorization", "Content-Type", "Accept", "User-Agent")
 
 
 @dataclass
-class Fault:
+class InjectedFault:
     # Searched for in `METHOD /path?query`.
     pattern: str
     # None holds the request until the fault is released, and then passes it on.
@@ -39,7 +39,7 @@ class ApiProxy:
         self._plane = plane
         self._open: set[asyncio.Task[object]] = set()
         self._deaf: set[asyncio.Task[object]] = set()
-        self.faults: list[Fault] = []
+        self.faults: list[InjectedFault] = []
         self.requests: list[str] = []
         self.url = ""
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from nodefacts_agent.nvml.reading import Device
+from nodefacts_agent.nvml.reading import NvmlDevice
 from nodefacts_core.base.errors import BadInput, did_you_mean, quoted
 from nodefacts_core.parsing.documents import parse_mapping
 from nodefacts_core.parsing.fields import as_struct
@@ -14,11 +14,11 @@ from nodefacts_core.parsing.fields import as_struct
 _FOLDER = files("nodefacts_fakes.hardware") / "machines"
 
 
-class _Part(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
+class _StrictStruct(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
     pass
 
 
-class Card(_Part, kw_only=True):
+class Card(_StrictStruct, kw_only=True):
     """Some like PCI devices."""
 
     pci_class: str = msgspec.field(name="class")
@@ -27,7 +27,7 @@ class Card(_Part, kw_only=True):
     count: int = 1
     driver: str = ""
     # What NVML says of each. Its address and UUID are filled in.
-    gpu: Device | None = None
+    gpu: NvmlDevice | None = None
     # For a network card: the prefix of its interfaces' names, and its speed in Mbit/s.
     interface: str = ""
     speed: int = 25000
@@ -44,12 +44,12 @@ class Card(_Part, kw_only=True):
     kfd: dict[str, int] = {}
 
 
-class Driver(_Part, kw_only=True):
+class Driver(_StrictStruct, kw_only=True):
     version: str
     cuda: int
 
 
-class Description(_Part, kw_only=True):
+class Description(_StrictStruct, kw_only=True):
     about: str
     product: str
     kernel: str
@@ -71,7 +71,7 @@ class Description(_Part, kw_only=True):
     files: dict[str, str] = {}
 
     @property
-    def gpus(self) -> list[Device]:
+    def gpus(self) -> list[NvmlDevice]:
         return [card.gpu for card in self.pci if card.gpu for _ in range(card.count)]
 
 

@@ -9,7 +9,7 @@ from nodefacts_agent.host.reader import Host
 from nodefacts_agent.nvml.library import Finder, Launch
 from nodefacts_agent.nvml.names import COMPUTE_INSTANCE_PROFILES, GPU_INSTANCE_PROFILES
 from nodefacts_agent.nvml.probe import MIG_ATTRIBUTES
-from nodefacts_agent.nvml.reading import Device, Reading
+from nodefacts_agent.nvml.reading import NvmlDevice, Reading
 from nodefacts_agent.sources.base import Unreadable
 from nodefacts_core.base.errors import BadInput, did_you_mean, quoted
 from nodefacts_core.parsing.documents import MAX_FILE_BYTES, parse_mapping
@@ -32,7 +32,7 @@ def parse_gpus(data: bytes, name: str) -> Reading | None:
         _read_masks(device)
     reading = as_struct(body, Reading, where)
     for device in body.get("devices", ()):
-        as_mapping(device, f"{where}.devices", (*Device.__struct_fields__, *_SYSFS_FIELDS))
+        as_mapping(device, f"{where}.devices", (*NvmlDevice.__struct_fields__, *_SYSFS_FIELDS))
     for errors in (reading.errors, *(device.errors for device in reading.devices)):
         _check_errors(errors, where)
     for device in reading.devices:
@@ -64,7 +64,7 @@ def _check_errors(errors: dict[str, str], where: str) -> None:
                 )
 
 
-def _check_device(device: Device, where: str) -> None:
+def _check_device(device: NvmlDevice, where: str) -> None:
     if device.fabric and not re.fullmatch(r"(-?[0-9a-fA-F]){32}", device.fabric.cluster_uuid):
         raise BadInput(f"{where}: cluster_uuid must be a UUID of 32 hex digits")
     for mig in device.mig.devices if device.mig else ():

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import msgspec
 
 from nodefacts_agent.host.trees import Link, MemoryTree
-from nodefacts_agent.nvml.reading import Device, Reading
+from nodefacts_agent.nvml.reading import NvmlDevice, Reading
 from nodefacts_agent.reading.scanner import Machine
 from nodefacts_agent.signals import kernel_log
 from nodefacts_agent.signals.messages import log_records
@@ -28,7 +28,7 @@ def build(machine: Description, node: str) -> tuple[MemoryTree, Reading | None]:
     """Serial numbers are made from the node's name, so they differ between nodes and last."""
     tree = MemoryTree()
     _add_system(tree, machine)
-    devices: list[Device] = []
+    devices: list[NvmlDevice] = []
     places = {}
     cards = [(card, index) for card in machine.pci for index in range(card.count)]
     for position, (card, index) in enumerate(cards):
@@ -45,7 +45,9 @@ def build(machine: Description, node: str) -> tuple[MemoryTree, Reading | None]:
             ids = {"uuid": f"GPU-{serial}", "pci_bus_id": f"0000{address.upper()}"}
             ids["serial"] = str(serial.int)[:13]
             faults = machine.gpu_faults.get(len(devices), {})
-            devices.append(as_struct(msgspec.to_builtins(card.gpu) | ids | faults, Device, node))
+            devices.append(
+                as_struct(msgspec.to_builtins(card.gpu) | ids | faults, NvmlDevice, node)
+            )
     for path, text in machine.files.items():
         tree.add(path, f"{text}\n".encode())
     for address, place in places.items():

@@ -73,12 +73,12 @@ class SimulatedAgent:
         return node
 
 
-class Fleet:
+class SimulatedFleet:
     def __init__(self, cluster: Cluster, agents: Sequence[SimulatedAgent]) -> None:
         self._cluster, self.agents = cluster, agents
 
     @classmethod
-    async def build(cls, cluster: Cluster, count: int, prefix: str = "sim") -> "Fleet":
+    async def build(cls, cluster: Cluster, count: int, prefix: str = "sim") -> "SimulatedFleet":
         open_files.raise_limit()  # Each agent is a socket.
         shapes: dict[tuple[int, int], tuple[Facts, Outbox]] = {}
         agents = []

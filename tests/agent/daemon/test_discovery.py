@@ -11,7 +11,7 @@ from nodefacts.inputs.machine import open_machine
 from nodefacts_agent.daemon import discovery, schedule
 from nodefacts_agent.daemon.triggers import driver_events, sources_for
 from nodefacts_agent.daemon.uplink import Outbox
-from nodefacts_agent.nvml.signs import driver_signs
+from nodefacts_agent.nvml.fingerprint import driver_fingerprint
 from nodefacts_agent.reading.scanner import Scanner
 from nodefacts_core.facts.catalog import SOURCES
 from nodefacts_core.facts.settings import Settings
@@ -33,7 +33,7 @@ class Agent(Outbox):
             return opened.find_nvml(host, has_gpu)
 
         # As with a real driver, an edit of what NVML answers gives no sign by itself.
-        self.machine = replace(opened, find_nvml=find, nvml_signs=driver_signs)
+        self.machine = replace(opened, find_nvml=find, nvml_fingerprint=driver_fingerprint)
         self.discovery = discovery.Discovery(self.machine, self)
 
     def publish(self, facts):

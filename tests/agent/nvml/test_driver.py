@@ -83,8 +83,8 @@ def test_a_slow_start_is_named_and_not_blamed_on_xids(box, file):
 def test_the_poll_backs_off_after_a_slow_probe(took, rest):
     probing = Probing()
     probing.probed(took, now=1000)
-    assert not probing.is_resting(1000 + rest)
-    assert probing.is_resting(999 + rest)
+    assert not probing.is_backing_off(1000 + rest)
+    assert probing.is_backing_off(999 + rest)
 
 
 def test_each_module_that_goes_puts_the_next_probe_off():

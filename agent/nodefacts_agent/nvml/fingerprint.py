@@ -8,18 +8,18 @@ _DRIVER = "proc/driver/nvidia"
 _CAPABILITIES = f"{_DRIVER}/capabilities"
 
 
-def driver_signs(host: Host) -> list[str]:
+def driver_fingerprint(host: Host) -> list[str]:
     """The driver's version, its GPUs, and each MIG instance."""
-    signs = []
+    parts = []
     with suppress(OSError):
-        signs.append(host.read("sys/module/nvidia/version"))
+        parts.append(host.read("sys/module/nvidia/version"))
     with suppress(OSError):
-        signs += host.names(f"{_DRIVER}/gpus")
+        parts += host.names(f"{_DRIVER}/gpus")
     with suppress(OSError):
         for gpu in host.names(_CAPABILITIES):
             if gpu.startswith("gpu"):
-                signs += _instances(host, f"{_CAPABILITIES}/{gpu}/mig")
-    return signs
+                parts += _instances(host, f"{_CAPABILITIES}/{gpu}/mig")
+    return parts
 
 
 def _instances(host: Host, folder: str) -> list[str]:
