@@ -77,7 +77,7 @@ def folder_events(
 
 
 def _places(host: Host, folders: Callable[[Host], Sequence[str]]) -> dict[str, set[str] | None]:
-    """The folders to watch: whole (None), or only for the names that lead to ours."""
+    """Map each folder to watch to None for all its names, or to those that lead to ours."""
     places: dict[str, set[str] | None] = {}
     ours = folders(host)
     for folder in ours:

@@ -49,7 +49,7 @@ class Probing:
         self._quiet_until = now + UNLOAD_QUIET
 
     def quiet_for(self, now: float) -> float:
-        """The seconds for which no probe at all may start."""
+        """Return the seconds for which no probe at all may start."""
         return max(self._quiet_until - now, 0)
 
     def probed(self, seconds: float, now: float) -> None:

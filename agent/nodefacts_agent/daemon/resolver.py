@@ -28,7 +28,7 @@ class Resolver:
         self._lookup: asyncio.Task[None] | None = None
 
     async def targets(self) -> list[str]:
-        """Empty if the name does not resolve."""
+        """Return the addresses to dial. There are none if the name does not resolve."""
         if not self._ips and time.monotonic() >= self._next_lookup:
             await self._look_up()
         return [target((ip, self._port)) for ip in self._ips]

@@ -32,7 +32,7 @@ class _Member(tarfile.TarInfo):
 
 
 def load_tarball(path: Path) -> MemoryTree:
-    """Into memory, so that nothing in an archive from a stranger touches this machine."""
+    """Unpack into memory, so that nothing in a stranger's archive touches this machine."""
     try:
         with _open(path) as archive:
             members = _members(archive, path)

@@ -56,7 +56,7 @@ class Host:
         return text
 
     def optional(self, path: str) -> str | None:
-        """None where there is no value. A read that fails still raises."""
+        """Read a file, or return None if it has no value. A read that fails still raises."""
         try:
             return self.read(path)
         except OSError as error:
@@ -113,7 +113,7 @@ class Host:
         return target and target.rstrip("/").rpartition("/")[2]
 
     def place(self, path: str) -> str:
-        """Where a link leads. That of a PCI device names every bridge above it."""
+        """Return where a link leads. A PCI device's place names every bridge above it."""
         return self._follow(path, itertools.count())
 
     def resolve(self, path: str) -> str:

@@ -23,7 +23,7 @@ _PROGRAM = (
 
 
 def keep_only_lldp(raw: socket.socket) -> None:
-    """Only incoming frames, since the host may run an LLDP daemon of its own."""
+    """Let only incoming LLDP frames through, since the host may run an LLDP daemon of its own."""
     code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in _PROGRAM))
     program = struct.pack("HP", len(_PROGRAM), ctypes.addressof(code))
     raw.setsockopt(socket.SOL_SOCKET, _SO_ATTACH_FILTER, program)

@@ -23,7 +23,7 @@ class Frame:
 
 
 def parse_frame(data: bytes) -> Frame | None:
-    """None for anything that is not a whole LLDP frame."""
+    """Return None for anything that is not a whole LLDP frame."""
     start = 16 if data[12:14] in _VLAN_TAGS else 12
     if data[start : start + 2] != ETHER_TYPE.to_bytes(2):
         return None

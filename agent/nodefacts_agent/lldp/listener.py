@@ -62,7 +62,7 @@ async def listen(machine: Machine, patterns: Sequence[str], discovery: Discovery
 
 
 class _Sockets:
-    """By interface index. Bound to a bond's or a bridge's port, a socket hears that port alone."""
+    """Holds a socket for each interface. One on a bond's or a bridge's port hears it alone."""
 
     def __init__(self) -> None:
         self._open: dict[int, socket.socket] = {}

@@ -9,7 +9,7 @@ _CAPABILITIES = f"{_DRIVER}/capabilities"
 
 
 def driver_fingerprint(host: Host) -> list[str]:
-    """The driver's version, its GPUs, and each MIG instance."""
+    """List the driver's version, its GPUs, and each MIG instance."""
     parts = []
     with suppress(OSError):
         parts.append(host.read("sys/module/nvidia/version"))

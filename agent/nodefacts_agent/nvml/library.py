@@ -72,7 +72,7 @@ def places_searched(host: Host, driver_roots: Sequence[str]) -> str:
 
 
 def _libraries(host: Host, driver_roots: Sequence[str]) -> Iterator[str]:
-    """Paths in our own file system, the likeliest first."""
+    """Yield the libraries' paths in our own file system, the likeliest first."""
     if not isinstance(host.tree, DiskTree):
         return
     for root in (*_roots_in_use(host), *driver_roots):
@@ -85,7 +85,7 @@ def _libraries(host: Host, driver_roots: Sequence[str]) -> Iterator[str]:
 
 
 def _roots_in_use(host: Host) -> list[str]:
-    """What the GPU Operator's validator has found."""
+    """Return the driver roots that the GPU Operator's validator has found."""
     with suppress(OSError):
         ready = host.read(f"{VALIDATIONS}/{DRIVER_READY}")
         return re.findall(r"^NVIDIA_DRIVER_ROOT=[\"']?([^\s\"']+)", ready, flags=re.MULTILINE)
@@ -93,7 +93,7 @@ def _roots_in_use(host: Host) -> list[str]:
 
 
 def _flatcar_roots(host: Host) -> list[str]:
-    """/opt/nvidia/VERSION/KERNEL. The version that the kernel has loaded comes first."""
+    """List /opt/nvidia/VERSION/KERNEL, with the version that the kernel has loaded first."""
     roots, loaded = [], ""
     with suppress(OSError):
         roots = expand(host, "opt/nvidia/[0-9]*/*")

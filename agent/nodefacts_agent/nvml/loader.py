@@ -11,7 +11,7 @@ _MOST_FILES = 100
 
 
 def loader_folders(host: Host) -> list[str]:
-    """Those of the cache come first. The configuration also counts, since ldconfig may lag."""
+    """List the cache's folders, and then the configuration's, since ldconfig may lag."""
     seen: set[str] = set()
     folders = list(_cached(host))
     # Some minimal hosts ship the folder without the file that includes it.

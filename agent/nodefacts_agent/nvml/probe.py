@@ -144,7 +144,7 @@ def _fabric(ask: NvmlCaller, handle: Any) -> dict[str, Any] | None:
 
 
 def _fabric_health(nvml: Any, handle: Any) -> int:
-    """Zero, which is "not supported" in every field, unless the driver has the newer call."""
+    """Return the health mask. An older driver leaves it 0, which means "not supported"."""
     info = nvml.c_nvmlGpuFabricInfo_v2_t()
     NvmlCaller(nvml)("nvmlDeviceGetGpuFabricInfoV", handle, ctypes.byref(info))
     return int(info.healthMask)

@@ -32,7 +32,7 @@ CALLS = (
 
 
 def read_health(caller: Any, handle: Any, links: Sequence[int]) -> dict[str, Any]:
-    """The health fields of `reading.NvmlDevice`."""
+    """Return the health fields of `reading.NvmlDevice`."""
 
     def ask(name: str, *args: Any) -> Any:
         # An older binding lacks the newest calls.

@@ -49,7 +49,7 @@ class RetiredPages(_NvmlStruct, kw_only=True, forbid_unknown_fields=True):
 
 
 class NvlinkErrors(_NvmlStruct, kw_only=True, forbid_unknown_fields=True):
-    """Counters, summed over the links that are up."""
+    """Each counter is summed over the links that are up."""
 
     replay: int = 0
     recovery: int = 0

@@ -30,7 +30,7 @@ class NoNvml(Unreadable):
 
 
 class NoLibrary(NoNvml):
-    """None was found, or none of them can be loaded."""
+    """No NVML library was found, or none can be loaded."""
 
 
 class Prober:

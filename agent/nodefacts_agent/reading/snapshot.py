@@ -66,7 +66,7 @@ class _Recorder(Host):
 
 
 async def take_snapshot(machine: Machine, settings: Settings) -> tuple[MemoryTree, list[str]]:
-    """The tree, and warnings about what it could not capture."""
+    """Return the machine's files, and warnings about what could not be captured."""
     seen: list[tuple[str, bytes | Link | None]] = []
     places: dict[str, str] = {}
     scanner = Scanner(machine, lambda: _Recorder(machine, seen, places))
@@ -132,7 +132,7 @@ def _scrubbed(path: str, data: bytes) -> bytes:
 
 
 def save(tree: MemoryTree, out: Path) -> None:
-    """As a tar archive if the name says so, and otherwise as a folder."""
+    """Write a tar archive if the name says so, and otherwise a folder."""
     if out.exists() and not (out.is_dir() and not any(out.iterdir())):
         raise BadInput(f"{out} already exists; name a new file or folder")
     try:

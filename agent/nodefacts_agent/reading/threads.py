@@ -23,7 +23,7 @@ class Threads:
         self._busy: set[Hashable] = set()
 
     async def run(self, jobs: Mapping[K, Callable[[], T]]) -> dict[K, T | Exception]:
-        """Each job's result or exception. A job that still hangs is not started again."""
+        """Return each job's result or exception. A job that still hangs is not started again."""
         waiting = deque(key for key in jobs if key not in self._busy)
         self._busy.update(waiting)
         results: dict[K, T | Exception] = {}

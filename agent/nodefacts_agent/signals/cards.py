@@ -34,7 +34,7 @@ class CardHistory:
         self._cards = {}
 
     def read(self, host: Host, now: float) -> Feature:
-        """The feature `health.pci`."""
+        """Read the feature `health.pci`."""
         cards = []
         unread: set[str] = set()
         known, self._cards = self._cards, {}

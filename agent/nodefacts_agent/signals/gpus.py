@@ -80,7 +80,7 @@ class GpuHistory:
         is_booting: bool,
         now: float,
     ) -> Feature:
-        """`gpu.state`, with what the probes so far show together."""
+        """Return `gpu.state`, with what the probes so far show together."""
         seen = []
         for state in states.instances or ():
             name, device = state.get("pci_address", state["index"]), devices[int(state["index"])]

@@ -36,7 +36,7 @@ class KernelLog:
         self._offset, self._tail = 0, b""
 
     def read_some(self) -> bool:
-        """False once there is no more for now."""
+        """Read one chunk of the log. Return False once there is no more for now."""
         try:
             data = self._next_lines()
             self._error, self.is_followed = "", True

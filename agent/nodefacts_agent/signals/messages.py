@@ -101,7 +101,7 @@ def _xid(found: re.Match[str], text: str) -> Message:
 
 
 def _device(found: re.Match[str]) -> str:
-    """As sysfs spells it. An Xid leaves out the function."""
+    """Return the PCI address as sysfs spells it. An Xid leaves out the function."""
     domain, _, rest = found["slot"].lower().partition(":")
     return f"{int(domain, 16):04x}:{rest}.{found['function'] or 0}"
 

@@ -50,7 +50,7 @@ class PortHistory:
         self._is_first = True
 
     def read(self, host: Host, is_booting: bool, now: float) -> Feature:
-        """The feature `health.port`."""
+        """Read the feature `health.port`."""
         is_first, self._is_first = self._is_first, False
         instances, ports = [], {}
         for place in _physical_ports(host):

@@ -37,7 +37,7 @@ class HealthWatch:
     def after_probe(
         self, outcome: Reading | Unreadable, facts: Facts, started: float
     ) -> dict[str, Section]:
-        """NVML's sections, and the kernel log's in the light of them."""
+        """Return NVML's sections, and the kernel log's in the light of them."""
         sections = sections_of(outcome, facts)
         if isinstance(outcome, NoNvml):
             # Without a driver nothing shows whether an old Xid was mended long ago.

@@ -86,12 +86,12 @@ class Xids:
                 entry.is_recovered, self.has_changed = True, True
 
     def feature(self) -> Feature | None:
-        """`health.log`, or None if the log has no such message."""
+        """Return `health.log`, or None if the log has no Xid."""
         instances = [_instance(entry) for _, entry in sorted(self._entries.items())]
         return Feature(instances=instances) if instances else None
 
     def as_log(self) -> bytes:
-        """Records that give these entries again, in the order of their last repeats."""
+        """Write records that give these entries again, in the order of their last repeats."""
         return log_records(entry.message.text for entry in self._entries.values())
 
 

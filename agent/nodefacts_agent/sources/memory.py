@@ -18,7 +18,7 @@ def read_numa(host: Host) -> Feature:
 
 
 def read_size(host: Host) -> Feature:
-    """In whole GiB, since the kernel keeps back a little more on some boots than on others."""
+    """Round to whole GiB, since the kernel keeps back more on some boots than on others."""
     if not (total := re.search(r"MemTotal: +([0-9]{1,15}) kB", host.read("proc/meminfo"))):
         raise Absent
     return Feature(attributes={"total_gib": str(round(int(total[1]) / 2**20))})

@@ -55,7 +55,7 @@ def read_adapters(host: Host) -> Feature:
 
 
 def physical_adapters(host: Host) -> Iterator[tuple[str, str]]:
-    """Names and PCI addresses. Virtual functions and subfunctions come and go with pods."""
+    """Yield names and PCI addresses. Virtual functions and subfunctions come and go with pods."""
     for name in filter(is_hardware, host.names_if_any(ADAPTERS)):
         if not host.link_name(f"{ADAPTERS}/{name}/device/physfn"):
             address = host.link_name(f"{ADAPTERS}/{name}/device") or ""

@@ -25,7 +25,7 @@ def addresses(host: Host) -> list[str]:
 
 
 def identifiers(host: Host, address: str, names: tuple[str, ...]) -> dict[str, str] | None:
-    """Hex ids without `0x`. None if the device lacks one, as it does while being unplugged."""
+    """Read hex ids without `0x`. Return None if one is missing, as during an unplug."""
     unread: set[str] = set()
     found = host.values(f"{DEVICES}/{address}", names, unread)
     ids = {name: value.lower().removeprefix("0x") for name, value in found.items()}

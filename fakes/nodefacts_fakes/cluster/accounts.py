@@ -18,7 +18,7 @@ exec "$@"
 def as_in_a_pod(
     command: list[object], plane: ControlPlane, namespace: str
 ) -> tuple[list[object], dict[str, str]]:
-    """The command, and its variables. The account is the control plane's administrator."""
+    """Return the command and its variables. The account is the control plane's administrator."""
     folder = plane.folder / "account"
     folder.mkdir(mode=0o700, exist_ok=True)
     shutil.copy(plane.ca_file, folder / "ca.crt")

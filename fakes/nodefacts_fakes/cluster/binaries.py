@@ -34,12 +34,12 @@ def binary(name: str) -> Path:
 
 
 def helm(major: int) -> Path:
-    """For what must be tried with each major version."""
+    """Return a Helm of this major version, since the chart must work with each."""
     return _installed(f"helm-{major}", [f"kubernetes-helm {major}.*"]) / "bin/helm"
 
 
 def python(version: str) -> Path:
-    """For running the tests on another Python than the machine's."""
+    """Return a Python of this version, so that the tests can run on it."""
     return _installed(f"python-{version}", [f"python {version}.*"]) / "bin/python"
 
 

@@ -33,7 +33,7 @@ class InjectedFault:
 
 
 class ApiProxy:
-    """In front of a real API server. It shows its clients that server's certificate."""
+    """Stands in front of a real API server, and shows its clients that server's certificate."""
 
     def __init__(self, plane: ControlPlane) -> None:
         self._plane = plane
@@ -124,7 +124,7 @@ def _error_response(code: int, page: str) -> web.Response:
 
 
 class Relay:
-    """In front of a TCP port."""
+    """Stands in front of a TCP port, and can stall or cut its connections."""
 
     def __init__(self, port: int) -> None:
         self._port = port

@@ -39,7 +39,7 @@ def nodefacts(*arguments: object) -> list[object]:
 
 
 def with_file_limit(command: list[object], flags: str = "-Sn 1024") -> list[object]:
-    """By default, the soft limit that containerd 2 gives a pod."""
+    """Limit a command's open files. The default is the soft limit that containerd 2 gives a pod."""
     return ["sh", "-c", f'ulimit {flags} && exec "$@"', "sh", *command]
 
 

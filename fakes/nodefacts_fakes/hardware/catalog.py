@@ -19,7 +19,7 @@ class _StrictStruct(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
 
 
 class Card(_StrictStruct, kw_only=True):
-    """Some like PCI devices."""
+    """Describes `count` PCI devices of one kind."""
 
     pci_class: str = msgspec.field(name="class")
     vendor: str

@@ -25,7 +25,7 @@ class Fabric:
         return [name for name in self.peers if tier in name]
 
     def records(self) -> Iterator[str]:
-        """One for each switch and each adapter. A dump is all of them, in any order."""
+        """Yield a record for each switch and each adapter. A dump is all of them, in any order."""
         ids = {name: f'"S-{number:016x}"' for number, name in enumerate(self.peers, 1)}
         links = {
             name: [f'{ids[peer]}[1]\t\t# "{peer}"' for peer in peers]

@@ -59,7 +59,7 @@ def build_shape(shape: int, kernel: int) -> tuple[MemoryTree, Reading | None]:
 
 
 async def read_shape(shape: int, kernel: int) -> Facts:
-    """Through the agent's own readers."""
+    """Read a simulated machine's facts through the agent's own readers."""
     tree, reading = build_shape(shape, kernel)
     scanner = Scanner(Machine(tree, False, fixed_nvml(None)))
     facts = Facts(await scanner.read_files(SOURCES, Settings()))
@@ -78,7 +78,7 @@ def _kernel_config(kernel: int) -> str:
 
 
 def personalised(shared: Facts, node: str) -> Facts:
-    """With what no two machines have in common: a name, UUIDs, and pods' interfaces."""
+    """Add what no two machines have in common: a name, UUIDs, and pods' interfaces."""
     own = random.Random(node)
     facts = Facts(shared)
     facts["system.name"] = ok(Feature(attributes={"nodename": node}))

@@ -12,7 +12,7 @@ from nodefacts_fakes.hardware.sysfs import build
 
 
 def write_machine(folder: Path, machine: str, node: str) -> list[str]:
-    """A fake machine as files that can be edited under its agent, and the agent's flags."""
+    """Write a fake machine as files that can be edited under its agent. Return its flags."""
     tree, reading = build(description(machine), node)
     tree.add(local.FOLDER, None)
     tree.write_to(folder)

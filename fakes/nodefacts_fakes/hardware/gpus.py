@@ -20,7 +20,7 @@ _SYSFS_FIELDS = ("pci_class", "pci_config")
 
 
 def parse_gpus(data: bytes, name: str) -> Reading | None:
-    """None stands for a machine without the library."""
+    """Read a description of GPUs. None stands for a machine without the library."""
     document = parse_mapping(data, name)
     if "nvml" not in document:
         raise BadInput(f"{name} has no `nvml` key; for a machine with no NVML write `nvml: null`")

@@ -141,7 +141,7 @@ def _add_amd_gpu(tree: MemoryTree, card: Card, address: str, serial: int) -> Non
 
 
 def _behind_a_switch(switch: int, position: int) -> str:
-    """A root complex, its port, and the switch's upstream and downstream ports."""
+    """Return a path through a root complex, its port, and a switch's two ports."""
     root, upstream, downstream = (f"0000:{0x80 + 4 * switch + step:02x}" for step in range(3))
     return f"sys/devices/pci{root}/{root}:01.0/{upstream}:00.0/{downstream}:{position:02x}.0"
 

@@ -38,7 +38,7 @@ class SimulatedAgent:
         return bool(self._task and self.uplink and self.uplink.ready)
 
     def configure(self, settings: Settings) -> None:
-        """Its facts do not depend on them."""
+        """A simulated agent's facts do not depend on the settings."""
 
     def refresh(self) -> None:
         self.outbox.publish(self.facts)
@@ -58,7 +58,7 @@ class SimulatedAgent:
         self._task = None
 
     def manifest(self) -> dict[str, Any]:
-        """A Node of the size that a kubelet makes it."""
+        """Return its Node, as large as a kubelet makes it."""
         node = node_manifest(self.name, describe(*shape_of(self.index)))
         node["metadata"]["labels"][SIMULATED] = "true"
         node["metadata"]["annotations"] = {
@@ -112,7 +112,7 @@ class SimulatedFleet:
         await in_parallel(self.agents, issue)
 
     async def follow_ca(self, namespace: str, name: str, folder: Path) -> None:
-        """As the kubelet keeps a mounted ConfigMap current."""
+        """Keep the CA's file current, as the kubelet does with a mounted ConfigMap."""
         while True:
             with suppress(ApiError):
                 found = await get(

@@ -47,7 +47,7 @@ class Processor(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 def processor_of(host: Host) -> Processor | None:
-    """None for a fixture that recorded nothing: the machine at hand must not leak into it."""
+    """A fixture that recorded nothing gives None: the machine at hand must not leak into it."""
     if host.live:
         return running_processor()
     try:
