@@ -1,6 +1,5 @@
 """Watching folders of the host, which need not exist yet."""
 
-import asyncio
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -8,6 +7,7 @@ from typing import NamedTuple
 
 from inotify_simple import INotify, flags
 
+from nodefacts_agent.daemon.descriptors import on_readable
 from nodefacts_agent.host.reader import Host
 from nodefacts_agent.host.trees import DiskTree
 from nodefacts_agent.reading.scanner import Machine
@@ -20,7 +20,7 @@ _FOLDER_EVENTS = flags.CREATE | flags.DELETE | flags.MOVED_FROM | flags.MOVED_TO
 _FILE_EVENTS = _FOLDER_EVENTS | flags.CLOSE_WRITE | flags.ATTRIB | flags.MOVE_SELF
 
 
-class Change(NamedTuple):
+class FileEvent(NamedTuple):
     name: str
     is_removal: bool
 
@@ -29,7 +29,7 @@ class Change(NamedTuple):
 def folder_events(
     machine: Machine,
     folders: Callable[[Host], Sequence[str]],
-    on_change: Callable[[Sequence[Change]], None],
+    on_change: Callable[[Sequence[FileEvent]], None],
     each_write: bool = False,
 ) -> Iterator[None]:
     """`each_write` is for a log, whose writer is never done."""
@@ -69,20 +69,15 @@ def folder_events(
         events = [event for event in inotify.read(timeout=0) if matters(event.wd, event.name)]
         if events:
             arm()
-            on_change([Change(event.name, bool(event.mask & _REMOVALS)) for event in events])
+            on_change([FileEvent(event.name, bool(event.mask & _REMOVALS)) for event in events])
 
-    loop = asyncio.get_running_loop()
-    arm()
-    loop.add_reader(inotify.fileno(), drain)
-    try:
+    with inotify, on_readable(drain, inotify.fileno()):
+        arm()
         yield
-    finally:
-        loop.remove_reader(inotify.fileno())
-        inotify.close()
 
 
 def _places(host: Host, folders: Callable[[Host], Sequence[str]]) -> dict[str, set[str] | None]:
-    """The folders to watch: whole (None), or only for the names that lead to ours."""
+    """Map each folder to watch to None for all its names, or to those that lead to ours."""
     places: dict[str, set[str] | None] = {}
     ours = folders(host)
     for folder in ours:

@@ -1,30 +1,31 @@
 """Events that wake discovery: the kernel's device events, and changes to the node's own files."""
 
-import asyncio
 import logging
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 
 import pyudev
 
-from nodefacts_agent.daemon.folders import Change, folder_events
+from nodefacts_agent.daemon.descriptors import on_readable
+from nodefacts_agent.daemon.folders import FileEvent, folder_events
 from nodefacts_agent.host.reader import Host
 from nodefacts_agent.nvml.library import DRIVER_READY, VALIDATIONS
 from nodefacts_agent.reading.scanner import Machine
-from nodefacts_agent.sources import READERS, custom, local
+from nodefacts_agent.sources import FILE_SOURCES, custom, local
 from nodefacts_core.facts.catalog import SOURCES
 
 log = logging.getLogger(__name__)
 
 Wake = Callable[[Collection[str]], None]
 
-_SUBSYSTEMS = sorted({subsystem for reader in READERS for subsystem in reader.subsystems})
+_READERS = [reader for source in FILE_SOURCES for reader in source()]
+_SUBSYSTEMS = sorted({subsystem for reader in _READERS for subsystem in reader.subsystems})
 
 
 def sources_for(subsystem: str, device_path: str) -> tuple[str, ...]:
     if subsystem == "net" and device_path.startswith("/devices/virtual/"):
         return ()  # A pod came or went.
-    sources = {reader.source for reader in READERS if subsystem in reader.subsystems}
+    sources = {reader.source for reader in _READERS if subsystem in reader.subsystems}
     if device_path.startswith("/module/nvidia"):
         sources.add("gpu")
     return tuple(sorted(sources))
@@ -35,9 +36,7 @@ def is_unload(action: str, device_path: str) -> bool:
 
 
 @contextmanager
-def device_events(
-    machine: Machine, wake: Wake, on_unload: Callable[[], None] = lambda: None
-) -> Iterator[None]:
+def device_events(machine: Machine, wake: Wake, on_unload: Callable[[], None]) -> Iterator[None]:
     monitor = _open_monitor() if machine.live else None
     if monitor is None:
         yield
@@ -53,12 +52,8 @@ def device_events(
         except OSError:
             wake(SOURCES)  # The socket overflowed, so events were lost.
 
-    loop = asyncio.get_running_loop()
-    loop.add_reader(monitor.fileno(), drain)
-    try:
+    with on_readable(drain, monitor.fileno()):
         yield
-    finally:
-        loop.remove_reader(monitor.fileno())
 
 
 def _open_monitor() -> pyudev.Monitor | None:
@@ -90,7 +85,7 @@ def driver_events(
 ) -> AbstractContextManager[None]:
     """A driver container's root is mounted after its modules load, with no event of its own."""
 
-    def on_change(changes: Sequence[Change]) -> None:
+    def on_change(changes: Sequence[FileEvent]) -> None:
         if any(change.is_removal and change.name == DRIVER_READY for change in changes):
             on_unload()
         if not all(change.is_removal for change in changes):

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from nodefacts_agent.lldp.frames import ETHER_TYPE
 
-_SO_ATTACH_FILTER, _SOL_PACKET, _PACKET_IGNORE_OUTGOING = 26, 263, 23
+_SO_ATTACH_FILTER, SOL_PACKET, _PACKET_IGNORE_OUTGOING = 26, 263, 23
 _LOAD_WORD, _LOAD_HALF, _JUMP_IF_EQUAL, _RETURN = 0x20, 0x28, 0x15, 0x06
 # SKF_AD_OFF + SKF_AD_PKTTYPE
 _PACKET_TYPE = 0xFFFFF004
@@ -23,10 +23,10 @@ _PROGRAM = (
 
 
 def keep_only_lldp(raw: socket.socket) -> None:
-    """Only incoming frames, since the host may run an LLDP daemon of its own."""
+    """Let only incoming LLDP frames through, since the host may run an LLDP daemon of its own."""
     code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in _PROGRAM))
     program = struct.pack("HP", len(_PROGRAM), ctypes.addressof(code))
     raw.setsockopt(socket.SOL_SOCKET, _SO_ATTACH_FILTER, program)
     # Since Linux 4.20, this spares the kernel a copy of every frame that the host sends.
     with suppress(OSError):
-        raw.setsockopt(_SOL_PACKET, _PACKET_IGNORE_OUTGOING, 1)
+        raw.setsockopt(SOL_PACKET, _PACKET_IGNORE_OUTGOING, 1)

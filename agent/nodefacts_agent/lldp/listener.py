@@ -10,9 +10,10 @@ from contextlib import suppress
 from fcntl import ioctl
 from fnmatch import fnmatchcase
 
+from nodefacts_agent.daemon.descriptors import on_readable
 from nodefacts_agent.daemon.discovery import Discovery
 from nodefacts_agent.host.reader import Host
-from nodefacts_agent.lldp.filter import keep_only_lldp
+from nodefacts_agent.lldp.filter import SOL_PACKET, keep_only_lldp
 from nodefacts_agent.lldp.frames import parse_frame
 from nodefacts_agent.lldp.table import Interface, Neighbours
 from nodefacts_agent.reading.scanner import Machine
@@ -21,7 +22,7 @@ from nodefacts_core.facts.model import unknown
 from nodefacts_runtime.waiting import wait_at_most
 
 _GROUPS = ("0180c200000e", "0180c2000003", "0180c2000000")
-_SOL_PACKET, _PACKET_ADD_MEMBERSHIP, _PACKET_MR_MULTICAST = 263, 1, 0
+_PACKET_ADD_MEMBERSHIP, _PACKET_MR_MULTICAST = 1, 0
 _SIOCGIFFLAGS, _SIOCGIFHWADDR, _IFF_RUNNING, _ARPHRD_ETHER = 0x8913, 0x8927, 0x40, 1
 _ALL_PROTOCOLS = 0x0003
 _TICK, _RESCAN = 2, 20
@@ -43,13 +44,15 @@ async def listen(machine: Machine, patterns: Sequence[str], discovery: Discovery
                     interfaces, scanned = list(found.values()), now
             except OSError as error:
                 cause = f"cannot listen for LLDP: {error.strerror}"
-                discovery.hear(unknown(f"{cause}; the agent needs CAP_NET_RAW and hostNetwork"))
+                discovery.store_lldp(
+                    unknown(f"{cause}; the agent needs CAP_NET_RAW and hostNetwork")
+                )
                 await asyncio.sleep(_RESCAN)
                 continue
             for name, data in sockets.received():
                 if frame := parse_frame(data):
                     neighbours.hear(name, frame, now)
-            discovery.hear(
+            discovery.store_lldp(
                 neighbours.section(interfaces, discovery.settings.lldp_grace_period, now)
             )
             await asyncio.sleep(_REST)
@@ -59,7 +62,7 @@ async def listen(machine: Machine, patterns: Sequence[str], discovery: Discovery
 
 
 class _Sockets:
-    """By interface index. Bound to a bond's or a bridge's port, a socket hears that port alone."""
+    """Holds a socket for each interface. One on a bond's or a bridge's port hears it alone."""
 
     def __init__(self) -> None:
         self._open: dict[int, socket.socket] = {}
@@ -78,7 +81,7 @@ class _Sockets:
                 raw.bind((self._names[index], _ALL_PROTOCOLS))
                 for group in map(bytes.fromhex, _GROUPS):
                     request = struct.pack("iHH8s", index, _PACKET_MR_MULTICAST, 6, group)
-                    raw.setsockopt(_SOL_PACKET, _PACKET_ADD_MEMBERSHIP, request)
+                    raw.setsockopt(SOL_PACKET, _PACKET_ADD_MEMBERSHIP, request)
                 self._open[index] = raw
             except OSError:
                 raw.close()  # The interface has just gone.
@@ -92,14 +95,9 @@ class _Sockets:
         return frames
 
     async def wait(self, timeout: float) -> None:
-        loop, readable = asyncio.get_running_loop(), asyncio.Event()
-        for raw in self._open.values():
-            loop.add_reader(raw, readable.set)
-        try:
+        readable = asyncio.Event()
+        with on_readable(readable.set, *(raw.fileno() for raw in self._open.values())):
             await wait_at_most(readable.wait(), timeout)
-        finally:
-            for raw in self._open.values():
-                loop.remove_reader(raw)
 
 
 def _interfaces(host: Host, patterns: Sequence[str]) -> dict[int, Interface]:

@@ -10,6 +10,7 @@ from nodefacts_agent.host.reader import Host
 from nodefacts_agent.host.trees import DiskTree
 from nodefacts_agent.signals.messages import Parser
 from nodefacts_agent.signals.xids import Xids
+from nodefacts_agent.sources.base import NOT_YET
 from nodefacts_core.facts.model import ABSENT, Section, ok, unknown
 
 PATH = "dev/kmsg"
@@ -18,7 +19,6 @@ _CHUNK = 65536
 # No record is longer, and the device refuses a read that has no room for a whole one.
 _RECORD = 8192
 _TAIL = 256
-_NOT_YET = unknown("not read yet", pending=True)
 
 
 class KernelLog:
@@ -36,7 +36,7 @@ class KernelLog:
         self._offset, self._tail = 0, b""
 
     def read_some(self) -> bool:
-        """False once there is no more for now."""
+        """Read one chunk of the log. Return False once there is no more for now."""
         try:
             data = self._next_lines()
             self._error, self.is_followed = "", True
@@ -58,10 +58,11 @@ class KernelLog:
     def read_all(self) -> None:
         while self.read_some():
             pass
+        self.close()
 
     def section(self, has_gpu: bool) -> Section:
         if not self._is_caught_up:
-            return _NOT_YET
+            return NOT_YET
         if self._error and has_gpu:
             return unknown(
                 f"cannot read /{PATH} ({self._error}), so Xids go unseen; run privileged, "

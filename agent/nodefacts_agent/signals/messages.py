@@ -1,6 +1,7 @@
 """The NVIDIA driver's error messages, in the records of /dev/kmsg."""
 
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 FALLEN_OFF_THE_BUS = 79
@@ -81,6 +82,11 @@ class Parser:
         return None
 
 
+def log_records(messages: Iterable[str]) -> bytes:
+    """Write messages as /dev/kmsg gives the kernel's own warnings."""
+    return "".join(f"4,{number},0,-;{text}\n" for number, text in enumerate(messages)).encode()
+
+
 def _xid(found: re.Match[str], text: str) -> Message:
     code = int(found["code"])
     message = Message("xid", _device(found), code, _clean(text))
@@ -95,7 +101,7 @@ def _xid(found: re.Match[str], text: str) -> Message:
 
 
 def _device(found: re.Match[str]) -> str:
-    """As sysfs spells it. An Xid leaves out the function."""
+    """Return the PCI address as sysfs spells it. An Xid leaves out the function."""
     domain, _, rest = found["slot"].lower().partition(":")
     return f"{int(domain, 16):04x}:{rest}.{found['function'] or 0}"
 

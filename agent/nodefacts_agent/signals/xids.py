@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from nodefacts_agent.signals.messages import Message
+from nodefacts_agent.signals.messages import Message, log_records
 from nodefacts_core.facts.model import Feature
 from nodefacts_core.health.xids import HARMLESS_XIDS
 
@@ -25,7 +25,7 @@ class _Key(NamedTuple):
 
 
 @dataclass(slots=True)
-class _Entry:
+class _LoggedXid:
     # The first, so that a repeat changes nothing.
     message: Message
     last_seen: float
@@ -38,7 +38,7 @@ class _Entry:
 
 class Xids:
     def __init__(self) -> None:
-        self._entries: dict[_Key, _Entry] = {}
+        self._entries: dict[_Key, _LoggedXid] = {}
         # Set by any change, and by one that is worth a probe. The reader clears them.
         self.has_changed = self.needs_probe = False
 
@@ -59,7 +59,7 @@ class Xids:
             self._recover(message.device, math.inf)
         if before and before.message.recovery_action == message.recovery_action:
             message = before.message
-        entry = self._entries[key] = _Entry(message, seen_at, is_recovered)
+        entry = self._entries[key] = _LoggedXid(message, seen_at, is_recovered)
         if before and before.is_recovered and not before.is_backed:
             entry.quiet_time = RELAPSE
         elif before and not before.is_recovered:
@@ -86,21 +86,20 @@ class Xids:
                 entry.is_recovered, self.has_changed = True, True
 
     def feature(self) -> Feature | None:
-        """`health.log`, or None if the log has no such message."""
+        """Return `health.log`, or None if the log has no Xid."""
         instances = [_instance(entry) for _, entry in sorted(self._entries.items())]
         return Feature(instances=instances) if instances else None
 
     def as_log(self) -> bytes:
-        """Records that give these entries again, in the order of their last repeats."""
-        texts = (entry.message.text for entry in self._entries.values())
-        return "".join(f"4,{number},0,-;{text}\n" for number, text in enumerate(texts)).encode()
+        """Write records that give these entries again, in the order of their last repeats."""
+        return log_records(entry.message.text for entry in self._entries.values())
 
 
 def _room(is_harmless: bool) -> int:
     return _MOST_ENTRIES // 2 if is_harmless else _MOST_ENTRIES
 
 
-def _instance(entry: _Entry) -> dict[str, str]:
+def _instance(entry: _LoggedXid) -> dict[str, str]:
     message = entry.message
     found = {
         "kind": message.kind,

@@ -1,9 +1,10 @@
 """NUMA nodes, swap, huge pages and persistent memory."""
 
 import re
+from collections.abc import Iterator
 
 from nodefacts_agent.host.reader import Host
-from nodefacts_agent.sources.base import Absent, single, text
+from nodefacts_agent.sources.base import Absent, Reader, single, text
 from nodefacts_core.facts.model import Feature
 
 _HUGEPAGES = "sys/kernel/mm/hugepages"
@@ -17,7 +18,7 @@ def read_numa(host: Host) -> Feature:
 
 
 def read_size(host: Host) -> Feature:
-    """In whole GiB, since the kernel keeps back a little more on some boots than on others."""
+    """Round to whole GiB, since the kernel keeps back more on some boots than on others."""
     if not (total := re.search(r"MemTotal: +([0-9]{1,15}) kB", host.read("proc/meminfo"))):
         raise Absent
     return Feature(attributes={"total_gib": str(round(int(total[1]) / 2**20))})
@@ -53,10 +54,11 @@ def read_nvdimms(host: Host) -> Feature:
     return Feature(instances=devices, unread=frozenset(unread))
 
 
-READERS = (
-    single("memory.numa", read_numa, "sys", listing=_NUMA_NODES, subsystems=("node",)),
-    single("memory.size", read_size, "proc"),
-    single("memory.swap", read_swap, "proc"),
-    single("memory.hugepages", read_hugepages, "sys"),
-    single("memory.nv", read_nvdimms, "sys", subsystems=("nd",)),
-)
+def readers() -> Iterator[Reader]:
+    yield single(
+        "memory.numa", read_numa, mount="sys", never_empty=_NUMA_NODES, subsystems=("node",)
+    )
+    yield single("memory.size", read_size, mount="proc")
+    yield single("memory.swap", read_swap, mount="proc")
+    yield single("memory.hugepages", read_hugepages, mount="sys")
+    yield single("memory.nv", read_nvdimms, mount="sys", subsystems=("nd",))

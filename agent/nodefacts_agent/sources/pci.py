@@ -1,9 +1,10 @@
 """PCI devices."""
 
 import re
+from collections.abc import Callable, Iterator
 
 from nodefacts_agent.host.reader import Host
-from nodefacts_agent.sources.base import Unreadable, single
+from nodefacts_agent.sources.base import Reader, Unreadable, single
 from nodefacts_core.facts.model import MORE, Feature
 
 DEVICES = "sys/bus/pci/devices"
@@ -24,7 +25,7 @@ def addresses(host: Host) -> list[str]:
 
 
 def identifiers(host: Host, address: str, names: tuple[str, ...]) -> dict[str, str] | None:
-    """Hex ids without `0x`. None if the device lacks one, as it does while being unplugged."""
+    """Read hex ids without `0x`. Return None if one is missing, as during an unplug."""
     unread: set[str] = set()
     found = host.values(f"{DEVICES}/{address}", names, unread)
     ids = {name: value.lower().removeprefix("0x") for name, value in found.items()}
@@ -62,8 +63,17 @@ def read_devices(host: Host) -> Feature:
     return Feature(instances=devices, unread=frozenset(unread), notes=tuple(notes[:10]))
 
 
-READERS = (
-    single(
-        "pci.device", read_devices, "sys", listing=DEVICES, subsystems=("pci",), watched=DEVICES
-    ),
-)
+def reader_of_devices(name: str, read: Callable[[Host], Feature]) -> Reader:
+    """Make the reader of a feature that follows from the devices on the bus."""
+    return single(
+        name,
+        read,
+        mount="sys",
+        never_empty=DEVICES,
+        subsystems=("pci",),
+        skip_while_unchanged=DEVICES,
+    )
+
+
+def readers() -> Iterator[Reader]:
+    yield reader_of_devices("pci.device", read_devices)

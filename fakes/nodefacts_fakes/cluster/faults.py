@@ -18,7 +18,7 @@ _PASSED_ON = ("Authorization", "Content-Type", "Accept", "User-Agent")
 
 
 @dataclass
-class Fault:
+class InjectedFault:
     # Searched for in `METHOD /path?query`.
     pattern: str
     # None holds the request until the fault is released, and then passes it on.
@@ -33,13 +33,13 @@ class Fault:
 
 
 class ApiProxy:
-    """In front of a real API server. It shows its clients that server's certificate."""
+    """Stands in front of a real API server, and shows its clients that server's certificate."""
 
     def __init__(self, plane: ControlPlane) -> None:
         self._plane = plane
         self._open: set[asyncio.Task[object]] = set()
         self._deaf: set[asyncio.Task[object]] = set()
-        self.faults: list[Fault] = []
+        self.faults: list[InjectedFault] = []
         self.requests: list[str] = []
         self.url = ""
 
@@ -86,18 +86,8 @@ class ApiProxy:
                     fault.spared -= 1
                     continue
                 fault.hits += 1
-                if fault.status and fault.page:
-                    return web.Response(
-                        status=fault.status, text=fault.page, content_type="text/html"
-                    )
                 if fault.status:
-                    status = {
-                        "kind": "Status",
-                        "code": fault.status,
-                        "message": "an injected fault",
-                    }
-                    wait = {"Retry-After": "1"} if fault.status == 429 else {}
-                    return web.Response(status=fault.status, text=json.dumps(status), headers=wait)
+                    return _error_response(fault.status, fault.page)
                 await fault.released.wait()
         task = asyncio.current_task()
         assert task is not None
@@ -125,8 +115,16 @@ class ApiProxy:
             self._deaf.discard(task)
 
 
+def _error_response(code: int, page: str) -> web.Response:
+    if page:
+        return web.Response(status=code, text=page, content_type="text/html")
+    status = {"kind": "Status", "code": code, "message": "an injected fault"}
+    wait = {"Retry-After": "1"} if code == 429 else {}
+    return web.Response(status=code, text=json.dumps(status), headers=wait)
+
+
 class Relay:
-    """In front of a TCP port."""
+    """Stands in front of a TCP port, and can stall or cut its connections."""
 
     def __init__(self, port: int) -> None:
         self._port = port

@@ -2,16 +2,17 @@
 
 import hashlib
 import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 import msgspec
 
 from nodefacts_agent.host.trees import Link, MemoryTree
-from nodefacts_agent.nvml.reading import Device, Reading
+from nodefacts_agent.nvml.reading import NvmlDevice, Reading
 from nodefacts_agent.reading.scanner import Machine
 from nodefacts_agent.signals import kernel_log
+from nodefacts_agent.signals.messages import log_records
+from nodefacts_agent.sources.amd import kfd
 from nodefacts_core.parsing.fields import as_struct
-from nodefacts_fakes.hardware.amd import add_amd_gpu
 from nodefacts_fakes.hardware.catalog import Card, Description, description
 from nodefacts_fakes.hardware.gpus import fixed_nvml
 
@@ -27,7 +28,7 @@ def build(machine: Description, node: str) -> tuple[MemoryTree, Reading | None]:
     """Serial numbers are made from the node's name, so they differ between nodes and last."""
     tree = MemoryTree()
     _add_system(tree, machine)
-    devices: list[Device] = []
+    devices: list[NvmlDevice] = []
     places = {}
     cards = [(card, index) for card in machine.pci for index in range(card.count)]
     for position, (card, index) in enumerate(cards):
@@ -37,14 +38,16 @@ def build(machine: Description, node: str) -> tuple[MemoryTree, Reading | None]:
         if card.switched:
             places[address] = _behind_a_switch(index, position)
         if card.kfd:
-            add_amd_gpu(tree, card, address, serial.int >> 64)
+            _add_amd_gpu(tree, card, address, serial.int >> 64)
         if card.link_layer:
             _add_adapter(tree, card, address, serial)
         if card.gpu:
             ids = {"uuid": f"GPU-{serial}", "pci_bus_id": f"0000{address.upper()}"}
             ids["serial"] = str(serial.int)[:13]
             faults = machine.gpu_faults.get(len(devices), {})
-            devices.append(as_struct(msgspec.to_builtins(card.gpu) | ids | faults, Device, node))
+            devices.append(
+                as_struct(msgspec.to_builtins(card.gpu) | ids | faults, NvmlDevice, node)
+            )
     for path, text in machine.files.items():
         tree.add(path, f"{text}\n".encode())
     for address, place in places.items():
@@ -59,11 +62,6 @@ def build(machine: Description, node: str) -> tuple[MemoryTree, Reading | None]:
 def put(tree: MemoryTree, folder: str, files: Mapping[str, object]) -> None:
     for name, text in files.items():
         tree.add(f"{folder}/{name}", f"{text}\n".encode())
-
-
-def log_records(messages: Iterable[str]) -> bytes:
-    """As /dev/kmsg gives the kernel's own warnings."""
-    return "".join(f"4,{number},0,-;{text}\n" for number, text in enumerate(messages)).encode()
 
 
 def _add_system(tree: MemoryTree, machine: Description) -> None:
@@ -129,8 +127,21 @@ def _add_adapter(tree: MemoryTree, card: Card, address: str, serial: uuid.UUID) 
     put(tree, f"{folder}/ports/1/counters", {"link_downed": 0, "symbol_error": 0})
 
 
+def _add_amd_gpu(tree: MemoryTree, card: Card, address: str, serial: int) -> None:
+    bound = f"sys/module/amdgpu/drivers/pci:amdgpu/{address}"
+    tree.add(bound, Link(f"../../../../bus/pci/devices/{address}"))
+    put(tree, f"sys/bus/pci/devices/{address}", {"unique_id": f"{serial:016x}"})
+    tree.add(kfd.NODES, None)
+    node = f"{kfd.NODES}/{len(tree.names(kfd.NODES)) + 1}"
+    _domain, bus, _rest = address.split(":")
+    properties = {**card.kfd, "device_id": int(card.device, 16), "location_id": int(bus, 16) << 8}
+    lines = "\n".join(f"{name} {number}" for name, number in properties.items())
+    size = card.files["mem_info_vram_total"]
+    put(tree, node, {"properties": lines, "mem_banks/0/properties": f"size_in_bytes {size}"})
+
+
 def _behind_a_switch(switch: int, position: int) -> str:
-    """A root complex, its port, and the switch's upstream and downstream ports."""
+    """Return a path through a root complex, its port, and a switch's two ports."""
     root, upstream, downstream = (f"0000:{0x80 + 4 * switch + step:02x}" for step in range(3))
     return f"sys/devices/pci{root}/{root}:01.0/{upstream}:00.0/{downstream}:{position:02x}.0"
 
