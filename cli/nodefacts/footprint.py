@@ -5,7 +5,7 @@ import gc
 import sys
 from collections.abc import Awaitable, Iterator
 from contextlib import contextmanager
-from importlib.util import find_spec, module_from_spec
+from importlib.util import find_spec
 
 _M_ARENA_MAX = -8
 _PR_SET_TIMERSLACK = 29
@@ -13,8 +13,6 @@ _ONE_SECOND_IN_NS = 10**9
 # False entries in `sys.modules`. docs/performance.md lists them all, with what they save.
 # OpenSSL: gRPC has its own TLS, and most Pythons their own SHA-256.
 HIDDEN_FROM_AGENT = ("_hashlib", "ssl")
-# Its __init__ only imports the blocking client, and we use the one for asyncio.
-EMPTIED_IN_DAEMONS = "kubernetes"
 
 
 def slim(command: str) -> None:
@@ -26,8 +24,6 @@ def slim(command: str) -> None:
     if command == "agent" and (find_spec("_sha2") or find_spec("_sha256")):
         for name in HIDDEN_FROM_AGENT:
             sys.modules.setdefault(name, None)  # type: ignore[arg-type]
-    if command in ("master", "placer") and (spec := find_spec(EMPTIED_IN_DAEMONS)):
-        sys.modules.setdefault(EMPTIED_IN_DAEMONS, module_from_spec(spec))
 
 
 @contextmanager

@@ -9,10 +9,9 @@ from pathlib import Path
 import psutil
 import pytest
 
-from nodefacts.footprint import EMPTIED_IN_DAEMONS, HIDDEN_FROM_AGENT
+from nodefacts.footprint import HIDDEN_FROM_AGENT
 
 SHA256_OF_NOTHING = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
-WITH_A_KUBECONFIG = "import nodefacts_master.run, nodefacts_placer.run, kubernetes.aio.config"
 
 
 def loaded_after(program):
@@ -48,24 +47,14 @@ def test_cryptography_is_loaded_only_in_the_certificate_process():
     assert "cryptography" not in loaded_after("import nodefacts_master.run, nodefacts_placer.run")
 
 
-@pytest.mark.parametrize(
-    ("command", "work", "kept_out"),
-    [
-        pytest.param(
-            "agent",
-            "import hashlib, nodefacts_agent.run\n"
-            f"assert hashlib.sha256().hexdigest() == {SHA256_OF_NOTHING!r}",
-            set(HIDDEN_FROM_AGENT),
-            id="agent",
-        ),
-        pytest.param("master", WITH_A_KUBECONFIG, {f"{EMPTIED_IN_DAEMONS}.client"}, id="master"),
-        pytest.param("placer", WITH_A_KUBECONFIG, {f"{EMPTIED_IN_DAEMONS}.client"}, id="placer"),
-    ],
-)
-def test_a_daemon_does_without_what_other_commands_load(command, work, kept_out):
+def test_the_agent_does_without_what_other_commands_load():
+    work = (
+        "import hashlib, nodefacts_agent.run\n"
+        f"assert hashlib.sha256().hexdigest() == {SHA256_OF_NOTHING!r}"
+    )
     program = "from nodefacts.footprint import slim; slim({!r})\n{}"
-    assert kept_out <= loaded_after(program.format("status", work))
-    assert not kept_out & loaded_after(program.format(command, work))
+    assert set(HIDDEN_FROM_AGENT) <= loaded_after(program.format("status", work))
+    assert not set(HIDDEN_FROM_AGENT) & loaded_after(program.format("agent", work))
 
 
 def test_the_probe_loads_the_binding_without_its_search_for_the_library():

@@ -52,7 +52,7 @@ async def load_credentials(kubeconfig: Kubeconfig) -> Credentials:
 
 
 class _PodAccount:
-    """This does without the `kubernetes` library, which would cost a daemon 15 MB."""
+    """This stands in for the library's `load_incluster_config`, whose import costs 18 MB."""
 
     def __init__(self) -> None:
         host = os.environ["KUBERNETES_SERVICE_HOST"]

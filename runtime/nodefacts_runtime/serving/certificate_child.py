@@ -1,6 +1,6 @@
 """The certificate process: it answers one question, with a Servable or with what is wrong.
 
-It is a process of its own since `cryptography` would hold 10 MB of a daemon's memory for good.
+It is a process of its own since `cryptography` would hold 12 MB of a daemon's memory for good.
 """
 
 import sys
