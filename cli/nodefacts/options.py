@@ -102,6 +102,12 @@ def cluster_flags(**settings: Any) -> Callable[[Callable[..., None]], Callable[.
     return add_to
 
 
+def output_with(*more: str, help: str = "How to print.") -> Callable[[F], F]:
+    """Returns the flag -o, with more formats than those that every command has."""
+    formats = click.Choice(["table", "json", "yaml", *more])
+    return option("-o", "--output", type=formats, default="table", help=help)
+
+
 kubeconfig = cluster_flags(help="By default, found as kubectl finds it.")
 hardware = together(
     option("--root", type=PATH, help="A mounted host, a fixture or a snapshot.  [default: /]"),
@@ -148,10 +154,4 @@ selector = option("-l", "--selector", default="", help="Only the nodes that matc
 namespace = option("-n", "--namespace", help="By default, the kubeconfig's.")
 rules = option("--rules", type=PATH, multiple=True, help="NodeFeatureRule manifests. Repeatable.")
 dry_run = option("--dry-run", is_flag=True, help="Show what would be done, and write nothing.")
-output = option(
-    "-o",
-    "--output",
-    type=click.Choice(["table", "json", "yaml"]),
-    default="table",
-    help="How to print.",
-)
+output = output_with()

@@ -22,13 +22,7 @@ from nodefacts_runtime.kube.target import Kubeconfig
 )
 @options.master
 @options.kubeconfig
-@option(
-    "-o",
-    "--output",
-    type=click.Choice(["table", "json", "yaml", "csv"]),
-    default="table",
-    help="How to print.",
-)
+@options.output_with("csv")
 def inventory(
     kind: str,
     selector: str,

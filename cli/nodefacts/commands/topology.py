@@ -5,11 +5,10 @@ import click
 
 from nodefacts import options
 from nodefacts.options import option
-from nodefacts.render.emit import print_emitted
 from nodefacts.render.terminal import show
 from nodefacts.render.topology import as_dot, print_tree
 from nodefacts_core.base.errors import BadInput
-from nodefacts_core.kube.objects import SchedulableNode
+from nodefacts_core.reports.emit import CONSUMERS, Network, emit_for
 from nodefacts_core.reports.fabric import FabricView, faults_in, survey
 from nodefacts_core.reports.network import (
     NetworkView,
@@ -32,22 +31,14 @@ log = logging.getLogger(__name__)
 )
 @option(
     "--emit",
-    type=click.Choice(
-        ["koordinator", "kueue", "kueue-v1beta1", "kai", "volcano", "slurm-tree", "slurm-block"]
-    ),
+    type=click.Choice(list(CONSUMERS)),
     help="Print the network as that scheduler takes it.",
 )
 @options.selector
 @options.config
 @options.master
 @options.kubeconfig
-@option(
-    "-o",
-    "--output",
-    type=click.Choice(["table", "json", "yaml", "dot"]),
-    default="table",
-    help="How to print. dot is for Graphviz.",
-)
+@options.output_with("dot", help="How to print. dot is for Graphviz.")
 def topology(
     ibnetdiscover: Path | None,
     slurm_topology: Path | None,
@@ -70,35 +61,39 @@ def topology(
     nodefacts topology --emit koordinator | kubectl apply -f -
     nodefacts topology --ibnetdiscover fabric.txt
     """
-    needs_cluster = keys or selector or emit not in (None, "volcano", "slurm-tree", "slurm-block")
+    consumer = CONSUMERS[emit] if emit else None
+    needs_cluster = keys or selector or (consumer and consumer.needs_cluster)
     if len([choice for choice in (ibnetdiscover, slurm_topology, needs_cluster) if choice]) > 1:
+        *others, last = (name for name, one in CONSUMERS.items() if not one.needs_cluster)
         raise BadInput(
             "give one of --ibnetdiscover and --slurm-topology, or else --emit, --keys and -l, "
-            "which need a cluster. From a file, --emit makes volcano, slurm-tree and slurm-block"
+            f"which need a cluster. From a file, --emit makes {', '.join(others)} and {last}"
         )
     view: FabricView | NetworkView
-    nodes: list[SchedulableNode] = []
     if ibnetdiscover or slurm_topology:
-        view = _from_file(ibnetdiscover, slurm_topology, config)
-        is_miswired = any(faults_in(view["tree"]))
+        wiring = wiring_files(None, ibnetdiscover, slurm_topology).value
+        view = survey(wiring, config_files(config).value)
+        network, is_miswired = Network(view["tree"]), any(faults_in(view["tree"]))
     else:
         # Imported here, since a file needs neither gRPC nor aiohttp.
         from nodefacts.inputs.network import mark_node_faults, read_network
 
-        view, nodes = read_network(keys, selector, kubeconfig, use_object=emit != "koordinator")
-        is_miswired = False if emit else mark_node_faults(view, nodes, master, kubeconfig)
-    if emit:
-        print_emitted(emit, view, nodes, output)
-        for fault in faults_in(view["tree"]):
+        use_object = not (consumer and consumer.defines_layers)
+        network = read_network(keys, selector, kubeconfig, use_object)
+        is_miswired = False if emit else mark_node_faults(network, master, kubeconfig)
+        view = NetworkView(layers=network.layers, tree=network.tree)
+    if consumer:
+        document, warnings = emit_for(consumer, network)
+        if isinstance(document, str):
+            print(document, end="")
+        else:
+            show("json" if output == "json" else "yaml", document, print)
+        for warning in warnings:
+            log.warning("%s %s", emit, warning)
+        for fault in faults_in(network.tree):
             log.warning("%s: %s", fault["subject"], fault["message"])
     elif output == "dot":
-        print(as_dot(view["tree"]))
+        print(as_dot(network.tree))
     else:
         show(output, view, lambda: print_tree(view))
     raise SystemExit(1 if is_miswired else 0)
-
-
-def _from_file(
-    ibnetdiscover: Path | None, slurm: Path | None, config: tuple[Path, ...]
-) -> FabricView:
-    return survey(wiring_files(None, ibnetdiscover, slurm).value, config_files(config).value)

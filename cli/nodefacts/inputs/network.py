@@ -5,18 +5,19 @@ from nodefacts.inputs.devices import read_devices
 from nodefacts.master_client.queries import cabling_faults_if_served
 from nodefacts_core.base.errors import BadInput, Failure, quoted
 from nodefacts_core.config.topology import KEY_SETS, parse_keys
-from nodefacts_core.kube.objects import Pod, SchedulableNode
+from nodefacts_core.kube.objects import Pod
 from nodefacts_core.kube.selectors import parse_selector_text
 from nodefacts_core.placement.layers import domain_keys, parse_cluster_topology, with_domain_layer
+from nodefacts_core.reports.emit import Network
 from nodefacts_core.reports.free_gpus import tree_with_free_gpus
 from nodefacts_core.reports.network import (
-    NetworkView,
     guess_layers,
     health_faults,
     layers_for,
     mark_faults,
 )
 from nodefacts_placer.crds import CLUSTER_TOPOLOGIES
+from nodefacts_runtime.addresses import Address
 from nodefacts_runtime.kube.client import Api
 from nodefacts_runtime.kube.cluster import get
 from nodefacts_runtime.kube.listing import UNFINISHED_PODS, all_nodes, each
@@ -25,7 +26,8 @@ from nodefacts_runtime.kube.target import Kubeconfig
 
 def read_network(
     keys: str | None, selector: str, kubeconfig: Kubeconfig, use_object: bool
-) -> tuple[NetworkView, list[SchedulableNode]]:
+) -> Network:
+    """Without `use_object`, the ClusterNetworkTopology gives layers only if no known key does."""
     is_list = keys is not None and "/" in keys
     if keys and not is_list and keys not in KEY_SETS:
         raise BadInput(
@@ -35,7 +37,7 @@ def read_network(
     named = keys and parse_keys(keys.split(",") if is_list else keys, "--keys")
     chosen = parse_selector_text(selector)
 
-    async def work(api: Api) -> tuple[NetworkView, list[SchedulableNode]]:
+    async def work(api: Api) -> Network:
         nodes = [node for node in await all_nodes(api) if chosen.matches(node.labels)]
         if selector and not nodes:
             raise Failure(f"no Node matches {quoted(selector)}; check the selector")
@@ -50,20 +52,15 @@ def read_network(
             present = domain_keys(nodes)
             layers = tuple(layer for layer in layers if present or not layer.is_nvlink)
             layers = with_domain_layer(layers, present)
-        return {"layers": layers, "tree": tree_with_free_gpus(nodes, pods, dra, layers)}, nodes
+        return Network(tree_with_free_gpus(nodes, pods, dra, layers), layers, nodes)
 
     return on_cluster(kubeconfig, work)
 
 
-def mark_node_faults(
-    view: NetworkView,
-    nodes: list[SchedulableNode],
-    master: tuple[str, int] | None,
-    kubeconfig: Kubeconfig,
-) -> bool:
+def mark_node_faults(network: Network, master: Address | None, kubeconfig: Kubeconfig) -> bool:
     """Returns whether some of these nodes is miswired. Their health is for `health` to judge."""
-    faults, cabling = health_faults(nodes), cabling_faults_if_served(master, kubeconfig)
+    faults, cabling = health_faults(network.nodes), cabling_faults_if_served(master, kubeconfig)
     for name, found in cabling.items():
         faults.setdefault(name, []).extend(found)
-    mark_faults(view["tree"], faults)
-    return any(node.name in cabling for node in nodes)
+    mark_faults(network.tree, faults)
+    return any(node.name in cabling for node in network.nodes)

@@ -1,23 +1,46 @@
-"""The network in the forms that other schedulers take."""
+"""The network in the forms that other schedulers take. `CONSUMERS` has a row for each."""
 
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
+from nodefacts_core.base.errors import Failure
 from nodefacts_core.base.text import count, some
 from nodefacts_core.kube.objects import SchedulableNode
 from nodefacts_core.placement.layers import DOMAIN_LAYER, Layers
-from nodefacts_core.reports.network import DomainTree
+from nodefacts_core.reports.network import DomainTree, cluster_network_topology, kueue_topology
 
-# Each needs one key for each level, and ignores a node that lacks any.
-LEVEL_CONSUMERS = {
-    "kueue": "kueue.x-k8s.io/v1beta2",
-    "kueue-v1beta1": "kueue.x-k8s.io/v1beta1",
-    "kai": "kai.scheduler/v1alpha1",
-}
+
+@dataclass(frozen=True, slots=True)
+class Network:
+    tree: DomainTree
+    # Both are empty if the network comes from a file and not from a cluster.
+    layers: Layers = ()
+    nodes: Sequence[SchedulableNode] = ()
+
+    @property
+    def nvlink_layer(self) -> str:
+        return next((layer.name for layer in self.layers if layer.is_nvlink), DOMAIN_LAYER)
+
+
+class Emitted(NamedTuple):
+    # A Kubernetes manifest, or the text of a configuration file.
+    document: dict[str, Any] | str
+    # Each completes a sentence that starts with the consumer's name.
+    warnings: list[str]
+
+
+@dataclass(frozen=True, slots=True)
+class Consumer:
+    emit: Callable[[Network], Emitted]
+    # It lists label keys and not nodes, so it cannot be made from a fabric's file.
+    needs_cluster: bool = False
+    # It makes the ClusterNetworkTopology, so the cluster's present one must not choose the layers.
+    defines_layers: bool = False
 
 
 @dataclass
@@ -40,7 +63,7 @@ class _Switch:
 
 
 def _switches(tree: DomainTree) -> list[_Switch]:
-    """The lowest first. A part with no name is none, so what it holds goes to the part above."""
+    """The lowest come first. A part with no name is no switch, so the part above takes its own."""
 
     def below(domain: DomainTree) -> tuple[list[_Switch], list[str]]:
         switches: list[_Switch] = []
@@ -70,9 +93,18 @@ def _switches(tree: DomainTree) -> list[_Switch]:
     return found
 
 
-def hyper_nodes(tree: DomainTree) -> dict[str, Any]:
-    """Volcano's, as one List."""
+def _koordinator(network: Network) -> Emitted:
+    warnings = _ignored(network.nodes, [layer.keys for layer in network.layers])
+    return Emitted(cluster_network_topology(network.layers), [*warnings, *_divided(network)])
 
+
+def _kueue(api_version: str, network: Network) -> Emitted:
+    """Kueue and KAI take one key for each level."""
+    warnings = _ignored(network.nodes, [layer.keys[:1] for layer in network.layers])
+    return Emitted(kueue_topology(network.layers, api_version), [*warnings, *_divided(network)])
+
+
+def _volcano(network: Network) -> Emitted:
     def member(kind: str, name: str) -> dict[str, Any]:
         return {"type": kind, "selector": {"exactMatch": {"name": name}}}
 
@@ -89,9 +121,10 @@ def hyper_nodes(tree: DomainTree) -> dict[str, Any]:
                 ],
             },
         }
-        for switch in _switches(tree)
+        for switch in _switches(network.tree)
     ]
-    return {"apiVersion": "v1", "kind": "List", "items": items}
+    manifest = {"apiVersion": "v1", "kind": "List", "items": items}
+    return Emitted(manifest, [*_left_out(network, _placed(network)), *_divided(network)])
 
 
 def _object_name(name: str) -> str:
@@ -100,79 +133,90 @@ def _object_name(name: str) -> str:
     return name if clean == name else f"{clean}-{hashlib.sha256(name.encode()).hexdigest()[:6]}"
 
 
-def slurm_tree(tree: DomainTree) -> str:
-    return "".join(
+def _slurm_tree(network: Network) -> Emitted:
+    text = "".join(
         f"SwitchName={switch.name} Nodes={','.join(switch.nodes)}\n"
         if switch.nodes
         else f"SwitchName={switch.name} Switches={','.join(one.name for one in switch.children)}\n"
-        for switch in _switches(tree)
+        for switch in _switches(network.tree)
     )
+    return Emitted(text, [*_left_out(network, _placed(network)), *_divided(network)])
 
 
-def nvlink_domains(tree: DomainTree, layer: str = DOMAIN_LAYER) -> dict[str, list[str]]:
-    """The nodes of each, wherever in the tree they are."""
-    found: dict[str, list[str]] = {}
+def _slurm_block(network: Network) -> Emitted:
+    blocks: dict[str, list[str]] = {}
+    for domain in _nvlink_domains(network):
+        blocks.setdefault(domain["name"], []).extend(_nodes_under(domain))
+    if not blocks:
+        raise Failure("no node is in an NVLink domain, so there is no block; use slurm-tree")
+    lines = [
+        f"BlockName={name} Nodes={','.join(sorted(nodes))}\n" for name, nodes in blocks.items()
+    ]
+    # Slurm plans with the base size, which no block may fall short of.
+    lines.append(f"BlockSizes={min(map(len, blocks.values()))}\n")
+    return Emitted("".join(lines), [*_left_out(network, set().union(*blocks.values()))])
 
-    def walk(domain: DomainTree, name: str) -> None:
-        name = domain["name"] if domain["layer"] == layer else name
-        if name:
-            found.setdefault(name, []).extend(domain["nodes"])
-        for child in domain["children"]:
-            walk(child, name)
 
-    walk(tree, "")
-    return found
+CONSUMERS = {
+    "koordinator": Consumer(_koordinator, needs_cluster=True, defines_layers=True),
+    "kueue": Consumer(partial(_kueue, "kueue.x-k8s.io/v1beta2"), needs_cluster=True),
+    "kueue-v1beta1": Consumer(partial(_kueue, "kueue.x-k8s.io/v1beta1"), needs_cluster=True),
+    "kai": Consumer(partial(_kueue, "kai.scheduler/v1alpha1"), needs_cluster=True),
+    "volcano": Consumer(_volcano),
+    "slurm-tree": Consumer(_slurm_tree),
+    "slurm-block": Consumer(_slurm_block),
+}
 
 
-def divided_domains(tree: DomainTree, layer: str, consumer: str) -> Iterator[str]:
+def emit_for(consumer: Consumer, network: Network) -> Emitted:
+    if not (network.layers or _placed(network)):
+        raise Failure(
+            "no Node has a topology label; see docs/topology.md, or name yours with --keys"
+        )
+    return consumer.emit(network)
+
+
+def _walk(domain: DomainTree) -> Iterator[DomainTree]:
+    yield domain
+    for child in domain["children"]:
+        yield from _walk(child)
+
+
+def _nodes_under(domain: DomainTree) -> list[str]:
+    return [node for part in _walk(domain) for node in part["nodes"]]
+
+
+def _nvlink_domains(network: Network) -> list[DomainTree]:
+    """A domain that lies under several switches is listed once for each."""
+    layer = network.nvlink_layer
+    return [part for part in _walk(network.tree) if part["name"] and part["layer"] == layer]
+
+
+def _placed(network: Network) -> set[str]:
+    return {node for switch in _switches(network.tree) for node in switch.nodes}
+
+
+def _divided(network: Network) -> Iterator[str]:
     """A tree cannot hold a domain whole that lies under several switches."""
-    parts = Counter(_named(tree, layer))
+    parts = Counter(domain["name"] for domain in _nvlink_domains(network))
     if names := sorted(name for name, found in parts.items() if found > 1):
         yield (
-            f"{consumer} would divide {count(len(names), 'NVLink domain')} among several "
-            f"switches: {some(names)}. Leave the switches' level out with "
-            "--keys, or use slurm-block"
+            f"would divide {count(len(names), 'NVLink domain')} among several switches: "
+            f"{some(names)}. Leave the switches' level out with --keys, or use slurm-block"
         )
 
 
-def _named(domain: DomainTree, layer: str) -> Iterator[str]:
-    if domain["name"] and domain["layer"] == layer:
-        yield domain["name"]
-    for child in domain["children"]:
-        yield from _named(child, layer)
-
-
-def slurm_blocks(domains: dict[str, list[str]]) -> str:
-    lines = [
-        f"BlockName={name} Nodes={','.join(sorted(nodes))}\n" for name, nodes in domains.items()
-    ]
-    # Slurm plans with the base size, which no block may fall short of.
-    return "".join(lines) + f"BlockSizes={min(map(len, domains.values()))}\n"
-
-
-def ignored_for_a_level(
-    nodes: Sequence[SchedulableNode], layers: Layers, consumer: str
-) -> Iterator[str]:
-    """A warning for each level that some nodes lack."""
-    for layer in layers:
-        keys = layer.keys[:1] if consumer in LEVEL_CONSUMERS else layer.keys
+def _ignored(nodes: Sequence[SchedulableNode], levels: Sequence[Sequence[str]]) -> Iterator[str]:
+    """A scheduler ignores a node that has none of some level's keys."""
+    for keys in levels:
         if names := [node.name for node in nodes if not any(key in node.labels for key in keys)]:
             yield (
-                f"{consumer} would ignore {count(len(names), 'node')} with no label {keys[0]}: "
+                f"would ignore {count(len(names), 'node')} with no label {keys[0]}: "
                 f"{some(sorted(names))}. Leave that level out with --keys, or give them a topology "
                 "of their own with -l"
             )
 
 
-def left_out(tree: DomainTree, listed: set[str], consumer: str) -> Iterator[str]:
-    def walk(domain: DomainTree) -> Iterator[str]:
-        yield from domain["nodes"]
-        for child in domain["children"]:
-            yield from walk(child)
-
-    if names := sorted(set(walk(tree)) - listed):
-        yield f"{consumer} leaves out {count(len(names), 'node')} of no known place: {some(names)}"
-
-
-def placed_nodes(tree: DomainTree) -> set[str]:
-    return {node for switch in _switches(tree) for node in switch.nodes}
+def _left_out(network: Network, listed: set[str]) -> Iterator[str]:
+    if names := sorted(set(_nodes_under(network.tree)) - listed):
+        yield f"leaves out {count(len(names), 'node')} of no known place: {some(names)}"
