@@ -15,7 +15,7 @@ test: $(VENV)/installed
 	$(BIN)/pytest -q -n 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 # Needs no control plane.
-QUICK := tests/core tests/proto tests/docs
+QUICK := tests/core tests/docs
 test-quick: $(VENV)/installed
 	$(BIN)/pytest -q -n 2 $(QUICK) $(ARGS)
 

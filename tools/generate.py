@@ -41,9 +41,16 @@ def generated() -> Iterator[tuple[Path, str]]:
     proto = ROOT / "proto"
     with TemporaryDirectory() as out:
         sources = sorted(map(str, proto.rglob("*.proto")))
-        flags = (f"-I{proto}", f"--python_out={out}", f"--pyi_out={out}")
+        typing_plugin = Path(sys.executable).with_name("protoc-gen-mypy_grpc")
+        outputs = (f"--{kind}_out={out}" for kind in ("python", "pyi", "grpc_python", "mypy_grpc"))
+        flags = (
+            f"-I{proto}",
+            f"--plugin={typing_plugin}",
+            "--mypy_grpc_opt=quiet,only_async",
+            *outputs,
+        )
         subprocess.run([sys.executable, "-m", "grpc_tools.protoc", *flags, *sources], check=True)
-        for path in sorted(Path(out).rglob("*_pb2.py*")):
+        for path in sorted(Path(out).rglob("*_pb2*.py*")):
             yield proto / path.relative_to(out), path.read_text()
     yield ROOT / "docs/commands.md", command_reference()
     for crd in NFD_CRDS:

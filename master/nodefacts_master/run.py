@@ -10,10 +10,10 @@ import grpc
 
 from nodefacts_core.base.errors import BadInput
 from nodefacts_master.ingest.identity import TokenCheck
-from nodefacts_master.ingest.server import agent_service, grpc_server
+from nodefacts_master.ingest.server import Service, agent_service, grpc_server
 from nodefacts_master.master import Master
 from nodefacts_master.policy.files import PolicyFiles
-from nodefacts_master.query.service import query_service
+from nodefacts_master.query.service import QueryService
 from nodefacts_runtime import open_files
 from nodefacts_runtime.addresses import Address, check_free, is_loopback, target
 from nodefacts_runtime.kube.access import Access
@@ -88,7 +88,7 @@ async def run_master(options: Options, files: PolicyFiles) -> None:
             )
         # Queries are served from the start, so that `status` can say why a master gets no further.
         if options.query:
-            query_address = await _listen(stack, options.query, [query_service(master)], None)
+            query_address = await _listen(stack, options.query, [QueryService(master).add_to], None)
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(master.run())
             services, credentials = [agent_service(master.streams)], None
@@ -105,7 +105,7 @@ async def run_master(options: Options, files: PolicyFiles) -> None:
             # An insecure port on loopback answers queries too, since it is as private as --query.
             answers_queries = options.tls is None and is_loopback(options.listen)
             if answers_queries:
-                services.append(query_service(master))
+                services.append(QueryService(master).add_to)
             listening = await _listen(stack, options.listen, services, credentials)
             if answers_queries:
                 query_address = query_address or listening
@@ -125,7 +125,7 @@ async def run_master(options: Options, files: PolicyFiles) -> None:
 async def _listen(
     stack: AsyncExitStack,
     address: Address,
-    services: Sequence[grpc.GenericRpcHandler],
+    services: Sequence[Service],
     credentials: grpc.ServerCredentials | None,
 ) -> str:
     """Returns the address, with the port that the system chose if it was 0."""

@@ -1,10 +1,5 @@
 """The bounds that both ends keep to."""
 
-from nodefacts_proto.services import method_path
-from nodefacts_proto.v1 import facts_pb2
-
-FACTS = facts_pb2.DESCRIPTOR.services_by_name["Facts"]
-CONNECT = method_path(FACTS.methods_by_name["Connect"])
 # With UNAVAILABLE, from a follower: dialling again at once may well reach the leader.
 ANOTHER_LEADS = "another replica is the leader"
 # With UNAVAILABLE too, from a replica that knows of no leader.

@@ -52,7 +52,7 @@ def diff(
             "there is nothing to compare; give --config, --gpu-config, --rules or --delete-rule"
         )
     request = proposal(config, gpu_config, rules, delete_rule)
-    view = query("Diff", request, DiffView, master, kubeconfig)
+    view = query(lambda stub: stub.Diff, request, DiffView, master, kubeconfig)
     try:
         view["workloads"] = _affected(view["changes"], kubeconfig)
     except Failure as error:

@@ -39,7 +39,13 @@ def explain(
     """
     node, key = options.node_name(node.removeprefix("node/")), key.partition("=")[0]
     try:
-        view = query("Explain", NodeRequest(node=node, key=key), Explanation, master, kubeconfig)
+        view = query(
+            lambda stub: stub.Explain,
+            NodeRequest(node=node, key=key),
+            Explanation,
+            master,
+            kubeconfig,
+        )
     except NoMaster as error:
         if master:
             raise

@@ -43,6 +43,6 @@ def inventory(
     # These two are always fetched, so that a node that has not reported can be named.
     fetched = tuple(dict.fromkeys((*shown, "node", "report")))
     request = FleetRequest(selector=selector, kind=kind, columns=fetched)
-    parts = query_in_parts("Inventory", request, master, kubeconfig)
+    parts = query_in_parts(lambda stub: stub.Inventory, request, master, kubeconfig)
     rows = [row for part in parts for row in msgspec.json.decode(part)]
     print_inventory(rows, fetched, len(shown), output)

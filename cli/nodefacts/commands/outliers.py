@@ -24,7 +24,13 @@ def outliers(
     no expectations. The exit status is 1 if it finds any.
     """
     parse_selector_text(selector)
-    view = query("Outliers", FleetRequest(selector=selector), OutliersView, master, kubeconfig)
+    view = query(
+        lambda stub: stub.Outliers,
+        FleetRequest(selector=selector),
+        OutliersView,
+        master,
+        kubeconfig,
+    )
     show(output, view, lambda: print_outliers(view))
     if view["outliers"]:
         raise SystemExit(1)

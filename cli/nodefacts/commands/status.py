@@ -22,7 +22,7 @@ def status(
     problems: bool, master: tuple[str, int] | None, kubeconfig: Kubeconfig, output: str
 ) -> None:
     """Show each node's GPUs, its agent, and what is wrong with it."""
-    view = query("Status", StatusRequest(), StatusView, master, kubeconfig)
+    view = query(lambda stub: stub.Status, StatusRequest(), StatusView, master, kubeconfig)
     if problems:
         view["nodes"] = list(filter(needs_attention, view["nodes"]))
 

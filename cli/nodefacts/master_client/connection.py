@@ -3,23 +3,29 @@
 import asyncio
 import socket
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from typing import Any
+from typing import TypeVar
 
 import grpc
-from google.protobuf.message import Message
 
 from nodefacts_core.base.errors import BadInput, Failure
 from nodefacts_proto.limits import NOT_LEADER
-from nodefacts_proto.services import method_path
 from nodefacts_proto.v1 import query_pb2 as pb
+from nodefacts_proto.v1.query_pb2_grpc import QueryStub
 from nodefacts_runtime.kube.client import Api
 from nodefacts_runtime.kube.cluster import ApiError, get
 from nodefacts_runtime.kube.leases import LEASE, QUERY_ADDRESS, HeldLease, held_leases
 from nodefacts_runtime.kube.port_forward import forwarded
 
-_QUERY = pb.DESCRIPTOR.services_by_name["Query"]
+R = TypeVar("R")
+# Picks a method of the Query service, as in `lambda stub: stub.Status`.
+Method = Callable[
+    [QueryStub],
+    grpc.aio.UnaryUnaryMultiCallable[R, pb.Answer]
+    | grpc.aio.UnaryStreamMultiCallable[R, pb.Answer],
+]
+
 _TIMEOUT = 300
 # Long enough for one leader to hand over to the next.
 _PATIENCE = 3
@@ -29,18 +35,13 @@ class NoMaster(Failure):
     """No leading master could be reached."""
 
 
-async def ask(address: str, method: str, request: Message) -> list[bytes]:
+async def ask(address: str, method: Method[R], request: R) -> list[bytes]:
     """Returns the JSON of each part of the answer."""
     options = (("grpc.max_receive_message_length", -1), ("grpc.enable_http_proxy", 0))
-    described = _QUERY.methods_by_name[method]
     async with grpc.aio.insecure_channel(address, options) as channel:
-        kind = channel.unary_stream if described.server_streaming else channel.unary_unary
-        stub: Any = kind(
-            method_path(described), type(request).SerializeToString, pb.Answer.FromString
-        )
-        call = stub(request, timeout=_TIMEOUT)
+        call = method(QueryStub(channel))(request, timeout=_TIMEOUT)
         try:
-            if described.server_streaming:
+            if isinstance(call, grpc.aio.UnaryStreamCall):
                 return [part.json async for part in call]
             return [(await call).json]
         except grpc.aio.AioRpcError as error:
@@ -66,7 +67,7 @@ def _failure(code: grpc.StatusCode, details: str, address: str) -> Failure:
     )
 
 
-async def ask_leader(api: Api, method: str, request: Message) -> list[bytes]:
+async def ask_leader(api: Api, method: Method[R], request: R) -> list[bytes]:
     deadline = time.monotonic() + _PATIENCE
     while True:
         try:

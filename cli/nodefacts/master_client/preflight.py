@@ -27,7 +27,7 @@ _CLASSES = "/apis/node.k8s.io/v1/runtimeclasses"
 
 def present_preflight(master: tuple[str, int] | None, kubeconfig: Kubeconfig) -> PreflightView:
     """Under the configuration that the master has now."""
-    view = query("Preflight", pb.DiffRequest(), PreflightView, master, kubeconfig)
+    view = query(lambda stub: stub.Preflight, pb.DiffRequest(), PreflightView, master, kubeconfig)
 
     async def look(api: Api) -> list[KeyAtStake]:
         classes = [runtime_class_as_workload(one) async for one in each(api, _CLASSES, dict)]
@@ -47,7 +47,9 @@ def full_preflight(
     view["warnings"] += carried.warnings
     if view["values"]:
         try:
-            later = query("Preflight", _request(carried), PreflightView, master, kubeconfig)
+            later = query(
+                lambda stub: stub.Preflight, _request(carried), PreflightView, master, kubeconfig
+            )
         except BadInput as error:
             view["warnings"].append(f"the master would refuse the values: {error}")
         else:

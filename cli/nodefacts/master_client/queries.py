@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 import msgspec
-from google.protobuf.message import Message
 
 from nodefacts.cluster import on_cluster
 from nodefacts.event_loop import run
-from nodefacts.master_client.connection import NoMaster, ask, ask_leader
+from nodefacts.master_client.connection import Method, NoMaster, ask, ask_leader
 from nodefacts_core.base.errors import Failure
 from nodefacts_core.facts.model import Facts, ok
 from nodefacts_core.facts.nodefeature import FeaturesJson, parse_features
@@ -24,13 +23,14 @@ from nodefacts_runtime.kube.target import Kubeconfig
 
 log = logging.getLogger(__name__)
 
+R = TypeVar("R")
 V = TypeVar("V")
 
 _MOST_ASKED = 20
 
 
 def query(
-    method: str, request: Message, view: type[V], master: Address | None, kubeconfig: Kubeconfig
+    method: Method[R], request: R, view: type[V], master: Address | None, kubeconfig: Kubeconfig
 ) -> V:
     """A field of the answer that the view lacks, as from a later master, is skipped."""
     (answer,) = query_in_parts(method, request, master, kubeconfig)
@@ -38,7 +38,7 @@ def query(
 
 
 def query_in_parts(
-    method: str, request: Message, master: Address | None, kubeconfig: Kubeconfig
+    method: Method[R], request: R, master: Address | None, kubeconfig: Kubeconfig
 ) -> list[bytes]:
     if master:
         return run(ask(dial_target(master), method, request))
@@ -48,7 +48,7 @@ def query_in_parts(
 def cluster_labels(
     request: pb.LabelsRequest, master: Address | None, kubeconfig: Kubeconfig
 ) -> LabelsView:
-    view = query("Labels", request, LabelsView, master, kubeconfig)
+    view = query(lambda stub: stub.Labels, request, LabelsView, master, kubeconfig)
     for warning in view.pop("warnings", ()):
         log.warning("%s", warning)
     return view
@@ -56,11 +56,15 @@ def cluster_labels(
 
 def cluster_health(node: str, master: Address | None, kubeconfig: Kubeconfig) -> HealthView:
     """An empty name asks about every node."""
-    return query("Health", pb.NodeRequest(node=node), HealthView, master, kubeconfig)
+    return query(
+        lambda stub: stub.Health, pb.NodeRequest(node=node), HealthView, master, kubeconfig
+    )
 
 
 def held_facts(node: str, master: Address | None, kubeconfig: Kubeconfig) -> FeaturesJson:
-    answer = query("Facts", pb.NodeRequest(node=node), HeldFacts, master, kubeconfig)
+    answer = query(
+        lambda stub: stub.Facts, pb.NodeRequest(node=node), HeldFacts, master, kubeconfig
+    )
     for problem in answer["problems"]:
         log.warning("%s", problem)
     return answer["features"]
@@ -71,7 +75,9 @@ def facts_if_served(nodes: Sequence[str], kubeconfig: Kubeconfig) -> dict[str, F
     found = {}
     for node in nodes[:_MOST_ASKED]:
         try:
-            answer = query("Facts", pb.NodeRequest(node=node), HeldFacts, None, kubeconfig)
+            answer = query(
+                lambda stub: stub.Facts, pb.NodeRequest(node=node), HeldFacts, None, kubeconfig
+            )
         except NoMaster:
             break
         except Failure:
@@ -88,7 +94,7 @@ def cabling_faults_if_served(
     try:
         if not (master or on_cluster(kubeconfig, lambda api: held_leases(api, LEASE))):
             return {}
-        status = query("Status", pb.StatusRequest(), StatusView, master, kubeconfig)
+        status = query(lambda stub: stub.Status, pb.StatusRequest(), StatusView, master, kubeconfig)
     except Failure as error:
         log.warning("cabling faults are not shown: %s", error)
         return {}

@@ -1,6 +1,6 @@
 """The master's gRPC ports."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
 
@@ -9,9 +9,11 @@ import grpc
 from nodefacts_core.base.errors import Failure
 from nodefacts_master.ingest.streams import Streams
 from nodefacts_proto import limits
-from nodefacts_proto.services import service_handler
 from nodefacts_proto.v1 import facts_pb2 as pb
 from nodefacts_runtime.addresses import Address, target
+
+# A function that adds its handlers to a server.
+Service = Callable[[grpc.aio.Server], None]
 
 _OPTIONS = (
     # Only `status` cares that an agent has vanished, and each ping wakes that agent.
@@ -35,13 +37,12 @@ _OPTIONS = (
 
 @asynccontextmanager
 async def grpc_server(
-    address: Address,
-    services: Sequence[grpc.GenericRpcHandler],
-    credentials: grpc.ServerCredentials | None,
+    address: Address, services: Sequence[Service], credentials: grpc.ServerCredentials | None
 ) -> AsyncIterator[int]:
     """Yields the port, which the system chooses if the address has 0."""
     server = grpc.aio.server(options=_OPTIONS)
-    server.add_generic_rpc_handlers(services)
+    for add_to in services:
+        add_to(server)
     place = target(address)
     try:
         port = (
@@ -58,9 +59,15 @@ async def grpc_server(
         await server.stop(0.5)
 
 
-def agent_service(streams: Streams) -> grpc.GenericRpcHandler:
-    # Requests arrive as bytes, so that a malformed one gets a message of ours.
+def agent_service(streams: Streams) -> Service:
+    """The generated servicer is not used, since it would parse each message before we see it.
+
+    A message's bytes are counted against the node's budget first, and a malformed one gets an
+    error of ours.
+    """
     connect: grpc.RpcMethodHandler[Any, Any] = grpc.stream_stream_rpc_method_handler(
         streams.serve, None, pb.MasterMessage.SerializeToString
     )
-    return service_handler(limits.FACTS, {"Connect": connect})
+    name = pb.DESCRIPTOR.services_by_name["Facts"].full_name
+    handler = grpc.method_handlers_generic_handler(name, {"Connect": connect})
+    return lambda server: server.add_generic_rpc_handlers([handler])
