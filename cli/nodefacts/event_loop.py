@@ -21,7 +21,7 @@ def run(work: Coroutine[Any, Any, T]) -> T:
 
 
 def serve(work: Coroutine[Any, Any, None]) -> None:
-    """For a process whose normal end is SIGTERM or Ctrl-C."""
+    """Run a daemon's work, which SIGTERM or Ctrl-C ends without an error."""
 
     async def until_signalled() -> None:
         task = asyncio.ensure_future(work)

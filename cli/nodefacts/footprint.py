@@ -1,4 +1,4 @@
-"""Keeping a daemon small and quiet. For a process of its own only."""
+"""Keeping a daemon small and quiet. Only a process that runs one command may use this."""
 
 import ctypes
 import gc
@@ -58,7 +58,7 @@ async def with_lax_grpc_timers(work: Awaitable[None]) -> None:
 
 
 def _set_timer_slack(nanoseconds: int) -> None:
-    """For the calling thread. 0 gives it its default again."""
+    """This affects only the calling thread. 0 gives that its default again."""
     if prctl := getattr(ctypes.CDLL(None), "prctl", None):
         prctl(_PR_SET_TIMERSLACK, ctypes.c_ulong(nanoseconds))
 

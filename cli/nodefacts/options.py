@@ -21,7 +21,7 @@ PATH = click.Path(path_type=Path, readable=False)
 
 
 def option(*names: str, **settings: Any) -> Callable[[F], F]:
-    """A flag that can also come from a NODEFACTS_ variable."""
+    """Returns a flag that can also come from a NODEFACTS_ variable."""
     flag = next(name for name in names if name.startswith("--")).partition("/")[0]
     variable = f"NODEFACTS_{flag[2:].upper().replace('-', '_')}"
     return click.option(*names, envvar=variable, show_default=True, **settings)
@@ -88,7 +88,7 @@ def daemon_logs(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def cluster_flags(**settings: Any) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """The command gets both as `kubeconfig`. The settings are those of --kubeconfig."""
+    """The command gets --kubeconfig and --context as one value. The settings are the former's."""
 
     def add_to(command: Callable[..., None]) -> Callable[..., None]:
         @option("--kubeconfig", type=PATH, **settings)
@@ -116,8 +116,7 @@ hardware = together(
         "--fake",
         metavar="NAME",
         help="A shipped machine: t4, a100, a100-mig, h100, h100-rdma, gb200, mixed, mi300x, gaudi, "
-        "no-driver or "
-        "cpu; with faults, h100-lost or h100-worn.",
+        "no-driver or cpu; with faults, h100-lost or h100-worn.",
     ),
     option(
         "--driver-root",

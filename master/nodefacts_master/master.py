@@ -23,7 +23,7 @@ from nodefacts_master.reconcile.reconciler import Reconciler
 from nodefacts_master.reconcile.recorder import Recorder
 from nodefacts_proto.limits import NOT_LEADER
 from nodefacts_runtime import open_files
-from nodefacts_runtime.kube.access import Access, Fault
+from nodefacts_runtime.kube.access import Access, Impairment
 from nodefacts_runtime.kube.cluster import NODES, Cluster, WatchSpec
 from nodefacts_runtime.kube.election import Leadership
 from nodefacts_runtime.kube.events import Events
@@ -110,13 +110,13 @@ class Master:
     def dry_run(self) -> bool:
         return self._dry_run or self.policy_store.config.dry_run
 
-    def faults(self) -> list[Fault]:
+    def faults(self) -> list[Impairment]:
         """Why this master cannot do all of its job."""
         found = self._cluster.faults()
         if failure := self.planner.sandbox.failure:
-            found.append(Fault("run templates", failure, partial=True))
+            found.append(Impairment("run templates", failure, partial=True))
         if shortage := open_files.shortage(len(self.streams)):
-            found.append(Fault("take more agents", shortage, partial=True))
+            found.append(Impairment("take more agents", shortage, partial=True))
         return found
 
     def preview(self, draft: Draft) -> None:

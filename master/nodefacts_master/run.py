@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
-class Options:
+class MasterOptions:
     listen: Address
     kubeconfig: Kubeconfig
     namespace: str | None
@@ -43,7 +43,7 @@ class Options:
     dry_run: bool
 
 
-async def run_master(options: Options, files: PolicyFiles) -> None:
+async def run_master(options: MasterOptions, files: PolicyFiles) -> None:
     open_files.raise_limit()
     if options.query and not is_loopback(options.query):
         raise BadInput(

@@ -18,7 +18,7 @@ def is_loopback(address: Address) -> bool:
 
 
 def target(address: Address, any_host: str = "::") -> str:
-    """An address as gRPC and URLs spell it. `any_host` stands in for an empty host."""
+    """Spells an address as gRPC and URLs do. `any_host` stands in for an empty host."""
     host, port = address
     host = host or any_host
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"

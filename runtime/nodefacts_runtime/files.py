@@ -24,7 +24,7 @@ def read_file(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
 
 
 def read_part(path: Path) -> tuple[str, bytes]:
-    """A file's name and content. In FILE#PATH, the path picks one of several configurations."""
+    """Returns a file's name and content. In FILE#PATH, the path picks one of its configs."""
     file, mark, pick = str(path).rpartition("#")
     # os.path says False of a name that is too long, where pathlib raises.
     if mark and os.path.isfile(file) and not os.path.exists(path):  # noqa: PTH110, PTH113
@@ -33,7 +33,7 @@ def read_part(path: Path) -> tuple[str, bytes]:
 
 
 def read_dump(path: Path) -> bytes:
-    """A large file. It may be gzipped, since a ConfigMap holds only 1 MiB."""
+    """Reads a large file. It may be gzipped, since a ConfigMap holds only 1 MiB."""
     data = read_file(path, MAX_DUMP_BYTES)
     if data.startswith(b"\x1f\x8b"):
         unpacker = zlib.decompressobj(wbits=31)
@@ -47,7 +47,7 @@ def read_dump(path: Path) -> bytes:
 
 
 def read_files(place: Path | None) -> Contents:
-    """One file, or those of a folder."""
+    """Reads one file, or all those of a folder."""
     if place is None or not place.is_dir():
         return [(str(place), read_file(place))] if place else []
     try:

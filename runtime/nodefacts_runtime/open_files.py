@@ -8,7 +8,7 @@ _MOST = 2**20
 
 
 def raise_limit() -> None:
-    """As Go's runtime does for every program. Python does not."""
+    """Raise the soft limit to the hard one. Go does so for every program, but Python does not."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = _MOST if hard == resource.RLIM_INFINITY else min(hard, _MOST)
     if soft != resource.RLIM_INFINITY and soft < wanted:
@@ -16,7 +16,7 @@ def raise_limit() -> None:
 
 
 def shortage(connections: int) -> str:
-    """A warning if so many connections come near the limit. Otherwise empty."""
+    """Returns a warning if so many connections come near the limit, and otherwise no text."""
     limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
     if limit == resource.RLIM_INFINITY or connections + _OWN_FILES < 0.9 * limit:
         return ""

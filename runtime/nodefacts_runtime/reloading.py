@@ -18,7 +18,7 @@ POLL = 0.5
 
 
 def refusal_of(error: Exception, what: str) -> str:
-    """Why an edit is not taken. Even a fault in our own reader must not end the following."""
+    """Says why an edit is not taken. Even a bug in our own reader must not end the reloading."""
     if isinstance(error, BadInput):
         return str(error)
     log.debug("reading %s failed", what, exc_info=error)

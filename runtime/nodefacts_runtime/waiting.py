@@ -5,7 +5,7 @@ from collections.abc import Awaitable
 
 
 async def wait_at_most(event: Awaitable[object], seconds: float | None) -> bool:
-    """Whether it happened in time. None waits without a limit."""
+    """Returns whether the event came in time. None waits without a limit."""
     try:
         async with asyncio.timeout(seconds):
             await event

@@ -119,7 +119,7 @@ class Home:
 
 @pytest.fixture
 def home(tmp_path, plane, monkeypatch):
-    monkeypatch.setattr(login, "_GRANTS", {})
+    monkeypatch.setattr(login, "_PLUGIN_CACHE", {})
     return Home(tmp_path, plane)
 
 
@@ -242,7 +242,7 @@ def test_what_a_plugin_may_answer(home):
     both_refuse("cannot be loaded", kubeconfig)
     home.answer({"clientCertificateData": home.certificate, "clientKeyData": home.key})
     both_are("carl", kubeconfig)
-    login._GRANTS.clear()
+    login._PLUGIN_CACHE.clear()
     home.answer({"token": "ann", "clientCertificateData": None, "expirationTimestamp": None})
     both_are("ann", kubeconfig)
     home.answer({"token": "ann"}, BETA)
@@ -277,7 +277,7 @@ def test_a_slip_in_another_users_entry_costs_nothing(home):
 def test_no_credentials_go_to_a_server_without_tls(home):
     async def proof_for(user):
         kubeconfig = home.write(user | {"as": "eve"}, {"server": "127.0.0.1:1"})
-        return await (await credentials.load_credentials(kubeconfig)).proof()
+        return await (await credentials.load_credentials(kubeconfig)).auth()
 
     for user in (ANN, {"tokenFile": "bob"}, plugin(), {"username": "a"}, {}):
         assert asyncio.run(proof_for(user)).headers == (("Impersonate-User", "eve"),)

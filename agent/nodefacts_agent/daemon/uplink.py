@@ -88,7 +88,7 @@ class Outbox:
         self.due.set()
 
     def fork(self) -> "Outbox":
-        """Another outbox, which shares what this one has encoded."""
+        """Returns another outbox, which shares what this one has encoded."""
         other = Outbox()
         other._encoded = dict(self._encoded)
         return other

@@ -38,14 +38,9 @@ def explain(
     nodefacts explain gpu-07 feature.node.kubernetes.io/pci-15b3.present
     """
     node, key = options.node_name(node.removeprefix("node/")), key.partition("=")[0]
+    request = NodeRequest(node=node, key=key)
     try:
-        view = query(
-            lambda stub: stub.Explain,
-            NodeRequest(node=node, key=key),
-            Explanation,
-            master,
-            kubeconfig,
-        )
+        view = query(lambda stub: stub.Explain, request, Explanation, master, kubeconfig)
     except NoMaster as error:
         if master:
             raise

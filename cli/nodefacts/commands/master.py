@@ -9,7 +9,7 @@ from nodefacts.event_loop import serve
 from nodefacts.options import ADDRESS, DURATION, option
 from nodefacts_core.base.errors import BadInput
 from nodefacts_master.policy.files import PolicyFiles, gpu_config_files, wiring_files
-from nodefacts_master.run import Options, run_master
+from nodefacts_master.run import MasterOptions, run_master
 from nodefacts_runtime.reloading import config_files
 from nodefacts_runtime.serving.tls import TlsOptions
 
@@ -70,4 +70,4 @@ def master(
 
     names = (*tls_name, "localhost", "127.0.0.1")
     tls = None if insecure else TlsOptions(tls_secret, names, tls_lifetime, tls_supplied)
-    serve(run_master(Options(tls=tls, **flags), files))
+    serve(run_master(MasterOptions(tls=tls, **flags), files))

@@ -24,13 +24,8 @@ def outliers(
     no expectations. The exit status is 1 if it finds any.
     """
     parse_selector_text(selector)
-    view = query(
-        lambda stub: stub.Outliers,
-        FleetRequest(selector=selector),
-        OutliersView,
-        master,
-        kubeconfig,
-    )
+    request = FleetRequest(selector=selector)
+    view = query(lambda stub: stub.Outliers, request, OutliersView, master, kubeconfig)
     show(output, view, lambda: print_outliers(view))
     if view["outliers"]:
         raise SystemExit(1)

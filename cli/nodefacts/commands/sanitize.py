@@ -16,8 +16,5 @@ def sanitize(text: tuple[str, ...], output: str) -> None:
     nodefacts sanitize 'NVIDIA H100 80GB HBM3'
     """
     name = " ".join(text).encode(errors="replace").decode()
-    show(
-        output,
-        SanitizeView(text=name, value=product_value(name)),
-        lambda: print(product_value(name)),
-    )
+    value = product_value(name)
+    show(output, SanitizeView(text=name, value=value), lambda: print(value))

@@ -25,31 +25,29 @@ def ungate(dry_run: bool, kubeconfig: Kubeconfig, output: str) -> None:
     The scheduler then places those pods one by one, anywhere. Jobs that the placer had
     suspended are resumed.
     """
-    jobs: list[str] = []
+    view = on_cluster(kubeconfig, lambda api: _lift_gates(api, dry_run))
+    show(output, view, lambda: _print(view))
 
-    async def work(api: Api) -> list[str]:
-        unbound = each(api, "/api/v1/pods?fieldSelector=spec.nodeName%3D", Pod)
-        pods, writes = (
-            [pod async for pod in unbound if is_gated(pod)],
-            Writes(api, ClusterCache()),
-        )
+
+async def _lift_gates(api: Api, dry_run: bool) -> UngateView:
+    writes = Writes(api, ClusterCache())
+    unbound = each(api, "/api/v1/pods?fieldSelector=spec.nodeName%3D", Pod)
+    pods = [pod async for pod in unbound if is_gated(pod)]
+    if not dry_run:
+        pods = await writes.patch_gated(pods, patches.release)
+    jobs = []
+    async for job in each(api, f"{BATCH_JOBS}?labelSelector={ROLLING_BACK}", BatchJob):
+        jobs.append(f"{job.metadata.namespace}/{job.metadata.name}")
         if not dry_run:
-            pods = await writes.patch_gated(pods, patches.release)
-        async for job in each(api, f"{BATCH_JOBS}?labelSelector={ROLLING_BACK}", BatchJob):
-            jobs.append(f"{job.metadata.namespace}/{job.metadata.name}")
-            if not dry_run:
-                await writes.resume(job)
-        return [f"{pod.metadata.namespace}/{pod.name}" for pod in pods]
+            await writes.resume(job)
+    names = [f"{pod.metadata.namespace}/{pod.name}" for pod in pods]
+    return UngateView(dryRun=dry_run, pods=names, jobs=jobs)
 
-    def print_result() -> None:
-        verb = "Would lift" if dry_run else "Lifted"
-        names = f": {some(pods)}" if pods else ""
-        say(f"{verb} the gate of {count(len(pods), 'pod')}{names}.")
-        if jobs:
-            say(
-                f"{'Would resume' if dry_run else 'Resumed'} {count(len(jobs), 'Job')}: "
-                f"{some(jobs)}."
-            )
 
-    pods = on_cluster(kubeconfig, work)
-    show(output, UngateView(dryRun=dry_run, pods=pods, jobs=jobs), print_result)
+def _print(view: UngateView) -> None:
+    pods, jobs = view["pods"], view["jobs"]
+    lifted, resumed = ("Would lift", "Would resume") if view["dryRun"] else ("Lifted", "Resumed")
+    names = f": {some(pods)}" if pods else ""
+    say(f"{lifted} the gate of {count(len(pods), 'pod')}{names}.")
+    if jobs:
+        say(f"{resumed} {count(len(jobs), 'Job')}: {some(jobs)}.")

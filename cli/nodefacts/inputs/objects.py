@@ -54,7 +54,7 @@ def read_cluster(
     kinds: Collection[str],
     manifests: Sequence[dict[str, Any]] = (),
 ) -> ClusterObjects:
-    """The Nodes, and the objects of those kinds. Those among the manifests count as applied."""
+    """Reads the Nodes and the objects of those kinds. The manifests count as applied."""
     dra_kinds = [kind for kind in kinds if kind in DRA_KINDS]
     if from_file:
         data, name = _read(from_file)

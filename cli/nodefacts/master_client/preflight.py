@@ -1,4 +1,4 @@
-"""The master's rehearsal of a takeover, joined with what the command reads with its own rights."""
+"""The master's dry run of a takeover, joined with what the command reads with its own rights."""
 
 import json
 
@@ -26,7 +26,7 @@ _CLASSES = "/apis/node.k8s.io/v1/runtimeclasses"
 
 
 def present_preflight(master: tuple[str, int] | None, kubeconfig: Kubeconfig) -> PreflightView:
-    """Under the configuration that the master has now."""
+    """Tries the takeover under the configuration that the master has now."""
     view = query(lambda stub: stub.Preflight, pb.DiffRequest(), PreflightView, master, kubeconfig)
 
     async def look(api: Api) -> list[KeyAtStake]:
@@ -46,10 +46,9 @@ def full_preflight(
     view["found"], view["values"] = carried.found, carried.values()
     view["warnings"] += carried.warnings
     if view["values"]:
+        request = _request(carried)
         try:
-            later = query(
-                lambda stub: stub.Preflight, _request(carried), PreflightView, master, kubeconfig
-            )
+            later = query(lambda stub: stub.Preflight, request, PreflightView, master, kubeconfig)
         except BadInput as error:
             view["warnings"].append(f"the master would refuse the values: {error}")
         else:
@@ -59,7 +58,7 @@ def full_preflight(
 
 
 def _request(carried: CarryOver) -> pb.DiffRequest:
-    """What the master would read with these values, in the chart's order."""
+    """Packs what the master would read with these values, in the chart's order."""
     config = dict(sorted(carried.config_files.items()))
     if carried.config:
         config["the values' config"] = json.dumps(carried.config)

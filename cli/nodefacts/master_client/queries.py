@@ -14,10 +14,11 @@ from nodefacts_core.facts.model import Facts, ok
 from nodefacts_core.facts.nodefeature import FeaturesJson, parse_features
 from nodefacts_core.reports.health import HealthView
 from nodefacts_core.reports.labels import LabelsView
-from nodefacts_core.reports.status import StatusView
+from nodefacts_core.reports.status import NodeLine, StatusView
 from nodefacts_core.reports.views import HeldFacts
 from nodefacts_proto.v1 import query_pb2 as pb
 from nodefacts_runtime.addresses import Address, dial_target
+from nodefacts_runtime.kube.client import Api
 from nodefacts_runtime.kube.leases import LEASE, held_leases
 from nodefacts_runtime.kube.target import Kubeconfig
 
@@ -56,28 +57,25 @@ def cluster_labels(
 
 def cluster_health(node: str, master: Address | None, kubeconfig: Kubeconfig) -> HealthView:
     """An empty name asks about every node."""
-    return query(
-        lambda stub: stub.Health, pb.NodeRequest(node=node), HealthView, master, kubeconfig
-    )
+    request = pb.NodeRequest(node=node)
+    return query(lambda stub: stub.Health, request, HealthView, master, kubeconfig)
 
 
 def held_facts(node: str, master: Address | None, kubeconfig: Kubeconfig) -> FeaturesJson:
-    answer = query(
-        lambda stub: stub.Facts, pb.NodeRequest(node=node), HeldFacts, master, kubeconfig
-    )
+    request = pb.NodeRequest(node=node)
+    answer = query(lambda stub: stub.Facts, request, HeldFacts, master, kubeconfig)
     for problem in answer["problems"]:
         log.warning("%s", problem)
     return answer["features"]
 
 
 def facts_if_served(nodes: Sequence[str], kubeconfig: Kubeconfig) -> dict[str, Facts]:
-    """The facts of the first few nodes, as far as a master answers. There need be none."""
+    """Asks for the facts of the first few nodes. There need be no master."""
     found = {}
     for node in nodes[:_MOST_ASKED]:
+        request = pb.NodeRequest(node=node)
         try:
-            answer = query(
-                lambda stub: stub.Facts, pb.NodeRequest(node=node), HeldFacts, None, kubeconfig
-            )
+            answer = query(lambda stub: stub.Facts, request, HeldFacts, None, kubeconfig)
         except NoMaster:
             break
         except Failure:
@@ -91,15 +89,25 @@ def cabling_faults_if_served(
     master: Address | None, kubeconfig: Kubeconfig
 ) -> dict[str, list[str]]:
     """Returns the faults by node. There need be no master, and none is waited for."""
+    request = pb.StatusRequest()
+
+    async def ask_if_any(api: Api) -> list[NodeLine]:
+        if not await held_leases(api, LEASE):
+            return []
+        (answer,) = await ask_leader(api, lambda stub: stub.Status, request)
+        return msgspec.json.decode(answer, type=StatusView)["nodes"]
+
     try:
-        if not (master or on_cluster(kubeconfig, lambda api: held_leases(api, LEASE))):
-            return {}
-        status = query(lambda stub: stub.Status, pb.StatusRequest(), StatusView, master, kubeconfig)
+        if master:
+            status = query(lambda stub: stub.Status, request, StatusView, master, kubeconfig)
+            nodes = status["nodes"]
+        else:
+            nodes = on_cluster(kubeconfig, ask_if_any)
     except Failure as error:
         log.warning("cabling faults are not shown: %s", error)
         return {}
     found = {
         node["name"]: [one.message for one in node["problems"] if one.subject == "topology"]
-        for node in status["nodes"]
+        for node in nodes
     }
     return {name: faults for name, faults in found.items() if faults}

@@ -3,10 +3,10 @@
 from nodefacts.render.labels import print_keys
 from nodefacts.render.terminal import heading, say, table
 from nodefacts_core.labelers.nvidia.state import HEALTH
-from nodefacts_fakes.scenarios.demo import Result
+from nodefacts_fakes.scenarios.demo import DemoResult
 
 
-def print_demo(result: Result) -> None:
+def print_demo(result: DemoResult) -> None:
     heading("Each Node was labelled from its agent's report")
     keys = (
         "nvidia.com/gpu.product",

@@ -2,7 +2,7 @@
 
 from itertools import groupby
 
-from nodefacts.render.terminal import heading, is_narrow, say, styled, table
+from nodefacts.render.terminal import heading, is_narrow, print_warnings, say, styled, table
 from nodefacts_core.base.text import count, some, written_duration
 from nodefacts_core.gate.forecast import Forecast
 from nodefacts_core.node.outputs import Kind
@@ -40,9 +40,7 @@ def print_diff(view: DiffView) -> None:
     notes += _at_the_gate(view.get("gate", []), view["mayBeHeld"])
     if silent := view["unreported"]:
         notes.append(f"Not planned, since no agent has reported: {some(silent)}.")
-    if notes:
-        heading("Look out", first=not changes)
-        table((), [(styled("!", "yellow"), note) for note in notes], 2, whole=1)
+    print_warnings("Look out", notes, first=not changes)
     touched = len({name for change in changes for name in change.nodes})
     share = f"{touched:,} of {count(view['nodes'], 'node')} would change"
     heading(f"{share}. Nothing was written.", first=not (changes or notes))

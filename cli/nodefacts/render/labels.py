@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from itertools import groupby
 
-from nodefacts.render.terminal import Cell, heading, is_narrow, say, styled, table
+from nodefacts.render.terminal import Cell, heading, is_narrow, print_warnings, say, styled, table
 from nodefacts_core.base.errors import Problem
 from nodefacts_core.reports.labels import LabelsView, RuleVerdict
 
@@ -15,15 +15,15 @@ _MEMBERSHIP = {
 }
 
 
-def print_keys(rows: Mapping[str, Sequence[Cell]], indent: int = 2) -> None:
+def print_keys(rows: Mapping[str, Sequence[Cell]]) -> None:
     """On a terminal each namespace is said once, which leaves room for the rest."""
     if not is_narrow():
-        table((), [(key, *rest) for key, rest in sorted(rows.items())], indent)
+        table((), [(key, *rest) for key, rest in sorted(rows.items())], 2)
         return
     for namespace, keys in groupby(sorted(rows), lambda key: key.rpartition("/")[0]):
         if namespace:
-            say(f"{namespace}/", "cyan", indent)
-        table((), [(key.rpartition("/")[2], *rows[key]) for key in keys], indent + 2, whole=1)
+            say(f"{namespace}/", "cyan", 2)
+        table((), [(key.rpartition("/")[2], *rows[key]) for key in keys], 4, whole=1)
 
 
 def print_labels(view: LabelsView) -> None:
@@ -58,6 +58,4 @@ def print_rules(rules: Sequence[RuleVerdict]) -> None:
 
 
 def print_problems(problems: Sequence[Problem]) -> None:
-    if problems:
-        heading(f"Problems ({len(problems)})")
-        table((), [(styled("!", "yellow"), str(problem)) for problem in problems], 2, whole=1)
+    print_warnings(f"Problems ({len(problems)})", list(map(str, problems)))

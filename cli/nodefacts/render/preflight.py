@@ -8,7 +8,7 @@ from typing import Any
 import click
 import yaml
 
-from nodefacts.render.terminal import heading, say, show, styled, table
+from nodefacts.render.terminal import heading, print_warnings, say, show
 from nodefacts_core.base.text import count, some
 from nodefacts_core.kube.syntax import unprefixed
 from nodefacts_core.node.outputs import Kind
@@ -52,9 +52,7 @@ def print_preflight(view: PreflightView) -> None:
         notes.append(f"Nothing is known of {some(view['unreported'])}: no agent has reported.")
     if view["nodesOfNfd"] and not view["dryRun"]:
         notes.append("Our master is not in a dry run, so it writes as soon as `adopt` has run.")
-    if notes:
-        heading("Look out")
-        table((), [(styled("!", "yellow"), note) for note in notes], 2, whole=1)
+    print_warnings("Look out", notes)
     heading(verdict(view))
 
 
@@ -118,7 +116,7 @@ def _details(one: KeyAtStake) -> list[str]:
     return lines
 
 
-class _Dumper(yaml.SafeDumper):
+class _HelmDumper(yaml.SafeDumper):
     """Writes a file's text as a block, as people keep it in their values."""
 
 
@@ -132,8 +130,8 @@ def _text(dumper: yaml.SafeDumper, text: str) -> yaml.ScalarNode:
     return dumper.represent_scalar("tag:yaml.org,2002:str", text, style)
 
 
-_Dumper.add_representer(str, _text)
+_HelmDumper.add_representer(str, _text)
 
 
 def _as_yaml(values: dict[str, Any]) -> str:
-    return yaml.dump(values, Dumper=_Dumper, sort_keys=False)
+    return yaml.dump(values, Dumper=_HelmDumper, sort_keys=False)

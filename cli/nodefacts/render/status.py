@@ -3,7 +3,16 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from nodefacts.render.terminal import Cell, heading, is_narrow, say, styled, table, width
+from nodefacts.render.terminal import (
+    Cell,
+    heading,
+    is_narrow,
+    print_warnings,
+    say,
+    styled,
+    table,
+    width,
+)
 from nodefacts_core.base.text import count, some
 from nodefacts_core.kube.syntax import unprefixed
 from nodefacts_core.reports.status import (
@@ -34,9 +43,7 @@ def print_status(view: StatusView) -> None:
     table(("NODE", "GPUS", "DRIVER", "HEARD", "STATE"), _fitted(list(map(_row, nodes))), whole=4)
     _print_problems(nodes)
     _print_waiting(nodes)
-    if notes:
-        heading("Master")
-        table((), [(styled("!", "yellow"), note) for note in notes], 2, whole=1)
+    print_warnings("Master", notes)
     totals = _totals(view["summary"])
     if outside := view["summary"].get("outOfScope"):
         totals += f" No agent is meant to run on {outside:,} more."
@@ -81,7 +88,7 @@ def _print_problems(nodes: list[NodeLine]) -> None:
 
 
 def _print_waiting(nodes: list[NodeLine]) -> None:
-    """One entry for all the nodes on which the same keys wait for the same reason."""
+    """The nodes on which the same keys wait for the same reason share one entry."""
     groups: dict[tuple[str, tuple[str, ...]], dict[str, WaitingLoss]] = {}
     for node in nodes:
         by_reason: dict[str, list[WaitingLoss]] = {}

@@ -22,7 +22,7 @@ _UNLIMITED = 100_000
 
 
 def is_narrow() -> bool:
-    """Whether lines are wrapped to fit."""
+    """Says whether lines are wrapped to fit."""
     return sys.stdout.isatty() or "COLUMNS" in os.environ
 
 
@@ -75,17 +75,23 @@ def table(
     _print(grid, indent)
 
 
+def print_warnings(title: str, warnings: Sequence[str], first: bool = False) -> None:
+    if warnings:
+        heading(title, first)
+        table((), [(styled("!", "yellow"), text) for text in warnings], 2, whole=1)
+
+
 def show(output: str, data: Any, as_table: Callable[[], None]) -> None:
     if output == "json":
         print(json.dumps(msgspec.to_builtins(data), indent=2))
     elif output == "yaml":
         plain = msgspec.json.decode(msgspec.json.encode(data))
-        print(yaml.dump(plain, Dumper=_Dumper, sort_keys=False, width=_UNLIMITED), end="")
+        print(yaml.dump(plain, Dumper=_QuotingDumper, sort_keys=False, width=_UNLIMITED), end="")
     else:
         as_table()
 
 
-class _Dumper(yaml.SafeDumper):
+class _QuotingDumper(yaml.SafeDumper):
     """Quotes all that starts with a digit, since Go's YAML takes `08` and `1e3` for numbers."""
 
     def represent_text(self, text: str) -> yaml.ScalarNode:
@@ -93,4 +99,4 @@ class _Dumper(yaml.SafeDumper):
         return self.represent_scalar("tag:yaml.org,2002:str", text, '"' if risky else None)
 
 
-_Dumper.add_representer(str, _Dumper.represent_text)
+_QuotingDumper.add_representer(str, _QuotingDumper.represent_text)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import cast
 
 from nodefacts.render.labels import print_problems
-from nodefacts.render.terminal import Cell, heading, is_narrow, say, styled, table
+from nodefacts.render.terminal import Cell, heading, is_narrow, print_warnings, say, styled, table
 from nodefacts_core.base.errors import Problem
 from nodefacts_core.base.text import count, some
 from nodefacts_core.placement.messages import UNLABELLED
@@ -112,26 +112,17 @@ def print_fit(view: FitView) -> None:
         table(("DOMAIN", "FREE SLOTS"), rows, 2)
         if view["unavailable"]:
             heading("Nodes without room")
-            table(
-                (),
-                [(f"{n:,}", cause) for cause, n in view["unavailable"].items()][:_MOST_DOMAINS],
-                2,
-            )
+            causes = [(f"{n:,}", cause) for cause, n in view["unavailable"].items()]
+            table((), causes[:_MOST_DOMAINS], 2)
         heading(
             "What would work" if view["fixes"] else "No smaller gang or looser strategy would fit."
         )
-        table(
-            (),
-            [
-                ("-", f"{fix['change']}: it then fits in {_domain(fix['domain'])}")
-                for fix in view["fixes"]
-            ],
-            2,
-            whole=1,
-        )
-    if view["warnings"]:
-        heading("Look out")
-        table((), [(styled("!", "yellow"), text) for text in view["warnings"]], 2, whole=1)
+        fixes = [
+            ("-", f"{fix['change']}: it then fits in {_domain(fix['domain'])}")
+            for fix in view["fixes"]
+        ]
+        table((), fixes, 2, whole=1)
+    print_warnings("Look out", view["warnings"])
 
 
 def _domain(domain: DomainView) -> str:

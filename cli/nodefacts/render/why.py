@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from nodefacts.render.terminal import heading, say, styled, table
+from nodefacts.render.terminal import heading, print_warnings, say
 from nodefacts_core.base.text import count, some
 from nodefacts_core.reports.why import Skipped, WhyView
 
 _MOST_REASONS = 10
 
 
-def print_why(views: Sequence[WhyView], skipped: Sequence[Skipped] = ()) -> None:
+def print_why(views: Sequence[WhyView], skipped: Sequence[Skipped]) -> None:
     for index, view in enumerate(views):
         matching, stopped = view["matching"], view["stopped"]
         runs = f" It is on {view['runsOn']}." if view["runsOn"] else ""
@@ -25,9 +25,7 @@ def print_why(views: Sequence[WhyView], skipped: Sequence[Skipped] = ()) -> None
             say(some(group["nodes"], 4), "dim", 4)
         if len(stopped) > _MOST_REASONS:
             say(f"{len(stopped) - _MOST_REASONS:,} more; -o json has all.", indent=2)
-        if view["traps"]:
-            heading("Look out")
-            table((), [(styled("!", "yellow"), trap.message) for trap in view["traps"]], 2, whole=1)
+        print_warnings("Look out", [trap.message for trap in view["traps"]])
         if matching and not view["runsOn"]:
             say()
             say(f"Not weighed: {', '.join(['free room', *view['notEvaluated']])}.", "dim")

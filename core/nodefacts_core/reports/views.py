@@ -26,7 +26,7 @@ class NodeKeys(TypedDict):
 
 
 class TakeoverView(TypedDict):
-    """Of `adopt`, `approve` and `prune`."""
+    """`adopt`, `approve` and `prune` all print this."""
 
     dryRun: bool
     nodes: list[NodeKeys]

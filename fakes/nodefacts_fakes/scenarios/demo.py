@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -55,15 +55,15 @@ class LogLine:
 
 
 @dataclass(frozen=True)
-class Result:
+class DemoResult:
     nodes: dict[str, dict[str, str]]
     problems: dict[str, tuple[Problem, ...]]
     edit: Edit
-    # On the node that was edited.
-    log: Sequence[LogLine] = field(default_factory=list)
+    # These are logged on the node that was edited.
+    log: Sequence[LogLine]
 
 
-async def run_demo() -> Result:
+async def run_demo() -> DemoResult:
     machines = {f"{machine}-1": machine for machine in MACHINES}
     cluster = MemoryCluster([node_manifest(n, description(m)) for n, m in machines.items()])
     master = Master(cluster, PolicyFiles())
@@ -113,7 +113,7 @@ async def run_demo() -> Result:
             return LogLine(message, has[HEALTH], has.get(REMEDY, ""), faults, took)
 
         log = [await after_logging(message) for message in (_FAILURE, _RECOVERY)]
-        return Result(nodes, problems, edit, log)
+        return DemoResult(nodes, problems, edit, log)
 
 
 async def _until(condition: Callable[[], bool], agents: Sequence[Process]) -> None:

@@ -119,12 +119,8 @@ async def install_crds(cluster: Cluster, definitions: Sequence[Schema]) -> None:
     for crd in definitions:
         await cluster.call("POST", _CRDS, crd)
     for crd in definitions:
-        while (
-            await get(
-                cluster, f"/apis/{crd['spec']['group']}/v1alpha1/{crd['spec']['names']['plural']}"
-            )
-            is None
-        ):
+        path = f"/apis/{crd['spec']['group']}/v1alpha1/{crd['spec']['names']['plural']}"
+        while await get(cluster, path) is None:
             await asyncio.sleep(0.05)
 
 

@@ -20,7 +20,9 @@ _VITAL = ("nodes", "nodefeaturerules", "leases", "tokenreviews", "pods")
 
 
 @dataclass(frozen=True, slots=True)
-class Fault:
+class Impairment:
+    """Something that a daemon needs to do, and cannot."""
+
     # Such as `watch nodes`.
     subject: str
     message: str
@@ -54,8 +56,8 @@ class Access:
             self._requests.pop((method, _resource(path)), None)
         return answer
 
-    async def follow(self, following: WatchSpec) -> None:
-        resource = _resource(following.path)
+    async def follow(self, spec: WatchSpec) -> None:
+        resource = _resource(spec.path)
 
         def on_state(error: ApiError | None) -> None:
             before = self._watches.pop(resource, None)
@@ -63,30 +65,30 @@ class Access:
                 self._watches[resource] = _Failure(
                     error, before.since if before else time.monotonic()
                 )
-            following.on_state(error)
+            spec.on_state(error)
 
-        await self._cluster.follow(replace(following, on_state=on_state))
+        await self._cluster.follow(replace(spec, on_state=on_state))
 
-    def faults(self) -> list[Fault]:
+    def faults(self) -> list[Impairment]:
         now, found = time.monotonic(), []
         for resource, failure in self._watches.items():
             if failure.error.status == 403 or now - failure.since > WATCH_PATIENCE:
-                found.append(_fault("watch", resource, failure.error))
+                found.append(_impairment("watch", resource, failure.error))
         for (method, resource), failure in self._requests.items():
             if now - failure.since < _REFUSAL_LIFE:
-                found.append(_fault(_VERBS[method], resource, failure.error))
+                found.append(_impairment(_VERBS[method], resource, failure.error))
         return found
 
 
-def _fault(verb: str, resource: str, error: ApiError) -> Fault:
+def _impairment(verb: str, resource: str, error: ApiError) -> Impairment:
     advice = "check the API server and the way to it"
     if error.status == 403:
         advice = "give its role the rights that this release's chart has"
-    return Fault(f"{verb} {resource}", f"{error}; {advice}", partial=resource not in _VITAL)
+    return Impairment(f"{verb} {resource}", f"{error}; {advice}", partial=resource not in _VITAL)
 
 
 def _resource(path: str) -> str:
-    """As RBAC names it: `nodes`, or `nodes/status`."""
+    """Returns the resource as RBAC names it, such as `nodes` or `nodes/status`."""
     parts = path.partition("?")[0].split("/")
     parts = parts[3:] if path.startswith("/api/") else parts[4:]
     if len(parts) > 2 and parts[0] == "namespaces":

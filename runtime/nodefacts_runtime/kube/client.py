@@ -26,11 +26,11 @@ from nodefacts_runtime.kube.cluster import (
     StrategicMerge,
     WatchSpec,
 )
-from nodefacts_runtime.kube.credentials import Credentials, load_credentials
-from nodefacts_runtime.kube.login import Header, Proof
+from nodefacts_runtime.kube.credentials import ApiCredentials, load_credentials
+from nodefacts_runtime.kube.login import Header, RequestAuth
 from nodefacts_runtime.kube.proxy import proxy_for, usable
 from nodefacts_runtime.kube.target import Kubeconfig
-from nodefacts_runtime.kube.watch import follow
+from nodefacts_runtime.kube.watch import Watcher
 
 # Long enough for a blip, short enough for a person who has mistyped the address.
 _STARTUP_PATIENCE = 5
@@ -40,7 +40,7 @@ _TRANSPORT_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSEr
 
 
 class Api:
-    def __init__(self, credentials: Credentials) -> None:
+    def __init__(self, credentials: ApiCredentials) -> None:
         self._credentials, endpoint = credentials, credentials.endpoint
         proxy = endpoint.proxy or proxy_for(endpoint.server, os.environ)
         self._proxy = usable(proxy) if proxy else None
@@ -77,7 +77,7 @@ class Api:
         return await self.call("PATCH", path, dict(body), left)
 
     async def lines(
-        self, path: str, timeout: float, on_open: Callable[[], None] = lambda: None
+        self, path: str, timeout: float, on_open: Callable[[], None]
     ) -> AsyncIterator[bytes]:
         async with self._request("GET", path, None, timeout) as response:
             on_open()
@@ -87,13 +87,13 @@ class Api:
                 for line in whole:
                     yield line
 
-    async def follow(self, following: WatchSpec) -> None:
-        await follow(self, following)
+    async def follow(self, spec: WatchSpec) -> None:
+        await Watcher(self, spec).run()
 
-    async def _proof(self) -> Proof:
-        """No request is sent without it. A daemon tries again, as it does in an outage."""
+    async def _auth(self) -> RequestAuth:
+        """A failure to log in counts as an outage, so a daemon tries again."""
         try:
-            return await self._credentials.proof()
+            return await self._credentials.auth()
         except Failure as error:
             raise ApiError(0, str(error)) from None
 
@@ -101,15 +101,15 @@ class Api:
     async def websocket(
         self, path: str, protocol: str
     ) -> AsyncIterator[aiohttp.ClientWebSocketResponse]:
-        proof = await self._proof()
+        auth = await self._auth()
         try:
             async with (
                 aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(30)) as session,
                 session.ws_connect(
                     self.server + path,
                     protocols=[protocol],
-                    headers=[*proof.headers, _USER_AGENT],
-                    ssl=proof.tls,
+                    headers=[*auth.headers, _USER_AGENT],
+                    ssl=auth.tls,
                     server_hostname=self._tls_server_name,
                     proxy=self._proxy,
                     max_msg_size=0,
@@ -128,7 +128,7 @@ class Api:
     async def _request(
         self, method: str, path: str, body: Any, timeout: float
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        proof = await self._proof()
+        auth = await self._auth()
         formats = [("Accept", "application/json"), ("Content-Type", _content_type(method, body))]
         try:
             limit = aiohttp.ClientTimeout(total=timeout, ceil_threshold=3600)
@@ -136,11 +136,11 @@ class Api:
             async with self._http.request(
                 method,
                 self.server + path,
-                headers=[*proof.headers, _USER_AGENT, *formats],
+                headers=[*auth.headers, _USER_AGENT, *formats],
                 data=None if body is None else json.dumps(body),
                 timeout=limit,
                 proxy=self._proxy,
-                ssl=proof.tls,
+                ssl=auth.tls,
                 server_hostname=self._tls_server_name,
             ) as response:
                 if response.status >= 400:
@@ -198,10 +198,10 @@ def _cause(error: BaseException, timeout: float) -> str:
 
 @asynccontextmanager
 async def connect(kubeconfig: Kubeconfig) -> AsyncIterator[Api]:
-    """An API server that has answered once. Later outages are the caller's to ride out."""
+    """Waits until the API server has answered once. Later outages are the caller's to ride out."""
     credentials = await load_credentials(kubeconfig)
     # A plugin runs now, so that its failure ends the command at once and a login has all its time.
-    await credentials.proof()
+    await credentials.auth()
     api = Api(credentials)
     try:
         deadline = time.monotonic() + _STARTUP_PATIENCE

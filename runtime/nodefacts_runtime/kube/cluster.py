@@ -69,14 +69,14 @@ class WatchSpec:
 
 class Cluster(Protocol):
     async def call(self, method: str, path: str, body: Any = None, timeout: float = 10) -> bytes:
-        """One request. PATCH means a JSON merge patch, unless the body's type says otherwise."""
+        """Sends one request. PATCH is a JSON merge patch, unless the body's type says otherwise."""
 
-    async def follow(self, following: WatchSpec) -> None:
+    async def follow(self, spec: WatchSpec) -> None:
         """Keep the sink current, for ever."""
 
 
 async def get(cluster: Cluster, path: str) -> Any:
-    """The object at a path, or None if there is none."""
+    """Returns the object at a path, or None if there is none."""
     try:
         return msgspec.json.decode(await cluster.call("GET", path))
     except ApiError as error:

@@ -10,7 +10,7 @@ from typing import Protocol
 
 from nodefacts_core.base.errors import BadInput
 from nodefacts_runtime.kube.kubeconfig import read_context, searched_paths
-from nodefacts_runtime.kube.login import Login, Proof, TokenFile, log_in
+from nodefacts_runtime.kube.login import Login, RequestAuth, TokenFile, log_in
 from nodefacts_runtime.kube.target import Kubeconfig
 
 ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
@@ -27,16 +27,16 @@ class Endpoint:
     tls_server_name: str | None = None
 
 
-class Credentials(Protocol):
+class ApiCredentials(Protocol):
     endpoint: Endpoint
 
-    async def proof(self) -> Proof: ...
+    async def auth(self) -> RequestAuth: ...
 
     async def renew(self) -> None:
-        """The API server has not accepted the last proof."""
+        """Get fresh credentials, since the API server has refused the last ones."""
 
 
-async def load_credentials(kubeconfig: Kubeconfig) -> Credentials:
+async def load_credentials(kubeconfig: Kubeconfig) -> ApiCredentials:
     searched = searched_paths(kubeconfig)
     if paths := [path for path in searched if os.path.exists(path)]:  # noqa: PTH110
         return _KubeconfigUser(paths, await log_in(read_context(paths, kubeconfig.context)))
@@ -65,8 +65,8 @@ class _PodAccount:
         self._tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
         self._token = TokenFile(ACCOUNT / "token")
 
-    async def proof(self) -> Proof:
-        return Proof((self._token.header(),), self._tls)
+    async def auth(self) -> RequestAuth:
+        return RequestAuth((self._token.header(),), self._tls)
 
     async def renew(self) -> None:
         self._token.read()
@@ -84,15 +84,15 @@ class _KubeconfigUser:
             server.tls_server_name or None,
         )
 
-    async def proof(self) -> Proof:
-        return await self._login.proof()
+    async def auth(self) -> RequestAuth:
+        return await self._login.auth()
 
     async def renew(self) -> None:
         """Read the files again, for a new token or certificate, and have the plugin run again."""
         if time.monotonic() - self._renewed_at < _RENEWAL_PAUSE:
             return
         self._renewed_at = time.monotonic()
-        self._login.forget_grant()
+        self._login.forget_plugin_credential()
         with suppress(BadInput):
             # The context stays, and so must its server: another's credentials are not sent here.
             context = read_context(self._paths, self._login.context.name)

@@ -11,10 +11,9 @@ import random
 import socket
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
-from math import ceil
 from typing import Any, NamedTuple
 
 import msgspec
@@ -28,14 +27,17 @@ log = logging.getLogger(__name__)
 
 
 class Leadership:
-    """Whether this replica may write. With no election it always may."""
+    """Says whether this replica may write. With no election it always may."""
 
     def time_to_write(self) -> float:
-        """Checked before each write, since a frozen process wakes up thinking that it leads."""
+        """Returns for how many seconds this replica may still write.
+
+        Ask before each write, since a frozen process wakes up thinking that it leads.
+        """
         return math.inf
 
     def another_leads(self) -> bool:
-        """Whether some other replica has renewed the Lease just now."""
+        """Says whether some other replica has renewed the Lease just now."""
         return False
 
 
@@ -96,7 +98,7 @@ class Election(Leadership):
                     await self._cluster.call("PUT", f"{self._path}/{self._name}", lease)
 
     # The watch only makes a hand-over quick. Every decision is taken from a fresh read.
-    def replace(self, items: Any) -> None:
+    def replace(self, items: Sequence[msgspec.Raw]) -> None:
         for item in items:
             self.update(item)
 
@@ -135,7 +137,9 @@ class Election(Leadership):
                     "cannot update the Lease: %s; trying again", str(error) or "no answer in time"
                 )
         pause = config.retry_period * random.uniform(0.8, 1)
-        if (expires_in := self._renewed_at + ceil(config.lease_duration) - time.monotonic()) > 0:
+        if (
+            expires_in := self._renewed_at + math.ceil(config.lease_duration) - time.monotonic()
+        ) > 0:
             pause = min(pause, expires_in)
         if self._leading:
             pause = min(pause, self.time_to_write())
@@ -156,7 +160,7 @@ class Election(Leadership):
         spec |= {
             "holderIdentity": self._identity,
             "renewTime": now,
-            "leaseDurationSeconds": ceil(config.lease_duration),
+            "leaseDurationSeconds": math.ceil(config.lease_duration),
         }
         metadata: Any = lease["metadata"] if lease else {"name": self._name}
         metadata["annotations"] = metadata.get("annotations", {}) | self._annotations()

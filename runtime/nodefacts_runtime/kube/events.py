@@ -26,7 +26,7 @@ class Events:
         self._said = Once(1)
 
     def warn(self, about: Mapping[str, str], reason: str, message: str, occasion: str) -> None:
-        """One Event for each occasion: its name comes from it, so not even a restart repeats it."""
+        """The Event is named after its occasion, so that not even a restart repeats it."""
         suffix = hashlib.sha256(f"{about['uid']} {reason} {occasion}".encode()).hexdigest()[:16]
         name = f"{about['name'][:200].rstrip('.-')}.{suffix}"
         if self._waiting.full() or not self._sent.is_new(name):

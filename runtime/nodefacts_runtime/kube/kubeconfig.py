@@ -71,7 +71,7 @@ class User(msgspec.Struct, frozen=True, rename="kebab"):
         return bool(self.client_certificate or self.client_certificate_data)
 
     @property
-    def has_own_proof(self) -> bool:
+    def has_static_credentials(self) -> bool:
         """kubectl runs no plugin for such a user."""
         return bool(self.token or self.token_file or self.username or self.has_certificate)
 
@@ -98,7 +98,7 @@ class _Context(msgspec.Struct, frozen=True):
     namespace: str = ""
 
 
-class _Entry(msgspec.Struct, frozen=True):
+class _ListItem(msgspec.Struct, frozen=True):
     """An entry of any of the three lists, which fills in only its own field."""
 
     name: str = ""
@@ -111,13 +111,13 @@ class _File(msgspec.Struct, frozen=True, rename="kebab"):
     kind: Literal["", "Config"] = ""
     api_version: Literal["", "v1"] = field(default="", name="apiVersion")
     current_context: str = ""
-    clusters: tuple[_Entry, ...] = ()
-    users: tuple[_Entry, ...] = ()
-    contexts: tuple[_Entry, ...] = ()
+    clusters: tuple[_ListItem, ...] = ()
+    users: tuple[_ListItem, ...] = ()
+    contexts: tuple[_ListItem, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
-class Named(Generic[T]):
+class Definition(Generic[T]):
     name: str
     value: T
     # The file that defines it.
@@ -130,8 +130,8 @@ class Context:
 
     name: str
     namespace: str
-    cluster: Named[Server]
-    user: Named[User]
+    cluster: Definition[Server]
+    user: Definition[User]
 
 
 def searched_paths(kubeconfig: Kubeconfig) -> list[Path]:
@@ -160,13 +160,15 @@ def read_context(paths: Sequence[Path], name: str | None) -> Context:
         raise BadInput(f"{where} has no cluster {quoted(chosen.cluster)}; correct context {name}")
     users = _merged({path: file.users for path, file in files.items()})
     cluster = _cluster(clusters[chosen.cluster])
-    user = _user(users.get(chosen.user) or Named(chosen.user, _Entry(), contexts[name].file))
+    user = _user(
+        users.get(chosen.user) or Definition(chosen.user, _ListItem(), contexts[name].file)
+    )
     if mistake := next(_cluster_mistakes(cluster.value), None):
         raise BadInput(f"the kubeconfig {cluster.file}: cluster {quoted(cluster.name)} {mistake}")
     if mistake := next(_user_mistakes(user.value, cluster.value), None):
         raise BadInput(f"the kubeconfig {user.file}: user {quoted(user.name)} {mistake}")
     if not cluster.value.is_secure:
-        user = Named(user.name, _without_credentials(user.value), user.file)
+        user = Definition(user.name, _without_credentials(user.value), user.file)
     return Context(name, chosen.namespace or "default", cluster, user)
 
 
@@ -188,30 +190,30 @@ def _typed(value: Any, where: str) -> Any:
     }
 
 
-def _merged(lists: Mapping[Path, Sequence[_Entry]]) -> dict[str, Named[_Entry]]:
-    found: dict[str, Named[_Entry]] = {}
+def _merged(lists: Mapping[Path, Sequence[_ListItem]]) -> dict[str, Definition[_ListItem]]:
+    found: dict[str, Definition[_ListItem]] = {}
     for path, entries in lists.items():
-        in_file: dict[str, Named[_Entry]] = {}
+        in_file: dict[str, Definition[_ListItem]] = {}
         for entry in entries:
             if entry.name in in_file:
                 twice = f"has the name {quoted(entry.name)} twice in one list"
                 raise BadInput(f"the kubeconfig {path} {twice}; remove or rename one")
-            in_file[entry.name] = Named(entry.name, entry, path)
+            in_file[entry.name] = Definition(entry.name, entry, path)
         found = in_file | found
     return found
 
 
-def _cluster(entry: Named[_Entry]) -> Named[Server]:
+def _cluster(entry: Definition[_ListItem]) -> Definition[Server]:
     server = entry.value.cluster
     url = server.server.rstrip("/")
     scheme, _, rest = url.partition("://")
     url = f"{scheme.lower()}://{rest}" if rest else f"http://{url}"
     authority = _beside(entry.file, server.certificate_authority)
     server = replace(server, server=url, certificate_authority=authority)
-    return Named(entry.name, server, entry.file)
+    return Definition(entry.name, server, entry.file)
 
 
-def _user(entry: Named[_Entry]) -> Named[User]:
+def _user(entry: Definition[_ListItem]) -> Definition[User]:
     user, file = entry.value.user, entry.file
     # A bare command is looked for on the PATH.
     if (plugin := user.plugin) and os.sep in plugin.command:
@@ -223,7 +225,7 @@ def _user(entry: Named[_Entry]) -> Named[User]:
         token_file=_beside(file, user.token_file),
         plugin=plugin,
     )
-    return Named(entry.name, user, file)
+    return Definition(entry.name, user, file)
 
 
 def _without_credentials(user: User) -> User:
@@ -280,7 +282,7 @@ def _user_mistakes(user: User, server: Server) -> Iterator[str]:
         return
     if user.auth_provider and user.auth_provider.name != "oidc":
         yield f"has the auth-provider {quoted(user.auth_provider.name)}; use an exec plugin"
-    if not (user.has_own_proof or user.plugin or user.auth_provider):
+    if not (user.has_static_credentials or user.plugin or user.auth_provider):
         yield "is missing or has no credentials; log in to the cluster again"
 
 

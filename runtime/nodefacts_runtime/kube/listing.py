@@ -21,8 +21,6 @@ T = TypeVar("T")
 UNFINISHED_PODS = (
     "/api/v1/pods?fieldSelector=status.phase%21%3DSucceeded%2Cstatus.phase%21%3DFailed"
 )
-# The kinds that make pods: where they are served, and kubectl's short name.
-WORKLOAD_KINDS = {kind.name: (kind.api_path, kind.short) for kind in KINDS.values()}
 
 
 async def each(cluster: Cluster, path: str, kind: type[T]) -> AsyncIterator[T]:
@@ -37,7 +35,7 @@ async def all_nodes(cluster: Cluster) -> list[SchedulableNode]:
 
 
 async def all_dra(cluster: Cluster, kinds: Iterable[str]) -> tuple[list[dict[str, Any]], set[str]]:
-    """The objects of those DRA kinds, and the kinds that we had the right to list."""
+    """Returns the objects of those DRA kinds, and the kinds that we had the right to list."""
     group = await get(cluster, "/apis/resource.k8s.io")
     if group is None:
         return [], set(kinds)
@@ -67,7 +65,7 @@ async def our_daemon_sets(cluster: Cluster) -> list[dict[str, Any]]:
 
 
 async def all_workloads(cluster: Cluster) -> list[Workload]:
-    """Each once: a pod or a Job that one of the other kinds controls is left out."""
+    """A pod or a Job that another listed workload controls is left out, so none counts twice."""
     found = [Workload("Pod", p.metadata, p) async for p in each(cluster, UNFINISHED_PODS, Pod)]
     for kind in KINDS.values():
         if kind.name == "Pod":

@@ -17,20 +17,20 @@ import msgspec
 
 from nodefacts_core.base.errors import BadInput, Failure, quoted
 from nodefacts_runtime.kube.kubeconfig import Context, Plugin, User
-from nodefacts_runtime.kube.plugin import Grant, PluginFailed, run_plugin
+from nodefacts_runtime.kube.plugin import PluginCredential, PluginFailed, run_plugin
 
 # The kubelet replaces a token long before it ends, and client-go reads the file this often.
 _TOKEN_LIFE = 60
 # A command may connect several times, and a person logs in only once. The key is all that the
 # plugin is given: its own settings and the cluster.
-_GRANTS: dict[object, Grant] = {}
+_PLUGIN_CACHE: dict[object, PluginCredential] = {}
 
 Header = tuple[str, str]
 
 
 @dataclass(frozen=True, slots=True)
-class Proof:
-    """What one request shows of who sends it."""
+class RequestAuth:
+    """The headers and the client certificate that authenticate one request."""
 
     headers: tuple[Header, ...]
     tls: ssl.SSLContext
@@ -64,46 +64,48 @@ class Login:
     def __init__(self, context: Context, configuration: Any, headers: list[Header]) -> None:
         self.context, self._configuration = context, configuration
         user = context.user.value
-        self._proof = self._fixed_proof = Proof(tuple(headers), _tls_of(configuration))
+        self._auth = self._static_auth = RequestAuth(tuple(headers), _tls_of(configuration))
         self._token_file = TokenFile(Path(user.token_file), user.token) if user.token_file else None
-        self._plugin = None if user.has_own_proof else user.plugin
-        self._grant_key = (self._plugin, context.cluster.value)
-        self._grant: Grant | None = None
+        self._plugin = None if user.has_static_credentials else user.plugin
+        self._cache_key = (self._plugin, context.cluster.value)
+        self._credential: PluginCredential | None = None
         self._running_plugin = asyncio.Lock()
 
-    async def proof(self) -> Proof:
+    async def auth(self) -> RequestAuth:
         if self._token_file:
-            return Proof((*self._proof.headers, self._token_file.header()), self._proof.tls)
+            return RequestAuth((*self._auth.headers, self._token_file.header()), self._auth.tls)
         if self._plugin is None:
-            return self._proof
+            return self._auth
         async with self._running_plugin:
-            grant = _GRANTS.get(self._grant_key)
-            if grant is None or grant.has_expired:
-                grant = await run_plugin(self._plugin, self.context.cluster)
-            if grant is not self._grant:
-                self._proof = self._proof_from(grant, self._plugin)
-                self._grant = _GRANTS[self._grant_key] = grant
-        return self._proof
+            credential = _PLUGIN_CACHE.get(self._cache_key)
+            if credential is None or credential.has_expired:
+                credential = await run_plugin(self._plugin, self.context.cluster)
+            if credential is not self._credential:
+                self._auth = self._auth_from(credential, self._plugin)
+                self._credential = _PLUGIN_CACHE[self._cache_key] = credential
+        return self._auth
 
-    def forget_grant(self) -> None:
-        _GRANTS.pop(self._grant_key, None)
+    def forget_plugin_credential(self) -> None:
+        _PLUGIN_CACHE.pop(self._cache_key, None)
 
-    def _proof_from(self, grant: Grant, plugin: Plugin) -> Proof:
-        headers, tls = self._fixed_proof.headers, self._fixed_proof.tls
-        if grant.token:
-            headers = (*headers, _bearer(grant.token))
-        if grant.client_certificate_data:
+    def _auth_from(self, credential: PluginCredential, plugin: Plugin) -> RequestAuth:
+        headers, tls = self._static_auth.headers, self._static_auth.tls
+        if credential.token:
+            headers = (*headers, _bearer(credential.token))
+        if credential.client_certificate_data:
             # The context is a new one, so that no connection with the old certificate is reused.
             tls = _tls_of(self._configuration)
             try:
                 with NamedTemporaryFile("w", encoding="utf-8") as file:
-                    file.write(f"{grant.client_certificate_data}\n{grant.client_key_data}")
+                    file.write(
+                        f"{credential.client_certificate_data}\n{credential.client_key_data}"
+                    )
                     file.flush()
                     tls.load_cert_chain(file.name, password="")
             except OSError as error:
                 what = f"gave a certificate or key that cannot be loaded: {error}"
                 raise PluginFailed(plugin, what) from None
-        return Proof(headers, tls)
+        return RequestAuth(headers, tls)
 
 
 async def log_in(context: Context) -> Login:
@@ -161,7 +163,7 @@ def _tls_of(configuration: Any) -> ssl.SSLContext:
 
 
 def _id_token(context: Context) -> str:
-    """The token of the auth-provider `oidc`, which we leave to kubectl to renew.
+    """Returns the token of the auth-provider `oidc`, which we leave to kubectl to renew.
 
     The library would send the refresh token without checking the issuer's certificate.
     """

@@ -25,7 +25,7 @@ class Seen(NamedTuple, Generic[K, T]):
 
 
 class WatchMirror(ABC, Generic[K, T]):
-    """A Sink. `on_change` gets an object before and after, with None where it does not exist."""
+    """This Sink calls `on_change` with an object before and after. None means it is absent."""
 
     def __init__(self, on_change: Callable[[T | None, T | None], None]) -> None:
         self.items: dict[K, T] = {}
@@ -39,7 +39,7 @@ class WatchMirror(ABC, Generic[K, T]):
     def _read(self, item: msgspec.Raw) -> Seen[K, T]: ...
 
     def _to_store(self, before: T | None, value: T) -> T:
-        """A chance to share memory with what is held already."""
+        """A subclass may have the value share memory with what is held already."""
         return value
 
     def replace(self, items: Sequence[msgspec.Raw]) -> None:
@@ -65,9 +65,9 @@ class WatchMirror(ABC, Generic[K, T]):
         if not self._is_behind(seen):
             self.forget(seen.key)
 
-    def forget(self, name: K) -> None:
-        self._versions.pop(name, None)
-        if (before := self.items.pop(name, None)) is not None:
+    def forget(self, key: K) -> None:
+        self._versions.pop(key, None)
+        if (before := self.items.pop(key, None)) is not None:
             self._on_change(before, None)
 
     def _take_answer(self, seen: Seen[K, T]) -> None:

@@ -7,7 +7,7 @@ _TOKEN = re.compile(rb'"(?:[^"\\]++|\\.)*+"|(?P<opens>[\[{])|(?P<closes>[\]}])')
 
 
 def flattened(data: bytes) -> bytes:
-    """With null in place of each value that lies deeper than any field of ours."""
+    """Returns the JSON with null in place of each value that lies deeper than any field of ours."""
     parts, kept_from, depth = [], 0, 0
     for token in _TOKEN.finditer(data):
         if token["opens"]:

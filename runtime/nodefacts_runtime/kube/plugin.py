@@ -16,7 +16,7 @@ import msgspec
 
 from nodefacts_core.base.errors import BadInput, Failure
 from nodefacts_runtime.files import read_file
-from nodefacts_runtime.kube.kubeconfig import Named, Plugin, Server
+from nodefacts_runtime.kube.kubeconfig import Definition, Plugin, Server
 
 _STDIN = 0
 _EXTENSION = "client.authentication.k8s.io/exec"
@@ -28,7 +28,7 @@ class PluginFailed(Failure):
         super().__init__(f"the credential plugin {plugin.command} {what}; {advice}")
 
 
-class Grant(msgspec.Struct, frozen=True, rename="camel"):
+class PluginCredential(msgspec.Struct, frozen=True, rename="camel"):
     """The status of an ExecCredential."""
 
     token: str | None = None
@@ -43,14 +43,14 @@ class Grant(msgspec.Struct, frozen=True, rename="camel"):
         return ends is not None and datetime.now(UTC).timestamp() > ends.timestamp()
 
 
-class _Answer(msgspec.Struct, frozen=True, rename="camel"):
+class _ExecCredential(msgspec.Struct, frozen=True, rename="camel"):
     api_version: str
-    status: Grant
+    status: PluginCredential
     kind: Literal["ExecCredential"] = "ExecCredential"
 
 
-async def run_plugin(plugin: Plugin, cluster: Named[Server]) -> Grant:
-    """Its standard error is ours, since that is where it prints a prompt or a login code."""
+async def run_plugin(plugin: Plugin, cluster: Definition[Server]) -> PluginCredential:
+    """The plugin shares our standard error, since it prints a prompt or a login code there."""
     is_interactive = plugin.interactive_mode != "Never" and os.isatty(_STDIN)
     if plugin.interactive_mode == "Always" and not is_interactive:
         raise PluginFailed(plugin, "has interactiveMode Always", "run this in a terminal")
@@ -78,35 +78,35 @@ async def run_plugin(plugin: Plugin, cluster: Named[Server]) -> Grant:
             process.kill()
     if process.returncode:
         raise PluginFailed(plugin, f"failed with exit status {process.returncode}")
-    return _grant(output, plugin)
+    return _parse_credential(output, plugin)
 
 
-def _grant(output: bytes, plugin: Plugin) -> Grant:
+def _parse_credential(output: bytes, plugin: Plugin) -> PluginCredential:
     try:
         # YAML is not read, since its errors would quote the output, which may hold a secret.
-        answer = msgspec.json.decode(output, type=_Answer)
+        answer = msgspec.json.decode(output, type=_ExecCredential)
     except (ValueError, msgspec.DecodeError) as error:
         raise PluginFailed(plugin, f"printed no ExecCredential in JSON: {error}") from None
-    grant = answer.status
+    credential = answer.status
     if answer.api_version != plugin.api_version:
         raise PluginFailed(plugin, f"answered in {answer.api_version}, not {plugin.api_version}")
-    if bool(grant.client_certificate_data) != bool(grant.client_key_data):
+    if bool(credential.client_certificate_data) != bool(credential.client_key_data):
         raise PluginFailed(plugin, "gave only one of a certificate and its key")
-    if not (grant.token or grant.client_certificate_data):
+    if not (credential.token or credential.client_certificate_data):
         raise PluginFailed(plugin, "gave neither a token nor a certificate")
-    if grant.token and not grant.token.isprintable():
+    if credential.token and not credential.token.isprintable():
         raise PluginFailed(plugin, "gave a token with a control character")
-    return grant
+    return credential
 
 
-def _cluster_info(cluster: Named[Server]) -> dict[str, Any]:
+def _cluster_info(cluster: Definition[Server]) -> dict[str, Any]:
     info: dict[str, Any] = msgspec.to_builtins(cluster.value)
     if authority := info.pop("certificate-authority", None):
         info["certificate-authority-data"] = base64.b64encode(read_file(Path(authority))).decode()
     return info | {"config": _plugin_config(cluster)}
 
 
-def _plugin_config(cluster: Named[Server]) -> Any:
+def _plugin_config(cluster: Definition[Server]) -> Any:
     """The file is read again with YAML's own types, since this part goes to the plugin as JSON."""
     content = read_file(cluster.file)
     if _EXTENSION.encode() not in content:

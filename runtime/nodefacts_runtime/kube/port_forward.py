@@ -17,7 +17,7 @@ _PORT_BYTES = 2
 
 @asynccontextmanager
 async def forwarded(api: Api, pod: str, port: int) -> AsyncIterator[int]:
-    """A loopback port that leads to the pod's, for one connection."""
+    """Yields a loopback port that leads to the pod's, for one connection."""
     try:
         async with api.websocket(f"{pod}/portforward?ports={port}", "v4.channel.k8s.io") as remote:
             callers: asyncio.Queue[tuple[asyncio.StreamReader, asyncio.StreamWriter]] = (

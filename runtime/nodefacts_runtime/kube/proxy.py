@@ -57,7 +57,7 @@ def _covers(entry: str, host: str, port: int) -> bool:
 
 
 def _split(entry: str) -> tuple[str, str]:
-    """The host and the port, which is empty if there is none."""
+    """Returns the host and the port, which is empty if there is none."""
     if _as_address(entry.strip("[]")) or ":" not in entry:
         return entry.strip("[]"), ""
     name, _, port = entry.rpartition(":")

@@ -29,7 +29,7 @@ _NOBODY = "fieldSelector=metadata.name%3D-"
 
 class Streaming(Cluster, Protocol):
     def lines(
-        self, path: str, timeout: float, on_open: Callable[[], None] = ...
+        self, path: str, timeout: float, on_open: Callable[[], None]
     ) -> AsyncIterator[bytes]: ...
 
 
@@ -80,7 +80,7 @@ class _Resources(msgspec.Struct):
 async def pages(
     cluster: Cluster, path: str, size: int = 200, timeout: float = 60
 ) -> AsyncIterator[tuple[list[msgspec.Raw], str]]:
-    """A consistent list, a page at a time, with its resource version."""
+    """Yields a consistent list, a page at a time, with its resource version."""
     query: dict[str, str | int] = {"limit": size}
     while True:
         answer = await cluster.call("GET", _with_query(path, query), timeout=timeout)
@@ -101,19 +101,15 @@ def _page_of(answer: bytes) -> _Page:
         return msgspec.json.decode(flattened(answer), type=_Page)
 
 
-async def follow(api: Streaming, following: WatchSpec) -> None:
-    await _Follower(api, following).run()
+class Watcher:
+    """Keeps one sink current."""
 
-
-class _Cursor:
-    version = ""
-    heard = 0.0
-
-
-class _Follower:
-    def __init__(self, api: Streaming, following: WatchSpec) -> None:
-        self._api, self._following, self._cursor = api, following, _Cursor()
-        self._path, _, self._query = following.path.partition("?")
+    def __init__(self, api: Streaming, spec: WatchSpec) -> None:
+        self._api, self._spec = api, spec
+        # Where the next watch starts. While it is empty, a list must come first.
+        self._version = ""
+        self._heard_at = 0.0
+        self._path, _, self._query = spec.path.partition("?")
         self._kind = self._path.rpartition("/")[2]
         self._empty_list = ""
         self._is_missing = False
@@ -125,7 +121,9 @@ class _Follower:
         while True:
             started = time.monotonic()
             try:
-                await self._round()
+                if not self._version:
+                    await self._list()
+                await self._watch()
                 error = None
             except ApiError as failure:
                 error = failure
@@ -133,36 +131,62 @@ class _Follower:
                 await self._await_installation()
                 continue
             lasted = time.monotonic() - started > 1
-            if self._cursor.heard > started or (lasted and not error):
+            if self._heard_at > started or (lasted and not error):
                 self._failures = 0
                 self._said.reset()
             if error:
                 self._failed(error)
             await self._check_history(after_failure=error is not None)
-            if error or not (lasted or self._cursor.heard > started):
+            if error or not (lasted or self._heard_at > started):
                 pause = min(FIRST_RETRY * 2 ** min(self._failures, 10), LAST_RETRY)
                 self._failures += 1
                 retry_after = error.retry_after if error else 0
                 await asyncio.sleep(max(random.uniform(pause / 2, pause), retry_after))
 
-    async def _round(self) -> None:
-        if not self._cursor.version:
-            self._cursor.version = await _list(self._api, self._following)
-            self._listed_at = time.monotonic()
-            if self._is_missing:
-                log.info("%s are installed now, and are being watched", self._kind)
-            self._is_missing = False
-        await _watch(self._api, self._following, self._cursor)
+    async def _list(self) -> None:
+        page_size, _ = self._spec.tuning()
+        items: list[msgspec.Raw] = []
+        version = ""
+        async for page, page_version in pages(self._api, self._spec.path, page_size):
+            items += page
+            version = page_version
+        # Only a whole list counts: half of one would look as if the rest had been deleted.
+        try:
+            self._spec.sink.replace(items)
+        except RecursionError:
+            self._spec.sink.replace([msgspec.Raw(flattened(bytes(item))) for item in items])
+        self._version, self._listed_at = version, time.monotonic()
+        if self._is_missing:
+            log.info("%s are installed now, and are being watched", self._kind)
+        self._is_missing = False
+
+    async def _watch(self) -> None:
+        spec = self._spec
+        _, timeout = spec.tuning()
+        seconds = max(1, round(timeout))
+        query = {
+            "watch": "true",
+            "resourceVersion": self._version,
+            "allowWatchBookmarks": "true",
+            "timeoutSeconds": seconds,
+        }
+        path = _with_query(spec.path, query)
+        async for line in self._api.lines(path, seconds + WATCH_SLACK, lambda: spec.on_state(None)):
+            try:
+                self._version = _take_event(line, spec.sink)
+            except RecursionError:
+                self._version = _take_event(flattened(line), spec.sink)
+            self._heard_at = time.monotonic()
 
     def _failed(self, error: ApiError) -> None:
         # 410: our place in the history is gone. 504: it lies ahead.
         if error.status in (410, 504):
-            self._cursor.version = ""
+            self._version = ""
         elif self._said.is_new(str(error)):
             log.warning("watching %s: %s. Labels stay as they are; trying again", self._kind, error)
-        self._following.on_state(error)
+        self._spec.on_state(error)
         if error.status == 403 and time.monotonic() - self._listed_at > _FORBIDDEN_POLL:
-            self._cursor.version = ""
+            self._version = ""
 
     async def _check_history(self, after_failure: bool) -> None:
         """List again if versions have gone back, as they do when etcd is restored from a backup.
@@ -170,7 +194,7 @@ class _Follower:
         A watch from a version that lies ahead gets no error. It stays silent until the versions
         have caught up, and never tells of the changes before that.
         """
-        if not self._cursor.version.isdecimal():
+        if not self._version.isdecimal():
             return
         try:
             self._empty_list = self._empty_list or await self._find_empty_list()
@@ -178,19 +202,19 @@ class _Follower:
         except ApiError as error:
             # The server is away. It may be past our version again before we can ask it.
             if after_failure and error.status not in (403, 429):
-                self._cursor.version = ""
+                self._version = ""
             return
-        if present.isdecimal() and int(present) < int(self._cursor.version):
+        if present.isdecimal() and int(present) < int(self._version):
             if not self._is_of_one_object:
                 log.warning("the versions of %s have gone back; was etcd restored?", self._kind)
-            self._cursor.version = ""
+            self._version = ""
 
     @property
     def _is_of_one_object(self) -> bool:
         return self._query.startswith("fieldSelector=metadata.name")
 
     async def _find_empty_list(self) -> str:
-        """A list that tells the present version, and for which the server reads no object.
+        """Returns a list that tells the present version, and for which the server reads no object.
 
         The server looks a name up as one key only if it knows the namespace too. Without one, it
         reads the whole kind.
@@ -209,7 +233,7 @@ class _Follower:
         return f"{parent}/{self._kind}?{_NOBODY}"
 
     async def _served(self, group_version: str) -> _Resource | None:
-        """Our kind, as the API server's list of kinds at that path has it."""
+        """Returns our kind, as the API server's list of kinds at that path has it."""
         answer = await self._api.call("GET", group_version, timeout=5)
         try:
             kinds = msgspec.json.decode(answer, type=_Resources)
@@ -219,9 +243,9 @@ class _Follower:
 
     async def _is_not_installed(self) -> bool:
         """A gateway answers 404 too, so the API server's own list of its kinds must agree."""
-        if not self._following.optional:
+        if not self._spec.optional:
             return False
-        _, _, group, version, *_ = self._following.path.split("/")
+        _, _, group, version, *_ = self._spec.path.split("/")
         try:
             groups = msgspec.json.decode(await self._api.call("GET", "/apis"), type=_Groups)
             served = (one.group_version for listed in groups.groups for one in listed.versions)
@@ -234,45 +258,14 @@ class _Follower:
     async def _await_installation(self) -> None:
         if not self._is_missing:
             log.info("the CRD for %s is not installed; it will be used once it is", self._kind)
-            self._following.sink.replace([])
-        self._following.on_state(None)
-        self._is_missing, self._cursor.version, self._empty_list = True, "", ""
+            self._spec.sink.replace([])
+        self._spec.on_state(None)
+        self._is_missing, self._version, self._empty_list = True, "", ""
         await asyncio.sleep(MISSING_KIND_POLL)
 
 
-async def _list(api: Streaming, following: WatchSpec) -> str:
-    items: list[msgspec.Raw] = []
-    version = ""
-    async for page, page_version in pages(api, following.path, following.tuning()[0]):
-        items += page
-        version = page_version
-    # Only a whole list counts: half of one would look as if the rest had been deleted.
-    try:
-        following.sink.replace(items)
-    except RecursionError:
-        following.sink.replace([msgspec.Raw(flattened(bytes(item))) for item in items])
-    return version
-
-
-async def _watch(api: Streaming, following: WatchSpec, cursor: _Cursor) -> None:
-    seconds = max(1, round(following.tuning()[1]))
-    query = {
-        "watch": "true",
-        "resourceVersion": cursor.version,
-        "allowWatchBookmarks": "true",
-        "timeoutSeconds": seconds,
-    }
-    path = _with_query(following.path, query)
-    async for line in api.lines(path, seconds + WATCH_SLACK, lambda: following.on_state(None)):
-        try:
-            cursor.version = _take_event(line, following.sink)
-        except RecursionError:
-            cursor.version = _take_event(flattened(line), following.sink)
-        cursor.heard = time.monotonic()
-
-
 def _take_event(line: bytes, sink: Sink) -> str:
-    """Returns its resource version."""
+    """Passes the event to the sink, and returns its resource version."""
     try:
         event = msgspec.json.decode(line, type=_Event)
         body = msgspec.json.decode(event.object, type=_Object)

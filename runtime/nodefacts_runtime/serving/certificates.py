@@ -16,7 +16,6 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from nodefacts_runtime.serving.material import BUNDLE, CA_KEY, CERT, KEY, NEXT_CA_KEY, Material
-from nodefacts_runtime.serving.material import is_supplied as is_supplied
 
 CA_LIFETIMES = 4
 # Nodes' clocks differ, and a certificate from the future is refused.
@@ -42,7 +41,7 @@ def expiry(material: Material) -> datetime:
 def advance(
     material: Material, names: Sequence[str], lifetime: timedelta, now: datetime
 ) -> Material:
-    """The material as it should be now. It is returned unchanged when nothing is due."""
+    """Returns the material as it should be now, which is unchanged when nothing is due."""
     ca_lifetime = lifetime * CA_LIFETIMES
     listed = x509.load_pem_x509_certificates(material[BUNDLE]) if material.get(BUNDLE) else []
     # One that is not valid yet was made under a wrong clock, and no agent would accept it.

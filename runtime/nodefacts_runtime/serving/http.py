@@ -8,7 +8,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_l
 
 from nodefacts_core.base.text import printable
 from nodefacts_runtime.addresses import Address
-from nodefacts_runtime.kube.access import Fault
+from nodefacts_runtime.kube.access import Impairment
 
 
 @asynccontextmanager
@@ -16,7 +16,7 @@ async def http_server(
     address: Address,
     registry: CollectorRegistry,
     is_ready: Callable[[], bool],
-    faults: Callable[[], Sequence[Fault]] = tuple,
+    faults: Callable[[], Sequence[Impairment]],
 ) -> AsyncIterator[None]:
     async def health(_: web.Request) -> web.Response:
         return web.Response(text="ok\n")

@@ -38,13 +38,13 @@ class Registry:
         self._gauge("build_info", "The release that is running.", "version").labels(VERSION).set(1)
 
     def reading(self, name: str, description: str, read: Callable[[], float]) -> None:
-        """A gauge that is worked out when it is scraped."""
+        """Adds a gauge that is worked out when it is scraped."""
         self._gauge(name, description).set_function(read)
 
     def readings(
         self, name: str, description: str, labels: Sequence[str], read: Callable[[], Readings]
     ) -> None:
-        """The same, with a series for each set of label values."""
+        """Adds a gauge that is worked out when it is scraped, with a series for each label set."""
         self.registry.register(_Family(f"nodefacts_{name}", description, labels, read))
 
     def counter(self, name: str, description: str, *labels: str) -> Counter:
