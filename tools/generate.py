@@ -40,16 +40,13 @@ def generated() -> Iterator[tuple[Path, str]]:
     """The manifest comes last, since it is made from files before it."""
     proto = ROOT / "proto"
     with TemporaryDirectory() as out:
-        sources = sorted(map(str, proto.rglob("*.proto")))
-        typing_plugin = Path(sys.executable).with_name("protoc-gen-mypy_grpc")
-        outputs = (f"--{kind}_out={out}" for kind in ("python", "pyi", "grpc_python", "mypy_grpc"))
-        flags = (
-            f"-I{proto}",
-            f"--plugin={typing_plugin}",
-            "--mypy_grpc_opt=quiet,only_async",
-            *outputs,
-        )
-        subprocess.run([sys.executable, "-m", "grpc_tools.protoc", *flags, *sources], check=True)
+        protoc = (sys.executable, "-m", "grpc_tools.protoc", f"-I{proto}")
+        messages = (f"--python_out={out}", f"--pyi_out={out}")
+        subprocess.run([*protoc, *messages, *sorted(proto.rglob("*.proto"))], check=True)
+        stubs = (f"--grpc_python_out={out}", f"--mypy_grpc_out=quiet,only_async:{out}")
+        plugin = f"--plugin={Path(sys.executable).with_name('protoc-gen-mypy_grpc')}"
+        query = proto / "nodefacts_proto/v1/query.proto"
+        subprocess.run([*protoc, plugin, *stubs, query], check=True)
         for path in sorted(Path(out).rglob("*_pb2*.py*")):
             yield proto / path.relative_to(out), path.read_text()
     yield ROOT / "docs/commands.md", command_reference()

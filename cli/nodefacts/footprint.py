@@ -1,6 +1,5 @@
 """Keeping a daemon small and quiet. Only a process that runs one command may use this."""
 
-import ctypes
 import gc
 import sys
 from collections.abc import Awaitable, Iterator
@@ -20,7 +19,8 @@ def slim(command: str) -> None:
         # They read once, print and end, so there is nothing for the collector to find.
         gc.disable()
     if command in ("agent", "master"):
-        _use_one_heap()
+        # glibc would keep a heap for each of gRPC's threads.
+        _call_libc("mallopt", _M_ARENA_MAX, 1)
     if command == "agent" and (find_spec("_sha2") or find_spec("_sha256")):
         for name in HIDDEN_FROM_AGENT:
             sys.modules.setdefault(name, None)  # type: ignore[arg-type]
@@ -59,17 +59,18 @@ async def with_lax_grpc_timers(work: Awaitable[None]) -> None:
 
 def _set_timer_slack(nanoseconds: int) -> None:
     """This affects only the calling thread. 0 gives that its default again."""
-    if prctl := getattr(ctypes.CDLL(None), "prctl", None):
-        prctl(_PR_SET_TIMERSLACK, ctypes.c_ulong(nanoseconds))
+    _call_libc("prctl", _PR_SET_TIMERSLACK, nanoseconds)
 
 
 def trim_heap() -> None:
     """Give back the free pages that imports and a handshake leave. glibc would keep them."""
-    if malloc_trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-        malloc_trim(0)
+    _call_libc("malloc_trim", 0)
 
 
-def _use_one_heap() -> None:
-    """glibc would keep a heap for each of gRPC's threads."""
-    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-        mallopt(_M_ARENA_MAX, 1)
+def _call_libc(name: str, *arguments: int) -> None:
+    """A function that this C library lacks is skipped."""
+    # Imported here, since every command loads this module and only the daemons need ctypes.
+    import ctypes
+
+    if function := getattr(ctypes.CDLL(None), name, None):
+        function(*map(ctypes.c_long, arguments))

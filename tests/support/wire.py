@@ -15,9 +15,8 @@ from nodefacts_core.facts.model import ABSENT, Facts, Feature, ok, unknown
 from nodefacts_core.facts.settings import Settings
 from nodefacts_fakes.hardware.catalog import description
 from nodefacts_fakes.hardware.sysfs import build, fake_machine
+from nodefacts_proto import limits
 from nodefacts_proto.v1 import facts_pb2 as pb
-
-CONNECT = "/nodefacts.v1.Facts/Connect"
 
 
 @cache
@@ -51,7 +50,7 @@ def instances(*items):
 class Stream:
     def __init__(self, channel, token):
         self._outgoing = queue.Queue()
-        call = channel.stream_stream(CONNECT, None, pb.MasterMessage.FromString)
+        call = channel.stream_stream(limits.CONNECT, None, pb.MasterMessage.FromString)
         metadata = [("authorization", f"Bearer {token}")] if token else []
         self._call = call(iter(self._outgoing.get, None), metadata=metadata, timeout=120)
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 import grpc
+from google.protobuf.message import Message
 
 from nodefacts_agent.daemon.resolver import Resolver
 from nodefacts_core.base.errors import BadInput
@@ -20,7 +21,6 @@ from nodefacts_core.facts.settings import Settings
 from nodefacts_core.version import VERSION
 from nodefacts_proto import convert, limits
 from nodefacts_proto.v1 import facts_pb2 as pb
-from nodefacts_proto.v1.facts_pb2_grpc import FactsStub
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +39,7 @@ MAX_CREDENTIAL_BYTES = 2**20
 SPREAD = 0.5
 _NO_SUCH_NAME = "its name does not resolve"
 
-Call = grpc.aio.StreamStreamCall[pb.AgentMessage, pb.MasterMessage]
+Call = grpc.aio.StreamStreamCall[Message, pb.MasterMessage]
 
 
 class Listener(Protocol):
@@ -182,7 +182,9 @@ class Uplink:
         except OSError as error:
             return f"cannot read {error.filename}: {error.strerror}"
         try:
-            call = FactsStub(channel).Connect(metadata=metadata)
+            call: Call = channel.stream_stream(
+                limits.CONNECT, pb.AgentMessage.SerializeToString, pb.MasterMessage.FromString
+            )(metadata=metadata)
             try:
                 await self._converse(call)
             except TimeoutError:

@@ -10,9 +10,7 @@ from nodefacts.render.topology import as_dot, print_tree
 from nodefacts_core.base.errors import BadInput
 from nodefacts_core.reports.emit import CONSUMERS, Network, emit_for
 from nodefacts_core.reports.fabric import FabricView, faults_in, survey
-from nodefacts_core.reports.network import (
-    NetworkView,
-)
+from nodefacts_core.reports.network import NetworkView
 from nodefacts_master.policy.files import wiring_files
 from nodefacts_runtime.kube.target import Kubeconfig
 from nodefacts_runtime.reloading import config_files

@@ -10,12 +10,7 @@ from nodefacts_core.kube.selectors import parse_selector_text
 from nodefacts_core.placement.layers import domain_keys, parse_cluster_topology, with_domain_layer
 from nodefacts_core.reports.emit import Network
 from nodefacts_core.reports.free_gpus import tree_with_free_gpus
-from nodefacts_core.reports.network import (
-    guess_layers,
-    health_faults,
-    layers_for,
-    mark_faults,
-)
+from nodefacts_core.reports.network import guess_layers, health_faults, layers_for, mark_faults
 from nodefacts_placer.crds import CLUSTER_TOPOLOGIES
 from nodefacts_runtime.addresses import Address
 from nodefacts_runtime.kube.client import Api

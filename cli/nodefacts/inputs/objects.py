@@ -9,11 +9,7 @@ from nodefacts_core.base.errors import BadInput
 from nodefacts_core.kube.dra import DRA_KINDS, DraObjects, dra_objects
 from nodefacts_core.kube.objects import SchedulableNode
 from nodefacts_core.kube.scope import Scope, scope_of
-from nodefacts_core.kube.workloads import (
-    nodes_among,
-    objects_in,
-    plain_nodes,
-)
+from nodefacts_core.kube.workloads import nodes_among, objects_in, plain_nodes
 from nodefacts_runtime.files import MAX_DUMP_BYTES, read_dump
 from nodefacts_runtime.kube.cluster import Cluster
 from nodefacts_runtime.kube.target import Kubeconfig

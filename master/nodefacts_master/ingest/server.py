@@ -60,14 +60,9 @@ async def grpc_server(
 
 
 def agent_service(streams: Streams) -> Service:
-    """The generated servicer is not used, since it would parse each message before we see it.
-
-    A message's bytes are counted against the node's budget first, and a malformed one gets an
-    error of ours.
-    """
+    # Requests arrive as bytes, so that they can be counted and a malformed one gets our own error.
     connect: grpc.RpcMethodHandler[Any, Any] = grpc.stream_stream_rpc_method_handler(
         streams.serve, None, pb.MasterMessage.SerializeToString
     )
-    name = pb.DESCRIPTOR.services_by_name["Facts"].full_name
-    handler = grpc.method_handlers_generic_handler(name, {"Connect": connect})
+    handler = grpc.method_handlers_generic_handler(limits.FACTS, {"Connect": connect})
     return lambda server: server.add_generic_rpc_handlers([handler])
