@@ -21,7 +21,7 @@ PATH = click.Path(path_type=Path, readable=False)
 
 
 def option(*names: str, **settings: Any) -> Callable[[F], F]:
-    """A flag that can also come from a NODEFACTS_ variable."""
+    """Returns a flag that can also come from a NODEFACTS_ variable."""
     flag = next(name for name in names if name.startswith("--")).partition("/")[0]
     variable = f"NODEFACTS_{flag[2:].upper().replace('-', '_')}"
     return click.option(*names, envvar=variable, show_default=True, **settings)
@@ -88,7 +88,7 @@ def daemon_logs(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def cluster_flags(**settings: Any) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """The command gets both as `kubeconfig`. The settings are those of --kubeconfig."""
+    """The command gets --kubeconfig and --context as one value. The settings are the former's."""
 
     def add_to(command: Callable[..., None]) -> Callable[..., None]:
         @option("--kubeconfig", type=PATH, **settings)
@@ -102,6 +102,12 @@ def cluster_flags(**settings: Any) -> Callable[[Callable[..., None]], Callable[.
     return add_to
 
 
+def output_with(*more: str, help: str = "How to print.") -> Callable[[F], F]:
+    """Returns the flag -o, with more formats than those that every command has."""
+    formats = click.Choice(["table", "json", "yaml", *more])
+    return option("-o", "--output", type=formats, default="table", help=help)
+
+
 kubeconfig = cluster_flags(help="By default, found as kubectl finds it.")
 hardware = together(
     option("--root", type=PATH, help="A mounted host, a fixture or a snapshot.  [default: /]"),
@@ -110,8 +116,7 @@ hardware = together(
         "--fake",
         metavar="NAME",
         help="A shipped machine: t4, a100, a100-mig, h100, h100-rdma, gb200, mixed, mi300x, gaudi, "
-        "no-driver or "
-        "cpu; with faults, h100-lost or h100-worn.",
+        "no-driver or cpu; with faults, h100-lost or h100-worn.",
     ),
     option(
         "--driver-root",
@@ -148,10 +153,4 @@ selector = option("-l", "--selector", default="", help="Only the nodes that matc
 namespace = option("-n", "--namespace", help="By default, the kubeconfig's.")
 rules = option("--rules", type=PATH, multiple=True, help="NodeFeatureRule manifests. Repeatable.")
 dry_run = option("--dry-run", is_flag=True, help="Show what would be done, and write nothing.")
-output = option(
-    "-o",
-    "--output",
-    type=click.Choice(["table", "json", "yaml"]),
-    default="table",
-    help="How to print.",
-)
+output = output_with()

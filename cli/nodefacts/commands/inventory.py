@@ -22,13 +22,7 @@ from nodefacts_runtime.kube.target import Kubeconfig
 )
 @options.master
 @options.kubeconfig
-@option(
-    "-o",
-    "--output",
-    type=click.Choice(["table", "json", "yaml", "csv"]),
-    default="table",
-    help="How to print.",
-)
+@options.output_with("csv")
 def inventory(
     kind: str,
     selector: str,
@@ -49,6 +43,6 @@ def inventory(
     # These two are always fetched, so that a node that has not reported can be named.
     fetched = tuple(dict.fromkeys((*shown, "node", "report")))
     request = FleetRequest(selector=selector, kind=kind, columns=fetched)
-    parts = query_in_parts("Inventory", request, master, kubeconfig)
+    parts = query_in_parts(lambda stub: stub.Inventory, request, master, kubeconfig)
     rows = [row for part in parts for row in msgspec.json.decode(part)]
     print_inventory(rows, fetched, len(shown), output)

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from nodefacts.render.terminal import heading, say, styled, table
+from nodefacts.render.terminal import heading, print_warnings, say
 from nodefacts_core.base.text import count, some
 from nodefacts_core.reports.why import SkippedObject, WhyView
 
 _MOST_REASONS = 10
 
 
-def print_why(views: Sequence[WhyView], skipped: Sequence[SkippedObject] = ()) -> None:
+def print_why(views: Sequence[WhyView], skipped: Sequence[SkippedObject]) -> None:
     for index, view in enumerate(views):
         matching, stopped = view["matching"], view["stopped"]
         runs = f" It is on {view['runsOn']}." if view["runsOn"] else ""
@@ -25,12 +25,10 @@ def print_why(views: Sequence[WhyView], skipped: Sequence[SkippedObject] = ()) -
             say(some(group["nodes"], 4), "dim", 4)
         if len(stopped) > _MOST_REASONS:
             say(f"{len(stopped) - _MOST_REASONS:,} more; -o json has all.", indent=2)
-        if view["traps"]:
-            heading("Look out")
-            table((), [(styled("!", "yellow"), trap.message) for trap in view["traps"]], 2, whole=1)
+        print_warnings("Look out", [trap.message for trap in view["traps"]])
         if matching and not view["runsOn"]:
             say()
             say(f"Not weighed: {', '.join(['free room', *view['notEvaluated']])}.", "dim")
     if podless := [one["object"] for one in skipped if not one["mayMakePods"]]:
         say()
-        say(f"Skipped, since they make no pods: {some(podless, 6)}.", "dim")
+        say(f"SkippedObject, since they make no pods: {some(podless, 6)}.", "dim")
