@@ -22,7 +22,7 @@ from nodefacts_fakes.cluster.tokens import agent_token
 from nodefacts_fakes.scenarios.fleet import SimulatedAgent, SimulatedFleet, in_parallel
 from nodefacts_fakes.scenarios.lab import NAMESPACE, install_crds
 from nodefacts_master.policy.crds import NFD_CRDS
-from nodefacts_master.reconcile.node_cache import NodeCache, OnChange
+from nodefacts_master.reconcile.node_cache import NodeCache
 from nodefacts_runtime.kube.client import Api, connect
 from nodefacts_runtime.kube.cluster import NFD_API, NODES, WatchSpec
 from nodefacts_runtime.kube.target import Kubeconfig
@@ -42,7 +42,7 @@ class BenchCluster:
         self.plane, self.api, self.fleet, self.folder = plane, api, fleet, plane.folder
         self.ca_file = self.folder / "agents/ca.crt"
         self._stack = stack
-        self.watchers: list[OnChange] = []
+        self.watchers: list[Callable[[LabelledNode | None, LabelledNode | None], None]] = []
         self.cache = NodeCache(self._changed)
         self._release = 0
 
@@ -80,7 +80,7 @@ class BenchCluster:
         self.spawn(self.fleet.follow_ca(NAMESPACE, "nodefacts-ca", self.folder / "agents"))
 
     def labels(self, name: str) -> dict[str, str]:
-        return dict(self.cache.nodes[name].labels)
+        return dict(self.cache.items[name].labels)
 
     async def label(self, name: str, key: str, value: str | None) -> None:
         await self.api.call("PATCH", f"{NODES}/{name}", {"metadata": {"labels": {key: value}}}, 60)
@@ -92,7 +92,7 @@ class BenchCluster:
         def done() -> bool:
             for process in needed:
                 process.check()
-            while names and self.cache.nodes[names[-1]].labels.get(RELEASE) == value:
+            while names and self.cache.items[names[-1]].labels.get(RELEASE) == value:
                 names.pop()
             return not names
 

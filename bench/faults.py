@@ -192,7 +192,7 @@ class Faults:
         plane, cache = self._cluster.plane, self._cluster.cache
         async with self.alone:
             await self._catch_up()
-            backup = dict(cache.nodes)
+            backup = dict(cache.items)
             await asyncio.to_thread(plane.back_up)
             await self.change_facts()
             await asyncio.sleep(self._rng.uniform(1, 4))
@@ -252,7 +252,7 @@ class Faults:
             (f"{FEATURE}kernel-version.full", "nvidia.com/gpu.count", "example.com/accelerator")
         )
         value = self._rng.choice((None, "edited"))
-        node = self._cluster.cache.nodes.get(agent.name)
+        node = self._cluster.cache.items.get(agent.name)
         if node and key in node.labels:
             self._ledger.edits.append(key)
             serial = {SERIAL: str(len(self._ledger.edits) - 1)}
@@ -286,7 +286,7 @@ class Faults:
         agent.set_local_labels(dict.fromkeys(keys, "true"))
 
     def _has(self, name: str, label: str) -> bool:
-        node = self._cluster.cache.nodes.get(name)
+        node = self._cluster.cache.items.get(name)
         return node is not None and label in node.labels
 
     async def _catch_up(self) -> None:
@@ -294,7 +294,7 @@ class Faults:
         name, mark = self._cluster.fleet.agents[0].name, str(self._next())
         body = {"metadata": {"annotations": {"soak.example.com/mark": mark}}}
         await insist(lambda: self._cluster.api.call("PATCH", f"{NODES}/{name}", body))
-        nodes = self._cluster.cache.nodes
+        nodes = self._cluster.cache.items
         await until(
             lambda: name in nodes and nodes[name].annotations.get("soak.example.com/mark") == mark,
             0.1,

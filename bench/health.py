@@ -55,7 +55,7 @@ async def _start(cluster: BenchCluster, port: int, node: str, machine: str, **en
 
 
 async def _until_healthy(cluster: BenchCluster, node: str) -> None:
-    await until(lambda: node in cluster.cache.nodes and cluster.labels(node).get(HEALTH) == "ok")
+    await until(lambda: node in cluster.cache.items and cluster.labels(node).get(HEALTH) == "ok")
 
 
 async def _latency(cluster: BenchCluster, root: Path) -> float:
@@ -69,7 +69,7 @@ async def _latency(cluster: BenchCluster, root: Path) -> float:
         # A label that keeps changing is damped, which a new Node is not.
         if number % 2 == 0:
             await cluster.api.call("DELETE", f"{NODES}/{root.name}")
-            await until(lambda: root.name not in cluster.cache.nodes)
+            await until(lambda: root.name not in cluster.cache.items)
             await register(cluster.api, node_manifest(root.name, description("h100-rdma")))
             await _until_healthy(cluster, root.name)
     return quantiles(samples, n=100, method="inclusive")[-1]

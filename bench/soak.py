@@ -148,7 +148,7 @@ async def _unsettled(cluster: BenchCluster, injector: Faults, replicas: list[Rep
     def differences() -> Iterator[str]:
         for name, wanted in plans.items():
             for kind in (Kind.LABEL, Kind.TAINT):
-                has = cluster.cache.nodes[name].values(kind) if name in cluster.cache.nodes else {}
+                has = cluster.cache.items[name].values(kind) if name in cluster.cache.items else {}
                 kept = {k: v for k, v in has.items() if not k.startswith(NOT_OURS)}
                 others = FOREIGN[kind] | FROM_CONFIG if kind is Kind.LABEL else FOREIGN[kind]
                 planned = wanted.values(kind) | others

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import click
 
@@ -102,6 +102,23 @@ def cluster_flags(**settings: Any) -> Callable[[Callable[..., None]], Callable[.
     return add_to
 
 
+class MasterFlags(NamedTuple):
+    """Which master a command asks: the one at an address, or else the cluster's leader."""
+
+    address: tuple[str, int] | None
+    kubeconfig: Kubeconfig
+
+
+def master(command: Callable[..., None]) -> Callable[..., None]:
+    @option("--master", type=ADDRESS, help="Ask this master, in place of the cluster's leader.")
+    @kubeconfig
+    @wraps(command)
+    def with_master(master: tuple[str, int] | None, kubeconfig: Kubeconfig, **flags: Any) -> None:
+        command(master=MasterFlags(master, kubeconfig), **flags)
+
+    return with_master
+
+
 def output_with(*more: str, help: str = "How to print.") -> Callable[[F], F]:
     """Returns the flag -o, with more formats than those that every command has."""
     formats = click.Choice(["table", "json", "yaml", *more])
@@ -142,7 +159,6 @@ fabric_files = together(
     option("--ibnetdiscover", type=PATH, help="The output of ibnetdiscover, plain or gzipped."),
     option("--slurm-topology", type=PATH, help="Slurm's topology.conf."),
 )
-master = option("--master", type=ADDRESS, help="Ask this master, in place of the cluster's leader.")
 from_file = option(
     "--from-file",
     type=PATH,

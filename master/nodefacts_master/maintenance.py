@@ -6,8 +6,6 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-import msgspec
-
 from nodefacts_core.base.errors import Failure, quoted
 from nodefacts_core.base.text import some
 from nodefacts_core.node.model import LabelledNode
@@ -18,10 +16,9 @@ from nodefacts_core.planning.plan import Plan
 from nodefacts_master.policy.daemon_sets import list_readers
 from nodefacts_runtime.kube.cluster import ApiError, Cluster
 from nodefacts_runtime.kube.leases import DRY_RUN, LEASE, held_leases
-from nodefacts_runtime.kube.listing import UNFINISHED_PODS
+from nodefacts_runtime.kube.listing import UNFINISHED_PODS, each
 from nodefacts_runtime.kube.nodes import list_nodes, patch_node, read_node
 from nodefacts_runtime.kube.patches import patches
-from nodefacts_runtime.kube.watch import pages
 
 log = logging.getLogger(__name__)
 
@@ -142,12 +139,10 @@ async def _signs_of_nfd(cluster: Cluster) -> list[str]:
         f"the Lease {lease.namespace}/{NFD_LEASE} is held by {lease.holder}"
         for lease in await held_leases(cluster, NFD_LEASE)
     ]
-    async for page, _ in pages(cluster, UNFINISHED_PODS, 500):
-        for pod in filter(_is_nfd_master, map(msgspec.json.decode, page)):
-            signs.append(
-                "the nfd-master pod "
-                f"{pod['metadata']['namespace']}/{pod['metadata']['name']} is running"
-            )
+    async for pod in each(cluster, UNFINISHED_PODS, dict):
+        if _is_nfd_master(pod):
+            meta = pod["metadata"]
+            signs.append(f"the nfd-master pod {meta['namespace']}/{meta['name']} is running")
     return signs
 
 

@@ -21,7 +21,7 @@ from nodefacts_runtime.kube.client import connect
 from nodefacts_runtime.kube.election import Election
 from nodefacts_runtime.kube.leases import DRY_RUN, LEASE, QUERY_ADDRESS
 from nodefacts_runtime.kube.target import Kubeconfig
-from nodefacts_runtime.serving.http import http_server
+from nodefacts_runtime.serving.http import probes_and_metrics, serving
 from nodefacts_runtime.serving.tls import Tls, TlsOptions, config_map
 
 log = logging.getLogger(__name__)
@@ -49,13 +49,9 @@ async def run_master(options: MasterOptions, files: PolicyFiles) -> None:
         raise BadInput(
             "queries are not authenticated; give --query a loopback address such as 127.0.0.1:8082"
         )
-    for address, flag in (
-        (options.listen, "--listen"),
-        (options.http, "--http"),
-        (options.query, "--query"),
-    ):
-        if address:
-            check_free(address, flag)
+    check_free(options.listen, "--listen")
+    check_free(options.http, "--http")
+    check_free(options.query, "--query")
     async with AsyncExitStack() as stack:
         connection = await stack.enter_async_context(connect(options.kubeconfig))
         api, namespace = Access(connection), options.namespace or connection.namespace
@@ -83,9 +79,8 @@ async def run_master(options: MasterOptions, files: PolicyFiles) -> None:
         )
         ready = asyncio.Event()
         if options.http:
-            await stack.enter_async_context(
-                http_server(options.http, master.metrics.registry, ready.is_set, master.faults)
-            )
+            probes = probes_and_metrics(master.metrics.registry, ready.is_set, master.faults)
+            await stack.enter_async_context(serving(probes, options.http))
         # Queries are served from the start, so that `status` can say why a master gets no further.
         if options.query:
             query_address = await _listen(stack, options.query, [QueryService(master).add_to], None)

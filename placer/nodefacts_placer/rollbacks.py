@@ -1,6 +1,9 @@
 """Undoing a partly started gang, and resuming the Jobs that were suspended for that."""
 
 import logging
+from dataclasses import dataclass
+
+from prometheus_client import Counter
 
 from nodefacts_core.kube.kinds import is_batch_job
 from nodefacts_core.kube.objects import BatchJob, Owner, Pod
@@ -11,30 +14,23 @@ from nodefacts_placer.board import Board
 from nodefacts_placer.cache import ClusterCache
 from nodefacts_placer.events import GangEvents
 from nodefacts_placer.writes import Writes
-from nodefacts_runtime.serving.metrics import Registry
 
 log = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True, slots=True)
 class Rollbacks:
-    def __init__(
-        self,
-        cache: ClusterCache,
-        board: Board,
-        writes: Writes,
-        events: GangEvents,
-        metrics: Registry,
-    ) -> None:
-        self._cache, self._board, self._writes, self._events = cache, board, writes, events
-        self._count = metrics.counter(
-            "gang_rollbacks", "Partly started gangs that were rolled back."
-        )
+    cache: ClusterCache
+    board: Board
+    writes: Writes
+    events: GangEvents
+    count: Counter
 
     async def roll_back(self, gang: Gang, step: RollBack) -> None:
         bound = [pod for pod in step.pods if pod.spec.node_name]
         unbound = [pod for pod in step.pods if not pod.spec.node_name]
         # The watch may be behind, and what it still shows as stuck may be running.
-        if not await self._writes.are_still_unbound(unbound):
+        if not await self.writes.are_still_unbound(unbound):
             return
         if step.why is not None:
             await self._announce(gang, step)
@@ -46,15 +42,15 @@ class Rollbacks:
             for owner in sorted(pods, key=last.__contains__):
                 # A Job is suspended, since deleting its pods would spend its retries.
                 if is_batch_job(owner) and not step.record.was_whole:
-                    await self._writes.suspend(pods[owner][0].metadata.namespace, owner)
+                    await self.writes.suspend(pods[owner][0].metadata.namespace, owner)
                 else:
-                    await self._writes.delete(pods[owner])
+                    await self.writes.delete(pods[owner])
 
     async def resume_jobs(self) -> None:
-        jobs = self._cache.batch_jobs.items.values()
+        jobs = self.cache.batch_jobs.items.values()
         for job in [job for job in jobs if ROLLING_BACK in job.metadata.labels]:
             if self._may_resume(job):
-                await self._writes.resume(job)
+                await self.writes.resume(job)
 
     async def _announce(self, gang: Gang, step: RollBack) -> None:
         record = step.record
@@ -65,18 +61,18 @@ class Rollbacks:
             action = "The stuck pods are replaced"
         else:
             action = "It is rolled back"
-        await self._board.save(gang, record)
-        self._count.inc()
+        await self.board.save(gang, record)
+        self.count.inc()
         message = f"Gang {gang.key} is partly started: {step.why}. {action}."
         log.warning("%s", message)
-        job, occasion = self._cache.jobs.items[gang.job], f"{gang.key} {record.since}"
-        self._events.warn_pods(step.pods, "PartlyStarted", message, occasion)
-        self._events.warn_job(job, "PartlyStarted", message, occasion)
+        job, occasion = self.cache.jobs.items[gang.job], f"{gang.key} {record.since}"
+        self.events.warn_pods(step.pods, "PartlyStarted", message, occasion)
+        self.events.warn_job(job, "PartlyStarted", message, occasion)
 
     def _may_resume(self, job: BatchJob) -> bool:
         if not job.spec.suspend:
             return True
-        owners = (pod.metadata.controller for gang in self._board.gangs for pod in gang.pods)
+        owners = (pod.metadata.controller for gang in self.board.gangs for pod in gang.pods)
         with_pods = {owner.uid for owner in owners if owner}
         return job.shows("Suspended") and job.metadata.uid not in with_pods
 

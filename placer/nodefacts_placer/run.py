@@ -8,14 +8,14 @@ from dataclasses import dataclass
 
 from nodefacts_core.config.cluster import Config
 from nodefacts_placer.controller import Placer
-from nodefacts_placer.webhook import NAME, PATH, publish_to_webhook, webhook_server
+from nodefacts_placer.webhook import NAME, PATH, publish_to_webhook, server_context, webhook
 from nodefacts_runtime import open_files
 from nodefacts_runtime.addresses import Address, check_free, dial_target, target
 from nodefacts_runtime.kube.access import Access
 from nodefacts_runtime.kube.client import connect
 from nodefacts_runtime.kube.election import Election
 from nodefacts_runtime.kube.target import Kubeconfig
-from nodefacts_runtime.serving.http import http_server
+from nodefacts_runtime.serving.http import probes_and_metrics, serving
 from nodefacts_runtime.serving.metrics import Registry
 from nodefacts_runtime.serving.tls import Tls, TlsOptions
 
@@ -39,9 +39,8 @@ class PlacerOptions:
 
 async def run_placer(options: PlacerOptions, config: Config) -> None:
     open_files.raise_limit()
-    for address, flag in ((options.listen, "--listen"), (options.http, "--http")):
-        if address:
-            check_free(address, flag)
+    check_free(options.listen, "--listen")
+    check_free(options.http, "--http")
     async with AsyncExitStack() as stack:
         connection = await stack.enter_async_context(connect(options.kubeconfig))
         api, namespace = Access(connection), options.namespace or connection.namespace
@@ -58,9 +57,8 @@ async def run_placer(options: PlacerOptions, config: Config) -> None:
         placer: Placer = Placer(api, metrics, options.bind_timeout, options.nominate, election)
         ready = asyncio.Event()
         if options.http:
-            await stack.enter_async_context(
-                http_server(options.http, metrics.registry, ready.is_set, api.faults)
-            )
+            probes = probes_and_metrics(metrics.registry, ready.is_set, api.faults)
+            await stack.enter_async_context(serving(probes, options.http))
         url, names = "", [f"{NAME}.{namespace}.svc"]
         if options.register:
             host, _ = options.listen
@@ -73,7 +71,7 @@ async def run_placer(options: PlacerOptions, config: Config) -> None:
             tasks.create_task(placer.run())
             await tls.loaded.wait()
             await stack.enter_async_context(
-                webhook_server(options.listen, tls, options.scheduler_name)
+                serving(webhook(options.scheduler_name), options.listen, server_context(tls))
             )
             await placer.state.wait_until_listed()
             log.info("gating pods on %s", target(options.listen))

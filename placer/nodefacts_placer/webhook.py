@@ -2,8 +2,7 @@
 
 import base64
 import ssl
-from collections.abc import AsyncIterator, Collection
-from contextlib import asynccontextmanager
+from collections.abc import Collection
 from tempfile import TemporaryFile
 from typing import Any
 
@@ -13,9 +12,8 @@ from aiohttp import web
 from nodefacts_core.base.errors import Failure
 from nodefacts_core.placement.gangs import JOB_NAME
 from nodefacts_core.placement.patches import add_scheduling_gate
-from nodefacts_runtime.addresses import Address
 from nodefacts_runtime.kube.cluster import Cluster, get
-from nodefacts_runtime.serving.material import CERT, KEY, Material
+from nodefacts_runtime.serving.certificates import CERT, KEY, Material
 from nodefacts_runtime.serving.tls import Publish, Tls
 
 NAME = "nodefacts-placer"
@@ -63,10 +61,7 @@ def _configuration(client: dict[str, str]) -> dict[str, Any]:
     return {"metadata": {"name": NAME}, "webhooks": [webhook]}
 
 
-@asynccontextmanager
-async def webhook_server(
-    address: Address, tls: Tls, schedulers: Collection[str]
-) -> AsyncIterator[None]:
+def webhook(schedulers: Collection[str]) -> web.Application:
     async def review(http: web.Request) -> web.Response:
         try:
             request = msgspec.json.decode(await http.read())["request"]
@@ -83,16 +78,13 @@ async def webhook_server(
 
     application = web.Application(client_max_size=8 * 2**20)
     application.add_routes([web.post(PATH, review)])
-    host, port = address
-    runner = web.AppRunner(application, access_log=None, shutdown_timeout=1)
-    await runner.setup()
+    return application
+
+
+def server_context(tls: Tls) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.on_change(lambda material: _load(context, material))
-    try:
-        await web.TCPSite(runner, host or None, port, ssl_context=context).start()
-        yield
-    finally:
-        await runner.cleanup()
+    return context
 
 
 def _load(context: ssl.SSLContext, material: Material) -> None:

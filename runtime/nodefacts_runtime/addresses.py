@@ -28,8 +28,10 @@ def dial_target(address: Address) -> str:
     return target(address, any_host="127.0.0.1")
 
 
-def check_free(address: Address, flag: str) -> None:
+def check_free(address: Address | None, flag: str) -> None:
     """gRPC says only that binding failed, so the cause is found out beforehand."""
+    if address is None:
+        return
     host, port = address
     try:
         (family, *_), *_ = socket.getaddrinfo(host or None, port, flags=socket.AI_PASSIVE)

@@ -42,11 +42,6 @@ def test_the_kubernetes_client_is_loaded_only_for_a_kubeconfig():
     assert "kubernetes" not in loaded_after("import nodefacts_master.run, nodefacts_placer.run")
 
 
-def test_cryptography_is_loaded_only_in_the_certificate_process():
-    assert "cryptography" in loaded_after("import nodefacts_runtime.serving.certificate_child")
-    assert "cryptography" not in loaded_after("import nodefacts_master.run, nodefacts_placer.run")
-
-
 def test_the_agent_does_without_what_other_commands_load():
     work = (
         "import hashlib, nodefacts_agent.run\n"

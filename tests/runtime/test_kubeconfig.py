@@ -25,7 +25,7 @@ from nodefacts_runtime.kube import credentials, login
 from nodefacts_runtime.kube.client import connect
 from nodefacts_runtime.kube.cluster import ApiError
 from nodefacts_runtime.kube.target import Kubeconfig
-from nodefacts_runtime.serving.material import BUNDLE, CA_KEY
+from nodefacts_runtime.serving.certificates import BUNDLE, CA_KEY
 from tests.support.common import OURS, F, cli
 from tests.support.kube import Kube
 

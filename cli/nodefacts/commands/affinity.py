@@ -5,6 +5,7 @@ import click
 from nodefacts import options
 from nodefacts.event_loop import run
 from nodefacts.inputs.machine import open_machine
+from nodefacts.options import MasterFlags
 from nodefacts.render.affinity import print_affinity
 from nodefacts.render.terminal import show
 from nodefacts_agent.reading.scanner import Scanner
@@ -14,19 +15,16 @@ from nodefacts_core.facts.model import Facts, ok
 from nodefacts_core.facts.nodefeature import parse_features
 from nodefacts_core.facts.settings import Settings
 from nodefacts_core.reports.affinity import affinity_view
-from nodefacts_runtime.kube.target import Kubeconfig
 
 
 @click.command()
 @click.argument("node", required=False)
 @options.hardware
 @options.master
-@options.kubeconfig
 @options.output
 def affinity(
     node: str | None,
-    master: tuple[str, int] | None,
-    kubeconfig: Kubeconfig,
+    master: MasterFlags,
     output: str,
     **hardware: Any,
 ) -> None:
@@ -41,7 +39,7 @@ def affinity(
         # Imported here, since reading a machine needs neither gRPC nor aiohttp.
         from nodefacts.master_client.queries import held_facts
 
-        features = parse_features(held_facts(node, master, kubeconfig), f"the facts of {node}")
+        features = parse_features(held_facts(node, master), f"the facts of {node}")
         facts = Facts({name: ok(feature) for name, feature in features.items()})
     else:
         facts = Facts(run(Scanner(open_machine("", **hardware)).read_files(SOURCES, Settings())))

@@ -7,7 +7,7 @@ from nodefacts import options
 from nodefacts.cluster import on_cluster
 from nodefacts.master_client.proposal import proposal
 from nodefacts.master_client.queries import query
-from nodefacts.options import option
+from nodefacts.options import MasterFlags, option
 from nodefacts.render.diff import print_diff
 from nodefacts.render.terminal import show
 from nodefacts_core.base.errors import BadInput, Failure
@@ -30,15 +30,13 @@ log = logging.getLogger(__name__)
     help="A NodeFeatureRule to do without. Repeatable.",
 )
 @options.master
-@options.kubeconfig
 @options.output
 def diff(
     config: tuple[Path, ...],
     gpu_config: Path | None,
     rules: tuple[Path, ...],
     delete_rule: tuple[str, ...],
-    master: tuple[str, int] | None,
-    kubeconfig: Kubeconfig,
+    master: MasterFlags,
     output: str,
 ) -> None:
     """Show what a new config or rule would change. Writes nothing.
@@ -52,9 +50,9 @@ def diff(
             "there is nothing to compare; give --config, --gpu-config, --rules or --delete-rule"
         )
     request = proposal(config, gpu_config, rules, delete_rule)
-    view = query(lambda stub: stub.Diff, request, DiffView, master, kubeconfig)
+    view = query(lambda stub: stub.Diff, request, DiffView, master)
     try:
-        view["workloads"] = _affected(view["changes"], kubeconfig)
+        view["workloads"] = _affected(view["changes"], master.kubeconfig)
     except Failure as error:
         view["workloads"] = None
         log.warning("cannot tell which workloads would notice: %s", error)

@@ -8,7 +8,7 @@ from nodefacts import options
 from nodefacts.event_loop import run
 from nodefacts.inputs.machine import open_machine, recorded_annotations
 from nodefacts.inputs.policy import load_policy
-from nodefacts.options import option
+from nodefacts.options import MasterFlags, option
 from nodefacts.render.facts import print_facts
 from nodefacts.render.terminal import show
 from nodefacts_agent.reading.scanner import Scanner
@@ -17,7 +17,6 @@ from nodefacts_core.facts.catalog import AFFINITY, FEATURES, SOURCES, source_of
 from nodefacts_core.facts.nodefeature import FeaturesJson, features_json, reading_problems
 from nodefacts_core.planning.health import health_alone
 from nodefacts_core.planning.made import made_features
-from nodefacts_runtime.kube.target import Kubeconfig
 
 log = logging.getLogger(__name__)
 
@@ -32,15 +31,13 @@ _MOST = 12
 @options.config
 @option("--node", help="In place of a machine: what the master holds for this node.")
 @options.master
-@options.kubeconfig
 @options.output
 def facts(
     features: tuple[str, ...],
     node_name: str,
     config: tuple[Path, ...],
     node: str | None,
-    master: tuple[str, int] | None,
-    kubeconfig: Kubeconfig,
+    master: MasterFlags,
     output: str,
     **hardware: Any,
 ) -> None:
@@ -55,7 +52,7 @@ def facts(
         # Imported here, since reading a machine needs neither gRPC nor aiohttp.
         from nodefacts.master_client.queries import held_facts
 
-        data = _only(held_facts(node, master, kubeconfig), features)
+        data = _only(held_facts(node, master), features)
     else:
         data = _only(_read(node_name, config, hardware), features)
     show(output, data, lambda: print_facts(data, None if features else _MOST))

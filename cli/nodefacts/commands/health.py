@@ -7,6 +7,7 @@ from nodefacts import options
 from nodefacts.event_loop import run
 from nodefacts.inputs.machine import open_machine, recorded_annotations
 from nodefacts.inputs.policy import load_policy
+from nodefacts.options import MasterFlags
 from nodefacts.render.health import print_health
 from nodefacts.render.terminal import show
 from nodefacts_agent.reading.scanner import Scanner
@@ -15,7 +16,6 @@ from nodefacts_core.facts.accelerators import gpus_of
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.planning.health import health_alone
 from nodefacts_core.reports.health import HealthView, is_failing, node_health
-from nodefacts_runtime.kube.target import Kubeconfig
 
 
 @click.command()
@@ -23,13 +23,11 @@ from nodefacts_runtime.kube.target import Kubeconfig
 @options.hardware
 @options.config
 @options.master
-@options.kubeconfig
 @options.output
 def health(
     node: str | None,
     config: tuple[Path, ...],
-    master: tuple[str, int] | None,
-    kubeconfig: Kubeconfig,
+    master: MasterFlags,
     output: str,
     **hardware: Any,
 ) -> None:
@@ -47,17 +45,17 @@ def health(
         raise BadInput("NODE stands for the machine; give it without --root, --gpus and --fake")
     if config and not is_local:
         raise BadInput("the master judges by its own configuration; give --config with --root")
-    view = _read(config, hardware) if is_local else _ask(node or "", master, kubeconfig)
+    view = _read(config, hardware) if is_local else _ask(node or "", master)
     show(output, view, lambda: print_health(view, in_full=bool(node) or is_local))
     if any(map(is_failing, view["nodes"])):
         raise SystemExit(1)
 
 
-def _ask(node: str, master: tuple[str, int] | None, kubeconfig: Kubeconfig) -> HealthView:
+def _ask(node: str, master: MasterFlags) -> HealthView:
     # Imported here, since reading a machine needs neither gRPC nor aiohttp.
     from nodefacts.master_client.queries import cluster_health
 
-    return cluster_health(node, master, kubeconfig)
+    return cluster_health(node, master)
 
 
 def _read(config: tuple[Path, ...], hardware: dict[str, Any]) -> HealthView:

@@ -3,12 +3,11 @@ import msgspec
 
 from nodefacts import options
 from nodefacts.master_client.queries import query_in_parts
-from nodefacts.options import option
+from nodefacts.options import MasterFlags, option
 from nodefacts.render.inventory import print_inventory
 from nodefacts_core.fleet.inventory import COLUMNS, USUAL_COLUMNS, chosen_columns
 from nodefacts_core.kube.selectors import parse_selector_text
 from nodefacts_proto.v1.query_pb2 import FleetRequest
-from nodefacts_runtime.kube.target import Kubeconfig
 
 
 @click.command()
@@ -21,14 +20,12 @@ from nodefacts_runtime.kube.target import Kubeconfig
     help="Which columns, or `all`. A table has fewer by default.",
 )
 @options.master
-@options.kubeconfig
 @options.output_with("csv")
 def inventory(
     kind: str,
     selector: str,
     columns: str,
-    master: tuple[str, int] | None,
-    kubeconfig: Kubeconfig,
+    master: MasterFlags,
     output: str,
 ) -> None:
     """List the fleet's nodes, GPUs or NICs, one row each.
@@ -43,6 +40,6 @@ def inventory(
     # These two are always fetched, so that a node that has not reported can be named.
     fetched = tuple(dict.fromkeys((*shown, "node", "report")))
     request = FleetRequest(selector=selector, kind=kind, columns=fetched)
-    parts = query_in_parts(lambda stub: stub.Inventory, request, master, kubeconfig)
+    parts = query_in_parts(lambda stub: stub.Inventory, request, master)
     rows = [row for part in parts for row in msgspec.json.decode(part)]
     print_inventory(rows, fetched, len(shown), output)

@@ -8,7 +8,7 @@ from nodefacts import options
 from nodefacts.event_loop import run
 from nodefacts.inputs.machine import open_machine, recorded_annotations
 from nodefacts.inputs.policy import load_policy, read_rules, try_out
-from nodefacts.options import PATH, option
+from nodefacts.options import PATH, MasterFlags, option
 from nodefacts.render.labels import print_labels
 from nodefacts.render.terminal import show
 from nodefacts_agent.reading.scanner import Scanner
@@ -23,7 +23,6 @@ from nodefacts_core.reports.stable import shared_with, sibling_of
 from nodefacts_core.reports.trial import trial_view
 from nodefacts_core.rules.manifests import parse_rule_files
 from nodefacts_runtime.files import read_file
-from nodefacts_runtime.kube.target import Kubeconfig
 
 
 @click.command()
@@ -52,7 +51,6 @@ from nodefacts_runtime.kube.target import Kubeconfig
     help="In place of a machine: this node, under the cluster's policy and any files given.",
 )
 @options.master
-@options.kubeconfig
 @options.output
 def labels(
     facts: Path | None,
@@ -64,8 +62,7 @@ def labels(
     explain: bool,
     stable: bool,
     node: str | None,
-    master: tuple[str, int] | None,
-    kubeconfig: Kubeconfig,
+    master: MasterFlags,
     output: str,
     **hardware: Any,
 ) -> None:
@@ -93,7 +90,7 @@ def labels(
 
         changes = proposal(config, gpu_config, rules)
         request = LabelsRequest(node=node, policy=changes, explain=explain, stable=stable)
-        _finish(cluster_labels(request, master, kubeconfig), output)
+        _finish(cluster_labels(request, master), output)
     if bad := [pair for pair in node_label if "=" not in pair]:
         raise BadInput(f"--node-label {bad[0]!r} is not KEY=VALUE")
     subject = LabelledNode(node_name, labels=dict(pair.split("=", 1) for pair in node_label))

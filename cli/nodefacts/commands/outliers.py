@@ -2,22 +2,19 @@ import click
 
 from nodefacts import options
 from nodefacts.master_client.queries import query
+from nodefacts.options import MasterFlags
 from nodefacts.render.outliers import print_outliers
 from nodefacts.render.terminal import show
 from nodefacts_core.fleet.outliers import OutliersView
 from nodefacts_core.kube.selectors import parse_selector_text
 from nodefacts_proto.v1.query_pb2 import FleetRequest
-from nodefacts_runtime.kube.target import Kubeconfig
 
 
 @click.command()
 @options.selector
 @options.master
-@options.kubeconfig
 @options.output
-def outliers(
-    selector: str, master: tuple[str, int] | None, kubeconfig: Kubeconfig, output: str
-) -> None:
+def outliers(selector: str, master: MasterFlags, output: str) -> None:
     """Show the nodes that differ from the others of their make.
 
     It compares GPUs, links, ports, firmware, drivers, the kernel, memory and the IOMMU, and needs
@@ -25,7 +22,7 @@ def outliers(
     """
     parse_selector_text(selector)
     request = FleetRequest(selector=selector)
-    view = query(lambda stub: stub.Outliers, request, OutliersView, master, kubeconfig)
+    view = query(lambda stub: stub.Outliers, request, OutliersView, master)
     show(output, view, lambda: print_outliers(view))
     if view["outliers"]:
         raise SystemExit(1)

@@ -4,7 +4,7 @@ from pathlib import Path
 import click
 
 from nodefacts import options
-from nodefacts.options import option
+from nodefacts.options import MasterFlags, option
 from nodefacts.render.terminal import show
 from nodefacts.render.topology import as_dot, print_tree
 from nodefacts_core.base.errors import BadInput
@@ -12,7 +12,6 @@ from nodefacts_core.reports.emit import CONSUMERS, Network, emit_for
 from nodefacts_core.reports.fabric import FabricView, fabric_view, faults_in
 from nodefacts_core.reports.network import NetworkView
 from nodefacts_master.policy.files import wiring_files
-from nodefacts_runtime.kube.target import Kubeconfig
 from nodefacts_runtime.reloading import config_files
 
 log = logging.getLogger(__name__)
@@ -35,18 +34,16 @@ log = logging.getLogger(__name__)
 @options.selector
 @options.config
 @options.master
-@options.kubeconfig
 @options.output_with("dot", help="How to print. dot is for Graphviz.")
 def topology(
     ibnetdiscover: Path | None,
     slurm_topology: Path | None,
     keys: str | None,
     emit: str | None,
-    kubeconfig: Kubeconfig,
     output: str,
     selector: str,
     config: tuple[Path, ...],
-    master: tuple[str, int] | None,
+    master: MasterFlags,
 ) -> None:
     """Draw the network, with the free GPUs and the faults in each part.
 
@@ -77,8 +74,8 @@ def topology(
         from nodefacts.inputs.network import mark_node_faults, read_network
 
         use_object = not (consumer and consumer.defines_layers)
-        network = read_network(keys, selector, kubeconfig, use_object)
-        is_miswired = False if emit else mark_node_faults(network, master, kubeconfig)
+        network = read_network(keys, selector, master.kubeconfig, use_object)
+        is_miswired = False if emit else mark_node_faults(network, master)
         view = NetworkView(layers=network.layers, tree=network.tree)
     if consumer:
         document, warnings = emit_for(consumer, network)

@@ -3,6 +3,7 @@
 from nodefacts.cluster import on_cluster
 from nodefacts.inputs.devices import read_devices
 from nodefacts.master_client.queries import cabling_faults_if_served
+from nodefacts.options import MasterFlags
 from nodefacts_core.base.errors import BadInput, Failure, quoted
 from nodefacts_core.config.topology import KEY_SETS, parse_keys
 from nodefacts_core.kube.objects import Pod
@@ -12,7 +13,6 @@ from nodefacts_core.reports.emit import Network
 from nodefacts_core.reports.free_gpus import tree_with_free_gpus
 from nodefacts_core.reports.network import guess_layers, health_faults, layers_for, mark_faults
 from nodefacts_placer.crds import CLUSTER_TOPOLOGIES
-from nodefacts_runtime.addresses import Address
 from nodefacts_runtime.kube.client import Api
 from nodefacts_runtime.kube.cluster import get
 from nodefacts_runtime.kube.listing import UNFINISHED_PODS, all_nodes, each
@@ -52,9 +52,9 @@ def read_network(
     return on_cluster(kubeconfig, work)
 
 
-def mark_node_faults(network: Network, master: Address | None, kubeconfig: Kubeconfig) -> bool:
+def mark_node_faults(network: Network, master: MasterFlags) -> bool:
     """Returns whether some of these nodes is miswired. Their health is for `health` to judge."""
-    faults, cabling = health_faults(network.nodes), cabling_faults_if_served(master, kubeconfig)
+    faults, cabling = health_faults(network.nodes), cabling_faults_if_served(master)
     for name, found in cabling.items():
         faults.setdefault(name, []).extend(found)
     mark_faults(network.tree, faults)

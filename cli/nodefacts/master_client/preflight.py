@@ -4,6 +4,7 @@ import json
 
 from nodefacts.cluster import on_cluster
 from nodefacts.master_client.queries import query
+from nodefacts.options import MasterFlags
 from nodefacts_core.base.errors import BadInput
 from nodefacts_core.kube.containers import MapEntry, containers_of
 from nodefacts_core.kube.kinds import KINDS
@@ -25,30 +26,28 @@ from nodefacts_runtime.kube.target import Kubeconfig
 _CLASSES = "/apis/node.k8s.io/v1/runtimeclasses"
 
 
-def present_preflight(master: tuple[str, int] | None, kubeconfig: Kubeconfig) -> PreflightView:
+def present_preflight(master: MasterFlags) -> PreflightView:
     """Tries the takeover under the configuration that the master has now."""
-    view = query(lambda stub: stub.Preflight, pb.DiffRequest(), PreflightView, master, kubeconfig)
+    view = query(lambda stub: stub.Preflight, pb.DiffRequest(), PreflightView, master)
 
     async def look(api: Api) -> list[KeyAtStake]:
         classes = [runtime_class_as_workload(one) async for one in each(api, _CLASSES, dict)]
         workloads = [*await all_workloads(api), *classes]
         return with_workloads(view["keys"], workloads, await all_nodes(api))
 
-    view["keys"] = on_cluster(kubeconfig, look)
+    view["keys"] = on_cluster(master.kubeconfig, look)
     view["clean"] = is_clean(view)
     return view
 
 
-def full_preflight(
-    carried: CarryOver, master: tuple[str, int] | None, kubeconfig: Kubeconfig
-) -> PreflightView:
-    view = present_preflight(master, kubeconfig)
+def full_preflight(carried: CarryOver, master: MasterFlags) -> PreflightView:
+    view = present_preflight(master)
     view["found"], view["values"] = carried.found, carried.values()
     view["warnings"] += carried.warnings
     if view["values"]:
         request = _request(carried)
         try:
-            later = query(lambda stub: stub.Preflight, request, PreflightView, master, kubeconfig)
+            later = query(lambda stub: stub.Preflight, request, PreflightView, master)
         except BadInput as error:
             view["warnings"].append(f"the master would refuse the values: {error}")
         else:

@@ -9,16 +9,16 @@ import msgspec
 from nodefacts.cluster import on_cluster
 from nodefacts.event_loop import run
 from nodefacts.master_client.connection import Method, NoMaster, ask, ask_leader
-from nodefacts_core.base.errors import Failure
+from nodefacts.options import MasterFlags
+from nodefacts_core.base.errors import Failure, Topic
 from nodefacts_core.facts.model import Facts, ok
 from nodefacts_core.facts.nodefeature import FeaturesJson, parse_features
 from nodefacts_core.reports.health import HealthView
 from nodefacts_core.reports.labels import LabelsView
-from nodefacts_core.reports.status import NodeLine, StatusView
+from nodefacts_core.reports.status import StatusView
 from nodefacts_core.reports.views import HeldFacts
 from nodefacts_proto.v1 import query_pb2 as pb
-from nodefacts_runtime.addresses import Address, dial_target
-from nodefacts_runtime.kube.client import Api
+from nodefacts_runtime.addresses import dial_target
 from nodefacts_runtime.kube.leases import LEASE, held_leases
 from nodefacts_runtime.kube.target import Kubeconfig
 
@@ -30,40 +30,34 @@ V = TypeVar("V")
 _MOST_ASKED = 20
 
 
-def query(
-    method: Method[R], request: R, view: type[V], master: Address | None, kubeconfig: Kubeconfig
-) -> V:
+def query(method: Method[R], request: R, view: type[V], master: MasterFlags) -> V:
     """A field of the answer that the view lacks, as from a later master, is skipped."""
-    (answer,) = query_in_parts(method, request, master, kubeconfig)
+    (answer,) = query_in_parts(method, request, master)
     return msgspec.json.decode(answer, type=view)
 
 
-def query_in_parts(
-    method: Method[R], request: R, master: Address | None, kubeconfig: Kubeconfig
-) -> list[bytes]:
-    if master:
-        return run(ask(dial_target(master), method, request))
-    return on_cluster(kubeconfig, lambda api: ask_leader(api, method, request))
+def query_in_parts(method: Method[R], request: R, master: MasterFlags) -> list[bytes]:
+    if master.address:
+        return run(ask(dial_target(master.address), method, request))
+    return on_cluster(master.kubeconfig, lambda api: ask_leader(api, method, request))
 
 
-def cluster_labels(
-    request: pb.LabelsRequest, master: Address | None, kubeconfig: Kubeconfig
-) -> LabelsView:
-    view = query(lambda stub: stub.Labels, request, LabelsView, master, kubeconfig)
+def cluster_labels(request: pb.LabelsRequest, master: MasterFlags) -> LabelsView:
+    view = query(lambda stub: stub.Labels, request, LabelsView, master)
     for warning in view.pop("warnings", ()):
         log.warning("%s", warning)
     return view
 
 
-def cluster_health(node: str, master: Address | None, kubeconfig: Kubeconfig) -> HealthView:
+def cluster_health(node: str, master: MasterFlags) -> HealthView:
     """An empty name asks about every node."""
     request = pb.NodeRequest(node=node)
-    return query(lambda stub: stub.Health, request, HealthView, master, kubeconfig)
+    return query(lambda stub: stub.Health, request, HealthView, master)
 
 
-def held_facts(node: str, master: Address | None, kubeconfig: Kubeconfig) -> FeaturesJson:
+def held_facts(node: str, master: MasterFlags) -> FeaturesJson:
     request = pb.NodeRequest(node=node)
-    answer = query(lambda stub: stub.Facts, request, HeldFacts, master, kubeconfig)
+    answer = query(lambda stub: stub.Facts, request, HeldFacts, master)
     for problem in answer["problems"]:
         log.warning("%s", problem)
     return answer["features"]
@@ -75,7 +69,9 @@ def facts_if_served(nodes: Sequence[str], kubeconfig: Kubeconfig) -> dict[str, F
     for node in nodes[:_MOST_ASKED]:
         request = pb.NodeRequest(node=node)
         try:
-            answer = query(lambda stub: stub.Facts, request, HeldFacts, None, kubeconfig)
+            answer = query(
+                lambda stub: stub.Facts, request, HeldFacts, MasterFlags(None, kubeconfig)
+            )
         except NoMaster:
             break
         except Failure:
@@ -85,29 +81,19 @@ def facts_if_served(nodes: Sequence[str], kubeconfig: Kubeconfig) -> dict[str, F
     return found
 
 
-def cabling_faults_if_served(
-    master: Address | None, kubeconfig: Kubeconfig
-) -> dict[str, list[str]]:
+def cabling_faults_if_served(master: MasterFlags) -> dict[str, list[str]]:
     """Returns the faults by node. There need be no master, and none is waited for."""
-    request = pb.StatusRequest()
-
-    async def ask_if_any(api: Api) -> list[NodeLine]:
-        if not await held_leases(api, LEASE):
-            return []
-        (answer,) = await ask_leader(api, lambda stub: stub.Status, request)
-        return msgspec.json.decode(answer, type=StatusView)["nodes"]
-
     try:
-        if master:
-            status = query(lambda stub: stub.Status, request, StatusView, master, kubeconfig)
-            nodes = status["nodes"]
-        else:
-            nodes = on_cluster(kubeconfig, ask_if_any)
+        if not (
+            master.address or on_cluster(master.kubeconfig, lambda api: held_leases(api, LEASE))
+        ):
+            return {}
+        nodes = query(lambda stub: stub.Status, pb.StatusRequest(), StatusView, master)["nodes"]
     except Failure as error:
         log.warning("cabling faults are not shown: %s", error)
         return {}
     found = {
-        node["name"]: [one.message for one in node["problems"] if one.subject == "topology"]
+        node["name"]: [one.message for one in node["problems"] if one.subject == Topic.TOPOLOGY]
         for node in nodes
     }
     return {name: faults for name, faults in found.items() if faults}

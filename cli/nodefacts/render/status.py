@@ -13,6 +13,7 @@ from nodefacts.render.terminal import (
     table,
     width,
 )
+from nodefacts_core.base.errors import Topic
 from nodefacts_core.base.text import count, some
 from nodefacts_core.kube.syntax import unprefixed
 from nodefacts_core.reports.status import (
@@ -179,7 +180,7 @@ def _troubles(node: NodeLine) -> list[str]:
     others = [
         p
         for p in node["problems"]
-        if p.subject not in ("brake", *node["contested"], *node["unknown"])
+        if p.subject not in (Topic.BRAKE, *node["contested"], *node["unknown"])
     ]
     numbers = {
         "unknown": len(node["unknown"]),

@@ -14,7 +14,7 @@ from pathlib import Path
 from nodefacts_fakes.cluster.binaries import binary
 from nodefacts_fakes.cluster.processes import Process, free_port
 from nodefacts_runtime.serving import certificates
-from nodefacts_runtime.serving.material import BUNDLE, CA_KEY, CERT, KEY
+from nodefacts_runtime.serving.certificates import BUNDLE, CA_KEY, CERT, KEY
 
 # Not the node controllers: with no kubelets, they would mark every Node as lost.
 _CONTROLLERS = (

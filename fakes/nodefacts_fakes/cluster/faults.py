@@ -12,7 +12,7 @@ import aiohttp
 from aiohttp import web
 
 from nodefacts_fakes.cluster.control_plane import ControlPlane
-from nodefacts_runtime.serving.material import CERT, KEY
+from nodefacts_runtime.serving.certificates import CERT, KEY
 
 _PASSED_ON = ("Authorization", "Content-Type", "Accept", "User-Agent")
 

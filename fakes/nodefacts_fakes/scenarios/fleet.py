@@ -17,7 +17,7 @@ from nodefacts_fakes.cluster.tokens import agent_token, create
 from nodefacts_fakes.hardware.fleet_facts import describe, personalised, read_shape, shape_of
 from nodefacts_runtime import open_files
 from nodefacts_runtime.kube.cluster import NODES, ApiError, Cluster, get
-from nodefacts_runtime.serving.material import BUNDLE
+from nodefacts_runtime.serving.certificates import BUNDLE
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")

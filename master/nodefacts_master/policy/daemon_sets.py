@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import msgspec
 
 from nodefacts_core.kube.constraints import expressions
-from nodefacts_core.kube.objects import Affinity, Part, PodSpec
+from nodefacts_core.kube.objects import Part, Pod, PodSpec
 from nodefacts_master.policy.nfd_objects import Object
 from nodefacts_runtime.kube.cluster import Cluster
 from nodefacts_runtime.kube.listing import each
@@ -13,17 +13,8 @@ from nodefacts_runtime.kube.listing import each
 DAEMON_SETS = "/apis/apps/v1/daemonsets"
 
 
-class _Selection(Part, frozen=True):
-    node_selector: dict[str, str] = msgspec.field(default_factory=dict)
-    affinity: Affinity = Affinity()
-
-
-class _Template(Part, frozen=True):
-    spec: _Selection
-
-
 class _DaemonSetSpec(Part, frozen=True):
-    template: _Template
+    template: Pod
 
 
 def selection_of(daemon_set: Object) -> PodSpec:

@@ -9,6 +9,7 @@ import msgspec
 
 from nodefacts_core.base.errors import BadInput
 from nodefacts_core.facts.nodefeature import NodeFeature, parse_node_feature
+from nodefacts_core.kube.objects import Meta
 from nodefacts_core.node.ownership import NFD
 from nodefacts_core.parsing.fields import as_mapping
 from nodefacts_core.rules.model import Rule
@@ -23,15 +24,8 @@ _API_VERSION = "nfd.k8s-sigs.io/v1alpha1"
 _NFD_NAMESPACES = ("node-feature-discovery", "gpu-operator", "openshift-nfd")
 
 
-class Metadata(msgspec.Struct, rename="camel"):
-    name: str
-    namespace: str = ""
-    uid: str = ""
+class Metadata(Meta, frozen=True):
     generation: int = 0
-    labels: dict[str, str] = {}
-    annotations: dict[str, str] = {}
-    resource_version: str = ""
-    deletion_timestamp: str | None = None
 
 
 class Object(msgspec.Struct):

@@ -1,5 +1,7 @@
 """The questions about one node."""
 
+import asyncio
+
 from nodefacts_core.base.errors import BadInput, Failure, did_you_mean, quoted
 from nodefacts_core.facts.nodefeature import features_json, reading_problems
 from nodefacts_core.gate.causes import Causes
@@ -9,9 +11,13 @@ from nodefacts_core.planning.policy import Policy
 from nodefacts_core.reconcile.review import review
 from nodefacts_core.reports.explain import Explanation, explain
 from nodefacts_core.reports.labels import LabelsView
+from nodefacts_core.reports.stable import shared_with, sibling_of
+from nodefacts_core.reports.trial import Trial, run_groups, trial_view
 from nodefacts_core.reports.views import HeldFacts
+from nodefacts_core.rules.engine import NOT_RENDERED
+from nodefacts_core.topology.position import NOWHERE
 from nodefacts_master.master import Master
-from nodefacts_master.query.labels import labels
+from nodefacts_master.query.proposal import WhatIf, given_rules, proposed_policy, proposed_rules
 from nodefacts_proto.v1 import query_pb2 as pb
 
 OUT_OF_SCOPE = "no agent is meant to run there"
@@ -45,8 +51,28 @@ async def held_facts(master: Master, request: pb.NodeRequest) -> HeldFacts:
 
 
 async def node_labels(master: Master, request: pb.LabelsRequest) -> LabelsView:
-    if (view := await labels(master, request)) is None:
-        raise _no_report(master, request.node)
+    """What the node would get under the cluster's policy, or under a proposed one."""
+    name, planner = request.node, master.planner
+    policy, warnings = await asyncio.to_thread(
+        proposed_policy, master.policy_store.policy, request.policy
+    )
+    if (inputs := WhatIf(master, policy).inputs(name)) is None:
+        raise _no_report(master, name)
+    desired = (await planner.plan_alone(inputs)).desired
+    if request.stable:
+        # Another machine of this class would hang on another switch, so it gets no position.
+        sibling = inputs._replace(facts=sibling_of(inputs.facts), position=NOWHERE)
+        desired = shared_with(desired, (await planner.plan_alone(sibling)).desired)
+    files = await asyncio.to_thread(proposed_rules, request.policy)
+    groups = await planner.once_rendered(
+        name,
+        lambda: run_groups(files, desired),
+        lambda found: any(one is NOT_RENDERED for rules in found.values() for _, one in rules),
+    )
+    given = given_rules(files, policy, request.policy)
+    published = master.policy_store.published_features()
+    view = trial_view(Trial(given, desired, groups), published, request.explain)
+    view["warnings"] = warnings
     return view
 
 

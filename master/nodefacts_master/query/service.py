@@ -1,8 +1,8 @@
 """The Query service: which function answers each method, and how its errors become statuses."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import grpc
 import msgspec
@@ -19,67 +19,51 @@ from nodefacts_proto.limits import NOT_LEADER
 from nodefacts_proto.v1 import query_pb2 as pb
 from nodefacts_proto.v1.query_pb2_grpc import QueryServicer, add_QueryServicer_to_server
 
+R = TypeVar("R")
 _Context = grpc.aio.ServicerContext[Any, Any]
+
+
+def _method(answer: Callable[[Master, R], Awaitable[object]]) -> Any:
+    async def method(service: "QueryService", request: R, context: _Context) -> pb.Answer:
+        # A master that cannot get as far as leading still says why.
+        is_stuck = isinstance(request, pb.StatusRequest) and bool(service.master.faults())
+        async with _answering(service.master.leading or is_stuck, context):
+            return pb.Answer(json=msgspec.json.encode(await answer(service.master, request)))
+
+    return method
 
 
 class QueryService(QueryServicer):
     def __init__(self, master: Master) -> None:
-        self._master = master
+        self.master = master
 
     def add_to(self, server: grpc.aio.Server) -> None:
         add_QueryServicer_to_server(self, server)
 
-    async def Status(self, request: pb.StatusRequest, context: _Context) -> pb.Answer:
-        # A master that cannot get as far as leading still says why.
-        async with self._answering(context, must_lead=not self._master.faults()):
-            return _encoded(await status(self._master, request))
-
-    async def Facts(self, request: pb.NodeRequest, context: _Context) -> pb.Answer:
-        async with self._answering(context):
-            return _encoded(await held_facts(self._master, request))
-
-    async def Explain(self, request: pb.NodeRequest, context: _Context) -> pb.Answer:
-        async with self._answering(context):
-            return _encoded(await explanation(self._master, request))
-
-    async def Labels(self, request: pb.LabelsRequest, context: _Context) -> pb.Answer:
-        async with self._answering(context):
-            return _encoded(await node_labels(self._master, request))
-
-    async def Diff(self, request: pb.DiffRequest, context: _Context) -> pb.Answer:
-        async with self._answering(context):
-            return _encoded(await diff(self._master, request))
-
-    async def Preflight(self, request: pb.DiffRequest, context: _Context) -> pb.Answer:
-        async with self._answering(context):
-            return _encoded(await preflight(self._master, request))
-
-    async def Health(self, request: pb.NodeRequest, context: _Context) -> pb.Answer:
-        async with self._answering(context):
-            return _encoded(await health(self._master, request))
-
-    async def Outliers(self, request: pb.FleetRequest, context: _Context) -> pb.Answer:
-        async with self._answering(context):
-            return _encoded(await outliers(self._master, request))
+    Status = _method(status)
+    Facts = _method(held_facts)
+    Explain = _method(explanation)
+    Labels = _method(node_labels)
+    Diff = _method(diff)
+    Preflight = _method(preflight)
+    Health = _method(health)
+    Outliers = _method(outliers)
 
     async def Inventory(
         self, request: pb.FleetRequest, context: _Context
     ) -> AsyncIterator[pb.Answer]:
-        async with self._answering(context):
-            async for rows in inventory(self._master, request):
-                yield _encoded(rows)
-
-    @asynccontextmanager
-    async def _answering(self, context: _Context, must_lead: bool = True) -> AsyncIterator[None]:
-        if must_lead and not self._master.leading:
-            await context.abort(grpc.StatusCode.UNAVAILABLE, NOT_LEADER)
-        try:
-            yield
-        except BadInput as error:
-            await context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error))
-        except Failure as error:
-            await context.abort(grpc.StatusCode.FAILED_PRECONDITION, str(error))
+        async with _answering(self.master.leading, context):
+            async for rows in inventory(self.master, request):
+                yield pb.Answer(json=msgspec.json.encode(rows))
 
 
-def _encoded(view: object) -> pb.Answer:
-    return pb.Answer(json=msgspec.json.encode(view))
+@asynccontextmanager
+async def _answering(may_answer: bool, context: _Context) -> AsyncIterator[None]:
+    if not may_answer:
+        await context.abort(grpc.StatusCode.UNAVAILABLE, NOT_LEADER)
+    try:
+        yield
+    except BadInput as error:
+        await context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error))
+    except Failure as error:
+        await context.abort(grpc.StatusCode.FAILED_PRECONDITION, str(error))

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from typing import assert_never
 
 from nodefacts_core.base.cache import Cache
@@ -29,27 +30,23 @@ log = logging.getLogger(__name__)
 _EXAMPLES = 3
 
 
+@dataclass
 class Effects:
-    def __init__(
-        self,
-        fleet: Fleet,
-        readings: ClusterReadings,
-        broken_rules: BrokenRules,
-        metrics: Metrics,
-        warn: Warn,
-        ask_agent: Callable[[str], None],
-    ) -> None:
-        self._fleet, self._readings, self._broken_rules = fleet, readings, broken_rules
-        self._metrics, self._warn, self._ask_agent = metrics, warn, ask_agent
-        self._counts: Cache[int] = Cache(2000)
+    fleet: Fleet
+    readings: ClusterReadings
+    broken_rules: BrokenRules
+    metrics: Metrics
+    warn: Warn
+    ask_agent: Callable[[str], None]
+    _counts: Cache[int] = field(default_factory=lambda: Cache(2000))
 
     def carry_out(self, node: LabelledNode, effects: Iterable[Effect]) -> None:
         for effect in effects:
             match effect:
                 case Holds():
-                    self._fleet.brake.set_holds(node.name, effect.keys)
+                    self.fleet.brake.set_holds(node.name, effect.keys)
                 case Counted():
-                    self._fleet.brake.record(effect.key, node.name, time.monotonic())
+                    self.fleet.brake.record(effect.key, node.name, time.monotonic())
                 case Request():
                     self._request(node.name, effect)
                 case NodeEvent():
@@ -60,7 +57,7 @@ class Effects:
                     write = log.info if effect.level is LogLevel.INFO else log.warning
                     write("%s", effect.text)
                 case RuleFailed():
-                    self._broken_rules.mark(effect.rule, f"fails on node {node.name}: {effect.why}")
+                    self.broken_rules.mark(effect.rule, f"fails on node {node.name}: {effect.why}")
                 case _:
                     assert_never(effect)
 
@@ -77,16 +74,16 @@ class Effects:
     def _request(self, name: str, request: Request) -> None:
         match request:
             case Request.FRESH_REPORT:
-                self._ask_agent(name)
+                self.ask_agent(name)
             case Request.FRESH_RULES:
-                self._readings.rules_wanted.set()
+                self.readings.rules_wanted.set()
             case Request.COMPLETE_COUNT:
-                self._readings.count_wanted.set()
+                self.readings.count_wanted.set()
             case _:
                 assert_never(request)
 
     def _send(self, node: LabelledNode, event: NodeEvent) -> None:
         if event.reason is EventReason.EDIT_REVERTED:
-            self._metrics.repairs.inc()
+            self.metrics.repairs.inc()
         about = {"apiVersion": "v1", "kind": "Node", "name": node.name, "uid": node.uid}
-        self._warn(about, event.reason.value, event.message, event.occasion)
+        self.warn(about, event.reason.value, event.message, event.occasion)

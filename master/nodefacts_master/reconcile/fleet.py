@@ -12,7 +12,7 @@ from nodefacts_master.reconcile.node_cache import NodeCache
 
 class Fleet:
     def __init__(self, cache: NodeCache, policy_store: PolicyStore) -> None:
-        self.cache, self.nodes, self.policy_store = cache, cache.nodes, policy_store
+        self.cache, self.nodes, self.policy_store = cache, cache.items, policy_store
         self.states: dict[str, NodeState] = {}
         self.brake = Brake()
 

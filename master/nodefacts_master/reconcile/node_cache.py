@@ -1,6 +1,5 @@
 """The Nodes as the watch and our own patches last showed them."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import msgspec
@@ -12,18 +11,10 @@ from nodefacts_proto.convert import shared
 from nodefacts_runtime.kube.mirror import Seen, WatchMirror
 from nodefacts_runtime.kube.nodes import decode_node
 
-# Called with the Node before and after. None means that it did not, or does not, exist.
-OnChange = Callable[[LabelledNode | None, LabelledNode | None], None]
-
-
 _first_copy = sharing(512)
 
 
 class NodeCache(WatchMirror[str, LabelledNode]):
-    def __init__(self, on_change: OnChange) -> None:
-        super().__init__(on_change)
-        self.nodes = self.items
-
     def observe(self, node: LabelledNode) -> None:
         """Take in the answer to a request."""
         self._take_answer(Seen(node.name, node.version, node))

@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass, field
 
 from nodefacts_core.base.budgets import Budgets
 from nodefacts_core.planning.plan import Plan
@@ -27,24 +28,21 @@ PLANNING_BURST, PLANNING_SHARE = 1.0, 0.05
 _CHEAP_STEP = 0.01
 
 
+@dataclass
 class Reconciler:
-    def __init__(
-        self,
-        cluster: Cluster,
-        fleet: Fleet,
-        planner: Planner,
-        effects: Effects,
-        queue: WorkQueue,
-        metrics: Metrics,
-        time_to_write: Callable[[], float],
-    ) -> None:
-        self._cluster, self._fleet, self._planner = cluster, fleet, planner
-        self._effects, self._queue, self._metrics = effects, queue, metrics
-        self._time_to_write = time_to_write
-        self._refusals = Refusals(cluster)
+    cluster: Cluster
+    fleet: Fleet
+    planner: Planner
+    effects: Effects
+    queue: WorkQueue
+    metrics: Metrics
+    time_to_write: Callable[[], float]
+    # The plans whose patches are under way, by node.
+    writing: dict[str, Plan] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self._refusals = Refusals(self.cluster)
         self._planning_time = Budgets(PLANNING_BURST, PLANNING_SHARE)
-        # The plans whose patches are under way, by node.
-        self.writing: dict[str, Plan] = {}
 
     async def __call__(self, name: str) -> None:
         try:
@@ -56,16 +54,16 @@ class Reconciler:
         except Exception:
             # A defect that one node's facts bring out must not stop the other nodes.
             log.exception("node %s cannot be planned and stays as it is; please report this", name)
-            self._queue.retry(name, at_least=60)
+            self.queue.retry(name, at_least=60)
         else:
-            self._queue.succeeded(name)
+            self.queue.succeeded(name)
             if requeue:
                 log.debug("node %s: next step in %.1fs, since %s", name, requeue.after, requeue.why)
-                self._queue.add_after(name, requeue.after)
+                self.queue.add_after(name, requeue.after)
 
     async def _reconcile(self, name: str) -> Requeue | None:
         await self._find_writers(name)
-        node, state = self._fleet.nodes.get(name), self._fleet.states.get(name)
+        node, state = self.fleet.nodes.get(name), self.fleet.states.get(name)
         if node is None or state is None:
             return None
         # A node whose facts are costly to plan is planned less often, so others do not wait.
@@ -73,23 +71,23 @@ class Reconciler:
             return Requeue(debt / PLANNING_SHARE, Wait.PLANNING_BUDGET)
 
         started = time.thread_time()
-        taken = step(state, node, self._planner.view_for(name))
+        taken = step(state, node, self.planner.view_for(name))
         if (spent := time.thread_time() - started) > _CHEAP_STEP:
             self._planning_time.spend(name, spent, time.monotonic())
-        self._fleet.states[name] = taken.state
-        self._effects.carry_out(node, taken.effects)
+        self.fleet.states[name] = taken.state
+        self.effects.carry_out(node, taken.effects)
         return taken.requeue if taken.plan is None else await self._commit(taken, taken.plan)
 
     async def _commit(self, taken: Step, plan: Plan) -> Requeue | None:
-        name, states = plan.node.name, self._fleet.states
+        name, states = plan.node.name, self.fleet.states
         try:
             await self._write(plan)
         except ApiError as error:
             if error.status not in REFUSED or not (taken.review and plan.changes):
                 raise
             if refused := await self._refusals.isolate(taken.review):
-                self._metrics.patch_failures.inc()
-                self._fleet.update(
+                self.metrics.patch_failures.inc()
+                self.fleet.update(
                     name, lambda state: state.refused(plan, refused, time.monotonic())
                 )
                 return Requeue(0, Wait.REFUSAL)
@@ -97,43 +95,43 @@ class Reconciler:
             await self._write(taken.review.plan)
         if name in states:
             states[name], effects = written(states[name], taken, time.monotonic())
-            self._effects.carry_out(plan.node, effects)
+            self.effects.carry_out(plan.node, effects)
         return taken.requeue
 
     async def _find_writers(self, name: str) -> None:
         """Read managedFields while the other writer's value is on the Node."""
         now = time.monotonic()
-        if contested := self._fleet.state(name).damper.writers_to_look_up(now):
+        if contested := self.fleet.state(name).damper.writers_to_look_up(now):
             with suppress(ApiError):
-                writers = await other_writers(self._cluster, name, contested)
-                self._fleet.update(name, lambda state: state.contested_by(writers, now))
+                writers = await other_writers(self.cluster, name, contested)
+                self.fleet.update(name, lambda state: state.contested_by(writers, now))
 
     async def _write(self, plan: Plan) -> None:
         name = plan.node.name
         self.writing[name] = plan
         try:
             for patch in patches(plan):
-                if (left := self._time_to_write()) <= 0:
+                if (left := self.time_to_write()) <= 0:
                     raise ApiError(0, "this master's lease has run out")
                 sent_at = time.monotonic()
-                node = await patch_node(self._cluster, name, patch, min(_PATCH_TIMEOUT, left))
-                self._queue.throttle.observe(time.monotonic() - sent_at)
-                self._metrics.patches.inc()
-                self._fleet.cache.observe(node)
+                node = await patch_node(self.cluster, name, patch, min(_PATCH_TIMEOUT, left))
+                self.queue.throttle.observe(time.monotonic() - sent_at)
+                self.metrics.patches.inc()
+                self.fleet.cache.observe(node)
         finally:
             del self.writing[name]
 
     async def _recover(self, name: str, error: ApiError) -> None:
         if error.status != 409:
-            self._metrics.patch_failures.inc()
+            self.metrics.patch_failures.inc()
         # A changed UID shows as 409 or 422. Either way, what we planned from is out of date.
         if error.status in (404, 409, 422):
             try:
-                self._fleet.cache.observe(await read_node(self._cluster, name))
+                self.fleet.cache.observe(await read_node(self.cluster, name))
             except ApiError as second:
                 if second.is_not_found:
                     return  # The watch will tell of its deletion.
-        if error.status != 409 and self._fleet.state(name).write_error != str(error):
-            self._fleet.update(name, lambda state: state._replace(write_error=str(error)))
-            self._effects.log_problem(name, f"the patch failed and will be tried again: {error}")
-        self._queue.retry(name, error.retry_after)
+        if error.status != 409 and self.fleet.state(name).write_error != str(error):
+            self.fleet.update(name, lambda state: state._replace(write_error=str(error)))
+            self.effects.log_problem(name, f"the patch failed and will be tried again: {error}")
+        self.queue.retry(name, error.retry_after)

@@ -10,12 +10,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-import msgspec
-
 from nodefacts_core.node.ownership import OURS
 from nodefacts_runtime.kube.clock import clock_of
 from nodefacts_runtime.kube.cluster import Cluster
-from nodefacts_runtime.kube.watch import pages
+from nodefacts_runtime.kube.listing import each
 
 LEASE = "nodefacts-master"
 # What the leader says of itself in the Lease's annotations.
@@ -33,7 +31,7 @@ class HeldLease:
 
 async def held_leases(cluster: Cluster, name: str, namespace: str | None = None) -> list[HeldLease]:
     held = []
-    for lease in await _list(cluster, _path(name, namespace)):
+    async for lease in each(cluster, _path(name, namespace), dict):
         if lease.get("spec", {}).get("holderIdentity") and await _is_alive(cluster, lease):
             meta = lease["metadata"]
             holder = lease["spec"]["holderIdentity"]
@@ -44,10 +42,6 @@ async def held_leases(cluster: Cluster, name: str, namespace: str | None = None)
 def _path(name: str, namespace: str | None) -> str:
     scope = f"/namespaces/{namespace}" if namespace else ""
     return f"/apis/coordination.k8s.io/v1{scope}/leases?fieldSelector=metadata.name%3D{name}"
-
-
-async def _list(cluster: Cluster, path: str) -> list[Any]:
-    return [msgspec.json.decode(item) async for page, _ in pages(cluster, path) for item in page]
 
 
 async def _is_alive(cluster: Cluster, lease: Any) -> bool:
@@ -66,7 +60,7 @@ async def _is_alive(cluster: Cluster, lease: Any) -> bool:
     deadline = time.monotonic() + min(left, _LONGEST_WATCH)
     while time.monotonic() < deadline:
         await asyncio.sleep(0.25)
-        for later in await _list(cluster, path):
+        async for later in each(cluster, path, dict):
             if later["spec"].get("renewTime") != spec.get("renewTime"):
                 return bool(later["spec"].get("holderIdentity"))
     return False

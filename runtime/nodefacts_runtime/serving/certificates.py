@@ -6,7 +6,7 @@ the bundle until it expires. At no moment does an agent lack the CA that it need
 """
 
 import ipaddress
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
@@ -15,7 +15,9 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-from nodefacts_runtime.serving.material import BUNDLE, CA_KEY, CERT, KEY, NEXT_CA_KEY, Material
+BUNDLE, CA_KEY, NEXT_CA_KEY, CERT, KEY = "ca.crt", "ca.key", "next-ca.key", "tls.crt", "tls.key"
+# What the certificates' Secret holds.
+Material = Mapping[str, bytes]
 
 CA_LIFETIMES = 4
 # Nodes' clocks differ, and a certificate from the future is refused.

@@ -1,5 +1,6 @@
 """A daemon's HTTP port, for probes and metrics."""
 
+import ssl
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 
@@ -12,12 +13,24 @@ from nodefacts_runtime.kube.access import Impairment
 
 
 @asynccontextmanager
-async def http_server(
-    address: Address,
+async def serving(
+    application: web.Application, address: Address, tls: ssl.SSLContext | None = None
+) -> AsyncIterator[None]:
+    host, port = address
+    runner = web.AppRunner(application, access_log=None, shutdown_timeout=1)
+    await runner.setup()
+    try:
+        await web.TCPSite(runner, host or None, port, ssl_context=tls).start()
+        yield
+    finally:
+        await runner.cleanup()
+
+
+def probes_and_metrics(
     registry: CollectorRegistry,
     is_ready: Callable[[], bool],
     faults: Callable[[], Sequence[Impairment]],
-) -> AsyncIterator[None]:
+) -> web.Application:
     async def health(_: web.Request) -> web.Response:
         return web.Response(text="ok\n")
 
@@ -39,11 +52,4 @@ async def http_server(
     application.add_routes(
         [web.get("/healthz", health), web.get("/readyz", readiness), web.get("/metrics", metrics)]
     )
-    host, port = address
-    runner = web.AppRunner(application, access_log=None, shutdown_timeout=1)
-    await runner.setup()
-    try:
-        await web.TCPSite(runner, host or None, port).start()
-        yield
-    finally:
-        await runner.cleanup()
+    return application

@@ -3,28 +3,27 @@
 import asyncio
 import base64
 import logging
-import subprocess
-import sys
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import grpc
-import msgspec
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.x509 import ExtensionNotFound
 
 from nodefacts_core.base.errors import Failure
 from nodefacts_core.base.once import Once
 from nodefacts_runtime.kube.clock import clock_of
 from nodefacts_runtime.kube.cluster import ApiError, Cluster, get
-from nodefacts_runtime.serving.material import (
+from nodefacts_runtime.serving.certificates import (
     BUNDLE,
+    CA_KEY,
     CERT,
     KEY,
     Material,
-    Question,
-    Servable,
-    is_supplied,
+    advance,
+    expiry,
 )
 
 log = logging.getLogger(__name__)
@@ -32,8 +31,6 @@ log = logging.getLogger(__name__)
 _LONGEST_POLL = 30
 # For a Secret that has not changed.
 _LONGEST_UNCHECKED = 3600
-_CHILD_TIMEOUT = 60
-_ANSWERS: msgspec.json.Decoder[Servable | str] = msgspec.json.Decoder(Servable | str)
 
 # Makes the CA bundle known to the clients.
 Publish = Callable[[bytes], Awaitable[None]]
@@ -110,13 +107,19 @@ class Tls:
 
     async def _renew(self, secret: Any, stored: Material, now: float) -> None:
         options = self._options
-        is_ours = not options.supplied and not is_supplied(stored)
-        # A Secret that was deleted gets its CA back, since the agents still trust that.
-        known = self.material if is_ours and not stored else stored
-        answer = await _ask(Question(known, is_ours, options.names, options.lifetime, now))
-        if isinstance(answer, str):
-            raise Failure(f"Secret {options.secret} cannot be served: {answer}; fix or empty it")
-        material, expires = answer.material, answer.expires
+        # A Secret that has a certificate and no CA key was made by someone else.
+        is_supplied = options.supplied or (CERT in stored and CA_KEY not in stored)
+        material, lifetime = stored, timedelta(seconds=options.lifetime)
+        try:
+            if not is_supplied:
+                # A Secret that was deleted gets its CA back, since the agents still trust that.
+                known = stored or self.material
+                material = advance(known, options.names, lifetime, datetime.fromtimestamp(now, UTC))
+            expires = expiry(material)
+        except (KeyError, ValueError, TypeError, UnsupportedAlgorithm, ExtensionNotFound) as error:
+            why = f"it lacks {error}" if isinstance(error, KeyError) else str(error)[:200]
+            advice = "fix or empty it"
+            raise Failure(f"Secret {options.secret} cannot be served: {why}; {advice}") from None
         if material != stored:
             encoded = {
                 name: base64.b64encode(content).decode() for name, content in material.items()
@@ -125,30 +128,13 @@ class Tls:
             log.info(
                 "wrote certificates to Secret %s; the serving one lasts until %s",
                 options.secret,
-                datetime.fromtimestamp(expires, UTC),
+                expires,
             )
         changed = material != self.material
-        self.material, self.expires = material, expires
+        self.material, self.expires = material, expires.timestamp()
         if changed:
             self._on_change(material)
         self.loaded.set()
-
-
-async def _ask(question: Question) -> Servable | str:
-    try:
-        done = await asyncio.to_thread(
-            subprocess.run,
-            (sys.executable, "-P", "-m", "nodefacts_runtime.serving.certificate_child"),
-            input=msgspec.json.encode(question),
-            capture_output=True,
-            timeout=_CHILD_TIMEOUT,
-        )
-    except (OSError, subprocess.TimeoutExpired) as error:
-        raise Failure(f"the certificate process failed: {error}") from None
-    if done.returncode:
-        last_words = done.stderr.decode(errors="replace").strip()[-200:]
-        raise Failure(f"the certificate process ended with {done.returncode}: {last_words}")
-    return _ANSWERS.decode(done.stdout)
 
 
 def config_map(cluster: Cluster, namespace: str, name: str) -> Publish:
