@@ -12,8 +12,7 @@ import yaml
 from nodefacts_core.config.cluster import Config
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.planning.derive import derive
-from nodefacts_core.planning.desired import Desired
-from nodefacts_core.planning.inputs import Inputs
+from nodefacts_core.planning.desired import Desired, Inputs
 from nodefacts_core.planning.policy import Policy
 from nodefacts_core.rules.engine import Engine
 from nodefacts_core.rules.manifests import parse_rule_files

@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from nodefacts_core.config import health, values
+from nodefacts_core.config import values
 from nodefacts_core.config.cluster import KEYS
 from nodefacts_core.config.table import ConfigKey
 from nodefacts_core.config.topology import KEY_SETS, parse_keys
@@ -68,10 +68,10 @@ _SCHEMAS: dict[object, Schema] = {
         maximum=1,
     ),
     values.as_taint_key: _text(f"|({_DOMAIN}/)?{_NAME}", "number", "boolean", minimum=0),
-    health.as_checks: _list_of(_choice(CHECKS)),
-    health.as_condition_type: _text(f"({_DOMAIN}/)?{_NAME}", "number", "boolean", minimum=0)
+    values.as_checks: _list_of(_choice(CHECKS)),
+    values.as_condition_type: _text(f"({_DOMAIN}/)?{_NAME}", "number", "boolean", minimum=0)
     | {"not": {"enum": sorted(KUBELETS_CONDITIONS)}},
-    health.as_xid_levels: {
+    values.as_xid_levels: {
         "type": ["object", "null"],
         "patternProperties": {"^[0-9]{1,6}$": {"enum": [level.value for level in Level]}},
         "additionalProperties": False,

@@ -9,7 +9,7 @@ import msgspec
 
 from nodefacts_core.kube.objects import Pod, SelectorTerm, Terms, VolumeClaimSpec
 from nodefacts_core.placement.constraints import INSTEAD, Volumes, claim_of, claims_of
-from nodefacts_runtime.kube.cluster import ApiError, Cluster, get
+from nodefacts_runtime.kube.cluster import Cluster, get, tolerating
 
 STORAGE_CLASSES = "/apis/storage.k8s.io/v1/storageclasses"
 _IS_DEFAULT = "storageclass.kubernetes.io/is-default-class"
@@ -31,7 +31,7 @@ async def read_volumes(cluster: Cluster, pods: Iterable[Pod]) -> Volumes:
         for volume in pod.spec.volumes
         if volume.ephemeral and not pod.metadata.uid
     }
-    try:
+    with tolerating(403):
         for key in sorted(users):
             namespace, name = (quote(part, safe="") for part in key)
             claim = await get(
@@ -43,9 +43,6 @@ async def read_volumes(cluster: Cluster, pods: Iterable[Pod]) -> Volumes:
                 volume = await get(cluster, f"/api/v1/persistentvolumes/{quote(bound, safe='')}")
                 if volume and (required := volume["spec"].get("nodeAffinity", {}).get("required")):
                     terms[key] = msgspec.convert(required, Terms).node_selector_terms
-    except ApiError as error:
-        if error.status != 403:
-            raise
     return Volumes(terms, obstacles)
 
 

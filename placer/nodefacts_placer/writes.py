@@ -13,7 +13,7 @@ from nodefacts_core.placement.gangs import ROLLING_BACK, Record, is_gated
 from nodefacts_placer.cache import ClusterCache
 from nodefacts_placer.crds import job_topology_path
 from nodefacts_placer.mirrors import ObjectKey, key_of
-from nodefacts_runtime.kube.cluster import ApiError, Cluster, get
+from nodefacts_runtime.kube.cluster import ApiError, Cluster, get, tolerating
 from nodefacts_runtime.kube.election import Leadership
 
 log = logging.getLogger(__name__)
@@ -91,7 +91,7 @@ class Writes:
     async def delete(self, pods: Iterable[Pod]) -> None:
         async def one(pod: Pod) -> None:
             meta = pod.metadata
-            try:
+            with tolerating(404, 409):
                 # Without its finalizer, the Job controller does not count the pod as a failure.
                 if _JOB_TRACKING in meta.finalizers:
                     kept = [name for name in meta.finalizers if name != _JOB_TRACKING]
@@ -100,9 +100,6 @@ class Writes:
                         "PATCH", _path(pod), {"metadata": guard | {"finalizers": kept}}
                     )
                 await self._call("DELETE", _path(pod), {"preconditions": {"uid": meta.uid}})
-            except ApiError as error:
-                if error.status not in (404, 409):
-                    raise
 
         await _for_each(pods, one)
 

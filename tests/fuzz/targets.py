@@ -34,7 +34,7 @@ from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.node.ownership import STATE, read_lost, read_ownership, recorded_origins
 from nodefacts_core.parsing.documents import first_unquoted, parse_documents, parse_mapping
 from nodefacts_core.planning.derive import derive
-from nodefacts_core.planning.inputs import Inputs
+from nodefacts_core.planning.desired import Inputs
 from nodefacts_core.planning.plan import plan
 from nodefacts_core.planning.policy import Policy
 from nodefacts_core.reports.check import check

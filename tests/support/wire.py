@@ -10,7 +10,7 @@ import grpc
 from nodefacts_agent.daemon.uplink import Outbox
 from nodefacts_agent.nvml.runner import NoNvml, sections_of
 from nodefacts_agent.reading.scanner import Scanner
-from nodefacts_core.facts.catalog import NVML_FEATURES, SOURCES
+from nodefacts_core.facts.catalog import FEATURES, NVML_FEATURES, SOURCES
 from nodefacts_core.facts.model import ABSENT, Facts, Feature, ok, unknown
 from nodefacts_core.facts.settings import Settings
 from nodefacts_fakes.hardware.catalog import description
@@ -23,7 +23,9 @@ from nodefacts_proto.v1 import facts_pb2 as pb
 def _read(machine):
     facts = Facts(asyncio.run(Scanner(fake_machine(machine)).read_files(SOURCES, Settings())))
     reading = build(description(machine), "")[1]
-    return facts | sections_of(reading or NoNvml("no library"), facts) | {"network.lldp": ABSENT}
+    # An agent sends every section, since one that is left out is unknown.
+    every = dict.fromkeys(FEATURES, ABSENT)
+    return every | facts | sections_of(reading or NoNvml("no library"), facts)
 
 
 def facts_of(machine, local=None, **sections):

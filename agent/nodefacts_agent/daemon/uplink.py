@@ -145,12 +145,13 @@ class Uplink:
             untried = untried or random.sample(self._masters, len(self._masters))
             started, self._master = time.monotonic(), untried.pop()
             problem = await self._attempt()
-            if self.ready and problem and not untried:
+            was_ready, self.ready = self.ready, False
+            if was_ready and problem and not untried:
                 await asyncio.sleep(random.uniform(0, SPREAD))
-            if self.ready and time.monotonic() - started > LAST_RETRY:
+            if was_ready and time.monotonic() - started > LAST_RETRY:
                 pause = FIRST_RETRY
                 self._said.reset()
-            quick_tries, self.ready = QUICK_TRIES if self.ready else quick_tries, False
+            quick_tries = QUICK_TRIES if was_ready else quick_tries
             if problem == limits.ANOTHER_LEADS and quick_tries:
                 quick_tries -= 1
                 await asyncio.sleep(random.uniform(0, 3 * FIRST_RETRY))

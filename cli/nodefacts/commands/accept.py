@@ -6,7 +6,7 @@ from nodefacts.render.health import print_accepted
 from nodefacts.render.terminal import show
 from nodefacts_core.base.errors import Failure
 from nodefacts_core.base.text import count
-from nodefacts_master.acceptance import accept_nodes
+from nodefacts_master.maintenance import accept_nodes
 from nodefacts_runtime.kube.target import Kubeconfig
 
 

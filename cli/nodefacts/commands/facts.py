@@ -15,8 +15,8 @@ from nodefacts_agent.reading.scanner import Scanner
 from nodefacts_core.base.errors import BadInput, did_you_mean
 from nodefacts_core.facts.catalog import AFFINITY, FEATURES, SOURCES, source_of
 from nodefacts_core.facts.nodefeature import FeaturesJson, features_json, reading_problems
+from nodefacts_core.planning.derive import made_features
 from nodefacts_core.planning.health import health_alone
-from nodefacts_core.planning.made import made_features
 
 log = logging.getLogger(__name__)
 

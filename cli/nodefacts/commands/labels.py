@@ -19,8 +19,7 @@ from nodefacts_core.facts.nodefeature import parse_facts_file
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.parsing.documents import parse_mapping
 from nodefacts_core.reports.labels import LabelsView
-from nodefacts_core.reports.stable import shared_with, sibling_of
-from nodefacts_core.reports.trial import trial_view
+from nodefacts_core.reports.trial import shared_with, sibling_of, trial_view
 from nodefacts_core.rules.manifests import parse_rule_files
 from nodefacts_runtime.files import read_file
 

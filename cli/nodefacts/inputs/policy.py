@@ -12,7 +12,7 @@ from nodefacts_core.facts.nodefeature import NodeFeature
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.parsing.documents import first_unquoted
 from nodefacts_core.planning.derive import derive
-from nodefacts_core.planning.inputs import Inputs
+from nodefacts_core.planning.desired import Inputs
 from nodefacts_core.planning.policy import Policy
 from nodefacts_core.reports.trial import Trial, run_groups
 from nodefacts_core.rules.engine import Engine

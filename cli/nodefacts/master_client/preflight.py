@@ -19,7 +19,7 @@ from nodefacts_core.reports.preflight import (
 )
 from nodefacts_proto.v1 import query_pb2 as pb
 from nodefacts_runtime.kube.client import Api
-from nodefacts_runtime.kube.cluster import ApiError, Cluster, get
+from nodefacts_runtime.kube.cluster import Cluster, get, tolerating
 from nodefacts_runtime.kube.listing import all_nodes, all_workloads, each
 from nodefacts_runtime.kube.target import Kubeconfig
 
@@ -85,10 +85,8 @@ def find_configuration(kubeconfig: Kubeconfig) -> CarryOver:
 
 
 async def _data_of(api: Cluster, entry: MapEntry) -> dict[str, str] | None:
-    try:
-        found = await get(api, f"/api/v1/namespaces/{entry.namespace}/configmaps/{entry.name}")
-    except ApiError as error:
-        if error.status != 403:
-            raise
-        return None
-    return None if found is None else found.get("data", {})
+    path = f"/api/v1/namespaces/{entry.namespace}/configmaps/{entry.name}"
+    with tolerating(403):
+        if found := await get(api, path):
+            return dict(found.get("data", {}))
+    return None

@@ -6,13 +6,14 @@ from functools import partial
 from typing import Any
 
 from nodefacts_core.base.errors import BadInput, did_you_mean, quoted
-from nodefacts_core.config.health import as_checks, as_condition_type, as_xid_levels
 from nodefacts_core.config.plugin_setup import MIG_STRATEGIES
 from nodefacts_core.config.table import ConfigKey, Ignored, Table, keys_of, read_keys, setting
 from nodefacts_core.config.topology import KEY_SETS, parse_keys
 from nodefacts_core.config.values import (
     USUAL_FALLBACKS,
+    as_checks,
     as_classes,
+    as_condition_type,
     as_fallbacks,
     as_interval,
     as_pattern,
@@ -20,6 +21,7 @@ from nodefacts_core.config.values import (
     as_switch_pattern,
     as_taint_key,
     as_wait,
+    as_xid_levels,
 )
 from nodefacts_core.config.wrapped import unwrap_config
 from nodefacts_core.facts.catalog import NFD_SOURCES, PCI_FIELDS, SOURCES, USB_FIELDS

@@ -7,7 +7,7 @@ from nodefacts_core.gate.decision import Action, Cause, Loss
 from nodefacts_core.kube.syntax import unprefixed
 from nodefacts_core.labelers.health import HEALTH, REMEDY
 from nodefacts_core.labelers.nvidia.operator import chooses_its_operands
-from nodefacts_core.node.conditions import FALSE
+from nodefacts_core.node.model import FALSE
 from nodefacts_core.node.outputs import Kind, Origin, OutputKey, label_key
 from nodefacts_core.node.ownership import APPROVED, HELD, read_risks
 from nodefacts_core.planning.desired import Desired

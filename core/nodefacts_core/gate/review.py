@@ -16,7 +16,7 @@ from nodefacts_core.gate.losses import losses_in
 from nodefacts_core.gate.revisions import Revisions
 from nodefacts_core.node.outputs import OutputKey
 from nodefacts_core.node.ownership import LOST, read_lost, write_lost
-from nodefacts_core.planning.inputs import Inputs
+from nodefacts_core.planning.desired import Inputs
 from nodefacts_core.planning.plan import Deferral, DeferredBy, Plan
 
 # Reports that go unplanned for longer than this may have hidden a break in a loss.

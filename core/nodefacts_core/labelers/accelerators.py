@@ -23,26 +23,20 @@ def most_numerous(facts: Facts) -> tuple[str, str, int] | None:
     return vendor, model, counts[vendor, model]
 
 
-class AcceleratorLabeler:
-    source = "accelerator"
-    prefixes = (PREFIX,)
-
-    def findings(self, subject: Subject) -> Iterator[LabelerFinding]:
-        facts = subject.facts
-        if facts.unread(_DEVICES):
-            yield Keep(PREFIX, f"{_DEVICES} could not be read")
-            return
-        if (usual := most_numerous(facts)) is None:
-            return
-        for name, value in zip(("vendor", "model", "count"), usual, strict=True):
-            yield fact_label(PREFIX + name, str(value), _DEVICES, "the most numerous model")
-        vendors = Counter(device.get("vendor", "") for device in facts.instances(_DEVICES))
-        if len(vendors) > 1:
-            for vendor, count in vendors.items():
-                yield fact_label(
-                    f"{PREFIX}count.{legal_value(vendor)}", str(count), _DEVICES, vendor
-                )
-        yield from _gpudirect(subject)
+def accelerator_labels(subject: Subject) -> Iterator[LabelerFinding]:
+    facts = subject.facts
+    if facts.unread(_DEVICES):
+        yield Keep(PREFIX, f"{_DEVICES} could not be read")
+        return
+    if (usual := most_numerous(facts)) is None:
+        return
+    for name, value in zip(("vendor", "model", "count"), usual, strict=True):
+        yield fact_label(PREFIX + name, str(value), _DEVICES, "the most numerous model")
+    vendors = Counter(device.get("vendor", "") for device in facts.instances(_DEVICES))
+    if len(vendors) > 1:
+        for vendor, count in vendors.items():
+            yield fact_label(f"{PREFIX}count.{legal_value(vendor)}", str(count), _DEVICES, vendor)
+    yield from _gpudirect(subject)
 
 
 def _gpudirect(subject: Subject) -> Iterator[LabelerFinding]:

@@ -1,8 +1,8 @@
 """What a labeler is, and what it yields."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple
 
 from nodefacts_core.base.errors import Problem
 from nodefacts_core.config.cluster import Config
@@ -61,16 +61,12 @@ class Subject:
     health: Health
 
 
-class Labeler(Protocol):
-    @property
-    def source(self) -> str:
-        """The name under which core.labelSources turns it off."""
-
-    @property
-    def prefixes(self) -> tuple[str, ...]:
-        """Each label that it gives or reads starts with one of these."""
-
-    def findings(self, subject: Subject) -> Iterable[LabelerFinding]: ...
+class Labeler(NamedTuple):
+    # The name under which core.labelSources turns it off.
+    source: str
+    # Each label that it gives or reads starts with one of these.
+    prefixes: tuple[str, ...]
+    findings: Callable[[Subject], Iterable[LabelerFinding]]
 
 
 def label(key: str, text: str, because: str, feature: str = "") -> Label:

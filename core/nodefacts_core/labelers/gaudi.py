@@ -10,44 +10,38 @@ HABANA = "habana.ai/"
 _FIRMWARE = re.compile(r"hl-gaudi[0-9]-[0-9]+\.[0-9]+\.[0-9]+-fw-[0-9]+\.[0-9]+\.[0-9]+")
 
 
-class GaudiLabeler:
-    source = "gaudi"
-    prefixes = (HABANA,)
-
-    def findings(self, subject: Subject) -> Iterator[LabelerFinding]:
-        facts = subject.facts
-        if facts.unread("accelerator.device"):
-            yield Keep(HABANA, "accelerator.device could not be read")
-            return
-        cards = [
-            one for one in facts.instances("accelerator.device") if one.get("vendor") == "habana"
-        ]
-        if not cards:
-            return
-        if "fw_os_ver" not in facts.attributes("gaudi.host") or facts.unread("system.dmiid"):
-            yield Keep(HABANA, "the habanalabs driver, or DMI, cannot be read now")
-        first, dmi = cards[0], facts.attributes("system.dmiid")
-        vendor, model = dmi.get("sys_vendor", ""), first.get("model", "")
-        by_feature = {
-            "accelerator.device": {
-                "device.count": str(len(cards)),
-                "device.family": "gaudi",
-                "device.name": model.lower() if model.startswith("Gaudi") else "",
-                "device.id": first.get("device_id", ""),
-                "device.revision": first.get("revision", ""),
-            },
-            "system.dmiid": {
-                "product.name": dmi.get("product_name", ""),
-                "sys.vendor": "missing_vendor" if "To be filled by" in vendor else vendor,
-            },
-            "gaudi.host": _of_the_driver(facts),
-        }
-        # Where Gaudi's own program runs, it gives its labels through features.d.
-        theirs = facts.attributes("local.label")
-        for feature, values in by_feature.items():
-            for name, value in values.items():
-                if value and HABANA + name not in theirs:
-                    yield fact_label(HABANA + name, value, feature, name)
+def gaudi_labels(subject: Subject) -> Iterator[LabelerFinding]:
+    facts = subject.facts
+    if facts.unread("accelerator.device"):
+        yield Keep(HABANA, "accelerator.device could not be read")
+        return
+    cards = [one for one in facts.instances("accelerator.device") if one.get("vendor") == "habana"]
+    if not cards:
+        return
+    if "fw_os_ver" not in facts.attributes("gaudi.host") or facts.unread("system.dmiid"):
+        yield Keep(HABANA, "the habanalabs driver, or DMI, cannot be read now")
+    first, dmi = cards[0], facts.attributes("system.dmiid")
+    vendor, model = dmi.get("sys_vendor", ""), first.get("model", "")
+    by_feature = {
+        "accelerator.device": {
+            "device.count": str(len(cards)),
+            "device.family": "gaudi",
+            "device.name": model.lower() if model.startswith("Gaudi") else "",
+            "device.id": first.get("device_id", ""),
+            "device.revision": first.get("revision", ""),
+        },
+        "system.dmiid": {
+            "product.name": dmi.get("product_name", ""),
+            "sys.vendor": "missing_vendor" if "To be filled by" in vendor else vendor,
+        },
+        "gaudi.host": _of_the_driver(facts),
+    }
+    # Where Gaudi's own program runs, it gives its labels through features.d.
+    theirs = facts.attributes("local.label")
+    for feature, values in by_feature.items():
+        for name, value in values.items():
+            if value and HABANA + name not in theirs:
+                yield fact_label(HABANA + name, value, feature, name)
 
 
 def _of_the_driver(facts: Facts) -> dict[str, str]:

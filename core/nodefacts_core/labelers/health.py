@@ -23,14 +23,10 @@ def gpu_health_labels(verdict: Verdict | None) -> Iterator[LabelerFinding]:
         yield Label(REMEDY, verdict.remedy.value, verdict.because)
 
 
-class RdmaHealthLabeler:
-    source = "health"
-    prefixes = (RDMA_HEALTH,)
-
-    def findings(self, subject: Subject) -> Iterator[LabelerFinding]:
-        if (verdict := subject.health.rdma) is None:
-            return
-        if verdict.status is Status.PENDING:
-            yield Keep(RDMA_HEALTH, verdict.because)
-        else:
-            yield Label(RDMA_HEALTH, verdict.status.value, verdict.because)
+def rdma_health_labels(subject: Subject) -> Iterator[LabelerFinding]:
+    if (verdict := subject.health.rdma) is None:
+        return
+    if verdict.status is Status.PENDING:
+        yield Keep(RDMA_HEALTH, verdict.because)
+    else:
+        yield Label(RDMA_HEALTH, verdict.status.value, verdict.because)

@@ -16,20 +16,16 @@ _PORTS = "network.infiniband"
 _LINK_LAYERS = {"InfiniBand": "infiniband", "Ethernet": "ethernet"}
 
 
-class RdmaLabeler:
-    source = "network"
-    prefixes = (PREFIX, MOFED)
-
-    def findings(self, subject: Subject) -> Iterator[LabelerFinding]:
-        facts = subject.facts
-        if version := facts.attributes("network.driver").get("mofed_version"):
-            yield fact_label(MOFED, version, "network.driver", "the version of mlx5_core")
-        if facts.unread("network.driver") or subject.health.are_adapters_away:
-            yield Keep(MOFED, "the adapters' driver cannot be read now")
-        if facts.unread(_PORTS) or subject.health.are_adapters_away:
-            yield Keep(PREFIX, "the RDMA adapters cannot be read now")
-        else:
-            yield from _port_labels(facts)
+def rdma_labels(subject: Subject) -> Iterator[LabelerFinding]:
+    facts = subject.facts
+    if version := facts.attributes("network.driver").get("mofed_version"):
+        yield fact_label(MOFED, version, "network.driver", "the version of mlx5_core")
+    if facts.unread("network.driver") or subject.health.are_adapters_away:
+        yield Keep(MOFED, "the adapters' driver cannot be read now")
+    if facts.unread(_PORTS) or subject.health.are_adapters_away:
+        yield Keep(PREFIX, "the RDMA adapters cannot be read now")
+    else:
+        yield from _port_labels(facts)
 
 
 def _port_labels(facts: Facts) -> Iterator[LabelerFinding]:

@@ -4,12 +4,35 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, assert_never
 
-from nodefacts_core.node.conditions import Condition
 from nodefacts_core.node.outputs import Kind, OutputKey
 
+TRUE, FALSE, UNKNOWN = "True", "False", "Unknown"
+# Every message of ours starts with this.
+SIGNATURE = "nodefacts: "
 CLIQUE = "nvidia.com/gpu.clique"
 # Shared, since most Nodes have none.
 NO_CONDITIONS: Mapping[str, Condition] = {}
+
+
+@dataclass(frozen=True, slots=True)
+class Condition:
+    status: str
+    reason: str
+    message: str
+    # lastTransitionTime, from which a repair controller times its patience.
+    since: str = field(default="", compare=False)
+
+    def __str__(self) -> str:
+        return f"{self.status}: {self.message.removeprefix(SIGNATURE)}"
+
+    def as_json(self, name: str) -> dict[str, str]:
+        return {
+            "type": name,
+            "status": self.status,
+            "reason": self.reason,
+            "message": self.message,
+            "lastTransitionTime": self.since,
+        }
 
 
 @dataclass(frozen=True, slots=True)

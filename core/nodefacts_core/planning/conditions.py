@@ -4,8 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from nodefacts_core.base.errors import Problem
-from nodefacts_core.node.conditions import SIGNATURE, Condition
-from nodefacts_core.node.model import LabelledNode
+from nodefacts_core.node.model import SIGNATURE, Condition, LabelledNode
 from nodefacts_core.node.outputs import Kind, OutputKey
 from nodefacts_core.node.ownership import CONDITIONS
 

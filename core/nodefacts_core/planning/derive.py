@@ -4,16 +4,18 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from nodefacts_core.base.errors import quoted
-from nodefacts_core.facts.model import MORE, Facts
+from nodefacts_core.facts.affinity import affinity_of
+from nodefacts_core.facts.catalog import AFFINITY, FAULTS
+from nodefacts_core.facts.model import MORE, Facts, Section, ok
 from nodefacts_core.facts.nodefeature import reading_problems
 from nodefacts_core.facts.personal import impersonal
-from nodefacts_core.health.verdicts import Status
+from nodefacts_core.health.verdicts import Health, Status
 from nodefacts_core.labelers.nvidia.operator import is_paused, operator_keys
 from nodefacts_core.labelers.nvidia.state import ON_PCI, pci_marker
 from nodefacts_core.node.outputs import BUILT_IN, Kind, Output, OutputKey, label_key, static_outputs
 from nodefacts_core.node.ownership import HELD, read_risks
 from nodefacts_core.planning.claims import checked_ownership
-from nodefacts_core.planning.desired import Desired
+from nodefacts_core.planning.desired import Desired, Inputs
 from nodefacts_core.planning.doubts import believed_facts
 from nodefacts_core.planning.draft import Draft
 from nodefacts_core.planning.filters import apply_filters, apply_source_whitelist, keep_last_legal
@@ -23,8 +25,6 @@ from nodefacts_core.planning.health import (
     verdicts_by_condition,
     wanted_conditions,
 )
-from nodefacts_core.planning.inputs import Inputs
-from nodefacts_core.planning.made import made_features
 from nodefacts_core.planning.producers.built_in import add_findings, host_labels, vendor_labels
 from nodefacts_core.planning.producers.requests import features_d_labels, third_party_labels
 from nodefacts_core.planning.producers.rules import (
@@ -156,3 +156,18 @@ def _has_started(draft: Draft) -> bool:
     # NVML need only have been tried: the driver itself may be waiting for the taint to go.
     is_probing = facts["gpu.device"].pending and not is_paused(draft.inputs.node.labels)
     return not (is_probing or facts["pci.device"].blind or facts["kernel.version"].blind)
+
+
+def made_features(facts: Facts, health: Health) -> dict[str, Section]:
+    return {FAULTS: ok(health.assessment.feature), AFFINITY: affinity_of(facts)}
+
+
+def facts_for_rules(desired: Desired) -> Facts:
+    """What the NodeFeatureRules have seen of a node, and so what a NodeFeatureGroup sees.
+
+    It is made on demand, since it differs on the nodes that share one desired state.
+    """
+    inputs = desired.inputs
+    facts = believed_facts(inputs.facts, inputs.policy, desired.owned)
+    facts = Facts(facts | made_features(facts, desired.health))
+    return inputs.policy.published_facts(facts, inputs.third_parties)

@@ -1,17 +1,35 @@
-"""What a node should carry."""
+"""What a node should carry, and all that this depends on."""
 
 from collections.abc import Mapping, Sequence, Set
 from typing import NamedTuple
 
 from nodefacts_core.base.errors import Problem
+from nodefacts_core.facts.model import Facts
+from nodefacts_core.facts.nodefeature import NodeFeature
 from nodefacts_core.health.verdicts import Health
-from nodefacts_core.node.conditions import Condition
-from nodefacts_core.node.model import LabelledNode
+from nodefacts_core.node.model import Condition, LabelledNode
 from nodefacts_core.node.outputs import Kind, Output, OutputKey
 from nodefacts_core.node.ownership import Ownership
-from nodefacts_core.planning.inputs import Inputs
-from nodefacts_core.rules.engine import NOT_RENDERED, Outcome
+from nodefacts_core.node.protection import Protection
+from nodefacts_core.planning.policy import Policy
+from nodefacts_core.rules.engine import NOT_RENDERED, Engine, Outcome
 from nodefacts_core.rules.model import Rule
+from nodefacts_core.topology.position import NOWHERE, Position
+
+
+class Inputs(NamedTuple):
+    node: LabelledNode
+    # The facts as the agent has reported them.
+    facts: Facts
+    policy: Policy
+    engine: Engine
+    # The API server's time in Unix seconds, which is what a Node's records hold.
+    cluster_time: float
+    third_parties: Sequence[NodeFeature] = ()
+    position: Position = NOWHERE
+    # The node's agent has not been heard for a while.
+    is_silent: bool = False
+    protection: Protection = Protection()
 
 
 class Desired(NamedTuple):

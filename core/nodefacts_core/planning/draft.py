@@ -9,7 +9,7 @@ from nodefacts_core.facts.model import Facts
 from nodefacts_core.health.verdicts import Health
 from nodefacts_core.node.outputs import Kind, Output, OutputKey, Producer
 from nodefacts_core.node.ownership import Ownership
-from nodefacts_core.planning.inputs import Inputs
+from nodefacts_core.planning.desired import Inputs
 from nodefacts_core.rules.engine import Outcome
 from nodefacts_core.rules.model import Rule
 

@@ -13,8 +13,7 @@ from nodefacts_core.health.checks import CHECKS, Remedy, Tuning
 from nodefacts_core.health.verdicts import Health, Shown, Status, Verdict, judge
 from nodefacts_core.labelers.health import HEALTH, RDMA_HEALTH, REMEDY
 from nodefacts_core.labelers.nvidia.operator import is_paused
-from nodefacts_core.node.conditions import FALSE, SIGNATURE, TRUE, UNKNOWN, Condition
-from nodefacts_core.node.model import LabelledNode
+from nodefacts_core.node.model import FALSE, SIGNATURE, TRUE, UNKNOWN, Condition, LabelledNode
 from nodefacts_core.node.ownership import BASELINE, Ownership
 from nodefacts_core.planning.doubts import believed_facts
 from nodefacts_core.planning.policy import Policy

@@ -9,8 +9,7 @@ from nodefacts_core.base.errors import Problem, quoted
 from nodefacts_core.kube.quantities import parse_quantity
 from nodefacts_core.labelers.nvidia.state import comes_from_pci
 from nodefacts_core.labelers.vendors import VENDOR_PREFIXES
-from nodefacts_core.node.conditions import Condition
-from nodefacts_core.node.model import LabelledNode
+from nodefacts_core.node.model import Condition, LabelledNode
 from nodefacts_core.node.outputs import BUILT_IN, Kind, Origin, OutputKey, Producer, label_key
 from nodefacts_core.node.ownership import (
     APPROVED,

@@ -13,8 +13,7 @@ from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.node.outputs import Kind, OutputKey
 from nodefacts_core.node.ownership import HISTORY, NFD, OURS
 from nodefacts_core.planning.derive import derive
-from nodefacts_core.planning.desired import Desired
-from nodefacts_core.planning.inputs import Inputs
+from nodefacts_core.planning.desired import Desired, Inputs
 from nodefacts_core.planning.plan import Plan, plan
 from nodefacts_core.rules.custom_files import node_rules
 from nodefacts_core.rules.engine import NOT_RENDERED, Outcome, Verdict

@@ -9,7 +9,7 @@ from nodefacts_core.gate.brake import Brake
 from nodefacts_core.gate.decision import Cause, Loss, LossCount
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.node.protection import Protection
-from nodefacts_core.planning.inputs import Inputs
+from nodefacts_core.planning.desired import Inputs
 from nodefacts_core.planning.policy import Policy
 from nodefacts_core.planning.sharing import Planned, planned
 from nodefacts_core.reconcile.state import UNHEARD, NodeState

@@ -9,9 +9,9 @@ from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.node.outputs import OutputKey
 from nodefacts_core.node.ownership import APPROVED, read_risks
 from nodefacts_core.planning.conditions import condition_changes
+from nodefacts_core.planning.derive import facts_for_rules
 from nodefacts_core.planning.desired import Desired
 from nodefacts_core.planning.health import silenced
-from nodefacts_core.planning.made import facts_for_rules
 from nodefacts_core.planning.plan import Plan
 from nodefacts_core.reconcile import notices
 from nodefacts_core.reconcile.cluster import ClusterView

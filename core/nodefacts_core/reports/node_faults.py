@@ -8,7 +8,7 @@ from nodefacts_core.kube.objects import ExplainedCondition, SchedulableNode
 from nodefacts_core.kube.syntax import FEATURE
 from nodefacts_core.labelers.accelerators import PREFIX as ACCELERATOR
 from nodefacts_core.labelers.health import HEALTH, RDMA_HEALTH, REMEDY
-from nodefacts_core.node.conditions import FALSE, SIGNATURE
+from nodefacts_core.node.model import FALSE, SIGNATURE
 from nodefacts_core.reports.gpu_account import GpuAccount
 
 

@@ -5,18 +5,15 @@ from typing import Any
 import msgspec
 
 from nodefacts_master.ingest.identity import AUDIENCE
-from nodefacts_runtime.kube.cluster import ApiError, Cluster
+from nodefacts_runtime.kube.cluster import Cluster, tolerating
 
 
 async def create(cluster: Cluster, path: str, body: Any) -> bool:
     """Create an object. Return False if it exists already."""
-    try:
+    with tolerating(409):
         await cluster.call("POST", path, body, timeout=60)
-    except ApiError as error:
-        if error.status != 409:
-            raise
-        return False
-    return True
+        return True
+    return False
 
 
 async def agent_token(cluster: Cluster, namespace: str, account: str, node: str) -> str:

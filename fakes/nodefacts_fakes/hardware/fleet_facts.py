@@ -10,7 +10,7 @@ from nodefacts_agent.host.trees import MemoryTree
 from nodefacts_agent.nvml.reading import Reading
 from nodefacts_agent.nvml.runner import NoNvml, sections_of
 from nodefacts_agent.reading.scanner import Machine, Scanner
-from nodefacts_core.facts.catalog import SOURCES
+from nodefacts_core.facts.catalog import FEATURES, SOURCES
 from nodefacts_core.facts.model import ABSENT, Facts, Feature, ok
 from nodefacts_core.facts.settings import Settings
 from nodefacts_fakes.hardware.catalog import Card, Description, description
@@ -63,7 +63,8 @@ async def read_shape(shape: int, kernel: int) -> Facts:
     tree, reading = build_shape(shape, kernel)
     scanner = Scanner(Machine(tree, False, fixed_nvml(None)))
     facts = Facts(await scanner.read_files(SOURCES, Settings()))
-    return Facts(facts | sections_of(reading or NoNvml(), facts) | {"network.lldp": ABSENT})
+    # An agent sends every section, since one that is left out is unknown.
+    return Facts(dict.fromkeys(FEATURES, ABSENT) | facts | sections_of(reading or NoNvml(), facts))
 
 
 def _kernel_config(kernel: int) -> str:

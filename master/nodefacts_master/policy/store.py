@@ -45,7 +45,7 @@ class PolicyStore:
         namespace: str | None,
         on_policy: Callable[[], None],
         on_node: Callable[[str], None],
-        on_protection: Callable[[], None] = lambda: None,
+        on_protection: Callable[[], None],
     ) -> None:
         self.files = files
         self._namespace = namespace
@@ -172,8 +172,8 @@ class PolicyStore:
             self._daemon_sets_tried.set()
 
         async with asyncio.TaskGroup() as tasks:
-            following = WatchSpec(DAEMON_SETS, self._daemon_sets, self.tuning, on_state=on_state)
-            tasks.create_task(cluster.follow(following))
+            spec = WatchSpec(DAEMON_SETS, self._daemon_sets, self.tuning, on_state=on_state)
+            tasks.create_task(cluster.follow(spec))
             await self._daemon_sets.listed.wait()
             on_state(None)
 

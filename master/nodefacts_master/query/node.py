@@ -6,13 +6,12 @@ from nodefacts_core.base.errors import BadInput, Failure, did_you_mean, quoted
 from nodefacts_core.facts.nodefeature import features_json, reading_problems
 from nodefacts_core.gate.causes import Causes
 from nodefacts_core.node.model import LabelledNode
-from nodefacts_core.planning.made import made_features
+from nodefacts_core.planning.derive import made_features
 from nodefacts_core.planning.policy import Policy
 from nodefacts_core.reconcile.review import review
 from nodefacts_core.reports.explain import Explanation, explain
 from nodefacts_core.reports.labels import LabelsView
-from nodefacts_core.reports.stable import shared_with, sibling_of
-from nodefacts_core.reports.trial import Trial, run_groups, trial_view
+from nodefacts_core.reports.trial import Trial, run_groups, shared_with, sibling_of, trial_view
 from nodefacts_core.reports.views import HeldFacts
 from nodefacts_core.rules.engine import NOT_RENDERED
 from nodefacts_core.topology.position import NOWHERE

@@ -12,7 +12,7 @@ from nodefacts_core.maintenance.dry_run import (
     without_gfd,
 )
 from nodefacts_core.node.ownership import NFD, read_lists, read_ownership
-from nodefacts_core.planning.inputs import Inputs
+from nodefacts_core.planning.desired import Inputs
 from nodefacts_core.planning.policy import Policy
 from nodefacts_core.reports.preflight import KeyAtStake, PreflightView, at_stake, grouped
 from nodefacts_master.master import Master

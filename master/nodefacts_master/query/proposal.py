@@ -5,7 +5,7 @@ from dataclasses import replace
 from nodefacts_core.base.errors import BadInput, did_you_mean, quoted
 from nodefacts_core.config.cluster import parse_config
 from nodefacts_core.config.plugin_setup import PluginSetup
-from nodefacts_core.planning.inputs import Inputs
+from nodefacts_core.planning.desired import Inputs
 from nodefacts_core.planning.policy import Policy
 from nodefacts_core.rules.manifests import RuleFiles, parse_rule_files
 from nodefacts_core.rules.model import Rule

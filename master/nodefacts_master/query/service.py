@@ -10,8 +10,7 @@ import msgspec
 from nodefacts_core.base.errors import BadInput, Failure
 from nodefacts_master.master import Master
 from nodefacts_master.query.diff import diff
-from nodefacts_master.query.fleet import inventory, outliers
-from nodefacts_master.query.health import health
+from nodefacts_master.query.fleet import health, inventory, outliers
 from nodefacts_master.query.node import explanation, held_facts, node_labels
 from nodefacts_master.query.preflight import preflight
 from nodefacts_master.query.status import status

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from nodefacts_core.planning.inputs import Inputs
+from nodefacts_core.planning.desired import Inputs
 from nodefacts_core.planning.sharing import Planned, SharedPlans, planned
 from nodefacts_core.reconcile.cluster import ClusterView
 from nodefacts_core.rules.engine import Engine

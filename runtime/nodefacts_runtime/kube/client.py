@@ -25,6 +25,7 @@ from nodefacts_runtime.kube.cluster import (
     MergeOrJsonPatch,
     StrategicMerge,
     WatchSpec,
+    tolerating,
 )
 from nodefacts_runtime.kube.credentials import ApiCredentials, load_credentials
 from nodefacts_runtime.kube.login import Header, RequestAuth
@@ -66,11 +67,8 @@ class Api:
 
     async def _patch_either_way(self, path: str, body: MergeOrJsonPatch, timeout: float) -> bytes:
         deadline = time.monotonic() + timeout
-        try:
+        with tolerating(422):
             return await self.call("PATCH", path, body.operations, timeout)
-        except ApiError as error:
-            if error.status != 422:
-                raise
         # A failed test and an invalid value both give 422. The merge patch's answer says which.
         if (left := deadline - time.monotonic()) <= 0:
             raise ApiError(0, f"the API server gave no answer in {timeout:.0f}s")

@@ -1,6 +1,7 @@
 """What the master needs of a cluster, whether that is an API server or the demo's memory."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -75,11 +76,18 @@ class Cluster(Protocol):
         """Keep the sink current, for ever."""
 
 
+@contextmanager
+def tolerating(*statuses: int) -> Iterator[None]:
+    """Go on after the block if one of its requests fails with one of these statuses."""
+    try:
+        yield
+    except ApiError as error:
+        if error.status not in statuses:
+            raise
+
+
 async def get(cluster: Cluster, path: str) -> Any:
     """Returns the object at a path, or None if there is none."""
-    try:
+    with tolerating(404):
         return msgspec.json.decode(await cluster.call("GET", path))
-    except ApiError as error:
-        if error.status == 404:
-            return None
-        raise
+    return None

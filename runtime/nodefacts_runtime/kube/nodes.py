@@ -8,8 +8,7 @@ import msgspec
 from nodefacts_core.base.cache import sharing
 from nodefacts_core.base.errors import BadInput, did_you_mean, quoted
 from nodefacts_core.kube.syntax import KUBELETS_CONDITIONS
-from nodefacts_core.node.conditions import Condition
-from nodefacts_core.node.model import CLIQUE, NO_CONDITIONS, LabelledNode
+from nodefacts_core.node.model import CLIQUE, NO_CONDITIONS, Condition, LabelledNode
 from nodefacts_core.node.outputs import Kind, OutputKey, label_key
 from nodefacts_core.node.ownership import CONDITIONS, LISTS, OURS
 from nodefacts_runtime.kube.cluster import NODES, ApiError, Cluster

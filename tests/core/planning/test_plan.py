@@ -14,7 +14,7 @@ from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.node.outputs import Kind, OutputKey
 from nodefacts_core.node.ownership import read_ownership
 from nodefacts_core.planning.derive import derive
-from nodefacts_core.planning.inputs import Inputs
+from nodefacts_core.planning.desired import Inputs
 from nodefacts_core.planning.plan import plan
 from nodefacts_core.planning.policy import Policy
 from nodefacts_core.rules.engine import Engine

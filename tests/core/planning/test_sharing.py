@@ -6,7 +6,7 @@ from dataclasses import replace
 from nodefacts_core.config.cluster import parse_config
 from nodefacts_core.facts.model import Facts, Feature, ok, unknown
 from nodefacts_core.node.model import LabelledNode
-from nodefacts_core.planning.inputs import Inputs
+from nodefacts_core.planning.desired import Inputs
 from nodefacts_core.planning.policy import Policy
 from nodefacts_core.planning.sharing import SharedPlans, planned
 from nodefacts_core.rules.engine import Engine, Verdict

@@ -6,9 +6,9 @@ from nodefacts_core.facts.model import Feature, ok
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.node.outputs import Kind
 from nodefacts_core.planning.derive import derive
-from nodefacts_core.planning.inputs import Inputs
+from nodefacts_core.planning.desired import Inputs
 from nodefacts_core.planning.policy import Policy
-from nodefacts_core.reports.stable import shared_with, sibling_of
+from nodefacts_core.reports.trial import shared_with, sibling_of
 from nodefacts_core.rules.engine import Engine
 from nodefacts_core.rules.parse import parse_rules
 from tests.support.common import F, N

@@ -7,7 +7,7 @@ from nodefacts_core.facts.model import ABSENT, Feature, ok
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.node.outputs import Kind
 from nodefacts_core.planning.derive import derive
-from nodefacts_core.planning.inputs import Inputs
+from nodefacts_core.planning.desired import Inputs
 from nodefacts_core.planning.policy import Policy
 from nodefacts_core.rules.engine import Engine
 from tests.support.common import F

@@ -20,24 +20,20 @@ _THEIR_NAMES = (
 _THEIRS = tuple(prefix + name for prefix in (AMD, BETA) for name in _THEIR_NAMES)
 
 
-class AmdLabeler:
-    source = "amd"
-    prefixes = (AMD, BETA)
-
-    def findings(self, subject: Subject) -> Iterator[LabelerFinding]:
-        facts = subject.facts
-        # NVIDIA's labeler gives the same labels, but its source may be turned off.
-        if subject.health.is_of_amd_alone:
-            yield from gpu_health_labels(subject.health.gpu)
-        if _is_driver_away(facts) or facts.unread("amd.card") or facts.unread("amd.gpu"):
-            yield from (Keep(prefix, "the amdgpu driver cannot be read") for prefix in (AMD, BETA))
-        if not facts.instances("amd.card"):
-            return
-        yield from _only_ours(facts)
-        if _has_their_labeller(subject):
-            yield from _as_they_are(subject)
-        else:
-            yield from _like_theirs(facts)
+def amd_labels(subject: Subject) -> Iterator[LabelerFinding]:
+    facts = subject.facts
+    # NVIDIA's labeler gives the same labels, but its source may be turned off.
+    if subject.health.is_of_amd_alone:
+        yield from gpu_health_labels(subject.health.gpu)
+    if _is_driver_away(facts) or facts.unread("amd.card") or facts.unread("amd.gpu"):
+        yield from (Keep(prefix, "the amdgpu driver cannot be read") for prefix in (AMD, BETA))
+    if not facts.instances("amd.card"):
+        return
+    yield from _only_ours(facts)
+    if _has_their_labeller(subject):
+        yield from _as_they_are(subject)
+    else:
+        yield from _like_theirs(facts)
 
 
 def _is_driver_away(facts: Facts) -> bool:
