@@ -31,7 +31,7 @@ from nodefacts_master.reconcile.silence import watch_for_silence
 from nodefacts_proto.limits import NOT_LEADER
 from nodefacts_runtime import open_files
 from nodefacts_runtime.kube.access import Access, Impairment
-from nodefacts_runtime.kube.cluster import NODES, Cluster, WatchSpec
+from nodefacts_runtime.kube.cluster import NODES, WatchSpec
 from nodefacts_runtime.kube.election import Leadership
 from nodefacts_runtime.kube.events import Events
 from nodefacts_runtime.waiting import wait_at_most
@@ -44,7 +44,7 @@ STREAM_MAX_AGE = 600
 class Master:
     def __init__(
         self,
-        cluster: Cluster,
+        cluster: Access,
         files: PolicyFiles,
         *,
         namespace: str | None = None,
@@ -53,7 +53,6 @@ class Master:
         dry_run: bool = False,
         leadership: Leadership | None = None,
     ) -> None:
-        cluster = cluster if isinstance(cluster, Access) else Access(cluster)
         self._cluster, self._dry_run = cluster, dry_run
         self.leading = False
         self.listed = asyncio.Event()

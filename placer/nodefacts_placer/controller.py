@@ -42,7 +42,6 @@ from nodefacts_placer.rollbacks import Rollbacks
 from nodefacts_placer.starts import Starts
 from nodefacts_placer.volumes import read_volumes
 from nodefacts_placer.writes import Writes
-from nodefacts_runtime.kube.clock import clock_of
 from nodefacts_runtime.kube.cluster import ApiError, Cluster
 from nodefacts_runtime.kube.election import Leadership
 from nodefacts_runtime.serving.metrics import Registry
@@ -66,7 +65,7 @@ class Placer:
     ) -> None:
         self._cluster, self._bind_timeout = cluster, bind_timeout
         # Records, and the pods' own times, are by the API server's clock.
-        self._now = clock_of(cluster).now
+        self._now = cluster.clock.now
         self.leading = False
         self.state = ClusterCache()
         self.writes = Writes(cluster, self.state, leadership)

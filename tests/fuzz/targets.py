@@ -31,7 +31,7 @@ from nodefacts_core.kube.objects import Meta, SchedulableNode
 from nodefacts_core.kube.workloads import nodes_among, objects_in, plain_nodes, workload_of
 from nodefacts_core.maintenance import approval, pruning, takeover
 from nodefacts_core.node.model import LabelledNode
-from nodefacts_core.node.ownership import STATE, read_lost, read_ownership, recorded_origins
+from nodefacts_core.node.ownership import read_lost, read_ownership
 from nodefacts_core.parsing.documents import first_unquoted, parse_documents, parse_mapping
 from nodefacts_core.planning.derive import derive
 from nodefacts_core.planning.desired import Inputs
@@ -193,7 +193,6 @@ def annotations(data):
     read_lost(node.annotations)
     # The reconciler sets a timer by it.
     assert math.isfinite((read_ownership(node.annotations).grace_deadline or 0) - NOW)
-    recorded_origins(node.annotations.get(STATE, ""))
     msgspec.json.encode([history_view(node, "gpu"), explain(node, "gpu.count", None, "")])
     meta = Meta(name="n", labels=node.labels, annotations=node.annotations)
     msgspec.json.encode(check([SchedulableNode(metadata=meta)]))

@@ -45,17 +45,16 @@ def health(
         raise BadInput("NODE stands for the machine; give it without --root, --gpus and --fake")
     if config and not is_local:
         raise BadInput("the master judges by its own configuration; give --config with --root")
-    view = _read(config, hardware) if is_local else _ask(node or "", master)
+    if is_local:
+        view = _read(config, hardware)
+    else:
+        # Imported here, since reading a machine needs neither gRPC nor aiohttp.
+        from nodefacts.master_client.queries import cluster_health
+
+        view = cluster_health(node or "", master)
     show(output, view, lambda: print_health(view, in_full=bool(node) or is_local))
     if any(map(is_failing, view["nodes"])):
         raise SystemExit(1)
-
-
-def _ask(node: str, master: MasterFlags) -> HealthView:
-    # Imported here, since reading a machine needs neither gRPC nor aiohttp.
-    from nodefacts.master_client.queries import cluster_health
-
-    return cluster_health(node, master)
 
 
 def _read(config: tuple[Path, ...], hardware: dict[str, Any]) -> HealthView:

@@ -8,7 +8,7 @@ from typing import Any
 
 from nodefacts_core.base.errors import BadInput, quoted
 from nodefacts_core.config.nfd_flags import PROGRAMS, flag_settings, parse_flags
-from nodefacts_core.config.subcharts import with_chart_defaults
+from nodefacts_core.config.plugin_setup import OPERATOR_VALUES, PLUGIN_VALUES
 from nodefacts_core.config.table import Table, has_known_key
 from nodefacts_core.parsing.documents import after_the_first, parse_documents, parse_mapping
 from nodefacts_core.parsing.fields import as_mapping, dig
@@ -26,6 +26,7 @@ _FLAG_VALUES = (
     *("enableTaints", "extraLabelNs", "denyLabelNs", "labelWhiteList"),
     *("resyncPeriod", "nfdApiParallelism"),
 )
+_NVIDIAS_VALUES = OPERATOR_VALUES | PLUGIN_VALUES | {"gfd", "devicePlugin"}
 
 
 class _Role(StrEnum):
@@ -221,3 +222,38 @@ def _holds_none(file: str, pick: str, documents: Sequence[Any]) -> BadInput:
         f"{file} holds no NFD configuration, such as worker.config, master.config or configData; "
         "leave out --config to use the defaults"
     )
+
+
+def _defaults(*classes: str) -> dict[str, Any]:
+    pci = {"deviceClassWhitelist": list(classes), "deviceLabelFields": ["vendor"]}
+    return {
+        "worker": {"config": {"sources": {"pci": pci}}},
+        "master": {"config": {"extraLabelNs": ["nvidia.com"]}},
+    }
+
+
+# By the key of NFD's values: in the GPU Operator's chart, and in the device plugin's.
+_DEFAULTS = {
+    "node-feature-discovery": _defaults("02", "0200", "0207", "0300", "0302"),
+    "nfd": _defaults("02", "03"),
+}
+
+
+def with_chart_defaults(place: Place) -> dict[str, Any] | None:
+    """NFD's values as Helm completes them. None unless the place is NFD's in a chart of NVIDIA."""
+    beside = place.parent.mapping if place.parent else {}
+    is_nvidias = place.key in _DEFAULTS and not _NVIDIAS_VALUES.isdisjoint(beside)
+    if not is_nvidias or not {"worker", "master"} & place.mapping.keys():
+        return None
+    return _coalesced(_DEFAULTS[place.key], place.mapping)
+
+
+def _coalesced(defaults: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    """In Helm a key with no value removes the chart's default, and itself with it."""
+    values = defaults | given
+    for key in defaults.keys() & given.keys():
+        if given[key] is None:
+            del values[key]
+        elif isinstance(defaults[key], dict) and isinstance(given[key], dict):
+            values[key] = _coalesced(defaults[key], given[key])
+    return values

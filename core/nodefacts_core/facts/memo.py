@@ -32,7 +32,7 @@ class TracedFacts(Facts):
     def _refuse(self, *_: object) -> NoReturn:
         raise TypeError("a function with a shared result must read each section as facts[name]")
 
-    __iter__ = __contains__ = keys = values = items = _refuse
+    __iter__ = __contains__ = __or__ = copy = keys = values = items = _refuse
 
 
 class Memo(Generic[V]):

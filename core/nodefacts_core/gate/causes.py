@@ -8,15 +8,12 @@ from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
 from typing import assert_never
 
-from nodefacts_core.base.cache import Cache
-from nodefacts_core.config.cluster import Config
 from nodefacts_core.config.device_plugin import CONFIG_LABEL, GpuConfig, GpuConfigs, Sharing
 from nodefacts_core.config.topology import DOMAIN_KEY
 from nodefacts_core.facts.model import Facts
 from nodefacts_core.gate.decision import Cause
 from nodefacts_core.kube.syntax import NVIDIA
-from nodefacts_core.labelers.base import Label
-from nodefacts_core.labelers.host import LABELERS, HostLabeler
+from nodefacts_core.labelers.host import LABELERS
 from nodefacts_core.labelers.nvidia.node_wide import NVML_PREFIXES
 from nodefacts_core.labelers.nvidia.state import ON_PCI
 from nodefacts_core.labelers.vendors import VENDORS
@@ -36,10 +33,11 @@ from nodefacts_core.planning.derive import derive
 from nodefacts_core.planning.desired import Desired
 from nodefacts_core.planning.filters import ANY_VALUE, fails_source_whitelist, refusal
 from nodefacts_core.planning.policy import Policy
+from nodefacts_core.planning.producers.built_in import host_outputs
 from nodefacts_core.topology.locate import TOPOLOGY_SOURCES
 
 _TOPOLOGY_FILES = [Producer(Origin.TOPOLOGY, one.name) for one in TOPOLOGY_SOURCES if one.is_file]
-_DEFAULT_LABELS: Cache[frozenset[str]] = Cache(20_000)
+_DEFAULT_POLICY = Policy()
 
 
 class Causes:
@@ -163,20 +161,10 @@ def _built_in_is_off(label: str, report: Facts, policy: Policy) -> bool:
     for labeler in LABELERS:
         if labeler.claims(label):
             is_off = labeler.source not in policy.labelled
-            return is_off or label in _labels_by_default(labeler, report)
+            return is_off or label_key(label) in host_outputs(labeler, report, _DEFAULT_POLICY)
     return any(
         label.startswith(one.prefixes) for one in VENDORS if one.source not in policy.labelled
     )
-
-
-def _labels_by_default(labeler: HostLabeler, report: Facts) -> frozenset[str]:
-    if (feature := report[labeler.feature].feature) is None:
-        return frozenset()
-    key = (labeler.prefix, feature.fingerprint)
-    if (labels := _DEFAULT_LABELS.get(key)) is None:
-        labels = frozenset(one.key for one in labeler(report, Config()) if isinstance(one, Label))
-        _DEFAULT_LABELS.put(key, labels, 1 + len(labels))
-    return labels
 
 
 def _value(desired: Desired, key: OutputKey) -> str | None:

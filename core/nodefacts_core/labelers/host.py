@@ -38,7 +38,9 @@ class HostLabeler:
 
     def __call__(self, facts: Facts, config: Config) -> Iterator[Label | Keep]:
         prefix = FEATURE + self.prefix
-        for rest, value, detail in self.make(facts, self.feature, config):
+        # It is handed only its own section, which is all that its labels are remembered by.
+        own = Facts({self.feature: facts[self.feature]})
+        for rest, value, detail in self.make(own, self.feature, config):
             yield fact_label(prefix + rest, value, self.feature, detail)
         if facts.unread(self.feature):
             yield Keep(prefix, f"{self.feature} could not be read")

@@ -4,7 +4,7 @@ from nodefacts_core.kube.syntax import FEATURE, NVIDIA
 from nodefacts_core.labelers import accelerators, gaudi, health, rdma
 from nodefacts_core.labelers.amd.labeler import AMD, BETA, amd_labels
 from nodefacts_core.labelers.base import Labeler
-from nodefacts_core.labelers.nvidia.labeler import nvidia_labels
+from nodefacts_core.labelers.nvidia.state import nvidia_labels
 
 VENDORS = (
     Labeler("gpu", (NVIDIA, f"{FEATURE}gpu-"), nvidia_labels),

@@ -6,12 +6,11 @@ from typing import Any, assert_never
 
 from nodefacts_core.node.outputs import Kind, OutputKey
 
+# The statuses of a condition.
 TRUE, FALSE, UNKNOWN = "True", "False", "Unknown"
-# Every message of ours starts with this.
+# Every message of our conditions starts with this.
 SIGNATURE = "nodefacts: "
 CLIQUE = "nvidia.com/gpu.clique"
-# Shared, since most Nodes have none.
-NO_CONDITIONS: Mapping[str, Condition] = {}
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +32,10 @@ class Condition:
             "message": self.message,
             "lastTransitionTime": self.since,
         }
+
+
+# Shared, since most Nodes have none.
+NO_CONDITIONS: Mapping[str, Condition] = {}
 
 
 @dataclass(frozen=True, slots=True)

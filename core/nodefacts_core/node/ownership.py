@@ -12,7 +12,7 @@ import msgspec
 
 from nodefacts_core.kube.syntax import prefixed, unprefixed
 from nodefacts_core.node.model import LabelledNode
-from nodefacts_core.node.outputs import BUILT_IN, Kind, Origin, OutputKey, Producer, read_producer
+from nodefacts_core.node.outputs import BUILT_IN, Kind, OutputKey, Producer, read_producer
 
 NFD = "nfd.node.kubernetes.io/"
 OURS = f"nodefacts.{NFD}"
@@ -200,13 +200,3 @@ def _unpacked(packed: _Keys) -> list[OutputKey]:
 
 def awaiting_approval(node: LabelledNode) -> frozenset[OutputKey]:
     return read_risks(node.annotations, HELD) - read_risks(node.annotations, APPROVED)
-
-
-@lru_cache(maxsize=512)
-def recorded_origins(state: str) -> frozenset[Origin]:
-    """The origins that a `state` annotation names. The nodes of one class share its text."""
-    try:
-        producers = msgspec.json.decode(state, type=_State).producers
-    except (msgspec.DecodeError, RecursionError):
-        return frozenset()
-    return frozenset(read_producer(text).origin for text in producers)

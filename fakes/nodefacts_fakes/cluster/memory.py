@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from nodefacts_runtime.kube.clock import ClusterClock
 from nodefacts_runtime.kube.cluster import NODES, ApiError, Sink, WatchSpec
 
 
@@ -12,7 +13,7 @@ class MemoryCluster:
     def __init__(self, nodes: list[dict[str, Any]]) -> None:
         self.nodes = {node["metadata"]["name"]: node for node in nodes}
         self._sinks: list[Sink] = []
-        self._version = 1
+        self._version, self.clock = 1, ClusterClock()
         for name, node in self.nodes.items():
             node["metadata"] |= {"uid": f"uid-{name}", "resourceVersion": "1"}
 

@@ -1,30 +1,22 @@
 """What a kubelet does to pod objects, so that the lab's pods show as Running. Nothing is run."""
 
 import asyncio
-from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
 import msgspec
 
-from nodefacts_runtime.kube.cluster import ApiError, Cluster, WatchSpec
+from nodefacts_runtime.kube.cluster import ApiError, Cluster, Sink, WatchSpec
 
 
-class PodStatuses:
+class PodStatuses(Sink):
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._pods: asyncio.Queue[Any] = asyncio.Queue()
 
-    def replace(self, items: Sequence[msgspec.Raw]) -> None:
-        for item in items:
-            self.update(item)
-
     def update(self, item: msgspec.Raw) -> None:
         if (pod := msgspec.json.decode(item))["spec"].get("nodeName"):
             self._pods.put_nowait(pod)
-
-    def delete(self, item: msgspec.Raw) -> None:
-        """Nothing is kept for a pod."""
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:

@@ -20,6 +20,7 @@ from nodefacts_fakes.hardware.folders import log_to_kernel, write_machine
 from nodefacts_master.ingest.server import agent_service, grpc_server
 from nodefacts_master.master import Master
 from nodefacts_master.policy.files import PolicyFiles
+from nodefacts_runtime.kube.access import Access
 
 MACHINES = ("cpu", "t4", "a100", "h100", "gb200", "no-driver")
 _EDITED = "h100-1"
@@ -67,7 +68,7 @@ class DemoResult:
 async def run_demo() -> DemoResult:
     machines = {f"{machine}-1": machine for machine in MACHINES}
     cluster = MemoryCluster([node_manifest(n, description(m)) for n, m in machines.items()])
-    master = Master(cluster, PolicyFiles())
+    master = Master(Access(cluster), PolicyFiles())
 
     def labels(name: str) -> dict[str, str]:
         return dict(cluster.nodes[name]["metadata"]["labels"])

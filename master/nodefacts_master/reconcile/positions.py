@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from nodefacts_core.node.outputs import Origin
-from nodefacts_core.node.ownership import STATE, read_ownership, recorded_origins
+from nodefacts_core.node.ownership import read_ownership
 from nodefacts_core.planning.policy import Policy
 from nodefacts_core.topology.grouping import Memory, NodeInputs
 from nodefacts_core.topology.locate import TOPOLOGY_SOURCES, locate
@@ -101,12 +101,13 @@ class Positions:
                 self._on_moved(name)
 
     def _awaits_nodes(self) -> bool:
-        reports = self._fleet.reports()
-        return any(
-            Origin.TOPOLOGY in recorded_origins(node.annotations.get(STATE, ""))
-            and (name not in reports or reports[name].facts["network.lldp"].pending)
-            for name, node in self._fleet.nodes.items()
-        )
+        for name, node in self._fleet.nodes.items():
+            report = self._fleet.state(name).report
+            if report is None or report.facts["network.lldp"].pending:
+                producers = read_ownership(node.annotations).producers.values()
+                if any(producer.origin is Origin.TOPOLOGY for producer in producers):
+                    return True
+        return False
 
     def _inputs_of(self, name: str) -> object:
         node, report = self._fleet.nodes.get(name), self._fleet.state(name).report

@@ -5,7 +5,6 @@ import time
 from dataclasses import dataclass, replace
 from typing import Any
 
-from nodefacts_runtime.kube.clock import clock_of
 from nodefacts_runtime.kube.cluster import ApiError, Cluster, WatchSpec
 
 # A watch that fails for a shorter time than this is a blip.
@@ -41,7 +40,7 @@ class Access:
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        self.clock = clock_of(cluster)
+        self.clock = cluster.clock
         self._requests: dict[tuple[str, str], _Failure] = {}
         self._watches: dict[str, _Failure] = {}
 

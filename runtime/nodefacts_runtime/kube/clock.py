@@ -28,8 +28,3 @@ class ClusterClock:
             # The header was made between sending and now, and is rounded down to a second.
             if self.now() < stamp or sent_at + self._offset >= stamp + 1:
                 self._offset = stamp - time.monotonic()
-
-
-def clock_of(cluster: object) -> ClusterClock:
-    """A Cluster that is no API server, such as the demo's, has only this machine's time."""
-    return getattr(cluster, "clock", None) or ClusterClock()

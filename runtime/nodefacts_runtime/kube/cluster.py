@@ -8,6 +8,7 @@ from typing import Any, Protocol
 import msgspec
 
 from nodefacts_core.base.errors import Failure
+from nodefacts_runtime.kube.clock import ClusterClock
 
 NODES = "/api/v1/nodes"
 NFD_API = "/apis/nfd.k8s-sigs.io/v1alpha1"
@@ -49,11 +50,15 @@ class MergeOrJsonPatch(dict[str, Any]):
 class Sink(Protocol):
     """Receives the objects of one kind as JSON."""
 
-    def replace(self, items: Sequence[msgspec.Raw]) -> None: ...
+    def replace(self, items: Sequence[msgspec.Raw]) -> None:
+        for item in items:
+            self.update(item)
 
     def update(self, item: msgspec.Raw) -> None: ...
 
-    def delete(self, item: msgspec.Raw) -> None: ...
+    def delete(self, item: msgspec.Raw) -> None:
+        """A sink that holds no objects has none to drop."""
+        return
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +74,8 @@ class WatchSpec:
 
 
 class Cluster(Protocol):
+    clock: ClusterClock
+
     async def call(self, method: str, path: str, body: Any = None, timeout: float = 10) -> bytes:
         """Sends one request. PATCH is a JSON merge patch, unless the body's type says otherwise."""
 

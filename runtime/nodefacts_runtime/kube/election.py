@@ -11,7 +11,7 @@ import random
 import socket
 import time
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
@@ -20,7 +20,7 @@ import msgspec
 
 from nodefacts_core.base.once import Once
 from nodefacts_core.config.cluster import Config
-from nodefacts_runtime.kube.cluster import ApiError, Cluster, WatchSpec, get
+from nodefacts_runtime.kube.cluster import ApiError, Cluster, Sink, WatchSpec, get
 from nodefacts_runtime.waiting import wait_at_most
 
 log = logging.getLogger(__name__)
@@ -46,7 +46,7 @@ class _Renewal(NamedTuple):
     stamp: str | None = None
 
 
-class Election(Leadership):
+class Election(Leadership, Sink):
     def __init__(
         self,
         cluster: Cluster,
@@ -98,10 +98,6 @@ class Election(Leadership):
                     await self._cluster.call("PUT", f"{self._path}/{self._name}", lease)
 
     # The watch only makes a hand-over quick. Every decision is taken from a fresh read.
-    def replace(self, items: Sequence[msgspec.Raw]) -> None:
-        for item in items:
-            self.update(item)
-
     def update(self, item: msgspec.Raw) -> None:
         spec = msgspec.json.decode(item).get("spec", {})
         self._note(spec)
@@ -112,9 +108,6 @@ class Election(Leadership):
         renewal = _Renewal(spec.get("holderIdentity"), spec.get("renewTime"))
         if renewal != self._renewal:
             self._renewal, self._renewed_at = renewal, time.monotonic()
-
-    def delete(self, item: msgspec.Raw) -> None:
-        """A deleted Lease is found by the next round."""
 
     async def _round(self) -> None:
         config, started = self._config(), time.monotonic()

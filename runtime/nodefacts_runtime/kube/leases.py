@@ -11,7 +11,6 @@ from datetime import datetime
 from typing import Any
 
 from nodefacts_core.node.ownership import OURS
-from nodefacts_runtime.kube.clock import clock_of
 from nodefacts_runtime.kube.cluster import Cluster
 from nodefacts_runtime.kube.listing import each
 
@@ -49,7 +48,7 @@ async def _is_alive(cluster: Cluster, lease: Any) -> bool:
     duration = spec.get("leaseDurationSeconds", 15)
     stamps = [_seconds(one["time"]) for one in meta.get("managedFields", ()) if "time" in one]
     # The stamps are rounded down to a second.
-    left = max(stamps) + 1 + duration - clock_of(cluster).now() if stamps else duration
+    left = max(stamps) + 1 + duration - cluster.clock.now() if stamps else duration
     if left <= 0:
         return False
     renewed = spec.get("renewTime") or spec.get("acquireTime")

@@ -14,7 +14,6 @@ from cryptography.x509 import ExtensionNotFound
 
 from nodefacts_core.base.errors import Failure
 from nodefacts_core.base.once import Once
-from nodefacts_runtime.kube.clock import clock_of
 from nodefacts_runtime.kube.cluster import ApiError, Cluster, get
 from nodefacts_runtime.serving.certificates import (
     BUNDLE,
@@ -96,7 +95,7 @@ class Tls:
         secret = await get(self._cluster, f"{self._base}/secrets/{options.secret}")
         data = (secret or {}).get("data") or {}
         stored = {name: base64.b64decode(text) for name, text in data.items()}
-        now = clock_of(self._cluster).now()
+        now = self._cluster.clock.now()
         # The clock may have been set back, too.
         is_due = abs(now - self._checked_at) >= min(_LONGEST_UNCHECKED, options.lifetime / 20)
         if is_due or stored != self.material:

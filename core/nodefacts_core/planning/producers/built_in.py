@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import assert_never
 
 from nodefacts_core.base.errors import Problem
+from nodefacts_core.facts.model import Facts
 from nodefacts_core.labelers.base import (
     Deadline,
     Keep,
@@ -12,10 +13,11 @@ from nodefacts_core.labelers.base import (
     Subject,
     built_in_keys,
 )
-from nodefacts_core.labelers.host import LABELERS
+from nodefacts_core.labelers.host import LABELERS, HostLabeler
 from nodefacts_core.labelers.vendors import VENDOR_PREFIXES, VENDORS
-from nodefacts_core.node.outputs import BUILT_IN, Output, label_key
+from nodefacts_core.node.outputs import BUILT_IN, Output, OutputKey, label_key
 from nodefacts_core.planning.draft import Draft
+from nodefacts_core.planning.policy import Policy
 
 
 def host_labels(draft: Draft) -> None:
@@ -23,17 +25,21 @@ def host_labels(draft: Draft) -> None:
     for labeler in LABELERS:
         if labeler.source not in policy.labelled:
             continue
-        feature = facts[labeler.feature].feature
-        if feature is None or feature.unread:
+        if facts.unread(labeler.feature):
             add_findings(draft, labeler(facts, policy.config))
-            continue
-        # A section that was read in full gives the same labels on every node.
-        key = (labeler.prefix, feature.fingerprint)
-        if (outputs := policy.host_outputs.get(key)) is None:
-            labels = (one for one in labeler(facts, policy.config) if isinstance(one, Label))
-            outputs = {label_key(label.key): _output(label) for label in labels}
-            policy.host_outputs.put(key, outputs, 1 + len(outputs))
-        draft.outputs.update(outputs)
+        else:
+            draft.outputs.update(host_outputs(labeler, facts, policy))
+
+
+def host_outputs(labeler: HostLabeler, facts: Facts, policy: Policy) -> dict[OutputKey, Output]:
+    """The result is remembered, since one section gives the same labels on every node."""
+    feature = facts[labeler.feature].feature
+    key = (labeler.prefix, feature and feature.fingerprint)
+    if (outputs := policy.host_outputs.get(key)) is None:
+        labels = (one for one in labeler(facts, policy.config) if isinstance(one, Label))
+        outputs = {label_key(label.key): _output(label) for label in labels}
+        policy.host_outputs.put(key, outputs, 1 + len(outputs))
+    return outputs
 
 
 def vendor_labels(draft: Draft) -> None:

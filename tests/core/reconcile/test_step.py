@@ -1,0 +1,181 @@
+"""One node's step: what it writes, what else it asks for, and when it wants the next one."""
+
+from dataclasses import replace
+
+import pytest
+
+from nodefacts_core.config.cluster import Config
+from nodefacts_core.node.model import Condition, LabelledNode
+from nodefacts_core.node.outputs import label_key
+from nodefacts_core.planning.plan import DeferredBy
+from nodefacts_core.planning.policy import Policy
+from nodefacts_core.reconcile.effects import EventReason, LogLine, NodeEvent, Request, Requeue, Wait
+from nodefacts_core.reconcile.state import UNHEARD
+from nodefacts_core.reconcile.step import step
+from nodefacts_core.rules.engine import Engine, NotRendered
+from nodefacts_core.rules.parse import parse_rules
+from tests.support.common import F, N, match
+from tests.support.leader import Leader
+from tests.support.planning import patched
+from tests.support.wire import facts_of, read_once
+
+POLICY, T4, WITH_FILE = Policy(), facts_of("t4"), facts_of("t4", {"rack": "r7"})
+RACK, COUNT = label_key(F + "rack"), label_key(N + "gpu.count")
+
+
+def rules(body):
+    return Policy(rule_objects={"r": parse_rules([{"name": "r"} | body], "rules", "r")})
+
+
+def labelled(facts=WITH_FILE, policy=POLICY, **options):
+    leader = Leader({"n": LabelledNode("n")}, **options)
+    leader.report("n", facts, 0)
+    leader.reconcile("n", policy, 0)
+    return leader
+
+
+def requests(taken):
+    return [effect for effect in taken.effects if isinstance(effect, Request)]
+
+
+def reasons(taken):
+    return [effect.reason for effect in taken.effects if isinstance(effect, NodeEvent)]
+
+
+def edit_by_hand(leader, labels):
+    before = leader.nodes["n"]
+    after = leader.nodes["n"] = patched(before, {"metadata": {"labels": labels}})
+    leader.states["n"] = leader.states["n"].edited(before, after)
+
+
+def test_a_step_changes_nothing_that_it_is_given():
+    leader = labelled()
+    leader.report("n", facts_of("cpu"), 1)
+    given = (leader.states["n"], leader.nodes["n"], leader.view(POLICY, 1))
+    before = repr(given[0]), repr(vars(leader.brake))
+    first, second = step(*given), step(*given)
+    assert first.state.gate.pending
+    assert first == second
+    assert (repr(given[0]), repr(vars(leader.brake))) == before
+
+
+def test_a_node_at_rest_has_no_write_and_no_wake():
+    taken = labelled().reconcile("n", POLICY, 60)
+    assert (bool(taken.plan), taken.requeue, requests(taken), reasons(taken)) == (
+        False,
+        None,
+        [],
+        [],
+    )
+
+
+def test_a_loss_by_facts_waits_and_then_needs_a_second_report():
+    leader = labelled()
+    leader.report("n", T4, 1)
+    assert leader.reconcile("n", POLICY, 1).requeue == Requeue(10, Wait.GATE)
+    asked = [requests(leader.reconcile("n", POLICY, now)) for now in (11, 12, 21)]
+    assert asked == [[Request.FRESH_REPORT], [], [Request.FRESH_REPORT]]
+    leader.report("n", T4, 22)
+    assert leader.reconcile("n", POLICY, 22).plan.changes == {RACK: None}
+
+
+def test_a_loss_by_policy_waits_and_then_needs_a_fresh_list_of_the_rules():
+    leader = labelled(T4, rules({"labels": {"rack": "r7"}}))
+    leader.reconcile("n", POLICY, 1, rules_listed_at=0)
+    due = leader.reconcile("n", POLICY, 11, rules_listed_at=0)
+    assert (requests(due), due.requeue, bool(due.plan)) == ([Request.FRESH_RULES], None, False)
+    assert leader.reconcile("n", POLICY, 11).plan.changes == {RACK: None}
+
+
+@pytest.mark.parametrize(
+    ("reports_at", "left"),
+    [
+        pytest.param([2], 5, id="one-report-was-looked-at"),
+        pytest.param([5.5, 6], 5, id="two-in-a-moment"),
+        pytest.param([2, 6], 10, id="one-went-unseen-for-long"),
+    ],
+)
+def test_a_wait_starts_again_after_reports_that_no_step_saw(reports_at, left):
+    leader = labelled()
+    leader.report("n", T4, 1)
+    leader.reconcile("n", POLICY, 1)
+    for now in reports_at:
+        leader.report("n", T4, now)
+    assert leader.reconcile("n", POLICY, 6).requeue == Requeue(left, Wait.GATE)
+
+
+def test_a_hand_edit_is_put_back_with_one_event():
+    leader = labelled()
+    edit_by_hand(leader, {COUNT.name: "9"})
+    taken = leader.reconcile("n", POLICY, 1, locating={"n"})
+    assert (taken.plan.changes, reasons(taken)) == ({COUNT: "1"}, [EventReason.EDIT_REVERTED])
+    assert leader.reconcile("n", POLICY, 2, locating={"n"}).plan is None
+
+
+def test_a_key_that_is_undone_again_and_again_is_deferred():
+    leader = labelled()
+    for now in range(1, 8):
+        edit_by_hand(leader, {COUNT.name: "9"})
+        taken = leader.reconcile("n", POLICY, now / 10)
+    assert [(one.key, one.by) for one in taken.review.deferrals] == [(COUNT, DeferredBy.DAMPING)]
+    assert (taken.requeue.why, leader.states["n"].contested) == (Wait.DAMPING, (COUNT.name,))
+
+
+def test_a_refused_key_is_left_out_and_tried_again_ever_more_rarely():
+    leader = labelled(T4)
+    leader.report("n", facts_of("t4", {"rack": "r7", "row": "2"}), 1)
+    pauses, now = [], 1
+    for _ in range(6):
+        view = leader.view(POLICY, now)
+        tried = step(leader.states["n"], leader.nodes["n"], view)
+        assert RACK in tried.plan.changes
+        leader.states["n"] = tried.state.refused(tried.plan, {RACK: "denied"}, view.now)
+        pauses.append(leader.reconcile("n", POLICY, now).requeue.after)
+        now += pauses[-1]
+    assert pauses == [5, 10, 20, 40, 60, 60]
+    assert (RACK.name in leader.nodes["n"].labels, leader.nodes["n"].labels[F + "row"]) == (
+        False,
+        "2",
+    )
+
+
+def test_other_changes_wait_for_a_template_but_not_for_long():
+    def not_yet(*_):
+        raise NotRendered
+
+    leader = labelled(T4, engine=Engine(not_yet))
+    policy = rules({"labelsTemplate": "a=b", "matchFeatures": match("gpu.device", name="Exists")})
+    leader.report("n", WITH_FILE, 1)
+    waiting = leader.reconcile("n", policy, 1)
+    assert (waiting.plan, waiting.requeue) == (None, Requeue(2, Wait.TEMPLATE))
+    assert leader.reconcile("n", policy, 3).plan.changes == {RACK: "r7"}
+
+
+def test_a_dry_run_has_no_plan_and_logs_each_finding_once():
+    leader = Leader({"n": LabelledNode("n")})
+    leader.report("n", T4, 0)
+    steps = [leader.reconcile("n", POLICY, now, is_dry_run=True) for now in (0, 1)]
+    lines = [[one for one in taken.effects if isinstance(one, LogLine)] for taken in steps]
+    assert ([taken.plan for taken in steps], list(map(len, lines))) == ([None, None], [1, 0])
+    assert leader.states["n"].unwritten == len(steps[0].review.plan.changes) > 0
+
+
+def test_a_fault_is_announced_once_and_again_when_it_returns():
+    well, ill = read_once("h100-rdma"), read_once("h100-lost")
+    leader, occasions = labelled(well), []
+    for now, facts in enumerate((ill, ill, well, ill), 1):
+        leader.report("n", facts, now)
+        events = [e for e in leader.reconcile("n", POLICY, now).effects if isinstance(e, NodeEvent)]
+        occasions.append({e.occasion for e in events if e.reason is EventReason.HARDWARE_FAULT})
+    assert list(map(bool, occasions)) == [True, False, False, True]
+    assert occasions[0].isdisjoint(occasions[-1])
+
+
+@pytest.mark.parametrize(("quiet_for", "expected"), [(39, None), (40, "Unknown")])
+def test_silence_changes_only_the_conditions(quiet_for, expected):
+    healthy = {"GPUHealthy": Condition("True", "NoFault", "nodefacts: no check fails")}
+    node = replace(labelled().nodes["n"], conditions=healthy)
+    state = UNHEARD.quiet(True, 40, 0).quiet(True, 40, quiet_for)
+    plan = step(state, node, Leader({}).view(Policy(Config(conditions=True)), 0)).plan
+    assert (plan and plan.conditions["GPUHealthy"].status) == expected
+    assert not plan or [key.name for key in plan.changes] == ["GPUHealthy"]
