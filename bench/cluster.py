@@ -19,13 +19,14 @@ from nodefacts_fakes.cluster.control_plane import ControlPlane
 from nodefacts_fakes.cluster.nodes import register
 from nodefacts_fakes.cluster.processes import Process, nodefacts, with_file_limit
 from nodefacts_fakes.cluster.tokens import agent_token
-from nodefacts_fakes.scenarios.fleet import SimulatedAgent, SimulatedFleet, in_parallel
+from nodefacts_fakes.scenarios.fleet import SimulatedAgent, SimulatedFleet
 from nodefacts_fakes.scenarios.lab import NAMESPACE, install_crds
 from nodefacts_master.policy.crds import NFD_CRDS
 from nodefacts_master.reconcile.node_cache import NodeCache
 from nodefacts_runtime.kube.client import Api, connect
 from nodefacts_runtime.kube.cluster import NFD_API, NODES, WatchSpec
 from nodefacts_runtime.kube.target import Kubeconfig
+from nodefacts_runtime.waiting import in_parallel
 
 RULES = f"{NFD_API}/nodefeaturerules"
 # What 5,000 kubelets send at rest. Smaller fleets get the same load.

@@ -11,9 +11,10 @@ from nodefacts_core.facts.model import Facts, Feature, ok
 from nodefacts_core.facts.nodefeature import features_json
 from nodefacts_core.node.outputs import Kind
 from nodefacts_core.node.ownership import NFD
-from nodefacts_fakes.scenarios.fleet import SimulatedAgent, in_parallel
+from nodefacts_fakes.scenarios.fleet import SimulatedAgent
 from nodefacts_fakes.scenarios.lab import NAMESPACE
 from nodefacts_runtime.kube.cluster import NFD_API
+from nodefacts_runtime.waiting import in_parallel
 
 # NFD would listen on every interface. With a port that cannot exist, it goes on without.
 NO_PORT = "-port=-1"

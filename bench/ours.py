@@ -28,7 +28,7 @@ from nodefacts_fakes.cluster.nodes import node_manifest, register
 from nodefacts_fakes.cluster.processes import Process, free_port
 from nodefacts_fakes.hardware.catalog import description
 from nodefacts_fakes.hardware.folders import write_machine
-from nodefacts_fakes.scenarios.fleet import in_parallel
+from nodefacts_runtime.waiting import in_parallel
 
 Figures = dict[str, float]
 

@@ -26,7 +26,7 @@ async def run_agent(
     uplink = Uplink(masters, machine.name, outbox, discovery, credentials, master_ip, on_ready)
     async with AsyncExitStack() as stack:
         if http:
-            stack.callback((await serve_health(*http, lambda: uplink.ready)).close)
+            stack.callback((await serve_health(http, lambda: uplink.ready)).close)
         stack.enter_context(device_events(machine, discovery.wake, discovery.driver_is_leaving))
         stack.enter_context(file_events(machine, discovery.wake))
         stack.enter_context(driver_events(machine, discovery.wake, discovery.driver_is_leaving))

@@ -33,7 +33,7 @@ COMMANDS = {
     },
     "Know the fleet": {
         "inventory": "List the fleet's nodes, GPUs or NICs, one row each.",
-        "outliers": "Show the nodes that differ from the others of their make.",
+        "outliers": "Show the nodes that differ from the others of their class.",
         "history": "Show what has changed on a Node, when, and why.",
     },
     "Look at one machine": {

@@ -24,6 +24,7 @@ from nodefacts_runtime.kube.leases import DRY_RUN, LEASE, held_leases
 from nodefacts_runtime.kube.listing import UNFINISHED_PODS, each
 from nodefacts_runtime.kube.nodes import list_nodes, patch_node, read_named_node, read_node
 from nodefacts_runtime.kube.patches import patches
+from nodefacts_runtime.waiting import in_parallel
 
 log = logging.getLogger(__name__)
 
@@ -45,20 +46,16 @@ class Result:
 
 async def apply_everywhere(cluster: Cluster, step: NodeStep, dry_run: bool) -> list[Result]:
     """One node's failure does not stop the rest, and running again finishes the job."""
-    slots = asyncio.Semaphore(_PARALLELISM)
-
-    async def apply(node: LabelledNode, keys: Collection[OutputKey]) -> Result:
-        async with slots:
-            return await _apply(cluster, node, step, keys)
-
-    work = []
+    nodes, keys = [], {}
     async for node in list_nodes(cluster):
-        plan, keys = step(node)
+        plan, keys[node.name] = step(node)
         if plan:
-            work.append((node, keys))
+            nodes.append(node)
     if dry_run:
-        return [Result(node.name, keys) for node, keys in work]
-    return list(await asyncio.gather(*(apply(node, keys) for node, keys in work)))
+        return [Result(node.name, keys[node.name]) for node in nodes]
+    return await in_parallel(
+        nodes, lambda node: _apply(cluster, node, step, keys[node.name]), _PARALLELISM
+    )
 
 
 async def _apply(
@@ -84,7 +81,7 @@ async def _apply(
 
 
 async def warn_of_foreign_keys(cluster: Cluster) -> None:
-    """For a command that gives up ownership, and so leaves these keys with no owner."""
+    """A command that gives up ownership leaves these keys with no owner."""
     nodes_by_key: dict[OutputKey, list[str]] = {}
     async for node in list_nodes(cluster):
         _, foreign = checked_ownership(node)

@@ -5,7 +5,6 @@ import logging
 import math
 import time
 from collections.abc import Awaitable
-from typing import assert_never
 
 from nodefacts_core.base.cache import Cache
 from nodefacts_core.base.errors import BadInput
@@ -25,9 +24,9 @@ from nodefacts_core.placement.plans import Room
 from nodefacts_core.placement.reasons import GATED, reason_for
 from nodefacts_core.placement.records import while_waiting
 from nodefacts_core.placement.steps import (
-    ClusterView,
     LetGo,
     Note,
+    PlacerView,
     RollBack,
     Start,
     Wait,
@@ -161,18 +160,16 @@ class Placer:
                     self._placed.inc()
             case RollBack():
                 await self._rollbacks.roll_back(gang, step)
-            case _:
-                assert_never(step)
         return now + _RETRY
 
-    def _view(self, gang: Gang, layers: Layers, now: float, volumes: Volumes) -> ClusterView:
+    def _view(self, gang: Gang, layers: Layers, now: float, volumes: Volumes) -> PlacerView:
         room = Room(
             layers,
             sites=lambda pods: self._board.sites(gang, pods, layers),
             neighbours=self.state.gang_pods.values(),
             volumes=volumes,
         )
-        return ClusterView(
+        return PlacerView(
             room,
             has_node=lambda name: ("", name) in self.state.nodes.items,
             bind_timeout=self._bind_timeout,

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from prometheus_client import Counter
 
+from nodefacts_core.base.tallies import lists_by_key
 from nodefacts_core.kube.kinds import is_batch_job
 from nodefacts_core.kube.objects import BatchJob, Owner, Pod
 from nodefacts_core.placement.gangs import ROLLING_BACK, Gang
@@ -78,11 +79,7 @@ class Rollbacks:
 
 
 def _by_owner(pods: list[Pod]) -> dict[Owner, list[Pod]]:
-    by_owner: dict[Owner, list[Pod]] = {}
-    for pod in pods:
-        if owner := pod.metadata.controller:
-            by_owner.setdefault(owner, []).append(pod)
-    return by_owner
+    return lists_by_key((owner, pod) for pod in pods if (owner := pod.metadata.controller))
 
 
 def _has_bare_pods(step: RollBack) -> bool:

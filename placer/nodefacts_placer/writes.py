@@ -1,9 +1,8 @@
 """Every write of the placer. Each is safe to repeat."""
 
-import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Iterable
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterable
+from typing import Any
 
 import msgspec
 
@@ -15,11 +14,10 @@ from nodefacts_placer.crds import job_topology_path
 from nodefacts_placer.mirrors import ObjectKey, key_of
 from nodefacts_runtime.kube.cluster import ApiError, Cluster, get, tolerating
 from nodefacts_runtime.kube.election import Leadership
+from nodefacts_runtime.waiting import in_parallel
 
 log = logging.getLogger(__name__)
-T = TypeVar("T")
 
-_PARALLELISM = 16
 _ATTEMPTS = 5
 _LAST_TO_NOMINATE = 34
 _JOB_TRACKING = "batch.kubernetes.io/job-tracking"
@@ -72,7 +70,7 @@ class Writes:
                         raise
             return None
 
-        return list(filter(None, await _for_each(pods, one)))
+        return list(filter(None, await in_parallel(pods, one)))
 
     async def are_still_unbound(self, pods: Iterable[Pod]) -> bool:
         """Asks the API server itself. A pod that is gone may have been bound before it went."""
@@ -86,7 +84,7 @@ class Writes:
                 raise
             return fresh.metadata.uid == pod.metadata.uid and not fresh.spec.node_name
 
-        return all(await _for_each(pods, one))
+        return all(await in_parallel(pods, one))
 
     async def delete(self, pods: Iterable[Pod]) -> None:
         async def one(pod: Pod) -> None:
@@ -101,7 +99,7 @@ class Writes:
                     )
                 await self._call("DELETE", _path(pod), {"preconditions": {"uid": meta.uid}})
 
-        await _for_each(pods, one)
+        await in_parallel(pods, one)
 
     async def suspend(self, namespace: str, owner: Owner) -> None:
         path = _job_path(namespace, owner.name)
@@ -131,16 +129,3 @@ def _path(pod: Pod) -> str:
 
 def _job_path(namespace: str, name: str) -> str:
     return f"/apis/batch/v1/namespaces/{namespace}/jobs/{name}"
-
-
-async def _for_each(pods: Iterable[Pod], work: Callable[[Pod], Awaitable[T]]) -> list[T]:
-    """All requests have ended when this returns or raises, so none can land later."""
-    slots = asyncio.Semaphore(_PARALLELISM)
-
-    async def limited(pod: Pod) -> T:
-        async with slots:
-            return await work(pod)
-
-    tasks = [asyncio.create_task(limited(pod)) for pod in pods]
-    await asyncio.gather(*tasks, return_exceptions=True)
-    return [task.result() for task in tasks]

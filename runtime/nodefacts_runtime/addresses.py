@@ -1,7 +1,7 @@
 """Hosts and ports."""
 
-import ipaddress
 import socket
+from ipaddress import IPv4Address, IPv6Address, ip_address
 
 from nodefacts_core.base.errors import Failure
 
@@ -9,12 +9,16 @@ from nodefacts_core.base.errors import Failure
 Address = tuple[str, int]
 
 
+def as_ip(host: str) -> IPv4Address | IPv6Address | None:
+    try:
+        return ip_address(host)
+    except ValueError:
+        return None
+
+
 def is_loopback(address: Address) -> bool:
     host, _ = address
-    try:
-        return host == "localhost" or ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return False
+    return host == "localhost" or bool((ip := as_ip(host)) and ip.is_loopback)
 
 
 def target(address: Address, any_host: str = "::") -> str:

@@ -23,6 +23,15 @@ def read_file(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
         raise BadInput(f"{quoted(str(path))} cannot be a file's name; check the path") from None
 
 
+def stamp_of(path: Path) -> object:
+    """The stamp changes whenever the file does."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_ctime_ns
+
+
 def read_part(path: Path) -> tuple[str, bytes]:
     """Returns a file's name and content. In FILE#PATH, the path picks one of its configs."""
     file, mark, pick = str(path).rpartition("#")

@@ -1,7 +1,11 @@
-"""Waiting for something, but not for ever."""
+"""Waiting for something for a limited time, and working on a few things at a time."""
 
 import asyncio
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable, Iterable
+from typing import TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 async def wait_at_most(event: Awaitable[object], seconds: float | None) -> bool:
@@ -12,3 +16,18 @@ async def wait_at_most(event: Awaitable[object], seconds: float | None) -> bool:
     except TimeoutError:
         return False
     return True
+
+
+async def in_parallel(
+    items: Iterable[T], work: Callable[[T], Awaitable[R]], width: int = 16
+) -> list[R]:
+    """All work has ended when this returns or raises, so that no request can land later."""
+    slots = asyncio.Semaphore(width)
+
+    async def limited(item: T) -> R:
+        async with slots:
+            return await work(item)
+
+    tasks = [asyncio.create_task(limited(item)) for item in items]
+    await asyncio.gather(*tasks, return_exceptions=True)
+    return [task.result() for task in tasks]

@@ -142,9 +142,9 @@ def rules(data):
     label(Facts(T4 | sent({"custom.file": files})))
     for document in parse_documents(data, "f"):
         if isinstance(document, dict):
-            for parse in (nfd_objects.parse_rule_object, nfd_objects.parse_group):
+            for kind in ("NodeFeatureRule", "NodeFeatureGroup"):
                 with suppress(BadInput):
-                    parse(cluster_object(document.get("spec")))
+                    nfd_objects.parse_rule_object(kind, cluster_object(document.get("spec")))
     given = parse_rule_files([("f", data)])
     label(T4, Policy(Config(enable_taints=True), rule_objects=given.objects))
     run_groups(given, derived(T4))

@@ -178,10 +178,8 @@ class Discovery:
                 await asyncio.sleep(PROBE_PAUSE)
 
     async def _probe_once(self) -> None:
-        pci, self._fingerprint_at_probe = (
-            self._facts["gpu.pci"].feature,
-            self._scanner.nvml_fingerprint,
-        )
+        pci = self._facts["gpu.pci"].feature
+        self._fingerprint_at_probe = self._scanner.nvml_fingerprint
         owes_report, started = self._probing.owes_report, time.monotonic()
         outcome = await self._scanner.read_nvml(self._facts, self.settings)
         if owes_report:

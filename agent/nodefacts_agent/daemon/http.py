@@ -4,10 +4,10 @@ import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 
-from nodefacts_core.base.errors import Failure
+from nodefacts_runtime.addresses import Address, check_free
 
 
-async def serve_health(host: str, port: int, is_ready: Callable[[], bool]) -> asyncio.Server:
+async def serve_health(address: Address, is_ready: Callable[[], bool]) -> asyncio.Server:
     async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with suppress(OSError, EOFError, asyncio.LimitOverrunError):
             async with asyncio.timeout(5):
@@ -23,9 +23,6 @@ async def serve_health(host: str, port: int, is_ready: Callable[[], bool]) -> as
                 await writer.drain()
         writer.close()
 
-    try:
-        return await asyncio.start_server(answer, host or None, port)
-    except OSError as error:
-        raise Failure(
-            f"cannot listen on {host}:{port}: {error.strerror}; choose another --http"
-        ) from None
+    check_free(address, "--http")
+    host, port = address
+    return await asyncio.start_server(answer, host or None, port)

@@ -5,13 +5,12 @@ second from a large cluster, and with DNS away no agent could report.
 """
 
 import asyncio
-import ipaddress
 import random
 import socket
 import time
 from contextlib import suppress
 
-from nodefacts_runtime.addresses import target
+from nodefacts_runtime.addresses import as_ip, target
 
 # Between two lookups, while no address is known and once one is.
 UNKNOWN_PAUSE, KNOWN_PAUSE = 5.0, 60.0
@@ -22,7 +21,7 @@ class Resolver:
         self.address = address
         host, _, port = address.rpartition(":")
         self.host, self._port = host.strip("[]"), int(port)
-        self.is_name = not is_ip(self.host)
+        self.is_name = as_ip(self.host) is None
         self._ips = list(filter(None, [known_ip if self.is_name else self.host]))
         self._next_lookup = _after(KNOWN_PAUSE) if self._ips else 0
         self._lookup: asyncio.Task[None] | None = None
@@ -45,14 +44,6 @@ class Resolver:
             found = await loop.getaddrinfo(self.host, self._port, type=socket.SOCK_STREAM)
             self._ips = list(dict.fromkeys(str(ip) for *_, (ip, *_rest) in found))
         self._next_lookup = _after(KNOWN_PAUSE if self._ips else UNKNOWN_PAUSE)
-
-
-def is_ip(host: str) -> bool:
-    try:
-        ipaddress.ip_address(host)
-    except ValueError:
-        return False
-    return True
 
 
 def _after(pause: float) -> float:

@@ -246,6 +246,8 @@ class Uplink:
                     self._listener.refresh()
                 case "need" | "accepted":
                     answer(message)
+                case _:
+                    pass  # An unknown message is skipped, since a newer master may send one.
 
     async def _report(self, call: Call, answers: asyncio.Queue[pb.MasterMessage]) -> None:
         outbox, sent = self._outbox, None

@@ -54,12 +54,12 @@ def _configured(host: Host, path: str, seen: set[str]) -> Iterator[str]:
     with suppress(OSError):
         for line in host.read(path).split("\n"):
             entry, _, _comment = line.partition("#")
-            match entry.split():
-                case ["include", *patterns]:
-                    above, _, _ = path.rpartition("/")
-                    for pattern in patterns:
-                        whole = pattern if pattern.startswith("/") else f"{above}/{pattern}"
-                        for included in expand(host, whole):
-                            yield from _configured(host, included, seen)
-                case [folder] if folder.startswith("/") and folder.isprintable():
-                    yield folder
+            word, *patterns = entry.split() or [""]
+            if word == "include":
+                above, _, _ = path.rpartition("/")
+                for pattern in patterns:
+                    whole = pattern if pattern.startswith("/") else f"{above}/{pattern}"
+                    for included in expand(host, whole):
+                        yield from _configured(host, included, seen)
+            elif word.startswith("/") and word.isprintable() and not patterns:
+                yield word

@@ -14,7 +14,7 @@ from nodefacts_agent.nvml.probe import NO_LIBRARY, STARTED
 from nodefacts_agent.nvml.reading import Reading
 from nodefacts_agent.sources.base import Unreadable
 from nodefacts_core.facts.catalog import NVML_FEATURES, is_vfio_driver
-from nodefacts_core.facts.gpus import bound_elsewhere, is_tegra
+from nodefacts_core.facts.devices import bound_elsewhere, is_tegra
 from nodefacts_core.facts.model import ABSENT, MORE, Facts, Section, ok, unknown
 from nodefacts_runtime.waiting import wait_at_most
 

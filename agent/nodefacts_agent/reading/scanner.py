@@ -19,7 +19,7 @@ from nodefacts_agent.sources import FILE_SOURCES
 from nodefacts_agent.sources.base import Absent, Reader, Unreadable, cause
 from nodefacts_core.base.once import Once
 from nodefacts_core.facts.catalog import SOURCES
-from nodefacts_core.facts.gpus import is_tegra
+from nodefacts_core.facts.devices import is_tegra
 from nodefacts_core.facts.model import ABSENT, Facts, Feature, Section, ok, unknown
 from nodefacts_core.facts.settings import Settings
 

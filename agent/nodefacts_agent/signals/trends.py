@@ -30,7 +30,7 @@ class Trend:
         self._alarmed_at = -math.inf
 
     def is_alarming(self, value: float | None, limit: float, now: float) -> bool:
-        """True from a rise of more than `limit` within the window, until the quiet time is over."""
+        """The alarm lasts from a rise of over `limit` in the window until the quiet time ends."""
         if value is not None:
             last, self._last = self._last, _Sample(value, now)
             if last and value < last.value:

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from nodefacts_agent.host.reader import Host
 from nodefacts_agent.sources import pci
 from nodefacts_agent.sources.base import Absent, Reader, single
+from nodefacts_core.facts.devices import is_hardware
 from nodefacts_core.facts.model import Feature
-from nodefacts_core.facts.rdma import is_hardware
 from nodefacts_core.facts.settings import Settings
 
 INTERFACES = "sys/class/net"

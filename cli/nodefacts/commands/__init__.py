@@ -1,1 +1,1 @@
-"""One module for each command. Each imports its libraries only when it runs."""
+"""One module for each command. `main.py` imports only the one that is run."""

@@ -3,9 +3,8 @@ import click
 from nodefacts import options
 from nodefacts.cluster import on_cluster
 from nodefacts.render.health import print_accepted
+from nodefacts.render.takeover import require_written
 from nodefacts.render.terminal import show
-from nodefacts_core.base.errors import Failure
-from nodefacts_core.base.text import count
 from nodefacts_master.maintenance import accept_nodes
 from nodefacts_runtime.kube.target import Kubeconfig
 
@@ -24,7 +23,4 @@ def accept(nodes: tuple[str, ...], dry_run: bool, kubeconfig: Kubeconfig, output
     names = [options.node_name(name.removeprefix("node/")) for name in nodes]
     view = on_cluster(kubeconfig, lambda api: accept_nodes(api, names, dry_run))
     show(output, view, lambda: print_accepted(view))
-    if failed := view["failed"]:
-        raise Failure(
-            f"{count(len(failed), 'node')} could not be written; fix the cause and run this again"
-        )
+    require_written(view["failed"])

@@ -11,8 +11,8 @@ from nodefacts.render.terminal import show
 from nodefacts_agent.reading.scanner import Scanner
 from nodefacts_core.base.errors import BadInput
 from nodefacts_core.facts.catalog import SOURCES
-from nodefacts_core.facts.model import Facts, ok
-from nodefacts_core.facts.nodefeature import parse_features
+from nodefacts_core.facts.model import Facts
+from nodefacts_core.facts.nodefeature import parse_facts
 from nodefacts_core.facts.settings import Settings
 from nodefacts_core.reports.affinity import affinity_view
 
@@ -39,8 +39,7 @@ def affinity(
         # Imported here, since reading a machine needs neither gRPC nor aiohttp.
         from nodefacts.master_client.queries import held_facts
 
-        features = parse_features(held_facts(node, master), f"the facts of {node}")
-        facts = Facts({name: ok(feature) for name, feature in features.items()})
+        facts = parse_facts(held_facts(node, master), f"the facts of {node}")
     else:
         facts = Facts(run(Scanner(open_machine("", **hardware)).read_files(SOURCES, Settings())))
     view = affinity_view(facts)

@@ -8,11 +8,10 @@ from nodefacts.event_loop import serve
 from nodefacts.footprint import trim_heap, with_lax_grpc_timers
 from nodefacts.inputs.machine import open_machine
 from nodefacts.options import ADDRESS, PATH, option
-from nodefacts_agent.daemon.resolver import is_ip
 from nodefacts_agent.daemon.uplink import Credentials
 from nodefacts_agent.run import run_agent
 from nodefacts_core.base.errors import BadInput
-from nodefacts_runtime.addresses import dial_target
+from nodefacts_runtime.addresses import as_ip, dial_target
 
 _MOUNT = Path("/var/run/nodefacts")
 
@@ -67,7 +66,7 @@ def agent(
 
     The agent has no Kubernetes rights, and never exits because of the master.
     """
-    if master_ip and not is_ip(master_ip):
+    if master_ip and as_ip(master_ip) is None:
         raise BadInput(f"--master-ip is {master_ip!r}; give an IP address, with no port")
     machine = open_machine(options.node_name(node_name), **hardware)
     # The CA may come later, from a master that has yet to start. The kubelet gives the token first.

@@ -31,5 +31,5 @@ def check(from_file: Path | None, kubeconfig: Kubeconfig, output: str) -> None:
 
         findings = check_nodes(nodes, dra, facts_if_served(asked, kubeconfig))
     view = check_view(nodes, findings)
-    show(output, view, lambda: print_findings(view["findings"], view["nodes"]))
+    show(output, view, lambda: print_findings(view))
     raise SystemExit(1 if view["errors"] else 0)

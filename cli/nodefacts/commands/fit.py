@@ -5,7 +5,6 @@ import click
 
 from nodefacts import options
 from nodefacts.cluster import on_cluster
-from nodefacts.inputs.devices import read_devices
 from nodefacts.inputs.objects import no_template, read_objects
 from nodefacts.options import PATH, option
 from nodefacts.render.terminal import show
@@ -22,7 +21,7 @@ from nodefacts_placer.crds import CLUSTER_TOPOLOGIES, job_topology_path
 from nodefacts_placer.volumes import read_volumes
 from nodefacts_runtime.kube.client import Api
 from nodefacts_runtime.kube.cluster import get
-from nodefacts_runtime.kube.listing import UNFINISHED_PODS, all_nodes, each
+from nodefacts_runtime.kube.listing import UNFINISHED_PODS, all_nodes, each, read_devices
 from nodefacts_runtime.kube.target import Kubeconfig
 
 _NOWHERE = "neither the files nor the cluster has"

@@ -55,10 +55,8 @@ def fleet(
 
     async def work(folder: Path) -> None:
         async with connect(kubeconfig) as api, asyncio.TaskGroup() as tasks:
-            simulated, space = (
-                await SimulatedFleet.build(api, nodes, prefix),
-                namespace or api.namespace,
-            )
+            simulated = await SimulatedFleet.build(api, nodes, prefix)
+            space = namespace or api.namespace
             await simulated.register()
             log.info("%d Nodes exist; to remove them: kubectl delete nodes -l %s", nodes, SIMULATED)
             if not insecure:

@@ -20,6 +20,5 @@ def history(node: str, key: str, kubeconfig: Kubeconfig, output: str) -> None:
     The Node keeps its last changes, 2 KiB of them. Name a KEY to see only that one's.
     """
     name = options.node_name(node.removeprefix("node/"))
-
     view = history_view(on_cluster(kubeconfig, lambda api: read_named_node(api, name)), key)
     show(output, view, lambda: print_history(view, key))

@@ -43,7 +43,7 @@ from nodefacts_runtime.files import read_file
 @option(
     "--stable",
     is_flag=True,
-    help="Only what all nodes of this make share, for a node-pool template.",
+    help="Only what all nodes of this class share, for a node-pool template.",
 )
 @option(
     "--node",

@@ -15,7 +15,7 @@ from nodefacts_proto.v1.query_pb2 import FleetRequest
 @options.master
 @options.output
 def outliers(selector: str, master: MasterFlags, output: str) -> None:
-    """Show the nodes that differ from the others of their make.
+    """Show the nodes that differ from the others of their class.
 
     It compares GPUs, links, ports, firmware, drivers, the kernel, memory and the IOMMU, and needs
     no expectations. The exit status is 1 if it finds any.

@@ -86,7 +86,7 @@ def topology(
         for warning in warnings:
             log.warning("%s %s", emit, warning)
         for fault in faults_in(network.tree):
-            log.warning("%s: %s", fault["subject"], fault["message"])
+            log.warning("%s", fault)
     elif output == "dot":
         print(as_dot(network.tree))
     else:

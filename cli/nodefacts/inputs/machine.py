@@ -30,19 +30,15 @@ def open_machine(
             f"cannot read {SNAPSHOT_GPUS} in {root}: {error.strerror}; take the snapshot again"
         ) from None
     if described and gpus:
+        # Imported here, since its YAML parser would cost every agent memory.
+        from nodefacts_runtime.files import stamp_of
+
         # The file stands for the driver, so an edit of it is what calls for a probe.
-        return Machine(tree, live, described, node, nvml_fingerprint=lambda _: _stamp(gpus))
+        return Machine(tree, live, described, node, nvml_fingerprint=lambda _: stamp_of(gpus))
     if described:
         return Machine(tree, live, described, node)
     roots = (*driver_root, *DRIVER_ROOTS)
     return Machine(tree, live, real_nvml(roots), node, lambda host: places_searched(host, roots))
-
-
-def _stamp(file: Path) -> object:
-    with suppress(OSError):
-        status = file.stat()
-        return status.st_ino, status.st_mtime_ns, status.st_size
-    return None
 
 
 def recorded_annotations(machine: Machine) -> dict[str, str]:

@@ -1,7 +1,6 @@
 """A cluster's network, as its Nodes' labels and its master show it."""
 
 from nodefacts.cluster import on_cluster
-from nodefacts.inputs.devices import read_devices
 from nodefacts.master_client.queries import cabling_faults_if_served
 from nodefacts.options import MasterFlags
 from nodefacts_core.base.errors import BadInput, Failure, quoted
@@ -15,7 +14,7 @@ from nodefacts_core.reports.network import guess_layers, health_faults, layers_f
 from nodefacts_placer.crds import CLUSTER_TOPOLOGIES
 from nodefacts_runtime.kube.client import Api
 from nodefacts_runtime.kube.cluster import get
-from nodefacts_runtime.kube.listing import UNFINISHED_PODS, all_nodes, each
+from nodefacts_runtime.kube.listing import UNFINISHED_PODS, all_nodes, each, read_devices
 from nodefacts_runtime.kube.target import Kubeconfig
 
 

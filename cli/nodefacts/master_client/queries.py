@@ -11,8 +11,8 @@ from nodefacts.event_loop import run
 from nodefacts.master_client.connection import Method, NoMaster, ask, ask_leader
 from nodefacts.options import MasterFlags
 from nodefacts_core.base.errors import Failure, Topic
-from nodefacts_core.facts.model import Facts, ok
-from nodefacts_core.facts.nodefeature import FeaturesJson, parse_features
+from nodefacts_core.facts.model import Facts
+from nodefacts_core.facts.nodefeature import FeaturesJson, parse_facts
 from nodefacts_core.reports.health import HealthView
 from nodefacts_core.reports.labels import LabelsView
 from nodefacts_core.reports.status import StatusView
@@ -76,8 +76,7 @@ def facts_if_served(nodes: Sequence[str], kubeconfig: Kubeconfig) -> dict[str, F
             break
         except Failure:
             continue
-        features = parse_features(answer["features"], f"the facts of {node}")
-        found[node] = Facts({name: ok(feature) for name, feature in features.items()})
+        found[node] = parse_facts(answer["features"], f"the facts of {node}")
     return found
 
 

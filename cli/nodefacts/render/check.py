@@ -1,22 +1,21 @@
 """Findings, grouped so that one fault on a thousand nodes is a few lines."""
 
-from collections.abc import Sequence
 from itertools import groupby
 
 from nodefacts.render.terminal import heading, is_narrow, say
+from nodefacts_core.base.tallies import lists_by_key
 from nodefacts_core.base.text import count, some
-from nodefacts_core.reports.check import ERROR, CheckFinding, count_errors
+from nodefacts_core.reports.check import ERROR, CheckView
 
 _MOST = 10
 
 
-def print_findings(findings: Sequence[CheckFinding], nodes: int) -> None:
+def print_findings(view: CheckView) -> None:
+    findings, nodes = view["findings"], view["nodes"]
     for (severity, code, remedy), same in groupby(
         findings, lambda f: (f.severity, f.code, f.remedy)
     ):
-        by_message: dict[str, list[str]] = {}
-        for finding in same:
-            by_message.setdefault(finding.message, []).append(finding.node)
+        by_message = lists_by_key((finding.message, finding.node) for finding in same)
         say(f"{severity}: {code}", "bold red" if severity == ERROR else "bold yellow")
         most = _MOST if is_narrow() else len(findings)
         for message, names in list(by_message.items())[:most]:
@@ -25,6 +24,5 @@ def print_findings(findings: Sequence[CheckFinding], nodes: int) -> None:
             say(f"{len(by_message) - most:,} more; -o json has all.", indent=2)
         say(remedy, "dim", 2)
         say()
-    errors = count_errors(findings)
-    result = f"{count(errors, 'error')}, {count(len(findings) - errors, 'warning')}"
+    result = f"{count(view['errors'], 'error')}, {count(view['warnings'], 'warning')}"
     heading(f"Checked {count(nodes, 'node')}: {result if findings else 'no findings'}.", first=True)

@@ -1,4 +1,4 @@
-"""The odd nodes and the splits, make by make."""
+"""The odd nodes and the splits, for each node class."""
 
 from nodefacts.render.terminal import heading, say, table
 from nodefacts_core.base.text import count, some

@@ -14,6 +14,7 @@ from nodefacts.render.terminal import (
     width,
 )
 from nodefacts_core.base.errors import Topic
+from nodefacts_core.base.tallies import group_by, lists_by_key
 from nodefacts_core.base.text import count, some
 from nodefacts_core.kube.syntax import unprefixed
 from nodefacts_core.reports.status import (
@@ -54,8 +55,8 @@ def print_status(view: StatusView) -> None:
 
 
 def _notes_on(master: MasterLine) -> list[str]:
-    notes = [f"Cannot {fault['subject']}: {fault['message']}" for fault in master.get("faults", ())]
-    if not master.get("leading", True):
+    notes = [f"Cannot {fault['subject']}: {fault['message']}" for fault in master["faults"]]
+    if not master["leading"]:
         notes.append("This replica is not the leader, so it lists no nodes.")
     notes += [f"The configuration was refused: {error}" for error in master["configErrors"]]
     notes += [f"Rule {rule}: {text}" for rule, text in master["brokenRules"].items()]
@@ -68,7 +69,7 @@ def _totals(summary: StatusSummary) -> str:
     numbers = {
         "never reported": summary["neverReported"],
         "with problems": summary["withProblems"],
-        "with losses waiting": summary.get("waiting", 0),
+        "with losses waiting": summary["waiting"],
         "held by the brake": summary["held"],
         "contested": summary["contested"],
     }
@@ -80,10 +81,7 @@ def _totals(summary: StatusSummary) -> str:
 
 
 def _print_problems(nodes: list[NodeLine]) -> None:
-    groups: dict[str, list[str]] = {}
-    for node in nodes:
-        for text in _details(node):
-            groups.setdefault(text, []).append(node["name"])
+    groups = lists_by_key((text, node["name"]) for node in nodes for text in _details(node))
     commonest_first = sorted(groups, key=lambda text: -len(groups[text]))
     _print_groups("Problems", [(some(groups[text]), text) for text in commonest_first])
 
@@ -92,9 +90,7 @@ def _print_waiting(nodes: list[NodeLine]) -> None:
     """The nodes on which the same keys wait for the same reason share one entry."""
     groups: dict[tuple[str, tuple[str, ...]], dict[str, WaitingLoss]] = {}
     for node in nodes:
-        by_reason: dict[str, list[WaitingLoss]] = {}
-        for loss in node.get("waiting", ()):
-            by_reason.setdefault(loss["why"], []).append(loss)
+        by_reason = group_by(node["waiting"], lambda loss: loss["why"])
         for why, losses in by_reason.items():
             keys = tuple(sorted(unprefixed(loss["key"]) for loss in losses))
             groups.setdefault((why, keys), {})[node["name"]] = _soonest(losses)
@@ -184,7 +180,7 @@ def _troubles(node: NodeLine) -> list[str]:
     ]
     numbers = {
         "unknown": len(node["unknown"]),
-        "waiting": len(node.get("waiting", ())),
+        "waiting": len(node["waiting"]),
         "held": len(node["held"]),
         "contested": len(node["contested"]),
         "unwritten": node["unwritten"],

@@ -1,12 +1,12 @@
 """What adopt, prune and approve share: one step on every Node, and the account of it."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from nodefacts.render.labels import print_keys
 from nodefacts.render.terminal import heading, say, show, table
 from nodefacts_core.base.errors import Failure
+from nodefacts_core.base.tallies import lists_by_key
 from nodefacts_core.base.text import count, some
-from nodefacts_core.node.outputs import OutputKey
 from nodefacts_core.reports.views import NodeKeys, TakeoverView
 from nodefacts_master.maintenance import Result
 
@@ -27,6 +27,10 @@ def report(results: Sequence[Result], verb: str, past: str, dry_run: bool, outpu
         TakeoverView(dryRun=dry_run, nodes=nodes, failed=failed),
         lambda: _print(results, summary),
     )
+    require_written(failed)
+
+
+def require_written(failed: Collection[str]) -> None:
     if failed:
         raise Failure(
             f"{count(len(failed), 'node')} could not be written; fix the cause and run this again"
@@ -34,10 +38,7 @@ def report(results: Sequence[Result], verb: str, past: str, dry_run: bool, outpu
 
 
 def _print(results: Sequence[Result], summary: str) -> None:
-    nodes_by_key: dict[OutputKey, list[str]] = {}
-    for result in results:
-        for key in result.keys:
-            nodes_by_key.setdefault(key, []).append(result.node)
+    nodes_by_key = lists_by_key((key, result.node) for result in results for key in result.keys)
     for index, kind in enumerate(sorted({kind for kind, _ in nodes_by_key})):
         rows = {
             key: (names[0] if len(names) == 1 else count(len(names), "node"),)

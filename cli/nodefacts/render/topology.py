@@ -6,12 +6,12 @@ from typing import cast
 
 from nodefacts.render.labels import print_problems
 from nodefacts.render.terminal import Cell, heading, is_narrow, print_warnings, say, styled, table
-from nodefacts_core.base.errors import Problem
 from nodefacts_core.base.text import count, some
 from nodefacts_core.placement.messages import UNLABELLED
 from nodefacts_core.reports.fabric import FabricView
 from nodefacts_core.reports.fit import DomainView, FitView
 from nodefacts_core.reports.network import DomainTree, NetworkView
+from nodefacts_core.topology.graph import CHECK_THE_CABLE
 
 _UNLABELLED = "(no label)"
 _MOST_DOMAINS = 10
@@ -38,7 +38,7 @@ def _print_fabric(view: FabricView) -> None:
             f"{count(unnamed, 'adapter')} name no host and are left out, so their hosts "
             "may seem to lack a rail. In a cluster they are matched by GUID."
         )
-    print_problems([Problem(**problem) for problem in view["problems"]])
+    print_problems(view["problems"])
 
 
 def _rows(domain: DomainTree, branch: str, indent: str) -> Iterator[tuple[Cell, ...]]:
@@ -51,7 +51,7 @@ def _rows(domain: DomainTree, branch: str, indent: str) -> Iterator[tuple[Cell, 
         styled(members, "dim"),
     )
     for node, faults in domain.get("faults", {}).items():
-        briefly = "; ".join(fault.partition("; check that")[0] for fault in faults)
+        briefly = "; ".join(fault.removesuffix(CHECK_THE_CABLE) for fault in faults)
         yield (
             indent + ("|" if domain["children"] else ""),
             "",

@@ -5,6 +5,7 @@ import json
 import math
 import re
 from collections.abc import Sequence
+from datetime import UTC, datetime
 
 _INTEGER = re.compile(r"[+-]?[0-9]{1,63}")
 _UNITS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
@@ -39,6 +40,11 @@ def written_duration(seconds: float) -> str:
     if not minutes:
         return f"{rest}s"
     return f"{minutes}m{rest}s" if rest else f"{minutes}m"
+
+
+def timestamp(seconds: float) -> str:
+    """Spells a Unix time as Kubernetes does."""
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def printable(text: str) -> str:

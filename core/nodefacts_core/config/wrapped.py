@@ -11,7 +11,7 @@ from nodefacts_core.config.nfd_flags import PROGRAMS, flag_settings, parse_flags
 from nodefacts_core.config.plugin_setup import OPERATOR_VALUES, PLUGIN_VALUES
 from nodefacts_core.config.table import Table, has_known_key
 from nodefacts_core.parsing.documents import after_the_first, parse_documents, parse_mapping
-from nodefacts_core.parsing.fields import as_mapping, dig
+from nodefacts_core.parsing.fields import as_mapping, dig, is_wrapper
 from nodefacts_core.parsing.places import AT, Place, ambiguity, picked, places_in, split_name
 
 _SOUGHT = re.compile(r"""^[\s{"'-]*[\w.-]+["']?:(?:\s|$)|^\s*\{""", re.MULTILINE)
@@ -74,7 +74,7 @@ def unwrap_config(name: str, data: bytes, table: Table) -> UnwrappedConfig:
         )
     if pick and places and places[0].dotted == pick:
         return UnwrappedConfig([(name, as_mapping(places[0].value, name))])
-    if pick or any(map(_is_wrapper, documents)):
+    if pick or any(is_wrapper(one, _CHART_KEYS) for one in documents):
         raise _holds_none(file, pick, documents)
     return UnwrappedConfig([(file, parse_mapping(data, file))])
 
@@ -117,10 +117,6 @@ def _is_comments(place: Place) -> bool:
     if not isinstance(place.value, str):
         return isinstance(place.value, list) and not place.value
     return all(line.strip()[:1] in ("", "#") for line in place.value.split("\n"))
-
-
-def _is_wrapper(document: object) -> bool:
-    return isinstance(document, dict) and bool({"kind", *_CHART_KEYS} & document.keys())
 
 
 def _candidates(place: Place, file: str, table: Table) -> Iterator[_Candidate]:

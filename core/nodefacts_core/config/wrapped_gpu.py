@@ -13,7 +13,7 @@ from nodefacts_core.config.plugin_setup import (
     setup_of_daemon_set,
 )
 from nodefacts_core.parsing.documents import after_the_first, parse_documents, parse_mapping
-from nodefacts_core.parsing.fields import as_mapping, dig
+from nodefacts_core.parsing.fields import as_mapping, dig, is_wrapper
 from nodefacts_core.parsing.places import AT, Place, ambiguity, picked, places_in, split_name
 
 _SOUGHT = re.compile(r"""\b(?:version|flags|sharing|config|mig|migStrategy)["']?\s*:""")
@@ -65,7 +65,7 @@ def unwrap_gpu_configs(name: str, data: bytes) -> Unwrapped:
             first, *_ = installations
             setup = first.setup(_where(first.place, file))
             return Unwrapped({"": PluginFile(file, None)}, setup=setup)
-        if pick or any(map(_is_wrapper, documents)):
+        if pick or any(is_wrapper(one, _CHART_KEYS) for one in documents):
             raise _holds_none(file, pick)
         return Unwrapped({"": PluginFile(file, parse_mapping(data, file))})
     files = {entry.key: PluginFile(_where(entry, file), entry.value) for entry in entries}
@@ -124,10 +124,6 @@ def _is_plugins(place: Place) -> bool:
 
 def _in_lower_case(value: object) -> dict[str, Any]:
     return {key.lower(): item for key, item in value.items()} if isinstance(value, dict) else {}
-
-
-def _is_wrapper(document: object) -> bool:
-    return isinstance(document, dict) and bool({"kind", *_CHART_KEYS} & document.keys())
 
 
 def _setup(

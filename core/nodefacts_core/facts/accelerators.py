@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from nodefacts_core.facts.gpus import physical_gpus
+from nodefacts_core.facts.devices import physical_gpus
 from nodefacts_core.facts.model import Facts, Instance
 
 

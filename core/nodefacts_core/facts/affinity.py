@@ -14,7 +14,7 @@ _GRACE = ("GH200", "GB200", "GB300")
 
 
 class Distance(StrEnum):
-    """From the nearest to the farthest."""
+    """The distances are listed from the nearest to the farthest."""
 
     PIX = "PIX"
     PXB = "PXB"

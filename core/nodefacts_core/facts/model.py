@@ -28,13 +28,13 @@ class Feature:
 
     @cached_property
     def fingerprint(self) -> bytes:
-        """Equal for equal elements, so a result for one node serves every node like it."""
+        """It is equal for equal elements, so a result for one node serves every node like it."""
         parts = (self.flags, self.attributes, self.instances, self.unread)
         return hashlib.sha256(msgspec.msgpack.encode(parts, order="sorted")).digest()
 
     @cached_property
     def size(self) -> int:
-        """About the work of looking at every element: their number, with long ones as several."""
+        """Estimates the work of looking at every element. A long one counts as several."""
         size = sum(1 + len(flag) // 100 for flag in self.flags or ())
         for pairs in (self.attributes or {}, *(self.instances or ())):
             size += sum(1 + (len(name) + len(value)) // 100 for name, value in pairs.items())
@@ -81,7 +81,7 @@ class Section:
 
     @property
     def blind(self) -> bool:
-        """Neither fresh nor old facts: nothing can be concluded from this section."""
+        """A blind section has neither fresh nor old facts, so nothing can be concluded from it."""
         return self.state is SectionState.UNKNOWN and self.feature is None
 
 

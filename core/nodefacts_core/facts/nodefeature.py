@@ -70,6 +70,10 @@ def parse_features(value: Any, where: str) -> dict[str, Feature]:
     return features
 
 
+def parse_facts(value: Any, where: str) -> Facts:
+    return Facts({name: ok(feature) for name, feature in parse_features(value, where).items()})
+
+
 def parse_node_feature(namespace: str, name: str, spec: Any, where: str) -> NodeFeature:
     spec = as_mapping(spec, f"{where}: spec")
     features = parse_features(spec.get("features"), where)

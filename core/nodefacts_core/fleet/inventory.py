@@ -8,9 +8,9 @@ from nodefacts_core.base.text import integer
 from nodefacts_core.facts.accelerators import gpus_of
 from nodefacts_core.facts.affinity import affinity_of
 from nodefacts_core.facts.catalog import AFFINITY
+from nodefacts_core.facts.devices import hardware_ports
 from nodefacts_core.facts.memo import Memo
 from nodefacts_core.facts.model import Facts, Instance
-from nodefacts_core.facts.rdma import hardware_ports
 from nodefacts_core.fleet.member import Member
 from nodefacts_core.health.checks import Level
 from nodefacts_core.health.verdicts import Status, verdict_word
@@ -133,10 +133,8 @@ class Inventory:
             yield row | {"uuid": identity, "serial": own.get("serial", ""), "health": health or ""}
 
     def _nics(self, member: Member, facts: Facts) -> Iterator[Row]:
-        adapters, heard = (
-            _by(facts, "network.adapter", "name"),
-            _by(facts, "network.lldp", "interface"),
-        )
+        adapters = _by(facts, "network.adapter", "name")
+        heard = _by(facts, "network.lldp", "interface")
         faults = _levels(member)
 
         def neighbour(interface: str) -> str:

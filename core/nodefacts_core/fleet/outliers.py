@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypedDict
 
+from nodefacts_core.base.tallies import lists_by_key
 from nodefacts_core.base.text import integer
 from nodefacts_core.facts.memo import Memo
 from nodefacts_core.fleet.member import Member
@@ -120,11 +121,8 @@ def _regrouped(groups: Mapping[NodeClass, list[_Peer]]) -> dict[NodeClass, list[
 
 
 def _nodes_by_value(trait: str, peers: Sequence[_Peer]) -> dict[str, list[str]]:
-    """The commonest value first."""
-    groups: dict[str, list[str]] = {}
-    for peer in peers:
-        if trait in peer.traits:
-            groups.setdefault(peer.traits[trait], []).append(peer.name)
+    """The commonest value comes first."""
+    groups = lists_by_key((peer.traits[trait], peer.name) for peer in peers if trait in peer.traits)
     if trait == MEMORY:
         groups = dict(_merged_sizes(_commonest_first(groups)))
     return _commonest_first(groups)

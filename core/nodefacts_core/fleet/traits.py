@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from nodefacts_core.base.tallies import commonest
 from nodefacts_core.facts.accelerators import cards_on_pci, driver_version
+from nodefacts_core.facts.devices import hardware_ports
 from nodefacts_core.facts.model import MORE, Facts, SectionState
-from nodefacts_core.facts.rdma import hardware_ports
 from nodefacts_core.health.gpus import lost_gpus
 
 MEMORY = "memory"
@@ -34,11 +35,11 @@ def class_of(facts: Facts) -> NodeClass:
 
 
 def _usual_model(facts: Facts) -> str:
-    """By the PCI id, which needs no driver, and tells a model's sizes apart."""
+    """It goes by the PCI id, which needs no driver, and tells a model's sizes apart."""
     cards = cards_on_pci(facts)
     names = Counter(_name(card.get("model", ""), card.get("device_id", "")) for card in cards)
     names = names or Counter(gpu.get("name", "") for gpu in facts.instances("gpu.device"))
-    return min(names, key=lambda name: (-names[name], name), default="")
+    return commonest(names)
 
 
 def _name(model: str, device_id: str) -> str:
@@ -97,7 +98,7 @@ def _iommu(facts: Facts) -> str:
     if not devices or facts.unread("pci.device"):
         return ""
     modes = Counter(one["iommu_group/type"] for one in devices if "iommu_group/type" in one)
-    return min(modes, key=lambda mode: (-modes[mode], mode), default="off")
+    return commonest(modes) if modes else "off"
 
 
 def _mix(values: Iterable[str | None]) -> str:

@@ -6,7 +6,6 @@ differently is the policy's doing. A new master has only the Node to go by.
 
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
-from typing import assert_never
 
 from nodefacts_core.config.device_plugin import CONFIG_LABEL, GpuConfig, GpuConfigs, Sharing
 from nodefacts_core.config.topology import DOMAIN_KEY
@@ -76,7 +75,7 @@ class Causes:
 
     def _is_set_by_policy(self, key: OutputKey, output: Output) -> bool:
         was_held = key in read_risks(self._node.annotations, HELD)
-        match origin := output.producer.origin:
+        match output.producer.origin:
             case Origin.TOPOLOGY:
                 return output.producer in _TOPOLOGY_FILES
             case Origin.BUILT_IN:
@@ -85,8 +84,6 @@ class Causes:
                 return was_held or self._is_by_rule_edit(key, output)
             case Origin.FEATURES_D | Origin.CUSTOM_D | Origin.THIRD_PARTY:
                 return was_held
-            case _:
-                assert_never(origin)
 
     def _is_labelled_by_policy(self, key: OutputKey) -> bool:
         """A built-in value shows because an override is gone, or because the GPU config changed."""
@@ -153,8 +150,6 @@ def _is_ruled_out(key: OutputKey, desired: Desired) -> bool:
         case Origin.RULE:
             rules = (rule for rule, _ in desired.outcomes if rule.id == producer.id)
             return not any(rule.labels_template or key in static_outputs(rule) for rule in rules)
-        case _:
-            assert_never(producer.origin)
 
 
 def _built_in_is_off(label: str, report: Facts, policy: Policy) -> bool:
@@ -193,11 +188,8 @@ def _shown_config(labels: Mapping[str, str]) -> GpuConfig:
     """The device plugin's config that a Node's GPU labels were made under."""
     strategy, replicas, renamed = "none", {}, False
     for key, value in labels.items():
-        if (
-            key.startswith(NVIDIA)
-            and key.endswith(".sharing-strategy")
-            and value not in ("", "none")
-        ):
+        is_strategy = key.startswith(NVIDIA) and key.endswith(".sharing-strategy")
+        if is_strategy and value not in ("", "none"):
             prefix = key.removesuffix(".sharing-strategy")
             count = labels.get(f"{prefix}.replicas", "")
             strategy = value

@@ -8,7 +8,6 @@ weighs it against the same loss on other nodes.
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import assert_never
 
 from nodefacts_core.config.cluster import Config
 from nodefacts_core.node.outputs import OutputKey
@@ -124,8 +123,6 @@ def wait_for(loss: Loss, config: Config) -> tuple[GateStep, float]:
             return GateStep.SETTLE, config.brake_settle
         case Action.CHANGE | Action.EVICT:
             return GateStep.SETTLE, 0
-        case _:
-            assert_never(loss.action)
 
 
 def exceeds_limit(pool: Pool, config: Config) -> bool:

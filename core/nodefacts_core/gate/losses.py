@@ -1,7 +1,6 @@
 """Finding the losses in a plan, for the gate to decide."""
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import assert_never
 
 from nodefacts_core.gate.decision import Action, Cause, Loss
 from nodefacts_core.kube.syntax import unprefixed
@@ -12,7 +11,7 @@ from nodefacts_core.node.outputs import Kind, Origin, OutputKey, label_key
 from nodefacts_core.node.ownership import APPROVED, HELD, read_risks
 from nodefacts_core.planning.desired import Desired
 from nodefacts_core.planning.plan import Plan
-from nodefacts_core.rules.engine import Verdict
+from nodefacts_core.rules.engine import RuleResult
 
 # The feature `local.origin`: the file and line of each label from features.d.
 Places = Mapping[str, str]
@@ -115,8 +114,6 @@ def _falls_back(key: OutputKey, desired: Desired, earlier: Places) -> bool:
             return present.origin not in (Origin.RULE, Origin.THIRD_PARTY)
         case Origin.CUSTOM_D | Origin.RULE:
             return present != recorded and _rule_has_let_go(recorded.id, present.origin, desired)
-        case _:
-            assert_never(recorded.origin)
 
 
 def _rule_has_let_go(rule_id: str, successor: Origin, desired: Desired) -> bool:
@@ -124,7 +121,7 @@ def _rule_has_let_go(rule_id: str, successor: Origin, desired: Desired) -> bool:
     if not verdicts:
         return True
     # When one rule stops matching and another gives the key, facts have chosen between values.
-    return Verdict.MATCHED not in verdicts and successor not in (Origin.CUSTOM_D, Origin.RULE)
+    return RuleResult.MATCHED not in verdicts and successor not in (Origin.CUSTOM_D, Origin.RULE)
 
 
 def _file_of(label: str, places: Places) -> str:

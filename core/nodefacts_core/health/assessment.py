@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from nodefacts_core.facts.catalog import FAULT_FIELDS
-from nodefacts_core.facts.gpus import is_tegra
+from nodefacts_core.facts.devices import is_tegra
 from nodefacts_core.facts.model import MORE, Code, Facts, Feature, SectionState
 from nodefacts_core.health import amd, gpus, ports
 from nodefacts_core.health.baseline import Baseline, bounded, write_baseline

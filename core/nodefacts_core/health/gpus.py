@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import zip_longest
 
 from nodefacts_core.base.text import integer
-from nodefacts_core.facts.gpus import is_for_nvml, physical_gpus
+from nodefacts_core.facts.devices import is_for_nvml, physical_gpus
 from nodefacts_core.facts.model import MORE, Code, Facts, Instance, SectionState
 from nodefacts_core.health.checks import Component, Fault, Level, Remedy, fault
 from nodefacts_core.health.xids import recovery_action

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 
 from nodefacts_core.base.text import integer
-from nodefacts_core.facts.gpus import is_for_nvml
+from nodefacts_core.facts.devices import is_for_nvml
 from nodefacts_core.facts.model import Facts, Instance
 from nodefacts_core.health.checks import Component, Fault, Level, Remedy
 from nodefacts_core.health.xids import grade_sxid, grade_xid, recovery_action

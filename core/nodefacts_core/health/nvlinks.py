@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from nodefacts_core.base.text import integer
-from nodefacts_core.facts.gpus import is_for_nvml, physical_gpus
+from nodefacts_core.facts.devices import is_for_nvml, physical_gpus
 from nodefacts_core.facts.model import Facts
 from nodefacts_core.health.checks import Fault, fault
 from nodefacts_core.health.gpus import device_of

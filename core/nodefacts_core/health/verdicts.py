@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from nodefacts_core.base.text import some
-from nodefacts_core.facts.gpus import bound_elsewhere, is_for_nvml, is_tegra, physical_gpus
+from nodefacts_core.facts.devices import bound_elsewhere, is_for_nvml, is_tegra, physical_gpus
 from nodefacts_core.facts.model import Code, Facts, SectionState
 from nodefacts_core.health import amd
 from nodefacts_core.health.assessment import Assessment, assess

@@ -17,7 +17,7 @@ _MANAGED = {
 
 
 def managed_service(nodes: Sequence[SchedulableNode]) -> str:
-    """Names the managed service that the nodes' labels show. Empty if they show none."""
+    """Names the managed service that the nodes' labels show, if they show one."""
     keys = {key for node in nodes for key in node.labels}
     found = (name for start, name in _MANAGED.items() if any(k.startswith(start) for k in keys))
     return next(found, "")

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from nodefacts_core.base.tallies import group_by
 from nodefacts_core.kube.objects import Meta, Part, Taint, Terms, Toleration
 from nodefacts_core.kube.workloads import convert
 
@@ -168,9 +169,8 @@ class DraObjects:
     @cached_property
     def pools(self) -> Mapping[str, list[DevicePool]]:
         """Groups the pools by node. Those that belong to no one node are under the empty name."""
-        by_pool: dict[tuple[str, str], list[SliceSpec]] = {}
-        for one in self.slices:
-            by_pool.setdefault((one.spec.driver, one.spec.pool.name), []).append(one.spec)
+        all_specs = (one.spec for one in self.slices)
+        by_pool = group_by(all_specs, lambda spec: (spec.driver, spec.pool.name))
         pools: dict[str, list[DevicePool]] = {}
         for (driver, name), specs in by_pool.items():
             generation = max(spec.pool.generation for spec in specs)

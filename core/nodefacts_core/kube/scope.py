@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from nodefacts_core.kube.constraints import Labelled, label_obstacle
-from nodefacts_core.kube.objects import PodSpec
+from nodefacts_core.kube.objects import Meta, PodSpec, SchedulableNode
 from nodefacts_core.kube.workloads import workload_of
 
 # The labels of Nodes that are no machines. The chart keeps the agents off them by this table.
@@ -21,22 +21,16 @@ def is_agents(daemon_set_labels: Mapping[str, str]) -> bool:
 
 
 @dataclass(frozen=True, slots=True)
-class _NodeLabels:
-    name: str
-    labels: Mapping[str, str]
-
-
-@dataclass(frozen=True, slots=True)
 class Scope:
     # What the agents' DaemonSets ask of a Node. Empty where agents are run in some other way.
     agents: tuple[PodSpec, ...] = ()
 
     def covers(self, node: Labelled) -> bool:
         # Every kubelet sets the label, so a Node without it has only just been made.
-        labels = node.labels if _OS in node.labels else {**node.labels, _OS: "linux"}
+        labels = {_OS: "linux", **node.labels}
         if labels[_OS] != "linux" or any(labels.get(k) == value for k, value in NO_MACHINE.items()):
             return False
-        candidate = _NodeLabels(node.name, labels)
+        candidate = SchedulableNode(metadata=Meta(name=node.name, labels=labels))
         return not self.agents or any(not label_obstacle(spec, candidate) for spec in self.agents)
 
 

@@ -10,6 +10,7 @@ from nodefacts_core.kube.objects import Meta
 from nodefacts_core.kube.resources import GPU
 from nodefacts_core.kube.workloads import Workload, checked_pod, convert, workload_of
 from nodefacts_core.parsing.documents import parse_mapping
+from nodefacts_core.parsing.fields import dig
 
 _AFFINITIES = {"nodeAffinity", "podAffinity", "podAntiAffinity"}
 # No pod template is under these fields, though some have fields of the same names.
@@ -151,9 +152,9 @@ def _constraints(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def _own_container(fields: dict[str, Any]) -> list[dict[str, Any]]:
-    match fields:
-        case {"gpu": {"name": str(name), "quantity": amount}}:  # Spark's way.
-            return [{"resources": {"limits": {name: amount}}}]
+    # This is Spark's way.
+    if isinstance(name := dig(fields, "gpu", "name"), str) and "quantity" in fields["gpu"]:
+        return [{"resources": {"limits": {name: fields["gpu"]["quantity"]}}}]
     # Kubeflow's TrainJob has the second name.
     for key in ("resources", "resourcesPerNode"):
         if _resource_names(fields.get(key)) - {"storage"}:

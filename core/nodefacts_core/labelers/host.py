@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from nodefacts_core.base.tallies import group_by
 from nodefacts_core.config.cluster import Config
 from nodefacts_core.facts.catalog import PCI_FIELDS, SPECS, USB_FIELDS, source_of
 from nodefacts_core.facts.model import Facts, Instance
@@ -127,11 +128,8 @@ def _usb(facts: Facts, feature: str, config: Config) -> Made:
 def _grouped(
     devices: Iterable[Instance], classes: tuple[str, ...], fields: Sequence[str]
 ) -> dict[str, list[Instance]]:
-    groups: dict[str, list[Instance]] = {}
-    for device in devices:
-        if device.get("class", "").startswith(classes):
-            groups.setdefault("_".join(device.get(f, "") for f in fields), []).append(device)
-    return groups
+    listed = (device for device in devices if device.get("class", "").startswith(classes))
+    return group_by(listed, lambda device: "_".join(device.get(f, "") for f in fields))
 
 
 def _count(devices: Sequence[Instance]) -> str:

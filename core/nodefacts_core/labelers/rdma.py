@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
+from nodefacts_core.base.tallies import group_by
 from nodefacts_core.base.text import integer
-from nodefacts_core.facts.model import Facts, Instance
-from nodefacts_core.facts.rdma import hardware_ports
+from nodefacts_core.facts.devices import hardware_ports
+from nodefacts_core.facts.model import Facts
 from nodefacts_core.kube.syntax import FEATURE, NVIDIA
 from nodefacts_core.labelers.base import Keep, LabelerFinding, Subject, fact_label
 
@@ -29,15 +30,13 @@ def rdma_labels(subject: Subject) -> Iterator[LabelerFinding]:
 
 
 def _port_labels(facts: Facts) -> Iterator[LabelerFinding]:
-    by_layer: dict[str, list[Instance]] = {}
-    for port in hardware_ports(facts):
-        by_layer.setdefault(_LINK_LAYERS.get(port.get("link_layer", ""), "other"), []).append(port)
+    ports = hardware_ports(facts)
+    by_layer = group_by(ports, lambda port: _LINK_LAYERS.get(port.get("link_layer", ""), "other"))
     if not by_layer:
         return
-    total = sum(map(len, by_layer.values()))
     usual = max(by_layer, key=lambda layer: (len(by_layer[layer]), layer))
     yield fact_label(f"{PREFIX}present", "true", _PORTS, "an adapter")
-    yield fact_label(f"{PREFIX}ports", str(total), _PORTS, "all ports, up or down")
+    yield fact_label(f"{PREFIX}ports", str(len(ports)), _PORTS, "all ports, up or down")
     yield fact_label(f"{PREFIX}link-layer", usual, _PORTS, "that of most ports")
     for layer, ports in by_layer.items():
         yield fact_label(f"{PREFIX}{layer}.ports", str(len(ports)), _PORTS, "up or down")

@@ -49,7 +49,7 @@ def has_other_instance(adopted: LabelledNode) -> bool:
 
 
 def without_gfd(facts: Facts) -> Facts:
-    """The facts once GFD's file has gone. The same object if there is no such file."""
+    """Returns the facts once GFD's file has gone, or the same object if there is no such file."""
     places = facts.attributes("local.origin")
     keys = {key for key, place in places.items() if place.rpartition(":")[0] == _GFD_FILE}
     if not keys:

@@ -39,7 +39,7 @@ def adopt(node: LabelledNode) -> tuple[Plan, Collection[OutputKey]]:
 
 
 def still_nfds(annotations: Mapping[str, str]) -> str:
-    """Says that NFD lists keys on a node. Empty if it lists none."""
+    """Says that NFD lists keys on a node, if it does."""
     names = sorted(key.name for key in read_lists(annotations, NFD))
     if not names:
         return ""

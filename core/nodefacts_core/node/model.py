@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, assert_never
+from typing import Any
 
 from nodefacts_core.node.outputs import Kind, OutputKey
 
@@ -69,8 +69,6 @@ class LabelledNode:
                 return {taint_key(taint): taint.get("value") or "" for taint in self.taints}
             case Kind.CONDITION:
                 return {name: str(condition) for name, condition in self.conditions.items()}
-            case _:
-                assert_never(kind)
 
     def value(self, key: OutputKey) -> str | None:
         return self.values(key.kind).get(key.name)

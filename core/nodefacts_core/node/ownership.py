@@ -10,6 +10,7 @@ from functools import lru_cache
 
 import msgspec
 
+from nodefacts_core.base.tallies import lists_by_key
 from nodefacts_core.kube.syntax import prefixed, unprefixed
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.node.outputs import BUILT_IN, Kind, OutputKey, Producer, read_producer
@@ -69,7 +70,7 @@ class Ownership:
 
     @property
     def is_all_inherited(self) -> bool:
-        """True from `adopt` until a master's first write."""
+        """This holds from `adopt` until a master's first write."""
         return bool(self.inherited) and self.inherited == self.keys.keys()
 
     def producer_of(self, key: OutputKey) -> Producer:
@@ -133,9 +134,7 @@ def _ownership_in(*texts: str | None) -> Ownership:
 
 def write_ownership(ownership: Ownership) -> dict[str, str]:
     annotations = write_lists(ownership.keys, OURS)
-    made: dict[str, list[OutputKey]] = {}
-    for key, producer in ownership.producers.items():
-        made.setdefault(str(producer), []).append(key)
+    made = lists_by_key((str(producer), key) for key, producer in ownership.producers.items())
     state = _State(
         1,
         {text: _packed(keys) for text, keys in sorted(made.items())},
@@ -188,10 +187,7 @@ def write_risks(keys: Iterable[OutputKey]) -> str | None:
 
 
 def _packed(keys: Iterable[OutputKey]) -> _Keys:
-    packed: _Keys = {}
-    for key in sorted(keys):
-        packed.setdefault(key.kind, []).append(unprefixed(key.name))
-    return packed
+    return lists_by_key((key.kind, unprefixed(key.name)) for key in sorted(keys))
 
 
 def _unpacked(packed: _Keys) -> list[OutputKey]:

@@ -28,7 +28,7 @@ class Protection:
         return _matches(label, self.patterns)
 
     def reason(self, label: str, annotations: Mapping[str, str]) -> str:
-        """What protects a label on the Node with these annotations. Empty if nothing does."""
+        """Says what protects a label on the Node with these annotations, if anything does."""
         if self.daemon_sets and label in self.daemon_sets:
             return f"DaemonSet {self.daemon_sets[label]} selects on it"
         if self.lists(label):

@@ -22,6 +22,11 @@ def dig(value: object, *keys: str) -> Any:
     return value
 
 
+def is_wrapper(document: object, chart_keys: Collection[str]) -> bool:
+    """Whether a document is a manifest or a chart's values, which only hold a configuration."""
+    return isinstance(document, dict) and bool({"kind", *chart_keys} & document.keys())
+
+
 def as_mapping(value: Any, where: str, keys: Collection[str] | None = None) -> dict[str, Any]:
     if value is None:
         return {}

@@ -46,7 +46,7 @@ def claim_of(pod: Pod, volume: Volume) -> tuple[str, str] | None:
 
 
 def placed_by_another(pod: Pod) -> str:
-    """Says who else places this pod. Empty if nobody does."""
+    """Says who else places this pod, if anybody does."""
     has_gate = any(gate.name == f"{_KUEUE}topology" for gate in pod.spec.scheduling_gates)
     if has_gate or not pod.metadata.annotations.keys().isdisjoint(_KUEUE_ASKS):
         other = "Kueue's topology-aware scheduling"
@@ -60,7 +60,7 @@ def placed_by_another(pod: Pod) -> str:
 
 
 def refusal(pods: Sequence[Pod], volumes: Volumes) -> str:
-    """Says why no plan for these pods could be relied on. Empty if one can."""
+    """Says why no plan for these pods could be relied on, if that is so."""
     for pod in pods:
         if pod.spec.resource_claims and pod.metadata.annotations.get(CLAIMS_FIT_ANYWHERE) != "true":
             return (

@@ -17,12 +17,8 @@ def add_scheduling_gate(pod: Mapping[str, Any], schedulers: Collection[str]) -> 
     gates = spec.get("schedulingGates") or []
     asks = JOB_NAME in ((pod.get("metadata") or {}).get("labels") or {})
     # A scheduling gate beside nodeName is invalid, and another scheduler does its own placing.
-    if (
-        not asks
-        or spec.get("nodeName")
-        or spec.get("schedulerName") not in schedulers
-        or gate in gates
-    ):
+    is_ours_to_place = not spec.get("nodeName") and spec.get("schedulerName") in schedulers
+    if not (asks and is_ours_to_place) or gate in gates:
         return []
     return [{"op": "add", "path": "/spec/schedulingGates", "value": [*gates, gate]}]
 

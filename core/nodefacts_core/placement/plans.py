@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from nodefacts_core.base.errors import BadInput
+from nodefacts_core.base.tallies import lists_by_key
 from nodefacts_core.kube.objects import Pod
 from nodefacts_core.kube.resources import UNIT
 from nodefacts_core.placement.constraints import INSTEAD, Volumes, anti_affinities, as_planned
@@ -127,9 +128,7 @@ def still_fits(pods: Sequence[Pod], nodes: Sequence[str], room: Room) -> bool:
 def _kinds(pods: Sequence[Pod], room: Room) -> list[_Kind]:
     apart = anti_affinities(pods)
     planned = [as_planned(pod, apart, room.volumes) for pod in pods]
-    by_shape: dict[bytes, list[int]] = {}
-    for index, pod in enumerate(planned):
-        by_shape.setdefault(shape_of(pod.spec), []).append(index)
+    by_shape = lists_by_key((shape_of(pod.spec), index) for index, pod in enumerate(planned))
     if len(by_shape) > _MOST_KINDS:
         raise BadInput(
             f"the gang has {len(by_shape)} pods that differ in requests, selectors or volumes, and "

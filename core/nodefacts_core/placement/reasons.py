@@ -39,7 +39,7 @@ def _select_one_domain(pods: Sequence[Pod], layer: Layer) -> bool:
 
 
 def _only_value(spec: PodSpec, key: str) -> str:
-    """The one value of a label that a pod accepts. Empty if it accepts several."""
+    """Returns the value of a label that a pod accepts, if it accepts only one."""
     if key in spec.node_selector:
         return spec.node_selector[key]
     values = {_only_value_in(term, key) for term in spec.terms or ()}

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import assert_never
 
 from msgspec.structs import replace as amended
 
@@ -89,7 +88,7 @@ GangStep = Wait | Start | Note | RollBack | LetGo
 
 
 @dataclass(frozen=True, slots=True)
-class ClusterView:
+class PlacerView:
     room: Room
     has_node: Callable[[str], bool]
     bind_timeout: float
@@ -104,7 +103,7 @@ def stays_gated(why: str) -> Wait:
     return Wait(GATED, f"{why}. The pod stays gated", is_fault=True)
 
 
-def next_step(gang: Gang, stored: Record, job: JobTopology, cluster: ClusterView) -> GangStep:
+def next_step(gang: Gang, stored: Record, job: JobTopology, cluster: PlacerView) -> GangStep:
     record = own_record(gang, stored)
     if record.since > cluster.now + LAST_BACK_OFF:
         # Waits count from this time, so one in the future would make them endless.
@@ -119,8 +118,6 @@ def next_step(gang: Gang, stored: Record, job: JobTopology, cluster: ClusterView
             if is_surplus and cluster.now < (due := gang.last_grown + _PATIENCE):
                 return Wait(GATED, "waiting a moment for the rest of a new submission", until=due)
             return _start(gang, _before_a_start(gang, record, job), job, cluster)
-        case _:
-            assert_never(record.phase)
 
 
 def _before_a_start(gang: Gang, record: Record, job: JobTopology) -> Record:
@@ -142,7 +139,7 @@ def _unbound(pods: Sequence[Pod]) -> list[Pod]:
     return [pod for pod in pods if not pod.spec.node_name]
 
 
-def _count_bound(gang: Gang, record: Record, cluster: ClusterView) -> int:
+def _count_bound(gang: Gang, record: Record, cluster: PlacerView) -> int:
     """Counts the record's bound pods. One that has ended counts, unless it was seen to end unbound.
 
     It may have run and been collected while no placer looked, and then the rest must run on.
@@ -152,7 +149,7 @@ def _count_bound(gang: Gang, record: Record, cluster: ClusterView) -> int:
 
 
 def _finish_rollback(
-    gang: Gang, record: Record, job: JobTopology, cluster: ClusterView
+    gang: Gang, record: Record, job: JobTopology, cluster: PlacerView
 ) -> RollBack | Note:
     """The stuck pods may have been bound since the rollback was recorded. It then ends here."""
     left = _listed(gang, record)
@@ -168,9 +165,7 @@ def _finish_rollback(
     return RollBack(tuple(left), record)
 
 
-def _may_have_run_unseen(
-    gang: Gang, record: Record, job: JobTopology, cluster: ClusterView
-) -> bool:
+def _may_have_run_unseen(gang: Gang, record: Record, job: JobTopology, cluster: PlacerView) -> bool:
     """A rollback's pods that are all gone may have run instead, and then only some may return.
 
     A Job counts its pods that have succeeded, so only other owners leave this in doubt.
@@ -179,7 +174,7 @@ def _may_have_run_unseen(
     return all_were_bound and not all(map(is_batch_job, record.owners))
 
 
-def _follow_start(gang: Gang, record: Record, job: JobTopology, cluster: ClusterView) -> GangStep:
+def _follow_start(gang: Gang, record: Record, job: JobTopology, cluster: PlacerView) -> GangStep:
     """The gang is placed once all pods of its plan have been bound, or else rolled back."""
     listed = _listed(gang, record)
     has_a_gap = _count_bound(gang, record, cluster) < len(record.pods)
@@ -211,7 +206,7 @@ def _nodes_of(pods: Sequence[Pod], record: Record) -> list[tuple[Pod, str]]:
     return [(pod, pod.spec.node_name or planned[pod.metadata.uid]) for pod in pods]
 
 
-def _roll_back(gang: Gang, record: Record, stuck: Sequence[Pod], cluster: ClusterView) -> RollBack:
+def _roll_back(gang: Gang, record: Record, stuck: Sequence[Pod], cluster: PlacerView) -> RollBack:
     nodes = sorted({node for _, node in _nodes_of(stuck, record)})
     why = f"no pod could be bound to {some(nodes)}" if nodes else "the rest of the gang has no room"
     pods = tuple(stuck if record.was_whole else gang.pods)
@@ -231,7 +226,7 @@ def _roll_back(gang: Gang, record: Record, stuck: Sequence[Pod], cluster: Cluste
     return RollBack(pods, undoing, why)
 
 
-def _start(gang: Gang, record: Record, job: JobTopology, cluster: ClusterView) -> GangStep:
+def _start(gang: Gang, record: Record, job: JobTopology, cluster: PlacerView) -> GangStep:
     if step := _declined(gang, record, job, cluster):
         return step
     batch = _batch(gang, record, job, cluster.now)
@@ -253,7 +248,7 @@ def _start(gang: Gang, record: Record, job: JobTopology, cluster: ClusterView) -
 
 
 def _without_room(
-    gang: Gang, batch: Sequence[Pod], result: NoRoom, job: JobTopology, cluster: ClusterView
+    gang: Gang, batch: Sequence[Pod], result: NoRoom, job: JobTopology, cluster: PlacerView
 ) -> Wait:
     if why := cluster.uncounted(batch):
         return stays_gated(why)
@@ -267,7 +262,7 @@ def _without_room(
 
 
 def _declined(
-    gang: Gang, record: Record, job: JobTopology, cluster: ClusterView
+    gang: Gang, record: Record, job: JobTopology, cluster: PlacerView
 ) -> Wait | LetGo | None:
     gated = gang.gated
     for pod in gated:
@@ -325,7 +320,7 @@ def _started(
     domain: str,
     record: Record,
     gang: Gang,
-    cluster: ClusterView,
+    cluster: PlacerView,
 ) -> Start:
     pods = tuple(zip(batch, nodes, strict=True))
     members = {pod.metadata.uid for pod in gang.members}

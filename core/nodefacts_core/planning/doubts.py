@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from nodefacts_core.facts.catalog import NVML_FEATURES, SPECS
-from nodefacts_core.facts.gpus import NO_DEVICES, is_for_nvml, physical_gpus
+from nodefacts_core.facts.devices import NO_DEVICES, is_for_nvml, physical_gpus
 from nodefacts_core.facts.model import Facts, Feature, Section, SectionState, unknown
 from nodefacts_core.kube.syntax import FEATURE
 from nodefacts_core.labelers import accelerators, rdma
@@ -95,7 +95,7 @@ def _with_gpus_doubted(facts: Facts, owned: Collection[OutputKey], reads_pci: bo
 
 
 def excess(name: str, feature: Feature) -> str:
-    """Why a section is too large to be used. Empty if it is not."""
+    """Says why a section is too large to be used, if it is."""
     most = SPECS[name].most_entries if name in SPECS else None
     parts = (feature.flags, feature.attributes, feature.instances, feature.unread)
     entries = sum(len(part or ()) for part in parts)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from nodefacts_core.base.errors import Problem
+from nodefacts_core.base.tallies import group_by
 from nodefacts_core.facts.model import Facts
 from nodefacts_core.health.verdicts import Health
 from nodefacts_core.node.outputs import Kind, Output, OutputKey, Producer
@@ -62,10 +63,7 @@ class Draft:
 
     @cached_property
     def _owned_by_letters(self) -> dict[OutputKey, list[OutputKey]]:
-        found: dict[OutputKey, list[OutputKey]] = {}
-        for key in self.owned.keys:
-            found.setdefault(_letters(key), []).append(key)
-        return found
+        return group_by(self.owned.keys, _letters)
 
 
 def _letters(key: OutputKey) -> OutputKey:

@@ -1,7 +1,6 @@
 """Which outputs may not be written. The API server would refuse a whole patch for one bad value."""
 
 from functools import lru_cache
-from typing import assert_never
 
 from nodefacts_core.base.errors import Problem, quoted
 from nodefacts_core.config.cluster import Config
@@ -145,8 +144,6 @@ def _syntax(kind: Kind, key: str, value: str) -> str | None:
             return _quantity_refusal(key, value)
         case Kind.CONDITION:
             return None
-        case _:
-            assert_never(kind)
 
 
 def _quantity_refusal(key: str, value: str) -> str | None:
@@ -172,8 +169,6 @@ def _turned_off(kind: Kind, config: Config) -> str | None:
             return None if config.enable_taints else "taints are off; set enableTaints: true"
         case Kind.CONDITION:
             return None if config.conditions else "health.conditions is not set"
-        case _:
-            assert_never(kind)
 
 
 def _by_policy(kind: Kind, key: str, config: Config) -> str | None:

@@ -2,10 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from datetime import UTC, datetime
 
 from nodefacts_core.base.errors import Problem
-from nodefacts_core.base.text import printable
+from nodefacts_core.base.text import printable, timestamp
 from nodefacts_core.config.cluster import Config
 from nodefacts_core.facts.model import Facts
 from nodefacts_core.health.baseline import read_baseline
@@ -110,5 +109,4 @@ def _condition(verdict: Verdict) -> Condition | None:
 def _dated(condition: Condition, before: Condition | None, now: float) -> Condition:
     if before and before.status == condition.status and before.since:
         return replace(condition, since=before.since)
-    since = datetime.fromtimestamp(now, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-    return replace(condition, since=since)
+    return replace(condition, since=timestamp(now))

@@ -143,13 +143,9 @@ def plan(desired: Desired, deferrals: Collection[Deferral] = ()) -> Plan:
     # If someone sets a seeded or topology label at this moment, we must not overwrite it.
     may_race = seeds or any(one.origin is Origin.TOPOLOGY for one in changed.values())
     is_takeover = claims.nfd_keys or desired.owned.inherited
+    must_not_overwrite = not desired.inputs.policy.config.allow_overwrite
     # A removal is the one write that a master must never make from an old view of the Node.
-    if (
-        result.removes
-        or may_race
-        or is_takeover
-        or not desired.inputs.policy.config.allow_overwrite
-    ):
+    if result.removes or may_race or is_takeover or must_not_overwrite:
         return result._replace(needs_version_check=True)
     return result
 

@@ -16,14 +16,14 @@ from nodefacts_core.planning.derive import derive
 from nodefacts_core.planning.desired import Desired, Inputs
 from nodefacts_core.planning.plan import Plan, plan
 from nodefacts_core.rules.custom_files import node_rules
-from nodefacts_core.rules.engine import NOT_RENDERED, Outcome, Verdict
+from nodefacts_core.rules.engine import NOT_RENDERED, Outcome, RuleResult
 from nodefacts_core.rules.expressions import RuleError
 from nodefacts_core.rules.model import Rule, RuleTerm
 from nodefacts_core.rules.terms import Truth, judge
 
 _HOSTNAME = "kubernetes.io/hostname"
 _MOST_CLASSES = 256
-_NO_MATCH = Outcome(Verdict.NO_MATCH)
+_NO_MATCH = Outcome(RuleResult.NO_MATCH)
 
 
 class Planned(NamedTuple):
@@ -136,7 +136,9 @@ def _can_be_shared(desired: Desired) -> bool:
     if is_timed or not desired.conditions.items() <= desired.node.conditions.items():
         return False
     for rule, outcome in desired.outcomes:
-        if outcome is NOT_RENDERED or (outcome.is_problem and outcome.verdict is Verdict.UNKNOWN):
+        if outcome is NOT_RENDERED or (
+            outcome.is_problem and outcome.verdict is RuleResult.UNKNOWN
+        ):
             return False
         if rule.is_malformed and not PERSONAL.isdisjoint(rule.reads):
             return False
@@ -153,7 +155,7 @@ def _for_sharing(made: Planned) -> _Shared:
     # Why such a rule did not match is said in the first node's own values.
     outcomes = [
         (rule, _NO_MATCH)
-        if outcome.verdict is Verdict.NO_MATCH and not PERSONAL.isdisjoint(rule.reads)
+        if outcome.verdict is RuleResult.NO_MATCH and not PERSONAL.isdisjoint(rule.reads)
         else (rule, outcome)
         for rule, outcome in desired.outcomes
     ]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from nodefacts_core.base.errors import Problem
 from nodefacts_core.base.text import some
 from nodefacts_core.facts.accelerators import gpus_of
-from nodefacts_core.facts.gpus import is_tegra
+from nodefacts_core.facts.devices import is_tegra
 from nodefacts_core.facts.memo import TracedFacts
 from nodefacts_core.kube.syntax import FEATURE, NVIDIA
 from nodefacts_core.node.outputs import label_key

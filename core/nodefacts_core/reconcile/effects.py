@@ -20,7 +20,7 @@ class Counted(NamedTuple):
     key: OutputKey
 
 
-class Request(Enum):
+class Awaited(Enum):
     """What a loss at the gate waits for. The node gets its next step when that has come."""
 
     FRESH_REPORT = auto()
@@ -60,10 +60,10 @@ class RuleFailed(NamedTuple):
     why: str
 
 
-Effect = Holds | Counted | Request | NodeEvent | LogLine | RuleFailed
+Effect = Holds | Counted | Awaited | NodeEvent | LogLine | RuleFailed
 
 
-class Wait(StrEnum):
+class RequeueReason(StrEnum):
     """Why a node must be looked at again although nothing else may happen."""
 
     GATE = "a loss waits at the gate"
@@ -76,4 +76,4 @@ class Wait(StrEnum):
 
 class Requeue(NamedTuple):
     after: float
-    why: Wait
+    why: RequeueReason

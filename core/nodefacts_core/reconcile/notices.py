@@ -19,7 +19,7 @@ from nodefacts_core.reconcile.effects import (
 )
 from nodefacts_core.reconcile.review import Review, describe
 from nodefacts_core.reconcile.state import NodeState
-from nodefacts_core.rules.engine import Verdict
+from nodefacts_core.rules.engine import RuleResult
 
 _MOST_PROBLEMS = 50
 
@@ -47,7 +47,7 @@ def findings(found: Review) -> tuple[NodeState, list[Effect]]:
         occasion = state.announced.occasion(fault)
         effects.append(NodeEvent(EventReason.HARDWARE_FAULT, message, occasion))
     for rule, outcome in desired.outcomes:
-        if outcome.verdict is Verdict.FAILED:
+        if outcome.verdict is RuleResult.FAILED:
             effects.append(RuleFailed(rule, outcome.why))
     state = state._replace(
         health=desired.health,

@@ -44,7 +44,7 @@ class Review(NamedTuple):
 
 
 def review(state: NodeState, whole: Plan, causes: Causes, cluster: ClusterView) -> Review:
-    """Each of the three sees the plan without what the ones before it have deferred."""
+    """The gate, damping and refusals each see the plan without what is deferred already."""
     found = _by_gate(Review(state, causes.desired, whole), causes, cluster)
     if state.damper.keys:
         found = _by_damping(found, cluster.now)

@@ -17,14 +17,14 @@ from nodefacts_core.reconcile import notices
 from nodefacts_core.reconcile.cluster import ClusterView
 from nodefacts_core.reconcile.damping import INTERVAL, writes_of
 from nodefacts_core.reconcile.effects import (
+    Awaited,
     Counted,
     Effect,
     Holds,
     LogLevel,
     LogLine,
-    Request,
     Requeue,
-    Wait,
+    RequeueReason,
 )
 from nodefacts_core.reconcile.history import with_history
 from nodefacts_core.reconcile.review import IF_INTENDED, Review, describe, review
@@ -65,7 +65,7 @@ def step(state: NodeState, node: LabelledNode, cluster: ClusterView) -> Step:
     state, effects = notices.findings(found)
     effects += _for_brake(found, cluster)
     requests = set(_requests(state, cluster.now))
-    if Request.FRESH_REPORT in requests:
+    if Awaited.FRESH_REPORT in requests:
         state = state._replace(agent_asked_at=cluster.now)
     effects += requests
     state = state._replace(groups=_memberships(state, desired, cluster))
@@ -119,7 +119,7 @@ def _await_template(
     is_first = not (desired.owned.keys or cluster.do_templates_fail)
     left = since + (_FIRST_TEMPLATE_PATIENCE if is_first else TEMPLATE_PATIENCE) - cluster.now
     # The wait is cut into short ones, since the template process may fail meanwhile.
-    requeue = Requeue(min(left, TEMPLATE_PATIENCE), Wait.TEMPLATE) if left > 0 else None
+    requeue = Requeue(min(left, TEMPLATE_PATIENCE), RequeueReason.TEMPLATE) if left > 0 else None
     return state._replace(template_awaited_since=since), requeue
 
 
@@ -133,17 +133,17 @@ def _for_brake(found: Review, cluster: ClusterView) -> Iterator[Effect]:
     yield Holds(found.held - read_risks(node.annotations, APPROVED))
 
 
-def _requests(state: NodeState, now: float) -> Iterator[Request]:
+def _requests(state: NodeState, now: float) -> Iterator[Awaited]:
     """A wait ends with a second reading, so a dead agent or watch cannot take a label away."""
     for pending in state.gate.waiting:
         if pending.step is GateStep.COUNT:
-            yield Request.COMPLETE_COUNT
+            yield Awaited.COMPLETE_COUNT
         elif now < pending.due:
             continue
         elif pending.loss.cause is Cause.POLICY:
-            yield Request.FRESH_RULES
+            yield Awaited.FRESH_RULES
         elif state.agent_asked_at < pending.due or now >= state.agent_asked_at + _ASK_AGAIN:
-            yield Request.FRESH_REPORT
+            yield Awaited.FRESH_REPORT
 
 
 def _requeues(found: Review, cluster: ClusterView) -> Iterator[Requeue]:
@@ -152,18 +152,20 @@ def _requeues(found: Review, cluster: ClusterView) -> Iterator[Requeue]:
         if pending.step is GateStep.COUNT:
             continue
         if now < pending.due:
-            yield Requeue(pending.due - now, Wait.GATE)
+            yield Requeue(pending.due - now, RequeueReason.GATE)
         elif pending.loss.cause is Cause.FACTS:
-            yield Requeue(_ASK_AGAIN, Wait.GATE)
+            yield Requeue(_ASK_AGAIN, RequeueReason.GATE)
     if state.damper.restless(now):
         # With no write due, the problem still ends by itself, and no event says so.
-        yield Requeue(min(state.damper.delays(now).values(), default=INTERVAL), Wait.DAMPING)
+        yield Requeue(
+            min(state.damper.delays(now).values(), default=INTERVAL), RequeueReason.DAMPING
+        )
     for refusal in state.refusals.values():
         if refusal.until > now:
-            yield Requeue(refusal.until - now, Wait.REFUSAL)
+            yield Requeue(refusal.until - now, RequeueReason.REFUSAL)
     # A deadline that has passed waits for a probe, whose report brings the node back here.
     if (left := (found.desired.grace_deadline or 0) - cluster.cluster_time) > 0:
-        yield Requeue(max(left, 0.1), Wait.GRACE)
+        yield Requeue(max(left, 0.1), RequeueReason.GRACE)
 
 
 def _memberships(state: NodeState, desired: Desired, cluster: ClusterView) -> dict[str, bool]:

@@ -89,12 +89,8 @@ def check(
     return sorted(findings, key=lambda one: (one.severity, one.code, one.node))
 
 
-def count_errors(findings: Iterable[CheckFinding]) -> int:
-    return sum(1 for finding in findings if finding.severity == ERROR)
-
-
 def check_view(nodes: Sequence[SchedulableNode], findings: list[CheckFinding]) -> CheckView:
-    errors = count_errors(findings)
+    errors = sum(1 for finding in findings if finding.severity == ERROR)
     return {
         "nodes": len(nodes),
         "errors": errors,

@@ -98,7 +98,7 @@ def claims_of(workload: Workload, dra: DraObjects) -> Claims:
 
 
 def _follow(reference: PodClaim, owner: Meta, claims: Claims) -> ClaimSpec | None:
-    """The spec that is still to be allocated. Anything else is noted in `claims`."""
+    """Returns the spec that is still to be allocated. Anything else is noted in `claims`."""
     dra = claims.dra
     if name := reference.resource_claim_name:
         kind = "ResourceClaim"

@@ -1,11 +1,12 @@
 """What a new policy would change across the cluster, and which workloads would notice."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NotRequired, TypedDict
 
 import msgspec
 
+from nodefacts_core.base.tallies import lists_by_key
 from nodefacts_core.gate.forecast import Forecast
 from nodefacts_core.kube.constraints import expressions, label_obstacle
 from nodefacts_core.kube.objects import SchedulableNode
@@ -68,11 +69,8 @@ def _action(before: str | None, after: str | None) -> str:
 
 
 def grouped(changes: Iterable[tuple[str, Change]]) -> list[Change]:
-    groups: dict[Change, Change] = {}
-    for node, change in changes:
-        groups.setdefault(change, change).nodes.append(node)
-    for change in groups:
-        change.nodes.sort()
+    nodes = lists_by_key((change, node) for node, change in changes)
+    groups = (replace(change, nodes=sorted(names)) for change, names in nodes.items())
     order = ("remove", "change", "add")
     return sorted(groups, key=lambda c: (order.index(c.action), c.kind, c.key, c.nodes))
 

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 from nodefacts_core.base.errors import Failure
 from nodefacts_core.base.text import count, some
 from nodefacts_core.kube.objects import SchedulableNode
-from nodefacts_core.placement.layers import DOMAIN_LAYER, Layers
-from nodefacts_core.reports.network import DomainTree, cluster_network_topology, kueue_topology
+from nodefacts_core.placement.layers import DOMAIN_LAYER, GROUP, NODE_LAYER, Layer, Layers
+from nodefacts_core.reports.network import DomainTree, domains_in
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +48,6 @@ class _Switch:
     """A named part of the network. It has nodes or switches below it, and never both."""
 
     name: str
-    layer: str
     nodes: list[str] = field(default_factory=list)
     children: list["_Switch"] = field(default_factory=list)
 
@@ -76,10 +75,10 @@ def _switches(tree: DomainTree) -> list[_Switch]:
                 # In a lopsided tree a switch stands for itself in the tiers that it skips.
                 switches += inner
             elif inner:
-                rest = [_Switch(f"{child['name']}-rest", "", own)] if own else []
-                switches.append(_Switch(child["name"], child["layer"], children=inner + rest))
+                rest = [_Switch(f"{child['name']}-rest", own)] if own else []
+                switches.append(_Switch(child["name"], children=inner + rest))
             else:
-                switches.append(_Switch(child["name"], child["layer"], own))
+                switches.append(_Switch(child["name"], own))
         return switches, nodes
 
     tops, _ = below(tree)
@@ -94,14 +93,32 @@ def _switches(tree: DomainTree) -> list[_Switch]:
 
 
 def _koordinator(network: Network) -> Emitted:
+    entries: list[dict[str, Any]] = []
+    for layer in (*network.layers, Layer(NODE_LAYER, ())):
+        parent = {"parentTopologyLayer": entries[-1]["topologyLayer"]} if entries else {}
+        keys = {"labelKey": list(layer.keys)} if layer.keys else {}
+        entries.append({"topologyLayer": layer.name, **parent, **keys})
+    manifest = {
+        "apiVersion": f"{GROUP}/v1alpha1",
+        "kind": "ClusterNetworkTopology",
+        "metadata": {"name": "default"},
+        "spec": {"networkTopologySpec": entries},
+    }
     warnings = _ignored(network.nodes, [layer.keys for layer in network.layers])
-    return Emitted(cluster_network_topology(network.layers), [*warnings, *_divided(network)])
+    return Emitted(manifest, [*warnings, *_divided(network)])
 
 
 def _kueue(api_version: str, network: Network) -> Emitted:
-    """Kueue and KAI take one key for each level."""
+    """Kueue and KAI take the same Topology, with one key for each level."""
+    keys = (*(layer.keys[0] for layer in network.layers), "kubernetes.io/hostname")
+    manifest = {
+        "apiVersion": api_version,
+        "kind": "Topology",
+        "metadata": {"name": "default"},
+        "spec": {"levels": [{"nodeLabel": key} for key in keys]},
+    }
     warnings = _ignored(network.nodes, [layer.keys[:1] for layer in network.layers])
-    return Emitted(kueue_topology(network.layers, api_version), [*warnings, *_divided(network)])
+    return Emitted(manifest, [*warnings, *_divided(network)])
 
 
 def _volcano(network: Network) -> Emitted:
@@ -176,20 +193,14 @@ def emit_for(consumer: Consumer, network: Network) -> Emitted:
     return consumer.emit(network)
 
 
-def _walk(domain: DomainTree) -> Iterator[DomainTree]:
-    yield domain
-    for child in domain["children"]:
-        yield from _walk(child)
-
-
 def _nodes_under(domain: DomainTree) -> list[str]:
-    return [node for part in _walk(domain) for node in part["nodes"]]
+    return [node for part in domains_in(domain) for node in part["nodes"]]
 
 
 def _nvlink_domains(network: Network) -> list[DomainTree]:
     """A domain that lies under several switches is listed once for each."""
     layer = network.nvlink_layer
-    return [part for part in _walk(network.tree) if part["name"] and part["layer"] == layer]
+    return [part for part in domains_in(network.tree) if part["name"] and part["layer"] == layer]
 
 
 def _placed(network: Network) -> set[str]:

@@ -4,9 +4,11 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TypedDict
 
+from nodefacts_core.base.errors import Problem
+from nodefacts_core.base.tallies import group_by
 from nodefacts_core.config.cluster import Config
 from nodefacts_core.placement.layers import DOMAIN_LAYER
-from nodefacts_core.reports.network import DomainTree, mark_faults
+from nodefacts_core.reports.network import DomainTree, domains_in, mark_faults
 from nodefacts_core.topology.graph import Graph, Group, cabling_faults, compute_fabric, layers_of
 from nodefacts_core.topology.sources.files import Wiring
 
@@ -18,11 +20,6 @@ class LeafGroup(TypedDict):
     hosts: list[str]
 
 
-class CablingFault(TypedDict):
-    subject: str
-    message: str
-
-
 class FabricView(TypedDict):
     switches: int
     leaves: int
@@ -32,7 +29,7 @@ class FabricView(TypedDict):
     hosts: int
     unnamedAdapters: int
     leafGroups: list[LeafGroup]
-    problems: list[CablingFault]
+    problems: list[Problem]
     tree: DomainTree
 
 
@@ -56,20 +53,16 @@ def fabric_view(wiring: Wiring, config: Config) -> FabricView:
         "hosts": len(hosts),
         "unnamedAdapters": len(dump.leaves.keys() - dump.hosts.keys()) if dump else 0,
         "leafGroups": [{"leaves": sorted(g.switches), "hosts": list(g.hosts)} for g in lowest],
-        "problems": [
-            {"subject": host, "message": fault} for host in faults for fault in faults[host]
-        ],
+        "problems": [Problem(host, fault) for host in faults for fault in faults[host]],
         "tree": tree,
     }
 
 
-def faults_in(tree: DomainTree) -> Iterator[CablingFault]:
+def faults_in(tree: DomainTree) -> Iterator[Problem]:
     """Every fault that is marked in a tree, whether that is a file's or a cluster's."""
-    for node, messages in tree.get("faults", {}).items():
-        for message in messages:
-            yield {"subject": node, "message": message}
-    for child in tree["children"]:
-        yield from faults_in(child)
+    for domain in domains_in(tree):
+        for node, messages in domain.get("faults", {}).items():
+            yield from (Problem(node, message) for message in messages)
 
 
 def _domain(name: str, tier: int, hosts: Sequence[str], layers: list[list[Group]]) -> DomainTree:
@@ -96,9 +89,7 @@ def _add_blocks(domain: DomainTree, blocks: Mapping[str, str]) -> None:
     """Put the nodes that are in a block under it."""
     for child in domain["children"]:
         _add_blocks(child, blocks)
-    members: dict[str, list[str]] = {}
-    for node in domain["nodes"]:
-        members.setdefault(blocks.get(node, ""), []).append(node)
+    members = group_by(domain["nodes"], lambda node: blocks.get(node, ""))
     domain["nodes"] = members.pop("", [])
     domain["children"] += [
         {

@@ -1,8 +1,8 @@
 """A Node's history, in the shape that `history` prints."""
 
-from datetime import UTC, datetime
 from typing import TypedDict
 
+from nodefacts_core.base.text import timestamp
 from nodefacts_core.node.history import Entry, key_of, read_history
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.node.ownership import HISTORY
@@ -63,9 +63,8 @@ def _entry(entry: Entry) -> HistoryEntry:
         changes.append(
             ChangedKey(kind=key.kind, key=key.name, before=change.before, after=change.after)
         )
-    moment = datetime.fromtimestamp(min(max(entry.time, 0), _LATEST), UTC)
     return {
-        "time": moment.strftime("%Y-%m-%dT%H:%M:%SZ"),
+        "time": timestamp(min(max(entry.time, 0), _LATEST)),
         "cause": entry.why,
         "by": entry.producer,
         "changes": changes,

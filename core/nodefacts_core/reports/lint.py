@@ -19,7 +19,7 @@ from nodefacts_core.health.checks import CHECKS, Component, Remedy
 from nodefacts_core.node.outputs import Kind, static_outputs
 from nodefacts_core.planning.desired import Desired
 from nodefacts_core.planning.filters import ANY_VALUE, refusal
-from nodefacts_core.rules.engine import Verdict
+from nodefacts_core.rules.engine import RuleResult
 from nodefacts_core.rules.expressions import PRESENCE, RuleExpression
 from nodefacts_core.rules.model import Rule, RuleTerm
 from nodefacts_core.rules.spelling import is_misspelt
@@ -61,7 +61,7 @@ def with_mistakes(
 
 
 def mistakes(rule: Rule, config: Config, published: Collection[str]) -> list[str]:
-    """As `lint`, but a feature that is far from any of ours may yet come from a third party."""
+    """Unlike `lint`, this takes a feature that is far from any of ours for a third party's."""
     foreign = [
         term.feature
         for term in rule.terms()
@@ -73,7 +73,9 @@ def mistakes(rule: Rule, config: Config, published: Collection[str]) -> list[str
 def failing(rules: Iterable[Rule], desired: Desired) -> set[str]:
     """The ids of those rules that fail on a node, or give it an output that is refused."""
     # A rule that does not match can have a problem too, which is then the machine's.
-    unmatched = {rule for rule, outcome in desired.outcomes if outcome.verdict is Verdict.NO_MATCH}
+    unmatched = {
+        rule for rule, outcome in desired.outcomes if outcome.verdict is RuleResult.NO_MATCH
+    }
     subjects = {problem.subject for problem in desired.problems}
     return {rule.id for rule in rules if f"rule {rule.id}" in subjects and rule not in unmatched}
 

@@ -1,13 +1,12 @@
 """Why a node that has reported does not get some key."""
 
 from collections.abc import Sequence
-from typing import assert_never
 
 from nodefacts_core.base.errors import did_you_mean
 from nodefacts_core.config.cluster import Config
 from nodefacts_core.config.device_plugin import CONFIG_LABEL
 from nodefacts_core.facts.catalog import PCI_FIELDS, USB_FIELDS, source_of
-from nodefacts_core.facts.gpus import is_tegra
+from nodefacts_core.facts.devices import is_tegra
 from nodefacts_core.facts.model import Facts, Instance, SectionState
 from nodefacts_core.kube.syntax import FEATURE, NVIDIA, unprefixed
 from nodefacts_core.labelers.host import LABELERS, HostLabeler, pci_schemes
@@ -16,7 +15,7 @@ from nodefacts_core.labelers.nvidia.operator import is_operators
 from nodefacts_core.node.outputs import Kind, OutputKey, static_outputs
 from nodefacts_core.planning.desired import Desired
 from nodefacts_core.planning.policy import Policy
-from nodefacts_core.rules.engine import Outcome, Verdict
+from nodefacts_core.rules.engine import Outcome, RuleResult
 
 _ONLY_WHEN = {
     f"{NVIDIA}mig-": "gpu.migStrategy is mixed and the node has MIG devices of that profile",
@@ -58,16 +57,14 @@ def _from_rules(name: str, desired: Desired) -> list[str]:
 
 def _how_it_fared(outcome: Outcome) -> str:
     match outcome.verdict:
-        case Verdict.MATCHED:
+        case RuleResult.MATCHED:
             return "matches and does not give it"
-        case Verdict.NO_MATCH:
+        case RuleResult.NO_MATCH:
             return f"does not match: {outcome.why}"
-        case Verdict.UNKNOWN:
+        case RuleResult.UNKNOWN:
             return f"is undecided: {outcome.why}"
-        case Verdict.FAILED:
+        case RuleResult.FAILED:
             return f"fails: {outcome.why}"
-        case _:
-            assert_never(outcome.verdict)
 
 
 def _may_print(template: str, key: str) -> bool:

@@ -1,13 +1,13 @@
 """The network as Nodes' labels show it, with the free GPUs in each part."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NotRequired, TypedDict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NotRequired, TypedDict
 
 from nodefacts_core.config.topology import KEY_SETS
 from nodefacts_core.kube.objects import SchedulableNode
 from nodefacts_core.kube.resources import GPU, UNIT, thousandths
 from nodefacts_core.labelers.health import HEALTH, RDMA_HEALTH
-from nodefacts_core.placement.layers import GROUP, NODE_LAYER, Layer, Layers
+from nodefacts_core.placement.layers import Layer, Layers
 from nodefacts_core.topology.sources.cloud import AWS, CLOUDS
 
 _NAMES = ("ASWTopologyLayer", "PoDTopologyLayer", "CoreTopologyLayer")
@@ -89,37 +89,17 @@ def health_faults(nodes: Iterable[SchedulableNode]) -> dict[str, list[str]]:
     return {name: faults for name, faults in found.items() if faults}
 
 
-def mark_faults(tree: DomainTree, faults: Mapping[str, list[str]]) -> None:
-    if own := {name: faults[name] for name in tree["nodes"] if name in faults}:
-        tree["faults"] = own
+def domains_in(tree: DomainTree) -> Iterator[DomainTree]:
+    yield tree
     for child in tree["children"]:
-        mark_faults(child, faults)
+        yield from domains_in(child)
+
+
+def mark_faults(tree: DomainTree, faults: Mapping[str, list[str]]) -> None:
+    for domain in domains_in(tree):
+        if own := {name: faults[name] for name in domain["nodes"] if name in faults}:
+            domain["faults"] = own
 
 
 def _gpus(node: SchedulableNode) -> int:
     return sum(thousandths(node.status.allocatable.get(card, "0")) for card in CARDS)
-
-
-def cluster_network_topology(layers: Layers) -> dict[str, Any]:
-    entries: list[dict[str, Any]] = []
-    for layer in (*layers, Layer(NODE_LAYER, ())):
-        parent = {"parentTopologyLayer": entries[-1]["topologyLayer"]} if entries else {}
-        keys = {"labelKey": list(layer.keys)} if layer.keys else {}
-        entries.append({"topologyLayer": layer.name, **parent, **keys})
-    return {
-        "apiVersion": f"{GROUP}/v1alpha1",
-        "kind": "ClusterNetworkTopology",
-        "metadata": {"name": "default"},
-        "spec": {"networkTopologySpec": entries},
-    }
-
-
-def kueue_topology(layers: Layers, api_version: str = "kueue.x-k8s.io/v1beta2") -> dict[str, Any]:
-    """KAI's Topology has the same shape as Kueue's, under another API version."""
-    keys = (*(layer.keys[0] for layer in layers), "kubernetes.io/hostname")
-    return {
-        "apiVersion": api_version,
-        "kind": "Topology",
-        "metadata": {"name": "default"},
-        "spec": {"levels": [{"nodeLabel": key} for key in keys]},
-    }

@@ -23,19 +23,16 @@ class GpuSummary(TypedDict):
     driver: str
 
 
-class NodeLine(TypedDict):
+class NodeLine(GpuSummary):
     name: str
     connected: bool
     # None if it has never reported to this master.
     secondsSinceHeard: int | None
     agentVersion: str
-    gpus: int
-    model: str
-    driver: str
     # Why each unknown section is so.
     unknown: dict[str, str]
     problems: list[Problem]
-    waiting: NotRequired[list[WaitingLoss]]
+    waiting: list[WaitingLoss]
     held: list[str]
     contested: list[str]
     unwritten: int
@@ -49,8 +46,8 @@ class FaultView(TypedDict):
 
 class MasterLine(TypedDict):
     version: str
-    leading: NotRequired[bool]
-    faults: NotRequired[list[FaultView]]
+    leading: bool
+    faults: list[FaultView]
     dryRun: bool
     configErrors: list[str]
     brokenRules: dict[str, str]
@@ -65,7 +62,7 @@ class StatusSummary(TypedDict):
     neverReported: int
     gpus: int
     withProblems: int
-    waiting: NotRequired[int]
+    waiting: int
     held: int
     contested: int
 

@@ -14,7 +14,7 @@ from nodefacts_core.planning.derive import facts_for_rules
 from nodefacts_core.planning.desired import Desired
 from nodefacts_core.reports.labels import GroupLine, LabelsView, labels_view
 from nodefacts_core.reports.lint import failing, mistakes, with_mistakes
-from nodefacts_core.rules.engine import Backreferences, Outcome, Verdict
+from nodefacts_core.rules.engine import Backreferences, Outcome, RuleResult
 from nodefacts_core.rules.groups import membership
 from nodefacts_core.rules.manifests import RuleFiles
 from nodefacts_core.rules.model import Rule
@@ -44,7 +44,7 @@ def trial_view(trial: Trial, published: Collection[str], explain: bool) -> Label
     problems = [
         Problem(f"rule {rule.id}", outcome.why)
         for rule, outcome in of_groups
-        if outcome.verdict is Verdict.FAILED or outcome.is_problem
+        if outcome.verdict is RuleResult.FAILED or outcome.is_problem
     ]
     desired = trial.desired._replace(
         outcomes=(*trial.desired.outcomes, *of_groups),

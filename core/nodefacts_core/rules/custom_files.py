@@ -111,7 +111,7 @@ def _pattern_size(source: str) -> int:
 
 
 def _steps(rules: Sequence[Rule], facts: Facts, backreferences: int) -> int:
-    """About how many comparisons the rules make, if none of them stops early."""
+    """Estimates how many comparisons the rules make, if none of them stops early."""
     steps = 0
     for rule in rules:
         for term in rule.terms():

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from typing import NamedTuple, assert_never
+from typing import NamedTuple
 
 from nodefacts_core.base.cache import Cache
 from nodefacts_core.base.errors import quoted
@@ -35,7 +35,7 @@ class Skipped(Exception):
     """The template will not be run on this data. The text says why."""
 
 
-class Verdict(StrEnum):
+class RuleResult(StrEnum):
     MATCHED = "matched"
     NO_MATCH = "no match"
     UNKNOWN = "unknown"
@@ -44,7 +44,7 @@ class Verdict(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
-    verdict: Verdict
+    verdict: RuleResult
     why: str = ""
     labels: Mapping[str, str] = field(default_factory=dict)
     vars: Mapping[str, str] = field(default_factory=dict)
@@ -52,8 +52,8 @@ class Outcome:
     is_problem: bool = False
 
 
-_HOLDS = Outcome(Verdict.MATCHED)
-NOT_RENDERED = Outcome(Verdict.UNKNOWN, "its template has not run yet")
+_HOLDS = Outcome(RuleResult.MATCHED)
+NOT_RENDERED = Outcome(RuleResult.UNKNOWN, "its template has not run yet")
 
 
 class _Evaluation(NamedTuple):
@@ -97,9 +97,9 @@ class Engine:
         except NotRendered:
             return NOT_RENDERED
         except Skipped as error:
-            return Outcome(Verdict.UNKNOWN, str(error), is_problem=True)
+            return Outcome(RuleResult.UNKNOWN, str(error), is_problem=True)
         except RuleError as error:
-            outcome = Outcome(Verdict.FAILED, str(error))
+            outcome = Outcome(RuleResult.FAILED, str(error))
         pairs = (*outcome.labels.items(), *outcome.vars.items())
         weight = 600 + len(outcome.why) + sum(150 + len(k) + len(v) for k, v in pairs)
         self._outcomes.put(key, outcome, weight)
@@ -123,8 +123,8 @@ class Backreferences:
         return ok(published.feature.merged(feature) if published.feature else feature)
 
     def record(self, rule: Rule, outcome: Outcome) -> None:
-        self._exists |= outcome.verdict is not Verdict.FAILED
-        if outcome.verdict is Verdict.UNKNOWN:
+        self._exists |= outcome.verdict is not RuleResult.FAILED
+        if outcome.verdict is RuleResult.UNKNOWN:
             # Without this, a later `DoesNotExist` would take "not known" for "did not match".
             self._unsure.update(rule.labels, rule.vars)
             if rule.templated:
@@ -145,9 +145,9 @@ class Backreferences:
 
 def has_error(rule: Rule, outcome: Outcome) -> bool:
     """A malformed rule counts even where it stopped before its error, since it is not as meant."""
-    if outcome.verdict is Verdict.NO_MATCH:
+    if outcome.verdict is RuleResult.NO_MATCH:
         return rule.is_malformed
-    return outcome.verdict is Verdict.FAILED
+    return outcome.verdict is RuleResult.FAILED
 
 
 def _identity(section: Section) -> bytes | str | None:
@@ -170,57 +170,55 @@ def _evaluate(rule: Rule, sections: Mapping[str, Section], render: Render) -> Ou
 
     def branch(terms: tuple[RuleTerm, ...]) -> Outcome:
         outcome, data = _all_hold(terms, sections, rule.templated)
-        if outcome.verdict is Verdict.MATCHED:
+        if outcome.verdict is RuleResult.MATCHED:
             labels.update(_expand("labelsTemplate", rule.labels_template, data, render))
             variables.update(_expand("varsTemplate", rule.vars_template, data, render))
         return outcome
 
     of_any = _any_holds(rule, branch) if rule.any_of else _HOLDS
-    if of_any.verdict is Verdict.NO_MATCH:
+    if of_any.verdict is RuleResult.NO_MATCH:
         return of_any
     of_all = branch(rule.all_of) if rule.all_of else _HOLDS
-    if of_all.verdict is Verdict.NO_MATCH:
+    if of_all.verdict is RuleResult.NO_MATCH:
         return of_all
     for outcome in (of_any, of_all):
-        if outcome.verdict is Verdict.UNKNOWN:
+        if outcome.verdict is RuleResult.UNKNOWN:
             return outcome
-    return Outcome(Verdict.MATCHED, "", {**labels, **rule.labels}, {**variables, **rule.vars})
+    return Outcome(RuleResult.MATCHED, "", {**labels, **rule.labels}, {**variables, **rule.vars})
 
 
 def _any_holds(rule: Rule, branch: Callable[[tuple[RuleTerm, ...]], Outcome]) -> Outcome:
-    first: dict[Verdict, Outcome] = {}
+    first: dict[RuleResult, Outcome] = {}
     for terms in rule.any_of:
         try:
             outcome = branch(terms)
         except RuleError:
-            if Verdict.UNKNOWN not in first:
+            if RuleResult.UNKNOWN not in first:
                 raise
             break  # The unknown branch may be true, and then this one is never reached.
         first.setdefault(outcome.verdict, outcome)
-        if outcome.verdict is Verdict.MATCHED and not rule.templated:
+        if outcome.verdict is RuleResult.MATCHED and not rule.templated:
             return outcome
-    if decided := first.get(Verdict.UNKNOWN) or first.get(Verdict.MATCHED):
+    if decided := first.get(RuleResult.UNKNOWN) or first.get(RuleResult.MATCHED):
         return decided
-    failed = first[Verdict.NO_MATCH]
+    failed = first[RuleResult.NO_MATCH]
     return replace(failed, why=f"no branch of matchAny holds; in the first, {failed.why}")
 
 
 def _all_hold(
     terms: tuple[RuleTerm, ...], sections: Mapping[str, Section], listing: bool
 ) -> tuple[Outcome, TemplateData]:
-    outcome = Outcome(Verdict.MATCHED)
+    outcome = Outcome(RuleResult.MATCHED)
     data: TemplateData = {}
     for term in terms:
         judgement = judge(term, sections[term.feature], listing)
-        match truth := judgement.truth:
+        match judgement.truth:
             case Truth.FALSE:
                 return _no_match(term, sections[term.feature], judgement.why), {}
             case Truth.UNKNOWN:
-                outcome = Outcome(Verdict.UNKNOWN, judgement.why)
+                outcome = Outcome(RuleResult.UNKNOWN, judgement.why)
             case Truth.TRUE:
                 pass
-            case _:
-                assert_never(truth)
         domain, _, name = term.written.partition(".")
         data.setdefault(domain, {}).setdefault(name, []).extend(judgement.elements)
     return outcome, data
@@ -228,8 +226,8 @@ def _all_hold(
 
 def _no_match(term: RuleTerm, section: Section, why: str) -> Outcome:
     if section.feature is None and (file := _FROM_A_FILE.get(term.feature)):
-        return Outcome(Verdict.NO_MATCH, f"{why}; check that it has {file}", is_problem=True)
-    return Outcome(Verdict.NO_MATCH, why)
+        return Outcome(RuleResult.NO_MATCH, f"{why}; check that it has {file}", is_problem=True)
+    return Outcome(RuleResult.NO_MATCH, why)
 
 
 def _expand(which: str, template: str, data: TemplateData, render: Render) -> dict[str, str]:

@@ -12,14 +12,17 @@ from nodefacts_core.rules.model import Rule
 from nodefacts_core.rules.parse import GROUP_FIELDS, RULE_FIELDS, parse_rules
 
 
-class _Shape(NamedTuple):
+class ObjectShape(NamedTuple):
     # Where in the spec the rules are, and the fields that each may have.
     key: str
     fields: Collection[str]
 
 
 _RULE, _GROUP = "NodeFeatureRule", "NodeFeatureGroup"
-_SHAPES = {_RULE: _Shape("rules", RULE_FIELDS), _GROUP: _Shape("featureGroupRules", GROUP_FIELDS)}
+SHAPES = {
+    _RULE: ObjectShape("rules", RULE_FIELDS),
+    _GROUP: ObjectShape("featureGroupRules", GROUP_FIELDS),
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,11 +57,11 @@ def _manifests(data: bytes, path: str) -> Iterator[dict[str, Any]]:
     for document in unpack_lists(documents, path):
         if isinstance(document, dict):
             kinds.add(kind := str(document.get("kind") or ""))
-            if kind in _SHAPES:
+            if kind in SHAPES:
                 yield document
             else:
                 _check_other_kind(document, kind, path)
-    if kinds.isdisjoint(_SHAPES):
+    if kinds.isdisjoint(SHAPES):
         hint = "rules in the worker's style go under sources.custom in --config"
         if others := [quoted(kind) for kind in sorted(kinds) if kind]:
             hint = f"it has only {some(others)}, so give another file"
@@ -66,7 +69,7 @@ def _manifests(data: bytes, path: str) -> Iterator[dict[str, Any]]:
 
 
 def _parse_object(document: dict[str, Any], path: str) -> tuple[str, tuple[Rule, ...]]:
-    kind, shape = document["kind"], _SHAPES[document["kind"]]
+    kind, shape = document["kind"], SHAPES[document["kind"]]
     metadata = as_mapping(document.get("metadata"), f"{path}: metadata")
     if not (name := as_text(metadata.get("name"), f"{path}: metadata.name")):
         raise BadInput(f"{path}: a {kind} has no metadata.name; add one")
@@ -78,11 +81,11 @@ def _parse_object(document: dict[str, Any], path: str) -> tuple[str, tuple[Rule,
 
 def _check_other_kind(document: dict[str, Any], kind: str, path: str) -> None:
     """Refuse what was meant to be one of ours."""
-    if meant := nearest(kind, _SHAPES, cutoff=0.9):
+    if meant := nearest(kind, SHAPES, cutoff=0.9):
         raise BadInput(f"{path}: there is no kind {quoted(kind)}; write {meant}")
     if kind:
         return
-    for meant, shape in _SHAPES.items():
+    for meant, shape in SHAPES.items():
         if dig(document, "spec", shape.key) is not None:
             raise BadInput(
                 f"{path}: an object with spec.{shape.key} has no `kind`; add kind: {meant}"

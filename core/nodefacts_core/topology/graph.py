@@ -9,9 +9,13 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import combinations
 
+from nodefacts_core.base.tallies import commonest
 from nodefacts_core.base.text import some
 from nodefacts_core.topology.shared import Links as Links
 from nodefacts_core.topology.shared import shared_leaves, without_leaves
+
+# The advice that ends a fault whose cable has no name. A table leaves it out.
+CHECK_THE_CABLE = "; check that cable"
 
 
 @dataclass(frozen=True)
@@ -97,7 +101,7 @@ def _by_majority(links: Links) -> list[tuple[frozenset[str], list[str]]]:
     joined: dict[str, list[str]] = {}
     for member, switches in sorted(links.items()):
         if votes := Counter(lowest[switch] for switch in switches):
-            joined.setdefault(min(votes, key=lambda n: (-votes[n], n)), []).append(member)
+            joined.setdefault(commonest(votes), []).append(member)
     return [(frozenset(family[name]), names) for name, names in joined.items()]
 
 
@@ -112,18 +116,18 @@ def cabling_faults(graph: Graph, groups: Collection[Group]) -> dict[str, list[st
         # One node of the group carries the fault, so that it is said once.
         for leaf, peer in uplinks:
             faults[min(group.hosts)].append(
-                f"its leaf {leaf} is cabled to {peer}, unlike other leaves; check that cable"
+                f"its leaf {leaf} is cabled to {peer}, unlike other leaves{CHECK_THE_CABLE}"
             )
         for host in group.hosts:
             if stray := sorted(graph.hosts[host] - group.switches):
                 ports = [graph.ports[host, leaf] for leaf in stray if (host, leaf) in graph.ports]
-                cable = f"the cable of {some(ports)}" if ports else "that cable"
+                advice = f"; check the cable of {some(ports)}" if ports else CHECK_THE_CABLE
                 faults[host].append(
-                    f"miscabled: a link goes to {some(stray)}, outside its group; check {cable}"
+                    f"miscabled: a link goes to {some(stray)}, outside its group{advice}"
                 )
             if missing := sorted(usual - graph.hosts[host]):
                 faults[host].append(
-                    f"a rail is missing: no link to {some(missing)}, as its neighbours have; "
-                    "check that cable"
+                    f"a rail is missing: no link to {some(missing)}, as its neighbours have"
+                    + CHECK_THE_CABLE
                 )
     return dict(faults)

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from nodefacts_core.base.tallies import commonest
 from nodefacts_core.base.text import some
 from nodefacts_core.config.cluster import Config
 from nodefacts_core.config.topology import GROUP_LAYERS
@@ -86,7 +87,7 @@ class Grouping:
             everywhere.update(names)
         switches = {switch for group in layer for switch in group.switches}
         for group, names in votes.items():
-            old = _commonest(names)
+            old = commonest(names)
             has_most_bearers = 2 * names[old] > everywhere[old]
             is_another_groups_switch = old in switches and old not in group.switches
             stood_for = self._memory.get((source, index, old), switches)
@@ -117,12 +118,7 @@ class Grouping:
             steps |= enumerate(next((mapped[name] for name in spellings if name in mapped), ()), 1)
             for index, step in steps.items():
                 votes.setdefault(index, Counter())[step] += 1
-        return {index: _commonest(names) for index, names in votes.items()}
-
-
-def _commonest(names: Counter[str]) -> str:
-    """Of equally common names the first in order, so that every master chooses the same."""
-    return min(names, key=lambda name: (-names[name], name), default="")
+        return {index: commonest(names) for index, names in votes.items()}
 
 
 def short_name(host: str) -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from nodefacts_core.base.text import some
 from nodefacts_core.config.cluster import Config
+from nodefacts_core.facts.model import Facts
 from nodefacts_core.topology.grouping import Grouping, Memory, NodeInputs, short_name
 from nodefacts_core.topology.position import NOT_LOCATED, NOWHERE, Position
 from nodefacts_core.topology.sources.cloud import cloud_path
@@ -18,7 +19,7 @@ class TopologySource:
     name: str
     # Its answer for each node. One with no path is `unsure` if the source may yet place that node.
     positions: Callable[[Grouping, str], Mapping[str, Position]]
-    # The features that it reads.
+    # The features that it reads. Sources are handed no others.
     reads: tuple[str, ...] = ()
     # It is an operator's file, and so policy and not a fact.
     is_file: bool = False
@@ -122,12 +123,19 @@ TOPOLOGY_SOURCES = (
         needs_all_nodes=True,
     ),
 )
+FEATURES_READ = sorted({name for source in TOPOLOGY_SOURCES for name in source.reads})
 
 
 def locate(
     nodes: Mapping[str, NodeInputs], wiring: Wiring, config: Config, memory: Memory
 ) -> tuple[dict[str, Position], Memory]:
-    grouping = Grouping(nodes, wiring, config, memory)
+    handed = {
+        name: NodeInputs(
+            Facts({one: node.facts[one] for one in FEATURES_READ}), node.labels, node.carried
+        )
+        for name, node in nodes.items()
+    }
+    grouping = Grouping(handed, wiring, config, memory)
     answers = [source.positions(grouping, source.name) for source in TOPOLOGY_SOURCES]
     positions = {name: _choose([one[name] for one in answers if name in one]) for name in nodes}
     if wiring.slurm and wiring.slurm.blocks:

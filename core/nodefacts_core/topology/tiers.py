@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from itertools import combinations
 
+from nodefacts_core.base.tallies import group_by
 from nodefacts_core.topology.graph import Graph, Links
 from nodefacts_core.topology.shared import shared_leaves, without_leaves
 from nodefacts_core.topology.strays import on_the_main_fabric, stray_links, without_links
@@ -87,9 +88,7 @@ def _without_cores(
     switches: Iterable[str], attached: Mapping[str, set[str]], peers: Links
 ) -> set[str]:
     """A core with hosts is told from a leaf by the separate sets of spines that it joins."""
-    by_spines: dict[frozenset[str], list[str]] = {}
-    for switch in switches:
-        by_spines.setdefault(peers.get(switch, frozenset()), []).append(switch)
+    by_spines = group_by(switches, lambda switch: peers.get(switch, frozenset()))
     cables = Counter(
         {spines: sum(len(attached[one]) for one in alike) for spines, alike in by_spines.items()}
     )

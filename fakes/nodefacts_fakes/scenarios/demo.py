@@ -46,7 +46,7 @@ class Edit:
 
 
 @dataclass(frozen=True)
-class LogLine:
+class KernelMessage:
     """A message of the kernel, and what the Node then says."""
 
     message: str
@@ -62,7 +62,7 @@ class DemoResult:
     problems: dict[str, tuple[Problem, ...]]
     edit: Edit
     # These are logged on the node that was edited.
-    log: Sequence[LogLine]
+    log: Sequence[KernelMessage]
 
 
 async def run_demo() -> DemoResult:
@@ -106,13 +106,13 @@ async def run_demo() -> DemoResult:
         edit = Edit(_EDITED, _EDIT, before, after, took)
         problems = {name: one.problems for name, one in master.fleet.states.items() if one.problems}
 
-        async def after_logging(message: str) -> LogLine:
+        async def after_logging(message: str) -> KernelMessage:
             health, started = labels(_EDITED)[HEALTH], time.monotonic()
             log_to_kernel(logs / _EDITED, message)
             await _until(lambda: labels(_EDITED)[HEALTH] != health, agents)
             took, has = round((time.monotonic() - started) * 1000), labels(_EDITED)
             faults = (master.fleet.state(_EDITED).health or Health()).assessment.confirmed
-            return LogLine(message, has[HEALTH], has.get(REMEDY, ""), faults, took)
+            return KernelMessage(message, has[HEALTH], has.get(REMEDY, ""), faults, took)
 
         log = [await after_logging(message) for message in (_FAILURE, _RECOVERY)]
         return DemoResult(nodes, problems, edit, log)

@@ -1,15 +1,15 @@
 """Many simulated agents in one process, each on its own connection, through the real uplink."""
 
 import asyncio
-import logging
 import random
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+import time
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from nodefacts_agent.daemon.uplink import Credentials, Outbox, Uplink
+from nodefacts_core.base.text import timestamp
 from nodefacts_core.facts.model import Facts, Feature, ok
 from nodefacts_core.facts.settings import Settings
 from nodefacts_fakes.cluster.nodes import node_manifest, register
@@ -18,9 +18,7 @@ from nodefacts_fakes.hardware.fleet_facts import describe, personalised, read_sh
 from nodefacts_runtime import open_files
 from nodefacts_runtime.kube.cluster import NODES, ApiError, Cluster, get
 from nodefacts_runtime.serving.certificates import BUNDLE
-
-log = logging.getLogger(__name__)
-T = TypeVar("T")
+from nodefacts_runtime.waiting import in_parallel
 
 SIMULATED = "nodefacts.nfd.node.kubernetes.io/simulated"
 
@@ -149,22 +147,8 @@ class SimulatedFleet:
                     tasks.create_task(update(agent.name))
 
 
-async def in_parallel(
-    items: Iterable[T], work: Callable[[T], Awaitable[object]], width: int = 16
-) -> None:
-    remaining = iter(items)
-
-    async def worker() -> None:
-        for item in remaining:
-            await work(item)
-
-    async with asyncio.TaskGroup() as tasks:
-        for _ in range(width):
-            tasks.create_task(worker())
-
-
 def _conditions() -> list[dict[str, str]]:
-    now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    now = timestamp(time.time())
     kinds = {
         "MemoryPressure": "False",
         "DiskPressure": "False",

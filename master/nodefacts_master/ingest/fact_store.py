@@ -1,5 +1,6 @@
 """Taking in reports. A section that many nodes share is held once."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from weakref import WeakValueDictionary
 
@@ -44,7 +45,7 @@ class Upload:
         self.missing = digests - self.have.keys()
         # How many elements had to be parsed for it.
         self.parsed = 0
-        self._check_size()
+        _check_totals(self.have.values())
 
     def add(self, data: bytes) -> None:
         # Hashed here, so that no node can plant facts under another's digest.
@@ -60,13 +61,10 @@ class Upload:
             self.parsed += content.elements
         self.have[digest] = content
         self.missing.remove(digest)
-        self._check_size()
-
-    def _check_size(self) -> None:
-        check_totals(list(self.have.values()))
+        _check_totals(self.have.values())
 
 
-def check_totals(contents: list[Content]) -> None:
+def _check_totals(contents: Collection[Content]) -> None:
     for total, limit, unit in (
         (sum(content.size for content in contents), limits.MAX_REPORT_BYTES, "bytes"),
         (sum(content.elements for content in contents), limits.MAX_REPORT_ELEMENTS, "elements"),
@@ -109,7 +107,7 @@ class FactStore:
             facts[key] = section
             if content:
                 contents[key] = content
-        check_totals(list(contents.values()))
+        _check_totals(contents.values())
         report = Report(facts, contents, now, now, convert.shared(agent_version[:64]))
         self._states[name] = state.reported(report)
 

@@ -6,7 +6,6 @@ out the ruling.
 
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import assert_never
 
 from nodefacts_core.base.cache import Cache
 
@@ -92,8 +91,6 @@ class Rivalries:
                 return self._keep(node, first, now) if self.has_rival(node, now) else Ruling.ADMIT
             case StreamState.ENDED:
                 return Ruling.ADMIT
-            case _:
-                assert_never(first.state)
 
     def expire(self, node: str, first: Presence, now: float) -> None:
         first.state = StreamState.EXPIRING

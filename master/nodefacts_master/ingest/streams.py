@@ -103,9 +103,8 @@ class Streams:
             stream.send(_unavailable(why))
 
     def push_settings(self, name: str) -> None:
-        if (stream := self._streams.get(name)) and (
-            settings := self._settings_for(name)
-        ) != stream.settings:
+        stream = self._streams.get(name)
+        if stream and (settings := self._settings_for(name)) != stream.settings:
             stream.settings = settings
             stream.send(pb.MasterMessage(settings=convert.encode_settings(settings)))
 

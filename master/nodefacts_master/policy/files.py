@@ -20,7 +20,7 @@ from nodefacts_core.config.device_plugin import (
 from nodefacts_core.topology.sources.files import TopologyMap, Wiring, parse_topology_map
 from nodefacts_core.topology.sources.ibnetdiscover import parse_ibnetdiscover
 from nodefacts_core.topology.sources.slurm import MOST_INCLUDES, included_paths, parse_topology_conf
-from nodefacts_runtime.files import Contents, read_dump, read_file, read_files, read_part
+from nodefacts_runtime.files import Contents, read_dump, read_file, read_files, read_part, stamp_of
 from nodefacts_runtime.reloading import Reloading, config_files
 
 T = TypeVar("T")
@@ -73,7 +73,7 @@ def wiring_files(
         return read_dump(path)
 
     def read() -> Contents:
-        contents = [(str(path), content(path, _stamp(path))) for path in paths]
+        contents = [(str(path), content(path, stamp_of(path))) for path in paths]
         return contents + (_included(slurm, dict(contents)[str(slurm)]) if slurm else [])
 
     def parse(contents: Contents) -> tuple[Wiring, list[str]]:
@@ -112,14 +112,6 @@ def _beside(within: str, path: str) -> str:
     return os.path.normpath(Path(within).parent / path)
 
 
-def _stamp(path: Path) -> object:
-    try:
-        status = path.stat()
-    except OSError:
-        return None
-    return status.st_ino, status.st_size, status.st_ctime_ns
-
-
 @dataclass(frozen=True, slots=True)
 class PolicyFiles:
     config: Reloading[Config] = field(default_factory=lambda: config_files(()))
@@ -127,8 +119,3 @@ class PolicyFiles:
     wiring: Reloading[Wiring] = field(default_factory=wiring_files)
     # NAMESPACE/NAME of a ConfigMap to follow in place of `gpu_configs`.
     gpu_config_map: str = ""
-
-    @property
-    def errors(self) -> list[str]:
-        """Lists the edits that were refused."""
-        return [one.error for one in (self.config, self.gpu_configs, self.wiring) if one.error]

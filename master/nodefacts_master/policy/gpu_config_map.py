@@ -5,29 +5,15 @@ import logging
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
-import msgspec
-
 from nodefacts_core.base.errors import BadInput
 from nodefacts_core.config.device_plugin import GpuConfigs
 from nodefacts_core.config.plugin_setup import PluginSetup, setup_of_daemon_set
 from nodefacts_master.policy.files import parse_gpu_map
-from nodefacts_master.policy.nfd_objects import Metadata, Object
+from nodefacts_master.policy.nfd_objects import Object, Objects
 from nodefacts_runtime.kube.cluster import ApiError, Cluster, WatchSpec
-from nodefacts_runtime.kube.mirror import Seen, WatchMirror
 from nodefacts_runtime.reloading import refusal_of
 
 log = logging.getLogger(__name__)
-
-
-class _ConfigMap(msgspec.Struct):
-    metadata: Metadata
-    data: dict[str, str] = {}
-
-
-class _Data(WatchMirror[str, dict[str, str]]):
-    def _read(self, item: msgspec.Raw) -> Seen[str, dict[str, str]]:
-        found = msgspec.json.decode(item, type=_ConfigMap)
-        return Seen(found.metadata.name, found.metadata.resource_version, found.data)
 
 
 class GpuConfigMap:
@@ -35,7 +21,7 @@ class GpuConfigMap:
 
     def __init__(self, title: str, on_change: Callable[[], None]) -> None:
         self._title, self._on_change = title, on_change
-        self._data = _Data(lambda _, after: self._take(after))
+        self._data = Objects(lambda found: found.data, lambda _, after: self._take(after))
         self.error = ""
         self._files = GpuConfigs(unavailable=f"the ConfigMap {title} has not been read yet")
         self._setup = PluginSetup()

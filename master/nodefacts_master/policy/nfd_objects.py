@@ -1,7 +1,7 @@
 """NFD's objects, as the master follows them: rules, groups and third parties' features."""
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -12,8 +12,10 @@ from nodefacts_core.facts.nodefeature import NodeFeature, parse_node_feature
 from nodefacts_core.kube.objects import Meta
 from nodefacts_core.node.ownership import NFD
 from nodefacts_core.parsing.fields import as_mapping
+from nodefacts_core.rules.manifests import SHAPES
 from nodefacts_core.rules.model import Rule
-from nodefacts_core.rules.parse import GROUP_FIELDS, RULE_FIELDS, parse_rules
+from nodefacts_core.rules.parse import parse_rules
+from nodefacts_runtime.kube.events import reference_to
 from nodefacts_runtime.kube.mirror import Seen, WatchMirror
 
 log = logging.getLogger(__name__)
@@ -24,15 +26,13 @@ _API_VERSION = "nfd.k8s-sigs.io/v1alpha1"
 _NFD_NAMESPACES = ("node-feature-discovery", "gpu-operator", "openshift-nfd")
 
 
-class Metadata(Meta, frozen=True):
-    generation: int = 0
-
-
 class Object(msgspec.Struct):
-    metadata: Metadata
+    metadata: Meta
     # Left unparsed until it is wanted: an object of NFD's worker holds a whole kernel config.
     spec: msgspec.Raw = msgspec.Raw(b"null")
     status: Any = None
+    # Only a ConfigMap has this.
+    data: dict[str, str] = {}
 
     def body(self) -> dict[str, Any]:
         return as_mapping(msgspec.json.decode(self.spec), "spec")
@@ -73,25 +73,15 @@ class RuleObject:
     fingerprints: tuple[bytes, ...]
 
 
-def _rule_object(found: Object, kind: str, key: str, fields: Sequence[str]) -> RuleObject:
-    meta = found.metadata
-    reference = {"apiVersion": _API_VERSION, "kind": kind, "name": meta.name, "uid": meta.uid}
-    if meta.namespace:
-        reference["namespace"] = meta.namespace
+def parse_rule_object(kind: str, found: Object) -> RuleObject:
+    meta, shape = found.metadata, SHAPES[kind]
+    reference = reference_to(_API_VERSION, kind, meta)
     owner = "/".join(filter(None, (meta.namespace, meta.name)))
-    rules = parse_rules(found.body().get(key), f"spec.{key}", owner, fields)
+    rules = parse_rules(found.body().get(shape.key), f"spec.{shape.key}", owner, shape.fields)
     nodes = as_mapping(found.status, "status").get("nodes") or ()
     members = frozenset(node["name"] for node in nodes)
     fingerprints = tuple(rule.fingerprint for rule in rules)
     return RuleObject(reference, meta.generation, rules, members, fingerprints)
-
-
-def parse_rule_object(found: Object) -> RuleObject:
-    return _rule_object(found, "NodeFeatureRule", "rules", RULE_FIELDS)
-
-
-def parse_group(found: Object) -> RuleObject:
-    return _rule_object(found, "NodeFeatureGroup", "featureGroupRules", GROUP_FIELDS)
 
 
 def parse_third_party(found: Object, our_namespace: str) -> tuple[str, NodeFeature] | None:

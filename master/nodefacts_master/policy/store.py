@@ -3,6 +3,7 @@
 import asyncio
 from collections import Counter
 from collections.abc import Callable, Collection, Coroutine, Iterator, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 from nodefacts_core.config.cluster import Config
@@ -16,13 +17,7 @@ from nodefacts_core.rules.model import Rule
 from nodefacts_master.policy.daemon_sets import DAEMON_SETS, labels_read_by, readers, selection_of
 from nodefacts_master.policy.files import PolicyFiles
 from nodefacts_master.policy.gpu_config_map import GpuConfigMap
-from nodefacts_master.policy.nfd_objects import (
-    Object,
-    Objects,
-    RuleObject,
-    parse_group,
-    parse_rule_object,
-)
+from nodefacts_master.policy.nfd_objects import Object, Objects, RuleObject, parse_rule_object
 from nodefacts_master.policy.node_features import NodeFeatures, ThirdParty
 from nodefacts_runtime.kube.cluster import NFD_API, ApiError, Cluster, WatchSpec
 from nodefacts_runtime.kube.listing import each
@@ -50,10 +45,12 @@ class PolicyStore:
         self.files = files
         self._namespace = namespace
         self._on_policy, self._on_node = on_policy, on_node
-        self.rules = Objects(parse_rule_object, lambda *_: self._changed())
-        self.groups = Objects(parse_group, self._group_changed)
+        self.rules = Objects(
+            partial(parse_rule_object, "NodeFeatureRule"), lambda *_: self._changed()
+        )
+        self.groups = Objects(partial(parse_rule_object, "NodeFeatureGroup"), self._group_changed)
         self.node_features = NodeFeatures(namespace or "", self._third_party_changed)
-        self._namespaces = Objects(_labels_of, self._namespace_changed)
+        self._namespaces = Objects(lambda found: found.metadata.labels, self._namespace_changed)
         self._on_protection = on_protection
         self._daemon_sets = Objects(self._read_daemon_set, self._daemon_set_changed)
         # By label, a DaemonSet that selects on it. None while they cannot be followed.
@@ -64,23 +61,19 @@ class PolicyStore:
         self._published: Counter[str] = Counter()
         self._needs_namespaces = asyncio.Event()
         self._policy: Policy | None = None
-        self._config = files.config.value
+        self.config = files.config.value
         self._gpu_config_map = None
         if files.gpu_config_map:
             self._gpu_config_map = GpuConfigMap(files.gpu_config_map, self._changed)
-        if self._config.node_feature_namespaces:
+        if self.config.node_feature_namespaces:
             self._needs_namespaces.set()
-
-    @property
-    def config(self) -> Config:
-        return self._config
 
     @property
     def policy(self) -> Policy:
         if self._policy is None:
             read = (rule.reads for group in self.group_objects() for rule in group.rules)
             self._policy = Policy(
-                self._config,
+                self.config,
                 (self._gpu_config_map or self.files.gpu_configs).value,
                 self._rules_by_name(),
                 frozenset().union(*read),
@@ -90,10 +83,9 @@ class PolicyStore:
 
     @property
     def errors(self) -> list[str]:
-        """Edits that were refused."""
-        if self._gpu_config_map and self._gpu_config_map.error:
-            return [*self.files.errors, self._gpu_config_map.error]
-        return self.files.errors
+        """Lists the edits that were refused."""
+        parts = (self.files.config, self.files.gpu_configs, self.files.wiring, self._gpu_config_map)
+        return [part.error for part in parts if part and part.error]
 
     def _rules_by_name(self) -> dict[str, tuple[Rule, ...]]:
         rules: dict[str, tuple[Rule, ...]] = {}
@@ -118,8 +110,8 @@ class PolicyStore:
         return known == {(meta.uid, meta.generation) for meta in listed}
 
     def third_parties(self, node: str) -> list[NodeFeature]:
-        """In NFD's order: our namespace first, then by name and namespace."""
-        selector = self._config.node_feature_namespaces
+        """They come in NFD's order: our namespace first, then by name and namespace."""
+        selector = self.config.node_feature_namespaces
         return sorted(
             (
                 found
@@ -139,11 +131,11 @@ class PolicyStore:
         await self._daemon_sets_tried.wait()
         if self._gpu_config_map:
             await self._gpu_config_map.tried.wait()
-        if self._config.node_feature_namespaces:
+        if self.config.node_feature_namespaces:
             await self._namespaces.listed.wait()
 
     def tuning(self) -> tuple[int, float]:
-        return self._config.page_size, self._config.watch_timeout
+        return self.config.page_size, self.config.watch_timeout
 
     def tasks(self, cluster: Cluster) -> Iterator[Coroutine[Any, Any, None]]:
         scope = f"/namespaces/{self._namespace}" if self._namespace else ""
@@ -217,8 +209,8 @@ class PolicyStore:
         # With no namespace known yet, a new selector would shut out every third party.
         if config.node_feature_namespaces and not self._namespaces.listed.is_set():
             self._needs_namespaces.set()
-        elif config is not self._config:
-            self._config = config
+        elif config is not self.config:
+            self.config = config
             self._changed()
 
     def _changed(self) -> None:
@@ -254,7 +246,3 @@ class PolicyStore:
         if not self._by_node[node]:
             del self._by_node[node]
         self._on_node(node)
-
-
-def _labels_of(found: Object) -> Mapping[str, str]:
-    return found.metadata.labels

@@ -36,15 +36,13 @@ def proposed_rules(request: pb.DiffRequest) -> RuleFiles:
 
 
 def given_rules(files: RuleFiles, proposed: Policy, request: pb.DiffRequest) -> list[Rule]:
-    """Those of the request's own files. A fault in one of the cluster's rules is not theirs."""
+    """Lists the rules of the request's files. A fault in the cluster's own is not theirs."""
     return [*files.all_rules, *(proposed.config.custom_rules if request.config else ())]
 
 
 def proposed_policy(policy: Policy, request: pb.DiffRequest) -> tuple[Policy, list[str]]:
-    config, gpu_config = (
-        [(file.name, file.content) for file in files]
-        for files in (request.config, request.gpu_config)
-    )
+    config = [(file.name, file.content) for file in request.config]
+    gpu_config = [(file.name, file.content) for file in request.gpu_config]
     warnings: list[str] = []
     if config:
         parsed, warnings = parse_config(config)

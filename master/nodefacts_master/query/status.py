@@ -119,7 +119,7 @@ def _gpus(facts: Facts) -> GpuSummary:
 
 
 def _gpus_by_labels(labels: Mapping[str, str]) -> GpuSummary:
-    """For a node that has not reported. gpu.count may be of MIG devices, so it comes last."""
+    """Labels stand in for a report. gpu.count may be of MIG devices, so it comes last."""
     count = labels.get(f"{ACCELERATOR}count") or labels.get(f"{GPU}.count", "")
     model = labels.get(f"{GPU}.product") or labels.get(f"{ACCELERATOR}model", "")
     return {"gpus": integer(count) or 0, "model": model, "driver": driver_of(labels)}

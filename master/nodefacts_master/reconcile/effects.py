@@ -4,11 +4,11 @@ import logging
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import assert_never
 
 from nodefacts_core.base.cache import Cache
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.reconcile.effects import (
+    Awaited,
     Counted,
     Effect,
     EventReason,
@@ -16,7 +16,6 @@ from nodefacts_core.reconcile.effects import (
     LogLevel,
     LogLine,
     NodeEvent,
-    Request,
     RuleFailed,
 )
 from nodefacts_master.metrics import Metrics
@@ -47,7 +46,7 @@ class Effects:
                     self.fleet.brake.set_holds(node.name, effect.keys)
                 case Counted():
                     self.fleet.brake.record(effect.key, node.name, time.monotonic())
-                case Request():
+                case Awaited():
                     self._request(node.name, effect)
                 case NodeEvent():
                     self._send(node, effect)
@@ -58,8 +57,6 @@ class Effects:
                     write("%s", effect.text)
                 case RuleFailed():
                     self.broken_rules.mark(effect.rule, f"fails on node {node.name}: {effect.why}")
-                case _:
-                    assert_never(effect)
 
     def log_problem(self, name: str, text: str) -> None:
         # Problems are counted by the hour, so one that comes back another day is logged again.
@@ -71,16 +68,14 @@ class Effects:
         if count <= _EXAMPLES:
             log.warning("node %s: %s", name, text)
 
-    def _request(self, name: str, request: Request) -> None:
+    def _request(self, name: str, request: Awaited) -> None:
         match request:
-            case Request.FRESH_REPORT:
+            case Awaited.FRESH_REPORT:
                 self.ask_agent(name)
-            case Request.FRESH_RULES:
+            case Awaited.FRESH_RULES:
                 self.readings.rules_wanted.set()
-            case Request.COMPLETE_COUNT:
+            case Awaited.COMPLETE_COUNT:
                 self.readings.count_wanted.set()
-            case _:
-                assert_never(request)
 
     def _send(self, node: LabelledNode, event: NodeEvent) -> None:
         if event.reason is EventReason.EDIT_REVERTED:

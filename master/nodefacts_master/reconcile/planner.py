@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import TypeVar
 
 from nodefacts_core.planning.desired import Inputs
@@ -22,48 +23,46 @@ _TEMPLATE_WAITS = 10
 _SHARING_LASTS = 30
 
 
+@dataclass
 class Planner:
-    def __init__(
-        self,
-        fleet: Fleet,
-        positions: Positions,
-        readings: ClusterReadings,
-        sandbox: Sandbox,
-        cluster_time: Callable[[], float],
-        is_dry_run: Callable[[], bool],
-    ) -> None:
-        self._fleet, self._positions, self._readings = fleet, positions, readings
-        self._cluster_time, self._is_dry_run = cluster_time, is_dry_run
-        self.sandbox, self.engine = sandbox, Engine(sandbox.render)
-        self._shared: SharedPlans | None = None
+    fleet: Fleet
+    positions: Positions
+    readings: ClusterReadings
+    sandbox: Sandbox
+    cluster_time: Callable[[], float]
+    is_dry_run: Callable[[], bool]
+    _shared: SharedPlans | None = None
+
+    def __post_init__(self) -> None:
+        self.engine = Engine(self.sandbox.render)
 
     def view_for(self, name: str) -> ClusterView:
         """The named node is queued again when the templates that it asks for have run."""
-        fleet, store = self._fleet, self._fleet.policy_store
+        fleet, store = self.fleet, self.fleet.policy_store
         self.sandbox.asker = name
         return ClusterView(
             now=time.monotonic(),
-            cluster_time=self._cluster_time(),
+            cluster_time=self.cluster_time(),
             policy=store.policy,
             protection=store.protection(store.config),
             engine=self.engine,
             brake=fleet.brake,
             states=fleet.states,
             nodes=fleet.nodes_in_scope,
-            is_count_complete=self._readings.is_count_complete,
-            rules_listed_at=self._readings.rules_listed_at,
+            is_count_complete=self.readings.is_count_complete,
+            rules_listed_at=self.readings.rules_listed_at,
             third_parties=store.third_parties,
-            position=self._positions.position,
-            locating=self._positions.locating,
+            position=self.positions.position,
+            locating=self.positions.locating,
             groups={group.reference["uid"]: group.rules for group in store.group_objects()},
-            is_dry_run=self._is_dry_run(),
+            is_dry_run=self.is_dry_run(),
             do_templates_fail=bool(self.sandbox.failure),
             planned=self._shared_plan,
         )
 
     def inputs(self, name: str) -> Inputs | None:
         """Returns None if there is no such Node, or if it has not reported."""
-        node, state = self._fleet.nodes.get(name), self._fleet.state(name)
+        node, state = self.fleet.nodes.get(name), self.fleet.state(name)
         if node is None or state.report is None:
             return None
         return self.view_for(name).inputs(node, state.report, state.is_silent)

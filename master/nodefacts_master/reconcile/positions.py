@@ -10,7 +10,7 @@ from nodefacts_core.node.outputs import Origin
 from nodefacts_core.node.ownership import read_ownership
 from nodefacts_core.planning.policy import Policy
 from nodefacts_core.topology.grouping import Memory, NodeInputs
-from nodefacts_core.topology.locate import TOPOLOGY_SOURCES, locate
+from nodefacts_core.topology.locate import FEATURES_READ, TOPOLOGY_SOURCES, locate
 from nodefacts_core.topology.position import NOT_LOCATED, NOWHERE, Position, current_position
 from nodefacts_core.topology.sources.cloud import cloud_path
 from nodefacts_core.topology.sources.files import Wiring
@@ -24,7 +24,6 @@ log = logging.getLogger(__name__)
 SETTLE_SECONDS = 150
 _NO_WIRING = Wiring()
 _NEED_ALL_NODES = {source.name for source in TOPOLOGY_SOURCES if source.needs_all_nodes}
-_FEATURES_READ = sorted({name for source in TOPOLOGY_SOURCES for name in source.reads})
 
 
 class Positions:
@@ -117,5 +116,5 @@ class Positions:
         cloud = cloud_path(node.labels) if self._policy_store.config.cloud_labels else ()
         has_files = self._policy_store.files.wiring.value != _NO_WIRING
         if lldp.feature or lldp.blind or cloud or has_files:
-            return cloud, *(report.facts[name] for name in _FEATURES_READ)
+            return cloud, *(report.facts[name] for name in FEATURES_READ)
         return None

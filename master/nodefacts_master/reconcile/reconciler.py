@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from nodefacts_core.base.budgets import Budgets
 from nodefacts_core.planning.plan import Plan
-from nodefacts_core.reconcile.effects import Requeue, Wait
+from nodefacts_core.reconcile.effects import Requeue, RequeueReason
 from nodefacts_core.reconcile.step import Step, step, written
 from nodefacts_master.metrics import Metrics
 from nodefacts_master.reconcile.effects import Effects
@@ -68,7 +68,7 @@ class Reconciler:
             return None
         # A node whose facts are costly to plan is planned less often, so others do not wait.
         if (debt := -self._planning_time.left(name, time.monotonic())) > 0:
-            return Requeue(debt / PLANNING_SHARE, Wait.PLANNING_BUDGET)
+            return Requeue(debt / PLANNING_SHARE, RequeueReason.PLANNING_BUDGET)
 
         started = time.thread_time()
         taken = step(state, node, self.planner.view_for(name))
@@ -90,7 +90,7 @@ class Reconciler:
                 self.fleet.update(
                     name, lambda state: state.refused(plan, refused, time.monotonic())
                 )
-                return Requeue(0, Wait.REFUSAL)
+                return Requeue(0, RequeueReason.REFUSAL)
             # No key is to blame, so it may be the history, which no label waits for.
             await self._write(taken.review.plan)
         if name in states:

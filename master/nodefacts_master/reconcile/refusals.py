@@ -56,7 +56,7 @@ class _Trials:
             await self.sift(keys[len(keys) // 2 :])
 
     async def refusal(self, keys: Collection[OutputKey]) -> str:
-        """Why a patch with only these changes is refused. Empty if it is not."""
+        """Says why a patch with only these changes is refused, if it is."""
         review, node = self.review, self.review.plan.node
         left_out = (
             Deferral(key, DeferredBy.REFUSAL, "") for key in review.plan.changes.keys() - keys

@@ -185,12 +185,9 @@ def _cause(error: BaseException, timeout: float) -> str:
         )
     if isinstance(error, aiohttp.ClientProxyConnectionError):
         return f"the proxy {error.host}:{error.port} cannot be reached"
-    if (
-        isinstance(error, OSError)
-        and not isinstance(error, ssl.SSLError)
-        and (error.errno or 0) > 0
-    ):
-        return os.strerror(error.errno or 0).lower()
+    is_system_error = isinstance(error, OSError) and not isinstance(error, ssl.SSLError)
+    if is_system_error and (number := getattr(error, "errno", None) or 0) > 0:
+        return os.strerror(number).lower()
     return str(error) or type(error).__name__
 
 

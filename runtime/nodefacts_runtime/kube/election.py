@@ -130,9 +130,8 @@ class Election(Leadership, Sink):
                     "cannot update the Lease: %s; trying again", str(error) or "no answer in time"
                 )
         pause = config.retry_period * random.uniform(0.8, 1)
-        if (
-            expires_in := self._renewed_at + math.ceil(config.lease_duration) - time.monotonic()
-        ) > 0:
+        expires_in = self._renewed_at + math.ceil(config.lease_duration) - time.monotonic()
+        if expires_in > 0:
             pause = min(pause, expires_in)
         if self._leading:
             pause = min(pause, self.time_to_write())

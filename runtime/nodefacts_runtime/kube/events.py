@@ -3,12 +3,13 @@
 import asyncio
 import hashlib
 import logging
+import time
 from collections.abc import Mapping
-from datetime import UTC, datetime
 from typing import Any
 
 from nodefacts_core.base.once import Once
-from nodefacts_core.base.text import printable
+from nodefacts_core.base.text import printable, timestamp
+from nodefacts_core.kube.objects import Meta
 from nodefacts_runtime.kube.cluster import ApiError, Cluster
 
 log = logging.getLogger(__name__)
@@ -16,6 +17,11 @@ log = logging.getLogger(__name__)
 _ATTEMPTS = 4
 # A change across the cluster must not become thousands of requests at once.
 _PAUSE = 0.05
+
+
+def reference_to(api_version: str, kind: str, meta: Meta) -> dict[str, str]:
+    about = {"apiVersion": api_version, "kind": kind, "name": meta.name, "uid": meta.uid}
+    return about | ({"namespace": meta.namespace} if meta.namespace else {})
 
 
 class Events:
@@ -31,7 +37,7 @@ class Events:
         name = f"{about['name'][:200].rstrip('.-')}.{suffix}"
         if self._waiting.full() or not self._sent.is_new(name):
             return
-        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        now = timestamp(time.time())
         event = {
             "metadata": {"name": name, "namespace": about.get("namespace", "default")},
             "involvedObject": dict(about),

@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 
 import msgspec
 
-from nodefacts_core.kube.dra import DRA_KINDS
+from nodefacts_core.kube.dra import DRA_KINDS, NO_DRA, DraObjects, dra_objects
 from nodefacts_core.kube.kinds import KINDS
 from nodefacts_core.kube.objects import Pod, SchedulableNode
 from nodefacts_core.kube.scope import AGENTS_SELECTOR
@@ -18,6 +18,7 @@ from nodefacts_runtime.kube.watch import pages
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
+_DEVICE_KINDS = frozenset({"ResourceSlice", "ResourceClaim"})
 UNFINISHED_PODS = (
     "/api/v1/pods?fieldSelector=status.phase%21%3DSucceeded%2Cstatus.phase%21%3DFailed"
 )
@@ -51,6 +52,18 @@ async def all_dra(cluster: Cluster, kinds: Iterable[str]) -> tuple[list[dict[str
                 raise
             log.warning("%s are not weighed: %s", DRA_KINDS[kind], error)
     return objects, listed
+
+
+async def read_devices(cluster: Cluster) -> DraObjects:
+    """The devices that the nodes offer through DeviceClasses."""
+    classes, _ = await all_dra(cluster, ["DeviceClass"])
+    if not classes:
+        return NO_DRA
+    others, listed = await all_dra(cluster, sorted(_DEVICE_KINDS))
+    # Without the claims, every device would seem to be free.
+    if listed != _DEVICE_KINDS:
+        return NO_DRA
+    return dra_objects([*classes, *others], listed, "the cluster")
 
 
 async def our_daemon_sets(cluster: Cluster) -> list[dict[str, Any]]:

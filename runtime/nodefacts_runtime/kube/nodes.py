@@ -7,6 +7,7 @@ import msgspec
 
 from nodefacts_core.base.cache import sharing
 from nodefacts_core.base.errors import BadInput, did_you_mean, quoted
+from nodefacts_core.kube.objects import ExplainedCondition
 from nodefacts_core.kube.syntax import KUBELETS_CONDITIONS
 from nodefacts_core.node.model import CLIQUE, NO_CONDITIONS, Condition, LabelledNode
 from nodefacts_core.node.outputs import Kind, OutputKey, label_key
@@ -29,11 +30,7 @@ class _Spec(msgspec.Struct):
     taints: list[dict[str, Any]] | None = None
 
 
-class _Condition(msgspec.Struct, rename="camel"):
-    type: str = ""
-    status: str = ""
-    reason: str = ""
-    message: str = ""
+class _Condition(ExplainedCondition, frozen=True):
     last_transition_time: str | None = None
 
 
@@ -167,7 +164,7 @@ async def read_node(cluster: Cluster, name: str) -> LabelledNode:
 
 
 async def read_named_node(cluster: Cluster, name: str) -> LabelledNode:
-    """For a name that a person has typed."""
+    """A person has typed the name, so a wrong one gets a hint."""
     try:
         return await read_node(cluster, name)
     except ApiError as error:

@@ -1,10 +1,11 @@
 """Which proxy leads to the API server, by the rules of kubectl. Python's own rules differ."""
 
 from collections.abc import Mapping
-from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
+from ipaddress import ip_network
 from urllib.parse import urlsplit
 
 from nodefacts_core.base.errors import BadInput
+from nodefacts_runtime.addresses import as_ip, is_loopback
 
 _PORTS = {"http": 80, "https": 443}
 
@@ -12,8 +13,7 @@ _PORTS = {"http": 80, "https": 443}
 def proxy_for(server: str, environment: Mapping[str, str]) -> str | None:
     url = urlsplit(server)
     host, port = url.hostname or "", url.port or _PORTS.get(url.scheme, 0)
-    address = _as_address(host)
-    if host == "localhost" or (address and address.is_loopback):
+    if is_loopback((host, port)):
         return None
     exceptions = _variable("NO_PROXY", environment).lower().split(",")
     if any(_covers(entry.strip(), host, port) for entry in exceptions):
@@ -40,7 +40,7 @@ def _variable(name: str, environment: Mapping[str, str]) -> str:
 def _covers(entry: str, host: str, port: int) -> bool:
     if entry == "*":
         return True
-    address = _as_address(host)
+    address = as_ip(host)
     if "/" in entry:
         try:
             return address is not None and address in ip_network(entry, strict=False)
@@ -49,8 +49,8 @@ def _covers(entry: str, host: str, port: int) -> bool:
     name, only_port = _split(entry)
     if not name or only_port not in ("", str(port)):
         return False
-    if address or _as_address(name):
-        return address == _as_address(name)
+    if address or as_ip(name):
+        return address == as_ip(name)
     # `example.com` covers itself and its subdomains, and `.example.com` only the subdomains.
     domain = name.removeprefix("*")
     return host.endswith(domain) if domain.startswith(".") else f".{host}".endswith(f".{name}")
@@ -58,14 +58,7 @@ def _covers(entry: str, host: str, port: int) -> bool:
 
 def _split(entry: str) -> tuple[str, str]:
     """Returns the host and the port, which is empty if there is none."""
-    if _as_address(entry.strip("[]")) or ":" not in entry:
+    if as_ip(entry.strip("[]")) or ":" not in entry:
         return entry.strip("[]"), ""
     name, _, port = entry.rpartition(":")
     return name.strip("[]"), port
-
-
-def _as_address(text: str) -> IPv4Address | IPv6Address | None:
-    try:
-        return ip_address(text)
-    except ValueError:
-        return None

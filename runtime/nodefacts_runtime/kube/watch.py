@@ -224,11 +224,8 @@ class Watcher:
             # worst is that we list this one object again.
             return f"{NODES}?{_NOBODY}"
         parent = self._path.rpartition("/")[0]
-        if (
-            "/namespaces/" not in parent
-            and (kind := await self._served(parent))
-            and kind.namespaced
-        ):
+        kind = None if "/namespaces/" in parent else await self._served(parent)
+        if kind and kind.namespaced:
             parent += "/namespaces/default"
         return f"{parent}/{self._kind}?{_NOBODY}"
 

@@ -5,7 +5,6 @@ to the bundle, signs nothing until a sixth of a CA's life has passed, and the ol
 the bundle until it expires. At no moment does an agent lack the CA that it needs.
 """
 
-import ipaddress
 from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
@@ -14,6 +13,8 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
+
+from nodefacts_runtime.addresses import as_ip
 
 BUNDLE, CA_KEY, NEXT_CA_KEY, CERT, KEY = "ca.crt", "ca.key", "next-ca.key", "tls.crt", "tls.key"
 # What the certificates' Secret holds.
@@ -149,10 +150,7 @@ def _new_serving(
 
 
 def _alternative_name(name: str) -> x509.GeneralName:
-    try:
-        return x509.IPAddress(ipaddress.ip_address(name))
-    except ValueError:
-        return x509.DNSName(name)
+    return x509.IPAddress(ip) if (ip := as_ip(name)) else x509.DNSName(name)
 
 
 def _pem(certificate: x509.Certificate) -> bytes:

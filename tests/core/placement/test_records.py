@@ -21,7 +21,7 @@ from nodefacts_core.placement.layers import JobTopology
 from nodefacts_core.placement.plans import Room
 from nodefacts_core.placement.records import is_spent, own_record, read_records, while_waiting
 from nodefacts_core.placement.slots import Site
-from nodefacts_core.placement.steps import ClusterView, Wait, next_step
+from nodefacts_core.placement.steps import PlacerView, Wait, next_step
 from tests.support.pods import asking_for, owner, pod
 
 JOB_KEY = ("ns", "")
@@ -201,7 +201,7 @@ def take_a_step(gangs, text):
         pod("c", [SCHEDULING_GATE], by=owner("j"), meta=meta),
     ]
     sites = [Site(name, (), slots=1) for name in ("n1", "n2")]
-    cluster = ClusterView(Room((), lambda _: sites), lambda name: name in ("n1", "n2"), 30, 1000.0)
+    cluster = PlacerView(Room((), lambda _: sites), lambda name: name in ("n1", "n2"), 30, 1000.0)
     records = {(JOB_KEY, key): record for key, record in stored.records.items()}
     for present in (pods, pods[::2], pods[2:]):
         (gang,) = gangs_of(present, lambda _: 2, records)

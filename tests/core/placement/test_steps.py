@@ -7,7 +7,7 @@ from nodefacts_core.placement.gangs import SCHEDULING_GATE, Assignment, Phase, R
 from nodefacts_core.placement.layers import JobTopology
 from nodefacts_core.placement.plans import Room
 from nodefacts_core.placement.slots import Site
-from nodefacts_core.placement.steps import ClusterView, Note, RollBack, Start, Wait, next_step
+from nodefacts_core.placement.steps import Note, PlacerView, RollBack, Start, Wait, next_step
 from tests.support.pods import owner, pod
 
 JOB = JobTopology("ns", "train", workers=2, strategies={}, wait=600)
@@ -25,7 +25,7 @@ STUCK_B = pod("b", status={"nominatedNodeName": "n2"})
 def step(pods, record, now=0, room=("n1", "n2", "n3"), never_bound=""):
     (gang,) = gangs_of(pods)
     sites = [Site(name, (), slots=int(name in room)) for name in ("n1", "n2", "n3")]
-    cluster = ClusterView(
+    cluster = PlacerView(
         Room((), lambda _: sites),
         lambda name: name != "deleted",
         30,
@@ -165,7 +165,7 @@ def test_a_whole_gang_stays_whole(pods, record, how, expected):
     [pytest.param([C], True, id="a-part"), pytest.param([A, B], False, id="all-of-it")],
 )
 def test_a_whole_gang_that_starts_again_in_full_is_all_or_nothing(pods, was_whole):
-    cluster = ClusterView(Room((), lambda _: [Site("n1", (), slots=2)]), bool, 30, 99)
+    cluster = PlacerView(Room((), lambda _: [Site("n1", (), slots=2)]), bool, 30, 99)
     assert next_step(*gangs_of(pods), WHOLE, JOB, cluster).record.was_whole is was_whole
 
 

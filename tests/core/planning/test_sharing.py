@@ -9,7 +9,7 @@ from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.planning.desired import Inputs
 from nodefacts_core.planning.policy import Policy
 from nodefacts_core.planning.sharing import SharedPlans, planned
-from nodefacts_core.rules.engine import Engine, Verdict
+from nodefacts_core.rules.engine import Engine, RuleResult
 from nodefacts_core.rules.parse import parse_rules
 from nodefacts_fakes.hardware.fleet_facts import personalised
 from nodefacts_runtime.kube.patches import patches
@@ -90,7 +90,7 @@ def disturbed(rng, node, facts):
 def all_of(made):
     """Why a rule did not match is said only to a person who asks, from a plan made for that."""
     outcomes = [
-        (rule, outcome.verdict if outcome.verdict is Verdict.NO_MATCH else outcome)
+        (rule, outcome.verdict if outcome.verdict is RuleResult.NO_MATCH else outcome)
         for rule, outcome in made.desired.outcomes
     ]
     return made.desired._replace(outcomes=outcomes), made.plan, patches(made.plan)

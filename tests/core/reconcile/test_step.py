@@ -9,7 +9,14 @@ from nodefacts_core.node.model import Condition, LabelledNode
 from nodefacts_core.node.outputs import label_key
 from nodefacts_core.planning.plan import DeferredBy
 from nodefacts_core.planning.policy import Policy
-from nodefacts_core.reconcile.effects import EventReason, LogLine, NodeEvent, Request, Requeue, Wait
+from nodefacts_core.reconcile.effects import (
+    Awaited,
+    EventReason,
+    LogLine,
+    NodeEvent,
+    Requeue,
+    RequeueReason,
+)
 from nodefacts_core.reconcile.state import UNHEARD
 from nodefacts_core.reconcile.step import step
 from nodefacts_core.rules.engine import Engine, NotRendered
@@ -35,7 +42,7 @@ def labelled(facts=WITH_FILE, policy=POLICY, **options):
 
 
 def requests(taken):
-    return [effect for effect in taken.effects if isinstance(effect, Request)]
+    return [effect for effect in taken.effects if isinstance(effect, Awaited)]
 
 
 def reasons(taken):
@@ -72,9 +79,9 @@ def test_a_node_at_rest_has_no_write_and_no_wake():
 def test_a_loss_by_facts_waits_and_then_needs_a_second_report():
     leader = labelled()
     leader.report("n", T4, 1)
-    assert leader.reconcile("n", POLICY, 1).requeue == Requeue(10, Wait.GATE)
+    assert leader.reconcile("n", POLICY, 1).requeue == Requeue(10, RequeueReason.GATE)
     asked = [requests(leader.reconcile("n", POLICY, now)) for now in (11, 12, 21)]
-    assert asked == [[Request.FRESH_REPORT], [], [Request.FRESH_REPORT]]
+    assert asked == [[Awaited.FRESH_REPORT], [], [Awaited.FRESH_REPORT]]
     leader.report("n", T4, 22)
     assert leader.reconcile("n", POLICY, 22).plan.changes == {RACK: None}
 
@@ -83,7 +90,7 @@ def test_a_loss_by_policy_waits_and_then_needs_a_fresh_list_of_the_rules():
     leader = labelled(T4, rules({"labels": {"rack": "r7"}}))
     leader.reconcile("n", POLICY, 1, rules_listed_at=0)
     due = leader.reconcile("n", POLICY, 11, rules_listed_at=0)
-    assert (requests(due), due.requeue, bool(due.plan)) == ([Request.FRESH_RULES], None, False)
+    assert (requests(due), due.requeue, bool(due.plan)) == ([Awaited.FRESH_RULES], None, False)
     assert leader.reconcile("n", POLICY, 11).plan.changes == {RACK: None}
 
 
@@ -101,7 +108,7 @@ def test_a_wait_starts_again_after_reports_that_no_step_saw(reports_at, left):
     leader.reconcile("n", POLICY, 1)
     for now in reports_at:
         leader.report("n", T4, now)
-    assert leader.reconcile("n", POLICY, 6).requeue == Requeue(left, Wait.GATE)
+    assert leader.reconcile("n", POLICY, 6).requeue == Requeue(left, RequeueReason.GATE)
 
 
 def test_a_hand_edit_is_put_back_with_one_event():
@@ -118,7 +125,10 @@ def test_a_key_that_is_undone_again_and_again_is_deferred():
         edit_by_hand(leader, {COUNT.name: "9"})
         taken = leader.reconcile("n", POLICY, now / 10)
     assert [(one.key, one.by) for one in taken.review.deferrals] == [(COUNT, DeferredBy.DAMPING)]
-    assert (taken.requeue.why, leader.states["n"].contested) == (Wait.DAMPING, (COUNT.name,))
+    assert (taken.requeue.why, leader.states["n"].contested) == (
+        RequeueReason.DAMPING,
+        (COUNT.name,),
+    )
 
 
 def test_a_refused_key_is_left_out_and_tried_again_ever_more_rarely():
@@ -147,7 +157,7 @@ def test_other_changes_wait_for_a_template_but_not_for_long():
     policy = rules({"labelsTemplate": "a=b", "matchFeatures": match("gpu.device", name="Exists")})
     leader.report("n", WITH_FILE, 1)
     waiting = leader.reconcile("n", policy, 1)
-    assert (waiting.plan, waiting.requeue) == (None, Requeue(2, Wait.TEMPLATE))
+    assert (waiting.plan, waiting.requeue) == (None, Requeue(2, RequeueReason.TEMPLATE))
     assert leader.reconcile("n", policy, 3).plan.changes == {RACK: "r7"}
 
 

@@ -37,7 +37,7 @@ def amd_labels(subject: Subject) -> Iterator[LabelerFinding]:
 
 
 def _is_driver_away(facts: Facts) -> bool:
-    """As during an upgrade, or while the partitions change."""
+    """The driver is away during an upgrade, and while the partitions change."""
     return not facts.instances("amd.gpu") and any(
         card.get("vendor") == "amd" and not is_vfio_driver(card.get("driver", ""))
         for card in facts.instances("accelerator.device")

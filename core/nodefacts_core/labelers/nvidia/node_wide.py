@@ -6,7 +6,7 @@ from dataclasses import replace
 from nodefacts_core.base.errors import Problem, quoted
 from nodefacts_core.config.device_plugin import GpuConfig, Sharing
 from nodefacts_core.facts.catalog import is_vfio_driver
-from nodefacts_core.facts.gpus import physical_gpus
+from nodefacts_core.facts.devices import physical_gpus
 from nodefacts_core.facts.model import MORE, Facts, Instance
 from nodefacts_core.kube.syntax import FEATURE, NVIDIA
 from nodefacts_core.labelers.base import Keep, Label, LabelerFinding, fact_label, label

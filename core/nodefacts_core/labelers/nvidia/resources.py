@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from nodefacts_core.base.errors import Problem
+from nodefacts_core.base.tallies import group_by
 from nodefacts_core.config.device_plugin import GpuConfig, Sharing
 from nodefacts_core.facts.model import Facts, Instance
 from nodefacts_core.kube.syntax import NVIDIA, clean_device_name, legal_value
@@ -73,10 +74,7 @@ def _without_instances(gpus: Sequence[Instance], devices: Sequence[Instance]) ->
 
 
 def _by(instances: Sequence[Instance], attribute: str) -> dict[str, list[Instance]]:
-    groups: dict[str, list[Instance]] = {}
-    for instance in instances:
-        groups.setdefault(instance.get(attribute, ""), []).append(instance)
-    return groups
+    return group_by(instances, lambda instance: instance.get(attribute, ""))
 
 
 def _merged(gpus: Sequence[Instance]) -> Instance:

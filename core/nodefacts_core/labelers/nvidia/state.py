@@ -3,13 +3,12 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import assert_never
 
 from nodefacts_core.base.errors import BadInput, Problem
 from nodefacts_core.config.cluster import Config
 from nodefacts_core.config.device_plugin import CONFIG_LABEL, GpuConfig, GpuConfigs
 from nodefacts_core.facts.catalog import NVML_FEATURES
-from nodefacts_core.facts.gpus import bound_elsewhere, is_tegra
+from nodefacts_core.facts.devices import bound_elsewhere, is_tegra
 from nodefacts_core.facts.model import MORE, Facts, SectionState, unknown
 from nodefacts_core.health.verdicts import Health, Status
 from nodefacts_core.kube.syntax import FEATURE, NVIDIA
@@ -147,8 +146,6 @@ def gpu_labels(
             yield from nvml_labels(facts, config, config_error)
         case Basis.WITHDRAWN:
             pass
-        case _:
-            assert_never(basis)
 
 
 def _of_any_gpu_node(facts: Facts, config_error: str, health: Health) -> Iterator[LabelerFinding]:

@@ -1,7 +1,6 @@
 """The labels that need no rule: the host's, and each vendor's."""
 
 from collections.abc import Iterable
-from typing import assert_never
 
 from nodefacts_core.base.errors import Problem
 from nodefacts_core.facts.model import Facts
@@ -72,8 +71,6 @@ def add_findings(draft: Draft, findings: Iterable[LabelerFinding]) -> None:
                 draft.grace_deadline = finding.at
             case Problem():
                 draft.problems.append(finding)
-            case _:
-                assert_never(finding)
     for keep in keeps:
         # Keep the label even if an earlier producer gives it too. Otherwise that value would
         # show until the facts return, and the label would flap.

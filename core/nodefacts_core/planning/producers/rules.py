@@ -11,7 +11,7 @@ from nodefacts_core.planning.filters import is_illegal
 from nodefacts_core.planning.policy import RDMA_RULES
 from nodefacts_core.planning.producers.requests import add_from_node
 from nodefacts_core.rules.custom_files import node_rules
-from nodefacts_core.rules.engine import Backreferences, Outcome, Verdict, has_error
+from nodefacts_core.rules.engine import Backreferences, Outcome, RuleResult, has_error
 from nodefacts_core.rules.model import CUSTOM_D, Rule
 
 
@@ -47,7 +47,7 @@ def rule_object_outputs(draft: Draft) -> None:
 
 def is_undecided(rule: Rule, outcome: Outcome) -> bool:
     """Such a rule says nothing about the node, so what it gave before stays."""
-    return outcome.verdict is Verdict.UNKNOWN or has_error(rule, outcome)
+    return outcome.verdict is RuleResult.UNKNOWN or has_error(rule, outcome)
 
 
 class _Run:
@@ -62,12 +62,12 @@ class _Run:
         draft, undecided = self._draft, []
         for rule, outcome in self._engine.run(rules, self._facts, self.matched):
             draft.outcomes.append((rule, outcome))
-            if outcome.verdict is Verdict.MATCHED:
+            if outcome.verdict is RuleResult.MATCHED:
                 self._add_matched(rule, outcome)
             elif is_undecided(rule, outcome):
                 draft.keep_all_from(rule_producer(rule.id), f"rule {rule.id}: {outcome.why}")
                 undecided.append((rule, outcome))
-            if outcome.verdict is Verdict.FAILED or outcome.is_problem:
+            if outcome.verdict is RuleResult.FAILED or outcome.is_problem:
                 draft.problems.append(Problem(f"rule {rule.id}", outcome.why))
         # An undecided rule also keeps the keys that it lists, since the Node may record them under
         # another rule: one that gave them too, or this one before it was renamed.

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from nodefacts_core.base.tallies import group_by
 from nodefacts_core.base.text import some
 from nodefacts_core.config.cluster import Config
 from nodefacts_core.facts.model import Facts, Instance
@@ -19,7 +20,7 @@ def has_rdma(facts: Facts) -> bool:
 
 
 def fabric_neighbours(facts: Facts, config: Config) -> tuple[list[Instance], list[str]]:
-    """One neighbour for each interface of the fabric, and what is wrong with the rest."""
+    """Returns one neighbour for each interface of the fabric, and what is wrong with the rest."""
     heard = facts.instances("network.lldp")
     if pattern := config.fabric_interfaces:
         chosen = [one for one in heard if pattern.found_in(one.get("interface", ""))]
@@ -35,9 +36,7 @@ def fabric_neighbours(facts: Facts, config: Config) -> tuple[list[Instance], lis
             "in topology.interfaces"
         )
         return [], [fault]
-    by_interface: dict[str, list[Instance]] = {}
-    for one in chosen:
-        by_interface.setdefault(one.get("interface", ""), []).append(one)
+    by_interface = group_by(chosen, lambda one: one.get("interface", ""))
     neighbours, faults = [], []
     for interface, found in by_interface.items():
         found = [one for one in found if one.get("bridge") == "true"] or found

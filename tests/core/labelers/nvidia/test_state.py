@@ -3,7 +3,7 @@
 import pytest
 
 from nodefacts_core.config.device_plugin import GpuConfig
-from nodefacts_core.facts.gpus import NO_DEVICES
+from nodefacts_core.facts.devices import NO_DEVICES
 from nodefacts_core.facts.model import ABSENT, Facts, Section, SectionState, unknown
 from nodefacts_core.health.verdicts import judge
 from nodefacts_core.labelers.base import Keep, Label

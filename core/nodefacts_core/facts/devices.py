@@ -1,4 +1,4 @@
-"""What both the agent and the labelers must read alike in the facts of NVIDIA GPUs."""
+"""What both the agent and the labelers must read alike in the facts of GPUs and RDMA adapters."""
 
 from nodefacts_core.facts.catalog import is_vfio_driver
 from nodefacts_core.facts.model import Code, Facts, Instance, unknown
@@ -7,6 +7,8 @@ NO_DEVICES = unknown(
     "NVML lists no GPU, although PCI has one; look for Xid errors in the kernel log",
     code=Code.NO_DEVICES,
 )
+# Soft-RoCE, soft-iWARP, and the management device that XDR cards add beside their own.
+_NO_HARDWARE = ("rxe", "siw", "smi")
 
 
 def is_tegra(facts: Facts) -> bool:
@@ -25,9 +27,18 @@ def is_for_nvml(card: Instance) -> bool:
 
 
 def bound_elsewhere(facts: Facts) -> str:
-    """In words, the cards that another driver has, vfio aside. Empty if there are none."""
+    """Names the cards that a driver other than NVIDIA's and vfio has, if there are any."""
     return ", ".join(
         f"the card at {card.get('address')} is bound to {card['driver']}"
         for card in facts.instances("gpu.pci")
         if not is_for_nvml(card) and not is_vfio_driver(card["driver"])
     )
+
+
+def is_hardware(adapter: str) -> bool:
+    return not adapter.startswith(_NO_HARDWARE)
+
+
+def hardware_ports(facts: Facts) -> list[Instance]:
+    ports = facts.instances("network.infiniband")
+    return [port for port in ports if is_hardware(port.get("name", ""))]
