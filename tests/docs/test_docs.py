@@ -11,6 +11,7 @@ from nodefacts_core.facts.catalog import FEATURES
 from nodefacts_core.health.checks import CHECKS
 from nodefacts_core.labelers.host import LABELERS
 from nodefacts_core.reports import check
+from nodefacts_core.reports.emit import CONSUMERS
 from nodefacts_fakes.hardware.catalog import machine_names
 from tests.support.common import CASES, ROOT, F, N, cli_json, labels_of, under
 
@@ -32,6 +33,7 @@ def test_every_key_feature_and_finding_is_listed():
     assert set(FEATURES) <= named_in("rules.md")
     assert set(CHECKS) <= named_in("health.md")
     assert {one.code for one in check.CHECKS} <= named_in("troubleshooting.md")
+    assert set(CONSUMERS) <= named_in("topology.md")
 
 
 def test_every_label_is_listed(file):

@@ -6,9 +6,9 @@ from nodefacts_core.fleet.outliers import FEWEST_PEERS, OutliersView, Split
 
 
 def print_outliers(view: OutliersView) -> None:
-    for index, make in enumerate(view["makes"]):
-        name = make["make"]
-        heading(f"{name}: {count(make['nodes'], 'node')}", first=not index)
+    for index, node_class in enumerate(view["makes"]):
+        name = node_class["make"]
+        heading(f"{name}: {count(node_class['nodes'], 'node')}", first=not index)
         rows = [
             (
                 one["node"],
@@ -23,14 +23,14 @@ def print_outliers(view: OutliersView) -> None:
         table(("NODE", "DIFFERS IN", "HAS", "USUAL"), rows, 2, whole=2)
         for line in splits:
             say(line, indent=2)
-        if not make["judged"]:
+        if not node_class["judged"]:
             say(f"No verdict: it takes {FEWEST_PEERS} nodes to tell the odd one out.", indent=2)
         elif not rows and not splits:
             say("All alike.", indent=2)
     if view["makes"]:
         say()
     odd = {one["node"] for one in view["outliers"]}
-    total = sum(make["nodes"] for make in view["makes"])
+    total = sum(node_class["nodes"] for node_class in view["makes"])
     say(f"{count(len(odd), 'outlier')} among {count(total, 'node')}.")
     if unreported := view["unreported"]:
         say(f"Not compared, since they have not reported: {some(unreported)}.")
