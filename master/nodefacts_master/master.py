@@ -62,7 +62,7 @@ class Master:
 
         self.metrics = Metrics()
         self.policy_store = PolicyStore(
-            files, namespace, self._on_policy, self._look_at, self._policy_changed.set
+            files, namespace, self._on_policy, self._queue_if_reported, self._policy_changed.set
         )
         self._node_features = self.policy_store.node_features
         self.fleet = Fleet(NodeCache(self._on_node_change), self.policy_store)
@@ -78,13 +78,13 @@ class Master:
             self._leadership.another_leads,
         )
         self.queue = WorkQueue(lambda: self.policy_store.config.parallelism)
-        self.positions = Positions(self.fleet, self._look_at)
-        self._readings = ClusterReadings(self.fleet, self._look_at_later)
+        self.positions = Positions(self.fleet, self._queue_if_reported)
+        self._readings = ClusterReadings(self.fleet, self._queue_in_bulk)
         self.planner = Planner(
             self.fleet,
             self.positions,
             self._readings,
-            Sandbox(self._look_at),
+            Sandbox(self._queue_if_reported),
             cluster.clock.now,
             lambda: self.dry_run,
         )
@@ -141,7 +141,7 @@ class Master:
                     fleet,
                     lambda name: name in self.streams,
                     lambda: self.leading,
-                    self._look_at_later,
+                    self._queue_in_bulk,
                 ),
             ):
                 tasks.create_task(work)
@@ -175,10 +175,10 @@ class Master:
             self._policy_changed.clear()
             self.planner.engine.keep_only(self.policy_store.policy.rules)
             if self.leading:
-                self.broken_rules.review()
+                self.broken_rules.refresh()
                 self.streams.push_all_settings()
                 for name in self.fleet.reports():
-                    self._look_at_later(name)
+                    self._queue_in_bulk(name)
 
     def _time_to_write(self) -> float:
         """The seconds for which this master may still write."""
@@ -197,11 +197,11 @@ class Master:
             node.labels if node else {}, report.facts if report else None
         )
 
-    def _look_at(self, name: str) -> None:
+    def _queue_if_reported(self, name: str) -> None:
         if self.fleet.state(name).report:
             self.queue.add(name, Lane.REPORT)
 
-    def _look_at_later(self, name: str) -> None:
+    def _queue_in_bulk(self, name: str) -> None:
         self.queue.add(name, Lane.BULK)
 
     def _on_policy(self) -> None:
@@ -220,8 +220,8 @@ class Master:
             log.warning("%s", shortage)
         self.streams.push_settings(name)
         self._readings.reported(name)
-        self.positions.review(name)
-        self._look_at(name)
+        self.positions.refresh(name)
+        self._queue_if_reported(name)
 
     def _on_close(self, name: str) -> None:
         if name not in self.fleet.nodes:
@@ -257,7 +257,7 @@ class Master:
         self.streams.push_settings(name)
         if self.fleet.state(name).report is None:
             return
-        self.positions.review(name)
+        self.positions.refresh(name)
         if not our_write:
             self.fleet.update(name, lambda state: state.edited(before, after))
         elif our_write.is_echo_of(after):
@@ -268,7 +268,7 @@ class Master:
 
     def _drop_state(self, name: str) -> None:
         self.fleet.states.pop(name, None)
-        self.positions.review(name)
+        self.positions.refresh(name)
 
     def _add_gauges(self) -> None:
         gauge = self.metrics.reading

@@ -102,7 +102,7 @@ def cluster_object(spec):
         raw = msgspec.Raw(msgspec.json.encode(spec))
     except (TypeError, ValueError) as error:
         raise AssertionError("a document holds what JSON cannot") from error
-    metadata = nfd_objects.Metadata("o", labels={f"{NFD}node-name": "n"})
+    metadata = Meta("o", labels={f"{NFD}node-name": "n"})
     return nfd_objects.Object(metadata, raw)
 
 

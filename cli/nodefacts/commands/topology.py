@@ -16,6 +16,8 @@ from nodefacts_runtime.reloading import config_files
 
 log = logging.getLogger(__name__)
 
+_NEED_A_CLUSTER = [name for name, consumer in CONSUMERS.items() if consumer.needs_cluster]
+
 
 @click.command()
 @options.fabric_files
@@ -59,10 +61,9 @@ def topology(
     consumer = CONSUMERS[emit] if emit else None
     needs_cluster = keys or selector or (consumer and consumer.needs_cluster)
     if len([choice for choice in (ibnetdiscover, slurm_topology, needs_cluster) if choice]) > 1:
-        *others, last = (name for name, one in CONSUMERS.items() if not one.needs_cluster)
         raise BadInput(
-            "give one of --ibnetdiscover and --slurm-topology, or else --emit, --keys and -l, "
-            f"which need a cluster. From a file, --emit makes {', '.join(others)} and {last}"
+            "give only one of --ibnetdiscover and --slurm-topology, and leave both out with "
+            f"what needs a cluster: --keys, -l, and --emit {', '.join(_NEED_A_CLUSTER)}"
         )
     view: FabricView | NetworkView
     if ibnetdiscover or slurm_topology:

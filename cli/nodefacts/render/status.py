@@ -55,8 +55,8 @@ def print_status(view: StatusView) -> None:
 
 
 def _notes_on(master: MasterLine) -> list[str]:
-    notes = [f"Cannot {fault['subject']}: {fault['message']}" for fault in master["faults"]]
-    if not master["leading"]:
+    notes = [f"Cannot {fault['subject']}: {fault['message']}" for fault in master.get("faults", ())]
+    if not master.get("leading", True):
         notes.append("This replica is not the leader, so it lists no nodes.")
     notes += [f"The configuration was refused: {error}" for error in master["configErrors"]]
     notes += [f"Rule {rule}: {text}" for rule, text in master["brokenRules"].items()]
@@ -69,7 +69,7 @@ def _totals(summary: StatusSummary) -> str:
     numbers = {
         "never reported": summary["neverReported"],
         "with problems": summary["withProblems"],
-        "with losses waiting": summary["waiting"],
+        "with losses waiting": summary.get("waiting", 0),
         "held by the brake": summary["held"],
         "contested": summary["contested"],
     }
@@ -90,7 +90,7 @@ def _print_waiting(nodes: list[NodeLine]) -> None:
     """The nodes on which the same keys wait for the same reason share one entry."""
     groups: dict[tuple[str, tuple[str, ...]], dict[str, WaitingLoss]] = {}
     for node in nodes:
-        by_reason = group_by(node["waiting"], lambda loss: loss["why"])
+        by_reason = group_by(node.get("waiting", ()), lambda loss: loss["why"])
         for why, losses in by_reason.items():
             keys = tuple(sorted(unprefixed(loss["key"]) for loss in losses))
             groups.setdefault((why, keys), {})[node["name"]] = _soonest(losses)
@@ -180,7 +180,7 @@ def _troubles(node: NodeLine) -> list[str]:
     ]
     numbers = {
         "unknown": len(node["unknown"]),
-        "waiting": len(node["waiting"]),
+        "waiting": len(node.get("waiting", ())),
         "held": len(node["held"]),
         "contested": len(node["contested"]),
         "unwritten": node["unwritten"],

@@ -30,8 +30,8 @@ class Action(StrEnum):
     FAIL = "fail"
 
 
-class GateStep(StrEnum):
-    """Where a loss stands."""
+class Stage(StrEnum):
+    """Where a loss stands. `status -o json` shows the value as `step`."""
 
     SETTLE = "settle"
     CONFIRM = "confirm"
@@ -85,44 +85,44 @@ class LossCount:
     is_complete: bool = True
 
 
-def decide(loss: Loss, seen_for: float, count: Callable[[], LossCount], config: Config) -> GateStep:
+def decide(loss: Loss, seen_for: float, count: Callable[[], LossCount], config: Config) -> Stage:
     """`seen_for` is the time from the first reading of the loss to the latest, with none against.
 
     `count` is called only if the brake is reached, since counting looks at every Node.
     """
     if loss.approved:
-        return GateStep.PASS
+        return Stage.PASS
     is_braked = loss.ends_pods and config.brake_enabled
     # A hold that is on the Node stays there through a new master's wait, which so writes nothing.
     if is_braked and loss.held:
-        return GateStep.BRAKE
-    step, seconds = wait_for(loss, config)
+        return Stage.BRAKE
+    stage, seconds = wait_for(loss, config)
     if seen_for < seconds:
-        return step
+        return stage
     if not is_braked:
-        return GateStep.PASS
+        return Stage.PASS
     # A takeover is meant to change nothing, so it is held on one node as on many.
     if loss.by_takeover:
-        return GateStep.BRAKE
+        return Stage.BRAKE
     counted = count()
     if counted.holding:
-        return GateStep.BRAKE
+        return Stage.BRAKE
     if not counted.is_complete:
-        return GateStep.COUNT
+        return Stage.COUNT
     if any(exceeds_limit(pool, config) for pool in counted.pools):
-        return GateStep.BRAKE
-    return GateStep.PASS
+        return Stage.BRAKE
+    return Stage.PASS
 
 
-def wait_for(loss: Loss, config: Config) -> tuple[GateStep, float]:
+def wait_for(loss: Loss, config: Config) -> tuple[Stage, float]:
     """The wait that comes before the brake, and its seconds."""
     match loss.action:
         case Action.REMOVE if loss.protected_by and loss.cause is Cause.FACTS:
-            return GateStep.CONFIRM, config.brake_confirm
+            return Stage.CONFIRM, config.brake_confirm
         case Action.REMOVE | Action.FAIL:
-            return GateStep.SETTLE, config.brake_settle
+            return Stage.SETTLE, config.brake_settle
         case Action.CHANGE | Action.EVICT:
-            return GateStep.SETTLE, 0
+            return Stage.SETTLE, 0
 
 
 def exceeds_limit(pool: Pool, config: Config) -> bool:

@@ -7,7 +7,7 @@ from functools import partial
 import msgspec
 
 from nodefacts_core.config.cluster import Config
-from nodefacts_core.gate.decision import Action, Cause, GateStep, Loss, LossCount, decide, wait_for
+from nodefacts_core.gate.decision import Action, Cause, Loss, LossCount, Stage, decide, wait_for
 from nodefacts_core.gate.losses import losses_in
 from nodefacts_core.node.outputs import Kind, OutputKey
 from nodefacts_core.planning.desired import Desired
@@ -36,7 +36,7 @@ def forecast(
         loss = max(by_node.values(), key=lambda one: one.ends_pods)
         step = decide(loss, math.inf, partial(count, key), config)
         _, seconds = wait_for(loss, config)
-        held = step is GateStep.BRAKE
+        held = step is Stage.BRAKE
         found.append(Forecast(*key, loss.action, len(by_node), loss.protected_by, seconds, held))
     return found
 
@@ -45,6 +45,4 @@ def held_in_takeover(plan: Plan, desired: Desired) -> set[OutputKey]:
     """The changes of an adopted node's first write that the gate would hold, whatever others do."""
     config = desired.inputs.policy.config
     losses = losses_in(plan, desired, lambda _: Cause.POLICY)
-    return {
-        loss.key for loss in losses if decide(loss, math.inf, LossCount, config) is GateStep.BRAKE
-    }
+    return {loss.key for loss in losses if decide(loss, math.inf, LossCount, config) is Stage.BRAKE}

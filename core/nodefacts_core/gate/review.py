@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from nodefacts_core.base.text import written_duration
 from nodefacts_core.gate.causes import Causes
-from nodefacts_core.gate.decision import Action, Cause, GateStep, Loss, LossCount, decide, wait_for
+from nodefacts_core.gate.decision import Action, Cause, Loss, LossCount, Stage, decide, wait_for
 from nodefacts_core.gate.losses import losses_in
 from nodefacts_core.gate.revisions import Revisions
 from nodefacts_core.node.outputs import OutputKey
@@ -35,14 +35,14 @@ class Pending:
     """A loss that is wanted, and has not been written."""
 
     loss: Loss
-    step: GateStep
+    stage: Stage
     since: float
     # When its wait ends.
     due: float
 
     @property
     def is_waiting(self) -> bool:
-        return self.step in (GateStep.SETTLE, GateStep.CONFIRM, GateStep.COUNT)
+        return self.stage in (Stage.SETTLE, Stage.CONFIRM, Stage.COUNT)
 
     def why(self) -> str:
         if self.loss.action is Action.FAIL:
@@ -51,10 +51,10 @@ class Pending:
         return ", and ".join(filter(None, (cause, self.loss.protected_by)))
 
     def how_long(self, now: float) -> str:
-        if self.step is GateStep.COUNT:
+        if self.stage is Stage.COUNT:
             return "until the brake has counted every node"
         if now < self.due:
-            return f"{written_duration(self.due - now)} more (brake.{self.step})"
+            return f"{written_duration(self.due - now)} more (brake.{self.stage})"
         if self.loss.cause is Cause.FACTS:
             return "for the node's agent to report again"
         return "for the rules to be listed again"
@@ -74,12 +74,12 @@ class GateState(NamedTuple):
     @property
     def counted(self) -> list[OutputKey]:
         """The losses that pass now, and count in the brake's window."""
-        passing = (one.loss for one in self.pending.values() if one.step is GateStep.PASS)
+        passing = (one.loss for one in self.pending.values() if one.stage is Stage.PASS)
         return [loss.key for loss in passing if loss.ends_pods and not loss.approved]
 
     def deferrals(self, now: float) -> Iterator[Deferral]:
         for key, one in self.pending.items():
-            if one.step is GateStep.BRAKE:
+            if one.stage is Stage.BRAKE:
                 yield Deferral(key, DeferredBy.BRAKE, "the brake holds it")
             elif one.is_waiting:
                 yield Deferral(key, DeferredBy.GATE, f"it waits {one.how_long(now)}: {one.why()}")
@@ -110,8 +110,8 @@ class GateState(NamedTuple):
             read_at = read.facts if loss.cause is Cause.FACTS else read.policy
             seen_for = max(min(read_at, now) - since, 0)
             _, seconds = wait_for(loss, config)
-            step = decide(loss, seen_for, partial(count, loss), config)
-            pending[loss.key] = Pending(loss, step, since, since + seconds)
+            stage = decide(loss, seen_for, partial(count, loss), config)
+            pending[loss.key] = Pending(loss, stage, since, since + seconds)
         return GateState(pending, self.revisions.advanced(desired, pending.keys()))
 
     def written(self, plan: Plan) -> "GateState":

@@ -43,14 +43,14 @@ class Review(NamedTuple):
         return held_keys(self.desired, self.deferrals)
 
 
-def review(state: NodeState, whole: Plan, causes: Causes, cluster: ClusterView) -> Review:
+def review(state: NodeState, full_plan: Plan, causes: Causes, cluster: ClusterView) -> Review:
     """The gate, damping and refusals each see the plan without what is deferred already."""
-    found = _by_gate(Review(state, causes.desired, whole), causes, cluster)
+    so_far = _by_gate(Review(state, causes.desired, full_plan), causes, cluster)
     if state.damper.keys:
-        found = _by_damping(found, cluster.now)
+        so_far = _by_damping(so_far, cluster.now)
     if state.refusals:
-        found = _by_refusals(found, cluster.now)
-    return found._replace(plan=with_lost(found.plan, found.state.gate, found.desired.inputs))
+        so_far = _by_refusals(so_far, cluster.now)
+    return so_far._replace(plan=with_lost(so_far.plan, so_far.state.gate, so_far.desired.inputs))
 
 
 def describe(key: OutputKey, desired: Desired) -> str:
@@ -64,8 +64,8 @@ def describe(key: OutputKey, desired: Desired) -> str:
     return f"removing the label {key.name}"
 
 
-def _by_gate(found: Review, causes: Causes, cluster: ClusterView) -> Review:
-    state, desired, report = found.state, found.desired, found.state.report
+def _by_gate(so_far: Review, causes: Causes, cluster: ClusterView) -> Review:
+    state, desired, report = so_far.state, so_far.desired, so_far.state.report
     # A node whose facts are still to come is no evidence that a loss is rare.
     if not (desired.awaits_template or cluster.policy.awaits_a_reading(desired.inputs.facts)):
         state = state._replace(planned_under=cluster.policy)
@@ -73,18 +73,18 @@ def _by_gate(found: Review, causes: Causes, cluster: ClusterView) -> Review:
     facts_read = report.received if report and report.agent_version else math.inf
     read = Readings(facts_read, cluster.rules_listed_at)
     count = partial(cluster.loss_count, desired.node.name, state)
-    gate = state.gate.reviewed(found.plan, causes, count, read, cluster.now)
+    gate = state.gate.reviewed(so_far.plan, causes, count, read, cluster.now)
     deferrals = list(gate.deferrals(cluster.now))
     problems = [
         Problem(Topic.BRAKE, f"{describe(one.key, desired)} is held; {IF_INTENDED}")
         for one in deferrals
         if one.by is DeferredBy.BRAKE
     ]
-    return _deferring(found, state._replace(gate=gate), deferrals, problems)
+    return _deferring(so_far, state._replace(gate=gate), deferrals, problems)
 
 
-def _by_damping(found: Review, now: float) -> Review:
-    damper = found.state.damper.wanting(writes_of(found.plan), now)
+def _by_damping(so_far: Review, now: float) -> Review:
+    damper = so_far.state.damper.wanting(writes_of(so_far.plan), now)
     delays, deferrals, problems, contests = damper.delays(now), [], [], []
     for key, unrest in damper.restless(now).items():
         why = damper.why(key, unrest)
@@ -94,15 +94,15 @@ def _by_damping(found: Review, now: float) -> Review:
             problems.append(Problem(key.name, why))
         if key in delays:
             deferrals.append(Deferral(key, DeferredBy.DAMPING, why))
-    found = found._replace(more_contests=contests)
-    return _deferring(found, found.state._replace(damper=damper), deferrals, problems)
+    so_far = so_far._replace(more_contests=contests)
+    return _deferring(so_far, so_far.state._replace(damper=damper), deferrals, problems)
 
 
-def _by_refusals(found: Review, now: float) -> Review:
-    changes, deferrals = found.plan.changes, []
+def _by_refusals(so_far: Review, now: float) -> Review:
+    changes, deferrals = so_far.plan.changes, []
     still_wanted = {
         key: refusal
-        for key, refusal in sorted(found.state.refusals.items())
+        for key, refusal in sorted(so_far.state.refusals.items())
         if key in changes and changes[key] == refusal.value
     }
     for key, refusal in still_wanted.items():
@@ -110,16 +110,16 @@ def _by_refusals(found: Review, now: float) -> Review:
             why = f"the {key.kind.noun} is refused and will be tried again: {refusal.message}"
             deferrals.append(Deferral(key, DeferredBy.REFUSAL, why))
     problems = [Problem(one.key.name, one.why) for one in deferrals]
-    return _deferring(found, found.state._replace(refusals=still_wanted), deferrals, problems)
+    return _deferring(so_far, so_far.state._replace(refusals=still_wanted), deferrals, problems)
 
 
 def _deferring(
-    found: Review, state: NodeState, more: Sequence[Deferral], problems: Sequence[Problem]
+    so_far: Review, state: NodeState, more: Sequence[Deferral], problems: Sequence[Problem]
 ) -> Review:
-    deferrals = (*found.deferrals, *more)
-    return found._replace(
+    deferrals = (*so_far.deferrals, *more)
+    return so_far._replace(
         state=state,
-        plan=plan(found.desired, deferrals) if more else found.plan,
+        plan=plan(so_far.desired, deferrals) if more else so_far.plan,
         deferrals=deferrals,
-        more_problems=(*found.more_problems, *problems),
+        more_problems=(*so_far.more_problems, *problems),
     )

@@ -1,4 +1,4 @@
-"""All that the leader knows of one node, beside the Node itself, and how news changes that."""
+"""What the leader knows of one node alone, beside the Node itself, and how news changes that."""
 
 import math
 from collections.abc import Mapping

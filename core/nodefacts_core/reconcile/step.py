@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from nodefacts_core.gate.causes import Causes
-from nodefacts_core.gate.decision import Cause, GateStep
+from nodefacts_core.gate.decision import Cause, Stage
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.node.outputs import OutputKey
 from nodefacts_core.node.ownership import APPROVED, read_risks
@@ -55,47 +55,48 @@ def step(state: NodeState, node: LabelledNode, cluster: ClusterView) -> Step:
     # One patch does for the position and all else, but the repair of a hand edit does not wait.
     if node.name in cluster.locating and not state.hand_edits:
         return Step(state)
-    desired, whole = cluster.planned(cluster.inputs(node, state.report, state.is_silent))
+    # This is `derive` and then `plan`, or the result that a like node has had from them.
+    desired, full_plan = cluster.planned(cluster.inputs(node, state.report, state.is_silent))
     state, for_template = _await_template(state, desired, cluster)
     if for_template:
         return Step(state, requeue=for_template)
 
     causes = Causes(desired)
-    found = review(state, whole, causes, cluster)
-    state, effects = notices.findings(found)
-    effects += _for_brake(found, cluster)
+    reviewed = review(state, full_plan, causes, cluster)
+    state, effects = notices.findings(reviewed)
+    effects += _for_brake(reviewed, cluster)
     requests = set(_requests(state, cluster.now))
     if Awaited.FRESH_REPORT in requests:
         state = state._replace(agent_asked_at=cluster.now)
     effects += requests
     state = state._replace(groups=_memberships(state, desired, cluster))
-    requeue = min(_requeues(found, cluster), default=None)
+    requeue = min(_requeues(reviewed, cluster), default=None)
 
     if not cluster.is_dry_run:
-        return Step(state, with_history(found.plan, causes, state), effects, requeue, found)
-    if hash(line := notices.of_dry_run(found)) != state.dry_run_logged:
+        return Step(state, with_history(reviewed.plan, causes, state), effects, requeue, reviewed)
+    if hash(line := notices.of_dry_run(reviewed)) != state.dry_run_logged:
         effects.append(LogLine(LogLevel.INFO, line))
-    unwritten = len(found.plan.changes)
+    unwritten = len(reviewed.plan.changes)
     state = state._replace(hand_edits=frozenset(), unwritten=unwritten, dry_run_logged=hash(line))
-    return Step(state, None, effects, requeue, found)
+    return Step(state, None, effects, requeue, reviewed)
 
 
 def written(state: NodeState, taken: Step, now: float) -> tuple[NodeState, list[Effect]]:
     """The API server has accepted the step's plan. `state` may have had news since that step."""
-    if (found := taken.review) is None:
+    if (reviewed := taken.review) is None:
         return state._replace(write_error=""), []
-    plan, inputs, previous = found.plan, found.desired.inputs, state.previous
-    if not found.desired.awaits_template:
+    plan, inputs, previous = reviewed.plan, reviewed.desired.inputs, state.previous
+    if not reviewed.desired.awaits_template:
         previous = PreviousInputs(inputs.policy, inputs.facts)
     after = state._replace(
         previous=previous,
         gate=state.gate.written(plan),
-        damper=state.damper.written(writes_of(plan), _may_recur(found, state.previous), now),
+        damper=state.damper.written(writes_of(plan), _may_recur(reviewed, state.previous), now),
         hand_edits=frozenset(),
         write_error="",
         unwritten=0,
     )
-    return after, list(notices.of_write(found, state))
+    return after, list(notices.of_write(reviewed, state))
 
 
 def _without_report(state: NodeState, node: LabelledNode, cluster: ClusterView) -> Step:
@@ -123,20 +124,20 @@ def _await_template(
     return state._replace(template_awaited_since=since), requeue
 
 
-def _for_brake(found: Review, cluster: ClusterView) -> Iterator[Effect]:
-    node, gate = found.desired.node, found.state.gate
+def _for_brake(reviewed: Review, cluster: ClusterView) -> Iterator[Effect]:
+    node, gate = reviewed.desired.node, reviewed.state.gate
     for key, pending in gate.pending.items():
-        if pending.step is GateStep.BRAKE and key not in cluster.brake.holding:
-            change = f"{describe(key, found.desired)}, first on node {node.name}"
+        if pending.stage is Stage.BRAKE and key not in cluster.brake.holding:
+            change = f"{describe(key, reviewed.desired)}, first on node {node.name}"
             yield LogLine(LogLevel.WARNING, f"the brake holds {change}; {IF_INTENDED}")
     yield from map(Counted, gate.counted)
-    yield Holds(found.held - read_risks(node.annotations, APPROVED))
+    yield Holds(reviewed.held - read_risks(node.annotations, APPROVED))
 
 
 def _requests(state: NodeState, now: float) -> Iterator[Awaited]:
     """A wait ends with a second reading, so a dead agent or watch cannot take a label away."""
     for pending in state.gate.waiting:
-        if pending.step is GateStep.COUNT:
+        if pending.stage is Stage.COUNT:
             yield Awaited.COMPLETE_COUNT
         elif now < pending.due:
             continue
@@ -146,10 +147,10 @@ def _requests(state: NodeState, now: float) -> Iterator[Awaited]:
             yield Awaited.FRESH_REPORT
 
 
-def _requeues(found: Review, cluster: ClusterView) -> Iterator[Requeue]:
-    state, now = found.state, cluster.now
+def _requeues(reviewed: Review, cluster: ClusterView) -> Iterator[Requeue]:
+    state, now = reviewed.state, cluster.now
     for pending in state.gate.waiting:
-        if pending.step is GateStep.COUNT:
+        if pending.stage is Stage.COUNT:
             continue
         if now < pending.due:
             yield Requeue(pending.due - now, RequeueReason.GATE)
@@ -164,7 +165,7 @@ def _requeues(found: Review, cluster: ClusterView) -> Iterator[Requeue]:
         if refusal.until > now:
             yield Requeue(refusal.until - now, RequeueReason.REFUSAL)
     # A deadline that has passed waits for a probe, whose report brings the node back here.
-    if (left := (found.desired.grace_deadline or 0) - cluster.cluster_time) > 0:
+    if (left := (reviewed.desired.grace_deadline or 0) - cluster.cluster_time) > 0:
         yield Requeue(max(left, 0.1), RequeueReason.GRACE)
 
 
@@ -180,11 +181,11 @@ def _memberships(state: NodeState, desired: Desired, cluster: ClusterView) -> di
     return memberships
 
 
-def _may_recur(found: Review, previous: PreviousInputs) -> Collection[OutputKey]:
+def _may_recur(reviewed: Review, previous: PreviousInputs) -> Collection[OutputKey]:
     """The writes that damping keeps track of. A relabel or a cold start would only fill it."""
-    inputs = found.desired.inputs
-    if not found.plan.changes:
-        return writes_of(found.plan)
+    inputs = reviewed.desired.inputs
+    if not reviewed.plan.changes:
+        return writes_of(reviewed.plan)
     if previous.policy is not inputs.policy:
         return ()
-    return found.plan.changes if previous.facts is inputs.facts else found.desired.owned.keys
+    return reviewed.plan.changes if previous.facts is inputs.facts else reviewed.desired.owned.keys

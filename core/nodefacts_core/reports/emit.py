@@ -45,7 +45,7 @@ class Consumer:
 
 @dataclass
 class _Switch:
-    """A named part of the network. It has nodes or switches below it, and never both."""
+    """A switch or an NVLink domain. It has nodes or switches below it, and never both."""
 
     name: str
     nodes: list[str] = field(default_factory=list)

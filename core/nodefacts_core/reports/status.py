@@ -3,14 +3,14 @@
 from typing import NotRequired, TypedDict
 
 from nodefacts_core.base.errors import Problem
-from nodefacts_core.gate.decision import Cause, GateStep
+from nodefacts_core.gate.decision import Cause, Stage
 from nodefacts_core.node.outputs import Kind
 
 
 class WaitingLoss(TypedDict):
     kind: Kind
     key: str
-    step: GateStep
+    step: Stage
     cause: Cause
     why: str
     secondsLeft: int
@@ -32,7 +32,7 @@ class NodeLine(GpuSummary):
     # Why each unknown section is so.
     unknown: dict[str, str]
     problems: list[Problem]
-    waiting: list[WaitingLoss]
+    waiting: NotRequired[list[WaitingLoss]]
     held: list[str]
     contested: list[str]
     unwritten: int
@@ -46,8 +46,8 @@ class FaultView(TypedDict):
 
 class MasterLine(TypedDict):
     version: str
-    leading: bool
-    faults: list[FaultView]
+    leading: NotRequired[bool]
+    faults: NotRequired[list[FaultView]]
     dryRun: bool
     configErrors: list[str]
     brokenRules: dict[str, str]
@@ -62,7 +62,7 @@ class StatusSummary(TypedDict):
     neverReported: int
     gpus: int
     withProblems: int
-    waiting: int
+    waiting: NotRequired[int]
     held: int
     contested: int
 

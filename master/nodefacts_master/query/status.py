@@ -101,7 +101,7 @@ def _waiting(pending: Pending) -> WaitingLoss:
     return {
         "kind": key.kind,
         "key": key.name,
-        "step": pending.step,
+        "step": pending.stage,
         "cause": pending.loss.cause,
         "why": pending.why(),
         "secondsLeft": max(math.ceil(pending.due - now), 0),

@@ -23,7 +23,7 @@ class BrokenRules:
         self.messages: dict[str, str] = {}
         self._said = Once(2000)
 
-    def review(self) -> None:
+    def refresh(self) -> None:
         """Look over the rules after a change of policy."""
         store = self._policy_store
         groups = (rule for group in store.group_objects() for rule in group.rules)

@@ -45,11 +45,11 @@ class Positions:
 
     def policy_changed(self) -> None:
         for name in self._fleet.reports():
-            self.review(name)
+            self.refresh(name)
         self.locating.update(self._inputs)
         self._due.set()
 
-    def review(self, name: str) -> None:
+    def refresh(self, name: str) -> None:
         """In a cluster that uses no topology, this is all that runs."""
         inputs = self._inputs_of(name)
         if inputs != self._inputs.get(name):

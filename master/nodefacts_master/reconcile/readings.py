@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 
-from nodefacts_core.gate.decision import Cause, GateStep
+from nodefacts_core.gate.decision import Cause, Stage
 from nodefacts_core.gate.review import Pending
 from nodefacts_master.reconcile.fleet import Fleet
 
@@ -43,7 +43,7 @@ class ClusterReadings:
                     deadline = time.monotonic() + _COUNT_PATIENCE
             self.is_count_complete = True
             self.count_wanted.clear()
-            self._wake(lambda pending: pending.step is GateStep.COUNT)
+            self._wake(lambda pending: pending.stage is Stage.COUNT)
 
     async def list_rules(self, has_current_rules: Callable[[], Awaitable[bool]]) -> None:
         while True:
@@ -79,5 +79,5 @@ class ClusterReadings:
 
 
 def _awaits_the_rules(pending: Pending) -> bool:
-    is_due = pending.step is not GateStep.COUNT and pending.due <= time.monotonic()
+    is_due = pending.stage is not Stage.COUNT and pending.due <= time.monotonic()
     return is_due and pending.loss.cause is Cause.POLICY

@@ -30,7 +30,7 @@ _CHEAP_STEP = 0.01
 
 @dataclass
 class Reconciler:
-    cluster: Cluster
+    api: Cluster
     fleet: Fleet
     planner: Planner
     effects: Effects
@@ -41,7 +41,7 @@ class Reconciler:
     writing: dict[str, Plan] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self._refusals = Refusals(self.cluster)
+        self._refusals = Refusals(self.api)
         self._planning_time = Budgets(PLANNING_BURST, PLANNING_SHARE)
 
     async def __call__(self, name: str) -> None:
@@ -103,7 +103,7 @@ class Reconciler:
         now = time.monotonic()
         if contested := self.fleet.state(name).damper.writers_to_look_up(now):
             with suppress(ApiError):
-                writers = await other_writers(self.cluster, name, contested)
+                writers = await other_writers(self.api, name, contested)
                 self.fleet.update(name, lambda state: state.contested_by(writers, now))
 
     async def _write(self, plan: Plan) -> None:
@@ -114,7 +114,7 @@ class Reconciler:
                 if (left := self.time_to_write()) <= 0:
                     raise ApiError(0, "this master's lease has run out")
                 sent_at = time.monotonic()
-                node = await patch_node(self.cluster, name, patch, min(_PATCH_TIMEOUT, left))
+                node = await patch_node(self.api, name, patch, min(_PATCH_TIMEOUT, left))
                 self.queue.throttle.observe(time.monotonic() - sent_at)
                 self.metrics.patches.inc()
                 self.fleet.cache.observe(node)
@@ -127,7 +127,7 @@ class Reconciler:
         # A changed UID shows as 409 or 422. Either way, what we planned from is out of date.
         if error.status in (404, 409, 422):
             try:
-                self.fleet.cache.observe(await read_node(self.cluster, name))
+                self.fleet.cache.observe(await read_node(self.api, name))
             except ApiError as second:
                 if second.is_not_found:
                     return  # The watch will tell of its deletion.

@@ -6,7 +6,7 @@ import pytest
 
 from nodefacts_core.config.cluster import Config
 from nodefacts_core.gate.brake import Brake
-from nodefacts_core.gate.decision import Action, Cause, GateStep, Loss, LossCount, Pool, decide
+from nodefacts_core.gate.decision import Action, Cause, Loss, LossCount, Pool, Stage, decide
 from nodefacts_core.gate.forecast import forecast
 from nodefacts_core.gate.review import GateState, Pending
 from nodefacts_core.maintenance.pruning import held_from_pruning
@@ -40,7 +40,7 @@ def counted(brake, key, names, nodes, now=0, by_policy=(), unplanned=()):
     }
     states = {name: NodeState(planned_under=POLICY) for name in nodes.keys() - unplanned}
     for name, loss in losses.items():
-        gate = GateState({key: Pending(loss, GateStep.SETTLE, now, now)})
+        gate = GateState({key: Pending(loss, Stage.SETTLE, now, now)})
         states[name] = states[name]._replace(gate=gate)
     view = Leader(nodes).view(POLICY, now, brake=brake, states=states)._replace(now=now)
     first, *_ = names
@@ -51,7 +51,7 @@ def is_held(brake, key, names, nodes, now=0, **known):
     loss, count = counted(brake, key, names, nodes, now, **known)
     for name in names:
         brake.record(key, name, now)
-    return decide(loss, math.inf, lambda: count, POLICY.config) is GateStep.BRAKE
+    return decide(loss, math.inf, lambda: count, POLICY.config) is Stage.BRAKE
 
 
 @pytest.mark.parametrize("key", [LABEL, TAINT, OutputKey(Kind.CONDITION, "GPUHealthy")], ids=str)

@@ -7,7 +7,7 @@ import pytest
 from nodefacts_core.config.cluster import Config
 from nodefacts_core.config.device_plugin import GpuConfig, GpuConfigs, Sharing
 from nodefacts_core.gate.causes import Causes
-from nodefacts_core.gate.decision import Action, Cause, GateStep, Loss, LossCount, Pool, decide
+from nodefacts_core.gate.decision import Action, Cause, Loss, LossCount, Pool, Stage, decide
 from nodefacts_core.gate.losses import losses_in
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.node.outputs import Kind, OutputKey
@@ -32,33 +32,25 @@ FEW, MANY = LossCount((Pool(100, 2),)), LossCount((Pool(100, 11),))
 @pytest.mark.parametrize(
     ("loss", "seen_for", "fleet", "step"),
     [
-        pytest.param(PLAIN, 9.9, FEW, GateStep.SETTLE, id="any-removal-settles"),
-        pytest.param(PLAIN, 10, MANY, GateStep.PASS, id="unprotected-is-never-braked"),
-        pytest.param(CARD, 119, FEW, GateStep.CONFIRM, id="protected-by-facts-is-confirmed"),
-        pytest.param(CARD, 120, FEW, GateStep.PASS, id="confirmed"),
-        pytest.param(EDIT, 9, MANY, GateStep.SETTLE, id="settles-before-a-hold-is-written"),
-        pytest.param(EDIT, 10, FEW, GateStep.PASS, id="protected-by-policy-only-settles"),
-        pytest.param(CARD, 120, MANY, GateStep.BRAKE, id="over-the-share"),
-        pytest.param(CARD, 120, LossCount((Pool(100, 10),)), GateStep.PASS, id="exactly-the-share"),
-        pytest.param(CARD, 120, LossCount((Pool(2, 2),)), GateStep.PASS, id="under-the-minimum"),
-        pytest.param(CARD, 120, LossCount((Pool(12, 3),)), GateStep.BRAKE, id="at-the-minimum"),
-        pytest.param(
-            EDIT, 10, LossCount((Pool(1, 1, True),)), GateStep.BRAKE, id="policy-takes-all"
-        ),
-        pytest.param(CARD, 120, LossCount(holding=True), GateStep.BRAKE, id="held-on-another-node"),
-        pytest.param(EDIT, 10, LossCount(is_complete=False), GateStep.COUNT, id="not-counted-yet"),
-        pytest.param(
-            replace(CARD, held=True), 0, FEW, GateStep.BRAKE, id="held-by-the-last-master"
-        ),
-        pytest.param(replace(PLAIN, held=True), 10, FEW, GateStep.PASS, id="no-longer-protected"),
-        pytest.param(replace(CARD, approved=True), 0, MANY, GateStep.PASS, id="approved"),
-        pytest.param(TAINT, 0, FEW, GateStep.PASS, id="a-taint-does-not-wait"),
-        pytest.param(
-            TAINT, 0, LossCount((Pool(100, 3), Pool(3, 3))), GateStep.BRAKE, id="gpu-pool"
-        ),
-        pytest.param(
-            replace(EDIT, action=Action.CHANGE), 0, MANY, GateStep.BRAKE, id="changed-value"
-        ),
+        pytest.param(PLAIN, 9.9, FEW, Stage.SETTLE, id="any-removal-settles"),
+        pytest.param(PLAIN, 10, MANY, Stage.PASS, id="unprotected-is-never-braked"),
+        pytest.param(CARD, 119, FEW, Stage.CONFIRM, id="protected-by-facts-is-confirmed"),
+        pytest.param(CARD, 120, FEW, Stage.PASS, id="confirmed"),
+        pytest.param(EDIT, 9, MANY, Stage.SETTLE, id="settles-before-a-hold-is-written"),
+        pytest.param(EDIT, 10, FEW, Stage.PASS, id="protected-by-policy-only-settles"),
+        pytest.param(CARD, 120, MANY, Stage.BRAKE, id="over-the-share"),
+        pytest.param(CARD, 120, LossCount((Pool(100, 10),)), Stage.PASS, id="exactly-the-share"),
+        pytest.param(CARD, 120, LossCount((Pool(2, 2),)), Stage.PASS, id="under-the-minimum"),
+        pytest.param(CARD, 120, LossCount((Pool(12, 3),)), Stage.BRAKE, id="at-the-minimum"),
+        pytest.param(EDIT, 10, LossCount((Pool(1, 1, True),)), Stage.BRAKE, id="policy-takes-all"),
+        pytest.param(CARD, 120, LossCount(holding=True), Stage.BRAKE, id="held-on-another-node"),
+        pytest.param(EDIT, 10, LossCount(is_complete=False), Stage.COUNT, id="not-counted-yet"),
+        pytest.param(replace(CARD, held=True), 0, FEW, Stage.BRAKE, id="held-by-the-last-master"),
+        pytest.param(replace(PLAIN, held=True), 10, FEW, Stage.PASS, id="no-longer-protected"),
+        pytest.param(replace(CARD, approved=True), 0, MANY, Stage.PASS, id="approved"),
+        pytest.param(TAINT, 0, FEW, Stage.PASS, id="a-taint-does-not-wait"),
+        pytest.param(TAINT, 0, LossCount((Pool(100, 3), Pool(3, 3))), Stage.BRAKE, id="gpu-pool"),
+        pytest.param(replace(EDIT, action=Action.CHANGE), 0, MANY, Stage.BRAKE, id="changed-value"),
     ],
 )
 def test_the_decision_with_the_defaults(loss, seen_for, fleet, step):
@@ -68,9 +60,9 @@ def test_the_decision_with_the_defaults(loss, seen_for, fleet, step):
 @pytest.mark.parametrize(
     ("config", "seen_for", "step"),
     [
-        pytest.param(Config(brake_enabled=False), 119, GateStep.CONFIRM, id="no-brake-still-waits"),
-        pytest.param(Config(brake_enabled=False), 120, GateStep.PASS, id="no-brake"),
-        pytest.param(Config(brake_confirm=0), 0, GateStep.BRAKE, id="no-wait-still-brakes"),
+        pytest.param(Config(brake_enabled=False), 119, Stage.CONFIRM, id="no-brake-still-waits"),
+        pytest.param(Config(brake_enabled=False), 120, Stage.PASS, id="no-brake"),
+        pytest.param(Config(brake_confirm=0), 0, Stage.BRAKE, id="no-wait-still-brakes"),
     ],
 )
 def test_the_waits_and_the_brake_are_turned_off_apart(config, seen_for, step):
@@ -80,7 +72,7 @@ def test_the_waits_and_the_brake_are_turned_off_apart(config, seen_for, step):
 def test_exactly_the_share_passes_whatever_the_share():
     for percent in range(3, 100):
         fleet, config = LossCount((Pool(100, percent),)), Config(brake_share=percent / 100)
-        assert decide(CARD, 120, lambda fleet=fleet: fleet, config) is GateStep.PASS
+        assert decide(CARD, 120, lambda fleet=fleet: fleet, config) is Stage.PASS
 
 
 def rules(*bodies, **config):

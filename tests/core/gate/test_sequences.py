@@ -7,7 +7,7 @@ import pytest
 from nodefacts_core.config.cluster import Config
 from nodefacts_core.config.device_plugin import GpuConfig, GpuConfigs, Sharing
 from nodefacts_core.facts.model import Facts, Feature, ok, unknown
-from nodefacts_core.gate.decision import GateStep
+from nodefacts_core.gate.decision import Stage
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.planning.policy import Policy
 from nodefacts_core.rules.engine import Engine
@@ -86,7 +86,7 @@ class OneNode:
         return self.node.labels
 
     def pending(self):
-        return {key.name: one.step for key, one in self.leader.states["n"].gate.pending.items()}
+        return {key.name: one.stage for key, one in self.leader.states["n"].gate.pending.items()}
 
 
 NO_PCI = facts_of("t4", pci_device=instances(), gpu_pci=instances())
@@ -115,10 +115,10 @@ def test_a_held_change_is_still_held_after_a_time_of_not_knowing(edit, label, be
     one = OneNode()
     before = one.node.labels[label]
     one.step(policy=edit)
-    assert one.pending()[label] is GateStep.BRAKE
+    assert one.pending()[label] is Stage.BRAKE
     one.step(**between)
     assert one.step(T4, edit, wait=LONG)[label] == before
-    assert one.pending()[label] is GateStep.BRAKE
+    assert one.pending()[label] is Stage.BRAKE
 
 
 @pytest.mark.parametrize(
@@ -156,7 +156,7 @@ def test_an_edit_of_the_default_workload_does_not_evict_the_driver(restarts):
         one.restart()
     one.step(policy=GUESTS, wait=LONG)
     assert one.node.labels[DRIVER] == "true"
-    assert one.pending() == {DRIVER: GateStep.BRAKE}
+    assert one.pending() == {DRIVER: Stage.BRAKE}
 
 
 def test_a_nodes_own_choice_of_workload_flows():
