@@ -58,7 +58,7 @@ def decode_feature(content: bytes) -> Feature:
         frozenset(message.flags.names) if message.HasField("flags") else None,
         _from_pairs(message.attributes) if message.HasField("attributes") else None,
         tuple(map(_from_pairs, items)) if message.HasField("instances") else None,
-        frozenset(message.unread),
+        frozenset(message.unread) or _ALL_READ,
         tuple(note[: limits.MAX_REASON_LENGTH] for note in message.notes),
     )
 
@@ -136,6 +136,8 @@ def _from_pairs(message: pb.Pairs) -> dict[str, str]:
 
 
 _first_copy = sharing(16384)
+# Each empty frozenset would take 216 bytes, and every node has sections of its own.
+_ALL_READ: frozenset[str] = frozenset()
 
 
 def shared(text: str) -> str:

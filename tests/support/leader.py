@@ -27,7 +27,7 @@ class Leader:
             self.brake.recall(node, now - self._booted, UNIX_TIME + now)
 
     def report(self, name, facts, now):
-        report = Report(facts, {}, now - self._booted, now - self._booted, "1.0")
+        report = Report(facts, (), now - self._booted, now - self._booted, "1.0")
         self.states[name] = self.states.get(name, UNHEARD).reported(report)
 
     def view(self, policy, now, **changes):

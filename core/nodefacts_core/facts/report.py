@@ -1,13 +1,13 @@
 """An agent's report, as the master holds it."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from nodefacts_core.facts.model import Facts, Section
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True, weakref_slot=True)
 class Content:
     """A parsed section. It lives for as long as some report refers to it."""
 
@@ -18,8 +18,12 @@ class Content:
 
 class Report(NamedTuple):
     facts: Facts
-    contents: Mapping[str, Content]
+    contents: Sequence[Content]
     # When the facts arrived, and when the agent last showed that it is alive, by the steady clock.
     received: float
     heard: float
     agent_version: str
+
+    def content_of(self, name: str) -> Content | None:
+        feature = self.facts[name].feature
+        return next((one for one in self.contents if one.section.feature is feature), None)

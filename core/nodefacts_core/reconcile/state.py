@@ -1,7 +1,7 @@
 """What the leader knows of one node alone, beside the Node itself, and how news changes that."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from nodefacts_core.base.errors import Problem
@@ -52,7 +52,7 @@ class NodeState(NamedTuple):
     damper: Damper = AT_REST
     refusals: Mapping[OutputKey, Refusal] = {}
     # Our keys that someone else has changed, until they are put back.
-    hand_edits: frozenset[OutputKey] = frozenset()
+    hand_edits: Collection[OutputKey] = ()
     template_awaited_since: float | None = None
     announced: AnnouncedFaults = AnnouncedFaults()
 
@@ -86,7 +86,7 @@ class NodeState(NamedTuple):
         """Someone else has written the Node."""
         owned = read_ownership(before.annotations).keys
         changed = (key for key in owned if before.value(key) != after.value(key))
-        return self._replace(hand_edits=self.hand_edits.union(changed))
+        return self._replace(hand_edits=frozenset((*self.hand_edits, *changed)))
 
     def contested_by(self, writers: Mapping[OutputKey, str], now: float) -> "NodeState":
         return self._replace(damper=self.damper._replace(writers=writers, writers_read_at=now))

@@ -77,7 +77,7 @@ def step(state: NodeState, node: LabelledNode, cluster: ClusterView) -> Step:
     if hash(line := notices.of_dry_run(reviewed)) != state.dry_run_logged:
         effects.append(LogLine(LogLevel.INFO, line))
     unwritten = len(reviewed.plan.changes)
-    state = state._replace(hand_edits=frozenset(), unwritten=unwritten, dry_run_logged=hash(line))
+    state = state._replace(hand_edits=(), unwritten=unwritten, dry_run_logged=hash(line))
     return Step(state, None, effects, requeue, reviewed)
 
 
@@ -92,7 +92,7 @@ def written(state: NodeState, taken: Step, now: float) -> tuple[NodeState, list[
         previous=previous,
         gate=state.gate.written(plan),
         damper=state.damper.written(writes_of(plan), _may_recur(reviewed, state.previous), now),
-        hand_edits=frozenset(),
+        hand_edits=(),
         write_error="",
         unwritten=0,
     )

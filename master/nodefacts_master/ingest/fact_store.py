@@ -89,7 +89,7 @@ class FactStore:
         state = self._states.get(name, UNHEARD)
         # A section that the agent does not send is unknown, so a rolling upgrade loses no label.
         before, facts = state.report, Facts(dict.fromkeys(SPECS, NOT_SENT))
-        contents = {}
+        contents = []
         for message in upload.message.sections:
             key = convert.shared(message.name)
             content = upload.have.get(message.digest)
@@ -100,14 +100,14 @@ class FactStore:
                 section = content.section
             elif section.state is SectionState.ABSENT:
                 section, content = ABSENT, None
-            elif section.blind and before and (content := before.contents.get(key)):
+            elif section.blind and before and (content := before.content_of(key)):
                 # A restarted agent has forgotten its last good facts. We have not.
                 age = before.facts[key].age + now - before.received
                 section = replace(section, feature=_feature(content), age=age)
             facts[key] = section
             if content:
-                contents[key] = content
-        _check_totals(contents.values())
+                contents.append(content)
+        _check_totals(contents)
         report = Report(facts, contents, now, now, convert.shared(agent_version[:64]))
         self._states[name] = state.reported(report)
 

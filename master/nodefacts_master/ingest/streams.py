@@ -121,10 +121,7 @@ class Streams:
         try:
             stream = await self._hello(context)
             name = stream.name
-            if self._authenticate:
-                token = _authorization(context)
-                with self._dialling.attempt(context.peer(), token):
-                    await self._authenticate(token, name)
+            await self._check_token(name, context)
             self._spend(name, 1)
             await self._take_place(stream)
             await self._converse(stream, context)
@@ -158,6 +155,12 @@ class Streams:
             )
         hello = message.hello
         return _Stream(hello.node_name, hello.agent_version[:64], Presence(hello.instance[:64]))
+
+    async def _check_token(self, name: str, context: Context) -> None:
+        if self._authenticate:
+            token = _authorization(context)
+            with self._dialling.attempt(context.peer(), token):
+                await self._authenticate(token, name)
 
     async def _take_place(self, stream: _Stream) -> None:
         """Refuses the stream if another agent reports for its node, and is alive."""
