@@ -188,7 +188,7 @@ class Master:
         return not self.dry_run and self._time_to_write() > 0
 
     def _warn(self, about: Mapping[str, str], reason: str, message: str, occasion: str) -> None:
-        if self._may_write():
+        if not self.dry_run:
             self._events.warn(about, reason, message, occasion)
 
     def _settings_for(self, name: str) -> Settings:

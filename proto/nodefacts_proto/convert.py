@@ -7,7 +7,7 @@ from google.protobuf.message import DecodeError
 
 from nodefacts_core.base.cache import sharing
 from nodefacts_core.base.errors import BadInput
-from nodefacts_core.facts.model import Feature, Section, SectionState
+from nodefacts_core.facts.model import ABSENT, TURNED_OFF, Feature, Section, SectionState
 from nodefacts_core.facts.settings import Settings
 from nodefacts_proto import limits
 from nodefacts_proto.v1 import facts_pb2 as pb
@@ -74,15 +74,22 @@ def encode_section(name: str, section: Section, content_digest: bytes) -> pb.Sec
     )
 
 
-def decode_section(message: pb.Section, feature: Feature | None) -> Section:
+def decode_section(message: pb.Section, content: Section | None) -> Section:
+    """`content` is the section that the message's digest names, as an ok one."""
     # A state from a later release is one that this release cannot draw conclusions from.
-    state = _FROM_WIRE.get(message.state, SectionState.UNKNOWN)
-    if state is SectionState.OK and feature is None:
-        raise BadInput(f"section {message.name!r} is ok but names no content")
-    if state is not SectionState.UNKNOWN:
-        return Section(state, feature if state is SectionState.OK else None)
-    reason = message.reason[: limits.MAX_REASON_LENGTH]
-    return Section(state, feature, reason, message.pending, _seconds(message.age_seconds))
+    match _FROM_WIRE.get(message.state, SectionState.UNKNOWN):
+        case SectionState.OK:
+            if content is None:
+                raise BadInput(f"section {message.name!r} is ok but names no content")
+            return content
+        case SectionState.ABSENT:
+            return ABSENT
+        case SectionState.UNKNOWN:
+            feature, age = content.feature if content else None, _seconds(message.age_seconds)
+            reason = message.reason[: limits.MAX_REASON_LENGTH]
+            # Codes do not travel, so this one reason is a word of the protocol.
+            code = TURNED_OFF.code if reason == TURNED_OFF.reason else None
+            return Section(SectionState.UNKNOWN, feature, reason, message.pending, age, code)
 
 
 def encode_settings(settings: Settings) -> pb.Settings:

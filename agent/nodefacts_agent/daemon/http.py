@@ -4,7 +4,8 @@ import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 
-from nodefacts_runtime.addresses import Address, check_free
+from nodefacts_core.base.errors import Failure
+from nodefacts_runtime.addresses import Address
 
 
 async def serve_health(address: Address, is_ready: Callable[[], bool]) -> asyncio.Server:
@@ -23,6 +24,10 @@ async def serve_health(address: Address, is_ready: Callable[[], bool]) -> asynci
                 await writer.drain()
         writer.close()
 
-    check_free(address, "--http")
     host, port = address
-    return await asyncio.start_server(answer, host or None, port)
+    try:
+        return await asyncio.start_server(answer, host or None, port)
+    except OSError as error:
+        raise Failure(
+            f"cannot listen on {host}:{port}: {error.strerror}; choose another --http"
+        ) from None

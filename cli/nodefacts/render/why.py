@@ -31,4 +31,4 @@ def print_why(views: Sequence[WhyView], skipped: Sequence[SkippedObject]) -> Non
             say(f"Not weighed: {', '.join(['free room', *view['notEvaluated']])}.", "dim")
     if podless := [one["object"] for one in skipped if not one["mayMakePods"]]:
         say()
-        say(f"SkippedObject, since they make no pods: {some(podless, 6)}.", "dim")
+        say(f"Skipped, since they make no pods: {some(podless, 6)}.", "dim")

@@ -63,6 +63,7 @@ class Code(Enum):
 
     # The agent's report leaves the section out, as in a rolling upgrade.
     NOT_SENT = auto()
+    TURNED_OFF = auto()
     # NVML answers and lists no GPU, although PCI has one.
     NO_DEVICES = auto()
 
@@ -84,6 +85,11 @@ class Section:
         """A blind section has neither fresh nor old facts, so nothing can be concluded from it."""
         return self.state is SectionState.UNKNOWN and self.feature is None
 
+    @property
+    def is_awaited(self) -> bool:
+        """A reading of it is on its way."""
+        return self.pending and self.code not in (Code.NOT_SENT, Code.TURNED_OFF)
+
 
 ABSENT = Section(SectionState.ABSENT)
 
@@ -97,7 +103,7 @@ def unknown(reason: str, *, pending: bool = False, code: Code | None = None) -> 
 
 
 # These two keep their labels as a pending section does, but no reading is on its way.
-TURNED_OFF = unknown("turned off by core.featureSources", pending=True)
+TURNED_OFF = unknown("turned off by core.featureSources", pending=True, code=Code.TURNED_OFF)
 NOT_SENT = unknown("this node's agent is too old to report it", pending=True, code=Code.NOT_SENT)
 
 
@@ -108,6 +114,11 @@ class Facts(dict[str, Section]):
 
     def __missing__(self, name: str) -> Section:
         return ABSENT
+
+    @property
+    def awaits_a_reading(self) -> bool:
+        """Whether the agent has yet to look at something, as in its first report."""
+        return any(one.is_awaited and one.blind for one in self.values())
 
     def flags(self, name: str) -> frozenset[str]:
         feature = self[name].feature

@@ -116,7 +116,7 @@ def _of_ports(facts: Facts, assessment: Assessment, shown: Shown) -> Verdict | N
         return Verdict(Status.DEGRADED, _listed(failures), failures, Remedy.INSPECT)
     if not facts.instances("health.port") and not assessment.baseline.ports:
         return None
-    if ports.pending or (assessment.doubts_ports and shown.are_ports_degraded):
+    if ports.is_awaited or (assessment.doubts_ports and shown.are_ports_degraded):
         return Verdict(Status.PENDING, ports.reason or "a fault may still be there")
     if ports.state is not SectionState.OK:
         return Verdict(Status.UNKNOWN, ports.reason or "the host shows no RDMA adapter now")

@@ -9,7 +9,7 @@ from nodefacts_core.config.cluster import Config
 from nodefacts_core.config.device_plugin import GpuConfigs
 from nodefacts_core.facts.catalog import SOURCES
 from nodefacts_core.facts.memo import Memo
-from nodefacts_core.facts.model import Code, Facts, Section, ok
+from nodefacts_core.facts.model import Facts, Section, ok
 from nodefacts_core.facts.nodefeature import NodeFeature
 from nodefacts_core.facts.settings import Settings
 from nodefacts_core.health.verdicts import Health
@@ -92,13 +92,6 @@ class Policy:
 
     def discovers(self, feature: str) -> bool:
         return Settings(disabled_sources=self.disabled).wants(feature)
-
-    def awaits_a_reading(self, report: Facts) -> bool:
-        """Whether the agent has yet to look at something, as in its first report."""
-        return any(
-            one.pending and one.blind and one.code is not Code.NOT_SENT and self.discovers(name)
-            for name, one in report.items()
-        )
 
     def own_facts(self, report: Facts) -> Facts:
         """A report without the sources that are turned off."""

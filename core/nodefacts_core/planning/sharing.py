@@ -7,7 +7,7 @@ from typing import NamedTuple
 import msgspec
 
 from nodefacts_core.base.cache import Cache
-from nodefacts_core.facts.model import Facts, Section, SectionState
+from nodefacts_core.facts.model import ABSENT, Facts, Section
 from nodefacts_core.facts.personal import PERSONAL, impersonal
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.node.outputs import Kind, OutputKey
@@ -120,7 +120,7 @@ def _facts_key(facts: Facts) -> bytes:
 
 
 def _section_key(section: Section) -> object:
-    if section.state is SectionState.ABSENT:
+    if section is ABSENT:
         return None
     content = section.feature and (section.feature.fingerprint, section.feature.notes)
     return section.state, section.reason, section.pending, section.age, content

@@ -67,7 +67,7 @@ def describe(key: OutputKey, desired: Desired) -> str:
 def _by_gate(so_far: Review, causes: Causes, cluster: ClusterView) -> Review:
     state, desired, report = so_far.state, so_far.desired, so_far.state.report
     # A node whose facts are still to come is no evidence that a loss is rare.
-    if not (desired.awaits_template or cluster.policy.awaits_a_reading(desired.inputs.facts)):
+    if not (desired.awaits_template or desired.inputs.facts.awaits_a_reading):
         state = state._replace(planned_under=cluster.policy)
     # A caller that sends one report and hangs up cannot be asked again, so its word stands.
     facts_read = report.received if report and report.agent_version else math.inf

@@ -6,15 +6,7 @@ from weakref import WeakValueDictionary
 
 from nodefacts_core.base.errors import BadInput, quoted
 from nodefacts_core.facts.catalog import SPECS
-from nodefacts_core.facts.model import (
-    ABSENT,
-    NOT_SENT,
-    Facts,
-    Feature,
-    Section,
-    SectionState,
-    unknown,
-)
+from nodefacts_core.facts.model import ABSENT, NOT_SENT, Facts, Section, SectionState, unknown
 from nodefacts_core.facts.report import Content, Report
 from nodefacts_core.planning.doubts import excess
 from nodefacts_core.reconcile.state import UNHEARD, NodeState
@@ -93,17 +85,15 @@ class FactStore:
         for message in upload.message.sections:
             key = convert.shared(message.name)
             content = upload.have.get(message.digest)
-            section = convert.decode_section(message, _feature(content))
+            section = convert.decode_section(message, content.section if content else None)
             if section.feature and (too_large := excess(key, section.feature)):
                 section, content = unknown(too_large), None
-            if section.state is SectionState.OK and content:
-                section = content.section
-            elif section.state is SectionState.ABSENT:
-                section, content = ABSENT, None
+            if section is ABSENT:
+                content = None
             elif section.blind and before and (content := before.content_of(key)):
                 # A restarted agent has forgotten its last good facts. We have not.
                 age = before.facts[key].age + now - before.received
-                section = replace(section, feature=_feature(content), age=age)
+                section = replace(section, feature=content.section.feature, age=age)
             facts[key] = section
             if content:
                 contents.append(content)
@@ -114,7 +104,3 @@ class FactStore:
     def heard(self, name: str, now: float) -> None:
         if name in self._states:
             self._states[name] = self._states[name].heard(now)
-
-
-def _feature(content: Content | None) -> Feature | None:
-    return content.section.feature if content else None

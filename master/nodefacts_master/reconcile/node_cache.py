@@ -11,7 +11,9 @@ from nodefacts_proto.convert import shared
 from nodefacts_runtime.kube.mirror import Seen, WatchMirror
 from nodefacts_runtime.kube.nodes import decode_node
 
-_first_copy = sharing(512)
+_first_record = sharing(512)
+# The API server keeps the keys and values of labels short, so all of them may be shared.
+_first_copy = sharing(4096)
 
 
 class NodeCache(WatchMirror[str, LabelledNode]):
@@ -26,7 +28,7 @@ class NodeCache(WatchMirror[str, LabelledNode]):
     def _to_store(self, before: LabelledNode | None, value: LabelledNode) -> LabelledNode:
         if before is not None and before == value:
             return replace(value, labels=before.labels, annotations=before.annotations)
-        labels = {shared(key): shared(text) for key, text in value.labels.items()}
+        labels = {_first_copy(key): _first_copy(text) for key, text in value.labels.items()}
         annotations = {shared(key): _one_copy(key, text) for key, text in value.annotations.items()}
         return replace(value, labels=labels, annotations=annotations)
 
@@ -34,4 +36,4 @@ class NodeCache(WatchMirror[str, LabelledNode]):
 def _one_copy(key: str, text: str) -> str:
     """Our records are long, and all but the history are the same on all nodes of one class."""
     is_shared = key.startswith(OURS) and key != HISTORY and len(text) < 16384
-    return _first_copy(text) if is_shared else text
+    return _first_record(text) if is_shared else text

@@ -74,8 +74,8 @@ class ClusterReadings:
         )
 
     def _has_reported_in_full(self, name: str) -> bool:
-        report, policy = self._fleet.state(name).report, self._fleet.policy_store.policy
-        return report is not None and not policy.awaits_a_reading(report.facts)
+        report = self._fleet.state(name).report
+        return report is not None and not report.facts.awaits_a_reading
 
 
 def _awaits_the_rules(pending: Pending) -> bool:

@@ -93,9 +93,10 @@ class Reconciler:
                 return Requeue(0, RequeueReason.REFUSAL)
             # No key is to blame, so it may be the history, which no label waits for.
             await self._write(taken.review.plan)
-        if name in states:
-            states[name], effects = written(states[name], taken, time.monotonic())
-            self.effects.carry_out(plan.node, effects)
+        # A write is told of even if the term has ended meanwhile, since no later step would.
+        after, effects = written(states.get(name, taken.state), taken, time.monotonic())
+        self.fleet.update(name, lambda _: after)
+        self.effects.carry_out(plan.node, effects)
         return taken.requeue
 
     async def _find_writers(self, name: str) -> None:

@@ -1,6 +1,7 @@
 """Nodes: reading them from JSON, and writing a plan to one."""
 
 from collections.abc import AsyncIterator, Iterable
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -170,7 +171,10 @@ async def read_named_node(cluster: Cluster, name: str) -> LabelledNode:
     except ApiError as error:
         if not error.is_not_found:
             raise
-    known = [node.name async for node in list_nodes(cluster)]
+    known = []
+    # Whoever may not list Nodes goes without the hint.
+    with suppress(ApiError):
+        known = [node.name async for node in list_nodes(cluster)]
     hint = did_you_mean(name, known) or "; see `kubectl get nodes`"
     raise BadInput(f"there is no node {quoted(name)}{hint}")
 

@@ -9,8 +9,6 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import grpc
-from cryptography.exceptions import UnsupportedAlgorithm
-from cryptography.x509 import ExtensionNotFound
 
 from nodefacts_core.base.errors import Failure
 from nodefacts_core.base.once import Once
@@ -115,7 +113,8 @@ class Tls:
                 known = stored or self.material
                 material = advance(known, options.names, lifetime, datetime.fromtimestamp(now, UTC))
             expires = expiry(material)
-        except (KeyError, ValueError, TypeError, UnsupportedAlgorithm, ExtensionNotFound) as error:
+        except Exception as error:
+            # The library's errors share no class, and one Secret must not end every replica.
             why = f"it lacks {error}" if isinstance(error, KeyError) else str(error)[:200]
             advice = "fix or empty it"
             raise Failure(f"Secret {options.secret} cannot be served: {why}; {advice}") from None

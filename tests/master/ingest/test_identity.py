@@ -133,6 +133,18 @@ def test_an_emptied_secret_gets_its_ca_back(cluster, kube):
     assert eventually(lambda: kube.get(SECRET).get("data"))["ca.key"] == ca_key
 
 
+def test_a_certificate_of_an_unknown_version_does_not_end_the_master(cluster, kube):
+    master = cluster.master("--tls-lifetime=60s", tls=True)
+    good = kube.get(SECRET)["data"]
+    der = ssl.PEM_cert_to_DER_cert(base64.b64decode(good["tls.crt"]).decode())
+    version_3, version_4 = b"\xa0\x03\x02\x01\x02", b"\xa0\x03\x02\x01\x03"
+    bad = ssl.DER_cert_to_PEM_cert(der.replace(version_3, version_4, 1))
+    kube.patch(SECRET, {"data": {"tls.crt": base64.b64encode(bad.encode()).decode()}})
+    master.says("Secret nodefacts-tls cannot be served")
+    kube.patch(SECRET, {"data": None})
+    assert eventually(lambda: kube.get(SECRET).get("data"))["ca.key"] == good["ca.key"]
+
+
 def test_a_supplied_secret_is_served_and_never_written(cluster, kube):
     kube.add_node("n")
     master = cluster.master("--tls-supplied", tls=True, wait=False)

@@ -131,6 +131,14 @@ def test_sections_that_an_agent_does_not_send_are_unknown(cluster, kube, extra):
     eventually(lambda: kube.labels("n") == before | {F + "seen": "yes"})
 
 
+def test_ports_that_an_agent_does_not_send_are_not_called_ok(cluster, kube):
+    master, (name,) = cluster.fleet(1, "h100-rdma")
+    kube.wait_for(name, {F + "rdma-health": "ok"})
+    sent = {key: one for key, one in facts_of("h100-rdma").items() if key != "health.port"}
+    master.report(name, Facts(sent))
+    kube.wait_for(name, {F + "rdma-health": "unknown"})
+
+
 def test_a_stream_that_ends_in_the_middle_of_a_report_leaves_no_section_behind(cluster):
     master, outbox = cluster.master(), Outbox()
     outbox.publish(facts_of("t4"))

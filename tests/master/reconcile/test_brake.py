@@ -4,9 +4,7 @@ import json
 
 import pytest
 
-from nodefacts_core.config.cluster import Config
 from nodefacts_core.facts.model import NOT_SENT, TURNED_OFF, Facts
-from nodefacts_core.planning.policy import Policy
 from tests.support.common import OURS, F, N, eventually, match
 from tests.support.kube import NFD_API
 from tests.support.machines import write
@@ -290,10 +288,23 @@ def test_agents_that_have_yet_to_probe_do_not_dilute_the_brake(cluster, kube, ch
 
 
 def test_a_section_that_will_never_come_is_not_waited_for():
-    awaits_a_reading = Policy(Config(feature_sources=("all", "-usb"))).awaits_a_reading
-    assert not awaits_a_reading(Facts({"usb.device": TURNED_OFF, "cpu.model": NOT_SENT}))
-    assert awaits_a_reading(without_nvml(facts_of("t4"), pending=True))
-    assert not awaits_a_reading(without_nvml(facts_of("t4")))
+    assert not Facts({"usb.device": TURNED_OFF, "cpu.model": NOT_SENT}).awaits_a_reading
+    assert without_nvml(facts_of("t4"), pending=True).awaits_a_reading
+    assert not without_nvml(facts_of("t4")).awaits_a_reading
+
+
+def test_one_faulty_node_is_tainted_although_the_others_still_have_a_source_off(cluster, kube):
+    terms = match("local.label", broken="Exists")
+    cluster.rule("r", {"name": "q", "taints": [EVICT], "matchFeatures": terms})
+    master, (first, *others) = cluster.fleet(
+        5, config={"core": {"featureSources": ["all", "-usb"]}}
+    )
+    master.report(first, facts_of("t4", local={"broken": "true"}))
+    for name in others:
+        master.report(name, Facts(facts_of("t4") | {"usb.device": TURNED_OFF}))
+    master.configure({"enableTaints": True})
+    eventually(lambda: "example.com/evict:NoExecute" in kube.taints(first) or kube.held())
+    assert kube.held() == []
 
 
 def test_one_faulty_node_is_tainted_once_the_others_have_arrived(cluster, kube):
