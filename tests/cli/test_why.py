@@ -87,3 +87,9 @@ def test_a_daemon_set_in_the_cluster(cluster, kube):
     assert view["matching"] == ["full"]
     assert view["stopped"] == [{"reason": "taint dedicated:NoSchedule", "nodes": ["kept"]}]
     assert "there is no Pod 'd'" in cli("why", "d", cluster.kubeconfig, status=2).stderr
+
+
+def test_an_object_that_makes_no_pods_is_named(flags, file):
+    config_map = file(json.dumps({"kind": "ConfigMap", "metadata": {"name": "c"}}), "other")
+    output = cli("why", *flags({}), "-f", config_map).stdout
+    assert "Skipped, since they make no pods: configmap/c." in output

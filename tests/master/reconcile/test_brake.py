@@ -296,12 +296,13 @@ def test_a_section_that_will_never_come_is_not_waited_for():
 def test_one_faulty_node_is_tainted_although_the_others_still_have_a_source_off(cluster, kube):
     terms = match("local.label", broken="Exists")
     cluster.rule("r", {"name": "q", "taints": [EVICT], "matchFeatures": terms})
-    master, (first, *others) = cluster.fleet(
-        5, config={"core": {"featureSources": ["all", "-usb"]}}
-    )
-    master.report(first, facts_of("t4", local={"broken": "true"}))
+    master, (first, *others) = cluster.fleet(5)
+    # A new master has no last good facts to put in the place of those that are turned off.
+    master.restart().configure({"core": {"featureSources": ["all", "-usb"]}})
     for name in others:
         master.report(name, Facts(facts_of("t4") | {"usb.device": TURNED_OFF}))
+    master.report(first, facts_of("t4", local={"broken": "true"}))
+    master.settle(first, *others)
     master.configure({"enableTaints": True})
     eventually(lambda: "example.com/evict:NoExecute" in kube.taints(first) or kube.held())
     assert kube.held() == []
