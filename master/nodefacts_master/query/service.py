@@ -1,33 +1,34 @@
 """The Query service: which function answers each method, and how its errors become statuses."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import Any, TypeVar
+from pkgutil import resolve_name
+from typing import Any
 
 import grpc
 import msgspec
 
 from nodefacts_core.base.errors import BadInput, Failure
 from nodefacts_master.master import Master
-from nodefacts_master.query.diff import diff
-from nodefacts_master.query.fleet import health, inventory, outliers
-from nodefacts_master.query.node import explanation, held_facts, node_labels
-from nodefacts_master.query.preflight import preflight
-from nodefacts_master.query.status import status
 from nodefacts_proto.limits import NOT_LEADER
 from nodefacts_proto.v1 import query_pb2 as pb
 from nodefacts_proto.v1.query_pb2_grpc import QueryServicer, add_QueryServicer_to_server
 
-R = TypeVar("R")
 _Context = grpc.aio.ServicerContext[Any, Any]
 
 
-def _method(answer: Callable[[Master, R], Awaitable[object]]) -> Any:
-    async def method(service: "QueryService", request: R, context: _Context) -> pb.Answer:
+def _function(name: str) -> Any:
+    """Each is imported when it is first asked for, since many masters never are."""
+    return resolve_name(f"nodefacts_master.query.{name}")
+
+
+def _method(function: str) -> Any:
+    async def method(service: "QueryService", request: object, context: _Context) -> pb.Answer:
         # A master that cannot get as far as leading still says why.
         is_stuck = isinstance(request, pb.StatusRequest) and bool(service.master.faults())
         async with _answering(service.master.leading or is_stuck, context):
-            return pb.Answer(json=msgspec.json.encode(await answer(service.master, request)))
+            view = await _function(function)(service.master, request)
+            return pb.Answer(json=msgspec.json.encode(view))
 
     return method
 
@@ -39,20 +40,20 @@ class QueryService(QueryServicer):
     def add_to(self, server: grpc.aio.Server) -> None:
         add_QueryServicer_to_server(self, server)
 
-    Status = _method(status)
-    Facts = _method(held_facts)
-    Explain = _method(explanation)
-    Labels = _method(node_labels)
-    Diff = _method(diff)
-    Preflight = _method(preflight)
-    Health = _method(health)
-    Outliers = _method(outliers)
+    Status = _method("status:status")
+    Facts = _method("node:held_facts")
+    Explain = _method("node:explanation")
+    Labels = _method("node:node_labels")
+    Diff = _method("diff:diff")
+    Preflight = _method("preflight:preflight")
+    Health = _method("fleet:health")
+    Outliers = _method("fleet:outliers")
 
     async def Inventory(
         self, request: pb.FleetRequest, context: _Context
     ) -> AsyncIterator[pb.Answer]:
         async with _answering(self.master.leading, context):
-            async for rows in inventory(self.master, request):
+            async for rows in _function("fleet:inventory")(self.master, request):
                 yield pb.Answer(json=msgspec.json.encode(rows))
 
 
