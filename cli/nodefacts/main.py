@@ -52,7 +52,7 @@ COMMANDS = {
         "preflight": "Show what taking over from NFD and GFD would change.",
         "adopt": "Take over the labels that NFD and GFD wrote.",
         "approve": "Let the changes that the brake holds go ahead.",
-        "accept": "Take nodes' present hardware as their baseline.",
+        "accept": "Take nodes' present hardware as their baseline, or close a fault by hand.",
         "prune": "Remove everything that nodefacts owns, and nothing else.",
     },
     "Run in the cluster": {

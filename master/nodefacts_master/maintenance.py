@@ -2,27 +2,24 @@
 
 import asyncio
 import logging
-import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any
 
 from nodefacts_core.base.errors import Failure, quoted
-from nodefacts_core.base.text import some
-from nodefacts_core.health.baseline import ACCEPTED, Baseline, read_baseline
-from nodefacts_core.maintenance.approval import accept
+from nodefacts_core.base.text import count, printable, some
+from nodefacts_core.health.acceptance import open_faults
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.node.outputs import OutputKey
-from nodefacts_core.node.ownership import BASELINE
+from nodefacts_core.node.ownership import stored_health
 from nodefacts_core.node.protection import Protection
 from nodefacts_core.planning.claims import checked_ownership
 from nodefacts_core.planning.plan import Plan
-from nodefacts_core.reports.health import Acceptance, AcceptView, accepted_by
 from nodefacts_master.policy.daemon_sets import list_readers
 from nodefacts_runtime.kube.cluster import ApiError, Cluster, tolerating
 from nodefacts_runtime.kube.leases import DRY_RUN, LEASE, held_leases
 from nodefacts_runtime.kube.listing import UNFINISHED_PODS, each
-from nodefacts_runtime.kube.nodes import list_nodes, patch_node, read_named_node, read_node
+from nodefacts_runtime.kube.nodes import list_nodes, patch_node, read_node
 from nodefacts_runtime.kube.patches import patches
 from nodefacts_runtime.waiting import in_parallel
 
@@ -31,10 +28,9 @@ log = logging.getLogger(__name__)
 NFD_LEASE = "nfd-master.nfd.kubernetes.io"
 _PARALLELISM = 10
 _ATTEMPTS = 8
+_LISTED_FAULTS = 5
 
 NodeStep = Callable[[LabelledNode], tuple[Plan, Collection[OutputKey]]]
-# How long the master is given to record the new baselines, so that they can be shown.
-_PATIENCE = 3.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,11 +50,11 @@ async def apply_everywhere(cluster: Cluster, step: NodeStep, dry_run: bool) -> l
     if dry_run:
         return [Result(node.name, keys[node.name]) for node in nodes]
     return await in_parallel(
-        nodes, lambda node: _apply(cluster, node, step, keys[node.name]), _PARALLELISM
+        nodes, lambda node: apply_to(cluster, node, step, keys[node.name]), _PARALLELISM
     )
 
 
-async def _apply(
+async def apply_to(
     cluster: Cluster, node: LabelledNode, step: NodeStep, keys: Collection[OutputKey]
 ) -> Result:
     failure = ""
@@ -95,6 +91,21 @@ async def warn_of_foreign_keys(cluster: Cluster) -> None:
             quoted(key.name),
             some(nodes),
         )
+
+
+async def warn_of_open_faults(cluster: Cluster) -> None:
+    """A command that drops a Node's record forgets the faults that only the record still shows."""
+    async for node in list_nodes(cluster):
+        if faults := open_faults(stored_health(node.annotations)):
+            listed = "; ".join(f"{fault} [{fault.check}]" for fault in faults[:_LISTED_FAULTS])
+            more = "; ..." if len(faults) > _LISTED_FAULTS else ""
+            log.warning(
+                "node %s has %s, whose record is dropped: %s%s. Cordon it to keep jobs off",
+                node.name,
+                count(len(faults), "open fault"),
+                printable(listed),
+                more,
+            )
 
 
 async def read_protection(cluster: Cluster) -> Protection:
@@ -153,33 +164,3 @@ def _is_nfd_master(pod: Any) -> bool:
         for word in (container["name"], *container.get("command", ())[:1])
     )
     return by_chart or labels.get("app") == "nfd-master" or "nfd-master" in programs
-
-
-async def accept_nodes(cluster: Cluster, names: Sequence[str], dry_run: bool) -> AcceptView:
-    """A name that is wrong stops all of them, before anything is written."""
-    nodes = [await read_named_node(cluster, name) for name in dict.fromkeys(names)]
-    results = [await _apply(cluster, node, accept, ()) for node in nodes if not dry_run]
-    failed = {result.node: result.error for result in results if result.error}
-    deadline = time.monotonic() + _PATIENCE
-    accepted: list[Acceptance] = []
-    for node in nodes:
-        if node.name not in failed:
-            before = read_baseline(node.annotations.get(BASELINE))
-            after = None if dry_run else await _recorded(cluster, node.name, deadline)
-            accepted.append(
-                {
-                    "name": node.name,
-                    "before": str(before),
-                    "after": str(after) if after else None,
-                    "accepted": accepted_by(before, after) if after else [],
-                }
-            )
-    return {"dryRun": dry_run, "nodes": accepted, "failed": failed}
-
-
-async def _recorded(cluster: Cluster, name: str, deadline: float) -> Baseline | None:
-    while (record := (await read_node(cluster, name)).annotations.get(BASELINE)) == ACCEPTED:
-        if time.monotonic() > deadline:
-            return None
-        await asyncio.sleep(0.05)
-    return read_baseline(record)

@@ -21,6 +21,7 @@ from nodefacts_master.reconcile.effects import Effects
 from nodefacts_master.reconcile.fleet import Fleet
 from nodefacts_master.reconcile.gauges import add_fleet_gauges
 from nodefacts_master.reconcile.groups import Groups
+from nodefacts_master.reconcile.holds import end_small_holds
 from nodefacts_master.reconcile.node_cache import NodeCache
 from nodefacts_master.reconcile.planner import Planner
 from nodefacts_master.reconcile.positions import Positions
@@ -138,11 +139,9 @@ class Master:
                 self._events.run(),
                 self._relabel(),
                 watch_for_silence(
-                    fleet,
-                    lambda name: name in self.streams,
-                    lambda: self.leading,
-                    self._queue_in_bulk,
+                    fleet, lambda name: name in self.streams, self._can_be_told, self._queue_in_bulk
                 ),
+                end_small_holds(self.planner, self._queue_in_bulk),
             ):
                 tasks.create_task(work)
             await fleet.cache.listed.wait()
@@ -184,6 +183,11 @@ class Master:
         """The seconds for which this master may still write."""
         return self._leadership.time_to_write() if self.leading else 0
 
+    def _can_be_told(self) -> bool:
+        """Whether an agent that dialled now would be heard."""
+        is_served = self._cluster.is_watching(NODES) and self.streams.can_check_tokens()
+        return self._time_to_write() > 0 and is_served
+
     def _may_write(self) -> bool:
         return not self.dry_run and self._time_to_write() > 0
 
@@ -193,9 +197,7 @@ class Master:
 
     def _settings_for(self, name: str) -> Settings:
         node, report = self.fleet.nodes.get(name), self.fleet.state(name).report
-        return self.policy_store.policy.settings(
-            node.labels if node else {}, report.facts if report else None
-        )
+        return self.policy_store.policy.settings(node, report.facts if report else None)
 
     def _queue_if_reported(self, name: str) -> None:
         if self.fleet.state(name).report:
@@ -237,6 +239,7 @@ class Master:
             self._node_added(after)
 
     def _node_gone(self, node: LabelledNode, is_replaced: bool) -> None:
+        self.fleet.node_gone(node)
         self._drop_state(node.name)
         self.fleet.brake.set_holds(node.name, ())
         # Of a deletion that the watch has missed, we know only that it came after that version.
@@ -246,6 +249,7 @@ class Master:
     def _node_added(self, node: LabelledNode) -> None:
         # The agent is asked again, since a Node with a new UID may be another machine.
         self._drop_state(node.name)
+        self.fleet.node_added(node)
         self.fleet.brake.set_holds(node.name, awaiting_approval(node))
         self.streams.push_settings(node.name)
         self.streams.ask_again(node.name)
@@ -255,7 +259,9 @@ class Master:
         if awaiting_approval(before) != awaiting_approval(after):
             self.fleet.brake.set_holds(name, awaiting_approval(after))
         self.streams.push_settings(name)
-        if self.fleet.state(name).report is None:
+        if (state := self.fleet.state(name)).report is None:
+            if state.is_silent and not our_write:
+                self.queue.add(name, Lane.REPAIR)
             return
         self.positions.refresh(name)
         if not our_write:
@@ -286,4 +292,4 @@ class Master:
             "1 while an edit of the configuration is refused.",
             lambda: bool(self.policy_store.errors),
         )
-        add_fleet_gauges(self.metrics, self.fleet)
+        add_fleet_gauges(self.metrics, self.fleet, lambda: self.leading)

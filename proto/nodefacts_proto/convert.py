@@ -101,6 +101,7 @@ def encode_settings(settings: Settings) -> pb.Settings:
         nvml_paused=settings.nvml_paused,
         follow_virtual_interfaces=settings.follow_virtual_interfaces,
         lldp_grace_period_seconds=settings.lldp_grace_period,
+        pause_is_overdue=settings.pause_is_overdue,
     )
 
 
@@ -113,6 +114,7 @@ def decode_settings(message: pb.Settings) -> Settings:
         message.nvml_paused,
         message.follow_virtual_interfaces,
         _seconds(message.lldp_grace_period_seconds) or Settings().lldp_grace_period,
+        message.pause_is_overdue,
     )
 
 

@@ -8,7 +8,6 @@ import pytest
 from nodefacts_core.facts.model import ABSENT, Facts, Feature, ok
 from nodefacts_core.fleet.member import Member
 from nodefacts_core.fleet.outliers import Comparison
-from nodefacts_core.health.assessment import Assessment
 from nodefacts_core.health.baseline import Baseline
 from nodefacts_core.health.verdicts import Health
 from tests.support.common import cli
@@ -139,7 +138,7 @@ def test_a_node_that_has_lost_its_only_gpu_keeps_its_make():
     bare = Facts(
         machine("t4") | dict.fromkeys(("accelerator.device", "gpu.pci", "gpu.device"), ABSENT)
     )
-    had_one = Health(Assessment(baseline=Baseline({"0000:10:00.0": 0})))
+    had_one = Health(baseline=Baseline({"nvidia": {"0000:10:00.0": 0}}))
     view = compared([*[machine("t4")] * 5, Member("lost", {}, bare, had_one), *[bare] * 5])
     assert [(one["node"], one["value"], one["usual"]) for one in view["outliers"]] == [
         ("lost", "0", "1")

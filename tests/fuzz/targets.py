@@ -80,7 +80,7 @@ def label(facts, policy=DEFAULT, third_parties=()):
     desired = with_mistakes(desired, ())
     result = plan(desired)
     msgspec.json.encode([labels_view(desired, True), [patch.body for patch in patches(result)]])
-    convert.encode_settings(policy.settings({}, facts)).SerializeToString()
+    convert.encode_settings(policy.settings(None, facts)).SerializeToString()
     return applied(result)
 
 

@@ -17,8 +17,8 @@ def state(name, answers, check, level, remedy, polls=1):
     return pytest.param(answers, check, level, remedy, polls, id=name)
 
 
-def fabric(name, level="fail", **fields):
-    return state(name, {"fabric": FABRIC | fields}, "fabric", level, "inspect", polls=2)
+def fabric(name, level="fail", polls=2, **fields):
+    return state(name, {"fabric": FABRIC | fields}, "fabric", level, "inspect", polls)
 
 
 @pytest.mark.parametrize(
@@ -84,9 +84,9 @@ def fabric(name, level="fail", **fields):
         fabric("fabric-in-progress", "warn", state=2),
         fabric("fabric-status", status="TIMEOUT"),
         fabric("fabric-bandwidth", health_mask=0x1A9),
-        fabric("fabric-recovery", health_mask=0x1A6),
+        fabric("fabric-recovery", polls=11, health_mask=0x1A6),
         fabric("fabric-route", health_mask=0x19A),
-        fabric("fabric-timeout", health_mask=0x16A),
+        fabric("fabric-timeout", polls=11, health_mask=0x16A),
         fabric("fabric-configuration", health_mask=0x4AA),
     ],
 )
@@ -131,7 +131,9 @@ def test_a_counter_that_rises(rig, part, counter, harmless, harmful, check):
         assert (rig.poll(), rig.facts) == (set(), quiet_facts)
     rig.gpu[part][counter] += harmful
     assert (rig.poll(), rig.labels) == ({(check, "warn")}, HEALTHY)
-    assert rig.poll(9) == {(check, "warn")}
+    assert rig.poll(5) == {(check, "warn")}
+    rig.restart_agent()
+    assert rig.poll(5) == {(check, "warn")}
     assert rig.poll() == set()
 
 
@@ -154,6 +156,8 @@ def test_an_aer_error_stays_until_the_reboot(rig, severity):
     path, total = f"{PCI}/{GPU}/aer_dev_{severity}", f"TOTAL_ERR_{severity.upper()}"
     rig.write(path, f"Undefined 0\nDLP 1\n{total} 1")
     assert rig.poll(3, every=86400) == {("pcie-aer", "warn")}
+    rig.restart_agent()
+    assert rig.poll() == {("pcie-aer", "warn")}
     assert f"a {severity} PCIe error" in rig.faults[0].detail
     rig.write(path, f"{total} 0")
     rig.reboot()
@@ -192,6 +196,7 @@ def test_an_adapter_that_leaves(rig):
     rig.remove("sys/class/infiniband/mlx5_0")
     assert (rig.poll(), rig.labels) == ({("port-hidden", "warn")}, HEALTHY)
     (rig.root / PCI / NIC / "driver").unlink()
+    assert (rig.poll(2), rig.labels) == (set(), HEALTHY)
     assert rig.poll() == {("port-missing", "fail")}
     rig.remove(f"{PCI}/{NIC}")
     assert (rig.poll(), rig.labels) == ({("port-missing", "fail")}, ("ok", None, "degraded"))
@@ -208,6 +213,8 @@ def test_a_ports_counters(rig, counter, harmless, harmful, check):
     assert rig.poll() == set()
     rig.write(f"{PORT}/counters/{counter}", harmful)
     assert (rig.poll(), rig.labels) == ({(check, "warn")}, HEALTHY)
+    assert rig.poll() == {(check, "warn")}
+    rig.restart_agent()
     assert rig.poll(every=3599) == {(check, "warn")}
     assert rig.poll() == set()
 
@@ -297,16 +304,18 @@ def test_a_gpu_that_is_lost_keeps_its_stronger_remedy(rig):
     rig.gpu["remapped_rows"] = {"failure": True}
     rig.poll()
     rig.gpu["errors"] = {"nvmlDeviceGetName": "GPU_IS_LOST"}
-    assert (rig.poll(), rig.labels) == ({("gpu-lost", "fail")}, ("degraded", "replace", "ok"))
+    assert rig.poll() == {("gpu-lost", "fail"), ("remap-failure", "fail")}
+    assert rig.labels == ("degraded", "replace", "ok")
 
 
-def test_an_xid_that_keeps_returning_is_one_fault(rig):
-    rig.log(xid(119))
-    assert [rig.poll(every=20) for _ in range(2)] == [{("xid", "fail")}, set()]
+def test_an_xid_that_keeps_returning_is_one_fault_until_it_has_been_quiet(rig):
     for _ in range(5):
         rig.log(xid(119))
-        assert [rig.poll(every=20) for _ in range(2)] == [{("xid", "fail")}] * 2
-    assert rig.poll(10) == set()
+        assert [rig.poll(every=600) for _ in range(2)] == [{("xid", "fail")}] * 2
+    assert rig.poll(every=1199) == {("xid", "fail")}
+    assert (rig.poll(every=1), rig.labels) == ({("xid", "warn")}, HEALTHY)
+    rig.log(xid(119))
+    assert (rig.poll(), rig.labels) == ({("xid", "fail")}, ("degraded", "reset", "ok"))
 
 
 def test_links_that_have_trained_are_judged_again_at_once(rig):

@@ -33,6 +33,7 @@ def test_links_and_ports_train_after_a_boot(rig):
     rig.reboot()
     stays_quiet(rig, 8)
     rig.write("proc/uptime", "601.00 9000.00")
+    assert rig.poll() == {("port-down", "fail")}
     assert rig.poll() == {("nvlink-down", "fail"), ("fabric", "fail"), ("port-down", "fail")}
 
 
@@ -54,11 +55,11 @@ def test_an_upgrade_of_the_adapters_driver(rig):
     stays_quiet(rig, 3)
 
 
-def test_a_pause(rig):
+def test_what_nvml_says_in_a_pause(rig):
     paused = {N + "gpu.deploy.client": "paused-for-mig-change"}
     rig.node = patched(rig.node, {"metadata": {"labels": paused}})
-    rig.remove(f"{PCI}/{GPU}")
     del rig.nvml["devices"][3]
+    rig.nvml["devices"][0].update(nvlinks=0, recovery_action=1)
     stays_quiet(rig, 3)
 
 
@@ -305,7 +306,7 @@ def test_a_real_h100s_ports(box):
     rig = Rig(box("h100"))
     unpacked(rig, "ib-h100")
     stays_quiet(rig, 3)
-    assert len(rig.desired.health.assessment.baseline.ports) == 9
+    assert len(rig.desired.health.baseline.ports) == 9
 
 
 @needs_shared

@@ -5,18 +5,28 @@ import socket
 
 from nodefacts_agent.host.reader import Host
 from nodefacts_agent.host.trees import DiskTree
+from nodefacts_agent.signals.boot import BOOT_ID
 from nodefacts_agent.signals.kernel_log import KernelLog
+from tests.support.common import OURS
 from tests.support.health import xid
 
 
-def test_repeats_change_no_fact(rig):
-    rig.gpu["recovery_action"] = 1
-    rig.log(xid(119, "pid=1, name=a, Timeout 1"))
+def test_repeats_are_one_event_and_are_written_once_a_minute(rig):
+    rig.log(xid(79, "pid=1, name=a, Fallen 1"))
     rig.poll()
-    facts = rig.facts
-    rig.log(*(xid(119, f"pid={number}, name=b, Timeout {number}") for number in range(5000)))
-    rig.poll()
-    assert rig.facts == facts
+    rig.log(*(xid(79, f"pid={number}, name=b, Fallen {number}") for number in range(5000)))
+    rig.poll(every=59)
+    (event,) = rig.facts.instances("health.log")
+    assert (event["first"], event["last"], event["text"][-8:]) == ("0", "5000", "Fallen 1")
+    assert not rig.plan
+    rig.poll(every=1)
+    assert (list(rig.plan.records), rig.plan.changes) == ([OURS + "health"], {})
+
+
+def test_a_programs_errors_write_nothing(rig):
+    rig.log(xid(13), xid(31), xid(13))
+    assert rig.poll() == set()
+    assert not rig.plan
 
 
 def test_a_flood_of_programs_errors_is_bounded_and_leaves_room_for_a_fault(rig):
@@ -34,9 +44,10 @@ def test_a_line_waits_for_its_end(rig):
     assert rig.poll() == {("xid", "warn")}
 
 
-def test_a_file_that_begins_again_is_a_new_boot(rig):
+def test_without_a_boot_id_a_file_that_begins_again_is_a_new_boot(rig):
+    (rig.root / BOOT_ID).unlink()
     rig.log(xid(79))
-    rig.poll()
+    assert rig.poll() == {("xid", "fail")}
     rig.machine.write("dev/kmsg", "6,0,0,-;Linux version 6.8.0\n" * 20)
     assert rig.poll() == set()
 

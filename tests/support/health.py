@@ -25,7 +25,7 @@ from nodefacts_core.planning.desired import Inputs
 from nodefacts_core.planning.plan import plan
 from nodefacts_core.planning.policy import Policy
 from nodefacts_core.rules.engine import Engine
-from nodefacts_fakes.hardware.folders import log_to_kernel
+from nodefacts_fakes.hardware.folders import log_to_kernel, reboot
 from nodefacts_fakes.hardware.nvml import FakeNvml
 from tests.support.common import F
 from tests.support.planning import applied
@@ -35,6 +35,7 @@ PCI = "sys/bus/pci/devices"
 PORT = "sys/class/infiniband/mlx5_0/ports/1"
 _READ = (
     "gpu.pci",
+    "gpu.machine",
     "accelerator.device",
     "amd.card",
     "network.infiniband",
@@ -79,7 +80,7 @@ class Rig:
             shutil.rmtree(place)
 
     def reboot(self):
-        self.machine.write("dev/kmsg", "6,0,0,-;Linux version 6.8.0\n")
+        reboot(self.root)
         self.restart_agent()
 
     def accept(self):
@@ -99,7 +100,7 @@ class Rig:
 
     @property
     def faults(self):
-        return self.desired.health.assessment.confirmed
+        return self.desired.health.faults
 
     @property
     def labels(self):

@@ -7,12 +7,13 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from nodefacts_agent.daemon.following import follow_log
-from nodefacts_agent.daemon.probing import LONG_PAUSE, SLOW_PROBE, Probing, needs_watching
+from nodefacts_agent.daemon.probing import PAUSED, SLOW_PROBE, Probing, needs_watching
 from nodefacts_agent.daemon.schedule import ProbeRule, Reply, Round, Schedule
 from nodefacts_agent.daemon.uplink import Outbox
 from nodefacts_agent.nvml.reading import Reading
 from nodefacts_agent.nvml.runner import SLOW_START
 from nodefacts_agent.reading.scanner import Machine, Scanner
+from nodefacts_agent.signals.xids import News
 from nodefacts_agent.sources.base import NOT_YET
 from nodefacts_core.base.once import Once
 from nodefacts_core.facts.catalog import FEATURES, NVML_FEATURES, SOURCES
@@ -27,6 +28,8 @@ log = logging.getLogger(__name__)
 DEBOUNCE = 0.05
 # Each probe is a process, so a storm of device events must not run them back to back.
 PROBE_PAUSE = 0.5
+# A line of the kernel log that keeps coming is reported no more often than this.
+REPEAT_PAUSE = 1.0
 
 _ON_PCI = frozenset({"pci", "gpu", "accelerator"})
 
@@ -41,7 +44,7 @@ class Discovery:
         self._facts = Facts(dict.fromkeys(FEATURES, NOT_YET))
         self._facts["network.lldp"] = ABSENT
         self._read_at: dict[str, float] = {}
-        self._configured = asyncio.Event()
+        self._configured, self._reconfigured = asyncio.Event(), asyncio.Event()
         self._schedule = Schedule()
         self._woken = asyncio.Event()
         self._probe_due = asyncio.Event()
@@ -49,6 +52,8 @@ class Discovery:
         self._probing = Probing()
         self._fingerprint_at_probe: object = None
         self._said = Once()
+        self._next_repeat = 0.0
+        self._repeat_timer: asyncio.TimerHandle | None = None
 
     def configure(self, settings: Settings) -> None:
         if self._configured.is_set() and settings == self.settings:
@@ -58,21 +63,20 @@ class Discovery:
                 "NVML probing %s",
                 "pauses for the GPU Operator" if settings.nvml_paused else "resumes",
             )
-            self._probing.set_paused(settings.nvml_paused, time.monotonic())
             if settings.nvml_paused:
                 self._health.gpus.interrupt()
-                asyncio.get_running_loop().call_later(LONG_PAUSE + 1, self.wake, ["gpu"])
         self.settings = settings
         self._schedule.interval = settings.interval
         self._configured.set()
-        if self._probe and (settings.nvml_paused or not settings.wants("gpu.device")):
+        self._reconfigured.set()
+        if self._probe and not settings.may_probe:
             self._probe.cancel()
         self.wake(SOURCES, Reply.AFTER_FILES)
 
     def refresh(self) -> None:
         """Read everything again. The master ends a wait on the report, so NVML must be new too."""
         answers = self._facts["gpu.device"].state is SectionState.OK
-        if answers and self._outbox.report and self.settings.wants("gpu.device"):
+        if answers and self._outbox.report and self.settings.may_probe_at_once:
             # The master also asks to learn whether this agent is alive, and a probe can be slow.
             self._outbox.heartbeat()
             self.wake(SOURCES, Reply.AFTER_PROBE)
@@ -103,16 +107,25 @@ class Discovery:
             tasks.create_task(self._read_nvml())
 
     def _store_log(self) -> None:
-        xids = self._health.log.xids
-        has_changed, xids.has_changed = xids.has_changed, False
-        needs_probe, xids.needs_probe = xids.needs_probe, False
+        news = self._health.log.xids.news
         if not self._outbox.report or not self.settings.wants("health.log"):
             return
-        is_news = has_changed or self._facts["health.log"].state is SectionState.UNKNOWN
-        if is_news and self._store({"health.log": self._health.log_section(self._facts)}):
+        if news is News.REPEAT and (left := self._next_repeat - time.monotonic()) > 0:
+            if self._repeat_timer is None:
+                self._repeat_timer = asyncio.get_running_loop().call_later(left, self._store_repeat)
+            return
+        self._health.log.xids.news = News.NONE
+        if news is News.REPEAT:
+            self._next_repeat = time.monotonic() + REPEAT_PAUSE
+        is_news = news is not News.NONE or self._facts["health.log"].state is SectionState.UNKNOWN
+        if is_news and self._store(self._health.log_sections(self._facts)):
             self._publish()
-        if needs_probe:
+        if news is News.FAULT:
             self._probe_due.set()
+
+    def _store_repeat(self) -> None:
+        self._repeat_timer = None
+        self._store_log()
 
     async def _read_files(self) -> None:
         while True:
@@ -130,8 +143,8 @@ class Discovery:
         if cards and cards.feature and cards != before and not due.sources >= _ON_PCI:
             # A card's link or driver has changed, as it does when the card falls off the bus.
             self.wake(_ON_PCI)
-        if settings.nvml_paused:
-            sections |= dict.fromkeys(NVML_FEATURES, self._probing.paused_section(time.monotonic()))
+        if settings.nvml_paused and not settings.pause_is_overdue:
+            sections |= dict.fromkeys(NVML_FEATURES, PAUSED)
         elif due.probe is not ProbeRule.NEVER:
             pci = sections.get("gpu.pci", self._facts["gpu.pci"])
             is_new = pci.feature != self._facts["gpu.pci"].feature
@@ -141,7 +154,7 @@ class Discovery:
             if is_new or self._is_probe_due(due.probe):
                 self._probe_due.set()
         changed = self._store(sections)
-        changed |= self._store({"health.log": self._health.log_section(self._facts)})
+        changed |= self._store(self._health.log_sections(self._facts))
         if not settings.follow_virtual_interfaces:
             changed.discard("network.virtual")
         if changed or Reply.AFTER_FILES in due.reply:
@@ -163,11 +176,14 @@ class Discovery:
     async def _read_nvml(self) -> None:
         while True:
             await self._probe_due.wait()
-            while quiet := self._probing.quiet_for(time.monotonic()):
-                await asyncio.sleep(quiet)
+            while quiet := self._probing.quiet_for(time.monotonic(), self.settings.nvml_paused):
+                self._reconfigured.clear()
+                await wait_at_most(self._reconfigured.wait(), quiet)
             self._probe_due.clear()
-            if self.settings.nvml_paused or not self.settings.wants("gpu.device"):
+            if not self.settings.may_probe:
                 continue
+            if self.settings.nvml_paused:
+                self._probe_due.set()  # The next one follows as soon as the pause allows.
             self._probe = asyncio.create_task(self._probe_once())
             try:
                 await asyncio.wait([self._probe])

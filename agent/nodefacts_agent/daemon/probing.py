@@ -1,8 +1,9 @@
 """When NVML may be probed. The clock is an argument."""
 
+import math
 from dataclasses import dataclass
 
-from nodefacts_core.facts.model import Facts, Section, SectionState, unknown
+from nodefacts_core.facts.model import Facts, SectionState, unknown
 
 # The Operator's driver manager removes the modules one by one, with one try each, and a probe
 # would hold the next one open.
@@ -11,13 +12,10 @@ UNLOAD_QUIET = 20.0
 SLOW_PROBE = 5.0
 # After a slow probe, the poll skips NVML for this many times as long, up to a limit.
 _BACKOFF_FACTOR, _MAX_BACKOFF = 20, 600.0
-LONG_PAUSE = 3600.0
+# A pause that is overdue may have been forgotten, so NVML is then probed this often.
+OVERDUE_PAUSE = 600.0
 
-_PAUSED = unknown("the GPU Operator has paused NVML on this node", pending=True)
-_PAUSED_FOR_LONG = unknown(
-    "the GPU Operator has kept NVML paused on this node for over an hour, so its GPU labels may be "
-    "old; look for an nvidia.com/gpu.deploy label that says paused-for, and at the driver's pod"
-)
+PAUSED = unknown("the GPU Operator has paused NVML on this node", pending=True)
 
 
 def needs_watching(facts: Facts, are_gpus_calm: bool, is_log_followed: bool) -> bool:
@@ -27,7 +25,7 @@ def needs_watching(facts: Facts, are_gpus_calm: bool, is_log_followed: bool) -> 
         return False
     if nvml.state is SectionState.UNKNOWN or facts.unread("gpu.device") or not are_gpus_calm:
         return True
-    # The kernel log is what tells of a lost GPU, and a probe is what clears its Xids.
+    # The kernel log is what tells of a lost GPU, and a probe is what shows a reset.
     if not is_log_followed or facts.instances("health.log"):
         return True
     is_mig_pending = any(
@@ -43,29 +41,20 @@ class Probing:
     owes_report: bool = False
     _quiet_until: float = 0
     _backoff_until: float = 0
-    _paused_since: float | None = None
+    _probed_at: float = -math.inf
 
     def driver_is_leaving(self, now: float) -> None:
         self._quiet_until = now + UNLOAD_QUIET
 
-    def quiet_for(self, now: float) -> float:
+    def quiet_for(self, now: float, is_paused: bool = False) -> float:
         """Return the seconds for which no probe at all may start."""
-        return max(self._quiet_until - now, 0)
+        until = max(self._quiet_until, self._probed_at + OVERDUE_PAUSE if is_paused else 0)
+        return max(until - now, 0)
 
     def probed(self, seconds: float, now: float) -> None:
         backoff = min(seconds * _BACKOFF_FACTOR, _MAX_BACKOFF) if seconds > SLOW_PROBE else 0
-        self._backoff_until = now + backoff
+        self._probed_at, self._backoff_until = now, now + backoff
 
     def is_backing_off(self, now: float) -> bool:
         """Whether the poll should leave NVML out. An event or the master still starts a probe."""
         return now < self._backoff_until
-
-    def set_paused(self, paused: bool, now: float) -> None:
-        if not paused:
-            self._paused_since = None
-        elif self._paused_since is None:
-            self._paused_since = now
-
-    def paused_section(self, now: float) -> Section:
-        is_long = self._paused_since is not None and now - self._paused_since >= LONG_PAUSE
-        return _PAUSED_FOR_LONG if is_long else _PAUSED

@@ -108,7 +108,7 @@ class Scanner:
         facts = Facts(await self.read_files(SOURCES, settings))
         if settings.wants("health.log"):
             self.health.log.read_all()
-            facts["health.log"] = self.health.log_section(facts)
+            facts |= self.health.log_sections(facts)
         return facts
 
     async def read_everything(self, settings: Settings) -> Facts:
@@ -116,9 +116,6 @@ class Scanner:
         if settings.wants("gpu.device"):
             started = time.monotonic()
             facts |= self.health.after_probe(await self.read_nvml(facts, settings), facts, started)
-        # No later probe will show that an Xid was mended.
-        self.health.log.xids.probed({}, time.monotonic())
-        facts["health.log"] = self.health.log_section(facts)
         return Facts({name: facts[name] for name in sorted(facts) if settings.wants(name)})
 
     async def _in_thread(self, look_for_nvml: Callable[[], T]) -> T | Exception:

@@ -14,6 +14,8 @@ from nodefacts_core.facts.model import MORE, Feature
 # Anything else, such as 0 or 63, comes from a link that is asleep, virtual or gone.
 _WIDTHS = ("1", "2", "4", "8", "12", "16", "32")
 _AER_FILES = {"fatal": "aer_dev_fatal", "nonfatal": "aer_dev_nonfatal"}
+# Such an error may never come again, so it is reported for longer than a failover takes.
+_AER_HOLD = 300.0
 
 
 class _Card(NamedTuple):
@@ -23,9 +25,8 @@ class _Card(NamedTuple):
 
 class CardHistory:
     def __init__(self) -> None:
-        # An error counts until the next boot.
         self._errors: defaultdict[tuple[str, str], Trend] = defaultdict(
-            lambda: Trend(math.inf, math.inf)
+            lambda: Trend(math.inf, _AER_HOLD)
         )
         # By address, what stays the same for as long as a device is there.
         self._cards: dict[str, _Card | None] = {}

@@ -8,13 +8,11 @@ from typing import NamedTuple
 
 from nodefacts_agent.nvml.features import UNSUPPORTED
 from nodefacts_agent.nvml.probe_health import CALLS as HEALTH_CALLS
-from nodefacts_agent.nvml.reading import FabricInfo, NvmlDevice, Pcie
+from nodefacts_agent.nvml.reading import NvmlDevice, Pcie
 from nodefacts_agent.signals.trends import Trend
 from nodefacts_core.facts.model import MORE, Feature, Instance
+from nodefacts_core.health.waits import TRAINING_SECONDS
 
-# NVLinks and ports train for minutes after a boot, a driver's start or a GPU's reset.
-SETTLING = 600.0
-_QUIET = 600.0
 _CALLS = (*HEALTH_CALLS, "nvmlDeviceGetNvLinkState", "nvmlDeviceGetGpuFabricInfo")
 _MENDED_BY_A_RESET = {"recovery_action": "0", "ecc_uncorrected": "false", "remap_pending": "false"}
 # The fabric's states "not started" and "in progress".
@@ -36,23 +34,15 @@ class _Poll:
 
 
 def _each_minute() -> Trend:
-    return Trend(60, _QUIET)
-
-
-class _Links(NamedTuple):
-    up: int | None
-    fabric: FabricInfo | None
+    return Trend(60)
 
 
 @dataclass(slots=True)
 class _Gpu:
     last: Instance | None = None
-    links: _Links | None = None
     most_links: int | None = None
     has_mig: bool = False
     settles_at: float = -math.inf
-    # Since when a call about its health has been failing.
-    failing_since: float | None = None
     polls: deque[_Poll] = field(default_factory=lambda: deque(maxlen=1200))
     nvlink_retries: Trend = field(default_factory=_each_minute)
     nvlink_crc: Trend = field(default_factory=_each_minute)
@@ -85,7 +75,7 @@ class GpuHistory:
         for state in states.instances or ():
             name, device = state.get("pci_address", state["index"]), devices[int(state["index"])]
             gpu = self._gpus.setdefault(name, _Gpu())
-            seen.append(_Seen(name, gpu, device, _despite_errors(gpu, device, state, now)))
+            seen.append(_Seen(name, gpu, device, state))
         # One GPU's links end at the others, so whatever restarts it makes all of them train.
         listed = {one.name for one in seen}
         has_returned = self._listed is not None and not listed <= self._listed
@@ -96,15 +86,14 @@ class GpuHistory:
         instances = []
         for _, gpu, device, state in seen:
             if has_restarted:
-                gpu.settles_at = now + SETTLING
-            gpu.last, gpu.has_mig = state, _has_mig(device)
+                gpu.settles_at = now + TRAINING_SECONDS
+            gpu.last, gpu.has_mig = {**(gpu.last or {}), **state}, _has_mig(device)
             found = {**state, **_over_time(gpu, device, now)}
-            if _are_links_moving(gpu, device, now) or is_booting:
+            if _are_links_training(gpu, device, now) or is_booting:
                 found["settling"] = "true"
             instances.append(found)
-        # A call that never works must not keep a node degraded for ever.
-        failing = (one.gpu.failing_since for one in seen)
-        is_doubted = any(since is not None and now - since < SETTLING for since in failing)
+        # A call that fails does not say that its fault is gone.
+        is_doubted = any(_has_failing_call(one.device) for one in seen)
         self.is_calm = not is_doubted and all(map(_is_calm, seen, instances))
         return replace(states, instances=instances, unread=frozenset({MORE} if is_doubted else ()))
 
@@ -125,15 +114,8 @@ def _is_calm(seen: _Seen, state: Instance) -> bool:
     return not (has_fault or is_slow or lacks_links or is_joining)
 
 
-def _despite_errors(gpu: _Gpu, device: NvmlDevice, state: Instance, now: float) -> Instance:
-    """A call that fails does not say that its fault is gone."""
-    failed = {call for call, code in device.errors.items() if code not in UNSUPPORTED}
-    if failed.isdisjoint(_CALLS):
-        gpu.failing_since = None
-        return state
-    if gpu.failing_since is None:
-        gpu.failing_since = now
-    return {**(gpu.last or {}), **state}
+def _has_failing_call(device: NvmlDevice) -> bool:
+    return any(call in _CALLS and code not in UNSUPPORTED for call, code in device.errors.items())
 
 
 def _has_mig(device: NvmlDevice) -> bool:
@@ -151,22 +133,24 @@ def _was_reset(seen: _Seen) -> bool:
     return any(mended) or seen.gpu.has_mig != _has_mig(seen.device)
 
 
-def _are_links_moving(gpu: _Gpu, device: NvmlDevice, now: float) -> bool:
-    """Links count once two probes agree on them, and their time to train is over."""
-    before, gpu.links = gpu.links, _Links(device.nvlinks, device.fabric)
+def _are_links_training(gpu: _Gpu, device: NvmlDevice, now: float) -> bool:
+    """The time for that ends early once the links are all back."""
     up = device.nvlinks or 0
     has_joined = device.fabric is None or device.fabric.state not in _JOINING
     if gpu.most_links and up >= gpu.most_links and has_joined:
         gpu.settles_at = -math.inf
     if now >= gpu.settles_at:
         gpu.most_links = max(gpu.most_links or 0, up)
-    return now < gpu.settles_at or before not in (None, gpu.links)
+    return now < gpu.settles_at
 
 
 def _over_time(gpu: _Gpu, device: NvmlDevice, now: float) -> dict[str, str]:
     found = {}
     if slowdown := _lasting_slowdown(gpu.polls, device.throttle_reasons or 0, now):
         found["slowdown"] = slowdown
+    elif slowing := gpu.polls[-1].slowdown:
+        # This keeps a slowdown open while a restarted agent cannot yet tell that it lasts.
+        found["slowing"] = slowing
     errors, pcie = device.nvlink_errors, device.pcie or Pcie()
     retries = errors.replay + errors.recovery if errors else None
     is_retrying = gpu.nvlink_retries.is_alarming(retries, 0, now)

@@ -1,6 +1,7 @@
 """Reading the kernel log from this boot's first record: the device, or a fixture's plain file."""
 
 import errno
+import math
 import os
 import stat
 import time
@@ -8,8 +9,9 @@ from collections.abc import Callable
 
 from nodefacts_agent.host.reader import Host
 from nodefacts_agent.host.trees import DiskTree
-from nodefacts_agent.signals.messages import Parser
-from nodefacts_agent.signals.xids import Xids
+from nodefacts_agent.signals.boot import boot_id, uptime
+from nodefacts_agent.signals.messages import DRIVER_LOADED, Parser
+from nodefacts_agent.signals.xids import Stamp, Xids
 from nodefacts_agent.sources.base import NOT_YET
 from nodefacts_core.facts.model import ABSENT, Section, ok, unknown
 
@@ -27,7 +29,9 @@ class KernelLog:
         self.xids = Xids()
         # The open device. A plain file is opened for each read, since it may be replaced.
         self.descriptor: int | None = None
-        self.parser = Parser()
+        self._parser = Parser()
+        # This is in seconds since the boot.
+        self.driver_loaded_at = 0.0
         self._is_caught_up = False
         self._error = ""
         # Whether there is a log, and its last read worked.
@@ -49,11 +53,22 @@ class KernelLog:
             self._is_caught_up = True
             return False
         if b"NVRM" in data or b"SXid" in data:
-            now = self._clock() if self._is_caught_up else None
-            for line in data.decode(errors="replace").split("\n"):
-                if line and (message := self.parser.parse(line)):
-                    self.xids.add(message, now)
+            self._take(data.decode(errors="replace"))
         return True
+
+    def _take(self, text: str) -> None:
+        host, parser, now = Host(self._tree), self._parser, self._clock()
+        boot = boot_id(host)
+        # A line that comes while the log is followed is new. The others' age is in their time.
+        running_for = math.inf if self._is_caught_up else uptime(host)
+        for line in text.split("\n"):
+            if not (line and (message := parser.parse(line))):
+                continue
+            is_dated = parser.seconds > 0 and running_for < math.inf
+            age = max(int(running_for - parser.seconds), 0) if is_dated else 0
+            self.xids.add(message, Stamp(boot, parser.sequence, age), now)
+            if message.kind == DRIVER_LOADED:
+                self.driver_loaded_at = parser.seconds
 
     def read_all(self) -> None:
         while self.read_some():
@@ -102,8 +117,8 @@ class KernelLog:
 
     def _lines_of_file(self, descriptor: int) -> bytes:
         if os.pread(descriptor, len(self._tail), self._offset - len(self._tail)) != self._tail:
-            # The file has begun again, which stands for a reboot.
-            self._offset, self._tail = 0, b""
+            # The file has begun again, as after a reboot or when the ring has wrapped.
+            self._offset, self._tail, self._parser = 0, b"", Parser()
             self.xids.clear()
         data = os.pread(descriptor, _CHUNK, self._offset)
         # A line that is still being written waits for its end. A saved file may lack the last one.

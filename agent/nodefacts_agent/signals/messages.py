@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
+DRIVER_LOADED = "load"
 FALLEN_OFF_THE_BUS = 79
 RECOVERY_ACTION_CHANGED = 154
 _NVLINK_ERRORS = range(144, 151)
@@ -13,7 +14,7 @@ _LONGEST_TEXT = 200
 
 # Only facility 0, which is a priority below 8, is the kernel's. It gives any other to a program
 # that writes to the device.
-_KERNELS = re.compile(r"[0-7],[0-9]+,(?P<microseconds>[0-9]{1,20}),[^;]*;")
+_KERNELS = re.compile(r"[0-7],(?P<sequence>[0-9]{1,18}),(?P<microseconds>[0-9]{1,20}),[^;]*;")
 _ANY_RECORD = re.compile(r"[0-9]+,[0-9]+,")
 # All are matched at the start of a message, since other messages of the kernel quote users' text.
 _ADDRESS = r"(?:PCI:)?(?P<slot>[0-9a-fA-F]{4,8}(?::[0-9a-fA-F]{2}){2})(?:\.(?P<function>[0-7]))?"
@@ -29,7 +30,7 @@ _NEW_ACTION = re.compile(r"changed from .* to 0x(?P<action>[0-9a-f]{1,4})\b")
 
 
 class Message(NamedTuple):
-    # xid for a GPU, sxid for an NVSwitch.
+    # It is xid for a GPU, sxid for an NVSwitch, or DRIVER_LOADED.
     kind: str
     device: str
     code: int
@@ -45,12 +46,15 @@ class Parser:
 
     def __init__(self) -> None:
         self._start: list[str] = []
-        # In seconds since the boot.
-        self.driver_loaded_at = 0.0
+        # These are of the latest record. Its time is in seconds since the boot.
+        self.sequence, self.seconds = -1, 0.0
 
     def parse(self, line: str) -> Message | None:
         if header := _KERNELS.match(line):
             text = line[header.end() :].strip()
+            # The kernel's numbers only rise. In a file that was pieced together, the order counts.
+            self.sequence = max(int(header["sequence"]), self.sequence + 1)
+            self.seconds = int(header["microseconds"]) / 1e6
         elif self._start and not _ANY_RECORD.match(line):
             text = line.strip()
         else:
@@ -63,7 +67,7 @@ class Parser:
                 "sxid", _device(found), int(found["code"]), _clean(text), _severity(text)
             )
         if header and text.startswith("NVRM: loading NVIDIA"):
-            self.driver_loaded_at = int(header["microseconds"]) / 1e6
+            return Message(DRIVER_LOADED, "", 0, "")
         return self._fallen_off(text)
 
     def _fallen_off(self, text: str) -> Message | None:
@@ -82,9 +86,10 @@ class Parser:
         return None
 
 
-def log_records(messages: Iterable[str]) -> bytes:
+def log_records(messages: Iterable[str], first: int = 0, seconds: float = 0) -> bytes:
     """Write messages as /dev/kmsg gives the kernel's own warnings."""
-    return "".join(f"4,{number},0,-;{text}\n" for number, text in enumerate(messages)).encode()
+    numbered, microseconds = enumerate(messages, first), int(seconds * 1e6)
+    return "".join(f"4,{number},{microseconds},-;{text}\n" for number, text in numbered).encode()
 
 
 def _xid(found: re.Match[str], text: str) -> Message:

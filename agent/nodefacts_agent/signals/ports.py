@@ -1,4 +1,4 @@
-"""The ports of InfiniBand and RoCE adapters, and how long each has been up or down."""
+"""The ports of InfiniBand and RoCE adapters."""
 
 import re
 from collections.abc import Iterator
@@ -10,9 +10,6 @@ from nodefacts_agent.sources.base import Absent
 from nodefacts_agent.sources.network import ADAPTERS, physical_adapters
 from nodefacts_core.facts.model import Feature
 
-# A switch that restarts, or a subnet manager that fails over, is back sooner than this.
-DOWN_FOR = 240.0
-UP_FOR = 600.0
 _HOUR, _DAY = 3600.0, 86400.0
 _MOST_FLAPS_A_DAY = 2
 _MOST_SYMBOL_ERRORS_AN_HOUR = 120
@@ -23,47 +20,37 @@ _SATURATED = 255
 @dataclass(slots=True)
 class _Port:
     is_active: bool
-    since: float
-    # It was down when the agent started, for who knows how long.
-    was_found_down: bool
-    has_failed: bool = False
+    # It has been down ever since this agent saw the machine boot.
+    is_untrained: bool
     # Falls that were seen while the adapter's own counter could count no more.
     falls: int = 0
-    flaps: Trend = field(default_factory=lambda: Trend(_DAY, _HOUR))
-    symbol_errors: Trend = field(default_factory=lambda: Trend(_HOUR, _HOUR))
+    flaps: Trend = field(default_factory=lambda: Trend(_DAY))
+    symbol_errors: Trend = field(default_factory=lambda: Trend(_HOUR))
 
-    def link(self, is_active: bool, is_booting: bool, now: float) -> str:
-        if is_active != self.is_active:
-            self.is_active, self.since, self.was_found_down = is_active, now, False
+    def link(self, is_active: bool, is_booting: bool) -> str:
+        """How long a port has been down is in the Node's record, which outlives the agent."""
+        self.is_active = is_active
         if is_active:
-            if now - self.since >= UP_FOR:
-                self.has_failed = False
-            return "recovering" if self.has_failed else "up"
-        if now - self.since >= DOWN_FOR and not is_booting:
-            self.has_failed = True
-        return "down" if self.has_failed or self.was_found_down else "dropped"
+            self.is_untrained = False
+            return "up"
+        return "down" if self.is_untrained and not is_booting else "dropped"
 
 
 class PortHistory:
     def __init__(self) -> None:
         self._ports: dict[str, _Port] = {}
-        self._is_first = True
 
     def read(self, host: Host, is_booting: bool, now: float) -> Feature:
         """Read the feature `health.port`."""
-        is_first, self._is_first = self._is_first, False
         instances, ports = [], {}
         for place in _physical_ports(host):
             folder = f"{ADAPTERS}/{place['name']}/ports/{place['port']}"
             states = _states(host, folder)
             is_active = states.get("state") == "ACTIVE"
             key = f"{place.get('device', place['name'])}/{place['port']}"
-            new = _Port(is_active, now, was_found_down=is_first and not is_booting)
-            port = ports[key] = self._ports.get(key, new)
+            port = ports[key] = self._ports.get(key) or _Port(is_active, is_untrained=is_booting)
             found = place | states | _errors(host, folder, port, is_active, now)
-            found["link"] = (
-                port.link(is_active, is_booting, now) if "state" in states else "dropped"
-            )
+            found["link"] = port.link(is_active, is_booting) if "state" in states else "dropped"
             if is_booting:
                 found["settling"] = "true"
             instances.append(found)

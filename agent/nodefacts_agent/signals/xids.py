@@ -1,20 +1,37 @@
-"""This boot's Xids, with repeats folded, and whether the driver has recovered from each."""
+"""This boot's Xids, with repeats folded. The master says what they mean, and when each ends."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from enum import IntEnum, auto
 from typing import NamedTuple
 
-from nodefacts_agent.signals.messages import Message, log_records
+from nodefacts_agent.signals.messages import DRIVER_LOADED, Message, log_records
 from nodefacts_core.facts.model import Feature
 from nodefacts_core.health.xids import HARMLESS_XIDS
 
-# The driver logs an Xid before it has decided on an action, so a probe just after it is too early.
-DECIDING = 5.0
-# An Xid that returns, although the driver has never asked for an action, must be quiet for longer.
-RELAPSE = 600.0
 # Programs' own errors get half of the room, so that they never push out a fault.
 _MOST_ENTRIES = 512
+
+
+class News(IntEnum):
+    """What the log has brought since the last report. The members go from least to most urgent."""
+
+    NONE = auto()
+    # A fault's line has come again. Such reports are spaced out.
+    REPEAT = auto()
+    # A program's error has come for the first time.
+    NOTICE = auto()
+    # It is reported at once, and a probe follows.
+    FAULT = auto()
+
+
+class Stamp(NamedTuple):
+    """Where a line is in the log."""
+
+    boot: str
+    sequence: int
+    # The seconds for which it had been there when it was read.
+    age: int
 
 
 class _Key(NamedTuple):
@@ -22,94 +39,100 @@ class _Key(NamedTuple):
     device: str
     code: int
     severity: str
+    recovery_action: int | None
 
 
 @dataclass(slots=True)
-class _LoggedXid:
-    # The first, so that a repeat changes nothing.
+class _Event:
+    # The words are those of the first line.
     message: Message
-    last_seen: float
-    # None for one from before the agent's time, until a probe shows whether a reset has followed.
-    is_recovered: bool | None
-    quiet_time: float = DECIDING
-    # A probe since its return has not said "no action".
-    is_backed: bool = False
+    first: int
+    last: Stamp
+    # When the last line was read, by the steady clock.
+    read_at: float
+    # What the probes since then have shown of the GPU's recovery action.
+    probed: str = ""
 
 
 class Xids:
     def __init__(self) -> None:
-        self._entries: dict[_Key, _LoggedXid] = {}
-        # Set by any change, and by one that is worth a probe. The reader clears them.
-        self.has_changed = self.needs_probe = False
+        self._events: dict[_Key, _Event] = {}
+        self.news = News.NONE
+        # This is the line with which the driver was last loaded.
+        self.driver_line: Stamp | None = None
+        # This is the sequence number of the last line that may have ended a fault.
+        self._turning_point = -1
 
     def clear(self) -> None:
-        self._entries.clear()
-        self.has_changed = True
+        self._events.clear()
+        self.driver_line, self._turning_point = None, -1
+        self.news = max(self.news, News.NOTICE)
 
-    def add(self, message: Message, now: float | None) -> None:
-        """`now` is None for a record that was in the log when it was opened."""
-        key = _Key(message.kind, message.device, message.code, message.severity)
-        is_harmless = message.kind == "xid" and message.code in HARMLESS_XIDS
-        seen_at, is_recovered = (-math.inf, None) if now is None else (now, False)
-        before = self._entries.pop(key, None)
-        if before is None and len(self._entries) >= _room(is_harmless):
+    def add(self, message: Message, stamp: Stamp, now: float) -> None:
+        if message.kind == DRIVER_LOADED:
+            self.driver_line, self._turning_point = stamp, stamp.sequence
+            self.news = max(self.news, News.NOTICE)
             return
-        if message.recovery_action == 0:
-            is_recovered = True
-            self._recover(message.device, math.inf)
-        if before and before.message.recovery_action == message.recovery_action:
-            message = before.message
-        entry = self._entries[key] = _LoggedXid(message, seen_at, is_recovered)
-        if before and before.is_recovered and not before.is_backed:
-            entry.quiet_time = RELAPSE
-        elif before and not before.is_recovered:
-            entry.quiet_time, entry.is_backed = before.quiet_time, before.is_backed
-        if before is None or (before.message, before.is_recovered) != (message, is_recovered):
-            self.has_changed = True
-            self.needs_probe |= not is_harmless
+        key = _Key(
+            message.kind, message.device, message.code, message.severity, message.recovery_action
+        )
+        is_harmless = message.kind == "xid" and message.code in HARMLESS_XIDS
+        before = self._events.pop(key, None)
+        if before is None and len(self._events) >= _room(is_harmless):
+            return
+        if before is None or before.last.boot != stamp.boot:
+            self._events[key], is_repeat = _Event(message, stamp.sequence, stamp, now), False
+        else:
+            self._events[key] = _Event(before.message, before.first, stamp, now)
+            is_repeat = before.last.sequence >= self._turning_point
+        if message.recovery_action is not None and not is_repeat:
+            self._turning_point = stamp.sequence
+        if is_harmless:
+            self.news = max(self.news, News.NONE if is_repeat else News.NOTICE)
+        else:
+            self.news = max(self.news, News.REPEAT if is_repeat else News.FAULT)
 
     def probed(self, actions: Mapping[str, int | None], started: float) -> None:
         """Take in each GPU's recovery action, from a probe that started at the given time."""
-        for device, action in actions.items():
-            if action == 0:
-                self._recover(device, started)
-        for key, entry in self._entries.items():
-            if actions.get(key.device) != 0 and not entry.is_recovered:
-                entry.quiet_time, entry.is_backed = DECIDING, True
-            if entry.is_recovered is None:
-                entry.is_recovered, self.has_changed = False, True
-
-    def _recover(self, device: str, at: float) -> None:
-        for key, entry in self._entries.items():
-            is_quiet = entry.last_seen + entry.quiet_time <= at
-            if key.device == device and is_quiet and not entry.is_recovered:
-                entry.is_recovered, self.has_changed = True, True
+        for key, event in self._events.items():
+            action = actions.get(key.device)
+            if action is not None and event.read_at <= started and event.probed != "asked":
+                event.probed = "asked" if action else "unasked"
 
     def feature(self) -> Feature | None:
         """Return `health.log`, or None if the log has no Xid."""
-        instances = [_instance(entry) for _, entry in sorted(self._entries.items())]
-        return Feature(instances=instances) if instances else None
+        events = sorted(self._events.values(), key=lambda event: event.first)
+        return Feature(instances=[_instance(event) for event in events]) if events else None
 
     def as_log(self) -> bytes:
-        """Write records that give these entries again, in the order of their last repeats."""
-        return log_records(entry.message.text for entry in self._entries.values())
+        """Write records that give these events again, in the order of their last repeats."""
+        lines = [(event.last.sequence, event.message.text) for event in self._events.values()]
+        if lines and self.driver_line:
+            lines.append((self.driver_line.sequence, "NVRM: loading NVIDIA Kernel Module"))
+        return log_records(text for _, text in sorted(lines))
 
 
 def _room(is_harmless: bool) -> int:
     return _MOST_ENTRIES // 2 if is_harmless else _MOST_ENTRIES
 
 
-def _instance(entry: _LoggedXid) -> dict[str, str]:
-    message = entry.message
+def _instance(event: _Event) -> dict[str, str]:
+    message = event.message
     found = {
         "kind": message.kind,
         "device": message.device,
         "code": str(message.code),
-        "recovered": {True: "true", False: "false", None: "unknown"}[entry.is_recovered],
         "text": message.text,
+        "first": str(event.first),
+        "last": str(event.last.sequence),
+        # In a rolling upgrade, this keeps an older master from taking a mended Xid for a new one.
+        "recovered": "unknown",
     }
-    if message.severity:
-        found["severity"] = message.severity
-    if message.recovery_action is not None:
-        found["recovery_action"] = str(message.recovery_action)
-    return found
+    optional = {
+        "severity": message.severity,
+        "recovery_action": "" if message.recovery_action is None else str(message.recovery_action),
+        "boot": event.last.boot,
+        "age": str(event.last.age or ""),
+        "probed": event.probed,
+    }
+    return found | {name: value for name, value in optional.items() if value}

@@ -2,25 +2,54 @@ import click
 
 from nodefacts import options
 from nodefacts.cluster import on_cluster
+from nodefacts.options import option
 from nodefacts.render.health import print_accepted
 from nodefacts.render.takeover import require_written
 from nodefacts.render.terminal import show
-from nodefacts_master.maintenance import accept_nodes
+from nodefacts_core.base.errors import BadInput, did_you_mean, quoted
+from nodefacts_core.health.checks import CHECKS
+from nodefacts_master.accepting import accept_nodes
 from nodefacts_runtime.kube.target import Kubeconfig
 
 
 @click.command()
 @click.argument("nodes", nargs=-1, required=True, metavar="NODE...")
+@option(
+    "--fault",
+    "checks",
+    multiple=True,
+    metavar="CHECK",
+    help="Close the open faults of this check, such as xid, and leave the baseline. Repeatable.",
+)
 @options.dry_run
 @options.kubeconfig
 @options.output
-def accept(nodes: tuple[str, ...], dry_run: bool, kubeconfig: Kubeconfig, output: str) -> None:
-    """Take nodes' present hardware as their baseline.
+def accept(
+    nodes: tuple[str, ...],
+    checks: tuple[str, ...],
+    dry_run: bool,
+    kubeconfig: Kubeconfig,
+    output: str,
+) -> None:
+    """Take nodes' present hardware as their baseline, or close a fault by hand.
 
     A Node remembers the most GPUs, NVLinks and active RDMA ports that it has had, and less is a
-    fault. Run this when hardware was taken out on purpose. It clears no other fault.
+    fault. Run this when hardware was taken out on purpose.
+
+    With --fault it closes faults whose repair nodefacts cannot see. Evidence that is still there
+    opens them again, and the exit status is then 1. Old lines of the kernel log do not.
+
+    \b
+    nodefacts accept gpu-07 --dry-run
+    nodefacts accept gpu-07 --fault xid
     """
+    for check in checks:
+        if check not in CHECKS:
+            hint = did_you_mean(check, CHECKS) or "; `nodefacts health NODE` names each in brackets"
+            raise BadInput(f"there is no check {quoted(check)}{hint}")
     names = [options.node_name(name.removeprefix("node/")) for name in nodes]
-    view = on_cluster(kubeconfig, lambda api: accept_nodes(api, names, dry_run))
-    show(output, view, lambda: print_accepted(view))
+    view = on_cluster(kubeconfig, lambda api: accept_nodes(api, names, checks, dry_run))
+    show(output, view, lambda: print_accepted(view, is_of_faults=bool(checks)))
     require_written(view["failed"])
+    if checks and any(node["reopened"] for node in view["nodes"]):
+        raise SystemExit(1)

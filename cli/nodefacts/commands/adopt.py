@@ -11,6 +11,7 @@ from nodefacts_master.maintenance import (
     refuse_beside_master,
     refuse_beside_nfd,
     warn_of_foreign_keys,
+    warn_of_open_faults,
 )
 from nodefacts_runtime.kube.client import Api
 from nodefacts_runtime.kube.target import Kubeconfig
@@ -34,6 +35,7 @@ def adopt(undo: bool, dry_run: bool, kubeconfig: Kubeconfig, output: str) -> Non
             return await apply_everywhere(api, takeover.adopt, dry_run)
         await refuse_beside_master(api, dry_run)
         await warn_of_foreign_keys(api)
+        await warn_of_open_faults(api)
         return await apply_everywhere(api, takeover.hand_back, dry_run)
 
     words = ("hand back", "Handed back") if undo else ("adopt", "Adopted")

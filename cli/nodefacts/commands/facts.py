@@ -61,7 +61,7 @@ def facts(
 def _read(node_name: str, config: tuple[Path, ...], hardware: dict[str, Any]) -> FeaturesJson:
     policy = load_policy(config)
     machine = open_machine(node_name, **hardware)
-    found = run(Scanner(machine).read_everything(policy.settings({})))
+    found = run(Scanner(machine).read_everything(policy.settings()))
     for problem in reading_problems(found):
         log.warning("%s", problem)
     health = health_alone(found, policy, recorded_annotations(machine))

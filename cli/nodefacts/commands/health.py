@@ -60,7 +60,7 @@ def health(
 def _read(config: tuple[Path, ...], hardware: dict[str, Any]) -> HealthView:
     policy = load_policy(config)
     machine = open_machine("", **hardware)
-    facts = run(Scanner(machine).read_everything(policy.settings({})))
+    facts = run(Scanner(machine).read_everything(policy.settings()))
     name = str(hardware["fake"] or hardware["root"] or "this machine")
     notes = [facts["health.log"].reason] if facts["health.log"].reason else []
     found = health_alone(facts, policy, recorded_annotations(machine))

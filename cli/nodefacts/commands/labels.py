@@ -103,7 +103,7 @@ def labels(
     else:
         machine = open_machine(node_name, **hardware)
         subject = replace(subject, annotations=recorded_annotations(machine))
-        found, requests = run(Scanner(machine).read_everything(policy.settings({}))), []
+        found, requests = run(Scanner(machine).read_everything(policy.settings())), []
     trial = run(try_out(subject, found, policy, requests, files))
     if stable:
         sibling = run(try_out(subject, sibling_of(found), policy, requests, files))

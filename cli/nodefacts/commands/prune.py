@@ -21,6 +21,7 @@ from nodefacts_master.maintenance import (
     read_protection,
     refuse_beside_master,
     warn_of_foreign_keys,
+    warn_of_open_faults,
 )
 from nodefacts_runtime.kube.client import Api
 from nodefacts_runtime.kube.target import Kubeconfig
@@ -65,6 +66,7 @@ def prune(inherited: bool, force: bool, dry_run: bool, kubeconfig: Kubeconfig, o
         if not force:
             await refuse_beside_master(api, dry_run)
         await warn_of_foreign_keys(api)
+        await warn_of_open_faults(api)
         return await apply_everywhere(api, pruning.prune, dry_run)
 
     results = on_cluster(kubeconfig, work)

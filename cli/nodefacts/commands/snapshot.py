@@ -13,7 +13,7 @@ from nodefacts_agent.host.trees import SNAPSHOT_BASELINE
 from nodefacts_agent.reading.snapshot import save, take_snapshot
 from nodefacts_core.base.errors import BadInput
 from nodefacts_core.base.text import count
-from nodefacts_core.health.baseline import read_baseline, write_baseline
+from nodefacts_core.health.baseline import read_baseline
 from nodefacts_core.node.ownership import BASELINE
 from nodefacts_core.reports.views import SnapshotView
 
@@ -39,10 +39,10 @@ def snapshot(
     out, and so is all of the kernel log but the GPU driver's errors. The files in features.d
     and custom.d are kept, so look at them before sharing it.
     """
-    record = write_baseline(read_baseline(baseline))
+    record = read_baseline(baseline).text
     if baseline and not record:
         raise BadInput(f"--baseline names no hardware; give the value of the annotation {BASELINE}")
-    settings = load_policy(config).settings({})
+    settings = load_policy(config).settings()
     tree, warnings = run(take_snapshot(open_machine("", **hardware), settings))
     if record:
         tree.add(SNAPSHOT_BASELINE, record.encode())

@@ -53,10 +53,11 @@ async def try_out(
 
     sandbox = Sandbox(on_failure=give_up)
     engine = Engine(sandbox.render)
+    inputs = Inputs(node, facts, policy, engine, time.time(), third_parties, is_read_once=True)
     rendering = asyncio.create_task(sandbox.run())
     try:
         while True:
-            desired = derive(Inputs(node, facts, policy, engine, time.time(), third_parties))
+            desired = derive(inputs)
             groups = run_groups(files, desired)
             if sandbox.idle.is_set():
                 return Trial([*files.all_rules, *policy.config.custom_rules], desired, groups)

@@ -1,13 +1,29 @@
 """Faults by node and device."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import Literal
 
 from nodefacts.render.terminal import Cell, heading, say, styled, table
-from nodefacts_core.base.text import count
-from nodefacts_core.reports.health import AcceptView, FaultLine, HealthView, NodeHealth, is_failing
+from nodefacts_core.base.text import count, some
+from nodefacts_core.health.checks import CHECKS
+from nodefacts_core.health.life import State
+from nodefacts_core.reports.health import (
+    Acceptance,
+    AcceptView,
+    FaultLine,
+    HealthView,
+    NodeHealth,
+    is_failing,
+)
 
 _STYLES = {"fail": "red", "warn": "yellow"}
+_REMARKS: dict[str, str] = {
+    State.RECOVERING: "It reads clean now, and has yet to stay so.",
+    State.UNVERIFIED: "It is unverified until the driver is up, so no rule sees it.",
+    State.UNBACKED: "The driver has asked for no reset, so it only warns after 30 quiet minutes.",
+    State.FADED: "The driver has asked for no reset, and it has been quiet for 30 minutes.",
+}
 _UNCHECKED, _BARE = "with GPUs that no check covers", "with no GPU or RDMA adapter"
 
 
@@ -41,8 +57,11 @@ def _print_node(node: NodeHealth, in_full: bool, first: bool) -> None:
     for fault in node["faults"]:
         level = styled(fault["level"], _STYLES.get(fault["level"], ""))
         rows.append((_device(fault), level, f"{fault['detail']} [{fault['check']}]"))
+        if remark := _REMARKS.get(fault.get("state", "")):
+            rows.append(("", "", remark))
         rows.append(("", "", f"Next: {fault['nextStep']}."))
         if in_full:
+            rows += [("", "", styled(text, "dim")) for text in _particulars(fault)]
             rows.append(("", "", styled(f"It clears {fault['clears']}.", "dim")))
     for fault in node["unconfirmed"]:
         detail = f"{fault['detail']} [{fault['check']}]"
@@ -57,6 +76,14 @@ def _print_node(node: NodeHealth, in_full: bool, first: bool) -> None:
     if in_full and node["conditions"]:
         pairs = ", ".join(f"{name}={status}" for name, status in node["conditions"].items())
         say(f"Conditions: {pairs}.", "dim", indent=2)
+
+
+def _particulars(fault: FaultLine) -> Iterator[str]:
+    if uuid := fault.get("uuid"):
+        serial = f", with the serial number {fault['serial']}" if fault.get("serial") else ""
+        yield f"The card is {uuid}{serial}."
+    if since := fault.get("since"):
+        yield f"It began at {since}."
 
 
 def _device(fault: FaultLine) -> str:
@@ -82,11 +109,33 @@ def _standing(node: NodeHealth) -> str:
     return "healthy" if node["gpu"] or node["rdma"] else _BARE
 
 
-def print_accepted(view: AcceptView) -> None:
-    later = "what it has now" if view["dryRun"] else "what its agent next reports to a master"
-    rows = [(node["name"], node["before"], node["after"] or later) for node in view["nodes"]]
-    table(("NODE", "BASELINE WAS", "WOULD BE" if view["dryRun"] else "IS NOW"), rows, whole=1)
-    if accepted := [(node["name"], text) for node in view["nodes"] for text in node["accepted"]]:
-        heading("Accepted")
-        table((), accepted, 2, whole=1)
+def print_accepted(view: AcceptView, is_of_faults: bool) -> None:
+    nodes, is_dry = view["nodes"], view["dryRun"]
+    sections = {
+        "Accepted": [(node["name"], text) for node in nodes for text in node["accepted"]],
+        "Would close" if is_dry else "Closed": _fault_rows(nodes, "closed"),
+        "Open again, since the evidence is still there": _fault_rows(nodes, "reopened"),
+    }
+    if not is_of_faults:
+        later = "what it has now" if is_dry else "what its agent next reports to a master"
+        rows = [(node["name"], node["before"], node["after"] or later) for node in nodes]
+        table(("NODE", "BASELINE WAS", "WOULD BE" if is_dry else "IS NOW"), rows, whole=1)
+    for index, (title, listed) in enumerate((t, rows) for t, rows in sections.items() if rows):
+        heading(title, first=is_of_faults and not index)
+        table((), listed, 2, whole=1)
+    waiting = [node["name"] for node in nodes if not (node["done"] or is_dry)]
+    if waiting and is_of_faults:
+        say(f"The labels of {some(waiting)} follow once an agent has reported to a master.")
+    if any(CHECKS[one["check"]].is_of_baseline for node in nodes for one in node["reopened"]):
+        say("If the hardware is meant to be so, run `nodefacts accept` without --fault.")
     table((), list(view["failed"].items()), whole=1)
+
+
+def _fault_rows(
+    nodes: Sequence[Acceptance], which: Literal["closed", "reopened"]
+) -> list[tuple[str, str]]:
+    return [
+        (node["name"], f"{_device(fault)}: {fault['detail']} [{fault['check']}]")
+        for node in nodes
+        for fault in node[which]
+    ]

@@ -25,13 +25,18 @@ class Cache(Generic[V]):
         self._entries.move_to_end(key)
         return entry.value
 
+    def pop(self, key: Hashable) -> V | None:
+        if (entry := self._entries.pop(key, None)) is None:
+            return None
+        self._room += entry.weight
+        return entry.value
+
     def discard(self, is_stale: Callable[[Any], bool]) -> None:
         for key in list(filter(is_stale, self._entries)):
             self._room += self._entries.pop(key).weight
 
     def put(self, key: Hashable, value: V, weight: int) -> None:
-        if key in self._entries:
-            self._room += self._entries.pop(key).weight
+        self.pop(key)
         self._entries[key] = _Weighed(value, weight)
         self._room -= weight
         while self._room < 0 and len(self._entries) > 1:

@@ -156,7 +156,7 @@ class Config:
     conditions: bool = setting("health.conditions", False, fields.as_bool)
     gpu_condition: str = setting("health.gpuCondition", "GPUHealthy", as_condition_type)
     rdma_condition: str = setting("health.rdmaCondition", "RDMAHealthy", as_condition_type)
-    silence: float = setting("health.silence", 40, fields.as_period)
+    silence: float = setting("health.silence", 300, fields.as_period)
 
     def ignores_switch(self, name: str) -> bool:
         return self.ignored_switches is not None and self.ignored_switches.found_in(name)

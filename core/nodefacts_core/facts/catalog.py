@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 # What earlier rules have given. It is made in the master, so it is no row of the table.
 BACKREFERENCES = "rule.matched"
-# The hardware's faults. The master makes this one too, from the other features and the baseline.
+# The hardware's faults. The master makes this one too, from the other features and the record.
 FAULTS = "health.fault"
 FAULT_FIELDS = ("component", "device", "check", "level", "remedy", "detail")
 # Each accelerator's nearest RDMA adapter. The master makes it from their places on PCI.
@@ -26,8 +26,8 @@ class FeatureSpec:
     is_flags_only: bool = False
     # Globs of the attributes that differ between two machines of one class.
     per_node: tuple[str, ...] = ()
-    # Globs of the attributes that no two nodes share and that only rules read. Labelers and health
-    # checks are not handed them, so that like nodes can share one plan.
+    # Globs of the attributes that no two nodes share. Rules and health read them, but labelers are
+    # not handed them, so that like nodes can share one plan.
     only_for_rules: tuple[str, ...] = ()
     is_from_nvml: bool = False
     # A section with more entries is unknown. For features that cost the master work for each.
@@ -110,13 +110,28 @@ _TABLE = (
             *("index", "pci_address", "recovery_action", "ecc_uncorrected"),
             *("remap_pending", "remap_failure", "remap_limit_near", "unrepairable_memory"),
             *("sram_threshold_exceeded", "retirement_pending", "retirement_limit_reached"),
-            *("slowdown", "nvlinks_up", "nvlink_errors", "fabric_health_mask", "settling"),
-            *("link_width", "max_link_width", "pcie_replays"),
+            *("slowdown", "slowing", "nvlinks_up", "nvlink_errors", "fabric_health_mask"),
+            *("settling", "link_width", "max_link_width", "pcie_replays"),
         ),
         is_from_nvml=True,
         most_entries=1024,
     ),
-    _health("log", ("kind", "device", "code", "severity", "recovery_action", "recovered", "text")),
+    FeatureSpec(
+        name="health.boot",
+        elements=("id", "starting", "driver_line"),
+        per_node=("id", "driver_line"),
+        only_for_rules=_ALL,
+        most_entries=100,
+    ),
+    FeatureSpec(
+        name="health.log",
+        elements=(
+            *("kind", "device", "code", "severity", "recovery_action", "text"),
+            *("boot", "first", "last", "age", "probed", "recovered"),
+        ),
+        only_for_rules=_ALL,
+        most_entries=1024,
+    ),
     _health("pci", ("component", "device", "driver", "link_width", "max_link_width", "aer")),
     _health(
         "port",

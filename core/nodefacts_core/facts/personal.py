@@ -10,7 +10,7 @@ PERSONAL = frozenset(name for name, spec in SPECS.items() if spec.only_for_rules
 
 
 def impersonal(facts: Facts) -> Facts:
-    """What labelers and health checks are handed, and so what like nodes have in common."""
+    """What labelers are handed, and so what like nodes have in common."""
     found = Facts(facts)
     for name in PERSONAL:
         if feature := facts[name].feature:

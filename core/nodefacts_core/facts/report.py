@@ -1,5 +1,6 @@
 """An agent's report, as the master holds it."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -23,6 +24,11 @@ class Report(NamedTuple):
     received: float
     heard: float
     agent_version: str
+
+    @property
+    def read_at(self) -> float:
+        """A caller that sends one report and hangs up cannot be asked again, so its word stands."""
+        return self.received if self.agent_version else math.inf
 
     def content_of(self, name: str) -> Content | None:
         feature = self.facts[name].feature

@@ -20,6 +20,16 @@ class Settings:
     follow_virtual_interfaces: bool = False
     # Seconds for which the last LLDP neighbours stand once all have fallen silent.
     lldp_grace_period: float = 1800
+    # The pause has lasted too long to be believed, so NVML is probed now and then all the same.
+    pause_is_overdue: bool = False
+
+    @property
+    def may_probe(self) -> bool:
+        return self.wants("gpu.device") and (self.pause_is_overdue or not self.nvml_paused)
+
+    @property
+    def may_probe_at_once(self) -> bool:
+        return self.wants("gpu.device") and not self.nvml_paused
 
     def wants(self, feature: str) -> bool:
         # gpu.pci decides which agent runs on the node, so it cannot be turned off.

@@ -204,7 +204,7 @@ def _mig(facts: Facts, gpu: Instance) -> str:
 def _levels(member: Member) -> dict[str, str]:
     """The worst level of each device that has a fault."""
     levels: dict[str, str] = {}
-    for fault in member.health.assessment.confirmed if member.health else ():
+    for fault in member.health.faults if member.health else ():
         if levels.get(fault.device) != Level.FAIL:
             levels[fault.device] = fault.level.value
     return levels

@@ -9,6 +9,7 @@ from nodefacts_core.base.text import integer
 from nodefacts_core.facts.memo import Memo
 from nodefacts_core.fleet.member import Member
 from nodefacts_core.fleet.traits import MEMORY, NodeClass, class_of, port_traits, traits_of
+from nodefacts_core.kube.syntax import INSTANCE_TYPE
 
 # Among fewer, the odd one cannot be told from the usual.
 FEWEST_PEERS = 5
@@ -16,7 +17,6 @@ FEWEST_PEERS = 5
 _MOST_OUTLIERS = 25
 # Like machines keep back slightly different amounts of memory.
 _MEMORY_TOLERANCE = 0.01
-_INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 
 
 class Outlier(TypedDict):
@@ -77,9 +77,8 @@ class Comparison:
         node_class, traits = self._shared.result(
             facts, lambda read: (class_of(read), traits_of(read))
         )
-        node_class = node_class._replace(instance_type=member.labels.get(_INSTANCE_TYPE, ""))
-        baseline = member.health and member.health.assessment.baseline
-        had_gpus = bool(baseline and (baseline.gpus or baseline.amd))
+        node_class = node_class._replace(instance_type=member.labels.get(INSTANCE_TYPE, ""))
+        had_gpus = bool(member.health and member.health.baseline.gpus)
         peer = _Peer(member.name, traits | port_traits(facts), had_gpus)
         self._peers.setdefault(node_class, []).append(peer)
 

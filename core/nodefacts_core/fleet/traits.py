@@ -8,7 +8,7 @@ from nodefacts_core.base.tallies import commonest
 from nodefacts_core.facts.accelerators import cards_on_pci, driver_version
 from nodefacts_core.facts.devices import hardware_ports
 from nodefacts_core.facts.model import MORE, Facts, SectionState
-from nodefacts_core.health.gpus import lost_gpus
+from nodefacts_core.health.nvidia import lost_gpus
 
 MEMORY = "memory"
 

@@ -9,13 +9,20 @@ from nodefacts_core.config.cluster import Config
 from nodefacts_core.gate.decision import LossCount, Pool
 from nodefacts_core.labelers.health import HEALTH, RDMA_HEALTH
 from nodefacts_core.labelers.nvidia.state import ON_PCI
-from nodefacts_core.node.model import LabelledNode
+from nodefacts_core.node.model import FALSE, LabelledNode
 from nodefacts_core.node.outputs import Kind, OutputKey
 from nodefacts_core.node.ownership import awaiting_approval, read_lost
 
 
 def _carrying(label: str, nodes: Mapping[str, LabelledNode]) -> set[str]:
     return {name for name, node in nodes.items() if label in node.labels}
+
+
+def _is_marked(node: LabelledNode, key: OutputKey) -> bool:
+    """Whether the Node has the taint, or has the condition as False."""
+    if key.kind is Kind.CONDITION:
+        return key.name in node.conditions and node.conditions[key.name].status == FALSE
+    return node.value(key) is not None
 
 
 class Brake:
@@ -54,12 +61,20 @@ class Brake:
         now: float,
         by_policy: Collection[str],
         unplanned: Set[str],
+        by_health: bool = False,
     ) -> LossCount:
         """`by_policy` names those of the losing nodes on which policy is the cause."""
-        if key in self.holding:
+        if key in self.holding and not by_health:
             return LossCount(holding=True)
         passed = self._passed.get(key, {})
         affected = {name for name, at in passed.items() if now - at < config.brake_window}
+        if by_health:
+            # A node that has recovered no longer counts. One that was deleted has not recovered.
+            marked = {name for name, node in nodes.items() if _is_marked(node, key)}
+            affected -= nodes.keys() - marked
+            # Nodes that are still marked count beyond the window, so time alone ends no hold.
+            if key in self.holding:
+                affected |= marked | self.holding[key]
         affected.update(losing)
 
         def pool(exposed: set[str], losers: set[str]) -> Pool:

@@ -1,8 +1,8 @@
 """The gate: the one decision on whether a loss may be written now.
 
 A loss is a change that can end a running pod. It first waits, so that an accident has time to pass.
-Then, if it is of a protected label, adds a NoExecute taint or turns a condition bad, the brake
-weighs it against the same loss on other nodes.
+Then, if it is of a protected label, adds a NoExecute taint or a taint for a fault, or turns a
+condition bad, the brake weighs it against the same loss on other nodes.
 """
 
 from collections.abc import Callable
@@ -26,6 +26,8 @@ class Action(StrEnum):
     CHANGE = "change"
     # A NoExecute taint is added.
     EVICT = "evict"
+    # A taint that evicts nobody is added for a fault. One false reading could close a whole rack.
+    TAINT = "taint"
     # A condition turns False, upon which a repair controller may destroy the node.
     FAIL = "fail"
 
@@ -53,10 +55,12 @@ class Loss:
     approved: bool = False
     # The first value that we give a key after `adopt`.
     by_takeover: bool = False
+    # A fault is its cause, so it ends by itself when the hardware recovers.
+    by_health: bool = False
 
     @property
     def ends_pods(self) -> bool:
-        return bool(self.protected_by) or self.action in (Action.EVICT, Action.FAIL)
+        return bool(self.protected_by) or self.action in (Action.EVICT, Action.TAINT, Action.FAIL)
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,7 +83,7 @@ class LossCount:
     """How far one loss reaches across the cluster."""
 
     pools: tuple[Pool, ...] = ()
-    # The brake holds it on some node already.
+    # The brake holds it on some node already, and the pools cannot end that hold.
     holding: bool = False
     # False while nodes that have not been planned are still expected.
     is_complete: bool = True
@@ -95,7 +99,7 @@ def decide(loss: Loss, seen_for: float, count: Callable[[], LossCount], config: 
     is_braked = loss.ends_pods and config.brake_enabled
     # A hold that is on the Node stays there through a new master's wait, which so writes nothing.
     if is_braked and loss.held:
-        return Stage.BRAKE
+        return Stage.PASS if loss.by_health and is_within_limits(count(), config) else Stage.BRAKE
     stage, seconds = wait_for(loss, config)
     if seen_for < seconds:
         return stage
@@ -109,9 +113,13 @@ def decide(loss: Loss, seen_for: float, count: Callable[[], LossCount], config: 
         return Stage.BRAKE
     if not counted.is_complete:
         return Stage.COUNT
-    if any(exceeds_limit(pool, config) for pool in counted.pools):
-        return Stage.BRAKE
-    return Stage.PASS
+    return Stage.PASS if is_within_limits(counted, config) else Stage.BRAKE
+
+
+def is_within_limits(counted: LossCount, config: Config) -> bool:
+    if counted.holding or not counted.is_complete:
+        return False
+    return not any(exceeds_limit(pool, config) for pool in counted.pools)
 
 
 def wait_for(loss: Loss, config: Config) -> tuple[Stage, float]:
@@ -119,7 +127,9 @@ def wait_for(loss: Loss, config: Config) -> tuple[Stage, float]:
     match loss.action:
         case Action.REMOVE if loss.protected_by and loss.cause is Cause.FACTS:
             return Stage.CONFIRM, config.brake_confirm
-        case Action.REMOVE | Action.FAIL:
+        case Action.EVICT if loss.by_health:
+            return Stage.SETTLE, config.brake_settle
+        case Action.REMOVE | Action.TAINT | Action.FAIL:
             return Stage.SETTLE, config.brake_settle
         case Action.CHANGE | Action.EVICT:
             return Stage.SETTLE, 0

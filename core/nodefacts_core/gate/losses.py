@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 
+from nodefacts_core.facts.catalog import BACKREFERENCES, FAULTS, FEATURES, source_of
 from nodefacts_core.gate.decision import Action, Cause, Loss
 from nodefacts_core.kube.syntax import unprefixed
 from nodefacts_core.labelers.health import HEALTH, REMEDY
@@ -12,7 +13,12 @@ from nodefacts_core.node.ownership import APPROVED, HELD, read_risks
 from nodefacts_core.planning.desired import Desired
 from nodefacts_core.planning.plan import Plan
 from nodefacts_core.rules.engine import RuleResult
+from nodefacts_core.rules.model import Rule
 
+# A taint comes from health if its rule reads the faults, or the evidence for them.
+_OF_HEALTH = frozenset(
+    {FAULTS, "gpu.state", "gpu.lost", *(name for name in FEATURES if source_of(name) == "health")}
+)
 # The feature `local.origin`: the file and line of each label from features.d.
 Places = Mapping[str, str]
 
@@ -38,7 +44,19 @@ def losses_in(
             continue
         held = key in read_risks(annotations, HELD)
         approved = key in read_risks(annotations, APPROVED)
-        yield Loss(key, action, cause, protected_by, held, approved, by_takeover)
+        by_health = action in (Action.FAIL, Action.TAINT) or (
+            action is Action.EVICT and _comes_from_health(key, desired)
+        )
+        yield Loss(
+            key,
+            action,
+            cause,
+            protected_by,
+            held,
+            approved,
+            by_takeover,
+            by_health and not by_takeover,
+        )
 
 
 def _ends_with_its_fault(key: OutputKey, desired: Desired) -> bool:
@@ -73,8 +91,38 @@ def _action(key: OutputKey, value: str | None, desired: Desired) -> Action | Non
         return Action.REMOVE if _is_seeded_loss(key.name, desired) else None
     if key.kind is Kind.LABEL:
         return Action.CHANGE if is_present and _is_in_takeover(key, desired) else None
-    is_new_taint = key.kind is Kind.TAINT and not is_present
-    return Action.EVICT if is_new_taint and key.name.endswith(":NoExecute") else None
+    return _action_of_new_taint(key, desired) if key.kind is Kind.TAINT and not is_present else None
+
+
+def _action_of_new_taint(key: OutputKey, desired: Desired) -> Action | None:
+    by_health = _comes_from_health(key, desired)
+    # The taint was only lifted so that the driver could start, and jobs must not slip in behind it.
+    if by_health and desired.health.is_verified_again:
+        return None
+    if key.name.endswith(":NoExecute"):
+        return Action.EVICT
+    return Action.TAINT if by_health else None
+
+
+def _comes_from_health(key: OutputKey, desired: Desired) -> bool:
+    """Whether the taint's rule reads health, or refers back to a rule that does."""
+    producer, rules = desired.outputs[key].producer, [rule for rule, _ in desired.outcomes]
+    # A rule can only refer to earlier ones, so one pass in their order finds every chain.
+    from_health: list[Rule] = []
+    for rule in rules:
+        if not _OF_HEALTH.isdisjoint(rule.reads) or any(_refers(rule, to) for to in from_health):
+            from_health.append(rule)
+    return any(rule.id == producer.id for rule in from_health)
+
+
+def _refers(rule: Rule, earlier: Rule) -> bool:
+    """A term that names no element, and a template's output, may stand for any name."""
+    gives = {unprefixed(name) for name in (*earlier.labels, *earlier.vars)}
+    return any(
+        earlier.templated or not term.expressions or gives & set(map(unprefixed, term.expressions))
+        for term in rule.terms()
+        if term.feature == BACKREFERENCES
+    )
 
 
 def _action_on_condition(name: str, desired: Desired) -> Action | None:

@@ -47,6 +47,8 @@ class Pending:
     def why(self) -> str:
         if self.loss.action is Action.FAIL:
             return "a fault turns it False"
+        if self.loss.by_health:
+            return "a fault brings it"
         cause = "policy takes it" if self.loss.cause is Cause.POLICY else "its facts are gone"
         return ", and ".join(filter(None, (cause, self.loss.protected_by)))
 
@@ -115,7 +117,9 @@ class GateState(NamedTuple):
         return GateState(pending, self.revisions.advanced(desired, pending.keys()))
 
     def written(self, plan: Plan) -> "GateState":
-        if not (made := self.pending.keys() & plan.changes.keys()):
+        # A condition that the brake holds is written too, but only to say so.
+        passed = {key for key, one in self.pending.items() if one.stage is Stage.PASS}
+        if not (made := passed & plan.changes.keys()):
             return self
         left = {key: one for key, one in self.pending.items() if key not in made}
         return self._replace(pending=left, revisions=self.revisions.without(made))

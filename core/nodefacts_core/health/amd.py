@@ -1,47 +1,77 @@
-"""Faults of AMD's GPUs."""
+"""The health of AMD's GPUs, from what amdgpu shows in sysfs."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Mapping
 
 from nodefacts_core.facts.catalog import is_vfio_driver
-from nodefacts_core.facts.model import MORE, Facts, Instance, SectionState
-from nodefacts_core.health.checks import Fault, fault
+from nodefacts_core.facts.model import MORE, Facts, Section, SectionState
+from nodefacts_core.health.baseline import AMD, Baseline, Counts
+from nodefacts_core.health.faults import LONGEST_NAME, Fault, Finding, finding
+from nodefacts_core.health.life import Signal
+from nodefacts_core.health.record import Device
+from nodefacts_core.health.sections import Boot
+from nodefacts_core.health.vendor import Outage, Unreadable, outage_of
 
 
-def has_any(facts: Facts) -> bool:
-    return bool(_on_pci(facts) or facts.instances("amd.card"))
+class AmdHealth:
+    name = AMD
+    model = ""
+    virtual: Collection[str] = ()
+    well_because = "no GPU is missing, and no check fails"
+
+    def __init__(self, facts: Facts) -> None:
+        on_pci = [one for one in facts.instances("accelerator.device") if one.get("vendor") == AMD]
+        drivers = [card.get("driver", "") for card in on_pci]
+        is_needed = not all(map(is_vfio_driver, drivers))
+        section = facts["amd.card"]
+        cards = facts.instances("amd.card") if section.state is SectionState.OK else ()
+
+        self.has_gpus = bool(on_pci or facts.instances("amd.card"))
+        self.unreadable = _unreadable(section, is_needed)
+        self.is_read_whole = self.unreadable is None
+        self.is_driver_unloaded = bool(drivers) and not any(drivers) and not cards
+        self.answering: Collection[str] = {card.get("address", "?") for card in cards}
+        self.links: Counts | None = {}
+        is_counted = facts["accelerator.device"].state is not SectionState.UNKNOWN
+        is_counted = is_counted and MORE not in facts.unread("accelerator.device")
+        present = {card.get("address", "?"): card.get("device_id", "") for card in on_pci}
+        self._present = present if is_counted else None
+        # The driver refuses to give the counts while it resets a GPU.
+        self._uncounted = {card.get("address", "?") for card in cards if "ras_unread" in card}
+        self._findings = [
+            finding(AMD, "ras-uncorrected", card.get("address", "?"), _ras_detail(blocks))
+            for card in cards
+            if (blocks := card.get("ras_uncorrectable"))
+        ]
+
+    def present(self, was_on_pci: bool) -> Mapping[str, str] | None:
+        return self._present
+
+    def identities(self, facts: Facts) -> Mapping[str, Device]:
+        return {
+            address: Device(
+                card.get("unique_id", "")[:LONGEST_NAME], card.get("serial", "")[:LONGEST_NAME]
+            )
+            for card in facts.instances("amd.identity")
+            if (address := card.get("address", "")) in self.answering
+        }
+
+    def faults(self, baseline: Baseline, boot: Boot) -> Iterable[Finding]:
+        return self._findings
+
+    def without_finding(self, fault: Fault) -> Signal:
+        if self.unreadable or fault.device in self._uncounted:
+            return Signal.UNREADABLE
+        return Signal.CLEAN if fault.device in self.answering else Signal.OUT_OF_VIEW
 
 
-def present(facts: Facts) -> list[str] | None:
-    """Their addresses. None if that is not known, as under an agent that does not look."""
-    section = facts.get("accelerator.device")
-    if section is None or section.state is SectionState.UNKNOWN:
-        return None
-    if MORE in facts.unread("accelerator.device"):
-        return None
-    return [card.get("address", "?") for card in _on_pci(facts)]
+def _ras_detail(blocks: str) -> str:
+    return f"RAS has counted an uncorrectable error in {blocks[:100]}"
 
 
-def unreadable(facts: Facts) -> str:
-    """Why their health is not known. Empty if it is."""
-    cards = facts["amd.card"]
+def _unreadable(cards: Section, is_needed: bool) -> Unreadable | None:
     if cards.state is SectionState.UNKNOWN:
-        return cards.reason
-    if cards.state is SectionState.ABSENT and _for_amdgpu(facts):
-        return "the amdgpu driver has none of the AMD GPUs that are on PCI"
-    return ""
-
-
-def faults(facts: Facts) -> Iterator[Fault]:
-    is_fresh = facts["amd.card"].state is SectionState.OK
-    for card in facts.instances("amd.card"):
-        if blocks := card.get("ras_uncorrectable"):
-            detail = f"RAS has counted an uncorrectable error in {blocks[:100]}"
-            yield fault("ras-uncorrected", card.get("address", "?"), detail, is_confirmed=is_fresh)
-
-
-def _on_pci(facts: Facts) -> list[Instance]:
-    return [card for card in facts.instances("accelerator.device") if card.get("vendor") == "amd"]
-
-
-def _for_amdgpu(facts: Facts) -> list[Instance]:
-    return [card for card in _on_pci(facts) if not is_vfio_driver(card.get("driver", ""))]
+        return Unreadable(outage_of(cards), cards.reason)
+    if cards.state is SectionState.ABSENT and is_needed:
+        why = "the amdgpu driver has none of the AMD GPUs that are on PCI"
+        return Unreadable(Outage.FAILED, why)
+    return None

@@ -1,7 +1,6 @@
-"""The table of checks: what each is worth, what mends it, and how it clears."""
+"""The table of checks: the evidence for each, what it is worth, what mends it and how it clears."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import StrEnum
 
 
@@ -18,7 +17,7 @@ class Level(StrEnum):
 
 
 class Remedy(StrEnum):
-    """From the mildest to the strongest."""
+    """The members go from the mildest to the strongest."""
 
     INSPECT = "inspect"
     RESET = "reset"
@@ -27,13 +26,16 @@ class Remedy(StrEnum):
 
 
 class Clears(StrEnum):
-    STATE = "when its source does"
+    STATE = "when the device reads clean, or is replaced"
     ACCEPT = "when the hardware is back, or on `nodefacts accept`"
     PORT = "after 10 minutes up, or on `nodefacts accept`"
-    RESET = "on a reboot, or once the driver asks for no recovery action"
+    RESET = "on a reboot, a reload of the driver, or once the driver stops asking for a reset"
     BOOT = "on a reboot"
     TEN_QUIET_MINUTES = "after 10 quiet minutes"
     QUIET_HOUR = "after a quiet hour"
+
+
+_QUIET_SECONDS = {Clears.PORT: 600, Clears.TEN_QUIET_MINUTES: 600, Clears.QUIET_HOUR: 3600}
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +46,18 @@ class Check:
     clears: Clears
     # The next step, where it is more than the remedy's own.
     advice: str = ""
+    # The element of `gpu.state` or `health.port` that is this fault when true, and its meaning.
+    flag: str = ""
+    words: str = ""
+
+    @property
+    def quiet_seconds(self) -> int:
+        """The device must read clean for this long before the fault closes."""
+        return _QUIET_SECONDS.get(self.clears, 0)
+
+    @property
+    def is_of_baseline(self) -> bool:
+        return self.clears in (Clears.ACCEPT, Clears.PORT)
 
 
 _FAIL, _WARN = Level.FAIL, Level.WARN
@@ -61,16 +75,64 @@ CHECKS = {
     "recovery-action": Check(_FAIL, Remedy.RESET, Clears.STATE),
     "xid": Check(_FAIL, Remedy.RESET, Clears.RESET),
     "sxid": Check(_FAIL, Remedy.REBOOT, Clears.BOOT),
-    "remap-pending": Check(_FAIL, Remedy.RESET, Clears.STATE),
-    "remap-failure": Check(_FAIL, Remedy.REPLACE, Clears.STATE),
-    "remap-limit": Check(_WARN, Remedy.REPLACE, Clears.STATE, "plan to replace the GPU"),
-    "ecc-uncorrected": Check(_FAIL, Remedy.RESET, Clears.STATE),
+    "remap-pending": Check(
+        _FAIL,
+        Remedy.RESET,
+        Clears.STATE,
+        flag="remap_pending",
+        words="a bad row of memory waits to be remapped",
+    ),
+    "remap-failure": Check(
+        _FAIL,
+        Remedy.REPLACE,
+        Clears.STATE,
+        flag="remap_failure",
+        words="a bad row of memory could not be remapped",
+    ),
+    "remap-limit": Check(
+        _WARN,
+        Remedy.REPLACE,
+        Clears.STATE,
+        "plan to replace the GPU",
+        flag="remap_limit_near",
+        words="512 or more rows were remapped for uncorrectable errors",
+    ),
+    "ecc-uncorrected": Check(
+        _FAIL,
+        Remedy.RESET,
+        Clears.STATE,
+        flag="ecc_uncorrected",
+        words="its memory has had an uncorrectable ECC error",
+    ),
     "ras-uncorrected": Check(_FAIL, Remedy.RESET, Clears.STATE),
-    "sram-threshold": Check(_FAIL, Remedy.REPLACE, Clears.STATE),
-    "unrepairable-memory": Check(_FAIL, Remedy.REPLACE, Clears.STATE),
-    "retirement-limit": Check(_FAIL, Remedy.REPLACE, Clears.STATE),
+    "sram-threshold": Check(
+        _FAIL,
+        Remedy.REPLACE,
+        Clears.STATE,
+        flag="sram_threshold_exceeded",
+        words="its SRAM errors have passed NVIDIA's threshold",
+    ),
+    "unrepairable-memory": Check(
+        _FAIL,
+        Remedy.REPLACE,
+        Clears.STATE,
+        flag="unrepairable_memory",
+        words="it has memory that cannot be repaired",
+    ),
+    "retirement-limit": Check(
+        _FAIL,
+        Remedy.REPLACE,
+        Clears.STATE,
+        flag="retirement_limit_reached",
+        words="63 or more pages of memory are retired",
+    ),
     "retirement-pending": Check(
-        _WARN, Remedy.RESET, Clears.STATE, "reset the GPU when it is next idle"
+        _WARN,
+        Remedy.RESET,
+        Clears.STATE,
+        "reset the GPU when it is next idle",
+        flag="retirement_pending",
+        words="a bad page of memory waits to be retired",
     ),
     "slowdown": Check(_WARN, Remedy.INSPECT, Clears.STATE, "check the node's cooling and power"),
     "nvlink-down": Check(
@@ -80,10 +142,22 @@ CHECKS = {
         "drain the node and reset its GPUs, or run `nodefacts accept` if it is built that way",
     ),
     "nvlink-errors": Check(
-        _WARN, Remedy.INSPECT, Clears.TEN_QUIET_MINUTES, "see `nvidia-smi nvlink -e`"
+        _WARN,
+        Remedy.INSPECT,
+        Clears.TEN_QUIET_MINUTES,
+        "see `nvidia-smi nvlink -e`",
+        flag="nvlink_errors",
+        words="the error counters of its NVLinks are rising",
     ),
     "fabric": Check(_FAIL, Remedy.INSPECT, Clears.STATE, "check the fabric manager and its log"),
-    "pcie-replays": Check(_WARN, Remedy.INSPECT, Clears.TEN_QUIET_MINUTES, _RESEAT),
+    "pcie-replays": Check(
+        _WARN,
+        Remedy.INSPECT,
+        Clears.TEN_QUIET_MINUTES,
+        _RESEAT,
+        flag="pcie_replays",
+        words="its PCIe link repeats more packets than the standard allows",
+    ),
     "pcie-width": Check(_WARN, Remedy.INSPECT, Clears.STATE, _RESEAT),
     "pcie-aer": Check(_WARN, Remedy.INSPECT, Clears.BOOT, "look for AER in the kernel log"),
     "port-down": Check(
@@ -104,65 +178,29 @@ CHECKS = {
         Clears.ACCEPT,
         "unless a pod has the adapter or its driver is being upgraded, see the kernel log",
     ),
-    "port-flapping": Check(_WARN, Remedy.INSPECT, Clears.QUIET_HOUR, _CABLE),
-    "port-symbol-errors": Check(_WARN, Remedy.INSPECT, Clears.QUIET_HOUR, _CABLE),
+    "port-flapping": Check(
+        _WARN,
+        Remedy.INSPECT,
+        Clears.QUIET_HOUR,
+        _CABLE,
+        flag="flapping",
+        words="has gone down three times in a day",
+    ),
+    "port-symbol-errors": Check(
+        _WARN,
+        Remedy.INSPECT,
+        Clears.QUIET_HOUR,
+        _CABLE,
+        flag="symbol_errors",
+        words="has had over 120 symbol errors in an hour",
+    ),
 }
-_STEPS = {
+NEXT_STEPS = {
     Remedy.INSPECT: "look it up in NVIDIA's Xid catalogue, and see the kernel log",
     Remedy.RESET: "drain the node and reset the GPU",
     Remedy.REBOOT: "drain and reboot the node",
     Remedy.REPLACE: "drain the node and have the GPU replaced",
 }
-
-
-@dataclass(frozen=True, slots=True)
-class Fault:
-    component: Component
-    # A PCI address. An adapter that shows none goes by its name, and a GPU by its index.
-    device: str
-    check: str
-    level: Level
-    remedy: Remedy
-    detail: str
-    # False while the evidence may be passing or old. Such a fault neither raises nor clears.
-    is_confirmed: bool = True
-
-    @property
-    def next_step(self) -> str:
-        if self.level is Level.WARN and self.check in ("xid", "sxid", "recovery-action"):
-            return _STEPS[Remedy.INSPECT]
-        return CHECKS[self.check].advice or _STEPS[self.remedy]
-
-    @property
-    def clears(self) -> Clears:
-        if self.check == "xid" and self.remedy is not Remedy.RESET:
-            return Clears.BOOT
-        return CHECKS[self.check].clears
-
-    def __str__(self) -> str:
-        # The detail of a lost GPU names the GPU itself.
-        return self.detail if self.check == "gpu-lost" else f"{self.device}: {self.detail}"
-
-
-@dataclass(frozen=True, slots=True)
-class Tuning:
-    """What the configuration changes in the tables."""
-
-    disabled: frozenset[str] = frozenset()
-    xid_levels: Mapping[int, Level] = field(default_factory=dict)
-
-
-def fault(
-    check: str,
-    device: str,
-    detail: str,
-    component: Component = Component.GPU,
-    *,
-    is_confirmed: bool = True,
-) -> Fault:
-    """With the level and the remedy of its check."""
-    row = CHECKS[check]
-    return Fault(component, device, check, row.level, row.remedy, detail, is_confirmed)
 
 
 def strength(remedy: Remedy) -> int:

@@ -1,59 +1,201 @@
-"""Faults from the kernel log."""
+"""The faults from the kernel log. A line opens a fault once, and the record then keeps it."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
 
-from nodefacts_core.base.text import integer
-from nodefacts_core.facts.devices import is_for_nvml
-from nodefacts_core.facts.model import Facts, Instance
-from nodefacts_core.health.checks import Component, Fault, Level, Remedy
+from msgspec.structs import replace
+
+from nodefacts_core.health.checks import Component, Remedy
+from nodefacts_core.health.faults import LOG, NO_LINE, Fault, Key, Tuning, finding
+from nodefacts_core.health.life import Signal, State, next_state
+from nodefacts_core.health.nvidia import Answer, NvidiaHealth
+from nodefacts_core.health.sections import Boot, LogEvent, Probed
+from nodefacts_core.health.waits import Timers
 from nodefacts_core.health.xids import grade_sxid, grade_xid, recovery_action
 
-# What comes before a message's own words.
+# An Xid for which the driver has never asked for a reset only warns after this many quiet seconds.
+FADES_AFTER = 1800
+# A line that keeps coming is written to the record this often, so that a flood costs few writes.
+_NOTED_EVERY = 60
+# A master that sees an acceptance this soon takes the lines that it has for older than that.
+_PROMPT = 10
+# This is what comes before a message's own words.
 _LEAD = re.compile(r"^(?:.*?Xid \([^)]*\): [0-9]+,? ?|NVRM: )")
 
 
-def log_faults(facts: Facts, xid_levels: Mapping[int, Level]) -> Iterator[Fault]:
-    # Handing a GPU to another driver resets it, and NVML can then no longer say so.
-    handed_over = {
-        card.get("address") for card in facts.instances("gpu.pci") if not is_for_nvml(card)
-    }
-    for entry in facts.instances("health.log"):
-        if entry.get("kind") == "sxid":
-            yield _sxid(entry)
-        elif entry.get("kind") == "xid":
-            recovered = "true" if entry.get("device") in handed_over else entry.get("recovered")
-            yield from _xid(entry, recovered, xid_levels)
+class _Lines(NamedTuple):
+    """The fault that some lines stand for, and the latest of their events."""
+
+    fault: Fault
+    latest: LogEvent
 
 
-def _xid(entry: Instance, recovered: str | None, levels: Mapping[int, Level]) -> Iterator[Fault]:
-    code, action = integer(entry.get("code", "")) or 0, integer(entry.get("recovery_action", ""))
-    if action is None:
-        check, grade = "xid", grade_xid(code, entry.get("severity", ""))
+class LogJudge:
+    """Takes the log's faults one step on. `events` is None while the log cannot be read."""
+
+    def __init__(
+        self,
+        events: Sequence[LogEvent] | None,
+        boot: Boot,
+        driver: NvidiaHealth,
+        timers: Timers,
+        judged: int,
+    ) -> None:
+        self._is_read, self._events = events is not None, events or ()
+        self._boot, self._driver, self._timers = boot, driver, timers
+        # Without a boot id, a log that has begun again is the only sign of a reboot.
+        if self._is_read and not boot.id and all(event.last < judged for event in self._events):
+            judged = NO_LINE
+        self._judged_before = self.judged = judged
+        self._actions = [event for event in self._events if event.recovery_action is not None]
+
+    def advance(self, known: Collection[Fault], tuning: Tuning) -> list[Fault]:
+        recorded, logged = {fault.key: fault for fault in known}, _by_fault(self._events)
+        faults = []
+        for key in dict.fromkeys((*recorded, *logged)):
+            before, lines = recorded.get(key), logged.get(key)
+            if before and before.state is State.ACCEPTED:
+                fault = self._after_acceptance(before, lines)
+            elif before:
+                fault = self._stepped(before, lines)
+            elif lines and self._is_new(lines.latest) and tuning.counts(lines.fault):
+                fault = self._stepped(replace(lines.fault, since=self._timers.now), lines)
+            else:
+                continue
+            self.judged = max(self.judged, fault.line)
+            if fault.state is not State.CLOSED:
+                faults.append(fault)
+        return faults
+
+    def _is_new(self, event: LogEvent) -> bool:
+        return event.last > self._judged_before and not event.may_be_mended
+
+    def _after_acceptance(self, accepted: Fault, lines: _Lines | None) -> Fault:
+        closed = replace(accepted, state=State.CLOSED)
+        if lines is None or lines.latest.last <= accepted.line:
+            return closed
+        # The record lags behind a line that keeps coming, so these may be older than the word.
+        if self._timers.now - accepted.quiet_since <= _PROMPT:
+            return replace(closed, line=lines.latest.last)
+        return self._stepped(replace(closed, since=self._timers.now), lines)
+
+    def _stepped(self, before: Fault, lines: _Lines | None) -> Fault:
+        event, answer = lines and lines.latest, self._driver.answer(before.device)
+        fault, is_repeat = before, False
+        if event and event.last > before.line:
+            is_repeat = True
+            logged_at = max(self._timers.now - event.age, 0)
+            fault = replace(before, line=event.last, quiet_since=logged_at, is_asked=False)
+        # Only a probe that came after the last line shows that a later reset has covered it.
+        is_asked = event.probed is Probed.ASKED if event else answer is Answer.ASKS_FOR_ACTION
+        if is_asked and fault.remedy is Remedy.RESET:
+            fault = replace(fault, is_asked=True)
+        signal = self._signal(fault, event, answer, is_repeat)
+        fault = replace(fault, state=next_state(before.state, signal))
+        is_only_a_repeat = is_repeat and fault.state is before.state is not State.CLOSED
+        if is_only_a_repeat and not self._timers.has_lasted(before.quiet_since, _NOTED_EVERY):
+            return before
+        return fault
+
+    def _signal(self, fault: Fault, event: LogEvent | None, answer: Answer, is_new: bool) -> Signal:
+        if self._is_repaired(fault, event, answer):
+            return Signal.REPAIRED
+        if fault.remedy is not Remedy.RESET:
+            return Signal.PRESENT
+        is_first = fault.state is State.CLOSED
+        match answer:
+            case Answer.UNLOADED if not is_first:
+                return Signal.NO_DRIVER
+            case Answer.ASKS_FOR_ACTION | Answer.UNSUPPORTED:
+                return Signal.PRESENT
+            case _ if fault.check == "recovery-action":
+                # This line is the driver's own request.
+                return Signal.PRESENT if is_new else Signal.UNREADABLE
+            case Answer.ASKS_FOR_NOTHING:
+                return self._unasked(fault)
+            case _ if not is_new:
+                return Signal.UNREADABLE
+            case _ if is_first and self._timers.now - fault.quiet_since >= FADES_AFTER:
+                return Signal.UNASKED_FOR_LONG
+            case Answer.AWAITED:
+                # The label does not wait for the probe, but a condition does.
+                return Signal.UNREADABLE if fault.state is State.OPEN else Signal.UNASKED
+            case _:
+                return Signal.PRESENT
+
+    def _unasked(self, fault: Fault) -> Signal:
+        is_quiet = self._timers.has_lasted(fault.quiet_since, FADES_AFTER)
+        return Signal.UNASKED_FOR_LONG if is_quiet else Signal.UNASKED
+
+    def _is_repaired(self, fault: Fault, event: LogEvent | None, answer: Answer) -> bool:
+        if self._is_read and not self._boot.id and event is None:
+            return True
+        if fault.remedy is Remedy.RESET and self._is_reset(fault, answer):
+            return True
+        if fault.check != "recovery-action":
+            return False
+        # A request stands until the driver logs another, or answers that it has none.
+        others = (one for one in self._actions if one.device == fault.device and one != event)
+        is_probed = event.probed is not Probed.NOT_YET if event else self._is_read
+        is_withdrawn = is_probed and answer is Answer.ASKS_FOR_NOTHING
+        return is_withdrawn or any(other.last > fault.line for other in others)
+
+    def _is_reset(self, fault: Fault, answer: Answer) -> bool:
+        has_answered = answer in (
+            Answer.ASKS_FOR_ACTION,
+            Answer.ASKS_FOR_NOTHING,
+            Answer.UNSUPPORTED,
+        )
+        if self._is_read and self._boot.driver_line > fault.line:
+            return True
+        # The driver was seen unloaded, so it has been loaded again.
+        if fault.state is State.UNVERIFIED and has_answered:
+            return True
+        if fault.is_asked and answer is Answer.ASKS_FOR_NOTHING:
+            return True
+        return any(
+            _has_ended(action, answer)
+            for action in self._actions
+            if action.device == fault.device and action.last > fault.line
+        )
+
+
+def _has_ended(action: LogEvent, answer: Answer) -> bool:
+    """Whether this change of the recovery action was to nothing, or was followed by nothing."""
+    is_followed = action.probed is not Probed.NOT_YET and answer is Answer.ASKS_FOR_NOTHING
+    return action.recovery_action == 0 or is_followed
+
+
+def _by_fault(events: Iterable[LogEvent]) -> dict[Key, _Lines]:
+    """One error may be logged in several kinds of line. The first of them gives the words."""
+    found: dict[Key, _Lines] = {}
+    for event in sorted(events, key=lambda event: event.first):
+        if event.kind not in ("xid", "sxid") or event.recovery_action == 0:
+            continue
+        fault = _fault_of(event)
+        lines = found.setdefault(fault.key, _Lines(fault, event))
+        if event.last > lines.latest.last:
+            found[fault.key] = lines._replace(latest=event)
+    return found
+
+
+def _fault_of(event: LogEvent) -> Fault:
+    component, name = Component.GPU, "Xid"
+    if event.kind == "sxid":
+        component, name = Component.NVSWITCH, "SXid"
+        check, grade = "sxid", grade_sxid(event.code, event.severity)
+    elif event.recovery_action is None:
+        check, grade = "xid", grade_xid(event.code, event.severity)
     else:
-        check, grade = "recovery-action", recovery_action(action).grade
-    # The log keeps an Xid after the reset that has mended it.
-    can_recover = action is not None or grade.remedy is Remedy.RESET
-    if can_recover and recovered == "true":
-        return
-    yield Fault(
-        Component.GPU,
-        entry.get("device", ""),
-        check,
-        levels.get(code, grade.level),
-        grade.remedy,
-        _detail(f"Xid {code}", entry),
-        is_confirmed=not (can_recover and recovered == "unknown"),
+        check, grade = "recovery-action", recovery_action(event.recovery_action).grade
+    words = _LEAD.sub("", event.text[:300]).rstrip(".")
+    detail = f"{name} {event.code}: {words}" if words else f"{name} {event.code}"
+    return replace(
+        finding(LOG, check, event.device, detail).fault,
+        component=component,
+        subject=str(event.recovery_action or grade.level.value),
+        level=grade.level,
+        remedy=grade.remedy,
+        code=event.code,
     )
-
-
-def _sxid(entry: Instance) -> Fault:
-    code = integer(entry.get("code", "")) or 0
-    level, remedy = grade_sxid(code, entry.get("severity", ""))
-    detail = _detail(f"SXid {code}", entry)
-    return Fault(Component.NVSWITCH, entry.get("device", ""), "sxid", level, remedy, detail)
-
-
-def _detail(name: str, entry: Instance) -> str:
-    words = _LEAD.sub("", entry.get("text", "")[:300]).rstrip(".")
-    return f"{name}: {words}" if words else name

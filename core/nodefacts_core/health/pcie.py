@@ -1,48 +1,54 @@
 """Faults of PCIe links. Only the width is judged, since an idle card lowers its speed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from nodefacts_core.base.text import integer
-from nodefacts_core.facts.model import Facts, Instance
-from nodefacts_core.health.checks import Component, Fault, fault
-from nodefacts_core.health.gpus import device_of
-
-_COMPONENTS = {component.value: component for component in Component}
+from nodefacts_core.facts.model import Facts, SectionState
+from nodefacts_core.health.checks import Component
+from nodefacts_core.health.faults import PCI, Fault, Finding, finding
+from nodefacts_core.health.life import Signal
+from nodefacts_core.health.sections import Card, GpuState, PcieLink
 
 
 class _Link(NamedTuple):
     component: Component
-    width: int
-    widest: int
+    pcie: PcieLink
 
 
-def pcie_faults(facts: Facts) -> Iterator[Fault]:
-    # sysfs knows the slot too, so what it says replaces what NVML does.
-    links = {}
-    for gpu in facts.instances("gpu.state"):
-        if link := _link(Component.GPU, gpu):
-            links[device_of(gpu)] = link
-    for card in facts.instances("health.pci"):
-        device, component = card.get("device", ""), _COMPONENTS.get(card.get("component", ""))
-        if component and (link := _link(component, card)):
-            links[device] = link
-        if component and (severity := card.get("aer")):
-            yield fault("pcie-aer", device, f"it has had a {severity} PCIe error", component)
+class PcieHealth:
+    def __init__(self, facts: Facts, cards: Mapping[str, Card], gpus: Iterable[GpuState]) -> None:
+        self._is_read = facts["health.pci"].state is not SectionState.UNKNOWN
+        self._cards = cards if self._is_read else {}
+        # sysfs knows the slot too, so what it says replaces what NVML does.
+        self._links = {gpu.device: _Link(Component.GPU, gpu.pcie) for gpu in gpus if gpu.pcie}
+        for device, card in self._cards.items():
+            if card.component and card.pcie:
+                self._links[device] = _Link(card.component, card.pcie)
+        is_guest = facts.attributes("cpu.model").get("hypervisor", "none") != "none"
+        self.faults = [*self._errors(), *self._narrow_links(is_guest)] if self._is_read else []
 
-    # A guest sees the card's real link under a made-up slot, so there only like cards can tell.
-    is_guest = facts.attributes("cpu.model").get("hypervisor", "none") != "none"
-    best: dict[tuple[Component, int], int] = {}
-    for link in links.values():
-        kind = (link.component, link.widest)
-        best[kind] = max(best.get(kind, 0), link.width)
-    for device, link in links.items():
-        expected = min(link.widest, best[link.component, link.widest]) if is_guest else link.widest
-        if link.width < expected:
-            detail = f"its PCIe link is x{link.width}, and could be x{expected}"
-            yield fault("pcie-width", device, detail, link.component)
+    def without_finding(self, fault: Fault) -> Signal:
+        if not self._is_read:
+            return Signal.UNREADABLE
+        if fault.device not in self._cards:
+            return Signal.CLEAN
+        # An error is in the facts only for a while, and it counts until the next boot.
+        is_clean = fault.check == "pcie-width" and fault.device in self._links
+        return Signal.CLEAN if is_clean else Signal.OUT_OF_VIEW
 
+    def _errors(self) -> Iterator[Finding]:
+        for device, card in self._cards.items():
+            if card.component and card.aer:
+                found = finding(PCI, "pcie-aer", device, f"it has had a {card.aer} PCIe error")
+                yield found.changed(component=card.component)
 
-def _link(component: Component, card: Instance) -> _Link | None:
-    width, widest = integer(card.get("link_width", "")), integer(card.get("max_link_width", ""))
-    return _Link(component, width, widest) if width and widest else None
+    def _narrow_links(self, is_guest: bool) -> Iterator[Finding]:
+        best: dict[tuple[Component, int], int] = {}
+        for component, (width, widest) in self._links.values():
+            best[component, widest] = max(best.get((component, widest), 0), width)
+        for device, (component, (width, widest)) in self._links.items():
+            # A guest sees the card's real link under a made-up slot, so only like cards can tell.
+            expected = min(widest, best[component, widest]) if is_guest else widest
+            if width < expected:
+                detail = f"its PCIe link is x{width}, and could be x{expected}"
+                yield finding(PCI, "pcie-width", device, detail).changed(component=component)

@@ -1,16 +1,25 @@
 """One word for a node's GPUs and one for its RDMA ports, for labels and conditions alike."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from nodefacts_core.base.text import some
-from nodefacts_core.facts.devices import bound_elsewhere, is_for_nvml, is_tegra, physical_gpus
-from nodefacts_core.facts.model import Code, Facts, SectionState
-from nodefacts_core.health import amd
-from nodefacts_core.health.assessment import Assessment, assess
-from nodefacts_core.health.baseline import Baseline
-from nodefacts_core.health.checks import Component, Fault, Level, Remedy, Tuning, strength
+from nodefacts_core.facts.catalog import FAULT_FIELDS
+from nodefacts_core.facts.model import MORE, Feature
+from nodefacts_core.health.baseline import AMD, NVIDIA, Baseline
+from nodefacts_core.health.checks import Component, Level, Remedy, strength
+from nodefacts_core.health.faults import Fault, Tuning, distinct
+from nodefacts_core.health.life import State
+from nodefacts_core.health.record import Past, Stored
+
+
+class Hardware(StrEnum):
+    GPU = "gpu"
+    RDMA = "rdma"
 
 
 class Status(StrEnum):
@@ -21,118 +30,95 @@ class Status(StrEnum):
     PENDING = "pending"
 
 
-@dataclass(frozen=True, slots=True)
-class Verdict:
+class Verdict(NamedTuple):
     status: Status
     because: str
-    # While degraded: the confirmed failures, the worst first, and the strongest remedy.
-    failures: Sequence[Fault] = ()
+    # While degraded: the failures, the worst first, and the strongest remedy.
+    failures: tuple[Fault, ...] = ()
     remedy: Remedy | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class Shown:
-    """What the Node says now. A doubt never takes back a fault or weakens a remedy."""
-
-    are_gpus_degraded: bool = False
-    remedy: Remedy | None = None
-    are_ports_degraded: bool = False
 
 
 @dataclass(frozen=True, slots=True)
 class Health:
-    assessment: Assessment = field(default_factory=Assessment)
-    # None where the node has no such hardware.
+    """Two nodes whose health is equal get the same labels from it, so they can share a plan."""
+
+    # A verdict is None where the node has no such hardware.
     gpu: Verdict | None = None
     rdma: Verdict | None = None
+    # These are as people see them: by the configuration's levels, once each, and the worst first.
+    faults: tuple[Fault, ...] = ()
+    # This evidence may be passing. It raises no fault and clears none.
+    unsure: tuple[Fault, ...] = ()
+    # The Node was degraded before it had a record, so `faults` may lack the cause.
+    is_incomplete: bool = False
+    # A failure was unverified, and the driver has confirmed it in this reading.
+    is_verified_again: bool = False
+    is_pause_overdue: bool = False
     # The node has had RDMA ports and shows none now, as while their driver is upgraded.
     are_adapters_away: bool = False
+    # All the GPUs that the node has had are AMD's.
+    is_of_amd_alone: bool = False
+
+    # The rest is the node's own, so planning must not depend on it.
+    baseline: Baseline = field(default_factory=Baseline, compare=False)
+    # The next record.
+    stored: Stored = field(default=Stored(), compare=False)
+    # The faults that this reading has opened.
+    opened: tuple[Fault, ...] = field(default=(), compare=False)
+    # When the next wait ends, in the API server's Unix seconds. It needs a reading from then.
+    due: float | None = field(default=None, compare=False)
+    # When a pause stops being honoured.
+    pause_ends: float | None = field(default=None, compare=False)
+    # The master remembers a record that is not on the Node, and nothing shows yet whose it is.
+    awaits_identity: bool = field(default=False, compare=False)
 
     @property
-    def is_of_amd_alone(self) -> bool:
-        """Whether all the GPUs that the node has had are AMD's."""
-        baseline = self.assessment.baseline
-        return bool(baseline.amd) and not baseline.gpus
+    def feature(self) -> Feature:
+        """Returns `health.fault`. While it is incomplete, a rule keeps what it gave."""
+        instances = [
+            {name: str(getattr(fault, name)) for name in FAULT_FIELDS}
+            for fault in self.faults
+            if fault.state is not State.UNVERIFIED
+        ]
+        return Feature(instances=instances, unread=frozenset({MORE} if self.is_incomplete else ()))
 
 
-def judge(
-    facts: Facts,
-    baseline: Baseline | None = None,
-    tuning: Tuning | None = None,
-    shown: Shown | None = None,
-    is_paused: bool = False,
-) -> Health:
-    assessment = assess(facts, baseline or Baseline(), tuning or Tuning(), is_paused)
-    shown = shown or Shown()
-    gpu, rdma = _of_gpus(facts, assessment, shown, is_paused), _of_ports(facts, assessment, shown)
-    are_away = rdma is not None and not facts.instances("health.port")
-    return Health(assessment, gpu, rdma, are_away)
+def hardware_of(fault: Fault) -> Hardware:
+    return Hardware.RDMA if fault.component is Component.NIC else Hardware.GPU
 
 
-def _of_gpus(facts: Facts, assessment: Assessment, shown: Shown, is_paused: bool) -> Verdict | None:
-    nvml, is_doubted = facts["gpu.device"], assessment.doubts_gpus
-    if failures := _failures(assessment, (Component.GPU, Component.NVSWITCH)):
-        remedies = [fault.remedy for fault in failures]
-        if is_doubted and shown.remedy:
-            remedies.append(shown.remedy)
-        remedy = max(remedies, key=strength)
-        return Verdict(Status.DEGRADED, _listed(failures), failures, remedy)
-    is_listed = any(facts.instances(name) for name in ("gpu.pci", "gpu.device", "gpu.lost"))
-    if not (is_listed or is_tegra(facts)):
-        if amd.has_any(facts):
-            return _of_amd_gpus(facts, is_doubted and shown.are_gpus_degraded)
-        return Verdict(Status.PENDING, "the GPUs cannot be counted now") if is_doubted else None
-    if nvml.pending or is_paused:
-        return Verdict(Status.PENDING, nvml.reason or "the GPU Operator has paused this node")
-    is_silent = nvml.state is SectionState.UNKNOWN and nvml.code is not Code.NO_DEVICES
-    is_expected = any(map(is_for_nvml, physical_gpus(facts)))
-    may_fail = any(
-        fault.level is Level.FAIL
-        for fault in assessment.faults
-        if fault.component is not Component.NIC
+def is_of_amd_alone(baseline: Baseline) -> bool:
+    return bool(baseline.of(AMD)) and not baseline.of(NVIDIA)
+
+
+def as_shown(faults: Iterable[Fault], tuning: Tuning) -> tuple[Fault, ...]:
+    return distinct(
+        replace(fault, level=tuning.level_of(fault))
+        for fault in faults
+        if tuning.counts(fault) and fault.state is not State.ACCEPTED
     )
-    if may_fail and shown.are_gpus_degraded:
-        return Verdict(Status.PENDING, "a fault may still be there")
-    if is_silent or (nvml.state is SectionState.ABSENT and is_expected):
-        return Verdict(Status.UNKNOWN, nvml.reason or "NVML was not asked")
-    if is_doubted and shown.are_gpus_degraded:
-        return Verdict(Status.PENDING, "a fault may still be there")
-    because = "NVML sees every GPU that is on PCI and not passed through, and no check fails"
-    elsewhere = bound_elsewhere(facts)
-    return Verdict(Status.OK, f"{because}; {elsewhere}" if elsewhere else because)
 
 
-def _of_amd_gpus(facts: Facts, may_be_degraded: bool) -> Verdict:
-    if why := amd.unreadable(facts):
-        return Verdict(Status.UNKNOWN, why)
-    if may_be_degraded:
-        return Verdict(Status.PENDING, "a fault may still be there")
-    return Verdict(Status.OK, "no GPU is missing, and no check fails")
-
-
-def _of_ports(facts: Facts, assessment: Assessment, shown: Shown) -> Verdict | None:
-    ports = facts["health.port"]
-    if failures := _failures(assessment, (Component.NIC,)):
-        return Verdict(Status.DEGRADED, _listed(failures), failures, Remedy.INSPECT)
-    if not facts.instances("health.port") and not assessment.baseline.ports:
+def degraded_by(faults: Sequence[Fault], hardware: Hardware) -> Verdict | None:
+    """Returns None if no check of that hardware fails."""
+    failures = tuple(f for f in faults if f.level is Level.FAIL and hardware_of(f) is hardware)
+    if not failures:
         return None
-    if ports.is_awaited or (assessment.doubts_ports and shown.are_ports_degraded):
-        return Verdict(Status.PENDING, ports.reason or "a fault may still be there")
-    if ports.state is not SectionState.OK:
-        return Verdict(Status.UNKNOWN, ports.reason or "the host shows no RDMA adapter now")
-    return Verdict(Status.OK, "no port that has been active is down or slower")
+    remedy = max((fault.remedy for fault in failures), key=strength)
+    return Verdict(Status.DEGRADED, some([str(fault) for fault in failures], 2), failures, remedy)
 
 
-def _failures(assessment: Assessment, components: Sequence[Component]) -> list[Fault]:
-    return [
-        fault
-        for fault in assessment.confirmed
-        if fault.level is Level.FAIL and fault.component in components
-    ]
-
-
-def _listed(faults: Sequence[Fault]) -> str:
-    return some([str(fault) for fault in faults], 2)
+def recorded_health(past: Past, tuning: Tuning) -> Health:
+    """Returns what the record alone says. It gives no verdict but `degraded`."""
+    recorded = past.record.faults if past.record else ()
+    faults = as_shown((one for one in recorded if one.state is not State.SUSPECTED), tuning)
+    return Health(
+        gpu=degraded_by(faults, Hardware.GPU),
+        rdma=degraded_by(faults, Hardware.RDMA),
+        faults=faults,
+        is_of_amd_alone=is_of_amd_alone(past.baseline),
+        baseline=past.baseline,
+    )
 
 
 def verdict_word(verdict: Verdict | None, on_node: str) -> str:

@@ -10,6 +10,7 @@ KUBELETS_CONDITIONS = frozenset(
     {"Ready", "MemoryPressure", "DiskPressure", "PIDPressure", "NetworkUnavailable"}
 )
 NVIDIA = "nvidia.com/"
+INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 MAX_VALUE = 63
 
 _NAME = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")

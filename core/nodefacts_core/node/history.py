@@ -32,6 +32,7 @@ class Why(StrEnum):
     HAND_EDIT = "hand edit"
     APPROVAL = "approval"
     ACCEPT = "accept"
+    SILENCE = "silence"
 
 
 class ValueChange(msgspec.Struct, array_like=True, frozen=True):

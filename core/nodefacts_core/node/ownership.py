@@ -11,6 +11,7 @@ from functools import lru_cache
 import msgspec
 
 from nodefacts_core.base.tallies import lists_by_key
+from nodefacts_core.health.record import Stored
 from nodefacts_core.kube.syntax import prefixed, unprefixed
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.node.outputs import BUILT_IN, Kind, OutputKey, Producer, read_producer
@@ -27,8 +28,10 @@ SELECTED = f"{OURS}selected"
 # The losses that count in the brake's window, each with its time.
 LOST = f"{OURS}lost"
 _MOST_LOST = 100
-# The most hardware that the Node has had, and the types of the conditions that we own.
+# The most hardware that the Node has had, and the rest of what it remembers of its health.
 BASELINE = f"{OURS}baseline"
+HEALTH_RECORD = f"{OURS}health"
+# The types of the conditions that we own.
 CONDITIONS = f"{OURS}conditions"
 HISTORY = f"{OURS}history"
 # Marks a condition in the lists of losses. No taint of ours has a key without a namespace.
@@ -75,6 +78,10 @@ class Ownership:
 
     def producer_of(self, key: OutputKey) -> Producer:
         return self.producers.get(key, BUILT_IN)
+
+
+def stored_health(annotations: Mapping[str, str]) -> Stored:
+    return Stored(annotations.get(BASELINE), annotations.get(HEALTH_RECORD))
 
 
 def read_lists(annotations: Mapping[str, str], prefix: str) -> dict[OutputKey, str]:

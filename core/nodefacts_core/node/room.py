@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from nodefacts_core.node.history import read_history, write_history
 from nodefacts_core.node.ownership import (
     BASELINE,
+    HEALTH_RECORD,
     HELD,
     HISTORY,
     LISTS,
@@ -21,7 +22,7 @@ MOST_ANNOTATION_BYTES = 256 * 1024
 # The history leaves this much to other writers.
 _SPARE_BYTES = 1024
 # The records that a label can be written without, the least needed first.
-_DISPENSABLE = (REGISTERED, SELECTED, PROTECTED, LOST, BASELINE, HELD)
+_DISPENSABLE = (REGISTERED, SELECTED, PROTECTED, LOST, HEALTH_RECORD, BASELINE, HELD)
 _LISTS = frozenset(OURS + name for name in LISTS.values())
 
 Changes = dict[str, str | None]

@@ -19,12 +19,8 @@ from nodefacts_core.planning.desired import Desired, Inputs
 from nodefacts_core.planning.doubts import believed_facts
 from nodefacts_core.planning.draft import Draft
 from nodefacts_core.planning.filters import apply_filters, apply_source_whitelist, keep_last_legal
-from nodefacts_core.planning.health import (
-    fault_problems,
-    health_of,
-    verdicts_by_condition,
-    wanted_conditions,
-)
+from nodefacts_core.planning.health import health_of, health_problems
+from nodefacts_core.planning.health_conditions import verdicts_by_condition, wanted_conditions
 from nodefacts_core.planning.producers.built_in import add_findings, host_labels, vendor_labels
 from nodefacts_core.planning.producers.requests import features_d_labels, third_party_labels
 from nodefacts_core.planning.producers.rules import (
@@ -42,12 +38,15 @@ MASTER_PRODUCERS = (vendor_labels, topology_labels, third_party_labels, rule_obj
 
 
 def derive(inputs: Inputs) -> Desired:
+    return derive_with(inputs, health_of(inputs))
+
+
+def derive_with(inputs: Inputs, health: Health) -> Desired:
     node, policy, config = inputs.node, inputs.policy, inputs.policy.config
     owned, disowned = checked_ownership(node, config.extra_namespaces)
     facts = believed_facts(inputs.facts, policy, owned)
     common = impersonal(facts)
-    health = health_of(node, common, policy)
-    problems = [*reading_problems(facts), *fault_problems(health)]
+    problems = [*reading_problems(facts), *health_problems(health)]
     made = made_features(common, health)
     facts, common = Facts(facts | made), Facts(common | made)
     published = policy.published_facts(facts, inputs.third_parties)
@@ -159,7 +158,7 @@ def _has_started(draft: Draft) -> bool:
 
 
 def made_features(facts: Facts, health: Health) -> dict[str, Section]:
-    return {FAULTS: ok(health.assessment.feature), AFFINITY: affinity_of(facts)}
+    return {FAULTS: ok(health.feature), AFFINITY: affinity_of(facts)}
 
 
 def facts_for_rules(desired: Desired) -> Facts:

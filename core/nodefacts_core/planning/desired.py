@@ -6,6 +6,7 @@ from typing import NamedTuple
 from nodefacts_core.base.errors import Problem
 from nodefacts_core.facts.model import Facts
 from nodefacts_core.facts.nodefeature import NodeFeature
+from nodefacts_core.health.record import Stored
 from nodefacts_core.health.verdicts import Health
 from nodefacts_core.node.model import Condition, LabelledNode
 from nodefacts_core.node.outputs import Kind, Output, OutputKey
@@ -30,6 +31,12 @@ class Inputs(NamedTuple):
     # The node's agent has not been heard for a while.
     is_silent: bool = False
     protection: Protection = Protection()
+    # The seconds since the facts were read.
+    facts_age: float = 0
+    # No later reading will follow, as for a command, so health takes its waits as over.
+    is_read_once: bool = False
+    # A record of health that the master knows and the Node lacks, as after a new registration.
+    remembered: Stored | None = None
 
 
 class Desired(NamedTuple):

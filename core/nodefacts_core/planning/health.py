@@ -1,112 +1,127 @@
-"""A node's health under the policy, and the conditions that follow from it."""
+"""A node's health under the policy. It is judged before anything else is derived."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+from msgspec import structs
+
 from nodefacts_core.base.errors import Problem
-from nodefacts_core.base.text import printable, timestamp
 from nodefacts_core.config.cluster import Config
-from nodefacts_core.facts.model import Facts
-from nodefacts_core.health.baseline import read_baseline
-from nodefacts_core.health.checks import CHECKS, Remedy, Tuning
-from nodefacts_core.health.verdicts import Health, Shown, Status, Verdict, judge
-from nodefacts_core.labelers.health import HEALTH, RDMA_HEALTH, REMEDY
+from nodefacts_core.facts.catalog import FEATURES
+from nodefacts_core.facts.model import TURNED_OFF, Facts
+from nodefacts_core.health.judge import Context, is_pause_overdue, judge
+from nodefacts_core.health.machine import is_same_machine
+from nodefacts_core.health.reading import Reading
+from nodefacts_core.health.record import Past, read_past
+from nodefacts_core.health.verdicts import Hardware, Health, Status, Verdict, recorded_health
+from nodefacts_core.health.waits import NO_WAITS, Timers, lengths
+from nodefacts_core.kube.syntax import INSTANCE_TYPE
+from nodefacts_core.labelers.health import HEALTH, RDMA_HEALTH
 from nodefacts_core.labelers.nvidia.operator import is_paused
-from nodefacts_core.node.model import FALSE, SIGNATURE, TRUE, UNKNOWN, Condition, LabelledNode
-from nodefacts_core.node.ownership import BASELINE, Ownership
+from nodefacts_core.node.model import FALSE, LabelledNode
+from nodefacts_core.node.ownership import read_ownership, stored_health
+from nodefacts_core.planning.desired import Inputs
 from nodefacts_core.planning.doubts import believed_facts
 from nodefacts_core.planning.policy import Policy
+from nodefacts_core.rules.engine import Engine
 
-_REMEDIES = {remedy.value: remedy for remedy in Remedy}
-_SILENT = Condition(UNKNOWN, "AgentSilent", f"{SIGNATURE}the node's agent does not report")
-_HEALTHY = Condition(TRUE, "NoFault", f"{SIGNATURE}no check fails")
-# Its reason is left out, since that changes as the driver comes and goes.
-_UNREADABLE = Condition(
-    UNKNOWN, "Unreadable", f"{SIGNATURE}the hardware cannot be read; see `nodefacts health`"
+SILENT = Verdict(Status.UNKNOWN, "the node's agent does not report")
+# Whoever shows this says itself why there is no report.
+_UNREPORTED = Verdict(Status.PENDING, "")
+_LONG_PAUSE = Problem(
+    "gpu",
+    "NVML has been paused for over an hour, so it is now probed once in ten minutes; look for an "
+    "nvidia.com/gpu.deploy label that says paused-for, or at gpu.deploy.client",
 )
 
 
-def health_of(node: LabelledNode, facts: Facts, policy: Policy) -> Health:
-    record, paused = node.annotations.get(BASELINE), is_paused(node.labels)
-    shown = _shown(node, policy.config)
+def health_of(inputs: Inputs) -> Health:
+    node, policy, config = inputs.node, inputs.policy, inputs.policy.config
+    facts = believed_facts(inputs.facts, policy, read_ownership(node.annotations))
+    if policy.disabled:
+        # A source that is turned off shows no repair, as an absent section might.
+        facts = Facts(facts | {name: TURNED_OFF for name in FEATURES if not policy.discovers(name)})
+    has_pause = is_paused(node.labels)
 
-    def judged(read: Facts) -> Health:
-        health = judge(read, read_baseline(record), _tuning(policy), shown, paused)
-        # The source `gpu` is NVIDIA's, so AMD's cards are judged without it.
-        if "gpu" in policy.disabled and not health.is_of_amd_alone:
-            health = replace(health, gpu=None)
-        if "health" in policy.disabled:
-            health = replace(health, rdma=None)
-        return health
+    def reading_after(past: Past) -> Reading:
+        is_honoured = has_pause and not is_pause_overdue(past.record, inputs.cluster_time)
+        return policy.readings.result(facts, lambda read: Reading(read, is_honoured), is_honoured)
 
-    return policy.judgements.result(facts, judged, (record, shown, paused))
+    past, is_remembered = read_past(stored_health(node.annotations)), False
+    if inputs.remembered and (earlier := read_past(inputs.remembered)).record:
+        is_same = is_same_machine(earlier.record, reading_after(earlier), facts)
+        past, is_remembered = earlier if is_same else past, is_same is None
+
+    waits = NO_WAITS if inputs.is_read_once else lengths(config.interval, config.brake_confirm)
+    context = Context(
+        Timers(int(inputs.cluster_time), inputs.cluster_time - inputs.facts_age, waits),
+        policy.tuning,
+        has_pause,
+        node.labels.get(INSTANCE_TYPE, ""),
+        () if past.record else _shown_degraded(node, config),
+    )
+    health = judge(reading_after(past), facts, past, context)
+    if inputs.is_silent:
+        health = replace(health, gpu=_unseen(health.gpu, node, HEALTH))
+        health = replace(health, rdma=_unseen(health.rdma, node, RDMA_HEALTH))
+    if is_remembered:
+        health = replace(health, awaits_identity=True)
+    return _of_sources_that_are_on(health, policy)
 
 
 def health_alone(facts: Facts, policy: Policy, annotations: Mapping[str, str]) -> Health:
-    """The health of a machine that has no Node. The annotations may hold a baseline."""
-    believed = believed_facts(facts, policy, Ownership())
-    return health_of(LabelledNode(annotations=annotations), believed, policy)
+    """Judges a machine that has no Node from one reading. The annotations may hold a baseline."""
+    # Health runs no rule, so the engine needs no renderer of templates.
+    node, engine = LabelledNode(annotations=annotations), Engine(lambda text, _: text)
+    health = health_of(Inputs(node, facts, policy, engine, 0, is_read_once=True))
+    # The UUIDs in a snapshot are made up, so no card is named by one.
+    faults = (structs.replace(fault, uuid="", serial="") for fault in health.faults)
+    return replace(health, faults=tuple(faults))
 
 
-def _tuning(policy: Policy) -> Tuning:
-    # Without the source `health`, only what the source `gpu` shows by itself is judged.
+def health_unreported(node: LabelledNode, policy: Policy, is_silent: bool) -> Health:
+    """Returns what the Node's record says, for a master that has no facts of the node."""
+    past = read_past(stored_health(node.annotations))
+    health = recorded_health(past, policy.tuning)
+    verdicts = {}
+    for label, verdict in ((HEALTH, health.gpu), (RDMA_HEALTH, health.rdma)):
+        verdict = verdict or (_UNREPORTED if label in node.labels else None)
+        verdicts[label] = _unseen(verdict, node, label) if is_silent else verdict
+    health = replace(health, gpu=verdicts[HEALTH], rdma=verdicts[RDMA_HEALTH])
+    return _of_sources_that_are_on(health, policy)
+
+
+def health_problems(health: Health) -> Iterator[Problem]:
+    if health.is_pause_overdue:
+        yield _LONG_PAUSE
+    for fault in health.faults:
+        yield Problem(fault.component.value, f"{fault}; {fault.next_step}")
+
+
+def _unseen(verdict: Verdict | None, node: LabelledNode, label: str) -> Verdict | None:
+    """Nobody has looked at the node lately, which takes `ok` away and repairs nothing."""
+    if verdict is None or verdict.status is Status.DEGRADED:
+        return verdict
+    is_kept = verdict.status is Status.PENDING and node.labels.get(label) == Status.DEGRADED
+    return verdict if is_kept else SILENT
+
+
+def _of_sources_that_are_on(health: Health, policy: Policy) -> Health:
+    # The source `gpu` is NVIDIA's, so AMD's cards are judged without it.
+    if "gpu" in policy.disabled and not health.is_of_amd_alone:
+        health = replace(health, gpu=None)
     if "health" in policy.disabled:
-        return Tuning(frozenset(CHECKS.keys() - {"gpu-lost"}) | policy.config.disabled_checks)
-    return Tuning(policy.config.disabled_checks, dict(policy.config.xid_levels))
+        health = replace(health, rdma=None)
+    return health
 
 
-def _shown(node: LabelledNode, config: Config) -> Shown:
+def _shown_degraded(node: LabelledNode, config: Config) -> list[Hardware]:
     def is_degraded(label: str, condition: str) -> bool:
         is_false = condition in node.conditions and node.conditions[condition].status == FALSE
         return is_false or node.labels.get(label) == Status.DEGRADED
 
-    return Shown(
-        is_degraded(HEALTH, config.gpu_condition),
-        _REMEDIES.get(node.labels.get(REMEDY, "")),
-        is_degraded(RDMA_HEALTH, config.rdma_condition),
-    )
-
-
-def fault_problems(health: Health) -> list[Problem]:
-    return [
-        Problem(fault.component.value, f"{fault}; {fault.next_step}")
-        for fault in health.assessment.confirmed
-    ]
-
-
-def verdicts_by_condition(health: Health, config: Config) -> dict[str, Verdict]:
-    if not config.conditions:
-        return {}
-    both = {config.gpu_condition: health.gpu, config.rdma_condition: health.rdma}
-    return {name: verdict for name, verdict in both.items() if verdict}
-
-
-def wanted_conditions(
-    node: LabelledNode, health: Health, config: Config, is_silent: bool, now: float
-) -> dict[str, Condition]:
-    if is_silent and config.conditions:
-        return silenced(node, now)
-    wanted = {}
-    for name, verdict in verdicts_by_condition(health, config).items():
-        if condition := _condition(verdict) or node.conditions.get(name):
-            wanted[name] = _dated(condition, node.conditions.get(name), now)
-    return wanted
-
-
-def silenced(node: LabelledNode, now: float) -> dict[str, Condition]:
-    return {name: _dated(_SILENT, before, now) for name, before in node.conditions.items()}
-
-
-def _condition(verdict: Verdict) -> Condition | None:
-    if verdict.status is Status.DEGRADED:
-        worst, *_ = verdict.failures
-        reason = "".join(word.capitalize() for word in worst.check.split("-"))
-        message = f"{printable(verdict.because)[:700]}; remedy: {verdict.remedy}"
-        return Condition(FALSE, reason, SIGNATURE + message)
-    return {Status.OK: _HEALTHY, Status.UNKNOWN: _UNREADABLE}.get(verdict.status)
-
-
-def _dated(condition: Condition, before: Condition | None, now: float) -> Condition:
-    if before and before.status == condition.status and before.since:
-        return replace(condition, since=before.since)
-    return replace(condition, since=timestamp(now))
+    shown = {
+        Hardware.GPU: is_degraded(HEALTH, config.gpu_condition),
+        Hardware.RDMA: is_degraded(RDMA_HEALTH, config.rdma_condition),
+    }
+    return [hardware for hardware, degraded in shown.items() if degraded]

@@ -6,6 +6,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from nodefacts_core.base.errors import Problem, quoted
+from nodefacts_core.health.verdicts import Health
 from nodefacts_core.kube.quantities import parse_quantity
 from nodefacts_core.labelers.nvidia.state import comes_from_pci
 from nodefacts_core.labelers.vendors import VENDOR_PREFIXES
@@ -14,6 +15,7 @@ from nodefacts_core.node.outputs import BUILT_IN, Kind, Origin, OutputKey, Produ
 from nodefacts_core.node.ownership import (
     APPROVED,
     BASELINE,
+    HEALTH_RECORD,
     HELD,
     LISTS,
     NFD,
@@ -28,6 +30,7 @@ from nodefacts_core.node.ownership import (
 from nodefacts_core.node.registration import REGISTERED
 from nodefacts_core.planning.conditions import condition_changes
 from nodefacts_core.planning.desired import Desired
+from nodefacts_core.planning.health_conditions import held
 from nodefacts_core.planning.registered import registration_record
 
 
@@ -112,14 +115,16 @@ def plan(desired: Desired, deferrals: Collection[Deferral] = ()) -> Plan:
     _release_unwanted(claims, desired)
     _lift_startup_taint(claims, desired)
     seeded, seeds = _seed(desired, deferred)
-    conditions = condition_changes(node, desired.conditions, deferred)
+    stand_ins = _held_conditions(desired, deferrals)
+    wanted = {**desired.conditions, **stand_ins}
+    kept = deferred.difference(OutputKey(Kind.CONDITION, name) for name in stand_ins)
+    conditions = condition_changes(node, wanted, kept)
     changes = seeds | claims.changes | conditions.changes
 
     ownership = Ownership(
         claims.keys, claims.producers, frozenset(claims.inherited), seeded, desired.grace_deadline
     )
     others = {
-        BASELINE: desired.health.assessment.record,
         **conditions.records,
         **_brake_records(desired, deferrals),
         **_protection_records(claims, desired),
@@ -127,6 +132,7 @@ def plan(desired: Desired, deferrals: Collection[Deferral] = ()) -> Plan:
     }
     records = record_changes(node, ownership)
     records |= {name: text for name, text in others.items() if node.annotations.get(name) != text}
+    records |= health_records(node, desired.health)
     # While another writer fights over our records, they are written only along with a change.
     if not changes and any(key.name.startswith(OURS) for key in deferred):
         records = {}
@@ -137,7 +143,7 @@ def plan(desired: Desired, deferrals: Collection[Deferral] = ()) -> Plan:
         changes,
         records,
         contested=(*claims.contested, *conditions.contested),
-        conditions=desired.conditions,
+        conditions=wanted,
         steers_labelers=any(key.name.startswith(VENDOR_PREFIXES) for key in changed),
     )
     # If someone sets a seeded or topology label at this moment, we must not overwrite it.
@@ -148,6 +154,23 @@ def plan(desired: Desired, deferrals: Collection[Deferral] = ()) -> Plan:
     if result.removes or may_race or is_takeover or must_not_overwrite:
         return result._replace(needs_version_check=True)
     return result
+
+
+def health_records(node: LabelledNode, health: Health) -> dict[str, str | None]:
+    wanted = {BASELINE: health.stored.baseline, HEALTH_RECORD: health.stored.health}
+    return {name: text for name, text in wanted.items() if node.annotations.get(name) != text}
+
+
+def _held_conditions(desired: Desired, deferrals: Collection[Deferral]) -> dict[str, Condition]:
+    """A condition that the brake holds must not go on saying that no check fails."""
+    has, now = desired.node.conditions, desired.inputs.cluster_time
+    by_brake = {one.key for one in deferrals if one.by is DeferredBy.BRAKE}
+    by_others = {one.key for one in deferrals if one.by is not DeferredBy.BRAKE}
+    return {
+        name: held(condition, has.get(name), now)
+        for name, condition in desired.conditions.items()
+        if OutputKey(Kind.CONDITION, name) in by_brake - by_others
+    }
 
 
 def _claim_outputs(claims: _Claims, desired: Desired) -> None:
@@ -201,10 +224,10 @@ def held_keys(desired: Desired, deferrals: Iterable[Deferral]) -> frozenset[Outp
 
 
 def _brake_records(desired: Desired, deferrals: Collection[Deferral]) -> dict[str, str | None]:
-    held, approved = held_keys(desired, deferrals), read_risks(desired.node.annotations, APPROVED)
+    holds, approved = held_keys(desired, deferrals), read_risks(desired.node.annotations, APPROVED)
     # An approval is spent, unless the change that would use it cannot be made yet.
-    unspent = approved & held.union(one.key for one in deferrals)
-    return {HELD: write_risks(held | unspent), APPROVED: write_risks(unspent)}
+    unspent = approved & holds.union(one.key for one in deferrals)
+    return {HELD: write_risks(holds | unspent), APPROVED: write_risks(unspent)}
 
 
 def _protection_records(claims: _Claims, desired: Desired) -> dict[str, str | None]:

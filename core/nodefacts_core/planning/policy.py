@@ -12,13 +12,21 @@ from nodefacts_core.facts.memo import Memo
 from nodefacts_core.facts.model import Facts, Section, ok
 from nodefacts_core.facts.nodefeature import NodeFeature
 from nodefacts_core.facts.settings import Settings
-from nodefacts_core.health.verdicts import Health
+from nodefacts_core.health.baseline import AMD, NVIDIA
+from nodefacts_core.health.checks import CHECKS
+from nodefacts_core.health.faults import Tuning
+from nodefacts_core.health.reading import Reading
+from nodefacts_core.health.record import read_record
 from nodefacts_core.labelers.nvidia.operator import is_paused
+from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.node.outputs import Output, OutputKey
+from nodefacts_core.node.ownership import HEALTH_RECORD
 from nodefacts_core.rules.model import Rule
 from nodefacts_core.rules.parse import parse_worker_rules
 from nodefacts_core.topology.sources.files import Wiring
 
+# Each source that reads a driver has the faults of one vendor.
+_VENDORS = {"gpu": NVIDIA, "amd": AMD}
 RDMA_OWNER = "sources.builtin"
 RDMA_RULES = parse_worker_rules(
     [
@@ -60,9 +68,18 @@ class Policy:
         return Cache(20_000)
 
     @cached_property
-    def judgements(self) -> Memo[Health]:
-        """The health that like facts and baselines give under this policy."""
-        return Memo(2000, lambda health: 1 + len(health.assessment.faults))
+    def readings(self) -> Memo[Reading]:
+        """What like nodes have in common of the evidence for their health."""
+        return Memo(2000, lambda reading: 1 + len(reading.nvidia.states))
+
+    @cached_property
+    def tuning(self) -> Tuning:
+        disabled = self.config.disabled_checks
+        # Without the source `health`, only what the source `gpu` shows by itself is judged.
+        if "health" in self.disabled:
+            disabled |= CHECKS.keys() - {"gpu-lost"}
+        vendors = {vendor for source, vendor in _VENDORS.items() if source in self.disabled}
+        return Tuning(frozenset(disabled), dict(self.config.xid_levels), frozenset(vendors))
 
     @cached_property
     def labelled(self) -> frozenset[str]:
@@ -77,17 +94,20 @@ class Policy:
         read = self.also_read.union(*(r.reads for r in (*self.rules, *self.config.custom_rules)))
         return "network.virtual" in read
 
-    def settings(self, node_labels: Mapping[str, str], facts: Facts | None = None) -> Settings:
+    def settings(self, node: LabelledNode | None = None, facts: Facts | None = None) -> Settings:
         files = facts.attributes("custom.file").values() if facts else ()
+        has_pause = node is not None and is_paused(node.labels)
+        record = read_record(node.annotations.get(HEALTH_RECORD)) if node and has_pause else None
         return Settings(
             interval=self.config.interval,
             probe_timeout=self.config.probe_timeout,
             disabled_sources=self.disabled,
             kconfig_file=self.config.kconfig_file,
-            nvml_paused=is_paused(node_labels),
+            nvml_paused=has_pause,
             follow_virtual_interfaces=self._reads_virtual_interfaces
             or any("network.virtual" in text.lower() for text in files),
             lldp_grace_period=self.config.lldp_grace_period,
+            pause_is_overdue=record is not None and record.is_pause_overdue,
         )
 
     def discovers(self, feature: str) -> bool:

@@ -9,12 +9,14 @@ import msgspec
 from nodefacts_core.base.cache import Cache
 from nodefacts_core.facts.model import ABSENT, Facts, Section
 from nodefacts_core.facts.personal import PERSONAL, impersonal
+from nodefacts_core.health.verdicts import Health
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.node.outputs import Kind, OutputKey
-from nodefacts_core.node.ownership import HISTORY, NFD, OURS
-from nodefacts_core.planning.derive import derive
+from nodefacts_core.node.ownership import BASELINE, HEALTH_RECORD, HISTORY, NFD, OURS
+from nodefacts_core.planning.derive import derive_with
 from nodefacts_core.planning.desired import Desired, Inputs
-from nodefacts_core.planning.plan import Plan, plan
+from nodefacts_core.planning.health import health_of
+from nodefacts_core.planning.plan import Plan, health_records, plan
 from nodefacts_core.rules.custom_files import node_rules
 from nodefacts_core.rules.engine import NOT_RENDERED, Outcome, RuleResult
 from nodefacts_core.rules.expressions import RuleError
@@ -23,6 +25,7 @@ from nodefacts_core.rules.terms import Truth, judge
 
 _HOSTNAME = "kubernetes.io/hostname"
 _MOST_CLASSES = 256
+_OWN_RECORDS = (HISTORY, BASELINE, HEALTH_RECORD)
 _NO_MATCH = Outcome(RuleResult.NO_MATCH)
 
 
@@ -34,7 +37,11 @@ class Planned(NamedTuple):
 
 
 def planned(inputs: Inputs) -> Planned:
-    desired = derive(inputs)
+    return _planned_with(inputs, health_of(inputs))
+
+
+def _planned_with(inputs: Inputs, health: Health) -> Planned:
+    desired = derive_with(inputs, health)
     return Planned(desired, plan(desired))
 
 
@@ -70,13 +77,21 @@ class SharedPlans:
             of_rules = self._rules_key(facts)
         except RuleError:
             return planned(inputs)  # The error's text names the node's own values.
-        key = (_node_key(node), _facts_key(facts), of_rules, inputs.position, inputs.is_silent)
+        # Health is judged for each node, and only its result is in the key. The record is not.
+        health = health_of(inputs)
+        key = (
+            _node_key(node),
+            _facts_key(facts),
+            of_rules,
+            inputs.position,
+            inputs.is_silent,
+            health,
+        )
         shared = self._plans.get(key)
         if shared and all(node.value(output) == had for output, had in shared.also_had.items()):
             self.hits += 1
-            like = shared.planned
-            return Planned(like.desired._replace(inputs=inputs), like.plan._replace(node=node))
-        made = planned(inputs)
+            return _as_own(shared.planned, inputs, health)
+        made = _planned_with(inputs, health)
         if _can_be_shared(made.desired):
             self._plans.put(key, _for_sharing(made), 1)
         return made
@@ -93,6 +108,15 @@ class SharedPlans:
             why = judgement.why if judgement.truth is Truth.UNKNOWN else ""
             found.append((judgement.truth, why, _digest(judgement.elements) if is_listed else b""))
         return tuple(found)
+
+
+def _as_own(like: Planned, inputs: Inputs, health: Health) -> Planned:
+    records = {name: text for name, text in like.plan.records.items() if name not in _OWN_RECORDS}
+    records |= health_records(inputs.node, health)
+    return Planned(
+        like.desired._replace(inputs=inputs, health=health),
+        like.plan._replace(node=inputs.node, records=records),
+    )
 
 
 def _personal_terms(rules: tuple[Rule, ...]) -> Iterator[_PersonalTerm]:
@@ -112,7 +136,7 @@ def _node_key(node: LabelledNode) -> bytes:
 
 
 def _is_record(annotation: str) -> bool:
-    return annotation.startswith((OURS, NFD)) and annotation != HISTORY
+    return annotation.startswith((OURS, NFD)) and annotation not in _OWN_RECORDS
 
 
 def _facts_key(facts: Facts) -> bytes:

@@ -1,12 +1,19 @@
 """All that one node's step may know beyond that node."""
 
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from nodefacts_core.facts.nodefeature import NodeFeature
 from nodefacts_core.facts.report import Report
 from nodefacts_core.gate.brake import Brake
-from nodefacts_core.gate.decision import Cause, Loss, LossCount
+from nodefacts_core.gate.decision import (
+    Cause,
+    Loss,
+    LossCount,
+    Pool,
+    exceeds_limit,
+    is_within_limits,
+)
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.node.protection import Protection
 from nodefacts_core.planning.desired import Inputs
@@ -48,7 +55,7 @@ class ClusterView(NamedTuple):
     # The master puts `SharedPlans` here, which gives the same result for less work.
     planned: Callable[[Inputs], Planned] = planned
 
-    def inputs(self, node: LabelledNode, report: Report, is_silent: bool) -> Inputs:
+    def inputs(self, node: LabelledNode, state: NodeState, report: Report) -> Inputs:
         return Inputs(
             node,
             report.facts,
@@ -57,13 +64,18 @@ class ClusterView(NamedTuple):
             self.cluster_time,
             self.third_parties(node.name),
             self.position(node.name),
-            is_silent,
+            state.is_silent,
             self.protection,
+            facts_age=max(self.now - report.read_at, 0),
+            remembered=state.remembered,
         )
 
     def loss_count(self, name: str, own: NodeState, loss: Loss) -> LossCount:
         """How far a loss on the named node reaches, with the same loss on all the others."""
-        if loss.key in self.brake.holding:
+        config, holders = self.policy.config, len(self.brake.holding.get(loss.key, ()))
+        # Counting looks at every Node, so it is skipped where the hold alone is too large.
+        is_large = exceeds_limit(Pool(max(len(self.states), holders), holders), config)
+        if holders and (is_large or not loss.by_health or not self.is_count_complete):
             return LossCount(holding=True)
         if not self.is_count_complete:
             return LossCount(is_complete=False)
@@ -75,5 +87,19 @@ class ClusterView(NamedTuple):
             if (pending := state.gate.pending.get(loss.key)) and not pending.loss.approved:
                 losses.setdefault(other, pending.loss)
         by_policy = {other for other, one in losses.items() if one.cause is Cause.POLICY}
-        config = self.policy.config
-        return self.brake.count(loss.key, losses, nodes, config, self.now, by_policy, unplanned)
+        return self.brake.count(
+            loss.key, losses, nodes, config, self.now, by_policy, unplanned, loss.by_health
+        )
+
+    def holds_by_health(self) -> Iterator[tuple[str, Loss]]:
+        """Yields one node and its loss for each hold that a fault has caused."""
+        for key, names in self.brake.holding.items():
+            for name in names:
+                pending = self.states.get(name, UNHEARD).gate.pending.get(key)
+                if pending and pending.loss.by_health:
+                    yield name, pending.loss
+                    break
+
+    def has_hold_ended(self, name: str, loss: Loss) -> bool:
+        """Whether too few nodes are left in it."""
+        return is_within_limits(self.loss_count(name, self.states[name], loss), self.policy.config)

@@ -70,6 +70,7 @@ class RequeueReason(StrEnum):
     DAMPING = "a key is restless"
     REFUSAL = "a refused key is tried again"
     GRACE = "the grace period ends"
+    HEALTH = "a wait of health ends"
     TEMPLATE = "a template has not run yet"
     PLANNING_BUDGET = "the node has used up its time for planning"
 

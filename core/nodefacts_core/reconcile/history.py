@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from nodefacts_core.gate.causes import Causes
 from nodefacts_core.gate.decision import Cause
-from nodefacts_core.health.baseline import ACCEPTED
+from nodefacts_core.health.acceptance import awaits_acceptance
 from nodefacts_core.labelers.health import HEALTH_LABELS
 from nodefacts_core.node.history import (
     Entry,
@@ -16,7 +16,7 @@ from nodefacts_core.node.history import (
     write_history,
 )
 from nodefacts_core.node.outputs import BUILT_IN, Kind, Origin, OutputKey, Producer
-from nodefacts_core.node.ownership import APPROVED, BASELINE, HISTORY, read_risks
+from nodefacts_core.node.ownership import APPROVED, HISTORY, read_risks, stored_health
 from nodefacts_core.node.protection import DEFAULT_LABELS
 from nodefacts_core.planning.desired import Desired
 from nodefacts_core.planning.plan import Plan
@@ -71,8 +71,10 @@ def _why(key: OutputKey, producer: Producer, causes: Causes, state: NodeState) -
     if key in read_risks(annotations, APPROVED):
         return Why.APPROVAL
     is_health = key.kind is Kind.CONDITION or key.name in HEALTH_LABELS
-    if is_health and annotations.get(BASELINE) == ACCEPTED:
+    if is_health and awaits_acceptance(stored_health(annotations)):
         return Why.ACCEPT
+    if is_health and state.is_silent and state.previous.policy is policy:
+        return Why.SILENCE
     if _cause(key, causes, state) is Cause.FACTS:
         return Why.FACTS
     is_by_rule = producer.origin is Origin.RULE and not producer.id.startswith("sources.")

@@ -41,11 +41,6 @@ def findings(found: Review) -> tuple[NodeState, list[Effect]]:
     effects += (
         LogLine(LogLevel.PROBLEM, str(one)) for one in problems if one not in state.problems
     )
-    assessment = desired.health.assessment
-    for fault in state.announced.news_in(assessment):
-        message = f"{fault} ({fault.check}, {fault.level}). Next: {fault.next_step}."
-        occasion = state.announced.occasion(fault)
-        effects.append(NodeEvent(EventReason.HARDWARE_FAULT, message, occasion))
     for rule, outcome in desired.outcomes:
         if outcome.verdict is RuleResult.FAILED:
             effects.append(RuleFailed(rule, outcome.why))
@@ -53,7 +48,6 @@ def findings(found: Review) -> tuple[NodeState, list[Effect]]:
         health=desired.health,
         problems=problems,
         contested=tuple(one.subject for one in found.contested),
-        announced=state.announced.after(assessment),
     )
     return state, effects
 
@@ -71,6 +65,9 @@ def of_write(found: Review, state: NodeState) -> Iterator[Effect]:
         changes = "; ".join(describe(key, found.desired) for key in held)
         message = f"The brake holds {changes}. If that is intended, run `nodefacts approve`."
         yield NodeEvent(EventReason.CHANGE_HELD, message, node.version)
+    for fault in found.desired.health.opened:
+        message = f"{fault} ({fault.check}, {fault.level}). Next: {fault.next_step}."
+        yield NodeEvent(EventReason.HARDWARE_FAULT, message, f"{fault.identity} {node.version}")
     if plan.changes.get(label_key(HEALTH)) == "degraded":
         because = found.desired.outputs[label_key(HEALTH)].because
         message = f"{because}. See `nodefacts health {node.name}`."

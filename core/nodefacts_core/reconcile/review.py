@@ -69,9 +69,7 @@ def _by_gate(so_far: Review, causes: Causes, cluster: ClusterView) -> Review:
     # A node whose facts are still to come is no evidence that a loss is rare.
     if not (desired.awaits_template or desired.inputs.facts.awaits_a_reading):
         state = state._replace(planned_under=cluster.policy)
-    # A caller that sends one report and hangs up cannot be asked again, so its word stands.
-    facts_read = report.received if report and report.agent_version else math.inf
-    read = Readings(facts_read, cluster.rules_listed_at)
+    read = Readings(report.read_at if report else math.inf, cluster.rules_listed_at)
     count = partial(cluster.loss_count, desired.node.name, state)
     gate = state.gate.reviewed(so_far.plan, causes, count, read, cluster.now)
     deferrals = list(gate.deferrals(cluster.now))

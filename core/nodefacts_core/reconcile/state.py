@@ -8,14 +8,14 @@ from nodefacts_core.base.errors import Problem
 from nodefacts_core.facts.model import Facts
 from nodefacts_core.facts.report import Report
 from nodefacts_core.gate.review import GateState
+from nodefacts_core.health.record import Stored
 from nodefacts_core.health.verdicts import Health
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.node.outputs import OutputKey
-from nodefacts_core.node.ownership import read_ownership
+from nodefacts_core.node.ownership import read_ownership, stored_health
 from nodefacts_core.planning.plan import Plan
 from nodefacts_core.planning.policy import Policy
 from nodefacts_core.reconcile.damping import AT_REST, Damper
-from nodefacts_core.reconcile.faults import AnnouncedFaults
 
 # The seconds until a key that the API server has refused is tried again. They double each time.
 _FIRST_RETRY, _LAST_RETRY = 5.0, 60.0
@@ -38,9 +38,11 @@ class Refusal(NamedTuple):
 class NodeState(NamedTuple):
     """It lasts for one term, or until the Node goes. All times are by the steady clock."""
 
-    # What the agent has said. A node with conditions of ours is silent after `health.silence`.
+    # What the agent has said.
     report: Report | None = None
-    quiet_since: float | None = None
+    # The seconds for which nobody has looked at the node, although this master could have been
+    # told. After `health.silence` the node is silent.
+    quiet_for: float | None = None
     is_silent: bool = False
 
     # What the next step needs to know of the earlier ones.
@@ -54,7 +56,9 @@ class NodeState(NamedTuple):
     # Our keys that someone else has changed, until they are put back.
     hand_edits: Collection[OutputKey] = ()
     template_awaited_since: float | None = None
-    announced: AnnouncedFaults = AnnouncedFaults()
+    # A record of health that is not on the Node: the Node was made again, someone has removed the
+    # annotation, or it cannot be written.
+    remembered: Stored | None = None
 
     # What the last step has found, for commands, groups and metrics.
     health: Health | None = None
@@ -70,23 +74,31 @@ class NodeState(NamedTuple):
     dry_run_logged: int = 0
 
     def reported(self, report: Report) -> "NodeState":
-        gate = self.gate.reported(report.received)
-        return self._replace(report=report, quiet_since=None, is_silent=False, gate=gate)
+        state = self._replace(report=report, gate=self.gate.reported(report.received))
+        # An agent that keeps dying before its first probe has ended looks at nothing.
+        return state if report.facts["gpu.device"].is_awaited else state.looked_at()
 
     def heard(self, now: float) -> "NodeState":
         return self._replace(report=self.report and self.report._replace(heard=now))
 
-    def quiet(self, is_quiet: bool, patience: float, now: float) -> "NodeState":
-        if not is_quiet:
-            return self._replace(quiet_since=None, is_silent=False)
-        since = now if self.quiet_since is None else self.quiet_since
-        return self._replace(quiet_since=since, is_silent=now - since >= patience)
+    def looked_at(self) -> "NodeState":
+        return self._replace(quiet_for=None, is_silent=False)
+
+    def quiet(self, seconds: float, patience: float) -> "NodeState":
+        """Nobody looks at the node. The seconds since the last call count if that held then too."""
+        total = 0 if self.quiet_for is None else self.quiet_for + seconds
+        return self._replace(quiet_for=total, is_silent=total >= patience)
 
     def edited(self, before: LabelledNode, after: LabelledNode) -> "NodeState":
         """Someone else has written the Node."""
         owned = read_ownership(before.annotations).keys
         changed = (key for key in owned if before.value(key) != after.value(key))
-        return self._replace(hand_edits=frozenset((*self.hand_edits, *changed)))
+        state = self._replace(hand_edits=frozenset((*self.hand_edits, *changed)))
+        had, has = stored_health(before.annotations), stored_health(after.annotations)
+        if had == has:
+            return state
+        # An edit of the record, as by `accept`, is a person's word. Its removal is put back.
+        return state._replace(remembered=had if had.health and not has.health else None)
 
     def contested_by(self, writers: Mapping[OutputKey, str], now: float) -> "NodeState":
         return self._replace(damper=self.damper._replace(writers=writers, writers_read_at=now))

@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 from nodefacts_core.gate.causes import Causes
 from nodefacts_core.gate.decision import Cause, Stage
+from nodefacts_core.health.record import Stored
+from nodefacts_core.health.verdicts import Health
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.node.outputs import OutputKey
-from nodefacts_core.node.ownership import APPROVED, read_risks
-from nodefacts_core.planning.conditions import condition_changes
+from nodefacts_core.node.ownership import APPROVED, HEALTH_RECORD, read_risks
+from nodefacts_core.node.room import fitted
 from nodefacts_core.planning.derive import facts_for_rules
 from nodefacts_core.planning.desired import Desired
-from nodefacts_core.planning.health import silenced
 from nodefacts_core.planning.plan import Plan
 from nodefacts_core.reconcile import notices
 from nodefacts_core.reconcile.cluster import ClusterView
@@ -28,6 +29,7 @@ from nodefacts_core.reconcile.effects import (
 )
 from nodefacts_core.reconcile.history import with_history
 from nodefacts_core.reconcile.review import IF_INTENDED, Review, describe, review
+from nodefacts_core.reconcile.silence import silent_plan
 from nodefacts_core.reconcile.state import NodeState, PreviousInputs
 from nodefacts_core.rules.groups import is_member
 
@@ -37,6 +39,8 @@ TEMPLATE_PATIENCE = 2.0
 _FIRST_TEMPLATE_PATIENCE = 15.0
 # An agent that does not answer a request for a fresh report is asked again after this long.
 _ASK_AGAIN = 10
+# Health's waits end by the API server's clock, and timers run by the steady one.
+_CLOCK_SLACK = 0.05
 
 
 class Step(NamedTuple):
@@ -56,7 +60,7 @@ def step(state: NodeState, node: LabelledNode, cluster: ClusterView) -> Step:
     if node.name in cluster.locating and not state.hand_edits:
         return Step(state)
     # This is `derive` and then `plan`, or the result that a like node has had from them.
-    desired, full_plan = cluster.planned(cluster.inputs(node, state.report, state.is_silent))
+    desired, full_plan = cluster.planned(cluster.inputs(node, state, state.report))
     state, for_template = _await_template(state, desired, cluster)
     if for_template:
         return Step(state, requeue=for_template)
@@ -66,6 +70,8 @@ def step(state: NodeState, node: LabelledNode, cluster: ClusterView) -> Step:
     state, effects = notices.findings(reviewed)
     effects += _for_brake(reviewed, cluster)
     requests = set(_requests(state, cluster.now))
+    if _is_health_due(state, desired.health, cluster):
+        requests.add(Awaited.FRESH_REPORT)
     if Awaited.FRESH_REPORT in requests:
         state = state._replace(agent_asked_at=cluster.now)
     effects += requests
@@ -78,6 +84,7 @@ def step(state: NodeState, node: LabelledNode, cluster: ClusterView) -> Step:
         effects.append(LogLine(LogLevel.INFO, line))
     unwritten = len(reviewed.plan.changes)
     state = state._replace(hand_edits=(), unwritten=unwritten, dry_run_logged=hash(line))
+    state = state._replace(remembered=_remembered(state, desired.health, is_stored=False))
     return Step(state, None, effects, requeue, reviewed)
 
 
@@ -95,18 +102,35 @@ def written(state: NodeState, taken: Step, now: float) -> tuple[NodeState, list[
         hand_edits=(),
         write_error="",
         unwritten=0,
+        remembered=_remembered(state, reviewed.desired.health, _has_room_for_health(plan)),
     )
     return after, list(notices.of_write(reviewed, state))
 
 
 def _without_report(state: NodeState, node: LabelledNode, cluster: ClusterView) -> Step:
-    """Silence is not evidence that the hardware is gone, so it changes only the conditions."""
     if cluster.is_dry_run or not state.is_silent:
         return Step(state)
-    conditions = silenced(node, cluster.cluster_time)
-    found = condition_changes(node, conditions)
-    plan = Plan(node, found.changes, found.records, needs_version_check=True, conditions=conditions)
-    return Step(state, plan)
+    return Step(state, silent_plan(node, cluster.cluster_time))
+
+
+def _remembered(state: NodeState, health: Health, is_stored: bool) -> Stored | None:
+    """Waits and faults must go on where the record cannot be written, as in a dry run."""
+    if health.awaits_identity:
+        return state.remembered
+    return None if is_stored else health.stored
+
+
+def _has_room_for_health(plan: Plan) -> bool:
+    if HEALTH_RECORD not in plan.records:
+        return True
+    return HEALTH_RECORD in fitted(dict(plan.records), plan.node.annotations)
+
+
+def _is_health_due(state: NodeState, health: Health, cluster: ClusterView) -> bool:
+    """Whether a wait of health lacks only a fresh reading, for which the agent can be asked."""
+    if health.due is None or state.is_silent or (late := cluster.cluster_time - health.due) < 0:
+        return False
+    return cluster.now - state.agent_asked_at > min(late, _ASK_AGAIN)
 
 
 def _await_template(
@@ -164,6 +188,13 @@ def _requeues(reviewed: Review, cluster: ClusterView) -> Iterator[Requeue]:
     for refusal in state.refusals.values():
         if refusal.until > now:
             yield Requeue(refusal.until - now, RequeueReason.REFUSAL)
+    health = reviewed.desired.health
+    if health.due is not None and not state.is_silent:
+        left = health.due - cluster.cluster_time
+        yield Requeue(left + _CLOCK_SLACK if left > 0 else _ASK_AGAIN, RequeueReason.HEALTH)
+    if health.pause_ends is not None:
+        left = max(health.pause_ends - cluster.cluster_time, 0)
+        yield Requeue(left + _CLOCK_SLACK, RequeueReason.HEALTH)
     # A deadline that has passed waits for a probe, whose report brings the node back here.
     if (left := (reviewed.desired.grace_deadline or 0) - cluster.cluster_time) > 0:
         yield Requeue(max(left, 0.1), RequeueReason.GRACE)

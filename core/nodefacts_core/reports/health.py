@@ -1,12 +1,14 @@
 """Each node's faults, in the shape that `health` prints."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from statistics import multimode
 from typing import NotRequired, TypedDict
 
-from nodefacts_core.base.text import count
-from nodefacts_core.health.baseline import Baseline
-from nodefacts_core.health.checks import Fault, Level
+from nodefacts_core.base.text import count, timestamp
+from nodefacts_core.health.baseline import NVIDIA, Baseline
+from nodefacts_core.health.checks import Level
+from nodefacts_core.health.faults import Fault
+from nodefacts_core.health.life import State
 from nodefacts_core.health.verdicts import Health, Status, verdict_word
 from nodefacts_core.labelers.health import HEALTH, RDMA_HEALTH, REMEDY
 from nodefacts_core.node.model import LabelledNode
@@ -23,6 +25,12 @@ class FaultLine(TypedDict):
     detail: str
     nextStep: str
     clears: str
+    # Where it stands in its life, and when it began. An older master leaves these out.
+    state: NotRequired[str]
+    since: NotRequired[str]
+    # These name the card, where it has ever been seen.
+    uuid: NotRequired[str]
+    serial: NotRequired[str]
 
 
 class NodeHealth(TypedDict):
@@ -53,6 +61,11 @@ class Acceptance(TypedDict):
     after: str | None
     # What has stopped being a fault, device by device.
     accepted: list[str]
+    # The faults that it closes, and those of them that present evidence has opened again.
+    closed: list[FaultLine]
+    reopened: list[FaultLine]
+    # Whether a master has taken it in.
+    done: bool
 
 
 class AcceptView(TypedDict):
@@ -62,7 +75,7 @@ class AcceptView(TypedDict):
 
 
 def node_health(
-    node: LabelledNode, health: Health | None, notes: Sequence[str] = (), gpus: int | None = None
+    node: LabelledNode, health: Health, notes: Sequence[str] = (), gpus: int | None = None
 ) -> NodeHealth:
     """Where there is no verdict yet, what the Node's labels say stands."""
     line: NodeHealth = {
@@ -70,36 +83,32 @@ def node_health(
         "gpu": node.labels.get(HEALTH, ""),
         "rdma": node.labels.get(RDMA_HEALTH, ""),
         "remedy": node.labels.get(REMEDY, ""),
-        "faults": [],
-        "unconfirmed": [],
-        "baseline": "",
+        "faults": fault_lines(health.faults),
+        "unconfirmed": fault_lines(health.unsure),
+        "baseline": str(health.baseline) if health.baseline.parts else "",
         "conditions": {name: one.status for name, one in node.conditions.items()},
         "notes": [*notes, *_holds(node)],
     }
     if gpus is not None:
         line["gpus"] = gpus
-    if health is None:
-        return line
     line["gpu"] = verdict_word(health.gpu, line["gpu"])
     line["rdma"] = verdict_word(health.rdma, line["rdma"])
     if health.gpu is None or health.gpu.status is not Status.PENDING:
         line["remedy"] = health.gpu.remedy.value if health.gpu and health.gpu.remedy else ""
     for part, verdict in (("GPUs", health.gpu), ("RDMA", health.rdma)):
-        if verdict and verdict.status in (Status.UNKNOWN, Status.PENDING):
+        if verdict and verdict.status in (Status.UNKNOWN, Status.PENDING) and verdict.because:
             line["notes"].append(f"{part}: {verdict.because}")
-    for fault in sorted(health.assessment.faults, key=lambda fault: fault.device):
-        (line["faults"] if fault.is_confirmed else line["unconfirmed"]).append(_line(fault))
-    if health.assessment.record:
-        line["baseline"] = str(health.assessment.baseline)
+    if health.is_pause_overdue:
+        line["notes"].append("NVML has been paused for over an hour, and is probed only seldom")
     return line
 
 
 def accepted_by(before: Baseline, after: Baseline) -> list[str]:
     """What the new baseline lacks of the old, and the uneven NVLinks that it vouches for."""
-    had, has = {**before.gpus, **before.amd}, {**after.gpus, **after.amd}
+    had, has = before.gpus, after.gpus
     found = [f"GPU {address} is gone" for address in had if address not in has]
-    usual = max(multimode(after.gpus.values()), default=0)
-    for address, links in after.gpus.items():
+    usual = max(multimode(after.of(NVIDIA).values()), default=0)
+    for address, links in after.of(NVIDIA).items():
         if links < had.get(address, 0):
             found.append(f"GPU {address} has {count(links, 'NVLink')}, and had {had[address]}")
         elif links < usual and not before.is_accepted:
@@ -118,14 +127,21 @@ def is_failing(node: NodeHealth) -> bool:
 
 
 def _holds(node: LabelledNode) -> list[str]:
+    held = {Kind.CONDITION: "keeps {} from turning False", Kind.TAINT: "holds the taint {}"}
     return [
-        f"the brake keeps {name} from turning False; `nodefacts approve {name}` lets it"
+        f"the brake {held[kind].format(name)}; `nodefacts approve {name}` lets it"
         for kind, name in sorted(awaiting_approval(node))
-        if kind is Kind.CONDITION
+        if kind in held
     ]
 
 
+def fault_lines(faults: Iterable[Fault]) -> list[FaultLine]:
+    return [_line(fault) for fault in sorted(faults, key=lambda fault: fault.device)]
+
+
 def _line(fault: Fault) -> FaultLine:
+    # A hint is in no record, so it has no state of its own and no beginning.
+    state = State.SUSPECTED if fault.state is State.CLOSED else fault.state
     return {
         "component": fault.component.value,
         "device": fault.device,
@@ -135,4 +151,8 @@ def _line(fault: Fault) -> FaultLine:
         "detail": fault.detail,
         "nextStep": fault.next_step,
         "clears": fault.clears.value,
+        "state": state.value,
+        "since": timestamp(fault.since) if fault.since else "",
+        "uuid": fault.uuid,
+        "serial": fault.serial,
     }

@@ -40,12 +40,12 @@ def rdma_degraded(node: SchedulableNode) -> Iterator[str]:
 def gpu_unreadable(node: SchedulableNode) -> Iterator[str]:
     if node.labels.get(HEALTH) == Status.UNKNOWN:
         driver = "amdgpu" if node.labels.get(f"{ACCELERATOR}vendor") == "amd" else "NVML"
-        yield f"{driver} does not answer, so its GPU labels are old"
+        yield f"{driver} does not answer or its agent is silent, so its GPU labels are old"
 
 
 def rdma_unreadable(node: SchedulableNode) -> Iterator[str]:
     if node.labels.get(RDMA_HEALTH) == Status.UNKNOWN:
-        yield "its RDMA ports cannot be read"
+        yield "its RDMA ports cannot be read, or its agent is silent"
 
 
 def _nvidia_cards(node: SchedulableNode) -> int | None:

@@ -79,10 +79,11 @@ def _kernel_config(kernel: int) -> str:
 
 
 def personalised(shared: Facts, node: str) -> Facts:
-    """Add what no two machines have in common: a name, UUIDs, and pods' interfaces."""
+    """Add what no two machines have in common: a name, a boot, UUIDs, and pods' interfaces."""
     own = random.Random(node)
     facts = Facts(shared)
     facts["system.name"] = ok(Feature(attributes={"nodename": node}))
+    facts["health.boot"] = ok(Feature(attributes={"id": str(uuid.UUID(int=own.getrandbits(128)))}))
     veths = ({"name": f"veth{own.getrandbits(32):08x}", "mtu": "1450"} for _ in range(12))
     facts["network.virtual"] = ok(Feature(instances=[*facts.instances("network.virtual"), *veths]))
     if identity := facts["gpu.identity"].feature:

@@ -10,6 +10,7 @@ from nodefacts_agent.host.trees import Link, MemoryTree
 from nodefacts_agent.nvml.reading import NvmlDevice, Reading
 from nodefacts_agent.reading.scanner import Machine
 from nodefacts_agent.signals import kernel_log
+from nodefacts_agent.signals.boot import BOOT_ID
 from nodefacts_agent.signals.messages import log_records
 from nodefacts_agent.sources.amd import kfd
 from nodefacts_core.parsing.fields import as_struct
@@ -28,13 +29,14 @@ def build(machine: Description, node: str) -> tuple[MemoryTree, Reading | None]:
     """Serial numbers are made from the node's name, so they differ between nodes and last."""
     tree = MemoryTree()
     _add_system(tree, machine)
+    tree.add(BOOT_ID, f"{_own_uuid(node, 'boot')}\n".encode())
     devices: list[NvmlDevice] = []
     places = {}
     cards = [(card, index) for card in machine.pci for index in range(card.count)]
     for position, (card, index) in enumerate(cards):
         address = f"0000:{0x10 + position:02x}:00.0"
         _add_card(tree, card, address, index, index * machine.sockets // card.count)
-        serial = uuid.UUID(bytes=hashlib.sha256(f"{node} {address}".encode()).digest()[:16])
+        serial = _own_uuid(node, address)
         if card.switched:
             places[address] = _behind_a_switch(index, position)
         if card.kfd:
@@ -57,6 +59,10 @@ def build(machine: Description, node: str) -> tuple[MemoryTree, Reading | None]:
     if (driver := machine.driver) is None:
         return tree, None
     return tree, Reading(driver_version=driver.version, cuda_version=driver.cuda, devices=devices)
+
+
+def _own_uuid(node: str, of: str) -> uuid.UUID:
+    return uuid.UUID(bytes=hashlib.sha256(f"{node} {of}".encode()).digest()[:16])
 
 
 def put(tree: MemoryTree, folder: str, files: Mapping[str, object]) -> None:

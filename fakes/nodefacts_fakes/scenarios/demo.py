@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from nodefacts_core.base.errors import Failure, Problem
-from nodefacts_core.health.checks import Fault
+from nodefacts_core.health.faults import Fault
 from nodefacts_core.health.verdicts import Health
 from nodefacts_core.labelers.health import HEALTH, REMEDY
 from nodefacts_fakes.cluster.memory import MemoryCluster
@@ -111,7 +111,7 @@ async def run_demo() -> DemoResult:
             log_to_kernel(logs / _EDITED, message)
             await _until(lambda: labels(_EDITED)[HEALTH] != health, agents)
             took, has = round((time.monotonic() - started) * 1000), labels(_EDITED)
-            faults = (master.fleet.state(_EDITED).health or Health()).assessment.confirmed
+            faults = (master.fleet.state(_EDITED).health or Health()).faults
             return KernelMessage(message, has[HEALTH], has.get(REMEDY, ""), faults, took)
 
         log = [await after_logging(message) for message in (_FAILURE, _RECOVERY)]

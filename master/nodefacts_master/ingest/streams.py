@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import random
 import time
 from collections.abc import Awaitable, Callable
@@ -32,6 +33,8 @@ Authenticate = Callable[[str, str], Awaitable[None]]
 _Outgoing = pb.MasterMessage | Exception | None
 
 HELLO_TIMEOUT = 30
+# An agent that was turned away dials again sooner than this.
+_REVIEW_MEMORY = 30
 # Each node has a budget that refills at this rate. A message costs 1, and 1 more for each 32 KiB.
 BUDGET, REFILL_PER_SECOND, BYTES_PER_UNIT = 400, 40, 32 * 1024
 # Small elements take far longer to parse than their bytes suggest, so they cost too.
@@ -81,6 +84,7 @@ class Streams:
         self._dialling = Dialling()
         self._rivalries = Rivalries()
         self._said = Once()
+        self._review_failed_at = -math.inf
         self._closed: str = "this master is still listing the cluster"
         self._another_leads = another_leads
 
@@ -93,6 +97,10 @@ class Streams:
     def has_rival(self, name: str) -> bool:
         """Says whether a second agent keeps dialling for this node."""
         return self._rivalries.has_rival(name, time.monotonic())
+
+    def can_check_tokens(self) -> bool:
+        """It is False while the API server does not answer token reviews."""
+        return time.monotonic() - self._review_failed_at > _REVIEW_MEMORY
 
     def open(self) -> None:
         self._closed = ""
@@ -157,10 +165,17 @@ class Streams:
         return _Stream(hello.node_name, hello.agent_version[:64], Presence(hello.instance[:64]))
 
     async def _check_token(self, name: str, context: Context) -> None:
-        if self._authenticate:
-            token = _authorization(context)
+        if not self._authenticate:
+            return
+        token = _authorization(context)
+        try:
             with self._dialling.attempt(context.peer(), token):
                 await self._authenticate(token, name)
+        except Refused as refusal:
+            if refusal.reason == "review":
+                self._review_failed_at = time.monotonic()
+            raise
+        self._review_failed_at = -math.inf
 
     async def _take_place(self, stream: _Stream) -> None:
         """Refuses the stream if another agent reports for its node, and is alive."""

@@ -54,7 +54,10 @@ async def diff(master: Master, request: pb.DiffRequest) -> DiffView:
 
     def count(key: OutputKey) -> LossCount:
         losing, now = losses[key].keys(), time.monotonic()
-        return master.fleet.brake.count(key, losing, nodes, proposed.config, now, losing, unplanned)
+        by_health = all(loss.by_health for loss in losses[key].values())
+        return master.fleet.brake.count(
+            key, losing, nodes, proposed.config, now, losing, unplanned, by_health
+        )
 
     risky = [key for key, found in losses.items() if any(loss.ends_pods for loss in found.values())]
     return {

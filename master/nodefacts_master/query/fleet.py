@@ -71,10 +71,10 @@ def _line(master: Master, node: LabelledNode) -> NodeHealth:
         cause = "its agent has not reported to this master"
         if not master.fleet.is_in_scope(node):
             cause = OUT_OF_SCOPE
-        notes.append(f"{cause}, so these are only its labels")
+        notes.append(f"{cause}, so this is what the Node has recorded")
     elif node.name not in master.streams:
         notes.append("its agent is not connected now, so this may be old")
     if report and (log := report.facts["health.log"]).state is SectionState.UNKNOWN:
         notes += [] if log.pending else [log.reason]
     gpus = len(gpus_of(report.facts)) if report else None
-    return node_health(node, master.fleet.state(node.name).health, notes, gpus)
+    return node_health(node, master.fleet.health(node), notes, gpus)

@@ -2,12 +2,20 @@
 
 from collections.abc import Callable
 
+from nodefacts_core.base.cache import Cache
 from nodefacts_core.facts.report import Report
 from nodefacts_core.gate.brake import Brake
+from nodefacts_core.health.record import Stored
+from nodefacts_core.health.verdicts import Health
 from nodefacts_core.node.model import LabelledNode
+from nodefacts_core.node.ownership import stored_health
+from nodefacts_core.planning.health import health_unreported
 from nodefacts_core.reconcile.state import UNHEARD, NodeState
 from nodefacts_master.policy.store import PolicyStore
 from nodefacts_master.reconcile.node_cache import NodeCache
+
+# The records of the Nodes that went longest ago give way. This holds about 2,500.
+_MOST_DEPARTED_BYTES = 4 * 2**20
 
 
 class Fleet:
@@ -15,6 +23,8 @@ class Fleet:
         self.cache, self.nodes, self.policy_store = cache, cache.items, policy_store
         self.states: dict[str, NodeState] = {}
         self.brake = Brake()
+        # The records of health of the Nodes that were deleted, by name, should one be made again.
+        self._departed: Cache[Stored] = Cache(_MOST_DEPARTED_BYTES)
 
     def state(self, name: str) -> NodeState:
         return self.states.get(name, UNHEARD)
@@ -23,6 +33,21 @@ class Fleet:
         """A node whose state was dropped during a request gets none back from the answer."""
         if name in self.states:
             self.states[name] = change(self.states[name])
+
+    def node_gone(self, node: LabelledNode) -> None:
+        """Keeps the Node's record. One that was still waiting for its machine is the older."""
+        stored = self.state(node.name).remembered or stored_health(node.annotations)
+        if stored.health:
+            self._departed.put(node.name, stored, len(stored.health) + len(stored.baseline or ""))
+
+    def node_added(self, node: LabelledNode) -> None:
+        if stored := self._departed.pop(node.name):
+            self.states[node.name] = self.state(node.name)._replace(remembered=stored)
+
+    def health(self, node: LabelledNode) -> Health:
+        """Every command and metric takes a node's faults from here, with or without its agent."""
+        state = self.state(node.name)
+        return state.health or health_unreported(node, self.policy_store.policy, state.is_silent)
 
     def reports(self) -> dict[str, Report]:
         return {name: state.report for name, state in self.states.items() if state.report}

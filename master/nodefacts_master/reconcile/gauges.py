@@ -10,13 +10,19 @@ from nodefacts_master.metrics import Metrics
 from nodefacts_master.reconcile.fleet import Fleet
 from nodefacts_runtime.serving.metrics import Readings
 
+# A metric names no more nodes than this, so that an outage does not flood Prometheus.
+MOST_NODE_SERIES = 100
 
-def add_fleet_gauges(metrics: Metrics, fleet: Fleet) -> None:
+
+def add_fleet_gauges(metrics: Metrics, fleet: Fleet, is_leading: Callable[[], bool]) -> None:
     def total(of: Callable[[NodeState], int]) -> Callable[[], int]:
         return lambda: sum(map(of, fleet.states.values()))
 
     def healths() -> list[Health]:
-        return [state.health for state in fleet.states.values() if state.health]
+        return [fleet.health(node) for node in fleet.nodes.values()] if is_leading() else []
+
+    def silent() -> list[str]:
+        return sorted(name for name, state in fleet.states.items() if state.is_silent)
 
     gauge = metrics.reading
     gauge("nodes", "Nodes in the cluster.", lambda: len(fleet.nodes))
@@ -24,6 +30,18 @@ def add_fleet_gauges(metrics: Metrics, fleet: Fleet) -> None:
         "nodes_unheard",
         "Nodes that should have an agent, and have no report.",
         lambda: len(fleet.nodes_in_scope().keys() - fleet.reports().keys()),
+    )
+    metrics.readings(
+        "node_silent",
+        "1 for each node that nobody has looked at for health.silence.",
+        ("node",),
+        lambda: {(name,): 1 for name in silent()[:MOST_NODE_SERIES]},
+    )
+    metrics.readings(
+        "series_left_out",
+        "Nodes that a metric does not name, since it names too many.",
+        ("metric",),
+        lambda: {("node_silent",): max(len(silent()) - MOST_NODE_SERIES, 0)},
     )
     gauge("nodes_with_problems", "Nodes with a problem.", total(lambda state: bool(state.problems)))
     gauge("nodes_with_unknown_facts", "Nodes on which a read fails.", total(_has_failing_read))
@@ -62,7 +80,7 @@ def _by_check(healths: list[Health]) -> Readings:
         (check, level.value): 0 for check in CHECKS for level in (Level.FAIL, Level.WARN)
     }
     for health in healths:
-        for series in {(one.check, one.level.value) for one in health.assessment.confirmed}:
+        for series in {(one.check, one.level.value) for one in health.faults}:
             counts[series] += 1
     return counts
 

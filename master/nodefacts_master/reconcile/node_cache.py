@@ -6,7 +6,7 @@ import msgspec
 
 from nodefacts_core.base.cache import sharing
 from nodefacts_core.node.model import LabelledNode
-from nodefacts_core.node.ownership import HISTORY, OURS
+from nodefacts_core.node.ownership import HEALTH_RECORD, HISTORY, OURS
 from nodefacts_proto.convert import shared
 from nodefacts_runtime.kube.mirror import Seen, WatchMirror
 from nodefacts_runtime.kube.nodes import decode_node
@@ -34,6 +34,6 @@ class NodeCache(WatchMirror[str, LabelledNode]):
 
 
 def _one_copy(key: str, text: str) -> str:
-    """Our records are long, and all but the history are the same on all nodes of one class."""
-    is_shared = key.startswith(OURS) and key != HISTORY and len(text) < 16384
+    """Our records are long, and most are the same on all nodes of one class."""
+    is_shared = key.startswith(OURS) and key not in (HISTORY, HEALTH_RECORD) and len(text) < 16384
     return _first_record(text) if is_shared else text

@@ -38,8 +38,11 @@ class Planner:
 
     def view_for(self, name: str) -> ClusterView:
         """The named node is queued again when the templates that it asks for have run."""
-        fleet, store = self.fleet, self.fleet.policy_store
         self.sandbox.asker = name
+        return self.view()
+
+    def view(self) -> ClusterView:
+        fleet, store = self.fleet, self.fleet.policy_store
         return ClusterView(
             now=time.monotonic(),
             cluster_time=self.cluster_time(),
@@ -65,7 +68,7 @@ class Planner:
         node, state = self.fleet.nodes.get(name), self.fleet.state(name)
         if node is None or state.report is None:
             return None
-        return self.view_for(name).inputs(node, state.report, state.is_silent)
+        return self.view_for(name).inputs(node, state, state.report)
 
     async def plan_alone(self, inputs: Inputs) -> Planned:
         """Plan for a person's question. A shared plan may not say why a rule did not match."""

@@ -116,7 +116,7 @@ class Heartbeat(_message.Message):
     def __init__(self) -> None: ...
 
 class Settings(_message.Message):
-    __slots__ = ("interval_seconds", "probe_timeout_seconds", "disabled_sources", "kconfig_file", "nvml_paused", "follow_virtual_interfaces", "lldp_grace_period_seconds")
+    __slots__ = ("interval_seconds", "probe_timeout_seconds", "disabled_sources", "kconfig_file", "nvml_paused", "follow_virtual_interfaces", "lldp_grace_period_seconds", "pause_is_overdue")
     INTERVAL_SECONDS_FIELD_NUMBER: _ClassVar[int]
     PROBE_TIMEOUT_SECONDS_FIELD_NUMBER: _ClassVar[int]
     DISABLED_SOURCES_FIELD_NUMBER: _ClassVar[int]
@@ -124,6 +124,7 @@ class Settings(_message.Message):
     NVML_PAUSED_FIELD_NUMBER: _ClassVar[int]
     FOLLOW_VIRTUAL_INTERFACES_FIELD_NUMBER: _ClassVar[int]
     LLDP_GRACE_PERIOD_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    PAUSE_IS_OVERDUE_FIELD_NUMBER: _ClassVar[int]
     interval_seconds: float
     probe_timeout_seconds: float
     disabled_sources: _containers.RepeatedScalarFieldContainer[str]
@@ -131,7 +132,8 @@ class Settings(_message.Message):
     nvml_paused: bool
     follow_virtual_interfaces: bool
     lldp_grace_period_seconds: float
-    def __init__(self, interval_seconds: _Optional[float] = ..., probe_timeout_seconds: _Optional[float] = ..., disabled_sources: _Optional[_Iterable[str]] = ..., kconfig_file: _Optional[str] = ..., nvml_paused: _Optional[bool] = ..., follow_virtual_interfaces: _Optional[bool] = ..., lldp_grace_period_seconds: _Optional[float] = ...) -> None: ...
+    pause_is_overdue: bool
+    def __init__(self, interval_seconds: _Optional[float] = ..., probe_timeout_seconds: _Optional[float] = ..., disabled_sources: _Optional[_Iterable[str]] = ..., kconfig_file: _Optional[str] = ..., nvml_paused: _Optional[bool] = ..., follow_virtual_interfaces: _Optional[bool] = ..., lldp_grace_period_seconds: _Optional[float] = ..., pause_is_overdue: _Optional[bool] = ...) -> None: ...
 
 class Need(_message.Message):
     __slots__ = ("digests",)

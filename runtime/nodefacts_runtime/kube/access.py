@@ -68,6 +68,10 @@ class Access:
 
         await self._cluster.follow(replace(spec, on_state=on_state))
 
+    def is_watching(self, path: str) -> bool:
+        """It is False from a watch's first failure on, before that counts as a fault."""
+        return _resource(path) not in self._watches
+
     def faults(self) -> list[Impairment]:
         now, found = time.monotonic(), []
         for resource, failure in self._watches.items():

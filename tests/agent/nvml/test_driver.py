@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from nodefacts_agent.daemon.probing import LONG_PAUSE, UNLOAD_QUIET, Probing
+from nodefacts_agent.daemon.probing import UNLOAD_QUIET, Probing
 from nodefacts_agent.daemon.triggers import is_unload
 from nodefacts_core.config.cluster import Config
 from tests.support.common import CASES, F, N, cli_json, eventually, problems_in
@@ -97,12 +97,12 @@ def test_each_module_that_goes_puts_the_next_probe_off():
     assert [probing.quiet_for(now) for now in (105, 200)] == [UNLOAD_QUIET, 0]
 
 
-def test_a_pause_that_lasts_an_hour_becomes_a_problem():
+def test_in_a_pause_that_is_overdue_probes_are_ten_minutes_apart():
     probing = Probing()
-    for now in (0, 100):
-        probing.set_paused(True, now)
-    assert probing.paused_section(LONG_PAUSE - 1).pending
-    assert "for over an hour" in probing.paused_section(LONG_PAUSE).reason
+    assert probing.quiet_for(1000, is_paused=True) == 0
+    probing.probed(1, 1000)
+    assert [probing.quiet_for(now, is_paused=True) for now in (1000, 1599, 1600)] == [600, 1, 0]
+    assert probing.quiet_for(1000) == 0
 
 
 def test_a_driver_that_arrives_is_seen_without_the_poll(cluster, kube, box):

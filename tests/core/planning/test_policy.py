@@ -49,4 +49,4 @@ def test_a_third_partys_attributes(own, expected):
 )
 def test_pod_interfaces_are_followed_only_for_a_rule(feature, expected):
     rules = parse_rules([{"name": "r", "matchFeatures": match(feature)}], "rules", "test")
-    assert Policy(rule_objects={"test": rules}).settings({}).follow_virtual_interfaces is expected
+    assert Policy(rule_objects={"test": rules}).settings().follow_virtual_interfaces is expected

@@ -72,20 +72,21 @@ def _card(host: Host, folder: str, unread: set[str]) -> dict[str, str]:
         card[f"{kind}_partitioning"] = text(host.exists(f"{folder}/available_{kind}_partition"))
     for size in host.values(folder, ("mem_info_vram_total",), unread).values():
         card |= {"memory_mib": str(int(size) >> 20)} if size.isdecimal() else {}
-    if blocks := _blocks_with_errors(host, f"{folder}/ras"):
-        card["ras_uncorrectable"] = ",".join(blocks)
-    return card
+    return card | _ras(host, f"{folder}/ras")
 
 
-def _blocks_with_errors(host: Host, folder: str) -> list[str]:
+def _ras(host: Host, folder: str) -> dict[str, str]:
     """Each block of the GPU has a file with the lines `ue: N` and `ce: N`."""
     names = [name for name in host.names_if_any(folder) if name.endswith("_err_count")]
-    # The driver refuses these during a reset, and for a block that counts nothing.
-    return [
+    # The driver refuses the file of a block that counts nothing, and all of them during a reset.
+    if not (files := host.values(folder, names, set())):
+        return {"ras_unread": "true"} if names else {}
+    blocks = [
         name.removesuffix("_err_count")
-        for name, counts in host.values(folder, names, set()).items()
+        for name, counts in files.items()
         if re.search(r"^ue: 0*[1-9]", counts, re.MULTILINE)
     ]
+    return {"ras_uncorrectable": ",".join(blocks)} if blocks else {}
 
 
 def _from_cards(cards: list[dict[str, str]]) -> Feature:

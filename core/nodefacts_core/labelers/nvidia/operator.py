@@ -8,6 +8,7 @@ from nodefacts_core.kube.syntax import NVIDIA
 
 PRESENT = f"{NVIDIA}gpu.present"
 DEPLOY = f"{NVIDIA}gpu.deploy."
+_CLIENT, _NVSM = f"{DEPLOY}client", f"{DEPLOY}nvsm"
 _WORKLOAD = f"{NVIDIA}gpu.workload.config"
 _SANDBOX = ("sandbox-device-plugin", "sandbox-validator", "cc-manager", "client")
 _OPERANDS = {
@@ -27,9 +28,14 @@ def is_operators(key: str) -> bool:
 
 
 def is_paused(node_labels: Mapping[str, str]) -> bool:
-    """Whether the Operator wants NVML left alone, for a driver upgrade or a MIG change."""
+    """Whether NVML should be left alone, for a driver upgrade, a MIG change or a GPU's reset."""
+    # NVSentinel sets this one before it resets a GPU.
+    if node_labels.get(_CLIENT) == "false":
+        return True
+    # mig-manager 0.12 never takes its pause off nvsm.
     return any(
-        "paused-for-" in value and key.startswith(DEPLOY) for key, value in node_labels.items()
+        "paused-for-" in value and key.startswith(DEPLOY) and key != _NVSM
+        for key, value in node_labels.items()
     )
 
 

@@ -26,6 +26,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Some nodes have no connected agent. See `nodefacts status`."
+      - alert: NodefactsNodeSilent
+        expr: max by (node) (nodefacts_node_silent) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "Nobody looks at node {{ $labels.node }}, so its health is unknown. Check its agent's pod."
       - alert: NodefactsFactsUnknown
         expr: nodefacts_nodes_with_unknown_facts > 0
         for: 20m

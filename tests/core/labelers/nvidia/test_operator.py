@@ -25,6 +25,8 @@ MIG, WORKLOAD = {N + "mig.capable": "true"}, N + "gpu.workload.config"
         pytest.param("gpu-feature-discovery", "false", False, id="opting-out-is-no-pause"),
         pytest.param("dcgm", "paused-for-mig-change", True, id="another-operands-pause"),
         pytest.param("dra-driver", "paused-for-driver-upgrade", True, id="the-dra-mode"),
+        pytest.param("nvsm", "paused-for-mig-change", False, id="what-mig-manager-leaves-behind"),
+        pytest.param("client", "false", True, id="nvsentinel-resets-a-gpu"),
     ],
 )
 def test_pauses(operand, value, expected):

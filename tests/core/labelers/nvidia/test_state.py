@@ -5,9 +5,13 @@ import pytest
 from nodefacts_core.config.device_plugin import GpuConfig
 from nodefacts_core.facts.devices import NO_DEVICES
 from nodefacts_core.facts.model import ABSENT, Facts, Section, SectionState, unknown
-from nodefacts_core.health.verdicts import judge
 from nodefacts_core.labelers.base import Keep, Label
 from nodefacts_core.labelers.nvidia.state import Grace, gpu_labels, grace
+from nodefacts_core.node.model import LabelledNode
+from nodefacts_core.planning.desired import Inputs
+from nodefacts_core.planning.health import health_of
+from nodefacts_core.planning.policy import Policy
+from nodefacts_core.rules.engine import Engine
 from tests.support.common import F, N
 from tests.support.wire import instances
 
@@ -21,9 +25,9 @@ PAUSED = {N + "gpu.deploy.client": "paused-for-driver-upgrade"}
 
 def fate(key, cards, nvml, lost=(), vfio=False, paused=False, withdrawn=False):
     facts = Facts({"gpu.pci": instances(*cards), "gpu.device": nvml, "gpu.lost": instances(*lost)})
-    found = list(
-        gpu_labels(facts, GpuConfig(vfio=vfio), "", withdrawn, judge(facts, is_paused=paused))
-    )
+    node = LabelledNode(labels=PAUSED if paused else {})
+    health = health_of(Inputs(node, facts, Policy(), Engine(None), 0, is_read_once=True))
+    found = list(gpu_labels(facts, GpuConfig(vfio=vfio), "", withdrawn, health))
     made = {one.key: one.value for one in found if isinstance(one, Label)}
     kept = tuple(one.prefix for one in found if isinstance(one, Keep))
     return made.get(key, "kept" if key.startswith(kept) else "gone")

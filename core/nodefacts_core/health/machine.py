@@ -1,0 +1,71 @@
+"""Which machine and which cards a reading is of, and whether a record is of the same."""
+
+from collections.abc import Mapping
+
+from nodefacts_core.facts.model import Facts
+from nodefacts_core.health.baseline import Baseline
+from nodefacts_core.health.faults import PORTS
+from nodefacts_core.health.reading import Reading
+from nodefacts_core.health.record import Device, Machine, Record
+from nodefacts_core.health.sections import boot_of
+
+# These are by the part of the baseline, and by the name that a device has there.
+Identities = Mapping[str, Mapping[str, Device]]
+
+
+def identities_of(reading: Reading, facts: Facts) -> Identities:
+    """Returns the devices that answer now."""
+    found = {vendor.name: vendor.identities(facts) for vendor in reading.vendors}
+    return found | {PORTS: reading.ports.identities(facts)}
+
+
+def next_machine(before: Machine, reading: Reading, facts: Facts, instance_type: str) -> Machine:
+    """What cannot be read now stays as it was."""
+    dmi = facts.attributes("gpu.machine") or facts.attributes("system.dmiid")
+    return Machine(
+        dmi.get("product_name", "")[:100] or before.product,
+        instance_type or before.instance_type,
+        next((vendor.model for vendor in reading.vendors if vendor.model), before.gpu_model),
+    )
+
+
+def is_of_another_type(record: Record, now: Machine, reading: Reading, seen: Identities) -> bool:
+    """Whether the machine's type or the model of its GPUs has changed."""
+
+    def differs(before: str, after: str) -> bool:
+        return bool(before) and before != after
+
+    was = record.machine
+    if differs(was.product, now.product) or differs(was.instance_type, now.instance_type):
+        return True
+    had = {part: devices for part, devices in record.devices.items() if part != PORTS}
+    # The name alone does not tell, since a new driver may give the same cards another.
+    if differs(was.gpu_model, now.gpu_model) and _are_all_others(_uuids(had), _uuids(seen)):
+        return True
+    kinds: set[str] = set()
+    for vendor in reading.vendors:
+        present = vendor.present(was_on_pci=True)
+        if present is None and vendor.name in had:
+            return False
+        kinds.update((present or {}).values())
+    kinds_before = {device.kind for devices in had.values() for device in devices.values()}
+    return _are_all_others(kinds_before - {""}, kinds - {""})
+
+
+def is_same_machine(record: Record, reading: Reading, facts: Facts) -> bool | None:
+    """Returns None while nothing that both have can tell."""
+    if record.boot and record.boot == boot_of(facts).id:
+        return True
+    had, has = _uuids(record.devices), _uuids(identities_of(reading, facts))
+    if not had.isdisjoint(has):
+        return True
+    is_all_read = not any(vendor.unreadable for vendor in reading.vendors_with_gpus(Baseline()))
+    return False if had and has and is_all_read else None
+
+
+def _are_all_others(before: set[str], after: set[str]) -> bool:
+    return bool(before and after) and before.isdisjoint(after)
+
+
+def _uuids(devices: Identities) -> set[str]:
+    return {device.uuid for part in devices.values() for device in part.values() if device.uuid}

@@ -1,0 +1,152 @@
+"""Taking the faults that come from a state, in NVML or sysfs, one step on in their life."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from nodefacts_core.health.baseline import Baseline
+from nodefacts_core.health.census import Census
+from nodefacts_core.health.checks import CHECKS, Clears
+from nodefacts_core.health.faults import PCI, PORTS, Fault, Finding, Key, Tuning, Weight, finding
+from nodefacts_core.health.life import Signal, State, next_state
+from nodefacts_core.health.machine import Identities
+from nodefacts_core.health.reading import Reading
+from nodefacts_core.health.sections import Boot
+from nodefacts_core.health.vendor import VendorHealth
+from nodefacts_core.health.waits import Timers, Wait
+
+
+@dataclass(slots=True)
+class StateJudge:
+    reading: Reading
+    seen: Identities
+    census: Census
+    baseline: Baseline
+    boot: Boot
+    timers: Timers
+    # This reading is the first of a new boot, or the first for a new baseline.
+    is_new_boot: bool
+    is_new_baseline: bool
+
+    def findings(self, tuning: Tuning) -> dict[Key, Finding]:
+        reading, baseline = self.reading, self.baseline
+        found = [
+            *(one for vendor in reading.vendors for one in vendor.faults(baseline, self.boot)),
+            *(one for vendor in reading.vendors for one in self._missing_gpus(vendor)),
+            *reading.ports.faults(baseline.ports, self.boot, self.census.may_be_moved),
+            *reading.pcie.faults,
+        ]
+        # The evidence for a check that is turned off opens nothing, but it clears nothing either.
+        return {
+            one.fault.key: one if tuning.counts(one.fault) else one._replace(weight=Weight.HINT)
+            for one in found
+        }
+
+    def advance(self, known: Collection[Fault], findings: dict[Key, Finding]) -> list[Fault]:
+        carried = (self._carried_over(fault) for fault in known)
+        recorded = {fault.key: fault for fault in carried if fault.state is not State.CLOSED}
+        faults = []
+        for key in dict.fromkeys((*recorded, *findings)):
+            found = findings.get(key)
+            if found and found.weight is not Weight.HINT:
+                faults.append(self._with_evidence(recorded.get(key), found))
+            elif before := recorded.get(key):
+                signal = self._doubted(before) if found else self._without_evidence(before)
+                faults.append(self._after(before, signal))
+        return [fault for fault in faults if fault.state is not State.CLOSED]
+
+    def _missing_gpus(self, vendor: VendorHealth) -> Iterator[Finding]:
+        had = self.baseline.of(vendor.name)
+        present = self.census.present.get(vendor.name, had)
+        for address in had:
+            if address not in present:
+                detail = f"the node has {len(present)} of the {len(had)} GPUs that it once had"
+                wait = Wait.CONFIRM if address in self.census.may_be_moved else Wait.NONE
+                found = finding(PCI, "gpu-missing", address, detail)
+                yield found.changed(subject=vendor.name, wait=wait)
+
+    def _carried_over(self, fault: Fault) -> Fault:
+        """Applies what has happened to the machine or to the card, whatever the evidence is now."""
+        if self.is_new_baseline and CHECKS[fault.check].is_of_baseline:
+            return self._after(fault, Signal.REPAIRED)
+        if self._vendor_of(fault):
+            fault = self._following_its_card(fault)
+        if not self.is_new_boot:
+            return fault
+        if fault.clears is Clears.BOOT or fault.state in (State.SUSPECTED, State.RECOVERING):
+            return self._after(fault, Signal.REPAIRED)
+        return self._after(fault, Signal.NO_DRIVER) if self._vendor_of(fault) else fault
+
+    def _following_its_card(self, fault: Fault) -> Fault:
+        seen = self.seen[fault.source]
+        for address, device in seen.items():
+            if fault.uuid and device.uuid == fault.uuid:
+                return replace(fault, device=address)
+        fault = replace(fault, device=self.census.moved.get(fault.device, fault.device))
+        in_its_place = seen[fault.device].uuid if fault.device in seen else ""
+        is_replaced = bool(fault.uuid and in_its_place)
+        # A card that is neither there nor missed has been given up.
+        present = self.census.present.get(fault.source)
+        is_given_up = (
+            present is not None
+            and ":" in fault.device
+            and fault.device not in (*present, *self.baseline.of(fault.source))
+        )
+        return self._after(fault, Signal.REPAIRED) if is_replaced or is_given_up else fault
+
+    def _with_evidence(self, before: Fault | None, found: Finding) -> Fault:
+        state = before.state if before else State.CLOSED
+        is_anew = before is None or state is State.ACCEPTED
+        since = before.since if before and not is_anew else self.timers.now
+        wait = self.timers.longer(before.wait, found.fault.wait) if before else found.fault.wait
+        is_training = found.weight is Weight.TRAINING
+        if state in (State.CLOSED, State.SUSPECTED):
+            is_over = not is_training and self.timers.is_over(wait, since)
+            signal = Signal.PRESENT if is_over else Signal.PASSING
+        elif before and is_training:
+            return self._after(before, Signal.UNREADABLE)
+        else:
+            # What was a fault once needs no wait to be one again.
+            signal = Signal.PRESENT
+        after = next_state(state, signal)
+        wait = wait if after is State.SUSPECTED else Wait.NONE
+        return replace(found.fault, state=after, since=since, wait=wait)
+
+    def _doubted(self, fault: Fault) -> Signal:
+        vendor = self._vendor_of(fault)
+        return Signal.NO_DRIVER if vendor and vendor.is_driver_unloaded else Signal.UNREADABLE
+
+    def _without_evidence(self, fault: Fault) -> Signal:
+        signal = self._what_its_source_says(fault)
+        if signal is not Signal.CLEAN:
+            return signal
+        # The time of a boot says nothing about flapping, and a boot is a repair.
+        quiet = (
+            0 if self.is_new_boot or self.boot.is_starting else CHECKS[fault.check].quiet_seconds
+        )
+        since = fault.quiet_since if fault.state is State.RECOVERING else self.timers.now
+        if fault.state not in (State.OPEN, State.RECOVERING) or self.timers.has_lasted(
+            since, quiet
+        ):
+            return Signal.REPAIRED
+        return Signal.CLEAN
+
+    def _what_its_source_says(self, fault: Fault) -> Signal:
+        if vendor := self._vendor_of(fault):
+            return Signal.NO_DRIVER if vendor.is_driver_unloaded else vendor.without_finding(fault)
+        if fault.source == PORTS:
+            return self.reading.ports.without_finding(fault, self.baseline.ports)
+        if fault.check == "gpu-missing":
+            return Signal.CLEAN if fault.subject in self.census.present else Signal.UNREADABLE
+        return self.reading.pcie.without_finding(fault)
+
+    def _after(self, fault: Fault, signal: Signal) -> Fault:
+        state = next_state(fault.state, signal)
+        if state is State.RECOVERING and fault.state is not State.RECOVERING:
+            return replace(fault, state=state, quiet_since=self.timers.now)
+        return replace(fault, state=state)
+
+    def _vendor_of(self, fault: Fault) -> VendorHealth | None:
+        """Returns None unless only a vendor's driver can judge the fault."""
+        return next((one for one in self.reading.vendors if one.name == fault.source), None)
