@@ -9,7 +9,7 @@ from nodefacts_core.facts.model import Feature, ok
 from nodefacts_core.node.history import ValueChange, Why, new_entry, read_history, write_history
 from nodefacts_core.node.outputs import Kind, OutputKey
 from tests.support.common import OURS, F, N, eventually, match, refused
-from tests.support.wire import facts_of
+from tests.support.wire import facts_of, without_its_gpus
 
 DRIVER, SIZE = N + "cuda.driver-version.full", "example.com/size"
 
@@ -78,7 +78,7 @@ def test_a_driver_upgrade_a_rule_edit_and_a_hand_edit(cluster, kube):
 def test_an_approval_and_an_accept(cluster, kube):
     master, names = cluster.fleet(3, "t4")
     for name in names:
-        master.report(name, facts_of("cpu"))
+        master.report(name, without_its_gpus("t4"))
         eventually(lambda name=name: name in kube.held() or F + "gpu-pci" not in kube.labels(name))
     cluster.cli("approve")
     kube.wait_for(names[-1], {F + "gpu-pci": None})

@@ -102,8 +102,8 @@ def test_serial_numbers_cost_one_section_for_each_node(cluster, kube):
         eventually(lambda name=name: name in master.status())
         master.report(name, facts)
         counts.append(master.metric("sections"))
-    # Its name, its pods' interfaces, and the identities of its GPUs.
-    assert counts[2] - counts[1] == 3
+    # Its name, its boot, its pods' interfaces, and the identities of its GPUs.
+    assert counts[2] - counts[1] == 4
 
 
 @pytest.mark.parametrize(

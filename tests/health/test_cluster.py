@@ -160,7 +160,7 @@ def test_silence_gives_unknown_also_under_a_master_that_never_heard_the_node(clu
         if restarts_master:
             master.restart()
         assert wait_for_condition(kube, "node", "Unknown")["reason"] == "AgentSilent"
-        assert kube.labels("node") == labels
+        assert kube.labels("node") == labels | {HEALTH: "unknown"}
     assert "RDMAHealthy" not in conditions(kube, "node")
 
 

@@ -12,12 +12,14 @@ from tests.support.health import xid
 
 
 def test_repeats_are_one_event_and_are_written_once_a_minute(rig):
-    rig.log(xid(79, "pid=1, name=a, Fallen 1"))
+    rig.log(xid(79, "pid=1, name=a, It has fallen off 1"))
     rig.poll()
-    rig.log(*(xid(79, f"pid={number}, name=b, Fallen {number}") for number in range(5000)))
+    rig.log(
+        *(xid(79, f"pid={number}, name=b, It has fallen off {number}") for number in range(5000))
+    )
     rig.poll(every=59)
     (event,) = rig.facts.instances("health.log")
-    assert (event["first"], event["last"], event["text"][-8:]) == ("0", "5000", "Fallen 1")
+    assert (event["first"], event["last"], event["text"][-5:]) == ("0", "5000", "off 1")
     assert not rig.plan
     rig.poll(every=1)
     assert (list(rig.plan.records), rig.plan.changes) == ([OURS + "health"], {})

@@ -191,7 +191,7 @@ def test_labels_says_which_groups_a_machine_belongs_to(cluster, file):
     both = file(f"{groups}\n---\n{rule_manifest('r', {'name': 'r', 'labels': {'a': '1'}})}")
     view = cli_json("labels", "--fake=h100-lost", "--rules", both)
     belongs = {one["group"]: one["member"] for one in view["groups"]}
-    assert belongs == {"direct": True, "failing": True, "nvidia": True, "warning": None}
+    assert belongs == {"direct": True, "failing": True, "nvidia": True, "warning": False}
     assert view["labels"][F + "a"] == "1"
     said = cli("labels", "--fake=t4", "--rules", alone).stdout
     assert re.search(r"nvidia +belongs\n", said)

@@ -235,14 +235,14 @@ def test_a_second_submission_of_several_jobs_is_a_gang_of_its_own(cluster, kube)
     add_tree(cluster)
     start_placer(cluster)
     kube.create(gang("halves", 4)[0])
-    for names in (("a1", "b1"), ("a2", "b2")):
+    for submissions, names in enumerate((("a1", "b1"), ("a2", "b2")), 1):
         for name in names:
             _, job = retrying("halves", 2)
             job["metadata"]["name"] = name
             kube.create(job)
         for name in names:
             running(kube, name, 2)
-    eventually(lambda: phase(kube, "halves") == ["Placed", "Placed"])
+        eventually(lambda submissions=submissions: phase(kube, "halves") == ["Placed"] * submissions)
 
 
 def test_a_pod_that_is_deleted_unbound_leaves_its_gang_partly_started(cluster, kube):

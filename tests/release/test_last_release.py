@@ -49,4 +49,10 @@ def test_its_snapshots_with_health_open_whole(old, machine, tmp_path):
     run_old(old, "snapshot", tmp_path / "host.tar.gz", f"--fake={machine}")
     for command in ("labels", "facts"):
         flags = (command, "--root", tmp_path / "host.tar.gz")
-        assert cli_json(*flags) == json.loads(run_old(old, *flags, "-ojson"))
+        ours, theirs = cli_json(*flags), json.loads(run_old(old, *flags, "-ojson"))
+        # A logged event now has its lines' numbers, and the master says what has recovered.
+        for view, differing in ((ours, ("first", "last", "probed")), (theirs, ())):
+            for event in view.get("instances", {}).get("health.log", {}).get("elements", ()):
+                for name in ("recovered", *differing):
+                    event["attributes"].pop(name, None)
+        assert ours == theirs

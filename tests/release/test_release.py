@@ -11,7 +11,7 @@ import pytest
 from nodefacts_fakes.cluster.processes import free_port
 from tests.support.common import OURS, F, N, cli, cli_json, eventually, match
 from tests.support.release import FIRST_RELEASE, install_release, run_old
-from tests.support.wire import facts_of
+from tests.support.wire import facts_of, without_its_gpus
 
 PCI = F + "pci-10de.present"
 MACHINES = ("a100", "a100-mig", "cpu", "gb200", "h100", "mixed", "no-driver", "t4")
@@ -47,7 +47,7 @@ def without_additions(node):
     records = {
         name: ",".join(key for key in text.split(",") if "accelerator." not in key)
         for name, text in metadata["annotations"].items()
-        if name not in (OURS + "baseline", OURS + "history", OURS + "state")
+        if name not in (OURS + "baseline", OURS + "health", OURS + "history", OURS + "state")
     }
     return labels, records, node["spec"], node["status"]
 
@@ -114,16 +114,17 @@ def test_a_hold_and_the_new_records_survive_a_rollback_and_a_second_upgrade(old,
     master, names = cluster.fleet(6, config=config)
     cluster.daemon_set("kernel", nodeSelector={F + "kernel-version.major": "5"})
     for name in names[:3]:
-        master.report(name, facts_of("cpu"))
+        master.report(name, without_its_gpus("t4"))
         eventually(lambda name=name: PCI not in kube.labels(name) or name in kube.held())
-    for record in ("protected", "selected", "lost", "held", "baseline"):
+    for record in ("protected", "selected", "lost", "held", "baseline", "health"):
         assert kube.having(OURS + record, "annotations")
     watch = cluster.watch()
     for step, env in enumerate((old, {})):
         master.kill()
         master = cluster.master(config=config, env=env)
         for index, name in enumerate(names):
-            master.report(name, facts_of("cpu" if index < 3 else "t4", local={"step": str(step)}))
+            read = without_its_gpus if index < 3 else facts_of
+            master.report(name, read("t4", local={"step": str(step)}))
         for name in names:
             kube.wait_for(name, {F + "step": str(step)})
         assert (kube.held(), kube.having(PCI)) == (["n02"], names[2:])

@@ -49,6 +49,38 @@ def xid(code, text="pid=42, name=python, something happened", slot="0000:13:00")
     return f"NVRM: Xid (PCI:{slot}): {code}, {text}"
 
 
+class Signals:
+    """One life of an agent, as far as health goes: its real readers, without its event loop."""
+
+    def __init__(self, root, clock):
+        self.root, self.clock = root, clock
+        self.watch = HealthWatch(Host(DiskTree(root)), clock)
+
+    def read_files(self):
+        host, facts = Host(DiskTree(self.root)), Facts()
+        for reader in (
+            *(one for source in FILE_SOURCES for one in source() if {*_READ} & {*one.features}),
+            *self.watch.readers(),
+        ):
+            try:
+                found = run_reader(reader, host, Settings())
+            except Absent:
+                continue
+            facts |= {name: ok(feature) for name, feature in found.items()}
+        return facts
+
+    def read_without_probe(self):
+        facts = self.read_files()
+        self.watch.log.read_all()
+        return Facts(facts | self.watch.log_sections(facts))
+
+    def read(self, nvml):
+        facts, outcome = self.read_without_probe(), NoNvml("nvmlInit answered DRIVER_NOT_LOADED")
+        if nvml:
+            outcome = msgspec.convert(probe.read(FakeNvml(copy.deepcopy(nvml))), Reading)
+        return Facts(facts | self.watch.after_probe(outcome, facts, self.clock()))
+
+
 class Rig:
     def __init__(self, machine):
         self.machine, self.root = machine, machine.root
@@ -62,7 +94,7 @@ class Rig:
         return self.nvml["devices"][3]
 
     def restart_agent(self):
-        self.watch = HealthWatch(Host(DiskTree(self.root)), lambda: self.now)
+        self.agent = Signals(self.root, lambda: self.now)
 
     def configure(self, text):
         self.policy = Policy(parse_config([("config", text.encode())])[0])
@@ -90,7 +122,7 @@ class Rig:
         """Rounds of the agent, each planned and written. Returns the faults as (check, level)."""
         for _ in range(times):
             self.now += every
-            self.facts = self._read()
+            self.facts = self.agent.read(self.nvml)
             self.desired = derive(
                 Inputs(self.node, self.facts, self.policy, Engine(None), self.now)
             )
@@ -106,20 +138,3 @@ class Rig:
     def labels(self):
         names = ("gpu-health", "gpu-remedy", "rdma-health")
         return tuple(self.node.labels.get(F + name) for name in names)
-
-    def _read(self):
-        host, facts = Host(DiskTree(self.root)), Facts()
-        for reader in (
-            *(one for source in FILE_SOURCES for one in source() if {*_READ} & {*one.features}),
-            *self.watch.readers(),
-        ):
-            try:
-                found = run_reader(reader, host, Settings())
-            except Absent:
-                continue
-            facts |= {name: ok(feature) for name, feature in found.items()}
-        self.watch.log.read_all()
-        outcome = NoNvml("nvmlInit answered DRIVER_NOT_LOADED")
-        if self.nvml:
-            outcome = msgspec.convert(probe.read(FakeNvml(copy.deepcopy(self.nvml))), Reading)
-        return Facts(facts | self.watch.after_probe(outcome, facts, self.now))

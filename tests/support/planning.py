@@ -1,11 +1,20 @@
 """Applying plans to Nodes in memory, as the API server applies a merge patch."""
 
-from nodefacts_core.node.model import LabelledNode
+from nodefacts_core.node.model import Condition, LabelledNode
 from nodefacts_runtime.kube.patches import patches
 
 
 def merged(old, changes):
     return {key: value for key, value in {**old, **changes}.items() if value is not None}
+
+
+def conditions_in(body):
+    return {
+        one["type"]: None
+        if "$patch" in one
+        else Condition(one["status"], one["reason"], one["message"], one["lastTransitionTime"])
+        for one in body.get("status", {}).get("conditions", ())
+    }
 
 
 def patched(node, *bodies):
@@ -16,6 +25,7 @@ def patched(node, *bodies):
             annotations=merged(node.annotations, body["metadata"].get("annotations", {})),
             taints=tuple(body.get("spec", {}).get("taints", node.taints)),
             capacity=merged(node.capacity, body.get("status", {}).get("capacity", {})),
+            conditions=merged(node.conditions, conditions_in(body)),
         )
     return node
 

@@ -36,6 +36,11 @@ def facts_of(machine, local=None, **sections):
     return facts
 
 
+def without_its_gpus(machine, **more):
+    """It keeps its DMI product, since another type of machine would start a new baseline."""
+    return facts_of("cpu", gpu_machine=facts_of(machine)["gpu.machine"], **more)
+
+
 def read_once(machine):
     """With the sections of health, as a command reads them."""
     return asyncio.run(Scanner(fake_machine(machine)).read_everything(Settings()))

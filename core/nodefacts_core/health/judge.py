@@ -166,7 +166,7 @@ def _for_the_record(
 ) -> tuple[Fault, ...]:
     """The worst come first, and each names its card, so that one that is lost can be named."""
     named = []
-    for fault in sorted(faults, key=lambda fault: fault.key):
+    for fault in faults:
         name = f"{fault.device}/{fault.subject}" if fault.source == PORTS else fault.device
         device = next((part[name] for part in devices.values() if name in part), None)
         if device and device.uuid:

@@ -66,10 +66,7 @@ class NvidiaHealth:
 
         # A GPU that is passed through may take the switches, or the far end of a bridge, with it.
         self._links = Links(self.states.values() if for_nvml == cards else (), has_switches)
-        is_moving = any(gpu.is_training or is_joining(gpu) for gpu in self.states.values())
-        self.links: Counts | None = self._links.up if listed and not is_moving else None
-        if not (self._are_states_read and listed) and not self.has_gpus:
-            self.links = {}
+        self.links: Counts | None = self._links.up if self.states or not self.has_gpus else None
 
         is_counted = facts["gpu.pci"].state is not SectionState.UNKNOWN
         on_pci = {card.get("address", "?"): card.get("device", "") for card in cards}

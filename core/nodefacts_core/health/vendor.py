@@ -46,7 +46,7 @@ class VendorHealth(Protocol):
     # The GPUs that the driver lists now, and its name for their model.
     answering: Collection[str]
     model: str
-    # The links of the GPUs that can be judged by them. It is None while any may be missing.
+    # The links that are up, of the GPUs that can be judged by them. None is no reading.
     links: Counts | None
     # The addresses that have turned out to be no physical GPU.
     virtual: Collection[str]

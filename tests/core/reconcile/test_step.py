@@ -174,6 +174,7 @@ def test_a_fault_is_announced_once_and_again_when_it_returns():
     well, ill = read_once("h100-rdma"), read_once("h100-lost")
     leader, occasions = labelled(well), []
     for now, facts in enumerate((ill, ill, well, ill), 1):
+        leader.nodes["n"] = replace(leader.nodes["n"], version=str(now))
         leader.report("n", facts, now)
         events = [e for e in leader.reconcile("n", POLICY, now).effects if isinstance(e, NodeEvent)]
         occasions.append({e.occasion for e in events if e.reason is EventReason.HARDWARE_FAULT})
@@ -181,11 +182,24 @@ def test_a_fault_is_announced_once_and_again_when_it_returns():
     assert occasions[0].isdisjoint(occasions[-1])
 
 
-@pytest.mark.parametrize(("quiet_for", "expected"), [(39, None), (40, "Unknown")])
-def test_silence_changes_only_the_conditions(quiet_for, expected):
-    healthy = {"GPUHealthy": Condition("True", "NoFault", "nodefacts: no check fails")}
-    node = replace(labelled().nodes["n"], conditions=healthy)
-    state = UNHEARD.quiet(True, 40, 0).quiet(True, 40, quiet_for)
+@pytest.mark.parametrize(
+    ("quiet_for", "label", "status", "expected"),
+    [
+        pytest.param(299, "ok", "True", set(), id="too-early"),
+        pytest.param(300, "ok", "True", {F + "gpu-health", "GPUHealthy"}, id="ok-is-taken-away"),
+        pytest.param(300, "degraded", "False", set(), id="a-fault-stays"),
+        pytest.param(300, "degraded", "True", {"GPUHealthy"}, id="before-it-had-settled"),
+    ],
+)
+def test_silence_changes_only_what_says_that_all_is_well(quiet_for, label, status, expected):
+    node = labelled().nodes["n"]
+    node = replace(
+        node,
+        labels=node.labels | {F + "gpu-health": label},
+        conditions={"GPUHealthy": Condition(status, "Any", "nodefacts: any")},
+    )
+    state = UNHEARD.quiet(5, Config().silence).quiet(quiet_for, Config().silence)
     plan = step(state, node, Leader({}).view(Policy(Config(conditions=True)), 0)).plan
-    assert (plan and plan.conditions["GPUHealthy"].status) == expected
-    assert not plan or [key.name for key in plan.changes] == ["GPUHealthy"]
+    changes = plan.changes if plan else {}
+    assert {key.name for key in changes} == expected
+    assert all(value.lower().startswith("unknown") for value in changes.values())

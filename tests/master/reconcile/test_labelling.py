@@ -177,7 +177,7 @@ def test_like_nodes_share_their_sections_and_no_raw_fact_is_stored(cluster, kube
     }
     assert writes == {"nodes"}
     assert list(kube.annotations("n0")) == [
-        OURS + n for n in ("baseline", "feature-labels", "history", "state")
+        OURS + n for n in ("baseline", "feature-labels", "health", "history", "state")
     ]
 
 
