@@ -11,7 +11,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from bench.cluster import RULES, BenchCluster, until
+from bench.hardware import Hardware
 from bench.ledger import FOREIGN, SERIAL, Ledger
 from bench.workload import rule_object, wanted_by
 from nodefacts_agent.sources.local import FOLDER
@@ -33,6 +36,7 @@ SETTLE_SECONDS, CONFIRM_SECONDS = 6, 12
 FROM_CONFIG = {f"{FEATURE}from-config": "true"}
 CONFIG = {
     "enableTaints": True,
+    "health": {"conditions": True},
     "watchTimeout": "5s",
     "core": {"sleepInterval": "1s"},
     "sources": {"custom": [{"name": "soak", "labels": FROM_CONFIG}]},
@@ -50,6 +54,7 @@ CONFIG = {
 # The machine of a real agent, whose files the soak moves about.
 REAL_MACHINE = "real-gpu"
 _LONGEST_ABSENCE = 3
+_TAINT_ON_FAULT = Path(__file__).parents[1] / "deploy/examples/taint-on-fault.yaml"
 _ADMISSION = "/apis/admissionregistration.k8s.io/v1"
 
 
@@ -79,6 +84,11 @@ def with_foreign_keys(agent: SimulatedAgent) -> dict[str, Any]:
     return node | {"spec": {"taints": [taint_json(*pair) for pair in FOREIGN[Kind.TAINT].items()]}}
 
 
+def _with_fault_taint(rules: Any) -> Any:
+    rules["spec"]["rules"] += yaml.safe_load(_TAINT_ON_FAULT.read_text())["spec"]["rules"]
+    return rules
+
+
 def _without_cards(agent: SimulatedAgent) -> SimulatedAgent:
     """A copy of the agent, which reports to nobody."""
     others = [one for one in agent.facts.instances("pci.device") if one["vendor"] != "10de"]
@@ -100,7 +110,9 @@ class Faults:
         self._rng = random.Random(seed)
         self._serial = 0
         self._rule_keys: list[str] = []
-        self.rules: Any = rule_object(0)
+        self.rules: Any = _with_fault_taint(rule_object(0))
+        root = cluster.folder / REAL_MACHINE
+        self.hardware = Hardware(cluster.fleet.agents, real[0], root, ledger, self._rng)
         # Held by an accident that must know what else changes meanwhile.
         self.alone = asyncio.Lock()
 
@@ -120,11 +132,13 @@ class Faults:
 
     async def kill_agents(self) -> None:
         agents, process = self._some_agents(20), self._rng.choice(self._real)
-        process.kill()
-        for agent in agents:
-            agent.stop()
-        await asyncio.sleep(self._rng.uniform(0, 2))
-        process.start()
+        # A repair restarts the real agent too.
+        async with self.alone:
+            process.kill()
+            for agent in agents:
+                agent.stop()
+            await asyncio.sleep(self._rng.uniform(0, 2))
+            process.start()
         for agent in agents:
             agent.start([replica.relay.address for replica in self._replicas])
 
@@ -264,9 +278,21 @@ class Faults:
         for agent in self._some_agents(10):
             self._set_facts(agent, f"fact-{self._next()}")
 
+    async def break_hardware(self) -> None:
+        self.hardware.break_one()
+
+    async def wrap_logs(self) -> None:
+        self.hardware.wrap_logs()
+
+    async def repair_hardware(self) -> None:
+        self.hardware.repair(most=1)
+
     async def change_rule(self) -> None:
         self._ledger.retired.update(self._rule_keys)
-        key, self.rules = f"example.com/rule-{self._next()}", rule_object(self._serial)
+        key, self.rules = (
+            f"example.com/rule-{self._next()}",
+            _with_fault_taint(rule_object(self._serial)),
+        )
         self._rule_keys = [key, f"{key}:NoSchedule"]
         ending = {"op": "InRegexp", "value": [f"{self._rng.randrange(10)}$"]}
         self.rules["spec"]["rules"].append(

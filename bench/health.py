@@ -9,6 +9,7 @@ from bench.cluster import BenchCluster, bench_cluster, megabytes, until
 from bench.ours import Figures, until_labelled
 from bench.release import release_environment
 from nodefacts_core.labelers.health import HEALTH
+from nodefacts_core.node.ownership import stored_health
 from nodefacts_fakes.cluster.nodes import node_manifest, register
 from nodefacts_fakes.cluster.processes import Process, free_port
 from nodefacts_fakes.hardware.catalog import description
@@ -37,6 +38,8 @@ async def measure() -> Figures:
         requests = await cluster.node_requests()
         await asyncio.sleep(_AT_REST)
         figures: Figures = {"healthy requests": await cluster.node_requests() - requests}
+        stored = stored_health(cluster.cache.items["today"].annotations)
+        figures["record"] = sum(len(text or "") for text in stored)
         figures["health rss"] = megabytes(agent) - megabytes(released)
         released.kill()
         figures["xid"] = await _latency(cluster, cluster.folder / "today")

@@ -106,11 +106,12 @@ def _other_targets(results: Results) -> Iterator[tuple[str, float, float]]:
         yield "CPU of the first make demo / the release", commands["demo"], 0.25
         yield "The image's packages / the release", commands["image"], 0.55
     if health := results.get("health"):
-        yield "Xid line to label, p99, ms", health["xid"], 1000
+        yield "Xid line to label, p99, ms", health["xid"], 250
         yield "Agent RSS over the release's, MB", health["health rss"], 2
         yield "Node requests for 800,000 Xids", health["flood requests"], 1
         yield "Agent's growth over them, MB", health["flood rss"], 0.5
         yield "Node requests of a healthy node", health["healthy requests"], 0
+        yield "Record of 8 GPUs and 8 ports, bytes", health["record"], 2048
     if fleet := results.get("fleet"):
         yield "inventory gpus on 5,000 nodes, s", fleet["inventory"], 3
         yield "outliers on 5,000 nodes, s", fleet["outliers"], 3

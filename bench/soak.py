@@ -31,6 +31,8 @@ from nodefacts import logs
 from nodefacts_agent.sources.local import FOLDER
 from nodefacts_core.base.errors import Failure
 from nodefacts_core.facts.catalog import FEATURES
+from nodefacts_core.labelers.health import HEALTH
+from nodefacts_core.node.model import TRUE
 from nodefacts_core.node.outputs import Kind
 from nodefacts_fakes.cluster.faults import ApiProxy, Relay
 from nodefacts_fakes.cluster.nodes import node_manifest, register
@@ -47,7 +49,10 @@ _OUTAGES = (
     "inject_errors",
     *("unplug_cards", "hide_files", "remake_rule", "empty_config", "restore_etcd", "refuse_label"),
 )
-_CHANGES = ("recreate_node", "change_rule", *("edit_label", "change_facts") * 5)
+_CHANGES = (
+    *("recreate_node", "change_rule", *("edit_label", "change_facts") * 5),
+    *("break_hardware", "break_hardware", "wrap_logs", "repair_hardware"),
+)
 _REAL = {REAL_MACHINE: "h100", "real-cpu": "cpu"}
 _GROWTH = 1.1
 
@@ -81,6 +86,7 @@ async def soak(seconds: float, seed: int, nodes: int = 200) -> Outcome:
         await _misbehave(injector, replicas, outcome, seconds, seed)
         for replica in replicas:
             replica.proxy.faults.clear()
+        injector.hardware.repair(most=nodes)
         outcome.ledger.violations += await _unsettled(cluster, injector, replicas)
         for process in (*real, *(replica.process for replica in replicas)):
             process.check()
@@ -146,6 +152,10 @@ async def _unsettled(cluster: BenchCluster, injector: Faults, replicas: list[Rep
     plans = await wanted_by(agents, injector.rules)
 
     def differences() -> Iterator[str]:
+        for name, node in cluster.cache.items.items():
+            statuses = [condition.status for condition in node.conditions.values()]
+            if HEALTH in node.labels and (node.labels[HEALTH], statuses) != ("ok", [TRUE]):
+                yield f"{name} is {node.labels[HEALTH]} after its repair, with {statuses}"
         for name, wanted in plans.items():
             for kind in (Kind.LABEL, Kind.TAINT):
                 has = cluster.cache.items[name].values(kind) if name in cluster.cache.items else {}
@@ -185,6 +195,10 @@ def main(minutes: float, seed: int) -> None:
     faults, third = outcome.ledger.violations, len(outcome.memory) // 3
     click.echo(", ".join(f"{name} {count}" for name, count in sorted(outcome.done.items())))
     click.echo(f"The gate's waits were shortened to {SETTLE_SECONDS}s and {CONFIRM_SECONDS}s")
+    click.echo(
+        f"{len(outcome.ledger.ever_broken)} nodes were broken, and a condition turned False "
+        f"{outcome.ledger.condemned} times"
+    )
     if third:
         early, late = max(outcome.memory[:third]), max(outcome.memory[-third:])
         click.echo(f"Master RSS at most {early:.0f} MB early in its life, and {late:.0f} MB late")

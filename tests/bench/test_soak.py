@@ -9,7 +9,7 @@ from bench.ledger import SERIAL, Ledger
 from bench.soak import soak
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_fakes.cluster.processes import Process, nodefacts
-from tests.support.common import N, eventually
+from tests.support.common import F, N, eventually
 from tests.support.kube import NAMESPACE, NODES
 
 
@@ -19,6 +19,7 @@ def test_nothing_is_lost_under_faults():
     assert outcome.ledger.violations == []
     assert outcome.done.keys() == {name for name in vars(Faults) if not name.startswith("_")}
     assert outcome.ledger.changes > 200
+    assert outcome.ledger.condemned
 
 
 def test_the_ledger_tells_a_loss_from_an_edit():
@@ -29,6 +30,19 @@ def test_the_ledger_tells_a_loss_from_an_edit():
     assert ledger.violations == [
         "n lost the label a for no cause",
         "n: someone else's team was changed",
+    ]
+
+
+def test_the_ledger_tells_a_false_ok_and_a_false_alarm():
+    ledger = Ledger(broken={"n"}, shown={"n"}, ever_broken={"n"})
+    ledger.judge(
+        *(LabelledNode("n", labels={F + "gpu-health": word}) for word in ("degraded", "ok"))
+    )
+    taint = {"key": "example.com/hardware-fault", "effect": "NoSchedule"}
+    ledger.judge(LabelledNode("m"), LabelledNode("m", taints=[taint]))
+    assert ledger.violations == [
+        "n is ok although it has not been repaired",
+        "m is tainted or False although it was never broken",
     ]
 
 

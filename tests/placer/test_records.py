@@ -242,7 +242,9 @@ def test_a_second_submission_of_several_jobs_is_a_gang_of_its_own(cluster, kube)
             kube.create(job)
         for name in names:
             running(kube, name, 2)
-        eventually(lambda submissions=submissions: phase(kube, "halves") == ["Placed"] * submissions)
+        eventually(
+            lambda submissions=submissions: phase(kube, "halves") == ["Placed"] * submissions
+        )
 
 
 def test_a_pod_that_is_deleted_unbound_leaves_its_gang_partly_started(cluster, kube):

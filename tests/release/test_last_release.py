@@ -5,9 +5,13 @@ import json
 import pytest
 
 from nodefacts_fakes.cluster.processes import free_port
+from nodefacts_fakes.hardware.folders import log_to_kernel
 from tests.support.common import OURS, F, N, cli_json, eventually
 from tests.support.gangs import ASW
+from tests.support.health import GPU, PCI, xid
 from tests.support.release import LAST_RELEASE, install_release, run_old
+
+HEALTH = F + "gpu-health"
 
 
 @pytest.fixture(scope="module")
@@ -56,3 +60,47 @@ def test_its_snapshots_with_health_open_whole(old, machine, tmp_path):
                 for name in ("recovered", *differing):
                     event["attributes"].pop(name, None)
         assert ours == theirs
+
+
+def test_faults_stay_and_mended_ones_stay_away_in_every_mix(old, cluster, kube, box):
+    ill, mended, port = box("h100-rdma", "ill"), box("h100-rdma", "mended"), free_port()
+    config = {"health": {"conditions": True}}
+    log_to_kernel(
+        mended.root, xid(119), xid(154, "GPU recovery action changed from 0x1 (x) to 0x0 (None)")
+    )
+    for machine in (ill, mended):
+        kube.add_node(machine.name)
+    for step, (of_master, of_agent) in enumerate(
+        [(old, old), (old, {}), ({}, old), ({}, {}), (old, {}), (old, old), ({}, {})]
+    ):
+        master = cluster.master(config=config, port=port, env=of_master)
+        agents = [cluster.agent(master, m.name, *m.flags, env=of_agent) for m in (ill, mended)]
+        if step == 0:
+            kube.wait_for("ill", {HEALTH: "ok"})
+            (ill.root / PCI / GPU).unlink()
+            with ill.nvml() as nvml:
+                del nvml["devices"][3]
+                nvml["devices"][0]["remapped_rows"] = {"failure": True}
+            kube.wait_for("ill", {F + "gpu-remedy": "replace", N + "gpu.count": "7"})
+            kube.wait_for("mended", {HEALTH: "ok"})
+            eventually(lambda: '"False"' in json.dumps(kube.node("ill")["status"]))
+            watch, baseline = cluster.watch(), kube.annotations("ill")[OURS + "baseline"]
+        master.settle("ill", "mended")
+        theirs = master.ask("health", "ill", status=1)["nodes"][0]["faults"]
+        assert {fault["check"] for fault in theirs} == {"gpu-missing", "remap-failure"}
+        for process in (*agents, master):
+            process.kill()
+    history = watch.history()
+    for name, expected in (("ill", ("degraded", "replace")), ("mended", ("ok", None))):
+        labels = (state["metadata"]["labels"] for state in history[name])
+        assert {(one[HEALTH], one.get(F + "gpu-remedy")) for one in labels} == {expected}
+    assert all('"False"' in json.dumps(state["status"]) for state in history["ill"])
+    assert kube.annotations("ill")[OURS + "baseline"] == baseline
+
+    # The release's `accept` writes the baseline alone, and this master takes its word.
+    master = cluster.master(config=config, port=port)
+    cluster.agent(master, "ill", *ill.flags)
+    master.settle("ill")
+    run_old(old, "accept", "ill", cluster.kubeconfig)
+    eventually(lambda: "gpu-missing" not in kube.annotations("ill")[OURS + "health"])
+    assert kube.labels("ill")[F + "gpu-remedy"] == "replace"

@@ -27,7 +27,7 @@ def cli(*arguments, status=0, **options):
     result = CliRunner().invoke(
         commands, list(map(str, arguments)), catch_exceptions=False, **options
     )
-    assert result.exit_code == status, result.output
+    assert result.exit_code in (status if isinstance(status, tuple) else (status,)), result.output
     return result
 
 

@@ -155,7 +155,7 @@ class TrueMachine:
         ]
 
     def reset(self, address):
-        """It mends what a reset can. It leaves no line, so it shows only if the driver had asked."""
+        """It leaves no line in the log, so it shows only if the driver had asked for it."""
         gpu = self.gpus[address]
         if gpu["recovery_action"] and self.reports_action:
             gpu.update(_RESET)

@@ -4,6 +4,7 @@ import math
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 from typing import NamedTuple
 
 from nodefacts_agent.nvml.features import UNSUPPORTED
@@ -25,6 +26,14 @@ _MOST_CRC_ERRORS_A_MINUTE = 100 * 60
 # for each GT/s and lane.
 _SPEEDS = {1: 2.5, 2: 5, 3: 8, 4: 16, 5: 32, 6: 64}
 _REPLAYS_A_MINUTE = 0.06
+
+
+class Start(Enum):
+    """What has started so lately that links may train. A restarted agent can tell this too."""
+
+    LONG_AGO = auto()
+    MACHINE = auto()
+    DRIVER = auto()
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,7 +76,7 @@ class GpuHistory:
         states: Feature,
         devices: Sequence[NvmlDevice],
         driver: str | None,
-        is_booting: bool,
+        start: Start,
         now: float,
     ) -> Feature:
         """Return `gpu.state`, with what the probes so far show together."""
@@ -80,6 +89,8 @@ class GpuHistory:
         listed = {one.name for one in seen}
         has_returned = self._listed is not None and not listed <= self._listed
         is_new_driver = self._is_interrupted or self._driver not in (None, driver)
+        # A driver that has logged its start has its time to train from that line.
+        is_new_driver = is_new_driver and start is not Start.DRIVER
         has_restarted = has_returned or is_new_driver or any(map(_was_reset, seen))
         self._listed, self._is_interrupted, self._driver = listed, False, driver
 
@@ -89,8 +100,10 @@ class GpuHistory:
                 gpu.settles_at = now + TRAINING_SECONDS
             gpu.last, gpu.has_mig = {**(gpu.last or {}), **state}, _has_mig(device)
             found = {**state, **_over_time(gpu, device, now)}
-            if _are_links_training(gpu, device, now) or is_booting:
+            if _are_links_training(gpu, device, now):
                 found["settling"] = "true"
+            if start is not Start.LONG_AGO:
+                found |= {"settling": "true", "starting": "true"}
             instances.append(found)
         # A call that fails does not say that its fault is gone.
         is_doubted = any(_has_failing_call(one.device) for one in seen)

@@ -11,7 +11,7 @@ from nodefacts_agent.nvml.runner import NoNvml, sections_of
 from nodefacts_agent.nvml.states import recovery_action
 from nodefacts_agent.signals.boot import boot_id, uptime
 from nodefacts_agent.signals.cards import CardHistory
-from nodefacts_agent.signals.gpus import GpuHistory
+from nodefacts_agent.signals.gpus import GpuHistory, Start
 from nodefacts_agent.signals.kernel_log import KernelLog
 from nodefacts_agent.signals.ports import PortHistory
 from nodefacts_agent.sources.base import Reader, Unreadable, single
@@ -54,8 +54,9 @@ class HealthWatch:
             self.gpus.interrupt()
         elif isinstance(outcome, Reading) and (states := sections["gpu.state"].feature):
             devices, driver = outcome.devices, outcome.driver_version
-            is_starting = self._uptime - self.log.driver_loaded_at < TRAINING_SECONDS
-            sections["gpu.state"] = ok(self.gpus.add(states, devices, driver, is_starting, started))
+            sections["gpu.state"] = ok(
+                self.gpus.add(states, devices, driver, self._start(), started)
+            )
             actions = {
                 sysfs_address(device.pci_bus_id): recovery_action(device)
                 for device in devices
@@ -63,6 +64,11 @@ class HealthWatch:
             }
             self.log.xids.probed(actions, started)
         return sections | self.log_sections(facts)
+
+    def _start(self) -> Start:
+        if self._uptime - self.log.driver_loaded_at >= TRAINING_SECONDS:
+            return Start.LONG_AGO
+        return Start.DRIVER if self.log.driver_loaded_at else Start.MACHINE
 
     def _forget_cards(self, woken: Collection[str]) -> None:
         if "pci" in woken:

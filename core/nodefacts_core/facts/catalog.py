@@ -111,7 +111,7 @@ _TABLE = (
             *("remap_pending", "remap_failure", "remap_limit_near", "unrepairable_memory"),
             *("sram_threshold_exceeded", "retirement_pending", "retirement_limit_reached"),
             *("slowdown", "slowing", "nvlinks_up", "nvlink_errors", "fabric_health_mask"),
-            *("settling", "link_width", "max_link_width", "pcie_replays"),
+            *("settling", "starting", "link_width", "max_link_width", "pcie_replays"),
         ),
         is_from_nvml=True,
         most_entries=1024,

@@ -107,8 +107,9 @@ class NvidiaHealth:
             yield self._allowing_for_training(found, gpu, boot)
 
     def _allowing_for_training(self, found: Finding, gpu: GpuState, boot: Boot) -> Finding:
-        # The time since the boot needs no record, so links that train then cost no write.
-        if gpu.is_training and (boot.is_starting or not boot.id):
+        # The time since a start needs no record, so links that train then cost no write. An agent
+        # that sends no boot id does not say why they train.
+        if gpu.is_starting or (gpu.is_training and not boot.id):
             return found._replace(weight=Weight.HINT)
         if gpu.is_training:
             return Finding(found.changed(wait=Wait.TRAINING).fault, Weight.TRAINING)

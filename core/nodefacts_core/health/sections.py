@@ -17,7 +17,7 @@ class Boot(NamedTuple):
     """The section `health.boot`. An agent from before it sends none."""
 
     id: str
-    # The machine booted so lately that links and ports may still train.
+    # The machine booted so lately that ports may still train.
     is_starting: bool
     # The sequence number of the line with which NVIDIA's driver was last loaded.
     driver_line: int
@@ -48,7 +48,9 @@ class GpuState(NamedTuple):
     slowing: str
     nvlinks: int | None
     fabric: Fabric | None
+    # Its links may be training, and the machine's or the driver's start is the reason for that.
     is_training: bool
+    is_starting: bool
     pcie: PcieLink | None
 
 
@@ -157,6 +159,7 @@ def _gpu_state(state: Instance, device: Instance, fabric: Instance | None) -> Gp
         if fabric
         else None,
         is_training=state.get("settling") == "true",
+        is_starting=state.get("starting") == "true",
         pcie=_pcie_link(state),
     )
 

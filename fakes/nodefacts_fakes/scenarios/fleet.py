@@ -16,7 +16,7 @@ from nodefacts_fakes.cluster.nodes import node_manifest, register
 from nodefacts_fakes.cluster.tokens import agent_token, create
 from nodefacts_fakes.hardware.fleet_facts import describe, personalised, read_shape, shape_of
 from nodefacts_runtime import open_files
-from nodefacts_runtime.kube.cluster import NODES, ApiError, Cluster, get
+from nodefacts_runtime.kube.cluster import NODES, ApiError, Cluster, StrategicMerge, get
 from nodefacts_runtime.serving.certificates import BUNDLE
 from nodefacts_runtime.waiting import in_parallel
 
@@ -134,7 +134,8 @@ class SimulatedFleet:
 
         async def update(name: str) -> None:
             with suppress(ApiError):
-                status = {"status": {"conditions": _conditions()}}
+                # A kubelet's patch is of this kind, which leaves others' conditions alone.
+                status = StrategicMerge({"status": {"conditions": _conditions()}})
                 await self._cluster.call(
                     "PATCH", f"{NODES}/{name}/status?fieldManager=kubelet", status
                 )

@@ -141,3 +141,27 @@ def test_the_forecast(losses, pool, wait, held):
     by_key = {losses[-1].key: dict(zip(NAMES, losses, strict=False))}
     (told,) = forecast(by_key, lambda _: LossCount((pool,)), Config())
     assert (told.nodes, told.wait_seconds, told.held) == (len(losses), wait, held)
+
+
+@pytest.mark.parametrize(
+    ("tainted", "recovered", "deleted", "minutes_ago", "is_held"),
+    [
+        pytest.param(2, 0, 0, 1, True, id="those-let-through-still-count"),
+        pytest.param(2, 0, 0, 60, True, id="time-alone-ends-no-hold"),
+        pytest.param(1, 1, 0, 1, False, id="one-of-them-has-recovered"),
+        pytest.param(0, 0, 2, 1, True, id="a-node-that-was-destroyed-has-not-recovered"),
+    ],
+)
+def test_a_hold_for_a_fault_ends_as_nodes_recover(
+    tainted, recovered, deleted, minutes_ago, is_held
+):
+    brake, nodes = Brake(), {name: LabelledNode() for name in NAMES[:10]}
+    for name in NAMES[:tainted]:
+        nodes[name] = LabelledNode(taints=[{"key": "a.io/t", "effect": "NoExecute"}])
+    for name in (*NAMES[: tainted + recovered], *NAMES[50 : 50 + deleted]):
+        brake.record(TAINT, name, -60 * minutes_ago)
+    brake.set_holds("n9", [TAINT])
+    loss = Loss(TAINT, Action.EVICT, Cause.FACTS, held=True, by_health=True)
+    states = dict.fromkeys(nodes, NodeState(planned_under=POLICY))
+    view = Leader(nodes).view(POLICY, 0, brake=brake, states=states)._replace(now=0)
+    assert view.has_hold_ended("n9", loss) is not is_held

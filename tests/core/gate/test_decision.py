@@ -26,6 +26,8 @@ PLAIN = Loss(OutputKey(Kind.LABEL, "a"), Action.REMOVE, Cause.FACTS)
 CARD = replace(PLAIN, protected_by="a list")
 EDIT = replace(CARD, cause=Cause.POLICY)
 TAINT = Loss(OutputKey(Kind.TAINT, "a:NoExecute"), Action.EVICT, Cause.FACTS)
+FOR_A_FAULT = Loss(OutputKey(Kind.TAINT, "a:NoSchedule"), Action.TAINT, Cause.FACTS, by_health=True)
+HELD_FAULT = replace(FOR_A_FAULT, held=True)
 FEW, MANY = LossCount((Pool(100, 2),)), LossCount((Pool(100, 11),))
 
 
@@ -51,6 +53,13 @@ FEW, MANY = LossCount((Pool(100, 2),)), LossCount((Pool(100, 11),))
         pytest.param(TAINT, 0, FEW, Stage.PASS, id="a-taint-does-not-wait"),
         pytest.param(TAINT, 0, LossCount((Pool(100, 3), Pool(3, 3))), Stage.BRAKE, id="gpu-pool"),
         pytest.param(replace(EDIT, action=Action.CHANGE), 0, MANY, Stage.BRAKE, id="changed-value"),
+        pytest.param(FOR_A_FAULT, 9, FEW, Stage.SETTLE, id="a-taint-for-a-fault-settles"),
+        pytest.param(replace(TAINT, by_health=True), 9, FEW, Stage.SETTLE, id="also-if-it-evicts"),
+        pytest.param(FOR_A_FAULT, 10, FEW, Stage.PASS, id="a-fault-on-few-nodes"),
+        pytest.param(FOR_A_FAULT, 10, MANY, Stage.BRAKE, id="a-fault-on-many-nodes"),
+        pytest.param(HELD_FAULT, 0, MANY, Stage.BRAKE, id="many-are-still-in-the-hold"),
+        pytest.param(HELD_FAULT, 0, FEW, Stage.PASS, id="too-few-are-left-in-the-hold"),
+        pytest.param(HELD_FAULT, 0, LossCount(is_complete=False), Stage.BRAKE, id="not-recounted"),
     ],
 )
 def test_the_decision_with_the_defaults(loss, seen_for, fleet, step):
@@ -170,3 +179,29 @@ def test_a_flood_of_labels_from_a_file_pushes_out_no_rules_label():
     node = applied(plan(derive(Inputs(LabelledNode("n"), T4, SIZES, engine, 0))))
     flood = facts_of("t4", {f"k{number}": "1" for number in range(4000)})
     assert applied(plan(derive(Inputs(node, flood, SIZES, engine, 0)))).labels[CLASS] == "small"
+
+
+FAILS = match("health.fault", level=["fail"])
+SAYS_SO = {"name": "first", "vars": {"ill": "true"}, "matchFeatures": FAILS}
+
+
+@pytest.mark.parametrize(
+    ("terms", "by_health"),
+    [
+        pytest.param(FAILS, True, id="the-faults"),
+        pytest.param(match("gpu.lost", index="Exists"), True, id="their-evidence"),
+        pytest.param(match("rule.matched", ill="Exists"), True, id="through-another-rule"),
+        pytest.param(match("rule.matched", other="DoesNotExist"), False, id="another-variable"),
+        pytest.param(match("gpu.device", name="Exists"), False, id="no-health"),
+    ],
+)
+def test_which_taints_come_from_health(terms, by_health):
+    taints = [{"key": "example.com/t", "effect": "NoSchedule"}]
+    rules = parse_rules(
+        [SAYS_SO, {"name": "t", "taints": taints, "matchFeatures": terms}], "s", "s"
+    )
+    policy = Policy(Config(enable_taints=True), rule_objects={"s": rules})
+    desired = derive(Inputs(LabelledNode("n"), facts_of("h100-lost"), policy, Engine(None), 0))
+    assert desired.values(Kind.TAINT)
+    losses = losses_in(plan(desired), desired, lambda _: Cause.FACTS)
+    assert [loss.action for loss in losses] == [Action.TAINT] * by_health

@@ -5,6 +5,8 @@ from dataclasses import replace
 import pytest
 
 from nodefacts_core.config.cluster import Config
+from nodefacts_core.facts.model import Facts
+from nodefacts_core.facts.report import Report
 from nodefacts_core.node.model import Condition, LabelledNode
 from nodefacts_core.node.outputs import label_key
 from nodefacts_core.planning.plan import DeferredBy
@@ -24,7 +26,7 @@ from nodefacts_core.rules.parse import parse_rules
 from tests.support.common import F, N, match
 from tests.support.leader import Leader
 from tests.support.planning import patched
-from tests.support.wire import facts_of, read_once
+from tests.support.wire import facts_of, instances, read_once, without_nvml
 
 POLICY, T4, WITH_FILE = Policy(), facts_of("t4"), facts_of("t4", {"rack": "r7"})
 RACK, COUNT = label_key(F + "rack"), label_key(N + "gpu.count")
@@ -203,3 +205,32 @@ def test_silence_changes_only_what_says_that_all_is_well(quiet_for, label, statu
     changes = plan.changes if plan else {}
     assert {key.name for key in changes} == expected
     assert all(value.lower().startswith("unknown") for value in changes.values())
+
+
+def with_a_port_down():
+    facts = read_once("h100-rdma")
+    first, *others = facts.instances("health.port")
+    down = {**first, "state": "DOWN", "link": "dropped"}
+    return Facts(facts | {"health.port": instances(down, *others)})
+
+
+@pytest.mark.parametrize("is_dry_run", [False, True])
+def test_a_wait_of_health_ends_with_a_fresh_report_and_not_with_time(is_dry_run):
+    leader, down = labelled(read_once("h100-rdma")), with_a_port_down()
+
+    def at(now, facts=None):
+        if facts:
+            leader.report("n", facts, now)
+        return leader.reconcile("n", POLICY, now, is_dry_run=is_dry_run)
+
+    assert round(at(100, down).requeue.after) == 240
+    taken = at(341)
+    assert (Awaited.FRESH_REPORT in taken.effects, taken.state.health.faults) == (True, ())
+    assert Awaited.FRESH_REPORT not in at(342).effects
+    assert [fault.check for fault in at(343, down).state.health.faults] == ["port-down"]
+
+
+def test_an_agent_that_never_gets_to_probe_does_not_end_a_silence():
+    silent = UNHEARD.quiet(0, 300).quiet(300, 300)
+    for facts, is_silent in ((without_nvml(T4, pending=True), True), (T4, False)):
+        assert silent.reported(Report(facts, (), 0, 0, "1")).is_silent is is_silent
