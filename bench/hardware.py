@@ -27,8 +27,6 @@ class Hardware:
     ) -> None:
         self._agents = {one.name: one for one in agents if one.facts.instances("gpu.state")}
         self._real, self._root, self._ledger, self._rng = real, root, ledger, rng
-        # These are the sections that each broken agent had before.
-        self._sound: dict[str, dict[str, Section]] = {}
 
     def break_one(self) -> None:
         broken = self._ledger.broken
@@ -41,7 +39,6 @@ class Hardware:
         agent = self._agents[self._rng.choice(sorted(self._agents.keys() - broken))]
         fault = self._rng.choice((_bad_rows, _xid))(agent.facts)
         self._ledger.note_broken(agent.name)
-        self._sound[agent.name] = {name: agent.facts[name] for name in fault}
         agent.facts.update(fault)
         agent.refresh()
 
@@ -66,15 +63,14 @@ class Hardware:
                 continue
             boot = {"id": str(uuid.UUID(int=self._rng.getrandbits(128)))}
             agent = self._agents[name]
-            agent.facts.update(
-                self._sound.pop(name) | {"health.boot": ok(Feature(attributes=boot))}
-            )
+            agent.facts.update(_bad_rows(agent.facts, failure="false"))
+            agent.facts.update({"health.boot": ok(Feature(attributes=boot)), "health.log": ABSENT})
             agent.refresh()
 
 
-def _bad_rows(facts: Facts) -> dict[str, Section]:
+def _bad_rows(facts: Facts, failure: str = "true") -> dict[str, Section]:
     first, *others = facts.instances("gpu.state")
-    return {"gpu.state": ok(Feature(instances=[{**first, "remap_failure": "true"}, *others]))}
+    return {"gpu.state": ok(Feature(instances=[{**first, "remap_failure": failure}, *others]))}
 
 
 def _xid(facts: Facts) -> dict[str, Section]:

@@ -154,8 +154,8 @@ class NvidiaHealth:
             case "fabric":
                 return is_joining(gpu) and fault.subject != "joining"
             case check:
-                # NVML gives no remapped rows while a GPU has MIG instances.
-                return gpu.has_mig and check.startswith("remap-")
+                # NVML may give no remapped rows under MIG, and a reset does not mend these.
+                return gpu.has_mig and check in ("remap-failure", "remap-limit")
 
     def answer(self, device: str) -> Answer:
         if self.is_driver_unloaded:
