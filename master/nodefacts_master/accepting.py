@@ -10,7 +10,7 @@ from nodefacts_core.health.acceptance import awaits_acceptance, open_faults
 from nodefacts_core.health.baseline import read_baseline
 from nodefacts_core.health.checks import CHECKS
 from nodefacts_core.health.faults import Fault
-from nodefacts_core.health.record import Stored
+from nodefacts_core.health.record import Stored, read_record
 from nodefacts_core.maintenance.approval import accept, accept_faults
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.node.ownership import stored_health
@@ -64,7 +64,8 @@ def _acceptance(node: LabelledNode, checks: Collection[str], after: Stored | Non
 
     before = stored_health(node.annotations)
     had, has = read_baseline(before.baseline), read_baseline(after.baseline) if after else None
-    faults = open_faults(before)
+    record = read_record(after.health) if after else None
+    faults, unread = open_faults(before), record.unread if record else ()
     still_open = {one.identity for one in open_faults(after)} if after else set()
     # The other faults of a card go with it when it is accepted as gone.
     closed = (one for one in faults if (after or is_meant(one)) and one.identity not in still_open)
@@ -72,10 +73,13 @@ def _acceptance(node: LabelledNode, checks: Collection[str], after: Stored | Non
         "name": node.name,
         "before": str(had),
         "after": str(has) if has else None,
-        "accepted": accepted_by(had, has) if has and not checks else [],
+        "accepted": accepted_by(had, has, unread) if has and not checks else [],
         "closed": fault_lines(closed),
         "reopened": fault_lines(
             one for one in faults if is_meant(one) and one.identity in still_open
+        ),
+        "remaining": fault_lines(
+            one for one in (open_faults(after) if after else faults) if not is_meant(one)
         ),
         "done": after is not None,
     }

@@ -52,31 +52,28 @@ def test_an_uncabled_port_is_up_for_a_moment(watched, cluster):
     eventually(lambda: node.health()["baseline"].endswith("8 ports"), timeout=15)
 
 
-def by_its_product(node):
-    node.machine.write("sys/devices/virtual/dmi/id/product_name", "g6.12xlarge\n")
+@pytest.mark.parametrize("sign", ["the product", "the label, first", "the label, later"])
+def test_a_cloud_machine_is_resized(watched, cluster, kube, sign):
+    def relabel(size):
+        kube.label(node.name, {"node.kubernetes.io/instance-type": size})
+        node.master.settle(node.name)
 
-
-def by_its_instance_type(node):
-    node.kube.label(node.name, {"node.kubernetes.io/instance-type": "a3-highgpu-4g"})
-
-
-@pytest.mark.parametrize("shows", [by_its_product, by_its_instance_type])
-def test_a_cloud_machine_is_resized(watched, cluster, kube, shows):
     node, watch = watched(), cluster.watch()
-    kube.label(node.name, {"node.kubernetes.io/instance-type": "a3-highgpu-8g"})
+    relabel("a3-highgpu-8g")
     eventually(lambda: "instance_type" in node.record()["machine"])
     with node.rebooting():
         for bus in range(0x14, 0x18):
             node.remove_card(f"0000:{bus:x}:00.0")
         with node.machine.nvml() as nvml:
             del nvml["devices"][4:]
-        if shows is by_its_product:
-            shows(node)
-    if shows is by_its_product:
-        assert node.ever(watch) == WELL
+        if sign == "the product":
+            node.machine.write("sys/devices/virtual/dmi/id/product_name", "g6.12xlarge\n")
+        elif sign == "the label, first":
+            relabel("a3-highgpu-4g")
+    if sign == "the label, later":
+        relabel("a3-highgpu-4g")
     else:
-        # The cloud's controller may bring this label up to date after the agent has reported.
-        shows(node)
+        assert node.ever(watch) == WELL
     node.becomes_ok()
     assert node.health()["baseline"] == "4 GPUs, 72 NVLinks, 8 ports"
 

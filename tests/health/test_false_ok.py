@@ -3,6 +3,7 @@
 import os
 
 import pytest
+import yaml
 
 from nodefacts_fakes.hardware.folders import reboot, wrap_kernel_log
 from tests.support.common import OURS, F, N, cli, eventually
@@ -56,7 +57,11 @@ def test_an_xid_for_which_the_driver_asks_nothing_fails_and_later_warns(watched,
     node.set_gpu(recovery_action=1)
     node.log(xid(119))
     node.becomes("degraded", "reset", "False", True)
-    eventually(lambda: all(one.get("is_asked") for one in node.record()["faults"] if "code" in one))
+    eventually(
+        lambda: all(
+            one.get("probed") == "asked" for one in node.record()["faults"] if "code" in one
+        )
+    )
     node.set_gpu(recovery_action=0)
     node.becomes_ok().records()
 
@@ -163,6 +168,10 @@ def test_a_faulty_nodes_agent_dies_and_the_master_restarts(watched, kube):
         said = cli("health", "--master", node.master.query, status=1).stdout
         assert f"gpu {GPU}  fail  Xid 79" in said
         assert node.master.metric("nodes_with_fault", check="xid", level="fail") == 1
+        assert "Xid 79" in str(node.master.status()[node.name]["problems"])
+        assert "degraded" in str(node.master.ask("inventory", "nodes"))
+        # A new leader need not wait to know that this node is silent.
+        node.master.write_config(yaml.safe_dump(CONFIG))
         node.master.restart()
     assert kube.node(node.name) == before
 
@@ -216,6 +225,8 @@ def test_a_node_that_lacks_a_gpu_is_deleted_and_registers_again(watched, kube, r
         node.agent.kill()
         reboot(node.root)
         node.agent.start()
+    # The taint and the condition have passed the gate before, so they do not wait again.
+    node.master.configure(CONFIG | {"brake": {"settle": "1h"}})
     kube.add_node(node.name)
     node.becomes("degraded", "reboot", "False", True)
 

@@ -50,6 +50,7 @@ def test_losing_sight_of_a_fault_changes_nothing(state, signal):
         pytest.param([xid(119), action(1, 0), xid(119)], RESET, id="again-after-the-reset"),
         pytest.param([action(0, 1), action(1, 0), action(0, 1)], RESET, id="a-second-request"),
         pytest.param([xid(119), action(1, 0).replace(":13:", ":14:")], RESET, id="another-gpu"),
+        pytest.param([xid(119), action(0, 3), action(3, 0)], RESET, id="no-reset-was-asked-for"),
         pytest.param([xid(79), LOADED], ("degraded", "reboot", "ok"), id="it-needs-a-reboot"),
     ],
 )
@@ -86,6 +87,90 @@ def test_a_reset_does_not_cover_an_xid_that_came_after_the_last_probe(rig):
     assert (rig.poll(3), rig.labels) == ({("xid", "fail")}, RESET)
 
 
+def test_an_end_of_peer_to_peer_traffic_is_no_reset(rig):
+    rig.log(xid(48))
+    for number in (3, 0):
+        rig.gpu["recovery_action"] = number
+        rig.poll()
+        assert [one.state for one in rig.faults if one.check == "xid"] == [State.UNBACKED]
+
+
+@pytest.mark.parametrize(("was_probed", "state"), [(False, State.OPEN), (True, State.UNBACKED)])
+def test_an_xid_is_unbacked_only_if_the_driver_has_answered_since(rig, was_probed, state):
+    whole, earlier = rig.agent.read, rig.facts
+    rig.log(xid(119))
+    if not was_probed:
+        # The agent reports the line at once, beside the last probe's answers.
+        rig.agent.read = lambda _: Facts(earlier | rig.agent.read_without_probe())
+    rig.poll()
+    rig.agent.read, rig.nvml = whole, None
+    rig.poll()
+    assert [one.state for one in rig.faults] == [state]
+
+
+def test_an_xid_of_a_driver_that_has_just_been_loaded_again(rig):
+    def bind_all(driver):
+        for bus in range(0x10, 0x18):
+            (link := rig.root / PCI / f"0000:{bus:x}:00.0/driver").unlink(missing_ok=True)
+            if driver:
+                link.symlink_to(f"../../drivers/{driver}")
+
+    rig.log(xid(119))
+    rig.poll()
+    nvml, rig.nvml = rig.nvml, None
+    bind_all("")
+    rig.poll()
+    assert [one.state for one in rig.faults] == [State.UNVERIFIED]
+    bind_all("nvidia")
+    rig.log(LOADED, xid(119))
+    rig.nvml = nvml
+    assert (rig.poll(2), rig.labels) == ({("xid", "fail")}, RESET)
+
+
+@pytest.mark.parametrize("was_tainted", [True, False])
+def test_only_a_taint_that_was_there_returns_without_the_gate(rig, was_tainted):
+    rig.gpu["remapped_rows"] = {"failure": True}
+    rig.poll()
+    if was_tainted:
+        annotate(rig, "taints", "a.io/t:NoSchedule")
+        taints = [{"key": "a.io/t", "effect": "NoSchedule"}]
+        rig.node = patched(rig.node, {"metadata": {}, "spec": {"taints": taints}})
+    nvml, rig.nvml = rig.nvml, None
+    rig.reboot()
+    rig.poll(3)
+    rig.nvml = nvml
+    rig.poll()
+    assert rig.desired.health.returning == ("a.io/t:NoSchedule",) * was_tainted
+    assert "lifted" not in record(rig)
+
+
+def test_a_fault_of_the_log_names_the_card_that_it_began_on(rig):
+    serial = rig.gpu["serial"]
+    rig.log(xid(79))
+    rig.poll()
+    rig.gpu.update(uuid="GPU-other", serial="1")
+    rig.poll(2)
+    assert [fault.serial for fault in rig.faults] == [serial]
+
+
+def test_a_dead_port_that_keeps_trying_costs_no_writes(rig):
+    rig.write(f"{PORT}/state", "1: DOWN")
+    rig.poll(5)
+    for state in ("2: Polling", "3: Disabled"):
+        rig.write(f"{PORT}/phys_state", state)
+        assert (rig.poll(), bool(rig.plan)) == ({("port-down", "fail")}, False)
+
+
+def test_another_instance_type_within_one_boot_hides_no_loss(rig):
+    for size in ("large", "small"):
+        labels = {"node.kubernetes.io/instance-type": size}
+        rig.node = patched(rig.node, {"metadata": {"labels": labels}})
+        rig.poll()
+    rig.remove(f"{PCI}/{GPU}")
+    del rig.nvml["devices"][3]
+    assert rig.poll(2) == {("gpu-missing", "fail")}
+
+
 def test_a_line_after_an_acceptance_that_no_master_has_seen_opens_the_fault_again(rig):
     rig.log(xid(79))
     rig.poll()
@@ -109,7 +194,7 @@ def test_a_configuration_hides_a_fault_and_does_not_close_it(rig, config):
     rig.configure(config)
     wrap_kernel_log(rig.root)
     rig.restart_agent()
-    assert rig.poll() == set()
+    assert (rig.poll(), rig.desired.health.hidden) == (set(), 2)
     rig.configure("{}")
     rig.nvml = None
     assert rig.poll() == faults
@@ -196,7 +281,9 @@ def test_links_that_never_train_fail_soon_after_the_drivers_ten_minutes(rig):
 
 def test_a_slowdown_stays_through_a_restart(rig):
     rig.gpu["throttle_reasons"] = 0x40
-    assert rig.poll(3) == {("slowdown", "warn")}
+    assert rig.poll(2) == set()
+    rig.restart_agent()
+    assert rig.poll() == {("slowdown", "warn")}
     rig.restart_agent()
     assert (rig.poll(), bool(rig.plan)) == ({("slowdown", "warn")}, False)
 
@@ -260,6 +347,8 @@ def test_the_record_is_bounded_and_keeps_the_worst(rig):
     assert len(rig.node.annotations[OURS + "health"]) < 64 * 1024
     rig.poll()
     assert not rig.plan
+    rig.write(f"{PORT}/state", "1: DOWN")
+    assert ("port-down", "fail") in rig.poll(5)
 
 
 def test_an_agent_that_sends_no_sequence_numbers(rig):
@@ -281,6 +370,9 @@ def test_an_agent_that_sends_no_sequence_numbers(rig):
     rig.log(xid(119))
     assert [as_before(word) for word in ("true", "unknown")] == [set(), set()]
     assert [as_before(word) for word in ("false", "unknown")] == [{("xid", "fail")}] * 2
+    rig.log(xid(79))
+    as_before("false")
+    assert rig.labels == ("degraded", "reboot", "ok")
     wrap_kernel_log(rig.root)
     rig.restart_agent()
     assert rig.poll() == {("xid", "fail")}

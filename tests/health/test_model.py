@@ -16,6 +16,7 @@ from nodefacts_core.facts.model import Facts
 from nodefacts_core.maintenance.approval import accept_faults
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.node.ownership import stored_health
+from nodefacts_core.planning.health import record_to_hand_on
 from nodefacts_core.planning.policy import Policy
 from nodefacts_core.reconcile.state import UNHEARD
 from nodefacts_core.rules.parse import parse_rules
@@ -25,7 +26,7 @@ from tests.support.leader import UNIX_TIME, Leader
 from tests.support.planning import applied, patched
 from tests.support.true_machine import SPARE_PORT, TrueMachine
 
-SEEDS = int(os.environ.get("NODEFACTS_MODEL_SEEDS", "30"))
+SEEDS = int(os.environ.get("NODEFACTS_MODEL_SEEDS", "45"))
 RULES = yaml.safe_load((ROOT / "deploy/examples/taint-on-fault.yaml").read_text())["spec"]["rules"]
 POLICY = Policy(
     parse_config([("config", b"{enableTaints: true, health: {conditions: true}}")])[0],
@@ -204,7 +205,7 @@ class World:
         """It is the master's `Fleet` that hands the record on, so this stands in for it."""
         if self.master and self.agent:
             state = self.master.states["n"]
-            record = state.remembered or stored_health(self.node.annotations)
+            record = state.remembered or record_to_hand_on(self.node)
             self.master.states["n"] = UNHEARD._replace(remembered=record)
             pause = {key: value for key, value in self.node.labels.items() if key == PAUSE}
             self.nodes["n"] = replace(LabelledNode("n", "uid"), labels=pause)
@@ -271,9 +272,13 @@ def live(root, seed):
     return seen
 
 
-@pytest.mark.parametrize("first", [0, 1, 2])
-def test_the_verdict_holds_against_a_machine_that_knows_the_truth(first, tmp_path):
-    seeds = range(first, SEEDS, 3)
+def test_a_machine_that_never_breaks_is_never_degraded(tmp_path):
+    for seed in range(0, SEEDS, 3):
+        assert live(tmp_path / str(seed), seed) == set()
+
+
+def test_a_failure_that_was_seen_stays_until_its_repair(tmp_path):
+    seeds = (seed for seed in range(SEEDS) if seed % 3)
     seen = Counter(kind for seed in seeds for kind in live(tmp_path / str(seed), seed))
-    # The machines of the first part never break. In the others, every kind of defect must count.
-    assert len(seen) == (9 if first else 0), seen
+    # Or the checks above would say little of some kind of defect.
+    assert len(seen) == 9, seen

@@ -33,6 +33,7 @@ def test_a_taint_does_not_keep_an_unloaded_driver_from_coming_back(watched):
     node.becomes("degraded", "reset", "False", False)
     for address in cards:
         node.bind(address, "nvidia")
+    node.log("NVRM: loading NVIDIA UNIX x86_64 Kernel Module  550.127.05")
     load_driver()
     node.becomes_ok()
 
@@ -58,6 +59,21 @@ def test_nvsentinel_pauses_the_probes_for_a_reset(watched, kube):
         nvml["errors"], nvml["devices"][3]["recovery_action"] = {}, 0
     kube.label(node.name, {N + "gpu.deploy.client": "true"})
     node.becomes_ok()
+
+
+def test_what_is_accepted_in_a_pause(watched, cluster, kube):
+    node = watched()
+    node.set_gpu(ecc_uncorrected=1)
+    node.becomes("degraded", "reset", "False", True)
+    kube.label(node.name, {N + "gpu.deploy.client": "false"})
+    node.agent.says("NVML probing pauses")
+    said = cluster.cli("accept", node.name).stdout
+    assert "the NVLinks cannot be read now" in said
+    assert "has 0 NVLinks" not in said
+    assert f"closes one by hand\n  {node.name}  gpu {GPU}: its memory" in said
+    cluster.cli("accept", node.name, "--fault=ecc-uncorrected")
+    node.becomes("unknown", None, "Unknown", False)
+    assert {row["health"] for row in node.master.ask("inventory", "gpus")} == {"unknown"}
 
 
 def adapters(node):

@@ -159,10 +159,9 @@ def _are_links_training(gpu: _Gpu, device: NvmlDevice, now: float) -> bool:
 
 def _over_time(gpu: _Gpu, device: NvmlDevice, now: float) -> dict[str, str]:
     found = {}
-    if slowdown := _lasting_slowdown(gpu.polls, device.throttle_reasons or 0, now):
+    if slowdown := _frequent_slowdown(gpu.polls, device.throttle_reasons or 0, now):
         found["slowdown"] = slowdown
     elif slowing := gpu.polls[-1].slowdown:
-        # This keeps a slowdown open while a restarted agent cannot yet tell that it lasts.
         found["slowing"] = slowing
     errors, pcie = device.nvlink_errors, device.pcie or Pcie()
     retries = errors.replay + errors.recovery if errors else None
@@ -176,16 +175,15 @@ def _over_time(gpu: _Gpu, device: NvmlDevice, now: float) -> dict[str, str]:
     return found
 
 
-def _lasting_slowdown(polls: deque[_Poll], reasons: int, now: float) -> str:
-    """The reason for a slowdown in three probes running, or for six of the last ten minutes."""
+def _frequent_slowdown(polls: deque[_Poll], reasons: int, now: float) -> str:
+    """The reason for a slowdown in six of the last ten minutes."""
     polls.append(_Poll(now, next((name for bit, name in _SLOWDOWNS.items() if reasons & bit), "")))
     while len(polls) > _SLOW_POLLS and polls[0].at <= now - _SLOW_WINDOW:
         polls.popleft()
     slow = [poll.slowdown for poll in polls if poll.slowdown]
     if len(slow) < _SLOW_POLLS:
         return ""
-    is_running = all(poll.slowdown for poll in list(polls)[-_SLOW_POLLS:])
     # Probes in a burst, after some event, do not stand for ten minutes.
     covers_window = now - polls[0].at >= _SLOW_WINDOW * 0.8
     is_frequent = covers_window and len(slow) >= _SLOW_SHARE * len(polls)
-    return slow[-1] if is_running or is_frequent else ""
+    return slow[-1] if is_frequent else ""

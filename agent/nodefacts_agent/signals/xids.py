@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from nodefacts_agent.signals.messages import DRIVER_LOADED, Message, log_records
 from nodefacts_core.facts.model import Feature
-from nodefacts_core.health.xids import HARMLESS_XIDS
+from nodefacts_core.health.xids import HARMLESS_XIDS, asks_for_reset
 
 # Programs' own errors get half of the room, so that they never push out a fault.
 _MOST_ENTRIES = 512
@@ -50,7 +50,7 @@ class _Event:
     last: Stamp
     # When the last line was read, by the steady clock.
     read_at: float
-    # What the probes since then have shown of the GPU's recovery action.
+    # What the probes since then have shown: whether the driver has asked for a reset.
     probed: str = ""
 
 
@@ -97,7 +97,7 @@ class Xids:
         for key, event in self._events.items():
             action = actions.get(key.device)
             if action is not None and event.read_at <= started and event.probed != "asked":
-                event.probed = "asked" if action else "unasked"
+                event.probed = "asked" if asks_for_reset(action) else "unasked"
 
     def feature(self) -> Feature | None:
         """Return `health.log`, or None if the log has no Xid."""

@@ -6,7 +6,7 @@ from typing import Literal
 
 from nodefacts.render.terminal import Cell, heading, say, styled, table
 from nodefacts_core.base.text import count, some
-from nodefacts_core.health.checks import CHECKS
+from nodefacts_core.health.checks import CHECKS, Clears
 from nodefacts_core.health.life import State
 from nodefacts_core.reports.health import (
     Acceptance,
@@ -21,8 +21,8 @@ _STYLES = {"fail": "red", "warn": "yellow"}
 _REMARKS: dict[str, str] = {
     State.RECOVERING: "It reads clean now, and has yet to stay so.",
     State.UNVERIFIED: "It is unverified until the driver is up, so no rule sees it.",
-    State.UNBACKED: "The driver has asked for no reset, so it only warns after 30 quiet minutes.",
-    State.FADED: "The driver has asked for no reset, and it has been quiet for 30 minutes.",
+    State.UNBACKED: "The driver has not asked for a reset. After 30 quiet minutes this will warn.",
+    State.FADED: "The driver has not asked for a reset, and the Xid has not come again.",
 }
 _UNCHECKED, _BARE = "with GPUs that no check covers", "with no GPU or RDMA adapter"
 
@@ -63,12 +63,15 @@ def _print_node(node: NodeHealth, in_full: bool, first: bool) -> None:
         if in_full:
             rows += [("", "", styled(text, "dim")) for text in _particulars(fault)]
             rows.append(("", "", styled(f"It clears {fault['clears']}.", "dim")))
+            if fault["clears"] == Clears.RESET and fault.get("since"):
+                command = f"nodefacts accept {node['name']} --fault {fault['check']}"
+                rows.append(("", "", styled(f"After any other reset, run `{command}`.", "dim")))
     for fault in node["unconfirmed"]:
         detail = f"{fault['detail']} [{fault['check']}]"
         rows.append((_device(fault), styled("unsure", "dim"), detail))
     table((), rows, 2, whole=2)
     for note in node["notes"]:
-        say(f"Note: {note}.", indent=2)
+        say(f"Note: {note}" + ("" if note.endswith("?") else "."), indent=2)
     if in_full and not rows and not node["notes"]:
         say("No fault.", indent=2)
     if in_full and node["baseline"]:
@@ -115,6 +118,7 @@ def print_accepted(view: AcceptView, is_of_faults: bool) -> None:
         "Accepted": [(node["name"], text) for node in nodes for text in node["accepted"]],
         "Would close" if is_dry else "Closed": _fault_rows(nodes, "closed"),
         "Open again, since the evidence is still there": _fault_rows(nodes, "reopened"),
+        "Still open; --fault CHECK closes one by hand": _fault_rows(nodes, "remaining"),
     }
     if not is_of_faults:
         later = "what it has now" if is_dry else "what its agent next reports to a master"
@@ -132,7 +136,7 @@ def print_accepted(view: AcceptView, is_of_faults: bool) -> None:
 
 
 def _fault_rows(
-    nodes: Sequence[Acceptance], which: Literal["closed", "reopened"]
+    nodes: Sequence[Acceptance], which: Literal["closed", "reopened", "remaining"]
 ) -> list[tuple[str, str]]:
     return [
         (node["name"], f"{_device(fault)}: {fault['detail']} [{fault['check']}]")

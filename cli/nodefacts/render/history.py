@@ -13,7 +13,8 @@ _WORDS: dict[str, str] = {
     Why.CONFIGURATION: "the configuration changed",
     Why.HAND_EDIT: "a hand edit was put back",
     Why.APPROVAL: "a held change was approved",
-    Why.ACCEPT: "its hardware was accepted",
+    Why.ACCEPT: "its hardware or a fault was accepted",
+    Why.SILENCE: "nobody had looked at the node for a while",
 }
 
 

@@ -97,11 +97,11 @@ def _print_waiting(nodes: list[NodeLine]) -> None:
     entries = [
         (
             f"{some(list(by_node))}: {some(keys)}",
-            f"The first to go waits {_soonest(by_node.values())['waits']}: {why}.",
+            f"The first waits {_soonest(by_node.values())['waits']}: {why}.",
         )
         for (why, keys), by_node in groups.items()
     ]
-    _print_groups("Waiting to go", entries)
+    _print_groups("Waiting at the gate", entries)
 
 
 def _soonest(losses: Iterable[WaitingLoss]) -> WaitingLoss:

@@ -13,7 +13,7 @@ from nodefacts_core.facts.memo import Memo
 from nodefacts_core.facts.model import Facts, Instance
 from nodefacts_core.fleet.member import Member
 from nodefacts_core.health.checks import Level
-from nodefacts_core.health.verdicts import Status, verdict_word
+from nodefacts_core.health.verdicts import Status, Verdict, verdict_word
 from nodefacts_core.labelers.health import HEALTH, RDMA_HEALTH
 from nodefacts_core.topology.graph import Links
 
@@ -82,9 +82,10 @@ class Inventory:
         self._shared_rows: Memo[list[Row]] = Memo(5000, lambda rows: 1 + len(rows))
 
     def rows(self, kind: str, member: Member) -> list[Row]:
-        """A node that has not reported has one row, of which nothing else is known."""
+        """A node that has not reported has one row, with only what its Node says of health."""
         if member.facts is None:
-            return [{"node": member.name, "report": NONE}]
+            row = {"node": member.name, "report": NONE}
+            return [row | _verdicts(member) if kind == "nodes" else row]
         by_kind: Mapping[str, Callable[[Member, Facts], Iterator[Row]]] = {
             "nodes": self._node,
             "gpus": self._gpus,
@@ -96,10 +97,6 @@ class Inventory:
     def _node(self, member: Member, facts: Facts) -> Iterator[Row]:
         gpus, dmi = self._like_gpus(facts), facts.attributes("system.dmiid")
         release = facts.attributes("system.osrelease")
-        gpu_health, rdma_health = member.labels.get(HEALTH, ""), member.labels.get(RDMA_HEALTH, "")
-        if member.health:
-            gpu_health = verdict_word(member.health.gpu, gpu_health)
-            rdma_health = verdict_word(member.health.rdma, rdma_health)
         yield {
             "machine": dmi.get("product_name", ""),
             "model": ", ".join(sorted({gpu["model"] for gpu in gpus})),
@@ -110,8 +107,7 @@ class Inventory:
             "bios": dmi.get("bios_version", ""),
             "memory_gib": facts.attributes("memory.size").get("total_gib", ""),
             "rdma_ports": str(len(hardware_ports(facts))),
-            "gpu_health": gpu_health,
-            "rdma_health": rdma_health,
+            **_verdicts(member),
         }
 
     def _like_gpus(self, facts: Facts) -> list[Row]:
@@ -122,20 +118,20 @@ class Inventory:
         by_index = _by(facts, "gpu.identity", "index")
         by_address = _by(facts, "amd.identity", "address")
         verdict, faults = member.health.gpu if member.health else None, _levels(member)
-        is_known = verdict is not None and verdict.status in (Status.OK, Status.DEGRADED)
         for row in self._like_gpus(facts):
             address = row["pci_address"]
             own = by_address.get(address) or by_index.get(row["index"], {})
             health = faults.get(address) or faults.get(f"GPU {row['index']}")
             if not health and row["vendor"] in ("nvidia", "amd"):
-                health = "ok" if is_known else "unknown"
+                health = _without_a_fault(verdict, member.labels.get(HEALTH, "")) or "unknown"
             identity = own.get("uuid") or own.get("unique_id", "")
             yield row | {"uuid": identity, "serial": own.get("serial", ""), "health": health or ""}
 
     def _nics(self, member: Member, facts: Facts) -> Iterator[Row]:
         adapters = _by(facts, "network.adapter", "name")
         heard = _by(facts, "network.lldp", "interface")
-        faults = _levels(member)
+        faults, verdict = _levels(member), member.health.rdma if member.health else None
+        otherwise = _without_a_fault(verdict, member.labels.get(RDMA_HEALTH, ""))
 
         def neighbour(interface: str) -> str:
             switch = heard.get(interface, {})
@@ -145,7 +141,6 @@ class Inventory:
             name = port.get("name", "")
             adapter = adapters.get(name, {})
             leaves = ", ".join(sorted(self._leaves.get(port.get("node_guid", ""), ())))
-            is_judged = member.health is not None and member.health.rdma is not None
             yield {
                 "name": name,
                 "port": port.get("port", ""),
@@ -157,7 +152,7 @@ class Inventory:
                 "state": port.get("state", "").lower(),
                 "switch": leaves or neighbour(adapter.get("interface", "")),
                 "numa_node": _numa_node(adapter),
-                "health": faults.get(adapter.get("address", name)) or ("ok" if is_judged else ""),
+                "health": faults.get(adapter.get("address", name)) or otherwise,
             }
         of_adapters = {adapter.get("interface") for adapter in adapters.values()}
         for link in facts.instances("network.device"):
@@ -199,6 +194,21 @@ def _mig(facts: Facts, gpu: Instance) -> str:
     )
     profiles = Counter(device.get("profile", "") for device in devices)
     return ", ".join(f"{count} x {name}" for name, count in sorted(profiles.items())) or "on"
+
+
+def _verdicts(member: Member) -> Row:
+    gpu, rdma = member.labels.get(HEALTH, ""), member.labels.get(RDMA_HEALTH, "")
+    if member.health:
+        gpu, rdma = verdict_word(member.health.gpu, gpu), verdict_word(member.health.rdma, rdma)
+    return {"gpu_health": gpu, "rdma_health": rdma}
+
+
+def _without_a_fault(verdict: Verdict | None, on_node: str) -> str:
+    """Returns the health of a device that has no fault. It is `ok` only if it was seen."""
+    if verdict is None:
+        return ""
+    is_well = verdict.are_others_well or verdict_word(verdict, on_node) == Status.OK
+    return Status.OK.value if is_well else Status.UNKNOWN.value
 
 
 def _levels(member: Member) -> dict[str, str]:

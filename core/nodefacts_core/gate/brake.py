@@ -70,11 +70,8 @@ class Brake:
         affected = {name for name, at in passed.items() if now - at < config.brake_window}
         if by_health:
             # A node that has recovered no longer counts. One that was deleted has not recovered.
-            marked = {name for name, node in nodes.items() if _is_marked(node, key)}
-            affected -= nodes.keys() - marked
-            # Nodes that are still marked count beyond the window, so time alone ends no hold.
-            if key in self.holding:
-                affected |= marked | self.holding[key]
+            affected = {one for one in affected if one not in nodes or _is_marked(nodes[one], key)}
+            affected.update(self.holding.get(key, ()))
         affected.update(losing)
 
         def pool(exposed: set[str], losers: set[str]) -> Pool:

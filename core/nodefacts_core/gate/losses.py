@@ -13,12 +13,13 @@ from nodefacts_core.node.ownership import APPROVED, HELD, read_risks
 from nodefacts_core.planning.desired import Desired
 from nodefacts_core.planning.plan import Plan
 from nodefacts_core.rules.engine import RuleResult
-from nodefacts_core.rules.model import Rule
+from nodefacts_core.rules.model import Rule, RuleTerm
 
 # A taint comes from health if its rule reads the faults, or the evidence for them.
 _OF_HEALTH = frozenset(
     {FAULTS, "gpu.state", "gpu.lost", *(name for name in FEATURES if source_of(name) == "health")}
 )
+_ELEMENTS_OF_HEALTH = {"gpu.fabric": {"state", "status"}, "amd.card": {"ras_uncorrectable"}}
 # The feature `local.origin`: the file and line of each label from features.d.
 Places = Mapping[str, str]
 
@@ -96,8 +97,8 @@ def _action(key: OutputKey, value: str | None, desired: Desired) -> Action | Non
 
 def _action_of_new_taint(key: OutputKey, desired: Desired) -> Action | None:
     by_health = _comes_from_health(key, desired)
-    # The taint was only lifted so that the driver could start, and jobs must not slip in behind it.
-    if by_health and desired.health.is_verified_again:
+    # This taint has passed the gate before, and jobs must not slip in while it does so again.
+    if by_health and key.name in desired.health.returning:
         return None
     if key.name.endswith(":NoExecute"):
         return Action.EVICT
@@ -110,9 +111,15 @@ def _comes_from_health(key: OutputKey, desired: Desired) -> bool:
     # A rule can only refer to earlier ones, so one pass in their order finds every chain.
     from_health: list[Rule] = []
     for rule in rules:
-        if not _OF_HEALTH.isdisjoint(rule.reads) or any(_refers(rule, to) for to in from_health):
+        if any(map(_reads_health, rule.terms())) or any(_refers(rule, to) for to in from_health):
             from_health.append(rule)
     return any(rule.id == producer.id for rule in from_health)
+
+
+def _reads_health(term: RuleTerm) -> bool:
+    if term.feature in _OF_HEALTH:
+        return True
+    return not _ELEMENTS_OF_HEALTH.get(term.feature, set()).isdisjoint(term.expressions or ())
 
 
 def _refers(rule: Rule, earlier: Rule) -> bool:
@@ -129,7 +136,7 @@ def _action_on_condition(name: str, desired: Desired) -> Action | None:
     before, after = desired.node.conditions.get(name), desired.conditions.get(name)
     if after is None:
         return Action.REMOVE
-    was_bad = before is not None and before.status == FALSE
+    was_bad = (before is not None and before.status == FALSE) or name in desired.health.returning
     return Action.FAIL if after.status == FALSE and not was_bad else None
 
 

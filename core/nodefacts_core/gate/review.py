@@ -48,7 +48,7 @@ class Pending:
         if self.loss.action is Action.FAIL:
             return "a fault turns it False"
         if self.loss.by_health:
-            return "a fault brings it"
+            return "a fault adds it"
         cause = "policy takes it" if self.loss.cause is Cause.POLICY else "its facts are gone"
         return ", and ".join(filter(None, (cause, self.loss.protected_by)))
 

@@ -76,6 +76,11 @@ def read_baseline(text: str | None) -> Baseline:
     return Baseline({part: counts for part, counts in parts.items() if counts}, stored.accepted)
 
 
+def links_part(vendor: str) -> str:
+    """Names a vendor's links among the unread parts. They are read later than its GPUs."""
+    return f"{vendor} links"
+
+
 def bounded(devices: Counts) -> dict[str, int]:
     fitting = (
         (name, number)

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 
-from nodefacts_core.health.baseline import Baseline, Counts, bounded
+from nodefacts_core.health.baseline import Baseline, Counts, bounded, links_part
 from nodefacts_core.health.faults import LONGEST_NAME, PORTS
 from nodefacts_core.health.ports import PortsHealth
 from nodefacts_core.health.reading import Reading
@@ -22,13 +22,8 @@ def unread_parts(baseline: Baseline, reading: Reading) -> set[str]:
         if not baseline.of(vendor.name):
             parts.add(vendor.name)
         if not any(baseline.of(vendor.name).values()):
-            parts.add(_links_of(vendor))
+            parts.add(links_part(vendor.name))
     return parts
-
-
-def _links_of(vendor: VendorHealth) -> str:
-    """The links are read later than the GPUs, since those are on PCI before there is a driver."""
-    return f"{vendor.name} links"
 
 
 def _place_for(
@@ -119,8 +114,8 @@ class Census:
         if vendor.links is None:
             self._keep_rises(part, had)
             return
-        is_first = _links_of(vendor) in self.unread
-        self.unread.discard(_links_of(vendor))
+        is_first = links_part(vendor.name) in self.unread
+        self.unread.discard(links_part(vendor.name))
         for address, up in vendor.links.items():
             if up > had.get(address, up) and (is_first or self._has_lasted(part, address, up)):
                 had[address] = up

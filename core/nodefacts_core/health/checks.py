@@ -29,7 +29,7 @@ class Clears(StrEnum):
     STATE = "when the device reads clean, or is replaced"
     ACCEPT = "when the hardware is back, or on `nodefacts accept`"
     PORT = "after 10 minutes up, or on `nodefacts accept`"
-    RESET = "on a reboot, a reload of the driver, or once the driver stops asking for a reset"
+    RESET = "on a reboot, a reload of the driver, or a reset that the driver has asked for"
     BOOT = "on a reboot"
     TEN_QUIET_MINUTES = "after 10 quiet minutes"
     QUIET_HOUR = "after a quiet hour"
@@ -49,6 +49,8 @@ class Check:
     # The element of `gpu.state` or `health.port` that is this fault when true, and its meaning.
     flag: str = ""
     words: str = ""
+    # A fault keeps its first detail, since the evidence changes all the time and would cost writes.
+    keeps_detail: bool = False
 
     @property
     def quiet_seconds(self) -> int:
@@ -134,7 +136,9 @@ CHECKS = {
         flag="retirement_pending",
         words="a bad page of memory waits to be retired",
     ),
-    "slowdown": Check(_WARN, Remedy.INSPECT, Clears.STATE, "check the node's cooling and power"),
+    "slowdown": Check(
+        _WARN, Remedy.INSPECT, Clears.STATE, "check the node's cooling and power", keeps_detail=True
+    ),
     "nvlink-down": Check(
         _FAIL,
         Remedy.RESET,
@@ -161,7 +165,11 @@ CHECKS = {
     "pcie-width": Check(_WARN, Remedy.INSPECT, Clears.STATE, _RESEAT),
     "pcie-aer": Check(_WARN, Remedy.INSPECT, Clears.BOOT, "look for AER in the kernel log"),
     "port-down": Check(
-        _FAIL, Remedy.INSPECT, Clears.PORT, f"{_CABLE}, or run `nodefacts accept` if it is retired"
+        _FAIL,
+        Remedy.INSPECT,
+        Clears.PORT,
+        f"{_CABLE}, or run `nodefacts accept` if it is retired",
+        keeps_detail=True,
     ),
     "port-missing": Check(
         _FAIL,

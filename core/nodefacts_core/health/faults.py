@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from enum import Enum, auto
+from enum import Enum, StrEnum, auto
 from typing import Annotated, NamedTuple
 
 import msgspec
@@ -28,6 +28,14 @@ LONGEST_NAME = 48
 _LONGEST_DETAIL = 240
 # It is the API server's Unix time. The limit keeps an edited record within the calendar.
 Time = Annotated[int, msgspec.Meta(ge=0, le=2**36)]
+
+
+class Probed(StrEnum):
+    """What the probes since an Xid's last line have shown: whether the driver asked for a reset."""
+
+    NOT_YET = ""
+    UNASKED = "unasked"
+    ASKED = "asked"
 
 
 class Key(NamedTuple):
@@ -59,11 +67,10 @@ class Fault(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
     # When the device began to read clean, the last line was logged, or a person accepted it.
     quiet_since: Time = 0
 
-    # These are of the kernel log: the Xid, the sequence number of its last line, and whether the
-    # driver has asked for a recovery action since that line.
+    # These are of the kernel log: the Xid, and the sequence number of its last line.
     code: int = 0
     line: int = NO_LINE
-    is_asked: bool = False
+    probed: Probed = Probed.NOT_YET
 
     @property
     def key(self) -> Key:
@@ -148,7 +155,7 @@ def finding(
 class Tuning:
     """What the configuration changes in the tables.
 
-    It hides a fault that is recorded and does not close it, so a wrong edit loses nothing.
+    It hides a fault that is recorded and does not close it, so that fault outlives a wrong edit.
     """
 
     disabled_checks: frozenset[str] = frozenset()

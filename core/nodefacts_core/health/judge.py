@@ -1,30 +1,38 @@
 """A node's health and its next record, as a pure function of its facts and its record."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from nodefacts_core.facts.model import Code, Facts, Section, SectionState
+from nodefacts_core.facts.model import Facts, SectionState
+from nodefacts_core.health import sight
 from nodefacts_core.health.baseline import Baseline
 from nodefacts_core.health.census import Census, unread_parts
 from nodefacts_core.health.checks import Level
-from nodefacts_core.health.faults import LOG, NO_LINE, PORTS, Fault, Tuning, Weight
+from nodefacts_core.health.faults import (
+    LOG,
+    NO_LINE,
+    PORTS,
+    Fault,
+    Finding,
+    Key,
+    Tuning,
+    Weight,
+    distinct,
+)
 from nodefacts_core.health.life import State
 from nodefacts_core.health.log import LogJudge
-from nodefacts_core.health.machine import identities_of, is_of_another_type, next_machine
-from nodefacts_core.health.reading import Reading
-from nodefacts_core.health.record import (
-    MOST_FAULTS,
-    Device,
-    Past,
-    Record,
-    Stored,
-    write_record,
+from nodefacts_core.health.machine import (
+    Identities,
+    identities_of,
+    is_of_another_type,
+    next_machine,
 )
+from nodefacts_core.health.reading import Reading
+from nodefacts_core.health.record import MOST_FAULTS, Past, Record, Stored, write_record
 from nodefacts_core.health.sections import boot_of, log_events
 from nodefacts_core.health.states import StateJudge
-from nodefacts_core.health.vendor import Outage, Unreadable
 from nodefacts_core.health.verdicts import (
     Hardware,
     Health,
@@ -32,10 +40,9 @@ from nodefacts_core.health.verdicts import (
     Verdict,
     as_shown,
     degraded_by,
-    hardware_of,
     is_of_amd_alone,
 )
-from nodefacts_core.health.waits import Timers, Wait
+from nodefacts_core.health.waits import Timers
 
 # A pause of the GPU Operator is honoured for this many seconds.
 LONGEST_PAUSE = 3600
@@ -47,10 +54,23 @@ class Context(NamedTuple):
 
     timers: Timers
     tuning: Tuning
-    is_paused: bool = False
-    instance_type: str = ""
-    # The hardware that the Node calls degraded. It counts only while there is no record.
-    shown_degraded: Collection[Hardware] = ()
+    is_paused: bool
+    instance_type: str
+    # The hardware that the Node calls degraded now.
+    shown_degraded: Collection[Hardware]
+    # The names of our taints on the Node, and of our conditions that are False.
+    marks: tuple[str, ...]
+
+
+class _Advanced(NamedTuple):
+    """The record after a reading, and what else the verdicts need of that reading."""
+
+    baseline: Baseline
+    record: Record
+    findings: dict[Key, Finding]
+    # The vendors whose GPUs could be counted.
+    counted: Collection[str]
+    is_new_boot: bool
 
 
 def is_pause_overdue(record: Record | None, now: float) -> bool:
@@ -59,19 +79,69 @@ def is_pause_overdue(record: Record | None, now: float) -> bool:
 
 def judge(reading: Reading, facts: Facts, past: Past, context: Context) -> Health:
     """`reading` is made from `facts`, which also have what is the node's own."""
-    timers, tuning = context.timers, context.tuning
     before = past.record or Record(1, inherited=tuple(context.shown_degraded))
-    boot, seen = boot_of(facts), identities_of(reading, facts)
-    # A record that was made under an agent that sent no boot id may well be of this boot.
-    is_new_boot = boot.id not in ("", before.boot) and (bool(before.boot) or boot.is_starting)
+    baseline, record, findings, counted, is_new_boot = _advanced(reading, facts, past, context)
+    tuning, log = context.tuning, facts["health.log"]
 
-    machine, baseline = (
-        next_machine(before.machine, reading, facts, context.instance_type),
-        past.baseline,
+    confirmed = [one for one in record.faults if one.state is not State.SUSPECTED]
+    faults = as_shown(confirmed, tuning)
+    unsure = _unsure(record, findings, faults, tuning)
+    inherited = tuple(
+        hardware
+        for hardware in before.inherited
+        if not (is_new_boot or sight.is_read_whole(hardware, reading, log, unsure))
     )
-    if is_of_another_type(before, machine, reading, seen):
-        baseline = Baseline()
-    # `accept` empties the baseline, and leaves the rest of the record as it is.
+    in_view = [one for one in unsure if one.key in findings]
+    gpu = sight.of_gpus(reading, baseline, counted, log, in_view)
+    gpu = _with_faults(gpu, Hardware.GPU, faults, inherited, context)
+    rdma = _with_faults(
+        sight.of_ports(reading, baseline), Hardware.RDMA, faults, inherited, context
+    )
+
+    is_paused = context.is_paused and reading.nvidia.has_gpus
+    is_unverified = any(one.state is State.UNVERIFIED for one in faults)
+    record = replace(
+        record,
+        paused_since=(before.paused_since or context.timers.now) if is_paused else 0,
+        is_pause_overdue=is_paused and is_pause_overdue(before, context.timers.now),
+        inherited=inherited,
+        lifted=(before.lifted or context.marks) if is_unverified else (),
+    )
+    # A node that has no such hardware keeps no record, so its reboot writes nothing.
+    is_worth_keeping = baseline.parts or record.faults or gpu or rdma
+    is_honoured = is_paused and not record.is_pause_overdue
+    # An inherited fault must not keep the driver's pod away either.
+    lacks_driver = any(vendor.is_driver_unloaded for vendor in reading.vendors)
+    return Health(
+        gpu=gpu,
+        rdma=rdma,
+        faults=faults,
+        unsure=unsure,
+        hidden=sum(not tuning.counts(one) for one in confirmed),
+        is_incomplete=bool(inherited) and not lacks_driver,
+        returning=before.lifted,
+        is_pause_overdue=record.is_pause_overdue,
+        are_adapters_away=rdma is not None and not reading.ports.has_ports,
+        is_of_amd_alone=is_of_amd_alone(baseline),
+        baseline=baseline,
+        stored=Stored(baseline.text, write_record(record) if is_worth_keeping else None),
+        opened=_opened(faults, before),
+        due=min(context.timers.running, default=None),
+        pause_ends=record.paused_since + LONGEST_PAUSE if is_honoured else None,
+    )
+
+
+def _advanced(reading: Reading, facts: Facts, past: Past, context: Context) -> _Advanced:
+    """Takes the machine, the baseline and each fault one reading on."""
+    before, timers, tuning = past.record or Record(1), context.timers, context.tuning
+    boot, seen = boot_of(facts), identities_of(reading, facts)
+    is_other_boot = boot.id not in ("", before.boot)
+    # A record that was made under an agent that sent no boot id may well be of this boot.
+    is_new_boot = is_other_boot and (bool(before.boot) or boot.is_starting)
+
+    machine = next_machine(before, reading, facts, context.instance_type, is_new_boot)
+    baseline = Baseline() if is_of_another_type(before, machine, reading, seen) else past.baseline
+    # `accept` empties the baseline too, and leaves the rest of the record as it is.
     is_new_baseline = not baseline.parts and (baseline.is_accepted or bool(before.devices))
     is_first = is_new_baseline or past.record is None
     unread = unread_parts(baseline, reading) if is_first else set(before.unread)
@@ -85,154 +155,78 @@ def judge(reading: Reading, facts: Facts, past: Past, context: Context) -> Healt
     findings = states.findings(tuning)
     faults = states.advance([one for one in before.faults if one.source != LOG], findings)
 
-    log = facts["health.log"]
-    events = None if log.state is SectionState.UNKNOWN else list(log_events(facts, boot))
+    is_log_read = facts["health.log"].state is not SectionState.UNKNOWN
+    events = list(log_events(facts, boot)) if is_log_read else None
+    # A boot closes every fault of the log, and numbers its lines anew.
     logged = [] if is_new_boot else [one for one in before.faults if one.source == LOG]
     lines = LogJudge(events, boot, reading.nvidia, timers, NO_LINE if is_new_boot else before.line)
     faults += (one for one in lines.advance(logged, tuning) if one.device not in census.dropped)
 
-    recorded = _for_the_record(faults, census.devices)
-    shown = as_shown((one for one in recorded if one.state is not State.SUSPECTED), tuning)
-    suspected = (one for one in recorded if one.state is State.SUSPECTED)
-    hints = (one.fault for one in findings.values() if one.weight is Weight.HINT)
-    is_shown = {fault.identity for fault in shown}
-    unsure = tuple(
-        one for one in as_shown((*suspected, *hints), tuning) if one.identity not in is_shown
-    )
-
-    inherited = tuple(
-        hardware
-        for hardware in before.inherited
-        if not (is_new_boot or _is_read_whole(hardware, reading, log, unsure))
-    )
-    gpu = _of_gpus(reading, baseline, census, log, [one for one in unsure if one.key in findings])
-    rdma = _of_ports(reading, baseline)
-    gpu = _with_faults(gpu, Hardware.GPU, shown, inherited)
-    rdma = _with_faults(rdma, Hardware.RDMA, shown, inherited)
-
-    is_paused = context.is_paused and reading.nvidia.has_gpus
-    paused_since = (before.paused_since or timers.now) if is_paused else 0
-    is_overdue = is_paused and is_pause_overdue(before, timers.now)
     record = Record(
         v=1,
         machine=machine,
         boot=boot.id or before.boot,
+        boot_seen=timers.now if is_new_boot else before.boot_seen,
         devices={part: devices for part, devices in census.devices.items() if devices},
-        unread=tuple(sorted(census.unread)),
         rises=census.rises,
-        faults=recorded,
+        unread=tuple(sorted(census.unread)),
+        faults=_the_worst(_named(fault, census.devices) for fault in faults),
         line=lines.judged,
-        paused_since=paused_since,
-        is_pause_overdue=is_overdue,
-        inherited=inherited,
     )
-    # A node that has no such hardware keeps no record, so its reboot writes nothing.
-    is_worth_keeping = baseline.parts or recorded or gpu or rdma
-    earlier = {one.identity: one.state for one in as_shown(before.faults, tuning)}
-    return Health(
-        gpu=gpu,
-        rdma=rdma,
-        faults=shown,
-        unsure=unsure,
-        is_incomplete=bool(inherited),
-        is_verified_again=any(_is_verified_again(one, earlier) for one in shown),
-        is_pause_overdue=is_overdue,
-        are_adapters_away=rdma is not None and not reading.ports.has_ports,
-        is_of_amd_alone=is_of_amd_alone(baseline),
-        baseline=baseline,
-        stored=Stored(baseline.text, write_record(record) if is_worth_keeping else None),
-        opened=tuple(one for one in shown if _is_opened(one, earlier)),
-        due=min(timers.running, default=None),
-        pause_ends=paused_since + LONGEST_PAUSE if is_paused and not is_overdue else None,
-    )
+    return _Advanced(baseline, record, findings, census.present.keys(), is_new_boot)
 
 
-_States = Mapping[tuple[str, str, str], State]
+def _named(fault: Fault, devices: Identities) -> Fault:
+    """A fault keeps the card that it began on, so that one that is lost or swapped is named."""
+    name = f"{fault.device}/{fault.subject}" if fault.source == PORTS else fault.device
+    device = next((part[name] for part in devices.values() if name in part), None)
+    if device is None or (fault.uuid and fault.source == LOG) or not device.uuid:
+        return fault
+    return replace(fault, uuid=device.uuid, serial=device.serial)
 
 
-def _is_verified_again(fault: Fault, earlier: _States) -> bool:
-    was_unverified = earlier.get(fault.identity) is State.UNVERIFIED
-    return was_unverified and fault.state is State.OPEN and fault.level is Level.FAIL
+def _the_worst(faults: Iterable[Fault]) -> tuple[Fault, ...]:
+    """A failure that is only suspected goes before any warning, or its wait would never end."""
+    ranked = sorted(faults, key=lambda one: (one.level is Level.FAIL, one.gravity), reverse=True)
+    return tuple(ranked[:MOST_FAULTS])
 
 
-def _is_opened(fault: Fault, earlier: _States) -> bool:
-    was = earlier.get(fault.identity, State.CLOSED)
-    is_relapse = was is State.FADED and fault.state is not State.FADED
-    return is_relapse or was in (State.CLOSED, State.SUSPECTED)
-
-
-def _for_the_record(
-    faults: Iterable[Fault], devices: Mapping[str, Mapping[str, Device]]
+def _unsure(
+    record: Record, findings: dict[Key, Finding], faults: Sequence[Fault], tuning: Tuning
 ) -> tuple[Fault, ...]:
-    """The worst come first, and each names its card, so that one that is lost can be named."""
-    named = []
-    for fault in faults:
-        name = f"{fault.device}/{fault.subject}" if fault.source == PORTS else fault.device
-        device = next((part[name] for part in devices.values() if name in part), None)
-        if device and device.uuid:
-            named.append(replace(fault, uuid=device.uuid, serial=device.serial))
-        else:
-            named.append(fault)
-    return tuple(sorted(named, key=lambda fault: fault.gravity, reverse=True)[:MOST_FAULTS])
+    suspected = (one for one in record.faults if one.state is State.SUSPECTED)
+    hints = (one.fault for one in findings.values() if one.weight is Weight.HINT)
+    known = {fault.identity for fault in faults}
+    return tuple(one for one in as_shown((*suspected, *hints), tuning) if one.identity not in known)
 
 
-def _is_read_whole(hardware: str, reading: Reading, log: Section, unsure: Sequence[Fault]) -> bool:
-    if any(one.level is Level.FAIL and hardware_of(one) == hardware for one in unsure):
-        return False
-    if hardware == Hardware.RDMA:
-        return reading.ports.is_read or _is_turned_off(reading.ports.unreadable)
-    is_log_in = not log.pending or log.code is Code.TURNED_OFF
-    vendors = reading.vendors_with_gpus(Baseline())
-    return is_log_in and all(one.is_read_whole or _is_turned_off(one.unreadable) for one in vendors)
+def _opened(faults: Sequence[Fault], before: Record) -> tuple[Fault, ...]:
+    earlier = {one.identity: one.state for one in distinct(before.faults)}
 
+    def is_news(fault: Fault) -> bool:
+        was = earlier.get(fault.identity, State.CLOSED)
+        is_relapse = was is State.FADED and fault.state is not State.FADED
+        return is_relapse or was in (State.CLOSED, State.SUSPECTED)
 
-def _is_turned_off(unreadable: Unreadable | None) -> bool:
-    return unreadable is not None and unreadable.outage is Outage.TURNED_OFF
-
-
-def _of_gpus(
-    reading: Reading, baseline: Baseline, census: Census, log: Section, unsure: Sequence[Fault]
-) -> Verdict | None:
-    """Returns the verdict for the case that no check fails."""
-    if not (vendors := reading.vendors_with_gpus(baseline)):
-        return None
-    is_on = [vendor for vendor in vendors if not _is_turned_off(vendor.unreadable)]
-    for vendor in is_on or vendors:
-        if vendor.unreadable:
-            return _unread(vendor.unreadable)
-        is_accounted_for = all(gpu in vendor.answering for gpu in baseline.of(vendor.name))
-        if vendor.name not in census.present and not is_accounted_for:
-            return Verdict(Status.UNKNOWN, "the GPUs cannot be counted now")
-    if log.is_awaited:
-        return Verdict(Status.PENDING, "the kernel log has not been read yet")
-    for fault in unsure:
-        # A failure that the next readings will decide keeps a node from becoming `ok` meanwhile.
-        is_due_soon = fault.state is State.SUSPECTED and fault.wait in (Wait.POLL, Wait.CONFIRM)
-        if is_due_soon and fault.level is Level.FAIL and hardware_of(fault) is Hardware.GPU:
-            return Verdict(Status.PENDING, "a fault has yet to be confirmed")
-    first, *_ = is_on
-    return Verdict(Status.OK, first.well_because)
-
-
-def _of_ports(reading: Reading, baseline: Baseline) -> Verdict | None:
-    """Returns the verdict for the case that no check fails."""
-    if not (reading.ports.has_ports or baseline.ports):
-        return None
-    if reading.ports.unreadable:
-        return _unread(reading.ports.unreadable)
-    return Verdict(Status.OK, "no port that has been active is down or slower")
-
-
-def _unread(unreadable: Unreadable) -> Verdict:
-    is_awaited = unreadable.outage is Outage.AWAITED
-    return Verdict(Status.PENDING if is_awaited else Status.UNKNOWN, unreadable.why)
+    return tuple(filter(is_news, faults))
 
 
 def _with_faults(
-    verdict: Verdict | None, hardware: Hardware, faults: Sequence[Fault], inherited: Collection[str]
+    seen: Verdict | None,
+    hardware: Hardware,
+    faults: Sequence[Fault],
+    inherited: Collection[str],
+    context: Context,
 ) -> Verdict | None:
-    if hardware not in inherited:
-        return degraded_by(faults, hardware) or verdict
-    # The Node's remedy may be for a fault that only the awaited answer has.
-    is_awaited = verdict is not None and verdict.status is Status.PENDING
-    return _INHERITED if is_awaited else degraded_by(faults, hardware) or _INHERITED
+    """`seen` is the verdict for the case that no check fails."""
+    is_awaited = seen is not None and seen.status is Status.PENDING
+    degraded = degraded_by(faults, hardware)
+    # An inherited remedy may be for a fault that only the awaited answer has.
+    if hardware in inherited and (is_awaited or not degraded):
+        return _INHERITED
+    if degraded:
+        return degraded._replace(are_others_well=seen is not None and seen.status is Status.OK)
+    # The Node must not go on showing a fault that has closed while an answer is awaited.
+    if seen and is_awaited and hardware in context.shown_degraded:
+        return seen._replace(status=Status.UNKNOWN)
+    return seen

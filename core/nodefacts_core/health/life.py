@@ -75,6 +75,8 @@ TRANSITIONS = {
         Signal.PRESENT: State.OPEN,
         Signal.CLEAN: State.CLOSED,
         Signal.REPAIRED: State.CLOSED,
+        Signal.UNASKED: State.UNBACKED,
+        Signal.UNASKED_FOR_LONG: State.FADED,
     },
     State.UNBACKED: {
         Signal.PRESENT: State.OPEN,

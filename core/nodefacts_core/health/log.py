@@ -7,12 +7,12 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from nodefacts_core.health.checks import Component, Remedy
-from nodefacts_core.health.faults import LOG, NO_LINE, Fault, Key, Tuning, finding
+from nodefacts_core.health.faults import LOG, NO_LINE, Fault, Key, Probed, Tuning, finding
 from nodefacts_core.health.life import Signal, State, next_state
 from nodefacts_core.health.nvidia import Answer, NvidiaHealth
-from nodefacts_core.health.sections import Boot, LogEvent, Probed
+from nodefacts_core.health.sections import Boot, LogEvent
 from nodefacts_core.health.waits import Timers
-from nodefacts_core.health.xids import grade_sxid, grade_xid, recovery_action
+from nodefacts_core.health.xids import asks_for_reset, grade_sxid, grade_xid, recovery_action
 
 # An Xid for which the driver has never asked for a reset only warns after this many quiet seconds.
 FADES_AFTER = 1800
@@ -60,7 +60,8 @@ class LogJudge:
             elif before:
                 fault = self._stepped(before, lines)
             elif lines and self._is_new(lines.latest) and tuning.counts(lines.fault):
-                fault = self._stepped(replace(lines.fault, since=self._timers.now), lines)
+                began = max(self._timers.now - lines.latest.age, 0)
+                fault = self._stepped(replace(lines.fault, since=began), lines)
             else:
                 continue
             self.judged = max(self.judged, fault.line)
@@ -69,7 +70,7 @@ class LogJudge:
         return faults
 
     def _is_new(self, event: LogEvent) -> bool:
-        return event.last > self._judged_before and not event.may_be_mended
+        return event.last > self._judged_before if event.is_numbered else not event.may_be_mended
 
     def _after_acceptance(self, accepted: Fault, lines: _Lines | None) -> Fault:
         closed = replace(accepted, state=State.CLOSED)
@@ -86,11 +87,9 @@ class LogJudge:
         if event and event.last > before.line:
             is_repeat = True
             logged_at = max(self._timers.now - event.age, 0)
-            fault = replace(before, line=event.last, quiet_since=logged_at, is_asked=False)
-        # Only a probe that came after the last line shows that a later reset has covered it.
-        is_asked = event.probed is Probed.ASKED if event else answer is Answer.ASKS_FOR_ACTION
-        if is_asked and fault.remedy is Remedy.RESET:
-            fault = replace(fault, is_asked=True)
+            fault = replace(before, line=event.last, quiet_since=logged_at, probed=Probed.NOT_YET)
+        if fault.remedy is Remedy.RESET:
+            fault = replace(fault, probed=_probed(fault.probed, event, answer))
         signal = self._signal(fault, event, answer, is_repeat)
         fault = replace(fault, state=next_state(before.state, signal))
         is_only_a_repeat = is_repeat and fault.state is before.state is not State.CLOSED
@@ -101,28 +100,29 @@ class LogJudge:
     def _signal(self, fault: Fault, event: LogEvent | None, answer: Answer, is_new: bool) -> Signal:
         if self._is_repaired(fault, event, answer):
             return Signal.REPAIRED
-        if fault.remedy is not Remedy.RESET:
+        if fault.remedy is not Remedy.RESET or answer in (Answer.RESET, Answer.UNSUPPORTED):
             return Signal.PRESENT
-        is_first = fault.state is State.CLOSED
-        match answer:
-            case Answer.UNLOADED if not is_first:
-                return Signal.NO_DRIVER
-            case Answer.ASKS_FOR_ACTION | Answer.UNSUPPORTED:
-                return Signal.PRESENT
-            case _ if fault.check == "recovery-action":
-                # This line is the driver's own request.
-                return Signal.PRESENT if is_new else Signal.UNREADABLE
-            case Answer.ASKS_FOR_NOTHING:
-                return self._unasked(fault)
-            case _ if not is_new:
-                return Signal.UNREADABLE
-            case _ if is_first and self._timers.now - fault.quiet_since >= FADES_AFTER:
-                return Signal.UNASKED_FOR_LONG
-            case Answer.AWAITED:
-                # The label does not wait for the probe, but a condition does.
-                return Signal.UNREADABLE if fault.state is State.OPEN else Signal.UNASKED
-            case _:
-                return Signal.PRESENT
+        if answer is Answer.UNLOADED and fault.state is not State.CLOSED:
+            return Signal.NO_DRIVER
+        if fault.check == "recovery-action":
+            # This line is the driver's own request.
+            return Signal.PRESENT if is_new else Signal.UNREADABLE
+        if answer is Answer.NO_RESET:
+            return self._unasked(fault)
+        return self._unanswered(fault, answer, is_new)
+
+    def _unanswered(self, fault: Fault, answer: Answer, is_new: bool) -> Signal:
+        """Judges an Xid that calls for a reset while the driver says nothing of its GPU."""
+        if fault.state is State.CLOSED and self._timers.now - fault.quiet_since >= FADES_AFTER:
+            return Signal.UNASKED_FOR_LONG
+        if is_new and answer is Answer.AWAITED:
+            # The label does not wait for the probe, but a condition does.
+            return Signal.UNREADABLE if fault.state is State.OPEN else Signal.UNASKED
+        # The line comes before its probe. If that fails, the answer from before it was no excuse.
+        has_failed_since = answer is Answer.FAILS and fault.probed is Probed.NOT_YET
+        if is_new or (has_failed_since and fault.state is State.UNBACKED):
+            return Signal.PRESENT
+        return Signal.UNREADABLE
 
     def _unasked(self, fault: Fault) -> Signal:
         is_quiet = self._timers.has_lasted(fault.quiet_since, FADES_AFTER)
@@ -138,33 +138,40 @@ class LogJudge:
         # A request stands until the driver logs another, or answers that it has none.
         others = (one for one in self._actions if one.device == fault.device and one != event)
         is_probed = event.probed is not Probed.NOT_YET if event else self._is_read
-        is_withdrawn = is_probed and answer is Answer.ASKS_FOR_NOTHING
+        is_withdrawn = is_probed and answer is Answer.NO_RESET
         return is_withdrawn or any(other.last > fault.line for other in others)
 
     def _is_reset(self, fault: Fault, answer: Answer) -> bool:
-        has_answered = answer in (
-            Answer.ASKS_FOR_ACTION,
-            Answer.ASKS_FOR_NOTHING,
-            Answer.UNSUPPORTED,
-        )
         if self._is_read and self._boot.driver_line > fault.line:
             return True
-        # The driver was seen unloaded, so it has been loaded again.
-        if fault.state is State.UNVERIFIED and has_answered:
+        # With no log to show it, a driver that was seen unloaded and now answers was loaded again.
+        has_answered = answer in (Answer.RESET, Answer.NO_RESET, Answer.UNSUPPORTED)
+        if not self._is_read and fault.state is State.UNVERIFIED and has_answered:
             return True
-        if fault.is_asked and answer is Answer.ASKS_FOR_NOTHING:
+        if fault.probed is Probed.ASKED and answer is Answer.NO_RESET:
             return True
-        return any(
-            _has_ended(action, answer)
-            for action in self._actions
-            if action.device == fault.device and action.last > fault.line
-        )
+        of_gpu = (action for action in self._actions if action.device == fault.device)
+        return _last_request_ended(of_gpu, answer) > fault.line
 
 
-def _has_ended(action: LogEvent, answer: Answer) -> bool:
-    """Whether this change of the recovery action was to nothing, or was followed by nothing."""
-    is_followed = action.probed is not Probed.NOT_YET and answer is Answer.ASKS_FOR_NOTHING
-    return action.recovery_action == 0 or is_followed
+def _probed(recorded: Probed, event: LogEvent | None, answer: Answer) -> Probed:
+    """Only a probe that came after the last line shows that a later reset has covered that line."""
+    of_answer = {Answer.RESET: Probed.ASKED, Answer.NO_RESET: Probed.UNASKED}
+    latest = event.probed if event else of_answer.get(answer, Probed.NOT_YET)
+    return recorded if recorded is Probed.ASKED or latest is Probed.NOT_YET else latest
+
+
+def _last_request_ended(actions: Iterable[LogEvent], answer: Answer) -> int:
+    """Returns the line up to which one GPU's changes of the recovery action show a reset."""
+    # The line of a request may have left the ring before that of its end.
+    ended, was_reset_asked = NO_LINE, True
+    for action in sorted(actions, key=lambda action: action.last):
+        if action.recovery_action:
+            was_reset_asked = asks_for_reset(action.recovery_action)
+        is_followed = action.probed is not Probed.NOT_YET and answer is Answer.NO_RESET
+        if was_reset_asked and (action.recovery_action == 0 or is_followed):
+            ended = action.last
+    return ended
 
 
 def _by_fault(events: Iterable[LogEvent]) -> dict[Key, _Lines]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from nodefacts_core.facts.model import Facts
 from nodefacts_core.health.baseline import Baseline
-from nodefacts_core.health.faults import PORTS
+from nodefacts_core.health.faults import PORTS, Fault
 from nodefacts_core.health.reading import Reading
 from nodefacts_core.health.record import Device, Machine, Record
 from nodefacts_core.health.sections import boot_of
@@ -19,14 +19,27 @@ def identities_of(reading: Reading, facts: Facts) -> Identities:
     return found | {PORTS: reading.ports.identities(facts)}
 
 
-def next_machine(before: Machine, reading: Reading, facts: Facts, instance_type: str) -> Machine:
+def next_machine(
+    record: Record, reading: Reading, facts: Facts, instance_type: str, is_new_boot: bool
+) -> Machine:
     """What cannot be read now stays as it was."""
-    dmi = facts.attributes("gpu.machine") or facts.attributes("system.dmiid")
+    before, dmi = (
+        record.machine,
+        facts.attributes("gpu.machine") or facts.attributes("system.dmiid"),
+    )
+    # A resize takes a boot, and the label may change before or after the agent reports that boot.
+    # Taken in at any other time, it would start a baseline from the old machine's facts.
+    is_resized = is_new_boot or any(_is_missing_since_boot(one, record) for one in record.faults)
+    is_taken = bool(instance_type) and (is_resized or not before.instance_type)
     return Machine(
         dmi.get("product_name", "")[:100] or before.product,
-        instance_type or before.instance_type,
+        instance_type if is_taken else before.instance_type,
         next((vendor.model for vendor in reading.vendors if vendor.model), before.gpu_model),
     )
+
+
+def _is_missing_since_boot(fault: Fault, record: Record) -> bool:
+    return fault.check == "gpu-missing" and fault.since == record.boot_seen
 
 
 def is_of_another_type(record: Record, now: Machine, reading: Reading, seen: Identities) -> bool:

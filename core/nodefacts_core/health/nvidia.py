@@ -14,23 +14,24 @@ from nodefacts_core.health.record import Device
 from nodefacts_core.health.sections import Boot, GpuState, gpu_name, gpu_states
 from nodefacts_core.health.vendor import Outage, Unreadable
 from nodefacts_core.health.waits import Wait
-from nodefacts_core.health.xids import recovery_action
+from nodefacts_core.health.xids import asks_for_reset, recovery_action
 
 _SLOWDOWNS = {"thermal": "heat", "power-brake": "the power brake"}
 _PAUSED = Unreadable(Outage.AWAITED, "the GPU Operator has paused NVML on this node")
 
 
 class Answer(Enum):
-    """What the driver says now of one GPU's recovery action."""
+    """What the driver says now when it is asked for one GPU's recovery action."""
 
-    ASKS_FOR_ACTION = auto()
-    ASKS_FOR_NOTHING = auto()
+    RESET = auto()
+    NO_RESET = auto()
     # The driver works, and does not have the question.
     UNSUPPORTED = auto()
     # The first probe has not ended.
     AWAITED = auto()
-    # NVML fails, is paused, or does not list the GPU.
-    NONE = auto()
+    FAILS = auto()
+    # NVML is paused, or does not list the GPU.
+    NOT_ASKED = auto()
     UNLOADED = auto()
 
 
@@ -160,11 +161,13 @@ class NvidiaHealth:
     def answer(self, device: str) -> Answer:
         if self.is_driver_unloaded:
             return Answer.UNLOADED
+        if self.unreadable and self.unreadable.outage is Outage.FAILED:
+            return Answer.FAILS
         if (gpu := self.states.get(device)) is None:
-            return Answer.AWAITED if self._is_first_probe else Answer.NONE
+            return Answer.AWAITED if self._is_first_probe else Answer.NOT_ASKED
         if gpu.recovery_action is None:
-            return Answer.NONE if self._do_calls_fail else Answer.UNSUPPORTED
-        return Answer.ASKS_FOR_ACTION if gpu.recovery_action else Answer.ASKS_FOR_NOTHING
+            return Answer.FAILS if self._do_calls_fail else Answer.UNSUPPORTED
+        return Answer.RESET if asks_for_reset(gpu.recovery_action) else Answer.NO_RESET
 
 
 def _unreadable(nvml: Section, is_paused: bool, is_needed: bool) -> Unreadable | None:
@@ -221,4 +224,4 @@ def _state_faults(gpu: GpuState) -> Iterator[Finding]:
         yield finding(NVIDIA, "slowdown", gpu.device, f"its clocks keep being slowed by {cause}")
     elif gpu.slowing:
         detail = f"its clocks are slowed by {cause}"
-        yield finding(NVIDIA, "slowdown", gpu.device, detail, Weight.HINT)
+        yield finding(NVIDIA, "slowdown", gpu.device, detail).changed(wait=Wait.SLOWDOWN)

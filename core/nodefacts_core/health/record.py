@@ -47,6 +47,8 @@ class Record(msgspec.Struct, frozen=True, omit_defaults=True):
     v: Literal[1]
     machine: Machine = Machine()
     boot: str = ""
+    # When that boot was first seen, if the record is older than it.
+    boot_seen: Time = 0
     # These are by the part of the baseline, and by the name that a device has there.
     devices: dict[str, dict[str, Device]] = {}
     rises: dict[str, dict[str, Rise]] = {}
@@ -59,6 +61,9 @@ class Record(msgspec.Struct, frozen=True, omit_defaults=True):
     is_pause_overdue: bool = False
     # The hardware that was degraded before the Node had a record, until it has been read whole.
     inherited: tuple[str, ...] = ()
+    # The taints and False conditions that the Node had before its fault became unverified, or
+    # before it was deleted. They have passed the gate once, so they return without it.
+    lifted: tuple[str, ...] = ()
 
 
 class Stored(NamedTuple):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from nodefacts_core.base.text import integer
 from nodefacts_core.facts.model import Facts, Instance, SectionState
 from nodefacts_core.health.checks import CHECKS, Component
-from nodefacts_core.health.faults import LONGEST_NAME, NO_LINE
+from nodefacts_core.health.faults import LONGEST_NAME, NO_LINE, Probed
 
 _CHECK_OF_FLAG = {row.flag: check for check, row in CHECKS.items() if row.flag}
 _COMPONENTS = {component.value: component for component in Component}
@@ -43,7 +43,7 @@ class GpuState(NamedTuple):
     # Whether each check that is a flag finds its fault. One that has no answer is left out.
     flags: Mapping[str, bool]
     recovery_action: int | None
-    # The reason for a slowdown that has lasted, and for one that is yet to.
+    # The reason for a slowdown in much of the last ten minutes, and for one in this probe.
     slowdown: str
     slowing: str
     nvlinks: int | None
@@ -92,14 +92,6 @@ class Port(NamedTuple):
         return f"{self.adapter} port {self.number}"
 
 
-class Probed(StrEnum):
-    """What the probes since an event's last line have shown of its GPU's recovery action."""
-
-    NOT_YET = ""
-    ASKED = "asked"
-    UNASKED = "unasked"
-
-
 class LogEvent(NamedTuple):
     """An instance of `health.log`: one kind of line, with its repeats folded."""
 
@@ -115,7 +107,8 @@ class LogEvent(NamedTuple):
     # The seconds that the last line had been in the log when the agent read it.
     age: int
     probed: Probed
-    # An agent that sends no sequence numbers may not know yet whether the line is an old one.
+    # An older agent sends no sequence numbers, and may not know yet whether a line is an old one.
+    is_numbered: bool
     may_be_mended: bool
 
 
@@ -221,6 +214,7 @@ def log_events(facts: Facts, boot: Boot) -> Iterator[LogEvent]:
             last=last or 0,
             age=max(_number(event, "age") or 0, 0),
             probed=Probed(probed) if probed in tuple(Probed) else Probed.NOT_YET,
+            is_numbered=last is not None,
             may_be_mended=recovered == "unknown",
         )
 

@@ -97,8 +97,7 @@ class StateJudge:
 
     def _with_evidence(self, before: Fault | None, found: Finding) -> Fault:
         state = before.state if before else State.CLOSED
-        is_anew = before is None or state is State.ACCEPTED
-        since = before.since if before and not is_anew else self.timers.now
+        since = before.since if before else self.timers.now
         wait = self.timers.longer(before.wait, found.fault.wait) if before else found.fault.wait
         is_training = found.weight is Weight.TRAINING
         if state in (State.CLOSED, State.SUSPECTED):
@@ -111,7 +110,10 @@ class StateJudge:
             signal = Signal.PRESENT
         after = next_state(state, signal)
         wait = wait if after is State.SUSPECTED else Wait.NONE
-        return replace(found.fault, state=after, since=since, wait=wait)
+        fault = replace(found.fault, state=after, since=since, wait=wait)
+        if before and after is state and CHECKS[fault.check].keeps_detail:
+            return replace(fault, detail=before.detail)
+        return fault
 
     def _doubted(self, fault: Fault) -> Signal:
         vendor = self._vendor_of(fault)

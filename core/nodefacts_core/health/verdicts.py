@@ -36,6 +36,8 @@ class Verdict(NamedTuple):
     # While degraded: the failures, the worst first, and the strongest remedy.
     failures: tuple[Fault, ...] = ()
     remedy: Remedy | None = None
+    # While degraded: the devices that have no fault were seen lately, so they count as `ok`.
+    are_others_well: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,10 +51,12 @@ class Health:
     faults: tuple[Fault, ...] = ()
     # This evidence may be passing. It raises no fault and clears none.
     unsure: tuple[Fault, ...] = ()
+    # So many more faults are in the record, and the configuration turns their checks off.
+    hidden: int = 0
     # The Node was degraded before it had a record, so `faults` may lack the cause.
     is_incomplete: bool = False
-    # A failure was unverified, and the driver has confirmed it in this reading.
-    is_verified_again: bool = False
+    # The taints and conditions that need not pass the gate, since the Node has had them before.
+    returning: tuple[str, ...] = ()
     is_pause_overdue: bool = False
     # The node has had RDMA ports and shows none now, as while their driver is upgraded.
     are_adapters_away: bool = False

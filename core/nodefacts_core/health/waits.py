@@ -3,6 +3,7 @@
 A wait begins at a time that the Node records, so no restart begins it again or ends it.
 """
 
+import math
 from dataclasses import dataclass, field
 from enum import StrEnum
 
@@ -15,8 +16,9 @@ _LONGEST_POLL = 60
 
 class Wait(StrEnum):
     NONE = "none"
-    # A second probe must agree.
+    # The reading of one poll later must agree, and for a slowdown also that of two polls later.
     POLL = "poll"
+    SLOWDOWN = "slowdown"
     # It is `brake.confirm`.
     CONFIRM = "confirm"
     PORT = "port"
@@ -24,17 +26,19 @@ class Wait(StrEnum):
 
 
 def lengths(poll_interval: float, confirm: float) -> dict[Wait, float]:
+    poll = min(poll_interval or _LONGEST_POLL, _LONGEST_POLL)
     return {
         Wait.NONE: 0,
-        Wait.POLL: min(poll_interval or _LONGEST_POLL, _LONGEST_POLL),
+        Wait.POLL: poll,
+        Wait.SLOWDOWN: 2 * poll,
         Wait.CONFIRM: confirm,
         Wait.PORT: _PORT_SECONDS,
         Wait.TRAINING: TRAINING_SECONDS,
     }
 
 
-# A command that reads once has no later reading to wait for.
-NO_WAITS: dict[Wait, float] = dict.fromkeys(Wait, 0)
+# A command that reads once has no later reading to wait for. But one hot moment is no fault.
+NO_WAITS: dict[Wait, float] = {**dict.fromkeys(Wait, 0), Wait.SLOWDOWN: math.inf}
 
 
 @dataclass(slots=True)

@@ -72,5 +72,10 @@ def grade_sxid(code: int, severity: str) -> Grade:
     return _WARNING if severity == "fatal" else _IGNORED
 
 
+def asks_for_reset(action: int) -> bool:
+    """An end of peer-to-peer traffic, for one, is no such request. A reboot resets the GPU too."""
+    return recovery_action(action).grade.remedy in (Remedy.RESET, Remedy.REBOOT)
+
+
 def recovery_action(number: int) -> RecoveryAction:
     return _RECOVERY_ACTIONS.get(number, RecoveryAction(_WARNING, f"the unknown action {number}"))

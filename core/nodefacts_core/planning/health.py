@@ -12,13 +12,14 @@ from nodefacts_core.facts.model import TURNED_OFF, Facts
 from nodefacts_core.health.judge import Context, is_pause_overdue, judge
 from nodefacts_core.health.machine import is_same_machine
 from nodefacts_core.health.reading import Reading
-from nodefacts_core.health.record import Past, read_past
+from nodefacts_core.health.record import Past, Stored, read_past, read_record, write_record
 from nodefacts_core.health.verdicts import Hardware, Health, Status, Verdict, recorded_health
 from nodefacts_core.health.waits import NO_WAITS, Timers, lengths
 from nodefacts_core.kube.syntax import INSTANCE_TYPE
 from nodefacts_core.labelers.health import HEALTH, RDMA_HEALTH
 from nodefacts_core.labelers.nvidia.operator import is_paused
 from nodefacts_core.node.model import FALSE, LabelledNode
+from nodefacts_core.node.outputs import Kind, OutputKey
 from nodefacts_core.node.ownership import read_ownership, stored_health
 from nodefacts_core.planning.desired import Inputs
 from nodefacts_core.planning.doubts import believed_facts
@@ -26,8 +27,8 @@ from nodefacts_core.planning.policy import Policy
 from nodefacts_core.rules.engine import Engine
 
 SILENT = Verdict(Status.UNKNOWN, "the node's agent does not report")
-# Whoever shows this says itself why there is no report.
-_UNREPORTED = Verdict(Status.PENDING, "")
+_AS_LABELLED: dict[str, Status] = {Status.OK: Status.OK, Status.UNKNOWN: Status.UNKNOWN}
+_MOST_MARKS = 20
 _LONG_PAUSE = Problem(
     "gpu",
     "NVML has been paused for over an hour, so it is now probed once in ten minutes; look for an "
@@ -58,7 +59,8 @@ def health_of(inputs: Inputs) -> Health:
         policy.tuning,
         has_pause,
         node.labels.get(INSTANCE_TYPE, ""),
-        () if past.record else _shown_degraded(node, config),
+        _shown_degraded(node, config),
+        marks_of(node),
     )
     health = judge(reading_after(past), facts, past, context)
     if inputs.is_silent:
@@ -85,10 +87,31 @@ def health_unreported(node: LabelledNode, policy: Policy, is_silent: bool) -> He
     health = recorded_health(past, policy.tuning)
     verdicts = {}
     for label, verdict in ((HEALTH, health.gpu), (RDMA_HEALTH, health.rdma)):
-        verdict = verdict or (_UNREPORTED if label in node.labels else None)
+        if not verdict and label in node.labels:
+            # Whoever shows this says itself why there is no report, so it gives no cause.
+            verdict = Verdict(_AS_LABELLED.get(node.labels[label], Status.PENDING), "")
         verdicts[label] = _unseen(verdict, node, label) if is_silent else verdict
     health = replace(health, gpu=verdicts[HEALTH], rdma=verdicts[RDMA_HEALTH])
     return _of_sources_that_are_on(health, policy)
+
+
+def marks_of(node: LabelledNode) -> tuple[str, ...]:
+    """Returns the names of our taints on a Node, and of our conditions that are False."""
+    if not (node.taints or node.conditions):
+        return ()
+    owned = read_ownership(node.annotations).keys
+    taints = [name for name in node.values(Kind.TAINT) if OutputKey(Kind.TAINT, name) in owned]
+    failed = [name for name, one in node.conditions.items() if one.status == FALSE]
+    return tuple(sorted((*taints, *failed))[:_MOST_MARKS])
+
+
+def record_to_hand_on(node: LabelledNode) -> Stored:
+    """Returns the record of a Node that goes. Its successor gets its taints back at once."""
+    stored = stored_health(node.annotations)
+    if (record := read_record(stored.health)) is None or not record.faults:
+        return stored
+    record = structs.replace(record, lifted=record.lifted or marks_of(node))
+    return stored._replace(health=write_record(record))
 
 
 def health_problems(health: Health) -> Iterator[Problem]:
@@ -100,8 +123,10 @@ def health_problems(health: Health) -> Iterator[Problem]:
 
 def _unseen(verdict: Verdict | None, node: LabelledNode, label: str) -> Verdict | None:
     """Nobody has looked at the node lately, which takes `ok` away and repairs nothing."""
-    if verdict is None or verdict.status is Status.DEGRADED:
-        return verdict
+    if verdict is None:
+        return None
+    if verdict.status is Status.DEGRADED:
+        return verdict._replace(are_others_well=False)
     is_kept = verdict.status is Status.PENDING and node.labels.get(label) == Status.DEGRADED
     return verdict if is_kept else SILENT
 

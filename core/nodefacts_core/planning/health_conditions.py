@@ -8,7 +8,8 @@ from nodefacts_core.health.life import State
 from nodefacts_core.health.verdicts import Health, Status, Verdict
 from nodefacts_core.node.model import FALSE, SIGNATURE, TRUE, UNKNOWN, Condition, LabelledNode
 
-_SILENT = Condition(UNKNOWN, "AgentSilent", f"{SIGNATURE}the node's agent does not report")
+SILENT_REASON = "AgentSilent"
+_SILENT = Condition(UNKNOWN, SILENT_REASON, f"{SIGNATURE}the node's agent does not report")
 _HEALTHY = Condition(TRUE, "NoFault", f"{SIGNATURE}no check fails")
 # Its reason is left out, since that changes as the driver comes and goes.
 _UNREADABLE = Condition(

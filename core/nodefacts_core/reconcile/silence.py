@@ -9,7 +9,7 @@ from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.node.outputs import BUILT_IN, OutputKey, label_key
 from nodefacts_core.node.ownership import HISTORY, read_ownership
 from nodefacts_core.planning.conditions import condition_changes
-from nodefacts_core.planning.health_conditions import silenced
+from nodefacts_core.planning.health_conditions import SILENT_REASON, silenced
 from nodefacts_core.planning.plan import Plan
 
 # An agent speaks once in each round, so one that is connected may miss this many.
@@ -19,6 +19,15 @@ _MISSED_ROUNDS = 3
 def has_verdict(node: LabelledNode) -> bool:
     """Only a node that shows its health can show it wrongly through silence."""
     return HEALTH in node.labels or RDMA_HEALTH in node.labels or bool(node.conditions)
+
+
+def was_silent(node: LabelledNode) -> bool:
+    """Whether an earlier leader has found the node silent. Its alert then need not start again."""
+    if any(one.reason == SILENT_REASON for one in node.conditions.values()):
+        return True
+    if Status.UNKNOWN not in (node.labels.get(HEALTH), node.labels.get(RDMA_HEALTH)):
+        return False
+    return any(one.why == Why.SILENCE for one in read_history(node.annotations.get(HISTORY))[-1:])
 
 
 def is_looked_at(node: LabelledNode, report: Report | None, interval: float, now: float) -> bool:

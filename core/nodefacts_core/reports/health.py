@@ -1,13 +1,13 @@
 """Each node's faults, in the shape that `health` prints."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from statistics import multimode
 from typing import NotRequired, TypedDict
 
 from nodefacts_core.base.text import count, timestamp
-from nodefacts_core.health.baseline import NVIDIA, Baseline
+from nodefacts_core.health.baseline import NVIDIA, Baseline, links_part
 from nodefacts_core.health.checks import Level
-from nodefacts_core.health.faults import Fault
+from nodefacts_core.health.faults import PORTS, Fault
 from nodefacts_core.health.life import State
 from nodefacts_core.health.verdicts import Health, Status, verdict_word
 from nodefacts_core.labelers.health import HEALTH, RDMA_HEALTH, REMEDY
@@ -64,6 +64,8 @@ class Acceptance(TypedDict):
     # The faults that it closes, and those of them that present evidence has opened again.
     closed: list[FaultLine]
     reopened: list[FaultLine]
+    # The faults that it does not bear on.
+    remaining: list[FaultLine]
     # Whether a master has taken it in.
     done: bool
 
@@ -98,22 +100,36 @@ def node_health(
     for part, verdict in (("GPUs", health.gpu), ("RDMA", health.rdma)):
         if verdict and verdict.status in (Status.UNKNOWN, Status.PENDING) and verdict.because:
             line["notes"].append(f"{part}: {verdict.because}")
+    if health.hidden:
+        line["notes"].append(f"the configuration hides {count(health.hidden, 'recorded fault')}")
     if health.is_pause_overdue:
         line["notes"].append("NVML has been paused for over an hour, and is probed only seldom")
     return line
 
 
-def accepted_by(before: Baseline, after: Baseline) -> list[str]:
-    """What the new baseline lacks of the old, and the uneven NVLinks that it vouches for."""
-    had, has = before.gpus, after.gpus
-    found = [f"GPU {address} is gone" for address in had if address not in has]
-    usual = max(multimode(after.of(NVIDIA).values()), default=0)
-    for address, links in after.of(NVIDIA).items():
+def accepted_by(before: Baseline, after: Baseline, unread: Collection[str]) -> list[str]:
+    """What the new baseline lacks of the old, and the uneven NVLinks that it vouches for.
+
+    `unread` names its parts that could not be read. Nothing is gone there, but anything will do.
+    """
+    later = "cannot be read now, so the next reading is accepted as it is"
+    had = {
+        a: n for part in before.parts.keys() - {*unread, PORTS} for a, n in before.of(part).items()
+    }
+    has = after.gpus
+    found = [f"GPU {address} is gone" for address in sorted(had) if address not in has]
+    linked = {} if links_part(NVIDIA) in unread else after.of(NVIDIA)
+    if links_part(NVIDIA) in unread and any(before.of(NVIDIA).values()):
+        found.append(f"the NVLinks {later}")
+    for part in sorted(before.parts.keys() & set(unread)):
+        found.append(f"the {'ports' if part == PORTS else 'GPUs'} {later}")
+    usual = max(multimode(linked.values()), default=0)
+    for address, links in linked.items():
         if links < had.get(address, 0):
             found.append(f"GPU {address} has {count(links, 'NVLink')}, and had {had[address]}")
         elif links < usual and not before.is_accepted:
             found.append(f"GPU {address} has {count(links, 'NVLink')}, and most have {usual}")
-    for port, rate in before.ports.items():
+    for port, rate in () if PORTS in unread else before.ports.items():
         if port not in after.ports:
             found.append(f"port {port} is gone or down")
         elif after.ports[port] < rate:

@@ -16,7 +16,10 @@ def gpu_degraded(account: GpuAccount) -> Iterator[str]:
     node = account.node
     if node.labels.get(HEALTH) != Status.DEGRADED:
         return
-    if condition := next((one for one in _failed(node) if not _is_of_ports(one)), None):
+    of_gpus = (one for one in _failed(node) if not _is_of_ports(one))
+    # These reasons are only given for GPUs, and their messages name the fault too.
+    doubted = (one for one in node.status.conditions if one.reason in ("Unbacked", "Unverified"))
+    if condition := next(of_gpus, None) or next(doubted, None):
         yield condition.message.removeprefix(SIGNATURE)
         return
     parts = ["a check of its GPUs fails"]

@@ -46,7 +46,9 @@ async def _members(master: Master, selector_text: str) -> AsyncIterator[list[Mem
             if node and selector.matches(node.labels):
                 facts = state.report.facts if state.report else None
                 members.append(
-                    Member(name, node.labels, facts, state.health, name in master.streams)
+                    Member(
+                        name, node.labels, facts, master.fleet.health(node), name in master.streams
+                    )
                 )
         is_any_chosen = is_any_chosen or bool(members)
         yield members

@@ -16,6 +16,7 @@ from nodefacts_core.labelers.accelerators import PREFIX as ACCELERATOR
 from nodefacts_core.maintenance.takeover import LEAVE_NFD, still_nfds
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.node.ownership import awaiting_approval
+from nodefacts_core.planning.health import health_problems
 from nodefacts_core.reports.check import driver_of
 from nodefacts_core.reports.status import (
     GpuSummary,
@@ -64,7 +65,7 @@ def _line(master: Master, node: LabelledNode) -> NodeLine:
     name, state = node.name, master.fleet.state(node.name)
     report = state.report
     facts = report.facts if report else Facts()
-    problems = list(state.problems)
+    problems = list(state.problems if report else health_problems(master.fleet.health(node)))
     if state.write_error:
         problems.append(Problem("patch", state.write_error))
     if master.streams.has_rival(name):

@@ -8,8 +8,7 @@ from nodefacts_core.gate.brake import Brake
 from nodefacts_core.health.record import Stored
 from nodefacts_core.health.verdicts import Health
 from nodefacts_core.node.model import LabelledNode
-from nodefacts_core.node.ownership import stored_health
-from nodefacts_core.planning.health import health_unreported
+from nodefacts_core.planning.health import health_unreported, record_to_hand_on
 from nodefacts_core.reconcile.state import UNHEARD, NodeState
 from nodefacts_master.policy.store import PolicyStore
 from nodefacts_master.reconcile.node_cache import NodeCache
@@ -36,7 +35,7 @@ class Fleet:
 
     def node_gone(self, node: LabelledNode) -> None:
         """Keeps the Node's record. One that was still waiting for its machine is the older."""
-        stored = self.state(node.name).remembered or stored_health(node.annotations)
+        stored = self.state(node.name).remembered or record_to_hand_on(node)
         if stored.health:
             self._departed.put(node.name, stored, len(stored.health) + len(stored.baseline or ""))
 

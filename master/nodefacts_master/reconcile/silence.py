@@ -8,7 +8,7 @@ import asyncio
 import time
 from collections.abc import Callable
 
-from nodefacts_core.reconcile.silence import has_verdict, is_looked_at
+from nodefacts_core.reconcile.silence import has_verdict, is_looked_at, was_silent
 from nodefacts_master.reconcile.fleet import Fleet
 
 _LONGEST_PAUSE = 5.0
@@ -30,7 +30,9 @@ async def watch_for_silence(
         for name, node in fleet.nodes.items():
             state = fleet.state(name)
             is_seen = is_connected(name) and is_looked_at(node, state.report, config.interval, now)
-            if not is_seen and has_verdict(node):
+            if state.report is None and state.quiet_for is None and was_silent(node):
+                fleet.states[name] = state._replace(quiet_for=config.silence, is_silent=True)
+            elif not is_seen and has_verdict(node):
                 fleet.states[name] = state.quiet(pause, config.silence)
             elif state.quiet_for is not None:
                 fleet.states[name] = state.looked_at()

@@ -147,7 +147,7 @@ def test_the_forecast(losses, pool, wait, held):
     ("tainted", "recovered", "deleted", "minutes_ago", "is_held"),
     [
         pytest.param(2, 0, 0, 1, True, id="those-let-through-still-count"),
-        pytest.param(2, 0, 0, 60, True, id="time-alone-ends-no-hold"),
+        pytest.param(2, 0, 0, 60, False, id="those-let-through-have-left-the-window"),
         pytest.param(1, 1, 0, 1, False, id="one-of-them-has-recovered"),
         pytest.param(0, 0, 2, 1, True, id="a-node-that-was-destroyed-has-not-recovered"),
     ],

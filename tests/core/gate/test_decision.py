@@ -190,6 +190,7 @@ SAYS_SO = {"name": "first", "vars": {"ill": "true"}, "matchFeatures": FAILS}
     [
         pytest.param(FAILS, True, id="the-faults"),
         pytest.param(match("gpu.lost", index="Exists"), True, id="their-evidence"),
+        pytest.param(match("gpu.fabric", state="DoesNotExist"), True, id="the-fabrics-state"),
         pytest.param(match("rule.matched", ill="Exists"), True, id="through-another-rule"),
         pytest.param(match("rule.matched", other="DoesNotExist"), False, id="another-variable"),
         pytest.param(match("gpu.device", name="Exists"), False, id="no-health"),
@@ -201,7 +202,8 @@ def test_which_taints_come_from_health(terms, by_health):
         [SAYS_SO, {"name": "t", "taints": taints, "matchFeatures": terms}], "s", "s"
     )
     policy = Policy(Config(enable_taints=True), rule_objects={"s": rules})
-    desired = derive(Inputs(LabelledNode("n"), facts_of("h100-lost"), policy, Engine(None), 0))
+    facts = facts_of("h100-lost", gpu_fabric=instances({"index": "0"}))
+    desired = derive(Inputs(LabelledNode("n"), facts, policy, Engine(None), 0))
     assert desired.values(Kind.TAINT)
     losses = losses_in(plan(desired), desired, lambda _: Cause.FACTS)
     assert [loss.action for loss in losses] == [Action.TAINT] * by_health
