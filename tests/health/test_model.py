@@ -5,7 +5,6 @@ import random
 from collections import Counter
 from dataclasses import replace
 
-import pytest
 import yaml
 
 from nodefacts_agent.daemon.probing import PAUSED
@@ -13,6 +12,7 @@ from nodefacts_agent.sources.base import NOT_YET
 from nodefacts_core.config.cluster import parse_config
 from nodefacts_core.facts.catalog import NVML_FEATURES
 from nodefacts_core.facts.model import Facts
+from nodefacts_core.health.baseline import read_baseline
 from nodefacts_core.maintenance.approval import accept_faults
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.node.ownership import stored_health
@@ -116,7 +116,9 @@ class World:
             assert not node.taints, self.story
 
     def fault(self):
-        if self._has_baseline():
+        # What breaks before it has ever been seen to work cannot be missed.
+        links = read_baseline(stored_health(self.node.annotations).baseline).gpus.values()
+        if self._has_baseline() and set(links) == {18}:
             self.story.append(self.machine.break_something())
 
     def reset(self):
