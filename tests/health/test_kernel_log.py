@@ -3,10 +3,13 @@
 import os
 import socket
 
+import pytest
+
 from nodefacts_agent.host.reader import Host
 from nodefacts_agent.host.trees import DiskTree
 from nodefacts_agent.signals.boot import BOOT_ID
 from nodefacts_agent.signals.kernel_log import KernelLog
+from nodefacts_agent.signals.xids import News
 from tests.support.common import OURS
 from tests.support.health import xid
 
@@ -23,6 +26,32 @@ def test_repeats_are_one_event_and_are_written_once_a_minute(rig):
     assert not rig.plan
     rig.poll(every=1)
     assert (list(rig.plan.records), rig.plan.changes) == ([OURS + "health"], {})
+
+
+ENDED = xid(154, "GPU recovery action changed from 0x1 (x) to 0x0 (None)")
+
+
+@pytest.mark.parametrize(
+    ("lines", "news"),
+    [
+        pytest.param([xid(119)], News.FAULT, id="a-first-line"),
+        pytest.param([xid(119), xid(79), xid(119)], News.REPEAT, id="a-storm"),
+        pytest.param([xid(119), ENDED, xid(119)], News.FAULT, id="again-after-a-reset"),
+        pytest.param([xid(119), ENDED, xid(119), ENDED], News.FAULT, id="a-second-reset"),
+        pytest.param([xid(119), ENDED] * 2 + [xid(119)], News.FAULT, id="and-again-after-that"),
+        pytest.param([ENDED, ENDED], News.REPEAT, id="the-same-end-twice"),
+        pytest.param([xid(119), "NVRM: loading NVIDIA", xid(119)], News.FAULT, id="after-a-reload"),
+        pytest.param([xid(13)], News.NOTICE, id="a-programs-error"),
+        pytest.param([xid(13), xid(13)], News.NONE, id="its-repeats-wait-for-the-poll"),
+    ],
+)
+def test_how_urgent_the_last_line_is(rig, lines, news):
+    log = rig.agent.watch.log
+    for line in lines:
+        log.xids.news = News.NONE
+        rig.log(line)
+        log.read_all()
+    assert log.xids.news is news
 
 
 def test_a_programs_errors_write_nothing(rig):

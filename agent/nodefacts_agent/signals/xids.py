@@ -60,12 +60,12 @@ class Xids:
         self.news = News.NONE
         # This is the line with which the driver was last loaded.
         self.driver_line: Stamp | None = None
-        # This is the sequence number of the last line that may have ended a fault.
-        self._turning_point = -1
+        # These number the last line that may have ended a fault, and the last that is not harmless.
+        self._turning_point = self._last_fault = -1
 
     def clear(self) -> None:
         self._events.clear()
-        self.driver_line, self._turning_point = None, -1
+        self.driver_line, self._turning_point, self._last_fault = None, -1, -1
         self.news = max(self.news, News.NOTICE)
 
     def add(self, message: Message, stamp: Stamp, now: float) -> None:
@@ -84,12 +84,16 @@ class Xids:
             self._events[key], is_repeat = _Event(message, stamp.sequence, stamp, now), False
         else:
             self._events[key] = _Event(before.message, before.first, stamp, now)
-            is_repeat = before.last.sequence >= self._turning_point
+            # A line is news again after a line that may have ended its fault, and such a line is
+            # news again after any fault's.
+            since = self._last_fault if message.recovery_action == 0 else self._turning_point
+            is_repeat = before.last.sequence >= since
         if message.recovery_action is not None and not is_repeat:
             self._turning_point = stamp.sequence
         if is_harmless:
             self.news = max(self.news, News.NONE if is_repeat else News.NOTICE)
         else:
+            self._last_fault = stamp.sequence
             self.news = max(self.news, News.REPEAT if is_repeat else News.FAULT)
 
     def probed(self, actions: Mapping[str, int | None], started: float) -> None:
