@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Mapping
 
-from nodefacts_core.facts.catalog import BACKREFERENCES, FAULTS, FEATURES, source_of
 from nodefacts_core.gate.decision import Action, Cause, Loss
 from nodefacts_core.kube.syntax import unprefixed
 from nodefacts_core.labelers.health import HEALTH, REMEDY
@@ -13,13 +12,7 @@ from nodefacts_core.node.ownership import APPROVED, HELD, read_risks
 from nodefacts_core.planning.desired import Desired
 from nodefacts_core.planning.plan import Plan
 from nodefacts_core.rules.engine import RuleResult
-from nodefacts_core.rules.model import Rule, RuleTerm
 
-# A taint comes from health if its rule reads the faults, or the evidence for them.
-_OF_HEALTH = frozenset(
-    {FAULTS, "gpu.state", "gpu.lost", *(name for name in FEATURES if source_of(name) == "health")}
-)
-_ELEMENTS_OF_HEALTH = {"gpu.fabric": {"state", "status"}, "amd.card": {"ras_uncorrectable"}}
 # The feature `local.origin`: the file and line of each label from features.d.
 Places = Mapping[str, str]
 
@@ -106,30 +99,7 @@ def _action_of_new_taint(key: OutputKey, desired: Desired) -> Action | None:
 
 
 def _comes_from_health(key: OutputKey, desired: Desired) -> bool:
-    """Whether the taint's rule reads health, or refers back to a rule that does."""
-    producer, rules = desired.outputs[key].producer, [rule for rule, _ in desired.outcomes]
-    # A rule can only refer to earlier ones, so one pass in their order finds every chain.
-    from_health: list[Rule] = []
-    for rule in rules:
-        if any(map(_reads_health, rule.terms())) or any(_refers(rule, to) for to in from_health):
-            from_health.append(rule)
-    return any(rule.id == producer.id for rule in from_health)
-
-
-def _reads_health(term: RuleTerm) -> bool:
-    if term.feature in _OF_HEALTH:
-        return True
-    return not _ELEMENTS_OF_HEALTH.get(term.feature, set()).isdisjoint(term.expressions or ())
-
-
-def _refers(rule: Rule, earlier: Rule) -> bool:
-    """A term that names no element, and a template's output, may stand for any name."""
-    gives = {unprefixed(name) for name in (*earlier.labels, *earlier.vars)}
-    return any(
-        earlier.templated or not term.expressions or gives & set(map(unprefixed, term.expressions))
-        for term in rule.terms()
-        if term.feature == BACKREFERENCES
-    )
+    return desired.outputs[key].producer.id in desired.inputs.policy.rules_of_health
 
 
 def _action_on_condition(name: str, desired: Desired) -> Action | None:

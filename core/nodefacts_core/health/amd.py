@@ -33,8 +33,8 @@ class AmdHealth:
         self.links: Counts | None = {}
         is_counted = facts["accelerator.device"].state is not SectionState.UNKNOWN
         is_counted = is_counted and MORE not in facts.unread("accelerator.device")
-        present = {card.get("address", "?"): card.get("device_id", "") for card in on_pci}
-        self._present = present if is_counted else None
+        self._kinds = {c.get("address", "?"): c.get("device_id", "")[:LONGEST_NAME] for c in on_pci}
+        self._present = self._kinds if is_counted else None
         # The driver refuses to give the counts while it resets a GPU.
         self._uncounted = {card.get("address", "?") for card in cards if "ras_unread" in card}
         self._findings = [
@@ -49,7 +49,9 @@ class AmdHealth:
     def identities(self, facts: Facts) -> Mapping[str, Device]:
         return {
             address: Device(
-                card.get("unique_id", "")[:LONGEST_NAME], card.get("serial", "")[:LONGEST_NAME]
+                card.get("unique_id", "")[:LONGEST_NAME],
+                card.get("serial", "")[:LONGEST_NAME],
+                self._kinds.get(address, ""),
             )
             for card in facts.instances("amd.identity")
             if (address := card.get("address", "")) in self.answering

@@ -79,6 +79,9 @@ class Census:
             self._keep(part)
             return
         self.present[part] = present.keys()
+        if not (present or known or self._before.of(part)):
+            self.unread -= {part, links_part(part)}
+            return
         had = {a: links for a, links in self._before.of(part).items() if a not in vendor.virtual}
         if part in self.unread:
             had = dict.fromkeys(present, 0) | had
@@ -87,7 +90,7 @@ class Census:
             self._add_gpu(address, had, present, vendor)
         for address in had.keys() & present.keys():
             # Another model has other links.
-            if known.get(address, _UNKNOWN).kind not in ("", present[address][:LONGEST_NAME]):
+            if known.get(address, _UNKNOWN).kind not in ("", present[address]):
                 had[address] = 0
         self._count_links(had, vendor)
         self._store(part, had)
@@ -122,6 +125,10 @@ class Census:
 
     def _name_gpus(self, part: str, present: Mapping[str, str], seen: Mapping[str, Device]) -> None:
         known, devices = self._record.devices.get(part, {}), {}
+        # Most readings show the cards that the record has, each in its place.
+        if seen == known and known.keys() == self._parts[part].keys():
+            self.devices[part] = known
+            return
         answering = {device.uuid for device in seen.values()}
         # Where a loss has renumbered the other cards, the lost one is the one that answers nowhere.
         displaced = [
@@ -132,10 +139,10 @@ class Census:
         for address in self._parts[part]:
             device = known.get(address, _UNKNOWN)
             if address in seen and seen[address].uuid:
-                device = Device(seen[address].uuid, seen[address].serial, device.kind)
+                device = seen[address]
             elif device.uuid and device.uuid in answering:
                 device = displaced.pop(0) if displaced else Device(kind=device.kind)
-            if address in present and (kind := present[address][:LONGEST_NAME]) != device.kind:
+            if address in present and (kind := present[address]) != device.kind:
                 is_swapped = bool(device.kind) and address not in seen
                 device = (
                     Device(kind=kind) if is_swapped else Device(device.uuid, device.serial, kind)

@@ -85,7 +85,7 @@ def judge(reading: Reading, facts: Facts, past: Past, context: Context) -> Healt
 
     confirmed = [one for one in record.faults if one.state is not State.SUSPECTED]
     faults = as_shown(confirmed, tuning)
-    unsure = _unsure(record, findings, faults, tuning)
+    unsure = _unsure(record, findings, faults, tuning) if findings or record.faults else ()
     inherited = tuple(
         hardware
         for hardware in before.inherited
@@ -125,7 +125,7 @@ def judge(reading: Reading, facts: Facts, past: Past, context: Context) -> Healt
         is_of_amd_alone=is_of_amd_alone(baseline),
         baseline=baseline,
         stored=Stored(baseline.text, write_record(record) if is_worth_keeping else None),
-        opened=_opened(faults, before),
+        opened=_opened(faults, before) if faults else (),
         due=min(context.timers.running, default=None),
         pause_ends=record.paused_since + LONGEST_PAUSE if is_honoured else None,
     )
@@ -170,7 +170,7 @@ def _advanced(reading: Reading, facts: Facts, past: Past, context: Context) -> _
         devices={part: devices for part, devices in census.devices.items() if devices},
         rises=census.rises,
         unread=tuple(sorted(census.unread)),
-        faults=_the_worst(_named(fault, census.devices) for fault in faults),
+        faults=_the_worst([_named(fault, census.devices) for fault in faults]),
         line=lines.judged,
     )
     return _Advanced(baseline, record, findings, census.present.keys(), is_new_boot)

@@ -70,8 +70,8 @@ class NvidiaHealth:
         self.links: Counts | None = self._links.up if self.states or not self.has_gpus else None
 
         is_counted = facts["gpu.pci"].state is not SectionState.UNKNOWN
-        on_pci = {card.get("address", "?"): card.get("device", "") for card in cards}
-        self._on_pci = on_pci if is_counted and MORE not in facts.unread("gpu.pci") else None
+        self._kinds = {c.get("address", "?"): c.get("device", "")[:LONGEST_NAME] for c in cards}
+        self._on_pci = self._kinds if is_counted and MORE not in facts.unread("gpu.pci") else None
         self.virtual: Collection[str] = {
             card.get("address", "?") for card in facts.instances("gpu.pci") if card not in cards
         }
@@ -89,7 +89,11 @@ class NvidiaHealth:
 
     def identities(self, facts: Facts) -> Mapping[str, Device]:
         return {
-            name: Device(gpu.get("uuid", "")[:LONGEST_NAME], gpu.get("serial", "")[:LONGEST_NAME])
+            name: Device(
+                gpu.get("uuid", "")[:LONGEST_NAME],
+                gpu.get("serial", "")[:LONGEST_NAME],
+                self._kinds.get(name, ""),
+            )
             for gpu in facts.instances("gpu.identity")
             if (name := self._names.get(gpu.get("index")))
         }

@@ -44,6 +44,8 @@ class StateJudge:
         }
 
     def advance(self, known: Collection[Fault], findings: dict[Key, Finding]) -> list[Fault]:
+        if not (known or findings):
+            return []
         carried = (self._carried_over(fault) for fault in known)
         recorded = {fault.key: fault for fault in carried if fault.state is not State.CLOSED}
         faults = []

@@ -57,7 +57,7 @@ class VendorHealth(Protocol):
         """Returns each GPU's PCI device id by its address, or None if they cannot be counted."""
 
     def identities(self, facts: Facts) -> Mapping[str, Device]:
-        """Returns the UUID and the serial number of each GPU that answers, from a node's facts."""
+        """Returns each GPU that answers, with its UUID and serial number from the node's facts."""
 
     def faults(self, baseline: Baseline, boot: Boot) -> Iterable[Finding]: ...
 

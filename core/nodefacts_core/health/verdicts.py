@@ -1,6 +1,6 @@
 """One word for a node's GPUs and one for its RDMA ports, for labels and conditions alike."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
@@ -95,7 +95,9 @@ def is_of_amd_alone(baseline: Baseline) -> bool:
     return bool(baseline.of(AMD)) and not baseline.of(NVIDIA)
 
 
-def as_shown(faults: Iterable[Fault], tuning: Tuning) -> tuple[Fault, ...]:
+def as_shown(faults: Sequence[Fault], tuning: Tuning) -> tuple[Fault, ...]:
+    if not faults:
+        return ()
     return distinct(
         replace(fault, level=tuning.level_of(fault))
         for fault in faults
@@ -115,7 +117,7 @@ def degraded_by(faults: Sequence[Fault], hardware: Hardware) -> Verdict | None:
 def recorded_health(past: Past, tuning: Tuning) -> Health:
     """Returns what the record alone says. It gives no verdict but `degraded`."""
     recorded = past.record.faults if past.record else ()
-    faults = as_shown((one for one in recorded if one.state is not State.SUSPECTED), tuning)
+    faults = as_shown([one for one in recorded if one.state is not State.SUSPECTED], tuning)
     return Health(
         gpu=degraded_by(faults, Hardware.GPU),
         rdma=degraded_by(faults, Hardware.RDMA),

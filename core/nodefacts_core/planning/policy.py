@@ -22,6 +22,7 @@ from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.node.outputs import Output, OutputKey
 from nodefacts_core.node.ownership import HEALTH_RECORD
 from nodefacts_core.rules.model import Rule
+from nodefacts_core.rules.of_health import ids_of_health_rules
 from nodefacts_core.rules.parse import parse_worker_rules
 from nodefacts_core.topology.sources.files import Wiring
 
@@ -63,6 +64,10 @@ class Policy:
         return tuple(rule for _, rules in sorted(self.rule_objects.items()) for rule in rules)
 
     @cached_property
+    def rules_of_health(self) -> frozenset[str]:
+        return ids_of_health_rules(self.rules)
+
+    @cached_property
     def host_outputs(self) -> Cache[dict[OutputKey, Output]]:
         """What each section gives under this policy, by its name and content."""
         return Cache(20_000)
@@ -94,6 +99,10 @@ class Policy:
         read = self.also_read.union(*(r.reads for r in (*self.rules, *self.config.custom_rules)))
         return "network.virtual" in read
 
+    @cached_property
+    def _sources(self) -> Settings:
+        return Settings(disabled_sources=self.disabled)
+
     def settings(self, node: LabelledNode | None = None, facts: Facts | None = None) -> Settings:
         files = facts.attributes("custom.file").values() if facts else ()
         has_pause = node is not None and is_paused(node.labels)
@@ -111,7 +120,7 @@ class Policy:
         )
 
     def discovers(self, feature: str) -> bool:
-        return Settings(disabled_sources=self.disabled).wants(feature)
+        return self._sources.wants(feature)
 
     def own_facts(self, report: Facts) -> Facts:
         """A report without the sources that are turned off."""

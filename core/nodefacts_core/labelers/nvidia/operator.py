@@ -32,6 +32,9 @@ def is_paused(node_labels: Mapping[str, str]) -> bool:
     # NVSentinel sets this one before it resets a GPU.
     if node_labels.get(_CLIENT) == "false":
         return True
+    # This is asked in every step, and one search is much faster than one for each label.
+    if "paused-for-" not in " ".join(node_labels.values()):
+        return False
     # mig-manager 0.12 never takes its pause off nvsm.
     return any(
         "paused-for-" in value and key.startswith(DEPLOY) and key != _NVSM
