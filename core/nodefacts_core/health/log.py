@@ -76,7 +76,7 @@ class LogJudge:
         closed = replace(accepted, state=State.CLOSED)
         if lines is None or lines.latest.last <= accepted.line:
             return closed
-        # The record lags behind a line that keeps coming, so these may be older than the word.
+        # The record lags behind a line that keeps coming, so these may be from before `accept`.
         if self._timers.now - accepted.quiet_since <= _PROMPT:
             return replace(closed, line=lines.latest.last)
         return self._stepped(replace(closed, since=self._timers.now), lines)
@@ -92,7 +92,8 @@ class LogJudge:
             fault = replace(fault, probed=_probed(fault.probed, event, answer))
         signal = self._signal(fault, event, answer, is_repeat)
         fault = replace(fault, state=next_state(before.state, signal))
-        is_only_a_repeat = is_repeat and fault.state is before.state is not State.CLOSED
+        is_same_state = fault.state is before.state and fault.state is not State.CLOSED
+        is_only_a_repeat = is_repeat and is_same_state
         if is_only_a_repeat and not self._timers.has_lasted(before.quiet_since, _NOTED_EVERY):
             return before
         return fault
@@ -118,7 +119,7 @@ class LogJudge:
         if is_new and answer is Answer.AWAITED:
             # The label does not wait for the probe, but a condition does.
             return Signal.UNREADABLE if fault.state is State.OPEN else Signal.UNASKED
-        # The line comes before its probe. If that fails, the answer from before it was no excuse.
+        # A line is reported before its probe. If that probe fails, the driver has never answered.
         has_failed_since = answer is Answer.FAILS and fault.probed is Probed.NOT_YET
         if is_new or (has_failed_since and fault.state is State.UNBACKED):
             return Signal.PRESENT

@@ -125,16 +125,13 @@ class StateJudge:
         signal = self._what_its_source_says(fault)
         if signal is not Signal.CLEAN:
             return signal
-        # The time of a boot says nothing about flapping, and a boot is a repair.
-        quiet = (
-            0 if self.is_new_boot or self.boot.is_starting else CHECKS[fault.check].quiet_seconds
-        )
-        since = fault.quiet_since if fault.state is State.RECOVERING else self.timers.now
-        if fault.state not in (State.OPEN, State.RECOVERING) or self.timers.has_lasted(
-            since, quiet
-        ):
+        # A boot counts as a repair, so no quiet time follows it.
+        has_booted = self.is_new_boot or self.boot.is_starting
+        if has_booted or fault.state not in (State.OPEN, State.RECOVERING):
             return Signal.REPAIRED
-        return Signal.CLEAN
+        since = fault.quiet_since if fault.state is State.RECOVERING else self.timers.now
+        is_quiet = self.timers.has_lasted(since, CHECKS[fault.check].quiet_seconds)
+        return Signal.REPAIRED if is_quiet else Signal.CLEAN
 
     def _what_its_source_says(self, fault: Fault) -> Signal:
         if vendor := self._vendor_of(fault):

@@ -26,7 +26,7 @@ from nodefacts_core.planning.doubts import believed_facts
 from nodefacts_core.planning.policy import Policy
 from nodefacts_core.rules.engine import Engine
 
-SILENT = Verdict(Status.UNKNOWN, "the node's agent does not report")
+_SILENT = Verdict(Status.UNKNOWN, "the node's agent does not report")
 _AS_LABELLED: dict[str, Status] = {Status.OK: Status.OK, Status.UNKNOWN: Status.UNKNOWN}
 _MOST_MARKS = 20
 _LONG_PAUSE = Problem(
@@ -48,10 +48,11 @@ def health_of(inputs: Inputs) -> Health:
         is_honoured = has_pause and not is_pause_overdue(past.record, inputs.cluster_time)
         return policy.readings.result(facts, lambda read: Reading(read, is_honoured), is_honoured)
 
-    past, is_remembered = read_past(stored_health(node.annotations)), False
+    past, awaits_identity = read_past(stored_health(node.annotations)), False
     if inputs.remembered and (earlier := read_past(inputs.remembered)).record:
         is_same = is_same_machine(earlier.record, reading_after(earlier), facts)
-        past, is_remembered = earlier if is_same else past, is_same is None
+        past = earlier if is_same else past
+        awaits_identity = is_same is None
 
     waits = NO_WAITS if inputs.is_read_once else lengths(config.interval, config.brake_confirm)
     context = Context(
@@ -66,7 +67,7 @@ def health_of(inputs: Inputs) -> Health:
     if inputs.is_silent:
         health = replace(health, gpu=_unseen(health.gpu, node, HEALTH))
         health = replace(health, rdma=_unseen(health.rdma, node, RDMA_HEALTH))
-    if is_remembered:
+    if awaits_identity:
         health = replace(health, awaits_identity=True)
     return _of_sources_that_are_on(health, policy)
 
@@ -128,7 +129,7 @@ def _unseen(verdict: Verdict | None, node: LabelledNode, label: str) -> Verdict 
     if verdict.status is Status.DEGRADED:
         return verdict._replace(are_others_well=False)
     is_kept = verdict.status is Status.PENDING and node.labels.get(label) == Status.DEGRADED
-    return verdict if is_kept else SILENT
+    return verdict if is_kept else _SILENT
 
 
 def _of_sources_that_are_on(health: Health, policy: Policy) -> Health:
