@@ -226,7 +226,7 @@ def _with_faults(
         return _INHERITED
     if degraded:
         return degraded._replace(are_others_well=seen is not None and seen.status is Status.OK)
-    # The Node must not go on showing a fault that has closed while an answer is awaited.
-    if seen and is_awaited and hardware in context.shown_degraded:
+    # A pause can last for an hour, in which the Node must not show a fault that has closed.
+    if seen and is_awaited and context.is_paused and hardware in context.shown_degraded:
         return seen._replace(status=Status.UNKNOWN)
     return seen

@@ -83,8 +83,11 @@ class NvidiaHealth:
 
     def present(self, was_on_pci: bool) -> Mapping[str, str] | None:
         """PCI is asked first, since MIG, vfio and a driver's upgrade change nothing there."""
-        if self._on_pci is None or self._on_pci or was_on_pci:
+        if self._on_pci is None or self._on_pci:
             return self._on_pci
+        # Some hosts show no GPU on PCI, so an empty list waits for a probe that is under way.
+        if was_on_pci and not self._is_first_probe:
+            return {}
         return None if self.unreadable or self._lost else dict.fromkeys(self.answering, "")
 
     def identities(self, facts: Facts) -> Mapping[str, Device]:

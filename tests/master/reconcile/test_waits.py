@@ -75,8 +75,10 @@ def test_a_wait_does_not_end_on_the_word_of_an_agent_that_has_died(cluster, kube
     assert "for the node's agent to report again" in master.explain("node", PCI)["note"]
     put_back()
     agent.restart()
+    kube.wait_for("node", {F + "gpu-health": "ok"})
     eventually(lambda: not master.waiting("node"))
-    assert watch.lost_labels() == set()
+    # The node may have been degraded while its card was out, and a remedy goes with its fault.
+    assert watch.lost_labels() <= {F + "gpu-remedy"}
 
 
 def test_a_file_that_is_truncated_or_missing_for_a_moment_causes_no_write(cluster, kube, box):
