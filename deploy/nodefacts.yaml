@@ -919,6 +919,10 @@ spec:
                 operator: DoesNotExist
               - key: nvidia.com/gpu.product
                 operator: DoesNotExist
+              - key: feature.node.kubernetes.io/accelerator.vendor
+                operator: NotIn
+                values:
+                - amd
               - key: eks.amazonaws.com/compute-type
                 operator: NotIn
                 values:
@@ -1075,6 +1079,19 @@ spec:
                 operator: NotIn
                 values:
                 - virtual-kubelet
+            - matchExpressions:
+              - key: feature.node.kubernetes.io/accelerator.vendor
+                operator: In
+                values:
+                - amd
+              - key: eks.amazonaws.com/compute-type
+                operator: NotIn
+                values:
+                - fargate
+              - key: type
+                operator: NotIn
+                values:
+                - virtual-kubelet
       containers:
       - name: agent
         image: localhost/nodefacts:0.1.0
@@ -1092,6 +1109,8 @@ spec:
           valueFrom:
             fieldRef:
               fieldPath: spec.nodeName
+        - name: NODEFACTS_ROOT
+          value: /host
         ports:
         - name: http
           containerPort: 8479

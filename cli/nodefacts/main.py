@@ -40,6 +40,7 @@ COMMANDS = {
         "facts": "Print the raw facts of a machine, which rules can match.",
         "labels": "Print what a machine's Node would get.",
         "affinity": "Show the PCI distances between GPUs and RDMA adapters.",
+        "selftest": "Hold this machine's reading against nvidia-smi's.",
         "snapshot": "Save this machine as a fixture for --root, GPUs included.",
         "sanitize": "Print the label value that a device's name becomes.",
     },

@@ -142,6 +142,13 @@ hardware = together(
         help="A folder of the host to look for NVML in, before the usual ones. Repeatable.",
     ),
 )
+recording = option(
+    "--recording",
+    type=PATH,
+    multiple=True,
+    help="In place of a machine: the output of `nvidia-smi -q`, `-L` or `nvlink -s`, a kernel log, "
+    "or nvidia-bug-report.log. Repeatable.",
+)
 config = option(
     "--config",
     type=PATH,

@@ -1,8 +1,9 @@
 """Users' files, read with a limit."""
 
+import gzip
+import io
 import os
 import zlib
-from contextlib import suppress
 from pathlib import Path
 
 from nodefacts_core.base.errors import BadInput, quoted
@@ -45,11 +46,10 @@ def read_dump(path: Path) -> bytes:
     """Reads a large file. It may be gzipped, since a ConfigMap holds only 1 MiB."""
     data = read_file(path, MAX_DUMP_BYTES)
     if data.startswith(b"\x1f\x8b"):
-        unpacker = zlib.decompressobj(wbits=31)
-        with suppress(zlib.error):
-            data = unpacker.decompress(data, MAX_DUMP_BYTES + 1)
-        if not unpacker.eof and len(data) <= MAX_DUMP_BYTES:
-            raise BadInput(f"{path} is a damaged gzip file; make it again")
+        try:
+            data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_DUMP_BYTES + 1)
+        except (EOFError, OSError, zlib.error):
+            raise BadInput(f"{path} is a damaged gzip file; make it again") from None
     if len(data) > MAX_DUMP_BYTES:
         raise BadInput(f"{path} is larger than {MAX_DUMP_BYTES >> 20} MiB; is it the right file?")
     return data

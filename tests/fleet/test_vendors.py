@@ -159,7 +159,7 @@ def test_partitions_a_driver_upgrade_ras_and_amds_own_labeller(cluster, kube, bo
         }
         (machine.root / "nodes").rename(machine.root / NODES)
     machine.write("sys/bus/pci/devices/0000:12:00.0/ras/umc_err_count", "ue: 1\nce: 40\n")
-    kube.wait_for("node", {F + "gpu-health": "degraded", F + "gpu-remedy": "reset"})
+    kube.wait_for("node", {F + "gpu-health": "degraded", F + "gpu-remedy": "reboot"})
     machine.write("sys/bus/pci/devices/0000:12:00.0/ras/umc_err_count", "ue: 0\nce: 40\n")
     kube.wait_for("node", {F + "gpu-health": "ok"})
 

@@ -31,7 +31,7 @@ def fabric(name, level="fail", polls=2, **fields):
                 2: ("fail", "reboot"),
                 3: ("warn", "inspect"),
                 4: ("fail", "reset"),
-                5: ("fail", "inspect"),
+                5: ("warn", "inspect"),
                 6: ("fail", "reset"),
                 7: ("fail", "reboot"),
                 99: ("warn", "inspect"),
@@ -76,12 +76,28 @@ def fabric(name, level="fail", polls=2, **fields):
         state("page", {"retired_pages": {"pending": True}}, "retirement-pending", "warn", "reset"),
         *(
             state(f"slow-{mask:#x}", {"throttle_reasons": mask}, "slowdown", "warn", "inspect", 3)
-            for mask in (0x8, 0x40, 0x80)
+            for mask in (0x8, 0x20, 0x40, 0x80)
         ),
         state("nvlink", {"nvlinks": 17}, "nvlink-down", "fail", "reset", polls=2),
         state("all-nvlinks", {"nvlinks": 0}, "nvlink-down", "fail", "reset", polls=2),
         fabric("fabric-not-started", state=1),
-        fabric("fabric-in-progress", "warn", state=2),
+        fabric("fabric-in-progress", state=2),
+        fabric("fabric-left-out", status="NOT_SUPPORTED"),
+        fabric("fabric-no-partition", "warn", health_mask=0x21AA),
+        fabric("fabric-manager-disconnected", "warn", health_mask=0x91AA),
+        fabric("fabric-summary", health_summary=2),
+        fabric("fabric-limited", "warn", health_summary=3),
+        fabric("fabric-summary-of-a-recovery", polls=11, health_mask=0x1A6, health_summary=2),
+        *(
+            state(part, {f"{part}_repair_pending": True}, "repair-pending", "fail", "reset")
+            for part in ("channel", "tpc")
+        ),
+        state("inforom", {"inforom_corrupt": True}, "inforom", "warn", "inspect"),
+        state(
+            "inforom-in-another-call",
+            {"errors": {"nvmlDeviceGetRemappedRows": "CORRUPTED_INFOROM"}},
+            *("inforom", "warn", "inspect"),
+        ),
         fabric("fabric-status", status="TIMEOUT"),
         fabric("fabric-bandwidth", health_mask=0x1A9),
         fabric("fabric-recovery", polls=11, health_mask=0x1A6),
@@ -250,7 +266,13 @@ FELL_OFF = (
         *(([xid(code)], "xid", "fail", "reset") for code in (48, 64, 74, 95, 109, 119, 158)),
         *(([xid(code)], "xid", "fail", "reboot") for code in (79, 151)),
         ([xid(54)], "xid", "fail", "inspect"),
-        ([xid(142)], "xid", "fail", "replace"),
+        *(([xid(code)], "xid", "warn", "inspect") for code in (142, 163, 176)),
+        *(([xid(code)], "xid", "fail", "reset") for code in (171, 172, 175)),
+        *(([xid(code)], "xid", "fail", "reboot") for code in (167, 173)),
+        *(
+            ([xid(109, slot=f"0000:13:00 {instance}")], "xid", "fail", "reset")
+            for instance in ("GPU-I:02", "GPU-I:02 GPU-CI:00")
+        ),
         ([xid(9999)], "xid", "warn", "inspect"),
         (["NVRM: Xid (0000:13:00): 119"], "xid", "fail", "reset"),
         ([nvlink(145, "RLW_SRC_TRACK", "Fatal")], "xid", "fail", "reset"),

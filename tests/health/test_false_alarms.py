@@ -115,8 +115,10 @@ def test_a_reboot_that_renumbers_the_cards(rig):
     [
         *({"fabric": FABRIC | {"health_mask": mask}} for mask in (0, 0x80, 0xAA, 0x1AA, 0x51AA)),
         {"fabric": FABRIC | {"state": 0}},
-        {"fabric": FABRIC | {"status": "NOT_SUPPORTED"}},
-        *({"throttle_reasons": mask} for mask in (0x1, 0x2, 0x4, 0x20)),
+        {"fabric": FABRIC | {"health_summary": 1}},
+        *({"fabric": FABRIC | {"state": state}, "mig": {"current": 1}} for state in (1, 2)),
+        {"channel_repair_pending": False, "tpc_repair_pending": False, "inforom_corrupt": False},
+        *({"throttle_reasons": mask} for mask in (0x1, 0x2, 0x4, 0x10)),
         {"remapped_rows": {"uncorrectable": 511}, "retired_pages": {"single_bit": 62}},
     ],
     ids=str,
@@ -279,7 +281,7 @@ def test_a_reset_does_not_mend_what_needs_a_reboot(rig):
 @pytest.mark.parametrize(
     "record",
     [
-        *(f"4,1,0,-;{xid(code)}" for code in (13, 31, 43, 45, 63, 94)),
+        *(f"4,1,0,-;{xid(code)}" for code in (13, 31, 43, 45, 63, 94, 162)),
         "4,1,0,-;nvidia-nvswitch3: SXid (PCI:0000:18:00.0): 12028, Non-fatal, Link 32 PRIV error",
         *(f"{priority},1,0,-;{xid(79)}" for priority in (8, 12, 14, 30)),
         f"12,1,0,-;NVRM: GPU {GPU}: GPU has fallen off the bus.",

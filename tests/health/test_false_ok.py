@@ -238,9 +238,10 @@ def test_another_machine_under_the_same_name_starts_afresh(watched, cluster, kub
     node.agent.kill()
     kube.delete(f"{NODES}/{node.name}")
     successor = box("h100-rdma", "successor")
-    (successor.root / PCI / GPU).unlink()
+    for bus in range(0x14, 0x18):
+        (successor.root / PCI / f"0000:{bus:x}:00.0").unlink()
     with successor.nvml() as nvml:
-        del nvml["devices"][3]
+        del nvml["devices"][4:]
     successor.name = node.name
     assert Watched(cluster, node.master, successor).becomes_ok().states() == {}
 

@@ -237,7 +237,7 @@ def test_a_passing_function_does_not_stand_in_for_a_missing_gpu(rig):
 def test_an_adapter_that_is_back_with_its_port_down_is_not_mended(rig):
     adapter = (rig.root / "sys/class/infiniband/mlx5_0").rename(rig.root / "adapter")
     card = (rig.root / PCI / NIC).rename(rig.root / "card")
-    assert rig.poll() == {("port-missing", "fail")}
+    assert rig.poll(5) == {("port-missing", "fail")}
     card.rename(rig.root / PCI / NIC)
     adapter.rename(rig.root / "sys/class/infiniband/mlx5_0")
     rig.write(f"{PORT}/state", "1: DOWN")

@@ -69,7 +69,7 @@ STATES = [
     ({"clocks_throttle_reasons": {"hw_thermal_slowdown": True}}, "slowdown", "warn"),
     ({"clocks_throttle_reasons": {"hw_power_brake_slowdown": True}}, "slowdown", "warn"),
     ({"pcie": {"current_link_width": 8}}, "pcie-width", "warn"),
-    ({"fabric": {"state": "in_progress"}}, "fabric", "warn"),
+    ({"fabric": {"state": "in_progress"}}, "fabric", "fail"),
     ({"fabric": {"health": {"degraded_bandwidth": True}}}, "fabric", "fail"),
     ({"failure": {"mode": "lost"}}, "gpu-lost", "fail"),
 ]

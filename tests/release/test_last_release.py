@@ -59,6 +59,10 @@ def test_its_snapshots_with_health_open_whole(old, machine, tmp_path):
             for event in view.get("instances", {}).get("health.log", {}).get("elements", ()):
                 for name in ("recovered", *differing):
                     event["attributes"].pop(name, None)
+        # A card now has its model and its place too.
+        for card in ours.get("instances", {}).get("health.pci", {}).get("elements", ()):
+            for name in ("model", "pci_path"):
+                card["attributes"].pop(name, None)
         assert ours == theirs
 
 

@@ -52,7 +52,9 @@ class TrueMachine:
         counts = ((gpu, gpus), (switch, 1), (adapter, 3))
         cards = [msgspec.structs.replace(c, count=n, switched=False) for c, n in counts]
         self.product = f"size-{gpus}-of-{self.now}"
-        machine = msgspec.structs.replace(whole, pci=cards, product=self.product)
+        # Only a guest has an NVSwitch with so few GPUs.
+        files = {"sys/devices/virtual/dmi/id/sys_vendor": "QEMU"}
+        machine = msgspec.structs.replace(whole, pci=cards, product=self.product, files=files)
         tree, reading = build(machine, str(self.rng.random()))
         shutil.rmtree(self.root, ignore_errors=True)
         tree.write_to(self.root)

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 
 from nodefacts_agent.host.trees import DiskTree, Tree
 
+_LOOKS = itertools.count()
 _MAX_LINKS = 40
 _MAX_TEXT_BYTES = 4 * 2**20
 # How sysfs says "no value here", such as for the speed of a link that is down.
@@ -29,6 +30,8 @@ class Host:
         self.tree = tree
         self.live = live
         self.node_name = node_name
+        # It tells this look at the machine from the others.
+        self.look = next(_LOOKS)
         self._resolved: dict[str, str] = {"": ""}
         self._texts: dict[str, str] = {}
         self._kernel_resolves = isinstance(tree, DiskTree) and str(tree.root) == "/"

@@ -17,7 +17,7 @@ from nodefacts_agent.lldp.filter import SOL_PACKET, keep_only_lldp
 from nodefacts_agent.lldp.frames import parse_frame
 from nodefacts_agent.lldp.table import Interface, Neighbours
 from nodefacts_agent.reading.scanner import Machine
-from nodefacts_agent.sources.network import INTERFACES
+from nodefacts_agent.sources.adapters import INTERFACES
 from nodefacts_core.facts.model import unknown
 from nodefacts_runtime.waiting import wait_at_most
 

@@ -11,6 +11,7 @@ _FAMILIES = {
     12: "blackwell",
     13: "rubin",
 }
+FAMILY_NAMES = (*_FAMILIES.values(), "volta", "turing", "ampere", "ada-lovelace")
 
 # By NVML's GPU instance profile index: slices, and the suffix as it appears in labels.
 GPU_INSTANCE_PROFILES = (

@@ -10,6 +10,7 @@ import json
 import os
 import signal
 import sys
+import time
 from collections.abc import Callable
 from functools import cache
 from types import SimpleNamespace
@@ -33,6 +34,11 @@ MIG_ATTRIBUTES = {
 STARTED = b"NVML has started\n"
 # The exit status when no library could be loaded.
 NO_LIBRARY = 3
+# While this variable is set, the probe leaves out what is slow and seldom changes.
+QUICK = "NODEFACTS_QUICK_PROBE"
+# The fabric's states "not started" and "in progress".
+JOINING = (1, 2)
+_LONGEST_JOINING = 10
 _LONGEST_ALARM = 2**31 - 1
 _BAD_INDEX = ("NOT_FOUND", "INVALID_ARGUMENT")
 _NO_SUCH_INDEX = (*_BAD_INDEX, "NOT_SUPPORTED")
@@ -49,14 +55,17 @@ class NvmlCaller:
         try:
             answer = getattr(self.nvml, name)(*args)
         except self.nvml.NVMLError as error:
-            if (code := _code_name(self.nvml, error.value)) not in expected:
-                self.errors[name] = code
+            self.note(name, error.value, expected)
             return None
         except UnicodeDecodeError:
             # Some drivers return bytes that are not text, and the binding decodes them itself.
             self.errors[name] = "UNKNOWN"
             return None
         return answer.decode(errors="replace") if isinstance(answer, bytes) else answer
+
+    def note(self, name: str, number: int, expected: tuple[str, ...]) -> None:
+        if (code := _code_name(self.nvml, number)) not in expected:
+            self.errors[name] = code
 
 
 @cache
@@ -66,23 +75,46 @@ def _code_name(nvml: Any, code: int) -> str:
     return name.removeprefix("NVML_ERROR_") if code else "SUCCESS"
 
 
-def read(nvml: Any, on_start: Callable[[], object] = lambda: None) -> dict[str, Any]:
+def read(
+    nvml: Any, is_thorough: bool = True, on_start: Callable[[], object] = lambda: None
+) -> dict[str, Any]:
     ask = NvmlCaller(nvml)
     ask("nvmlInit")
     if ask.errors:
         return {"errors": ask.errors}
     on_start()
+    indexes = range(ask("nvmlDeviceGetCount") or 0)
+    devices = [_device(nvml, index, is_thorough) for index in indexes]
+    _let_join(nvml, devices)
     reading = {
         "driver_version": ask("nvmlSystemGetDriverVersion"),
         "cuda_version": ask("nvmlSystemGetCudaDriverVersion"),
-        "devices": [_device(nvml, index) for index in range(ask("nvmlDeviceGetCount") or 0)],
+        "devices": devices,
         "errors": ask.errors,
     }
     NvmlCaller(nvml)("nvmlShutdown")
     return reading
 
 
-def _device(nvml: Any, index: int) -> dict[str, Any]:
+def _let_join(nvml: Any, devices: list[dict[str, Any]]) -> None:
+    """Without persistence mode a probe may start a GPU, which then joins its fabric anew."""
+    deadline = time.monotonic() + _LONGEST_JOINING
+    for index, device in enumerate(devices):
+        is_waited_for = device.get("persistence") is False and not (device["mig"] or {}).get(
+            "current"
+        )
+        while is_waited_for and _is_joining(device) and time.monotonic() < deadline:
+            time.sleep(0.25)
+            ask = NvmlCaller(nvml)
+            handle = ask("nvmlDeviceGetHandleByIndex", index)
+            device["fabric"] = (handle and _fabric(ask, handle)) or device["fabric"]
+
+
+def _is_joining(device: dict[str, Any]) -> bool:
+    return device["fabric"] is not None and device["fabric"]["state"] in JOINING
+
+
+def _device(nvml: Any, index: int, is_thorough: bool) -> dict[str, Any]:
     ask = NvmlCaller(nvml)
     handle = ask("nvmlDeviceGetHandleByIndex", index)
     if ask.errors:
@@ -105,7 +137,7 @@ def _device(nvml: Any, index: int) -> dict[str, Any]:
         "mig": _mig(ask, handle),
         "errors": ask.errors,
     }
-    return device | read_health(ask, handle, links or [])
+    return device | read_health(ask, handle, links or [], is_thorough)
 
 
 def _active_links(ask: NvmlCaller, handle: Any) -> list[int] | None:
@@ -139,15 +171,18 @@ def _fabric(ask: NvmlCaller, handle: Any) -> dict[str, Any] | None:
         "clique_id": info.cliqueId,
         "state": info.state,
         "status": _code_name(ask.nvml, info.status),
-        "health_mask": _fabric_health(ask.nvml, handle),
+        **_fabric_health(ask.nvml, handle),
     }
 
 
-def _fabric_health(nvml: Any, handle: Any) -> int:
-    """Return the health mask. An older driver leaves it 0, which means "not supported"."""
+def _fabric_health(nvml: Any, handle: Any) -> dict[str, int]:
+    """An older driver lacks the summary, or the mask too. For both, 0 means "not supported"."""
+    name, info = "nvmlDeviceGetGpuFabricInfoV", nvml.c_nvmlGpuFabricInfo_v3_t()
+    if NvmlCaller(nvml)(name, handle, ctypes.byref(info)) is not None:
+        return {"health_mask": info.healthMask, "health_summary": info.healthSummary}
     info = nvml.c_nvmlGpuFabricInfo_v2_t()
-    NvmlCaller(nvml)("nvmlDeviceGetGpuFabricInfoV", handle, ctypes.byref(info))
-    return int(info.healthMask)
+    NvmlCaller(nvml)(name, handle, ctypes.byref(info))
+    return {"health_mask": info.healthMask}
 
 
 def _mig(ask: NvmlCaller, handle: Any) -> dict[str, Any] | None:
@@ -214,7 +249,9 @@ def serve(load: Callable[[], Any], timeout: float) -> None:
     # The library may print, and the answer must not be mixed with that.
     with os.fdopen(os.dup(1), "w") as answer:
         os.dup2(2, 1)
-        answer.write(json.dumps(read(load(), lambda: os.write(2, STARTED))))
+        answer.write(
+            json.dumps(read(load(), QUICK not in os.environ, lambda: os.write(2, STARTED)))
+        )
     # Tearing down the binding's thousands of objects would cost more than the reading.
     os._exit(0)
 

@@ -34,6 +34,7 @@ class FabricInfo(_NvmlStruct, kw_only=True):
     state: int = 3
     status: str = "SUCCESS"
     health_mask: int = 0
+    health_summary: int = 0
 
 
 class RemappedRows(_NvmlStruct, kw_only=True, forbid_unknown_fields=True):
@@ -75,6 +76,10 @@ class NvmlDevice(_NvmlStruct, kw_only=True):
     nvlinks: int | None = None
     fabric: FabricInfo | None = None
     mig: Mig | None = None
+    persistence: bool | None = None
+    # 0 is none, 1 passed through, 2 a vGPU, and 3 and 4 are hosts of vGPUs.
+    virtualization: int | None = None
+    c2c: bool | None = None
     # Health. None means that the driver or the GPU does not support the question.
     recovery_action: int | None = None
     remapped_rows: RemappedRows | None = None
@@ -83,6 +88,9 @@ class NvmlDevice(_NvmlStruct, kw_only=True):
     ecc_uncorrected: int | None = None
     sram_threshold_exceeded: bool | None = None
     unrepairable_memory: bool | None = None
+    channel_repair_pending: bool | None = None
+    tpc_repair_pending: bool | None = None
+    inforom_corrupt: bool | None = None
     throttle_reasons: int | None = None
     nvlink_errors: NvlinkErrors | None = None
     pcie: Pcie | None = None

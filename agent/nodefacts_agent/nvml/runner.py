@@ -1,8 +1,10 @@
 """Running the probe: one child at most, with a timeout."""
 
 import asyncio
+import math
 import os
 import signal
+import time
 from contextlib import suppress
 
 import msgspec
@@ -10,7 +12,7 @@ import msgspec
 from nodefacts_agent.nvml.features import failure, features_of
 from nodefacts_agent.nvml.library import Launch
 from nodefacts_agent.nvml.loader import NAME
-from nodefacts_agent.nvml.probe import NO_LIBRARY, STARTED
+from nodefacts_agent.nvml.probe import NO_LIBRARY, QUICK, STARTED
 from nodefacts_agent.nvml.reading import Reading
 from nodefacts_agent.sources.base import Unreadable
 from nodefacts_core.facts.catalog import NVML_FEATURES, is_vfio_driver
@@ -18,6 +20,7 @@ from nodefacts_core.facts.devices import bound_elsewhere, is_tegra
 from nodefacts_core.facts.model import ABSENT, MORE, Facts, Section, ok, unknown
 from nodefacts_runtime.waiting import wait_at_most
 
+_THOROUGH_EVERY = 86400.0
 _XID = "look for Xid errors in this node's kernel log"
 SLOW_START = (
     "without persistence mode a start takes seconds for each GPU, so run nvidia-persistenced, or "
@@ -36,8 +39,24 @@ class NoLibrary(NoNvml):
 class Prober:
     def __init__(self) -> None:
         self._child: asyncio.subprocess.Process | None = None
+        # When the last thorough probe was, and what it found of each GPU's infoROM, by UUID.
+        self._thorough_at = -math.inf
+        self._driver: object = None
+        self._inforoms: dict[str | None, bool | None] = {}
 
-    async def read(self, launch: Launch | None, timeout: float) -> Reading:
+    async def read(self, launch: Launch | None, timeout: float, driver: object = None) -> Reading:
+        """A probe is thorough once a day, and whenever the fingerprint `driver` has changed."""
+        is_due = time.monotonic() - self._thorough_at >= _THOROUGH_EVERY
+        is_thorough = is_due or driver != self._driver
+        reading = await self._run(launch, timeout, is_thorough)
+        if is_thorough:
+            self._thorough_at, self._driver = time.monotonic(), driver
+            self._inforoms = {device.uuid: device.inforom_corrupt for device in reading.devices}
+        for device in reading.devices:
+            device.inforom_corrupt = device.inforom_corrupt or self._inforoms.get(device.uuid)
+        return reading
+
+    async def _run(self, launch: Launch | None, timeout: float, is_thorough: bool) -> Reading:
         if launch is None:
             raise NoLibrary(f"{NAME} was not found; is the NVIDIA driver installed?")
         if self._child and not await self._ended(self._child):
@@ -45,6 +64,8 @@ class Prober:
         pipe = asyncio.subprocess.PIPE
         # The pipes carry UTF-8, whatever the locale is.
         environment = os.environ | {"PYTHONIOENCODING": "utf-8:surrogateescape"}
+        if not is_thorough:
+            environment[QUICK] = "true"
         try:
             child = self._child = await asyncio.create_subprocess_exec(
                 *launch.command(timeout), stdin=pipe, stdout=pipe, stderr=pipe, env=environment

@@ -92,7 +92,7 @@ class Scanner:
             launch = await self._in_thread(partial(machine.find_nvml, machine.host(), has_gpu))
             if isinstance(launch, Exception):
                 raise launch
-            return await self._prober.read(launch, settings.probe_timeout)
+            return await self._prober.read(launch, settings.probe_timeout, self.nvml_fingerprint)
         except NoLibrary as error:
             if machine.places_searched is None:
                 return error

@@ -13,6 +13,7 @@ from nodefacts_agent.host.trees import SNAPSHOT_GPUS, Link, MemoryTree
 from nodefacts_agent.nvml.reading import Reading
 from nodefacts_agent.reading.scanner import Machine, Scanner
 from nodefacts_agent.signals import kernel_log
+from nodefacts_agent.sources.adapters import MANAGES_SWITCHES
 from nodefacts_agent.sources.base import Unreadable
 from nodefacts_agent.sources.cpu import cpuinfo
 from nodefacts_agent.sources.cpu.processor import RECORD, processor_of
@@ -115,6 +116,8 @@ def _moved(path: str, places: dict[str, str]) -> str:
 def _scrubbed(path: str, data: bytes) -> bytes:
     if path in PCI_IDS_FILES:
         return nvidia_block(data)
+    if path.endswith("/vpd"):
+        return MANAGES_SWITCHES if MANAGES_SWITCHES in data else b""
     text = data.decode(errors="replace")
     if path == "proc/cpuinfo":
         lines = [f"{name}\t: {value}" for name, value in cpuinfo.parse(text).items()]

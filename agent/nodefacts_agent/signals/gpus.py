@@ -8,6 +8,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from nodefacts_agent.nvml.features import UNSUPPORTED
+from nodefacts_agent.nvml.probe import JOINING
 from nodefacts_agent.nvml.probe_health import CALLS as HEALTH_CALLS
 from nodefacts_agent.nvml.reading import NvmlDevice, Pcie
 from nodefacts_agent.signals.trends import Trend
@@ -15,11 +16,15 @@ from nodefacts_core.facts.model import MORE, Feature, Instance
 from nodefacts_core.health.waits import TRAINING_SECONDS
 
 _CALLS = (*HEALTH_CALLS, "nvmlDeviceGetNvLinkState", "nvmlDeviceGetGpuFabricInfo")
-_MENDED_BY_A_RESET = {"recovery_action": "0", "ecc_uncorrected": "false", "remap_pending": "false"}
-# The fabric's states "not started" and "in progress".
-_JOINING = (1, 2)
-# The reasons that hardware gives. Idleness and the power cap are no faults.
-_SLOWDOWNS = {0x40: "thermal", 0x80: "power-brake", 0x8: "hardware"}
+_MENDED_BY_A_RESET = {
+    "recovery_action": "0",
+    "ecc_uncorrected": "false",
+    "remap_pending": "false",
+    "repair_pending": "false",
+}
+# 0x20 holds a GPU at its highest working temperature, and 0x40 is the emergency above that.
+# Idleness and the power cap are no faults.
+_SLOWDOWNS = {0x40: "thermal", 0x80: "power-brake", 0x20: "thermal", 0x8: "hardware"}
 _SLOW_POLLS, _SLOW_WINDOW, _SLOW_SHARE = 3, 600.0, 0.6
 _MOST_CRC_ERRORS_A_MINUTE = 100 * 60
 # GT/s by PCIe generation. The standard allows one bit error in 10^12, which is 0.06 a minute
@@ -120,11 +125,16 @@ class _Seen(NamedTuple):
 
 def _is_calm(seen: _Seen, state: Instance) -> bool:
     gpu, device = seen.gpu, seen.device
-    has_fault = "true" in state.values() or state.get("recovery_action", "0") != "0"
+    # No further probe can say more of a corrupt infoROM.
+    raised = {name for name, value in state.items() if value == "true"} - {"inforom_corrupt"}
+    has_fault = raised or state.get("recovery_action", "0") != "0"
     is_slow = any(poll.slowdown for poll in gpu.polls)
     lacks_links = (device.nvlinks or 0) < (gpu.most_links or 0)
-    is_joining = device.fabric is not None and device.fabric.state in _JOINING
-    return not (has_fault or is_slow or lacks_links or is_joining)
+    return not (has_fault or is_slow or lacks_links or _is_joining(device))
+
+
+def _is_joining(device: NvmlDevice) -> bool:
+    return device.fabric is not None and device.fabric.state in JOINING and not _has_mig(device)
 
 
 def _has_failing_call(device: NvmlDevice) -> bool:
@@ -149,8 +159,7 @@ def _was_reset(seen: _Seen) -> bool:
 def _are_links_training(gpu: _Gpu, device: NvmlDevice, now: float) -> bool:
     """The time for that ends early once the links are all back."""
     up = device.nvlinks or 0
-    has_joined = device.fabric is None or device.fabric.state not in _JOINING
-    if gpu.most_links and up >= gpu.most_links and has_joined:
+    if gpu.most_links and up >= gpu.most_links and not _is_joining(device):
         gpu.settles_at = -math.inf
     if now >= gpu.settles_at:
         gpu.most_links = max(gpu.most_links or 0, up)

@@ -6,14 +6,16 @@ import os
 import stat
 import time
 from collections.abc import Callable
+from enum import Enum, auto
 
 from nodefacts_agent.host.reader import Host
 from nodefacts_agent.host.trees import DiskTree
 from nodefacts_agent.signals.boot import boot_id, uptime
-from nodefacts_agent.signals.messages import DRIVER_LOADED, Parser
+from nodefacts_agent.signals.messages import ANY_RECORD, DRIVER_LOADED, Parser
 from nodefacts_agent.signals.xids import Stamp, Xids
 from nodefacts_agent.sources.base import NOT_YET
 from nodefacts_core.facts.model import ABSENT, Section, ok, unknown
+from nodefacts_core.health.lines import KEYWORDS
 
 PATH = "dev/kmsg"
 # The most that is read at a time, so that a flood holds up nothing else and takes no memory.
@@ -21,6 +23,12 @@ _CHUNK = 65536
 # No record is longer, and the device refuses a read that has no room for a whole one.
 _RECORD = 8192
 _TAIL = 256
+
+
+class _Content(Enum):
+    NOTHING = auto()
+    RECORDS = auto()
+    OTHER_TEXT = auto()
 
 
 class KernelLog:
@@ -33,7 +41,8 @@ class KernelLog:
         # This is in seconds since the boot.
         self.driver_loaded_at = 0.0
         self._is_caught_up = False
-        self._error = ""
+        self.error = ""
+        self._content = _Content.NOTHING
         # Whether there is a log, and its last read worked.
         self.is_followed = False
         # How far a plain file has been read, and what stood just before that place.
@@ -43,17 +52,21 @@ class KernelLog:
         """Read one chunk of the log. Return False once there is no more for now."""
         try:
             data = self._next_lines()
-            self._error, self.is_followed = "", True
+            self.error, self.is_followed = "", True
         except OSError as error:
             self.is_followed = False
             is_missing = isinstance(error, FileNotFoundError | NotADirectoryError)
-            self._error = "" if is_missing and not self._is_live else str(error.strerror)
+            self.error = "" if is_missing and not self._is_live else str(error.strerror)
             data = b""
         if not data:
             self._is_caught_up = True
             return False
-        if b"NVRM" in data or b"SXid" in data:
-            self._take(data.decode(errors="replace"))
+        text = data.decode(errors="replace")
+        if self._content is not _Content.RECORDS and text.strip():
+            has_record = any(map(ANY_RECORD.match, text.split("\n")))
+            self._content = _Content.RECORDS if has_record else _Content.OTHER_TEXT
+        if any(keyword in text for keyword in KEYWORDS):
+            self._take(text)
         return True
 
     def _take(self, text: str) -> None:
@@ -78,10 +91,15 @@ class KernelLog:
     def section(self, has_gpu: bool) -> Section:
         if not self._is_caught_up:
             return NOT_YET
-        if self._error and has_gpu:
+        if self.error and has_gpu:
             return unknown(
-                f"cannot read /{PATH} ({self._error}), so Xids go unseen; run privileged, "
-                "with the host's /dev"
+                f"cannot read /{PATH} ({self.error}), so Xids go unseen, and the fatal errors of "
+                "amdgpu, mlx5 and PCIe too; run privileged, with the host's /dev"
+            )
+        if self._content is _Content.OTHER_TEXT:
+            return unknown(
+                f"no line of /{PATH} was understood, since none is a record of the kernel; give "
+                "the output of dmesg or journalctl to --recording"
             )
         feature = self.xids.feature()
         return ok(feature) if feature else ABSENT
@@ -119,6 +137,7 @@ class KernelLog:
         if os.pread(descriptor, len(self._tail), self._offset - len(self._tail)) != self._tail:
             # The file has begun again, as after a reboot or when the ring has wrapped.
             self._offset, self._tail, self._parser = 0, b"", Parser()
+            self._content = _Content.NOTHING
             self.xids.clear()
         data = os.pread(descriptor, _CHUNK, self._offset)
         # A line that is still being written waits for its end. A saved file may lack the last one.

@@ -1,8 +1,11 @@
-"""The NVIDIA driver's error messages, in the records of /dev/kmsg."""
+"""The drivers' error messages, in the records of /dev/kmsg."""
 
 import re
 from collections.abc import Iterable
+from functools import cache
 from typing import NamedTuple
+
+from nodefacts_core.health.lines import ENDINGS, LINES
 
 DRIVER_LOADED = "load"
 FALLEN_OFF_THE_BUS = 79
@@ -15,10 +18,11 @@ _LONGEST_TEXT = 200
 # Only facility 0, which is a priority below 8, is the kernel's. It gives any other to a program
 # that writes to the device.
 _KERNELS = re.compile(r"[0-7],(?P<sequence>[0-9]{1,18}),(?P<microseconds>[0-9]{1,20}),[^;]*;")
-_ANY_RECORD = re.compile(r"[0-9]+,[0-9]+,")
+ANY_RECORD = re.compile(r"[0-9]+,[0-9]+,")
 # All are matched at the start of a message, since other messages of the kernel quote users' text.
 _ADDRESS = r"(?:PCI:)?(?P<slot>[0-9a-fA-F]{4,8}(?::[0-9a-fA-F]{2}){2})(?:\.(?P<function>[0-7]))?"
-_XID = re.compile(rf"NVRM: Xid \({_ADDRESS}\): (?P<code>[0-9]{{1,6}})\b")
+# An Xid of a MIG instance names that instance too. It counts for the whole GPU.
+_XID = re.compile(rf"NVRM: Xid \({_ADDRESS}(?: GPU-C?I:[0-9]+)*\): (?P<code>[0-9]{{1,6}})\b")
 _SXID = re.compile(rf"(?:nvidia-nvswitch[0-9]*: )?SXid \({_ADDRESS}\): (?P<code>[0-9]{{1,6}})\b")
 _ABOUT_A_GPU = re.compile(rf"NVRM: (?:The NVIDIA GPU|GPU at|GPU) {_ADDRESS}")
 # A process chooses its name, which has up to 15 bytes.
@@ -27,10 +31,25 @@ _UUID = re.compile(r"GPU-[0-9a-f-]{36}")
 _SEVERITY = re.compile(r"\b(?:(?P<fatal>Fatal)|Non-?fatal)\b")
 _LINK_EVENT = re.compile(r"NETIR_LINK_EVT.*?\(0x(?P<info>[0-9a-f]{8})")
 _NEW_ACTION = re.compile(r"changed from .* to 0x(?P<action>[0-9a-f]{1,4})\b")
+# One of these comes before PCIe's recovery, from the kernel itself or from the firmware.
+_PCIE_SEVERITY = re.compile(
+    r"[-\w]+ [0-9a-f:.]{12,16}: (?:.*?Uncorrect\w+ \((?P<kernels>[-\w]+)\)|DPC: containment event)"
+    r"|\{[0-9]+\}\[Hardware Error\]: event severity: (?P<firmwares>fatal|recoverable)"
+)
+
+
+class Key(NamedTuple):
+    """It is equal for the repeats of one error."""
+
+    kind: str
+    device: str
+    code: int
+    severity: str
+    recovery_action: int | None
 
 
 class Message(NamedTuple):
-    # It is xid for a GPU, sxid for an NVSwitch, or DRIVER_LOADED.
+    # It is xid for a GPU, sxid for an NVSwitch, DRIVER_LOADED, or a kind from the table of lines.
     kind: str
     device: str
     code: int
@@ -40,35 +59,55 @@ class Message(NamedTuple):
     severity: str = ""
     recovery_action: int | None = None
 
+    @property
+    def key(self) -> Key:
+        return Key(self.kind, self.device, self.code, self.severity, self.recovery_action)
+
 
 class Parser:
-    """Keeps the start of the one message that may come in several records."""
+    """Keeps the start of a message that comes in several records, and PCIe's last severity."""
 
     def __init__(self) -> None:
         self._start: list[str] = []
+        self._was_pcie_error_fatal = True
         # These are of the latest record. Its time is in seconds since the boot.
         self.sequence, self.seconds = -1, 0.0
 
     def parse(self, line: str) -> Message | None:
         if header := _KERNELS.match(line):
-            text = line[header.end() :].strip()
             # The kernel's numbers only rise. In a file that was pieced together, the order counts.
             self.sequence = max(int(header["sequence"]), self.sequence + 1)
             self.seconds = int(header["microseconds"]) / 1e6
-        elif self._start and not _ANY_RECORD.match(line):
-            text = line.strip()
-        else:
-            self._start = []
-            return None
-        if header and (found := _XID.match(text)):
+            return self.parse_message(line[header.end() :].strip())
+        if self._start and not ANY_RECORD.match(line):
+            return self._fallen_off(line.strip())
+        self._start = []
+        return None
+
+    def parse_message(self, text: str) -> Message | None:
+        """The text is known to be the kernel's own."""
+        if found := _XID.match(text):
             return _xid(found, _PROCESS.sub("", text, count=1))
-        if header and (found := _SXID.match(text)):
-            return Message(
-                "sxid", _device(found), int(found["code"]), _clean(text), _severity(text)
-            )
-        if header and text.startswith("NVRM: loading NVIDIA"):
+        if found := _SXID.match(text):
+            code = int(found["code"])
+            return Message("sxid", _device(found), code, _clean(text), _severity(text))
+        if text.startswith("NVRM: loading NVIDIA"):
             return Message(DRIVER_LOADED, "", 0, "")
-        return self._fallen_off(text)
+        return self._fallen_off(text) or self._from_the_table(text)
+
+    def _from_the_table(self, text: str) -> Message | None:
+        if found := _PCIE_SEVERITY.match(text):
+            severity = found["kernels"] or found["firmwares"]
+            self._was_pcie_error_fatal = severity not in ("Non-Fatal", "recoverable")
+            return None
+        for kind, pattern in _table():
+            if found := pattern.match(text):
+                # Recovery also "fails" after a harmless error, wherever a driver has no part in it.
+                if kind.startswith("aer-") and not self._was_pcie_error_fatal:
+                    return None
+                device = found.groupdict().get("device") or LINES[kind].component.value
+                return Message(kind, device, 0, _clean(text))
+        return None
 
     def _fallen_off(self, text: str) -> Message | None:
         if _ABOUT_A_GPU.match(text):
@@ -84,6 +123,12 @@ class Parser:
         if whole.startswith("NVRM: The NVIDIA GPU") and len(lines) < 3:
             self._start = lines
         return None
+
+
+@cache
+def _table() -> list[tuple[str, re.Pattern[str]]]:
+    patterns = {kind: line.patterns for kind, line in LINES.items()} | ENDINGS
+    return [(kind, re.compile(one)) for kind, several in patterns.items() for one in several]
 
 
 def log_records(messages: Iterable[str], first: int = 0, seconds: float = 0) -> bytes:

@@ -1,20 +1,22 @@
 """The ports of InfiniBand and RoCE adapters."""
 
+import errno
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from nodefacts_agent.host.reader import Host
 from nodefacts_agent.signals.trends import Trend
+from nodefacts_agent.sources.adapters import ADAPTERS, Adapters
 from nodefacts_agent.sources.base import Absent
-from nodefacts_agent.sources.network import ADAPTERS, physical_adapters
 from nodefacts_core.facts.model import Feature
+from nodefacts_core.health.sections import NO_ANSWER
 
 _HOUR, _DAY = 3600.0, 86400.0
 _MOST_FLAPS_A_DAY = 2
 _MOST_SYMBOL_ERRORS_AN_HOUR = 120
-# link_downed has eight bits, and stays at its maximum.
-_SATURATED = 255
+# Each counter stays at its maximum, which has 8 or 16 bits.
+_SATURATED = {"link_downed": 255, "symbol_error": 65535}
 
 
 @dataclass(slots=True)
@@ -24,6 +26,8 @@ class _Port:
     is_untrained: bool
     # Falls that were seen while the adapter's own counter could count no more.
     falls: int = 0
+    # Where the firmware manages a port, each read of a counter fails and logs a kernel error.
+    refuses_counters: bool = False
     flaps: Trend = field(default_factory=lambda: Trend(_DAY))
     symbol_errors: Trend = field(default_factory=lambda: Trend(_HOUR))
 
@@ -37,19 +41,22 @@ class _Port:
 
 
 class PortHistory:
-    def __init__(self) -> None:
+    def __init__(self, adapters: Adapters) -> None:
+        self._adapters = adapters
         self._ports: dict[str, _Port] = {}
 
     def read(self, host: Host, is_booting: bool, now: float) -> Feature:
         """Read the feature `health.port`."""
         instances, ports = [], {}
-        for place in _physical_ports(host):
+        for place in _ports_for_jobs(host, self._adapters):
             folder = f"{ADAPTERS}/{place['name']}/ports/{place['port']}"
             states = _states(host, folder)
             is_active = states.get("state") == "ACTIVE"
             key = f"{place.get('device', place['name'])}/{place['port']}"
             port = ports[key] = self._ports.get(key) or _Port(is_active, is_untrained=is_booting)
-            found = place | states | _errors(host, folder, port, is_active, now)
+            # A sick adapter refuses its counters too, but only until it is well again.
+            counters = {} if states.get("state") == NO_ANSWER else _counters(host, folder, port)
+            found = place | states | _errors(counters, port, is_active, now)
             found["link"] = port.link(is_active, is_booting) if "state" in states else "dropped"
             if is_booting:
                 found["settling"] = "true"
@@ -60,32 +67,47 @@ class PortHistory:
         return Feature(instances=instances)
 
 
-def _physical_ports(host: Host) -> Iterator[dict[str, str]]:
-    for name, device in physical_adapters(host):
-        ports = host.names_if_any(f"{ADAPTERS}/{name}/ports")
-        # In switchdev mode port 1 is the uplink, and each function has a further one.
-        for port in ports if len(ports) <= 2 else ["1"]:
+def _ports_for_jobs(host: Host, adapters: Adapters) -> Iterator[dict[str, str]]:
+    for name, device, _role, ports in adapters.for_jobs(host):
+        for port in ports:
             yield {"name": name, "port": port} | ({"device": device} if device else {})
 
 
 def _states(host: Host, folder: str) -> dict[str, str]:
+    try:
+        host.read(f"{folder}/state")
+    except (FileNotFoundError, PermissionError):
+        pass
+    except OSError:
+        # The kernel asks the adapter's firmware for it.
+        return {"state": NO_ANSWER}
     # These read `4: ACTIVE`, `5: LinkUp` and `400 Gb/sec (4X NDR)`.
-    found = {}
-    for name in ("state", "phys_state"):
-        if value := host.optional(f"{folder}/{name}"):
-            found[name] = value.rpartition(": ")[2]
-    if rate := host.optional(f"{folder}/rate"):
-        found["rate"] = rate.partition(" ")[0]
-    return found
-
-
-def _errors(host: Host, folder: str, port: _Port, is_active: bool, now: float) -> dict[str, str]:
-    files = host.values(f"{folder}/counters", ("link_downed", "symbol_error"), set())
-    counters = {
-        name: int(text) for name, text in files.items() if re.fullmatch("[0-9]{1,20}", text)
+    files = host.values(folder, ("state", "phys_state", "rate"), set())
+    return {
+        name: text.partition(" ")[0] if name == "rate" else text.rpartition(": ")[2]
+        for name, text in files.items()
+        if text
     }
+
+
+def _counters(host: Host, folder: str, port: _Port) -> dict[str, int]:
+    counters = {}
+    for name in () if port.refuses_counters else _SATURATED:
+        try:
+            text = host.read(f"{folder}/counters/{name}")
+        except OSError as error:
+            port.refuses_counters = error.errno == errno.EINVAL
+            if port.refuses_counters:
+                break
+            continue
+        if re.fullmatch("[0-9]{1,20}", text):
+            counters[name] = int(text)
+    return counters
+
+
+def _errors(counters: dict[str, int], port: _Port, is_active: bool, now: float) -> dict[str, str]:
     downed = counters.get("link_downed")
-    if downed == _SATURATED and port.is_active and not is_active:
+    if downed == _SATURATED["link_downed"] and port.is_active and not is_active:
         port.falls += 1
     found = {}
     flaps = None if downed is None else downed + port.falls
@@ -94,4 +116,6 @@ def _errors(host: Host, folder: str, port: _Port, is_active: bool, now: float) -
     symbols = counters.get("symbol_error")
     if port.symbol_errors.is_alarming(symbols, _MOST_SYMBOL_ERRORS_AN_HOUR, now):
         found["symbol_errors"] = "true"
+    if symbols == _SATURATED["symbol_error"]:
+        found["symbol_counter"] = "saturated"
     return found

@@ -14,6 +14,7 @@ from nodefacts_agent.signals.cards import CardHistory
 from nodefacts_agent.signals.gpus import GpuHistory, Start
 from nodefacts_agent.signals.kernel_log import KernelLog
 from nodefacts_agent.signals.ports import PortHistory
+from nodefacts_agent.sources.adapters import Adapters
 from nodefacts_agent.sources.base import Reader, Unreadable, single
 from nodefacts_core.facts.model import ABSENT, Facts, Feature, Section, ok
 from nodefacts_core.health.waits import TRAINING_SECONDS
@@ -24,7 +25,8 @@ class HealthWatch:
         self._host, self._clock = host, clock
         self.log = KernelLog(host, clock)
         self.gpus = GpuHistory()
-        self._cards, self._ports = CardHistory(), PortHistory()
+        adapters = Adapters()
+        self._cards, self._ports = CardHistory(adapters), PortHistory(adapters)
         self._uptime = math.inf
 
     def readers(self) -> Iterator[Reader]:
@@ -40,9 +42,12 @@ class HealthWatch:
             boot["starting"] = "true"
         if (loaded := self.log.xids.driver_line) and loaded.boot == identifier:
             boot["driver_line"] = str(loaded.sequence)
+        if self.log.error:
+            boot["log"] = "unread"
+        has_amd = any(one.get("vendor") == "amd" for one in facts.instances("accelerator.device"))
         return {
             "health.boot": ok(Feature(attributes=boot)) if boot else ABSENT,
-            "health.log": self.log.section(has_gpu=bool(facts.instances("gpu.pci"))),
+            "health.log": self.log.section(has_gpu=has_amd or bool(facts.instances("gpu.pci"))),
         }
 
     def after_probe(

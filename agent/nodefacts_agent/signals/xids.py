@@ -1,12 +1,14 @@
-"""This boot's Xids, with repeats folded. The master says what they mean, and when each ends."""
+"""This boot's error lines, with repeats folded. The master says what each means."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import IntEnum, auto
 from typing import NamedTuple
 
-from nodefacts_agent.signals.messages import DRIVER_LOADED, Message, log_records
+from nodefacts_agent.signals.messages import DRIVER_LOADED, Key, Message, log_records
 from nodefacts_core.facts.model import Feature
+from nodefacts_core.health.faults import Probed
+from nodefacts_core.health.lines import ENDINGS, LINES
 from nodefacts_core.health.xids import HARMLESS_XIDS, asks_for_reset
 
 # Programs' own errors get half of the room, so that they never push out a fault.
@@ -19,7 +21,7 @@ class News(IntEnum):
     NONE = auto()
     # A fault's line has come again. Such reports are spaced out.
     REPEAT = auto()
-    # A program's error has come for the first time.
+    # It is reported at once, and gives no cause to ask NVML.
     NOTICE = auto()
     # It is reported at once, and a probe follows.
     FAULT = auto()
@@ -34,14 +36,6 @@ class Stamp(NamedTuple):
     age: int
 
 
-class _Key(NamedTuple):
-    kind: str
-    device: str
-    code: int
-    severity: str
-    recovery_action: int | None
-
-
 @dataclass(slots=True)
 class _Event:
     # The words are those of the first line.
@@ -51,12 +45,12 @@ class _Event:
     # When the last line was read, by the steady clock.
     read_at: float
     # What the probes since then have shown: whether the driver has asked for a reset.
-    probed: str = ""
+    probed: Probed = Probed.NOT_YET
 
 
 class Xids:
     def __init__(self) -> None:
-        self._events: dict[_Key, _Event] = {}
+        self._events: dict[Key, _Event] = {}
         self.news = News.NONE
         # This is the line with which the driver was last loaded.
         self.driver_line: Stamp | None = None
@@ -73,9 +67,9 @@ class Xids:
             self.driver_line, self._turning_point = stamp, stamp.sequence
             self.news = max(self.news, News.NOTICE)
             return
-        key = _Key(
-            message.kind, message.device, message.code, message.severity, message.recovery_action
-        )
+        if message.kind in ENDINGS and not self._has_a_line_ended_by(message):
+            return
+        key = message.key
         is_harmless = message.kind == "xid" and message.code in HARMLESS_XIDS
         before = self._events.pop(key, None)
         if before is None and len(self._events) >= _room(is_harmless):
@@ -94,17 +88,25 @@ class Xids:
             self.news = max(self.news, News.NONE if is_repeat else News.NOTICE)
         else:
             self._last_fault = stamp.sequence
-            self.news = max(self.news, News.REPEAT if is_repeat else News.FAULT)
+            urgency = News.FAULT if is_nvidias(message.kind) else News.NOTICE
+            self.news = max(self.news, News.REPEAT if is_repeat else urgency)
+
+    def _has_a_line_ended_by(self, ending: Message) -> bool:
+        return any(
+            key.device == ending.device and LINES[key.kind].ended_by == ending.kind
+            for key in self._events
+            if key.kind in LINES
+        )
 
     def probed(self, actions: Mapping[str, int | None], started: float) -> None:
         """Take in each GPU's recovery action, from a probe that started at the given time."""
         for key, event in self._events.items():
             action = actions.get(key.device)
-            if action is not None and event.read_at <= started and event.probed != "asked":
-                event.probed = "asked" if asks_for_reset(action) else "unasked"
+            if action is not None and event.read_at <= started and event.probed is not Probed.ASKED:
+                event.probed = Probed.ASKED if asks_for_reset(action) else Probed.UNASKED
 
     def feature(self) -> Feature | None:
-        """Return `health.log`, or None if the log has no Xid."""
+        """Return `health.log`, or None if the log has no such line."""
         events = sorted(self._events.values(), key=lambda event: event.first)
         return Feature(instances=[_instance(event) for event in events]) if events else None
 
@@ -114,6 +116,11 @@ class Xids:
         if lines and self.driver_line:
             lines.append((self.driver_line.sequence, "NVRM: loading NVIDIA Kernel Module"))
         return log_records(text for _, text in sorted(lines))
+
+
+def is_nvidias(kind: str) -> bool:
+    """Whether a probe of NVML can tell more about such a line."""
+    return kind in ("xid", "sxid", "nvidia-start", "aer-gpu", "aer-port")
 
 
 def _room(is_harmless: bool) -> int:
@@ -137,6 +144,6 @@ def _instance(event: _Event) -> dict[str, str]:
         "recovery_action": "" if message.recovery_action is None else str(message.recovery_action),
         "boot": event.last.boot,
         "age": str(event.last.age or ""),
-        "probed": event.probed,
+        "probed": event.probed.value,
     }
     return found | {name: value for name, value in optional.items() if value}

@@ -32,6 +32,11 @@ _NAMES = {
     "26b5": "AD102GL [L40]",
     "27b8": "AD104GL [L4]",
 }
+# A guest's DMI names its hypervisor or its cloud with one of these. The last is Azure's.
+_HYPERVISORS = (
+    *("QEMU", "KVM", "KubeVirt", "OpenStack", "Cloud Hypervisor", "Xen", "VMware"),
+    *("Amazon EC2", "Google Compute Engine", "Alibaba Cloud", "Virtual Machine"),
+)
 _CONFIG_BYTES = 256
 _MEMORY_64_BIT = 0x100000
 
@@ -75,13 +80,23 @@ def read_gpus(host: Host) -> Feature:
 
 
 def read_machine(host: Host) -> Feature:
-    if not _is_tegra(host):
-        return read_dmi(host, ("product_name",))
-    tegra = Feature(attributes={"tegra": "true"})
+    kinds = {"tegra": _is_tegra(host), "guest": _is_guest(host)}
+    marks = Feature(attributes={kind: "true" for kind, is_so in kinds.items() if is_so})
     # A board that boots without UEFI has no DMI.
     with suppress(Absent):
-        return read_dmi(host, ("product_name",)).merged(tegra)
-    return tegra
+        return read_dmi(host, ("product_name",)).merged(marks)
+    if not marks.attributes:
+        raise Absent
+    return marks
+
+
+def _is_guest(host: Host) -> bool:
+    with suppress(Absent):
+        dmi = read_dmi(host, ("sys_vendor", "product_name", "bios_vendor")).attributes or {}
+        # EC2 names its bare machines like the others, as in `g5g.metal`.
+        is_metal = ".metal" in dmi.get("product_name", "")
+        return not is_metal and any(text.startswith(_HYPERVISORS) for text in dmi.values())
+    return False
 
 
 def _is_tegra(host: Host) -> bool:

@@ -1,17 +1,14 @@
 """Network interfaces, physical and virtual, and RDMA adapters."""
 
-import re
 from collections.abc import Iterator
+from functools import partial
 
 from nodefacts_agent.host.reader import Host
 from nodefacts_agent.sources import pci
+from nodefacts_agent.sources.adapters import ADAPTERS, INTERFACES, Adapters, Role
 from nodefacts_agent.sources.base import Absent, Reader, single
-from nodefacts_core.facts.devices import is_hardware
 from nodefacts_core.facts.model import Feature
 from nodefacts_core.facts.settings import Settings
-
-INTERFACES = "sys/class/net"
-ADAPTERS = "sys/class/infiniband"
 
 
 def read_interfaces(host: Host, _: Settings) -> dict[str, Feature]:
@@ -34,16 +31,15 @@ def read_interfaces(host: Host, _: Settings) -> dict[str, Feature]:
     }
 
 
-def read_adapters(host: Host) -> Feature:
+def read_ports(adapters: Adapters, host: Host) -> Feature:
     ports = []
     unread: set[str] = set()
-    for name in host.names_if_any(ADAPTERS):
-        folder = f"{ADAPTERS}/{name}"
-        # Virtual functions come and go with pods, and no cable of their own leads to them.
-        if host.link_name(f"{folder}/device/physfn") is not None:
+    for name, _address, role, numbers in adapters.read(host):
+        if role not in (Role.JOBS, Role.SOFTWARE):
             continue
+        folder = f"{ADAPTERS}/{name}"
         guid = (host.optional(f"{folder}/node_guid") or "").replace(":", "").lower()
-        for port in host.names_if_any(f"{folder}/ports"):
+        for port in numbers:
             link = host.values(f"{folder}/ports/{port}", ("link_layer", "state", "rate"), unread)
             # These read `4: ACTIVE` and `400 Gb/sec (4X NDR)`.
             link |= {"state": link["state"].rpartition(" ")[2]} if "state" in link else {}
@@ -54,18 +50,9 @@ def read_adapters(host: Host) -> Feature:
     return Feature(instances=ports, unread=frozenset(unread))
 
 
-def physical_adapters(host: Host) -> Iterator[tuple[str, str]]:
-    """Yield names and PCI addresses. Virtual functions and subfunctions come and go with pods."""
-    for name in filter(is_hardware, host.names_if_any(ADAPTERS)):
-        if not host.link_name(f"{ADAPTERS}/{name}/device/physfn"):
-            address = host.link_name(f"{ADAPTERS}/{name}/device") or ""
-            if not address or re.fullmatch(pci.ADDRESS, address):
-                yield name, address
-
-
-def read_cards(host: Host) -> Feature:
+def read_cards(adapters: Adapters, host: Host) -> Feature:
     cards = []
-    for name, address in physical_adapters(host):
+    for name, address, _role, _ports in adapters.for_jobs(host):
         files = host.values(f"{ADAPTERS}/{name}", ("fw_ver", "board_id", "hca_type"), set())
         card = {"firmware" if file == "fw_ver" else file: text for file, text in files.items()}
         if address and host.exists(f"{pci.DEVICES}/{address}"):
@@ -93,6 +80,8 @@ def readers() -> Iterator[Reader]:
         never_empty=INTERFACES,
         subsystems=("net", "pci", "usb"),
     )
-    yield single("network.infiniband", read_adapters, mount="sys", subsystems=("infiniband",))
-    yield single("network.adapter", read_cards, mount="sys")
+    adapters = Adapters()
+    ports, cards = partial(read_ports, adapters), partial(read_cards, adapters)
+    yield single("network.infiniband", ports, mount="sys", subsystems=("infiniband",))
+    yield single("network.adapter", cards, mount="sys")
     yield single("network.driver", read_driver, mount="sys")

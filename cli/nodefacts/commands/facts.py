@@ -5,16 +5,16 @@ from typing import Any
 import click
 
 from nodefacts import options
-from nodefacts.event_loop import run
-from nodefacts.inputs.machine import open_machine, recorded_annotations
 from nodefacts.inputs.policy import load_policy
+from nodefacts.inputs.reading import read_machine
 from nodefacts.options import MasterFlags, option
 from nodefacts.render.facts import print_facts
+from nodefacts.render.health import unchecked_lines
 from nodefacts.render.terminal import show
-from nodefacts_agent.reading.scanner import Scanner
 from nodefacts_core.base.errors import BadInput, did_you_mean
 from nodefacts_core.facts.catalog import AFFINITY, FEATURES, SOURCES, source_of
 from nodefacts_core.facts.nodefeature import FeaturesJson, features_json, reading_problems
+from nodefacts_core.health.coverage import unchecked
 from nodefacts_core.planning.derive import made_features
 from nodefacts_core.planning.health import health_alone
 
@@ -27,6 +27,7 @@ _MOST = 12
 @click.command()
 @click.argument("features", nargs=-1)
 @options.hardware
+@options.recording
 @option("--node-name", default="", help="The value of the feature system.name.")
 @options.config
 @option("--node", help="In place of a machine: what the master holds for this node.")
@@ -47,7 +48,9 @@ def facts(
     JSON and YAML have the shape of a NodeFeature's spec.features.
     """
     if node and any(hardware.values()):
-        raise BadInput("--node stands for the machine; give it without --root, --gpus and --fake")
+        raise BadInput(
+            "--node stands for the machine; give it without --root, --gpus, --fake and --recording"
+        )
     if node:
         # Imported here, since reading a machine needs neither gRPC nor aiohttp.
         from nodefacts.master_client.queries import held_facts
@@ -60,11 +63,13 @@ def facts(
 
 def _read(node_name: str, config: tuple[Path, ...], hardware: dict[str, Any]) -> FeaturesJson:
     policy = load_policy(config)
-    machine = open_machine(node_name, **hardware)
-    found = run(Scanner(machine).read_everything(policy.settings()))
+    found, annotations = read_machine(node_name, policy.settings(), **hardware)
     for problem in reading_problems(found):
         log.warning("%s", problem)
-    health = health_alone(found, policy, recorded_annotations(machine))
+    if hardware["recording"]:
+        for line in unchecked_lines(unchecked(found)):
+            log.warning("%s", line)
+    health = health_alone(found, policy, annotations)
     found.update(made_features(found, health))
     return features_json(found)
 

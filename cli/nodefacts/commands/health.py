@@ -4,15 +4,13 @@ from typing import Any
 import click
 
 from nodefacts import options
-from nodefacts.event_loop import run
-from nodefacts.inputs.machine import open_machine, recorded_annotations
 from nodefacts.inputs.policy import load_policy
+from nodefacts.inputs.reading import read_machine
 from nodefacts.options import MasterFlags
 from nodefacts.render.health import print_health
 from nodefacts.render.terminal import show
-from nodefacts_agent.reading.scanner import Scanner
 from nodefacts_core.base.errors import BadInput
-from nodefacts_core.facts.accelerators import gpus_of
+from nodefacts_core.facts.nodefeature import reading_problems
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.planning.health import health_alone
 from nodefacts_core.reports.health import HealthView, is_failing, node_health
@@ -21,6 +19,7 @@ from nodefacts_core.reports.health import HealthView, is_failing, node_health
 @click.command()
 @click.argument("node", required=False)
 @options.hardware
+@options.recording
 @options.config
 @options.master
 @options.output
@@ -33,16 +32,19 @@ def health(
 ) -> None:
     """Show hardware faults by device, with the next step for each.
 
-    It asks the master about NODE, or about every node. With --root, --gpus or --fake it reads
-    that machine instead, and needs no cluster. The exit status is 1 if any check fails.
+    It asks the master about NODE, or about every node. With --root, --gpus, --fake or --recording
+    it reads that machine instead, and needs no cluster. The exit status is 1 if any check fails.
 
     \b
     nodefacts health
     nodefacts health --root snapshot.tar.gz
+    nodefacts health --recording nvidia-bug-report.log.gz
     """
     is_local = any(hardware.values())
     if node and is_local:
-        raise BadInput("NODE stands for the machine; give it without --root, --gpus and --fake")
+        raise BadInput(
+            "NODE stands for the machine; give it without --root, --gpus, --fake and --recording"
+        )
     if config and not is_local:
         raise BadInput("the master judges by its own configuration; give --config with --root")
     if is_local:
@@ -59,9 +61,12 @@ def health(
 
 def _read(config: tuple[Path, ...], hardware: dict[str, Any]) -> HealthView:
     policy = load_policy(config)
-    machine = open_machine("", **hardware)
-    facts = run(Scanner(machine).read_everything(policy.settings()))
-    name = str(hardware["fake"] or hardware["root"] or "this machine")
-    notes = [facts["health.log"].reason] if facts["health.log"].reason else []
-    found = health_alone(facts, policy, recorded_annotations(machine))
-    return {"nodes": [node_health(LabelledNode(name), found, notes, len(gpus_of(facts)))]}
+    facts, annotations = read_machine("", policy.settings(), **hardware)
+    files = ", ".join(map(str, hardware["recording"]))
+    name = str(hardware["fake"] or hardware["root"] or files or "this machine")
+    # What is amiss with the GPUs of a live machine is already in their verdict.
+    told = ("health.log", "gpu.device") if files else ("health.log",)
+    problems = [one for one in reading_problems(facts) if one.subject in told]
+    notes = [one.message for one in problems if one.message != facts["gpu.device"].reason]
+    found = health_alone(facts, policy, annotations)
+    return {"nodes": [node_health(LabelledNode(name), found, notes, facts)]}

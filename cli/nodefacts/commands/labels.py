@@ -6,16 +6,16 @@ import click
 
 from nodefacts import options
 from nodefacts.event_loop import run
-from nodefacts.inputs.machine import open_machine, recorded_annotations
 from nodefacts.inputs.policy import load_policy, read_rules, try_out
+from nodefacts.inputs.reading import read_machine
 from nodefacts.options import PATH, MasterFlags, option
 from nodefacts.render.labels import print_labels
 from nodefacts.render.terminal import show
-from nodefacts_agent.reading.scanner import Scanner
 from nodefacts_core.base.errors import BadInput
 from nodefacts_core.config.device_plugin import CONFIG_LABEL, require_choice
 from nodefacts_core.facts.catalog import FEATURES
 from nodefacts_core.facts.nodefeature import parse_facts_file
+from nodefacts_core.health.coverage import unchecked
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.parsing.documents import parse_mapping
 from nodefacts_core.reports.labels import LabelsView
@@ -26,6 +26,7 @@ from nodefacts_runtime.files import read_file
 
 @click.command()
 @options.hardware
+@options.recording
 @option(
     "--facts", type=PATH, help="In place of a machine: the output of `facts`, or a NodeFeature."
 )
@@ -76,7 +77,9 @@ def labels(
     """
     given = [choice for choice in (facts, node, any(hardware.values())) if choice]
     if len(given) > 1:
-        raise BadInput("give one machine: --facts, or --node, or --fake, or --root and --gpus")
+        raise BadInput(
+            "give one machine: --facts, or --node, or --fake, or --recording, or --root and --gpus"
+        )
     if node and (node_name or node_label):
         raise BadInput(
             "--node brings its own name and labels; leave out --node-name and --node-label"
@@ -101,15 +104,17 @@ def labels(
     if facts:
         found, requests = parse_facts_file(parse_mapping(read_file(facts), str(facts)), str(facts))
     else:
-        machine = open_machine(node_name, **hardware)
-        subject = replace(subject, annotations=recorded_annotations(machine))
-        found, requests = run(Scanner(machine).read_everything(policy.settings())), []
+        found, annotations = read_machine(node_name, policy.settings(), **hardware)
+        subject, requests = replace(subject, annotations=annotations), []
     trial = run(try_out(subject, found, policy, requests, files))
     if stable:
         sibling = run(try_out(subject, sibling_of(found), policy, requests, files))
         trial = trial._replace(desired=shared_with(trial.desired, sibling.desired))
     published = {name for request in requests for name in request.features}
-    _finish(trial_view(trial, (found.keys() - FEATURES) | published, explain), output)
+    view = trial_view(trial, (found.keys() - FEATURES) | published, explain)
+    if hardware["recording"]:
+        view["unchecked"] = unchecked(found)
+    _finish(view, output)
 
 
 def _finish(view: LabelsView, output: str) -> NoReturn:

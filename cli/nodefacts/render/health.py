@@ -1,10 +1,11 @@
 """Faults by node and device."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal
 
 from nodefacts.render.terminal import Cell, heading, say, styled, table
+from nodefacts_core.base.tallies import group_by
 from nodefacts_core.base.text import count, some
 from nodefacts_core.health.checks import CHECKS, Clears
 from nodefacts_core.health.life import State
@@ -38,6 +39,8 @@ def print_health(view: HealthView, in_full: bool) -> None:
     if listed:
         say()
     say(_summary(nodes))
+    if unread := [node["name"] for node in nodes if node.get("unchecked")]:
+        say(f"The kernel log is not read on {some(unread)}; `nodefacts health NODE` says more.")
 
 
 def _is_notable(node: NodeHealth) -> bool:
@@ -72,13 +75,26 @@ def _print_node(node: NodeHealth, in_full: bool, first: bool) -> None:
     table((), rows, 2, whole=2)
     for note in node["notes"]:
         say(f"Note: {note}" + ("" if note.endswith("?") else "."), indent=2)
-    if in_full and not rows and not node["notes"]:
-        say("No fault.", indent=2)
-    if in_full and node["baseline"]:
+    if in_full:
+        _print_the_rest(node, is_quiet=not rows and not node["notes"])
+
+
+def _print_the_rest(node: NodeHealth, is_quiet: bool) -> None:
+    unchecked = node.get("unchecked", {})
+    if is_quiet:
+        say("No fault in what was checked." if unchecked else "No fault.", indent=2)
+    for line in unchecked_lines(unchecked):
+        say(line, "dim", indent=2)
+    if node["baseline"]:
         say(f"Baseline: {node['baseline']}.", "dim", indent=2)
-    if in_full and node["conditions"]:
+    if node["conditions"]:
         pairs = ", ".join(f"{name}={status}" for name, status in node["conditions"].items())
         say(f"Conditions: {pairs}.", "dim", indent=2)
+
+
+def unchecked_lines(unchecked: Mapping[str, str]) -> Iterator[str]:
+    for why, checks in group_by(unchecked, unchecked.__getitem__).items():
+        yield f"Not checked, since {why}: {', '.join(checks)}."
 
 
 def _particulars(fault: FaultLine) -> Iterator[str]:
@@ -90,7 +106,8 @@ def _particulars(fault: FaultLine) -> Iterator[str]:
 
 
 def _device(fault: FaultLine) -> str:
-    return f"{fault['component']} {fault['device']}"
+    component, device = fault["component"], fault["device"]
+    return device if device.lower().startswith(component) else f"{component} {device}"
 
 
 def _summary(nodes: Sequence[NodeHealth]) -> str:

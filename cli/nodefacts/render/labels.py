@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from itertools import groupby
 
+from nodefacts.render.health import unchecked_lines
 from nodefacts.render.terminal import Cell, heading, is_narrow, print_warnings, say, styled, table
 from nodefacts_core.base.errors import Problem
 from nodefacts_core.reports.labels import LabelsView, RuleVerdict
@@ -45,6 +46,10 @@ def print_labels(view: LabelsView) -> None:
         table((), [(one["group"], _MEMBERSHIP[one["member"]]) for one in groups], 2, whole=1)
     print_rules(view.get("rules", ()))
     print_problems(view["problems"])
+    if unchecked := view.get("unchecked"):
+        heading("Not recorded")
+        for line in unchecked_lines(unchecked):
+            say(line, indent=2)
 
 
 def print_rules(rules: Sequence[RuleVerdict]) -> None:

@@ -3,6 +3,7 @@
 from collections import Counter
 from enum import StrEnum
 
+from nodefacts_core.facts.devices import is_guest
 from nodefacts_core.facts.memo import Memo, TracedFacts
 from nodefacts_core.facts.model import ABSENT, Facts, Feature, Instance, Section, ok, unknown
 
@@ -53,7 +54,7 @@ def distance(one: Instance, other: Instance, facts: Facts) -> Distance:
         is_direct = max(len(bridges), len(other_bridges)) - shared <= 1
         return Distance.PIX if is_direct else Distance.PXB
     # A hypervisor may pass a real switch on to its guest, but the roots are made up.
-    if facts.attributes("cpu.model").get("hypervisor", "none") != "none":
+    if is_guest(facts):
         return Distance.UNKNOWN
     return Distance.PHB if root == other_root else _across_roots(one, other, facts)
 

@@ -112,13 +112,14 @@ _TABLE = (
             *("sram_threshold_exceeded", "retirement_pending", "retirement_limit_reached"),
             *("slowdown", "slowing", "nvlinks_up", "nvlink_errors", "fabric_health_mask"),
             *("settling", "starting", "link_width", "max_link_width", "pcie_replays"),
+            *("repair_pending", "inforom_corrupt", "fabric_health", "virtualization", "host_link"),
         ),
         is_from_nvml=True,
         most_entries=1024,
     ),
     FeatureSpec(
         name="health.boot",
-        elements=("id", "starting", "driver_line"),
+        elements=("id", "starting", "driver_line", "log"),
         per_node=("id", "driver_line"),
         only_for_rules=_ALL,
         most_entries=100,
@@ -132,12 +133,19 @@ _TABLE = (
         only_for_rules=_ALL,
         most_entries=1024,
     ),
-    _health("pci", ("component", "device", "driver", "link_width", "max_link_width", "aer")),
+    _health(
+        "pci",
+        (
+            *("component", "device", "model", "driver", "pci_path", "role", "link", "aer"),
+            *("link_width", "max_link_width", "link_speed", "max_link_speed", "rdma_function"),
+            *("uplink", "uplink_width", "max_uplink_width", "uplink_speed", "max_uplink_speed"),
+        ),
+    ),
     _health(
         "port",
         (
             *("name", "port", "device", "state", "phys_state", "rate", "link", "settling"),
-            *("flapping", "symbol_errors"),
+            *("flapping", "symbol_errors", "symbol_counter"),
         ),
     ),
     FeatureSpec(name="kernel.config"),

@@ -16,6 +16,19 @@ def is_tegra(facts: Facts) -> bool:
     return facts.attributes("gpu.machine").get("tegra") == "true"
 
 
+def is_recording(facts: Facts) -> bool:
+    """No recording holds these sections. Two are asked, since a source may be turned off."""
+    return any(facts[name].code is Code.NOT_RECORDED for name in ("amd.card", "health.port"))
+
+
+def is_guest(facts: Facts) -> bool:
+    """An Arm processor does not show a hypervisor, and some clouds hide theirs."""
+    return (
+        facts.attributes("cpu.model").get("hypervisor", "none") != "none"
+        or facts.attributes("gpu.machine").get("guest") == "true"
+    )
+
+
 def physical_gpus(facts: Facts) -> list[Instance]:
     return [gpu for gpu in facts.instances("gpu.pci") if gpu.get("virtual_function") != "true"]
 
@@ -33,6 +46,11 @@ def bound_elsewhere(facts: Facts) -> str:
         for card in facts.instances("gpu.pci")
         if not is_for_nvml(card) and not is_vfio_driver(card["driver"])
     )
+
+
+def slot_of(address: str) -> str:
+    """It is equal for the PCI functions of one card."""
+    return address.partition(".")[0]
 
 
 def is_hardware(adapter: str) -> bool:

@@ -66,6 +66,8 @@ class Code(Enum):
     TURNED_OFF = auto()
     # NVML answers and lists no GPU, although PCI has one.
     NO_DEVICES = auto()
+    # The facts come from files that do not hold this section.
+    NOT_RECORDED = auto()
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,7 +90,7 @@ class Section:
     @property
     def is_awaited(self) -> bool:
         """A reading of it is on its way."""
-        return self.pending and self.code not in (Code.NOT_SENT, Code.TURNED_OFF)
+        return self.pending and self.code not in (Code.NOT_SENT, Code.TURNED_OFF, Code.NOT_RECORDED)
 
 
 ABSENT = Section(SectionState.ABSENT)
@@ -102,9 +104,10 @@ def unknown(reason: str, *, pending: bool = False, code: Code | None = None) -> 
     return Section(SectionState.UNKNOWN, reason=reason, pending=pending, code=code)
 
 
-# These two keep their labels as a pending section does, but no reading is on its way.
+# These keep their labels as a pending section does, but no reading is on its way.
 TURNED_OFF = unknown("turned off by core.featureSources", pending=True, code=Code.TURNED_OFF)
 NOT_SENT = unknown("this node's agent is too old to report it", pending=True, code=Code.NOT_SENT)
+NOT_RECORDED = unknown("not recorded", pending=True, code=Code.NOT_RECORDED)
 
 
 class Facts(dict[str, Section]):

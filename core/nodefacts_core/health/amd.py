@@ -9,7 +9,7 @@ from nodefacts_core.health.faults import LONGEST_NAME, Fault, Finding, finding
 from nodefacts_core.health.life import Signal
 from nodefacts_core.health.record import Device
 from nodefacts_core.health.sections import Boot
-from nodefacts_core.health.vendor import Outage, Unreadable, outage_of
+from nodefacts_core.health.vendor import Outage, Unreadable, outage_of, without_driver
 
 
 class AmdHealth:
@@ -30,6 +30,9 @@ class AmdHealth:
         self.is_read_whole = self.unreadable is None
         self.is_driver_unloaded = bool(drivers) and not any(drivers) and not cards
         self.answering: Collection[str] = {card.get("address", "?") for card in cards}
+        self.driverless: Collection[str] = {
+            card.get("address", "?") for card in on_pci if not card.get("driver")
+        }
         self.links: Counts | None = {}
         is_counted = facts["accelerator.device"].state is not SectionState.UNKNOWN
         is_counted = is_counted and MORE not in facts.unread("accelerator.device")
@@ -57,11 +60,27 @@ class AmdHealth:
             if (address := card.get("address", "")) in self.answering
         }
 
-    def faults(self, baseline: Baseline, boot: Boot) -> Iterable[Finding]:
-        return self._findings
+    def faults(self, baseline: Baseline, boot: Boot, worked: Collection[str]) -> Iterable[Finding]:
+        yield from self._findings
+        working = {self._kinds.get(address) for address in self.answering}
+        # With no card that works, the driver itself is away.
+        for address in sorted(self.driverless) if self.answering else ():
+            detail = f"amdgpu has {len(self.answering)} of the GPUs on PCI, and not {address}"
+            lost = finding(AMD, "gpu-lost", address, detail)
+            has_twin = self._kinds[address] in working
+            yield from without_driver(lost, baseline, address in worked, has_twin)
+
+    def works(self, device: str) -> Signal:
+        if device in self.answering:
+            return Signal.CLEAN
+        if self.unreadable and self.unreadable.outage in (Outage.AWAITED, Outage.TURNED_OFF):
+            return Signal.UNREADABLE
+        is_ours = self._present is None or device in self.driverless
+        return Signal.PRESENT if is_ours else Signal.OUT_OF_VIEW
 
     def without_finding(self, fault: Fault) -> Signal:
-        if self.unreadable or fault.device in self._uncounted:
+        is_uncounted = fault.check == "ras-uncorrected" and fault.device in self._uncounted
+        if self.unreadable or is_uncounted:
             return Signal.UNREADABLE
         return Signal.CLEAN if fault.device in self.answering else Signal.OUT_OF_VIEW
 

@@ -62,6 +62,8 @@ class Census:
         # The GPUs that have left the baseline, and the new address of each that another replaces.
         self.dropped: set[str] = set()
         self.moved: dict[str, str] = {}
+        # The ports that the record has, and the baseline has no longer.
+        self.dropped_ports: Collection[str] = ()
         # Another device may be about to take the place of these.
         self.may_be_moved: set[str] = set()
 
@@ -86,6 +88,9 @@ class Census:
         if part in self.unread:
             had = dict.fromkeys(present, 0) | had
             self.unread.remove(part)
+            if self._before.is_accepted:
+                # A person has vouched for the cards that have no driver, so they are given up.
+                known = {a: device for a, device in known.items() if a not in vendor.driverless}
         for address in sorted(present.keys() - had.keys()):
             self._add_gpu(address, had, present, vendor)
         for address in had.keys() & present.keys():
@@ -95,7 +100,7 @@ class Census:
         self._count_links(had, vendor)
         self._store(part, had)
         self.dropped |= known.keys() - had.keys() - self.moved.keys()
-        self._name_gpus(part, present, seen)
+        self._name_gpus(part, present, seen, known)
 
     def _add_gpu(
         self, address: str, had: dict[str, int], present: Collection[str], vendor: VendorHealth
@@ -123,8 +128,14 @@ class Census:
             if up > had.get(address, up) and (is_first or self._has_lasted(part, address, up)):
                 had[address] = up
 
-    def _name_gpus(self, part: str, present: Mapping[str, str], seen: Mapping[str, Device]) -> None:
-        known, devices = self._record.devices.get(part, {}), {}
+    def _name_gpus(
+        self,
+        part: str,
+        present: Mapping[str, str],
+        seen: Mapping[str, Device],
+        known: dict[str, Device],
+    ) -> None:
+        devices = {}
         # Most readings show the cards that the record has, each in its place.
         if seen == known and known.keys() == self._parts[part].keys():
             self.devices[part] = known
@@ -156,7 +167,12 @@ class Census:
         if not ports.is_read:
             self._keep(PORTS)
             return
-        had, known = dict(self._before.ports), self._record.devices.get(PORTS, {})
+        known = self._record.devices.get(PORTS, {})
+        had = {
+            key: rate
+            for key, rate in self._before.ports.items()
+            if key.rpartition("/")[0] not in ports.left_out
+        }
         is_first = PORTS in self.unread
         layers = {key: device.kind for key, device in {**known, **seen}.items()}
         for key, port in ports.listed.items():
@@ -176,6 +192,7 @@ class Census:
         if ports.listed and not ports.is_training:
             self.unread.discard(PORTS)
         self._store(PORTS, had)
+        self.dropped_ports = known.keys() - had.keys()
         self.devices[PORTS] = {
             key: seen.get(key) or known.get(key, _UNKNOWN) for key in self._parts[PORTS]
         }

@@ -8,6 +8,10 @@ class Component(StrEnum):
     GPU = "gpu"
     NVSWITCH = "nvswitch"
     NIC = "nic"
+    # These three only ever warn, since no label stands for them. PCIE is a port of a bridge.
+    MEMORY = "memory"
+    DISK = "disk"
+    PCIE = "pcie"
 
 
 class Level(StrEnum):
@@ -31,6 +35,7 @@ class Clears(StrEnum):
     PORT = "after 10 minutes up, or on `nodefacts accept`"
     RESET = "on a reboot, a reload of the driver, or a reset that the driver has asked for"
     BOOT = "on a reboot"
+    WORKS = "when the card works again, or on a reboot"
     TEN_QUIET_MINUTES = "after 10 quiet minutes"
     QUIET_HOUR = "after a quiet hour"
 
@@ -77,12 +82,29 @@ CHECKS = {
     "recovery-action": Check(_FAIL, Remedy.RESET, Clears.STATE),
     "xid": Check(_FAIL, Remedy.RESET, Clears.RESET),
     "sxid": Check(_FAIL, Remedy.REBOOT, Clears.BOOT),
+    "driver-start": Check(_FAIL, Remedy.REBOOT, Clears.WORKS),
+    "amdgpu-fatal": Check(_FAIL, Remedy.REBOOT, Clears.BOOT),
+    "adapter-fatal": Check(_FAIL, Remedy.REBOOT, Clears.WORKS),
+    "pcie-fatal": Check(_FAIL, Remedy.REBOOT, Clears.BOOT),
+    "memory-uncorrected": Check(
+        _WARN, Remedy.INSPECT, Clears.BOOT, "find the module in the kernel log or the BMC's"
+    ),
+    "disk-error": Check(
+        _WARN, Remedy.INSPECT, Clears.BOOT, "see `nvme smart-log` and the kernel log"
+    ),
     "remap-pending": Check(
         _FAIL,
         Remedy.RESET,
         Clears.STATE,
         flag="remap_pending",
         words="a bad row of memory waits to be remapped",
+    ),
+    "repair-pending": Check(
+        _FAIL,
+        Remedy.RESET,
+        Clears.STATE,
+        flag="repair_pending",
+        words="a bad memory channel or TPC waits to be repaired",
     ),
     "remap-failure": Check(
         _FAIL,
@@ -106,7 +128,8 @@ CHECKS = {
         flag="ecc_uncorrected",
         words="its memory has had an uncorrectable ECC error",
     ),
-    "ras-uncorrected": Check(_FAIL, Remedy.RESET, Clears.STATE),
+    # The count is the driver's running total, which no reset of the GPU clears.
+    "ras-uncorrected": Check(_FAIL, Remedy.REBOOT, Clears.STATE),
     "sram-threshold": Check(
         _FAIL,
         Remedy.REPLACE,
@@ -136,6 +159,14 @@ CHECKS = {
         flag="retirement_pending",
         words="a bad page of memory waits to be retired",
     ),
+    "inforom": Check(
+        _WARN,
+        Remedy.INSPECT,
+        Clears.STATE,
+        "ask the vendor to flash it again",
+        flag="inforom_corrupt",
+        words="its infoROM is corrupt",
+    ),
     "slowdown": Check(
         _WARN, Remedy.INSPECT, Clears.STATE, "check the node's cooling and power", keeps_detail=True
     ),
@@ -163,6 +194,7 @@ CHECKS = {
         words="its PCIe link repeats more packets than the standard allows",
     ),
     "pcie-width": Check(_WARN, Remedy.INSPECT, Clears.STATE, _RESEAT),
+    "pcie-speed": Check(_WARN, Remedy.INSPECT, Clears.STATE, _RESEAT),
     "pcie-aer": Check(_WARN, Remedy.INSPECT, Clears.BOOT, "look for AER in the kernel log"),
     "port-down": Check(
         _FAIL,

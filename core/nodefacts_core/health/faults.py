@@ -26,6 +26,8 @@ LOG, PCI, PORTS = "log", "pci", "ports"
 NO_LINE = -1
 LONGEST_NAME = 48
 _LONGEST_DETAIL = 240
+# The checks whose lines of the log are NVIDIA's numbered ones.
+_NUMBERED = ("xid", "sxid", "recovery-action")
 # It is the API server's Unix time. The limit keeps an edited record within the calendar.
 Time = Annotated[int, msgspec.Meta(ge=0, le=2**36)]
 
@@ -79,7 +81,7 @@ class Fault(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
     @property
     def identity(self) -> tuple[str, str, str]:
         """It is equal for what people see as one fault, as for the several lines of one Xid."""
-        if self.source != LOG:
+        if self.source != LOG or self.check not in _NUMBERED:
             return self.device, self.check, self.subject
         return self.device, self.check, "" if self.check == "recovery-action" else str(self.code)
 
@@ -93,13 +95,17 @@ class Fault(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
     def next_step(self) -> str:
         if self.state is State.FADED:
             return "reset the GPU when it is next idle"
-        if self.level is Level.WARN and self.check in ("xid", "sxid", "recovery-action"):
+        if self.level is Level.WARN and self.check in _NUMBERED:
             return NEXT_STEPS[Remedy.INSPECT]
+        if self.level is Level.WARN and self.check in ("gpu-lost", "pcie-fatal"):
+            return "see the kernel log"
         return CHECKS[self.check].advice or NEXT_STEPS[self.remedy]
 
     @property
     def clears(self) -> Clears:
         if self.check == "xid" and self.remedy is not Remedy.RESET:
+            return Clears.BOOT
+        if self.source == LOG and self.check == "ras-uncorrected":
             return Clears.BOOT
         return CHECKS[self.check].clears
 
@@ -165,7 +171,7 @@ class Tuning:
     def level_of(self, fault: Fault) -> Level:
         if fault.check in self.disabled_checks or fault.source in self.disabled_vendors:
             return Level.IGNORE
-        is_xid = fault.source == LOG and fault.check != "sxid"
+        is_xid = fault.source == LOG and fault.check in ("xid", "recovery-action")
         level = self.xid_levels.get(fault.code, fault.level) if is_xid else fault.level
         return Level.WARN if fault.state is State.FADED and level is Level.FAIL else level
 

@@ -1,18 +1,18 @@
 """The faults from the kernel log. A line opens a fault once, and the record then keeps it."""
 
-import re
 from collections.abc import Collection, Iterable, Sequence
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from nodefacts_core.health.checks import Component, Remedy
-from nodefacts_core.health.faults import LOG, NO_LINE, Fault, Key, Probed, Tuning, finding
+from nodefacts_core.health.checks import Clears, Remedy
+from nodefacts_core.health.faults import NO_LINE, Fault, Probed, Tuning
 from nodefacts_core.health.life import Signal, State, next_state
-from nodefacts_core.health.nvidia import Answer, NvidiaHealth
+from nodefacts_core.health.logged import Logged, ends, faults_in
+from nodefacts_core.health.nvidia import Answer
+from nodefacts_core.health.reading import Reading
 from nodefacts_core.health.sections import Boot, LogEvent
-from nodefacts_core.health.waits import Timers
-from nodefacts_core.health.xids import asks_for_reset, grade_sxid, grade_xid, recovery_action
+from nodefacts_core.health.waits import Timers, Wait
+from nodefacts_core.health.xids import asks_for_reset
 
 # An Xid for which the driver has never asked for a reset only warns after this many quiet seconds.
 FADES_AFTER = 1800
@@ -20,15 +20,6 @@ FADES_AFTER = 1800
 _NOTED_EVERY = 60
 # A master that sees an acceptance this soon takes the lines that it has for older than that.
 _PROMPT = 10
-# This is what comes before a message's own words.
-_LEAD = re.compile(r"^(?:.*?Xid \([^)]*\): [0-9]+,? ?|NVRM: )")
-
-
-class _Lines(NamedTuple):
-    """The fault that some lines stand for, and the latest of their events."""
-
-    fault: Fault
-    latest: LogEvent
 
 
 class LogJudge:
@@ -38,12 +29,12 @@ class LogJudge:
         self,
         events: Sequence[LogEvent] | None,
         boot: Boot,
-        driver: NvidiaHealth,
+        reading: Reading,
         timers: Timers,
         judged: int,
     ) -> None:
         self._is_read, self._events = events is not None, events or ()
-        self._boot, self._driver, self._timers = boot, driver, timers
+        self._boot, self._reading, self._timers = boot, reading, timers
         # Without a boot id, a log that has begun again is the only sign of a reboot.
         if self._is_read and not boot.id and all(event.last < judged for event in self._events):
             judged = NO_LINE
@@ -51,7 +42,10 @@ class LogJudge:
         self._actions = [event for event in self._events if event.recovery_action is not None]
 
     def advance(self, known: Collection[Fault], tuning: Tuning) -> list[Fault]:
-        recorded, logged = {fault.key: fault for fault in known}, _by_fault(self._events)
+        recorded, logged = (
+            {fault.key: fault for fault in known},
+            faults_in(self._events, self._reading),
+        )
         faults = []
         for key in dict.fromkeys((*recorded, *logged)):
             before, lines = recorded.get(key), logged.get(key)
@@ -72,7 +66,7 @@ class LogJudge:
     def _is_new(self, event: LogEvent) -> bool:
         return event.last > self._judged_before if event.is_numbered else not event.may_be_mended
 
-    def _after_acceptance(self, accepted: Fault, lines: _Lines | None) -> Fault:
+    def _after_acceptance(self, accepted: Fault, lines: Logged | None) -> Fault:
         closed = replace(accepted, state=State.CLOSED)
         if lines is None or lines.latest.last <= accepted.line:
             return closed
@@ -81,8 +75,8 @@ class LogJudge:
             return replace(closed, line=lines.latest.last)
         return self._stepped(replace(closed, since=self._timers.now), lines)
 
-    def _stepped(self, before: Fault, lines: _Lines | None) -> Fault:
-        event, answer = lines and lines.latest, self._driver.answer(before.device)
+    def _stepped(self, before: Fault, lines: Logged | None) -> Fault:
+        event, answer = lines and lines.latest, self._reading.nvidia.answer(before.device)
         fault, is_repeat = before, False
         if event and event.last > before.line:
             is_repeat = True
@@ -101,6 +95,8 @@ class LogJudge:
     def _signal(self, fault: Fault, event: LogEvent | None, answer: Answer, is_new: bool) -> Signal:
         if self._is_repaired(fault, event, answer):
             return Signal.REPAIRED
+        if fault.clears is Clears.WORKS:
+            return self._until_it_works(fault)
         if fault.remedy is not Remedy.RESET or answer in (Answer.RESET, Answer.UNSUPPORTED):
             return Signal.PRESENT
         if answer is Answer.UNLOADED and fault.state is not State.CLOSED:
@@ -111,6 +107,19 @@ class LogJudge:
         if answer is Answer.NO_RESET:
             return self._unasked(fault)
         return self._unanswered(fault, answer, is_new)
+
+    def _until_it_works(self, fault: Fault) -> Signal:
+        reading = self._reading
+        of_gpus = {"nvidia-start": reading.nvidia.works, "amdgpu-start": reading.amd.works}
+        signal = of_gpus.get(fault.subject, reading.ports.works)(fault.device)
+        is_undecided = fault.state in (State.CLOSED, State.SUSPECTED)
+        if signal is Signal.UNREADABLE and is_undecided:
+            return Signal.PASSING
+        if signal is not Signal.CLEAN:
+            return signal
+        # A line is reported at once, so the reading beside it may be from before the failure.
+        is_stale = is_undecided and not self._timers.is_over(Wait.POLL, fault.quiet_since)
+        return Signal.PASSING if is_stale else Signal.REPAIRED
 
     def _unanswered(self, fault: Fault, answer: Answer, is_new: bool) -> Signal:
         """Judges an Xid that calls for a reset while the driver says nothing of its GPU."""
@@ -133,6 +142,10 @@ class LogJudge:
         if self._is_read and not self._boot.id and event is None:
             return True
         if fault.remedy is Remedy.RESET and self._is_reset(fault, answer):
+            return True
+        if fault.subject == "nvidia-start" and self._boot.driver_line > fault.line:
+            return True
+        if any(ends(later, fault) for later in self._events if later.last > fault.line):
             return True
         if fault.check != "recovery-action":
             return False
@@ -173,37 +186,3 @@ def _last_request_ended(actions: Iterable[LogEvent], answer: Answer) -> int:
         if was_reset_asked and (action.recovery_action == 0 or is_followed):
             ended = action.last
     return ended
-
-
-def _by_fault(events: Iterable[LogEvent]) -> dict[Key, _Lines]:
-    """One error may be logged in several kinds of line. The first of them gives the words."""
-    found: dict[Key, _Lines] = {}
-    for event in sorted(events, key=lambda event: event.first):
-        if event.kind not in ("xid", "sxid") or event.recovery_action == 0:
-            continue
-        fault = _fault_of(event)
-        lines = found.setdefault(fault.key, _Lines(fault, event))
-        if event.last > lines.latest.last:
-            found[fault.key] = lines._replace(latest=event)
-    return found
-
-
-def _fault_of(event: LogEvent) -> Fault:
-    component, name = Component.GPU, "Xid"
-    if event.kind == "sxid":
-        component, name = Component.NVSWITCH, "SXid"
-        check, grade = "sxid", grade_sxid(event.code, event.severity)
-    elif event.recovery_action is None:
-        check, grade = "xid", grade_xid(event.code, event.severity)
-    else:
-        check, grade = "recovery-action", recovery_action(event.recovery_action).grade
-    words = _LEAD.sub("", event.text[:300]).rstrip(".")
-    detail = f"{name} {event.code}: {words}" if words else f"{name} {event.code}"
-    return replace(
-        finding(LOG, check, event.device, detail).fault,
-        component=component,
-        subject=str(event.recovery_action or grade.level.value),
-        level=grade.level,
-        remedy=grade.remedy,
-        code=event.code,
-    )

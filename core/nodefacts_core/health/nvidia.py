@@ -3,7 +3,13 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from enum import Enum, auto
 
-from nodefacts_core.facts.devices import bound_elsewhere, is_for_nvml, is_tegra, physical_gpus
+from nodefacts_core.facts.devices import (
+    bound_elsewhere,
+    is_for_nvml,
+    is_recording,
+    is_tegra,
+    physical_gpus,
+)
 from nodefacts_core.facts.model import MORE, Code, Facts, Instance, Section, SectionState
 from nodefacts_core.health.baseline import NVIDIA, Baseline, Counts
 from nodefacts_core.health.checks import CHECKS, Remedy
@@ -12,11 +18,13 @@ from nodefacts_core.health.life import Signal
 from nodefacts_core.health.nvlink import Links, fabric_faults, is_joining
 from nodefacts_core.health.record import Device
 from nodefacts_core.health.sections import Boot, GpuState, gpu_name, gpu_states
-from nodefacts_core.health.vendor import Outage, Unreadable
+from nodefacts_core.health.vendor import Outage, Unreadable, without_driver
 from nodefacts_core.health.waits import Wait
 from nodefacts_core.health.xids import asks_for_reset, recovery_action
 
 _SLOWDOWNS = {"thermal": "heat", "power-brake": "the power brake"}
+# Every whole output of `nvidia-smi -q` has these, though perhaps as "not supported".
+_ALWAYS_RECORDED = ("ecc_uncorrected", "retirement_pending", "slowing")
 _PAUSED = Unreadable(Outage.AWAITED, "the GPU Operator has paused NVML on this node")
 
 
@@ -42,16 +50,20 @@ class NvidiaHealth:
         nvml, cards = facts["gpu.device"], physical_gpus(facts)
         for_nvml = [card for card in cards if is_for_nvml(card)]
         is_listed = any(facts.instances(name) for name in ("gpu.pci", "gpu.device", "gpu.lost"))
-        self.has_gpus = is_listed or is_tegra(facts)
+        self.has_gpus = is_listed or is_tegra(facts) or is_recording(facts)
         self.unreadable = _unreadable(nvml, is_paused, is_needed=bool(for_nvml))
+        self._is_recording = is_recording(facts)
         self._is_first_probe = nvml.is_awaited and not is_paused
-        self._unbound = {card.get("address", "?") for card in cards if not card.get("driver")}
+        self.driverless: Collection[str] = {
+            card.get("address", "?") for card in cards if not card.get("driver")
+        }
+        self._elsewhere = {card.get("address") for card in cards if card not in for_nvml}
 
         listed = () if self.unreadable else facts.instances("gpu.device")
         self._names = {gpu.get("index"): gpu_name(gpu) for gpu in listed}
         self.answering: Collection[str] = set(self._names.values())
         self.model = min((gpu.get("name", "")[:100] for gpu in listed), default="")
-        self.is_driver_unloaded = not listed and 0 < len(self._unbound) == len(for_nvml)
+        self.is_driver_unloaded = not listed and 0 < len(self.driverless) == len(for_nvml)
         self._lost = [] if self.unreadable else list(lost_gpus(facts))
 
         self._are_states_read = not self.unreadable and (
@@ -63,7 +75,8 @@ class NvidiaHealth:
         self._is_fabric_unread = MORE in facts.unread("gpu.fabric")
         self.is_read_whole = self._are_states_read and not self._do_calls_fail
         self._state_faults = [one for gpu in self.states.values() for one in _state_faults(gpu)]
-        self._fabric_faults = [(g, one) for g in self.states.values() for one in fabric_faults(g)]
+        self._fabric_faults = list(fabric_faults(self.states.values(), has_switches))
+        self.is_read_in_part = not facts.unread("gpu.state").isdisjoint(_ALWAYS_RECORDED)
 
         # A GPU that is passed through may take the switches, or the far end of a bridge, with it.
         self._links = Links(self.states.values() if for_nvml == cards else (), has_switches)
@@ -101,15 +114,20 @@ class NvidiaHealth:
             if (name := self._names.get(gpu.get("index")))
         }
 
-    def faults(self, baseline: Baseline, boot: Boot) -> Iterable[Finding]:
+    def faults(self, baseline: Baseline, boot: Boot, worked: Collection[str]) -> Iterable[Finding]:
+        had, working = baseline.of(NVIDIA), {self._kinds.get(name) for name in self.answering}
         for lost in self._lost:
-            # A card passes through having no driver on its way to vfio. A virtual function looks
-            # like a new card until its link to the physical one is there.
-            is_new = lost.fault.device not in baseline.of(NVIDIA)
-            if lost.fault.wait is Wait.NONE or lost.fault.device in self._unbound or is_new:
-                yield lost
-            else:
+            device = lost.fault.device
+            if device in self.driverless and lost.fault.wait is not Wait.NONE:
+                has_worked = device in worked or bool(had.get(device))
+                yield from without_driver(
+                    lost, baseline, has_worked, self._kinds[device] in working
+                )
+            elif device in had:
                 yield lost.changed(wait=Wait.NONE)
+            else:
+                # A virtual function looks like a new card until its link to the real one is there.
+                yield lost
         yield from self._state_faults
         for gpu, found in (*self._links.faults(baseline), *self._fabric_faults):
             yield self._allowing_for_training(found, gpu, boot)
@@ -122,7 +140,7 @@ class NvidiaHealth:
         if gpu.is_training:
             return Finding(found.changed(wait=Wait.TRAINING).fault, Weight.TRAINING)
         # A card that has no driver takes the far ends of its links down with it.
-        if self._unbound and found.fault.wait is Wait.POLL:
+        if self.driverless and found.fault.wait is Wait.POLL:
             return found.changed(wait=Wait.CONFIRM)
         return found
 
@@ -165,12 +183,27 @@ class NvidiaHealth:
                 # NVML may give no remapped rows under MIG, and a reset does not mend these.
                 return gpu.has_mig and check in ("remap-failure", "remap-limit")
 
+    def works(self, device: str) -> Signal:
+        if device in self.answering:
+            return Signal.CLEAN
+        if device in self._elsewhere:
+            return Signal.OUT_OF_VIEW
+        if self.is_driver_unloaded:
+            return Signal.NO_DRIVER
+        if self.unreadable and self.unreadable.outage in (Outage.AWAITED, Outage.TURNED_OFF):
+            return Signal.UNREADABLE
+        return Signal.PRESENT
+
     def answer(self, device: str) -> Answer:
+        # No later probe can say more of a recording, so what its log says stands.
+        gpu = self.states.get(device)
+        if self._is_recording and (gpu is None or gpu.recovery_action is None):
+            return Answer.UNSUPPORTED
         if self.is_driver_unloaded:
             return Answer.UNLOADED
         if self.unreadable and self.unreadable.outage is Outage.FAILED:
             return Answer.FAILS
-        if (gpu := self.states.get(device)) is None:
+        if gpu is None:
             return Answer.AWAITED if self._is_first_probe else Answer.NOT_ASKED
         if gpu.recovery_action is None:
             return Answer.FAILS if self._do_calls_fail else Answer.UNSUPPORTED
@@ -180,6 +213,8 @@ class NvidiaHealth:
 def _unreadable(nvml: Section, is_paused: bool, is_needed: bool) -> Unreadable | None:
     if nvml.code is Code.TURNED_OFF:
         return Unreadable(Outage.TURNED_OFF, nvml.reason)
+    if nvml.code is Code.NOT_RECORDED:
+        return Unreadable(Outage.NOT_RECORDED, "the output of `nvidia-smi -q` is not recorded")
     if is_paused:
         return _PAUSED
     if nvml.pending:
@@ -193,14 +228,19 @@ def _unreadable(nvml: Section, is_paused: bool, is_needed: bool) -> Unreadable |
 
 def lost_gpus(facts: Facts) -> Iterator[Finding]:
     """Finds those on PCI, or in NVML's count, that NVML cannot reach. NVML must have answered."""
-    expected = [gpu.get("address", "?") for gpu in physical_gpus(facts) if is_for_nvml(gpu)]
+    # NVML counts only the cards that have its driver, so those come first.
+    cards = sorted(filter(is_for_nvml, physical_gpus(facts)), key=lambda gpu: not gpu.get("driver"))
+    expected = [gpu.get("address", "?") for gpu in cards]
     seen, lost = facts.instances("gpu.device"), facts.instances("gpu.lost")
     known = {gpu.get("pci_address") for gpu in seen}
     # NVML gives no address for a lost GPU, but it counts them in the order of their addresses.
     unseen = [address for address in expected if address not in known]
     if not known <= set(expected):
         unseen = []
-    for number in range(max(len(lost), len(expected) - len(seen))):
+    # A recording may hold only some of the GPUs that NVML has listed.
+    is_partial = facts["gpu.device"].state is SectionState.OK and MORE in facts.unread("gpu.device")
+    unlisted_gpus = 0 if is_partial else len(expected) - len(seen)
+    for number in range(max(len(lost), unlisted_gpus)):
         address = unseen[number] if number < len(unseen) else ""
         if number < len(lost):
             yield _lost(lost[number], address)

@@ -1,17 +1,23 @@
 """NVLinks and their fabric. A GPU is set against its own past and its peers, never its maximum."""
 
-from collections import Counter
 from collections.abc import Collection, Iterator
+from statistics import mode
 
 from nodefacts_core.health.baseline import NVIDIA, Baseline
 from nodefacts_core.health.checks import Level
 from nodefacts_core.health.faults import Finding, Weight, finding
-from nodefacts_core.health.sections import GpuState
+from nodefacts_core.health.sections import Fabric, GpuState
 from nodefacts_core.health.waits import Wait
 
 # These are fields of two bits in the fabric's health mask, by their shift. 1 is true, 2 is false.
 _LASTING = {0: "its bandwidth is degraded", 4: "a route is unhealthy"}
+# These two are true at 2. They are of the rack's management, and the GPU may still run jobs.
+_NOTICES = {12: "it has no partition", 14: "the fabric manager is disconnected"}
 _RECOVERIES = {2: "its routes are being recovered", 6: "it is recovering from an access timeout"}
+# Cards with two kinds of bridge differ by a whole bridge, which has at least this many links.
+_LINKS_OF_A_BRIDGE = 4
+# A guest may get half of a mesh of eight GPUs with six links each. It then sees 4, 4, 5 and 5.
+_HALF_A_MESH, _LINKS_IN_A_MESH = 4, 6
 
 
 def is_joining(gpu: GpuState) -> bool:
@@ -30,21 +36,28 @@ class Links:
             gpus = ()
         self._gpus = [gpu for gpu in gpus if gpu.nvlinks is not None and not gpu.has_mig]
         self.up = {gpu.device: gpu.nvlinks or 0 for gpu in self._gpus}
-        sizes = Counter(gpu.model for gpu in self._gpus)
-        alike = Counter((gpu.model, self.up[gpu.device]) for gpu in self._gpus)
-        # This is the number of links that more than half of a model's GPUs have.
-        self._usual = {model: up for (model, up), size in alike.items() if size > sizes[model] / 2}
+
+    def _expected_by_twins(self, gpu: GpuState) -> int:
+        """Returns the links that the like GPUs of the node show that this one should have."""
+        twins = [self.up[twin.device] for twin in self._gpus if twin.model == gpu.model]
+        best = max(twins)
+        is_half_a_mesh = len(twins) <= _HALF_A_MESH and best <= _LINKS_IN_A_MESH
+        is_no_other_bridge = best - self.up[gpu.device] < _LINKS_OF_A_BRIDGE
+        if self._has_switches or (is_no_other_bridge and not is_half_a_mesh):
+            return best
+        usual = mode(twins)
+        return usual if twins.count(usual) > len(twins) / 2 else 0
 
     def faults(self, baseline: Baseline) -> Iterator[tuple[GpuState, Finding]]:
-        remembered, usual = baseline.of(NVIDIA), {} if baseline.is_accepted else self._usual
+        remembered = baseline.of(NVIDIA)
         for gpu in self._gpus:
             up, had = self.up[gpu.device], remembered.get(gpu.device, 0)
-            peers_have = usual.get(gpu.model, 0)
+            peers_have = 0 if baseline.is_accepted else self._expected_by_twins(gpu)
             if up < had:
                 detail = f"{up} of the {had} NVLinks that it once had are up"
             # Where there are no switches, a card without any link just has no bridge.
             elif up < peers_have and (up > 0 or self._has_switches):
-                detail = f"{up} NVLinks are up, and {peers_have} on most of the node's GPUs"
+                detail = f"{up} NVLinks are up, and {peers_have} on like GPUs of the node"
             else:
                 continue
             weight = Weight.HINT if is_joining(gpu) else Weight.FIRM
@@ -52,31 +65,62 @@ class Links:
             yield gpu, found.changed(wait=Wait.POLL)
 
 
-def fabric_faults(gpu: GpuState) -> Iterator[Finding]:
-    def found(detail: str) -> Finding:
-        return finding(NVIDIA, "fabric", gpu.device, detail).changed(wait=Wait.POLL)
+def fabric_faults(
+    gpus: Collection[GpuState], has_switches: bool
+) -> Iterator[tuple[GpuState, Finding]]:
+    joined = (gpu.fabric for gpu in gpus if gpu.fabric and gpu.fabric.state == "completed")
+    has_fabric = has_switches or any(fabric.status == "SUCCESS" for fabric in joined)
+    for gpu in gpus:
+        if gpu.fabric is None:
+            continue
+        if gpu.fabric.state == "completed" and gpu.fabric.status == "SUCCESS":
+            yield from ((gpu, found) for found in _inside_the_fabric(gpu.device, gpu.fabric))
+        elif found := _outside_the_fabric(gpu, gpu.fabric, has_fabric):
+            yield gpu, found
 
-    def complaints(fields: dict[int, str]) -> list[str]:
-        return [words for shift, words in fields.items() if (mask >> shift) & 3 == 1]
 
-    if gpu.fabric is None:
-        return
-    state, status, mask = gpu.fabric
-    if state == "not-started":
-        yield found("it has not begun to join the NVLink fabric")
-    elif state == "in-progress":
-        joining = found("it is still joining the NVLink fabric")
-        yield joining.changed(subject="joining", level=Level.WARN)
-    elif state == "completed" and status not in ("SUCCESS", "NOT_SUPPORTED"):
-        yield found(f"joining the NVLink fabric failed with {status}")
-    elif state == "completed":
-        lasting = complaints(_LASTING)
-        # 0 is "not supported", 1 is "none", and each higher number is a kind of mistake.
-        if (mask >> 8) & 0xF > 1:
-            lasting.append("it is configured wrongly")
-        if lasting:
-            yield found(f"in the NVLink fabric, {' and '.join(lasting)}")
-        # The fabric does this by itself, on every GPU of a rack at once.
-        if recoveries := complaints(_RECOVERIES):
-            recovering = found(f"in the NVLink fabric, {' and '.join(recoveries)}")
-            yield recovering.changed(subject="recovery", wait=Wait.TRAINING)
+def _fabric_finding(device: str, detail: str) -> Finding:
+    return finding(NVIDIA, "fabric", device, detail).changed(wait=Wait.POLL)
+
+
+def _outside_the_fabric(gpu: GpuState, fabric: Fabric, has_fabric: bool) -> Finding | None:
+    # The driver suspends the joining of a GPU with MIG, which needs no fabric.
+    if fabric.state == "not-started" and not gpu.has_mig:
+        return _fabric_finding(gpu.device, "it has not begun to join the NVLink fabric")
+    if fabric.state == "in-progress" and not gpu.has_mig:
+        detail = "it is still joining the NVLink fabric, so CUDA cannot start on it"
+        return _fabric_finding(gpu.device, detail).changed(subject="joining")
+    if fabric.state != "completed":
+        return None
+    if fabric.status != "NOT_SUPPORTED":
+        return _fabric_finding(gpu.device, f"joining the NVLink fabric failed with {fabric.status}")
+    # The driver says this of a degraded GPU. It fails where something shows that a fabric exists.
+    found = _fabric_finding(gpu.device, "the driver has left it out of the NVLink fabric")
+    return found if has_fabric else found.changed(level=Level.WARN)
+
+
+def _inside_the_fabric(device: str, fabric: Fabric) -> Iterator[Finding]:
+    def complaints(fields: dict[int, str], value: int) -> list[str]:
+        mask = fabric.health_mask
+        return [words for shift, words in fields.items() if (mask >> shift) & 3 == value]
+
+    def found(words: list[str]) -> Finding:
+        return _fabric_finding(device, f"in the NVLink fabric, {' and '.join(words)}")
+
+    lasting, recoveries = complaints(_LASTING, 1), complaints(_RECOVERIES, 1)
+    notices = complaints(_NOTICES, 2)
+    # 0 is "not supported", 1 is "none", and each higher number is a kind of mistake.
+    if (fabric.health_mask >> 8) & 0xF > 1:
+        lasting.append("it is configured wrongly")
+    # The summary only counts where the mask does not say what is behind it.
+    if fabric.health == "unhealthy" and not (lasting or recoveries or notices):
+        lasting.append("the driver calls it unhealthy")
+    if fabric.health == "limited" and not (lasting or recoveries):
+        notices.append("its capacity is limited")
+    if lasting:
+        yield found(lasting)
+    # The fabric does this by itself, on every GPU of a rack at once.
+    if recoveries:
+        yield found(recoveries).changed(subject="recovery", wait=Wait.TRAINING)
+    if notices:
+        yield found(notices).changed(subject="notice", level=Level.WARN)

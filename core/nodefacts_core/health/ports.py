@@ -1,23 +1,26 @@
-"""Faults of RDMA ports. Only a port that has been up can be down: others may have no cable."""
+"""Faults of RDMA ports. A port that was never up and has no signal may just have no cable."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 
+from nodefacts_core.base.text import count
 from nodefacts_core.facts.catalog import is_vfio_driver
+from nodefacts_core.facts.devices import slot_of
 from nodefacts_core.facts.model import MORE, Facts, SectionState
-from nodefacts_core.health.baseline import Counts
-from nodefacts_core.health.checks import CHECKS, Component
+from nodefacts_core.health.baseline import Baseline, Counts
+from nodefacts_core.health.checks import CHECKS, Component, Level
 from nodefacts_core.health.faults import LONGEST_NAME, PORTS, Fault, Finding, Weight, finding
 from nodefacts_core.health.life import Signal
 from nodefacts_core.health.record import Device
-from nodefacts_core.health.sections import Boot, Card, Link, Port, ports_of
-from nodefacts_core.health.vendor import Unreadable, outage_of
+from nodefacts_core.health.sections import Boot, Card, Link, Port, RdmaFunction, ports_of
+from nodefacts_core.health.vendor import Outage, Unreadable, outage_of
 from nodefacts_core.health.waits import Wait
 
 
 class PortsHealth:
     """One reading of a node's ports. Like nodes share it."""
 
-    def __init__(self, facts: Facts, cards: Mapping[str, Card]) -> None:
+    def __init__(self, facts: Facts, cards: Mapping[str, Card], is_guest: bool) -> None:
         section = facts["health.port"]
         self.has_ports = bool(facts.instances("health.port"))
         self.is_read = section.state is not SectionState.UNKNOWN
@@ -27,7 +30,10 @@ class PortsHealth:
         if section.state is not SectionState.OK:
             why = section.reason or "the host shows no RDMA adapter now"
             self.unreadable = Unreadable(outage_of(section), why)
-        self._cards = cards
+        self._cards, self._is_guest = cards, is_guest
+        # The adapters that have a port now, and those that serve no job.
+        self._working = {port.device for port in self.listed.values()}
+        self.left_out = {device for device, card in cards.items() if card.has_other_role}
         self._are_cards_known = facts["health.pci"].state is SectionState.OK
         self._are_cards_known &= MORE not in facts.unread("health.pci")
 
@@ -43,20 +49,19 @@ class PortsHealth:
             if (link := by_name.get((port.adapter, port.number)))
         }
 
-    def faults(self, had: Counts, boot: Boot, may_be_moved: Collection[str]) -> Iterator[Finding]:
+    def faults(
+        self, baseline: Baseline, boot: Boot, may_be_moved: Collection[str]
+    ) -> Iterator[Finding]:
         """`may_be_moved` names the ports for which another has come up, and has yet to last."""
         if not self.is_read:
             return
-        for key, rate in had.items():
-            if port := self.listed.get(key):
-                found = _against_the_past(port, rate)
-            else:
-                found = self._unlisted(key)
-            if found and (self.is_training or boot.is_starting):
+        for found in (*self._of_baseline(baseline.ports), *self._never_seen_up(baseline)):
+            key = f"{found.fault.device}/{found.fault.subject}"
+            if self.is_training or boot.is_starting:
                 yield found._replace(weight=Weight.HINT)
-            elif found and key in may_be_moved and found.fault.check != "port-down":
+            elif key in may_be_moved and found.fault.wait is Wait.NONE:
                 yield found.changed(wait=Wait.CONFIRM)
-            elif found:
+            else:
                 yield found
         for port in self.listed.values():
             for check, is_raised in port.flags.items():
@@ -64,12 +69,31 @@ class PortsHealth:
                     detail = f"{port.title} {CHECKS[check].words}"
                     yield _finding(check, port.device, port.number, detail)
 
-    def without_finding(self, fault: Fault, had: Counts) -> Signal:
-        key = f"{fault.device}/{fault.subject}"
+    def works(self, device: str) -> Signal:
+        """Says whether a card works of which its driver has logged a failure. PRESENT is a no."""
+        card = self._cards.get(device)
+        if self.unreadable and self.unreadable.outage is Outage.NOT_RECORDED:
+            return Signal.PRESENT
+        if not (self.is_read and self._are_cards_known):
+            return Signal.UNREADABLE
+        # A card that is not listed is a virtual function, or is missed by the baseline.
+        if card is None or card.has_other_role or is_vfio_driver(card.driver):
+            return Signal.OUT_OF_VIEW
+        ports = [port for port in self.listed.values() if port.device == device]
+        if ports:
+            return Signal.CLEAN if any(port.is_answering for port in ports) else Signal.PRESENT
+        is_run = card.rdma_function in (RdmaFunction.PRESENT, RdmaFunction.DISABLED)
+        return Signal.CLEAN if is_run and not self._death_of(device, card) else Signal.PRESENT
+
+    def without_finding(self, fault: Fault, baseline: Baseline) -> Signal:
+        key, had = f"{fault.device}/{fault.subject}", baseline.ports
         if not self.is_read:
             return Signal.UNREADABLE
+        if not fault.subject:
+            # It is of an adapter whose ports have never been seen.
+            return Signal.CLEAN if fault.device in self._working else Signal.OUT_OF_VIEW
         port = self.listed.get(key)
-        if key not in had and (port is None or CHECKS[fault.check].is_of_baseline):
+        if port is None and key not in had and not CHECKS[fault.check].is_of_baseline:
             return Signal.REPAIRED
         if fault.check == "port-hidden":
             return Signal.CLEAN
@@ -79,7 +103,55 @@ class PortsHealth:
         is_unproven = CHECKS[fault.check].is_of_baseline and port.link is not Link.UP
         if is_unproven or (fault.check == "port-rate" and not port.rate):
             return Signal.UNREADABLE
-        return Signal.CLEAN
+        # A counter that is full has stopped rising, whatever the cable does.
+        is_blind = fault.check == "port-symbol-errors" and port.is_saturated
+        return Signal.UNREADABLE if is_blind else Signal.CLEAN
+
+    def _of_baseline(self, had: Counts) -> Iterator[Finding]:
+        for key, rate in had.items():
+            port = self.listed.get(key)
+            if found := _against_the_past(port, rate) if port else self._unlisted(key):
+                yield found
+
+    def _never_seen_up(self, baseline: Baseline) -> Iterator[Finding]:
+        """A signal shows that a port has a cable, and its twins that an adapter should work."""
+        if baseline.is_accepted:
+            return
+        for key, port in self.listed.items():
+            if port.is_stuck and key not in baseline.ports:
+                detail = f"{port.title} has a link, and stays {port.state}"
+                yield _finding("port-down", port.device, port.number, detail).changed(
+                    wait=Wait.PORT
+                )
+        remembered = {key.rpartition("/")[0] for key in baseline.ports}
+        working = Counter(self._cards[one].model for one in self._working & self._cards.keys())
+        dead = {
+            device: (card.model, death)
+            for device, card in self._cards.items()
+            if card.model and working[card.model] and device not in self._working
+            if (death := self._death_of(device, card))
+        }
+        for device, (model, death) in dead.items():
+            if device in remembered:
+                continue
+            detail = f"the card {death}, while the node has {count(working[model], 'working twin')}"
+            found = _finding("port-missing", device, "", detail).changed(wait=Wait.CONFIRM)
+            # Where most such cards are unused, somebody has meant that.
+            is_odd_one = sum(other == model for other, _ in dead.values()) <= working[model]
+            yield found if is_odd_one else found.changed(level=Level.WARN)
+
+    def _death_of(self, device: str, card: Card) -> str:
+        """Says how a card that has no RDMA device shows that it is dead, if it does."""
+        if card.has_other_role or is_vfio_driver(card.driver):
+            return ""
+        # A guest's virtual function never has any lanes.
+        if card.is_unreachable or (card.has_no_lanes and not self._is_guest):
+            return "does not answer on PCI"
+        # Other adapters work, so their driver is loaded, and has given this card up.
+        if self.listed and not card.driver:
+            return "has no driver"
+        is_unloaded = card.rdma_function is RdmaFunction.UNLOADED
+        return "stays shut down by its driver" if is_unloaded else ""
 
     def _unlisted(self, key: str) -> Finding | None:
         device, _, number = key.rpartition("/")
@@ -87,15 +159,20 @@ class PortsHealth:
             # Only PCI can show that a card has gone. With no adapter at all, the driver may have.
             is_certain = self._are_cards_known if ":" in device else bool(self.listed)
             detail = f"port {number} was active, and its adapter is gone"
-            found = _finding("port-missing", device, number, detail)
+            # A cloud takes an adapter away for a while when it services the host.
+            found = _finding("port-missing", device, number, detail).changed(wait=Wait.PORT)
             return found if is_certain else found._replace(weight=Weight.HINT)
-        if self.listed and not card.driver:
-            # Other adapters work, so their driver is loaded, and has given this card up. It also
-            # has none for a moment on its way to vfio.
-            detail = f"port {number} was active, and its card now has no driver"
-            return _finding("port-missing", device, number, detail).changed(wait=Wait.CONFIRM)
         if is_vfio_driver(card.driver):
             return None
+        death = self._death_of(device, card)
+        # A bond leaves one RDMA device for all the functions of a card.
+        is_bonded = any(slot_of(other) == slot_of(device) for other in self._working)
+        if not death and card.rdma_function is RdmaFunction.DISABLED and not is_bonded:
+            death = "has lost its RDMA function"
+        if death:
+            # A card passes through these states on its way to vfio, and in a reset of its firmware.
+            detail = f"port {number} was active, and its card now {death}"
+            return _finding("port-missing", device, number, detail).changed(wait=Wait.CONFIRM)
         detail = f"port {number} was active, and its card is on PCI but has no RDMA device"
         return _finding("port-hidden", device, number, detail)
 

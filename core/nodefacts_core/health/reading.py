@@ -1,7 +1,9 @@
 """One reading of a node's hardware, as far as like nodes have it in common."""
 
+import math
 from collections.abc import Sequence
 
+from nodefacts_core.facts.devices import is_guest
 from nodefacts_core.facts.model import Facts
 from nodefacts_core.health.amd import AmdHealth
 from nodefacts_core.health.baseline import Baseline
@@ -18,11 +20,19 @@ class Reading:
 
     def __init__(self, facts: Facts, is_paused: bool = False) -> None:
         cards = cards_of(facts)
-        has_switches = any(card.component is Component.NVSWITCH for card in cards.values())
-        self.nvidia = NvidiaHealth(facts, is_paused, has_switches)
-        self.vendors: Sequence[VendorHealth] = (self.nvidia, AmdHealth(facts))
-        self.pcie = PcieHealth(facts, cards, self.nvidia.states.values())
-        self.ports = PortsHealth(facts, cards)
+        switches = sum(card.component is Component.NVSWITCH for card in cards.values())
+        self.nvidia, self.amd = NvidiaHealth(facts, is_paused, switches > 0), AmdHealth(facts)
+        self.vendors: Sequence[VendorHealth] = (self.nvidia, self.amd)
+        gpus = self.nvidia.states.values()
+        in_guest = is_guest(facts) or any(gpu.is_in_guest for gpu in gpus)
+        self.pcie = PcieHealth(facts, cards, gpus, in_guest)
+        self.ports = PortsHealth(facts, cards, in_guest)
+        # It is None unless every card is known, with the bridges above it.
+        self.cards = None if facts.unread("health.pci") else cards
+        # A guest may be given all the switches of a board and only some of its GPUs.
+        is_bare_metal = not in_guest and bool(facts.attributes("cpu.model") or gpus)
+        # So many GPUs belong with the node's NVSwitches. A board has eight, and 2 to 6 switches.
+        self.gpus_of_boards = 8 * math.ceil(switches / 6) if is_bare_metal else 0
 
     def vendors_with_gpus(self, baseline: Baseline) -> list[VendorHealth]:
         """Returns the vendors whose GPUs the node has, or has had."""

@@ -1,5 +1,6 @@
 """The sections that health is judged from, each decoded into a typed value."""
 
+import re
 from collections.abc import Iterator, Mapping
 from enum import StrEnum
 from typing import NamedTuple
@@ -9,8 +10,11 @@ from nodefacts_core.facts.model import Facts, Instance, SectionState
 from nodefacts_core.health.checks import CHECKS, Component
 from nodefacts_core.health.faults import LONGEST_NAME, NO_LINE, Probed
 
+# The `state` of a port whose adapter fails the question.
+NO_ANSWER = "not answering"
 _CHECK_OF_FLAG = {row.flag: check for check, row in CHECKS.items() if row.flag}
-_COMPONENTS = {component.value: component for component in Component}
+_COMPONENTS = {one.value: one for one in (Component.GPU, Component.NVSWITCH, Component.NIC)}
+_POSITIVE = re.compile(r"[1-9][0-9]{0,3}(?:\.[0-9])?")
 
 
 class Boot(NamedTuple):
@@ -24,14 +28,18 @@ class Boot(NamedTuple):
 
 
 class PcieLink(NamedTuple):
-    width: int
-    widest: int
+    """A link's lanes or its GT/s: what it has, and what both of its ends can do."""
+
+    now: float
+    most: float
 
 
 class Fabric(NamedTuple):
     state: str
     status: str
     health_mask: int
+    # The driver's own summary: healthy, unhealthy or limited. Older drivers give none.
+    health: str
 
 
 class GpuState(NamedTuple):
@@ -52,14 +60,49 @@ class GpuState(NamedTuple):
     is_training: bool
     is_starting: bool
     pcie: PcieLink | None
+    # NVML says that it is passed through or virtual.
+    is_in_guest: bool
+    # It reaches the processor over NVLink-C2C, and not over PCIe.
+    is_on_c2c: bool
+
+
+class RdmaFunction(StrEnum):
+    """What mlx5 has made of a card. It is known only while some such card has no RDMA device."""
+
+    UNKNOWN = ""
+    PRESENT = "present"
+    # The driver runs the card without RDMA, as it does the second port of a bond.
+    DISABLED = "disabled"
+    # The driver keeps the card and runs nothing on it, as it does after a fatal error.
+    UNLOADED = "unloaded"
+
+
+class Uplink(NamedTuple):
+    """A link between a card's switch and the root that is narrower or slower than it could be."""
+
+    ends: str
+    width: PcieLink | None
+    speed: PcieLink | None
 
 
 class Card(NamedTuple):
     """An instance of `health.pci`."""
 
     component: Component | None
+    # Its class, vendor and device id. An older agent sends none.
+    model: str
     driver: str
-    pcie: PcieLink | None
+    # The addresses of the bridges above it.
+    bridges: tuple[str, ...]
+    # It is an adapter that serves no job, such as one that manages NVSwitches.
+    has_other_role: bool
+    # Its registers read as all ones, or its link has no lanes.
+    is_unreachable: bool
+    has_no_lanes: bool
+    width: PcieLink | None
+    speed: PcieLink | None
+    uplink: Uplink | None
+    rdma_function: RdmaFunction
     # The severity of a new uncorrectable PCIe error.
     aer: str
 
@@ -86,6 +129,12 @@ class Port(NamedTuple):
     written_rate: str
     is_training: bool
     flags: Mapping[str, bool]
+    # Its cable has a signal, and no subnet manager has made the port active.
+    is_stuck: bool
+    # Its count of symbol errors is at the most that it can hold.
+    is_saturated: bool
+    # Its firmware gives the port's state.
+    is_answering: bool
 
     @property
     def title(self) -> str:
@@ -139,6 +188,7 @@ def gpu_states(facts: Facts) -> dict[str, GpuState]:
 
 def _gpu_state(state: Instance, device: Instance, fabric: Instance | None) -> GpuState:
     mask = _number(state, "fabric_health_mask") or 0
+    summary = state.get("fabric_health", "")
     return GpuState(
         device=gpu_name(state),
         model=device.get("name", ""),
@@ -148,25 +198,42 @@ def _gpu_state(state: Instance, device: Instance, fabric: Instance | None) -> Gp
         slowdown=state.get("slowdown", ""),
         slowing=state.get("slowing", ""),
         nvlinks=_number(state, "nvlinks_up"),
-        fabric=Fabric(fabric.get("state", ""), fabric.get("status", "SUCCESS"), mask)
+        fabric=Fabric(fabric.get("state", ""), fabric.get("status", "SUCCESS"), mask, summary)
         if fabric
         else None,
         is_training=state.get("settling") == "true",
         is_starting=state.get("starting") == "true",
-        pcie=_pcie_link(state),
+        pcie=_pcie_link(state, "link_width"),
+        is_in_guest="virtualization" in state,
+        is_on_c2c=state.get("host_link") == "c2c",
     )
 
 
 def cards_of(facts: Facts) -> dict[str, Card]:
-    return {
-        card.get("device", "")[:LONGEST_NAME]: Card(
-            _COMPONENTS.get(card.get("component", "")),
-            card.get("driver", ""),
-            _pcie_link(card),
-            card.get("aer", ""),
-        )
-        for card in facts.instances("health.pci")
-    }
+    cards = facts.instances("health.pci")
+    return {card.get("device", "")[:LONGEST_NAME]: _card(card) for card in cards}
+
+
+def _card(card: Instance) -> Card:
+    _root, *bridges = card.get("pci_path", "").split("/")
+    uplink = None
+    if ends := card.get("uplink"):
+        uplink = Uplink(ends, _pcie_link(card, "uplink_width"), _pcie_link(card, "uplink_speed"))
+    function = card.get("rdma_function", "")
+    return Card(
+        component=_COMPONENTS.get(card.get("component", "")),
+        model=card.get("model", ""),
+        driver=card.get("driver", ""),
+        bridges=tuple(bridges),
+        has_other_role="role" in card,
+        is_unreachable=card.get("link") == "unreachable",
+        has_no_lanes=card.get("link") == "down",
+        width=_pcie_link(card, "link_width"),
+        speed=_pcie_link(card, "link_speed"),
+        uplink=uplink,
+        rdma_function=RdmaFunction(function if function in tuple(RdmaFunction) else ""),
+        aer=card.get("aer", ""),
+    )
 
 
 def ports_of(facts: Facts) -> dict[str, Port]:
@@ -191,6 +258,9 @@ def _port(port: Instance) -> Port:
         written_rate=port.get("rate", ""),
         is_training=port.get("settling") == "true",
         flags=_flags(port),
+        is_stuck=port.get("state") in ("INIT", "ARMED") and port.get("phys_state") == "LinkUp",
+        is_saturated=port.get("symbol_counter") == "saturated",
+        is_answering=port.get("state", NO_ANSWER) != NO_ANSWER,
     )
 
 
@@ -228,6 +298,7 @@ def _flags(instance: Instance) -> dict[str, bool]:
     return {_CHECK_OF_FLAG[flag]: instance[flag] == "true" for flag in answered}
 
 
-def _pcie_link(card: Instance) -> PcieLink | None:
-    width, widest = _number(card, "link_width"), _number(card, "max_link_width")
-    return PcieLink(width, widest) if width and widest else None
+def _pcie_link(card: Instance, name: str) -> PcieLink | None:
+    now, most = card.get(name, ""), card.get(f"max_{name}", "")
+    is_known = _POSITIVE.fullmatch(now) and _POSITIVE.fullmatch(most)
+    return PcieLink(float(now), float(most)) if is_known else None

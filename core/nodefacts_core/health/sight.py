@@ -27,9 +27,13 @@ def of_gpus(
     for vendor in judged or vendors:
         if vendor.unreadable:
             return _unread(vendor.unreadable)
+        if vendor.is_driver_unloaded:
+            return Verdict(Status.UNKNOWN, "the driver has none of the GPUs that are on PCI")
         do_all_answer = all(gpu in vendor.answering for gpu in baseline.of(vendor.name))
         if vendor.name not in counted and not do_all_answer:
             return Verdict(Status.UNKNOWN, "the GPUs cannot be counted now")
+    if reading.nvidia.is_read_in_part:
+        return Verdict(Status.UNKNOWN, "the whole output of `nvidia-smi -q` is not recorded")
     if log.is_awaited:
         return Verdict(Status.PENDING, "the kernel log has not been read yet")
     # A failure that the next readings will decide keeps a node from becoming `ok` meanwhile.

@@ -5,16 +5,20 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from nodefacts_core.health.baseline import Baseline
+from nodefacts_core.health.baseline import NVIDIA, Baseline
 from nodefacts_core.health.census import Census
-from nodefacts_core.health.checks import CHECKS, Clears
+from nodefacts_core.health.checks import CHECKS, Clears, Level
 from nodefacts_core.health.faults import PCI, PORTS, Fault, Finding, Key, Tuning, Weight, finding
 from nodefacts_core.health.life import Signal, State, next_state
 from nodefacts_core.health.machine import Identities
 from nodefacts_core.health.reading import Reading
+from nodefacts_core.health.record import Device
 from nodefacts_core.health.sections import Boot
 from nodefacts_core.health.vendor import VendorHealth
 from nodefacts_core.health.waits import Timers, Wait
+
+# Clouds rent out so many GPUs of a board, and some hide their hypervisor well.
+_PARTS_OF_A_BOARD = (1, 2, 4)
 
 
 @dataclass(slots=True)
@@ -32,9 +36,9 @@ class StateJudge:
     def findings(self, tuning: Tuning) -> dict[Key, Finding]:
         reading, baseline = self.reading, self.baseline
         found = [
-            *(one for vendor in reading.vendors for one in vendor.faults(baseline, self.boot)),
-            *(one for vendor in reading.vendors for one in self._missing_gpus(vendor)),
-            *reading.ports.faults(baseline.ports, self.boot, self.census.may_be_moved),
+            *(one for vendor in reading.vendors for one in self._of_vendor(vendor)),
+            *self._short_boards(),
+            *reading.ports.faults(baseline, self.boot, self.census.may_be_moved),
             *reading.pcie.faults,
         ]
         # The evidence for a check that is turned off opens nothing, but it clears nothing either.
@@ -58,6 +62,25 @@ class StateJudge:
                 faults.append(self._after(before, signal))
         return [fault for fault in faults if fault.state is not State.CLOSED]
 
+    def _of_vendor(self, vendor: VendorHealth) -> Iterator[Finding]:
+        devices = self.census.devices.get(vendor.name, {})
+        worked = [address for address in vendor.driverless if devices.get(address, Device()).uuid]
+        yield from vendor.faults(self.baseline, self.boot, worked)
+        yield from self._missing_gpus(vendor)
+
+    def _short_boards(self) -> Iterator[Finding]:
+        """The NVSwitches show that GPUs are missing which the baseline has never had."""
+        expected, present = self.reading.gpus_of_boards, self.census.present.get(NVIDIA)
+        if present is None or self.baseline.is_accepted:
+            return
+        if max(len(present), len(self.baseline.of(NVIDIA))) < expected:
+            detail = f"its NVSwitches are those of {expected} GPUs, and the node has {len(present)}"
+            found = finding(PCI, "gpu-missing", "board", detail)
+            found = found.changed(subject=NVIDIA, wait=Wait.CONFIRM)
+            if len(present) in _PARTS_OF_A_BOARD:
+                found = Finding(found.changed(level=Level.WARN).fault, Weight.HINT)
+            yield found
+
     def _missing_gpus(self, vendor: VendorHealth) -> Iterator[Finding]:
         had = self.baseline.of(vendor.name)
         present = self.census.present.get(vendor.name, had)
@@ -70,7 +93,7 @@ class StateJudge:
 
     def _carried_over(self, fault: Fault) -> Fault:
         """Applies what has happened to the machine or to the card, whatever the evidence is now."""
-        if self.is_new_baseline and CHECKS[fault.check].is_of_baseline:
+        if self._has_left_the_baseline(fault):
             return self._after(fault, Signal.REPAIRED)
         if self._vendor_of(fault):
             fault = self._following_its_card(fault)
@@ -79,6 +102,12 @@ class StateJudge:
         if fault.clears is Clears.BOOT or fault.state in (State.SUSPECTED, State.RECOVERING):
             return self._after(fault, Signal.REPAIRED)
         return self._after(fault, Signal.NO_DRIVER) if self._vendor_of(fault) else fault
+
+    def _has_left_the_baseline(self, fault: Fault) -> bool:
+        if fault.check == "gpu-lost" and (vendor := self._vendor_of(fault)):
+            return self.is_new_baseline and fault.device in vendor.driverless
+        is_dropped = f"{fault.device}/{fault.subject}" in self.census.dropped_ports
+        return CHECKS[fault.check].is_of_baseline and (self.is_new_baseline or is_dropped)
 
     def _following_its_card(self, fault: Fault) -> Fault:
         seen = self.seen[fault.source]
@@ -137,7 +166,7 @@ class StateJudge:
         if vendor := self._vendor_of(fault):
             return Signal.NO_DRIVER if vendor.is_driver_unloaded else vendor.without_finding(fault)
         if fault.source == PORTS:
-            return self.reading.ports.without_finding(fault, self.baseline.ports)
+            return self.reading.ports.without_finding(fault, self.baseline)
         if fault.check == "gpu-missing":
             return Signal.CLEAN if fault.subject in self.census.present else Signal.UNREADABLE
         return self.reading.pcie.without_finding(fault)

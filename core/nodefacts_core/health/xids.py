@@ -15,13 +15,14 @@ _WARNING = Grade(Level.WARN, Remedy.INSPECT)
 _INSPECT = Grade(Level.FAIL, Remedy.INSPECT)
 _RESET = Grade(Level.FAIL, Remedy.RESET)
 _REBOOT = Grade(Level.FAIL, Remedy.REBOOT)
-_REPLACE = Grade(Level.FAIL, Remedy.REPLACE)
 
 # 45 only follows another Xid. 63 is a remapping that went well, and NVML says if it is pending.
 _INFORMATIONAL = (
     *(14, 37, 38, 43, 44, 45, 63, 66, 67, 92, 93, 106, 107, 108, 121, 137, 141),
-    *(152, 153, 157, 160, 161),
+    *(152, 153, 157, 160, 161, 162),
 )
+# 162 says that power smoothing works again, after 163 said that it had stopped.
+ALL_CLEARS = {163: 162}
 # The program that ran must be started again, and the GPU is fine.
 _OF_A_PROGRAM = (
     *(8, 11, 13, 25, 31, 32, 39, 40, 41, 60, *range(68, 73), 75, 76, 77, 80),
@@ -32,9 +33,11 @@ _XIDS = {
     **dict.fromkeys(HARMLESS_XIDS, _IGNORED),
     **dict.fromkeys((46, 48, 62, 64, 74, 95, 109, 110, 119, 120, 136, 140, 143), _RESET),
     **dict.fromkeys((155, 156, 158), _RESET),
-    **dict.fromkeys((79, 151), _REBOOT),
+    # The catalogue gives these no action, and the driver's header calls them uncorrectable, fatal
+    # or an error of the memory.
+    **dict.fromkeys((171, 172, 175), _RESET),
+    **dict.fromkeys((79, 151, 167, 173), _REBOOT),
     54: _INSPECT,  # A power cable is loose.
-    142: _REPLACE,
 }
 _NVLINK_XIDS = range(144, 151)
 # These end every job on the board, whichever link they came from.
@@ -52,7 +55,8 @@ _RECOVERY_ACTIONS = {
     2: RecoveryAction(_REBOOT, "a reboot of the node"),
     3: RecoveryAction(_WARNING, "an end of peer-to-peer traffic"),
     4: RecoveryAction(_RESET, "a drain and a reset of the GPU"),
-    5: RecoveryAction(_INSPECT, "a recovery of the IMEX domain"),
+    # An abrupt end of the IMEX daemon asks this of every GPU, and no hardware has failed.
+    5: RecoveryAction(_WARNING, "a recovery of the IMEX domain"),
     6: RecoveryAction(_RESET, "a reset of the GPU's bus"),
     7: RecoveryAction(_REBOOT, "a reboot of the system"),
 }

@@ -5,8 +5,11 @@ from statistics import multimode
 from typing import NotRequired, TypedDict
 
 from nodefacts_core.base.text import count, timestamp
+from nodefacts_core.facts.accelerators import gpus_of
+from nodefacts_core.facts.model import Facts
 from nodefacts_core.health.baseline import NVIDIA, Baseline, links_part
 from nodefacts_core.health.checks import Level
+from nodefacts_core.health.coverage import unchecked
 from nodefacts_core.health.faults import PORTS, Fault
 from nodefacts_core.health.life import State
 from nodefacts_core.health.verdicts import Health, Status, verdict_word
@@ -48,6 +51,8 @@ class NodeHealth(TypedDict):
     # The status of each condition of ours, by its type.
     conditions: dict[str, str]
     notes: list[str]
+    # Why each check that the reading cannot answer has no answer. It is left out if there is none.
+    unchecked: NotRequired[dict[str, str]]
 
 
 class HealthView(TypedDict):
@@ -77,7 +82,7 @@ class AcceptView(TypedDict):
 
 
 def node_health(
-    node: LabelledNode, health: Health, notes: Sequence[str] = (), gpus: int | None = None
+    node: LabelledNode, health: Health, notes: Sequence[str] = (), facts: Facts | None = None
 ) -> NodeHealth:
     """Where there is no verdict yet, what the Node's labels say stands."""
     line: NodeHealth = {
@@ -91,8 +96,10 @@ def node_health(
         "conditions": {name: one.status for name, one in node.conditions.items()},
         "notes": [*notes, *_holds(node)],
     }
-    if gpus is not None:
-        line["gpus"] = gpus
+    if facts is not None:
+        line["gpus"] = len(gpus_of(facts))
+        if unanswered := unchecked(facts):
+            line["unchecked"] = unanswered
     line["gpu"] = verdict_word(health.gpu, line["gpu"])
     line["rdma"] = verdict_word(health.rdma, line["rdma"])
     if health.gpu is None or health.gpu.status is not Status.PENDING:

@@ -34,6 +34,8 @@ class LabelsView(TypedDict):
     groups: NotRequired[list[GroupLine]]
     # The given rules that cannot be used. They decide the exit status, and are not printed again.
     unusableRules: NotRequired[list[str]]
+    # For a recording: why each check that it cannot answer has no answer.
+    unchecked: NotRequired[dict[str, str]]
     # From a master: what is doubtful in the proposed files.
     warnings: NotRequired[list[str]]
 

@@ -13,7 +13,6 @@ from typing import Any
 
 import pynvml
 
-from nodefacts_agent.nvml import probe_health as fields
 from nodefacts_agent.nvml.probe import serve
 
 Spec = dict[str, Any]
@@ -113,7 +112,10 @@ class Answers:
 
     def nvmlDeviceGetGpuFabricInfoV(self, device: Handle, gpuFabricInfo: Any) -> int:
         self.nvmlDeviceGetGpuFabricInfo(device, gpuFabricInfo)
-        _filled(gpuFabricInfo._obj, healthMask=device.gpu["fabric"].get("health_mask", 0))
+        fabric, info = device.gpu["fabric"], gpuFabricInfo._obj
+        _filled(info, healthMask=fabric.get("health_mask", 0))
+        if isinstance(info, pynvml.c_nvmlGpuFabricInfo_v3_t):
+            _filled(info, healthSummary=fabric.get("health_summary", 0))
         return 0
 
     def nvmlDeviceGetFieldValues(self, handle: Handle, fieldIds: list[Any]) -> list[Any]:
@@ -130,6 +132,25 @@ class Answers:
 
     def nvmlDeviceGetUnrepairableMemoryFlag_v1(self, device: Handle) -> int:
         return int(_given(device.gpu, "unrepairable_memory"))
+
+    def nvmlDeviceGetRepairStatus(self, device: Handle) -> list[int]:
+        pending = [device.gpu.get(f"{part}_repair_pending") for part in ("channel", "tpc")]
+        if pending == [None, None]:
+            raise _error("NOT_SUPPORTED")
+        return [int(bool(one)) for one in pending]
+
+    def nvmlDeviceValidateInforom(self, handle: Handle) -> None:
+        if _given(handle.gpu, "inforom_corrupt"):
+            raise _error("CORRUPTED_INFOROM")
+
+    def nvmlDeviceGetC2cModeInfoV1(self, handle: Handle) -> Any:
+        return _filled(pynvml.c_nvmlC2cModeInfo_v1_t(), isC2cEnabled=_given(handle.gpu, "c2c"))
+
+    def nvmlDeviceGetVirtualizationMode(self, handle: Handle) -> Any:
+        return _given(handle.gpu, "virtualization")
+
+    def nvmlDeviceGetPersistenceMode(self, handle: Handle) -> int:
+        return int(_given(handle.gpu, "persistence"))
 
     def nvmlDeviceGetCurrentClocksEventReasons(self, handle: Handle) -> Any:
         return _given(handle.gpu, "throttle_reasons")
@@ -199,21 +220,38 @@ class Answers:
 
 def _fields(gpu: Spec) -> dict[int, int | None]:
     known = {
-        fields.RECOVERY_ACTION: gpu.get("recovery_action"),
-        fields.ECC_UNCORRECTED: gpu.get("ecc_uncorrected"),
-        fields.PCIE_REPLAYS: gpu.get("pcie", {}).get("replays"),
+        pynvml.NVML_FI_DEV_GET_GPU_RECOVERY_ACTION: gpu.get("recovery_action"),
+        pynvml.NVML_FI_DEV_ECC_DBE_VOL_TOTAL: gpu.get("ecc_uncorrected"),
+        pynvml.NVML_FI_DEV_PCIE_REPLAY_COUNTER: gpu.get("pcie", {}).get("replays"),
     }
     if (rows := gpu.get("remapped_rows")) is not None:
-        known[fields.REMAPPED_UNCORRECTABLE] = rows.get("uncorrectable", 0)
-        known[fields.REMAPPED_PENDING] = rows.get("pending", 0)
-        known[fields.REMAPPED_FAILURE] = rows.get("failure", 0)
+        known[pynvml.NVML_FI_DEV_REMAPPED_UNC] = rows.get("uncorrectable", 0)
+        known[pynvml.NVML_FI_DEV_REMAPPED_PENDING] = rows.get("pending", 0)
+        known[pynvml.NVML_FI_DEV_REMAPPED_FAILURE] = rows.get("failure", 0)
     if (pages := gpu.get("retired_pages")) is not None:
-        known[fields.RETIRED_SINGLE_BIT] = pages.get("single_bit", 0)
-        known[fields.RETIRED_DOUBLE_BIT] = pages.get("double_bit", 0)
-        known[fields.RETIRED_PENDING] = pages.get("pending", 0)
+        known[pynvml.NVML_FI_DEV_RETIRED_SBE] = pages.get("single_bit", 0)
+        known[pynvml.NVML_FI_DEV_RETIRED_DBE] = pages.get("double_bit", 0)
+        known[pynvml.NVML_FI_DEV_RETIRED_PENDING] = pages.get("pending", 0)
     if (errors := gpu.get("nvlink_errors")) is not None:
-        known |= {field: errors.get(name, 0) for name, field in fields.NVLINK_ERRORS.items()}
+        known |= _link_counters(errors, gpu.get("compute_capability") or (0, 0))
     return known
+
+
+def _link_counters(errors: Spec, compute_capability: tuple[int, int]) -> dict[int, int]:
+    """As in nvml.h, Blackwell's NVLink 5 counts only recoveries, under ids of their own."""
+    major, _minor = compute_capability
+    if major >= 10:
+        return {
+            pynvml.NVML_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_SUCCESSFUL_EVENTS: errors.get(
+                "recovery", 0
+            ),
+            pynvml.NVML_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_FAILED_EVENTS: 0,
+        }
+    return {
+        pynvml.NVML_FI_DEV_NVLINK_ERROR_DL_REPLAY: errors.get("replay", 0),
+        pynvml.NVML_FI_DEV_NVLINK_ERROR_DL_RECOVERY: errors.get("recovery", 0),
+        pynvml.NVML_FI_DEV_NVLINK_ERROR_DL_CRC: errors.get("crc", 0),
+    }
 
 
 def _field_value(asked: int | tuple[int, int], known: dict[int, int | None]) -> Any:

@@ -111,6 +111,7 @@ def _add_card(tree: MemoryTree, card: Card, address: str, index: int, numa_node:
         tree.add(f"{folder}/driver", Link(f"../../drivers/{card.driver}"))
     if card.lanes:
         put(tree, folder, {"current_link_width": card.lanes, "max_link_width": card.lanes})
+        put(tree, folder, dict.fromkeys(("current_link_speed", "max_link_speed"), "32.0 GT/s PCIe"))
         put(tree, folder, {"aer_dev_fatal": "TOTAL_ERR_FATAL 0"})
         put(tree, folder, {"aer_dev_nonfatal": "TOTAL_ERR_NONFATAL 0"})
     if card.virtual_functions:
@@ -125,8 +126,11 @@ def _add_card(tree: MemoryTree, card: Card, address: str, index: int, numa_node:
 def _add_adapter(tree: MemoryTree, card: Card, address: str, serial: uuid.UUID) -> None:
     adapters = "sys/class/infiniband"
     tree.add(adapters, None)
-    folder = f"{adapters}/mlx5_{len(tree.names(adapters))}"
+    number = len(tree.names(adapters))
+    folder = f"{adapters}/mlx5_{number}"
     tree.add(f"{folder}/device", Link(f"../../../bus/pci/devices/{address}"))
+    # The driver keeps this child for as long as it runs RDMA on the card, also for a pod.
+    tree.add(f"sys/bus/pci/devices/{address}/mlx5_core.rdma.{number}", None)
     put(tree, folder, {"node_guid": serial.bytes[:8].hex(":", 2), "fw_ver": "28.43.1014"})
     port = {"state": "4: ACTIVE", "phys_state": "5: LinkUp", "link_layer": card.link_layer}
     put(tree, f"{folder}/ports/1", {**port, "rate": f"{card.speed // 1000} Gb/sec (4X)"})

@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import AsyncIterator
 
 from nodefacts_core.base.errors import Failure, quoted
-from nodefacts_core.facts.accelerators import gpus_of
 from nodefacts_core.facts.model import SectionState
 from nodefacts_core.fleet.inventory import COLUMNS, Inventory, chosen_columns
 from nodefacts_core.fleet.member import Member
@@ -78,5 +77,4 @@ def _line(master: Master, node: LabelledNode) -> NodeHealth:
         notes.append("its agent is not connected now, so this may be old")
     if report and (log := report.facts["health.log"]).state is SectionState.UNKNOWN:
         notes += [] if log.pending else [log.reason]
-    gpus = len(gpus_of(report.facts)) if report else None
-    return node_health(node, master.fleet.health(node), notes, gpus)
+    return node_health(node, master.fleet.health(node), notes, report.facts if report else None)

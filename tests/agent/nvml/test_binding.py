@@ -104,3 +104,12 @@ def test_the_facts_equal_nvidia_smis():
     assert [line.format(**gpu["attributes"]) for gpu in gpus] == smi.stdout.splitlines(), (
         json.dumps(facts)
     )
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not shutil.which("nvidia-smi"), reason="there is no nvidia-smi")
+def test_the_selftest_passes():
+    if subprocess.run(["nvidia-smi", "-L"], capture_output=True).returncode:
+        pytest.skip("nvidia-smi sees no GPU")
+    agreeing = {one["field"] for one in cli_json("selftest")["fields"] if one["result"] == "agrees"}
+    assert {"name", "memory_mib", "compute_capability", "pcie.width", "hw_slowdown"} <= agreeing

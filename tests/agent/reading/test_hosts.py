@@ -94,6 +94,7 @@ def test_an_unsupported_query_costs_one_label_and_is_no_fault(box):
 
 def test_health_compares_nvml_with_the_physical_functions_on_pci(box):
     machine = box("h100")
+    machine.write("sys/devices/virtual/dmi/id/sys_vendor", "QEMU\n")
     with machine.nvml() as nvml:
         address = nvml["devices"].pop()["pci_bus_id"][4:].lower()
     view = cli_json("labels", *machine.flags)

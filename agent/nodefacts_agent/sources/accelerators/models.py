@@ -12,6 +12,8 @@ class Vendor(NamedTuple):
     classes: tuple[str, ...] = ()
     # So does one that has one of these drivers.
     drivers: tuple[str, ...] = ()
+    # These device ids are of a chip that shows as several functions of one slot.
+    of_several_functions: tuple[str, ...] = ()
 
 
 def _models(ids_by_name: Mapping[str, str]) -> dict[str, str]:
@@ -77,7 +79,7 @@ VENDORS = {
     "8086": Vendor("intel", _models(_INTEL), classes=("0300", "0380")),
     "1da3": Vendor("habana", _models(_GAUDI), classes=("12",)),
     "1d0f": Vendor("aws", _models(_NEURON), drivers=("neuron",)),
-    "1ae0": Vendor("google", _models(_TPU)),
+    "1ae0": Vendor("google", _models(_TPU), of_several_functions=("0076",)),
 }
 # The graphics that are part of an Intel processor.
 INTEGRATED = ("8086", "0000:00:02.0")

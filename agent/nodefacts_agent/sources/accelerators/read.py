@@ -29,6 +29,9 @@ def _accelerator(host: Host, address: str, ids: dict[str, str]) -> dict[str, str
     vendor, folder = VENDORS.get(ids["vendor"]), f"{pci.DEVICES}/{address}"
     if vendor is None or (ids["vendor"], address) == INTEGRATED:
         return None
+    # Each further function of such a chip is only another core of it.
+    if ids["device"] in vendor.of_several_functions and not address.endswith(".0"):
+        return None
     is_known = ids["device"] in vendor.models or ids["class"].startswith(vendor.classes)
     if not is_known and not vendor.drivers:
         return None

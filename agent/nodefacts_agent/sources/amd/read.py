@@ -22,6 +22,8 @@ _CARD = {
 }
 _IDENTITY = {"unique_id": "unique_id", "serial_number": "serial"}
 _DRIVER = {"version": "version", "srcversion": "src_version"}
+# A driver that takes its counts from the Accelerator Check Architecture has the second name.
+_RAS_FILE = re.compile(r"\w+_err_count|aca_\w+")
 _DENIED = (
     "the kernel shows KFD's topology only to a container that may open the GPUs, so the labels "
     "of compute units, the gfx target, hives and partitions are missing; see docs/vendors.md"
@@ -77,12 +79,15 @@ def _card(host: Host, folder: str, unread: set[str]) -> dict[str, str]:
 
 def _ras(host: Host, folder: str) -> dict[str, str]:
     """Each block of the GPU has a file with the lines `ue: N` and `ce: N`."""
-    names = [name for name in host.names_if_any(folder) if name.endswith("_err_count")]
+    names = [name for name in host.names_if_any(folder) if _RAS_FILE.fullmatch(name)]
     # The driver refuses the file of a block that counts nothing, and all of them during a reset.
-    if not (files := host.values(folder, names, set())):
+    files = {
+        name: text for name, text in host.values(folder, names, set()).items() if "ue:" in text
+    }
+    if not files:
         return {"ras_unread": "true"} if names else {}
     blocks = [
-        name.removesuffix("_err_count")
+        name.removesuffix("_err_count").removeprefix("aca_")
         for name, counts in files.items()
         if re.search(r"^ue: 0*[1-9]", counts, re.MULTILINE)
     ]

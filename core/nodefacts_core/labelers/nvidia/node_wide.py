@@ -101,7 +101,8 @@ def _node_wide(
 ) -> Iterator[LabelerFinding]:
     yield _machine(facts)
     if not gpus:
-        yield fact_label(f"{GPU}count", "0", "gpu.lost", "every GPU is lost")
+        none = fact_label(f"{GPU}count", "0", "gpu.lost", "every GPU is lost")
+        yield replace(none, tentative=MORE in facts.unread("gpu.device"))
         return
     if config.sharing.strategy == "mps" and any(g.get("mig_enabled") == "true" for g in gpus):
         message = "MPS cannot be used while MIG is on, so the GPUs are labelled as not shared"

@@ -6,7 +6,7 @@ from dataclasses import replace
 from nodefacts_core.base.errors import Problem
 from nodefacts_core.base.tallies import group_by
 from nodefacts_core.config.device_plugin import GpuConfig, Sharing
-from nodefacts_core.facts.model import Facts, Instance
+from nodefacts_core.facts.model import MORE, Facts, Instance
 from nodefacts_core.kube.syntax import NVIDIA, clean_device_name, legal_value
 from nodefacts_core.labelers.base import Keep, Label, LabelerFinding, fact_label
 
@@ -35,7 +35,7 @@ def resource_labels(
     gpus: Sequence[Instance], facts: Facts, config: GpuConfig, source: str, why_unsure: str = ""
 ) -> Iterator[LabelerFinding]:
     """`why_unsure` says why the configuration may not be the one that the node should have."""
-    unread = facts.unread("gpu.device")
+    unread, has_config_error = facts.unread("gpu.device"), bool(why_unsure)
     sliced = [gpu for gpu in gpus if _mig_on(gpu)]
     findings: list[LabelerFinding] = list(_whole(gpus, config.sharing, source))
     if "mig_enabled" in unread:
@@ -52,14 +52,36 @@ def resource_labels(
         fault := _without_instances(gpus, facts.instances("gpu.mig"))
     ):
         yield Problem("gpu.mig", f"{fault}, so it can run nothing; make some, or turn MIG off")
+    unsure = _unsure_prefixes(gpus, unread, config, bool(why_unsure), has_config_error)
     for finding in findings:
-        if why_unsure and isinstance(finding, Label) and finding.key.startswith((*_LAYOUT, MIG)):
+        if isinstance(finding, Label) and finding.key.startswith(unsure):
             finding = replace(finding, tentative=True)
         yield finding
     if why_unsure:
         yield from (Keep(prefix, why_unsure) for prefix in (*_LAYOUT, MIG))
     for attribute in unread.intersection(_WHOLE):
         yield Keep(GPU + _WHOLE[attribute], f"gpu.device: {attribute} could not be read")
+
+
+def _unsure_prefixes(
+    gpus: Sequence[Instance],
+    unread: frozenset[str],
+    config: GpuConfig,
+    is_layout_unsure: bool,
+    has_config_error: bool,
+) -> tuple[str, ...]:
+    """Returns how the labels start that are only a best guess."""
+    product, number = f"{GPU}product", f"{GPU}count"
+    unsure = {*_LAYOUT, MIG} if is_layout_unsure else set()
+    is_plain = config.mig_strategy == "none" and not config.sharing.replicas
+    if is_plain and not has_config_error and len(_by(gpus, "name")) == 1:
+        # MIG then changes neither of them.
+        unsure -= {product, number}
+    if "name" in unread:
+        unsure |= {product, number}
+    if MORE in unread:
+        unsure |= {number, MIG}
+    return tuple(unsure)
 
 
 def _mig_on(gpu: Instance) -> bool:

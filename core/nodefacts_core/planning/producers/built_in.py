@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from nodefacts_core.base.errors import Problem
+from nodefacts_core.facts.devices import is_recording
 from nodefacts_core.facts.model import Facts
 from nodefacts_core.labelers.base import (
     Deadline,
@@ -82,7 +83,8 @@ def add_findings(draft: Draft, findings: Iterable[LabelerFinding]) -> None:
 def _add_label(draft: Draft, label: Label) -> None:
     key = label_key(label.key)
     if label.tentative:
-        if key in draft.owned.inherited:
+        # A label that a recording does not decide is left out.
+        if key in draft.owned.inherited or is_recording(draft.impersonal):
             return
         if draft.owned.producer_of(key) == BUILT_IN and draft.keep(key, label.because):
             return

@@ -20,6 +20,8 @@ rules:
 {{- /* A dry run writes no label of ours, so GFD's label counts too. It counts afterwards as well,
 or leaving the dry run would replace every GPU agent twice. */}}
 {{- $signs := list "feature.node.kubernetes.io/gpu-pci" "feature.node.kubernetes.io/gpu-tegra" "nvidia.com/gpu.product" }}
+{{- /* Only a privileged agent can read the kernel log, where amdgpu reports its fatal errors. */}}
+{{- $vendor := "feature.node.kubernetes.io/accelerator.vendor" }}
 {{- range $component := list "agent" "gpu-agent" }}
 {{- $gpu := eq $component "gpu-agent" }}
 ---
@@ -62,11 +64,15 @@ spec:
                   - {key: {{ . }}, operator: Exists}
                   {{- include "nodefacts.onlyMachines" $ | trim | nindent 18 }}
               {{- end }}
+              - matchExpressions:
+                  - {key: {{ $vendor }}, operator: In, values: [amd]}
+                  {{- include "nodefacts.onlyMachines" $ | trim | nindent 18 }}
               {{- else }}
               - matchExpressions:
                   {{- range $signs }}
                   - {key: {{ . }}, operator: DoesNotExist}
                   {{- end }}
+                  - {key: {{ $vendor }}, operator: NotIn, values: [amd]}
                   {{- include "nodefacts.onlyMachines" $ | trim | nindent 18 }}
               {{- end }}
       containers:
@@ -94,6 +100,13 @@ spec:
           env:
             - name: NODEFACTS_NODE_NAME
               valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+            {{- if $gpu }}
+            # With these, `nodefacts selftest` in this pod looks where the agent does.
+            - {name: NODEFACTS_ROOT, value: /host}
+            {{- with $.Values.agent.driverRoots }}
+            - {name: NODEFACTS_DRIVER_ROOT, value: {{ join " " . | quote }}}
+            {{- end }}
+            {{- end }}
           ports:
             - {name: http, containerPort: {{ $.Values.agent.healthPort }}}
           {{- include "nodefacts.probes" (list "/readyz" 30) | nindent 10 }}

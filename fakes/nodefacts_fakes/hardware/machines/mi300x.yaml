@@ -29,7 +29,7 @@ pci:
       current_memory_partition: NPS1
       available_compute_partition: SPX, DPX, QPX, CPX
       available_memory_partition: NPS1, NPS4
-      ras/umc_err_count: "ue: 0\nce: 0"
+      ras/aca_umc: "ue: 0\nce: 0\nde: 0"
   - {count: 8, class: "020000", vendor: 15b3, device: "1021", driver: mlx5_core, interface: roce,
      speed: 400000, link_layer: Ethernet, lanes: 16, switched: true}
   - {class: "020000", vendor: "8086", device: "1572", driver: i40e, interface: eth, speed: 10000}

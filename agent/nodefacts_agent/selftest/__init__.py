@@ -1,0 +1,1 @@
+"""Holding what the probe reads against what nvidia-smi says."""
