@@ -96,12 +96,21 @@ def test_each_node_gets_exactly_one_agent(cluster, kube, file):
     taints = [{"key": "example.com/quarantine", "effect": "NoExecute"}]
     kube.add_node("plain", {"kubernetes.io/os": "linux"}, taints=taints)
     kube.add_node("gpu", {"kubernetes.io/os": "linux", F + "gpu-pci": "true"}, taints=taints)
+    for vendor in ("amd", "habana"):
+        kube.add_node(vendor, {"kubernetes.io/os": "linux", F + "accelerator.vendor": vendor})
     sets = file(yaml.safe_dump_all(o for o in chart() if o["kind"] == "DaemonSet"))
     views = cluster.cli_json("why", "-f", sets)["workloads"]
     assert {view["workload"]: view["matching"] for view in views} == {
-        "daemonset/nodefacts-agent": ["plain"],
-        "daemonset/nodefacts-gpu-agent": ["gpu"],
+        "daemonset/nodefacts-agent": ["habana", "plain"],
+        "daemonset/nodefacts-gpu-agent": ["amd", "gpu"],
     }
+
+
+def test_a_command_in_the_gpu_agents_pod_looks_where_the_agent_does():
+    (agent,) = pod_of("gpu-agent", "agent.driverRoots={/opt/a,/opt/b}")["containers"]
+    variables = {one["name"]: one.get("value") for one in agent["env"]}
+    assert f"--root={variables['NODEFACTS_ROOT']}" in agent["args"]
+    assert variables["NODEFACTS_DRIVER_ROOT"] == "/opt/a /opt/b"
 
 
 def test_whoever_edits_our_label_is_warned(cluster, kube):

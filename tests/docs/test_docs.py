@@ -31,7 +31,11 @@ def test_every_key_feature_and_finding_is_listed():
     plugin_keys = (name for name, entry in gpu.KEYS.items() if isinstance(entry, ConfigKey))
     assert {*main.KEYS, *plugin_keys} <= named_in("configuration.md")
     assert set(FEATURES) <= named_in("rules.md")
-    assert set(CHECKS) <= named_in("health.md")
+    _, checks, tried = re.split(
+        "## Checks|## What has been tried", (ROOT / "docs/health.md").read_text()
+    )
+    for section in (checks, tried):
+        assert set(CHECKS) <= set(re.findall(r"`([^`\n]+)`", section))
     assert {one.code for one in check.CHECKS} <= named_in("troubleshooting.md")
     assert set(CONSUMERS) <= named_in("topology.md")
 

@@ -36,8 +36,8 @@ def snapshot(
     """Save this machine as a fixture for --root, GPUs included.
 
     OUT is a .tar.gz, or else a folder. Serial numbers, UUIDs of GPUs and addresses are left
-    out, and so is all of the kernel log but the GPU driver's errors. The files in features.d
-    and custom.d are kept, so look at them before sharing it.
+    out, and so is all of the kernel log but the lines that a check reads. The files in
+    features.d and custom.d are kept, so look at them before sharing it.
     """
     record = read_baseline(baseline).text
     if baseline and not record:

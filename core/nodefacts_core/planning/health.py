@@ -29,6 +29,8 @@ from nodefacts_core.rules.engine import Engine
 _SILENT = Verdict(Status.UNKNOWN, "the node's agent does not report")
 _AS_LABELLED: dict[str, Status] = {Status.OK: Status.OK, Status.UNKNOWN: Status.UNKNOWN}
 _MOST_MARKS = 20
+# It is late enough that the age of a line in the kernel log can be taken from it.
+_ANY_TIME = 2**31
 _LONG_PAUSE = Problem(
     "gpu",
     "NVML has been paused for over an hour, so it is now probed once in ten minutes; look for an "
@@ -76,10 +78,11 @@ def health_alone(facts: Facts, policy: Policy, annotations: Mapping[str, str]) -
     """Judges a machine that has no Node from one reading. The annotations may hold a baseline."""
     # Health runs no rule, so the engine needs no renderer of templates.
     node, engine = LabelledNode(annotations=annotations), Engine(lambda text, _: text)
-    health = health_of(Inputs(node, facts, policy, engine, 0, is_read_once=True))
-    # The UUIDs in a snapshot are made up, so no card is named by one.
-    faults = (structs.replace(fault, uuid="", serial="") for fault in health.faults)
-    return replace(health, faults=tuple(faults))
+    health = health_of(Inputs(node, facts, policy, engine, _ANY_TIME, is_read_once=True))
+    # The UUIDs in a snapshot are made up, as the time is here, so no fault is shown with them.
+    faults = (structs.replace(fault, uuid="", serial="", since=0) for fault in health.faults)
+    unsure = (structs.replace(fault, uuid="", serial="", since=0) for fault in health.unsure)
+    return replace(health, faults=tuple(faults), unsure=tuple(unsure))
 
 
 def health_unreported(node: LabelledNode, policy: Policy, is_silent: bool) -> Health:
