@@ -7,11 +7,13 @@ from pathlib import Path
 from bench.cluster import BenchCluster, bench_cluster, cpu_seconds, megabytes, until
 from bench.nfd import NO_PORT
 from bench.ours import Figures
+from bench.release import LAST_RELEASE, release_environment
 from nodefacts_agent.nvml.loader import NAME
 from nodefacts_core.base.errors import Failure
+from nodefacts_core.labelers.health import HEALTH
 from nodefacts_fakes.cluster.processes import Process, free_port
 from nodefacts_fakes.hardware.fleet_facts import KERNEL_OPTIONS, SHAPES, build_shape
-from nodefacts_fakes.hardware.folders import log_to_kernel
+from nodefacts_fakes.hardware.folders import log_to_kernel, write_machine
 from nodefacts_fakes.scenarios.lab import NAMESPACE
 from nodefacts_runtime.kube.cluster import NFD_API, get
 
@@ -26,13 +28,16 @@ exec chroot . /nfd-worker -kubeconfig=/kubeconfig "$@"
 
 
 async def measure(peers: Path | None, minutes: int) -> Figures:
-    async with bench_cluster(4) as cluster:
+    async with bench_cluster(6) as cluster:
         await cluster.give_identities()
         port = free_port()
         cluster.start_master(port)
         await until(cluster.ca_file.exists)
-        cpu, gpu, worker, gfd = (agent.name for agent in cluster.fleet.agents)
+        cpu, gpu, worker, gfd, today, released = (agent.name for agent in cluster.fleet.agents)
         running = {"agent": await _agent(cluster, cpu, port, _server(cluster, "agent", "cpu"))}
+        old = release_environment(cluster.folder / "release", LAST_RELEASE)
+        running["today"] = await _of_fake_gpus(cluster, today, port)
+        running["released"] = await _of_fake_gpus(cluster, released, port, **old)
         if peers:
             mock = {"MOCK_NVML_CONFIG": str(peers / "mock-nvml.yaml")}
             root = _server(cluster, "gpu-agent", "h100")
@@ -67,6 +72,15 @@ def _server(cluster: BenchCluster, name: str, machine: str) -> Path:
 async def _agent(cluster: BenchCluster, node: str, port: int, root: Path, **env: str) -> Process:
     flags = (f"--root={root}", f"--http=127.0.0.1:{free_port()}")
     return await cluster.start_agent(node, [f"127.0.0.1:{port}"], *flags, **env)
+
+
+async def _of_fake_gpus(cluster: BenchCluster, node: str, port: int, **env: str) -> Process:
+    """Eight GPUs and eight ports behind PCIe switches give the health checks all their work."""
+    flags = write_machine(cluster.folder / node, "h100-rdma", node)
+    log_to_kernel(cluster.folder / node, "Linux version 6.8.0")
+    agent = await cluster.start_agent(node, [f"127.0.0.1:{port}"], *flags, **env)
+    await until(lambda: cluster.labels(node).get(HEALTH) == "ok", patience=60)
+    return agent
 
 
 def _worker(cluster: BenchCluster, node: str, peers: Path) -> Process:

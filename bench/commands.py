@@ -28,10 +28,10 @@ _POD = {
 
 
 def measure() -> Figures:
-    """Each figure is this version's over the release's."""
+    """Each figure but the bug report's is this version's over the release's."""
     with TemporaryDirectory(prefix="nodefacts-bench-") as name:
         folder = Path(name)
-        return _reports(folder) | _installations(folder)
+        return _reports(folder) | _installations(folder) | _bug_report(folder)
 
 
 def _cpu(command: Sequence[object], folder: Path, env: Mapping[str, str]) -> float:
@@ -44,6 +44,17 @@ def _cpu(command: Sequence[object], folder: Path, env: Mapping[str, str]) -> flo
     if done.returncode:
         raise Failure(f"{' '.join(words)} failed: {(done.stdout + done.stderr).decode()[-500:]}")
     return spent() - before
+
+
+def _bug_report(folder: Path) -> Figures:
+    """A flood of a program's Xids, which all differ, is what makes a real report large."""
+    line = "[{0:12.6f}] NVRM: Xid (PCI:0000:00:06): 13, pid={1}, name=python3, "
+    line += "Graphics Exception on GPC 0\n"
+    log = "".join(line.format(number / 100, number) for number in range(1_000_000))
+    smi = (_ROOT / "tests/cases/real/h200/q.txt").read_text()
+    parts = ("Start of NVIDIA bug report log file.", f"dmesg:\n\n{log}", f"nvidia-smi\n\n{smi}")
+    (path := folder / "nvidia-bug-report.log").write_text(f"\n{'_' * 44}\n\n".join(parts))
+    return {"report": _cpu(nodefacts("health", f"--recording={path}"), folder, {})}
 
 
 def _node(name: str, labels: Mapping[str, str]) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from statistics import quantiles
 from bench.cluster import BenchCluster, bench_cluster, megabytes, until
 from bench.ours import Figures, until_labelled
 from bench.release import release_environment
+from nodefacts_core.health.record import Stored
 from nodefacts_core.labelers.health import HEALTH
 from nodefacts_core.node.ownership import stored_health
 from nodefacts_fakes.cluster.nodes import node_manifest, register
@@ -38,7 +39,7 @@ async def measure() -> Figures:
         requests = await cluster.node_requests()
         await asyncio.sleep(_AT_REST)
         figures: Figures = {"healthy requests": await cluster.node_requests() - requests}
-        stored = stored_health(cluster.cache.items["today"].annotations)
+        stored = _record(cluster, "today")
         figures["record"] = sum(len(text or "") for text in stored)
         figures["health rss"] = megabytes(agent) - megabytes(released)
         released.kill()
@@ -55,6 +56,10 @@ async def _start(cluster: BenchCluster, port: int, node: str, machine: str, **en
     agent = await cluster.start_agent(node, [f"127.0.0.1:{port}"], *flags, **env)
     await _until_healthy(cluster, node)
     return agent
+
+
+def _record(cluster: BenchCluster, node: str) -> Stored:
+    return stored_health(cluster.cache.items[node].annotations)
 
 
 async def _until_healthy(cluster: BenchCluster, node: str) -> None:
@@ -87,7 +92,7 @@ async def _flood(cluster: BenchCluster, agent: Process, root: Path) -> Figures:
         await asyncio.sleep(0.01)
     await until(lambda: cluster.labels(root.name).get(HEALTH) == "degraded")
     # This one shows that the agent has read all that came before it.
-    log_to_kernel(root, f"{_XID}142")
-    await until(lambda: "replace" in cluster.labels(root.name).values())
+    log_to_kernel(root, f"{_XID}54")
+    await until(lambda: '"code":54' in (_record(cluster, root.name).health or ""))
     flood_requests = await cluster.node_requests() - requests - 1
     return {"flood requests": flood_requests, "flood rss": megabytes(agent) - before}

@@ -6,15 +6,15 @@ from pathlib import Path
 
 from nodefacts_core.base.errors import Failure
 
-RELEASE = "7c8bb61"
+RELEASE, LAST_RELEASE = "7c8bb61", "7535530"
 _CHECKOUT = Path(__file__).resolve().parents[1]
 
 
-def release_environment(folder: Path) -> dict[str, str]:
+def release_environment(folder: Path, commit: str = RELEASE) -> dict[str, str]:
     """The environment in which `python -m nodefacts` is the release."""
-    archive = subprocess.run(["git", "-C", _CHECKOUT, "archive", RELEASE], capture_output=True)
+    archive = subprocess.run(["git", "-C", _CHECKOUT, "archive", commit], capture_output=True)
     if archive.returncode:
-        raise Failure(f"the git history lacks the release {RELEASE}; use a full clone")
+        raise Failure(f"the git history lacks the release {commit}; use a full clone")
     folder.mkdir()
     subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
     packages = [path.parents[1] for path in folder.glob("*/nodefacts*/__init__.py")]

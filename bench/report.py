@@ -19,6 +19,7 @@ _MASTERS = {
     "relabel requests": "Node requests for one rule change",
 }
 _AGENTS = {"agent": "Agent", "gpu agent": "GPU agent", "worker": "nfd-worker", "gfd": "GFD"}
+_AGENTS |= {"today": "GPU agent with ports", "released": "The last release's"}
 _OTHERS = {
     "floor": "One bare patch for each Node, s",
     **{f"{key} rss": f"{name} RSS, MB" for key, name in _AGENTS.items()},
@@ -74,6 +75,9 @@ def _targets(results: Results, nodes: int) -> Iterator[tuple[str, float, float]]
         yield "The same during a relabel", ours["repair in relabel"], 250
         yield "features.d change to label, p99, ms", ours["features.d"], 250
         yield "Kill to every agent reconnected, s", ours["failover"], 30
+    for key, title in (("rss", "RSS"), ("cpu", "idle CPU")) if agents else ():
+        share = agents[f"today {key}"] / agents[f"released {key}"]
+        yield f"GPU agent {title} / the last release's", share, 1.1
     if "worker rss" in agents:
         for key, title, limit, gpu_limit in (
             ("rss", "RSS", 1.1, 0.55),
@@ -104,6 +108,7 @@ def _other_targets(results: Results) -> Iterator[tuple[str, float, float]]:
         yield "CPU of check on 5,000 Nodes / the release", commands["check"], 0.4
         yield "CPU of why on 5,000 Nodes / the release", commands["why"], 0.3
         yield "CPU of the first make demo / the release", commands["demo"], 0.25
+        yield "A bug report of 100 MB judged, s", commands["report"], 10
         yield "The image's packages / the release", commands["image"], 0.55
     if health := results.get("health"):
         yield "Xid line to label, p99, ms", health["xid"], 250

@@ -118,6 +118,7 @@ _SEEDS = {
     "topology": lambda: [*_samples("topology.txt"), *_files("tests/cases/fabrics/*")],
     "wire": _messages,
     "kubeconfig": lambda: _samples("kubeconfig.txt"),
+    "recording": lambda: [*_samples("recording.txt") * 3, *_files("tests/cases/real/h200/[qL]*")],
 }
 
 
@@ -132,7 +133,7 @@ def edited(target, data, random):
         with suppress(BadInput, DecodeError, UnicodeError):
             if target == "wire":
                 return _with_section_edited(data, random)
-            if target not in ("kernel_log", "annotations"):
+            if target not in ("kernel_log", "annotations", "recording"):
                 return _with_value_edited(data, random)
     tokens = _TOKEN.findall(data) or [b""]
     word = random.choice(WORDS).encode(errors="backslashreplace")

@@ -18,6 +18,8 @@ from google.protobuf.message import DecodeError
 from nodefacts_agent.daemon.uplink import Outbox
 from nodefacts_agent.host.reader import Host
 from nodefacts_agent.host.trees import MemoryTree
+from nodefacts_agent.recordings.facts import facts_of as recorded_facts
+from nodefacts_agent.recordings.recording import read_recording
 from nodefacts_agent.signals import kernel_log as kmsg
 from nodefacts_agent.sources import custom, local
 from nodefacts_core.base.errors import BadInput
@@ -26,6 +28,7 @@ from nodefacts_core.config.device_plugin import parse_gpu_file
 from nodefacts_core.facts.model import Facts, ok
 from nodefacts_core.facts.nodefeature import features_json, parse_facts_file
 from nodefacts_core.facts.settings import Settings
+from nodefacts_core.health.coverage import unchecked
 from nodefacts_core.kube.dra import DRA_KINDS, dra_objects
 from nodefacts_core.kube.objects import Meta, SchedulableNode
 from nodefacts_core.kube.workloads import nodes_among, objects_in, plain_nodes, workload_of
@@ -179,6 +182,13 @@ def kernel_log(data):
         label(Facts(H100 | sent({"health.log": feature})))
 
 
+def recording(data):
+    recorded = read_recording([("recording", data)])
+    facts = recorded_facts(recorded)
+    label(facts)
+    unchecked(facts)
+
+
 LABELLED = label(H100)
 
 
@@ -264,7 +274,7 @@ TARGETS = {
     target.__name__: target
     for target in (
         *(documents, configuration, plugin_file, rules, features, manifests),
-        *(kernel_log, annotations, topology, wire, kubeconfig),
+        *(kernel_log, annotations, topology, wire, kubeconfig, recording),
     )
 }
 

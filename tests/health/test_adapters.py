@@ -104,6 +104,40 @@ def test_a_full_counter_keeps_its_warning(rig):
     assert rig.poll(2, every=3600) == set()
 
 
+def test_a_counter_that_is_refused_keeps_its_warning(rig, failing):
+    rig.write(f"{PORT}/counters/symbol_error", 500)
+    assert rig.poll() == {("port-symbol-errors", "warn")}
+    failing("mlx5_0/ports/1/counters", errno.EINVAL)
+    assert rig.poll(3, every=3600) == {("port-symbol-errors", "warn")}
+
+
+def test_a_card_without_ports_is_mended_once_its_driver_runs_it_again(rig):
+    write(rig.root, pci_device("0000:1c:00.1", "0x020700", "0x15b3", "0x1021"))
+    (rig.root / PCI / "0000:1c:00.1/driver").symlink_to("../../drivers/mlx5_core")
+    assert rig.poll(3) == {("port-missing", "fail")}
+    rig.write(f"{PCI}/0000:1c:00.1/mlx5_core.eth.1/uevent", "")
+    assert (rig.poll(), rig.labels) == (set(), HEALTHY)
+
+
+def test_a_stuck_port_that_turns_out_to_manage_switches(rig):
+    manage_switches(rig)
+    rig.write(f"{ADAPTERS}/mlx5_9/ports/1/state", "2: INIT")
+    rig.write(f"{ADAPTERS}/mlx5_9/ports/1/phys_state", "5: LinkUp")
+    assert rig.poll(5) == {("port-down", "fail")}
+    rig.write(f"{ADAPTERS}/mlx5_9/board_id", "MT_0000001121")
+    assert (rig.poll(), rig.labels) == (set(), HEALTHY)
+
+
+def test_the_fatal_error_of_a_clouds_own_ethernet_function(rig):
+    write(rig.root, pci_device("1234:00:02.0", "0x020000", "0x15b3", "0x101a"))
+    (rig.root / PCI / "1234:00:02.0/driver").symlink_to("../../drivers/mlx5_core")
+    rig.write("sys/devices/virtual/dmi/id/product_name", "Virtual Machine")
+    rig.poll()
+    for _ in range(3):
+        rig.log("mlx5_core 1234:00:02.0: poll_health:1083:(pid 0): Fatal error 1 detected")
+        assert (rig.poll(), rig.labels, bool(rig.plan)) == (set(), HEALTHY, False)
+
+
 def manage_switches(rig, **files):
     for function in range(4):
         add_adapter(rig, f"mlx5_{8 + function}", f"0000:e1:00.{function}", **files)
@@ -157,45 +191,43 @@ def set_link(rig, folder, **values):
         rig.write(f"{folder}/{name}", f"{value} GT/s PCIe" if "speed" in name else value)
 
 
-@pytest.fixture
-def switched(box):
-    rig = Rig(box("h100-rdma"))
-    for end in (ROOT_PORT, SWITCH):
-        set_link(rig, end, max_link_width=16, current_link_width=16)
-        set_link(rig, end, max_link_speed="32.0", current_link_speed="32.0")
-    assert rig.poll() == set()
-    return rig
-
-
 @pytest.mark.parametrize(
     ("name", "reduced", "whole", "check"),
     [("current_link_width", 8, 16, "pcie-width"), ("current_link_speed", 2.5, 32.0, "pcie-speed")],
 )
-def test_the_link_above_a_switch(switched, name, reduced, whole, check):
-    set_link(switched, SWITCH, **{name: reduced})
-    assert (switched.poll(), switched.labels) == ({(check, "warn")}, HEALTHY)
-    assert {fault.device for fault in switched.faults} == {GPU, NEIGHBOUR}
-    set_link(switched, SWITCH, **{name: whole})
-    assert switched.poll() == set()
+def test_the_link_above_a_switch(rig, name, reduced, whole, check):
+    set_link(rig, SWITCH, **{name: reduced})
+    assert (rig.poll(), rig.labels) == ({(check, "warn")}, HEALTHY)
+    assert {fault.device for fault in rig.faults} == {GPU, NEIGHBOUR}
+    set_link(rig, SWITCH, **{name: whole})
+    assert rig.poll() == set()
 
 
-@pytest.mark.parametrize("why", ["the slot is slower", "amd slows it when idle", "it is a guest"])
-def test_a_slow_link_above_a_switch_that_is_no_fault(switched, why):
-    set_link(switched, SWITCH, current_link_speed="16.0")
+@pytest.mark.parametrize("why", ["the slot is slower", "a radeon is idle", "it is a guest"])
+def test_a_slow_link_above_a_switch_that_is_no_fault(rig, why):
+    set_link(rig, SWITCH, current_link_speed="16.0")
     if why == "the slot is slower":
-        set_link(switched, ROOT_PORT, max_link_speed="16.0")
+        set_link(rig, ROOT_PORT, max_link_speed="16.0")
     elif why == "it is a guest":
-        switched.write("sys/devices/virtual/dmi/id/sys_vendor", "Amazon EC2")
+        rig.write("sys/devices/virtual/dmi/id/sys_vendor", "Amazon EC2")
     else:
-        switched.write(f"{SWITCH}/vendor", "0x1002")
-    assert switched.poll(2) == set()
+        rig.write(f"{SWITCH}/vendor", "0x1002")
+        set_link(rig, SWITCH, current_link_width=1)
+    assert rig.poll(2) == set()
 
 
-def test_a_bare_machine_of_ec2_is_no_guest(switched):
-    set_link(switched, SWITCH, current_link_width=4)
-    switched.write("sys/devices/virtual/dmi/id/sys_vendor", "Amazon EC2")
-    switched.write("sys/devices/virtual/dmi/id/product_name", "g5g.metal")
-    assert switched.poll() == {("pcie-width", "warn")}
+def test_the_slot_of_an_instinct_is_above_its_own_switch(box):
+    rig = Rig(box("mi300x"))
+    rig.write(f"{SWITCH}/vendor", "0x1002")
+    set_link(rig, SWITCH, current_link_width=8, current_link_speed="2.5")
+    assert rig.poll() == {("pcie-width", "warn")}
+
+
+def test_a_bare_machine_of_ec2_is_no_guest(rig):
+    set_link(rig, SWITCH, current_link_width=4)
+    rig.write("sys/devices/virtual/dmi/id/sys_vendor", "Amazon EC2")
+    rig.write("sys/devices/virtual/dmi/id/product_name", "g5g.metal")
+    assert rig.poll() == {("pcie-width", "warn")}
 
 
 def test_an_adapter_that_is_slower_than_it_could_be(rig):
@@ -214,9 +246,9 @@ def test_a_gpu_on_c2c_has_only_a_placeholder_of_a_link(rig, answers):
 @pytest.mark.parametrize(("status", "faults"), [("active", 1), ("suspended", 0)])
 def test_an_amd_gpu_that_reads_as_all_ones(box, status, faults):
     rig = Rig(box("mi300x"))
-    rig.write(f"{PCI}/{GPU}/current_link_width", 63)
+    set_link(rig, f"{PCI}/{GPU}", current_link_width=63, max_link_width=63)
     rig.write(f"{PCI}/{GPU}/power/runtime_status", status)
     rig.poll(3)
     assert [fault.check for fault in rig.faults] == ["gpu-lost"] * faults
-    rig.write(f"{PCI}/{GPU}/current_link_width", 16)
+    set_link(rig, f"{PCI}/{GPU}", current_link_width=16, max_link_width=16)
     assert (rig.poll(), rig.labels) == (set(), HEALTHY)

@@ -50,6 +50,7 @@ MATCHED = {
     ],
     "memory": [
         "EDAC MC3: 1 UE memory read error on CPU_SrcID#1_MC#1_Chan#2_DIMM#0 (channel:2 slot:0)",
+        "Memory failure: 0x3710b3: recovery action for dirty LRU page: Recovered",
         "mce: Uncorrected hardware memory error in user-access at 3710b3400",
     ],
     "nvme": [
@@ -118,6 +119,20 @@ def test_a_fatal_pcie_error_fails_the_cards_below_its_port(rig):
     assert rig.poll() == {("pcie-fatal", "fail")}
     assert {fault.device for fault in rig.faults} == {GPU, "0000:1f:00.0"}
     assert rig.labels == ("degraded", "reboot", "degraded")
+
+
+def test_a_contained_error_has_taken_the_link_down_whatever_its_severity(rig):
+    harmless = f"pcieport {PORT}: PCIe Bus Error: severity=Uncorrectable (Non-Fatal), type=Data"
+    rig.log(f"pcieport {PORT}: DPC: containment event, status:0x1f01", harmless)
+    rig.log(f"pcieport {PORT}: AER: device recovery successful", harmless, RECOVERY)
+    assert rig.poll() == set()
+    rig.log(f"pcieport {PORT}: DPC: containment event, status:0x1f01", harmless, RECOVERY)
+    assert rig.poll() == {("pcie-fatal", "fail")}
+
+
+def test_other_drivers_lines_leave_room_for_an_xid(rig):
+    rig.log(*(FIRMWARE.replace(NIC, f"{n:04x}:99:00.1") for n in range(600)), xid(79))
+    assert rig.poll() == {("xid", "fail")}
 
 
 @pytest.mark.parametrize(

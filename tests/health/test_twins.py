@@ -27,6 +27,8 @@ def keep_gpus(rig, number):
         pytest.param([6, 6, 6, 4, 5, 4, 5], 4, id="a-mesh-that-has-lost-a-gpu"),
         pytest.param([6] * 4 + [5] * 4, 4, id="a-mesh-with-two-links-down"),
         pytest.param([12, 12, 11, 11], 2, id="a-board-of-four"),
+        pytest.param([6, 6, 5, 5], 2, id="four-v100s"),
+        pytest.param([18] * 7 + [0], 1, id="bridges-would-leave-an-even-number"),
         pytest.param([4, 4, 5, 5], 0, id="half-of-a-mesh-in-a-guest"),
         pytest.param([4, 4, 0], 0, id="one-pair-is-bridged"),
     ],
@@ -41,6 +43,25 @@ def test_links_without_a_majority(new, links, failing):
     assert [fault.check for fault in new.faults] == ["nvlink-down"] * failing
 
 
+def test_a_guest_with_six_gpus_of_a_mesh(new):
+    keep_gpus(new, 6)
+    new.write("sys/devices/virtual/dmi/id/sys_vendor", "QEMU")
+    for switch in SWITCHES:
+        new.remove(switch)
+    for gpu, number in zip(new.nvml["devices"], [6, 6, 5, 5, 3, 3], strict=True):
+        gpu["nvlinks"] = number
+    assert new.poll(3) == set()
+
+
+@pytest.mark.parametrize(("vendor", "faults"), [("NVIDIA", 8), ("QEMU", 0)])
+def test_a_board_on_which_no_link_has_trained(new, vendor, faults):
+    new.write("sys/devices/virtual/dmi/id/sys_vendor", vendor)
+    for gpu in new.nvml["devices"]:
+        gpu.update(name="NVIDIA A100-SXM4-80GB", nvlinks=0)
+    new.poll(2)
+    assert (len(new.faults), len(new.desired.health.unsure)) == (faults, 8 - faults)
+
+
 def test_behind_switches_the_best_gpu_is_the_measure(new):
     for gpu in new.nvml["devices"][:5]:
         gpu["nvlinks"] = 14
@@ -51,6 +72,9 @@ def test_behind_switches_the_best_gpu_is_the_measure(new):
 def test_seven_gpus_beside_the_switches_of_eight(new):
     keep_gpus(new, 7)
     assert (new.poll(3), new.labels) == ({("gpu-missing", "fail")}, ("degraded", "reboot", "ok"))
+    for switch in SWITCHES:
+        new.remove(switch)
+    assert new.poll(3) == {("gpu-missing", "fail")}
     new.accept()
     assert (new.poll(3), new.labels) == (set(), HEALTHY)
 
@@ -97,8 +121,11 @@ def test_a_node_whose_only_card_is_declined_is_not_ok(box):
     assert (rig.poll(4), rig.labels[0]) == (set(), "unknown")
 
 
-def test_an_amd_gpu_that_its_driver_gives_up(box):
+@pytest.mark.parametrize("is_a_radeon", [False, True])
+def test_an_amd_gpu_that_its_driver_gives_up(box, is_a_radeon):
     rig = Rig(box("mi300x"))
+    for bus in range(0x10, 0x18) if is_a_radeon else ():
+        write(rig.root, pci_device(f"0000:{bus:x}:00.0", "0x030000", "0x1002", "0x744c"))
     rig.remove(f"sys/module/amdgpu/drivers/pci:amdgpu/{GPU}")
     (rig.root / PCI / GPU / "driver").unlink()
     assert (rig.poll(3), rig.labels) == ({("gpu-lost", "fail")}, ("degraded", "reboot", "ok"))

@@ -26,6 +26,7 @@ FORMS = {
     "journal-monotonic": "[{0:5}00.000000] gpu-07 kernel: {1}",
     "syslog": "Jan  2 13:{0:02}:00 gpu-07 kernel: [{0:5}00.000000] {1}",
     "talos": "10.0.0.7: kern: warning: [2027-01-02T13:{0:02}:00.000000Z]: {1}",
+    "quoted": ">[{0:5}00.000000] {1}",
     "kmsg": "4,{0},{0}00000000,-;{1}",
 }
 
@@ -68,7 +69,15 @@ def test_bare_lines_and_a_message_of_several_lines(file):
     ],
 )
 def test_a_programs_line_is_not_the_kernels(file, line):
-    assert faults_in(file(f"{log('eth0: up')}{line}\n")) == set()
+    node = health_of(file(f"{log('eth0: up')}{line}\n"))
+    assert node["faults"] == []
+    assert "an Xid is quoted in 1 line" in str(node["notes"])
+
+
+@pytest.mark.parametrize(("messages", "faults"), [([BOOT, LOST], FAILED), ([LOST, BOOT], set())])
+def test_the_newest_line_may_come_first(file, messages, faults):
+    lines = log(*messages, form="journal").splitlines(keepends=True)
+    assert faults_in(file("".join(reversed(lines)))) == faults
 
 
 @pytest.mark.parametrize("mark", ["-- Boot 1b2c3d --\n", "-- Reboot --\n"])
@@ -96,6 +105,12 @@ def test_pstore_has_its_latest_part_first(file):
 def test_two_logs_of_one_boot(file, one, other, faults):
     files = [file(log(*one)), file(log(*other, form="journal"))]
     assert faults_in(*files) == faults_in(*files[::-1]) == faults
+
+
+def test_a_flood_hides_neither_a_rare_line_nor_its_own_last(file):
+    flood = [RESET, xid(13)] * 6000
+    assert faults_in(file(log(*flood, LOST, *flood, LOADED))) == FAILED
+    assert len(health_of(file(log(*flood, LOST, *flood, LOADED, RESET)))["faults"]) == 2
 
 
 NIC, PORT = "0000:1c:00.0", "0000:00:03.0"
@@ -180,6 +195,14 @@ SWITCHES = [card(0x10 + n, "nvidia-nvswitch", "Bridge [0680]") for n in range(4)
             {"cards": [card(6), card(7, revision="ff")], "smi": ""},
             *("degraded", {SECOND}),
             id="off-the-bus",
+        ),
+        pytest.param(
+            {
+                "cards": [card(6), card(7), card(8)],
+                "smi": "Unable to determine the device handle for GPU0000:00:07.0: Unknown Error",
+            },
+            *("degraded", {SECOND}),
+            id="the-lost-one-is-named",
         ),
         pytest.param(
             {"cards": [card(7)], "smi": "No devices were found"},

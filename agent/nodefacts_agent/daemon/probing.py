@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from nodefacts_agent.signals.xids import is_nvidias
+from nodefacts_agent.signals.xids import NUMBERED
 from nodefacts_core.facts.model import Facts, SectionState, unknown
 
 # The Operator's driver manager removes the modules one by one, with one try each, and a probe
@@ -27,7 +27,7 @@ def needs_watching(facts: Facts, are_gpus_calm: bool, is_log_followed: bool) -> 
     if nvml.state is SectionState.UNKNOWN or facts.unread("gpu.device") or not are_gpus_calm:
         return True
     # The kernel log is what tells of a lost GPU, and a probe is what shows a reset.
-    if not is_log_followed or any(is_nvidias(one["kind"]) for one in facts.instances("health.log")):
+    if not is_log_followed or any(one["kind"] in NUMBERED for one in facts.instances("health.log")):
         return True
     is_mig_pending = any(
         gpu.get("mig_pending") not in (None, gpu.get("mig_enabled"))

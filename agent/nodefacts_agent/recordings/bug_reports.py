@@ -22,7 +22,7 @@ _DEVICE = re.compile(
 )
 _IDS = re.compile(r"\[(?P<pci_class>[0-9a-f]{4})\]: .*\[10de:(?P<device>[0-9a-f]{4})\]")
 _DRIVER = re.compile(r"Kernel driver in use: (?P<driver>[-\w]+)")
-_PRODUCT = re.compile(r"System Information\n(?:[ \t].*\n){0,3}?\s+Product Name: (?P<name>.*\S)")
+_PRODUCT = re.compile(r"System Information *\n(?:[ \t].*\n){0,3}?\s+Product Name: (?P<name>.*\S)")
 
 
 class PciCard(NamedTuple):

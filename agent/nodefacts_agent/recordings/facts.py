@@ -10,10 +10,10 @@ from nodefacts_agent.recordings.gpus import nvml_features
 from nodefacts_agent.recordings.logs import Log
 from nodefacts_agent.recordings.recording import Recording
 from nodefacts_agent.recordings.smi import RecordedGpu
-from nodefacts_agent.signals.messages import Message
+from nodefacts_agent.signals.messages import DRIVER_LOADED, Message
 from nodefacts_agent.signals.xids import Stamp, Xids
 from nodefacts_agent.sources.base import text
-from nodefacts_core.base.text import some
+from nodefacts_core.base.text import count, some
 from nodefacts_core.facts.catalog import FEATURES, NVML_FEATURES
 from nodefacts_core.facts.model import MORE, NOT_RECORDED, Facts, Feature, Section, ok, unknown
 from nodefacts_core.health.lines import LINES
@@ -108,7 +108,9 @@ def _log_sections(log: Log, actions: dict[str, int]) -> dict[str, Section]:
         xids.add(line.message, Stamp("", number, age), 0)
     xids.probed(actions, 0)
     boot = {"driver_line": str(xids.driver_line.sequence)} if xids.driver_line else {}
-    feature = replace(xids.feature() or Feature(instances=[]), notes=tuple(_earlier_boots(log)))
+    feature = replace(
+        xids.feature() or Feature(instances=[]), notes=(*_earlier_boots(log), *_doubts(log))
+    )
     return {"health.log": ok(feature), "health.boot": ok(Feature(attributes=boot))}
 
 
@@ -119,6 +121,20 @@ def _earlier_boots(log: Log) -> Iterator[str]:
     titles = [title for title in dict.fromkeys(map(_title, messages)) if title not in present]
     if titles := [title for title in titles if title]:
         yield f"only the last boot is judged, and earlier ones logged {some(titles, 6)}"
+
+
+def _doubts(log: Log) -> Iterator[str]:
+    if log.doubted:
+        yield (
+            f"an Xid is quoted in {count(log.doubted, 'line')} that the kernel does not seem to "
+            "have written, so they are not judged; give the log as dmesg or journalctl prints it"
+        )
+    kinds = [line.message.kind for line in log.lines if line.message.code not in HARMLESS_XIDS]
+    if "xid" in kinds and DRIVER_LOADED in kinds[kinds.index("xid") :]:
+        yield (
+            "the driver was loaded again after an Xid; if that was a reboot whose start is cut out "
+            "of this log, that Xid is over"
+        )
 
 
 def _title(message: Message) -> str:

@@ -131,6 +131,9 @@ def _as_recorded(name: str, instance: Any, gpus: Sequence[RecordedGpu]) -> dict[
     """The probe numbers GPUs by their place in its list, and a recording may lack some."""
     gpu = gpus[int(instance["index"])]
     found = {**instance, "index": str(gpu.index)}
+    if name == "gpu.lost":
+        # nvidia-smi names a lost GPU by its address, and does not say which call has failed.
+        return {"pci_address": gpu.values["pci_bus_id"], "error": instance["error"]}
     if name == "gpu.device" and (family := gpu.values.get("family")):
         found["family"] = family
     return found

@@ -14,7 +14,7 @@ from nodefacts_core.health.lines import ENDINGS, KEYWORDS
 _ISO = r"[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9:]{8}"
 # Every part is optional, since `dmesg -t` and `journalctl -o cat` print bare messages.
 _PREFIX = re.compile(
-    rf"""\s*
+    rf"""[\s>]*                                            # A ticket may quote it
     (?: <(?P<priority>[0-9]{{1,3}})>                      # dmesg -r, and pstore
       | (?P<level>[0-9]{{1,3}}),[0-9]+,(?P<microseconds>[0-9]{{1,18}}),[^;\n]*;   # /dev/kmsg
       | (?:\S+:\ )?(?P<facility>kern|user|daemon|syslog|auth\w*|local[0-7])\ *:\ *[a-z]+\ *:\ +
@@ -39,6 +39,10 @@ _WALL_TIMES = (
     (re.compile(r"[A-Z][a-z]{2} +[0-9]{1,2} [0-9:]{8}"), "%b %d %H:%M:%S"),
 )
 _SAMPLE = 2**18
+_HALF_A_YEAR = 180 * 86400
+_FLOOD = 20_000
+# It is equal for the repeats of an Xid. The words of 144 to 150 and of 154 decide what they mean.
+_PLAIN_XID = re.compile(r"NVRM: Xid \([^)]*\): (?!14[4-9]|150|154)[0-9]+")
 
 
 class Dated(NamedTuple):
@@ -55,6 +59,8 @@ class Log:
     earlier: list[Dated] = field(default_factory=list)
     # The time of the log's last line stands for the moment of the reading.
     last_prefix: str = ""
+    # So many lines quote an Xid, and are not in a form that the kernel's own lines have.
+    doubted: int = 0
 
     def age_of(self, line: Dated) -> int:
         """Return the seconds from a line to the end of the log, or 0 if their times do not say."""
@@ -81,6 +87,7 @@ class Log:
             before, after = before[:cut], before[cut:]
         self.lines = [*before, *self.lines, *after]
         self.earlier += other.earlier
+        self.doubted += other.doubted
         self.last_prefix = self.last_prefix or other.last_prefix
 
 
@@ -95,9 +102,16 @@ def read_log(text: str) -> Log | None:
     log, parser, last_seconds = Log(), Parser(), 0.0
     # pstore keeps the end of one log in parts, and the latest comes first.
     does_time_count = not _PSTORE.search(text, 0, _SAMPLE)
-    for line in _lines_with(text, (*KEYWORDS, *_NEW_BOOT)):
+    sample = (*text[:_SAMPLE].split("\n"), *text[-_SAMPLE:].split("\n"))
+    signed = [one.group() for one in map(_prefix_of, sample) if any(one.group(*_SIGNS))]
+    lines = _lines_with(text, (*KEYWORDS, *_NEW_BOOT))
+    if signed and _is_newest_first(signed):
+        lines.reverse()
+        signed.reverse()
+    for line in _without_floods(lines):
         prefix = _prefix_of(line)
         if not _is_the_kernels(prefix):
+            log.doubted += "NVRM: Xid (" in line
             continue
         words, seconds = line[prefix.end() :].rstrip(), _seconds_of(prefix)
         has_gone_back = does_time_count and seconds is not None and seconds < last_seconds - 1
@@ -107,15 +121,22 @@ def read_log(text: str) -> Log | None:
         last_seconds = last_seconds if seconds is None else seconds
         if message := parser.parse_message(words):
             log.lines.append(Dated(message, prefix.group()))
-    sample = (*text[:_SAMPLE].split("\n"), *text[-_SAMPLE:].split("\n"))
-    signed = [one for one in map(_prefix_of, sample) if any(one.group(*_SIGNS))]
+        else:
+            log.doubted += "NVRM: Xid (" in line
     if signed:
-        *_, last = signed
-        log.last_prefix = last.group()
+        *_, log.last_prefix = signed
     return log if signed or log.lines or log.earlier else None
 
 
-def _lines_with(text: str, words: tuple[str, ...]) -> Iterator[str]:
+def _is_newest_first(prefixes: list[str]) -> bool:
+    """`journalctl -r` prints so. A larger step back is a new year in dates that have none."""
+    first, *_ = prefixes
+    *_, last = prefixes
+    _since_boot, *by_the_wall = zip(_times(first), _times(last), strict=True)
+    return any(0 < start - end < _HALF_A_YEAR for start, end in by_the_wall if start and end)
+
+
+def _lines_with(text: str, words: tuple[str, ...]) -> list[str]:
     """Searching for each word is far quicker than looking at each line of a large file."""
     ends = {}
     for word in words:
@@ -125,7 +146,18 @@ def _lines_with(text: str, words: tuple[str, ...]) -> Iterator[str]:
             end = len(text) if end < 0 else end
             ends[text.rfind("\n", 0, position) + 1] = end
             position = text.find(word, end)
-    return (text[start : min(end, start + 2000)] for start, end in sorted(ends.items()))
+    return [text[start : min(ends[start], start + 2000)] for start in sorted(ends)]
+
+
+def _without_floods(lines: list[str]) -> list[str]:
+    """Only the first and the last of an Xid's repeats count, and reading the others is slow."""
+    if len(lines) < _FLOOD:
+        return lines
+    keys = [found and found.group() for found in map(_PLAIN_XID.search, lines)]
+    lasts = {key: number for number, key in enumerate(keys)}
+    firsts = {key: number for number, key in reversed(list(enumerate(keys)))}
+    kept = {*firsts.values(), *lasts.values()}
+    return [line for number, line in enumerate(lines) if not keys[number] or number in kept]
 
 
 def _prefix_of(line: str) -> re.Match[str]:

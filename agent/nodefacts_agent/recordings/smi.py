@@ -111,7 +111,9 @@ class Smi:
                 gpu.mig_devices.setdefault(number, {"index": number})["profile"] = profile
                 gpu.values.setdefault("mig.current", 1)
         if len(gpus) > self.driver.get("gpus", MOST_GPUS):
-            raise BadInput(_SEVERAL_MACHINES.format(f"they name {len(gpus)} GPUs in all"))
+            most = self.driver.get("gpus", MOST_GPUS)
+            why = f"they name {len(gpus)} GPUs, and one of them says that there are only {most}"
+            raise BadInput(_SEVERAL_MACHINES.format(why))
         free = (index for index in range(2 * MOST_GPUS) if index not in self._by_index)
         for gpu in gpus:
             gpu.index = next(free) if gpu.index is None else gpu.index

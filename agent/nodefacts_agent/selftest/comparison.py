@@ -56,7 +56,10 @@ def compare(probes: Probes, smi: Smi, left_out: Collection[str]) -> list[Row]:
         gpu = _counterpart(index, ours, gpus)
         later = after[index] if len(after) == len(before) else ours
         title = f"GPU {index}" + (f" ({ours['pci_bus_id']})" if ours["pci_bus_id"] else "")
-        found = _rows(title, ours, later, _recorded(gpu) if gpu else {})
+        said = _recorded(gpu) if gpu else {}
+        if ours["lost"]:
+            ours = {"lost": True}
+        found = _rows(title, ours, later, said)
         rows += (row for row in found if row.field not in left_out)
     return rows
 
@@ -114,6 +117,9 @@ def _of_gpus(reading: Reading, cards: Sequence[Instance]) -> list[Values]:
     for index, device in enumerate(reading.devices):
         values = _of_device(device)
         values["lost"] = str(index) in lost
+        if values["lost"]:
+            gpus.append({"lost": True, "pci_bus_id": values["pci_bus_id"]})
+            continue
         if card := by_address.get(values["pci_bus_id"]):
             values["pci_device"] = card["device"]
             values["pci_class"], values["pci_subclass"] = card["class"][:2], card["class"][2:4]

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import signal
 import subprocess
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -44,7 +45,9 @@ def ask_smi(host: Host, libraries: Sequence[str], timeout: float) -> tuple[Smi, 
             raise Failure(
                 f"`{_NAME} {first}` gave no answer in {timeout:g}s; see the kernel log"
             ) from None
-        if ran.returncode:
+        if ran.returncode < 0:
+            notes.append(f"`{_NAME} {first}` has crashed: {signal.strsignal(-ran.returncode)}")
+        elif ran.returncode:
             notes.append(f"`{_NAME} {first}` ended with the status {ran.returncode}")
         return decode(ran.stdout)
 

@@ -44,6 +44,7 @@ class SelftestView(TypedDict):
     # The probe that an agent runs once a day also validates each infoROM.
     probe: Cost
     dailyProbe: Cost
+    # Each says why the comparison is not whole.
     notes: list[str]
 
 

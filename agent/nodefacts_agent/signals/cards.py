@@ -9,6 +9,7 @@ from nodefacts_agent.host.reader import Host
 from nodefacts_agent.signals.links import WIDTHS, Link, own_link, uplinks, value_of
 from nodefacts_agent.signals.trends import Trend
 from nodefacts_agent.sources import pci
+from nodefacts_agent.sources.accelerators.models import VENDORS
 from nodefacts_agent.sources.adapters import Adapters, Role
 from nodefacts_agent.sources.base import Absent, Unreadable
 from nodefacts_core.facts.model import MORE, Feature
@@ -51,14 +52,17 @@ class CardHistory:
         for address in pci.addresses(host):
             try:
                 found = known[address] if address in known else _card(host, address)
+                links = _links(host, found) if found else {}
                 # No alarm rests on what was read in an earlier round.
-                if found and _is_reduced(links := _links(host, found)) and address in known:
+                if address in known and _is_reduced(links):
                     found = _card(host, address)
                     links = _links(host, found) if found else {}
             except Unreadable:
                 unread.add(MORE)  # pci.device has the note.
                 continue
-            self._cards[address] = found
+            # A card that does not answer gives nonsense for what its link can do.
+            if found is None or "link" not in links:
+                self._cards[address] = found
             if found is None:
                 continue
             folder = f"{pci.DEVICES}/{address}"
@@ -117,14 +121,14 @@ def _card(host: Host, address: str) -> _Card | None:
     elements = {"component": component, "device": address, "model": model}
     if path := pci.path_to(host, address).get("pci_path"):
         elements["pci_path"] = path
-    place, both = host.place(folder), ("width", "speed")
-    link = own_link(host, folder, both if component == "nic" else ("width",))
+    link = own_link(host, folder, ("width", "speed") if component == "nic" else ("width",))
     if float(link.most.get("speed", 0)) < _STEADY_FROM_GTS:
         link.most.pop("speed", None)
     # No job's data crosses the link of an NVSwitch.
-    return _Card(
-        elements, link, [] if component == "nvswitch" else list(uplinks(host, place, both))
-    )
+    if component == "nvswitch":
+        return _Card(elements, link, [])
+    is_instinct = ids["vendor"] == "1002" and device in VENDORS["1002"].models
+    return _Card(elements, link, list(uplinks(host, host.place(folder), is_instinct)))
 
 
 def _component(pci_class: str, vendor: str) -> str:

@@ -44,17 +44,19 @@ def own_link(host: Host, card: str, measures: tuple[str, ...]) -> Link:
     return Link(upper, card, most)
 
 
-def uplinks(host: Host, place: str, measures: tuple[str, ...]) -> Iterator[Link]:
+def uplinks(host: Host, place: str, is_instinct: bool) -> Iterator[Link]:
     """Yield the link above each switch. There is none between the two ports of a switch."""
     while True:
         place = place.rpartition("/")[0].rpartition("/")[0]
         upper, _, _ = place.rpartition("/")
         if not re.fullmatch(pci.ADDRESS, upper.rpartition("/")[2]):
             return
-        # An AMD GPU brings its own switch, whose link is the one that it slows down when idle.
-        is_amds = host.values(place, ("vendor",), set()).get("vendor") == _AMD
+        measures = ["width", "speed"]
+        # An AMD GPU brings its own switch, whose link it slows when idle. A Radeon narrows it too.
+        if host.values(place, ("vendor",), set()).get("vendor") == _AMD:
+            measures = ["width"] if is_instinct else []
         most = {}
-        for measure in ("width",) if is_amds else measures:
+        for measure in measures:
             ends = [value_of(host, end, f"max_link_{measure}") for end in (upper, place)]
             if all(ends):
                 most[measure] = min(ends, key=float)

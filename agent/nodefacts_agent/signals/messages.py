@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from enum import Enum, auto
 from functools import cache
 from typing import NamedTuple
 
@@ -64,12 +65,27 @@ class Message(NamedTuple):
         return Key(self.kind, self.device, self.code, self.severity, self.recovery_action)
 
 
+class _PcieError(Enum):
+    """The last uncorrectable error. One whose line has left the log counts as fatal."""
+
+    FATAL = auto()
+    HARMLESS = auto()
+    # The port has taken its link down, whatever severity the next line gives.
+    CONTAINED = auto()
+
+
+def _after(before: _PcieError, severity: str | None) -> _PcieError:
+    if severity is None or before is _PcieError.CONTAINED:
+        return _PcieError.CONTAINED
+    return _PcieError.HARMLESS if severity in ("Non-Fatal", "recoverable") else _PcieError.FATAL
+
+
 class Parser:
     """Keeps the start of a message that comes in several records, and PCIe's last severity."""
 
     def __init__(self) -> None:
         self._start: list[str] = []
-        self._was_pcie_error_fatal = True
+        self._pcie_error = _PcieError.FATAL
         # These are of the latest record. Its time is in seconds since the boot.
         self.sequence, self.seconds = -1, 0.0
 
@@ -97,13 +113,15 @@ class Parser:
 
     def _from_the_table(self, text: str) -> Message | None:
         if found := _PCIE_SEVERITY.match(text):
-            severity = found["kernels"] or found["firmwares"]
-            self._was_pcie_error_fatal = severity not in ("Non-Fatal", "recoverable")
+            self._pcie_error = _after(self._pcie_error, found["kernels"] or found["firmwares"])
             return None
-        for kind, pattern in _table():
+        is_harmless = self._pcie_error is _PcieError.HARMLESS
+        if self._pcie_error is _PcieError.CONTAINED and "evice recovery" in text:
+            self._pcie_error = _PcieError.FATAL
+        for kind, pattern in _table() if _any_of_the_table().match(text) else ():
             if found := pattern.match(text):
                 # Recovery also "fails" after a harmless error, wherever a driver has no part in it.
-                if kind.startswith("aer-") and not self._was_pcie_error_fatal:
+                if kind.startswith("aer-") and is_harmless:
                     return None
                 device = found.groupdict().get("device") or LINES[kind].component.value
                 return Message(kind, device, 0, _clean(text))
@@ -129,6 +147,12 @@ class Parser:
 def _table() -> list[tuple[str, re.Pattern[str]]]:
     patterns = {kind: line.patterns for kind, line in LINES.items()} | ENDINGS
     return [(kind, re.compile(one)) for kind, several in patterns.items() for one in several]
+
+
+@cache
+def _any_of_the_table() -> re.Pattern[str]:
+    """Most lines match no row, and one pattern says so sooner than many."""
+    return re.compile("|".join(one.pattern.replace("?P<device>", "?:") for _, one in _table()))
 
 
 def log_records(messages: Iterable[str], first: int = 0, seconds: float = 0) -> bytes:

@@ -118,4 +118,6 @@ def _errors(counters: dict[str, int], port: _Port, is_active: bool, now: float) 
         found["symbol_errors"] = "true"
     if symbols == _SATURATED["symbol_error"]:
         found["symbol_counter"] = "saturated"
+    elif port.refuses_counters:
+        found["symbol_counter"] = "refused"
     return found

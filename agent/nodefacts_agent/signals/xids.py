@@ -11,8 +11,11 @@ from nodefacts_core.health.faults import Probed
 from nodefacts_core.health.lines import ENDINGS, LINES
 from nodefacts_core.health.xids import HARMLESS_XIDS, asks_for_reset
 
-# Programs' own errors get half of the room, so that they never push out a fault.
+# Programs' own errors get half of the room and other drivers' lines three quarters, so that neither
+# pushes out an Xid.
 _MOST_ENTRIES = 512
+NUMBERED = ("xid", "sxid")
+_WORTH_A_PROBE = (*NUMBERED, "nvidia-start", "aer-gpu", "aer-port")
 
 
 class News(IntEnum):
@@ -72,7 +75,7 @@ class Xids:
         key = message.key
         is_harmless = message.kind == "xid" and message.code in HARMLESS_XIDS
         before = self._events.pop(key, None)
-        if before is None and len(self._events) >= _room(is_harmless):
+        if before is None and len(self._events) >= _room(message, is_harmless):
             return
         if before is None or before.last.boot != stamp.boot:
             self._events[key], is_repeat = _Event(message, stamp.sequence, stamp, now), False
@@ -88,7 +91,7 @@ class Xids:
             self.news = max(self.news, News.NONE if is_repeat else News.NOTICE)
         else:
             self._last_fault = stamp.sequence
-            urgency = News.FAULT if is_nvidias(message.kind) else News.NOTICE
+            urgency = News.FAULT if message.kind in _WORTH_A_PROBE else News.NOTICE
             self.news = max(self.news, News.REPEAT if is_repeat else urgency)
 
     def _has_a_line_ended_by(self, ending: Message) -> bool:
@@ -118,13 +121,10 @@ class Xids:
         return log_records(text for _, text in sorted(lines))
 
 
-def is_nvidias(kind: str) -> bool:
-    """Whether a probe of NVML can tell more about such a line."""
-    return kind in ("xid", "sxid", "nvidia-start", "aer-gpu", "aer-port")
-
-
-def _room(is_harmless: bool) -> int:
-    return _MOST_ENTRIES // 2 if is_harmless else _MOST_ENTRIES
+def _room(message: Message, is_harmless: bool) -> int:
+    if is_harmless:
+        return _MOST_ENTRIES // 2
+    return _MOST_ENTRIES if message.kind in NUMBERED else _MOST_ENTRIES * 3 // 4
 
 
 def _instance(event: _Event) -> dict[str, str]:

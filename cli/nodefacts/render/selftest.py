@@ -21,7 +21,7 @@ def print_selftest(view: SelftestView) -> None:
         table(("DEVICE", "FIELD", "NODEFACTS", "NVIDIA-SMI"), rows, 2, whole=2)
     for result, title in (
         (Result.UNSUPPORTED, "Not supported by this driver or GPU"),
-        (Result.NOT_COMPARED, f"Not compared, since {view['against']} does not give them"),
+        (Result.NOT_COMPARED, f"Not compared, since {view['against']} has not given them"),
     ):
         if lines := by_result.get(result):
             heading(title)
@@ -35,8 +35,12 @@ def print_selftest(view: SelftestView) -> None:
     )
     say()
     compared = count(len(differing) + len(by_result.get(Result.AGREES, ())), "field")
-    if differing:
+    if any(line["field"] == "uuid" for line in differing) and view["against"] != "nvidia-smi":
+        say("The UUIDs differ, so the recording seems to be of another machine.")
+    elif differing:
         say(f"Of {compared} held against {view['against']}, not all agree; please report this.")
+    elif view["notes"]:
+        say(f"The {compared} compared agree, but the test is incomplete; see the notes.")
     else:
         say(f"All {compared} held against {view['against']} agree.")
 

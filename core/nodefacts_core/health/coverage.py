@@ -5,7 +5,7 @@ from nodefacts_core.facts.model import MORE, Code, Facts, SectionState
 from nodefacts_core.health.checks import CHECKS
 from nodefacts_core.health.lines import LINES
 
-# The counters in sysfs answer `ras-uncorrected` too.
+# On a live node, the counters in sysfs answer `ras-uncorrected` too.
 _OF_THE_LOG = {"xid", "sxid", *(line.check for line in LINES.values())} - {"ras-uncorrected"}
 # The element of `gpu.state` that each check reads in one answer of NVML.
 _ELEMENTS = {
@@ -25,18 +25,19 @@ def unchecked(facts: Facts) -> dict[str, str]:
 
 
 def _why_not(check: str, facts: Facts) -> str:
-    if check in _OF_THE_LOG:
+    if check in _OF_THE_LOG or (check == "ras-uncorrected" and is_recording(facts)):
         return _why_no_log(facts)
     if not is_recording(facts):
         return ""
-    is_answered = facts["gpu.state"].state is SectionState.OK
+    is_answered = bool(facts.instances("gpu.state"))
     if check == "nvlink-down":
         has_links = is_answered and "nvlinks_up" not in facts.unread("gpu.state")
         return "" if has_links else "`nvidia-smi nvlink -s` is not recorded, or gives no links"
     if check not in _ELEMENTS or check in _OF_A_RATE or check.startswith("port-"):
         return "only a live node can show these"
     if not is_answered:
-        return "the output of `nvidia-smi -q` is not recorded"
+        is_lost = check == "gpu-lost" and facts["gpu.lost"].state is SectionState.OK
+        return "" if is_lost else "no GPU's answers to `nvidia-smi -q` are recorded"
     is_missing = _ELEMENTS[check] in facts.unread("gpu.state")
     if is_missing or (check == "fabric" and _lacks_fabric(facts)):
         return "the recorded output of nvidia-smi does not have these"

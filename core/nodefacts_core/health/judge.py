@@ -159,7 +159,8 @@ def _advanced(reading: Reading, facts: Facts, past: Past, context: Context) -> _
     events = list(log_events(facts, boot)) if is_log_read else None
     # A boot closes every fault of the log, and numbers its lines anew.
     logged = [] if is_new_boot else [one for one in before.faults if one.source == LOG]
-    lines = LogJudge(events, boot, reading, timers, NO_LINE if is_new_boot else before.line)
+    judged = NO_LINE if is_new_boot else before.line
+    lines = LogJudge(events, boot, reading, baseline, timers, judged)
     faults += (one for one in lines.advance(logged, tuning) if one.device not in census.dropped)
 
     record = Record(

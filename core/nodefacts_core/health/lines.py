@@ -87,6 +87,7 @@ LINES = {
         (
             r"EDAC (?P<device>MC[0-9]{1,4}): [1-9][0-9]* UE ",
             r"mce: Uncorrected hardware memory error",
+            r"Memory failure: 0x[0-9a-f]+: (?:recovery action|already hardware poisoned)",
         ),
     ),
     "nvme": Line(
@@ -107,5 +108,12 @@ ENDINGS = {
 # Every line that matters has one of these words, so the rest of a log costs almost nothing.
 KEYWORDS = (
     *("NVRM", "SXid", "amdgpu", "ASIC reset", "mlx5_core", "EDAC MC", "mce: Unc", "nvme"),
-    *("ecovery failed", "can't recover", "Uncorrect", "DPC: containment", "event severity"),
+    *(
+        "Memory failure",
+        "evice recovery",
+        "can't recover",
+        "Uncorrect",
+        "DPC: containment",
+        "event severity",
+    ),
 )

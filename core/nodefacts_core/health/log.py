@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 from msgspec.structs import replace
 
+from nodefacts_core.health.baseline import Baseline
 from nodefacts_core.health.checks import Clears, Remedy
 from nodefacts_core.health.faults import NO_LINE, Fault, Probed, Tuning
 from nodefacts_core.health.life import Signal, State, next_state
@@ -30,11 +31,12 @@ class LogJudge:
         events: Sequence[LogEvent] | None,
         boot: Boot,
         reading: Reading,
+        baseline: Baseline,
         timers: Timers,
         judged: int,
     ) -> None:
         self._is_read, self._events = events is not None, events or ()
-        self._boot, self._reading, self._timers = boot, reading, timers
+        self._boot, self._reading, self._baseline, self._timers = boot, reading, baseline, timers
         # Without a boot id, a log that has begun again is the only sign of a reboot.
         if self._is_read and not boot.id and all(event.last < judged for event in self._events):
             judged = NO_LINE
@@ -53,7 +55,7 @@ class LogJudge:
                 fault = self._after_acceptance(before, lines)
             elif before:
                 fault = self._stepped(before, lines)
-            elif lines and self._is_new(lines.latest) and tuning.counts(lines.fault):
+            elif lines and self._opens(lines) and tuning.counts(lines.fault):
                 began = max(self._timers.now - lines.latest.age, 0)
                 fault = self._stepped(replace(lines.fault, since=began), lines)
             else:
@@ -63,7 +65,12 @@ class LogJudge:
                 faults.append(fault)
         return faults
 
-    def _is_new(self, event: LogEvent) -> bool:
+    def _opens(self, lines: Logged) -> bool:
+        """A line of a card that is not judged is passed over, so its repeats cost no write."""
+        is_of_a_start = lines.fault.clears is Clears.WORKS
+        if is_of_a_start and self._works(lines.fault) is Signal.OUT_OF_VIEW:
+            return False
+        event = lines.latest
         return event.last > self._judged_before if event.is_numbered else not event.may_be_mended
 
     def _after_acceptance(self, accepted: Fault, lines: Logged | None) -> Fault:
@@ -108,10 +115,17 @@ class LogJudge:
             return self._unasked(fault)
         return self._unanswered(fault, answer, is_new)
 
+    def _works(self, fault: Fault) -> Signal:
+        match fault.subject:
+            case "nvidia-start":
+                return self._reading.nvidia.works(fault.device)
+            case "amdgpu-start":
+                return self._reading.amd.works(fault.device)
+            case _:
+                return self._reading.ports.works(fault.device, self._baseline)
+
     def _until_it_works(self, fault: Fault) -> Signal:
-        reading = self._reading
-        of_gpus = {"nvidia-start": reading.nvidia.works, "amdgpu-start": reading.amd.works}
-        signal = of_gpus.get(fault.subject, reading.ports.works)(fault.device)
+        signal = self._works(fault)
         is_undecided = fault.state in (State.CLOSED, State.SUSPECTED)
         if signal is Signal.UNREADABLE and is_undecided:
             return Signal.PASSING

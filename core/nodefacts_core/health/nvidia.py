@@ -6,6 +6,7 @@ from enum import Enum, auto
 from nodefacts_core.facts.devices import (
     bound_elsewhere,
     is_for_nvml,
+    is_guest,
     is_recording,
     is_tegra,
     physical_gpus,
@@ -79,7 +80,9 @@ class NvidiaHealth:
         self.is_read_in_part = not facts.unread("gpu.state").isdisjoint(_ALWAYS_RECORDED)
 
         # A GPU that is passed through may take the switches, or the far end of a bridge, with it.
-        self._links = Links(self.states.values() if for_nvml == cards else (), has_switches)
+        linked = self.states.values() if for_nvml == cards else ()
+        self.is_in_guest = is_guest(facts) or any(gpu.is_in_guest for gpu in self.states.values())
+        self._links = Links(linked, has_switches, self.is_in_guest)
         self.links: Counts | None = self._links.up if self.states or not self.has_gpus else None
 
         is_counted = facts["gpu.pci"].state is not SectionState.UNKNOWN
@@ -186,10 +189,11 @@ class NvidiaHealth:
     def works(self, device: str) -> Signal:
         if device in self.answering:
             return Signal.CLEAN
-        if device in self._elsewhere:
-            return Signal.OUT_OF_VIEW
         if self.is_driver_unloaded:
             return Signal.NO_DRIVER
+        # A card that has no driver may have been declined, which `gpu-lost` decides.
+        if device in self._elsewhere or device in self.driverless:
+            return Signal.OUT_OF_VIEW
         if self.unreadable and self.unreadable.outage in (Outage.AWAITED, Outage.TURNED_OFF):
             return Signal.UNREADABLE
         return Signal.PRESENT
@@ -237,6 +241,9 @@ def lost_gpus(facts: Facts) -> Iterator[Finding]:
     unseen = [address for address in expected if address not in known]
     if not known <= set(expected):
         unseen = []
+    # A recording does name it.
+    named = [gpu["pci_address"] for gpu in lost if "pci_address" in gpu]
+    unseen = [*named, *(address for address in unseen if address not in named)]
     # A recording may hold only some of the GPUs that NVML has listed.
     is_partial = facts["gpu.device"].state is SectionState.OK and MORE in facts.unread("gpu.device")
     unlisted_gpus = 0 if is_partial else len(expected) - len(seen)
@@ -254,6 +261,8 @@ def lost_gpus(facts: Facts) -> Iterator[Finding]:
 
 def _lost(gpu: Instance, address: str) -> Finding:
     detail = f"GPU {gpu.get('index')} is lost ({gpu.get('call')} answered {gpu.get('error')})"
+    if "call" not in gpu:
+        detail = f"the GPU at {address} is lost (nvidia-smi answered {gpu.get('error')})"
     found = finding(NVIDIA, "gpu-lost", address or gpu_name(gpu), detail)
     return found.changed(remedy=Remedy.RESET) if gpu.get("error") == "RESET_REQUIRED" else found
 

@@ -16,6 +16,9 @@ from nodefacts_core.health.sections import Boot, Card, Link, Port, RdmaFunction,
 from nodefacts_core.health.vendor import Outage, Unreadable, outage_of
 from nodefacts_core.health.waits import Wait
 
+# This is the PCI class with which such a card's model starts.
+_ETHERNET = "0200"
+
 
 class PortsHealth:
     """One reading of a node's ports. Like nodes share it."""
@@ -33,6 +36,7 @@ class PortsHealth:
         self._cards, self._is_guest = cards, is_guest
         # The adapters that have a port now, and those that serve no job.
         self._working = {port.device for port in self.listed.values()}
+        self._working_twins = Counter(cards[one].model for one in self._working & cards.keys())
         self.left_out = {device for device, card in cards.items() if card.has_other_role}
         self._are_cards_known = facts["health.pci"].state is SectionState.OK
         self._are_cards_known &= MORE not in facts.unread("health.pci")
@@ -69,7 +73,7 @@ class PortsHealth:
                     detail = f"{port.title} {CHECKS[check].words}"
                     yield _finding(check, port.device, port.number, detail)
 
-    def works(self, device: str) -> Signal:
+    def works(self, device: str, baseline: Baseline) -> Signal:
         """Says whether a card works of which its driver has logged a failure. PRESENT is a no."""
         card = self._cards.get(device)
         if self.unreadable and self.unreadable.outage is Outage.NOT_RECORDED:
@@ -79,19 +83,33 @@ class PortsHealth:
         # A card that is not listed is a virtual function, or is missed by the baseline.
         if card is None or card.has_other_role or is_vfio_driver(card.driver):
             return Signal.OUT_OF_VIEW
-        ports = [port for port in self.listed.values() if port.device == device]
-        if ports:
+        if ports := [port for port in self.listed.values() if port.device == device]:
             return Signal.CLEAN if any(port.is_answering for port in ports) else Signal.PRESENT
+        if self._is_run_without_ports(card):
+            return Signal.CLEAN
+        # An Ethernet card may never have been meant for RDMA. In a guest it may be the cloud's, and
+        # on an older kernel nothing shows whether it runs.
+        is_plain = card.model.startswith(_ETHERNET) and device not in _adapters_in(baseline)
+        is_doubtful = self._is_guest or (card.driver and card.rdma_function is RdmaFunction.UNKNOWN)
+        if is_plain and is_doubtful and not self._working_twins[card.model]:
+            return Signal.OUT_OF_VIEW
+        return Signal.PRESENT
+
+    def _is_run_without_ports(self, card: Card) -> bool:
         is_run = card.rdma_function in (RdmaFunction.PRESENT, RdmaFunction.DISABLED)
-        return Signal.CLEAN if is_run and not self._death_of(device, card) else Signal.PRESENT
+        return is_run and not self._death_of(card)
 
     def without_finding(self, fault: Fault, baseline: Baseline) -> Signal:
         key, had = f"{fault.device}/{fault.subject}", baseline.ports
         if not self.is_read:
             return Signal.UNREADABLE
+        if fault.device in self.left_out:
+            return Signal.REPAIRED
         if not fault.subject:
             # It is of an adapter whose ports have never been seen.
-            return Signal.CLEAN if fault.device in self._working else Signal.OUT_OF_VIEW
+            card = self._cards.get(fault.device)
+            is_run = card is not None and self._is_run_without_ports(card)
+            return Signal.CLEAN if is_run or fault.device in self._working else Signal.OUT_OF_VIEW
         port = self.listed.get(key)
         if port is None and key not in had and not CHECKS[fault.check].is_of_baseline:
             return Signal.REPAIRED
@@ -103,8 +121,7 @@ class PortsHealth:
         is_unproven = CHECKS[fault.check].is_of_baseline and port.link is not Link.UP
         if is_unproven or (fault.check == "port-rate" and not port.rate):
             return Signal.UNREADABLE
-        # A counter that is full has stopped rising, whatever the cable does.
-        is_blind = fault.check == "port-symbol-errors" and port.is_saturated
+        is_blind = fault.check == "port-symbol-errors" and port.is_counter_blind
         return Signal.UNREADABLE if is_blind else Signal.CLEAN
 
     def _of_baseline(self, had: Counts) -> Iterator[Finding]:
@@ -118,18 +135,19 @@ class PortsHealth:
         if baseline.is_accepted:
             return
         for key, port in self.listed.items():
-            if port.is_stuck and key not in baseline.ports:
+            # An older agent, which sends no model, also lists the ports that manage NVSwitches.
+            may_be_for_switches = port.device in self._cards and not self._cards[port.device].model
+            if port.is_stuck and key not in baseline.ports and not may_be_for_switches:
                 detail = f"{port.title} has a link, and stays {port.state}"
                 yield _finding("port-down", port.device, port.number, detail).changed(
                     wait=Wait.PORT
                 )
-        remembered = {key.rpartition("/")[0] for key in baseline.ports}
-        working = Counter(self._cards[one].model for one in self._working & self._cards.keys())
+        remembered, working = _adapters_in(baseline), self._working_twins
         dead = {
             device: (card.model, death)
             for device, card in self._cards.items()
             if card.model and working[card.model] and device not in self._working
-            if (death := self._death_of(device, card))
+            if (death := self._death_of(card))
         }
         for device, (model, death) in dead.items():
             if device in remembered:
@@ -140,7 +158,7 @@ class PortsHealth:
             is_odd_one = sum(other == model for other, _ in dead.values()) <= working[model]
             yield found if is_odd_one else found.changed(level=Level.WARN)
 
-    def _death_of(self, device: str, card: Card) -> str:
+    def _death_of(self, card: Card) -> str:
         """Says how a card that has no RDMA device shows that it is dead, if it does."""
         if card.has_other_role or is_vfio_driver(card.driver):
             return ""
@@ -164,7 +182,7 @@ class PortsHealth:
             return found if is_certain else found._replace(weight=Weight.HINT)
         if is_vfio_driver(card.driver):
             return None
-        death = self._death_of(device, card)
+        death = self._death_of(card)
         # A bond leaves one RDMA device for all the functions of a card.
         is_bonded = any(slot_of(other) == slot_of(device) for other in self._working)
         if not death and card.rdma_function is RdmaFunction.DISABLED and not is_bonded:
@@ -175,6 +193,10 @@ class PortsHealth:
             return _finding("port-missing", device, number, detail).changed(wait=Wait.CONFIRM)
         detail = f"port {number} was active, and its card is on PCI but has no RDMA device"
         return _finding("port-hidden", device, number, detail)
+
+
+def _adapters_in(baseline: Baseline) -> set[str]:
+    return {key.rpartition("/")[0] for key in baseline.ports}
 
 
 def _against_the_past(port: Port, rate: int) -> Finding | None:

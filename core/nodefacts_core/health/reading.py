@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from nodefacts_core.facts.devices import is_guest
+from nodefacts_core.facts.devices import is_recording
 from nodefacts_core.facts.model import Facts
 from nodefacts_core.health.amd import AmdHealth
 from nodefacts_core.health.baseline import Baseline
@@ -24,11 +24,11 @@ class Reading:
         self.nvidia, self.amd = NvidiaHealth(facts, is_paused, switches > 0), AmdHealth(facts)
         self.vendors: Sequence[VendorHealth] = (self.nvidia, self.amd)
         gpus = self.nvidia.states.values()
-        in_guest = is_guest(facts) or any(gpu.is_in_guest for gpu in gpus)
+        in_guest = self.nvidia.is_in_guest
         self.pcie = PcieHealth(facts, cards, gpus, in_guest)
         self.ports = PortsHealth(facts, cards, in_guest)
-        # It is None unless every card is known, with the bridges above it.
-        self.cards = None if facts.unread("health.pci") else cards
+        # It is None for a recording, which does not show the bridges above a card.
+        self.cards = None if is_recording(facts) else cards
         # A guest may be given all the switches of a board and only some of its GPUs.
         is_bare_metal = not in_guest and bool(facts.attributes("cpu.model") or gpus)
         # So many GPUs belong with the node's NVSwitches. A board has eight, and 2 to 6 switches.

@@ -131,8 +131,8 @@ class Port(NamedTuple):
     flags: Mapping[str, bool]
     # Its cable has a signal, and no subnet manager has made the port active.
     is_stuck: bool
-    # Its count of symbol errors is at the most that it can hold.
-    is_saturated: bool
+    # Its count of symbol errors is full or cannot be read, so it shows no rise.
+    is_counter_blind: bool
     # Its firmware gives the port's state.
     is_answering: bool
 
@@ -259,7 +259,7 @@ def _port(port: Instance) -> Port:
         is_training=port.get("settling") == "true",
         flags=_flags(port),
         is_stuck=port.get("state") in ("INIT", "ARMED") and port.get("phys_state") == "LinkUp",
-        is_saturated=port.get("symbol_counter") == "saturated",
+        is_counter_blind="symbol_counter" in port,
         is_answering=port.get("state", NO_ANSWER) != NO_ANSWER,
     )
 

@@ -19,6 +19,8 @@ from nodefacts_core.health.waits import Timers, Wait
 
 # Clouds rent out so many GPUs of a board, and some hide their hypervisor well.
 _PARTS_OF_A_BOARD = (1, 2, 4)
+# It stands for the device of a GPU whose address has never been seen.
+_BOARD = "board"
 
 
 @dataclass(slots=True)
@@ -75,7 +77,7 @@ class StateJudge:
             return
         if max(len(present), len(self.baseline.of(NVIDIA))) < expected:
             detail = f"its NVSwitches are those of {expected} GPUs, and the node has {len(present)}"
-            found = finding(PCI, "gpu-missing", "board", detail)
+            found = finding(PCI, "gpu-missing", _BOARD, detail)
             found = found.changed(subject=NVIDIA, wait=Wait.CONFIRM)
             if len(present) in _PARTS_OF_A_BOARD:
                 found = Finding(found.changed(level=Level.WARN).fault, Weight.HINT)
@@ -167,6 +169,10 @@ class StateJudge:
             return Signal.NO_DRIVER if vendor.is_driver_unloaded else vendor.without_finding(fault)
         if fault.source == PORTS:
             return self.reading.ports.without_finding(fault, self.baseline)
+        if fault.device == _BOARD:
+            # Switches that are out of sight do not bring a GPU back.
+            is_whole = 0 < self.reading.gpus_of_boards <= len(self.census.present.get(NVIDIA, ()))
+            return Signal.CLEAN if is_whole else Signal.UNREADABLE
         if fault.check == "gpu-missing":
             return Signal.CLEAN if fault.subject in self.census.present else Signal.UNREADABLE
         return self.reading.pcie.without_finding(fault)

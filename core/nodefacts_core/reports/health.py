@@ -6,6 +6,7 @@ from typing import NotRequired, TypedDict
 
 from nodefacts_core.base.text import count, timestamp
 from nodefacts_core.facts.accelerators import gpus_of
+from nodefacts_core.facts.devices import is_recording
 from nodefacts_core.facts.model import Facts
 from nodefacts_core.health.baseline import NVIDIA, Baseline, links_part
 from nodefacts_core.health.checks import Level
@@ -98,7 +99,10 @@ def node_health(
     }
     if facts is not None:
         line["gpus"] = len(gpus_of(facts))
-        if unanswered := unchecked(facts):
+        if is_recording(facts):
+            line["baseline"] = ""
+        raised = {fault.check for fault in health.faults}
+        if unanswered := {c: why for c, why in unchecked(facts).items() if c not in raised}:
             line["unchecked"] = unanswered
     line["gpu"] = verdict_word(health.gpu, line["gpu"])
     line["rdma"] = verdict_word(health.rdma, line["rdma"])

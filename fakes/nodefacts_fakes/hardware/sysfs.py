@@ -3,6 +3,7 @@
 import hashlib
 import uuid
 from collections.abc import Mapping
+from pathlib import PurePosixPath
 
 import msgspec
 
@@ -54,6 +55,8 @@ def build(machine: Description, node: str) -> tuple[MemoryTree, Reading | None]:
         tree.add(path, f"{text}\n".encode())
     for address, place in places.items():
         _move(tree, f"sys/bus/pci/devices/{address}", f"{place}/{address}")
+        for port in (place, *PurePosixPath(place).parents[:2]):
+            put(tree, str(port), _link_files(16))
     if machine.kernel_log:
         tree.add(kernel_log.PATH, log_records(machine.kernel_log))
     if (driver := machine.driver) is None:
@@ -110,8 +113,7 @@ def _add_card(tree: MemoryTree, card: Card, address: str, index: int, numa_node:
     if card.driver:
         tree.add(f"{folder}/driver", Link(f"../../drivers/{card.driver}"))
     if card.lanes:
-        put(tree, folder, {"current_link_width": card.lanes, "max_link_width": card.lanes})
-        put(tree, folder, dict.fromkeys(("current_link_speed", "max_link_speed"), "32.0 GT/s PCIe"))
+        put(tree, folder, _link_files(card.lanes))
         put(tree, folder, {"aer_dev_fatal": "TOTAL_ERR_FATAL 0"})
         put(tree, folder, {"aer_dev_nonfatal": "TOTAL_ERR_NONFATAL 0"})
     if card.virtual_functions:
@@ -121,6 +123,11 @@ def _add_card(tree: MemoryTree, card: Card, address: str, index: int, numa_node:
         tree.add(f"{folder}/net/{card.interface}{index}", None)
         put(tree, interface, {"operstate": "up", "speed": card.speed, "mtu": 1500})
         tree.add(f"{interface}/device", Link(f"../../../bus/pci/devices/{address}"))
+
+
+def _link_files(lanes: int) -> dict[str, object]:
+    link = {"link_width": lanes, "link_speed": "32.0 GT/s PCIe"}
+    return {f"{kind}_{name}": text for name, text in link.items() for kind in ("current", "max")}
 
 
 def _add_adapter(tree: MemoryTree, card: Card, address: str, serial: uuid.UUID) -> None:

@@ -10,7 +10,7 @@ from nodefacts_core.facts.model import MORE, Feature
 
 
 def read_accelerators(host: Host) -> Feature:
-    devices = []
+    cards = {}
     unread: set[str] = set()
     for address in pci.addresses(host):
         try:
@@ -18,16 +18,28 @@ def read_accelerators(host: Host) -> Feature:
         except Unreadable:
             unread.add(MORE)  # pci.device has the note.
             continue
-        if ids and (device := _accelerator(host, address, ids)):
-            devices.append(device)
+        if ids and ids["vendor"] in VENDORS:
+            cards[address] = ids
+    found = {
+        address: _accelerator(host, address, ids, has_driven_twin=False)
+        for address, ids in cards.items()
+    }
+    # A model that only its driver shows to be an accelerator stays one where that driver fails.
+    driven = [cards[address] for address, device in found.items() if device]
+    for address, ids in cards.items():
+        if found[address] is None and ids in driven:
+            found[address] = _accelerator(host, address, ids, has_driven_twin=True)
+    devices = [device for device in found.values() if device]
     if not devices and not unread:
         raise Absent
     return Feature(instances=devices, unread=frozenset(unread))
 
 
-def _accelerator(host: Host, address: str, ids: dict[str, str]) -> dict[str, str] | None:
-    vendor, folder = VENDORS.get(ids["vendor"]), f"{pci.DEVICES}/{address}"
-    if vendor is None or (ids["vendor"], address) == INTEGRATED:
+def _accelerator(
+    host: Host, address: str, ids: dict[str, str], has_driven_twin: bool
+) -> dict[str, str] | None:
+    vendor, folder = VENDORS[ids["vendor"]], f"{pci.DEVICES}/{address}"
+    if (ids["vendor"], address) == INTEGRATED:
         return None
     # Each further function of such a chip is only another core of it.
     if ids["device"] in vendor.of_several_functions and not address.endswith(".0"):
@@ -36,7 +48,8 @@ def _accelerator(host: Host, address: str, ids: dict[str, str]) -> dict[str, str
     if not is_known and not vendor.drivers:
         return None
     driver = host.link_name(f"{folder}/driver") or ""
-    if not (is_known or driver in vendor.drivers) or host.link_name(f"{folder}/physfn"):
+    is_known = is_known or driver in vendor.drivers or (has_driven_twin and not driver)
+    if not is_known or host.link_name(f"{folder}/physfn"):
         return None
     device = {
         "vendor": vendor.name,
