@@ -68,7 +68,7 @@ STATES = [
     ({"ecc": {"sram": {"threshold_exceeded": True}}}, "sram-threshold", "fail"),
     ({"clocks_throttle_reasons": {"hw_thermal_slowdown": True}}, "slowdown", "warn"),
     ({"clocks_throttle_reasons": {"hw_power_brake_slowdown": True}}, "slowdown", "warn"),
-    ({"pcie": {"current_link_width": 8}}, "pcie-width", "warn"),
+    ({"clocks_throttle_reasons": {"sw_thermal_slowdown": True}}, "slowdown", "warn"),
     ({"fabric": {"state": "in_progress"}}, "fabric", "fail"),
     ({"fabric": {"health": {"degraded_bandwidth": True}}}, "fabric", "fail"),
     ({"failure": {"mode": "lost"}}, "gpu-lost", "fail"),
@@ -88,6 +88,12 @@ def test_an_uncorrectable_error(mocked):
     mocked.start("h100")
     mocked.override({"failure": {"mode": "ecc_uncorrectable", "xid": {"code": 48}}})
     mocked.wait_for({("ecc-uncorrected", "fail"), ("remap-failure", "fail")})
+
+
+def test_a_narrow_link(mocked):
+    mocked.start("h100")
+    mocked.override({"pcie": {"current_link_width": 8}})
+    mocked.wait_for({("pcie-width", "warn")})
 
 
 def test_rising_nvlink_errors(mocked):

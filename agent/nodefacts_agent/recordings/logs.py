@@ -33,6 +33,7 @@ _SIGNS = ("priority", "level", "facility", "tag", "seconds", "date", "iso")
 _LOWEST_OF_A_PROGRAM = 8
 _NEW_BOOT = ("Linux version ", "-- Boot ", "-- Reboot --")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_SINCE_BOOT = re.compile(r"\[ *(?P<seconds>[0-9]{1,10}\.[0-9]{6})")
 _PSTORE = re.compile(r"^\w+#[0-9]+ Part[0-9]+$", re.MULTILINE)
 _WALL_TIMES = (
     (re.compile(_ISO), "%Y-%m-%dT%H:%M:%S"),
@@ -175,7 +176,9 @@ def _seconds_of(prefix: re.Match[str]) -> float | None:
     """Return the time since the boot, if the line has it."""
     if prefix["microseconds"]:
         return int(prefix["microseconds"]) / 1e6
-    return float(prefix["seconds"]) if prefix["seconds"] else None
+    # The journal may have it before the host's name.
+    found = _SINCE_BOOT.search(prefix.group())
+    return float(found["seconds"]) if found else None
 
 
 def _times(prefix: str) -> Iterator[float | None]:

@@ -70,7 +70,9 @@ class Links:
             if up < had:
                 detail = f"{up} of the {had} NVLinks that it once had are up"
             elif up < peers_have:
-                detail = f"{up} NVLinks are up, and {peers_have} on like GPUs of the node"
+                is_usual = list(self.up.values()).count(peers_have) > len(self.up) / 2
+                peers = "most" if is_usual else "others"
+                detail = f"{up} NVLinks are up, and {peers_have} on {peers} of the node's GPUs"
             elif self._are_all_down() and not baseline.is_accepted:
                 detail = "no NVLink of any GPU is up, although the node has NVSwitches"
                 # Elsewhere the links may be off on purpose, or the switches may serve other cards.
