@@ -1,5 +1,6 @@
 """The image and the chart under a real kubelet: `make test-node`. The tests run in order."""
 
+import json
 import os
 import shutil
 import time
@@ -12,6 +13,7 @@ from tests.node.guest import API_SERVER, NODE, Guest
 from tests.node.images import BUSYBOX, IMAGE, run
 from tests.support.common import F, cli_json, eventually, under
 from tests.support.kube import CHART, NAMESPACE, NODES, Kube, Watch
+from tests.support.recorded import MOCK, needs_mock
 
 pytestmark = pytest.mark.timeout(3600)
 
@@ -59,7 +61,12 @@ class Node:
         ]
 
     def on_host(self, name, script, privileged=False):
-        """Runs a script in the guest, with its root at /host."""
+        self.start_on_host(name, script, privileged)
+        path = f"/api/v1/namespaces/default/pods/{name}"
+        self.until(lambda: self.kube.get(path)["status"]["phase"] == "Succeeded")
+
+    def start_on_host(self, name, script, privileged=False):
+        """Starts a script in the guest, with its root at /host."""
         container = {
             "name": name,
             "image": BUSYBOX,
@@ -76,8 +83,6 @@ class Node:
         self.kube.create(
             {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec}
         )
-        path = f"/api/v1/namespaces/default/pods/{name}"
-        self.until(lambda: self.kube.get(path)["status"]["phase"] == "Succeeded")
 
     def labels(self):
         return self.kube.labels(NODE)
@@ -181,6 +186,28 @@ def test_the_privileged_agent_takes_over_where_there_is_a_gpu(node):
     before = node.kube.label(NODE, {F + "gpu-pci": "true"})["metadata"]["labels"]
     node.until(lambda: node.ready("gpu-agent") and not node.ready("agent"))
     assert node.labels() == before
+
+
+@needs_mock
+def test_the_selftest_finds_the_hosts_driver_from_the_pod(node):
+    (pod,) = node.ready("gpu-agent")
+    in_pod = ("--namespace", NAMESPACE, "exec", pod["metadata"]["name"], "--")
+    node.start_on_host("copier", "/busybox sleep 3000")
+    copier = "/api/v1/namespaces/default/pods/copier"
+    node.until(lambda: node.kube.get(copier)["status"]["phase"] == "Running")
+    for name, folder in (("nvidia-smi", "usr/bin"), ("libnvidia-ml.so.1", "usr/lib64")):
+        place = f"/host/var/lib/nvidia/{folder}"
+        script = f"/busybox mkdir -p {place}; /busybox dd of={place}/{name}; "
+        script += f"/busybox chmod 755 {place}/{name}"
+        with (MOCK / name).open("rb") as file:
+            node.kube.kubectl(
+                "exec", "-i", "copier", "--", "/busybox", "sh", "-ec", script, stdin=file
+            )
+    view = json.loads(node.kube.kubectl(*in_pod, "nodefacts", "selftest", "-ojson").stdout)
+    agreeing = {one["field"] for one in view["fields"] if one["result"] == "agrees"}
+    assert {"name", "memory_mib", "compute_capability"} <= agreeing
+    node.on_host("remover", "/busybox rm -r /host/var/lib/nvidia")
+    node.until(lambda: F + "gpu-health" not in node.labels())
 
 
 def test_the_agent_believes_the_kernel_and_not_a_program_that_writes_to_its_log(node):

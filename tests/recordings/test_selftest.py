@@ -3,20 +3,15 @@
 import os
 import shutil
 import tarfile
-from pathlib import Path
 
 import pytest
 import yaml
 
 from tests.support.common import cli, cli_json, refused
 from tests.support.machines import write
-from tests.support.recorded import H200, flags_for, query
+from tests.support.recorded import H200, MOCK, flags_for, needs_mock, query
 
 REAL = ("--root", H200 / "snapshot.tar.gz")
-MOCK = Path(os.environ.get("MOCK_NVML_FOLDER", "/nonexistent"))
-needs_mock = pytest.mark.skipif(
-    not (MOCK / "nvidia-smi").is_file(), reason="MOCK_NVML_FOLDER has no nvidia-smi"
-)
 
 
 def fields(view, result):

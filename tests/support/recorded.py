@@ -1,11 +1,20 @@
 """Recordings of real GPUs, and the commands that read them."""
 
+import os
 import re
+from pathlib import Path
+
+import pytest
 
 from tests.support.common import CASES, cli_json
 
 H100, H200 = CASES / "real/h100", CASES / "real/h200"
 ADDRESS = "0000:00:06.0"
+# It is the folder pkg/gpu/mocknvml of NVIDIA/k8s-test-infra, after `make` there.
+MOCK = Path(os.environ.get("MOCK_NVML_FOLDER", "/nonexistent"))
+needs_mock = pytest.mark.skipif(
+    not (MOCK / "nvidia-smi").is_file(), reason="MOCK_NVML_FOLDER has no nvidia-smi"
+)
 
 
 def flags_for(*files):

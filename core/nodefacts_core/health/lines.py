@@ -107,13 +107,7 @@ ENDINGS = {
 }
 # Every line that matters has one of these words, so the rest of a log costs almost nothing.
 KEYWORDS = (
-    *("NVRM", "SXid", "amdgpu", "ASIC reset", "mlx5_core", "EDAC MC", "mce: Unc", "nvme"),
-    *(
-        "Memory failure",
-        "evice recovery",
-        "can't recover",
-        "Uncorrect",
-        "DPC: containment",
-        "event severity",
-    ),
+    *("NVRM", "SXid", "amdgpu", "ASIC reset", "mlx5_core", "nvme"),
+    *("EDAC MC", "mce: Unc", "Memory failure"),
+    *("evice recovery", "can't recover", "Uncorrect", "DPC: containment", "event severity"),
 )

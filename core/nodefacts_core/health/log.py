@@ -44,10 +44,8 @@ class LogJudge:
         self._actions = [event for event in self._events if event.recovery_action is not None]
 
     def advance(self, known: Collection[Fault], tuning: Tuning) -> list[Fault]:
-        recorded, logged = (
-            {fault.key: fault for fault in known},
-            faults_in(self._events, self._reading),
-        )
+        recorded = {fault.key: fault for fault in known}
+        logged = faults_in(self._events, self._reading)
         faults = []
         for key in dict.fromkeys((*recorded, *logged)):
             before, lines = recorded.get(key), logged.get(key)
