@@ -3,17 +3,15 @@
 MOCK_NVML_FOLDER names the folder pkg/gpu/mocknvml of NVIDIA/k8s-test-infra, after `make` there.
 """
 
-import os
 import shutil
-from pathlib import Path
 
 import pytest
 import yaml
 
 from tests.support.common import F, cli_json, eventually
 from tests.support.machines import write
+from tests.support.recorded import MOCK
 
-MOCK = Path(os.environ.get("MOCK_NVML_FOLDER", "/nonexistent"))
 pytestmark = pytest.mark.skipif(not MOCK.is_dir(), reason="MOCK_NVML_FOLDER is not set")
 
 

@@ -14,9 +14,10 @@ from nodefacts_core.facts.devices import (
 from nodefacts_core.facts.model import MORE, Code, Facts, Instance, Section, SectionState
 from nodefacts_core.health.baseline import NVIDIA, Baseline, Counts
 from nodefacts_core.health.checks import CHECKS, Remedy
+from nodefacts_core.health.fabric import fabric_faults, is_joining
 from nodefacts_core.health.faults import LONGEST_NAME, Fault, Finding, Weight, finding
 from nodefacts_core.health.life import Signal
-from nodefacts_core.health.nvlink import Links, fabric_faults, is_joining
+from nodefacts_core.health.nvlink import Links
 from nodefacts_core.health.record import Device
 from nodefacts_core.health.sections import Boot, GpuState, gpu_name, gpu_states
 from nodefacts_core.health.vendor import Outage, Unreadable, without_driver

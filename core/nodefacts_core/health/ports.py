@@ -59,7 +59,10 @@ class PortsHealth:
         """`may_be_moved` names the ports for which another has come up, and has yet to last."""
         if not self.is_read:
             return
-        for found in (*self._of_baseline(baseline.ports), *self._never_seen_up(baseline)):
+        findings = list(self._of_baseline(baseline.ports))
+        if not baseline.is_accepted:
+            findings += (*self._stuck(baseline), *self._dead_beside_twins(baseline))
+        for found in findings:
             key = f"{found.fault.device}/{found.fault.subject}"
             if self.is_training or boot.is_starting:
                 yield found._replace(weight=Weight.HINT)
@@ -130,18 +133,17 @@ class PortsHealth:
             if found := _against_the_past(port, rate) if port else self._unlisted(key):
                 yield found
 
-    def _never_seen_up(self, baseline: Baseline) -> Iterator[Finding]:
-        """A signal shows that a port has a cable, and its twins that an adapter should work."""
-        if baseline.is_accepted:
-            return
+    def _stuck(self, baseline: Baseline) -> Iterator[Finding]:
+        """A signal shows that a port has a cable, although it has never been active."""
         for key, port in self.listed.items():
             # An older agent, which sends no model, also lists the ports that manage NVSwitches.
             may_be_for_switches = port.device in self._cards and not self._cards[port.device].model
             if port.is_stuck and key not in baseline.ports and not may_be_for_switches:
                 detail = f"{port.title} has a link, and stays {port.state}"
-                yield _finding("port-down", port.device, port.number, detail).changed(
-                    wait=Wait.PORT
-                )
+                found = _finding("port-down", port.device, port.number, detail)
+                yield found.changed(wait=Wait.PORT)
+
+    def _dead_beside_twins(self, baseline: Baseline) -> Iterator[Finding]:
         remembered, working = _adapters_in(baseline), self._working_twins
         dead = {
             device: (card.model, death)
