@@ -39,6 +39,7 @@ def test_through_the_flag(folder, expected):
     # A quiet log alone is no clean bill.
     is_quiet_log = (expected["kind"], expected["verdict"]) == ("dmesg", "ok")
     assert node["gpu"] == ("unknown" if is_quiet_log else expected["verdict"])
+    assert ("xid" in node["unchecked"]) == (expected["kind"] != "dmesg")
     labels, wanted = labels_of(*flags_for(*files)), expected.get("labels", {})
     assert {key: labels.get(key) for key in wanted} == wanted
     if "mig_enabled" in expected:

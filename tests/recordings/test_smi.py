@@ -208,6 +208,8 @@ ENTITY = '<!DOCTYPE nvidia_smi_log [<!ENTITY a SYSTEM "file:///etc/hostname">]>'
         ("", "is empty"),
         ("apiVersion: v1\nkind: Node\n", "is no recording"),
         ("2027-01-01T10:00:00Z INFO the job has started\n", "is no recording"),
+        ("[2027-01-01 10:00:00] INFO the job has started\n", "is no recording"),
+        ("# kernel: 6.8.0\nkernel: 6.8.0\n", "is no recording"),
         ("| NVIDIA-SMI 580.178.04   Driver Version: 580.178.04 |\n", "plain `nvidia-smi`"),
         (
             f"{ENTITY}<nvidia_smi_log><driver_version>&a;</driver_version></nvidia_smi_log>",
@@ -240,6 +242,12 @@ def test_a_recording_is_the_whole_machine():
 def test_each_command_lists_what_it_cannot_answer(command, caplog):
     said = cli(command, *flags_for(H200 / "q.txt")).output + caplog.text
     assert "Not checked, since the kernel log is not recorded: xid, sxid" in said
+
+
+def test_no_label_is_guessed_while_other_sources_are_off(file):
+    config = file("core: {featureSources: [all, -health, -amd]}")
+    labels = labels_of("--config", config, *flags_for(H200 / "q.txt"))
+    assert (labels[N + "gpu.count"], N + "gpu.machine" in labels) == ("1", False)
 
 
 def test_a_rule_on_what_is_not_recorded_is_unknown(file):

@@ -15,7 +15,16 @@ from nodefacts_agent.signals.xids import Stamp, Xids
 from nodefacts_agent.sources.base import text
 from nodefacts_core.base.text import count, some
 from nodefacts_core.facts.catalog import FEATURES, NVML_FEATURES
-from nodefacts_core.facts.model import MORE, NOT_RECORDED, Facts, Feature, Section, ok, unknown
+from nodefacts_core.facts.model import (
+    MORE,
+    NOT_RECORDED,
+    Code,
+    Facts,
+    Feature,
+    Section,
+    ok,
+    unknown,
+)
 from nodefacts_core.health.lines import LINES
 from nodefacts_core.health.xids import HARMLESS_XIDS
 
@@ -26,7 +35,8 @@ def facts_of(recording: Recording) -> Facts:
     facts, gpus = Facts(dict.fromkeys(FEATURES, NOT_RECORDED)), recording.smi.gpus()
     if recording.product:
         facts["gpu.machine"] = ok(Feature(attributes={"product_name": recording.product}))
-    facts |= _pci_sections(recording.cards, gpus)
+    for name, section in _pci_sections(recording.cards, gpus).items():
+        facts[name] = replace(section, code=Code.RECORDED)
     facts |= _nvml_sections(recording, gpus)
     if recording.log:
         actions = {

@@ -19,7 +19,7 @@ _PREFIX = re.compile(
       | (?P<level>[0-9]{{1,3}}),[0-9]+,(?P<microseconds>[0-9]{{1,18}}),[^;\n]*;   # /dev/kmsg
       | (?:\S+:\ )?(?P<facility>kern|user|daemon|syslog|auth\w*|local[0-7])\ *:\ *[a-z]+\ *:\ +
     )?
-    (?: (?P<journal>(?:[^:\n]|:(?!\ )){{0,100}}?\ )??(?P<tag>kernel):\ +)?
+    (?: (?P<journal>(?:[^:\n]|:(?!\ )){{0,100}}?\ )??kernel:\ +)?
     (?: \[\ *(?P<seconds>[0-9]{{1,10}}\.[0-9]{{6}})(?:\ <[^>\n]*>)?\]
       | \[(?P<date>[^]\n]{{0,30}}[0-9]{{2}}:[0-9]{{2}}[^]\n]{{0,30}}|\ *\+[0-9.]+)\]:?   # -T and -H
       | (?P<iso>{_ISO},[0-9]{{6}}[-+][0-9:]{{4,5}})
@@ -28,7 +28,11 @@ _PREFIX = re.compile(
     \ *""",
     re.VERBOSE,
 )
-_SIGNS = ("priority", "level", "facility", "tag", "seconds", "date", "iso")
+# Other programs' logs have times in brackets too, so only those of `dmesg -T` and `-H` are a sign.
+_DMESGS_DATE = re.compile(
+    r"\S+ +\S+ +[0-9]+ [0-9:]{8} [0-9]{4}|[^\W\d]+ *[0-9]+ [0-9:]{5}| *\+[0-9.]+"
+)
+_A_TIME = re.compile(r"[0-9]:[0-9]{2}:[0-9]{2}|[0-9]\.[0-9]{6}")
 # The kernel's facility is 0, which is a priority below 8. Programs can write to the log too.
 _LOWEST_OF_A_PROGRAM = 8
 _NEW_BOOT = ("Linux version ", "-- Boot ", "-- Reboot --")
@@ -104,7 +108,7 @@ def read_log(text: str) -> Log | None:
     # pstore keeps the end of one log in parts, and the latest comes first.
     does_time_count = not _PSTORE.search(text, 0, _SAMPLE)
     sample = (*text[:_SAMPLE].split("\n"), *text[-_SAMPLE:].split("\n"))
-    signed = [one.group() for one in map(_prefix_of, sample) if any(one.group(*_SIGNS))]
+    signed = [one.group() for one in map(_prefix_of, sample) if _shows_a_kernel_log(one)]
     lines = _lines_with(text, (*KEYWORDS, *_NEW_BOOT))
     if signed and _is_newest_first(signed):
         lines.reverse()
@@ -165,6 +169,14 @@ def _prefix_of(line: str) -> re.Match[str]:
     found = _PREFIX.match(line)
     assert found, "every part of the pattern is optional"
     return found
+
+
+def _shows_a_kernel_log(prefix: re.Match[str]) -> bool:
+    return bool(
+        any(prefix.group("priority", "level", "facility", "seconds", "iso"))
+        or _A_TIME.search(prefix["journal"] or "")
+        or _DMESGS_DATE.fullmatch(prefix["date"] or "")
+    )
 
 
 def _is_the_kernels(prefix: re.Match[str]) -> bool:

@@ -96,7 +96,7 @@ async def _probed(scanner: Scanner, facts: Facts, settings: Settings) -> tuple[R
     started, used = time.monotonic(), _cpu_of_children()
     outcome = await scanner.read_nvml(facts, settings)
     if isinstance(outcome, Unreadable):
-        raise Failure(f"the probe cannot read NVML: {outcome}. In a pod, give --root /host")
+        raise Failure(f"the probe cannot read NVML: {outcome}")
     seconds, cpu = time.monotonic() - started, _cpu_of_children() - used
     return outcome, Cost(seconds=round(seconds, 2), cpuSeconds=round(cpu, 2))
 

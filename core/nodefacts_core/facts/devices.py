@@ -17,8 +17,8 @@ def is_tegra(facts: Facts) -> bool:
 
 
 def is_recording(facts: Facts) -> bool:
-    """No recording holds these sections. Two are asked, since a source may be turned off."""
-    return any(facts[name].code is Code.NOT_RECORDED for name in ("amd.card", "health.port"))
+    """The section gpu.pci tells, since no setting turns it off."""
+    return facts["gpu.pci"].code in (Code.RECORDED, Code.NOT_RECORDED)
 
 
 def is_guest(facts: Facts) -> bool:

@@ -59,14 +59,15 @@ class SectionState(StrEnum):
 
 
 class Code(Enum):
-    """The causes of an unknown section that decisions depend on. Its `reason` is for people."""
+    """What decisions depend on in a section, beside its state. Its `reason` is for people."""
 
     # The agent's report leaves the section out, as in a rolling upgrade.
     NOT_SENT = auto()
     TURNED_OFF = auto()
     # NVML answers and lists no GPU, although PCI has one.
     NO_DEVICES = auto()
-    # The facts come from files that do not hold this section.
+    # The facts come from files, which hold this section or do not.
+    RECORDED = auto()
     NOT_RECORDED = auto()
 
 
