@@ -87,9 +87,14 @@ def test_the_journals_marks_and_a_clock_that_starts_again(file, mark):
     assert faults_in(file(log("a", "b", LOST) + log(LOADED))) == set()
 
 
+def test_a_clock_that_is_set_back_does_not_turn_the_log_round(file):
+    early = f"Jan 02 20:00:00 gpu-07 kernel: {BOOT}\n"
+    assert faults_in(file(early + log("a", "b", LOST, form="journal"))) == FAILED
+
+
 def test_pstore_has_its_latest_part_first(file):
     parts = (
-        f"Panic#1 Part1\n{log('a', 'b', LOST, form='raw')}Panic#1 Part2\n{log(LOADED, form='raw')}"
+        f"Panic#1 Part1\n{log('a', 'b', RESET, form='raw')}Panic#1 Part2\n{log(LOADED, form='raw')}"
     )
     assert faults_in(file(parts)) == FAILED
 

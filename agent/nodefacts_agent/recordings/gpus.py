@@ -14,9 +14,9 @@ from nodefacts_agent.recordings.mig import mig_instances
 from nodefacts_agent.recordings.smi import RecordedGpu
 from nodefacts_agent.signals.gpus import GpuHistory, Start
 from nodefacts_core.base.text import count
+from nodefacts_core.facts.devices import NO_CLUSTER
 from nodefacts_core.facts.model import MORE, Feature
 
-_NO_CLUSTER = "00000000-0000-0000-0000-000000000000"
 _FIRST_DRIVER_WITH_MIG = 450
 # The elements that go unread where a GPU lacks a field, by feature and field.
 _FILLS = {
@@ -119,7 +119,7 @@ def _device(gpu: RecordedGpu) -> NvmlDevice:
     if "memory_mib" in device:
         device["memory_bytes"] = device["memory_mib"] << 20
     if "state" in (fabric := device.pop("fabric", {})):
-        device["fabric"] = {"cluster_uuid": _NO_CLUSTER, "clique_id": 0} | fabric
+        device["fabric"] = {"cluster_uuid": NO_CLUSTER, "clique_id": 0} | fabric
     if code := gpu.errors.get("name"):
         device["errors"] = {"nvmlDeviceGetName": code}
     elif gpu.values.get("mig.current", 0) is None:

@@ -2,10 +2,10 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import pairwise
 from typing import NamedTuple
 
 from nodefacts_agent.signals.messages import DRIVER_LOADED, Message, Parser
@@ -38,13 +38,13 @@ _LOWEST_OF_A_PROGRAM = 8
 _NEW_BOOT = ("Linux version ", "-- Boot ", "-- Reboot --")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _SINCE_BOOT = re.compile(r"\[ *(?P<seconds>[0-9]{1,10}\.[0-9]{6})")
-_PSTORE = re.compile(r"^\w+#[0-9]+ Part[0-9]+$", re.MULTILINE)
+_PSTORE = re.compile(r"^\w+#[0-9]+ Part(?P<part>[0-9]{1,4}) *$", re.MULTILINE)
 _WALL_TIMES = (
     (re.compile(_ISO), "%Y-%m-%dT%H:%M:%S"),
     (re.compile(r"[A-Z][a-z]{2} +[0-9]{1,2} [0-9:]{8}"), "%b %d %H:%M:%S"),
 )
 _SAMPLE = 2**18
-_HALF_A_YEAR = 180 * 86400
+_DATES_ASKED = 50
 _FLOOD = 20_000
 # It is equal for the repeats of an Xid. The words of 144 to 150 and of 154 decide what they mean.
 _PLAIN_XID = re.compile(r"NVRM: Xid \([^)]*\): (?!14[4-9]|150|154)[0-9]+")
@@ -105,8 +105,8 @@ def read_log(text: str) -> Log | None:
     if "\x1b" in text:
         text = _COLOUR.sub("", text)
     log, parser, last_seconds = Log(), Parser(), 0.0
-    # pstore keeps the end of one log in parts, and the latest comes first.
-    does_time_count = not _PSTORE.search(text, 0, _SAMPLE)
+    if _PSTORE.search(text, 0, _SAMPLE):
+        text = _pstore_in_order(text)
     sample = (*text[:_SAMPLE].split("\n"), *text[-_SAMPLE:].split("\n"))
     signed = [one.group() for one in map(_prefix_of, sample) if _shows_a_kernel_log(one)]
     lines = _lines_with(text, (*KEYWORDS, *_NEW_BOOT))
@@ -119,7 +119,7 @@ def read_log(text: str) -> Log | None:
             log.doubted += "NVRM: Xid (" in line
             continue
         words, seconds = line[prefix.end() :].rstrip(), _seconds_of(prefix)
-        has_gone_back = does_time_count and seconds is not None and seconds < last_seconds - 1
+        has_gone_back = seconds is not None and seconds < last_seconds - 1
         if has_gone_back or words.startswith(_NEW_BOOT):
             log.earlier += log.lines
             log.lines, parser, last_seconds = [], Parser(), 0.0
@@ -133,12 +133,19 @@ def read_log(text: str) -> Log | None:
     return log if signed or log.lines or log.earlier else None
 
 
+def _pstore_in_order(text: str) -> str:
+    """pstore keeps the end of one log in parts, of which the first is the latest."""
+    before, *pieces = _PSTORE.split(text)
+    parts = zip(map(int, pieces[::2]), pieces[1::2], strict=True)
+    return before + "".join(lines for _, lines in sorted(parts, reverse=True))
+
+
 def _is_newest_first(prefixes: list[str]) -> bool:
-    """`journalctl -r` prints so. A larger step back is a new year in dates that have none."""
-    first, *_ = prefixes
-    *_, last = prefixes
-    _since_boot, *by_the_wall = zip(_times(first), _times(last), strict=True)
-    return any(0 < start - end < _HALF_A_YEAR for start, end in by_the_wall if start and end)
+    """`journalctl -r` prints so. A clock that is set or a new year is only one step back."""
+    asked = prefixes[:: max(len(prefixes) // _DATES_ASKED, 1)]
+    dates = [date for prefix in asked if (date := _date_of(prefix))]
+    steps = [later - earlier for earlier, later in pairwise(dates)]
+    return sum(step < 0 for step in steps) > sum(step > 0 for step in steps)
 
 
 def _lines_with(text: str, words: tuple[str, ...]) -> list[str]:
@@ -193,15 +200,17 @@ def _seconds_of(prefix: re.Match[str]) -> float | None:
     return float(found["seconds"]) if found else None
 
 
-def _times(prefix: str) -> Iterator[float | None]:
-    """Yield the line's time by each clock that a log may use."""
-    yield _seconds_of(_prefix_of(prefix))
+def _date_of(prefix: str) -> float | None:
+    """Return the line's time by the wall clock in seconds, if it has one that can be read."""
     for pattern, form in _WALL_TIMES:
-        seconds = None
         if found := pattern.search(prefix):
             # Only differences are taken, so a time without a year gets any leap year.
             year, year_form = ("", "") if "%Y" in form else ("2000 ", "%Y ")
             with suppress(ValueError):
                 moment = datetime.strptime(year + found.group(), year_form + form)
-                seconds = (moment - datetime.min).total_seconds()
-        yield seconds
+                return (moment - datetime.min).total_seconds()
+    return None
+
+
+def _times(prefix: str) -> tuple[float | None, float | None]:
+    return _seconds_of(_prefix_of(prefix)), _date_of(prefix)

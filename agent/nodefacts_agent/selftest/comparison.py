@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from enum import StrEnum
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
 
 from nodefacts_agent.nvml.features import features_of, sysfs_address
 from nodefacts_agent.nvml.names import family
@@ -28,13 +28,13 @@ class Result(StrEnum):
     NOT_COMPARED = "not-compared"
 
 
-class Row(NamedTuple):
+class FieldLine(TypedDict):
     # It is `driver`, or a GPU's index and address.
     device: str
     field: str
     result: Result
-    ours: str
-    theirs: str
+    nodefacts: str
+    nvidiaSmi: str
 
 
 class Probes(NamedTuple):
@@ -46,7 +46,7 @@ class Probes(NamedTuple):
     cards: Sequence[Instance]
 
 
-def compare(probes: Probes, smi: Smi, left_out: Collection[str]) -> list[Row]:
+def compare(probes: Probes, smi: Smi, left_out: Collection[str]) -> list[FieldLine]:
     gpus, theirs = smi.gpus(), dict(smi.driver)
     if gpus and is_whole(theirs, gpus):
         theirs["gpus"] = len(gpus)
@@ -60,7 +60,7 @@ def compare(probes: Probes, smi: Smi, left_out: Collection[str]) -> list[Row]:
         if ours["lost"]:
             ours = {"lost": True}
         found = _rows(title, ours, later, said)
-        rows += (row for row in found if row.field not in left_out)
+        rows += (row for row in found if row["field"] not in left_out)
     return rows
 
 
@@ -70,7 +70,7 @@ def _counterpart(index: int, ours: Values, gpus: Sequence[RecordedGpu]) -> Recor
     return next(at_its_address, None) or next((gpu for gpu in gpus if gpu.index == index), None)
 
 
-def _rows(device: str, ours: Values, later: Values, theirs: Values) -> Iterator[Row]:
+def _rows(device: str, ours: Values, later: Values, theirs: Values) -> Iterator[FieldLine]:
     of_mig = (field for field in theirs if field.startswith("mig.devices"))
     for field in dict.fromkeys((*ours, *of_mig)):
         value, said = ours.get(field), theirs.get(field)
@@ -83,7 +83,13 @@ def _rows(device: str, ours: Values, later: Values, theirs: Values) -> Iterator[
         else:
             result = Result.DIFFERS
         shown = _shown(field, said) if field in theirs else "not printed"
-        yield Row(device, field, result, _shown(field, value), shown)
+        yield FieldLine(
+            device=device,
+            field=field,
+            result=result,
+            nodefacts=_shown(field, value),
+            nvidiaSmi=shown,
+        )
 
 
 def _has_only_risen(field: str, said: Any, last: Any) -> bool:

@@ -8,7 +8,7 @@ from nodefacts_agent.nvml.features import UNSUPPORTED, failure
 from nodefacts_agent.nvml.reading import Reading
 from nodefacts_agent.reading.scanner import Machine, Scanner
 from nodefacts_agent.recordings.smi import Smi
-from nodefacts_agent.selftest.comparison import Probes, Result, compare
+from nodefacts_agent.selftest.comparison import FieldLine, Probes, compare
 from nodefacts_agent.selftest.program import ask_smi
 from nodefacts_agent.sources.base import Unreadable
 from nodefacts_core.base.errors import Failure
@@ -23,14 +23,6 @@ _NOT_IN_A_SNAPSHOT = ("uuid", "serial")
 class Cost(TypedDict):
     seconds: float
     cpuSeconds: float
-
-
-class FieldLine(TypedDict):
-    device: str
-    field: str
-    result: Result
-    nodefacts: str
-    nvidiaSmi: str
 
 
 class SelftestView(TypedDict):
@@ -76,16 +68,7 @@ async def self_test(machine: Machine, recorded: Smi | None, is_snapshot: bool) -
         "driver": before.driver_version or "",
         "gpus": [device.name or "a lost GPU" for device in before.devices],
         "against": "a recording" if recorded else "nvidia-smi",
-        "fields": [
-            FieldLine(
-                device=row.device,
-                field=row.field,
-                result=row.result,
-                nodefacts=row.ours,
-                nvidiaSmi=row.theirs,
-            )
-            for row in rows
-        ],
+        "fields": rows,
         "probe": cost,
         "dailyProbe": daily_cost,
         "notes": notes,

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from nodefacts.render.terminal import heading, print_warnings, say, table
-from nodefacts_agent.selftest.comparison import Result
-from nodefacts_agent.selftest.run import Cost, FieldLine, SelftestView
+from nodefacts_agent.selftest.comparison import FieldLine, Result
+from nodefacts_agent.selftest.run import Cost, SelftestView
 from nodefacts_core.base.tallies import group_by
 from nodefacts_core.base.text import count
 

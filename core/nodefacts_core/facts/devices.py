@@ -7,6 +7,8 @@ NO_DEVICES = unknown(
     "NVML lists no GPU, although PCI has one; look for Xid errors in the kernel log",
     code=Code.NO_DEVICES,
 )
+# NVML gives this for a fabric that ends at the node.
+NO_CLUSTER = "00000000-0000-0000-0000-000000000000"
 # Soft-RoCE, soft-iWARP, and the management device that XDR cards add beside their own.
 _NO_HARDWARE = ("rxe", "siw", "smi")
 

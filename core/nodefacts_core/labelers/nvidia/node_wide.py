@@ -6,7 +6,7 @@ from dataclasses import replace
 from nodefacts_core.base.errors import Problem, quoted
 from nodefacts_core.config.device_plugin import GpuConfig, Sharing
 from nodefacts_core.facts.catalog import is_vfio_driver
-from nodefacts_core.facts.devices import physical_gpus
+from nodefacts_core.facts.devices import NO_CLUSTER, physical_gpus
 from nodefacts_core.facts.model import MORE, Facts, Instance
 from nodefacts_core.kube.syntax import FEATURE, NVIDIA
 from nodefacts_core.labelers.base import Keep, Label, LabelerFinding, fact_label, label
@@ -19,7 +19,6 @@ NVML_PREFIXES = (CUDA, GPU, f"{NVIDIA}mig", f"{NVIDIA}mps.", MIXED)
 
 _DISPLAY_ADAPTERS = ("DGX Display", "NVIDIA DGX Display")
 _MODES = {"030000": "graphics", "030200": "compute"}
-_NO_CLUSTER = "00000000-0000-0000-0000-000000000000"
 
 
 def is_passed_through(gpu: Instance) -> bool:
@@ -150,7 +149,7 @@ def _clique(facts: Facts) -> Iterator[LabelerFinding]:
         f"{gpu.get('cluster_uuid')}.{gpu.get('clique_id')}"
         for gpu in facts.instances("gpu.fabric")
         if (gpu.get("state"), gpu.get("status")) == ("completed", "SUCCESS")
-        and gpu.get("cluster_uuid") != _NO_CLUSTER
+        and gpu.get("cluster_uuid") != NO_CLUSTER
     }
     if len(cliques) == 1:
         yield fact_label(f"{GPU}clique", cliques.pop(), "gpu.fabric", "cluster_uuid and clique_id")
