@@ -89,6 +89,21 @@ def test_a_guest_may_have_part_of_a_board(new, sign):
     assert (new.poll(4), new.labels) == (set(), HEALTHY)
 
 
+@pytest.mark.parametrize("was_seen", [True, False])
+def test_part_of_a_board_is_well_again_once_its_gpus_are_back(new, was_seen):
+    keep_gpus(new, 4)
+    if was_seen:
+        new.poll()
+    cards = [new.root / PCI / f"0000:{bus:x}:00.0" for bus in range(0x10, 0x14)]
+    aside = [card.rename(new.root / card.name) for card in cards]
+    devices, new.nvml["devices"] = new.nvml["devices"], []
+    assert new.poll(4) == {("gpu-missing", "fail")}
+    for card, place in zip(aside, cards, strict=True):
+        card.rename(place)
+    new.nvml["devices"] = devices
+    assert (new.poll(), new.labels) == (set(), HEALTHY)
+
+
 def unbind_gpu(rig):
     (rig.root / PCI / GPU / "driver").unlink()
     del rig.nvml["devices"][3]

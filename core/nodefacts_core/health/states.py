@@ -72,16 +72,20 @@ class StateJudge:
 
     def _short_boards(self) -> Iterator[Finding]:
         """The NVSwitches show that GPUs are missing which the baseline has never had."""
-        expected, present = self.reading.gpus_of_boards, self.census.present.get(NVIDIA)
-        if present is None or self.baseline.is_accepted:
+        expected, most = self.reading.gpus_of_boards, self._most_gpus()
+        if most is None or most >= expected or self.baseline.is_accepted:
             return
-        if max(len(present), len(self.baseline.of(NVIDIA))) < expected:
-            detail = f"its NVSwitches are those of {expected} GPUs, and the node has {len(present)}"
-            found = finding(PCI, "gpu-missing", _BOARD, detail)
-            found = found.changed(subject=NVIDIA, wait=Wait.CONFIRM)
-            if len(present) in _PARTS_OF_A_BOARD:
-                found = Finding(found.changed(level=Level.WARN).fault, Weight.HINT)
-            yield found
+        detail = f"its NVSwitches are those of {expected} GPUs, and the node has shown {most}"
+        found = finding(PCI, "gpu-missing", _BOARD, detail)
+        if most in _PARTS_OF_A_BOARD:
+            yield Finding(found.changed(level=Level.WARN).fault, Weight.HINT)
+        else:
+            yield found.changed(subject=NVIDIA, wait=Wait.CONFIRM)
+
+    def _most_gpus(self) -> int | None:
+        """Returns the most NVIDIA GPUs that the node has had, or None if they cannot be counted."""
+        present = self.census.present.get(NVIDIA)
+        return None if present is None else max(len(present), len(self.baseline.of(NVIDIA)))
 
     def _missing_gpus(self, vendor: VendorHealth) -> Iterator[Finding]:
         had = self.baseline.of(vendor.name)
@@ -171,8 +175,8 @@ class StateJudge:
             return self.reading.ports.without_finding(fault, self.baseline)
         if fault.device == _BOARD:
             # Switches that are out of sight do not bring a GPU back.
-            is_whole = 0 < self.reading.gpus_of_boards <= len(self.census.present.get(NVIDIA, ()))
-            return Signal.CLEAN if is_whole else Signal.UNREADABLE
+            is_judged = self.reading.gpus_of_boards and self._most_gpus() is not None
+            return Signal.CLEAN if is_judged else Signal.UNREADABLE
         if fault.check == "gpu-missing":
             return Signal.CLEAN if fault.subject in self.census.present else Signal.UNREADABLE
         return self.reading.pcie.without_finding(fault)
