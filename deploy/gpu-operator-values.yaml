@@ -8,3 +8,9 @@ gfd:
 # see "With the GPU Operator" in docs/install.md.
 mig:
   strategy: single
+# The driver's pod must start on a node that is held for repair, or the repair could not be checked.
+daemonsets:
+  tolerations:
+    - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
+    - {key: status-taint.cluster-autoscaler.kubernetes.io/hardware-fault, operator: Exists}
+    - {key: status-taint.cluster-autoscaler.kubernetes.io/quarantine, operator: Exists}

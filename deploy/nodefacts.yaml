@@ -54,6 +54,33 @@ rules:
   verbs:
   - create
 - apiGroups:
+  - nodefacts.io
+  resources:
+  - hardwarefaults
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - ''
+  resources:
+  - pods
+  verbs:
+  - get
+- apiGroups:
+  - resource.k8s.io
+  resources:
+  - resourceslices
+  verbs:
+  - list
+- apiGroups:
+  - nodefacts.io
+  resources:
+  - hardwarefaults
+  verbs:
+  - create
+  - patch
+  - delete
+- apiGroups:
   - ''
   resources:
   - nodes
@@ -122,6 +149,175 @@ data:
   nodefacts.yaml: '{}
 
     '
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    helm.sh/resource-policy: keep
+  name: hardwarefaults.nodefacts.io
+spec:
+  group: nodefacts.io
+  names:
+    kind: HardwareFault
+    listKind: HardwareFaultList
+    plural: hardwarefaults
+    shortNames:
+    - hwf
+    singular: hardwarefault
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.node
+      name: Node
+      type: string
+    - jsonPath: .spec.devices[0].address
+      name: Device
+      type: string
+    - jsonPath: .spec.devices[0].serial
+      name: Serial
+      type: string
+    - jsonPath: .spec.check
+      name: Check
+      type: string
+    - jsonPath: .spec.level
+      name: Level
+      type: string
+    - jsonPath: .spec.remedy
+      name: Remedy
+      type: string
+    - jsonPath: .status.state
+      name: State
+      type: string
+    - jsonPath: .spec.openedAt
+      name: Opened
+      type: date
+    - jsonPath: .status.closedBecause
+      name: Because
+      priority: 1
+      type: string
+    - jsonPath: .status.pods
+      name: Pods
+      priority: 1
+      type: string
+    - jsonPath: .spec.devices[0].uuid
+      name: UUID
+      priority: 1
+      type: string
+    - jsonPath: .spec.detail
+      name: Detail
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: One episode of a hardware fault. Only the master of nodefacts writes it.
+        properties:
+          spec:
+            properties:
+              boot:
+                description: The id of the boot in which it began.
+                type: string
+              check:
+                type: string
+              detail:
+                type: string
+              devices:
+                items:
+                  properties:
+                    address:
+                      description: Its PCI address.
+                      type: string
+                    component:
+                      description: gpu, nvswitch, nic, memory, disk or pcie.
+                      type: string
+                    firmware:
+                      description: A GPU's VBIOS, or an adapter's firmware.
+                      type: string
+                    model:
+                      type: string
+                    name:
+                      description: A GPU's index, or an adapter's name.
+                      type: string
+                    serial:
+                      type: string
+                    uuid:
+                      description: A GPU's UUID, or an adapter's GUID.
+                      type: string
+                  type: object
+                type: array
+              evidence:
+                items:
+                  description: An error line of the kernel for the device.
+                  type: string
+                type: array
+              level:
+                description: fail or warn. It is the worst that the episode has had.
+                type: string
+              machine:
+                description: The machine's DMI product.
+                type: string
+              node:
+                type: string
+              nvlinkDomain:
+                type: string
+              openedAt:
+                description: When the evidence was first seen.
+                format: date-time
+                type: string
+              remedy:
+                description: inspect, reset, reboot or replace.
+                type: string
+              switch:
+                description: The port's own switch where that is known, and else the node's.
+                type: string
+              versions:
+                properties:
+                  bios:
+                    type: string
+                  driver:
+                    type: string
+                  kernel:
+                    type: string
+                type: object
+              xid:
+                type: integer
+            required:
+            - node
+            - check
+            - level
+            - remedy
+            - openedAt
+            type: object
+          status:
+            properties:
+              closedAt:
+                description: It is left out while the episode is open.
+                format: date-time
+                type: string
+              closedBecause:
+                description: recovered, reset, rebooted, replaced, accepted, node-deleted or record-lost.
+                type: string
+              pods:
+                items:
+                  description: A pod that had the device, as namespace/name.
+                  type: string
+                type: array
+              podsUnknown:
+                description: Why the pods could not be named.
+                type: string
+              state:
+                description: The fault's state in its Node's record, or closed.
+                type: string
+            type: object
+        required:
+        - spec
+        type: object
+    selectableFields:
+    - jsonPath: .spec.node
+    - jsonPath: .status.state
+    served: true
+    storage: true
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition

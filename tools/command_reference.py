@@ -24,7 +24,7 @@ def command_reference() -> str:
 
 def _section(context: click.Context) -> Iterator[str]:
     command = context.command
-    yield f"### {context.info_name}"
+    yield f"### {context.command_path.removeprefix('nodefacts ')}"
     yield f"`{' '.join((context.command_path, *command.collect_usage_pieces(context)))}`"
     for paragraph in inspect.cleandoc(command.help or "").split("\n\n"):
         # Click prints a paragraph that starts with this mark as it is written.
@@ -36,6 +36,9 @@ def _section(context: click.Context) -> Iterator[str]:
     records = filter(None, (option.get_help_record(context) for option in options))
     if rows := [f"| `{_cell(flags)}` | {_cell(text)} |" for flags, text in records]:
         yield "\n".join(("| Flag | Meaning |", "|---|---|", *rows))
+    if isinstance(command, click.Group):
+        for name, inner in command.commands.items():
+            yield from _section(click.Context(inner, context, name))
 
 
 def _cell(text: str) -> str:

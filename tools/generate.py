@@ -13,6 +13,7 @@ from nodefacts_core.kube.scope import NO_MACHINE
 from nodefacts_core.node.protection import DEFAULT_LABELS
 from nodefacts_core.node.registration import REGISTRATION_TAINTS
 from nodefacts_fakes.cluster.binaries import binary
+from nodefacts_master.ledger.crd import LEDGER_CRD
 from nodefacts_master.policy.crds import NFD_CRDS
 from nodefacts_placer.crds import PLACER_CRDS
 from tools.command_reference import command_reference
@@ -52,7 +53,7 @@ def generated() -> Iterator[tuple[Path, str]]:
     yield ROOT / "docs/commands.md", command_reference()
     for crd in NFD_CRDS:
         yield CHART / f"crds/{crd['spec']['names']['plural']}.yaml", _yaml(crd)
-    for crd in PLACER_CRDS:
+    for crd in (*PLACER_CRDS, LEDGER_CRD):
         yield CHART / f"files/{crd['spec']['names']['plural']}.yaml", _yaml(crd)
     yield CHART / "files/protected-labels.txt", _lines(DEFAULT_LABELS)
     yield CHART / "files/registration-taints.txt", _lines(REGISTRATION_TAINTS)

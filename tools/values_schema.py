@@ -16,7 +16,12 @@ from nodefacts_core.config.table import ConfigKey
 from nodefacts_core.config.topology import KEY_SETS, parse_keys
 from nodefacts_core.health.checks import CHECKS, Level
 from nodefacts_core.kube.selectors import parse_selector
-from nodefacts_core.kube.syntax import KUBELETS_CONDITIONS
+from nodefacts_core.kube.syntax import (
+    FEATURE_NS,
+    KUBELETS_CONDITIONS,
+    QUARANTINE_TAINT,
+    STATUS_TAINT_NS,
+)
 from nodefacts_core.parsing import fields
 from nodefacts_core.rules.parse import parse_worker_rules
 
@@ -26,6 +31,8 @@ _SCALARS = ["string", "number", "boolean", "null"]
 _DURATION = r"(([0-9]+\.?[0-9]*|\.[0-9]+)(ns|us|µs|ms|s|m|h))+"
 _NAME = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 _DOMAIN = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*"
+_KUBERNETES_OWN = r"(.*\.)?kubernetes\.io/.*"
+_OURS_ALL_THE_SAME = rf"({STATUS_TAINT_NS}|(.*\.)?{FEATURE_NS})/.*"
 
 
 def _text(pattern: str, *other_types: str, **bounds: int) -> Schema:
@@ -68,6 +75,9 @@ _SCHEMAS: dict[object, Schema] = {
         maximum=1,
     ),
     values.as_taint_key: _text(f"|({_DOMAIN}/)?{_NAME}", "number", "boolean", minimum=0),
+    values.as_own_taint_key: _text(f"{_DOMAIN}/{_NAME}")
+    | {"anyOf": [{"not": _text(_KUBERNETES_OWN) | _ANY_TEXT}, _text(_OURS_ALL_THE_SAME)]}
+    | {"not": {"const": QUARANTINE_TAINT}},
     values.as_checks: _list_of(_choice(CHECKS)),
     values.as_condition_type: _text(f"({_DOMAIN}/)?{_NAME}", "number", "boolean", minimum=0)
     | {"not": {"enum": sorted(KUBELETS_CONDITIONS)}},

@@ -18,11 +18,12 @@ async def run_agent(
     http: tuple[str, int] | None,
     lldp: Sequence[str] | None,
     master_ip: str,
+    kubelet_root: str,
     on_ready: Callable[[], None],
 ) -> None:
     """`lldp` holds patterns of interfaces to listen on: none for the usual ones, None for off."""
     outbox = Outbox()
-    discovery = Discovery(machine, outbox)
+    discovery = Discovery(machine, outbox, kubelet_root)
     uplink = Uplink(masters, machine.name, outbox, discovery, credentials, master_ip, on_ready)
     async with AsyncExitStack() as stack:
         if http:

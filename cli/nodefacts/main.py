@@ -23,9 +23,14 @@ COMMANDS = {
         "demo": "Label some fake nodes, undo a hand edit, and exit.",
         "lab": "Run a real control plane with fake GPU nodes, until Ctrl-C.",
     },
-    "Ask the cluster": {
-        "status": "Show each node's GPUs, its agent, and what is wrong with it.",
+    "On call": {
+        "status": "Show what is wrong in the fleet, or one node on a page.",
         "health": "Show hardware faults by device, with the next step for each.",
+        "faults": "List past and open faults, with their cards and their pods.",
+        "quarantine": "Keep new pods off nodes until a person releases them.",
+        "accept": "Take nodes' present hardware as their baseline, or close a fault by hand.",
+    },
+    "Ask about labels": {
         "explain": "Say where a node's labels come from, or why one is missing.",
         "check": "Find faults in the Nodes' labels and ResourceSlices.",
         "why": "Show which nodes a pod matches, and what stops the others.",
@@ -53,7 +58,6 @@ COMMANDS = {
         "preflight": "Show what taking over from NFD and GFD would change.",
         "adopt": "Take over the labels that NFD and GFD wrote.",
         "approve": "Let the changes that the brake holds go ahead.",
-        "accept": "Take nodes' present hardware as their baseline, or close a fault by hand.",
         "prune": "Remove everything that nodefacts owns, and nothing else.",
     },
     "Run in the cluster": {

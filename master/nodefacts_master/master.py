@@ -12,10 +12,13 @@ from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.node.ownership import awaiting_approval
 from nodefacts_master.ingest.fact_store import FactStore
 from nodefacts_master.ingest.streams import Authenticate, Streams
+from nodefacts_master.ledger.pods import PodTeller
+from nodefacts_master.ledger.writer import Ledger
 from nodefacts_master.metrics import Metrics
 from nodefacts_master.policy.files import PolicyFiles
 from nodefacts_master.policy.store import PolicyStore
 from nodefacts_master.policy.templates.sandbox import Sandbox
+from nodefacts_master.quarantining import KeptQuarantines
 from nodefacts_master.reconcile.broken_rules import BrokenRules
 from nodefacts_master.reconcile.effects import Effects
 from nodefacts_master.reconcile.fleet import Fleet
@@ -59,9 +62,9 @@ class Master:
         self.listed = asyncio.Event()
         self._leadership = leadership or Leadership()
         self._policy_changed = asyncio.Event()
-        self._events, self._said = Events(cluster), Once(2000)
-
         self.metrics = Metrics()
+        self._events, self._said = Events(cluster, self.metrics.events_dropped.inc), Once(2000)
+
         self.policy_store = PolicyStore(
             files, namespace, self._on_policy, self._queue_if_reported, self._policy_changed.set
         )
@@ -90,6 +93,11 @@ class Master:
             lambda: self.dry_run,
         )
         self.broken_rules = BrokenRules(self.policy_store, self.metrics, self._warn)
+        self.ledger = Ledger(cluster.unjudged, self.fleet, self.queue, self._may_write)
+        self.teller = PodTeller(
+            cluster.unjudged, self.fleet, self.queue, self._warn, self.ledger.backlog.add
+        )
+        self._quarantines = KeptQuarantines(cluster, self.fleet, self.queue, self._may_write)
         effects = Effects(
             self.fleet,
             self._readings,
@@ -97,6 +105,8 @@ class Master:
             self.metrics,
             self._warn,
             self.streams.ask_again,
+            self.streams.ask_for_pods,
+            self._follow_up,
         )
         self._reconciler = Reconciler(
             cluster,
@@ -137,6 +147,9 @@ class Master:
                 Groups(cluster, fleet, self._may_write).run(),
                 self._node_features.collect(cluster, fleet.nodes, self._may_write),
                 self._events.run(),
+                self.ledger.run(self.teller),
+                self.teller.run(),
+                self._quarantines.run(),
                 self._relabel(),
                 watch_for_silence(
                     fleet, lambda name: name in self.streams, self._can_be_told, self._queue_in_bulk
@@ -160,7 +173,7 @@ class Master:
         self.fleet.brake = Brake()
         for node in self.fleet.nodes.values():
             self.fleet.brake.recall(node, time.monotonic(), self._cluster.clock.now())
-        for part in (self._readings, self._node_features, self.positions):
+        for part in (self._readings, self._node_features, self.positions, self.ledger):
             part.begin_term()
         self._policy_changed.set()
         self.streams.open()
@@ -206,6 +219,10 @@ class Master:
     def _queue_in_bulk(self, name: str) -> None:
         self.queue.add(name, Lane.BULK)
 
+    def _follow_up(self, name: str) -> None:
+        self.teller.backlog.add(name)
+        self.ledger.backlog.add(name)
+
     def _on_policy(self) -> None:
         self._readings.is_count_complete = False
         self.fleet.brake.forget_before(time.monotonic() - self.policy_store.config.brake_window)
@@ -230,6 +247,8 @@ class Master:
             self._drop_state(name)
 
     def _on_node_change(self, before: LabelledNode | None, after: LabelledNode | None) -> None:
+        self.ledger.node_changed(before, after)
+        self._quarantines.node_changed(before, after)
         if before and after and before.uid == after.uid:
             self._node_changed(before, after)
             return
@@ -240,6 +259,7 @@ class Master:
 
     def _node_gone(self, node: LabelledNode, is_replaced: bool) -> None:
         self.fleet.node_gone(node)
+        self.teller.node_gone(node.name)
         self._drop_state(node.name)
         self.fleet.brake.set_holds(node.name, ())
         # Of a deletion that the watch has missed, we know only that it came after that version.
@@ -291,5 +311,10 @@ class Master:
             "config_error",
             "1 while an edit of the configuration is refused.",
             lambda: bool(self.policy_store.errors),
+        )
+        gauge(
+            "ledger_error",
+            "1 while faults cannot be written to the ledger. `nodefacts status` says why.",
+            lambda: self.leading and not self.dry_run and bool(self.ledger.problem),
         )
         add_fleet_gauges(self.metrics, self.fleet, lambda: self.leading)

@@ -9,6 +9,7 @@ class Metrics(Registry):
         self.patches = self.counter("node_patches", "Node patches that were accepted.")
         self.patch_failures = self.counter("node_patch_failures", "Node patches that failed.")
         self.repairs = self.counter("edits_reverted", "Hand edits that were put back.")
+        self.events_dropped = self.counter("events_dropped", "Events that could not be recorded.")
         self.reports = self.counter("reports", "Reports accepted from agents.")
         self.report_bytes = self.counter("received_bytes", "Bytes of messages from agents.")
         self.refusals = self.counter("agents_refused", "Streams that were refused.", "reason")

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from nodefacts_fakes.scenarios.lab import RACK
 from tests.support.common import ROOT, N, cli, eventually
 from tests.support.kube import NODES
 from tests.support.lab import lab
@@ -48,7 +49,7 @@ def paste(kube, commands, **variables):
 
 def test_the_readmes_check_asks_the_lab(kube):
     (command,) = re.findall(r"^nodefacts check.*", (ROOT / "README.md").read_text(), re.M)
-    assert paste(kube, [command]) == ["Checked 7 nodes: no findings."]
+    assert paste(kube, [command]) == ["Checked 25 nodes: no findings."]
 
 
 def test_the_tutorial_does_what_it_says_when_pasted(kube):
@@ -107,6 +108,9 @@ def generated_spec(rng, nodes):
 
 def test_why_agrees_with_the_scheduler_on_every_node(kube, file):
     """Each generated pod is also sent pinned to each node, which makes the scheduler say all."""
+    # The rack's trays are all alike, so they would only multiply the pods.
+    for name in RACK:
+        kube.delete(f"{NODES}/{name}")
     taints = {"t4-1": "NoSchedule", "h100-2": "NoExecute", "a100-1": "PreferNoSchedule"}
     for name, effect in taints.items():
         kube.patch(

@@ -13,7 +13,7 @@ from nodefacts_fakes.cluster.control_plane import ControlPlane
 from nodefacts_fakes.cluster.faults import ApiProxy, InjectedFault
 from nodefacts_fakes.cluster.processes import Process, free_port, nodefacts
 from tests.support.common import cli, cli_json, eventually
-from tests.support.kube import LEASES, NAMESPACE, NFD_API, NODES, Kube, Watch, chart
+from tests.support.kube import FAULTS, LEASES, NAMESPACE, NFD_API, NODES, Kube, Watch, chart
 from tests.support.machines import write
 from tests.support.wire import facts_of, report
 
@@ -418,6 +418,7 @@ class Cluster:
         kube, ours = self.kube, f"/api/v1/namespaces/{NAMESPACE}"
         for path in (
             NODES,
+            FAULTS,
             f"{NFD_API}/nodefeaturerules",
             LEASES,
             f"{ours}/pods",

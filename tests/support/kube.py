@@ -17,6 +17,7 @@ from tests.support.common import OURS, ROOT, F, eventually
 CHART = ROOT / "deploy/helm/nodefacts"
 NAMESPACE = "nodefacts"
 NODES = "/api/v1/nodes"
+FAULTS = "/apis/nodefacts.io/v1alpha1/hardwarefaults"
 NFD_API = "/apis/nfd.k8s-sigs.io/v1alpha1"
 LEASES = f"/apis/coordination.k8s.io/v1/namespaces/{NAMESPACE}/leases"
 # Only an answer with Retry-After is tried again. A restarted API server gives it for custom

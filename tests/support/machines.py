@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 import yaml
 
-from nodefacts_fakes.scenarios.lab import write_machine
+from nodefacts_fakes.hardware.folders import write_machine
 
 NFD_FOLDER = "etc/kubernetes/node-feature-discovery"
 

@@ -10,6 +10,7 @@ from nodefacts_agent.daemon.following import follow_log
 from nodefacts_agent.daemon.probing import PAUSED, SLOW_PROBE, Probing, needs_watching
 from nodefacts_agent.daemon.schedule import ProbeRule, Reply, Round, Schedule
 from nodefacts_agent.daemon.uplink import Outbox
+from nodefacts_agent.jobs.witness import Witness
 from nodefacts_agent.nvml.reading import Reading
 from nodefacts_agent.nvml.runner import SLOW_START
 from nodefacts_agent.reading.scanner import Machine, Scanner
@@ -17,6 +18,8 @@ from nodefacts_agent.signals.xids import News
 from nodefacts_agent.sources.base import NOT_YET
 from nodefacts_core.base.once import Once
 from nodefacts_core.facts.catalog import FEATURES, NVML_FEATURES, SOURCES
+from nodefacts_core.facts.jobs import SECTION as JOBS
+from nodefacts_core.facts.jobs import Occasion
 from nodefacts_core.facts.model import ABSENT, TURNED_OFF, Facts, Section, SectionState
 from nodefacts_core.facts.settings import Settings
 from nodefacts_runtime.waiting import wait_at_most
@@ -35,10 +38,11 @@ _ON_PCI = frozenset({"pci", "gpu", "accelerator"})
 
 
 class Discovery:
-    def __init__(self, machine: Machine, outbox: Outbox) -> None:
+    def __init__(self, machine: Machine, outbox: Outbox, kubelet_root: str = "") -> None:
         self._machine = machine
         self._scanner = Scanner(machine)
         self._health = self._scanner.health
+        self._witness = Witness(machine, self._health.log.for_jobs, kubelet_root, self._store_jobs)
         self._outbox = outbox
         self.settings = Settings()
         self._facts = Facts(dict.fromkeys(FEATURES, NOT_YET))
@@ -83,6 +87,9 @@ class Discovery:
         else:
             self.wake(SOURCES, Reply.AFTER_FILES)
 
+    def list_pods(self, is_for_a_fault: bool) -> None:
+        self._witness.wake(Occasion.FAULT if is_for_a_fault else Occasion.QUESTION)
+
     def driver_is_leaving(self) -> None:
         self._probing.driver_is_leaving(time.monotonic())
         self._health.gpus.interrupt()
@@ -105,11 +112,13 @@ class Discovery:
             tasks.create_task(follow_log(self._machine, self._health.log, self._store_log))
             tasks.create_task(self._read_files())
             tasks.create_task(self._read_nvml())
+            tasks.create_task(self._witness.run())
 
     def _store_log(self) -> None:
         news = self._health.log.xids.news
         if not self._outbox.report or not self.settings.wants("health.log"):
             return
+        self._witness.wake()
         if news is News.REPEAT and (left := self._next_repeat - time.monotonic()) > 0:
             if self._repeat_timer is None:
                 self._repeat_timer = asyncio.get_running_loop().call_later(left, self._store_repeat)
@@ -122,6 +131,16 @@ class Discovery:
             self._publish()
         if news is News.FAULT:
             self._probe_due.set()
+
+    def _store_jobs(self) -> None:
+        # The log goes along, since the master takes a sighting that comes first for an older one's.
+        if self._store(self._jobs()) and self._outbox.report:
+            self._store(self._health.log_sections(self._facts))
+            self._publish()
+
+    def _jobs(self) -> dict[str, Section]:
+        has_gpu = self._facts.instances("gpu.pci") or self._facts.instances("amd.card")
+        return {JOBS: self._witness.section(bool(has_gpu))}
 
     def _store_repeat(self) -> None:
         self._repeat_timer = None
@@ -154,7 +173,7 @@ class Discovery:
             if is_new or self._is_probe_due(due.probe):
                 self._probe_due.set()
         changed = self._store(sections)
-        changed |= self._store(self._health.log_sections(self._facts))
+        changed |= self._store(self._health.log_sections(self._facts) | self._jobs())
         if not settings.follow_virtual_interfaces:
             changed.discard("network.virtual")
         if changed or Reply.AFTER_FILES in due.reply:
@@ -204,6 +223,8 @@ class Discovery:
         self._probing.probed(seconds, time.monotonic())
         if seconds > SLOW_PROBE and isinstance(outcome, Reading) and self._said.is_new("slow"):
             log.warning("NVML took %.0fs, so it is probed less often; %s", seconds, SLOW_START)
+        if isinstance(outcome, Reading):
+            self._witness.names.learn_nvidias(outcome)
         # If PCI changed meanwhile, this answer is about the old devices and another probe is due.
         if pci != self._facts["gpu.pci"].feature:
             return

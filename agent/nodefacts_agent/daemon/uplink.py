@@ -47,6 +47,8 @@ class Listener(Protocol):
 
     def refresh(self) -> None: ...
 
+    def list_pods(self, is_for_a_fault: bool) -> None: ...
+
 
 @dataclass(frozen=True, slots=True)
 class Credentials:
@@ -244,6 +246,8 @@ class Uplink:
                     self._listener.configure(convert.decode_settings(message.settings))
                 case "refresh":
                     self._listener.refresh()
+                case "list_pods":
+                    self._listener.list_pods(message.list_pods.is_for_a_fault)
                 case "need" | "accepted":
                     answer(message)
                 case _:

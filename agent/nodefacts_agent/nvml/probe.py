@@ -130,6 +130,8 @@ def _device(nvml: Any, index: int, is_thorough: bool) -> dict[str, Any]:
         "memory_bytes": memory and memory.total,
         "compute_capability": ask("nvmlDeviceGetCudaComputeCapability", handle),
         "pci_bus_id": bus_id.decode() if isinstance(bus_id, bytes) else bus_id,
+        # Only pods are found by this, so its failure must cast no doubt on a label.
+        "minor": NvmlCaller(nvml)("nvmlDeviceGetMinorNumber", handle),
         "vbios": ask("nvmlDeviceGetVbiosVersion", handle),
         "ecc": None if ecc is None else bool(ecc),
         "nvlinks": None if links is None else len(links),
@@ -209,6 +211,7 @@ def _mig_device(ask: NvmlCaller, parent: Any, index: int) -> dict[str, Any] | No
     attributes = ask("nvmlDeviceGetAttributes", handle)
     device = {
         "index": index,
+        "uuid": NvmlCaller(ask.nvml)("nvmlDeviceGetUUID", handle),
         "gi_id": gi_id or 0,
         "ci_id": ci_id or 0,
         "attributes": {name: getattr(attributes, name) for name in MIG_ATTRIBUTES if attributes},

@@ -14,6 +14,7 @@ class Profile(_NvmlStruct):
 
 class MigDevice(_NvmlStruct, kw_only=True):
     index: int
+    uuid: str | None = None
     gi_id: int = 0
     ci_id: int = 0
     gi_profile: Profile | None = None
@@ -71,6 +72,8 @@ class NvmlDevice(_NvmlStruct, kw_only=True):
     memory_bytes: int | None = None
     compute_capability: tuple[int, int] | None = None
     pci_bus_id: str | None = None
+    # The number of its device file, as in /dev/nvidia0.
+    minor: int | None = None
     vbios: str | None = None
     ecc: bool | None = None
     nvlinks: int | None = None

@@ -98,6 +98,8 @@ async def take_snapshot(machine: Machine, settings: Settings) -> tuple[MemoryTre
         for index, device in enumerate(outcome.devices):
             device.uuid = device.uuid and f"GPU-00000000-0000-0000-0000-{index:012x}"
             device.serial = None
+            for mig in device.mig.devices if device.mig else ():
+                mig.uuid = None
     elif facts.instances("gpu.pci"):
         warnings.append(f"the GPUs are captured from PCI alone: {outcome}")
     nvml = {"nvml": outcome if isinstance(outcome, Reading) else None}

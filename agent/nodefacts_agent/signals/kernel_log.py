@@ -11,6 +11,7 @@ from enum import Enum, auto
 from nodefacts_agent.host.reader import Host
 from nodefacts_agent.host.trees import DiskTree
 from nodefacts_agent.signals.boot import boot_id, uptime
+from nodefacts_agent.signals.job_lines import JobLines
 from nodefacts_agent.signals.messages import ANY_RECORD, DRIVER_LOADED, Parser
 from nodefacts_agent.signals.xids import Stamp, Xids
 from nodefacts_agent.sources.base import NOT_YET
@@ -35,6 +36,7 @@ class KernelLog:
     def __init__(self, host: Host, clock: Callable[[], float] = time.monotonic) -> None:
         self._tree, self._is_live, self._clock = host.tree, host.live, clock
         self.xids = Xids()
+        self.for_jobs = JobLines()
         # The open device. A plain file is opened for each read, since it may be replaced.
         self.descriptor: int | None = None
         self._parser = Parser()
@@ -80,6 +82,8 @@ class KernelLog:
             is_dated = parser.seconds > 0 and running_for < math.inf
             age = max(int(running_for - parser.seconds), 0) if is_dated else 0
             self.xids.add(message, Stamp(boot, parser.sequence, age), now)
+            is_new = self._is_caught_up
+            self.for_jobs.add(message, age if is_dated or is_new else None, is_new)
             if message.kind == DRIVER_LOADED:
                 self.driver_loaded_at = parser.seconds
 
@@ -139,6 +143,7 @@ class KernelLog:
             self._offset, self._tail, self._parser = 0, b"", Parser()
             self._content = _Content.NOTHING
             self.xids.clear()
+            self.for_jobs.errors.clear()
         data = os.pread(descriptor, _CHUNK, self._offset)
         # A line that is still being written waits for its end. A saved file may lack the last one.
         whole, newline, _ = data.rpartition(b"\n")

@@ -23,7 +23,8 @@ ANY_RECORD = re.compile(r"[0-9]+,[0-9]+,")
 # All are matched at the start of a message, since other messages of the kernel quote users' text.
 _ADDRESS = r"(?:PCI:)?(?P<slot>[0-9a-fA-F]{4,8}(?::[0-9a-fA-F]{2}){2})(?:\.(?P<function>[0-7]))?"
 # An Xid of a MIG instance names that instance too. It counts for the whole GPU.
-_XID = re.compile(rf"NVRM: Xid \({_ADDRESS}(?: GPU-C?I:[0-9]+)*\): (?P<code>[0-9]{{1,6}})\b")
+_INSTANCE = r"(?: GPU-I:(?P<instance>[0-9]{1,4}))?(?: GPU-C?I:[0-9]+)*"
+_XID = re.compile(rf"NVRM: Xid \({_ADDRESS}{_INSTANCE}\): (?P<code>[0-9]{{1,6}})\b")
 _SXID = re.compile(rf"(?:nvidia-nvswitch[0-9]*: )?SXid \({_ADDRESS}\): (?P<code>[0-9]{{1,6}})\b")
 _ABOUT_A_GPU = re.compile(rf"NVRM: (?:The NVIDIA GPU|GPU at|GPU) {_ADDRESS}")
 # A process chooses its name, which has up to 15 bytes.
@@ -59,6 +60,8 @@ class Message(NamedTuple):
     # fatal or nonfatal, for the errors that say which they are.
     severity: str = ""
     recovery_action: int | None = None
+    # The id of the GPU instance of MIG that an Xid names.
+    instance: int | None = None
 
     @property
     def key(self) -> Key:
@@ -163,7 +166,8 @@ def log_records(messages: Iterable[str], first: int = 0, seconds: float = 0) -> 
 
 def _xid(found: re.Match[str], text: str) -> Message:
     code = int(found["code"])
-    message = Message("xid", _device(found), code, _clean(text))
+    instance = int(found["instance"]) if found["instance"] else None
+    message = Message("xid", _device(found), code, _clean(text), instance=instance)
     if code in _NVLINK_ERRORS:
         event = _LINK_EVENT.search(text)
         if event and (int(event["info"], 16) >> 20) & 0x3F in _HARMLESS_LINK_EVENTS:

@@ -32,6 +32,12 @@ _MOUNT = Path("/var/run/nodefacts")
 )
 @option("--node-name", required=True, help="The Node that this machine is.")
 @options.hardware
+@option(
+    "--kubelet-root",
+    default="",
+    metavar="DIR",
+    help="The kubelet's folder on the host, if it is not the usual one or that of k0s or MicroK8s.",
+)
 @option("--insecure", is_flag=True, help="Use no TLS and no token. The master needs it too.")
 @option(
     "--ca-file", type=PATH, default=_MOUNT / "ca.crt", help="The CA of the master's certificate."
@@ -53,6 +59,7 @@ def agent(
     master: tuple[tuple[str, int], ...],
     master_ip: str,
     node_name: str,
+    kubelet_root: str,
     insecure: bool,
     ca_file: Path,
     token_file: Path,
@@ -77,5 +84,7 @@ def agent(
     credentials = None if insecure else Credentials(ca_file, token_file, server_name)
     interfaces = lldp_interface if lldp or lldp_interface else None
     masters = list(map(dial_target, master))
-    work = run_agent(machine, masters, credentials, http, interfaces, master_ip, trim_heap)
+    work = run_agent(
+        machine, masters, credentials, http, interfaces, master_ip, kubelet_root, trim_heap
+    )
     serve(with_lax_grpc_timers(work))

@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from nodefacts import options
-from nodefacts.inputs.objects import read_cluster
+from nodefacts.inputs.objects import CHECKED_KINDS, read_cluster
 from nodefacts.render.check import print_findings
 from nodefacts.render.terminal import show
 from nodefacts_core.reports.check import check as check_nodes
@@ -20,7 +20,7 @@ def check(from_file: Path | None, kubeconfig: Kubeconfig, output: str) -> None:
 
     It works on clusters that run NFD and GFD too. The exit status is 1 if there are errors.
     """
-    found = read_cluster(from_file, kubeconfig, ["ResourceSlice", "DaemonSet"])
+    found = read_cluster(from_file, kubeconfig, CHECKED_KINDS)
     nodes, dra = in_scope(found.nodes, found.scope), found.dra
     findings = check_nodes(nodes, dra)
     # Where a GPU is missing, a master's facts can name it.

@@ -3,40 +3,111 @@ from pathlib import Path
 
 import click
 
+from nodefacts import options
 from nodefacts.event_loop import serve
 from nodefacts.options import PATH, option
-from nodefacts_fakes.scenarios.lab import NODES, run_lab
+from nodefacts_core.base.errors import BadInput
+from nodefacts_fakes.hardware.catalog import description
+from nodefacts_fakes.hardware.damage import Damage, damage, gpu_at
+from nodefacts_fakes.scenarios.lab import NODES, RACK, run_lab
+from nodefacts_fakes.scenarios.lab_orders import Action, Order, give, machine_of, require_running
 
-
-@click.command()
-@option(
-    "--dir",
-    "folder",
-    type=PATH,
-    required=True,
-    help="Where the kubeconfig, logs and fake machines go.",
+_running_lab = option(
+    "--dir", "folder", type=PATH, default=".lab", help="The running lab's folder."
 )
+_gpu = option("--gpu", type=click.IntRange(0), default=0, help="The GPU's index.")
+
+
+@click.group(invoke_without_command=True)
+@option("--dir", "folder", type=PATH, help="Where the kubeconfig, logs and fake machines go.")
 @option("--empty", is_flag=True, help="Start with no nodes.")
-def lab(folder: Path, empty: bool) -> None:
+@click.pass_context
+def lab(context: click.Context, folder: Path | None, empty: bool) -> None:
     """Run a real control plane with fake GPU nodes, until Ctrl-C.
 
     etcd, the API server, the scheduler and the workload controllers run on loopback, with our
     components. DIR/kubeconfig appears once all is ready. Each start is a fresh cluster.
     The first one fetches the Kubernetes programs unless they are on PATH.
+    In another terminal, its commands add, break, reboot and repair nodes.
     """
+    if command := context.invoked_subcommand:
+        context.default_map = {command: {"folder": folder}} if folder else None
+        return
+    if folder is None:
+        raise BadInput("give --dir a folder for the lab, such as .lab")
     place = folder.absolute()
 
     def on_ready() -> None:
-        quoted = shlex.quote(str(place))
+        quoted, (first, *_, last) = shlex.quote(str(place)), RACK
+        nodes = "no nodes" if empty else f"{', '.join(NODES)}, and the rack {first} to {last}"
+        metrics = (place / "metrics-address").read_text().strip()
         click.echo(
-            f"The lab is ready, with {'no nodes' if empty else ', '.join(NODES)}.\n"
+            f"The lab is ready, with {nodes}.\n"
             "In another terminal:\n\n"
             f'  export KUBECONFIG={quoted}/kubeconfig PATH={quoted}/bin:"$PATH"\n'
             "  kubectl get nodes -L nvidia.com/gpu.product,nvidia.com/gpu.count\n\n"
             f"Edit {folder}/config.yaml, or a machine under {folder}/nodes, and labels follow.\n"
             "That file says how long removals wait, which in a new lab is less than in a cluster.\n"
-            f"Logs are in {folder}/logs. Ctrl-C stops everything."
+            "`nodefacts lab --help` shows how to add, break, reboot and repair a node.\n"
+            f"Metrics are at http://{metrics}/metrics, and logs in {folder}/logs.\n"
+            "Ctrl-C stops everything."
         )
 
     click.echo("Starting the lab...", err=True)
     serve(run_lab(place, empty, on_ready))
+
+
+@lab.command()
+@click.argument("node")
+@option("--fake", default="h100", metavar="NAME", help="The machine, as for `labels --fake`.")
+@_running_lab
+def add(node: str, fake: str, folder: Path) -> None:
+    """Add a node to the running lab."""
+    about = description(fake).about
+    require_running(folder)
+    if (folder / "nodes" / options.node_name(node)).exists():
+        raise BadInput(f"the lab has a node {node} already; choose another name")
+    give(folder, Order(Action.ADD, node, machine=fake))
+    click.echo(f"{node} has joined: {about}.")
+
+
+@lab.command("break")
+@click.argument("node")
+@_gpu
+@option(
+    "--fault",
+    type=click.Choice([one.value for one in Damage]),
+    default="off-the-bus",
+    help="What happens.",
+)
+@_running_lab
+def break_gpu(node: str, gpu: int, fault: str, folder: Path) -> None:
+    """Break an NVIDIA GPU of a node.
+
+    With off-the-bus it is lost until a reboot, and with memory it must be replaced. With nvlink a
+    link of a tray dies, and the whole rack logs errors. With program only a job is at fault.
+    """
+    damage(machine_of(folder, node), gpu, Damage(fault))
+    click.echo(f"GPU {gpu} of {node} has had the fault {fault}. See `nodefacts status {node}`.")
+
+
+@lab.command()
+@click.argument("node")
+@_running_lab
+def reboot(node: str, folder: Path) -> None:
+    """Reboot a node, which brings its lost GPUs back."""
+    machine_of(folder, node)
+    give(folder, Order(Action.POWER_CYCLE, node))
+    click.echo(f"{node} has booted again.")
+
+
+@lab.command()
+@click.argument("node")
+@_gpu
+@_running_lab
+def repair(node: str, gpu: int, folder: Path) -> None:
+    """Put a new card in the place of a GPU, and boot the node again."""
+    machine = machine_of(folder, node)
+    old = gpu_at(machine, gpu).serial
+    give(folder, Order(Action.POWER_CYCLE, node, replaced=gpu))
+    click.echo(f"GPU {gpu} of {node} was {old}, and is now {gpu_at(machine, gpu).serial}.")

@@ -1,24 +1,36 @@
 import click
 
 from nodefacts import options
+from nodefacts.master_client.overview import fleet_status, node_page
 from nodefacts.master_client.preflight import present_preflight
-from nodefacts.master_client.queries import query
 from nodefacts.options import MasterFlags, option
+from nodefacts.render.node_page import print_page
 from nodefacts.render.preflight import verdict
 from nodefacts.render.status import needs_attention, print_status
 from nodefacts.render.terminal import say, show
 from nodefacts_core.base.errors import Failure
-from nodefacts_core.reports.status import StatusView
-from nodefacts_proto.v1.query_pb2 import StatusRequest
 
 
 @click.command()
+@click.argument("node", required=False)
 @option("--problems", is_flag=True, help="List only the nodes that need attention.")
 @options.master
 @options.output
-def status(problems: bool, master: MasterFlags, output: str) -> None:
-    """Show each node's GPUs, its agent, and what is wrong with it."""
-    view = query(lambda stub: stub.Status, StatusRequest(), StatusView, master)
+def status(node: str | None, problems: bool, master: MasterFlags, output: str) -> None:
+    """Show what is wrong in the fleet, or one node on a page.
+
+    It has a line for each node, and sums up what `health`, `check` and `outliers` find. The page of
+    NODE has its GPUs and their pods, its faults and their past, and its last changes.
+
+    \b
+    nodefacts status --problems
+    nodefacts status gpu-07
+    """
+    if node:
+        page = node_page(options.node_name(node.removeprefix("node/")), master)
+        show(output, page, lambda: print_page(page))
+        return
+    view = fleet_status(master)
     if problems:
         view["nodes"] = list(filter(needs_attention, view["nodes"]))
 

@@ -38,6 +38,10 @@ def no_template(paths: Sequence[Path]) -> BadInput:
     )
 
 
+# `check` reads these beside the Nodes.
+CHECKED_KINDS = ("ResourceSlice", "DaemonSet")
+
+
 class ClusterObjects(NamedTuple):
     nodes: list[SchedulableNode]
     dra: DraObjects
@@ -51,14 +55,13 @@ def read_cluster(
     manifests: Sequence[dict[str, Any]] = (),
 ) -> ClusterObjects:
     """Reads the Nodes and the objects of those kinds. The manifests count as applied."""
-    dra_kinds = [kind for kind in kinds if kind in DRA_KINDS]
     if from_file:
         data, name = _read(from_file)
         if nodes := plain_nodes(data):
             return ClusterObjects(nodes, dra_objects(manifests, (), name))
         objects = objects_in(data, name)
         # A file without one object of a kind may have been saved without that kind.
-        saved = {str(one["kind"]) for one in objects}.intersection(dra_kinds)
+        saved = {str(one["kind"]) for one in objects}.intersection(kinds, DRA_KINDS)
         dra = dra_objects([*manifests, *objects], saved, name)
         daemon_sets = [
             one for one in objects if one["kind"] == "DaemonSet" and "DaemonSet" in kinds
@@ -66,13 +69,18 @@ def read_cluster(
         return ClusterObjects(nodes_among(objects, name), dra, scope_of(daemon_sets, name))
     # Imported here, since a file needs neither asyncio nor aiohttp.
     from nodefacts.cluster import on_cluster
+
+    return on_cluster(kubeconfig, lambda api: list_cluster(api, kinds, manifests))
+
+
+async def list_cluster(
+    api: Cluster, kinds: Collection[str], manifests: Sequence[dict[str, Any]] = ()
+) -> ClusterObjects:
     from nodefacts_runtime.kube.listing import all_dra, all_nodes, our_daemon_sets
 
-    async def from_cluster(api: Cluster) -> ClusterObjects:
-        nodes = await all_nodes(api)
-        objects, listed = await all_dra(api, dra_kinds) if dra_kinds else ([], set())
-        daemon_sets = await our_daemon_sets(api) if "DaemonSet" in kinds else []
-        dra = dra_objects([*manifests, *objects], listed, "the cluster")
-        return ClusterObjects(nodes, dra, scope_of(daemon_sets, "the cluster"))
-
-    return on_cluster(kubeconfig, from_cluster)
+    dra_kinds = [kind for kind in kinds if kind in DRA_KINDS]
+    nodes = await all_nodes(api)
+    objects, listed = await all_dra(api, dra_kinds) if dra_kinds else ([], set())
+    daemon_sets = await our_daemon_sets(api) if "DaemonSet" in kinds else []
+    dra = dra_objects([*manifests, *objects], listed, "the cluster")
+    return ClusterObjects(nodes, dra, scope_of(daemon_sets, "the cluster"))

@@ -3,7 +3,7 @@
 import asyncio
 import socket
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from typing import TypeVar
 
@@ -19,6 +19,7 @@ from nodefacts_runtime.kube.leases import LEASE, QUERY_ADDRESS, HeldLease, held_
 from nodefacts_runtime.kube.port_forward import forwarded
 
 R = TypeVar("R")
+T = TypeVar("T")
 # Picks a method of the Query service, as in `lambda stub: stub.Status`.
 Method = Callable[
     [QueryStub],
@@ -67,12 +68,13 @@ def _failure(code: grpc.StatusCode, details: str, address: str) -> Failure:
     )
 
 
-async def ask_leader(api: Api, method: Method[R], request: R) -> list[bytes]:
+async def at_leader(api: Api, asking: Callable[[str], Awaitable[T]]) -> T:
+    """`asking` gets an address at which the leader answers."""
     deadline = time.monotonic() + _PATIENCE
     while True:
         try:
             async with _reach(api, await _leader(api)) as address:
-                return await ask(address, method, request)
+                return await asking(address)
         except NoMaster:
             if time.monotonic() > deadline:
                 raise

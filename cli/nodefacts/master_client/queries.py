@@ -8,7 +8,7 @@ import msgspec
 
 from nodefacts.cluster import on_cluster
 from nodefacts.event_loop import run
-from nodefacts.master_client.connection import Method, NoMaster, ask, ask_leader
+from nodefacts.master_client.connection import Method, NoMaster, ask, at_leader
 from nodefacts.options import MasterFlags
 from nodefacts_core.base.errors import Failure, Topic
 from nodefacts_core.facts.model import Facts
@@ -39,7 +39,9 @@ def query(method: Method[R], request: R, view: type[V], master: MasterFlags) -> 
 def query_in_parts(method: Method[R], request: R, master: MasterFlags) -> list[bytes]:
     if master.address:
         return run(ask(dial_target(master.address), method, request))
-    return on_cluster(master.kubeconfig, lambda api: ask_leader(api, method, request))
+    return on_cluster(
+        master.kubeconfig, lambda api: at_leader(api, lambda at: ask(at, method, request))
+    )
 
 
 def cluster_labels(request: pb.LabelsRequest, master: MasterFlags) -> LabelsView:

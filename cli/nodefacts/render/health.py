@@ -1,6 +1,5 @@
 """Faults by node and device."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal
 
@@ -9,13 +8,16 @@ from nodefacts_core.base.tallies import group_by
 from nodefacts_core.base.text import count, some
 from nodefacts_core.health.checks import CHECKS, Clears
 from nodefacts_core.health.life import State
+from nodefacts_core.health.repeats import CHECK as REPEATED
 from nodefacts_core.reports.health import (
     Acceptance,
     AcceptView,
     FaultLine,
     HealthView,
     NodeHealth,
+    Standing,
     is_failing,
+    tally_of,
 )
 
 _STYLES = {"fail": "red", "warn": "yellow"}
@@ -25,7 +27,14 @@ _REMARKS: dict[str, str] = {
     State.UNBACKED: "The driver has not asked for a reset. After 30 quiet minutes this will warn.",
     State.FADED: "The driver has not asked for a reset, and the Xid has not come again.",
 }
-_UNCHECKED, _BARE = "with GPUs that no check covers", "with no GPU or RDMA adapter"
+_STANDINGS = {
+    Standing.FAILING: "failing",
+    Standing.WARNING: "with warnings",
+    Standing.UNKNOWN: "unknown",
+    Standing.HEALTHY: "healthy",
+    Standing.UNCHECKED: "with GPUs that no check covers",
+    Standing.BARE: "with no GPU or RDMA adapter",
+}
 
 
 def print_health(view: HealthView, in_full: bool) -> None:
@@ -33,12 +42,13 @@ def print_health(view: HealthView, in_full: bool) -> None:
     nodes = view["nodes"]
     listed = [node for node in nodes if in_full or _is_notable(node)]
     for index, node in enumerate(sorted(listed, key=lambda node: not is_failing(node))):
-        _print_node(node, in_full, first=not index)
+        heading(f"{node['name']}: {verdicts_of(node)}", first=not index)
+        print_faults(node, in_full)
     if in_full:
         return
     if listed:
         say()
-    say(_summary(nodes))
+    say(f"{count(len(nodes), 'node')}{f': {standings(tally_of(nodes))}' if nodes else ''}.")
     if unread := [node["name"] for node in nodes if node.get("unchecked")]:
         say(f"The kernel log is not read on {some(unread)}; `nodefacts health NODE` says more.")
 
@@ -47,7 +57,7 @@ def _is_notable(node: NodeHealth) -> bool:
     return bool(node["faults"] or node["unconfirmed"] or node["notes"]) or is_failing(node)
 
 
-def _print_node(node: NodeHealth, in_full: bool, first: bool) -> None:
+def verdicts_of(node: NodeHealth) -> str:
     words = [
         f"{name} {word}" for name, word in (("GPUs", node["gpu"]), ("RDMA", node["rdma"])) if word
     ]
@@ -55,7 +65,10 @@ def _print_node(node: NodeHealth, in_full: bool, first: bool) -> None:
         words.insert(0, f"{count(gpus, 'GPU')}, which no check covers")
     if node["remedy"]:
         words.append(f"remedy: {node['remedy']}")
-    heading(f"{node['name']}: {', '.join(words) or 'no GPU or RDMA adapter is known'}", first)
+    return ", ".join(words) or "no GPU or RDMA adapter is known"
+
+
+def print_faults(node: NodeHealth, in_full: bool) -> None:
     rows: list[Sequence[Cell]] = []
     for fault in node["faults"]:
         level = styled(fault["level"], _STYLES.get(fault["level"], ""))
@@ -103,6 +116,8 @@ def _particulars(fault: FaultLine) -> Iterator[str]:
         yield f"The card is {uuid}{serial}."
     if since := fault.get("since"):
         yield f"It began at {since}."
+    if (failures := fault.get("failures", 0)) > 1 and fault["check"] != REPEATED:
+        yield f"This card has needed {failures} reboots lately."
 
 
 def _device(fault: FaultLine) -> str:
@@ -110,23 +125,8 @@ def _device(fault: FaultLine) -> str:
     return device if device.lower().startswith(component) else f"{component} {device}"
 
 
-def _summary(nodes: Sequence[NodeHealth]) -> str:
-    tally = Counter(map(_standing, nodes))
-    order = ("failing", "with warnings", "unknown", "healthy", _UNCHECKED, _BARE)
-    parts = ", ".join(f"{tally[word]:,} {word}" for word in order if tally[word])
-    return f"{count(len(nodes), 'node')}{f': {parts}' if parts else ''}."
-
-
-def _standing(node: NodeHealth) -> str:
-    if is_failing(node):
-        return "failing"
-    if node["faults"]:
-        return "with warnings"
-    if node["notes"] or "unknown" in (node["gpu"], node["rdma"]):
-        return "unknown"
-    if node.get("gpus") and not node["gpu"]:
-        return _UNCHECKED
-    return "healthy" if node["gpu"] or node["rdma"] else _BARE
+def standings(tally: Mapping[Standing, int]) -> str:
+    return ", ".join(f"{tally[one]:,} {words}" for one, words in _STANDINGS.items() if tally[one])
 
 
 def print_accepted(view: AcceptView, is_of_faults: bool) -> None:

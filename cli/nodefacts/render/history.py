@@ -15,6 +15,11 @@ _WORDS: dict[str, str] = {
     Why.APPROVAL: "a held change was approved",
     Why.ACCEPT: "its hardware or a fault was accepted",
     Why.SILENCE: "nobody had looked at the node for a while",
+    Why.REBOOT: "the machine had booted again",
+    Why.SWAP: "a card was swapped, added or taken out",
+    Why.FIRMWARE: "firmware was updated",
+    Why.QUARANTINE: "the node was quarantined",
+    Why.RELEASE: "the node was released from quarantine",
 }
 
 
@@ -24,14 +29,14 @@ def print_history(view: HistoryView, asked: str) -> None:
     elif not view["entries"]:
         say(f"No change of {asked} is recorded on {view['node']} since {view['since']}.")
     for index, entry in enumerate(view["entries"]):
-        heading(f"{entry['time']}  {_cause(entry)}", first=not index)
-        table((), map(_row, entry["changes"]), 2, whole=1)
+        heading(f"{entry['time']}  {cause_of(entry)}", first=not index)
+        table((), map(row_of, entry["changes"]), 2, whole=1)
         if entry["unlisted"] and not asked:
             keys = count(entry["unlisted"], "key")
             say(f"and {keys} more" if entry["changes"] else keys, indent=2)
 
 
-def _cause(entry: HistoryEntry) -> str:
+def cause_of(entry: HistoryEntry) -> str:
     words = _WORDS.get(entry["cause"], entry["cause"])
     if entry["by"]:
         words += f" ({entry['by']})"
@@ -40,9 +45,9 @@ def _cause(entry: HistoryEntry) -> str:
     return words
 
 
-def _row(change: ChangedKey) -> tuple[str, str]:
+def row_of(change: ChangedKey) -> tuple[str, str]:
     name = unprefixed(change["key"])
-    if change["kind"] != "labels":
+    if change["kind"] not in ("labels", "hardware"):
         name = f"{name} ({change['kind'].removesuffix('s')})"
     before, after = (
         "(none)" if v is None else v or '""' for v in (change["before"], change["after"])

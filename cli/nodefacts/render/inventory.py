@@ -1,19 +1,14 @@
-"""Rows of text, tens of thousands of them, which is too many for the usual tables."""
+"""The fleet's nodes, GPUs or NICs, in each format."""
 
-import csv
 import json
 import logging
-import sys
 from collections.abc import Sequence
 
+from nodefacts.render.rows import Rows, aligned, print_csv
 from nodefacts_core.base.text import count, printable, some
 from nodefacts_core.fleet.inventory import NONE, OLD
 
 log = logging.getLogger(__name__)
-
-Rows = Sequence[Sequence[str]]
-# A spreadsheet runs a cell that starts with one of these.
-_FORMULA = ("=", "+", "-", "@")
 
 
 def print_inventory(rows: Rows, columns: Sequence[str], shown: int, output: str) -> None:
@@ -21,9 +16,7 @@ def print_inventory(rows: Rows, columns: Sequence[str], shown: int, output: str)
     node, report = columns.index("node"), columns.index("report")
     headers, cells = columns[:shown], [row[:shown] for row in rows]
     if output == "csv":
-        writer = csv.writer(sys.stdout, lineterminator="\n")
-        writer.writerow(headers)
-        writer.writerows([_inert(cell) for cell in row] for row in cells)
+        print_csv(headers, cells)
     elif output == "json":
         lines = ",\n".join(f"  {json.dumps(dict(zip(headers, row, strict=True)))}" for row in cells)
         print(f"[\n{lines}\n]" if lines else "[]")
@@ -39,11 +32,6 @@ def print_inventory(rows: Rows, columns: Sequence[str], shown: int, output: str)
             log.warning("%s: %s (%s)", count(len(names), "node"), words, some(names))
 
 
-def _inert(cell: str) -> str:
-    text = printable(cell)
-    return f"'{text}" if text.lstrip().startswith(_FORMULA) else text
-
-
 def _yaml_item(headers: Sequence[str], row: Sequence[str]) -> str:
     """Every value is in double quotes, so that no reader takes a version for a number."""
     values = (json.dumps(printable(cell), ensure_ascii=False) for cell in row)
@@ -56,10 +44,5 @@ def _print_table(headers: Sequence[str], rows: Rows, unreported: Sequence[bool])
     if not rows:
         print("Nothing matches.")
         return
-    lines = [[name.upper() for name in headers]]
-    lines += ([printable(cell) or "-" for cell in row] for row in rows)
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    layout = "  ".join(f"{{:{width}}}" for width in widths)
     marks = ["", *("  (not reported)" if is_unreported else "" for is_unreported in unreported)]
-    pairs = zip(lines, marks, strict=True)
-    print("\n".join(layout.format(*line).rstrip() + mark for line, mark in pairs))
+    print("\n".join(line + mark for line, mark in zip(aligned(headers, rows), marks, strict=True)))

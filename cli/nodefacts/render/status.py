@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from nodefacts.render.faults import print_incident
+from nodefacts.render.health import standings
 from nodefacts.render.terminal import (
     Cell,
     heading,
@@ -17,15 +19,20 @@ from nodefacts_core.base.errors import Topic
 from nodefacts_core.base.tallies import group_by, lists_by_key
 from nodefacts_core.base.text import count, some
 from nodefacts_core.kube.syntax import unprefixed
+from nodefacts_core.reports.health import Standing
 from nodefacts_core.reports.status import (
+    HeldByHand,
     MasterLine,
     NodeLine,
+    Overview,
     StatusSummary,
     StatusView,
     WaitingLoss,
 )
 
 _MOST_PROBLEMS = 15
+# These findings of `check` repeat what the master says in more detail.
+SAID_BY_THE_MASTER = ("gpu-degraded", "rdma-degraded", "change-held", "two-owners")
 
 
 class Row(NamedTuple):
@@ -43,8 +50,14 @@ def needs_attention(node: NodeLine) -> bool:
 def print_status(view: StatusView) -> None:
     nodes, notes = view["nodes"], _notes_on(view["master"])
     table(("NODE", "GPUS", "DRIVER", "HEARD", "STATE"), _fitted(list(map(_row, nodes))), whole=4)
+    for incident in view.get("incidents", ()):
+        print_incident(incident)
     _print_problems(nodes)
-    _print_waiting(nodes)
+    print_waiting(nodes)
+    _print_groups(
+        "In quarantine",
+        [(one["name"], quarantine_of(one["quarantine"])) for one in nodes if "quarantine" in one],
+    )
     print_warnings("Master", notes)
     totals = _totals(view["summary"])
     if outside := view["summary"].get("outOfScope"):
@@ -52,6 +65,47 @@ def print_status(view: StatusView) -> None:
     if view["master"]["dryRun"]:
         totals += " This is a dry run."
     heading(totals, first=not (nodes or notes))
+    if overview := view.get("overview"):
+        _print_overview(overview, nodes)
+
+
+def _print_overview(overview: Overview, nodes: list[NodeLine]) -> None:
+    """Each line names the command that says more."""
+    found = {command: f"not run: {why}" for command, why in overview["notRun"].items()}
+    if "health" in overview:
+        found["health"] = standings(overview["health"]) or "no nodes"
+    if totals := overview.get("check"):
+        numbers = f"{count(totals['errors'], 'error')}, {count(totals['warnings'], 'warning')}"
+        found["check"] = numbers if any(totals.values()) else "no findings"
+    if "outliers" in overview:
+        found["outliers"] = count(overview["outliers"], "outlier")
+    table(
+        (),
+        [(f"nodefacts {name}", found[name]) for name in ("health", "check", "outliers")],
+        2,
+        whole=1,
+    )
+    by_cause = lists_by_key(
+        (one["podsUnknown"], one["name"]) for one in nodes if "podsUnknown" in one
+    )
+    for why, names in list(by_cause.items())[:_MOST_PROBLEMS]:
+        say(f"No pod can be named for a fault on {some(names)}: {why}.", "dim")
+    if worst := min(filter(needs_attention, nodes), key=_urgency, default=None):
+        say(f"`nodefacts status {worst['name']}` shows that node on one page.", "dim")
+
+
+def _urgency(node: NodeLine) -> int:
+    return list(Standing).index(node.get("health", Standing.HEALTHY))
+
+
+def quarantine_of(held: HeldByHand) -> str:
+    by = f" by {held['by']}" if held["by"] else ""
+    since = f" since {held['since']}" if held["since"] else ""
+    text = f"Held{by}{since}: {held['reason']}"
+    lifted = (
+        ". Its taint has been removed by hand; run `nodefacts quarantine` again, or with --release"
+    )
+    return text if held["isTainted"] else text + lifted
 
 
 def _notes_on(master: MasterLine) -> list[str]:
@@ -62,7 +116,7 @@ def _notes_on(master: MasterLine) -> list[str]:
     notes += [f"Rule {rule}: {text}" for rule, text in master["brokenRules"].items()]
     if strays := master["agentsWithoutNode"]:
         notes.append(f"Agents report for nodes that do not exist: {some(strays)}")
-    return notes
+    return [*notes, *master.get("missing", ())]
 
 
 def _totals(summary: StatusSummary) -> str:
@@ -81,12 +135,12 @@ def _totals(summary: StatusSummary) -> str:
 
 
 def _print_problems(nodes: list[NodeLine]) -> None:
-    groups = lists_by_key((text, node["name"]) for node in nodes for text in _details(node))
+    groups = lists_by_key((text, node["name"]) for node in nodes for text in details_of(node))
     commonest_first = sorted(groups, key=lambda text: -len(groups[text]))
     _print_groups("Problems", [(some(groups[text]), text) for text in commonest_first])
 
 
-def _print_waiting(nodes: list[NodeLine]) -> None:
+def print_waiting(nodes: list[NodeLine]) -> None:
     """The nodes on which the same keys wait for the same reason share one entry."""
     groups: dict[tuple[str, tuple[str, ...]], dict[str, WaitingLoss]] = {}
     for node in nodes:
@@ -170,8 +224,11 @@ def _age(seconds: int) -> str:
 
 
 def _troubles(node: NodeLine) -> list[str]:
+    verdicts = ["failing"] if node.get("health") is Standing.FAILING else []
+    verdicts += ["quarantined"] if "quarantine" in node else []
     if node["secondsSinceHeard"] is None:
-        return ["NO REPORT", f"{len(node['held'])} held"] if node["held"] else ["NO REPORT"]
+        held = [f"{len(node['held'])} held"] if node["held"] else []
+        return ["NO REPORT", *verdicts, *held]
     # Held, contested and unknown things are among the problems too, and are counted once.
     others = [
         p
@@ -185,15 +242,21 @@ def _troubles(node: NodeLine) -> list[str]:
         "contested": len(node["contested"]),
         "unwritten": node["unwritten"],
     }
-    troubles = []
+    troubles = verdicts
     if not node["connected"]:
         troubles.append("agent away")
     if others:
         troubles.append(count(len(others), "problem"))
-    return troubles + [f"{number} {word}" for word, number in numbers.items() if number]
+    troubles += [f"{number} {word}" for word, number in numbers.items() if number]
+    if findings := [code for code in node.get("findings", ()) if code not in SAID_BY_THE_MASTER]:
+        troubles.append(count(len(findings), "finding"))
+    if node.get("differsIn"):
+        troubles.append("outlier")
+    # Its GPUs can be unknown for a cause that is no problem of the master's, such as silence.
+    return troubles or (["health unknown"] if node.get("health") is Standing.UNKNOWN else [])
 
 
-def _details(node: NodeLine) -> list[str]:
+def details_of(node: NodeLine) -> list[str]:
     if node["secondsSinceHeard"] is None:
         return [
             (

@@ -16,6 +16,7 @@ from nodefacts_core.config.values import (
     as_condition_type,
     as_fallbacks,
     as_interval,
+    as_own_taint_key,
     as_pattern,
     as_share,
     as_switch_pattern,
@@ -27,7 +28,7 @@ from nodefacts_core.config.wrapped import unwrap_config
 from nodefacts_core.facts.catalog import NFD_SOURCES, PCI_FIELDS, SOURCES, USB_FIELDS
 from nodefacts_core.health.checks import Level
 from nodefacts_core.kube.selectors import Selector, parse_selector
-from nodefacts_core.kube.syntax import is_subdomain
+from nodefacts_core.kube.syntax import STATUS_TAINT_NS, is_subdomain
 from nodefacts_core.parsing import fields
 from nodefacts_core.parsing.loose import Struct, skipping
 from nodefacts_core.parsing.patterns import Pattern
@@ -157,6 +158,13 @@ class Config:
     gpu_condition: str = setting("health.gpuCondition", "GPUHealthy", as_condition_type)
     rdma_condition: str = setting("health.rdmaCondition", "RDMAHealthy", as_condition_type)
     silence: float = setting("health.silence", 300, fields.as_period)
+    health_taint: bool = setting("health.taint", False, fields.as_bool)
+    health_taint_key: str = setting(
+        "health.taintKey", f"{STATUS_TAINT_NS}/hardware-fault", as_own_taint_key
+    )
+    repeats: int = setting("health.repeats", 3, fields.as_count)
+    repeat_window: float = setting("health.repeatWindow", 168 * 3600, fields.as_period)
+    retention: float = setting("health.retention", 2160 * 3600, fields.as_period)
 
     def ignores_switch(self, name: str) -> bool:
         return self.ignored_switches is not None and self.ignored_switches.found_in(name)

@@ -7,7 +7,13 @@ from typing import Any
 from nodefacts_core.base.errors import BadInput, did_you_mean, quoted
 from nodefacts_core.config.topology import GROUP_LAYERS
 from nodefacts_core.health.checks import CHECKS, Level
-from nodefacts_core.kube.syntax import KUBELETS_CONDITIONS, is_key
+from nodefacts_core.kube.syntax import (
+    KUBELETS_CONDITIONS,
+    QUARANTINE_TAINT,
+    STATUS_TAINT_NS,
+    is_key,
+    is_kubernetes_own,
+)
 from nodefacts_core.parsing import fields
 from nodefacts_core.parsing.patterns import Pattern, compile_pattern
 
@@ -78,6 +84,19 @@ def as_taint_key(value: Any, where: str) -> str:
     if word and not is_key(word):
         raise BadInput(
             f"{where} is {quoted(word)}; give only the key, such as example.com/starting"
+        )
+    return word
+
+
+def as_own_taint_key(value: Any, where: str) -> str:
+    """A taint under Kubernetes' own names could never be lifted, since we remove no such key."""
+    word = fields.as_word(value, where)
+    namespace, slash, _ = word.partition("/")
+    is_reserved = is_kubernetes_own(namespace) and namespace != STATUS_TAINT_NS
+    if not (slash and is_key(word)) or is_reserved or word == QUARANTINE_TAINT:
+        raise BadInput(
+            f"{where} is {quoted(word)}; give a key of your own with no effect, such as "
+            f"example.com/hardware-fault or {STATUS_TAINT_NS}/hardware-fault"
         )
     return word
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from nodefacts_core.facts.jobs import Jobs
 from nodefacts_core.facts.model import Facts, Section
 
 
@@ -24,6 +25,8 @@ class Report(NamedTuple):
     received: float
     heard: float
     agent_version: str
+    # It is None from an agent that does not say.
+    jobs: Jobs | None = None
 
     @property
     def read_at(self) -> float:

@@ -13,6 +13,8 @@ from nodefacts_core.facts.memo import Memo
 from nodefacts_core.facts.model import Facts, Instance
 from nodefacts_core.fleet.member import Member
 from nodefacts_core.health.checks import Level
+from nodefacts_core.health.faults import PORTS
+from nodefacts_core.health.record import Record
 from nodefacts_core.health.verdicts import Status, Verdict, verdict_word
 from nodefacts_core.labelers.health import HEALTH, RDMA_HEALTH
 from nodefacts_core.topology.graph import Links
@@ -117,7 +119,8 @@ class Inventory:
     def _gpus(self, member: Member, facts: Facts) -> Iterator[Row]:
         by_index = _by(facts, "gpu.identity", "index")
         by_address = _by(facts, "amd.identity", "address")
-        verdict, faults = member.health.gpu if member.health else None, _levels(member)
+        verdict, faults = member.health.gpu if member.health else None, fault_levels(member)
+        recorded = recorded_gpus(member.health.record if member.health else None)
         for row in self._like_gpus(facts):
             address = row["pci_address"]
             own = by_address.get(address) or by_index.get(row["index"], {})
@@ -125,12 +128,14 @@ class Inventory:
             if not health and row["vendor"] in ("nvidia", "amd"):
                 health = _without_a_fault(verdict, member.labels.get(HEALTH, "")) or "unknown"
             identity = own.get("uuid") or own.get("unique_id", "")
-            yield row | {"uuid": identity, "serial": own.get("serial", ""), "health": health or ""}
+            row = row | {"uuid": identity, "serial": own.get("serial", ""), "health": health or ""}
+            # A card that has stopped answering is known from the Node's record.
+            yield row if identity or address not in recorded else row | recorded[address]
 
     def _nics(self, member: Member, facts: Facts) -> Iterator[Row]:
         adapters = _by(facts, "network.adapter", "name")
         heard = _by(facts, "network.lldp", "interface")
-        faults, verdict = _levels(member), member.health.rdma if member.health else None
+        faults, verdict = fault_levels(member), member.health.rdma if member.health else None
         otherwise = _without_a_fault(verdict, member.labels.get(RDMA_HEALTH, ""))
 
         def neighbour(interface: str) -> str:
@@ -165,6 +170,16 @@ class Inventory:
                     "state": link.get("operstate", ""),
                     "switch": neighbour(name),
                 }
+
+
+def recorded_gpus(record: Record | None) -> dict[str, Row]:
+    """Returns what a Node's record has of each GPU, by its address."""
+    return {
+        address: {"index": one.name, "uuid": one.uuid, "serial": one.serial, "vbios": one.firmware}
+        for part, devices in (record.devices.items() if record else ())
+        for address, one in devices.items()
+        if part != PORTS and one.uuid
+    }
 
 
 def _gpu_rows(facts: Facts) -> Iterator[Row]:
@@ -211,7 +226,7 @@ def _without_a_fault(verdict: Verdict | None, on_node: str) -> str:
     return Status.OK.value if is_well else Status.UNKNOWN.value
 
 
-def _levels(member: Member) -> dict[str, str]:
+def fault_levels(member: Member) -> dict[str, str]:
     """The worst level of each device that has a fault."""
     levels: dict[str, str] = {}
     for fault in member.health.faults if member.health else ():

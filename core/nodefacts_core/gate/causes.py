@@ -33,6 +33,7 @@ from nodefacts_core.planning.desired import Desired
 from nodefacts_core.planning.filters import ANY_VALUE, fails_source_whitelist, refusal
 from nodefacts_core.planning.policy import Policy
 from nodefacts_core.planning.producers.built_in import host_outputs
+from nodefacts_core.planning.producers.health_taint import health_taint_key
 from nodefacts_core.topology.locate import TOPOLOGY_SOURCES
 
 _TOPOLOGY_FILES = [Producer(Origin.TOPOLOGY, one.name) for one in TOPOLOGY_SOURCES if one.is_file]
@@ -131,6 +132,8 @@ def _is_ruled_out(key: OutputKey, desired: Desired) -> bool:
     config = policy.config
     if key not in desired.owned.keys or key == label_key(ON_PCI):
         return False
+    if key.kind is Kind.TAINT and producer == BUILT_IN and key not in desired.owned.inherited:
+        return key != health_taint_key(config)
     if refusal(key, ANY_VALUE, config):
         return True
     match producer.origin:

@@ -7,7 +7,7 @@ from nodefacts_core.kube.syntax import unprefixed
 from nodefacts_core.labelers.health import HEALTH, REMEDY
 from nodefacts_core.labelers.nvidia.operator import chooses_its_operands
 from nodefacts_core.node.model import FALSE
-from nodefacts_core.node.outputs import Kind, Origin, OutputKey, label_key
+from nodefacts_core.node.outputs import BUILT_IN, Kind, Origin, OutputKey, label_key
 from nodefacts_core.node.ownership import APPROVED, HELD, read_risks
 from nodefacts_core.planning.desired import Desired
 from nodefacts_core.planning.plan import Plan
@@ -99,7 +99,9 @@ def _action_of_new_taint(key: OutputKey, desired: Desired) -> Action | None:
 
 
 def _comes_from_health(key: OutputKey, desired: Desired) -> bool:
-    return desired.outputs[key].producer.id in desired.inputs.policy.rules_of_health
+    """The only taint that is built in is that of `health.taint`."""
+    producer = desired.outputs[key].producer
+    return producer == BUILT_IN or producer.id in desired.inputs.policy.rules_of_health
 
 
 def _action_on_condition(name: str, desired: Desired) -> Action | None:

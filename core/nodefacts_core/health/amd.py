@@ -30,6 +30,7 @@ class AmdHealth:
         self.is_read_whole = self.unreadable is None
         self.is_driver_unloaded = bool(drivers) and not any(drivers) and not cards
         self.answering: Collection[str] = {card.get("address", "?") for card in cards}
+        self._vbioses = {c.get("address", "?"): c.get("vbios", "")[:LONGEST_NAME] for c in cards}
         self.driverless: Collection[str] = {
             card.get("address", "?") for card in on_pci if not card.get("driver")
         }
@@ -55,6 +56,7 @@ class AmdHealth:
                 card.get("unique_id", "")[:LONGEST_NAME],
                 card.get("serial", "")[:LONGEST_NAME],
                 self._kinds.get(address, ""),
+                self._vbioses[address],
             )
             for card in facts.instances("amd.identity")
             if (address := card.get("address", "")) in self.answering

@@ -2,6 +2,8 @@
 
 from collections.abc import Collection, Mapping
 
+from msgspec.structs import replace
+
 from nodefacts_core.health.baseline import Baseline, Counts, bounded, links_part
 from nodefacts_core.health.faults import LONGEST_NAME, PORTS
 from nodefacts_core.health.ports import PortsHealth
@@ -42,6 +44,14 @@ def _place_for(
         return old not in listed
 
     return max(filter(fits, had), key=had.__getitem__, default=None)
+
+
+def _updated(known: Device, seen: Device | None) -> Device:
+    """A card whose firmware cannot be read now keeps the last version that could."""
+    if seen is None:
+        return known
+    is_unread = seen.uuid == known.uuid and known.firmware and not seen.firmware
+    return replace(seen, firmware=known.firmware) if is_unread else seen
 
 
 class Census:
@@ -150,14 +160,12 @@ class Census:
         for address in self._parts[part]:
             device = known.get(address, _UNKNOWN)
             if address in seen and seen[address].uuid:
-                device = seen[address]
+                device = _updated(device, seen[address])
             elif device.uuid and device.uuid in answering:
                 device = displaced.pop(0) if displaced else Device(kind=device.kind)
             if address in present and (kind := present[address]) != device.kind:
                 is_swapped = bool(device.kind) and address not in seen
-                device = (
-                    Device(kind=kind) if is_swapped else Device(device.uuid, device.serial, kind)
-                )
+                device = Device(kind=kind) if is_swapped else replace(device, kind=kind)
             devices[address] = device
         self.devices[part] = devices
 
@@ -194,7 +202,7 @@ class Census:
         self._store(PORTS, had)
         self.dropped_ports = known.keys() - had.keys()
         self.devices[PORTS] = {
-            key: seen.get(key) or known.get(key, _UNKNOWN) for key in self._parts[PORTS]
+            key: _updated(known.get(key, _UNKNOWN), seen.get(key)) for key in self._parts[PORTS]
         }
 
     def _has_lasted(self, part: str, name: str, number: int) -> bool:

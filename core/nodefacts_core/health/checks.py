@@ -36,6 +36,7 @@ class Clears(StrEnum):
     RESET = "on a reboot, a reload of the driver, or a reset that the driver has asked for"
     BOOT = "on a reboot"
     WORKS = "when the card works again, or on a reboot"
+    REPLACED = "when the card is replaced"
     TEN_QUIET_MINUTES = "after 10 quiet minutes"
     QUIET_HOUR = "after a quiet hour"
 
@@ -86,6 +87,7 @@ CHECKS = {
     "amdgpu-fatal": Check(_FAIL, Remedy.REBOOT, Clears.BOOT),
     "adapter-fatal": Check(_FAIL, Remedy.REBOOT, Clears.WORKS),
     "pcie-fatal": Check(_FAIL, Remedy.REBOOT, Clears.BOOT),
+    "repeated-fault": Check(_FAIL, Remedy.REPLACE, Clears.REPLACED),
     "memory-uncorrected": Check(
         _WARN, Remedy.INSPECT, Clears.BOOT, "find the module in the kernel log or the BMC's"
     ),

@@ -21,7 +21,7 @@ from nodefacts_core.health.life import State
 from nodefacts_core.health.waits import Wait
 
 # The sources of faults, beside each vendor's driver.
-LOG, PCI, PORTS = "log", "pci", "ports"
+LOG, PCI, PORTS, REPEATS = "log", "pci", "ports", "repeats"
 # No line of the kernel log has this sequence number.
 NO_LINE = -1
 LONGEST_NAME = 48
@@ -61,6 +61,8 @@ class Fault(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
     detail: str
     uuid: str = ""
     serial: str = ""
+    # This names its object in the ledger. The faults that people see as one share it.
+    episode: str = ""
 
     state: State = State.CLOSED
     # When the evidence was first seen, and how long it must last from then.
@@ -90,6 +92,12 @@ class Fault(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
         is_fault, is_open = self.state is not State.SUSPECTED, self.state is State.OPEN
         is_failure = self.level is Level.FAIL and self.state is not State.FADED
         return is_fault, is_failure, is_open, strength(self.remedy)
+
+    @property
+    def is_verified_failure(self) -> bool:
+        """Whether it should keep jobs off. An unverified one must let the driver's pod start."""
+        in_force = (State.OPEN, State.RECOVERING, State.UNBACKED)
+        return self.level is Level.FAIL and self.state in in_force
 
     @property
     def next_step(self) -> str:
@@ -167,6 +175,9 @@ class Tuning:
     disabled_checks: frozenset[str] = frozenset()
     xid_levels: Mapping[int, Level] = field(default_factory=dict)
     disabled_vendors: frozenset[str] = frozenset()
+    # So many failures of one card within so many seconds call for its replacement.
+    repeats: int = 3
+    repeat_window: float = 168 * 3600
 
     def level_of(self, fault: Fault) -> Level:
         if fault.check in self.disabled_checks or fault.source in self.disabled_vendors:

@@ -9,11 +9,14 @@ from nodefacts_core.facts.model import Facts, SectionState
 from nodefacts_core.health import sight
 from nodefacts_core.health.baseline import Baseline
 from nodefacts_core.health.census import Census, unread_parts
+from nodefacts_core.health.changes import changes_of
 from nodefacts_core.health.checks import Level
+from nodefacts_core.health.episodes import Turn, ended_by, with_episodes, without_the_old
 from nodefacts_core.health.faults import (
     LOG,
     NO_LINE,
     PORTS,
+    REPEATS,
     Fault,
     Finding,
     Key,
@@ -30,7 +33,8 @@ from nodefacts_core.health.machine import (
     next_machine,
 )
 from nodefacts_core.health.reading import Reading
-from nodefacts_core.health.record import MOST_FAULTS, Past, Record, Stored, write_record
+from nodefacts_core.health.record import MOST_FAULTS, Ending, Past, Record, Stored, write_record
+from nodefacts_core.health.repeats import next_failures, recent_failures, repeated_faults
 from nodefacts_core.health.sections import boot_of, log_events
 from nodefacts_core.health.states import StateJudge
 from nodefacts_core.health.verdicts import (
@@ -66,11 +70,10 @@ class _Advanced(NamedTuple):
     """The record after a reading, and what else the verdicts need of that reading."""
 
     baseline: Baseline
-    record: Record
+    turn: Turn
     findings: dict[Key, Finding]
     # The vendors whose GPUs could be counted.
     counted: Collection[str]
-    is_new_boot: bool
 
 
 def is_pause_overdue(record: Record | None, now: float) -> bool:
@@ -80,8 +83,8 @@ def is_pause_overdue(record: Record | None, now: float) -> bool:
 def judge(reading: Reading, facts: Facts, past: Past, context: Context) -> Health:
     """`reading` is made from `facts`, which also have what is the node's own."""
     before = past.record or Record(1, inherited=tuple(context.shown_degraded))
-    baseline, record, findings, counted, is_new_boot = _advanced(reading, facts, past, context)
-    tuning, log = context.tuning, facts["health.log"]
+    baseline, turn, findings, counted = _advanced(reading, facts, past, context)
+    record, tuning, log = turn.after, context.tuning, facts["health.log"]
 
     confirmed = [one for one in record.faults if one.state is not State.SUSPECTED]
     faults = as_shown(confirmed, tuning)
@@ -89,7 +92,7 @@ def judge(reading: Reading, facts: Facts, past: Past, context: Context) -> Healt
     inherited = tuple(
         hardware
         for hardware in before.inherited
-        if not (is_new_boot or sight.is_read_whole(hardware, reading, log, unsure))
+        if not (turn.is_new_boot or sight.is_read_whole(hardware, reading, log, unsure))
     )
     in_view = [one for one in unsure if one.key in findings]
     gpu = sight.of_gpus(reading, baseline, counted, log, in_view)
@@ -107,8 +110,10 @@ def judge(reading: Reading, facts: Facts, past: Past, context: Context) -> Healt
         inherited=inherited,
         lifted=(before.lifted or context.marks) if is_unverified else (),
     )
+    if (record.ended or record.failures) and record != before:
+        record = without_the_old(record, turn.now, tuning.repeat_window)
     # A node that has no such hardware keeps no record, so its reboot writes nothing.
-    is_worth_keeping = baseline.parts or record.faults or gpu or rdma
+    is_worth_keeping = baseline.parts or record.faults or record.ended or gpu or rdma
     is_honoured = is_paused and not record.is_pause_overdue
     # An inherited fault must not keep the driver's pod away either.
     lacks_driver = any(vendor.is_driver_unloaded for vendor in reading.vendors)
@@ -126,6 +131,10 @@ def judge(reading: Reading, facts: Facts, past: Past, context: Context) -> Healt
         baseline=baseline,
         stored=Stored(baseline.text, write_record(record) if is_worth_keeping else None),
         opened=_opened(faults, before) if faults else (),
+        has_new_state_fault=_has_new_state_fault(turn),
+        failures=_failure_counts(turn, tuning) if record.failures else {},
+        record=record if faults else None,
+        changes=tuple(changes_of(turn)),
         due=min(context.timers.running, default=None),
         pause_ends=record.paused_since + LONGEST_PAUSE if is_honoured else None,
     )
@@ -153,7 +162,8 @@ def _advanced(reading: Reading, facts: Facts, past: Past, context: Context) -> _
 
     states = StateJudge(reading, seen, census, baseline, boot, timers, is_new_boot, is_new_baseline)
     findings = states.findings(tuning)
-    faults = states.advance([one for one in before.faults if one.source != LOG], findings)
+    of_states = [one for one in before.faults if one.source not in (LOG, REPEATS)]
+    faults = states.advance(of_states, findings)
 
     is_log_read = facts["health.log"].state is not SectionState.UNKNOWN
     events = list(log_events(facts, boot)) if is_log_read else None
@@ -174,7 +184,38 @@ def _advanced(reading: Reading, facts: Facts, past: Past, context: Context) -> _
         faults=_the_worst([_named(fault, census.devices) for fault in faults]),
         line=lines.judged,
     )
-    return _Advanced(baseline, record, findings, census.present.keys(), is_new_boot)
+    turn = Turn(before, record, timers.now, is_new_boot)
+    if is_new_baseline:
+        why = Ending.ACCEPTED if baseline.is_accepted else Ending.REPLACED
+        turn = turn._replace(fresh_baseline=why)
+    if record.faults or before.faults or before.ended or before.failures:
+        turn = _with_its_past(turn, reading, seen, tuning)
+    return _Advanced(baseline, turn, findings, census.present.keys())
+
+
+def _with_its_past(turn: Turn, reading: Reading, seen: Identities, tuning: Tuning) -> Turn:
+    """Adds what outlasts a fault: its episode, and its place in its card's count of failures."""
+
+    def having(**fields: object) -> Turn:
+        return turn._replace(after=replace(turn.after, **fields))
+
+    turn = having(faults=with_episodes(turn))
+    turn = having(failures=next_failures(turn, tuning))
+    if repeated := list(repeated_faults(turn, reading, seen, tuning)):
+        turn = having(faults=_the_worst((*repeated, *turn.after.faults)))
+        turn = having(faults=with_episodes(turn))
+    return having(ended=ended_by(turn))
+
+
+def _has_new_state_fault(turn: Turn) -> bool:
+    known = {(one.key, one.since) for one in turn.before.faults}
+    of_states = (one for one in turn.after.faults if one.source not in (LOG, REPEATS))
+    return any((one.key, one.since) not in known for one in of_states)
+
+
+def _failure_counts(turn: Turn, tuning: Tuning) -> dict[str, int]:
+    recent = recent_failures(turn.after, turn.now, tuning)
+    return {uuid: len(failures) for uuid, failures in recent.items()}
 
 
 def _named(fault: Fault, devices: Identities) -> Fault:

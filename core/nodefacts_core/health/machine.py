@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from nodefacts_core.facts.model import Facts
 from nodefacts_core.health.baseline import Baseline
-from nodefacts_core.health.faults import PORTS, Fault
+from nodefacts_core.health.faults import LONGEST_NAME, PORTS, Fault
 from nodefacts_core.health.reading import Reading
 from nodefacts_core.health.record import Device, Machine, Record
 from nodefacts_core.health.sections import boot_of
@@ -35,6 +35,7 @@ def next_machine(
         dmi.get("product_name", "")[:100] or before.product,
         instance_type if is_taken else before.instance_type,
         next((vendor.model for vendor in reading.vendors if vendor.model), before.gpu_model),
+        facts.attributes("system.dmiid").get("bios_version", "")[:LONGEST_NAME] or before.bios,
     )
 
 
@@ -74,6 +75,11 @@ def is_same_machine(record: Record, reading: Reading, facts: Facts) -> bool | No
         return True
     is_all_read = not any(vendor.unreadable for vendor in reading.vendors_with_gpus(Baseline()))
     return False if had and has and is_all_read else None
+
+
+def are_of_one_machine(one: Record, other: Record) -> bool:
+    is_one_boot = bool(one.boot) and one.boot == other.boot
+    return is_one_boot or not _uuids(one.devices).isdisjoint(_uuids(other.devices))
 
 
 def _are_all_others(before: set[str], after: set[str]) -> bool:

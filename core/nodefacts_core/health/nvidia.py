@@ -63,6 +63,7 @@ class NvidiaHealth:
 
         listed = () if self.unreadable else facts.instances("gpu.device")
         self._names = {gpu.get("index"): gpu_name(gpu) for gpu in listed}
+        self._vbioses = {gpu.get("index"): gpu.get("vbios", "")[:LONGEST_NAME] for gpu in listed}
         self.answering: Collection[str] = set(self._names.values())
         self.model = min((gpu.get("name", "")[:100] for gpu in listed), default="")
         self.is_driver_unloaded = not listed and 0 < len(self.driverless) == len(for_nvml)
@@ -113,6 +114,8 @@ class NvidiaHealth:
                 gpu.get("uuid", "")[:LONGEST_NAME],
                 gpu.get("serial", "")[:LONGEST_NAME],
                 self._kinds.get(name, ""),
+                self._vbioses[gpu.get("index")],
+                gpu.get("index", "")[:LONGEST_NAME],
             )
             for gpu in facts.instances("gpu.identity")
             if (name := self._names.get(gpu.get("index")))

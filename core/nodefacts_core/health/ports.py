@@ -44,10 +44,14 @@ class PortsHealth:
     def identities(self, facts: Facts) -> dict[str, Device]:
         links = facts.instances("network.infiniband")
         by_name = {(link.get("name"), link.get("port")): link for link in links}
+        adapters = facts.instances("network.adapter")
+        firmware = {adapter.get("name"): adapter.get("firmware", "") for adapter in adapters}
         return {
             key: Device(
                 uuid=link.get("node_guid", "")[:LONGEST_NAME],
                 kind=link.get("link_layer", "")[:LONGEST_NAME],
+                firmware=firmware.get(port.adapter, "")[:LONGEST_NAME],
+                name=port.adapter[:LONGEST_NAME],
             )
             for key, port in self.listed.items()
             if (link := by_name.get((port.adapter, port.number)))
@@ -108,6 +112,8 @@ class PortsHealth:
             return Signal.UNREADABLE
         if fault.device in self.left_out:
             return Signal.REPAIRED
+        if self._awaits_its_driver(fault.device):
+            return Signal.NO_DRIVER
         if not fault.subject:
             # It is of an adapter whose ports have never been seen.
             card = self._cards.get(fault.device)
@@ -126,6 +132,11 @@ class PortsHealth:
             return Signal.UNREADABLE
         is_blind = fault.check == "port-symbol-errors" and port.is_counter_blind
         return Signal.UNREADABLE if is_blind else Signal.CLEAN
+
+    def _awaits_its_driver(self, device: str) -> bool:
+        """A pod may bring the adapters' driver, so no taint must keep that pod away."""
+        card = self._cards.get(device)
+        return card is not None and not (card.driver or self.listed or self._death_of(card))
 
     def _of_baseline(self, had: Counts) -> Iterator[Finding]:
         for key, rate in had.items():

@@ -1,6 +1,6 @@
 """One word for a node's GPUs and one for its RDMA ports, for labels and conditions alike."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
@@ -11,10 +11,11 @@ from nodefacts_core.base.text import some
 from nodefacts_core.facts.catalog import FAULT_FIELDS
 from nodefacts_core.facts.model import MORE, Feature
 from nodefacts_core.health.baseline import AMD, NVIDIA, Baseline
+from nodefacts_core.health.changes import HardwareChange
 from nodefacts_core.health.checks import Component, Level, Remedy, strength
 from nodefacts_core.health.faults import Fault, Tuning, distinct
 from nodefacts_core.health.life import State
-from nodefacts_core.health.record import Past, Stored
+from nodefacts_core.health.record import Past, Record, Stored
 
 
 class Hardware(StrEnum):
@@ -69,6 +70,13 @@ class Health:
     stored: Stored = field(default=Stored(), compare=False)
     # The faults that this reading has opened.
     opened: tuple[Fault, ...] = field(default=(), compare=False)
+    # NVML or sysfs shows a fault for the first time. The agent cannot know that it is one.
+    has_new_state_fault: bool = field(default=False, compare=False)
+    # How many failures that asked for a reboot each card has had lately, by its UUID.
+    failures: Mapping[str, int] = field(default_factory=dict, compare=False)
+    # While there is a fault, it has the cards as the record knows them, the lost ones included.
+    record: Record | None = field(default=None, compare=False)
+    changes: tuple[HardwareChange, ...] = field(default=(), compare=False)
     # When the next wait ends, in the API server's Unix seconds. It needs a reading from then.
     due: float | None = field(default=None, compare=False)
     # When a pause stops being honoured.
@@ -124,6 +132,7 @@ def recorded_health(past: Past, tuning: Tuning) -> Health:
         faults=faults,
         is_of_amd_alone=is_of_amd_alone(past.baseline),
         baseline=past.baseline,
+        record=past.record if faults else None,
     )
 
 

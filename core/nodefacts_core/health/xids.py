@@ -24,11 +24,11 @@ _INFORMATIONAL = (
 # 162 says that power smoothing works again, after 163 said that it had stopped.
 ALL_CLEARS = {163: 162}
 # The program that ran must be started again, and the GPU is fine.
-_OF_A_PROGRAM = (
+PROGRAM_XIDS = (
     *(8, 11, 13, 25, 31, 32, 39, 40, 41, 60, *range(68, 73), 75, 76, 77, 80),
     *(*range(82, 87), 88, 89, 94, *range(96, 106), *range(126, 136), 139),
 )
-HARMLESS_XIDS = frozenset((*_INFORMATIONAL, *_OF_A_PROGRAM))
+HARMLESS_XIDS = frozenset((*_INFORMATIONAL, *PROGRAM_XIDS))
 _XIDS = {
     **dict.fromkeys(HARMLESS_XIDS, _IGNORED),
     **dict.fromkeys((46, 48, 62, 64, 74, 95, 109, 110, 119, 120, 136, 140, 143), _RESET),
@@ -39,7 +39,7 @@ _XIDS = {
     **dict.fromkeys((79, 151, 167, 173), _REBOOT),
     54: _INSPECT,  # A power cable is loose.
 }
-_NVLINK_XIDS = range(144, 151)
+NVLINK_XIDS = range(144, 151)
 # These end every job on the board, whichever link they came from.
 _FATAL_SXIDS = frozenset((10003, 12020, 22003, 22011, *range(23001, 23018)))
 
@@ -64,7 +64,7 @@ _RECOVERY_ACTIONS = {
 
 def grade_xid(code: int, severity: str) -> Grade:
     """An Xid that is not listed is a warning."""
-    if code in _NVLINK_XIDS:
+    if code in NVLINK_XIDS:
         return _RESET if severity == "fatal" else Grade(Level.WARN, Remedy.RESET)
     return _XIDS.get(code, _WARNING)
 

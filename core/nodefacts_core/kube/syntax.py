@@ -11,6 +11,9 @@ KUBELETS_CONDITIONS = frozenset(
 )
 NVIDIA = "nvidia.com/"
 INSTANCE_TYPE = "node.kubernetes.io/instance-type"
+# cluster-autoscaler leaves taints under this prefix out of a pool's template.
+STATUS_TAINT_NS = "status-taint.cluster-autoscaler.kubernetes.io"
+QUARANTINE_TAINT = f"{STATUS_TAINT_NS}/quarantine"
 MAX_VALUE = 63
 
 _NAME = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
@@ -32,6 +35,14 @@ def is_subdomain(text: str) -> bool:
 def is_key(text: str) -> bool:
     namespace, slash, name = text.rpartition("/")
     return (not slash or is_subdomain(namespace)) and _NAME.fullmatch(name) is not None
+
+
+def is_within(namespace: str, domain: str) -> bool:
+    return namespace == domain or namespace.endswith(f".{domain}")
+
+
+def is_kubernetes_own(namespace: str) -> bool:
+    return is_within(namespace, "kubernetes.io") and not is_within(namespace, FEATURE_NS)
 
 
 def prefixed(key: str) -> str:

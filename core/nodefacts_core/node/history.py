@@ -33,6 +33,17 @@ class Why(StrEnum):
     APPROVAL = "approval"
     ACCEPT = "accept"
     SILENCE = "silence"
+    # The changes of these three are of the machine, and not of keys.
+    REBOOT = "reboot"
+    SWAP = "swap"
+    FIRMWARE = "firmware"
+    QUARANTINE = "quarantine"
+    RELEASE = "release"
+
+
+OF_HARDWARE = (Why.REBOOT, Why.SWAP, Why.FIRMWARE)
+# These are rare, and nothing else tells of them, so other entries make room first.
+_LASTING = (Why.SWAP, Why.FIRMWARE, Why.QUARANTINE, Why.RELEASE)
 
 
 class ValueChange(msgspec.Struct, array_like=True, frozen=True):
@@ -49,7 +60,8 @@ class Entry(msgspec.Struct, omit_defaults=True, frozen=True):
     time: int = msgspec.field(name="t")
     # A `Why`, or a later release's word.
     why: str = msgspec.field(name="c")
-    # The rule, file or object that gave the keys, unless they are built in.
+    # The rule, file or object that gave the keys, unless they are built in. For a quarantine it is
+    # the person and their reason.
     producer: str = msgspec.field(name="by", default="")
     changes: dict[str, ValueChange] = msgspec.field(name="k", default_factory=dict)
     # How many more there were, for which there is no room.
@@ -61,14 +73,18 @@ class Entry(msgspec.Struct, omit_defaults=True, frozen=True):
 def new_entry(
     time: int, why: Why, producer: str, changes: Mapping[OutputKey, ValueChange]
 ) -> Entry:
+    stored = {_stored_name(key): change for key, change in changes.items()}
+    return entry_of(time, why, producer, stored)
+
+
+def entry_of(time: int, why: Why, producer: str, changes: Mapping[str, ValueChange]) -> Entry:
     """Holds as many of the changes as fit, in their order."""
     kept: dict[str, ValueChange] = {}
     producer = producer[:_LONGEST_NAME]
     room = _MOST_ENTRY_BYTES - len(
         msgspec.json.encode(Entry(time, why, producer, more=len(changes)))
     )
-    for key, change in () if why is Why.FIRST else changes.items():
-        stored = _stored_name(key)
+    for stored, change in () if why is Why.FIRST else changes.items():
         short = ValueChange(_shortened(change.before), _shortened(change.after))
         room -= len(msgspec.json.encode({stored: short}))
         if room < 0:
@@ -106,8 +122,15 @@ def write_history(entries: Iterable[Entry], room: int = MOST_BYTES) -> str:
         if len(msgspec.json.encode(kept)) > room:
             kept = _folded(kept, listed)
     while kept and len(msgspec.json.encode(kept)) > room:
-        del kept[0]
+        kept.remove(_first_to_go(kept, room))
     return msgspec.json.encode(kept).decode()
+
+
+def _first_to_go(entries: Sequence[Entry], room: int) -> Entry:
+    """It is the oldest. But swaps and the like are spared while they take up to half the room."""
+    lasting = [one for one in entries if one.why in _LASTING]
+    is_spared = len(msgspec.json.encode(lasting)) <= room // 2
+    return next((one for one in entries if not (is_spared and one in lasting)), entries[0])
 
 
 def _folded(entries: list[Entry], listed: Callable[[Entry], int]) -> list[Entry]:
@@ -137,7 +160,7 @@ def was_edited(entries: Sequence[Entry], key: OutputKey, present: str) -> bool:
     for entry in reversed(entries):
         if stored in entry.changes:
             return entry.changes[stored].after != _shortened(present)
-        if entry.more:
+        if entry.more and entry.why not in OF_HARDWARE:
             break
     return False
 

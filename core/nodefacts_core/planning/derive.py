@@ -22,6 +22,7 @@ from nodefacts_core.planning.filters import apply_filters, apply_source_whitelis
 from nodefacts_core.planning.health import health_of, health_problems
 from nodefacts_core.planning.health_conditions import verdicts_by_condition, wanted_conditions
 from nodefacts_core.planning.producers.built_in import add_findings, host_labels, vendor_labels
+from nodefacts_core.planning.producers.health_taint import health_taint
 from nodefacts_core.planning.producers.requests import features_d_labels, third_party_labels
 from nodefacts_core.planning.producers.rules import (
     is_undecided,
@@ -56,6 +57,8 @@ def derive_with(inputs: Inputs, health: Health) -> Desired:
     _resolve_references(draft)
     _note_overrides(draft, requested)
     apply_filters(draft)
+    # It comes after the filters, since it needs no enableTaints.
+    health_taint(draft)
     # No rule or filter can change this label, or the node would lose its privileged agent.
     draft.outputs.pop(label_key(ON_PCI), None)
     add_findings(draft, pci_marker(common))

@@ -5,7 +5,14 @@ from functools import lru_cache
 from nodefacts_core.base.errors import Problem, quoted
 from nodefacts_core.config.cluster import Config
 from nodefacts_core.kube.quantities import parse_quantity
-from nodefacts_core.kube.syntax import FEATURE_NS, NAME_RULE, is_key, is_value
+from nodefacts_core.kube.syntax import (
+    NAME_RULE,
+    STATUS_TAINT_NS,
+    is_key,
+    is_kubernetes_own,
+    is_value,
+    is_within,
+)
 from nodefacts_core.node.outputs import BUILT_IN, Kind, Output, OutputKey
 from nodefacts_core.planning.draft import Draft
 from nodefacts_core.planning.policy import RDMA_OWNER
@@ -17,9 +24,7 @@ MAX_ANNOTATION_BYTES = 1024
 # A Node has 256 KiB for all annotations, and our lists and state live there.
 MAX_OWNED_BYTES = 96 * 1024
 _PROFILE_NS = "profile.node.kubernetes.io"
-# cluster-autoscaler leaves taints under this prefix out of a pool's template.
-_STATUS_TAINT_NS = "status-taint.cluster-autoscaler.kubernetes.io"
-# It counts a node with one of these as not ready, and stops all scaling when many are.
+# cluster-autoscaler counts a node with one of these as unready, and stops scaling when many are.
 _STARTUP_TAINT_NS = tuple(
     f"{word}-taint.cluster-autoscaler.kubernetes.io" for word in ("startup", "ignore")
 )
@@ -151,7 +156,7 @@ def _quantity_refusal(key: str, value: str) -> str | None:
     if amount is None or amount < 0:
         return f"{quoted(value)} is not a quantity such as 4 or 2Gi"
     # Kubernetes counts other parties' resources in whole units.
-    if not _within(key.partition("/")[0], "kubernetes.io") and amount.denominator != 1:
+    if not is_within(key.partition("/")[0], "kubernetes.io") and amount.denominator != 1:
         return f"{quoted(value)} is not a whole number"
     return None
 
@@ -176,7 +181,7 @@ def _by_policy(kind: Kind, key: str, config: Config) -> str | None:
     if reason := _turned_off(kind, config):
         return reason
     if kind is Kind.TAINT and namespace in _STARTUP_TAINT_NS:
-        return f"many nodes with such a taint halt all scaling; use {_STATUS_TAINT_NS}/"
+        return f"many nodes with such a taint halt all scaling; use {STATUS_TAINT_NS}/"
     if kind is not Kind.LABEL:
         return "its namespace is reserved by Kubernetes" if _reserved(namespace, kind) else None
     if namespace not in config.extra_namespaces:
@@ -194,12 +199,8 @@ def _by_policy(kind: Kind, key: str, config: Config) -> str | None:
 
 @lru_cache(maxsize=256)
 def _reserved(namespace: str, kind: Kind) -> bool:
-    if kind is Kind.LABEL and _within(namespace, _PROFILE_NS):
+    if kind is Kind.LABEL and is_within(namespace, _PROFILE_NS):
         return False
-    if kind is Kind.TAINT and namespace == _STATUS_TAINT_NS:
+    if kind is Kind.TAINT and namespace == STATUS_TAINT_NS:
         return False
-    return _within(namespace, "kubernetes.io") and not _within(namespace, FEATURE_NS)
-
-
-def _within(namespace: str, domain: str) -> bool:
-    return namespace == domain or namespace.endswith(f".{domain}")
+    return is_kubernetes_own(namespace)

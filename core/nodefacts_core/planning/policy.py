@@ -84,7 +84,13 @@ class Policy:
         if "health" in self.disabled:
             disabled |= CHECKS.keys() - {"gpu-lost"}
         vendors = {vendor for source, vendor in _VENDORS.items() if source in self.disabled}
-        return Tuning(frozenset(disabled), dict(self.config.xid_levels), frozenset(vendors))
+        return Tuning(
+            frozenset(disabled),
+            dict(self.config.xid_levels),
+            frozenset(vendors),
+            self.config.repeats,
+            self.config.repeat_window,
+        )
 
     @cached_property
     def labelled(self) -> frozenset[str]:

@@ -28,6 +28,15 @@ class Awaited(Enum):
     COMPLETE_COUNT = auto()
 
 
+class ForJobs(Enum):
+    """What follows from a fault for the pods on its device."""
+
+    # The agent asks the kubelet by itself only at a line of the kernel log.
+    ASK_THE_KUBELET = auto()
+    # The Node has its faults now, so the pods can be told and the ledger can follow.
+    TELL = auto()
+
+
 class EventReason(StrEnum):
     CHANGE_HELD = "ChangeHeld"
     EDIT_REVERTED = "EditReverted"
@@ -60,7 +69,7 @@ class RuleFailed(NamedTuple):
     why: str
 
 
-Effect = Holds | Counted | Awaited | NodeEvent | LogLine | RuleFailed
+Effect = Holds | Counted | Awaited | ForJobs | NodeEvent | LogLine | RuleFailed
 
 
 class RequeueReason(StrEnum):

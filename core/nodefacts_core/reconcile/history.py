@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from nodefacts_core.base.tallies import group_by
 from nodefacts_core.gate.causes import Causes
 from nodefacts_core.gate.decision import Cause
 from nodefacts_core.health.acceptance import awaits_acceptance
@@ -10,13 +11,20 @@ from nodefacts_core.node.history import (
     Entry,
     ValueChange,
     Why,
+    entry_of,
     new_entry,
     read_history,
     was_edited,
     write_history,
 )
 from nodefacts_core.node.outputs import BUILT_IN, Kind, Origin, OutputKey, Producer
-from nodefacts_core.node.ownership import APPROVED, HISTORY, read_risks, stored_health
+from nodefacts_core.node.ownership import (
+    APPROVED,
+    HEALTH_RECORD,
+    HISTORY,
+    read_risks,
+    stored_health,
+)
 from nodefacts_core.node.protection import DEFAULT_LABELS
 from nodefacts_core.planning.desired import Desired
 from nodefacts_core.planning.plan import Plan
@@ -27,12 +35,13 @@ _TELLING = frozenset({*DEFAULT_LABELS, *HEALTH_LABELS, "nvidia.com/cuda.driver-v
 
 
 def with_history(plan: Plan, causes: Causes, state: NodeState) -> Plan:
-    if not plan.changes:
-        return plan
     node, desired = plan.node, causes.desired
+    of_hardware = _of_hardware(desired) if HEALTH_RECORD in plan.records else []
+    if not (plan.changes or of_hardware):
+        return plan
     entries = read_history(node.annotations.get(HISTORY))
     grouped: dict[tuple[Why, str], dict[OutputKey, ValueChange]] = {}
-    if not desired.owned.keys and not entries:
+    if plan.changes and not desired.owned.keys and not entries:
         grouped[Why.FIRST, ""] = dict.fromkeys(plan.changes, ValueChange(None, None))
     else:
         changes = {key: ValueChange(node.value(key), value) for key, value in plan.changes.items()}
@@ -44,10 +53,19 @@ def with_history(plan: Plan, causes: Causes, state: NodeState) -> Plan:
             else:
                 why = _why(key, producer, causes, state)
             grouped.setdefault((why, str(producer)), {})[key] = changes[key]
+    entries += of_hardware
     # The built-in keys come last, so that many small entries do not push them out.
     for why, by in sorted(grouped, key=lambda group: group[1], reverse=True):
         entries.append(new_entry(int(desired.inputs.cluster_time), why, by, grouped[why, by]))
     return plan._replace(records={**plan.records, HISTORY: write_history(entries)})
+
+
+def _of_hardware(desired: Desired) -> list[Entry]:
+    now, entries = int(desired.inputs.cluster_time), []
+    for what, changes in group_by(desired.health.changes, lambda one: one.what).items():
+        values = {one.subject: ValueChange(one.before, one.after) for one in changes}
+        entries.append(entry_of(now, Why(what), "", values))
+    return entries
 
 
 def _place_in_line(key: OutputKey, change: ValueChange) -> tuple[bool, bool, OutputKey]:

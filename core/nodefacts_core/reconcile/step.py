@@ -1,8 +1,10 @@
 """All that the master decides for one node. The reconciler reads, takes this step, and writes."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from nodefacts_core.facts.jobs import Occasion, Sighting
+from nodefacts_core.facts.report import Report
 from nodefacts_core.gate.causes import Causes
 from nodefacts_core.gate.decision import Cause, Stage
 from nodefacts_core.health.record import Stored
@@ -21,6 +23,7 @@ from nodefacts_core.reconcile.effects import (
     Awaited,
     Counted,
     Effect,
+    ForJobs,
     Holds,
     LogLevel,
     LogLine,
@@ -30,7 +33,7 @@ from nodefacts_core.reconcile.effects import (
 from nodefacts_core.reconcile.history import with_history
 from nodefacts_core.reconcile.review import IF_INTENDED, Review, describe, review
 from nodefacts_core.reconcile.silence import silent_plan
-from nodefacts_core.reconcile.state import NodeState, PreviousInputs
+from nodefacts_core.reconcile.state import UNHEARD, NodeState, PreviousInputs
 from nodefacts_core.rules.groups import is_member
 
 # How long a node's other changes wait for a template, so that all can go in one patch.
@@ -79,6 +82,8 @@ def step(state: NodeState, node: LabelledNode, cluster: ClusterView) -> Step:
     requeue = min(_requeues(reviewed, cluster), default=None)
 
     if not cluster.is_dry_run:
+        if desired.health.has_new_state_fault:
+            effects.append(ForJobs.ASK_THE_KUBELET)
         return Step(state, with_history(reviewed.plan, causes, state), effects, requeue, reviewed)
     if hash(line := notices.of_dry_run(reviewed)) != state.dry_run_logged:
         effects.append(LogLine(LogLevel.INFO, line))
@@ -103,8 +108,19 @@ def written(state: NodeState, taken: Step, now: float) -> tuple[NodeState, list[
         write_error="",
         unwritten=0,
         remembered=_remembered(state, reviewed.desired.health, _has_room_for_health(plan)),
+        sighted=_sighted(state, taken.state.report, int(inputs.cluster_time)),
     )
-    return after, list(notices.of_write(reviewed, state))
+    effects = list(notices.of_write(reviewed, state))
+    if after.sighted or reviewed.desired.health.faults:
+        effects.append(ForJobs.TELL)
+    return after, effects
+
+
+def _sighted(state: NodeState, report: Report | None, now: int) -> Mapping[Sighting, int]:
+    if not (report and report.jobs and report.jobs.sightings):
+        return UNHEARD.sighted
+    told = (one for one in report.jobs.sightings if one.occasion is not Occasion.QUESTION)
+    return {one: state.sighted.get(one, now) for one in told}
 
 
 def _without_report(state: NodeState, node: LabelledNode, cluster: ClusterView) -> Step:

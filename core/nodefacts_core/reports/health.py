@@ -1,6 +1,8 @@
 """Each node's faults, in the shape that `health` prints."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from enum import StrEnum
 from statistics import multimode
 from typing import NotRequired, TypedDict
 
@@ -35,6 +37,8 @@ class FaultLine(TypedDict):
     # These name the card, where it has ever been seen.
     uuid: NotRequired[str]
     serial: NotRequired[str]
+    # How many of the card's failures have asked for a reboot lately, if any has.
+    failures: NotRequired[int]
 
 
 class NodeHealth(TypedDict):
@@ -91,7 +95,7 @@ def node_health(
         "gpu": node.labels.get(HEALTH, ""),
         "rdma": node.labels.get(RDMA_HEALTH, ""),
         "remedy": node.labels.get(REMEDY, ""),
-        "faults": fault_lines(health.faults),
+        "faults": fault_lines(health.faults, health.failures),
         "unconfirmed": fault_lines(health.unsure),
         "baseline": str(health.baseline) if health.baseline.parts else "",
         "conditions": {name: one.status for name, one in node.conditions.items()},
@@ -153,6 +157,33 @@ def is_failing(node: NodeHealth) -> bool:
     return has_failure or Status.DEGRADED in (node["gpu"], node["rdma"])
 
 
+class Standing(StrEnum):
+    FAILING = "failing"
+    WARNING = "warning"
+    UNKNOWN = "unknown"
+    HEALTHY = "healthy"
+    # It has GPUs that no check covers.
+    UNCHECKED = "unchecked"
+    # It has no GPU and no RDMA adapter.
+    BARE = "bare"
+
+
+def standing_of(node: NodeHealth) -> Standing:
+    if is_failing(node):
+        return Standing.FAILING
+    if node["faults"]:
+        return Standing.WARNING
+    if node["notes"] or Status.UNKNOWN in (node["gpu"], node["rdma"]):
+        return Standing.UNKNOWN
+    if node.get("gpus") and not node["gpu"]:
+        return Standing.UNCHECKED
+    return Standing.HEALTHY if node["gpu"] or node["rdma"] else Standing.BARE
+
+
+def tally_of(nodes: Iterable[NodeHealth]) -> dict[Standing, int]:
+    return {**dict.fromkeys(Standing, 0), **Counter(map(standing_of, nodes))}
+
+
 def _holds(node: LabelledNode) -> list[str]:
     held = {Kind.CONDITION: "keeps {} from turning False", Kind.TAINT: "holds the taint {}"}
     return [
@@ -162,8 +193,12 @@ def _holds(node: LabelledNode) -> list[str]:
     ]
 
 
-def fault_lines(faults: Iterable[Fault]) -> list[FaultLine]:
-    return [_line(fault) for fault in sorted(faults, key=lambda fault: fault.device)]
+def fault_lines(faults: Iterable[Fault], failures: Mapping[str, int] = {}) -> list[FaultLine]:
+    lines = [_line(fault) for fault in sorted(faults, key=lambda fault: fault.device)]
+    for line in lines:
+        if number := failures.get(line["uuid"]):
+            line["failures"] = number
+    return lines
 
 
 def _line(fault: Fault) -> FaultLine:

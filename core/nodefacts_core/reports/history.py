@@ -3,7 +3,7 @@
 from typing import TypedDict
 
 from nodefacts_core.base.text import timestamp
-from nodefacts_core.node.history import Entry, key_of, read_history
+from nodefacts_core.node.history import OF_HARDWARE, Entry, key_of, read_history
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.node.ownership import HISTORY
 
@@ -59,10 +59,8 @@ def _is_named(key: str, asked: str) -> bool:
 def _entry(entry: Entry) -> HistoryEntry:
     changes: list[ChangedKey] = []
     for stored, change in entry.changes.items():
-        key = key_of(stored)
-        changes.append(
-            ChangedKey(kind=key.kind, key=key.name, before=change.before, after=change.after)
-        )
+        kind, name = ("hardware", stored) if entry.why in OF_HARDWARE else key_of(stored)
+        changes.append(ChangedKey(kind=kind, key=name, before=change.before, after=change.after))
     return {
         "time": timestamp(min(max(entry.time, 0), _LATEST)),
         "cause": entry.why,

@@ -1,10 +1,14 @@
 """What `status` prints. An older master's answer lacks the keys that are not required."""
 
-from typing import NotRequired, TypedDict
+from typing import NamedTuple, NotRequired, TypedDict
 
 from nodefacts_core.base.errors import Problem
+from nodefacts_core.fleet.outliers import OutliersView
 from nodefacts_core.gate.decision import Cause, Stage
 from nodefacts_core.node.outputs import Kind
+from nodefacts_core.reports.check import CheckView
+from nodefacts_core.reports.faults import IncidentLine
+from nodefacts_core.reports.health import HealthView, Standing, standing_of, tally_of
 
 
 class WaitingLoss(TypedDict):
@@ -23,6 +27,14 @@ class GpuSummary(TypedDict):
     driver: str
 
 
+class HeldByHand(TypedDict):
+    reason: str
+    by: str
+    since: str
+    # It is False once someone has removed the taint by other means.
+    isTainted: bool
+
+
 class NodeLine(GpuSummary):
     name: str
     connected: bool
@@ -36,6 +48,13 @@ class NodeLine(GpuSummary):
     held: list[str]
     contested: list[str]
     unwritten: int
+    # These two are left out where there is nothing to say.
+    quarantine: NotRequired[HeldByHand]
+    podsUnknown: NotRequired[str]
+    # The command adds these: what `health`, `check` and `outliers` make of the node.
+    health: NotRequired[Standing]
+    findings: NotRequired[list[str]]
+    differsIn: NotRequired[list[str]]
 
 
 class FaultView(TypedDict):
@@ -52,6 +71,8 @@ class MasterLine(TypedDict):
     configErrors: list[str]
     brokenRules: dict[str, str]
     agentsWithoutNode: list[str]
+    # What the ledger and the Events for pods lack. No label depends on these.
+    missing: NotRequired[list[str]]
 
 
 class StatusSummary(TypedDict):
@@ -67,7 +88,50 @@ class StatusSummary(TypedDict):
     contested: int
 
 
+class CheckTotals(TypedDict):
+    errors: int
+    warnings: int
+
+
+class Overview(TypedDict):
+    """The totals of three other commands. One that could not be run is in `notRun`, with why."""
+
+    health: NotRequired[dict[Standing, int]]
+    check: NotRequired[CheckTotals]
+    outliers: NotRequired[int]
+    notRun: dict[str, str]
+
+
 class StatusView(TypedDict):
     master: MasterLine
     summary: StatusSummary
     nodes: list[NodeLine]
+    incidents: NotRequired[list[IncidentLine]]
+    overview: NotRequired[Overview]
+
+
+class Asked(NamedTuple):
+    """The answers of the other commands. Each is None if it could not be run."""
+
+    health: HealthView | None
+    check: CheckView | None
+    outliers: OutliersView | None
+    not_run: dict[str, str]
+
+
+def add_overview(view: StatusView, asked: Asked) -> None:
+    overview: Overview = {"notRun": asked.not_run}
+    lines = {line["name"]: line for line in view["nodes"]}
+    if asked.health:
+        overview["health"] = tally_of(asked.health["nodes"])
+        for node in (one for one in asked.health["nodes"] if one["name"] in lines):
+            lines[node["name"]]["health"] = standing_of(node)
+    if asked.check:
+        overview["check"] = {"errors": asked.check["errors"], "warnings": asked.check["warnings"]}
+        for finding in (one for one in asked.check["findings"] if one.node in lines):
+            lines[finding.node].setdefault("findings", []).append(finding.code)
+    if asked.outliers:
+        overview["outliers"] = len({one["node"] for one in asked.outliers["outliers"]})
+        for outlier in (one for one in asked.outliers["outliers"] if one["node"] in lines):
+            lines[outlier["node"]].setdefault("differsIn", []).append(outlier["trait"])
+    view["overview"] = overview

@@ -67,6 +67,8 @@ agent:
   podAnnotations: {}
   # Folders of the host to look for the NVIDIA driver in, before the usual ones.
   driverRoots: []
+  # The kubelet's folder, if it is not /var/lib/kubelet or that of k0s or MicroK8s.
+  kubeletRoot: ""
   # HostToContainer needs / to be a shared mount. None does for a driver that is on the host.
   gpuMountPropagation: HostToContainer
   healthPort: 8479

@@ -13,6 +13,7 @@ from nodefacts_agent.sources import local
 from nodefacts_fakes.hardware.catalog import description
 from nodefacts_fakes.hardware.sysfs import build
 
+GPUS = "gpus.yaml"
 _LONGEST_RECORD = 8192
 _SEQUENCE = re.compile(rb"^[0-9]+,([0-9]+),", re.MULTILINE)
 
@@ -22,9 +23,12 @@ def write_machine(folder: Path, machine: str, node: str) -> list[str]:
     tree, reading = build(description(machine), node)
     tree.add(local.FOLDER, None)
     tree.write_to(folder)
-    gpus = folder / "gpus.yaml"
-    gpus.write_bytes(msgspec.yaml.encode({"nvml": reading}))
-    return [f"--root={folder}", f"--gpus={gpus}"]
+    (folder / GPUS).write_bytes(msgspec.yaml.encode({"nvml": reading}))
+    return flags_for(folder)
+
+
+def flags_for(folder: Path) -> list[str]:
+    return [f"--root={folder}", f"--gpus={folder / GPUS}"]
 
 
 def log_to_kernel(folder: Path, *messages: str, seconds: float = 0) -> None:
@@ -45,17 +49,17 @@ def wrap_kernel_log(folder: Path) -> None:
     log_to_kernel(folder, "eth0: link is up")
     path = folder / kernel_log.PATH
     *_, newest = path.read_bytes().splitlines(keepends=True)
-    _replace(path, newest)
+    replace_file(path, newest)
 
 
 def reboot(folder: Path) -> None:
     """Give the machine a new boot id and a new kernel log. Its agent should be stopped first."""
     (folder / kernel_log.PATH).parent.mkdir(exist_ok=True)
-    _replace(folder / kernel_log.PATH, log_records(["Linux version 6.8.0"]))
-    _replace(folder / BOOT_ID, f"{uuid.uuid4()}\n".encode())
+    replace_file(folder / kernel_log.PATH, log_records(["Linux version 6.8.0"]))
+    replace_file(folder / BOOT_ID, f"{uuid.uuid4()}\n".encode())
 
 
-def _replace(path: Path, content: bytes) -> None:
+def replace_file(path: Path, content: bytes) -> None:
     """It is renamed into place, since an agent may be reading."""
     draft = path.with_name(f".{path.name}")
     draft.write_bytes(content)

@@ -78,7 +78,12 @@ class Answers:
         return _given(handle.gpu, "name")
 
     def nvmlDeviceGetUUID(self, handle: Handle) -> Any:
-        return _given(handle.gpu, "uuid")
+        return _given(handle.mig or handle.gpu, "uuid")
+
+    def nvmlDeviceGetMinorNumber(self, handle: Handle) -> Any:
+        """The driver numbers its cards as it finds them, which is mostly the order of NVML too."""
+        minor = handle.gpu.get("minor")
+        return self._spec["devices"].index(handle.gpu) if minor is None else minor
 
     def nvmlDeviceGetSerial(self, handle: Handle) -> Any:
         return _given(handle.gpu, "serial")

@@ -48,9 +48,10 @@ def build(machine: Description, node: str) -> tuple[MemoryTree, Reading | None]:
             ids = {"uuid": f"GPU-{serial}", "pci_bus_id": f"0000{address.upper()}"}
             ids["serial"] = str(serial.int)[:13]
             faults = machine.gpu_faults.get(len(devices), {})
-            devices.append(
-                as_struct(msgspec.to_builtins(card.gpu) | ids | faults, NvmlDevice, node)
-            )
+            gpu = as_struct(msgspec.to_builtins(card.gpu) | ids | faults, NvmlDevice, node)
+            for mig in gpu.mig.devices if gpu.mig else ():
+                mig.uuid = f"MIG-{_own_uuid(node, f'{address} {mig.index}')}"
+            devices.append(gpu)
     for path, text in machine.files.items():
         tree.add(path, f"{text}\n".encode())
     for address, place in places.items():

@@ -41,6 +41,9 @@ class SimulatedAgent:
     def refresh(self) -> None:
         self.outbox.publish(self.facts)
 
+    def list_pods(self, is_for_a_fault: bool) -> None:
+        """A simulated node has no kubelet."""
+
     def set_local_labels(self, labels: Mapping[str, str]) -> None:
         self.facts["local.label"] = ok(Feature(attributes=dict(labels)))
         self.refresh()

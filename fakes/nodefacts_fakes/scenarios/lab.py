@@ -4,20 +4,17 @@ import asyncio
 import fcntl
 import os
 import shutil
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AsyncExitStack, contextmanager
 from pathlib import Path
 
 from nodefacts_core.base.errors import BadInput
-from nodefacts_core.kube.syntax import FEATURE
-from nodefacts_core.labelers.health import HEALTH
 from nodefacts_fakes.cluster.binaries import binary
 from nodefacts_fakes.cluster.control_plane import ControlPlane
-from nodefacts_fakes.cluster.nodes import node_manifest, register
-from nodefacts_fakes.cluster.pods import PodStatuses
 from nodefacts_fakes.cluster.processes import Process, free_port, nodefacts
-from nodefacts_fakes.hardware.catalog import description
-from nodefacts_fakes.hardware.folders import write_machine
+from nodefacts_fakes.scenarios.lab_nodes import LabNodes
+from nodefacts_fakes.scenarios.lab_orders import MARK, ORDERS
+from nodefacts_master.ledger.crd import LEDGER_CRD
 from nodefacts_master.policy.crds import NFD_CRDS
 from nodefacts_placer.crds import PLACER_CRDS
 from nodefacts_placer.webhook import CONFIGURATIONS
@@ -36,13 +33,16 @@ NODES = {
     "mi300x-1": "mi300x",
     "gaudi-1": "gaudi",
 }
+# The trays of one GB200 NVL72 rack are one NVLink domain.
+RACK = {f"gb200-{tray:02}": "gb200" for tray in range(1, 19)}
 NAMESPACE = "nodefacts"
 
-_MARK = ".nodefacts-lab"
 _CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 _CONFIG = """\
 # The lab's master reads this file again whenever it changes.
 enableTaints: true
+health:
+  taint: true
 core:
   sleepInterval: 5s
 # Removals wait for less time here than in a cluster, where these are 10s and 2m.
@@ -56,11 +56,12 @@ nodes:
   h100-[1-2]: [leaf-1, pod-1]
   a100-1: [leaf-2, pod-1]
   t4-1: [leaf-3, pod-2]
+  gb200-[01-18]: [leaf-4, pod-3]
 """
 
 
 async def run_lab(folder: Path, empty: bool, on_ready: Callable[[], None]) -> None:
-    nodes = {} if empty else NODES
+    nodes = {} if empty else NODES | RACK
     processes: list[Process] = []
     async with AsyncExitStack() as stack:
 
@@ -68,49 +69,48 @@ async def run_lab(folder: Path, empty: bool, on_ready: Callable[[], None]) -> No
             processes.append(Process(nodefacts(*arguments), folder / "logs" / f"{name}.log"))
             stack.callback(processes[-1].kill)
 
-        async def until(condition: Callable[[], Awaitable[object]]) -> None:
-            while not await condition():
-                for process in processes:
-                    process.check()
-                await asyncio.sleep(0.2)
-
         stack.enter_context(_claimed(folder))
         plane = stack.enter_context(ControlPlane(folder / "control-plane"))
         (folder / "bin" / "kubectl").symlink_to(binary("kubectl"))
         api = await stack.enter_async_context(connect(Kubeconfig(plane.kubeconfig)))
         await api.call("POST", "/api/v1/namespaces", {"metadata": {"name": NAMESPACE}})
-        await install_crds(api, (*NFD_CRDS, *PLACER_CRDS))
+        await install_crds(api, (*NFD_CRDS, *PLACER_CRDS, LEDGER_CRD))
         plane.start_scheduler()
         plane.start_controllers()
         processes += plane.processes.values()
 
-        address = f"127.0.0.1:{free_port()}"
+        address, metrics = (f"127.0.0.1:{free_port()}" for _ in range(2))
+        (folder / "metrics-address").write_text(f"{metrics}\n")
         (folder / "master-address").write_text(f"{address}\n")
         common = (f"--kubeconfig={plane.kubeconfig}", f"--namespace={NAMESPACE}", "--leader-elect")
         start(
             "master",
             "master",
             f"--listen={address}",
+            f"--http={metrics}",
             "--insecure",
             f"--config={folder / 'config.yaml'}",
             f"--topology-map={folder / 'topology.yaml'}",
             *common,
         )
         start("placer", "placer", f"--listen=127.0.0.1:{free_port()}", "--register", *common)
+        machines = LabNodes(folder, api, address, stack)
         for name, machine in nodes.items():
-            await register(api, node_manifest(name, description(machine)))
-            flags = write_machine(folder / "nodes" / name, machine, name)
-            start(name, "agent", f"--master={address}", f"--node-name={name}", "--insecure", *flags)
-        await until(lambda: _is_ready(api, nodes))
+            await machines.add(name, machine)
+        while not await _is_ready(api, machines):
+            for process in (*processes, *machines.agents.values()):
+                process.check()
+            await asyncio.sleep(0.2)
 
         plane.write_kubeconfig(folder / "kubeconfig", plane.token)
         stack.callback((folder / "kubeconfig").unlink, missing_ok=True)
         on_ready()
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(PodStatuses(api).run())
+            tasks.create_task(machines.pods.run())
+            tasks.create_task(machines.take_orders())
             while True:
-                # An agent may be stopped on purpose, to see what that looks like.
-                for process in processes[: len(processes) - len(nodes)]:
+                # Agents are not checked, since one may be stopped on purpose.
+                for process in processes:
                     process.check()
                 await asyncio.sleep(1)
 
@@ -124,10 +124,9 @@ async def install_crds(cluster: Cluster, definitions: Sequence[Schema]) -> None:
             await asyncio.sleep(0.05)
 
 
-async def _is_ready(cluster: Cluster, nodes: dict[str, str]) -> bool:
+async def _is_ready(cluster: Cluster, machines: LabNodes) -> bool:
     async for node in list_nodes(cluster):
-        last = HEALTH if description(nodes[node.name]).gpus else f"{FEATURE}kernel-version.full"
-        if last not in node.labels:
+        if not machines.is_labelled(node):
             return False
     # Pods are refused until the controllers have made the namespace's service account.
     needed = (
@@ -142,19 +141,19 @@ async def _is_ready(cluster: Cluster, nodes: dict[str, str]) -> bool:
 @contextmanager
 def _claimed(folder: Path) -> Iterator[None]:
     """A lab starts afresh, so it must be sure that what it clears away is an earlier lab's."""
-    made = ("control-plane", "logs", "nodes", "bin")
+    made = ("control-plane", "logs", "nodes", "bin", ORDERS)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         taken = [
             name
-            for name in (*made, "kubeconfig", "master-address")
+            for name in (*made, "kubeconfig", "master-address", "metrics-address")
             if os.path.lexists(folder / name)
         ]
-        if taken and not (folder / _MARK).exists():
+        if taken and not (folder / MARK).exists():
             raise BadInput(
                 f"{folder} holds {taken[0]} and is not a lab's folder; give --dir a new one"
             )
-        mark = (folder / _MARK).open("w")
+        mark = (folder / MARK).open("w")
     except OSError as error:
         raise BadInput(
             f"cannot use {folder}: {error.strerror}; give --dir another folder"

@@ -4,9 +4,20 @@ from collections.abc import Collection
 from dataclasses import replace
 from weakref import WeakValueDictionary
 
+from nodefacts_core.base.cache import Cache
 from nodefacts_core.base.errors import BadInput, quoted
 from nodefacts_core.facts.catalog import SPECS
-from nodefacts_core.facts.model import ABSENT, NOT_SENT, Facts, Section, SectionState, unknown
+from nodefacts_core.facts.jobs import SECTION as JOBS
+from nodefacts_core.facts.jobs import Jobs, read_jobs
+from nodefacts_core.facts.model import (
+    ABSENT,
+    NOT_SENT,
+    Facts,
+    Feature,
+    Section,
+    SectionState,
+    unknown,
+)
 from nodefacts_core.facts.report import Content, Report
 from nodefacts_core.planning.doubts import excess
 from nodefacts_core.reconcile.state import UNHEARD, NodeState
@@ -69,6 +80,7 @@ class FactStore:
     def __init__(self, states: dict[str, NodeState]) -> None:
         self._states = states
         self._contents: WeakValueDictionary[bytes, Content] = WeakValueDictionary()
+        self._jobs: Cache[Jobs] = Cache(20_000)
 
     @property
     def section_count(self) -> int:
@@ -81,10 +93,14 @@ class FactStore:
         state = self._states.get(name, UNHEARD)
         # A section that the agent does not send is unknown, so a rolling upgrade loses no label.
         before, facts = state.report, Facts(dict.fromkeys(SPECS, NOT_SENT))
-        contents = []
+        contents, jobs = [], None
         for message in upload.message.sections:
             key = convert.shared(message.name)
             content = upload.have.get(message.digest)
+            if key == JOBS:
+                jobs = self._jobs_in(message.digest, content) if content else None
+                contents += [content] if content else []
+                continue
             section = convert.decode_section(message, content.section if content else None)
             if section.feature and (too_large := excess(key, section.feature)):
                 section, content = unknown(too_large), None
@@ -98,8 +114,15 @@ class FactStore:
             if content:
                 contents.append(content)
         _check_totals(contents)
-        report = Report(facts, contents, now, now, convert.shared(agent_version[:64]))
+        report = Report(facts, contents, now, now, convert.shared(agent_version[:64]), jobs)
         self._states[name] = state.reported(report)
+
+    def _jobs_in(self, digest: bytes, content: Content) -> Jobs:
+        """The result is remembered, since most nodes send the same."""
+        if (jobs := self._jobs.get(digest)) is None:
+            jobs = read_jobs(content.section.feature or Feature())
+            self._jobs.put(digest, jobs, 1 + content.elements)
+        return jobs
 
     def heard(self, name: str, now: float) -> None:
         if name in self._states:

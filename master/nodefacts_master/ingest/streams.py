@@ -124,6 +124,10 @@ class Streams:
         if stream := self._streams.get(name):
             stream.send(pb.MasterMessage(refresh=pb.Refresh()))
 
+    def ask_for_pods(self, name: str, is_for_a_fault: bool = True) -> None:
+        if stream := self._streams.get(name):
+            stream.send(pb.MasterMessage(list_pods=pb.ListPods(is_for_a_fault=is_for_a_fault)))
+
     async def serve(self, _: object, context: Context) -> None:
         name = ""
         try:

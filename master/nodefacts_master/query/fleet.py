@@ -61,12 +61,12 @@ async def _members(master: Master, selector_text: str) -> AsyncIterator[list[Mem
 
 async def health(master: Master, request: pb.NodeRequest) -> HealthView:
     if request.node:
-        return {"nodes": [_line(master, known_node(master, request.node))]}
+        return {"nodes": [health_line(master, known_node(master, request.node))]}
     nodes = sorted(master.fleet.nodes_in_scope().items())
-    return {"nodes": [_line(master, node) for _, node in nodes]}
+    return {"nodes": [health_line(master, node) for _, node in nodes]}
 
 
-def _line(master: Master, node: LabelledNode) -> NodeHealth:
+def health_line(master: Master, node: LabelledNode) -> NodeHealth:
     notes = []
     if (report := master.fleet.state(node.name).report) is None:
         cause = "its agent has not reported to this master"

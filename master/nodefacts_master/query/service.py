@@ -41,6 +41,7 @@ class QueryService(QueryServicer):
         add_QueryServicer_to_server(self, server)
 
     Status = _method("status:status")
+    Page = _method("page:node_page")
     Facts = _method("node:held_facts")
     Explain = _method("node:explanation")
     Labels = _method("node:node_labels")

@@ -2,22 +2,30 @@
 
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from nodefacts_core.base.errors import Problem
-from nodefacts_core.base.text import integer
+from nodefacts_core.base.text import integer, timestamp
 from nodefacts_core.facts.accelerators import gpus_of
 from nodefacts_core.facts.catalog import NVML_FEATURES
 from nodefacts_core.facts.model import Facts, SectionState
 from nodefacts_core.gate.review import Pending
+from nodefacts_core.health.record import read_record
 from nodefacts_core.kube.resources import GPU
 from nodefacts_core.kube.syntax import clean_device_name
 from nodefacts_core.labelers.accelerators import PREFIX as ACCELERATOR
+from nodefacts_core.labelers.health import HEALTH
+from nodefacts_core.ledger.cards import failures_by_card, moved_cards
+from nodefacts_core.ledger.entries import Scene, episodes_of
+from nodefacts_core.ledger.episode import Episode
+from nodefacts_core.ledger.incidents import Incident, incidents_among
 from nodefacts_core.maintenance.takeover import LEAVE_NFD, still_nfds
 from nodefacts_core.node.model import LabelledNode
-from nodefacts_core.node.ownership import awaiting_approval
+from nodefacts_core.node.ownership import HEALTH_RECORD, awaiting_approval
+from nodefacts_core.node.quarantine import TAINT, read_quarantine
 from nodefacts_core.planning.health import health_problems
 from nodefacts_core.reports.check import driver_of
+from nodefacts_core.reports.faults import incident_line
 from nodefacts_core.reports.status import (
     GpuSummary,
     NodeLine,
@@ -31,7 +39,8 @@ from nodefacts_master.master import Master
 
 async def status(master: Master, _: object) -> StatusView:
     known = master.fleet.nodes_in_scope() if master.leading else {}
-    nodes = [_line(master, node) for _, node in sorted(known.items())]
+    failures = failures_by_card(master.ledger.mirror.items.values())
+    nodes = [node_line(master, node, failures) for _, node in sorted(known.items())]
     summary: StatusSummary = {
         "nodes": len(nodes),
         "outOfScope": len(master.fleet.nodes) - len(known) if master.leading else 0,
@@ -55,13 +64,36 @@ async def status(master: Master, _: object) -> StatusView:
             "configErrors": master.policy_store.errors,
             "brokenRules": master.broken_rules.messages,
             "agentsWithoutNode": sorted(master.fleet.reports().keys() - master.fleet.nodes.keys()),
+            "missing": missing(master),
         },
         "summary": summary,
         "nodes": nodes,
+        "incidents": list(map(incident_line, open_incidents(master, known.values()))),
     }
 
 
-def _line(master: Master, node: LabelledNode) -> NodeLine:
+def missing(master: Master) -> list[str]:
+    problem = master.ledger.problem
+    of_the_ledger = [f"Faults are not recorded in the ledger, since {problem}"] if problem else []
+    return [*of_the_ledger, *master.teller.refusals.values()]
+
+
+def open_incidents(master: Master, nodes: Iterable[LabelledNode]) -> list[Incident]:
+    """They come from the Nodes. The ledger adds a source that has been mended meanwhile."""
+    episodes, policy = dict(master.ledger.mirror.items), master.policy_store.policy
+    for node in nodes:
+        if master.fleet.health(node).faults:
+            report = master.fleet.state(node.name).report
+            for one in episodes_of(Scene(node, report.facts if report else Facts(), policy)):
+                episodes.setdefault(one.name, one)
+    incidents = incidents_among(episodes.values())
+    return [one for one in incidents if any(episode.is_open for episode in one.episodes)]
+
+
+def node_line(
+    master: Master, node: LabelledNode, failures: Mapping[str, Sequence[Episode]]
+) -> NodeLine:
+    """`failures` are the ledger's, by the card's UUID."""
     name, state = node.name, master.fleet.state(node.name)
     report = state.report
     facts = report.facts if report else Facts()
@@ -74,6 +106,9 @@ def _line(master: Master, node: LabelledNode) -> NodeLine:
     # Beside a dry run NFD is meant to own its keys.
     if not master.dry_run and (theirs := still_nfds(node.annotations)):
         problems.append(Problem("NFD", f"{theirs}. {LEAVE_NFD}"))
+    if failures:
+        moved = moved_cards(name, read_record(node.annotations.get(HEALTH_RECORD)), failures)
+        problems += (Problem("card", str(card)) for card in moved)
     # The NVML sections fail together, so one of them speaks for all.
     unknown = {
         feature: section.reason
@@ -82,12 +117,15 @@ def _line(master: Master, node: LabelledNode) -> NodeLine:
         and master.policy_store.policy.discovers(feature)
         and (feature == "gpu.device" or feature not in NVML_FEATURES)
     }
-    return {
+    gpus = _gpus(facts) if report else _gpus_by_labels(node.labels)
+    line: NodeLine = {
         "name": name,
         "connected": name in master.streams,
         "secondsSinceHeard": round(time.monotonic() - report.heard) if report else None,
         "agentVersion": report.agent_version if report else "",
-        **(_gpus(facts) if report else _gpus_by_labels(node.labels)),
+        "gpus": gpus["gpus"],
+        "model": gpus["model"],
+        "driver": gpus["driver"],
         "unknown": unknown,
         "problems": problems,
         "waiting": [_waiting(pending) for pending in state.gate.waiting],
@@ -95,6 +133,16 @@ def _line(master: Master, node: LabelledNode) -> NodeLine:
         "contested": list(state.contested),
         "unwritten": state.unwritten,
     }
+    if quarantine := read_quarantine(node.annotations):
+        line["quarantine"] = {
+            "reason": quarantine.reason,
+            "by": quarantine.by,
+            "since": timestamp(quarantine.since) if quarantine.since else "",
+            "isTainted": node.value(TAINT) is not None,
+        }
+    if HEALTH in node.labels and (why := master.teller.why_unknown(name)):
+        line["podsUnknown"] = why
+    return line
 
 
 def _waiting(pending: Pending) -> WaitingLoss:

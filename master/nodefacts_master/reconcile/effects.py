@@ -12,6 +12,7 @@ from nodefacts_core.reconcile.effects import (
     Counted,
     Effect,
     EventReason,
+    ForJobs,
     Holds,
     LogLevel,
     LogLine,
@@ -37,6 +38,8 @@ class Effects:
     metrics: Metrics
     warn: Warn
     ask_agent: Callable[[str], None]
+    ask_for_pods: Callable[[str], None]
+    follow_up: Callable[[str], None]
     _counts: Cache[int] = field(default_factory=lambda: Cache(2000))
 
     def carry_out(self, node: LabelledNode, effects: Iterable[Effect]) -> None:
@@ -48,6 +51,10 @@ class Effects:
                     self.fleet.brake.record(effect.key, node.name, time.monotonic())
                 case Awaited():
                     self._request(node.name, effect)
+                case ForJobs.ASK_THE_KUBELET:
+                    self.ask_for_pods(node.name)
+                case ForJobs.TELL:
+                    self.follow_up(node.name)
                 case NodeEvent():
                     self._send(node, effect)
                 case LogLine(level=LogLevel.PROBLEM):

@@ -20,16 +20,18 @@ class AgentMessage(_message.Message):
     def __init__(self, hello: _Optional[_Union[Hello, _Mapping]] = ..., report: _Optional[_Union[Report, _Mapping]] = ..., contents: _Optional[_Union[Contents, _Mapping]] = ..., heartbeat: _Optional[_Union[Heartbeat, _Mapping]] = ...) -> None: ...
 
 class MasterMessage(_message.Message):
-    __slots__ = ("settings", "need", "accepted", "refresh")
+    __slots__ = ("settings", "need", "accepted", "refresh", "list_pods")
     SETTINGS_FIELD_NUMBER: _ClassVar[int]
     NEED_FIELD_NUMBER: _ClassVar[int]
     ACCEPTED_FIELD_NUMBER: _ClassVar[int]
     REFRESH_FIELD_NUMBER: _ClassVar[int]
+    LIST_PODS_FIELD_NUMBER: _ClassVar[int]
     settings: Settings
     need: Need
     accepted: Accepted
     refresh: Refresh
-    def __init__(self, settings: _Optional[_Union[Settings, _Mapping]] = ..., need: _Optional[_Union[Need, _Mapping]] = ..., accepted: _Optional[_Union[Accepted, _Mapping]] = ..., refresh: _Optional[_Union[Refresh, _Mapping]] = ...) -> None: ...
+    list_pods: ListPods
+    def __init__(self, settings: _Optional[_Union[Settings, _Mapping]] = ..., need: _Optional[_Union[Need, _Mapping]] = ..., accepted: _Optional[_Union[Accepted, _Mapping]] = ..., refresh: _Optional[_Union[Refresh, _Mapping]] = ..., list_pods: _Optional[_Union[ListPods, _Mapping]] = ...) -> None: ...
 
 class Hello(_message.Message):
     __slots__ = ("node_name", "agent_version", "instance")
@@ -148,3 +150,9 @@ class Accepted(_message.Message):
 class Refresh(_message.Message):
     __slots__ = ()
     def __init__(self) -> None: ...
+
+class ListPods(_message.Message):
+    __slots__ = ("is_for_a_fault",)
+    IS_FOR_A_FAULT_FIELD_NUMBER: _ClassVar[int]
+    is_for_a_fault: bool
+    def __init__(self, is_for_a_fault: _Optional[bool] = ...) -> None: ...

@@ -41,6 +41,11 @@ class QueryStub:
                 request_serializer=nodefacts__proto_dot_v1_dot_query__pb2.StatusRequest.SerializeToString,
                 response_deserializer=nodefacts__proto_dot_v1_dot_query__pb2.Answer.FromString,
                 _registered_method=True)
+        self.Page = channel.unary_unary(
+                '/nodefacts.v1.Query/Page',
+                request_serializer=nodefacts__proto_dot_v1_dot_query__pb2.NodeRequest.SerializeToString,
+                response_deserializer=nodefacts__proto_dot_v1_dot_query__pb2.Answer.FromString,
+                _registered_method=True)
         self.Facts = channel.unary_unary(
                 '/nodefacts.v1.Query/Facts',
                 request_serializer=nodefacts__proto_dot_v1_dot_query__pb2.NodeRequest.SerializeToString,
@@ -90,6 +95,13 @@ class QueryServicer:
 
     def Status(self, request, context):
         """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Page(self, request, context):
+        """It is `status NODE`.
+        """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
@@ -150,6 +162,11 @@ def add_QueryServicer_to_server(servicer, server):
             'Status': grpc.unary_unary_rpc_method_handler(
                     servicer.Status,
                     request_deserializer=nodefacts__proto_dot_v1_dot_query__pb2.StatusRequest.FromString,
+                    response_serializer=nodefacts__proto_dot_v1_dot_query__pb2.Answer.SerializeToString,
+            ),
+            'Page': grpc.unary_unary_rpc_method_handler(
+                    servicer.Page,
+                    request_deserializer=nodefacts__proto_dot_v1_dot_query__pb2.NodeRequest.FromString,
                     response_serializer=nodefacts__proto_dot_v1_dot_query__pb2.Answer.SerializeToString,
             ),
             'Facts': grpc.unary_unary_rpc_method_handler(
@@ -221,6 +238,33 @@ class Query:
             target,
             '/nodefacts.v1.Query/Status',
             nodefacts__proto_dot_v1_dot_query__pb2.StatusRequest.SerializeToString,
+            nodefacts__proto_dot_v1_dot_query__pb2.Answer.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Page(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/nodefacts.v1.Query/Page',
+            nodefacts__proto_dot_v1_dot_query__pb2.NodeRequest.SerializeToString,
             nodefacts__proto_dot_v1_dot_query__pb2.Answer.FromString,
             options,
             channel_credentials,

@@ -19,6 +19,8 @@ class QueryStub:
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     Status: _aio.UnaryUnaryMultiCallable[_query_pb2.StatusRequest, _query_pb2.Answer]
+    Page: _aio.UnaryUnaryMultiCallable[_query_pb2.NodeRequest, _query_pb2.Answer]
+    """It is `status NODE`."""
     Facts: _aio.UnaryUnaryMultiCallable[_query_pb2.NodeRequest, _query_pb2.Answer]
     Explain: _aio.UnaryUnaryMultiCallable[_query_pb2.NodeRequest, _query_pb2.Answer]
     Diff: _aio.UnaryUnaryMultiCallable[_query_pb2.DiffRequest, _query_pb2.Answer]
@@ -41,6 +43,14 @@ class QueryServicer(metaclass=_abc_1.ABCMeta):
         request: _query_pb2.StatusRequest,
         context: _aio.ServicerContext[_query_pb2.StatusRequest, _abc.Awaitable[_query_pb2.Answer]],
     ) -> _abc.Awaitable[_query_pb2.Answer]: ...
+
+    @_abc_1.abstractmethod
+    def Page(
+        self,
+        request: _query_pb2.NodeRequest,
+        context: _aio.ServicerContext[_query_pb2.NodeRequest, _abc.Awaitable[_query_pb2.Answer]],
+    ) -> _abc.Awaitable[_query_pb2.Answer]:
+        """It is `status NODE`."""
 
     @_abc_1.abstractmethod
     def Facts(

@@ -39,7 +39,8 @@ class Access:
     """A Cluster that remembers which of its requests and watches are failing."""
 
     def __init__(self, cluster: Cluster) -> None:
-        self._cluster = cluster
+        # Work that says by itself what it lacks, and that no label needs, takes this way.
+        self.unjudged = self._cluster = cluster
         self.clock = cluster.clock
         self._requests: dict[tuple[str, str], _Failure] = {}
         self._watches: dict[str, _Failure] = {}

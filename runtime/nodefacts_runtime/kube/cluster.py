@@ -71,6 +71,8 @@ class WatchSpec:
     optional: bool = False
     # Told of each failure, and with None whenever the sink is current again.
     on_state: Callable[[ApiError | None], None] = lambda _: None
+    # This follows such a None for as long as an optional kind is not installed.
+    on_missing: Callable[[], None] = lambda: None
 
 
 class Cluster(Protocol):

@@ -29,9 +29,13 @@ def definition(
     spec: Schema,
     status: Schema | None = None,
     short: str = "",
+    version: Schema | None = None,
 ) -> Schema:
+    """`version` has more fields for its one version, in place of a subresource for the status."""
+    if version is None:
+        version = {"subresources": {"status": {}}} if status else {}
     schema = record({"spec": spec} | ({"status": status} if status else {}), "spec")
-    version = {
+    served = {
         "name": "v1alpha1",
         "served": True,
         "storage": True,
@@ -46,6 +50,6 @@ def definition(
             "group": group,
             "scope": scope,
             "names": names | ({"shortNames": [short]} if short else {}),
-            "versions": [version | ({"subresources": {"status": {}}} if status else {})],
+            "versions": [served | version],
         },
     }

@@ -4,7 +4,8 @@ import asyncio
 import hashlib
 import logging
 import time
-from collections.abc import Mapping
+from collections import deque
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from nodefacts_core.base.once import Once
@@ -16,7 +17,9 @@ log = logging.getLogger(__name__)
 
 _ATTEMPTS = 4
 # A change across the cluster must not become thousands of requests at once.
-_PAUSE = 0.05
+_PAUSE, _PAUSE_FOR_PODS = 0.05, 0.01
+# So many may wait. A pod's Event is the only word that its owner gets, so those have more room.
+_ROOM, _ROOM_FOR_PODS = 500, 10_000
 
 
 def reference_to(api_version: str, kind: str, meta: Meta) -> dict[str, str]:
@@ -25,9 +28,11 @@ def reference_to(api_version: str, kind: str, meta: Meta) -> dict[str, str]:
 
 
 class Events:
-    def __init__(self, cluster: Cluster) -> None:
-        self._cluster = cluster
-        self._waiting: asyncio.Queue[dict[str, Any]] = asyncio.Queue(500)
+    def __init__(self, cluster: Cluster, on_drop: Callable[[], None] = lambda: None) -> None:
+        self._cluster, self._on_drop = cluster, on_drop
+        self._for_pods: deque[dict[str, Any]] = deque()
+        self._for_others: deque[dict[str, Any]] = deque()
+        self._due = asyncio.Event()
         self._sent = Once(10_000)
         self._said = Once(1)
 
@@ -35,7 +40,12 @@ class Events:
         """The Event is named after its occasion, so that not even a restart repeats it."""
         suffix = hashlib.sha256(f"{about['uid']} {reason} {occasion}".encode()).hexdigest()[:16]
         name = f"{about['name'][:200].rstrip('.-')}.{suffix}"
-        if self._waiting.full() or not self._sent.is_new(name):
+        is_for_a_pod = about["kind"] == "Pod"
+        waiting = self._for_pods if is_for_a_pod else self._for_others
+        if len(waiting) >= (_ROOM_FOR_PODS if is_for_a_pod else _ROOM):
+            self._on_drop()
+            return
+        if not self._sent.is_new(name):
             return
         now = timestamp(time.time())
         event = {
@@ -49,24 +59,31 @@ class Events:
             "lastTimestamp": now,
             "count": 1,
         }
-        self._waiting.put_nowait(event)
+        waiting.append(event)
+        self._due.set()
 
     async def run(self) -> None:
         while True:
-            await self._send(await self._waiting.get())
-            await asyncio.sleep(_PAUSE)
+            await self._due.wait()
+            self._due.clear()
+            while waiting := self._for_pods or self._for_others:
+                if not await self._send(waiting.popleft()):
+                    self._on_drop()
+                await asyncio.sleep(_PAUSE_FOR_PODS if self._for_pods else _PAUSE)
 
-    async def _send(self, event: dict[str, Any]) -> None:
+    async def _send(self, event: dict[str, Any]) -> bool:
+        """Returns whether the API server has the Event now."""
         path = f"/api/v1/namespaces/{event['metadata']['namespace']}/events"
         for attempt in range(_ATTEMPTS):
             try:
                 await self._cluster.call("POST", path, event)
-                return
+                return True
             except ApiError as error:
                 if error.status == 409:
-                    return
+                    return True
                 if self._said.is_new(str(error)):
                     log.warning("cannot record an Event: %s", error)
                 if 400 <= error.status < 429:
-                    return
+                    break
                 await asyncio.sleep(max(2**attempt / 2, error.retry_after))
+        return False

@@ -257,6 +257,7 @@ class Watcher:
             log.info("the CRD for %s is not installed; it will be used once it is", self._kind)
             self._spec.sink.replace([])
         self._spec.on_state(None)
+        self._spec.on_missing()
         self._is_missing, self._version, self._empty_list = True, "", ""
         await asyncio.sleep(MISSING_KIND_POLL)
 

@@ -1,4 +1,4 @@
-"""Prometheus metrics. None has a series for each node: `nodefacts status` is for that."""
+"""Prometheus metrics. None has a series for a node that is well: `nodefacts status` lists all."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 

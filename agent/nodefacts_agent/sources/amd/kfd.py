@@ -16,11 +16,8 @@ def read_partitions(host: Host) -> list[dict[str, str]]:
         node = _properties(host, f"{NODES}/{name}")
         if not node.get("simd_count"):
             continue  # A processor.
-        # The low three bits are the PCI function, or the partition's number.
-        location = node.get("location_id", 0)
-        domain, bus, slot = node.get("domain", 0), location >> 8, (location >> 3) & 31
         partition = {
-            "address": f"{domain:04x}:{bus:02x}:{slot:02x}.0",
+            "address": _card_of(node),
             "device_id": f"{node.get('device_id', 0):04x}",
             "simd_count": str(node["simd_count"]),
         }
@@ -34,6 +31,19 @@ def read_partitions(host: Host) -> list[dict[str, str]]:
             partition["hive"] = str(hives.setdefault(hive, len(hives)))
         partitions.append(partition)
     return partitions
+
+
+def cards_by_render_node(host: Host) -> dict[str, str]:
+    nodes = (_properties(host, f"{NODES}/{name}") for name in host.names_if_any(NODES))
+    gpus = (node for node in nodes if node.get("drm_render_minor"))
+    return {f"renderD{node['drm_render_minor']}": _card_of(node) for node in gpus}
+
+
+def _card_of(node: dict[str, int]) -> str:
+    # The low three bits are the PCI function, or the partition's number.
+    location = node.get("location_id", 0)
+    domain, bus, slot = node.get("domain", 0), location >> 8, (location >> 3) & 31
+    return f"{domain:04x}:{bus:02x}:{slot:02x}.0"
 
 
 def gfx_target(version: int) -> str:

@@ -69,14 +69,26 @@ groups:
         annotations:
           summary: "The serving certificate ends within a week."
       - alert: NodefactsHardwareFailing
-        expr: max by (check) (nodefacts_nodes_with_fault{level="fail"}) > 0
+        expr: max by (node, device, check, remedy) (nodefacts_fault{level="fail"}) > 0
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: "The check {{ $labels.check }} fails on {{ $value }} node(s). See `nodefacts health`."
+          summary: "The check {{ $labels.check }} fails on {{ $labels.device }} of node {{ $labels.node }}; remedy: {{ $labels.remedy }}. See `nodefacts status {{ $labels.node }}`."
       - alert: NodefactsHardwareWarning
-        expr: max by (check) (nodefacts_nodes_with_fault{level="warn"}) > 0
+        expr: max by (node, device, check, remedy) (nodefacts_fault{level="warn"}) > 0
         for: 30m
         labels: {severity: warning}
         annotations:
-          summary: "The check {{ $labels.check }} warns on {{ $value }} node(s). See `nodefacts health`."
+          summary: "The check {{ $labels.check }} warns on {{ $labels.device }} of node {{ $labels.node }}. See `nodefacts status {{ $labels.node }}`."
+      - alert: NodefactsFaultsLeftOut
+        expr: max(nodefacts_series_left_out{metric="fault"}) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} more hardware faults have no alert of their own. See `nodefacts status --problems`."
+      - alert: NodefactsLedgerUnwritten
+        expr: max(nodefacts_ledger_error) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Faults are not recorded in the ledger. `nodefacts status` says why."

@@ -96,6 +96,9 @@ spec:
             {{- range $.Values.agent.driverRoots }}
             - --driver-root={{ . }}
             {{- end }}
+            {{- with $.Values.agent.kubeletRoot }}
+            - {{ print "--kubelet-root=" . | quote }}
+            {{- end }}
             {{- include "nodefacts.logFlags" $ | nindent 12 }}
           env:
             - name: NODEFACTS_NODE_NAME

@@ -13,7 +13,12 @@ rules:
     resources: [nodefeaturerules, nodefeatures, nodefeaturegroups]
     verbs: [list, watch]
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
+  - {apiGroups: [nodefacts.io], resources: [hardwarefaults], verbs: [list, watch]}
+  # These two are read only at a fault and for `status NODE`, to find the pods on a device.
+  - {apiGroups: [""], resources: [pods], verbs: [get]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceslices], verbs: [list]}
   {{- if not .Values.master.dryRun }}
+  - {apiGroups: [nodefacts.io], resources: [hardwarefaults], verbs: [create, patch, delete]}
   - {apiGroups: [""], resources: [nodes, nodes/status], verbs: [patch]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
   - {apiGroups: [nfd.k8s-sigs.io], resources: [nodefeaturegroups/status], verbs: [patch]}

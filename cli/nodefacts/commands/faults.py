@@ -1,0 +1,95 @@
+import re
+from datetime import UTC, datetime
+
+import click
+
+from nodefacts import options
+from nodefacts.cluster import on_cluster
+from nodefacts.inputs.ledger import Ledger, read_ledger
+from nodefacts.options import option
+from nodefacts.render.evidence import print_evidence
+from nodefacts.render.faults import print_as_csv, print_ledger
+from nodefacts.render.terminal import show
+from nodefacts_core.base.errors import BadInput, Failure, did_you_mean, quoted
+from nodefacts_core.base.text import parse_duration
+from nodefacts_core.kube.selectors import parse_selector_text
+from nodefacts_core.reports.faults import Question, faults_view
+from nodefacts_runtime.kube.target import Kubeconfig
+
+
+@click.command()
+@click.argument("node", default="")
+@option(
+    "--since",
+    default="",
+    metavar="WHEN",
+    help="Only what has been open since: 12h, 7d or 2027-01-31, in UTC.",
+)
+@option(
+    "--serial", default="", metavar="CARD", help="Only this card's, by its serial number or UUID."
+)
+@option("--pod", default="", metavar="NAMESPACE/NAME", help="Only those on this pod's devices.")
+@options.selector
+@options.kubeconfig
+@options.output_with("csv", "markdown", help="How to print. Markdown is the evidence for a vendor.")
+def faults(
+    node: str, since: str, serial: str, pod: str, selector: str, kubeconfig: Kubeconfig, output: str
+) -> None:
+    """List past and open faults, with their cards and their pods. Needs no master.
+
+    It reads the HardwareFault objects, which outlive their Nodes. Faults that began together in one
+    NVLink domain or under one switch are shown as one incident, with the likeliest source first.
+
+    \b
+    nodefacts faults gpu-07
+    nodefacts faults --pod training/llama-worker-3
+    nodefacts faults --serial 1654922006536 -o markdown
+    """
+    name = node and options.node_name(node.removeprefix("node/"))
+    if pod and not re.fullmatch(r"[^/\s]+/[^/\s]+", pod):
+        raise BadInput(
+            f"--pod is {quoted(pod)}; give it with its namespace, as in training/worker-3"
+        )
+    parse_selector_text(selector)
+    _moment(since, 0)
+    ledger = on_cluster(kubeconfig, lambda api: read_ledger(api, name, selector))
+    asked = Question(
+        _nodes(ledger, name, selector), _moment(since, ledger.now), serial.strip(), pod
+    )
+    view = faults_view(ledger.episodes, ledger.records or {}, asked)
+    if output == "csv":
+        print_as_csv(view)
+    elif output == "markdown":
+        print_evidence(view)
+    else:
+        show(output, view, lambda: print_ledger(view, is_whole=not (name or serial or pod)))
+
+
+def _nodes(ledger: Ledger, name: str, selector: str) -> set[str] | None:
+    if selector:
+        if not ledger.records:
+            raise Failure(
+                f"no node matches {quoted(selector)}; see `kubectl get nodes --show-labels`"
+            )
+        return set(ledger.records)
+    known = {one.spec.node for one in ledger.episodes}
+    if name and ledger.records == {} and name not in known:
+        hint = did_you_mean(name, known) or "; see `kubectl get nodes`"
+        raise BadInput(f"there is no node {quoted(name)}, now or in the ledger{hint}")
+    return {name} if name else None
+
+
+def _moment(text: str, now: float) -> datetime | None:
+    if not text:
+        return None
+    days = re.fullmatch(r"([0-9]{1,5})d", text)
+    if (seconds := parse_duration(f"{int(days[1]) * 24}h" if days else text)) and seconds > 0:
+        return datetime.fromtimestamp(max(now - seconds, 0), UTC)
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        raise BadInput(
+            f"--since is {quoted(text)}; give a duration such as 12h or 7d, "
+            "or a time such as 2027-01-31T08:00"
+        ) from None
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)

@@ -1,0 +1,116 @@
+"""The questions of `status`: its own, and those of `health`, `check` and `outliers`."""
+
+import asyncio
+import os
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import TypeVar
+
+import msgspec
+
+from nodefacts.cluster import on_cluster
+from nodefacts.event_loop import run
+from nodefacts.inputs.objects import CHECKED_KINDS, list_cluster
+from nodefacts.master_client.connection import Method, ask, at_leader
+from nodefacts.options import MasterFlags
+from nodefacts_core.base.errors import Failure
+from nodefacts_core.fleet.outliers import OutliersView
+from nodefacts_core.reports.check import CheckView, check, check_view, in_scope
+from nodefacts_core.reports.health import HealthView
+from nodefacts_core.reports.node_page import NodePage
+from nodefacts_core.reports.status import Asked, StatusView, add_overview
+from nodefacts_proto.v1 import query_pb2 as pb
+from nodefacts_runtime.addresses import dial_target
+from nodefacts_runtime.kube.client import Api, connect
+
+R = TypeVar("R")
+V = TypeVar("V")
+
+
+def fleet_status(master: MasterFlags) -> StatusView:
+    async def own(address: str) -> StatusView:
+        return await _view(address, lambda stub: stub.Status, pb.StatusRequest(), StatusView)
+
+    view, asked = _Survey(master, is_of_the_fleet=True).beside(own)
+    add_overview(view, asked)
+    return view
+
+
+def node_page(name: str, master: MasterFlags) -> NodePage:
+    async def own(address: str) -> NodePage:
+        return await _view(address, lambda stub: stub.Page, pb.NodeRequest(node=name), NodePage)
+
+    page, asked = _Survey(master, is_of_the_fleet=False).beside(own)
+    page["notRun"] = asked.not_run
+    if asked.check:
+        page["findings"] = [one for one in asked.check["findings"] if one.node == name]
+    if asked.outliers:
+        page["outliers"] = [one for one in asked.outliers["outliers"] if one["node"] == name]
+    return page
+
+
+async def _view(address: str, method: Method[R], request: R, view: type[V]) -> V:
+    (answer,) = await ask(address, method, request)
+    return msgspec.json.decode(answer, type=view)
+
+
+class _Survey:
+    """Whichever of the other commands fails is named, and the rest are shown all the same."""
+
+    def __init__(self, master: MasterFlags, is_of_the_fleet: bool) -> None:
+        self._master, self._is_of_the_fleet = master, is_of_the_fleet
+        self._asked = Asked(None, None, None, {})
+
+    def beside(self, own: Callable[[str], Awaitable[V]]) -> tuple[V, Asked]:
+        async def all_at_once(
+            of_master: Awaitable[V], checking: Callable[[], Awaitable[CheckView]]
+        ) -> V:
+            async with asyncio.TaskGroup() as tasks:
+                checked = tasks.create_task(self._tried("check", checking))
+                answer = await of_master
+            self._asked = self._asked._replace(check=checked.result())
+            return answer
+
+        async def asking(address: str) -> V:
+            answer = await own(address)
+            await self._ask_the_rest(address)
+            return answer
+
+        async def by_the_lease(api: Api) -> V:
+            return await all_at_once(at_leader(api, asking), lambda: _check(api))
+
+        if address := self._master.address:
+            answer = run(all_at_once(asking(dial_target(address)), self._check_by_itself))
+        else:
+            answer = on_cluster(self._master.kubeconfig, by_the_lease)
+        return answer, self._asked
+
+    async def _ask_the_rest(self, address: str) -> None:
+        if self._is_of_the_fleet:
+            health = partial(_view, address, lambda stub: stub.Health, pb.NodeRequest(), HealthView)
+            self._asked = self._asked._replace(health=await self._tried("health", health))
+        outliers = partial(
+            _view, address, lambda stub: stub.Outliers, pb.FleetRequest(), OutliersView
+        )
+        self._asked = self._asked._replace(outliers=await self._tried("outliers", outliers))
+
+    async def _check_by_itself(self) -> CheckView:
+        """With --master, the usual kubeconfig may well be another cluster's."""
+        kubeconfig = self._master.kubeconfig
+        if not (any(kubeconfig) or os.environ.get("KUBECONFIG")):
+            raise Failure("it reads the Nodes, so give --kubeconfig beside --master")
+        async with connect(kubeconfig) as api:
+            return await _check(api)
+
+    async def _tried(self, command: str, work: Callable[[], Awaitable[V]]) -> V | None:
+        try:
+            return await work()
+        except Failure as error:
+            self._asked.not_run[command] = str(error)
+            return None
+
+
+async def _check(api: Api) -> CheckView:
+    found = await list_cluster(api, CHECKED_KINDS)
+    nodes = in_scope(found.nodes, found.scope)
+    return check_view(nodes, check(nodes, found.dra))

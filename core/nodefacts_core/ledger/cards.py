@@ -1,0 +1,101 @@
+"""A card's past, on whichever nodes it has been. A card is known by its UUID."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from nodefacts_core.base.tallies import group_by
+from nodefacts_core.base.text import count, some
+from nodefacts_core.health.checks import Remedy
+from nodefacts_core.health.record import Record
+from nodefacts_core.health.repeats import CHECK as REPEATED
+from nodefacts_core.ledger.episode import Episode
+
+_MISSING = ("gpu-missing", "port-missing")
+
+
+def failure_numbers(episodes: Iterable[Episode]) -> dict[str, int]:
+    """Returns which failure of its card each episode is, from 1, by its name.
+
+    One failure shows in several checks. So episodes of one boot that overlap have one number.
+    """
+    numbers = {}
+    for of_card in failures_by_card(episodes).values():
+        number, going_on = 0, list[Episode]()
+        for episode in of_card:
+            going_on = [one for one in going_on if _overlaps(one, episode)]
+            if not going_on and (episode.spec.check != REPEATED or not number):
+                number += 1
+            if episode.spec.check != REPEATED:
+                going_on.append(episode)
+            numbers[episode.name] = number
+    return numbers
+
+
+def _order(episode: Episode) -> tuple[object, ...]:
+    """Of two that open within one second, the one that is over came first."""
+    ended = episode.status.closed_at or episode.spec.opened_at
+    return episode.spec.opened_at, episode.spec.check == REPEATED, episode.is_open, ended
+
+
+def _overlaps(earlier: Episode, later: Episode) -> bool:
+    if (earlier.spec.node, earlier.spec.boot) != (later.spec.node, later.spec.boot):
+        return False
+    ended = earlier.status.closed_at
+    is_other_check = (earlier.spec.check, earlier.spec.xid) != (later.spec.check, later.spec.xid)
+    return (
+        ended is None
+        or ended > later.spec.opened_at
+        or (ended == later.spec.opened_at and is_other_check)
+    )
+
+
+def cards_in(record: Record | None) -> dict[str, str]:
+    """Returns the address of each card that a node has now, by its UUID."""
+    if record is None:
+        return {}
+    gone = {fault.uuid for fault in record.faults if fault.check in _MISSING}
+    return {
+        device.uuid: place.partition("/")[0]
+        for part in record.devices.values()
+        for place, device in part.items()
+        if device.uuid and device.uuid not in gone
+    }
+
+
+class MovedCard(NamedTuple):
+    """A card that has failed on other nodes than the one that has it now."""
+
+    node: str
+    address: str
+    uuid: str
+    serial: str
+    # Its failures there, the oldest first.
+    episodes: Sequence[Episode]
+
+    def __str__(self) -> str:
+        failures = count(max(failure_numbers(self.episodes).values()), "failure")
+        nodes = some(list(dict.fromkeys(one.spec.node for one in self.episodes)))
+        marked = ", and was marked for replacement" if self.is_condemned else ""
+        last = self.episodes[-1].spec.opened_at
+        return (
+            f"the card at {self.address} ({self.serial or self.uuid}) has had {failures} on "
+            f"{nodes}{marked}. The last was on {last:%Y-%m-%d}; see `nodefacts faults --serial "
+            f"{self.uuid}`"
+        )
+
+    @property
+    def is_condemned(self) -> bool:
+        return any(one.spec.remedy == Remedy.REPLACE for one in self.episodes)
+
+
+def failures_by_card(episodes: Iterable[Episode]) -> dict[str, list[Episode]]:
+    failures = (one for one in episodes if one.is_failure and one.card.uuid)
+    return group_by(sorted(failures, key=_order), lambda one: one.card.uuid)
+
+
+def moved_cards(
+    node: str, record: Record | None, failures: Mapping[str, Sequence[Episode]]
+) -> Iterator[MovedCard]:
+    for uuid, address in cards_in(record).items():
+        if elsewhere := [one for one in failures.get(uuid, ()) if one.spec.node != node]:
+            yield MovedCard(node, address, uuid, elsewhere[-1].card.serial, elsewhere)

@@ -1,0 +1,1 @@
+"""What follows a fault once it is on its Node: its object in the ledger, and Events for pods."""

@@ -1,0 +1,174 @@
+"""Keeping the ledger in line with the Nodes' records. It only ever follows them."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Sized
+from typing import Any
+
+import msgspec
+
+from nodefacts_core.base.cache import Cache
+from nodefacts_core.base.once import Once
+from nodefacts_core.facts.model import Facts
+from nodefacts_core.ledger.entries import Scene, Write, episodes_of, writes_for
+from nodefacts_core.ledger.episode import API_VERSION, KIND, PATH, Episode, Status
+from nodefacts_core.ledger.retention import expired
+from nodefacts_core.node.model import LabelledNode
+from nodefacts_core.node.ownership import HEALTH_RECORD
+from nodefacts_master.ledger.mirror import EpisodeMirror
+from nodefacts_master.ledger.pods import PodTeller
+from nodefacts_master.reconcile.backlog import Backlog
+from nodefacts_master.reconcile.fleet import Fleet
+from nodefacts_runtime.kube.cluster import ApiError, Cluster, WatchSpec, tolerating
+
+log = logging.getLogger(__name__)
+
+_SWEEP_EVERY = 5.0
+_PAUSE_AFTER_FAILURE = 0.5
+_MOST_DEPARTED = 2000
+_NO_CRD = (
+    "the CRD hardwarefaults.nodefacts.io is not installed; upgrade the chart, or apply its "
+    "files/hardwarefaults.yaml"
+)
+# A merge patch drops a field only if it says null.
+_EMPTY_STATUS = dict.fromkeys(Status.__struct_encode_fields__)
+
+
+class Ledger:
+    def __init__(
+        self, cluster: Cluster, fleet: Fleet, labels_waiting: Sized, may_write: Callable[[], bool]
+    ) -> None:
+        self._cluster, self._fleet, self._may_write = cluster, fleet, may_write
+        self.backlog = Backlog(labels_waiting)
+        self.mirror = EpisodeMirror(self.backlog.add)
+        # The last state of Nodes that went before their faults were written.
+        self._departed: Cache[LabelledNode] = Cache(_MOST_DEPARTED)
+        self._is_current = False
+        self._cannot_read = self._cannot_write = ""
+        self._said = Once(1)
+
+    @property
+    def problem(self) -> str:
+        """Why faults are not being recorded, if they are not."""
+        return self._cannot_read or (self._cannot_write if len(self.backlog) else "")
+
+    def begin_term(self) -> None:
+        """The last leader may have written a Node and not the ledger."""
+        for name in (*self._fleet.nodes, *self.mirror.by_node):
+            self.backlog.add(name)
+
+    def node_changed(self, before: LabelledNode | None, after: LabelledNode | None) -> None:
+        is_gone = after is None or before is None or after.uid != before.uid
+        if before and is_gone and (record := _record_of(before)):
+            kept = LabelledNode(before.name, "", before.labels, {HEALTH_RECORD: record})
+            self._departed.put(before.name, kept, 1)
+        if (node := after or before) and _record_of(before) != _record_of(after):
+            self.backlog.add(node.name)
+
+    async def run(self, teller: PodTeller) -> None:
+        spec = WatchSpec(
+            PATH, self.mirror, self._fleet.policy_store.tuning, True, self._watched, self._missing
+        )
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._cluster.follow(spec))
+            tasks.create_task(self.backlog.run(lambda name: self._follow(name, teller)))
+            tasks.create_task(self._sweep())
+
+    def _watched(self, error: ApiError | None) -> None:
+        if error is None:
+            self._cannot_read, self._is_current = "", True
+        elif error.status == 403:
+            self._cannot_read, self._is_current = _advice(error), False
+
+    def _missing(self) -> None:
+        self._cannot_read, self._is_current = _NO_CRD, False
+
+    async def _follow(self, name: str, teller: PodTeller) -> None:
+        while not (self._is_current and self._may_write()):
+            await asyncio.sleep(_PAUSE_AFTER_FAILURE)
+        if not self._writes(name, teller):
+            self._departed.pop(name)
+            return
+        await self.backlog.give_way()
+        try:
+            for write in self._writes(name, teller):
+                await self._write(write)
+        except ApiError as error:
+            self._failed(error)
+            await asyncio.sleep(
+                max(error.retry_after, _PAUSE_AFTER_FAILURE if error.status != 409 else 0)
+            )
+            self.backlog.add_later(name)
+        else:
+            self._cannot_write = ""
+            self._departed.pop(name)
+
+    def _writes(self, name: str, teller: PodTeller) -> list[Write]:
+        policy, report = self._fleet.policy_store.policy, self._fleet.state(name).report
+        node, gone = self._fleet.nodes.get(name), self._departed.get(name)
+        facts = report.facts if report else Facts()
+        present = (
+            Scene(node, facts, policy, teller.pods_of(name), teller.why_unknown(name))
+            if node
+            else None
+        )
+        writes = writes_for(
+            episodes_of(present) if present else None,
+            episodes_of(Scene(gone, Facts(), policy)) if gone else (),
+            self.mirror.by_node.get(name, {}),
+            self._cluster.clock.now(),
+            policy.config.retention,
+        )
+        deleted = self.mirror.deleted
+        return [one for one in writes if one.wanted.is_open or not deleted.get(one.wanted.name)]
+
+    async def _write(self, write: Write) -> None:
+        body: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(write.wanted))
+        if not self._may_write():
+            raise ApiError(409, "this master's lease has run out")
+        if write.stored is None:
+            answer = await self._cluster.call(
+                "POST", PATH, {"apiVersion": API_VERSION, "kind": KIND, **body}
+            )
+        else:
+            body["status"] = _EMPTY_STATUS | body["status"]
+            # Nobody applies these objects, and the list of their managers would double their size.
+            body["metadata"]["managedFields"] = [{}]
+            answer = await self._cluster.call("PATCH", f"{PATH}/{write.wanted.name}", body)
+        self.mirror.observe(answer)
+
+    def _failed(self, error: ApiError) -> None:
+        # A conflict only means that the watch has yet to bring another's write.
+        if error.status != 409:
+            self._cannot_write = _advice(error)
+            if self._said.is_new(error.status):
+                log.warning("cannot write the ledger of faults: %s", self._cannot_write)
+
+    async def _sweep(self) -> None:
+        while True:
+            await asyncio.sleep(_SWEEP_EVERY)
+            retention = self._fleet.policy_store.config.retention
+            try:
+                for episode in expired(
+                    self.mirror.items.values(), self._cluster.clock.now(), retention
+                ):
+                    await self._delete(episode)
+            except ApiError as error:
+                self._failed(error)
+
+    async def _delete(self, episode: Episode) -> None:
+        await self.backlog.give_way()
+        if self._may_write():
+            unchanged = {"preconditions": {"resourceVersion": episode.metadata.resource_version}}
+            with tolerating(404, 409):
+                await self._cluster.call("DELETE", f"{PATH}/{episode.name}", unchanged)
+
+
+def _record_of(node: LabelledNode | None) -> str | None:
+    return node.annotations.get(HEALTH_RECORD) if node else None
+
+
+def _advice(error: ApiError) -> str:
+    if error.status == 403:
+        return f"{error}; give the master's role the rights to hardwarefaults that the chart has"
+    return str(error)
