@@ -9,14 +9,14 @@ from typing import Any
 
 import click
 
-from bench import agents, commands, fleet, health, nfd, ours, placement
+from bench import agents, commands, fleet, health, nfd, on_call, ours, placement
 from bench.report import print_results
 from nodefacts import logs
 from nodefacts.event_loop import run
 from nodefacts_core.base.errors import Failure
 from nodefacts_fakes.cluster.binaries import binary
 
-_PARTS = ("ours", "nfd", "scale", "agents", "health", "fleet", "placement", "commands")
+_PARTS = ("ours", "nfd", "scale", "agents", "health", "on-call", "fleet", "placement", "commands")
 # The files that each part needs.
 _PEERS = {
     "nfd": ("nfd-master",),
@@ -70,6 +70,8 @@ def main(parts: tuple[str, ...], nodes: int, minutes: int, peers: Path | None) -
         part("agents", agents.measure(peers, minutes))
     if "health" in parts:
         part("health", health.measure())
+    if "on-call" in parts:
+        part("on call", on_call.measure(nodes))
     if "fleet" in parts:
         part("fleet", fleet.measure())
     offline = {"placement": placement.measure, "commands": commands.measure}

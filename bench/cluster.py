@@ -6,6 +6,7 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
+from subprocess import DEVNULL, PIPE
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -21,6 +22,7 @@ from nodefacts_fakes.cluster.processes import Process, nodefacts, with_file_limi
 from nodefacts_fakes.cluster.tokens import agent_token
 from nodefacts_fakes.scenarios.fleet import SimulatedAgent, SimulatedFleet
 from nodefacts_fakes.scenarios.lab import NAMESPACE, install_crds
+from nodefacts_master.ledger.crd import LEDGER_CRD
 from nodefacts_master.policy.crds import NFD_CRDS
 from nodefacts_master.reconcile.node_cache import NodeCache
 from nodefacts_runtime.kube.client import Api, connect
@@ -127,7 +129,7 @@ async def bench_cluster(
         plane = stack.enter_context(ControlPlane(folder))
         api = await stack.enter_async_context(connect(Kubeconfig(plane.kubeconfig)))
         await api.call("POST", "/api/v1/namespaces", {"metadata": {"name": NAMESPACE}})
-        await install_crds(api, NFD_CRDS)
+        await install_crds(api, (*NFD_CRDS, LEDGER_CRD))
         await api.call("POST", RULES, rule_object(0), timeout=60)
         fleet = await SimulatedFleet.build(api, nodes)
         await in_parallel(fleet.agents, lambda agent: register(api, manifest(agent)))
@@ -168,3 +170,14 @@ def megabytes(process: Process) -> float:
     """Resident, with its children."""
     parent = psutil.Process(process.popen.pid)
     return sum(one.memory_info().rss for one in (parent, *parent.children(recursive=True))) / 1e6
+
+
+async def whole_command(*words: str) -> float:
+    """Seconds for the whole command, from the start of its process to its last line."""
+    started = time.monotonic()
+    command = await asyncio.create_subprocess_exec(
+        *map(str, nodefacts(*words)), stdout=DEVNULL, stderr=PIPE
+    )
+    if errors := (await command.communicate())[1]:
+        raise Failure(f"{' '.join(words)}: {errors.decode()}")
+    return time.monotonic() - started

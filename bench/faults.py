@@ -15,7 +15,7 @@ import yaml
 
 from bench.cluster import RULES, BenchCluster, until
 from bench.hardware import Hardware
-from bench.ledger import FOREIGN, SERIAL, Ledger
+from bench.referee import FOREIGN, SERIAL, Referee
 from bench.workload import rule_object, wanted_by
 from nodefacts_agent.sources.local import FOLDER
 from nodefacts_core.config.cluster import DEFAULT_PROTECTED
@@ -103,16 +103,16 @@ class Faults:
         cluster: BenchCluster,
         replicas: Sequence[Replica],
         real: Sequence[Process],
-        ledger: Ledger,
+        referee: Referee,
         seed: int,
     ) -> None:
-        self._cluster, self._replicas, self._real, self._ledger = cluster, replicas, real, ledger
+        self._cluster, self._replicas, self._real, self._referee = cluster, replicas, real, referee
         self._rng = random.Random(seed)
         self._serial = 0
         self._rule_keys: list[str] = []
         self.rules: Any = _with_fault_taint(rule_object(0))
         root = cluster.folder / REAL_MACHINE
-        self.hardware = Hardware(cluster.fleet.agents, real[0], root, ledger, self._rng)
+        self.hardware = Hardware(cluster.fleet.agents, real[0], root, referee, self._rng)
         # Held by an accident that must know what else changes meanwhile.
         self.alone = asyncio.Lock()
 
@@ -173,7 +173,7 @@ class Faults:
             usual = await wanted_by(agents, self.rules)
             # A rule may give a label for the absence itself, which then goes with good cause.
             for name, wanted in (await wanted_by(unplugged, self.rules)).items():
-                self._ledger.retired.update(
+                self._referee.retired.update(
                     k for _, k in wanted.outputs.keys() - usual[name].outputs
                 )
             whole = {agent: agent.facts for agent in agents}
@@ -210,11 +210,11 @@ class Faults:
             await asyncio.to_thread(plane.back_up)
             await self.change_facts()
             await asyncio.sleep(self._rng.uniform(1, 4))
-            self._ledger.restored = backup
+            self._referee.restored = backup
             plane.restore()
             await asyncio.to_thread(plane.wait_until_ready)
             await self._catch_up()
-            self._ledger.restored = {}
+            self._referee.restored = {}
 
     async def refuse_label(self) -> None:
         """An admission policy refuses one new label, and all else must be written meanwhile."""
@@ -268,8 +268,8 @@ class Faults:
         value = self._rng.choice((None, "edited"))
         node = self._cluster.cache.items.get(agent.name)
         if node and key in node.labels:
-            self._ledger.edits.append(key)
-            serial = {SERIAL: str(len(self._ledger.edits) - 1)}
+            self._referee.edits.append(key)
+            serial = {SERIAL: str(len(self._referee.edits) - 1)}
             body = {"metadata": {"uid": node.uid, "labels": {key: value}, "annotations": serial}}
             with suppress(ApiError):
                 await self._cluster.api.call("PATCH", f"{NODES}/{agent.name}", body)
@@ -288,7 +288,7 @@ class Faults:
         self.hardware.repair(most=1)
 
     async def change_rule(self) -> None:
-        self._ledger.retired.update(self._rule_keys)
+        self._referee.retired.update(self._rule_keys)
         key, self.rules = (
             f"example.com/rule-{self._next()}",
             _with_fault_taint(rule_object(self._serial)),
@@ -308,7 +308,7 @@ class Faults:
         await insist(lambda: self._cluster.api.call("PATCH", f"{RULES}/site", self.rules))
 
     def _set_facts(self, agent: SimulatedAgent, *keys: str) -> None:
-        self._ledger.retired.update(FEATURE + key for key in agent.facts.attributes("local.label"))
+        self._referee.retired.update(FEATURE + key for key in agent.facts.attributes("local.label"))
         agent.set_local_labels(dict.fromkeys(keys, "true"))
 
     def _has(self, name: str, label: str) -> bool:

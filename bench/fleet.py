@@ -3,14 +3,11 @@
 import asyncio
 import gc
 import random
-import time
 from statistics import median, quantiles
-from subprocess import DEVNULL, PIPE
 
-from bench.cluster import BenchCluster, bench_cluster, megabytes, until
+from bench.cluster import BenchCluster, bench_cluster, megabytes, until, whole_command
 from bench.ours import Figures, hand_edit
-from nodefacts_core.base.errors import Failure
-from nodefacts_fakes.cluster.processes import free_port, nodefacts
+from nodefacts_fakes.cluster.processes import free_port
 
 NODES = 5000
 _RUNS = 5
@@ -30,7 +27,9 @@ async def measure() -> Figures:
         repairs: list[float] = []
         editing = asyncio.create_task(_keep_editing(cluster, repairs))
         for name, words in _QUESTIONS.items():
-            figures[name] = median([await _ask(*words, f"--master={query}") for _ in range(_RUNS)])
+            figures[name] = median(
+                [await whole_command(*words, f"--master={query}") for _ in range(_RUNS)]
+            )
         editing.cancel()
         figures["repair in query"] = quantiles(repairs, n=100, method="inclusive")[-1]
         return figures | {"fleet rss": before, "query growth": megabytes(master) / before}
@@ -41,14 +40,3 @@ async def _keep_editing(cluster: BenchCluster, repairs: list[float]) -> None:
     while True:
         repairs.append(await hand_edit(cluster, rng))
         await asyncio.sleep(0.02)
-
-
-async def _ask(*words: str) -> float:
-    """Seconds for the whole command, from the start of its process to its last line."""
-    started = time.monotonic()
-    command = await asyncio.create_subprocess_exec(
-        *map(str, nodefacts(*words)), stdout=DEVNULL, stderr=PIPE
-    )
-    if errors := (await command.communicate())[1]:
-        raise Failure(f"{' '.join(words)}: {errors.decode()}")
-    return time.monotonic() - started

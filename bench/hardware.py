@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Sequence
 from pathlib import Path
 
-from bench.ledger import Ledger
+from bench.referee import Referee
 from nodefacts_core.facts.model import ABSENT, Facts, Feature, Section, ok
 from nodefacts_fakes.cluster.processes import Process
 from nodefacts_fakes.hardware.folders import log_to_kernel, reboot, wrap_kernel_log
@@ -22,29 +22,29 @@ class Hardware:
         agents: Sequence[SimulatedAgent],
         real: Process,
         root: Path,
-        ledger: Ledger,
+        referee: Referee,
         rng: random.Random,
     ) -> None:
         self._agents = {one.name: one for one in agents if one.facts.instances("gpu.state")}
-        self._real, self._root, self._ledger, self._rng = real, root, ledger, rng
+        self._real, self._root, self._referee, self._rng = real, root, referee, rng
 
     def break_one(self) -> None:
-        broken = self._ledger.broken
+        broken = self._referee.broken
         if len(broken) >= _MOST_BROKEN:
             return
         if self._root.name not in broken and self._rng.random() < 0.2:
-            self._ledger.note_broken(self._root.name)
+            self._referee.note_broken(self._root.name)
             log_to_kernel(self._root, _FALLEN_OFF)
             return
         agent = self._agents[self._rng.choice(sorted(self._agents.keys() - broken))]
         fault = self._rng.choice((_bad_rows, _xid))(agent.facts)
-        self._ledger.note_broken(agent.name)
+        self._referee.note_broken(agent.name)
         agent.facts.update(fault)
         agent.refresh()
 
     def wrap_logs(self) -> None:
         """The lines go from the logs of the nodes that have been seen to fail."""
-        for name in self._ledger.shown:
+        for name in self._referee.shown:
             if name == self._root.name:
                 wrap_kernel_log(self._root)
             else:
@@ -53,9 +53,9 @@ class Hardware:
 
     def repair(self, most: int) -> None:
         for name in self._rng.sample(
-            sorted(self._ledger.broken), min(most, len(self._ledger.broken))
+            sorted(self._referee.broken), min(most, len(self._referee.broken))
         ):
-            self._ledger.note_repaired(name)
+            self._referee.note_repaired(name)
             if name == self._root.name:
                 self._real.kill()
                 reboot(self._root)

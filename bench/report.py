@@ -22,6 +22,14 @@ _AGENTS = {"agent": "Agent", "gpu agent": "GPU agent", "worker": "nfd-worker", "
 _AGENTS |= {"today": "GPU agent with ports", "released": "The last release's"}
 _OTHERS = {
     "floor": "One bare patch for each Node, s",
+    "last label, ledger": "Every node fails: to the last label, s",
+    "last label, none": "  the same without the ledger, s",
+    "last label, spread": "  its spread between runs, s",
+    "ledger lag": "  from there to the last object, s",
+    "full ledger rss": "The master's growth for 8,000 more episodes, MB",
+    "faults of a node": "faults NODE over 10,000 episodes, s",
+    "status": "status beside them, s",
+    "status of a node": "status NODE beside them, s",
     **{f"{key} rss": f"{name} RSS, MB" for key, name in _AGENTS.items()},
     **{f"{key} cpu": f"{name} idle CPU, ms a minute" for key, name in _AGENTS.items()},
 }
@@ -117,6 +125,14 @@ def _other_targets(results: Results) -> Iterator[tuple[str, float, float]]:
         yield "Agent's growth over them, MB", health["flood rss"], 0.5
         yield "Node requests of a healthy node", health["healthy requests"], 0
         yield "Record of 8 GPUs and 8 ports, bytes", health["record"], 2048
+    if on_call := results.get("on call"):
+        for label in ("median label", "last label"):
+            # The twentieth is for noise, which is larger than that between any two runs.
+            ratio = on_call[f"{label}, ledger"] / on_call[f"{label}, none"]
+            yield f"Every node fails: the {label} with the ledger / without", ratio, 1.05
+        yield "faults over 10,000 episodes, s", on_call["faults"], 3
+        yield "The same as JSON, s", on_call["faults json"], 3
+        yield "Objects, series and writes of a healthy fleet", on_call["healthy traces"], 0
     if fleet := results.get("fleet"):
         yield "inventory gpus on 5,000 nodes, s", fleet["inventory"], 3
         yield "outliers on 5,000 nodes, s", fleet["outliers"], 3

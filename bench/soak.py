@@ -25,7 +25,7 @@ from bench.faults import (
     Replica,
     with_foreign_keys,
 )
-from bench.ledger import FOREIGN, Ledger
+from bench.referee import FOREIGN, Referee
 from bench.workload import wanted_by
 from nodefacts import logs
 from nodefacts_agent.sources.local import FOLDER
@@ -59,7 +59,7 @@ _GROWTH = 1.1
 
 @dataclass
 class Outcome:
-    ledger: Ledger = field(default_factory=Ledger)
+    referee: Referee = field(default_factory=Referee)
     done: Counter[str] = field(default_factory=Counter)
     # The larger master's megabytes, after each outage since masters were last killed.
     memory: list[float] = field(default_factory=list)
@@ -78,20 +78,20 @@ async def soak(seconds: float, seed: int, nodes: int = 200) -> Outcome:
             flags = write_machine(cluster.folder / name, machine, name)
             (cluster.folder / name / FOLDER / "site").write_text("rack=r7\n")
             real.append(await cluster.start_agent(name, addresses, *flags))
-        cluster.watchers.append(outcome.ledger.judge)
+        cluster.watchers.append(outcome.referee.judge)
         cluster.fleet.start(addresses)
         await cluster.all_released()
 
-        injector = Faults(cluster, replicas, real, outcome.ledger, seed)
+        injector = Faults(cluster, replicas, real, outcome.referee, seed)
         await _misbehave(injector, replicas, outcome, seconds, seed)
         for replica in replicas:
             replica.proxy.faults.clear()
         injector.hardware.repair(most=nodes)
-        outcome.ledger.violations += await _unsettled(cluster, injector, replicas)
+        outcome.referee.violations += await _unsettled(cluster, injector, replicas)
         for process in (*real, *(replica.process for replica in replicas)):
             process.check()
             if "Traceback" in process.output:
-                outcome.ledger.violations.append(process.output.partition("Traceback")[2][:3000])
+                outcome.referee.violations.append(process.output.partition("Traceback")[2][:3000])
     return outcome
 
 
@@ -192,19 +192,19 @@ def main(minutes: float, seed: int) -> None:
     """Run 200 agents and two masters through faults. The exit status is 1 if anything is lost."""
     logs.set_up("brief", "error")
     outcome = asyncio.run(soak(minutes * 60, seed))
-    faults, third = outcome.ledger.violations, len(outcome.memory) // 3
+    faults, third = outcome.referee.violations, len(outcome.memory) // 3
     click.echo(", ".join(f"{name} {count}" for name, count in sorted(outcome.done.items())))
     click.echo(f"The gate's waits were shortened to {SETTLE_SECONDS}s and {CONFIRM_SECONDS}s")
     click.echo(
-        f"{len(outcome.ledger.ever_broken)} nodes were broken, and a condition turned False "
-        f"{outcome.ledger.condemned} times"
+        f"{len(outcome.referee.ever_broken)} nodes were broken, and a condition turned False "
+        f"{outcome.referee.condemned} times"
     )
     if third:
         early, late = max(outcome.memory[:third]), max(outcome.memory[-third:])
         click.echo(f"Master RSS at most {early:.0f} MB early in its life, and {late:.0f} MB late")
         if late > _GROWTH * early:
             faults.append("memory is not flat")
-    click.echo(f"{outcome.ledger.changes:,} changes of Nodes were checked; {len(faults)} faults")
+    click.echo(f"{outcome.referee.changes:,} changes of Nodes were checked; {len(faults)} faults")
     for fault in faults[:50]:
         click.echo(fault)
     raise SystemExit(bool(faults))

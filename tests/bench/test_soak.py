@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from bench.faults import Faults
-from bench.ledger import SERIAL, Ledger
+from bench.referee import SERIAL, Referee
 from bench.soak import soak
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_fakes.cluster.processes import Process, nodefacts
@@ -16,31 +16,31 @@ from tests.support.kube import NAMESPACE, NODES
 @pytest.mark.timeout(400)
 def test_nothing_is_lost_under_faults():
     outcome = asyncio.run(soak(seconds=1, seed=1, nodes=60))
-    assert outcome.ledger.violations == []
+    assert outcome.referee.violations == []
     assert outcome.done.keys() == {name for name in vars(Faults) if not name.startswith("_")}
-    assert outcome.ledger.changes > 200
-    assert outcome.ledger.condemned
+    assert outcome.referee.changes > 200
+    assert outcome.referee.condemned
 
 
-def test_the_ledger_tells_a_loss_from_an_edit():
-    ledger, before = Ledger(edits=["a"]), LabelledNode("n", labels={"a": "1", "team": "ml"})
-    ledger.judge(before, LabelledNode("n", labels={"team": "ml"}, annotations={SERIAL: "0"}))
-    assert ledger.violations == []
-    ledger.judge(before, LabelledNode("n", labels={"team": "web"}))
-    assert ledger.violations == [
+def test_the_referee_tells_a_loss_from_an_edit():
+    referee, before = Referee(edits=["a"]), LabelledNode("n", labels={"a": "1", "team": "ml"})
+    referee.judge(before, LabelledNode("n", labels={"team": "ml"}, annotations={SERIAL: "0"}))
+    assert referee.violations == []
+    referee.judge(before, LabelledNode("n", labels={"team": "web"}))
+    assert referee.violations == [
         "n lost the label a for no cause",
         "n: someone else's team was changed",
     ]
 
 
-def test_the_ledger_tells_a_false_ok_and_a_false_alarm():
-    ledger = Ledger(broken={"n"}, shown={"n"}, ever_broken={"n"})
-    ledger.judge(
+def test_the_referee_tells_a_false_ok_and_a_false_alarm():
+    referee = Referee(broken={"n"}, shown={"n"}, ever_broken={"n"})
+    referee.judge(
         *(LabelledNode("n", labels={F + "gpu-health": word}) for word in ("degraded", "ok"))
     )
     taint = {"key": "example.com/hardware-fault", "effect": "NoSchedule"}
-    ledger.judge(LabelledNode("m"), LabelledNode("m", taints=[taint]))
-    assert ledger.violations == [
+    referee.judge(LabelledNode("m"), LabelledNode("m", taints=[taint]))
+    assert referee.violations == [
         "n is ok although it has not been repaired",
         "m is tainted or False although it was never broken",
     ]

@@ -1,19 +1,15 @@
 """The tutorial, and `why` against the real scheduler, in one lab."""
 
 import json
-import os
 import random
 import re
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
 from nodefacts_fakes.scenarios.lab import RACK
 from tests.support.common import ROOT, N, cli, eventually
 from tests.support.kube import NODES
-from tests.support.lab import lab
+from tests.support.lab import follow, lab, paste
 
 PODS = "/api/v1/namespaces/default/pods"
 
@@ -24,42 +20,13 @@ def kube(tmp_path_factory):
         yield running
 
 
-def tutorial():
-    for block in re.findall(r"```console\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.S):
-        for step in re.split(r"^\$ ", block, flags=re.M)[1:]:
-            command, end, shown = step.partition("\nEOF\n" if "<<EOF" in step else "\n")
-            yield command + end, shown.strip("\n")
-
-
-def paste(kube, commands, **variables):
-    """Runs them in one shell, with no pause and no second try. Returns the output of each."""
-    folder = kube.plane.folder
-    path = os.pathsep.join((str(folder / "bin"), str(Path(sys.executable).parent), os.defpath))
-    script = "\necho =====\n".join(command.rstrip("\n") for command in commands)
-    said = subprocess.run(
-        ["bash", "-c", script],
-        cwd=folder.parent,
-        env={"PATH": path, "HOME": str(folder.parent)} | variables,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-    )
-    return [output.strip() for output in said.stdout.split("=====\n")]
-
-
 def test_the_readmes_check_asks_the_lab(kube):
     (command,) = re.findall(r"^nodefacts check.*", (ROOT / "README.md").read_text(), re.M)
     assert paste(kube, [command]) == ["Checked 25 nodes: no findings."]
 
 
 def test_the_tutorial_does_what_it_says_when_pasted(kube):
-    steps = list(tutorial())
-    assert len(steps) > 25
-    commands = [command for command, _ in steps]
-    outputs = paste(kube, commands, KUBECONFIG=str(kube.plane.kubeconfig))
-    for (command, shown), output in zip(steps, outputs, strict=True):
-        pattern = ".*".join(re.escape(part.strip()) for part in shown.split("..."))
-        assert re.fullmatch(pattern, output, re.S), f"{command}\n{output}"
+    assert follow(kube, "tutorial.md") > 25
 
 
 def generated_spec(rng, nodes):

@@ -71,7 +71,11 @@ def pods_in(kube, namespace):
 @pytest.mark.parametrize("major", [3, 4])
 def test_the_documented_install_beside_nfds_crds_gets_its_pods_admitted(gke, major):
     namespace, crds = f"helm{major}", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
-    before = [crd["spec"] for crd in gke.items(crds)]
+
+    def specs(group):
+        return [crd["spec"] for crd in gke.items(crds) if crd["spec"]["group"] == group]
+
+    before = specs("nfd.k8s-sigs.io")
     run_helm(major, gke, *documented_install(namespace))
     try:
         eventually(lambda: len(pods_in(gke, namespace)) == 3)
@@ -80,7 +84,9 @@ def test_the_documented_install_beside_nfds_crds_gets_its_pods_admitted(gke, maj
         run_helm(major, gke, *upgrade, "--set=master.dryRun=false")
     finally:
         run_helm(major, gke, "uninstall", "nodefacts", "-n", namespace)
-    assert [crd["spec"] for crd in gke.items(crds)] == before
+    assert specs("nfd.k8s-sigs.io") == before != []
+    # The ledger outlasts an uninstall, and does not stop the next install in another namespace.
+    assert len(specs("nodefacts.io")) == 1
 
 
 def test_without_the_quota_gke_admits_no_pod(gke):
@@ -127,7 +133,7 @@ def test_a_switch_keeps_our_crds_from_replacing_koordinators():
         return {one["spec"]["group"] for one in objects if one["kind"].startswith("Custom")}
 
     assert len(crds()) > 1
-    assert crds("placer.installCRDs=false") == {"nfd.k8s-sigs.io"}
+    assert crds("placer.installCRDs=false") == {"nfd.k8s-sigs.io", "nodefacts.io"}
 
 
 def test_only_the_gpu_agent_needs_a_shared_mount():

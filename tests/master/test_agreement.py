@@ -82,6 +82,8 @@ def test_on_every_fake_machine(cluster, kube):
         kube.add_node(name)
         master.report(name, read_once(name))
     master.settle(*GPUS)
+    # A link that is down waits for a poll, which must not end between two of the questions.
+    eventually(lambda: "NVLinks" in str(master.status()["h100-worn"]["problems"]))
 
     status, gpus = master.status(), master.ask("inventory", "gpus")
     rows = {row["node"]: row for row in master.ask("inventory")}

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import time
+from pathlib import Path
 
 import pytest
 
@@ -12,7 +13,7 @@ from nodefacts_fakes.cluster.control_plane import ControlPlane
 from tests.node.guest import API_SERVER, NODE, Guest
 from tests.node.images import BUSYBOX, IMAGE, run
 from tests.support.common import F, cli_json, eventually, under
-from tests.support.kube import CHART, NAMESPACE, NODES, Kube, Watch
+from tests.support.kube import CHART, FAULTS, NAMESPACE, NODES, Kube, Watch
 from tests.support.recorded import MOCK, needs_mock
 
 pytestmark = pytest.mark.timeout(3600)
@@ -65,8 +66,8 @@ class Node:
         path = f"/api/v1/namespaces/default/pods/{name}"
         self.until(lambda: self.kube.get(path)["status"]["phase"] == "Succeeded")
 
-    def start_on_host(self, name, script, privileged=False):
-        """Starts a script in the guest, with its root at /host."""
+    def start_on_host(self, name, script, privileged=False, **instead):
+        """Starts a script in the guest, with its root at /host. The rest changes its container."""
         container = {
             "name": name,
             "image": BUSYBOX,
@@ -77,7 +78,7 @@ class Node:
         spec = {
             "nodeName": NODE,
             "restartPolicy": "Never",
-            "containers": [container],
+            "containers": [container | instead],
             "volumes": [{"name": "host", "hostPath": {"path": "/"}}],
         }
         self.kube.create(
@@ -210,11 +211,29 @@ def test_the_selftest_finds_the_hosts_driver_from_the_pod(node):
     node.until(lambda: F + "gpu-health" not in node.labels())
 
 
-def test_the_agent_believes_the_kernel_and_not_a_program_that_writes_to_its_log(node):
-    def kernel_says(message):
-        # The kernel begins its own complaint with the name of a device that it cannot mount.
-        return f"! /busybox mount -t ext4 'NVRM: Xid (PCI:0000:00:1e): {message}' /host/mnt"
+def kernel_says(message):
+    # The kernel begins its own complaint with the name of a device that it cannot mount.
+    return f"! /busybox mount -t ext4 'NVRM: Xid (PCI:0000:00:1e): {message}' /host/mnt"
 
+
+def test_pods_get_devices_from_a_plugin(node):
+    # The ids are PCI addresses, as those of AMD's plugin are.
+    devices = {"victim": "0000:00:1e.0", "neighbour": "0000:00:1c.0"}
+    plugin = Path(__file__).with_name("device_plugin.py").read_text()
+    offers = [f"example.com/{pod}={address}" for pod, address in devices.items()]
+    command = ["/opt/nodefacts/bin/python", "-c", plugin, *offers]
+    root = {"privileged": True, "runAsUser": 0}
+    node.start_on_host("plugin", "", image=IMAGE, command=command, securityContext=root)
+    for pod in devices:
+        resource, path = f"example.com/{pod}", f"/api/v1/namespaces/default/pods/{pod}"
+        node.until(
+            lambda name=resource: node.kube.node(NODE)["status"]["allocatable"].get(name) == "1"
+        )
+        node.start_on_host(pod, "/busybox sleep 3000", resources={"limits": {resource: "1"}})
+        node.until(lambda path=path: node.kube.get(path)["status"]["phase"] == "Running")
+
+
+def test_the_agent_believes_the_kernel_and_not_a_program_that_writes_to_its_log(node):
     forged = (
         "echo '<3>NVRM: Xid (PCI:0000:00:1d): 79, GPU has fallen off the bus.' > /host/dev/kmsg"
     )
@@ -224,9 +243,26 @@ def test_the_agent_believes_the_kernel_and_not_a_program_that_writes_to_its_log(
     (line,) = cli_json("health", node.kubeconfig, status=1)["nodes"]
     faults = [(fault["device"], fault["detail"][:16]) for fault in line["faults"]]
     assert faults == [("0000:00:1e.0", "Xid 119: Timeout")]
+
+
+def test_the_agents_pod_asks_the_real_kubelet_whose_job_that_was(node):
+    def told():
+        about = (one["involvedObject"] for one in node.kube.events("HardwareFault"))
+        return [one["name"] for one in about if one["kind"] == "Pod"]
+
+    node.until(
+        lambda: (
+            [one["status"].get("pods") for one in node.kube.items(FAULTS)] == [["default/victim"]]
+        )
+    )
+    assert node.until(told) == ["victim"]
+
+
+def test_a_reset_closes_the_fault_and_its_episode(node):
     recovery = "154, GPU recovery action changed from 0x1 (Reset) to 0x0 (None)"
     node.on_host("recovery", kernel_says(recovery), privileged=True)
     node.until(lambda: not {F + "gpu-health", F + "gpu-remedy"} & node.labels().keys())
+    node.until(lambda: node.kube.items(FAULTS)[0]["status"].get("closedBecause") == "reset")
 
 
 def test_uninstalling_keeps_the_labels_unless_asked(node):
@@ -237,3 +273,4 @@ def test_uninstalling_keeps_the_labels_unless_asked(node):
     node.install("pruneOnUninstall=true,master.replicas=1")
     node.helm("uninstall", "nodefacts", "--timeout=15m")
     assert under(F, node.labels()) == {}
+    assert len(node.kube.items(FAULTS)) == 1

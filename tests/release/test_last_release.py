@@ -106,5 +106,9 @@ def test_faults_stay_and_mended_ones_stay_away_in_every_mix(old, cluster, kube, 
     cluster.agent(master, "ill", *ill.flags)
     master.settle("ill")
     run_old(old, "accept", "ill", cluster.kubeconfig)
-    eventually(lambda: "gpu-missing" not in kube.annotations("ill")[OURS + "health"])
+    eventually(
+        lambda: (
+            "gpu-missing" not in str(json.loads(kube.annotations("ill")[OURS + "health"])["faults"])
+        )
+    )
     assert kube.labels("ill")[F + "gpu-remedy"] == "replace"

@@ -2,11 +2,17 @@
 
 import base64
 import json
+import os
+import re
 import signal
+import subprocess
+import sys
 from contextlib import contextmanager
+from pathlib import Path
 from types import SimpleNamespace
 
 from nodefacts_fakes.cluster.processes import Process, nodefacts
+from tests.support.common import ROOT
 from tests.support.kube import Kube
 
 
@@ -32,3 +38,37 @@ def lab(folder):
     finally:
         status = process.stop(signal.SIGINT)
     assert (status, kubeconfig.exists()) == (0, False), process.output
+
+
+def steps_in(page):
+    for block in re.findall(r"```console\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S):
+        for step in re.split(r"^\$ ", block, flags=re.M)[1:]:
+            command, end, shown = step.partition("\nEOF\n" if "<<EOF" in step else "\n")
+            yield command + end, shown.strip("\n")
+
+
+def paste(kube, commands, **variables):
+    """Runs them in one shell, with no pause and no second try. Returns the output of each."""
+    folder = kube.plane.folder
+    path = os.pathsep.join((str(folder / "bin"), str(Path(sys.executable).parent), os.defpath))
+    script = "\necho =====\n".join(command.rstrip("\n") for command in commands)
+    said = subprocess.run(
+        ["bash", "-c", script],
+        cwd=folder.parent,
+        env={"PATH": path, "HOME": str(folder.parent)} | variables,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+    return [output.strip() for output in said.stdout.split("=====\n")]
+
+
+def follow(kube, page):
+    """Pastes a page's commands, and holds their output against the page. Returns their number."""
+    steps = list(steps_in(page))
+    commands = [command for command, _ in steps]
+    outputs = paste(kube, commands, KUBECONFIG=str(kube.plane.kubeconfig))
+    for (command, shown), output in zip(steps, outputs, strict=True):
+        pattern = ".*".join(re.escape(part.strip()) for part in shown.split("..."))
+        assert re.fullmatch(pattern, output, re.S), f"{command}\n{output}"
+    return len(steps)

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from nodefacts_core.base.tallies import group_by
-from nodefacts_core.base.text import count, printable
+from nodefacts_core.base.text import printable
 from nodefacts_core.health.record import Ending
 from nodefacts_core.reports.faults import EpisodeLine, FaultsView
 
@@ -27,11 +28,7 @@ def print_evidence(view: FaultsView) -> None:
 
 
 def _of_card(episodes: Sequence[EpisodeLine]) -> Iterator[str]:
-    last = episodes[-1]
-
-    def known(field: str) -> str:
-        return next((str(value) for one in reversed(episodes) if (value := one.get(field))), "")
-
+    last, known = episodes[-1], partial(_known, episodes)
     name = known("model") or last["component"].upper() or "Device"
     identity = (
         f"serial number {known('serial')}" if known("serial") else last["uuid"] or last["device"]
@@ -46,34 +43,45 @@ def _of_card(episodes: Sequence[EpisodeLine]) -> Iterator[str]:
             "Firmware": known("firmware"),
             "Machine": known("machine"),
             "Last fault on": f"{last['node']}, at PCI address {last['device']}",
-            "Failures": f"{failures}, in {count(len(episodes), 'recorded fault')}"
-            if failures
-            else "",
+            "Failures": str(failures or ""),
         }
     )
-    for episode in episodes:
-        yield from _of_episode(episode)
+    # One failure shows in several checks.
+    for together in group_by(episodes, lambda one: one["failure"] or one["name"]).values():
+        yield from _of_failure(together)
 
 
-def _of_episode(one: EpisodeLine) -> Iterator[str]:
-    number = f"Failure {one['failure']}" if one["failure"] else one["level"].capitalize()
-    yield f"## {_text(number)}, {one['openedAt']}: {_text(one['detail'])}"
-    ending = _ENDINGS.get(one["closedBecause"], one["closedBecause"])
+def _of_failure(episodes: Sequence[EpisodeLine]) -> Iterator[str]:
+    first = episodes[0]
+    title = f"Failure {first['failure']}" if first["failure"] else "Warning"
+    yield f"## {title}, {first['openedAt']}"
+    yield "\n".join(f"- {_text(_finding(one))}" for one in episodes)
     yield _table(
         {
-            "Node": f"{one['node']}, at PCI address {one['device']}",
-            "Check": f"{one['check']} ({one['level']}; remedy: {one['remedy']})",
-            "Ended": f"{one['closedAt']}, when {ending}" if one["closedAt"] else "Not yet",
-            "Driver": one["driver"],
-            "Firmware": one["firmware"],
-            "Kernel": one["kernel"],
-            "BIOS": one["bios"],
+            "Node": f"{first['node']}, at PCI address {first['device']}",
+            "Driver": _known(episodes, "driver"),
+            "Firmware": _known(episodes, "firmware"),
+            "Kernel": _known(episodes, "kernel"),
+            "BIOS": _known(episodes, "bios"),
         }
     )
-    if one["evidence"]:
+    if lines := dict.fromkeys(line for one in episodes for line in one["evidence"]):
         yield "The kernel's log:"
         # No text can end a block that is indented, as it could one between fences.
-        yield "\n".join(f"    {printable(line)}" for line in one["evidence"])
+        yield "\n".join(f"    {printable(line)}" for line in lines)
+
+
+def _finding(one: EpisodeLine) -> str:
+    ending = _ENDINGS.get(one["closedBecause"], one["closedBecause"])
+    ended = (
+        f"It ended at {one['closedAt']}, when {ending}" if one["closedAt"] else "It is still open"
+    )
+    return f"Check {one['check']}, remedy {one['remedy']}: {one['detail']}. {ended}."
+
+
+def _known(episodes: Sequence[EpisodeLine], field: str) -> str:
+    """Returns the latest value that is not empty."""
+    return next((str(value) for one in reversed(episodes) if (value := one.get(field))), "")
 
 
 def _table(rows: dict[str, str]) -> str:

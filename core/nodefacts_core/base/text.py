@@ -37,7 +37,7 @@ def parse_duration(word: str) -> float | None:
 def written_duration(seconds: float) -> str:
     """Rounds up to a second, and spells that as the configuration does: `45s`, `1m30s`, `168h`."""
     minutes, rest = divmod(math.ceil(seconds), 60)
-    if minutes >= 120 and not (rest or minutes % 60):
+    if minutes >= 24 * 60 and not (rest or minutes % 60):
         return f"{minutes // 60}h"
     if not minutes:
         return f"{rest}s"

@@ -45,6 +45,14 @@ class Sighting(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True, ta
     xid_migs: _Text = ""
 
 
+class Received(NamedTuple):
+    """When the master first had a sighting, in the API server's Unix seconds."""
+
+    at: int
+    # It came with the node's first report to this leader, so it may be far older than that.
+    is_inherited: bool = False
+
+
 class ProgramError(msgspec.Struct, frozen=True, kw_only=True, tag="error"):
     """One Xid of programs on one GPU, in this boot. The time and the text are of its last line."""
 

@@ -5,7 +5,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import NamedTuple
 
-from nodefacts_core.facts.jobs import Jobs, Occasion, Sighting
+from nodefacts_core.facts.jobs import Jobs, Occasion, Received, Sighting
 from nodefacts_core.facts.model import Facts
 from nodefacts_core.health.checks import Component, Level
 from nodefacts_core.health.faults import Fault
@@ -21,6 +21,7 @@ _CONTAINED = 94
 _DEAD_FOR = 120
 # The kubelet starts a pod and gives it its devices at about the same time.
 _STARTING = 2
+_HANDOVER = 120
 
 
 class Held(NamedTuple):
@@ -88,16 +89,15 @@ def notices_for(
     record: Record,
     faults: Sequence[Fault],
     holders: Sequence[Held],
-    sighted: Mapping[Sighting, int],
+    sighted: Mapping[Sighting, Received],
 ) -> Iterator[Notice]:
-    """`sighted` says when the master first had each sighting."""
     gpus = {place for part in record.devices.values() for place in part if "/" not in place}
     for held in holders:
         is_of_a_program = held.seen.occasion is Occasion.PROGRAM_ERROR
         concerning = [
             one
             for one in faults
-            if one.since <= sighted[held.seen] and _concerns(one, held.address, gpus)
+            if _is_since(one, sighted[held.seen]) and _concerns(one, held.address, gpus)
             # A program's error on a failing card may well be the card's doing.
             if not is_of_a_program or one.level is Level.FAIL or one.code == held.seen.xid
         ]
@@ -106,6 +106,13 @@ def notices_for(
         elif is_of_a_program:
             sharing = {one.pod for one in holders if _error_of(one) == _error_of(held)}
             yield _of_program(node, held, len(sharing))
+
+
+def _is_since(fault: Fault, received: Received) -> bool:
+    """The last leader has told the pods of a fault that began well before the handover."""
+    return fault.since <= received.at and not (
+        received.is_inherited and received.at - fault.since > _HANDOVER
+    )
 
 
 def _concerns(fault: Fault, address: str, gpus: set[str]) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from nodefacts_core.base.errors import Problem
-from nodefacts_core.facts.jobs import Sighting
+from nodefacts_core.facts.jobs import Received, Sighting
 from nodefacts_core.facts.model import Facts
 from nodefacts_core.facts.report import Report
 from nodefacts_core.gate.review import GateState
@@ -60,9 +60,8 @@ class NodeState(NamedTuple):
     # A record of health that is not on the Node: the Node was made again, someone has removed the
     # annotation, or it cannot be written.
     remembered: Stored | None = None
-    # The API server's time at the first step that had each sighting. One that is older than a
-    # fault is not of that fault.
-    sighted: Mapping[Sighting, int] = {}
+    # The first step that had each sighting. One that is older than a fault is not of that fault.
+    sighted: Mapping[Sighting, Received] = {}
 
     # What the last step has found, for commands, groups and metrics.
     health: Health | None = None

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from nodefacts_core.facts.jobs import Occasion, Sighting
+from nodefacts_core.facts.jobs import Occasion, Received, Sighting
 from nodefacts_core.facts.report import Report
 from nodefacts_core.gate.causes import Causes
 from nodefacts_core.gate.decision import Cause, Stage
@@ -116,11 +116,12 @@ def written(state: NodeState, taken: Step, now: float) -> tuple[NodeState, list[
     return after, effects
 
 
-def _sighted(state: NodeState, report: Report | None, now: int) -> Mapping[Sighting, int]:
+def _sighted(state: NodeState, report: Report | None, now: int) -> Mapping[Sighting, Received]:
     if not (report and report.jobs and report.jobs.sightings):
         return UNHEARD.sighted
     told = (one for one in report.jobs.sightings if one.occasion is not Occasion.QUESTION)
-    return {one: state.sighted.get(one, now) for one in told}
+    received = Received(now, is_inherited=state.previous.policy is None)
+    return {one: state.sighted.get(one, received) for one in told}
 
 
 def _without_report(state: NodeState, node: LabelledNode, cluster: ClusterView) -> Step:

@@ -37,7 +37,7 @@ NODES = {
 RACK = {f"gb200-{tray:02}": "gb200" for tray in range(1, 19)}
 NAMESPACE = "nodefacts"
 
-_CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 _CONFIG = """\
 # The lab's master reads this file again whenever it changes.
 enableTaints: true
@@ -117,7 +117,7 @@ async def run_lab(folder: Path, empty: bool, on_ready: Callable[[], None]) -> No
 
 async def install_crds(cluster: Cluster, definitions: Sequence[Schema]) -> None:
     for crd in definitions:
-        await cluster.call("POST", _CRDS, crd)
+        await cluster.call("POST", CRDS, crd)
     for crd in definitions:
         path = f"/apis/{crd['spec']['group']}/v1alpha1/{crd['spec']['names']['plural']}"
         while await get(cluster, path) is None:

@@ -162,9 +162,11 @@ def test_an_unchanged_host_sends_only_keep_alives(cluster, kube, box):
 
 
 def test_like_nodes_share_their_sections_and_no_raw_fact_is_stored(cluster, kube):
-    master, counts = cluster.master(), set()
+    # They come first, since a patch from the view of a Node that is still being made is sent twice.
     for number in range(20):
         kube.add_node(f"n{number}")
+    master, counts = cluster.master(), set()
+    for number in range(20):
         master.report(f"n{number}", facts_of("h100"))
         counts.add(master.metric("sections"))
     master.settle("n19")

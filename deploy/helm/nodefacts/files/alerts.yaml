@@ -83,7 +83,7 @@ groups:
       - alert: NodefactsFaultsLeftOut
         expr: max(nodefacts_series_left_out{metric="fault"}) > 0
         for: 2m
-        labels: {severity: critical}
+        labels: {severity: warning}
         annotations:
           summary: "{{ $value }} more hardware faults have no alert of their own. See `nodefacts status --problems`."
       - alert: NodefactsLedgerUnwritten

@@ -19,7 +19,7 @@ FOREIGN = {
 
 
 @dataclass
-class Ledger:
+class Referee:
     # The key of each hand edit, by its serial number.
     edits: list[str] = field(default_factory=list)
     # Keys whose fact or rule has been taken away. None is ever used again.
