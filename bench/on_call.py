@@ -149,7 +149,7 @@ async def _episodes(cluster: BenchCluster) -> list[Episode]:
 
 
 async def _until_written(cluster: BenchCluster, in_all: int, still_open: int) -> None:
-    for _ in range(300):
+    for _ in range(100):
         found = await _episodes(cluster)
         if (len(found), sum(one.is_open for one in found)) == (in_all, still_open):
             return
@@ -163,7 +163,9 @@ async def _full_ledger(cluster: BenchCluster, master: Process, query: str) -> Fi
 
     async def copy(number: int) -> None:
         episode, back = rng.choice(written), timedelta(seconds=rng.randrange(80 * 86400))
-        spec = replace(episode.spec, opened_at=episode.spec.opened_at - back)
+        # They are spread over 1,000 names, so that no node passes its limit.
+        node, opened_at = f"sim-{number % 1000:04}", episode.spec.opened_at - back
+        spec = replace(episode.spec, node=node, opened_at=opened_at)
         status = replace(episode.status, closed_at=spec.opened_at + timedelta(hours=1))
         body = msgspec.json.decode(
             msgspec.json.encode(Episode(Metadata(f"copy-{number}"), spec, status))

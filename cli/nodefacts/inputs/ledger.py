@@ -13,12 +13,9 @@ from nodefacts_core.health.record import Record, read_record
 from nodefacts_core.ledger.episode import PATH, Episode, read_episode
 from nodefacts_core.node.ownership import HEALTH_RECORD
 from nodefacts_runtime.kube.cluster import NODES, ApiError, Cluster
-from nodefacts_runtime.kube.watch import pages
+from nodefacts_runtime.kube.watch import all_quickly
 
 log = logging.getLogger(__name__)
-
-# The API server answers a large page in far less time than several small ones.
-_PAGE = 20_000
 
 
 class Ledger(NamedTuple):
@@ -47,7 +44,7 @@ async def read_ledger(api: Cluster, node: str, selector: str) -> Ledger:
 
 async def _episodes(api: Cluster) -> list[Episode]:
     try:
-        found = [read_episode(item) async for page, _ in pages(api, PATH, _PAGE) for item in page]
+        found = list(map(read_episode, await all_quickly(api, PATH)))
     except ApiError as error:
         if error.status == 404:
             raise Failure(
@@ -71,8 +68,8 @@ async def _records(api: Cluster, node: str, selector: str) -> dict[str, Record |
     query = {"labelSelector": selector, "fieldSelector": node and f"metadata.name={node}"}
     decoder = msgspec.json.Decoder(_Node)
     try:
-        listed = pages(api, f"{NODES}?{urlencode(query)}", 1000)
-        nodes = [decoder.decode(item).metadata async for page, _ in listed for item in page]
+        listed = await all_quickly(api, f"{NODES}?{urlencode(query)}")
+        nodes = [decoder.decode(item).metadata for item in listed]
     except ApiError as error:
         if error.status != 403 or selector:
             raise

@@ -91,7 +91,7 @@ def show(output: str, data: Any, as_table: Callable[[], None]) -> None:
         as_table()
 
 
-class _QuotingDumper(yaml.SafeDumper):
+class _QuotingDumper(yaml.CSafeDumper):
     """Quotes all that starts with a digit, since Go's YAML takes `08` and `1e3` for numbers."""
 
     def represent_text(self, text: str) -> yaml.ScalarNode:

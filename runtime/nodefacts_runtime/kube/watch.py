@@ -23,6 +23,7 @@ MISSING_KIND_POLL = 2.0
 WATCH_SLACK = 3.0
 # Without the right to watch, a list this often is all that keeps the sink nearly current.
 _FORBIDDEN_POLL = 30.0
+_A_PAGE = 200
 # No object can have this name.
 _NOBODY = "fieldSelector=metadata.name%3D-"
 
@@ -92,6 +93,18 @@ async def pages(
         if not page.metadata.next:
             return
         query["continue"] = page.metadata.next
+
+
+async def all_quickly(cluster: Cluster, path: str) -> list[msgspec.Raw]:
+    """A list of over a page comes from the API server's cache, which may be a moment behind.
+
+    That takes a fifth of the time that etcd's own answer does.
+    """
+    page, _ = await anext(pages(cluster, path, _A_PAGE))
+    if len(page) < _A_PAGE:
+        return page
+    cached = pages(cluster, _with_query(path, {"resourceVersion": "0"}), size=0)
+    return [item async for items, _ in cached for item in items]
 
 
 def _page_of(answer: bytes) -> _Page:
