@@ -134,6 +134,18 @@ def test_the_third_failure_marks_the_card_and_its_past_follows_it(busy, cluster,
         assert fact in evidence
 
 
+def test_a_card_that_had_to_go_is_not_forgotten_with_its_node(cluster, kube):
+    master, _ = cluster.fleet(1, config={"health": {"repeats": 1}})
+    master.report("n00", t4(0, 79))
+    ledger_shows(kube, "open", "open")
+    master.kill()
+    kube.delete(f"{NODES}/n00")
+    master, _ = cluster.fleet(1)
+    ledger_shows(kube, "record-lost", "record-lost")
+    eventually(lambda: "marked for replacement" in str(master.status()["n00"]["problems"]))
+    assert kube.labels("n00")[HEALTH] == "ok"
+
+
 def test_a_swap_new_firmware_and_a_reboot_outlast_rollouts_in_the_history(busy, cluster, kube):
     node = busy()
     old = node.gpu()
@@ -310,7 +322,10 @@ def test_closed_episodes_go_after_their_retention_and_stay_gone(cluster, kube):
     ledger_shows(kube, "open", "open")
     master.report("n00", t4(1))
     ledger_shows(kube, "rebooted", "open")
+    grant = cluster.revoke("delete", "hardwarefaults")
     master.configure({"health": {"retention": "1s"}})
+    eventually(lambda: "not deleted" in str(master.ask("status")["master"]["missing"]))
+    grant()
     ledger_shows(kube, "open")
     # An open one that is deleted by hand comes back, since its Node still has it.
     kube.delete(FAULTS)

@@ -8,7 +8,7 @@ from nodefacts_core.base.text import count, some
 from nodefacts_core.health.checks import Remedy
 from nodefacts_core.health.record import Record
 from nodefacts_core.health.repeats import CHECK as REPEATED
-from nodefacts_core.ledger.episode import Episode
+from nodefacts_core.ledger.episode import UNREPAIRED, Episode
 
 _MISSING = ("gpu-missing", "port-missing")
 
@@ -63,7 +63,7 @@ def cards_in(record: Record | None) -> dict[str, str]:
 
 
 class MovedCard(NamedTuple):
-    """A card that has failed on other nodes than the one that has it now."""
+    """A card with failures that the record of its present Node does not know."""
 
     node: str
     address: str
@@ -97,5 +97,13 @@ def moved_cards(
     node: str, record: Record | None, failures: Mapping[str, Sequence[Episode]]
 ) -> Iterator[MovedCard]:
     for uuid, address in cards_in(record).items():
-        if elsewhere := [one for one in failures.get(uuid, ()) if one.spec.node != node]:
-            yield MovedCard(node, address, uuid, elsewhere[-1].card.serial, elsewhere)
+        past = failures.get(uuid, ())
+        # A Node that was made again under its old name may have forgotten that a card must go.
+        if not any(map(_is_forgotten, past)):
+            past = [one for one in past if one.spec.node != node]
+        if past:
+            yield MovedCard(node, address, uuid, past[-1].card.serial, past)
+
+
+def _is_forgotten(episode: Episode) -> bool:
+    return episode.spec.remedy == Remedy.REPLACE and episode.status.closed_because in UNREPAIRED

@@ -88,7 +88,7 @@ def _episode(fault: Fault, record: Record, scene: Scene) -> Episode:
         detail=fault.detail[:_LONGEST_TEXT],
         xid=fault.code if fault.check == "xid" and 0 < fault.code < 2**31 else 0,
         devices=(card_of(fault, record, scene.facts),),
-        evidence=_evidence(fault, scene.facts),
+        evidence=_evidence(fault, record, scene.facts),
         versions=_versions(fault, record, scene),
         machine=record.machine.product,
         boot=record.boot,
@@ -122,10 +122,12 @@ def card_of(fault: Fault, record: Record, facts: Facts) -> Card:
     )
 
 
-def _evidence(fault: Fault, facts: Facts) -> tuple[str, ...]:
+def _evidence(fault: Fault, record: Record, facts: Facts) -> tuple[str, ...]:
+    """The facts may be of a later boot already, which the record has yet to show."""
+    boot = boot_of(facts)._replace(id=record.boot)
     lines = (
         event.text[:_LONGEST_TEXT]
-        for event in log_events(facts, boot_of(facts))
+        for event in log_events(facts, boot)
         if event.device == fault.device and not (event.kind == "xid" and event.code in PROGRAM_XIDS)
     )
     return tuple(dict.fromkeys(lines))[-MOST_EVIDENCE:]

@@ -1,5 +1,6 @@
 """Which episodes leave the ledger. An open one never does."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable
 
@@ -22,6 +23,10 @@ def expired(episodes: Iterable[Episode], now: float, retention: float) -> list[E
             kept[episode.spec.node] += 1
             total += 1
     return gone
+
+
+def next_expiry(episodes: Iterable[Episode], retention: float) -> float:
+    return min((_end(one) for one in episodes if not one.is_open), default=math.inf) + retention
 
 
 def _worth(episode: Episode) -> tuple[bool, float, str]:

@@ -11,19 +11,18 @@ from nodefacts_core.base.cache import Cache
 from nodefacts_core.base.once import Once
 from nodefacts_core.facts.model import Facts
 from nodefacts_core.ledger.entries import Scene, Write, episodes_of, writes_for
-from nodefacts_core.ledger.episode import API_VERSION, KIND, PATH, Episode, Status
-from nodefacts_core.ledger.retention import expired
+from nodefacts_core.ledger.episode import API_VERSION, KIND, PATH, Status
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.node.ownership import HEALTH_RECORD
 from nodefacts_master.ledger.mirror import EpisodeMirror
 from nodefacts_master.ledger.pods import PodTeller
+from nodefacts_master.ledger.sweeper import Sweeper
 from nodefacts_master.reconcile.backlog import Backlog
 from nodefacts_master.reconcile.fleet import Fleet
-from nodefacts_runtime.kube.cluster import ApiError, Cluster, WatchSpec, tolerating
+from nodefacts_runtime.kube.cluster import ApiError, Cluster, WatchSpec
 
 log = logging.getLogger(__name__)
 
-_SWEEP_EVERY = 5.0
 _PAUSE_AFTER_FAILURE = 0.5
 _MOST_DEPARTED = 2000
 _NO_CRD = (
@@ -41,6 +40,7 @@ class Ledger:
         self._cluster, self._fleet, self._may_write = cluster, fleet, may_write
         self.backlog = Backlog(labels_waiting)
         self.mirror = EpisodeMirror(self.backlog.add)
+        self._sweeper = Sweeper(cluster, fleet.policy_store, self.mirror, self.backlog, may_write)
         # The last state of Nodes that went before their faults were written.
         self._departed: Cache[LabelledNode] = Cache(_MOST_DEPARTED)
         self._is_current = False
@@ -49,8 +49,12 @@ class Ledger:
 
     @property
     def problem(self) -> str:
-        """Why faults are not being recorded, if they are not."""
-        return self._cannot_read or (self._cannot_write if len(self.backlog) else "")
+        """What keeps the ledger from being right, if anything does."""
+        if cause := self._cannot_read or (self._cannot_write if len(self.backlog) else ""):
+            return f"Faults are not recorded in the ledger, since {cause}"
+        if refusal := self._sweeper.refusal:
+            return f"Old faults are not deleted from the ledger, since {_advice(refusal)}"
+        return ""
 
     def begin_term(self) -> None:
         """The last leader may have written a Node and not the ledger."""
@@ -72,7 +76,7 @@ class Ledger:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._cluster.follow(spec))
             tasks.create_task(self.backlog.run(lambda name: self._follow(name, teller)))
-            tasks.create_task(self._sweep())
+            tasks.create_task(self._sweeper.run())
 
     def _watched(self, error: ApiError | None) -> None:
         if error is None:
@@ -94,11 +98,10 @@ class Ledger:
             for write in self._writes(name, teller):
                 await self._write(write)
         except ApiError as error:
-            self._failed(error)
-            await asyncio.sleep(
-                max(error.retry_after, _PAUSE_AFTER_FAILURE if error.status != 409 else 0)
-            )
             self.backlog.add_later(name)
+            # A conflict only means that the watch has yet to bring another's write.
+            if error.status != 409:
+                await self._failed(error)
         else:
             self._cannot_write = ""
             self._departed.pop(name)
@@ -107,13 +110,9 @@ class Ledger:
         policy, report = self._fleet.policy_store.policy, self._fleet.state(name).report
         node, gone = self._fleet.nodes.get(name), self._departed.get(name)
         facts = report.facts if report else Facts()
-        present = (
-            Scene(node, facts, policy, teller.pods_of(name), teller.why_unknown(name))
-            if node
-            else None
-        )
+        pods, why_unknown = teller.pods_of(name), teller.why_unknown(name)
         writes = writes_for(
-            episodes_of(present) if present else None,
+            episodes_of(Scene(node, facts, policy, pods, why_unknown)) if node else None,
             episodes_of(Scene(gone, Facts(), policy)) if gone else (),
             self.mirror.by_node.get(name, {}),
             self._cluster.clock.now(),
@@ -137,31 +136,11 @@ class Ledger:
             answer = await self._cluster.call("PATCH", f"{PATH}/{write.wanted.name}", body)
         self.mirror.observe(answer)
 
-    def _failed(self, error: ApiError) -> None:
-        # A conflict only means that the watch has yet to bring another's write.
-        if error.status != 409:
-            self._cannot_write = _advice(error)
-            if self._said.is_new(error.status):
-                log.warning("cannot write the ledger of faults: %s", self._cannot_write)
-
-    async def _sweep(self) -> None:
-        while True:
-            await asyncio.sleep(_SWEEP_EVERY)
-            retention = self._fleet.policy_store.config.retention
-            try:
-                for episode in expired(
-                    self.mirror.items.values(), self._cluster.clock.now(), retention
-                ):
-                    await self._delete(episode)
-            except ApiError as error:
-                self._failed(error)
-
-    async def _delete(self, episode: Episode) -> None:
-        await self.backlog.give_way()
-        if self._may_write():
-            unchanged = {"preconditions": {"resourceVersion": episode.metadata.resource_version}}
-            with tolerating(404, 409):
-                await self._cluster.call("DELETE", f"{PATH}/{episode.name}", unchanged)
+    async def _failed(self, error: ApiError) -> None:
+        self._cannot_write = _advice(error)
+        if self._said.is_new(error.status):
+            log.warning("cannot write the ledger of faults: %s", self._cannot_write)
+        await asyncio.sleep(max(error.retry_after, _PAUSE_AFTER_FAILURE))
 
 
 def _record_of(node: LabelledNode | None) -> str | None:

@@ -1,7 +1,9 @@
 """The questions about every node. The long ones pause often, so that repairs do not wait."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Mapping
+from functools import partial
+from typing import TypeVar
 
 from nodefacts_core.base.errors import Failure, quoted
 from nodefacts_core.facts.model import SectionState
@@ -14,6 +16,8 @@ from nodefacts_core.reports.health import HealthView, NodeHealth, node_health
 from nodefacts_master.master import Master
 from nodefacts_master.query.node import OUT_OF_SCOPE, known_node
 from nodefacts_proto.v1 import query_pb2 as pb
+
+T = TypeVar("T")
 
 _AT_A_TIME = 50
 
@@ -62,8 +66,20 @@ async def _members(master: Master, selector_text: str) -> AsyncIterator[list[Mem
 async def health(master: Master, request: pb.NodeRequest) -> HealthView:
     if request.node:
         return {"nodes": [health_line(master, known_node(master, request.node))]}
-    nodes = sorted(master.fleet.nodes_in_scope().items())
-    return {"nodes": [health_line(master, node) for _, node in nodes]}
+    return {
+        "nodes": await for_each_node(master.fleet.nodes_in_scope(), partial(health_line, master))
+    }
+
+
+async def for_each_node(
+    nodes: Mapping[str, LabelledNode], line: Callable[[LabelledNode], T]
+) -> list[T]:
+    lines = []
+    for name in sorted(nodes):
+        lines.append(line(nodes[name]))
+        if len(lines) % _AT_A_TIME == 0:
+            await asyncio.sleep(0)
+    return lines
 
 
 def health_line(master: Master, node: LabelledNode) -> NodeHealth:

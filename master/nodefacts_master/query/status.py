@@ -35,12 +35,13 @@ from nodefacts_core.reports.status import (
 )
 from nodefacts_core.version import VERSION
 from nodefacts_master.master import Master
+from nodefacts_master.query.fleet import for_each_node
 
 
 async def status(master: Master, _: object) -> StatusView:
     known = master.fleet.nodes_in_scope() if master.leading else {}
     failures = failures_by_card(master.ledger.mirror.items.values())
-    nodes = [node_line(master, node, failures) for _, node in sorted(known.items())]
+    nodes = await for_each_node(known, lambda node: node_line(master, node, failures))
     summary: StatusSummary = {
         "nodes": len(nodes),
         "outOfScope": len(master.fleet.nodes) - len(known) if master.leading else 0,
@@ -73,9 +74,7 @@ async def status(master: Master, _: object) -> StatusView:
 
 
 def missing(master: Master) -> list[str]:
-    problem = master.ledger.problem
-    of_the_ledger = [f"Faults are not recorded in the ledger, since {problem}"] if problem else []
-    return [*of_the_ledger, *master.teller.refusals.values()]
+    return list(filter(None, (master.ledger.problem, *master.teller.refusals.values())))
 
 
 def open_incidents(master: Master, nodes: Iterable[LabelledNode]) -> list[Incident]:
@@ -86,6 +85,8 @@ def open_incidents(master: Master, nodes: Iterable[LabelledNode]) -> list[Incide
             report = master.fleet.state(node.name).report
             for one in episodes_of(Scene(node, report.facts if report else Facts(), policy)):
                 episodes.setdefault(one.name, one)
+    if not any(one.is_open for one in episodes.values()):
+        return []
     incidents = incidents_among(episodes.values())
     return [one for one in incidents if any(episode.is_open for episode in one.episodes)]
 
