@@ -1394,6 +1394,12 @@ spec:
       - effect: NoSchedule
         key: node-role.kubernetes.io/control-plane
         operator: Exists
+      - effect: NoSchedule
+        key: status-taint.cluster-autoscaler.kubernetes.io/hardware-fault
+        operator: Exists
+      - effect: NoSchedule
+        key: status-taint.cluster-autoscaler.kubernetes.io/quarantine
+        operator: Exists
       topologySpreadConstraints:
       - maxSkew: 1
         topologyKey: kubernetes.io/hostname

@@ -56,9 +56,11 @@ async def quarantine_nodes(
 
 def _line(node: LabelledNode, outcome: Outcome) -> QuarantineLine:
     faults = open_faults(stored_health(node.annotations))
+    earlier = read_quarantine(node.annotations)
     return {
         "name": node.name,
         "outcome": outcome,
+        "earlierReason": earlier.reason if earlier and outcome is Outcome.HELD else "",
         "failures": list(standing_failures(node)),
         "unverified": [f"{one} [{one.check}]" for one in faults if one.state is State.UNVERIFIED],
     }

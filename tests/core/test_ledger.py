@@ -2,10 +2,11 @@
 
 import msgspec
 import pytest
+from msgspec.structs import replace
 
 from nodefacts_core.facts.jobs import Occasion, Received, Sighting
 from nodefacts_core.health.faults import finding
-from nodefacts_core.health.record import Record
+from nodefacts_core.health.record import Ended, Ending, Record
 from nodefacts_core.ledger.cards import failure_numbers
 from nodefacts_core.ledger.entries import as_time, writes_for
 from nodefacts_core.ledger.episode import (
@@ -85,6 +86,28 @@ def port(node, at=0, switch="leaf", check="port-down"):
             [port("a"), port("b", 50), port("c", 100)],
             [("the switch leaf", "abc")],
             id="ports-under-a-switch",
+        ),
+        pytest.param(
+            [in_rack("a", rack="", xid=79), in_rack("b", "gpu-missing", 50, rack="")],
+            [("the rack's", "ab")],
+            id="cards-that-go-under-a-switch",
+        ),
+        pytest.param(
+            [in_rack("a", rack="", xid=79), in_rack("b", "remap-failure", 50, rack="")],
+            [],
+            id="unlike-faults-with-no-link-between-them",
+        ),
+        pytest.param(
+            [
+                in_rack("a", xid=149),
+                in_rack("b", at=1),
+                *(in_rack("c", c, 65, 79) for c in ("xid", "gpu-lost")),
+            ],
+            [("a,", "abc")],
+            id="a-later-failure-is-not-the-source",
+        ),
+        pytest.param(
+            [in_rack("a", until=9), in_rack("b", at=10)], [], id="after-the-first-is-over"
         ),
         pytest.param([port("a"), port("b", switch="other-rail")], [], id="ports-of-two-rails"),
         pytest.param([in_rack("a"), in_rack("b", rack="other")], [], id="two-racks"),
@@ -220,6 +243,49 @@ def test_which_sighting_is_of_a_fault(received, is_told):
     seen = Sighting(namespace="a", pod="b", occasion=Occasion.FAULT, time=0)
     notices = notices_for("n", Record(1), [fault], [Held(seen, fault.device)], {seen: received})
     assert any(notices) == is_told
+
+
+def sighting(time, pod="b", occasion=Occasion.FAULT):
+    return Sighting(namespace="a", pod=pod, occasion=occasion, time=time, xid=31)
+
+
+FAILURE = finding("log", "xid", "0000:13:00.0", "Xid 119").changed(since=1000).fault
+
+
+@pytest.mark.parametrize(
+    ("ended_at", "received", "reasons"),
+    [
+        pytest.param(None, Received(1000), ["HardwareFault"], id="beside-a-failure"),
+        pytest.param(1100, Received(1000), [], id="that-has-been-mended-since"),
+        pytest.param(None, Received(1500, is_inherited=True), [], id="after-a-handover"),
+        pytest.param(1100, Received(1200), ["GPUProgramError"], id="after-the-repair"),
+    ],
+)
+def test_no_program_is_blamed_on_a_failed_card(ended_at, received, reasons):
+    record = Record(1, ended=(Ended(FAILURE, ended_at, Ending.RESET),) if ended_at else ())
+    seen, faults = sighting(1000, occasion=Occasion.PROGRAM_ERROR), [] if ended_at else [FAILURE]
+    notices = notices_for("n", record, faults, [Held(seen, FAILURE.device)], {seen: received})
+    assert [one.reason for one in notices] == reasons
+
+
+@pytest.mark.parametrize(
+    ("times", "ended", "told"),
+    [
+        pytest.param([100], (), [100], id="one-that-has-waited-for-a-master"),
+        pytest.param([100, 1000], (), [1000], id="one-before-a-later-one"),
+        pytest.param(
+            [100],
+            (Ended(replace(FAILURE, since=100), 400, Ending.RESET),),
+            [],
+            id="of-a-past-fault",
+        ),
+    ],
+)
+def test_which_sightings_a_new_leader_lays_on_a_new_fault(times, ended, told):
+    sighted = {sighting(time, f"p{time}"): Received(1000, is_inherited=True) for time in times}
+    holders = [Held(seen, FAILURE.device) for seen in sighted]
+    notices = notices_for("n", Record(1, ended=ended), [FAILURE], holders, sighted)
+    assert [one.seen.time for one in notices] == told
 
 
 def test_a_stored_object_opens_whole_and_the_crd_drops_none_of_its_fields():

@@ -59,6 +59,7 @@ def test_documents_that_are_refused(text, hint):
         pytest.param(fields.as_bool, "Off", False, "maybe", id="a-truth-value"),
         pytest.param(fields.as_count, "010", 10, "1.5", id="a-count-is-decimal-and-whole"),
         pytest.param(fields.as_count, "1", 1, "0", id="a-count-starts-at-one"),
+        pytest.param(fields.as_seconds, "7d", 604800, "1w", id="days-and-no-weeks"),
         pytest.param(fields.as_seconds, "1h30m", 5400, "60", id="a-duration-needs-a-unit"),
         pytest.param(fields.as_period, "500ms", 0.5, "0s", id="a-period-is-not-zero"),
         pytest.param(fields.as_seconds, "876000h", 3.1536e9, "9999999h", id="as-long-as-in-go"),

@@ -7,6 +7,7 @@ import subprocess
 import pytest
 import yaml
 
+from nodefacts_core.kube.syntax import QUARANTINE_TAINT, STATUS_TAINT_NS
 from nodefacts_fakes.cluster.binaries import binary
 from tests.support.cluster import http_get
 from tests.support.common import OURS, ROOT, F, N, cli, eventually
@@ -78,6 +79,13 @@ def test_only_the_master_may_write_nodes_and_the_agent_may_do_nothing(kube):
     assert "nodefacts-agent" not in subjects
     rules = named("nodefacts-master", "ClusterRole", "master.dryRun=true")["rules"]
     assert not [rule for rule in rules if "patch" in rule["verbs"]]
+
+
+def test_the_master_tolerates_the_taints_that_end_only_with_its_help():
+    keys = {one["key"] for one in pod_of("master")["tolerations"]}
+    assert keys >= {QUARANTINE_TAINT, f"{STATUS_TAINT_NS}/hardware-fault"}
+    renamed = pod_of("master", "config.health.taintKey=example.com/broken")["tolerations"]
+    assert "example.com/broken" in {one["key"] for one in renamed}
 
 
 def test_agents_go_everywhere_with_one_read_only_mount():

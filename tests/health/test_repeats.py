@@ -3,7 +3,10 @@
 import pytest
 
 from nodefacts_core.health.record import MOST_ENDED, read_record
+from nodefacts_core.ledger.cards import failures_by_card
+from nodefacts_core.ledger.entries import Scene, episodes_of
 from nodefacts_core.maintenance.approval import accept_faults
+from nodefacts_core.node.model import LabelledNode
 from tests.support.common import OURS
 from tests.support.health import GPU, NIC, PCI, PORT, xid
 from tests.support.planning import applied
@@ -27,7 +30,10 @@ def accept(rig, check):
 def falls_off_the_bus(rig):
     """Three checks find it, one after another, and the driver asks for a reboot on every card."""
     rig.log(xid(154, ASKS_FOR_A_REBOOT, SLOTS[0]))
+    rig.nvml["devices"][0]["recovery_action"] = 2
     rig.poll()
+    for gpu in rig.nvml["devices"]:
+        gpu["recovery_action"] = 2
     rig.log(xid(79), *(xid(154, ASKS_FOR_A_REBOOT, slot) for slot in SLOTS[1:]))
     rig.poll()
     rig.gpu["errors"] = LOST
@@ -35,7 +41,9 @@ def falls_off_the_bus(rig):
 
 
 def reboot(rig, after=60):
-    rig.gpu.pop("errors", None)
+    for gpu in rig.nvml["devices"]:
+        gpu.pop("errors", None)
+        gpu["recovery_action"] = 0
     rig.reboot()
     return rig.poll(every=after)
 
@@ -94,9 +102,74 @@ def test_three_failures(rig, failure, apart, config, cards):
         rig.poll(every=apart)
         failure(rig, number)
         rig.poll(3)
-        rig.gpu["recovery_action"] = 0
         reboot(rig)
     assert sorted(marked(rig)) == cards
+
+
+@pytest.mark.parametrize(
+    ("passed_through", "failing", "cards"),
+    [
+        pytest.param([], [3], [GPU], id="one-of-eight"),
+        pytest.param([], range(8), [], id="all-eight"),
+        pytest.param([0], range(1, 8), [], id="all-that-the-driver-has"),
+        pytest.param(range(7), [7], [], id="the-only-one-that-it-has"),
+    ],
+)
+def test_a_driver_that_fails_to_start_three_times(rig, passed_through, failing, cards):
+    for index in reversed(passed_through):
+        link = rig.root / PCI / f"{SLOTS[index]}.0/driver"
+        link.unlink()
+        link.symlink_to("../../drivers/vfio-pci")
+        del rig.nvml["devices"][index]
+    rig.poll(6)
+    nvml, rig.nvml = rig.nvml, None
+    for _ in range(3):
+        rig.reboot()
+        rig.log(
+            *(f"NVRM: GPU {SLOTS[n]}.0: RmInitAdapter failed! (0x62:0x65:1792)" for n in failing)
+        )
+        assert ("driver-start", "fail") in rig.poll(2)
+    rig.nvml = nvml
+    reboot(rig)
+    assert marked(rig) == cards
+
+
+def test_a_card_that_recovers_by_itself_is_not_marked(rig):
+    for _ in range(3):
+        rig.gpu["errors"] = {"nvmlDeviceGetHandleByIndex": "UNKNOWN"}
+        assert rig.poll() == {("gpu-lost", "fail")}
+        del rig.gpu["errors"]
+        assert rig.poll() == set()
+        reboot(rig)
+
+
+def test_a_card_counts_once_in_a_boot(rig):
+    for _ in range(3):
+        rig.log(xid(79))
+        assert rig.poll() == {("xid", "fail")}
+        accept(rig, "xid")
+        rig.poll()
+
+
+def ledger(rig):
+    return episodes_of(Scene(rig.node, rig.facts, rig.policy))
+
+
+def test_the_ledger_counts_no_failure_for_the_other_cards(rig):
+    falls_off_the_bus(rig)
+    assert len({one.card.uuid for one in ledger(rig)}) == 8
+    assert list(failures_by_card(ledger(rig))) == [rig.gpu["uuid"]]
+
+
+def test_a_new_card_does_not_get_the_faults_of_one_that_was_never_read(rig):
+    rig.node = LabelledNode(rig.node.name)
+    rig.gpu["errors"] = LOST
+    rig.restart_agent()
+    rig.log(xid(79))
+    rig.poll(8)
+    rig.gpu["uuid"] = "GPU-new"
+    reboot(rig)
+    assert [(one.card.uuid, one.is_open) for one in ledger(rig)] == [("", False)] * 2
 
 
 def test_a_failure_in_the_first_report_of_each_boot_counts(rig):
@@ -268,3 +341,20 @@ def test_a_ports_taint_does_not_keep_the_adapters_driver_away(rig):
     rig.restart_agent()
     rig.poll(2)
     assert taints(rig) == [TAINT]
+
+
+@pytest.mark.parametrize("beside_another_vendors", [False, True])
+def test_nor_where_the_host_has_only_a_part_of_the_drivers(rig, beside_another_vendors):
+    rig.configure("health: {taint: true}")
+    rig.write(f"{PORT}/state", "1: DOWN")
+    rig.poll(6)
+    *adapters, last = sorted((rig.root / "sys/class/infiniband").iterdir())
+    if beside_another_vendors:
+        (last / "device/vendor").write_text("0x8086\n")
+        for one in adapters:
+            (one / "device/driver").unlink()
+    for one in adapters if beside_another_vendors else (*adapters, last):
+        rig.remove(one.relative_to(rig.root))
+    rig.reboot()
+    rig.poll(20)
+    assert (rig.labels[2], taints(rig)) == ("degraded", [])

@@ -73,7 +73,7 @@ def test_a_quarantine_lasts_through_a_repair_until_it_is_released(busy, cluster,
     node.log(xid(79))
     kube.wait_for("node", {F + "gpu-health": "degraded"})
     cluster.cli("quarantine", "node", "--reason=first")
-    cluster.cli("quarantine", "node/node", "--reason=RMA-4711")
+    assert "this one: first" in cluster.cli("quarantine", "node/node", "--reason=RMA-4711").stdout
     annotations = kube.annotations("node")
     assert (annotations[SCALE_DOWN], annotations[DISRUPT], *kube.taints("node")) == (
         "true",

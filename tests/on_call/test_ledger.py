@@ -56,6 +56,10 @@ def test_an_episode_has_the_card_and_the_evidence_and_outlives_the_node(busy, cl
     assert header[1:] == ["NODE", "DEVICE", "SERIAL", "CHECK", "LEVEL", "REMEDY", "STATE", "OPENED"]
     assert row[1:8] == ["node", GPU, card["serial"], "xid", "fail", "reboot", "open"]
 
+    assert "no card has" in refused("faults", "--serial", card["serial"][:-1], cluster.kubeconfig)
+    assert cluster.cli_json("faults", "--serial", node.gpu(0)["uuid"])["faults"] == []
+    assert "kubectl events -n a" in cluster.cli("faults", "--pod=a/b").stderr
+
     # A Node that is made again for the same machine goes on with the same episode.
     kube.delete(f"{NODES}/node")
     ledger_shows(kube, "node-deleted")

@@ -35,7 +35,7 @@ def test_status_agrees_with_health_check_and_outliers(cluster, kube):
     assert f"nodefacts health    {of_health}\n" in text
     assert "`nodefacts status n00`" in text
     assert "[allocatable-mismatch]" in cluster.cli("status", "n02").stdout
-    assert "outliers: its" in cluster.cli("status", "n01").stdout
+    assert "on its peers" in cluster.cli("status", "n01").stdout
 
     # The usual kubeconfig may be of another cluster than that master's.
     assert "give --kubeconfig" in master.ask("status")["overview"]["notRun"]["check"]

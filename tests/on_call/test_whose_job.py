@@ -41,7 +41,7 @@ def test_the_pod_on_the_card_is_told_although_it_dies_at_once(busy, cluster, kub
     node.tells(victim=FAULT)
     (event,) = kube.items(EVENTS)
     assert event["involvedObject"]["uid"] == victim["metadata"]["uid"]
-    assert f"GPU 3 ({GPU}) of node node" in event["message"]
+    assert f"GPU 3 ({GPU}) on node node" in event["message"]
     assert [one["objectRef"]["name"] for one in pod_reads(cluster)] == ["victim"]
 
     (line,) = cluster.cli_json("faults", "--pod=team/victim", "--since=1h")["faults"][-1:]

@@ -1,3 +1,4 @@
+import logging
 import re
 from datetime import UTC, datetime
 
@@ -11,10 +12,12 @@ from nodefacts.render.evidence import print_evidence
 from nodefacts.render.faults import print_as_csv, print_ledger
 from nodefacts.render.terminal import show
 from nodefacts_core.base.errors import BadInput, Failure, did_you_mean, quoted
-from nodefacts_core.base.text import parse_duration
+from nodefacts_core.base.text import parse_duration, printable
 from nodefacts_core.kube.selectors import parse_selector_text
 from nodefacts_core.reports.faults import Question, faults_view
 from nodefacts_runtime.kube.target import Kubeconfig
+
+log = logging.getLogger(__name__)
 
 
 @click.command()
@@ -57,12 +60,39 @@ def faults(
         _nodes(ledger, name, selector), _moment(since, ledger.now), serial.strip(), pod
     )
     view = faults_view(ledger.episodes, ledger.records or {}, asked)
+    if asked.card and not view["faults"] and not (name or selector):
+        _require_card(ledger, asked)
     if output == "csv":
         print_as_csv(view)
     elif output == "markdown":
         print_evidence(view)
     else:
         show(output, view, lambda: print_ledger(view, is_whole=not (name or serial or pod)))
+    if pod and not view["faults"]:
+        namespace, _, pod_name = printable(pod).partition("/")
+        log.warning(
+            "no card has had a fault under a pod of that name. A program's own Xid is only in "
+            "`kubectl events -n %s --for pod/%s`, and `nodefacts status NODE` has the pods that "
+            "are on each card now",
+            namespace,
+            pod_name,
+        )
+
+
+def _require_card(ledger: Ledger, asked: Question) -> None:
+    """A mistyped serial number must not read as a card with a clean past."""
+    if ledger.records is None:
+        return
+    parts = (
+        part for record in ledger.records.values() if record for part in record.devices.values()
+    )
+    if any(asked.is_about(card.uuid, card.serial) for part in parts for card in part.values()):
+        return
+    if not any(asked.is_about(one.card.uuid, one.card.serial) for one in ledger.episodes):
+        raise BadInput(
+            f"no card has the serial number or UUID {quoted(asked.card)}, on a Node or in the "
+            "ledger; `nodefacts status NODE` lists a node's"
+        )
 
 
 def _nodes(ledger: Ledger, name: str, selector: str) -> set[str] | None:
@@ -82,8 +112,7 @@ def _nodes(ledger: Ledger, name: str, selector: str) -> set[str] | None:
 def _moment(text: str, now: float) -> datetime | None:
     if not text:
         return None
-    days = re.fullmatch(r"([0-9]{1,5})d", text)
-    if (seconds := parse_duration(f"{int(days[1]) * 24}h" if days else text)) and seconds > 0:
+    if (seconds := parse_duration(text)) and seconds > 0:
         return datetime.fromtimestamp(max(now - seconds, 0), UTC)
     try:
         moment = datetime.fromisoformat(text)

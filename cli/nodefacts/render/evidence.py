@@ -53,7 +53,8 @@ def _of_card(episodes: Sequence[EpisodeLine]) -> Iterator[str]:
 
 def _of_failure(episodes: Sequence[EpisodeLine]) -> Iterator[str]:
     first = episodes[0]
-    title = f"Failure {first['failure']}" if first["failure"] else "Warning"
+    unnumbered = "Fault" if first["level"] == "fail" else "Warning"
+    title = f"Failure {first['failure']}" if first["failure"] else unnumbered
     yield f"## {title}, {first['openedAt']}"
     yield "\n".join(f"- {_text(_finding(one))}" for one in episodes)
     yield _table(

@@ -70,12 +70,18 @@ def verdicts_of(node: NodeHealth) -> str:
 
 def print_faults(node: NodeHealth, in_full: bool) -> None:
     rows: list[Sequence[Cell]] = []
+    # A card that has to be replaced needs no reboot first.
+    replacements = {
+        fault["device"]: fault["nextStep"]
+        for fault in node["faults"]
+        if fault["check"] == REPEATED and fault["level"] == "fail"
+    }
     for fault in node["faults"]:
         level = styled(fault["level"], _STYLES.get(fault["level"], ""))
         rows.append((_device(fault), level, f"{fault['detail']} [{fault['check']}]"))
         if remark := _REMARKS.get(fault.get("state", "")):
             rows.append(("", "", remark))
-        rows.append(("", "", f"Next: {fault['nextStep']}."))
+        rows.append(("", "", f"Next: {replacements.get(fault['device'], fault['nextStep'])}."))
         if in_full:
             rows += [("", "", styled(text, "dim")) for text in _particulars(fault)]
             rows.append(("", "", styled(f"It clears {fault['clears']}.", "dim")))

@@ -82,7 +82,7 @@ def _others(page: NodePage) -> list[str]:
             texts.append(f"check: {finding.message} [{finding.code}]. {finding.remedy}")
     for one in page.get("outliers", ()):
         texts.append(
-            f"outliers: its {one['trait']} is {one['value']}, and its peers' {one['usual']}"
+            f"outliers: {one['trait']}: {one['value']} here, and {one['usual']} on its peers"
         )
     texts += (f"{command} was not run: {why}" for command, why in page.get("notRun", {}).items())
     return [*texts, *page["missing"]]
@@ -99,7 +99,7 @@ def _print_past(page: NodePage) -> None:
         else f"The last {len(shown)} of {len(episodes)} in the ledger"
     )
     print_episodes(shown, 2)
-    open_ones = (one for one in reversed(episodes) if one["uuid"] and not one["closedAt"])
+    open_ones = (one for one in reversed(episodes) if one["failure"] and not one["closedAt"])
     if card := next((one["uuid"] for one in open_ones), None):
         say(f"For the vendor: nodefacts faults --serial {card} -o markdown", indent=2)
 

@@ -15,6 +15,8 @@ def _print_node(node: QuarantineLine, verb: str) -> None:
     match node["outcome"]:
         case Outcome.HELD:
             say(f"{name} {verb} in quarantine. New pods stay off it, and running ones stay on.")
+            if earlier := node["earlierReason"]:
+                say(f"It was so already. Your reason replaces this one: {earlier}", indent=2)
         case Outcome.NOT_HELD:
             say(f"{name} is not in quarantine.")
         case Outcome.RELEASED:

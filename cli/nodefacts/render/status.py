@@ -101,7 +101,7 @@ def _urgency(node: NodeLine) -> int:
 def quarantine_of(held: HeldByHand) -> str:
     by = f" by {held['by']}" if held["by"] else ""
     since = f" since {held['since']}" if held["since"] else ""
-    text = f"Held{by}{since}: {held['reason']}"
+    text = f"Quarantined{by}{since}: {held['reason']}"
     lifted = (
         ". Its taint has been removed by hand; run `nodefacts quarantine` again, or with --release"
     )

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 _INTEGER = re.compile(r"[+-]?[0-9]{1,63}")
-_UNITS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
-_DURATION_PART = r"([0-9]+\.?[0-9]*|\.[0-9]+)(ns|us|µs|ms|s|m|h)"
+_UNITS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_DURATION_PART = r"([0-9]+\.?[0-9]*|\.[0-9]+)(ns|us|µs|ms|s|m|h|d)"
 
 
 def decode(data: bytes) -> str:
@@ -27,7 +27,7 @@ def integer(text: str) -> int | None:
 
 
 def parse_duration(word: str) -> float | None:
-    """The seconds in a Go duration such as `90s` or `1h30m`."""
+    """The seconds in a Go duration such as `90s` or `1h30m`, which may also have days."""
     if word != "0" and (len(word) > 40 or not re.fullmatch(rf"[+-]?({_DURATION_PART})+", word)):
         return None
     seconds = sum(float(n) * _UNITS[unit] for n, unit in re.findall(_DURATION_PART, word))

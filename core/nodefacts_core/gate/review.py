@@ -14,7 +14,7 @@ from nodefacts_core.gate.causes import Causes
 from nodefacts_core.gate.decision import Action, Cause, Loss, LossCount, Stage, decide, wait_for
 from nodefacts_core.gate.losses import losses_in
 from nodefacts_core.gate.revisions import Revisions
-from nodefacts_core.node.outputs import OutputKey
+from nodefacts_core.node.outputs import Kind, OutputKey
 from nodefacts_core.node.ownership import LOST, read_lost, write_lost
 from nodefacts_core.planning.desired import Inputs
 from nodefacts_core.planning.plan import Deferral, DeferredBy, Plan
@@ -49,7 +49,8 @@ class Pending:
             return "a fault turns it False"
         if self.loss.by_health:
             return "a fault adds it"
-        cause = "policy takes it" if self.loss.cause is Cause.POLICY else "its facts are gone"
+        by_facts = "its cause is gone" if self.loss.key.kind is Kind.TAINT else "its facts are gone"
+        cause = "policy takes it" if self.loss.cause is Cause.POLICY else by_facts
         return ", and ".join(filter(None, (cause, self.loss.protected_by)))
 
     def how_long(self, now: float) -> str:

@@ -67,10 +67,13 @@ def _new_episode(fault: Fault, turn: Turn) -> str:
 
 def ended_by(turn: Turn) -> tuple[Ended, ...]:
     """Returns the episodes that have ended lately, with those that this turn ends."""
+    return (*turn.before.ended, *just_ended(turn))[-MOST_ENDED:]
+
+
+def just_ended(turn: Turn) -> list[Ended]:
     going_on = {one.episode for one in turn.after.faults}
     gone = (one for one in turn.before.faults if one.episode and one.episode not in going_on)
-    ended = [Ended(one, turn.now, _ending(one, turn), turn.before.boot) for one in distinct(gone)]
-    return (*turn.before.ended, *ended)[-MOST_ENDED:]
+    return [Ended(one, turn.now, _ending(one, turn), turn.before.boot) for one in distinct(gone)]
 
 
 def _ending(fault: Fault, turn: Turn) -> Ending:

@@ -200,7 +200,7 @@ def _with_its_past(turn: Turn, reading: Reading, seen: Identities, tuning: Tunin
         return turn._replace(after=replace(turn.after, **fields))
 
     turn = having(faults=with_episodes(turn))
-    turn = having(failures=next_failures(turn, tuning))
+    turn = having(failures=next_failures(turn, reading, tuning))
     if repeated := list(repeated_faults(turn, reading, seen, tuning)):
         turn = having(faults=_the_worst((*repeated, *turn.after.faults)))
         turn = having(faults=with_episodes(turn))

@@ -136,7 +136,12 @@ class PortsHealth:
     def _awaits_its_driver(self, device: str) -> bool:
         """A pod may bring the adapters' driver, so no taint must keep that pod away."""
         card = self._cards.get(device)
-        return card is not None and not (card.driver or self.listed or self._death_of(card))
+        return card is not None and not (self._is_driver_loaded(card) or self._death_of(card))
+
+    def _is_driver_loaded(self, card: Card) -> bool:
+        """A working adapter shows that, unless it is known to be another vendor's."""
+        vendors = {self._cards[one].vendor if one in self._cards else "" for one in self._working}
+        return any(card.vendor == vendor or not (card.vendor and vendor) for vendor in vendors)
 
     def _of_baseline(self, had: Counts) -> Iterator[Finding]:
         for key, rate in had.items():
@@ -179,7 +184,7 @@ class PortsHealth:
         if card.is_unreachable or (card.has_no_lanes and not self._is_guest):
             return "does not answer on PCI"
         # Other adapters work, so their driver is loaded, and has given this card up.
-        if self.listed and not card.driver:
+        if self._is_driver_loaded(card) and not card.driver:
             return "has no driver"
         is_unloaded = card.rdma_function is RdmaFunction.UNLOADED
         return "stays shut down by its driver" if is_unloaded else ""

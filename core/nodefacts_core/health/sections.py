@@ -106,6 +106,10 @@ class Card(NamedTuple):
     # The severity of a new uncorrectable PCIe error.
     aer: str
 
+    @property
+    def vendor(self) -> str:
+        return self.model.partition(":")[2].partition(":")[0]
+
 
 class Link(StrEnum):
     UP = "up"

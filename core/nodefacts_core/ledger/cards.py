@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 from nodefacts_core.base.tallies import group_by
 from nodefacts_core.base.text import count, some
-from nodefacts_core.health.checks import Remedy
+from nodefacts_core.health.checks import Component, Remedy
 from nodefacts_core.health.record import Record
 from nodefacts_core.health.repeats import CHECK as REPEATED
 from nodefacts_core.ledger.episode import UNREPAIRED, Episode
 
+_ASKED_BY_THE_DRIVER = "recovery-action"
 _MISSING = ("gpu-missing", "port-missing")
 
 
@@ -89,8 +90,26 @@ class MovedCard(NamedTuple):
 
 
 def failures_by_card(episodes: Iterable[Episode]) -> dict[str, list[Episode]]:
-    failures = (one for one in episodes if one.is_failure and one.card.uuid)
-    return group_by(sorted(failures, key=_order), lambda one: one.card.uuid)
+    failures = sorted((one for one in episodes if one.is_failure), key=_order)
+    own = group_by((one for one in failures if one.spec.check != _ASKED_BY_THE_DRIVER), _boot_of)
+    blamed = (one for one in failures if not _is_of_a_bystander(one, own))
+    return group_by((one for one in blamed if one.card.uuid), lambda one: one.card.uuid)
+
+
+def _boot_of(episode: Episode) -> tuple[str, str]:
+    return episode.spec.node, episode.spec.boot
+
+
+def _is_of_a_bystander(episode: Episode, own: Mapping[tuple[str, str], list[Episode]]) -> bool:
+    """When one card falls off the bus, the driver asks for a reboot on every other too."""
+    if episode.spec.check != _ASKED_BY_THE_DRIVER:
+        return False
+    failed = {
+        one.card.address
+        for one in own.get(_boot_of(episode), ())
+        if one.card.component != Component.NIC and one.spec.remedy == Remedy.REBOOT
+    }
+    return bool(failed) and episode.card.address not in failed
 
 
 def moved_cards(

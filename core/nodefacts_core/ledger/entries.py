@@ -68,7 +68,9 @@ def episodes_of(scene: Scene) -> list[Episode]:
     for ended in record.ended:
         # The node's present facts and versions may be from after the repair.
         past = scene._replace(node=LabelledNode(scene.node.name), facts=Facts())
-        episode = _episode(ended.fault, replace(record, boot=ended.boot), past)
+        # The card that is now in the place of one that was never read may be its replacement.
+        devices = record.devices if ended.fault.uuid else {}
+        episode = _episode(ended.fault, replace(record, boot=ended.boot, devices=devices), past)
         place = _place_of(ended.fault, scene)
         episode = replace(episode, spec=replace(episode.spec, **place._asdict()))
         found.append(closed(episode, as_time(ended.at), ended.why))

@@ -9,6 +9,7 @@ from nodefacts_core.facts.jobs import Jobs, Occasion, Received, Sighting
 from nodefacts_core.facts.model import Facts
 from nodefacts_core.health.checks import Component, Level
 from nodefacts_core.health.faults import Fault
+from nodefacts_core.health.life import State
 from nodefacts_core.health.record import Record
 from nodefacts_core.kube.dra import ResourceSlice, SliceDevice
 from nodefacts_core.kube.objects import Meta, Part
@@ -93,17 +94,22 @@ def notices_for(
 ) -> Iterator[Notice]:
     gpus = {place for part in record.devices.values() for place in part if "/" not in place}
     for held in holders:
+        received = sighted[held.seen]
+        if received.is_inherited and _is_of_an_earlier_fault(held.seen, record, sighted):
+            continue
         is_of_a_program = held.seen.occasion is Occasion.PROGRAM_ERROR
         concerning = [
             one
             for one in faults
-            if _is_since(one, sighted[held.seen]) and _concerns(one, held.address, gpus)
+            if _is_since(one, received) and _concerns(one, held.address, gpus)
             # A program's error on a failing card may well be the card's doing.
             if not is_of_a_program or one.level is Level.FAIL or one.code == held.seen.xid
         ]
         if concerning:
             yield _of_faults(node, record, held, concerning)
-        elif is_of_a_program:
+        elif is_of_a_program and not any(
+            _concerns(one, held.address, gpus) for one in _failures_at(received, record, faults)
+        ):
             sharing = {one.pod for one in holders if _error_of(one) == _error_of(held)}
             yield _of_program(node, held, len(sharing))
 
@@ -113,6 +119,20 @@ def _is_since(fault: Fault, received: Received) -> bool:
     return fault.since <= received.at and not (
         received.is_inherited and received.at - fault.since > _HANDOVER
     )
+
+
+def _is_of_an_earlier_fault(seen: Sighting, record: Record, others: Iterable[Sighting]) -> bool:
+    """Says so of a sighting whose age the leader does not know, where another time shows it."""
+    if any(one.occasion is Occasion.FAULT and one.time > seen.time + _HANDOVER for one in others):
+        return True
+    return any(one.fault.since - _HANDOVER < seen.time < one.at - _HANDOVER for one in record.ended)
+
+
+def _failures_at(received: Received, record: Record, faults: Sequence[Fault]) -> list[Fault]:
+    """Returns those that may have been open at a sighting. No program is blamed beside one."""
+    accepted = (one for one in record.faults if one.state is State.ACCEPTED)
+    ended = (one.fault for one in record.ended if received.is_inherited or one.at > received.at)
+    return [one for one in (*faults, *accepted, *ended) if one.level is Level.FAIL]
 
 
 def _concerns(fault: Fault, address: str, gpus: set[str]) -> bool:
@@ -130,9 +150,9 @@ def _of_faults(node: str, record: Record, held: Held, faults: Sequence[Fault]) -
     fault = min(faults, key=lambda one: (one.level is not Level.FAIL, one.since, not one.code))
     card = card_of(fault, record, Facts())
     if fault.component is Component.NVSWITCH:
-        what = f"The NVSwitch {card} of node {node}, which this pod's GPUs use,"
+        what = f"The NVSwitch {card} between this pod's GPUs on node {node}"
     else:
-        what = f"{card} of node {node}, which this pod has,"
+        what = f"This pod's {card} on node {node}"
     verdict = "has failed" if fault.level is Level.FAIL else "has a warning"
     message = (
         f"{what} {verdict}: {fault.detail} [{fault.check}]. It is a fault of the hardware. "

@@ -24,7 +24,8 @@ class EpisodeLine(TypedDict):
     level: str
     remedy: str
     detail: str
-    # Which failure of its card it is, from 1. It is 0 for a warning, and for a card with no UUID.
+    # Which failure of its card it is, from 1. It is 0 for a warning, for a card with no UUID,
+    # and where the driver has asked for a reboot because another card failed.
     failure: int
     state: str
     openedAt: str

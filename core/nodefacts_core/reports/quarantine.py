@@ -14,6 +14,8 @@ class Outcome(StrEnum):
 class QuarantineLine(TypedDict):
     name: str
     outcome: Outcome
+    # The reason that the new one replaces, if it was in quarantine already.
+    earlierReason: str
     # The verified failures, which keep it from being released.
     failures: list[str]
     # These await the driver, which will confirm or close them.

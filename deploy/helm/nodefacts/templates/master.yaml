@@ -46,6 +46,12 @@ spec:
       {{- /* The master is what lifts it. */}}
       {{- $tolerations = append $tolerations (dict "key" . "operator" "Exists") }}
       {{- end }}
+      {{- /* A node comes back into service only once the master has seen its repair. */}}
+      {{- $prefix := "status-taint.cluster-autoscaler.kubernetes.io" }}
+      {{- $healthTaint := (.Values.config.health | default dict).taintKey | default (print $prefix "/hardware-fault") }}
+      {{- range list $healthTaint (print $prefix "/quarantine") }}
+      {{- $tolerations = append $tolerations (dict "key" . "operator" "Exists" "effect" "NoSchedule") }}
+      {{- end }}
       tolerations: {{- toYaml $tolerations | nindent 8 }}
       topologySpreadConstraints:
         - maxSkew: 1
