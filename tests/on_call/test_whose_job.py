@@ -42,7 +42,8 @@ def test_the_pod_on_the_card_is_told_although_it_dies_at_once(busy, cluster, kub
     (event,) = kube.items(EVENTS)
     assert event["involvedObject"]["uid"] == victim["metadata"]["uid"]
     assert f"GPU 3 ({GPU}) on node node" in event["message"]
-    assert [one["objectRef"]["name"] for one in pod_reads(cluster)] == ["victim"]
+    # The two checks may find it in one report or in two, and the pod is read once for each.
+    assert [one["objectRef"]["name"] for one in pod_reads(cluster)] in (["victim"], ["victim"] * 2)
 
     (line,) = cluster.cli_json("faults", "--pod=team/victim", "--since=1h")["faults"][-1:]
     assert line["serial"] == node.gpu()["serial"]
