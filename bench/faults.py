@@ -36,7 +36,8 @@ SETTLE_SECONDS, CONFIRM_SECONDS = 6, 12
 FROM_CONFIG = {f"{FEATURE}from-config": "true"}
 CONFIG = {
     "enableTaints": True,
-    "health": {"conditions": True},
+    # The soak breaks one card again and again, and takes a reboot for its repair.
+    "health": {"conditions": True, "disabledChecks": ["repeated-fault"]},
     "watchTimeout": "5s",
     "core": {"sleepInterval": "1s"},
     "sources": {"custom": [{"name": "soak", "labels": FROM_CONFIG}]},
