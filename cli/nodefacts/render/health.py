@@ -123,7 +123,7 @@ def _particulars(fault: FaultLine) -> Iterator[str]:
     if since := fault.get("since"):
         yield f"It began at {since}."
     if (failures := fault.get("failures", 0)) > 1 and fault["check"] != REPEATED:
-        yield f"This card has needed {failures} reboots lately."
+        yield f"This card has asked for {failures} reboots lately."
 
 
 def _device(fault: FaultLine) -> str:

@@ -68,7 +68,7 @@ def of_write(found: Review, state: NodeState) -> Iterator[Effect]:
     for fault in found.desired.health.opened:
         message = f"{fault} ({fault.check}, {fault.level}). Next: {fault.next_step}."
         if (failures := found.desired.health.failures.get(fault.uuid, 0)) > 1:
-            message += f" This card has needed {failures} reboots lately."
+            message += f" This card has asked for {failures} reboots lately."
         yield NodeEvent(EventReason.HARDWARE_FAULT, message, f"{fault.identity} {node.version}")
     if plan.changes.get(label_key(HEALTH)) == "degraded":
         because = found.desired.outputs[label_key(HEALTH)].because
