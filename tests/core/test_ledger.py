@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from nodefacts_core.facts.jobs import Occasion, Received, Sighting
 from nodefacts_core.health.faults import finding
 from nodefacts_core.health.record import Ended, Ending, Record
-from nodefacts_core.ledger.cards import failure_numbers
+from nodefacts_core.ledger.cards import failure_numbers, failures_by_card
 from nodefacts_core.ledger.entries import as_time, writes_for
 from nodefacts_core.ledger.episode import (
     Card,
@@ -165,7 +165,7 @@ def test_incidents(episodes, expected):
     ],
 )
 def test_failure_numbers(episodes, numbers):
-    found = failure_numbers(reversed(episodes))
+    found = failure_numbers(failures_by_card(reversed(episodes)))
     assert [found.get(one.name) for one in episodes] == numbers
 
 

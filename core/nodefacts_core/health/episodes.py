@@ -93,9 +93,8 @@ def _ending(fault: Fault, turn: Turn) -> Ending:
 
 
 def _is_replaced(fault: Fault, record: Record) -> bool:
-    cards = {device.uuid for part in record.devices.values() for device in part.values()}
     in_its_place = record.device_of(replace(fault, uuid=""))
-    return bool(fault.uuid and in_its_place.uuid) and fault.uuid not in cards
+    return bool(fault.uuid and in_its_place.uuid) and not record.has_card(fault.uuid)
 
 
 def without_the_old(record: Record, now: int, repeat_window: float) -> Record:

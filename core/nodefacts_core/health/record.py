@@ -108,6 +108,9 @@ class Record(msgspec.Struct, frozen=True, omit_defaults=True):
     # before it was deleted. They have passed the gate once, so they return without it.
     lifted: tuple[str, ...] = ()
 
+    def has_card(self, uuid: str) -> bool:
+        return any(one.uuid == uuid for part in self.devices.values() for one in part.values())
+
     def device_of(self, fault: Fault) -> Device:
         """Returns the card that a fault is on, as far as it is still known."""
         for part in self.devices.values():

@@ -124,8 +124,7 @@ def _signal(fault: Fault, turn: Turn, reading: Reading, places: Mapping[str, str
     if fault.uuid in places:
         return Signal.PRESENT
     # The record keeps a lost card until another is in its place, or a person has given it up.
-    cards = (device for part in turn.after.devices.values() for device in part.values())
-    if all(device.uuid != fault.uuid for device in cards):
+    if not turn.after.has_card(fault.uuid):
         return Signal.REPAIRED
     if turn.is_new_boot or any(vendor.is_driver_unloaded for vendor in reading.vendors):
         return Signal.NO_DRIVER

@@ -14,13 +14,14 @@ _ASKED_BY_THE_DRIVER = "recovery-action"
 _MISSING = ("gpu-missing", "port-missing")
 
 
-def failure_numbers(episodes: Iterable[Episode]) -> dict[str, int]:
+def failure_numbers(failures: Mapping[str, Sequence[Episode]]) -> dict[str, int]:
     """Returns which failure of its card each episode is, from 1, by its name.
 
-    One failure shows in several checks. So episodes of one boot that overlap have one number.
+    It takes what `failures_by_card` returns. One failure shows in several checks, so
+    episodes of one boot that overlap have one number.
     """
     numbers = {}
-    for of_card in failures_by_card(episodes).values():
+    for of_card in failures.values():
         number, going_on = 0, list[Episode]()
         for episode in of_card:
             going_on = [one for one in going_on if _overlaps(one, episode)]
@@ -74,7 +75,7 @@ class MovedCard(NamedTuple):
     episodes: Sequence[Episode]
 
     def __str__(self) -> str:
-        failures = count(max(failure_numbers(self.episodes).values()), "failure")
+        failures = count(max(failure_numbers(failures_by_card(self.episodes)).values()), "failure")
         nodes = some(list(dict.fromkeys(one.spec.node for one in self.episodes)))
         marked = ", and was marked for replacement" if self.is_condemned else ""
         last = self.episodes[-1].spec.opened_at

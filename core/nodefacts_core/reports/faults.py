@@ -109,7 +109,7 @@ def faults_view(
         if asked.nodes is None or one.spec.node in asked.nodes or one.name in brought
         if asked.matches(one)
     ]
-    numbers, names = failure_numbers(episodes), {one.name for one in chosen}
+    numbers, names = failure_numbers(failures), {one.name for one in chosen}
     chosen.sort(
         key=lambda one: (one.spec.opened_at, one.spec.node, numbers.get(one.name, 0), one.name)
     )
