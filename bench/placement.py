@@ -36,7 +36,7 @@ def _reading() -> float:
     for _ in range(3):
         started = time.perf_counter()
         wiring = Wiring(infiniband=parse_ibnetdiscover(dump, "dump"))
-        positions, _ = locate(nodes, wiring, Config(), {})
+        positions = locate(nodes, wiring, Config(), {}).positions
         times.append(time.perf_counter() - started)
         if {len(position.path) for position in positions.values()} != {3}:
             raise Failure("the benchmark's hosts did not all get three layers")

@@ -12,6 +12,7 @@ from typing import Any
 
 from nodefacts_core.config import values
 from nodefacts_core.config.cluster import KEYS
+from nodefacts_core.config.expect import parse_expectations
 from nodefacts_core.config.table import ConfigKey
 from nodefacts_core.config.topology import KEY_SETS, parse_keys
 from nodefacts_core.health.checks import CHECKS, Level
@@ -92,8 +93,9 @@ _SCHEMAS: dict[object, Schema] = {
             _list_of(_text(f"{_DOMAIN}/{_NAME}")) | {"uniqueItems": True},
         ]
     },
-    # For what is inside these two, the chart restarts the masters, and a rollout then fails.
+    # For what is inside these three, the chart restarts the masters, and a rollout then fails.
     parse_selector: {"type": ["object", "null"]},
+    parse_expectations: _list_of({"type": "object"}),
     parse_worker_rules: _list_of({"type": ["object", "null"]}),
 }
 

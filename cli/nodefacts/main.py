@@ -35,10 +35,13 @@ COMMANDS = {
         "check": "Find faults in the Nodes' labels and ResourceSlices.",
         "why": "Show which nodes a pod matches, and what stops the others.",
         "diff": "Show what a new config or rule would change.",
+        "test": "Test rules and configuration on fake or recorded machines.",
     },
     "Know the fleet": {
         "inventory": "List the fleet's nodes, GPUs or NICs, one row each.",
-        "outliers": "Show the nodes that differ from the others of their class.",
+        "outliers": "Show the nodes that differ from their peers or from a file.",
+        "expect": "Print what a good node has, as a file to hold others against.",
+        "report": "Write the fleet as one page for a browser or a printer.",
         "history": "Show what has changed on a Node, when, and why.",
     },
     "Look at one machine": {

@@ -132,8 +132,8 @@ hardware = together(
     option(
         "--fake",
         metavar="NAME",
-        help="A shipped machine: t4, a100, a100-mig, h100, h100-rdma, gb200, mixed, mi300x, gaudi, "
-        "no-driver or cpu; with faults, h100-lost or h100-worn.",
+        help="A shipped machine: t4, a100, a100-mig, h100, h100-rdma, gb200, gb200-rdma, mixed, "
+        "mi300x, gaudi, no-driver or cpu; with faults, h100-lost or h100-worn.",
     ),
     option(
         "--driver-root",
@@ -173,6 +173,12 @@ from_file = option(
     "objects. - is stdin.",
 )
 selector = option("-l", "--selector", default="", help="Only the nodes that match, as in kubectl.")
+expect = option(
+    "--expect",
+    type=PATH,
+    multiple=True,
+    help="A configuration with the key `expect`, as that command prints it. Repeatable.",
+)
 namespace = option("-n", "--namespace", help="By default, the kubeconfig's.")
 rules = option("--rules", type=PATH, multiple=True, help="NodeFeatureRule manifests. Repeatable.")
 dry_run = option("--dry-run", is_flag=True, help="Show what would be done, and write nothing.")

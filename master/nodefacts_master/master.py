@@ -58,6 +58,7 @@ class Master:
         leadership: Leadership | None = None,
     ) -> None:
         self._cluster, self._dry_run = cluster, dry_run
+        self.cluster_time = cluster.clock.now
         self.leading = False
         self.listed = asyncio.Event()
         self._leadership = leadership or Leadership()

@@ -4,6 +4,7 @@ import gzip
 import io
 import os
 import zlib
+from contextlib import suppress
 from pathlib import Path
 
 from nodefacts_core.base.errors import BadInput, quoted
@@ -65,3 +66,15 @@ def read_files(place: Path | None) -> Contents:
     except OSError as error:
         raise BadInput(f"cannot read {place}: {error.strerror}; check the path") from None
     return [(str(path), read_file(path)) for path in paths]
+
+
+def write_whole(path: Path, text: str) -> None:
+    """The file is replaced only once the new one is whole, so a full disk loses nothing."""
+    draft = path.with_name(f".{os.getpid()}.part")
+    try:
+        draft.write_text(text, encoding="utf-8")
+        draft.replace(path)
+    except OSError as error:
+        with suppress(OSError):
+            draft.unlink()
+        raise BadInput(f"cannot write {path}: {error.strerror}; check the path") from None

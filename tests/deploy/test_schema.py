@@ -15,7 +15,7 @@ from tests.support.kube import CHART, chart
 
 PATHS = [path for path, key in KEYS.items() if isinstance(key, ConfigKey)]
 # Their insides are for a new master to judge.
-NESTED = ("sources.custom", "restrictions.nodeFeatureNamespaceSelector")
+NESTED = ("sources.custom", "restrictions.nodeFeatureNamespaceSelector", "expect")
 VALUES = [
     *(True, "Yes", "maybe", 0, 1, 7, -1, 0.5, "7", "10%", "150%", "", "0s", "90s", "-5s", "1h30m"),
     *(
@@ -103,6 +103,7 @@ def pods(*settings):
         ("gpuConfig.files.a={}", True),
         ("topology.files.slurm={}", True),
         ("config.sources.custom[0].name={}", True),
+        ("config.expect[0].selector={}", True),
         ("config.topology.switchPattern=(?P<pod>{})", True),
     ],
 )

@@ -224,7 +224,7 @@ def topology(data):
         lambda: Wiring(slurm=parse_topology_conf(data, "f")),
     ):
         with suppress(BadInput):
-            positions, _ = locate(nodes, read(), Config(), {})
+            positions = locate(nodes, read(), Config(), {}).positions
             assert positions.keys() == nodes.keys()
 
 

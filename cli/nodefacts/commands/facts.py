@@ -63,7 +63,7 @@ def facts(
 
 def _read(node_name: str, config: tuple[Path, ...], hardware: dict[str, Any]) -> FeaturesJson:
     policy = load_policy(config)
-    found, annotations = read_machine(node_name, policy.settings(), **hardware)
+    found, annotations, _ = read_machine(node_name, policy.settings(), **hardware)
     for problem in reading_problems(found):
         log.warning("%s", problem)
     if hardware["recording"]:

@@ -13,7 +13,7 @@ from nodefacts_core.base.errors import BadInput
 from nodefacts_core.facts.nodefeature import reading_problems
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.planning.health import health_alone
-from nodefacts_core.reports.health import HealthView, is_failing, node_health
+from nodefacts_core.reports.health import HealthView, is_failing, miscounts, node_health
 
 
 @click.command()
@@ -33,7 +33,8 @@ def health(
     """Show hardware faults by device, with the next step for each.
 
     It asks the master about NODE, or about every node. With --root, --gpus, --fake or --recording
-    it reads that machine instead, and needs no cluster. The exit status is 1 if any check fails.
+    it reads that machine instead, and needs no cluster. The exit status is 1 if any check fails,
+    or a group of `expect` has another number of nodes than it states.
 
     \b
     nodefacts health
@@ -55,13 +56,13 @@ def health(
 
         view = cluster_health(node or "", master)
     show(output, view, lambda: print_health(view, in_full=bool(node) or is_local))
-    if any(map(is_failing, view["nodes"])):
+    if any(map(is_failing, view["nodes"])) or miscounts(view):
         raise SystemExit(1)
 
 
 def _read(config: tuple[Path, ...], hardware: dict[str, Any]) -> HealthView:
     policy = load_policy(config)
-    facts, annotations = read_machine("", policy.settings(), **hardware)
+    facts, annotations, _ = read_machine("", policy.settings(), **hardware)
     files = ", ".join(map(str, hardware["recording"]))
     name = str(hardware["fake"] or hardware["root"] or files or "this machine")
     # What is amiss with the GPUs of a live machine is already in their verdict.

@@ -21,8 +21,13 @@ _gpu = option("--gpu", type=click.IntRange(0), default=0, help="The GPU's index.
 @click.group(invoke_without_command=True)
 @option("--dir", "folder", type=PATH, help="Where the kubeconfig, logs and fake machines go.")
 @option("--empty", is_flag=True, help="Start with no nodes.")
+@option(
+    "--ibnetdiscover", type=PATH, help="A dump for the lab's master. Its hosts go by their names."
+)
 @click.pass_context
-def lab(context: click.Context, folder: Path | None, empty: bool) -> None:
+def lab(
+    context: click.Context, folder: Path | None, empty: bool, ibnetdiscover: Path | None
+) -> None:
     """Run a real control plane with fake GPU nodes, until Ctrl-C.
 
     etcd, the API server, the scheduler and the workload controllers run on loopback, with our
@@ -54,7 +59,7 @@ def lab(context: click.Context, folder: Path | None, empty: bool) -> None:
         )
 
     click.echo("Starting the lab...", err=True)
-    serve(run_lab(place, empty, on_ready))
+    serve(run_lab(place, empty, ibnetdiscover and ibnetdiscover.absolute(), on_ready))
 
 
 @lab.command()

@@ -7,21 +7,17 @@ import click
 from nodefacts import options
 from nodefacts.event_loop import run
 from nodefacts.inputs.policy import load_policy, read_rules, try_out
-from nodefacts.inputs.reading import read_machine
+from nodefacts.inputs.reading import read_facts_file, read_machine
 from nodefacts.options import PATH, MasterFlags, option
 from nodefacts.render.labels import print_labels
 from nodefacts.render.terminal import show
 from nodefacts_core.base.errors import BadInput
 from nodefacts_core.config.device_plugin import CONFIG_LABEL, require_choice
-from nodefacts_core.facts.catalog import FEATURES
-from nodefacts_core.facts.nodefeature import parse_facts_file
 from nodefacts_core.health.coverage import unchecked
 from nodefacts_core.node.model import LabelledNode
-from nodefacts_core.parsing.documents import parse_mapping
 from nodefacts_core.reports.labels import LabelsView
 from nodefacts_core.reports.trial import shared_with, sibling_of, trial_view
 from nodefacts_core.rules.manifests import parse_rule_files
-from nodefacts_runtime.files import read_file
 
 
 @click.command()
@@ -102,16 +98,16 @@ def labels(
         asked = subject.labels.get(CONFIG_LABEL) or policy.config.default_gpu_config
         require_choice(policy.gpu_configs, str(gpu_config), asked)
     if facts:
-        found, requests = parse_facts_file(parse_mapping(read_file(facts), str(facts)), str(facts))
+        read = read_facts_file(facts)
     else:
-        found, annotations = read_machine(node_name, policy.settings(), **hardware)
-        subject, requests = replace(subject, annotations=annotations), []
+        read = read_machine(node_name, policy.settings(), **hardware)
+    found, requests = read.facts, read.third_parties
+    subject = replace(subject, annotations=read.annotations)
     trial = run(try_out(subject, found, policy, requests, files))
     if stable:
         sibling = run(try_out(subject, sibling_of(found), policy, requests, files))
         trial = trial._replace(desired=shared_with(trial.desired, sibling.desired))
-    published = {name for request in requests for name in request.features}
-    view = trial_view(trial, (found.keys() - FEATURES) | published, explain)
+    view = trial_view(trial, read.published, explain)
     if hardware["recording"]:
         view["unchecked"] = unchecked(found)
     _finish(view, output)

@@ -8,9 +8,12 @@ from nodefacts.event_loop import run
 from nodefacts.inputs.machine import open_machine, recorded_annotations
 from nodefacts_agent.reading.scanner import Scanner
 from nodefacts_core.base.errors import BadInput
+from nodefacts_core.facts.catalog import FEATURES
 from nodefacts_core.facts.model import Facts, Feature, ok
+from nodefacts_core.facts.nodefeature import NodeFeature, parse_facts_file
 from nodefacts_core.facts.settings import Settings
-from nodefacts_runtime.files import read_dump
+from nodefacts_core.parsing.documents import parse_mapping
+from nodefacts_runtime.files import read_dump, read_file
 
 if TYPE_CHECKING:
     from nodefacts_agent.recordings.recording import Recording
@@ -20,6 +23,19 @@ class Read(NamedTuple):
     facts: Facts
     # Those that a snapshot has recorded of its Node.
     annotations: dict[str, str]
+    # What a file of facts holds beside the agent's.
+    third_parties: Sequence[NodeFeature] = ()
+
+    @property
+    def published(self) -> set[str]:
+        """The names of the features that are not our own."""
+        added = {name for one in self.third_parties for name in one.features}
+        return (self.facts.keys() - FEATURES) | added
+
+
+def read_facts_file(path: Path) -> Read:
+    facts, third_parties = parse_facts_file(parse_mapping(read_file(path), str(path)), str(path))
+    return Read(facts, {}, third_parties)
 
 
 def read_machine(node: str, settings: Settings, recording: Sequence[Path], **hardware: Any) -> Read:

@@ -1,8 +1,8 @@
-"""The questions of `status`: its own, and those of `health`, `check` and `outliers`."""
+"""The questions of `status` and `report`: their own, and those of the commands that they sum up."""
 
 import asyncio
 import os
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from functools import partial
 from typing import TypeVar
 
@@ -16,6 +16,7 @@ from nodefacts.options import MasterFlags
 from nodefacts_core.base.errors import Failure
 from nodefacts_core.fleet.outliers import OutliersView
 from nodefacts_core.reports.check import CheckView, check, check_view, in_scope
+from nodefacts_core.reports.fleet_report import FleetReport, add_check
 from nodefacts_core.reports.health import HealthView
 from nodefacts_core.reports.node_page import NodePage
 from nodefacts_core.reports.status import Asked, StatusView, add_overview
@@ -31,7 +32,7 @@ def fleet_status(master: MasterFlags) -> StatusView:
     async def own(address: str) -> StatusView:
         return await _view(address, lambda stub: stub.Status, pb.StatusRequest(), StatusView)
 
-    view, asked = _Survey(master, is_of_the_fleet=True).beside(own)
+    view, asked = _Survey(master, ("health", "outliers")).beside(own)
     add_overview(view, asked)
     return view
 
@@ -40,13 +41,26 @@ def node_page(name: str, master: MasterFlags) -> NodePage:
     async def own(address: str) -> NodePage:
         return await _view(address, lambda stub: stub.Page, pb.NodeRequest(node=name), NodePage)
 
-    page, asked = _Survey(master, is_of_the_fleet=False).beside(own)
+    page, asked = _Survey(master, ("outliers",)).beside(own)
     page["notRun"] = asked.not_run
     if asked.check:
         page["findings"] = [one for one in asked.check["findings"] if one.node == name]
     if asked.outliers:
         page["outliers"] = [one for one in asked.outliers["outliers"] if one["node"] == name]
     return page
+
+
+def fleet_report(request: pb.FleetRequest, master: MasterFlags) -> FleetReport:
+    async def own(address: str) -> FleetReport:
+        return await _view(address, lambda stub: stub.Report, request, FleetReport)
+
+    report, asked = _Survey(master, ()).beside(own)
+    if asked.check:
+        add_check(report, asked.check, is_whole_fleet=not request.selector.strip())
+    report["notes"] += (
+        f"`nodefacts {name}` was not run: {why}" for name, why in asked.not_run.items()
+    )
+    return report
 
 
 async def _view(address: str, method: Method[R], request: R, view: type[V]) -> V:
@@ -57,8 +71,9 @@ async def _view(address: str, method: Method[R], request: R, view: type[V]) -> V
 class _Survey:
     """Whichever of the other commands fails is named, and the rest are shown all the same."""
 
-    def __init__(self, master: MasterFlags, is_of_the_fleet: bool) -> None:
-        self._master, self._is_of_the_fleet = master, is_of_the_fleet
+    def __init__(self, master: MasterFlags, also: Collection[str]) -> None:
+        """`check` is always run. `also` names the commands whose questions the master gets too."""
+        self._master, self._also = master, also
         self._asked = Asked(None, None, None, {})
 
     def beside(self, own: Callable[[str], Awaitable[V]]) -> tuple[V, Asked]:
@@ -86,13 +101,13 @@ class _Survey:
         return answer, self._asked
 
     async def _ask_the_rest(self, address: str) -> None:
-        if self._is_of_the_fleet:
+        if "health" in self._also:
             health = partial(_view, address, lambda stub: stub.Health, pb.NodeRequest(), HealthView)
             self._asked = self._asked._replace(health=await self._tried("health", health))
-        outliers = partial(
-            _view, address, lambda stub: stub.Outliers, pb.FleetRequest(), OutliersView
-        )
-        self._asked = self._asked._replace(outliers=await self._tried("outliers", outliers))
+        if "outliers" in self._also:
+            request = pb.FleetRequest()
+            outliers = partial(_view, address, lambda stub: stub.Outliers, request, OutliersView)
+            self._asked = self._asked._replace(outliers=await self._tried("outliers", outliers))
 
     async def _check_by_itself(self) -> CheckView:
         """With --master, the usual kubeconfig may well be another cluster's."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal
 
-from nodefacts.render.terminal import Cell, heading, say, styled, table
+from nodefacts.render.terminal import Cell, heading, print_warnings, say, styled, table
 from nodefacts_core.base.tallies import group_by
 from nodefacts_core.base.text import count, some
 from nodefacts_core.health.checks import CHECKS, Clears
@@ -17,6 +17,7 @@ from nodefacts_core.reports.health import (
     NodeHealth,
     Standing,
     is_failing,
+    miscounts,
     tally_of,
 )
 
@@ -46,11 +47,16 @@ def print_health(view: HealthView, in_full: bool) -> None:
         print_faults(node, in_full)
     if in_full:
         return
-    if listed:
+    print_miscounts(wrong := miscounts(view), first=not listed)
+    if listed or wrong:
         say()
     say(f"{count(len(nodes), 'node')}{f': {standings(tally_of(nodes))}' if nodes else ''}.")
     if unread := [node["name"] for node in nodes if node.get("unchecked")]:
         say(f"The kernel log is not read on {some(unread)}; `nodefacts health NODE` says more.")
+
+
+def print_miscounts(texts: Sequence[str], first: bool = False) -> None:
+    print_warnings("The number of nodes", [f"{text}." for text in texts], first)
 
 
 def _is_notable(node: NodeHealth) -> bool:

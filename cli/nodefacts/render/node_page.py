@@ -3,10 +3,12 @@
 from nodefacts.render.faults import print_episodes, print_incident
 from nodefacts.render.health import print_faults, verdicts_of
 from nodefacts.render.history import cause_of, row_of
-from nodefacts.render.status import SAID_BY_THE_MASTER, details_of, print_waiting, quarantine_of
+from nodefacts.render.status import details_of, print_waiting, quarantine_of
 from nodefacts.render.terminal import heading, print_warnings, say, styled, table
 from nodefacts_core.base.text import count, some, written_duration
+from nodefacts_core.fleet.outliers import what_it_has
 from nodefacts_core.reports.node_page import NodePage
+from nodefacts_core.reports.status import SAID_BY_THE_MASTER
 
 _LAST_EPISODES, _LAST_CHANGES, _LAST_ERRORS, _KEYS_OF_A_CHANGE = 10, 6, 8, 3
 _STYLES = {"fail": "red", "warn": "yellow", "ok": "green"}
@@ -82,7 +84,7 @@ def _others(page: NodePage) -> list[str]:
             texts.append(f"check: {finding.message} [{finding.code}]. {finding.remedy}")
     for one in page.get("outliers", ()):
         texts.append(
-            f"outliers: {one['trait']}: {one['value']} here, and {one['usual']} on its peers"
+            f"outliers: {one['trait']}: it has {what_it_has(one)}, and its peers {one['usual']}"
         )
     texts += (f"{command} was not run: {why}" for command, why in page.get("notRun", {}).items())
     return [*texts, *page["missing"]]

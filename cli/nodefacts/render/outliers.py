@@ -1,8 +1,17 @@
-"""The odd nodes and the splits, for each node class."""
+"""The nodes that differ: from the others of their class, or from what is expected."""
 
-from nodefacts.render.terminal import heading, say, table
+from collections.abc import Iterable, Sequence
+
+from nodefacts.render.terminal import heading, say, styled, table
+from nodefacts_core.base.tallies import group_by, lists_by_key
 from nodefacts_core.base.text import count, some
-from nodefacts_core.fleet.outliers import FEWEST_PEERS, OutliersView, Split
+from nodefacts_core.fleet.headcount import miscount, title_of
+from nodefacts_core.fleet.inspection import InspectionView, Unmet, has_findings, nodes_with_findings
+from nodefacts_core.fleet.outliers import FEWEST_PEERS, OutliersView, Split, what_it_has
+from nodefacts_core.health.differences import in_words
+
+_STYLES = {"fail": "red", "warn": "yellow"}
+_MOST_ROWS = 200
 
 
 def print_outliers(view: OutliersView) -> None:
@@ -13,8 +22,8 @@ def print_outliers(view: OutliersView) -> None:
             (
                 one["node"],
                 one["trait"],
-                f"{one['value']} (on {one['nodesWithValue']:,})",
-                f"{one['usual']} (on {one['nodesWithUsual']:,})",
+                what_it_has(one),
+                f"{one['usual']} on {count(one['nodesWithUsual'], 'node')}",
             )
             for one in view["outliers"]
             if one["make"] == name
@@ -32,6 +41,8 @@ def print_outliers(view: OutliersView) -> None:
     odd = {one["node"] for one in view["outliers"]}
     total = sum(node_class["nodes"] for node_class in view["makes"])
     say(f"{count(len(odd), 'outlier')} among {count(total, 'node')}.")
+    if not all(node_class["judged"] for node_class in view["makes"]):
+        say("With --expect, any number of nodes can be held against a good one.", "dim")
     if unreported := view["unreported"]:
         say(f"Not compared, since they have not reported: {some(unreported)}.")
 
@@ -41,3 +52,70 @@ def _split(split: Split) -> str:
     shares = [f"{usual['value']} on {usual['nodes']:,}"]
     shares += [f"{one['value']} on {one['nodes']:,} ({some(one['names'])})" for one in others]
     return f"Split in {split['trait']}: {'; '.join(shares[:6])}{'; ...' if len(shares) > 6 else ''}"
+
+
+def print_inspection(view: InspectionView) -> None:
+    by_selector = group_by(view["outliers"], lambda one: one["selector"])
+    for index, group in enumerate(view["groups"]):
+        heading(f"{title_of(group)}: {count(group['nodes'], 'node')}", first=not index)
+        if wrong := miscount(group):
+            say(f"{wrong}.", "red", 2)
+        elif not group["nodes"] and group["expectedNodes"] is None:
+            say("No node matches; see `kubectl get nodes --show-labels`.", "red", 2)
+        _print_unmet(by_selector.pop(group["selector"], []))
+    cabling = ((text, node) for node, texts in view["cabling"].items() for text in texts)
+    _print_by_text("Cabling", cabling)
+    faults = ((", ".join(checks), node) for node, checks in view["faults"].items())
+    _print_by_text("Faults, which `nodefacts health` explains", faults)
+    unread = [(f"{', '.join(traits)} cannot be read", n) for n, traits in view["unchecked"].items()]
+    unread += (("the agent does not report", node) for node in view["unreported"])
+    _print_by_text("Not checked; `nodefacts status NODE` says why", unread)
+    steps = {one["trait"]: one["nextStep"] for one in view["outliers"]}
+    if steps:
+        heading("Next steps")
+        table((), steps.items(), 2, whole=1)
+    heading(_verdict(view), first=not view["groups"])
+    if view["uncovered"]:
+        say(f"No entry of the file matches the {count(view['uncovered'], 'other node')}.", "dim")
+
+
+def _print_unmet(unmet: Sequence[Unmet]) -> None:
+    """Nodes that differ alike share a line, as do all of a delivery that is wrong throughout."""
+    alike = group_by(unmet, lambda one: (one["trait"], one["expected"], _has(one)))
+    rows = [
+        (
+            some([one["node"] for one in same]),
+            styled(same[0]["level"], _STYLES[same[0]["level"]]),
+            trait,
+            has,
+            expected,
+        )
+        for (trait, expected, has), same in alike.items()
+    ]
+    table(("NODES", "LEVEL", "DIFFERS IN", "HAS", "EXPECTED"), rows[:_MOST_ROWS], 2, whole=3)
+    if len(rows) > _MOST_ROWS:
+        say(f"{len(rows) - _MOST_ROWS:,} more; -o json has all.", indent=2)
+
+
+def _has(unmet: Unmet) -> str:
+    return in_words(unmet["trait"], unmet["value"], unmet["devices"])
+
+
+def _print_by_text(title: str, texts_and_nodes: Iterable[tuple[str, str]]) -> None:
+    rows = [(some(nodes), text) for text, nodes in lists_by_key(texts_and_nodes).items()]
+    if rows:
+        heading(title)
+    table((), rows[:_MOST_ROWS], 2, whole=1)
+    if len(rows) > _MOST_ROWS:
+        say(f"{len(rows) - _MOST_ROWS:,} more; -o json has all.", indent=2)
+
+
+def _verdict(view: InspectionView) -> str:
+    total, odd = view["nodes"], len(nodes_with_findings(view))
+    if not total:
+        return "No node was checked."
+    if not has_findings(view):
+        return f"{count(total, 'node')} checked, and all is as expected."
+    absent = sum(max((one["expectedNodes"] or 0) - one["nodes"], 0) for one in view["groups"])
+    missing = f", and {absent:,} missing" if absent else ""
+    return f"{count(total, 'node')} checked: {total - odd:,} as expected, {odd:,} not{missing}."

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from nodefacts.render.faults import print_incident
-from nodefacts.render.health import standings
+from nodefacts.render.health import print_miscounts, standings
 from nodefacts.render.terminal import (
     Cell,
     heading,
@@ -21,6 +21,7 @@ from nodefacts_core.base.text import count, some
 from nodefacts_core.kube.syntax import unprefixed
 from nodefacts_core.reports.health import Standing
 from nodefacts_core.reports.status import (
+    SAID_BY_THE_MASTER,
     HeldByHand,
     MasterLine,
     NodeLine,
@@ -31,8 +32,6 @@ from nodefacts_core.reports.status import (
 )
 
 _MOST_PROBLEMS = 15
-# These findings of `check` repeat what the master says in more detail.
-SAID_BY_THE_MASTER = ("gpu-degraded", "rdma-degraded", "change-held", "two-owners")
 
 
 class Row(NamedTuple):
@@ -58,6 +57,8 @@ def print_status(view: StatusView) -> None:
         "In quarantine",
         [(one["name"], quarantine_of(one["quarantine"])) for one in nodes if "quarantine" in one],
     )
+    overview = view.get("overview")
+    print_miscounts(overview.get("miscounts", ()) if overview else ())
     print_warnings("Master", notes)
     totals = _totals(view["summary"])
     if outside := view["summary"].get("outOfScope"):
@@ -65,7 +66,7 @@ def print_status(view: StatusView) -> None:
     if view["master"]["dryRun"]:
         totals += " This is a dry run."
     heading(totals, first=not (nodes or notes))
-    if overview := view.get("overview"):
+    if overview:
         _print_overview(overview, nodes)
 
 

@@ -11,7 +11,7 @@ from nodefacts_core.placement.messages import UNLABELLED
 from nodefacts_core.reports.fabric import FabricView
 from nodefacts_core.reports.fit import DomainView, FitView
 from nodefacts_core.reports.network import DomainTree, NetworkView
-from nodefacts_core.topology.graph import CHECK_THE_CABLE
+from nodefacts_core.topology.cabling import CHECK_THE_CABLE
 
 _UNLABELLED = "(no label)"
 _MOST_DOMAINS = 10

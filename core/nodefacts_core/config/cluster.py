@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from nodefacts_core.base.errors import BadInput, did_you_mean, quoted
+from nodefacts_core.config.expect import parse_expectations
 from nodefacts_core.config.plugin_setup import MIG_STRATEGIES
 from nodefacts_core.config.table import ConfigKey, Ignored, Table, keys_of, read_keys, setting
 from nodefacts_core.config.topology import KEY_SETS, parse_keys
@@ -27,6 +28,7 @@ from nodefacts_core.config.values import (
 from nodefacts_core.config.wrapped import unwrap_config
 from nodefacts_core.facts.catalog import NFD_SOURCES, PCI_FIELDS, SOURCES, USB_FIELDS
 from nodefacts_core.health.checks import Level
+from nodefacts_core.health.expectation import Expectation
 from nodefacts_core.kube.selectors import Selector, parse_selector
 from nodefacts_core.kube.syntax import STATUS_TAINT_NS, is_subdomain
 from nodefacts_core.parsing import fields
@@ -165,6 +167,7 @@ class Config:
     repeats: int = setting("health.repeats", 3, fields.as_count)
     repeat_window: float = setting("health.repeatWindow", 168 * 3600, fields.as_period)
     retention: float = setting("health.retention", 2160 * 3600, fields.as_period)
+    expectations: tuple[Expectation, ...] = setting("expect", (), parse_expectations)
 
     def ignores_switch(self, name: str) -> bool:
         return self.ignored_switches is not None and self.ignored_switches.found_in(name)
@@ -249,6 +252,9 @@ def parse_config(files: Iterable[tuple[str, bytes]]) -> tuple[Config, list[str]]
     for name, document in (found for one in unwrapped for found in one.documents):
         # NFD looks a source up by its exact name.
         given, unknown_keys = read_keys(document, KEYS, name, case_sensitive=["sources"])
+        # Each delivery may have a file of its own, which must not end the checks of the others.
+        if "expectations" in given:
+            given["expectations"] = (*values.get("expectations", ()), *given["expectations"])
         values |= given
         warnings += [*unknown_keys, *(f"{name}: {text}" for text in _without_effect(given))]
     config = Config(**values)

@@ -1,16 +1,25 @@
 """A node's class, and the traits in which nodes of one class should agree."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 from nodefacts_core.base.tallies import commonest
 from nodefacts_core.facts.accelerators import cards_on_pci, driver_version
-from nodefacts_core.facts.devices import hardware_ports
-from nodefacts_core.facts.model import MORE, Facts, SectionState
+from nodefacts_core.facts.model import MORE, Facts, Instance, SectionState
+from nodefacts_core.health.differences import LOST, OddDevice, on_or_off
+from nodefacts_core.health.equipment import adapters_in, disks_in, gpu_title, ports_in
 from nodefacts_core.health.nvidia import lost_gpus
+from nodefacts_core.health.trait_names import Trait
 
-MEMORY = "memory"
+# The state of a device that counts for the traits `GPUs` and `active RDMA ports`.
+WORKING = "working"
+
+
+class TraitValue(NamedTuple):
+    value: str
+    # What each device has, by its place in the machine.
+    devices: Mapping[str, OddDevice] = {}
 
 
 class NodeClass(NamedTuple):
@@ -46,51 +55,113 @@ def _name(model: str, device_id: str) -> str:
     return model if device_id in ("", model) else f"{model} ({device_id})"
 
 
-def traits_of(facts: Facts) -> dict[str, str]:
+def traits_of(facts: Facts) -> dict[Trait, TraitValue]:
     """One that is not known is left out. None adds up over devices, so one fault is one oddity."""
     cards, nvml = cards_on_pci(facts), facts.instances("gpu.device")
+    in_drivers = (*nvml, *facts.instances("amd.card"))
     vendors = {card.get("vendor", "") for card in cards} or {"nvidia"}
-    without_mig = {gpu.get("index") for gpu in nvml if gpu.get("mig_enabled") != "true"}
-    links = (gpu.get("nvlink_count") for gpu in nvml if gpu.get("index") in without_mig)
+    without_mig = [gpu for gpu in nvml if gpu.get("mig_enabled") != "true"]
+    firmware = [OddDevice(a.name, a.address, a.firmware or "") for a in adapters_in(facts)]
     traits = {
-        "NVLinks of a GPU": _distinct(links),
-        "GPU PCIe width": _widths(facts, "gpu"),
-        "NIC PCIe width": _widths(facts, "nic"),
-        "VBIOS": _distinct(gpu.get("vbios") for gpu in (*nvml, *facts.instances("amd.card"))),
-        "driver": _distinct(driver_version(facts, vendor) for vendor in vendors),
-        "NIC firmware": _mix(one.get("firmware") for one in facts.instances("network.adapter")),
-        "kernel": facts.attributes("kernel.version").get("full", ""),
-        "BIOS": facts.attributes("system.dmiid").get("bios_version", ""),
-        MEMORY: facts.attributes("memory.size").get("total_gib", ""),
-        "IOMMU": _iommu(facts),
+        Trait.GPUS: _working_gpus(facts),
+        Trait.GPU_MODEL: _of_gpus(in_drivers, lambda g: g.get("name") or g.get("product_name")),
+        Trait.GPU_PCI_ID: _of_gpus(cards, lambda card: card.get("device_id") or card.get("device")),
+        Trait.GPU_MEMORY: _of_gpus(in_drivers, _memory),
+        Trait.ECC: _of_gpus(nvml, _ecc),
+        Trait.NVLINKS: _of_gpus(without_mig, lambda gpu: gpu.get("nvlink_count")),
+        Trait.GPU_WIDTH: _widths(facts, "gpu"),
+        Trait.NIC_WIDTH: _widths(facts, "nic"),
+        Trait.VBIOS: _of_gpus(in_drivers, lambda gpu: gpu.get("vbios")),
+        Trait.DRIVER: TraitValue(_distinct(driver_version(facts, vendor) for vendor in vendors)),
+        Trait.NIC_FIRMWARE: _of_devices(firmware, _mix),
+        Trait.KERNEL: TraitValue(facts.attributes("kernel.version").get("full", "")),
+        Trait.BIOS: TraitValue(facts.attributes("system.dmiid").get("bios_version", "")),
+        Trait.MEMORY: TraitValue(_in(facts.attributes("memory.size").get("total_gib"), "GiB")),
+        Trait.IOMMU: TraitValue(_iommu(facts)),
     }
-    if MORE not in facts.unread("gpu.pci") and not facts.unread("accelerator.device"):
-        is_fresh = facts["gpu.device"].state is SectionState.OK
-        lost = sum(1 for _ in lost_gpus(facts)) if is_fresh and cards else 0
-        if driven := facts.instances("amd.card"):
-            # A card that amdgpu has dropped is still on PCI.
-            bound = [card for card in cards if card.get("driver") in ("", "amdgpu")]
-            lost += max(sum(card.get("vendor") == "amd" for card in bound) - len(driven), 0)
-        traits["GPUs"] = str(len(cards or nvml) - lost)
-    return {name: value for name, value in traits.items() if value}
+    return {trait: found for trait, found in traits.items() if found.value}
 
 
-def port_traits(facts: Facts) -> dict[str, str]:
+def own_traits(facts: Facts) -> dict[Trait, TraitValue]:
+    """These come from sections that hold GUIDs or pods' volumes, so no two nodes share them."""
+    traits = {}
+    if disks := disks_in(facts):
+        traits[Trait.NVME] = TraitValue(str(disks[Trait.NVME]))
     if facts.unread("network.infiniband"):
-        return {}
-    active = [port for port in hardware_ports(facts) if port.get("state") == "ACTIVE"]
-    rates = _mix(port.get("rate") and f"{port['rate']} Gb/s" for port in active)
-    return {"active RDMA ports": str(len(active))} | ({"RDMA rate": rates} if rates else {})
+        return traits
+    states, rates = {}, {}
+    for port in ports_in(facts):
+        place = f"{port.address}/{port.number}"
+        state = WORKING if port.is_active else port.state.lower() or "not active"
+        states[place] = OddDevice(port.name, port.address, state)
+        if port.is_active and port.rate:
+            rates[place] = OddDevice(port.name, port.address, f"{port.rate} Gb/s")
+    traits[Trait.PORTS] = _counted(states)
+    if rates:
+        traits[Trait.RATE] = TraitValue(_mix(one.value for one in rates.values()), rates)
+    return traits
 
 
-def _widths(facts: Facts, component: str) -> str:
+def _counted(states: Mapping[str, OddDevice]) -> TraitValue:
+    return TraitValue(str(sum(one.value == WORKING for one in states.values())), states)
+
+
+def _working_gpus(facts: Facts) -> TraitValue:
+    if MORE in facts.unread("gpu.pci") or facts.unread("accelerator.device"):
+        return TraitValue("")
+    cards = cards_on_pci(facts)
+    is_fresh = facts["gpu.device"].state is SectionState.OK
+    lost = [found.fault.device for found in lost_gpus(facts)] if is_fresh and cards else []
+    if driven := {card.get("address") for card in facts.instances("amd.card")}:
+        # A card that amdgpu has dropped is still on PCI.
+        bound = (card for card in cards if card.get("driver") in ("", "amdgpu"))
+        of_amd = (card.get("address", "") for card in bound if card.get("vendor") == "amd")
+        lost += (address for address in of_amd if address not in driven)
+    addresses = [_address(gpu) for gpu in cards or facts.instances("gpu.device")]
+    states = {a: OddDevice("the GPU", a, LOST if a in lost else WORKING) for a in addresses}
+    return TraitValue(str(len(addresses) - len(lost)), states)
+
+
+def _address(device: Instance) -> str:
+    return device.get("pci_address") or device.get("address") or device.get("device", "")
+
+
+def _of_devices(devices: Iterable[OddDevice], summary: Callable[[list[str]], str]) -> TraitValue:
+    known = {one.address or one.name: one for one in devices if one.value}
+    return TraitValue(summary([one.value for one in known.values()]), known)
+
+
+def _of_gpus(gpus: Iterable[Instance], value_of: Callable[[Instance], str | None]) -> TraitValue:
+    devices = (OddDevice(gpu_title(gpu), _address(gpu), value_of(gpu) or "") for gpu in gpus)
+    return _of_devices(devices, _distinct)
+
+
+def _in(amount: str | None, unit: str) -> str:
+    return f"{amount} {unit}" if amount else ""
+
+
+def _memory(gpu: Instance) -> str:
+    return _in(gpu.get("memory_mib"), "MiB")
+
+
+def _ecc(gpu: Instance) -> str | None:
+    return on_or_off(gpu["ecc_enabled"] == "true") if "ecc_enabled" in gpu else None
+
+
+def _widths(facts: Facts, component: str) -> TraitValue:
     cards = [one for one in facts.instances("health.pci") if one.get("component") == component]
     if component == "gpu" and not any("link_width" in card for card in cards):
         cards = list(facts.instances("gpu.state"))
+    name = "the GPU" if component == "gpu" else "the adapter"
+    linked = (card for card in cards if "link_width" in card)
     # The whole list would make a missing card an oddity twice over.
-    widths = _distinct(f"x{card['link_width']}" for card in cards if "link_width" in card)
+    widths = _of_devices(
+        (OddDevice(name, _address(c), f"x{c['link_width']}") for c in linked), _distinct
+    )
     narrow = sum(card.get("link_width") != card.get("max_link_width") for card in cards)
-    return f"{widths} ({narrow} narrowed)" if widths and narrow else widths
+    if widths.value and narrow:
+        return widths._replace(value=f"{widths.value} ({narrow} narrowed)")
+    return widths
 
 
 def _iommu(facts: Facts) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping, Set
 
 from nodefacts_core.config.cluster import Config
 from nodefacts_core.gate.decision import LossCount, Pool
+from nodefacts_core.health.verdicts import Status
 from nodefacts_core.labelers.health import HEALTH, RDMA_HEALTH
 from nodefacts_core.labelers.nvidia.state import ON_PCI
 from nodefacts_core.node.model import FALSE, LabelledNode
@@ -19,7 +20,9 @@ def _carrying(label: str, nodes: Mapping[str, LabelledNode]) -> set[str]:
 
 
 def _is_marked(node: LabelledNode, key: OutputKey) -> bool:
-    """Whether the Node has the taint, or has the condition as False."""
+    """Whether the Node has the taint, the condition as False, or the label as degraded."""
+    if key.kind is Kind.LABEL:
+        return node.value(key) == Status.DEGRADED
     if key.kind is Kind.CONDITION:
         return key.name in node.conditions and node.conditions[key.name].status == FALSE
     return node.value(key) is not None
@@ -79,7 +82,7 @@ class Brake:
             # What policy takes from the nodes that have been planned, it may take from the rest.
             everyone = is_by_policy and not exposed.difference(by_policy, unplanned)
             # A pool of one node does not count as "all", or every taint would need approval.
-            everyone = everyone and (key.kind is Kind.LABEL or len(exposed) > 1)
+            everyone = everyone and (len(exposed) > 1 or (key.kind is Kind.LABEL and not by_health))
             unknown = (exposed & unplanned) - losers
             return Pool(len(exposed | losers), len(losers), everyone, len(unknown), is_by_policy)
 

@@ -1,8 +1,9 @@
 """The gate: the one decision on whether a loss may be written now.
 
 A loss is a change that can end a running pod. It first waits, so that an accident has time to pass.
-Then, if it is of a protected label, adds a NoExecute taint or a taint for a fault, or turns a
-condition bad, the brake weighs it against the same loss on other nodes.
+Then, if it is of a protected label, adds a NoExecute taint or a taint for a fault, turns a
+condition bad, or fails a node by an expectation, the brake weighs it against the same loss on other
+nodes.
 """
 
 from collections.abc import Callable
@@ -30,6 +31,12 @@ class Action(StrEnum):
     TAINT = "taint"
     # A condition turns False, upon which a repair controller may destroy the node.
     FAIL = "fail"
+    # A health label goes from `ok` to `degraded` by the key `expect` alone, which may be mistaken.
+    DEGRADE = "degrade"
+
+
+# Only a fault leads to these.
+BY_HEALTH = (Action.TAINT, Action.FAIL, Action.DEGRADE)
 
 
 class Stage(StrEnum):
@@ -60,7 +67,7 @@ class Loss:
 
     @property
     def ends_pods(self) -> bool:
-        return bool(self.protected_by) or self.action in (Action.EVICT, Action.TAINT, Action.FAIL)
+        return bool(self.protected_by) or self.action in (Action.EVICT, *BY_HEALTH)
 
 
 @dataclass(frozen=True, slots=True)
@@ -129,7 +136,7 @@ def wait_for(loss: Loss, config: Config) -> tuple[Stage, float]:
             return Stage.CONFIRM, config.brake_confirm
         case Action.EVICT if loss.by_health:
             return Stage.SETTLE, config.brake_settle
-        case Action.REMOVE | Action.TAINT | Action.FAIL:
+        case Action.REMOVE | Action.TAINT | Action.FAIL | Action.DEGRADE:
             return Stage.SETTLE, config.brake_settle
         case Action.CHANGE | Action.EVICT:
             return Stage.SETTLE, 0

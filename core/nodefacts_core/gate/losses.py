@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Iterator, Mapping
 
-from nodefacts_core.gate.decision import Action, Cause, Loss
+from nodefacts_core.gate.decision import BY_HEALTH, Action, Cause, Loss
+from nodefacts_core.health.verdicts import Status
 from nodefacts_core.kube.syntax import unprefixed
-from nodefacts_core.labelers.health import HEALTH, REMEDY
+from nodefacts_core.labelers.health import HEALTH, RDMA_HEALTH, REMEDY
 from nodefacts_core.labelers.nvidia.operator import chooses_its_operands
 from nodefacts_core.node.model import FALSE
 from nodefacts_core.node.outputs import BUILT_IN, Kind, Origin, OutputKey, label_key
@@ -38,7 +39,7 @@ def losses_in(
             continue
         held = key in read_risks(annotations, HELD)
         approved = key in read_risks(annotations, APPROVED)
-        by_health = action in (Action.FAIL, Action.TAINT) or (
+        by_health = action in BY_HEALTH or (
             action is Action.EVICT and _comes_from_health(key, desired)
         )
         yield Loss(
@@ -59,7 +60,7 @@ def _ends_with_its_fault(key: OutputKey, desired: Desired) -> bool:
 
 
 def _is_by_takeover(key: OutputKey, action: Action, desired: Desired) -> bool:
-    if action is Action.FAIL:
+    if action in (Action.FAIL, Action.DEGRADE):
         return False
     if key in desired.owned.keys:
         return key in desired.owned.inherited
@@ -79,6 +80,8 @@ def _action(key: OutputKey, value: str | None, desired: Desired) -> Action | Non
     if key in desired.owned.keys:
         if value is None:
             return Action.REMOVE
+        if _is_degraded_by_expectations(key, value, desired):
+            return Action.DEGRADE
         # Putting back what someone removed by hand is a repair.
         return Action.CHANGE if is_present else None
     if key.kind is Kind.LABEL and value is None:
@@ -86,6 +89,15 @@ def _action(key: OutputKey, value: str | None, desired: Desired) -> Action | Non
     if key.kind is Kind.LABEL:
         return Action.CHANGE if is_present and _is_in_takeover(key, desired) else None
     return _action_of_new_taint(key, desired) if key.kind is Kind.TAINT and not is_present else None
+
+
+def _is_degraded_by_expectations(key: OutputKey, value: str, desired: Desired) -> bool:
+    """Only a node that was `ok` loses anything, so a new one is failed at once."""
+    if value != Status.DEGRADED or desired.node.value(key) != Status.OK:
+        return False
+    verdicts = {label_key(HEALTH): desired.health.gpu, label_key(RDMA_HEALTH): desired.health.rdma}
+    verdict = verdicts.get(key)
+    return verdict is not None and verdict.rests_on_expectations
 
 
 def _action_of_new_taint(key: OutputKey, desired: Desired) -> Action | None:

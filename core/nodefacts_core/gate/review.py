@@ -47,6 +47,8 @@ class Pending:
     def why(self) -> str:
         if self.loss.action is Action.FAIL:
             return "a fault turns it False"
+        if self.loss.action is Action.DEGRADE:
+            return "the node falls short of what is expected"
         if self.loss.by_health:
             return "a fault adds it"
         by_facts = "its cause is gone" if self.loss.key.kind is Kind.TAINT else "its facts are gone"

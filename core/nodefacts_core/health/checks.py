@@ -8,7 +8,8 @@ class Component(StrEnum):
     GPU = "gpu"
     NVSWITCH = "nvswitch"
     NIC = "nic"
-    # These three only ever warn, since no label stands for them. PCIE is a port of a bridge.
+    # These four only ever warn, since no label stands for them. PCIE is a port of a bridge.
+    MACHINE = "machine"
     MEMORY = "memory"
     DISK = "disk"
     PCIE = "pcie"
@@ -37,6 +38,7 @@ class Clears(StrEnum):
     BOOT = "on a reboot"
     WORKS = "when the card works again, or on a reboot"
     REPLACED = "when the card is replaced"
+    EXPECTED = "when the hardware is as expected, or the key `expect` is corrected"
     TEN_QUIET_MINUTES = "after 10 quiet minutes"
     QUIET_HOUR = "after a quiet hour"
 
@@ -88,6 +90,7 @@ CHECKS = {
     "adapter-fatal": Check(_FAIL, Remedy.REBOOT, Clears.WORKS),
     "pcie-fatal": Check(_FAIL, Remedy.REBOOT, Clears.BOOT),
     "repeated-fault": Check(_FAIL, Remedy.REPLACE, Clears.REPLACED),
+    "unexpected": Check(_FAIL, Remedy.INSPECT, Clears.EXPECTED),
     "memory-uncorrected": Check(
         _WARN, Remedy.INSPECT, Clears.BOOT, "find the module in the kernel log or the BMC's"
     ),

@@ -18,10 +18,11 @@ from nodefacts_core.health.checks import (
     strength,
 )
 from nodefacts_core.health.life import State
+from nodefacts_core.health.trait_names import next_step_for
 from nodefacts_core.health.waits import Wait
 
 # The sources of faults, beside each vendor's driver.
-LOG, PCI, PORTS, REPEATS = "log", "pci", "ports", "repeats"
+LOG, PCI, PORTS, REPEATS, EXPECT = "log", "pci", "ports", "repeats", "expect"
 # No line of the kernel log has this sequence number.
 NO_LINE = -1
 LONGEST_NAME = 48
@@ -101,6 +102,8 @@ class Fault(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
 
     @property
     def next_step(self) -> str:
+        if self.source == EXPECT:
+            return next_step_for(self.subject)
         if self.state is State.FADED:
             return "reset the GPU when it is next idle"
         if self.level is Level.WARN and self.check in _NUMBERED:

@@ -12,7 +12,9 @@ from nodefacts_core.health.census import Census, unread_parts
 from nodefacts_core.health.changes import changes_of
 from nodefacts_core.health.checks import Level
 from nodefacts_core.health.episodes import Turn, ended_by, with_episodes, without_the_old
+from nodefacts_core.health.expectation import Expectation
 from nodefacts_core.health.faults import (
+    EXPECT,
     LOG,
     NO_LINE,
     PORTS,
@@ -37,6 +39,7 @@ from nodefacts_core.health.record import MOST_FAULTS, Ending, Past, Record, Stor
 from nodefacts_core.health.repeats import next_failures, recent_failures, repeated_faults
 from nodefacts_core.health.sections import boot_of, log_events
 from nodefacts_core.health.states import StateJudge
+from nodefacts_core.health.unexpected import Unexpected
 from nodefacts_core.health.verdicts import (
     Hardware,
     Health,
@@ -60,6 +63,7 @@ class Context(NamedTuple):
     tuning: Tuning
     is_paused: bool
     instance_type: str
+    expected: Expectation | None
     # The hardware that the Node calls degraded now.
     shown_degraded: Collection[Hardware]
     # The names of our taints on the Node, and of our conditions that are False.
@@ -97,9 +101,8 @@ def judge(reading: Reading, facts: Facts, past: Past, context: Context) -> Healt
     in_view = [one for one in unsure if one.key in findings]
     gpu = sight.of_gpus(reading, baseline, counted, log, in_view)
     gpu = _with_faults(gpu, Hardware.GPU, faults, inherited, context)
-    rdma = _with_faults(
-        sight.of_ports(reading, baseline), Hardware.RDMA, faults, inherited, context
-    )
+    rdma = sight.of_ports(reading, baseline, in_view)
+    rdma = _with_faults(rdma, Hardware.RDMA, faults, inherited, context)
 
     is_paused = context.is_paused and reading.nvidia.has_gpus
     is_unverified = any(one.state is State.UNVERIFIED for one in faults)
@@ -160,7 +163,10 @@ def _advanced(reading: Reading, facts: Facts, past: Past, context: Context) -> _
     census.count_ports(reading.ports, seen[PORTS], is_new_boot)
     baseline = census.baseline
 
-    states = StateJudge(reading, seen, census, baseline, boot, timers, is_new_boot, is_new_baseline)
+    unexpected = Unexpected(context.expected, facts, reading, baseline, boot)
+    states = StateJudge(
+        reading, seen, census, baseline, unexpected, boot, timers, is_new_boot, is_new_baseline
+    )
     findings = states.findings(tuning)
     of_states = [one for one in before.faults if one.source not in (LOG, REPEATS)]
     faults = states.advance(of_states, findings)
@@ -209,7 +215,7 @@ def _with_its_past(turn: Turn, reading: Reading, seen: Identities, tuning: Tunin
 
 def _has_new_state_fault(turn: Turn) -> bool:
     known = {(one.key, one.since) for one in turn.before.faults}
-    of_states = (one for one in turn.after.faults if one.source not in (LOG, REPEATS))
+    of_states = (one for one in turn.after.faults if one.source not in (LOG, REPEATS, EXPECT))
     return any((one.key, one.since) not in known for one in of_states)
 
 
@@ -220,6 +226,9 @@ def _failure_counts(turn: Turn, tuning: Tuning) -> dict[str, int]:
 
 def _named(fault: Fault, devices: Identities) -> Fault:
     """A fault keeps the card that it began on, so that one that is lost or swapped is named."""
+    # An expectation is of a place, whichever card is in it.
+    if fault.source == EXPECT:
+        return fault
     name = f"{fault.device}/{fault.subject}" if fault.source == PORTS else fault.device
     device = next((part[name] for part in devices.values() if name in part), None)
     if device is None or (fault.uuid and fault.source == LOG) or not device.uuid:
@@ -267,7 +276,7 @@ def _with_faults(
     if hardware in inherited and (is_awaited or not degraded):
         return _INHERITED
     if degraded:
-        return degraded._replace(are_others_well=seen is not None and seen.status is Status.OK)
+        return degraded._replace(but_for_faults=seen.status if seen else None)
     # A pause can last for an hour, in which the Node must not show a fault that has closed.
     if seen and is_awaited and context.is_paused and hardware in context.shown_degraded:
         return seen._replace(status=Status.UNKNOWN)

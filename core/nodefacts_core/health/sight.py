@@ -5,12 +5,14 @@ from collections.abc import Collection, Sequence
 from nodefacts_core.facts.model import Code, Section
 from nodefacts_core.health.baseline import Baseline
 from nodefacts_core.health.checks import Level
-from nodefacts_core.health.faults import Fault
+from nodefacts_core.health.faults import EXPECT, Fault
 from nodefacts_core.health.life import State
 from nodefacts_core.health.reading import Reading
 from nodefacts_core.health.vendor import Outage, Unreadable
 from nodefacts_core.health.verdicts import Hardware, Status, Verdict, hardware_of
 from nodefacts_core.health.waits import Wait
+
+_UNCONFIRMED = Verdict(Status.PENDING, "a fault has yet to be confirmed")
 
 
 def of_gpus(
@@ -39,16 +41,20 @@ def of_gpus(
     # A failure that the next readings will decide keeps a node from becoming `ok` meanwhile.
     for fault in _failures(unsure, Hardware.GPU):
         if fault.state is State.SUSPECTED and fault.wait in (Wait.POLL, Wait.CONFIRM):
-            return Verdict(Status.PENDING, "a fault has yet to be confirmed")
+            return _UNCONFIRMED
+    if _may_fall_short(unsure, Hardware.GPU):
+        return _UNCONFIRMED
     first, *_ = judged
     return Verdict(Status.OK, first.well_because)
 
 
-def of_ports(reading: Reading, baseline: Baseline) -> Verdict | None:
+def of_ports(reading: Reading, baseline: Baseline, unsure: Sequence[Fault]) -> Verdict | None:
     if not (reading.ports.has_ports or baseline.ports):
         return None
     if reading.ports.unreadable:
         return _unread(reading.ports.unreadable)
+    if _may_fall_short(unsure, Hardware.RDMA):
+        return _UNCONFIRMED
     return Verdict(Status.OK, "no port that has been active is down or slower")
 
 
@@ -65,6 +71,11 @@ def is_read_whole(hardware: str, reading: Reading, log: Section, unsure: Sequenc
 
 def _failures(faults: Sequence[Fault], hardware: str) -> list[Fault]:
     return [one for one in faults if one.level is Level.FAIL and hardware_of(one) == hardware]
+
+
+def _may_fall_short(unsure: Sequence[Fault], hardware: str) -> bool:
+    """A node that has never had the links or ports that are expected does not become `ok`."""
+    return any(one.source == EXPECT for one in _failures(unsure, hardware))
 
 
 def _is_turned_off(unreadable: Unreadable | None) -> bool:

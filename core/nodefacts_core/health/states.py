@@ -8,12 +8,23 @@ from msgspec.structs import replace
 from nodefacts_core.health.baseline import NVIDIA, Baseline
 from nodefacts_core.health.census import Census
 from nodefacts_core.health.checks import CHECKS, Clears, Level
-from nodefacts_core.health.faults import PCI, PORTS, Fault, Finding, Key, Tuning, Weight, finding
+from nodefacts_core.health.faults import (
+    EXPECT,
+    PCI,
+    PORTS,
+    Fault,
+    Finding,
+    Key,
+    Tuning,
+    Weight,
+    finding,
+)
 from nodefacts_core.health.life import Signal, State, next_state
 from nodefacts_core.health.machine import Identities
 from nodefacts_core.health.reading import Reading
 from nodefacts_core.health.record import Device
 from nodefacts_core.health.sections import Boot
+from nodefacts_core.health.unexpected import Unexpected
 from nodefacts_core.health.vendor import VendorHealth
 from nodefacts_core.health.waits import Timers, Wait
 
@@ -29,6 +40,7 @@ class StateJudge:
     seen: Identities
     census: Census
     baseline: Baseline
+    unexpected: Unexpected
     boot: Boot
     timers: Timers
     # This reading is the first of a new boot, or the first for a new baseline.
@@ -42,6 +54,7 @@ class StateJudge:
             *self._short_boards(),
             *reading.ports.faults(baseline, self.boot, self.census.may_be_moved),
             *reading.pcie.faults,
+            *self.unexpected.findings(),
         ]
         # The evidence for a check that is turned off opens nothing, but it clears nothing either.
         return {
@@ -171,6 +184,8 @@ class StateJudge:
     def _what_its_source_says(self, fault: Fault) -> Signal:
         if vendor := self._vendor_of(fault):
             return Signal.NO_DRIVER if vendor.is_driver_unloaded else vendor.without_finding(fault)
+        if fault.source == EXPECT:
+            return self.unexpected.without_finding(fault)
         if fault.source == PORTS:
             return self.reading.ports.without_finding(fault, self.baseline)
         if fault.device == _BOARD:

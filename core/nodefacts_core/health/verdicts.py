@@ -13,7 +13,7 @@ from nodefacts_core.facts.model import MORE, Feature
 from nodefacts_core.health.baseline import AMD, NVIDIA, Baseline
 from nodefacts_core.health.changes import HardwareChange
 from nodefacts_core.health.checks import Component, Level, Remedy, strength
-from nodefacts_core.health.faults import Fault, Tuning, distinct
+from nodefacts_core.health.faults import EXPECT, Fault, Tuning, distinct
 from nodefacts_core.health.life import State
 from nodefacts_core.health.record import Past, Record, Stored
 
@@ -37,8 +37,19 @@ class Verdict(NamedTuple):
     # While degraded: the failures, the worst first, and the strongest remedy.
     failures: tuple[Fault, ...] = ()
     remedy: Remedy | None = None
-    # While degraded: the devices that have no fault were seen lately, so they count as `ok`.
-    are_others_well: bool = False
+    # While degraded: what the status would be if no check failed.
+    but_for_faults: Status | None = None
+
+    @property
+    def are_others_well(self) -> bool:
+        """The devices that have no fault were seen lately, so they count as `ok`."""
+        return self.but_for_faults is Status.OK
+
+    @property
+    def rests_on_expectations(self) -> bool:
+        """Nothing but the key `expect` keeps the hardware from being `ok`."""
+        is_only_cause = bool(self.failures) and all(one.source == EXPECT for one in self.failures)
+        return is_only_cause and self.but_for_faults in (Status.OK, Status.PENDING)
 
 
 @dataclass(frozen=True, slots=True)

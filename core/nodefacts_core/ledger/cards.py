@@ -8,6 +8,7 @@ from nodefacts_core.base.text import count, some
 from nodefacts_core.health.checks import Component, Remedy
 from nodefacts_core.health.record import Record
 from nodefacts_core.health.repeats import CHECK as REPEATED
+from nodefacts_core.health.unexpected import CHECK as UNEXPECTED
 from nodefacts_core.ledger.episode import UNREPAIRED, Episode
 
 _ASKED_BY_THE_DRIVER = "recovery-action"
@@ -91,7 +92,9 @@ class MovedCard(NamedTuple):
 
 
 def failures_by_card(episodes: Iterable[Episode]) -> dict[str, list[Episode]]:
-    failures = sorted((one for one in episodes if one.is_failure), key=_order)
+    # An expectation may be mistaken, so it leaves no mark on a card's past.
+    of_cards = (one for one in episodes if one.is_failure and one.spec.check != UNEXPECTED)
+    failures = sorted(of_cards, key=_order)
     own = group_by((one for one in failures if one.spec.check != _ASKED_BY_THE_DRIVER), _boot_of)
     blamed = (one for one in failures if not _is_of_a_bystander(one, own))
     return group_by((one for one in blamed if one.card.uuid), lambda one: one.card.uuid)

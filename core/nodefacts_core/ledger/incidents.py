@@ -10,14 +10,15 @@ from nodefacts_core.base.tallies import group_by
 from nodefacts_core.base.text import count
 from nodefacts_core.health.checks import Component
 from nodefacts_core.health.repeats import CHECK as REPEATED
+from nodefacts_core.health.unexpected import CHECK as UNEXPECTED
 from nodefacts_core.health.xids import NVLINK_XIDS
 from nodefacts_core.ledger.episode import Episode
 
 # A state is only read once a minute, so the faults of one cause can be seen this far apart.
 _GAP, _LONGEST = timedelta(minutes=2), timedelta(minutes=10)
 _LOG_LAG = timedelta(seconds=30)
-# These are local to a host, or are only a verdict on a card's past.
-_OF_ONE_HOST = ("memory-uncorrected", "disk-error", REPEATED)
+# These are local to a host, or are only a verdict on a card's past or on a delivery.
+_OF_ONE_HOST = ("memory-uncorrected", "disk-error", REPEATED, UNEXPECTED)
 _CARD_IS_GONE = ("gpu-lost", "gpu-missing", "pcie-fatal", "port-missing", "amdgpu-fatal")
 _SEEN_BY_PEERS = ("nvlink-errors", "recovery-action", "port-symbol-errors")
 _FALLEN_OFF_THE_BUS, _NVLINK_ERROR = 79, 74

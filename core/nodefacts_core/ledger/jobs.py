@@ -8,7 +8,7 @@ from typing import NamedTuple
 from nodefacts_core.facts.jobs import Jobs, Occasion, Received, Sighting
 from nodefacts_core.facts.model import Facts
 from nodefacts_core.health.checks import Component, Level
-from nodefacts_core.health.faults import Fault
+from nodefacts_core.health.faults import EXPECT, Fault
 from nodefacts_core.health.life import State
 from nodefacts_core.health.record import Record
 from nodefacts_core.kube.dra import ResourceSlice, SliceDevice
@@ -138,7 +138,9 @@ def _failures_at(received: Received, record: Record, faults: Sequence[Fault]) ->
 def _concerns(fault: Fault, address: str, gpus: set[str]) -> bool:
     """A failure of an NVSwitch ends every job on its board."""
     is_of_the_board = fault.component is Component.NVSWITCH and fault.level is Level.FAIL
-    return fault.device == address or (is_of_the_board and address in gpus)
+    is_on_it = fault.device == address or (is_of_the_board and address in gpus)
+    # Nothing has happened to a job on a card that has always been other than expected.
+    return is_on_it and fault.source != EXPECT
 
 
 def _error_of(held: Held) -> tuple[object, ...]:

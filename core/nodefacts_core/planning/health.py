@@ -40,11 +40,7 @@ _LONG_PAUSE = Problem(
 
 def health_of(inputs: Inputs) -> Health:
     node, policy, config = inputs.node, inputs.policy, inputs.policy.config
-    facts = believed_facts(inputs.facts, policy, read_ownership(node.annotations))
-    if policy.disabled:
-        # A source that is turned off shows no repair, as an absent section might.
-        facts = Facts(facts | {name: TURNED_OFF for name in FEATURES if not policy.discovers(name)})
-    has_pause = is_paused(node.labels)
+    facts, has_pause = judged_facts(inputs.facts, policy, node.annotations), is_paused(node.labels)
 
     def reading_after(past: Past) -> Reading:
         is_honoured = has_pause and not is_pause_overdue(past.record, inputs.cluster_time)
@@ -62,6 +58,7 @@ def health_of(inputs: Inputs) -> Health:
         policy.tuning,
         has_pause,
         node.labels.get(INSTANCE_TYPE, ""),
+        policy.expectations.of(node.labels),
         _shown_degraded(node, config),
         marks_of(node),
     )
@@ -72,6 +69,14 @@ def health_of(inputs: Inputs) -> Health:
     if awaits_identity:
         health = replace(health, awaits_identity=True)
     return _of_sources_that_are_on(health, policy)
+
+
+def judged_facts(report: Facts, policy: Policy, annotations: Mapping[str, str]) -> Facts:
+    facts = believed_facts(report, policy, read_ownership(annotations))
+    if not policy.disabled:
+        return facts
+    # A source that is turned off shows no repair, as an absent section might.
+    return Facts(facts | {name: TURNED_OFF for name in FEATURES if not policy.discovers(name)})
 
 
 def health_alone(facts: Facts, policy: Policy, annotations: Mapping[str, str]) -> Health:
@@ -130,7 +135,7 @@ def _unseen(verdict: Verdict | None, node: LabelledNode, label: str) -> Verdict 
     if verdict is None:
         return None
     if verdict.status is Status.DEGRADED:
-        return verdict._replace(are_others_well=False)
+        return verdict._replace(but_for_faults=Status.UNKNOWN)
     is_kept = verdict.status is Status.PENDING and node.labels.get(label) == Status.DEGRADED
     return verdict if is_kept else _SILENT
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from nodefacts_core.base.text import printable, timestamp
 from nodefacts_core.config.cluster import Config
+from nodefacts_core.health.faults import EXPECT
 from nodefacts_core.health.life import State
 from nodefacts_core.health.verdicts import Health, Status, Verdict
 from nodefacts_core.node.model import FALSE, SIGNATURE, TRUE, UNKNOWN, Condition, LabelledNode
@@ -71,12 +72,16 @@ def _condition(verdict: Verdict, before: Condition | None) -> Condition | None:
 def _of_failures(verdict: Verdict, was_false: bool) -> Condition:
     """A repair controller may destroy a node on False, so only a verified failure turns it so."""
     message = f"{SIGNATURE}{printable(verdict.because)[:700]}; remedy: {verdict.remedy}"
-    for fault in verdict.failures:
+    # A wrong expectation would have such a controller replace one sound node after another.
+    failures = [one for one in verdict.failures if one.source != EXPECT]
+    if not failures:
+        return Condition(UNKNOWN, "Unexpected", message)
+    for fault in failures:
         is_verified = fault.state in (State.OPEN, State.RECOVERING)
         if is_verified or (was_false and fault.state is State.UNVERIFIED):
             reason = "".join(word.capitalize() for word in fault.check.split("-"))
             return Condition(FALSE, reason, message)
-    worst, *_ = verdict.failures
+    worst, *_ = failures
     return Condition(UNKNOWN, worst.state.capitalize(), message)
 
 

@@ -6,8 +6,9 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from nodefacts_core.base.errors import Problem, quoted
-from nodefacts_core.health.verdicts import Health
+from nodefacts_core.health.verdicts import Health, Status
 from nodefacts_core.kube.quantities import parse_quantity
+from nodefacts_core.labelers.health import HEALTH, REMEDY
 from nodefacts_core.labelers.nvidia.state import comes_from_pci
 from nodefacts_core.labelers.vendors import VENDOR_PREFIXES
 from nodefacts_core.node.model import Condition, LabelledNode
@@ -110,6 +111,9 @@ class _Claims:
 
 def plan(desired: Desired, deferrals: Collection[Deferral] = ()) -> Plan:
     node, deferred = desired.node, {one.key for one in deferrals}
+    # A controller acts on the remedy, so that must not come while the Node still says `ok`.
+    if deferred and label_key(HEALTH) in deferred and node.labels.get(HEALTH) == Status.OK:
+        deferred.add(label_key(REMEDY))
     claims = _Claims(deferred, read_lists(node.annotations, NFD))
     _claim_outputs(claims, desired)
     _release_unwanted(claims, desired)

@@ -14,6 +14,7 @@ from nodefacts_core.facts.nodefeature import NodeFeature
 from nodefacts_core.facts.settings import Settings
 from nodefacts_core.health.baseline import AMD, NVIDIA
 from nodefacts_core.health.checks import CHECKS
+from nodefacts_core.health.expectation import Expectations
 from nodefacts_core.health.faults import Tuning
 from nodefacts_core.health.reading import Reading
 from nodefacts_core.health.record import read_record
@@ -76,6 +77,10 @@ class Policy:
     def readings(self) -> Memo[Reading]:
         """What like nodes have in common of the evidence for their health."""
         return Memo(2000, lambda reading: 1 + len(reading.nvidia.states))
+
+    @cached_property
+    def expectations(self) -> Expectations:
+        return Expectations(self.config.expectations)
 
     @cached_property
     def tuning(self) -> Tuning:

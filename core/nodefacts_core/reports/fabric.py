@@ -9,7 +9,9 @@ from nodefacts_core.base.tallies import group_by
 from nodefacts_core.config.cluster import Config
 from nodefacts_core.placement.layers import DOMAIN_LAYER
 from nodefacts_core.reports.network import DomainTree, domains_in, mark_faults
-from nodefacts_core.topology.graph import Graph, Group, cabling_faults, compute_fabric, layers_of
+from nodefacts_core.topology.cabling import cabling_faults
+from nodefacts_core.topology.graph import Graph, Group, compute_fabric, layers_of
+from nodefacts_core.topology.rails import rails_of
 from nodefacts_core.topology.sources.files import Wiring
 
 _LEAF_TIER, _SPINE_TIER = 0, 1
@@ -40,7 +42,7 @@ def fabric_view(wiring: Wiring, config: Config) -> FabricView:
     hosts = sorted({*graph.hosts, *graph.blocks})
     layers, tiers = layers_of(graph), Counter(graph.tiers.values())
     lowest = next(iter(layers), [])
-    faults = cabling_faults(graph, lowest)
+    faults = cabling_faults(graph, lowest, rails_of(graph, lowest))
     tree = _domain("fabric", len(layers), hosts, layers)
     _add_blocks(tree, graph.blocks)
     mark_faults(tree, faults)

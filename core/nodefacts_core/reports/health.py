@@ -10,6 +10,7 @@ from nodefacts_core.base.text import count, timestamp
 from nodefacts_core.facts.accelerators import gpus_of
 from nodefacts_core.facts.devices import is_recording
 from nodefacts_core.facts.model import Facts
+from nodefacts_core.fleet.headcount import GroupLine, miscount
 from nodefacts_core.health.baseline import NVIDIA, Baseline, links_part
 from nodefacts_core.health.checks import Level
 from nodefacts_core.health.coverage import unchecked
@@ -62,6 +63,8 @@ class NodeHealth(TypedDict):
 
 class HealthView(TypedDict):
     nodes: list[NodeHealth]
+    # For the whole fleet: the number of nodes of each entry of `expect`, if there is any.
+    groups: NotRequired[list[GroupLine]]
 
 
 class Acceptance(TypedDict):
@@ -157,6 +160,10 @@ def is_failing(node: NodeHealth) -> bool:
     return has_failure or Status.DEGRADED in (node["gpu"], node["rdma"])
 
 
+def miscounts(view: HealthView) -> list[str]:
+    return list(filter(None, map(miscount, view.get("groups", ()))))
+
+
 class Standing(StrEnum):
     FAILING = "failing"
     WARNING = "warning"
@@ -185,11 +192,15 @@ def tally_of(nodes: Iterable[NodeHealth]) -> dict[Standing, int]:
 
 
 def _holds(node: LabelledNode) -> list[str]:
-    held = {Kind.CONDITION: "keeps {} from turning False", Kind.TAINT: "holds the taint {}"}
+    held = {
+        Kind.CONDITION: "keeps {} from turning False",
+        Kind.TAINT: "holds the taint {}",
+        Kind.LABEL: "keeps the label {} from changing",
+    }
     return [
         f"the brake {held[kind].format(name)}; `nodefacts approve {name}` lets it"
         for kind, name in sorted(awaiting_approval(node))
-        if kind in held
+        if kind in held and (kind is not Kind.LABEL or name in (HEALTH, RDMA_HEALTH))
     ]
 
 

@@ -1,6 +1,6 @@
 """Why a node that has reported does not get some key."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from nodefacts_core.base.errors import did_you_mean
 from nodefacts_core.config.cluster import Config
@@ -16,6 +16,7 @@ from nodefacts_core.node.outputs import Kind, OutputKey, static_outputs
 from nodefacts_core.planning.desired import Desired
 from nodefacts_core.planning.policy import Policy
 from nodefacts_core.rules.engine import Outcome, RuleResult
+from nodefacts_core.rules.model import Rule
 
 _ONLY_WHEN = {
     f"{NVIDIA}mig-": "gpu.migStrategy is mixed and the node has MIG devices of that profile",
@@ -47,15 +48,18 @@ def why_missing(key: OutputKey, desired: Desired) -> str:
 
 
 def _from_rules(name: str, desired: Desired) -> list[str]:
-    reasons = []
+    return [f"rule {rule.id} {how_it_fared(one)}" for rule, one in rules_that_give(name, desired)]
+
+
+def rules_that_give(name: str, desired: Desired) -> Iterator[tuple[Rule, Outcome]]:
+    """Yields each rule that lists a key of this name, or whose template may print one."""
     for rule, outcome in desired.outcomes:
         listed = {key.name.partition(":")[0] for key in static_outputs(rule)}
         if name in listed or _may_print(rule.labels_template, name):
-            reasons.append(f"rule {rule.id} {_how_it_fared(outcome)}")
-    return reasons
+            yield rule, outcome
 
 
-def _how_it_fared(outcome: Outcome) -> str:
+def how_it_fared(outcome: Outcome) -> str:
     match outcome.verdict:
         case RuleResult.MATCHED:
             return "matches and does not give it"

@@ -8,7 +8,10 @@ from nodefacts_core.gate.decision import Cause, Stage
 from nodefacts_core.node.outputs import Kind
 from nodefacts_core.reports.check import CheckView
 from nodefacts_core.reports.faults import IncidentLine
-from nodefacts_core.reports.health import HealthView, Standing, standing_of, tally_of
+from nodefacts_core.reports.health import HealthView, Standing, miscounts, standing_of, tally_of
+
+# These findings of `check` repeat what the master says in more detail.
+SAID_BY_THE_MASTER = ("gpu-degraded", "rdma-degraded", "change-held", "two-owners")
 
 
 class WaitingLoss(TypedDict):
@@ -99,6 +102,8 @@ class Overview(TypedDict):
     health: NotRequired[dict[Standing, int]]
     check: NotRequired[CheckTotals]
     outliers: NotRequired[int]
+    # The groups of `expect` whose number of nodes is wrong, in words. It is left out if none is.
+    miscounts: NotRequired[list[str]]
     notRun: dict[str, str]
 
 
@@ -124,6 +129,8 @@ def add_overview(view: StatusView, asked: Asked) -> None:
     lines = {line["name"]: line for line in view["nodes"]}
     if asked.health:
         overview["health"] = tally_of(asked.health["nodes"])
+        if wrong := miscounts(asked.health):
+            overview["miscounts"] = wrong
         for node in (one for one in asked.health["nodes"] if one["name"] in lines):
             lines[node["name"]]["health"] = standing_of(node)
     if asked.check:

@@ -4,18 +4,14 @@ A host may hang on several leaves (rails, or two top-of-rack switches). Going by
 cable that is down or in the wrong rack neither splits a group nor joins two.
 """
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Mapping
+from collections import Counter
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import combinations
 
 from nodefacts_core.base.tallies import commonest
-from nodefacts_core.base.text import some
 from nodefacts_core.topology.shared import Links as Links
 from nodefacts_core.topology.shared import shared_leaves, without_leaves
-
-# The advice that ends a fault whose cable has no name. A table leaves it out.
-CHECK_THE_CABLE = "; check that cable"
 
 
 @dataclass(frozen=True)
@@ -27,8 +23,8 @@ class Graph:
     tiers: Mapping[str, int] = field(default_factory=dict)
     # Each host's accelerator domain, which Slurm calls a block.
     blocks: Mapping[str, str] = field(default_factory=dict)
-    # The host's own name for its cable to a leaf, by host and leaf, where that is known.
-    ports: Mapping[tuple[str, str], str] = field(default_factory=dict, compare=False)
+    # The switches of each adapter, by its host and the host's name for it, where those are known.
+    adapters: Mapping[str, Links] = field(default_factory=dict, compare=False)
     # Cables from a leaf to a switch that its like have none to. They are not among `parents`.
     stray_links: tuple[tuple[str, str], ...] = ()
 
@@ -103,31 +99,3 @@ def _by_majority(links: Links) -> list[tuple[frozenset[str], list[str]]]:
         if votes := Counter(lowest[switch] for switch in switches):
             joined.setdefault(commonest(votes), []).append(member)
     return [(frozenset(family[name]), names) for name, names in joined.items()]
-
-
-def cabling_faults(graph: Graph, groups: Collection[Group]) -> dict[str, list[str]]:
-    """Says how each host differs from the rest of its leaf group, if it does."""
-    faults: defaultdict[str, list[str]] = defaultdict(list)
-    for group in groups:
-        cables = Counter(leaf for host in group.hosts for leaf in graph.hosts[host])
-        # With a tie, as between two hosts, the one that has the cable is taken to be right.
-        usual = {leaf for leaf in group.switches if 2 * cables[leaf] >= len(group.hosts)}
-        uplinks = [(leaf, peer) for leaf, peer in graph.stray_links if leaf in group.switches]
-        # One node of the group carries the fault, so that it is said once.
-        for leaf, peer in uplinks:
-            faults[min(group.hosts)].append(
-                f"its leaf {leaf} is cabled to {peer}, unlike other leaves{CHECK_THE_CABLE}"
-            )
-        for host in group.hosts:
-            if stray := sorted(graph.hosts[host] - group.switches):
-                ports = [graph.ports[host, leaf] for leaf in stray if (host, leaf) in graph.ports]
-                advice = f"; check the cable of {some(ports)}" if ports else CHECK_THE_CABLE
-                faults[host].append(
-                    f"miscabled: a link goes to {some(stray)}, outside its group{advice}"
-                )
-            if missing := sorted(usual - graph.hosts[host]):
-                faults[host].append(
-                    f"a rail is missing: no link to {some(missing)}, as its neighbours have"
-                    + CHECK_THE_CABLE
-                )
-    return dict(faults)

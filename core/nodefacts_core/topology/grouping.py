@@ -9,9 +9,11 @@ from nodefacts_core.base.text import some
 from nodefacts_core.config.cluster import Config
 from nodefacts_core.config.topology import GROUP_LAYERS
 from nodefacts_core.facts.model import Facts
-from nodefacts_core.topology.graph import Graph, Group, cabling_faults, compute_fabric, layers_of
+from nodefacts_core.topology.cabling import cabling_faults
+from nodefacts_core.topology.graph import Graph, Group, compute_fabric, layers_of
 from nodefacts_core.topology.names import as_name
 from nodefacts_core.topology.position import NOWHERE, Position
+from nodefacts_core.topology.rails import Rails, rails_of
 from nodefacts_core.topology.sources.files import Wiring
 from nodefacts_core.topology.sources.lldp import lldp_topology
 
@@ -35,6 +37,9 @@ class Grouping:
     ) -> None:
         self.nodes, self.wiring, self.config, self._memory = nodes, wiring, config, memory
         self.named: dict[tuple[str, int, str], frozenset[str]] = {}
+        # The rails that the sources of cables show, and the faults of the hosts on them.
+        self.rails: list[Rails] = []
+        self.cabling: dict[str, list[str]] = {}
         self.heard = lldp_topology({name: node.facts for name, node in nodes.items()}, config)
 
     def with_node_names(self, graph: Graph) -> Graph:
@@ -54,7 +59,7 @@ class Grouping:
             graph,
             hosts={names[host]: leaves for host, leaves in graph.hosts.items()},
             blocks={names[host]: block for host, block in graph.blocks.items()},
-            ports={(names.get(h, h), leaf): port for (h, leaf), port in graph.ports.items()},
+            adapters={names.get(host, host): own for host, own in graph.adapters.items()},
         )
 
     def place(self, source: str, graph: Graph) -> dict[str, Position]:
@@ -66,7 +71,11 @@ class Grouping:
             for group, name in self._names(source, index, layer):
                 for host in group.hosts:
                     paths[host].append(name)
-        faults = cabling_faults(graph, leaf_groups)
+        rails = rails_of(graph, leaf_groups)
+        self.rails += rails
+        faults = cabling_faults(graph, leaf_groups, rails)
+        for host in (host for one in rails for host in one.hosts if host in faults):
+            self.cabling.setdefault(host, []).extend(faults[host])
         positions = {}
         for group in leaf_groups:
             stated = self._stated_layers(group)

@@ -2,14 +2,17 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from nodefacts_core.base.text import some
 from nodefacts_core.config.cluster import Config
 from nodefacts_core.facts.model import Facts
 from nodefacts_core.topology.grouping import Grouping, Memory, NodeInputs, short_name
 from nodefacts_core.topology.position import NOT_LOCATED, NOWHERE, Position
+from nodefacts_core.topology.rails import Rails
 from nodefacts_core.topology.sources.cloud import cloud_path
 from nodefacts_core.topology.sources.files import Wiring
+from nodefacts_core.topology.sources.ibnetdiscover import Owner
 from nodefacts_core.topology.sources.lldp import has_rdma
 
 
@@ -61,7 +64,11 @@ def _from_ibnetdiscover(grouping: Grouping, source: str) -> dict[str, Position]:
     ports = {
         name: node.facts.instances("network.infiniband") for name, node in grouping.nodes.items()
     }
-    owners = {port.get("node_guid", ""): name for name in ports for port in ports[name]}
+    owners = {
+        port.get("node_guid", ""): Owner(name, port.get("name", ""))
+        for name in ports
+        for port in ports[name]
+    }
     graph = dump.graph(owners, grouping.config)
     positions = grouping.place(source, grouping.with_node_names(graph))
     for name in grouping.nodes.keys() - positions.keys():
@@ -87,14 +94,7 @@ def _from_slurm(grouping: Grouping, source: str) -> dict[str, Position]:
 
 
 def _from_lldp(grouping: Grouping, source: str) -> dict[str, Position]:
-    leaves = {switch.chassis_id: name for name, switch in grouping.heard.switches.items()}
-    ports = {
-        (name, leaves[heard["chassis_id"]]): heard.get("interface", "")
-        for name, node in grouping.nodes.items()
-        for heard in node.facts.instances("network.lldp")
-        if heard.get("chassis_id") in leaves
-    }
-    positions = grouping.place(source, replace(grouping.heard.graph, ports=ports))
+    positions = grouping.place(source, grouping.heard.graph)
     for name, node in grouping.nodes.items():
         faults = grouping.heard.faults.get(name, ())
         if found := positions.get(name):
@@ -126,9 +126,15 @@ TOPOLOGY_SOURCES = (
 FEATURES_READ = sorted({name for source in TOPOLOGY_SOURCES for name in source.reads})
 
 
+class Located(NamedTuple):
+    positions: dict[str, Position]
+    memory: Memory
+    rails: Sequence[Rails] = ()
+
+
 def locate(
     nodes: Mapping[str, NodeInputs], wiring: Wiring, config: Config, memory: Memory
-) -> tuple[dict[str, Position], Memory]:
+) -> Located:
     handed = {
         name: NodeInputs(
             Facts({one: node.facts[one] for one in FEATURES_READ}), node.labels, node.carried
@@ -138,11 +144,18 @@ def locate(
     grouping = Grouping(handed, wiring, config, memory)
     answers = [source.positions(grouping, source.name) for source in TOPOLOGY_SOURCES]
     positions = {name: _choose([one[name] for one in answers if name in one]) for name in nodes}
+    # A map or a Slurm file may place a node, but only the cables can show that they are wrong.
+    for name, faults in grouping.cabling.items():
+        if name in positions:
+            known = positions[name].faults
+            positions[name] = replace(
+                positions[name], faults=tuple(dict.fromkeys((*known, *faults)))
+            )
     if wiring.slurm and wiring.slurm.blocks:
         for name, block in grouping.with_node_names(wiring.slurm).blocks.items():
             if name in positions:
                 positions[name] = replace(positions[name], block=block)
-    return positions, {**memory, **grouping.named}
+    return Located(positions, {**memory, **grouping.named}, grouping.rails)
 
 
 def _choose(answers: Sequence[Position]) -> Position:

@@ -34,7 +34,8 @@ NODES = {
     "gaudi-1": "gaudi",
 }
 # The trays of one GB200 NVL72 rack are one NVLink domain.
-RACK = {f"gb200-{tray:02}": "gb200" for tray in range(1, 19)}
+RACK = {f"gb200-{tray:02}": "gb200-rdma" for tray in range(1, 19)}
+_RACK_LABELS = {"example.com/rack": "r12"}
 NAMESPACE = "nodefacts"
 
 CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
@@ -60,7 +61,9 @@ nodes:
 """
 
 
-async def run_lab(folder: Path, empty: bool, on_ready: Callable[[], None]) -> None:
+async def run_lab(
+    folder: Path, empty: bool, dump: Path | None, on_ready: Callable[[], None]
+) -> None:
     nodes = {} if empty else NODES | RACK
     processes: list[Process] = []
     async with AsyncExitStack() as stack:
@@ -91,12 +94,13 @@ async def run_lab(folder: Path, empty: bool, on_ready: Callable[[], None]) -> No
             "--insecure",
             f"--config={folder / 'config.yaml'}",
             f"--topology-map={folder / 'topology.yaml'}",
+            *([f"--ibnetdiscover={dump}"] if dump else []),
             *common,
         )
         start("placer", "placer", f"--listen=127.0.0.1:{free_port()}", "--register", *common)
         machines = LabNodes(folder, api, address, stack)
         for name, machine in nodes.items():
-            await machines.add(name, machine)
+            await machines.add(name, machine, _RACK_LABELS if name in RACK else {})
         while not await _is_ready(api, machines):
             for process in (*processes, *machines.agents.values()):
                 process.check()

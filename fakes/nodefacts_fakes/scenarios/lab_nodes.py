@@ -1,6 +1,7 @@
 """The lab's fake machines, each with its agent and its kubelet's socket."""
 
 import asyncio
+from collections.abc import Mapping
 from contextlib import AsyncExitStack
 from pathlib import Path
 
@@ -37,9 +38,11 @@ class LabNodes:
         self.agents: dict[str, Process] = {}
         self._machines: dict[str, str] = {}
 
-    async def add(self, name: str, machine: str) -> None:
+    async def add(self, name: str, machine: str, labels: Mapping[str, str]) -> None:
         root = self._folder / "nodes" / name
-        await register(self._api, node_manifest(name, description(machine)))
+        manifest = node_manifest(name, description(machine))
+        manifest["metadata"]["labels"] |= labels
+        await register(self._api, manifest)
         flags = write_machine(root, machine, name)
         await self._stack.enter_async_context(serving_pods(root, lambda: self.pods.gpus[name]))
         command = nodefacts(
@@ -66,7 +69,7 @@ class LabNodes:
     async def _carry_out(self, order: Order) -> None:
         match order.action:
             case Action.ADD:
-                await self.add(order.node, order.machine)
+                await self.add(order.node, order.machine, {})
             case Action.POWER_CYCLE:
                 self.agents[order.node].kill()
                 try:

@@ -27,6 +27,7 @@ async def diff(master: Master, request: pb.DiffRequest) -> DiffView:
     given = given_rules(files, proposed, request)
     unusable_rules = {rule.id for rule in given if mistakes(rule, proposed.config, published)}
     now, later = WhatIf(master, current), WhatIf(master, proposed)
+    is_expect_edited = proposed.config.expectations != current.config.expectations
     changes = []
     losses: dict[OutputKey, dict[str, Loss]] = {}
     problems: dict[Problem, list[str]] = {}
@@ -35,6 +36,9 @@ async def diff(master: Master, request: pb.DiffRequest) -> DiffView:
         await asyncio.sleep(0)  # The cluster's own work goes on.
         if not ((present := now.inputs(name)) and (edited := later.inputs(name))):
             continue
+        if is_expect_edited:
+            # A shortfall of links or ports waits for a second reading, which a forecast has not.
+            present, edited = (one._replace(is_read_once=True) for one in (present, edited))
         before, after = await planner.plan_alone(present), await planner.plan_alone(edited)
         planned.add(name)
         unusable_rules |= failing(given, after.desired)

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from nodefacts_core.base.errors import Failure, quoted
 from nodefacts_core.facts.model import SectionState
+from nodefacts_core.fleet.headcount import headcount
 from nodefacts_core.fleet.inventory import COLUMNS, Inventory, chosen_columns
 from nodefacts_core.fleet.member import Member
 from nodefacts_core.fleet.outliers import Comparison, OutliersView
@@ -26,20 +27,20 @@ async def inventory(master: Master, request: pb.FleetRequest) -> AsyncIterator[l
     columns = chosen_columns(request.kind, request.columns) or COLUMNS[request.kind]
     dump = master.policy_store.policy.wiring.infiniband
     listing = Inventory(dump.leaves if dump else {})
-    async for members in _members(master, request.selector):
+    async for members in chosen_members(master, request.selector):
         rows = (row for member in members for row in listing.rows(request.kind, member))
         yield [[row.get(column, "") for column in columns] for row in rows]
 
 
 async def outliers(master: Master, request: pb.FleetRequest) -> OutliersView:
-    comparison = Comparison()
-    async for members in _members(master, request.selector):
+    comparison = Comparison(master.policy_store.config.topology_keys)
+    async for members in chosen_members(master, request.selector):
         for member in members:
             comparison.add(member)
     return comparison.view()
 
 
-async def _members(master: Master, selector_text: str) -> AsyncIterator[list[Member]]:
+async def chosen_members(master: Master, selector_text: str) -> AsyncIterator[list[Member]]:
     selector, names = parse_selector_text(selector_text), sorted(master.fleet.nodes_in_scope())
     is_any_chosen = False
     for start in range(0, len(names), _AT_A_TIME):
@@ -47,12 +48,16 @@ async def _members(master: Master, selector_text: str) -> AsyncIterator[list[Mem
         for name in names[start : start + _AT_A_TIME]:
             node, state = master.fleet.nodes.get(name), master.fleet.state(name)
             if node and selector.matches(node.labels):
-                facts = state.report.facts if state.report else None
-                members.append(
-                    Member(
-                        name, node.labels, facts, master.fleet.health(node), name in master.streams
-                    )
+                member = Member(
+                    name=name,
+                    labels=node.labels,
+                    facts=state.report.facts if state.report else None,
+                    health=master.fleet.health(node),
+                    is_connected=name in master.streams,
+                    is_silent=state.is_silent,
+                    annotations=node.annotations,
                 )
+                members.append(member)
         is_any_chosen = is_any_chosen or bool(members)
         yield members
         await asyncio.sleep(0)
@@ -66,9 +71,16 @@ async def _members(master: Master, selector_text: str) -> AsyncIterator[list[Mem
 async def health(master: Master, request: pb.NodeRequest) -> HealthView:
     if request.node:
         return {"nodes": [health_line(master, known_node(master, request.node))]}
-    return {
+    view: HealthView = {
         "nodes": await for_each_node(master.fleet.nodes_in_scope(), partial(health_line, master))
     }
+    if (expectations := master.policy_store.policy.expectations).entries:
+        view["groups"] = headcount(expectations, labels_by_node(master))
+    return view
+
+
+def labels_by_node(master: Master) -> dict[str, Mapping[str, str]]:
+    return {name: node.labels for name, node in master.fleet.nodes_in_scope().items()}
 
 
 async def for_each_node(

@@ -35,13 +35,13 @@ def _why_silent(master: Master, node: LabelledNode) -> str:
     return "its agent has not reported to this master; check that an agent pod runs on the node"
 
 
-def _no_report(master: Master, name: str) -> Failure:
+def no_report(master: Master, name: str) -> Failure:
     return Failure(f"node {name}: {_why_silent(master, known_node(master, name))}")
 
 
 async def held_facts(master: Master, request: pb.NodeRequest) -> HeldFacts:
     if (report := master.fleet.state(request.node).report) is None:
-        raise _no_report(master, request.node)
+        raise no_report(master, request.node)
     facts = Policy().published_facts(report.facts, master.policy_store.third_parties(request.node))
     if health := master.fleet.state(request.node).health:
         facts.update(made_features(facts, health))
@@ -56,7 +56,7 @@ async def node_labels(master: Master, request: pb.LabelsRequest) -> LabelsView:
         proposed_policy, master.policy_store.policy, request.policy
     )
     if (inputs := WhatIf(master, policy).inputs(name)) is None:
-        raise _no_report(master, name)
+        raise no_report(master, name)
     desired = (await planner.plan_alone(inputs)).desired
     if request.stable:
         # Another machine of this class would hang on another switch, so it gets no position.

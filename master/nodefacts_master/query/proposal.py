@@ -21,7 +21,7 @@ class WhatIf:
     def __init__(self, master: Master, policy: Policy) -> None:
         self._planner, self._policy = master.planner, policy
         self._protection = master.policy_store.protection(policy.config)
-        self._positions, _ = master.positions.under(policy)
+        self._positions = master.positions.under(policy).positions
 
     def inputs(self, name: str) -> Inputs | None:
         """Returns None if the node has not reported."""

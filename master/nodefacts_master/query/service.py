@@ -49,6 +49,9 @@ class QueryService(QueryServicer):
     Preflight = _method("preflight:preflight")
     Health = _method("fleet:health")
     Outliers = _method("fleet:outliers")
+    Inspect = _method("delivery:inspect")
+    GoodNode = _method("delivery:good_node")
+    Report = _method("report:report")
 
     async def Inventory(
         self, request: pb.FleetRequest, context: _Context

@@ -3,15 +3,16 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from nodefacts_core.node.outputs import Origin
 from nodefacts_core.node.ownership import read_ownership
 from nodefacts_core.planning.policy import Policy
 from nodefacts_core.topology.grouping import Memory, NodeInputs
-from nodefacts_core.topology.locate import FEATURES_READ, TOPOLOGY_SOURCES, locate
+from nodefacts_core.topology.locate import FEATURES_READ, TOPOLOGY_SOURCES, Located, locate
 from nodefacts_core.topology.position import NOT_LOCATED, NOWHERE, Position, current_position
+from nodefacts_core.topology.rails import Rails
 from nodefacts_core.topology.sources.cloud import cloud_path
 from nodefacts_core.topology.sources.files import Wiring
 from nodefacts_master.reconcile.fleet import Fleet
@@ -33,12 +34,18 @@ class Positions:
         # For each node that takes part, what its position was worked out from.
         self._inputs: dict[str, object] = {}
         self.locating: set[str] = set()
+        self._faults: dict[str, Sequence[str]] = {}
+        self.rails: Sequence[Rails] = ()
         self._memory: Memory = {}
         self._settled_at = 0.0
         self._due = asyncio.Event()
 
     def position(self, name: str) -> Position:
         return NOT_LOCATED if name in self.locating else self._positions.get(name, NOWHERE)
+
+    def cabling_faults(self, name: str) -> Sequence[str]:
+        """They are the last that were worked out, also while labels wait for other nodes."""
+        return self._faults.get(name, ())
 
     def begin_term(self) -> None:
         self._memory, self._settled_at = {}, time.monotonic() + SETTLE_SECONDS
@@ -59,7 +66,7 @@ class Positions:
             self.locating.add(name)
             self._due.set()
 
-    def under(self, policy: Policy) -> tuple[dict[str, Position], Memory]:
+    def under(self, policy: Policy) -> Located:
         inputs, reports, keys = {}, self._fleet.reports(), policy.config.topology_keys
         for name in reports.keys() & self._fleet.nodes.keys():
             node, facts = self._fleet.nodes[name], reports[name].facts
@@ -80,8 +87,8 @@ class Positions:
     def _update(self) -> None:
         before, waiting, self.locating = self._positions, self.locating, set()
         try:
-            self._positions, memory = (
-                self.under(self._policy_store.policy) if self._inputs else ({}, {})
+            self._positions, memory, self.rails = (
+                self.under(self._policy_store.policy) if self._inputs else Located({}, {})
             )
         except Exception:
             # A defect that some node's facts bring out must not stop all other labels.
@@ -89,6 +96,7 @@ class Positions:
                 "the network cannot be worked out, so its labels stay; please report this"
             )
             self._positions, memory = dict.fromkeys(self._inputs, NOT_LOCATED), self._memory
+        self._faults = {name: one.faults for name, one in self._positions.items() if one.faults}
         if time.monotonic() < self._settled_at and self._awaits_nodes():
             for name, found in self._positions.items():
                 if found.source in _NEED_ALL_NODES:

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1enodefacts_proto/v1/query.proto\x12\x0cnodefacts.v1\"\x0f\n\rStatusRequest\"(\n\x0bNodeRequest\x12\x0c\n\x04node\x18\x01 \x01(\t\x12\x0b\n\x03key\x18\x02 \x01(\t\"?\n\x0c\x46leetRequest\x12\x10\n\x08selector\x18\x01 \x01(\t\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\x0f\n\x07\x63olumns\x18\x03 \x03(\t\"\xb1\x01\n\x0b\x44iffRequest\x12\"\n\x06\x63onfig\x18\x01 \x03(\x0b\x32\x12.nodefacts.v1.File\x12&\n\ngpu_config\x18\x02 \x03(\x0b\x32\x12.nodefacts.v1.File\x12\x1c\n\x14gpu_config_is_folder\x18\x03 \x01(\x08\x12!\n\x05rules\x18\x04 \x03(\x0b\x32\x12.nodefacts.v1.File\x12\x15\n\rdeleted_rules\x18\x05 \x03(\t\"i\n\rLabelsRequest\x12\x0c\n\x04node\x18\x01 \x01(\t\x12)\n\x06policy\x18\x02 \x01(\x0b\x32\x19.nodefacts.v1.DiffRequest\x12\x0f\n\x07\x65xplain\x18\x03 \x01(\x08\x12\x0e\n\x06stable\x18\x04 \x01(\x08\"%\n\x04\x46ile\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07\x63ontent\x18\x02 \x01(\x0c\"\x16\n\x06\x41nswer\x12\x0c\n\x04json\x18\x01 \x01(\x0c\x32\xe1\x04\n\x05Query\x12;\n\x06Status\x12\x1b.nodefacts.v1.StatusRequest\x1a\x14.nodefacts.v1.Answer\x12\x37\n\x04Page\x12\x19.nodefacts.v1.NodeRequest\x1a\x14.nodefacts.v1.Answer\x12\x38\n\x05\x46\x61\x63ts\x12\x19.nodefacts.v1.NodeRequest\x1a\x14.nodefacts.v1.Answer\x12:\n\x07\x45xplain\x12\x19.nodefacts.v1.NodeRequest\x1a\x14.nodefacts.v1.Answer\x12\x37\n\x04\x44iff\x12\x19.nodefacts.v1.DiffRequest\x1a\x14.nodefacts.v1.Answer\x12;\n\x06Labels\x12\x1b.nodefacts.v1.LabelsRequest\x1a\x14.nodefacts.v1.Answer\x12<\n\tPreflight\x12\x19.nodefacts.v1.DiffRequest\x1a\x14.nodefacts.v1.Answer\x12\x39\n\x06Health\x12\x19.nodefacts.v1.NodeRequest\x1a\x14.nodefacts.v1.Answer\x12<\n\x08Outliers\x12\x1a.nodefacts.v1.FleetRequest\x1a\x14.nodefacts.v1.Answer\x12?\n\tInventory\x12\x1a.nodefacts.v1.FleetRequest\x1a\x14.nodefacts.v1.Answer0\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1enodefacts_proto/v1/query.proto\x12\x0cnodefacts.v1\"\x0f\n\rStatusRequest\"(\n\x0bNodeRequest\x12\x0c\n\x04node\x18\x01 \x01(\t\x12\x0b\n\x03key\x18\x02 \x01(\t\"c\n\x0c\x46leetRequest\x12\x10\n\x08selector\x18\x01 \x01(\t\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\x0f\n\x07\x63olumns\x18\x03 \x03(\t\x12\"\n\x06\x65xpect\x18\x04 \x03(\x0b\x32\x12.nodefacts.v1.File\"1\n\x0fGoodNodeRequest\x12\x0c\n\x04node\x18\x01 \x01(\t\x12\x10\n\x08selector\x18\x02 \x01(\t\"\xb1\x01\n\x0b\x44iffRequest\x12\"\n\x06\x63onfig\x18\x01 \x03(\x0b\x32\x12.nodefacts.v1.File\x12&\n\ngpu_config\x18\x02 \x03(\x0b\x32\x12.nodefacts.v1.File\x12\x1c\n\x14gpu_config_is_folder\x18\x03 \x01(\x08\x12!\n\x05rules\x18\x04 \x03(\x0b\x32\x12.nodefacts.v1.File\x12\x15\n\rdeleted_rules\x18\x05 \x03(\t\"i\n\rLabelsRequest\x12\x0c\n\x04node\x18\x01 \x01(\t\x12)\n\x06policy\x18\x02 \x01(\x0b\x32\x19.nodefacts.v1.DiffRequest\x12\x0f\n\x07\x65xplain\x18\x03 \x01(\x08\x12\x0e\n\x06stable\x18\x04 \x01(\x08\"%\n\x04\x46ile\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07\x63ontent\x18\x02 \x01(\x0c\"\x16\n\x06\x41nswer\x12\x0c\n\x04json\x18\x01 \x01(\x0c\x32\x9b\x06\n\x05Query\x12;\n\x06Status\x12\x1b.nodefacts.v1.StatusRequest\x1a\x14.nodefacts.v1.Answer\x12\x37\n\x04Page\x12\x19.nodefacts.v1.NodeRequest\x1a\x14.nodefacts.v1.Answer\x12\x38\n\x05\x46\x61\x63ts\x12\x19.nodefacts.v1.NodeRequest\x1a\x14.nodefacts.v1.Answer\x12:\n\x07\x45xplain\x12\x19.nodefacts.v1.NodeRequest\x1a\x14.nodefacts.v1.Answer\x12\x37\n\x04\x44iff\x12\x19.nodefacts.v1.DiffRequest\x1a\x14.nodefacts.v1.Answer\x12;\n\x06Labels\x12\x1b.nodefacts.v1.LabelsRequest\x1a\x14.nodefacts.v1.Answer\x12<\n\tPreflight\x12\x19.nodefacts.v1.DiffRequest\x1a\x14.nodefacts.v1.Answer\x12\x39\n\x06Health\x12\x19.nodefacts.v1.NodeRequest\x1a\x14.nodefacts.v1.Answer\x12<\n\x08Outliers\x12\x1a.nodefacts.v1.FleetRequest\x1a\x14.nodefacts.v1.Answer\x12;\n\x07Inspect\x12\x1a.nodefacts.v1.FleetRequest\x1a\x14.nodefacts.v1.Answer\x12?\n\x08GoodNode\x12\x1d.nodefacts.v1.GoodNodeRequest\x1a\x14.nodefacts.v1.Answer\x12:\n\x06Report\x12\x1a.nodefacts.v1.FleetRequest\x1a\x14.nodefacts.v1.Answer\x12?\n\tInventory\x12\x1a.nodefacts.v1.FleetRequest\x1a\x14.nodefacts.v1.Answer0\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,15 +36,17 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_NODEREQUEST']._serialized_start=65
   _globals['_NODEREQUEST']._serialized_end=105
   _globals['_FLEETREQUEST']._serialized_start=107
-  _globals['_FLEETREQUEST']._serialized_end=170
-  _globals['_DIFFREQUEST']._serialized_start=173
-  _globals['_DIFFREQUEST']._serialized_end=350
-  _globals['_LABELSREQUEST']._serialized_start=352
-  _globals['_LABELSREQUEST']._serialized_end=457
-  _globals['_FILE']._serialized_start=459
-  _globals['_FILE']._serialized_end=496
-  _globals['_ANSWER']._serialized_start=498
-  _globals['_ANSWER']._serialized_end=520
-  _globals['_QUERY']._serialized_start=523
-  _globals['_QUERY']._serialized_end=1132
+  _globals['_FLEETREQUEST']._serialized_end=206
+  _globals['_GOODNODEREQUEST']._serialized_start=208
+  _globals['_GOODNODEREQUEST']._serialized_end=257
+  _globals['_DIFFREQUEST']._serialized_start=260
+  _globals['_DIFFREQUEST']._serialized_end=437
+  _globals['_LABELSREQUEST']._serialized_start=439
+  _globals['_LABELSREQUEST']._serialized_end=544
+  _globals['_FILE']._serialized_start=546
+  _globals['_FILE']._serialized_end=583
+  _globals['_ANSWER']._serialized_start=585
+  _globals['_ANSWER']._serialized_end=607
+  _globals['_QUERY']._serialized_start=610
+  _globals['_QUERY']._serialized_end=1405
 # @@protoc_insertion_point(module_scope)

@@ -19,14 +19,24 @@ class NodeRequest(_message.Message):
     def __init__(self, node: _Optional[str] = ..., key: _Optional[str] = ...) -> None: ...
 
 class FleetRequest(_message.Message):
-    __slots__ = ("selector", "kind", "columns")
+    __slots__ = ("selector", "kind", "columns", "expect")
     SELECTOR_FIELD_NUMBER: _ClassVar[int]
     KIND_FIELD_NUMBER: _ClassVar[int]
     COLUMNS_FIELD_NUMBER: _ClassVar[int]
+    EXPECT_FIELD_NUMBER: _ClassVar[int]
     selector: str
     kind: str
     columns: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, selector: _Optional[str] = ..., kind: _Optional[str] = ..., columns: _Optional[_Iterable[str]] = ...) -> None: ...
+    expect: _containers.RepeatedCompositeFieldContainer[File]
+    def __init__(self, selector: _Optional[str] = ..., kind: _Optional[str] = ..., columns: _Optional[_Iterable[str]] = ..., expect: _Optional[_Iterable[_Union[File, _Mapping]]] = ...) -> None: ...
+
+class GoodNodeRequest(_message.Message):
+    __slots__ = ("node", "selector")
+    NODE_FIELD_NUMBER: _ClassVar[int]
+    SELECTOR_FIELD_NUMBER: _ClassVar[int]
+    node: str
+    selector: str
+    def __init__(self, node: _Optional[str] = ..., selector: _Optional[str] = ...) -> None: ...
 
 class DiffRequest(_message.Message):
     __slots__ = ("config", "gpu_config", "gpu_config_is_folder", "rules", "deleted_rules")

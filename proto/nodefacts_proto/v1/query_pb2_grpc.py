@@ -81,6 +81,21 @@ class QueryStub:
                 request_serializer=nodefacts__proto_dot_v1_dot_query__pb2.FleetRequest.SerializeToString,
                 response_deserializer=nodefacts__proto_dot_v1_dot_query__pb2.Answer.FromString,
                 _registered_method=True)
+        self.Inspect = channel.unary_unary(
+                '/nodefacts.v1.Query/Inspect',
+                request_serializer=nodefacts__proto_dot_v1_dot_query__pb2.FleetRequest.SerializeToString,
+                response_deserializer=nodefacts__proto_dot_v1_dot_query__pb2.Answer.FromString,
+                _registered_method=True)
+        self.GoodNode = channel.unary_unary(
+                '/nodefacts.v1.Query/GoodNode',
+                request_serializer=nodefacts__proto_dot_v1_dot_query__pb2.GoodNodeRequest.SerializeToString,
+                response_deserializer=nodefacts__proto_dot_v1_dot_query__pb2.Answer.FromString,
+                _registered_method=True)
+        self.Report = channel.unary_unary(
+                '/nodefacts.v1.Query/Report',
+                request_serializer=nodefacts__proto_dot_v1_dot_query__pb2.FleetRequest.SerializeToString,
+                response_deserializer=nodefacts__proto_dot_v1_dot_query__pb2.Answer.FromString,
+                _registered_method=True)
         self.Inventory = channel.unary_stream(
                 '/nodefacts.v1.Query/Inventory',
                 request_serializer=nodefacts__proto_dot_v1_dot_query__pb2.FleetRequest.SerializeToString,
@@ -149,6 +164,27 @@ class QueryServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Inspect(self, request, context):
+        """It is `outliers --expect`. An older master would skip the file and answer Outliers.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GoodNode(self, request, context):
+        """It is `expect NODE`.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Report(self, request, context):
+        """What `report` draws.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Inventory(self, request, context):
         """Each answer is a list of rows, and each row a list of the columns' values.
         """
@@ -201,6 +237,21 @@ def add_QueryServicer_to_server(servicer, server):
             ),
             'Outliers': grpc.unary_unary_rpc_method_handler(
                     servicer.Outliers,
+                    request_deserializer=nodefacts__proto_dot_v1_dot_query__pb2.FleetRequest.FromString,
+                    response_serializer=nodefacts__proto_dot_v1_dot_query__pb2.Answer.SerializeToString,
+            ),
+            'Inspect': grpc.unary_unary_rpc_method_handler(
+                    servicer.Inspect,
+                    request_deserializer=nodefacts__proto_dot_v1_dot_query__pb2.FleetRequest.FromString,
+                    response_serializer=nodefacts__proto_dot_v1_dot_query__pb2.Answer.SerializeToString,
+            ),
+            'GoodNode': grpc.unary_unary_rpc_method_handler(
+                    servicer.GoodNode,
+                    request_deserializer=nodefacts__proto_dot_v1_dot_query__pb2.GoodNodeRequest.FromString,
+                    response_serializer=nodefacts__proto_dot_v1_dot_query__pb2.Answer.SerializeToString,
+            ),
+            'Report': grpc.unary_unary_rpc_method_handler(
+                    servicer.Report,
                     request_deserializer=nodefacts__proto_dot_v1_dot_query__pb2.FleetRequest.FromString,
                     response_serializer=nodefacts__proto_dot_v1_dot_query__pb2.Answer.SerializeToString,
             ),
@@ -453,6 +504,87 @@ class Query:
             request,
             target,
             '/nodefacts.v1.Query/Outliers',
+            nodefacts__proto_dot_v1_dot_query__pb2.FleetRequest.SerializeToString,
+            nodefacts__proto_dot_v1_dot_query__pb2.Answer.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Inspect(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/nodefacts.v1.Query/Inspect',
+            nodefacts__proto_dot_v1_dot_query__pb2.FleetRequest.SerializeToString,
+            nodefacts__proto_dot_v1_dot_query__pb2.Answer.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GoodNode(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/nodefacts.v1.Query/GoodNode',
+            nodefacts__proto_dot_v1_dot_query__pb2.GoodNodeRequest.SerializeToString,
+            nodefacts__proto_dot_v1_dot_query__pb2.Answer.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Report(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/nodefacts.v1.Query/Report',
             nodefacts__proto_dot_v1_dot_query__pb2.FleetRequest.SerializeToString,
             nodefacts__proto_dot_v1_dot_query__pb2.Answer.FromString,
             options,

@@ -29,6 +29,12 @@ class QueryStub:
     Health: _aio.UnaryUnaryMultiCallable[_query_pb2.NodeRequest, _query_pb2.Answer]
     """Of every node, if none is named."""
     Outliers: _aio.UnaryUnaryMultiCallable[_query_pb2.FleetRequest, _query_pb2.Answer]
+    Inspect: _aio.UnaryUnaryMultiCallable[_query_pb2.FleetRequest, _query_pb2.Answer]
+    """It is `outliers --expect`. An older master would skip the file and answer Outliers."""
+    GoodNode: _aio.UnaryUnaryMultiCallable[_query_pb2.GoodNodeRequest, _query_pb2.Answer]
+    """It is `expect NODE`."""
+    Report: _aio.UnaryUnaryMultiCallable[_query_pb2.FleetRequest, _query_pb2.Answer]
+    """What `report` draws."""
     Inventory: _aio.UnaryStreamMultiCallable[_query_pb2.FleetRequest, _query_pb2.Answer]
     """Each answer is a list of rows, and each row a list of the columns' values."""
 
@@ -101,6 +107,30 @@ class QueryServicer(metaclass=_abc_1.ABCMeta):
         request: _query_pb2.FleetRequest,
         context: _aio.ServicerContext[_query_pb2.FleetRequest, _abc.Awaitable[_query_pb2.Answer]],
     ) -> _abc.Awaitable[_query_pb2.Answer]: ...
+
+    @_abc_1.abstractmethod
+    def Inspect(
+        self,
+        request: _query_pb2.FleetRequest,
+        context: _aio.ServicerContext[_query_pb2.FleetRequest, _abc.Awaitable[_query_pb2.Answer]],
+    ) -> _abc.Awaitable[_query_pb2.Answer]:
+        """It is `outliers --expect`. An older master would skip the file and answer Outliers."""
+
+    @_abc_1.abstractmethod
+    def GoodNode(
+        self,
+        request: _query_pb2.GoodNodeRequest,
+        context: _aio.ServicerContext[_query_pb2.GoodNodeRequest, _abc.Awaitable[_query_pb2.Answer]],
+    ) -> _abc.Awaitable[_query_pb2.Answer]:
+        """It is `expect NODE`."""
+
+    @_abc_1.abstractmethod
+    def Report(
+        self,
+        request: _query_pb2.FleetRequest,
+        context: _aio.ServicerContext[_query_pb2.FleetRequest, _abc.Awaitable[_query_pb2.Answer]],
+    ) -> _abc.Awaitable[_query_pb2.Answer]:
+        """What `report` draws."""
 
     @_abc_1.abstractmethod
     def Inventory(

@@ -2,7 +2,8 @@
 
 import pytest
 
-from nodefacts_core.topology.graph import Graph, cabling_faults, layers_of
+from nodefacts_core.topology.cabling import cabling_faults
+from nodefacts_core.topology.graph import Graph, layers_of
 
 
 @pytest.mark.parametrize(
@@ -19,5 +20,5 @@ def test_leaf_groups(cables, groups, faults):
     graph = Graph(dict(zip("abcd", map(frozenset, cables.split()), strict=False)))
     (leaves,) = layers_of(graph)
     assert {group.name: "".join(group.hosts) for group in leaves} == groups
-    found = cabling_faults(graph, leaves)
+    found = cabling_faults(graph, leaves, ())
     assert {host: found[host][-1].partition(":")[0] for host in found} == faults

@@ -6,7 +6,7 @@ from dataclasses import replace
 from nodefacts_core.base.errors import Problem, quoted
 from nodefacts_core.config.device_plugin import GpuConfig, Sharing
 from nodefacts_core.facts.catalog import is_vfio_driver
-from nodefacts_core.facts.devices import NO_CLUSTER, physical_gpus
+from nodefacts_core.facts.devices import cliques_by_gpu, physical_gpus
 from nodefacts_core.facts.model import MORE, Facts, Instance
 from nodefacts_core.kube.syntax import FEATURE, NVIDIA
 from nodefacts_core.labelers.base import Keep, Label, LabelerFinding, fact_label, label
@@ -145,12 +145,7 @@ def _mode(gpus: Sequence[Instance], facts: Facts) -> Label:
 
 
 def _clique(facts: Facts) -> Iterator[LabelerFinding]:
-    cliques = {
-        f"{gpu.get('cluster_uuid')}.{gpu.get('clique_id')}"
-        for gpu in facts.instances("gpu.fabric")
-        if (gpu.get("state"), gpu.get("status")) == ("completed", "SUCCESS")
-        and gpu.get("cluster_uuid") != NO_CLUSTER
-    }
+    cliques = set(cliques_by_gpu(facts).values())
     if len(cliques) == 1:
         yield fact_label(f"{GPU}clique", cliques.pop(), "gpu.fabric", "cluster_uuid and clique_id")
     elif cliques:

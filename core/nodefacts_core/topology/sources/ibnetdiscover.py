@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from nodefacts_core.base.errors import BadInput, quoted
 from nodefacts_core.base.text import decode
@@ -21,6 +22,13 @@ _NO_HOST = re.compile(r"(?i)(MT[0-9]+|Mellanox|NVIDIA|localhost(\..*)?|ubuntu|\(
 _MAX_LINE = 1000
 
 
+class Owner(NamedTuple):
+    """The node that has an adapter, and its own name for that."""
+
+    host: str
+    adapter: str
+
+
 @dataclass(frozen=True)
 class Dump:
     # By adapter GUID: the leaves that it is cabled to, and the host that it names, if any.
@@ -30,30 +38,33 @@ class Dump:
     peers: Links
     adapters: Mapping[str, str]
 
-    def graph(self, owners: Mapping[str, str], config: Config) -> Graph:
-        """`owners` gives the host of some adapters. The others go by their descriptions."""
-        renamed = {self.hosts[guid]: host for guid, host in owners.items() if guid in self.hosts}
+    def graph(self, owners: Mapping[str, Owner], config: Config) -> Graph:
+        """`owners` is by the GUID of some adapters. The others go by their descriptions."""
+        renamed = {self.hosts[g]: owner.host for g, owner in owners.items() if g in self.hosts}
         ignored = frozenset(filter(config.ignores_switch, self.peers))
         unused = frozenset(filter(config.ignores_adapter, set(self.adapters.values())))
         hosts: dict[str, frozenset[str]] = {}
-        unnamed, ports = set(), {}
+        adapters: dict[str, dict[str, frozenset[str]]] = {}
+        unnamed = set()
         for guid, cabled in self.leaves.items():
             described, adapter = self.hosts.get(guid, ""), self.adapters.get(guid, "")
             if adapter in unused or not (leaves := cabled - ignored):
                 continue
             # One that names no host still shows that its switch is a leaf.
-            if not (host := owners.get(guid) or renamed.get(described, described)):
+            owner = owners.get(guid) or Owner(renamed.get(described, described), adapter)
+            if not (host := owner.host):
                 unnamed.add(host := f"adapter {guid}")
             hosts[host] = leaves.union(hosts.get(host, ()))
-            if adapter:
-                ports.update(dict.fromkeys(((host, leaf) for leaf in leaves), adapter))
+            if name := owner.adapter or adapter:
+                own = adapters.setdefault(host, {})
+                own[name] = leaves.union(own.get(name, ()))
         peers = {one: others - ignored for one, others in self.peers.items() if one not in ignored}
         if ignored and not peers:
             # With every switch ignored no host is placed, and the whole dump's switches count.
             return Graph(tiers=self.graph({}, Config()).tiers)
         graph = tiered(hosts, peers)
         named = {host: leaves for host, leaves in graph.hosts.items() if host not in unnamed}
-        return replace(graph, hosts=named, ports=ports)
+        return replace(graph, hosts=named, adapters=adapters)
 
 
 def parse_ibnetdiscover(data: bytes, name: str) -> Dump:

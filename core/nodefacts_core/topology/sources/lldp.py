@@ -93,6 +93,14 @@ def lldp_topology(nodes: Mapping[str, Facts], config: Config) -> LldpTopology:
         for node, (neighbours, _) in found.items()
         if neighbours
     }
+    adapters = {
+        node: {
+            one.get("interface", ""): frozenset({legal_names[one.get("chassis_id", "")]})
+            for one in neighbours
+        }
+        for node, (neighbours, _) in found.items()
+        if neighbours
+    }
     switches = {legal: HeardSwitch(given, chassis) for chassis, (legal, given) in names.items()}
     faults = {node: tuple(faults) for node, (_, faults) in found.items() if faults}
-    return LldpTopology(Graph(hosts), switches, faults)
+    return LldpTopology(Graph(hosts, adapters=adapters), switches, faults)

@@ -29,7 +29,7 @@ spec:
       {{- $selector := dig "nodeFeatureNamespaceSelector" nil ($config.restrictions | default dict) }}
       {{- $custom := dig "custom" nil ($config.sources | default dict) }}
       {{- $switches := dig "switchPattern" nil ($config.topology | default dict) }}
-      {{- with compact (list .Values.configFiles (and .Values.configFiles $config.leaderElection) .Values.gpuConfig.files $files.map $files.ibnetdiscover $files.slurm $custom $selector $switches) }}
+      {{- with compact (list .Values.configFiles (and .Values.configFiles $config.leaderElection) .Values.gpuConfig.files $files.map $files.ibnetdiscover $files.slurm $custom $selector $switches $config.expect) }}
       {{- $_ := set $annotations "nodefacts.nfd.node.kubernetes.io/files" (toJson . | sha256sum) }}
       {{- end }}
       {{- with $annotations }}

@@ -1,0 +1,135 @@
+"""Holding the fleet against expectations, as its hardware is now. Nothing is waited for."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypedDict
+
+from nodefacts_core.facts.model import Facts
+from nodefacts_core.fleet.cliques import Tray, strays_among, tray_of
+from nodefacts_core.fleet.headcount import GroupLine, headcount, miscount
+from nodefacts_core.fleet.member import Member
+from nodefacts_core.health.differences import Difference, OddDevice, compare
+from nodefacts_core.health.equipment import equipment_of
+from nodefacts_core.health.expectation import Expectations
+from nodefacts_core.health.faults import EXPECT
+from nodefacts_core.health.reading import Reading
+from nodefacts_core.health.trait_names import NEXT_STEP_FOR, Trait
+from nodefacts_core.planning.health import judged_facts
+from nodefacts_core.planning.policy import Policy
+
+
+class Unmet(TypedDict):
+    node: str
+    # That of the entry which applies to the node.
+    selector: str
+    trait: str
+    level: str
+    value: str
+    expected: str
+    devices: list[OddDevice]
+    nextStep: str
+
+
+class InspectionView(TypedDict):
+    groups: list[GroupLine]
+    outliers: list[Unmet]
+    # These three are by node: what cannot be read, its cabling faults, and its other faults.
+    unchecked: dict[str, list[str]]
+    cabling: dict[str, Sequence[str]]
+    faults: dict[str, list[str]]
+    # The nodes whose agent has not reported, or not for `health.silence`.
+    unreported: list[str]
+    # How many nodes some entry matches, and how many none does.
+    nodes: int
+    uncovered: int
+
+
+def has_findings(view: InspectionView) -> bool:
+    """What could not be checked counts too, since nobody has seen that it is right."""
+    is_miscounted = any(
+        miscount(group) or (not group["nodes"] and group["expectedNodes"] is None)
+        for group in view["groups"]
+    )
+    return is_miscounted or not view["nodes"] or bool(nodes_with_findings(view))
+
+
+def nodes_with_findings(view: InspectionView) -> set[str]:
+    differing = (one["node"] for one in view["outliers"])
+    return {*differing, *view["unchecked"], *view["cabling"], *view["faults"], *view["unreported"]}
+
+
+class Inspection:
+    """Takes the nodes one by one, so that the master can do other work between them."""
+
+    def __init__(
+        self, expectations: Expectations, policy: Policy, cabling: Callable[[str], Sequence[str]]
+    ) -> None:
+        self.expectations, self._policy, self._cabling = expectations, policy, cabling
+        # These are by the entry's number.
+        self._trays: dict[int, list[Tray]] = {}
+        self._met: set[int] = set()
+        self._view: InspectionView = {
+            "groups": [],
+            "outliers": [],
+            "unchecked": {},
+            "cabling": {},
+            "faults": {},
+            "unreported": [],
+            "nodes": 0,
+            "uncovered": 0,
+        }
+
+    def add(self, member: Member) -> None:
+        view, name = self._view, member.name
+        if not (numbers := self.expectations.matching(member.labels)):
+            view["uncovered"] += 1
+            return
+        view["nodes"] += 1
+        self._met.update(numbers)
+        faults = member.health.faults if member.health else ()
+        if checks := [one.check for one in faults if one.source != EXPECT]:
+            view["faults"][name] = list(dict.fromkeys(checks))
+        if cabling := self._cabling(name):
+            view["cabling"][name] = cabling
+        if member.facts is None or member.is_silent:
+            view["unreported"].append(name)
+        else:
+            facts = judged_facts(member.facts, self._policy, member.annotations)
+            self._compare(member, facts, max(numbers))
+
+    def _compare(self, member: Member, facts: Facts, number: int) -> None:
+        expected, name = self.expectations.entries[number], member.name
+        reading = self._policy.readings.result(facts, Reading, False)
+        found = compare(equipment_of(facts, reading), expected)
+        self._view["outliers"] += (
+            _unmet(name, expected.selector_text, d) for d in found.differences
+        )
+        if found.unknown:
+            self._view["unchecked"][name] = [one.value for one in Trait if one in found.unknown]
+        if tray := tray_of(name, member.labels, facts, self._policy.config.topology_keys):
+            self._trays.setdefault(number, []).append(tray)
+
+    def view(self, labels: Mapping[str, Mapping[str, str]], is_whole_fleet: bool) -> InspectionView:
+        """`labels` are those of every node, since a group is counted whole, whatever was added."""
+        view = self._view
+        for number, trays in self._trays.items():
+            selector = self.expectations.entries[number].selector_text
+            for stray in strays_among(trays):
+                difference = Difference(Trait.CLIQUE, stray.clique, stray.usual, stray.devices)
+                view["outliers"].append(_unmet(stray.node, selector, difference))
+        view["outliers"].sort(key=lambda one: one["node"])
+        groups = enumerate(headcount(self.expectations, labels))
+        view["groups"] = [one for number, one in groups if is_whole_fleet or number in self._met]
+        return view
+
+
+def _unmet(node: str, selector: str, difference: Difference) -> Unmet:
+    return {
+        "node": node,
+        "selector": selector,
+        "trait": difference.trait.value,
+        "level": difference.level.value,
+        "value": difference.value,
+        "expected": difference.expected,
+        "devices": list(difference.devices),
+        "nextStep": NEXT_STEP_FOR[difference.trait],
+    }

@@ -1,0 +1,253 @@
+"""What `report` draws, as the master gathers it from the other commands' own results."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from enum import StrEnum
+from typing import NamedTuple, TypedDict
+
+import msgspec
+
+from nodefacts_core.base.errors import Problem, Topic
+from nodefacts_core.base.text import integer
+from nodefacts_core.fleet.cliques import tray_of
+from nodefacts_core.fleet.headcount import GroupLine, miscount, title_of
+from nodefacts_core.fleet.inspection import InspectionView
+from nodefacts_core.fleet.inventory import Inventory
+from nodefacts_core.fleet.member import Member, rack_label
+from nodefacts_core.fleet.outliers import Comparison, Outlier, Spread, what_it_has
+from nodefacts_core.health.differences import OddDevice, in_words
+from nodefacts_core.health.expectation import Expectations
+from nodefacts_core.health.faults import EXPECT
+from nodefacts_core.health.trait_names import NEXT_STEP_FOR, Trait, next_step_for
+from nodefacts_core.labelers.accelerators import PREFIX as ACCELERATOR
+from nodefacts_core.node.model import CLIQUE
+from nodefacts_core.planning.health import health_problems
+from nodefacts_core.reports.check import CheckView
+from nodefacts_core.reports.health import NodeHealth, Standing, standing_of
+from nodefacts_core.reports.status import SAID_BY_THE_MASTER
+from nodefacts_core.reports.timeline import Timeline
+from nodefacts_core.topology.rails import Rails, in_natural_order
+
+_SPREAD = (Trait.DRIVER, Trait.VBIOS, Trait.NIC_FIRMWARE, Trait.BIOS, Trait.KERNEL)
+# A label or a report may claim any number.
+_MOST_GPUS = 64
+
+
+class Mark(StrEnum):
+    """How a GPU, a node or a finding is drawn. The gravest comes first."""
+
+    FAIL = "fail"
+    MISSING = "missing"
+    WARN = "warn"
+    UNKNOWN = "unknown"
+    OK = "ok"
+    # No check covers it.
+    UNCHECKED = "unchecked"
+
+
+class Finding(msgspec.Struct, frozen=True, array_like=True):
+    # It is empty for a finding of a group of nodes, or of the master.
+    node: str
+    mark: Mark
+    # A check's or a trait's name, or a few words.
+    kind: str
+    text: str
+    next_step: str
+
+
+class DrawnNode(msgspec.Struct, array_like=True):
+    name: str
+    # It says what kind of place it is, as in `Rack r12`. It is empty if none is known.
+    rack: str
+    standing: Standing
+    gpus: list[Mark]
+
+
+class RailHost(msgspec.Struct, frozen=True, array_like=True):
+    name: str
+    is_a_node: bool
+    # The switches of each adapter that is not on its rail. They are empty for a missing cable.
+    odd: dict[str, str]
+
+
+class RailGroup(TypedDict):
+    name: str
+    # The leaves of each adapter.
+    rails: dict[str, str]
+    hosts: list[RailHost]
+
+
+class FleetReport(TypedDict):
+    time: str
+    nodes: list[DrawnNode]
+    findings: list[Finding]
+    spreads: list[Spread]
+    rails: list[RailGroup]
+    timeline: Timeline
+    # What the page lacks, and why.
+    notes: list[str]
+
+
+class _Seen(NamedTuple):
+    node: DrawnNode
+    # The address of each of the node's GPUs, in their order.
+    addresses: Sequence[str]
+
+
+class Survey:
+    """Takes the nodes one by one, so that the master can do other work between them."""
+
+    def __init__(self, expectations: Expectations, topology_keys: Sequence[str]) -> None:
+        self._expectations, self._topology_keys = expectations, topology_keys
+        self._comparison, self._inventory = Comparison(topology_keys), Inventory({})
+        self._seen: dict[str, _Seen] = {}
+        self.findings: list[Finding] = []
+        # The nodes and traits that some finding has. The same difference is not listed twice.
+        self._said: set[tuple[str, str]] = set()
+
+    @property
+    def nodes(self) -> list[DrawnNode]:
+        return [seen.node for seen in self._seen.values()]
+
+    @property
+    def names(self) -> Collection[str]:
+        return self._seen.keys()
+
+    def add(self, member: Member, health: NodeHealth, problems: Iterable[Problem]) -> None:
+        self._comparison.add(member)
+        rows = self._inventory.rows("gpus", member) if member.facts is not None else []
+        marks = [Mark(row["health"] or Mark.UNCHECKED) for row in rows[:_MOST_GPUS]]
+        node = DrawnNode(member.name, self._rack_of(member), standing_of(health), marks)
+        self._seen[member.name] = _Seen(node, [row["pci_address"] for row in rows[:_MOST_GPUS]])
+        if member.facts is None:
+            _fill(marks, integer(member.labels.get(f"{ACCELERATOR}count", "")) or 0, Mark.UNKNOWN)
+        expected = self._expectations.of(member.labels)
+        had = len(member.health.baseline.gpus) if member.health else 0
+        wanted = max(sum(kind.count for kind in expected.gpus) if expected else 0, had)
+        _fill(marks, wanted, Mark.UNKNOWN if member.facts is None else Mark.MISSING)
+        self._add_health(member, health)
+        self._add_problems(member, problems)
+
+    def _rack_of(self, member: Member) -> str:
+        labels = member.labels
+        if rack := rack_label(labels):
+            return f"Rack {rack}"
+        tray = tray_of(member.name, labels, member.facts, ()) if member.facts else None
+        if domain := tray.domain if tray else labels.get(CLIQUE, "").rpartition(".")[0]:
+            return f"NVLink domain {domain}"
+        return next((f"Switch {labels[key]}" for key in self._topology_keys if key in labels), "")
+
+    def _add_health(self, member: Member, health: NodeHealth) -> None:
+        name = member.name
+        for fault in member.health.faults if member.health else ():
+            kind, text = fault.check, str(fault)
+            if fault.source == EXPECT:
+                self._said.add((name, fault.subject))
+                kind, text = fault.subject, fault.detail.removeprefix(f"{fault.subject}: ")
+            self.findings.append(Finding(name, Mark(fault.level), kind, text, fault.next_step))
+        if standing_of(health) is Standing.UNKNOWN or member.facts is None:
+            text = "; ".join(health["notes"]) or "the Node's labels say so"
+            step = "see `nodefacts status NODE`"
+            self.findings.append(Finding(name, Mark.UNKNOWN, "health unknown", text, step))
+
+    def _add_problems(self, member: Member, problems: Iterable[Problem]) -> None:
+        of_health = set(health_problems(member.health)) if member.health else set()
+        for problem in problems:
+            if problem.subject == Topic.TOPOLOGY:
+                kind, text = "cabling", problem.message
+                step = "put the cables right; for InfiniBand, give the master a new dump"
+            elif problem not in of_health:
+                kind, text, step = "other problem", str(problem), "see `nodefacts status NODE`"
+            else:
+                continue
+            self.findings.append(Finding(member.name, Mark.WARN, kind, text, step))
+
+    def add_inspection(self, view: InspectionView) -> None:
+        for one in view["outliers"]:
+            has = in_words(one["trait"], one["value"], one["devices"])
+            text, mark = f"expected {one['expected']}, and found {has}", Mark(one["level"])
+            step = next_step_for(one["trait"])
+            self._add_difference(
+                Finding(one["node"], mark, one["trait"], text, step), one["devices"]
+            )
+        self._said.update((one["node"], one["trait"]) for one in view["outliers"])
+        for name, traits in view["unchecked"].items():
+            text, step = f"{', '.join(traits)} cannot be read", "see `nodefacts status NODE`"
+            self.findings.append(Finding(name, Mark.UNKNOWN, "not checked", text, step))
+
+    def add_groups(self, groups: Iterable[GroupLine], may_be_empty: bool) -> None:
+        for group in groups:
+            text, _, step = miscount(group).partition("; ")
+            if not (text or group["nodes"] or may_be_empty or group["expectedNodes"] == 0):
+                text, step = f"no node matches {title_of(group)}", "correct the selector"
+            if text:
+                self.findings.append(Finding("", Mark.FAIL, "number of nodes", text, step))
+
+    def add_outliers(self) -> None:
+        for one in self._comparison.view()["outliers"]:
+            self._add_difference(_of_an_outlier(one), one["devices"])
+            if one["trait"] == Trait.GPUS:
+                _fill(self._seen[one["node"]].node.gpus, int(one["usual"]), Mark.MISSING)
+
+    def _add_difference(self, finding: Finding, devices: Sequence[OddDevice]) -> None:
+        node, addresses = self._seen[finding.node]
+        odd = {device.address for device in devices}
+        for index, address in enumerate(addresses):
+            if address in odd:
+                node.gpus[index] = gravest((node.gpus[index], finding.mark))
+        if (finding.node, finding.kind) not in self._said:
+            self.findings.append(finding)
+
+    def spreads(self) -> list[Spread]:
+        return self._comparison.spreads(_SPREAD)
+
+
+_GRAVITY = {mark: rank for rank, mark in enumerate(Mark)}
+
+
+def gravity(mark: Mark) -> int:
+    """The gravest has the lowest number."""
+    return _GRAVITY[mark]
+
+
+def gravest(marks: Iterable[Mark]) -> Mark:
+    return min(marks, key=gravity, default=Mark.OK)
+
+
+def _fill(marks: list[Mark], number: int, mark: Mark) -> None:
+    marks += [mark] * (min(number, _MOST_GPUS) - len(marks))
+
+
+def _of_an_outlier(outlier: Outlier) -> Finding:
+    text = f"its peers have {outlier['usual']}, and it has {what_it_has(outlier)}"
+    trait = outlier["trait"]
+    return Finding(outlier["node"], Mark.WARN, trait, text, NEXT_STEP_FOR[trait])
+
+
+def rail_groups(
+    all_rails: Iterable[Rails], chosen: Collection[str], nodes: Collection[str]
+) -> Iterator[RailGroup]:
+    """A host that is cabled beside the chosen nodes and is no Node may have failed to join."""
+    for rails in all_rails:
+        if not any(host in chosen for host in rails.hosts):
+            continue
+        hosts = [
+            RailHost(
+                host,
+                host in nodes,
+                {one.adapter: ", ".join(sorted(one.is_on)) for one in rails.odd.get(host, ())},
+            )
+            for host in rails.hosts
+            if host in chosen or host not in nodes
+        ]
+        adapters = sorted(rails.leaves, key=in_natural_order)
+        leaves = {adapter: ", ".join(sorted(rails.leaves[adapter])) for adapter in adapters}
+        yield {"name": rails.group.name, "rails": leaves, "hosts": hosts}
+
+
+def add_check(report: FleetReport, view: CheckView, is_whole_fleet: bool) -> None:
+    chosen = {node.name for node in report["nodes"]}
+    for one in view["findings"]:
+        if one.code not in SAID_BY_THE_MASTER and (is_whole_fleet or one.node in chosen):
+            mark = Mark.FAIL if one.severity == "error" else Mark.WARN
+            node = one.node if one.node in chosen else ""
+            report["findings"].append(Finding(node, mark, one.code, one.message, one.remedy))

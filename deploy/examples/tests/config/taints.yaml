@@ -1,0 +1,1 @@
+enableTaints: true
