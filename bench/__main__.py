@@ -9,14 +9,17 @@ from typing import Any
 
 import click
 
-from bench import agents, commands, fleet, health, nfd, on_call, ours, placement
+from bench import agents, commands, delivery, fleet, health, nfd, on_call, ours, placement
 from bench.report import print_results
 from nodefacts import logs
 from nodefacts.event_loop import run
 from nodefacts_core.base.errors import Failure
 from nodefacts_fakes.cluster.binaries import binary
 
-_PARTS = ("ours", "nfd", "scale", "agents", "health", "on-call", "fleet", "placement", "commands")
+_PARTS = (
+    *("ours", "nfd", "scale", "agents", "health", "on-call"),
+    *("fleet", "delivery", "placement", "commands"),
+)
 # The files that each part needs.
 _PEERS = {
     "nfd": ("nfd-master",),
@@ -39,7 +42,12 @@ _PEERS = {
     type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path),
     help=f"A folder with {', '.join(chain(*_PEERS.values()))}.",
 )
-def main(parts: tuple[str, ...], nodes: int, minutes: int, peers: Path | None) -> None:
+@click.option(
+    "--page", type=click.Path(path_type=Path), help="Keep the report of 5,000 nodes here."
+)
+def main(
+    parts: tuple[str, ...], nodes: int, minutes: int, peers: Path | None, page: Path | None
+) -> None:
     """Measure nodefacts, and with --peers NFD and GFD too. By default, all parts."""
     parts = parts or _PARTS
     needed = [name for part in parts for name in _PEERS.get(part, ())]
@@ -74,6 +82,8 @@ def main(parts: tuple[str, ...], nodes: int, minutes: int, peers: Path | None) -
         part("on call", on_call.measure(nodes))
     if "fleet" in parts:
         part("fleet", fleet.measure())
+    if "delivery" in parts:
+        part("delivery", delivery.measure(page))
     offline = {"placement": placement.measure, "commands": commands.measure}
     results |= {name: measure() for name, measure in offline.items() if name in parts}
     print_results(results, nodes)

@@ -172,12 +172,13 @@ def megabytes(process: Process) -> float:
     return sum(one.memory_info().rss for one in (parent, *parent.children(recursive=True))) / 1e6
 
 
-async def whole_command(*words: str) -> float:
+async def whole_command(*words: str, status: int = 0) -> float:
     """Seconds for the whole command, from the start of its process to its last line."""
     started = time.monotonic()
     command = await asyncio.create_subprocess_exec(
         *map(str, nodefacts(*words)), stdout=DEVNULL, stderr=PIPE
     )
-    if errors := (await command.communicate())[1]:
-        raise Failure(f"{' '.join(words)}: {errors.decode()}")
+    _, errors = await command.communicate()
+    if errors or command.returncode != status:
+        raise Failure(f"{' '.join(words)} exited {command.returncode}: {errors.decode()}")
     return time.monotonic() - started

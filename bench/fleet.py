@@ -25,7 +25,7 @@ async def measure() -> Figures:
         gc.freeze()  # A pause of this process would count as the master's.
         before, figures = megabytes(master), {}
         repairs: list[float] = []
-        editing = asyncio.create_task(_keep_editing(cluster, repairs))
+        editing = asyncio.create_task(keep_editing(cluster, repairs))
         for name, words in _QUESTIONS.items():
             figures[name] = median(
                 [await whole_command(*words, f"--master={query}") for _ in range(_RUNS)]
@@ -35,7 +35,7 @@ async def measure() -> Figures:
         return figures | {"fleet rss": before, "query growth": megabytes(master) / before}
 
 
-async def _keep_editing(cluster: BenchCluster, repairs: list[float]) -> None:
+async def keep_editing(cluster: BenchCluster, repairs: list[float]) -> None:
     rng = random.Random(0)
     while True:
         repairs.append(await hand_edit(cluster, rng))

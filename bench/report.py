@@ -139,6 +139,14 @@ def _other_targets(results: Results) -> Iterator[tuple[str, float, float]]:
         yield "Repair meanwhile, p99, ms", fleet["repair in query"], 250
         yield "Master RSS, 5,000 nodes, MB", fleet["fleet rss"], 700
         yield "Master RSS after them / before", fleet["query growth"], 1.1
+    if delivery := results.get("delivery"):
+        yield "outliers --expect on 5,000 nodes with rails, s", delivery["outliers --expect"], 3
+        yield "outliers on them, s", delivery["outliers of racks"], 3
+        yield "report of them, s", delivery["report"], 5
+        yield "report --expect, s", delivery["report --expect"], 5
+        yield "Its page, MB", delivery["page"], 5
+        yield "Repair meanwhile, p99, ms", delivery["repair in report"], 250
+        yield "Master RSS after them / before", delivery["report growth"], 1.1
     if "placement" in results:
         yield "1,024 pods planned on 5,000 nodes, s", results["placement"]["placement"], 0.2
         yield "A dump of 10,000 hosts with 8 rails read, s", results["placement"]["dump"], 5

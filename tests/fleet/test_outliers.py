@@ -151,6 +151,6 @@ def test_through_a_master(cluster, kube):
     assert "All alike." in cli("outliers", "--master", master.query).stdout
     master.report(names[2], Facts(facts_of("h100-rdma") | SHORT(facts_of("h100-rdma"))))
     said = cli("outliers", "--master", master.query, status=1).stdout
-    assert "n02   GPUs        7 (the GPU at 0000:17:00.0 is missing)  8 on 5 nodes" in said
+    assert "n02   GPUs        7 (the GPU at 0000:17:00.0 is missing)  8 (5 nodes)" in said
     assert "have not reported: silent" in said
     assert master.ask("outliers", "-l", "pool!=a")["makes"] == []

@@ -23,7 +23,7 @@ def print_outliers(view: OutliersView) -> None:
                 one["node"],
                 one["trait"],
                 what_it_has(one),
-                f"{one['usual']} on {count(one['nodesWithUsual'], 'node')}",
+                f"{one['usual']} ({count(one['nodesWithUsual'], 'node')})",
             )
             for one in view["outliers"]
             if one["make"] == name

@@ -43,13 +43,14 @@ def as_page(report: FleetReport, layout: Layout, scope: Sequence[str]) -> str:
         finalize=_visible,
     )
     templates.filters |= {"count": count, "some": some, "boxes": _boxes, "step": _step}
-    templates.filters["number"] = "{:,}".format
+    templates.filters |= {"number": "{:,}".format, "with_code": _with_code}
     return templates.get_template("page.html").render(
         report=report,
         layout=layout,
         scope=scope,
         standings=standings(layout.standings),
         box=_BOXES,
+        signs=_SIGNS,
         words=_WORDS,
         version=VERSION,
     )
@@ -64,10 +65,14 @@ def _boxes(marks: Sequence[Mark]) -> Markup:
     return Markup("").join(_BOXES[mark] for mark in marks)
 
 
-def _step(text: str) -> Markup:
-    """Our next steps have their commands between backticks."""
-    parts = re.split("`([^`]*)`", printable(text[:1].upper() + text[1:]).removesuffix("."))
+def _with_code(text: str) -> Markup:
+    """Our messages have their commands between backticks."""
+    parts = re.split("`([^`]*)`", printable(text))
     return Markup("").join(
         Markup("<code>{}</code>").format(part) if number % 2 else part
         for number, part in enumerate(parts)
     )
+
+
+def _step(text: str) -> Markup:
+    return _with_code(text[:1].upper() + text[1:].removesuffix("."))

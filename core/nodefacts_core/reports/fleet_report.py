@@ -87,10 +87,36 @@ class FleetReport(TypedDict):
     notes: list[str]
 
 
+class _Slots:
+    """A node's GPUs by their addresses, with the places in which one is missing."""
+
+    def __init__(self, marks: Iterable[tuple[str, Mark]]) -> None:
+        self._marks = dict(marks)
+        self._wanted = 0
+
+    def wants(self, number: int, addresses: Collection[str] = ()) -> None:
+        """The addresses count only if they can account for every GPU that is missing."""
+        self._wanted = max(self._wanted, number)
+        gone = [address for address in addresses if address not in self._marks]
+        if len(self._marks) + len(gone) == number:
+            self._marks |= dict.fromkeys(gone, Mark.MISSING)
+
+    def mark(self, address: str, mark: Mark) -> None:
+        if self._marks.get(address, Mark.MISSING) is not Mark.MISSING:
+            self._marks[address] = gravest((self._marks[address], mark))
+
+    def in_order(self, absent: Mark) -> list[Mark]:
+        marks = [self._marks[address] for address in sorted(self._marks)]
+        marks += [Mark.MISSING] * (min(self._wanted, _MOST_GPUS) - len(marks))
+        return [absent if mark is Mark.MISSING else mark for mark in marks[:_MOST_GPUS]]
+
+
 class _Seen(NamedTuple):
-    node: DrawnNode
-    # The address of each of the node's GPUs, in their order.
-    addresses: Sequence[str]
+    rack: str
+    standing: Standing
+    slots: _Slots
+    # How a GPU is drawn that the node should have and does not show.
+    absent: Mark
 
 
 class Survey:
@@ -106,7 +132,10 @@ class Survey:
 
     @property
     def nodes(self) -> list[DrawnNode]:
-        return [seen.node for seen in self._seen.values()]
+        return [
+            DrawnNode(name, seen.rack, seen.standing, seen.slots.in_order(seen.absent))
+            for name, seen in self._seen.items()
+        ]
 
     @property
     def names(self) -> Collection[str]:
@@ -115,15 +144,19 @@ class Survey:
     def add(self, member: Member, health: NodeHealth, problems: Iterable[Problem]) -> None:
         self._comparison.add(member)
         rows = self._inventory.rows("gpus", member) if member.facts is not None else []
-        marks = [Mark(row["health"] or Mark.UNCHECKED) for row in rows[:_MOST_GPUS]]
-        node = DrawnNode(member.name, self._rack_of(member), standing_of(health), marks)
-        self._seen[member.name] = _Seen(node, [row["pci_address"] for row in rows[:_MOST_GPUS]])
+        slots = _Slots(
+            (row["pci_address"] or row["index"], Mark(row["health"] or Mark.UNCHECKED))
+            for row in rows
+        )
+        if member.health:
+            slots.wants(len(member.health.baseline.gpus), member.health.baseline.gpus)
+        if expected := self._expectations.of(member.labels):
+            addresses = [address for kind in expected.gpus for address in kind.addresses]
+            slots.wants(sum(kind.count for kind in expected.gpus), addresses)
         if member.facts is None:
-            _fill(marks, integer(member.labels.get(f"{ACCELERATOR}count", "")) or 0, Mark.UNKNOWN)
-        expected = self._expectations.of(member.labels)
-        had = len(member.health.baseline.gpus) if member.health else 0
-        wanted = max(sum(kind.count for kind in expected.gpus) if expected else 0, had)
-        _fill(marks, wanted, Mark.UNKNOWN if member.facts is None else Mark.MISSING)
+            slots.wants(integer(member.labels.get(f"{ACCELERATOR}count", "")) or 0)
+        absent = Mark.UNKNOWN if member.facts is None else Mark.MISSING
+        self._seen[member.name] = _Seen(self._rack_of(member), standing_of(health), slots, absent)
         self._add_health(member, health)
         self._add_problems(member, problems)
 
@@ -155,6 +188,8 @@ class Survey:
             if problem.subject == Topic.TOPOLOGY:
                 kind, text = "cabling", problem.message
                 step = "put the cables right; for InfiniBand, give the master a new dump"
+            elif problem.subject == Topic.BRAKE:
+                kind, (text, _, step) = "held by the brake", problem.message.rpartition("; ")
             elif problem not in of_health:
                 kind, text, step = "other problem", str(problem), "see `nodefacts status NODE`"
             else:
@@ -165,7 +200,7 @@ class Survey:
         for one in view["outliers"]:
             has = in_words(one["trait"], one["value"], one["devices"])
             text, mark = f"expected {one['expected']}, and found {has}", Mark(one["level"])
-            step = next_step_for(one["trait"])
+            step = one["nextStep"] if one["trait"] == Trait.CLIQUE else next_step_for(one["trait"])
             self._add_difference(
                 Finding(one["node"], mark, one["trait"], text, step), one["devices"]
             )
@@ -186,14 +221,12 @@ class Survey:
         for one in self._comparison.view()["outliers"]:
             self._add_difference(_of_an_outlier(one), one["devices"])
             if one["trait"] == Trait.GPUS:
-                _fill(self._seen[one["node"]].node.gpus, int(one["usual"]), Mark.MISSING)
+                addresses = [device.address for device in one["devices"]]
+                self._seen[one["node"]].slots.wants(int(one["usual"]), addresses)
 
     def _add_difference(self, finding: Finding, devices: Sequence[OddDevice]) -> None:
-        node, addresses = self._seen[finding.node]
-        odd = {device.address for device in devices}
-        for index, address in enumerate(addresses):
-            if address in odd:
-                node.gpus[index] = gravest((node.gpus[index], finding.mark))
+        for device in devices:
+            self._seen[finding.node].slots.mark(device.address, finding.mark)
         if (finding.node, finding.kind) not in self._said:
             self.findings.append(finding)
 
@@ -211,10 +244,6 @@ def gravity(mark: Mark) -> int:
 
 def gravest(marks: Iterable[Mark]) -> Mark:
     return min(marks, key=gravity, default=Mark.OK)
-
-
-def _fill(marks: list[Mark], number: int, mark: Mark) -> None:
-    marks += [mark] * (min(number, _MOST_GPUS) - len(marks))
 
 
 def _of_an_outlier(outlier: Outlier) -> Finding:

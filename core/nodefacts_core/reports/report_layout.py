@@ -98,7 +98,7 @@ def layout_of(report: FleetReport) -> Layout:
 def _grouped(findings: Iterable[Finding]) -> list[FindingGroup]:
     alike = group_by(findings, lambda one: (one.mark, one.kind, one.next_step))
     # A finding that names no node is of many, so it comes first.
-    order = sorted(alike, key=lambda k: (gravity(alike[k][0].mark), bool(alike[k][0].node), k))
+    order = sorted(alike, key=lambda key: (gravity(alike[key][0].mark), bool(alike[key][0].node)))
     groups = []
     for number, key in enumerate(order, 1):
         (mark, kind, next_step), members = key, alike[key]
