@@ -17,6 +17,7 @@ from nodefacts_core.fleet.traits import (
     class_of,
     own_traits,
     traits_of,
+    usual_model,
 )
 from nodefacts_core.health.differences import COUNTS, MISSING, OddDevice, in_words, is_near
 from nodefacts_core.health.trait_names import Trait
@@ -97,27 +98,18 @@ class Comparison:
         self._topology_keys = topology_keys
         self._peers: dict[NodeClass, list[_Peer]] = {}
         self._unreported: list[str] = []
-        self._shared: Memo[tuple[NodeClass, dict[Trait, TraitValue]]] = Memo(2000)
-        # Like nodes share one copy, or the master would hold every port of the fleet at once.
-        self._copies: dict[tuple[OddDevice, ...], TraitValue] = {}
+        self._shared: Memo[tuple[str, dict[Trait, TraitValue]]] = Memo(2000)
 
     def add(self, member: Member) -> None:
         if (facts := member.facts) is None:
             self._unreported.append(member.name)
             return
-        node_class, traits = self._shared.result(
-            facts, lambda read: (class_of(read), traits_of(read))
-        )
-        node_class = node_class._replace(instance_type=member.labels.get(INSTANCE_TYPE, ""))
-        own = {trait: self._one_copy(found) for trait, found in own_traits(facts).items()}
+        model, traits = self._shared.result(facts, lambda f: (usual_model(f), traits_of(f)))
+        node_class = class_of(facts, model, member.labels.get(INSTANCE_TYPE, ""))
         had_gpus = bool(member.health and member.health.baseline.gpus)
         tray = tray_of(member.name, member.labels, facts, self._topology_keys)
-        peer = _Peer(member.name, traits | own, had_gpus, tray)
+        peer = _Peer(member.name, traits | own_traits(facts), had_gpus, tray)
         self._peers.setdefault(node_class, []).append(peer)
-
-    def _one_copy(self, found: TraitValue) -> TraitValue:
-        devices = tuple(found.devices.values())
-        return self._copies.setdefault(devices, found) if devices else found
 
     def view(self) -> OutliersView:
         view: OutliersView = {

@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 from nodefacts_core.base.tallies import commonest
 from nodefacts_core.facts.accelerators import cards_on_pci, driver_version
 from nodefacts_core.facts.model import MORE, Facts, Instance, SectionState
 from nodefacts_core.health.differences import LOST, OddDevice, on_or_off
-from nodefacts_core.health.equipment import adapters_in, disks_in, gpu_title, ports_in
+from nodefacts_core.health.equipment import FittedPort, adapters_in, disks_in, gpu_title, ports_in
 from nodefacts_core.health.nvidia import lost_gpus
 from nodefacts_core.health.trait_names import Trait
 
@@ -36,14 +37,14 @@ class NodeClass(NamedTuple):
         return ", ".join(filter(None, parts))
 
 
-def class_of(facts: Facts) -> NodeClass:
+def class_of(facts: Facts, accelerator: str, instance_type: str) -> NodeClass:
     dmi, cpu = facts.attributes("system.dmiid"), facts.attributes("cpu.model")
     machine = f"{dmi.get('sys_vendor', '')} {dmi.get('product_name', '')}".strip()
     processor = f"{cpu.get('vendor_id', '')} {cpu.get('family', '')}/{cpu.get('id', '')}"
-    return NodeClass(machine, processor.strip(" /"), "", _usual_model(facts))
+    return NodeClass(machine, processor.strip(" /"), instance_type, accelerator)
 
 
-def _usual_model(facts: Facts) -> str:
+def usual_model(facts: Facts) -> str:
     """It goes by the PCI id, which needs no driver, and tells a model's sizes apart."""
     cards = cards_on_pci(facts)
     names = Counter(_name(card.get("model", ""), card.get("device_id", "")) for card in cards)
@@ -75,7 +76,6 @@ def traits_of(facts: Facts) -> dict[Trait, TraitValue]:
         Trait.DRIVER: TraitValue(_distinct(driver_version(facts, vendor) for vendor in vendors)),
         Trait.NIC_FIRMWARE: _of_devices(firmware, _mix),
         Trait.KERNEL: TraitValue(facts.attributes("kernel.version").get("full", "")),
-        Trait.BIOS: TraitValue(facts.attributes("system.dmiid").get("bios_version", "")),
         Trait.MEMORY: TraitValue(_in(facts.attributes("memory.size").get("total_gib"), "GiB")),
         Trait.IOMMU: TraitValue(_iommu(facts)),
     }
@@ -83,27 +83,30 @@ def traits_of(facts: Facts) -> dict[Trait, TraitValue]:
 
 
 def own_traits(facts: Facts) -> dict[Trait, TraitValue]:
-    """These come from sections that hold GUIDs or pods' volumes, so no two nodes share them."""
+    """These come from sections with serial numbers or pods' volumes, which no two nodes share."""
     traits = {}
+    if bios := facts.attributes("system.dmiid").get("bios_version"):
+        traits[Trait.BIOS] = TraitValue(bios)
     if disks := disks_in(facts):
         traits[Trait.NVME] = TraitValue(str(disks[Trait.NVME]))
-    if facts.unread("network.infiniband"):
-        return traits
+    if not facts.unread("network.infiniband"):
+        traits |= _port_traits(ports_in(facts))
+    return traits
+
+
+@lru_cache(maxsize=128)
+def _port_traits(ports: tuple[FittedPort, ...]) -> Mapping[Trait, TraitValue]:
+    """Like nodes share one copy, or the master would hold every port of the fleet at once."""
     states, rates = {}, {}
-    for port in ports_in(facts):
+    for port in ports:
         place = f"{port.address}/{port.number}"
         state = WORKING if port.is_active else port.state.lower() or "not active"
         states[place] = OddDevice(port.name, port.address, state)
         if port.is_active and port.rate:
             rates[place] = OddDevice(port.name, port.address, f"{port.rate} Gb/s")
-    traits[Trait.PORTS] = _counted(states)
-    if rates:
-        traits[Trait.RATE] = TraitValue(_mix(one.value for one in rates.values()), rates)
-    return traits
-
-
-def _counted(states: Mapping[str, OddDevice]) -> TraitValue:
-    return TraitValue(str(sum(one.value == WORKING for one in states.values())), states)
+    active = TraitValue(str(sum(port.is_active for port in ports)), states)
+    rate = TraitValue(_mix(one.value for one in rates.values()), rates)
+    return {Trait.PORTS: active} | ({Trait.RATE: rate} if rates else {})
 
 
 def _working_gpus(facts: Facts) -> TraitValue:
