@@ -6,16 +6,20 @@ from tests.support.defects import as_reported, tray
 
 @pytest.fixture
 def rack(cluster, kube, box):
-    """Returns a master and the names of so many trays, each with what its plants give it."""
+    """Returns a master and the names of so many trays, each with what its plants give it.
 
-    def deliver(size, *plants, flags=(), config=None, skip=(), agents=False):
+    With real agents, `defects` has more plants for single trays.
+    """
+
+    def deliver(size, *plants, flags=(), config=None, skip=(), agents=False, defects=None):
         master, facts = cluster.master(*flags, config=config), as_reported(tray(box, "t", *plants))
         names = [f"tray-{number:02}" for number in range(1, size + 1) if number not in skip]
         master.says("each keeps its labels until")
         for name in names:
             kube.add_node(name, {"rack": "r12"})
             if agents:
-                cluster.agent(master, name, *tray(box, name, *plants).flags)
+                own = (defects or {}).get(name, ())
+                cluster.agent(master, name, *tray(box, name, *plants, *own).flags)
             else:
                 master.report(name, facts)
         master.settle(*names)
