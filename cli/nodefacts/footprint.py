@@ -15,7 +15,7 @@ HIDDEN_FROM_AGENT = ("_hashlib", "ssl")
 
 
 def slim(command: str) -> None:
-    if command in ("check", "faults", "why"):
+    if command in ("check", "faults", "report", "why"):
         # They read once, print and end, so there is nothing for the collector to find.
         gc.disable()
     if command in ("agent", "master"):

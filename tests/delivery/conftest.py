@@ -16,11 +16,12 @@ def rack(cluster, kube, box):
         names = [f"tray-{number:02}" for number in range(1, size + 1) if number not in skip]
         master.says("each keeps its labels until")
         for name in names:
-            kube.add_node(name, {"rack": "r12"})
             if agents:
-                own = (defects or {}).get(name, ())
-                cluster.agent(master, name, *tray(box, name, *plants, *own).flags)
+                machine = tray(box, name, *plants, *(defects or {}).get(name, ()))
+                kube.add_node(name, {"rack": "r12"}, gpus=len(machine.cards()))
+                cluster.agent(master, name, *machine.flags)
             else:
+                kube.add_node(name, {"rack": "r12"})
                 master.report(name, facts)
         master.settle(*names)
         eventually(lambda: all(F + "gpu-health" in kube.labels(name) for name in names))

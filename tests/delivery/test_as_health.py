@@ -15,6 +15,7 @@ from tests.support.defects import (
     three_gpus,
     tray,
     with_files,
+    without,
 )
 from tests.support.health import Rig
 from tests.support.kube import FAULTS
@@ -125,6 +126,11 @@ def test_adapters_that_wait_for_their_driver_are_no_shortfall(box):
     rig = arrived(box)
     rig.remove(ADAPTERS)
     assert ("unexpected", "fail") not in rig.poll(5)
+
+
+def test_a_node_with_only_its_management_nic_falls_short(box):
+    rig = arrived(box, without(ADAPTERS, *(f"{PCI}/0000:{bus}:00.0" for bus in range(14, 18))))
+    assert (rig.poll(2), rig.labels[2]) == ({("unexpected", "fail")}, "degraded")
 
 
 def health_of(kube, names, label="gpu-health"):

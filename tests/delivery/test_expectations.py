@@ -46,6 +46,10 @@ def test_a_machine_that_is_not_good(machine, why):
     assert why in refused("expect", f"--fake={machine}", "-l", "a=b", status=1)
 
 
+def test_the_real_h200_has_no_rdma_card_to_wait_for():
+    assert cli("expect", f"--root={H200}/snapshot.tar.gz", "-l", "").stderr == ""
+
+
 def test_a_selector_that_a_defect_would_change_is_warned_of():
     said = cli("expect", "--fake=t4", "-l", "nvidia.com/gpu.count=1").stderr
     assert "nvidia.com/gpu.count describes the hardware" in said

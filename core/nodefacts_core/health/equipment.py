@@ -20,6 +20,9 @@ _NVME = re.compile(r"(?P<controller>nvme[0-9]+)n[0-9]+")
 _OTHER_DISK = re.compile(r"(sd|vd|xvd)[a-z]+")
 # Each of Amazon's EBS volumes is an NVMe controller, and they come and go with pods.
 _EBS = ("1d0f", "8061")
+# The PCI class, vendor and device with which RDMA cards start: any for InfiniBand, and the Ethernet
+# cards of Mellanox, Pensando, Broadcom's Thor and Amazon's EFA. Every machine has some other NIC.
+_RDMA_CARDS = ("0207:", "0200:15b3:", "0200:1dd8:", "0200:14e4:17", "0200:1d0f:efa")
 
 
 class Presence(Enum):
@@ -150,7 +153,9 @@ def _are_adapters_known(facts: Facts, reading: Reading) -> bool:
     """Cards that are all without an RDMA device wait for their driver, which a pod may bring."""
     if not _is_read(facts, "network.infiniband"):
         return False
-    has_cards = any(card.component is Component.NIC for card in (reading.cards or {}).values())
+    nics = (card for card in (reading.cards or {}).values() if card.component is Component.NIC)
+    # An older agent sends no model.
+    has_cards = any(card.model.startswith(_RDMA_CARDS) or not card.model for card in nics)
     return bool(hardware_ports(facts)) or (_is_read(facts, "health.pci") and not has_cards)
 
 
