@@ -2,7 +2,7 @@
 
 import os
 import subprocess
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -72,18 +72,17 @@ def main(
     if "nfd" in parts and peers:
         part("default NFD", nfd.measure(nodes, peers, tuned=False))
         part("tuned NFD", nfd.measure(nodes, peers, tuned=True))
-    if "scale" in parts:
-        part("ours, 10000", ours.measure(10_000, in_depth=False, fails_over=True))
-    if "agents" in parts:
-        part("agents", agents.measure(peers, minutes))
-    if "health" in parts:
-        part("health", health.measure())
-    if "on-call" in parts:
-        part("on call", on_call.measure(nodes))
-    if "fleet" in parts:
-        part("fleet", fleet.measure())
-    if "delivery" in parts:
-        part("delivery", delivery.measure(page))
+    others: dict[str, tuple[str, Callable[[], Coroutine[Any, Any, ours.Figures]]]] = {
+        "scale": ("ours, 10000", lambda: ours.measure(10_000, in_depth=False, fails_over=True)),
+        "agents": ("agents", lambda: agents.measure(peers, minutes)),
+        "health": ("health", health.measure),
+        "on-call": ("on call", lambda: on_call.measure(nodes)),
+        "fleet": ("fleet", fleet.measure),
+        "delivery": ("delivery", lambda: delivery.measure(page)),
+    }
+    for name, (title, work) in others.items():
+        if name in parts:
+            part(title, work())
     offline = {"placement": placement.measure, "commands": commands.measure}
     results |= {name: measure() for name, measure in offline.items() if name in parts}
     print_results(results, nodes)

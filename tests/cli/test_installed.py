@@ -40,6 +40,11 @@ def test_the_demo_runs(source, tmp_path):
         venv / "bin/python", "-c", "import nodefacts_fakes as m; print(m.__file__)", cwd="/"
     )
     assert where.startswith(str(venv))
+    page = "nodefacts/render/report_page"
+    (installed,) = venv.glob(f"lib/*/site-packages/{page}")
+    assert {one.name for one in installed.iterdir()} == {
+        one.name for one in (ROOT / "cli" / page).iterdir()
+    }
 
     if source == "git":
         assert "The master put its own labels back" in run(venv / "bin/nodefacts", "demo", cwd="/")

@@ -50,6 +50,12 @@ def test_the_real_h200_has_no_rdma_card_to_wait_for():
     assert cli("expect", f"--root={H200}/snapshot.tar.gz", "-l", "").stderr == ""
 
 
+def test_hard_spaces_from_a_web_page_are_spaces(file):
+    text = cli("expect", "--fake=t4", "-l", "").stdout.replace("Tesla T4", "Tesla\xa0T4")
+    assert "\xa0" in text
+    assert "No fault." in cli("health", "--fake=t4", "--config", file(text)).stdout
+
+
 def test_a_selector_that_a_defect_would_change_is_warned_of():
     said = cli("expect", "--fake=t4", "-l", "nvidia.com/gpu.count=1").stderr
     assert "nvidia.com/gpu.count describes the hardware" in said

@@ -45,7 +45,9 @@ from nodefacts_core.reports.explain import explain
 from nodefacts_core.reports.history import history_view
 from nodefacts_core.reports.labels import labels_view
 from nodefacts_core.reports.lint import with_mistakes
-from nodefacts_core.reports.trial import run_groups
+from nodefacts_core.reports.outcomes import mismatches
+from nodefacts_core.reports.suites import parse_suite
+from nodefacts_core.reports.trial import Trial, run_groups, trial_view
 from nodefacts_core.reports.why import why
 from nodefacts_core.rules.engine import Engine
 from nodefacts_core.rules.manifests import parse_rule_files
@@ -129,6 +131,14 @@ def configuration(data):
     config, warnings = parse_config([("f", data)])
     msgspec.json.encode(warnings)
     label(T4, Policy(config))
+    if config.expectations:
+        label(H100, Policy(config))
+
+
+def suite(data):
+    trial = Trial([], derived(T4), {})
+    for case in parse_suite(data, "f").cases:
+        msgspec.json.encode(mismatches(case, trial, trial_view(trial, (), explain=False)))
 
 
 def plugin_file(data):
@@ -274,7 +284,7 @@ TARGETS = {
     target.__name__: target
     for target in (
         *(documents, configuration, plugin_file, rules, features, manifests),
-        *(kernel_log, annotations, topology, wire, kubeconfig, recording),
+        *(kernel_log, annotations, topology, wire, kubeconfig, recording, suite),
     )
 }
 

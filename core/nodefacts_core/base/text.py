@@ -71,3 +71,8 @@ def unquoted(value: str) -> str:
     if len(value) >= 2 and value[0] == value[-1] and value[0] in "\"'":
         return value[1:-1]
     return value
+
+
+def single_spaced(text: str) -> str:
+    """A name as it reads, whether firmware has padded it or a web page has given it hard spaces."""
+    return " ".join(text.split())

@@ -3,6 +3,7 @@
 from typing import Any
 
 from nodefacts_core.base.errors import BadInput, quoted
+from nodefacts_core.base.text import single_spaced
 from nodefacts_core.health.expectation import Expectation, ExpectedGpus, ExpectedPorts
 from nodefacts_core.health.trait_names import Trait
 from nodefacts_core.kube.selectors import Selector, parse_selector_text
@@ -123,7 +124,8 @@ def _values(body: dict[str, Any], key: str, where: str) -> tuple[str, ...]:
     listed = value if isinstance(value, list) else [value]
     if len(listed) > _MOST_VALUES:
         raise BadInput(f"{where}.{key} has more than {_MOST_VALUES} values; list fewer")
-    return tuple(filter(None, (fields.as_word(one, f"{where}.{key}") for one in listed)))
+    texts = (single_spaced(fields.as_text(one, f"{where}.{key}")) for one in listed)
+    return tuple(filter(None, texts))
 
 
 def written_entry(expected: Expectation) -> dict[str, Any]:

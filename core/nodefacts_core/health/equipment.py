@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from enum import Enum, auto
 from typing import NamedTuple
 
-from nodefacts_core.base.text import integer
+from nodefacts_core.base.text import integer, single_spaced
 from nodefacts_core.facts.accelerators import Gpu, gpus_of
 from nodefacts_core.facts.devices import hardware_ports, is_for_nvml, is_recording
 from nodefacts_core.facts.model import MORE, Facts, Instance, SectionState
@@ -88,8 +88,8 @@ def equipment_of(facts: Facts, reading: Reading) -> Equipment:
     dmi = facts.attributes("system.dmiid")
     has_adapters = _are_adapters_known(facts, reading)
     return Equipment(
-        machine=dmi.get("product_name", "").strip() or None,
-        bios=dmi.get("bios_version", "").strip() or None,
+        machine=single_spaced(dmi.get("product_name", "")) or None,
+        bios=single_spaced(dmi.get("bios_version", "")) or None,
         memory_gib=integer(facts.attributes("memory.size").get("total_gib", "")),
         gpus=_gpus(facts, reading),
         ports=ports_in(facts) if has_adapters else None,
@@ -128,10 +128,10 @@ def _gpu(gpu: Gpu, reading: Reading, has_mig: bool) -> FittedGpu:
         name=gpu_title(seen),
         address=gpu.address,
         presence=presence,
-        model=gpu.model.strip() or None,
+        model=single_spaced(gpu.model) or None,
         memory_mib=integer(seen.get("memory_mib", "")),
         ecc=seen["ecc_enabled"] == "true" if "ecc_enabled" in seen else None,
-        vbios=seen.get("vbios", "").strip() or None,
+        vbios=single_spaced(seen.get("vbios", "")) or None,
         nvlinks=nvlinks,
         are_links_off=nvlinks is None and (has_mig or seen.get("mig_pending") == "true"),
     )
@@ -179,7 +179,7 @@ def adapters_in(facts: Facts) -> tuple[FittedAdapter, ...]:
             name=one.get("name", ""),
             address=one.get("address", ""),
             kind=one.get("board_id") or one.get("hca_type", ""),
-            firmware=one.get("firmware", "").strip() or None,
+            firmware=single_spaced(one.get("firmware", "")) or None,
         )
         for one in facts.instances("network.adapter")
     )
