@@ -19,6 +19,7 @@ from tests.support.defects import (
 )
 from tests.support.health import Rig
 from tests.support.kube import FAULTS
+from tests.support.wire import without_nvml
 
 TAINT = "status-taint.cluster-autoscaler.kubernetes.io/hardware-fault"
 GOOD = """
@@ -128,6 +129,47 @@ def test_adapters_that_wait_for_their_driver_are_no_shortfall(box):
     assert ("unexpected", "fail") not in rig.poll(5)
 
 
+def to_vfio(rig):
+    rig.remove(f"{ADAPTERS}/mlx5_3")
+    rig.remove(f"{PCI}/0000:17:00.0/driver")
+    (rig.root / PCI / "0000:17:00.0/driver").symlink_to("../../drivers/vfio-pci")
+
+
+@pytest.mark.parametrize(
+    "hide", [to_vfio, lambda rig: rig.remove(f"{ADAPTERS}/mlx5_3")], ids=["a-guest", "a-pod"]
+)
+def test_an_adapter_that_another_has_is_no_shortfall(hide, box):
+    hide(rig := arrived(box))
+    assert (rig.poll(5), rig.labels[2]) == (set(), "ok")
+
+
+def test_accepting_a_card_that_has_no_driver_does_not_meet_the_expectation(box):
+    rig = arrived(box)
+    rig.remove(f"{PCI}/0000:12:00.0/driver")
+    del rig.nvml["devices"][2]
+    assert rig.poll(4) == {("gpu-lost", "fail")}
+    rig.accept()
+    assert (rig.poll(4), rig.labels[0]) == ({("unexpected", "fail")}, "degraded")
+
+
+def test_a_gpu_that_has_no_link_to_count_falls_short(box):
+    rig = arrived(box, of_gpus(nvlinks=None))
+    assert rig.poll(2) == {("unexpected", "fail")}
+
+
+def test_a_shortfall_stays_one_fault_while_its_ports_change(box):
+    other = f"{ADAPTERS}/mlx5_0/ports/1/state"
+    rig = arrived(box, dead_port, with_files({other: "1: DOWN"}))
+    rig.poll(2)
+    (before,) = rig.faults
+    rig.write(other, "2: INIT")
+    rig.poll()
+    assert not rig.plan
+    rig.write(other, "4: ACTIVE")
+    rig.poll()
+    assert ([one.episode for one in rig.faults], bool(rig.node.taints)) == ([before.episode], True)
+
+
 def test_a_node_with_only_its_management_nic_falls_short(box):
     rig = arrived(box, without(ADAPTERS, *(f"{PCI}/0000:{bus}:00.0" for bus in range(14, 18))))
     assert (rig.poll(2), rig.labels[2]) == ({("unexpected", "fail")}, "degraded")
@@ -202,12 +244,31 @@ def test_a_delivery_that_joins_all_wrong_is_never_ok(rack, kube):
     assert "6 nodes: 6 failing" in cli("health", "--master", master.query, status=1).stdout
 
 
-def test_a_real_failure_does_not_wait_behind_the_hold(rack, kube, box):
+def with_a_wrong_file_held(rack):
     master, names = rack(6)
-    master.configure({"expect": [{"selector": "rack=r12", "gpus": [{"count": 8}]}]})
-    eventually(lambda: all(node["held"] for node in master.status().values()))
+    wrong = [{"selector": "rack=r12", "gpus": [{"count": 8}]}]
+    master.configure({"expect": wrong, "health": {"taint": True}})
+    eventually(lambda: all(len(node["held"]) == 2 for node in master.status().values()))
+    return master, names
+
+
+def test_a_hold_outlasts_a_loss_of_sight(rack, kube, box):
+    master, names = with_a_wrong_file_held(rack)
+    seen = as_reported(tray(box, "t"))
+    for facts, health in ((without_nvml(seen), "unknown"), (seen, "ok")):
+        for name in names:
+            master.report(name, facts)
+        eventually(lambda health=health: health_of(kube, names) == [health] * 6)
+        assert health_of(kube, names, "gpu-remedy") == [None] * 6
+    assert all(len(node["held"]) == 2 for node in master.status().values())
+
+
+def test_a_real_failure_does_not_wait_behind_the_hold(rack, kube, box):
+    master, names = with_a_wrong_file_held(rack)
     master.report(
         names[0], as_reported(tray(box, "worn", of_gpus(0, remapped_rows={"failure": True})))
     )
     eventually(lambda: health_of(kube, names) == ["degraded", *["ok"] * 5])
     assert health_of(kube, names[:1], "gpu-remedy") == ["replace"]
+    eventually(lambda: kube.node(names[0])["spec"].get("taints"))
+    assert not any(kube.node(name)["spec"].get("taints") for name in names[1:])

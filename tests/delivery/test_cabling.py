@@ -96,6 +96,8 @@ def test_a_missing_cable_names_that_host_and_no_other(drawn):
     [
         pytest.param("0123 0123 1023 0132", {"n2": 2, "n3": 2}, id="two-hosts-of-four"),
         pytest.param("0123 " * 6 + "1023 1023", {"n6": 2, "n7": 2}, id="one-swap-twice"),
+        pytest.param("1023 1023 0123 0123", {"n0": 2, "n1": 2}, id="one-swap-on-half"),
+        pytest.param("01 " * 16 + "10 10", {"n16": 2, "n17": 2}, id="two-rails-twice"),
         pytest.param("0123 0123 0123 1230", {"n3": 4}, id="all-cables-moved-on"),
         pytest.param("0123 0123 1123 0023", {"n2": 1, "n3": 1}, id="between-two-hosts"),
         pytest.param("0011 0011 0011 0101", {"n3": 2}, id="two-adapters-on-each-rail"),

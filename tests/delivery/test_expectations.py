@@ -97,6 +97,9 @@ TWO_KINDS = "{count: 2, rate: 400, adapters: [a, b]}, {count: 1, rate: 200, adap
         ),
         pytest.param({"a": 400, "c": 200}, ["2 (b is missing)"], id="no-adapter"),
         pytest.param(
+            {"a": 400, "b": None, "c": 200, "d": 400}, ["3 (b port 1 is down)"], id="a-spare-is-up"
+        ),
+        pytest.param(
             {"a": None, "b": 100, "c": 200},
             ["2 (a port 1 is down)", "100 Gb/s on b port 1"],
             id="one-dead-and-one-slow",
@@ -133,6 +136,7 @@ def test_gpus_of_two_kinds(models, found):
         pytest.param({"A.1": 9, "A.2": 9}, [], id="a-rack-in-two-halves"),
         pytest.param({"A.1": 14, "A.2": 4}, [], id="a-small-partition"),
         pytest.param({"A.1": 18, "B.1": 1}, [], id="the-first-tray-of-the-next-rack"),
+        pytest.param({"A.1": 16, "B.1": 2}, [], id="parts-of-two-racks"),
         pytest.param({f"{n}.1": 1 for n in range(8)}, [], id="each-its-own-domain"),
         pytest.param({"A.1": 9, "B.1": 6, "C.1": 5, "D.1": 1}, [], id="parts-of-a-clouds-racks"),
         pytest.param({"A.1": 16, "A.2": 1, "A.3": 1}, ["A.2", "A.3"], id="two-strays"),

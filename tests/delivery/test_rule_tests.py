@@ -79,7 +79,7 @@ def test_each_kind_of_machine(suite, file):
         pytest.param(
             {"fake": "h100", "labels": {"example.com/size": "huge"}},
             ("label", "example.com/size", "huge", "large"),
-            "it comes from rule site/large",
+            "origin: rule site/large",
             id="another-value",
         ),
         pytest.param(
@@ -91,13 +91,13 @@ def test_each_kind_of_machine(suite, file):
         pytest.param(
             {"fake": "h100", "absent": ["example.com/rdma"]},
             ("taint", "example.com/rdma:NoSchedule", None, "yes"),
-            "it comes from rule site/peermem",
+            "origin: rule site/peermem",
             id="a-key-that-should-be-absent",
         ),
         pytest.param(
             {"fake": "h100", "taints": []},
             ("taint", "example.com/rdma:NoSchedule", None, "yes"),
-            "it comes from rule site/peermem",
+            "origin: rule site/peermem",
             id="a-taint-too-many",
         ),
         pytest.param(
@@ -117,6 +117,12 @@ def test_each_kind_of_machine(suite, file):
             ("fault", "xid", "open", None),
             "finds nothing",
             id="a-fault-that-is-not-there",
+        ),
+        pytest.param(
+            {"fake": "no-driver", "faults": []},
+            ("fault", "of any check", "known", "unknown"),
+            "NVML",
+            id="no-check-could-run",
         ),
         pytest.param(
             {"fake": "t4", "groups": {"large": True}},
@@ -169,3 +175,9 @@ def test_an_expectation_is_tested_by_the_nodes_labels(suite, file):
 )
 def test_a_file_that_cannot_be_used(text, words, file):
     assert words in refused("test", file(text))
+
+
+def test_a_folder_from_which_the_rules_have_gone(file):
+    path = file("rules: [rules]\ntests: [{fake: t4, absent: [a]}]")
+    (path.parent / "rules").mkdir()
+    assert "holds no file" in refused("test", path)

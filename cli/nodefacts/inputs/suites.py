@@ -14,7 +14,7 @@ from nodefacts_core.planning.policy import Policy
 from nodefacts_core.reports.outcomes import CaseResult, mismatches
 from nodefacts_core.reports.suites import Case, CaseMachine, Suite, parse_suite
 from nodefacts_core.reports.trial import trial_view
-from nodefacts_core.rules.manifests import parse_rule_files
+from nodefacts_core.rules.manifests import RuleFiles, parse_rule_files
 from nodefacts_runtime.files import read_file
 
 _SUFFIXES = (".yaml", ".yml", ".json")
@@ -31,6 +31,16 @@ def read_suites(paths: Sequence[Path]) -> list[tuple[Path, Suite]]:
     return [(file, parse_suite(read_file(file), str(file))) for file in dict.fromkeys(files)]
 
 
+def _rules_in(paths: Sequence[Path]) -> RuleFiles:
+    """A test of what is absent would pass on a folder from which the rules have gone."""
+    files = []
+    for path in paths:
+        if not (found := read_rules([path])):
+            raise BadInput(f"{path} holds no file; name the folder or the files with the rules")
+        files += found
+    return parse_rule_files(files)
+
+
 class Runner:
     def __init__(self) -> None:
         # A machine is read once, however many tests are of it.
@@ -39,7 +49,7 @@ class Runner:
     def results(self, file: Path, suite: Suite) -> Iterator[CaseResult]:
         folder = file.parent
         gpu_config = folder / suite.gpu_config if suite.gpu_config else None
-        rules = parse_rule_files(read_rules([folder / path for path in suite.rules]))
+        rules = _rules_in([folder / path for path in suite.rules])
         policies: dict[tuple[str, ...], Policy] = {}
         for case in suite.cases:
             if (paths := (*suite.config, *case.config)) not in policies:

@@ -10,7 +10,6 @@ from nodefacts_core.kube.selectors import Selector, parse_selector_text
 from nodefacts_core.kube.syntax import FEATURE
 from nodefacts_core.parsing import fields
 
-# Each node's labels are matched against all the entries at every step.
 MOST_ENTRIES = 1000
 _MOST_DEVICES, _MOST_VALUES = 64, 64
 _KEYS = (
@@ -119,13 +118,10 @@ def _number(body: dict[str, Any], key: str, where: str, least: int = 0) -> int |
 
 
 def _values(body: dict[str, Any], key: str, where: str) -> tuple[str, ...]:
-    """Reads one value, or a list of them."""
-    value = body.get(key)
-    listed = value if isinstance(value, list) else [value]
+    listed = fields.as_one_or_many(body.get(key), f"{where}.{key}")
     if len(listed) > _MOST_VALUES:
         raise BadInput(f"{where}.{key} has more than {_MOST_VALUES} values; list fewer")
-    texts = (single_spaced(fields.as_text(one, f"{where}.{key}")) for one in listed)
-    return tuple(filter(None, texts))
+    return tuple(map(single_spaced, listed))
 
 
 def written_entry(expected: Expectation) -> dict[str, Any]:

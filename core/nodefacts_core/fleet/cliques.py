@@ -97,7 +97,8 @@ def _in_another_domain(
 ) -> Iterator[Stray]:
     """A lone tray may be a new rack's first, so it is astray only beside a rack that lacks one."""
     here = group_by(place, lambda tray: tray.domain)
-    lone = _rare(here)
+    # Where no rack is known, two trays in one domain are likelier a part of another rack.
+    lone = [tray for tray in _rare(here) if tray.place or len(here[tray.domain]) == 1]
     racks = {name: domains[name] for name, trays in here.items() if trays[0] not in lone}
     largest = max(map(len, racks.values()))
     short = [name for name, trays in racks.items() if len(trays) < largest] or [

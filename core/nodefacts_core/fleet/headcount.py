@@ -1,7 +1,7 @@
 """How many nodes each entry of `expect` matches, against how many it should."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from typing import TypedDict
 
 from nodefacts_core.base.text import count, some
@@ -20,9 +20,14 @@ class GroupLine(TypedDict):
 
 
 def headcount(
-    expectations: Expectations, labels: Mapping[str, Mapping[str, str]]
+    expectations: Expectations,
+    labels: Mapping[str, Mapping[str, str]],
+    chosen: Set[str] | None = None,
 ) -> list[GroupLine]:
-    """Returns a line for each entry. `labels` are those of every node, by its name."""
+    """Returns a line for each entry, or for each that matches one of the chosen nodes.
+
+    `labels` are those of every node, by its name, since a group is always counted whole.
+    """
     members: list[list[str]] = [[] for _ in expectations.entries]
     for name in labels if members else ():
         for number in expectations.matching(labels[name]):
@@ -35,6 +40,7 @@ def headcount(
             "skippedNames": _skipped(names, (entry.nodes or 0) - len(names)),
         }
         for entry, names in zip(expectations.entries, members, strict=True)
+        if chosen is None or not chosen.isdisjoint(names)
     ]
 
 

@@ -64,9 +64,9 @@ class Inspection:
         self, expectations: Expectations, policy: Policy, cabling: Callable[[str], Sequence[str]]
     ) -> None:
         self.expectations, self._policy, self._cabling = expectations, policy, cabling
+        self._added: set[str] = set()
         # These are by the entry's number.
         self._trays: dict[int, list[Tray]] = {}
-        self._met: set[int] = set()
         self._view: InspectionView = {
             "groups": [],
             "outliers": [],
@@ -84,7 +84,7 @@ class Inspection:
             view["uncovered"] += 1
             return
         view["nodes"] += 1
-        self._met.update(numbers)
+        self._added.add(name)
         faults = member.health.faults if member.health else ()
         if checks := [one.check for one in faults if one.source != EXPECT]:
             view["faults"][name] = list(dict.fromkeys(checks))
@@ -117,8 +117,9 @@ class Inspection:
                 difference = Difference(Trait.CLIQUE, stray.clique, stray.usual, stray.devices)
                 view["outliers"].append(_unmet(stray.node, selector, difference))
         view["outliers"].sort(key=lambda one: one["node"])
-        groups = enumerate(headcount(self.expectations, labels))
-        view["groups"] = [one for number, one in groups if is_whole_fleet or number in self._met]
+        view["groups"] = headcount(
+            self.expectations, labels, None if is_whole_fleet else self._added
+        )
         return view
 
 

@@ -100,7 +100,7 @@ def _port_traits(ports: tuple[FittedPort, ...]) -> Mapping[Trait, TraitValue]:
     states, rates = {}, {}
     for port in ports:
         place = f"{port.address}/{port.number}"
-        state = WORKING if port.is_active else port.state.lower() or "not active"
+        state = WORKING if port.is_active else port.condition
         states[place] = OddDevice(port.name, port.address, state)
         if port.is_active and port.rate:
             rates[place] = OddDevice(port.name, port.address, f"{port.rate} Gb/s")

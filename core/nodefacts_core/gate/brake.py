@@ -65,8 +65,12 @@ class Brake:
         by_policy: Collection[str],
         unplanned: Set[str],
         by_health: bool = False,
+        apart: Set[str] = frozenset(),
     ) -> LossCount:
-        """`by_policy` names those of the losing nodes on which policy is the cause."""
+        """`by_policy` names those of the losing nodes on which policy is the cause.
+
+        The nodes in `apart` have the loss for another reason, and do not count.
+        """
         if key in self.holding and not by_health:
             return LossCount(holding=True)
         passed = self._passed.get(key, {})
@@ -75,7 +79,7 @@ class Brake:
             # A node that has recovered no longer counts. One that was deleted has not recovered.
             affected = {one for one in affected if one not in nodes or _is_marked(nodes[one], key)}
             affected.update(self.holding.get(key, ()))
-        affected.update(losing)
+        affected = affected.union(losing) - apart
 
         def pool(exposed: set[str], losers: set[str]) -> Pool:
             is_by_policy = not losers.isdisjoint(by_policy)

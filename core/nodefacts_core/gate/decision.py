@@ -64,6 +64,8 @@ class Loss:
     by_takeover: bool = False
     # A fault is its cause, so it ends by itself when the hardware recovers.
     by_health: bool = False
+    # That fault is only a shortfall from the key `expect`.
+    by_expectations: bool = False
 
     @property
     def ends_pods(self) -> bool:

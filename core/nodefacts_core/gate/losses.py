@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from nodefacts_core.gate.decision import BY_HEALTH, Action, Cause, Loss
 from nodefacts_core.health.verdicts import Status
 from nodefacts_core.kube.syntax import unprefixed
-from nodefacts_core.labelers.health import HEALTH, RDMA_HEALTH, REMEDY
+from nodefacts_core.labelers.health import HEALTH, REMEDY, verdicts_by_label
 from nodefacts_core.labelers.nvidia.operator import chooses_its_operands
 from nodefacts_core.node.model import FALSE
 from nodefacts_core.node.outputs import BUILT_IN, Kind, Origin, OutputKey, label_key
@@ -51,6 +51,7 @@ def losses_in(
             approved,
             by_takeover,
             by_health and not by_takeover,
+            by_health and desired.health.fails_only_expectations,
         )
 
 
@@ -92,12 +93,12 @@ def _action(key: OutputKey, value: str | None, desired: Desired) -> Action | Non
 
 
 def _is_degraded_by_expectations(key: OutputKey, value: str, desired: Desired) -> bool:
-    """Only a node that was `ok` loses anything, so a new one is failed at once."""
-    if value != Status.DEGRADED or desired.node.value(key) != Status.OK:
+    """Only a node that is `ok` loses anything, or one that was when the brake began to hold."""
+    if value != Status.DEGRADED or key.kind is not Kind.LABEL:
         return False
-    verdicts = {label_key(HEALTH): desired.health.gpu, label_key(RDMA_HEALTH): desired.health.rdma}
-    verdict = verdicts.get(key)
-    return verdict is not None and verdict.rests_on_expectations
+    node, verdict = desired.node, verdicts_by_label(desired.health).get(key.name)
+    was_ok = node.value(key) == Status.OK or key in read_risks(node.annotations, HELD)
+    return was_ok and verdict is not None and verdict.rests_on_expectations
 
 
 def _action_of_new_taint(key: OutputKey, desired: Desired) -> Action | None:

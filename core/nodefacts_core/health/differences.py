@@ -167,7 +167,8 @@ def _by_kind(gpus: Sequence[FittedGpu], kinds: Sequence[ExpectedGpus]) -> list[l
         (members[fitting[0]] if fitting else left).append(gpu)
     for gpu in left:
         own = [index for index, kind in enumerate(kinds) if gpu.model in kind.model]
-        members[next(iter((*with_room(), *own)), 0)].append(gpu)
+        home, *_ = with_room() or own or [0]
+        members[home].append(gpu)
     return members
 
 
@@ -236,6 +237,9 @@ def _compare_ports(
         found.differences.append(
             Difference(Trait.PORTS, str(len(active)), str(total), dead, Level.FAIL)
         )
+    elif idle := tuple(_idle_adapters(ports, kinds)):
+        # A spare port makes up the number, so a rail may be dead, or the adapters may be renamed.
+        found.differences.append(Difference(Trait.PORTS, str(len(active)), str(total), idle))
     # The fastest places are filled first. A port that is left over is too slow for an open place.
     left_over, open_places = active, []
     for kind in sorted(kinds, key=lambda kind: -kind.rate):
@@ -248,6 +252,14 @@ def _compare_ports(
         found.add_devices(Trait.RATE, f"{rate} Gb/s", odd, Level.FAIL)
 
 
+def _idle_adapters(
+    ports: Sequence[FittedPort], kinds: Sequence[ExpectedPorts]
+) -> Iterator[OddDevice]:
+    usual = {adapter for kind in kinds for adapter in kind.adapters}
+    idle = usual - {port.adapter for port in ports if port.is_active}
+    return (OddDevice(p.name, p.address, p.condition) for p in ports if p.adapter in idle)
+
+
 def _dead_ports(ports: Sequence[FittedPort], kinds: Sequence[ExpectedPorts]) -> Iterator[OddDevice]:
     usual = [adapter for kind in kinds for adapter in kind.adapters]
     down = [port for port in ports if not port.is_active]
@@ -256,6 +268,6 @@ def _dead_ports(ports: Sequence[FittedPort], kinds: Sequence[ExpectedPorts]) -> 
     is_named_alike = not listed.isdisjoint(usual)
     for port in down:
         if port.adapter in usual or not is_named_alike:
-            yield OddDevice(port.name, port.address, port.state.lower() or "not active")
+            yield OddDevice(port.name, port.address, port.condition)
     if is_named_alike:
         yield from (OddDevice(adapter, "", MISSING) for adapter in usual if adapter not in listed)

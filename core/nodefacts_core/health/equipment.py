@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -11,18 +11,16 @@ from nodefacts_core.facts.accelerators import Gpu, gpus_of
 from nodefacts_core.facts.devices import hardware_ports, is_for_nvml, is_recording
 from nodefacts_core.facts.model import MORE, Facts, Instance, SectionState
 from nodefacts_core.health.baseline import AMD, NVIDIA
-from nodefacts_core.health.checks import Component
 from nodefacts_core.health.reading import Reading
 from nodefacts_core.health.trait_names import Trait
 
+ACTIVE = "ACTIVE"
 # A drive may have several namespaces, and a namespace several hidden paths such as nvme0c0n1.
 _NVME = re.compile(r"(?P<controller>nvme[0-9]+)n[0-9]+")
 _OTHER_DISK = re.compile(r"(sd|vd|xvd)[a-z]+")
-# Each of Amazon's EBS volumes is an NVMe controller, and they come and go with pods.
+_NVME_CLASS = "0108"
+# Each of Amazon's EBS volumes is an NVMe controller on PCI, and they come and go with pods.
 _EBS = ("1d0f", "8061")
-# The PCI class, vendor and device with which RDMA cards start: any for InfiniBand, and the Ethernet
-# cards of Mellanox, Pensando, Broadcom's Thor and Amazon's EFA. Every machine has some other NIC.
-_RDMA_CARDS = ("0207:", "0200:15b3:", "0200:1dd8:", "0200:14e4:17", "0200:1d0f:efa")
 
 
 class Presence(Enum):
@@ -62,7 +60,12 @@ class FittedPort(NamedTuple):
 
     @property
     def is_active(self) -> bool:
-        return self.state == "ACTIVE"
+        return self.state == ACTIVE
+
+    @property
+    def condition(self) -> str:
+        """Its state, as the end of a sentence about it."""
+        return "down" if self.state == "DOWN" else f"in the state {self.state or 'unknown'}"
 
 
 class FittedAdapter(NamedTuple):
@@ -116,14 +119,19 @@ def _gpus(facts: Facts, reading: Reading) -> tuple[FittedGpu, ...] | None:
     if is_recording(facts) or not is_counted or not (is_on_pci or _is_read(facts, "gpu.device")):
         return None
     has_mig = any(gpu.in_driver.get("mig_enabled") == "true" for gpu in gpus)
-    return tuple(_gpu(gpu, reading, has_mig) for gpu in gpus)
+    return tuple(_gpu(gpu, reading, has_mig, facts.unread("gpu.device")) for gpu in gpus)
 
 
-def _gpu(gpu: Gpu, reading: Reading, has_mig: bool) -> FittedGpu:
+def _gpu(gpu: Gpu, reading: Reading, has_mig: bool, unread: Collection[str]) -> FittedGpu:
     seen, presence = gpu.in_driver, _presence(gpu, reading)
     if presence is not Presence.SEEN:
         return FittedGpu(gpu_title({}), gpu.address, presence)
     nvlinks = (reading.nvidia.links or {}).get(gpu.address or gpu_title(seen))
+    are_links_off = nvlinks is None and (has_mig or seen.get("mig_pending") == "true")
+    # A driver that has no link to count says that the question is not supported.
+    is_unsupported = "nvlink_count" not in seen and "nvlink_count" not in unread
+    if gpu.vendor == NVIDIA and is_unsupported and not are_links_off:
+        nvlinks = 0
     return FittedGpu(
         name=gpu_title(seen),
         address=gpu.address,
@@ -133,7 +141,7 @@ def _gpu(gpu: Gpu, reading: Reading, has_mig: bool) -> FittedGpu:
         ecc=seen["ecc_enabled"] == "true" if "ecc_enabled" in seen else None,
         vbios=single_spaced(seen.get("vbios", "")) or None,
         nvlinks=nvlinks,
-        are_links_off=nvlinks is None and (has_mig or seen.get("mig_pending") == "true"),
+        are_links_off=are_links_off,
     )
 
 
@@ -153,10 +161,8 @@ def _are_adapters_known(facts: Facts, reading: Reading) -> bool:
     """Cards that are all without an RDMA device wait for their driver, which a pod may bring."""
     if not _is_read(facts, "network.infiniband"):
         return False
-    nics = (card for card in (reading.cards or {}).values() if card.component is Component.NIC)
-    # An older agent sends no model.
-    has_cards = any(card.model.startswith(_RDMA_CARDS) or not card.model for card in nics)
-    return bool(hardware_ports(facts)) or (_is_read(facts, "health.pci") and not has_cards)
+    is_without_cards = _is_read(facts, "health.pci") and not reading.ports.unseen_cards
+    return bool(hardware_ports(facts)) or is_without_cards
 
 
 def ports_in(facts: Facts) -> tuple[FittedPort, ...]:
@@ -195,9 +201,8 @@ def disks_in(facts: Facts) -> dict[Trait, int] | None:
             controllers.add(nvme["controller"])
         elif _OTHER_DISK.fullmatch(name):
             others[Trait.HDD if disk.get("rotational") == "1" else Trait.SSD] += 1
-    volumes = 0
-    if "Amazon" in facts.attributes("system.dmiid").get("sys_vendor", ""):
-        devices = facts.instances("pci.device")
-        volumes = sum((one.get("vendor"), one.get("device")) == _EBS for one in devices)
-    drives = max(len(controllers) - volumes, 0)
+    drives = len(controllers)
+    # A pod's volume may be an NVMe controller too, but one that is reached over the network.
+    if on_pci := [one for one in facts.instances("pci.device") if one.get("class") == _NVME_CLASS]:
+        drives = min(drives, sum((one.get("vendor"), one.get("device")) != _EBS for one in on_pci))
     return {Trait.NVME: drives, Trait.SSD: others[Trait.SSD], Trait.HDD: others[Trait.HDD]}

@@ -121,8 +121,9 @@ class Fault(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
         return CHECKS[self.check].clears
 
     def __str__(self) -> str:
-        # The detail of a lost GPU names the GPU itself.
-        return self.detail if self.check == "gpu-lost" else f"{self.device}: {self.detail}"
+        # These details name the device themselves.
+        is_named = self.check == "gpu-lost" or self.source == EXPECT
+        return self.detail if is_named else f"{self.device}: {self.detail}"
 
 
 def distinct(faults: Iterable[Fault]) -> tuple[Fault, ...]:

@@ -38,7 +38,7 @@ from nodefacts_core.health.reading import Reading
 from nodefacts_core.health.record import MOST_FAULTS, Ending, Past, Record, Stored, write_record
 from nodefacts_core.health.repeats import next_failures, recent_failures, repeated_faults
 from nodefacts_core.health.sections import boot_of, log_events
-from nodefacts_core.health.states import StateJudge
+from nodefacts_core.health.states import StateJudge, by_key
 from nodefacts_core.health.unexpected import Unexpected
 from nodefacts_core.health.verdicts import (
     Hardware,
@@ -163,13 +163,12 @@ def _advanced(reading: Reading, facts: Facts, past: Past, context: Context) -> _
     census.count_ports(reading.ports, seen[PORTS], is_new_boot)
     baseline = census.baseline
 
-    unexpected = Unexpected(context.expected, facts, reading, baseline, boot)
-    states = StateJudge(
-        reading, seen, census, baseline, unexpected, boot, timers, is_new_boot, is_new_baseline
-    )
+    states = StateJudge(reading, seen, census, baseline, boot, timers, is_new_boot, is_new_baseline)
     findings = states.findings(tuning)
+    unexpected = Unexpected(context.expected, facts, reading, baseline, boot, findings.values())
+    findings |= by_key(unexpected.findings(), tuning)
     of_states = [one for one in before.faults if one.source not in (LOG, REPEATS)]
-    faults = states.advance(of_states, findings)
+    faults = states.advance(of_states, findings, unexpected)
 
     is_log_read = facts["health.log"].state is not SectionState.UNKNOWN
     events = list(log_events(facts, boot)) if is_log_read else None

@@ -18,6 +18,9 @@ from nodefacts_core.health.waits import Wait
 
 # This is the PCI class with which such a card's model starts.
 _ETHERNET = "0200"
+# The PCI class, vendor and device with which RDMA cards start: any for InfiniBand, and the Ethernet
+# cards of Mellanox, Pensando, Broadcom's Thor and Amazon's EFA. Every machine has some other NIC.
+_RDMA_CARDS = ("0207:", "0200:15b3:", "0200:1dd8:", "0200:14e4:17", "0200:1d0f:efa")
 
 
 class PortsHealth:
@@ -40,6 +43,17 @@ class PortsHealth:
         self.left_out = {device for device, card in cards.items() if card.has_other_role}
         self._are_cards_known = facts["health.pci"].state is SectionState.OK
         self._are_cards_known &= MORE not in facts.unread("health.pci")
+        # These show no port, and may well work: for a pod, for a guest, or once a driver is loaded.
+        self.unseen_cards = [
+            device
+            for device, card in cards.items()
+            if card.component is Component.NIC and device not in {*self._working, *self.left_out}
+            if card.model.startswith(_RDMA_CARDS) or not card.model
+            if not self._death_of(card) and card.rdma_function is not RdmaFunction.DISABLED
+        ]
+        self.lacks_a_driver = not self.has_ports or any(
+            map(self._awaits_its_driver, self.unseen_cards)
+        )
 
     def identities(self, facts: Facts) -> dict[str, Device]:
         links = facts.instances("network.infiniband")

@@ -1,6 +1,6 @@
 """Taking the faults that come from a state, in NVML or sysfs, one step on in their life."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -34,13 +34,20 @@ _PARTS_OF_A_BOARD = (1, 2, 4)
 _BOARD = "board"
 
 
+def by_key(findings: Iterable[Finding], tuning: Tuning) -> dict[Key, Finding]:
+    """The evidence for a check that is turned off opens nothing, but it clears nothing either."""
+    return {
+        one.fault.key: one if tuning.counts(one.fault) else one._replace(weight=Weight.HINT)
+        for one in findings
+    }
+
+
 @dataclass(slots=True)
 class StateJudge:
     reading: Reading
     seen: Identities
     census: Census
     baseline: Baseline
-    unexpected: Unexpected
     boot: Boot
     timers: Timers
     # This reading is the first of a new boot, or the first for a new baseline.
@@ -54,15 +61,12 @@ class StateJudge:
             *self._short_boards(),
             *reading.ports.faults(baseline, self.boot, self.census.may_be_moved),
             *reading.pcie.faults,
-            *self.unexpected.findings(),
         ]
-        # The evidence for a check that is turned off opens nothing, but it clears nothing either.
-        return {
-            one.fault.key: one if tuning.counts(one.fault) else one._replace(weight=Weight.HINT)
-            for one in found
-        }
+        return by_key(found, tuning)
 
-    def advance(self, known: Collection[Fault], findings: dict[Key, Finding]) -> list[Fault]:
+    def advance(
+        self, known: Collection[Fault], findings: dict[Key, Finding], unexpected: Unexpected
+    ) -> list[Fault]:
         if not (known or findings):
             return []
         carried = (self._carried_over(fault) for fault in known)
@@ -73,7 +77,12 @@ class StateJudge:
             if found and found.weight is not Weight.HINT:
                 faults.append(self._with_evidence(recorded.get(key), found))
             elif before := recorded.get(key):
-                signal = self._doubted(before) if found else self._without_evidence(before)
+                if found:
+                    signal = self._doubted(before)
+                elif before.source == EXPECT:
+                    signal = unexpected.without_finding(before)
+                else:
+                    signal = self._without_evidence(before)
                 faults.append(self._after(before, signal))
         return [fault for fault in faults if fault.state is not State.CLOSED]
 
@@ -184,8 +193,6 @@ class StateJudge:
     def _what_its_source_says(self, fault: Fault) -> Signal:
         if vendor := self._vendor_of(fault):
             return Signal.NO_DRIVER if vendor.is_driver_unloaded else vendor.without_finding(fault)
-        if fault.source == EXPECT:
-            return self.unexpected.without_finding(fault)
         if fault.source == PORTS:
             return self.reading.ports.without_finding(fault, self.baseline)
         if fault.device == _BOARD:

@@ -4,13 +4,20 @@ What a node has had and lost is left to the checks of its baseline. They know ho
 a switch or a driver to come back, and one loss should be one fault.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from nodefacts_core.facts.model import Facts
 from nodefacts_core.health.baseline import Baseline
 from nodefacts_core.health.checks import Component, Level
-from nodefacts_core.health.differences import Comparison, Difference, compare
-from nodefacts_core.health.equipment import Equipment, FittedGpu, FittedPort, Presence, equipment_of
+from nodefacts_core.health.differences import COUNTS, LOST, Comparison, Difference, compare
+from nodefacts_core.health.equipment import (
+    ACTIVE,
+    Equipment,
+    FittedGpu,
+    FittedPort,
+    Presence,
+    equipment_of,
+)
 from nodefacts_core.health.expectation import Expectation
 from nodefacts_core.health.fabric import is_joining
 from nodefacts_core.health.faults import EXPECT, Fault, Finding, Weight, finding
@@ -52,55 +59,82 @@ class Unexpected:
         reading: Reading,
         baseline: Baseline,
         boot: Boot,
+        of_other_checks: Iterable[Finding],
     ) -> None:
         self._reading, self._boot, self._compared = reading, boot, Comparison()
-        if expected:
-            self._compared = compare(_at_its_best(equipment_of(facts, reading), baseline), expected)
+        if expected is None:
+            return
+        faults = (one.fault for one in of_other_checks if one.fault.level is Level.FAIL)
+        lost = {fault.device for fault in faults if fault.check == "gpu-lost"}
+        has = _at_its_best(equipment_of(facts, reading), baseline, lost)
+        self._compared = compare(has, expected)
+        if reading.ports.unseen_cards and has.ports is not None:
+            self._allow_for_unseen_cards(
+                has._replace(ports=_with_unseen(has.ports, reading)), expected
+            )
+
+    def _allow_for_unseen_cards(self, hoped: Equipment, expected: Expectation) -> None:
+        """A shortfall that such cards could make up is not known to be one."""
+        compared = compare(hoped, expected)
+        certain = {one.trait for one in compared.differences}
+        compared.unknown |= {one.trait for one in self._compared.differences} - certain
+        self._compared = compared
 
     def findings(self) -> Iterator[Finding]:
         for whole in self._compared.differences:
             for difference in _by_device(whole):
-                component, devices = _COMPONENTS[difference.trait], difference.devices
-                address = devices[0].address if len(devices) == 1 else ""
-                found = finding(EXPECT, CHECK, address or _ALL[component], str(difference))
-                found = found.changed(
+                component = _COMPONENTS[difference.trait]
+                device = _address_of(difference) or _ALL[component]
+                found = finding(EXPECT, CHECK, device, str(difference)).changed(
                     component=component, subject=difference.trait.value, level=difference.level
                 )
-                yield self._allowing_for_training(found, difference.trait)
+                yield self._with_its_wait(found, difference)
 
-    def _allowing_for_training(self, found: Finding, trait: Trait) -> Finding:
-        if trait is Trait.NVLINKS:
+    def _with_its_wait(self, found: Finding, difference: Difference) -> Finding:
+        if difference.trait is Trait.NVLINKS:
             gpu = self._reading.nvidia.states.get(found.fault.device)
             is_training = gpu is None or gpu.is_starting or gpu.is_training or is_joining(gpu)
-        elif trait in (Trait.PORTS, Trait.RATE):
+        elif difference.trait in (Trait.PORTS, Trait.RATE):
             is_training = self._reading.ports.is_training or self._boot.is_starting
+        elif any(one.value == LOST for one in difference.devices):
+            # A card passes through having no driver on its way to vfio.
+            return found.changed(wait=Wait.CONFIRM)
         else:
             return found
         return found._replace(weight=Weight.HINT) if is_training else found.changed(wait=Wait.POLL)
 
     def without_finding(self, fault: Fault) -> Signal:
+        """No taint must keep away the pod that brings a driver, so its absence is told apart."""
         if fault.subject not in self._compared.unknown:
-            return Signal.CLEAN
-        # No taint must keep away the pod that brings the driver.
-        if fault.subject in _OF_NICS and not self._reading.ports.has_ports:
-            return Signal.NO_DRIVER
-        is_unloaded = any(vendor.is_driver_unloaded for vendor in self._reading.vendors)
-        is_for_the_driver = fault.subject in _OF_A_DRIVER
-        return Signal.NO_DRIVER if is_unloaded and is_for_the_driver else Signal.UNREADABLE
+            return Signal.REPAIRED
+        if fault.subject in _OF_NICS:
+            lacks_driver = self._reading.ports.lacks_a_driver
+        else:
+            is_unloaded = any(vendor.is_driver_unloaded for vendor in self._reading.vendors)
+            lacks_driver = is_unloaded and fault.subject in _OF_A_DRIVER
+        return Signal.NO_DRIVER if lacks_driver else Signal.UNREADABLE
 
 
 def _by_device(difference: Difference) -> list[Difference]:
-    """A failure is given for each device that is there, so that no such device passes for well."""
-    if difference.level is Level.FAIL and difference.trait is Trait.NVLINKS:
+    """Each device that fails has a fault of its own, so that none of them passes for well."""
+    if difference.trait in (Trait.NVLINKS, Trait.RATE):
         return [difference._replace(devices=(one,)) for one in difference.devices]
     return [difference]
 
 
-def _at_its_best(has: Equipment, baseline: Baseline) -> Equipment:
-    """Returns the equipment with all the GPUs, links and ports that the baseline remembers."""
+def _address_of(difference: Difference) -> str:
+    """A count is of no one device, so it stays one fault while the devices are mended in turn."""
+    if difference.trait in COUNTS or len(difference.devices) != 1:
+        return ""
+    (device,) = difference.devices
+    return device.address
+
+
+def _at_its_best(has: Equipment, baseline: Baseline, lost: Collection[str]) -> Equipment:
+    """Returns the equipment with all that the baseline remembers, and with the `lost` GPUs."""
     if has.gpus is not None:
         had = dict(baseline.gpus)
-        gpus = [_gpu_at_its_best(gpu, had.pop(gpu.address or gpu.name, 0)) for gpu in has.gpus]
+        gpus = [_gpu_at_its_best(g, had.pop(g.address or g.name, 0), lost) for g in has.gpus]
         # A GPU at a new address may be one that the baseline still has at its old one.
         gone = list(had)[: max(len(baseline.gpus) - len(gpus), 0)]
         gpus += (FittedGpu("the GPU", address, Presence.UNSEEN) for address in gone)
@@ -113,18 +147,26 @@ def _at_its_best(has: Equipment, baseline: Baseline) -> Equipment:
         ]
         for place, rate in rates.items():
             address, _, number = place.rpartition("/")
-            ports.append(FittedPort(address, number, address, "ACTIVE", rate))
+            ports.append(FittedPort(address, number, address, ACTIVE, rate))
         has = has._replace(ports=tuple(ports))
     return has
 
 
-def _gpu_at_its_best(gpu: FittedGpu, links: int) -> FittedGpu:
-    if gpu.presence is Presence.LOST:
+def _gpu_at_its_best(gpu: FittedGpu, links: int, lost: Collection[str]) -> FittedGpu:
+    if gpu.presence is Presence.LOST and gpu.address in lost:
         return gpu._replace(presence=Presence.UNSEEN)
     return gpu if gpu.nvlinks is None else gpu._replace(nvlinks=max(gpu.nvlinks, links))
 
 
 def _port_at_its_best(port: FittedPort, rate: int | None) -> FittedPort:
-    if rate is None:
-        return port
-    return port._replace(state="ACTIVE", rate=max(rate, port.rate if port.is_active else 0))
+    if rate is not None:
+        return port._replace(state=ACTIVE, rate=max(rate, port.rate if port.is_active else 0))
+    # A dead port may go round several states, each of which would cost a write.
+    return port if port.is_active else port._replace(state="DOWN")
+
+
+def _with_unseen(ports: tuple[FittedPort, ...], reading: Reading) -> tuple[FittedPort, ...]:
+    """Gives one active port, of no known rate, to each card that shows none and may well work."""
+    known = {port.address for port in ports}
+    unseen = (address for address in reading.ports.unseen_cards if address not in known)
+    return (*ports, *(FittedPort(address, "1", address, ACTIVE, 0) for address in unseen))

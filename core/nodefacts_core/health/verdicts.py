@@ -47,9 +47,8 @@ class Verdict(NamedTuple):
 
     @property
     def rests_on_expectations(self) -> bool:
-        """Nothing but the key `expect` keeps the hardware from being `ok`."""
-        is_only_cause = bool(self.failures) and all(one.source == EXPECT for one in self.failures)
-        return is_only_cause and self.but_for_faults in (Status.OK, Status.PENDING)
+        """It is degraded by nothing but the key `expect`."""
+        return bool(self.failures) and all(one.source == EXPECT for one in self.failures)
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,6 +93,11 @@ class Health:
     pause_ends: float | None = field(default=None, compare=False)
     # The master remembers a record that is not on the Node, and nothing shows yet whose it is.
     awaits_identity: bool = field(default=False, compare=False)
+
+    @property
+    def fails_only_expectations(self) -> bool:
+        degraded = [one for one in (self.gpu, self.rdma) if one and one.failures]
+        return bool(degraded) and all(one.rests_on_expectations for one in degraded)
 
     @property
     def feature(self) -> Feature:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from nodefacts_core.health.verdicts import Status, Verdict
+from nodefacts_core.health.verdicts import Health, Status, Verdict
 from nodefacts_core.kube.syntax import FEATURE
 from nodefacts_core.labelers.base import Keep, Label, LabelerFinding, Subject
 
@@ -10,6 +10,11 @@ HEALTH = f"{FEATURE}gpu-health"
 REMEDY = f"{FEATURE}gpu-remedy"
 RDMA_HEALTH = f"{FEATURE}rdma-health"
 HEALTH_LABELS = (HEALTH, REMEDY, RDMA_HEALTH)
+
+
+def verdicts_by_label(health: Health) -> dict[str, Verdict]:
+    both = {HEALTH: health.gpu, RDMA_HEALTH: health.rdma}
+    return {label: verdict for label, verdict in both.items() if verdict}
 
 
 def gpu_health_labels(verdict: Verdict | None) -> Iterator[LabelerFinding]:

@@ -141,3 +141,9 @@ def unpack_lists(documents: Iterable[Any], name: str, item_kind: str = "") -> It
 
 def _is_list_object(document: dict[str, Any]) -> bool:
     return str(document["kind"]).endswith("List") if "kind" in document else "items" in document
+
+
+def as_one_or_many(value: Any, where: str) -> tuple[str, ...]:
+    """Reads one value, or a list of them. Empty ones are left out."""
+    listed = value if isinstance(value, list) else [value]
+    return tuple(filter(None, (as_word(one, where) for one in listed)))

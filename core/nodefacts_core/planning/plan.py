@@ -8,7 +8,7 @@ from typing import NamedTuple
 from nodefacts_core.base.errors import Problem, quoted
 from nodefacts_core.health.verdicts import Health, Status
 from nodefacts_core.kube.quantities import parse_quantity
-from nodefacts_core.labelers.health import HEALTH, REMEDY
+from nodefacts_core.labelers.health import HEALTH, REMEDY, verdicts_by_label
 from nodefacts_core.labelers.nvidia.state import comes_from_pci
 from nodefacts_core.labelers.vendors import VENDOR_PREFIXES
 from nodefacts_core.node.model import Condition, LabelledNode
@@ -111,8 +111,8 @@ class _Claims:
 
 def plan(desired: Desired, deferrals: Collection[Deferral] = ()) -> Plan:
     node, deferred = desired.node, {one.key for one in deferrals}
-    # A controller acts on the remedy, so that must not come while the Node still says `ok`.
-    if deferred and label_key(HEALTH) in deferred and node.labels.get(HEALTH) == Status.OK:
+    # A controller acts on the remedy, so that must not come before the Node says `degraded`.
+    if deferred and label_key(HEALTH) in deferred and node.labels.get(HEALTH) != Status.DEGRADED:
         deferred.add(label_key(REMEDY))
     claims = _Claims(deferred, read_lists(node.annotations, NFD))
     _claim_outputs(claims, desired)
@@ -123,7 +123,7 @@ def plan(desired: Desired, deferrals: Collection[Deferral] = ()) -> Plan:
     wanted = {**desired.conditions, **stand_ins}
     kept = deferred.difference(OutputKey(Kind.CONDITION, name) for name in stand_ins)
     conditions = condition_changes(node, wanted, kept)
-    changes = seeds | claims.changes | conditions.changes
+    changes = seeds | claims.changes | conditions.changes | _held_health(desired, deferrals)
 
     ownership = Ownership(
         claims.keys, claims.producers, frozenset(claims.inherited), seeded, desired.grace_deadline
@@ -163,6 +163,20 @@ def plan(desired: Desired, deferrals: Collection[Deferral] = ()) -> Plan:
 def health_records(node: LabelledNode, health: Health) -> dict[str, str | None]:
     wanted = {BASELINE: health.stored.baseline, HEALTH_RECORD: health.stored.health}
     return {name: text for name, text in wanted.items() if node.annotations.get(name) != text}
+
+
+def _held_health(desired: Desired, deferrals: Collection[Deferral]) -> dict[OutputKey, str | None]:
+    """While an expectation's `degraded` is kept back, the label says what it would without that."""
+    changes: dict[OutputKey, str | None] = {}
+    for name, verdict in verdicts_by_label(desired.health).items() if deferrals else ():
+        key, status = label_key(name), verdict.but_for_faults
+        reasons = {one.by for one in deferrals if one.key == key}
+        is_kept_back = bool(reasons) and reasons <= {DeferredBy.GATE, DeferredBy.BRAKE}
+        if not (is_kept_back and verdict.rests_on_expectations and key in desired.outputs):
+            continue
+        if status in (Status.OK, Status.UNKNOWN) and desired.node.value(key) != status:
+            changes[key] = status.value
+    return changes
 
 
 def _held_conditions(desired: Desired, deferrals: Collection[Deferral]) -> dict[str, Condition]:

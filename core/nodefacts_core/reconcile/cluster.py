@@ -72,7 +72,8 @@ class ClusterView(NamedTuple):
 
     def loss_count(self, name: str, own: NodeState, loss: Loss) -> LossCount:
         """How far a loss on the named node reaches, with the same loss on all the others."""
-        config, holders = self.policy.config, len(self.brake.holding.get(loss.key, ()))
+        config, apart = self.policy.config, self._counted_apart(name, loss)
+        holders = len(held := self.brake.holding.get(loss.key, set())) - len(held & apart)
         # Counting looks at every Node, so it is skipped where the hold alone is too large.
         is_large = exceeds_limit(Pool(max(len(self.states), holders), holders), config)
         if holders and (is_large or not loss.by_health or not self.is_count_complete):
@@ -88,8 +89,18 @@ class ClusterView(NamedTuple):
                 losses.setdefault(other, pending.loss)
         by_policy = {other for other, one in losses.items() if one.cause is Cause.POLICY}
         return self.brake.count(
-            loss.key, losses, nodes, config, self.now, by_policy, unplanned, loss.by_health
+            loss.key, losses, nodes, config, self.now, by_policy, unplanned, loss.by_health, apart
         )
+
+    def _counted_apart(self, name: str, loss: Loss) -> set[str]:
+        """A wrong expectation that the brake holds must not hold the taint of a real fault too."""
+        if not (self.policy.config.expectations and loss.by_health) or loss.by_expectations:
+            return set()
+        return {
+            other
+            for other, state in self.states.items()
+            if other != name and state.health and state.health.fails_only_expectations
+        }
 
     def holds_by_health(self) -> Iterator[tuple[str, Loss]]:
         """Yields one node and its loss for each hold that a fault has caused."""

@@ -1,6 +1,6 @@
 """What `report` draws, as the master gathers it from the other commands' own results."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence, Set
 from enum import StrEnum
 from typing import NamedTuple, TypedDict
 
@@ -138,7 +138,7 @@ class Survey:
         ]
 
     @property
-    def names(self) -> Collection[str]:
+    def names(self) -> Set[str]:
         return self._seen.keys()
 
     def add(self, member: Member, health: NodeHealth, problems: Iterable[Problem]) -> None:

@@ -6,6 +6,7 @@ from typing import TypedDict
 from nodefacts_core.base.errors import did_you_mean
 from nodefacts_core.facts.model import Facts
 from nodefacts_core.health.coverage import unchecked
+from nodefacts_core.health.verdicts import Status
 from nodefacts_core.node.outputs import Kind, OutputKey, label_key, static_outputs
 from nodefacts_core.planning.desired import Desired
 from nodefacts_core.reports.labels import LabelsView, origin
@@ -88,7 +89,7 @@ def _why(key: OutputKey, desired: Desired) -> list[str]:
         for rule, outcome in desired.outcomes
         if rule.id == output.producer.id and outcome.why
     )
-    return [f"it comes from {origin(output)}", *terms, *others]
+    return [f"origin: {origin(output)}", *terms, *others]
 
 
 def _of_values(
@@ -135,7 +136,9 @@ def _of_taints(case: Case, has: Mapping[OutputKey, str], desired: Desired) -> It
 def _of_faults(case: Case, desired: Desired) -> Iterator[Mismatch]:
     if case.faults is None:
         return
-    found = desired.health.faults
+    found, verdicts = desired.health.faults, (desired.health.gpu, desired.health.rdma)
+    if unread := [one.because for one in verdicts if one and one.status is Status.UNKNOWN]:
+        yield _mismatch("fault", "of any check", "known", _UNKNOWN, unread)
     for check in sorted(case.faults - {fault.check for fault in found}):
         yield _mismatch("fault", check, "open", None, [_why_no_fault(check, desired.inputs.facts)])
     for check in sorted({fault.check for fault in found} - case.faults):

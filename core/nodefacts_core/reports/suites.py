@@ -63,17 +63,11 @@ def parse_suite(data: bytes, name: str) -> Suite:
     if len(tests) > MOST_TESTS:
         raise BadInput(f"{name} has more than {MOST_TESTS:,} tests; split it")
     return Suite(
-        rules=_paths(body.get("rules"), f"{name}: rules"),
-        config=_paths(body.get("config"), f"{name}: config"),
+        rules=fields.as_one_or_many(body.get("rules"), f"{name}: rules"),
+        config=fields.as_one_or_many(body.get("config"), f"{name}: config"),
         gpu_config=fields.as_word(body.get("gpuConfig"), f"{name}: gpuConfig"),
         cases=tuple(_case(test, name, number) for number, test in enumerate(tests, 1)),
     )
-
-
-def _paths(value: Any, where: str) -> tuple[str, ...]:
-    """Reads one path, or a list of them."""
-    listed = value if isinstance(value, list) else [value]
-    return tuple(filter(None, (fields.as_word(one, where) for one in listed)))
 
 
 def _case(test: Any, file: str, number: int) -> Case:
@@ -84,7 +78,7 @@ def _case(test: Any, file: str, number: int) -> Case:
         machine=_machine(body, where),
         node_name=fields.as_word(body.get("nodeName"), f"{where}: nodeName"),
         node_labels=fields.as_text_map(body.get("nodeLabels"), f"{where}: nodeLabels"),
-        config=_paths(body.get("config"), f"{where}: config"),
+        config=fields.as_one_or_many(body.get("config"), f"{where}: config"),
         values={
             OutputKey(kind, prefixed(key.strip())): text
             for kind in _VALUES
@@ -108,7 +102,7 @@ def _machine(body: Mapping[str, Any], where: str) -> CaseMachine:
     def word(key: str) -> str:
         return fields.as_word(body.get(key), f"{where}: {key}")
 
-    recording = _paths(body.get("recording"), f"{where}: recording")
+    recording = fields.as_one_or_many(body.get("recording"), f"{where}: recording")
     machine = CaseMachine(word("fake"), word("root"), word("gpus"), word("facts"), recording)
     if sum(map(bool, (machine.fake, machine.root, machine.facts, recording))) != 1:
         raise BadInput(f"{where} needs one machine; give one of {', '.join(_MACHINES)}")

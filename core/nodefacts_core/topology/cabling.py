@@ -70,12 +70,12 @@ def _named(switches: Collection[str]) -> str:
 
 
 def _odd_links(graph: Graph, groups: Collection[Group]) -> dict[str, _OddLinks]:
-    found, hosts, links = {}, 0, 0
+    found, links = {}, 0
     for group in groups:
         cables = Counter(leaf for host in group.hosts for leaf in graph.hosts[host])
         # With a tie, as between two hosts, the one that has the cable is taken to be right.
         usual = frozenset(leaf for leaf in group.switches if 2 * cables[leaf] >= len(group.hosts))
-        hosts, links = hosts + len(group.hosts), links + cables.total()
+        links += cables.total()
         if _is_top_of_rack(graph, group):
             continue
         for host in group.hosts:
@@ -84,8 +84,7 @@ def _odd_links(graph: Graph, groups: Collection[Group]) -> dict[str, _OddLinks]:
                 found[host] = odd
     # Where hosts are plugged into whichever leaf had a free port, no link is out of place.
     odd_links = sum(len(odd.stray) + len(odd.missing) for odd in found.values())
-    has_a_plan = 4 * odd_links <= links and 3 * len(found) <= 2 * hosts
-    return found if has_a_plan or len(found) == 1 else {}
+    return found if 4 * odd_links <= links or len(found) == 1 else {}
 
 
 def _is_top_of_rack(graph: Graph, group: Group) -> bool:

@@ -12,6 +12,8 @@ from nodefacts_core.topology.graph import Graph, Group, Links
 
 # Among fewer, the odd one cannot be told from the usual.
 _FEWEST_HOSTS = 3
+# Fewer hosts than this may agree on each adapter by chance, without being cabled alike.
+_BEYOND_CHANCE = 8
 _NO_LEAF: frozenset[str] = frozenset()
 
 
@@ -50,7 +52,7 @@ def rails_of(graph: Graph, groups: Collection[Group]) -> list[Rails]:
         agreed = [rails for _, rails in alike if rails]
         # Two top-of-rack switches take two cables in either order, so there nearly all must agree.
         are_pairs = all(len(set(rails.leaves.values())) == 2 for rails in agreed)
-        is_chance = are_pairs and sum(one.miscabled for one in agreed) > max(total // 10, 1)
+        is_chance = are_pairs and sum(one.miscabled for one in agreed) > max(total // 7, 1)
         if 2 * sum(len(rails.hosts) for rails in agreed) > total and not is_chance:
             found += agreed
     return found
@@ -75,20 +77,30 @@ def _like_hosts(graph: Graph, group: Group) -> dict[frozenset[str], list[str]]:
 def _agreed(
     graph: Graph, group: Group, hosts: Sequence[str], adapters: Collection[str]
 ) -> Rails | None:
-    leaves, on_the_fabric = {}, 0
+    # Of two halves that differ, the one whose cables go to the leaves in their order is right.
+    hosts = sorted(hosts, key=lambda host: _leaves_in_order(graph.adapters[host]))
+    leaves, firm, on_the_fabric = {}, set(), 0
     for adapter in adapters:
-        cables = (graph.adapters[host].get(adapter) for host in hosts)
-        votes = Counter(filter(None, cables))
+        votes = Counter(filter(None, (graph.adapters[host].get(adapter) for host in hosts)))
         usual = max(votes, key=votes.__getitem__)
         # An adapter for storage is on leaves that are not the group's.
-        if any(switches <= group.switches for switches in votes):
-            on_the_fabric += 1
-            if usual <= group.switches and 3 * votes[usual] >= 2 * votes.total():
-                leaves[adapter] = usual
-    if len(set(leaves.values())) < 2 or 2 * len(leaves) < on_the_fabric:
+        on_the_fabric += any(switches <= group.switches for switches in votes)
+        if usual <= group.switches and 2 * votes[usual] >= votes.total():
+            leaves[adapter] = usual
+            if 3 * votes[usual] >= 2 * votes.total():
+                firm.add(adapter)
+    if len({leaves[adapter] for adapter in firm}) < 2 or 2 * len(firm) < on_the_fabric:
         return None
     odd = {host: list(_odd_cables(graph.adapters[host], leaves)) for host in hosts}
-    return Rails(group, sorted(hosts), leaves, {host: odd[host] for host in odd if odd[host]})
+    rails = Rails(group, sorted(hosts), leaves, {host: odd[host] for host in odd if odd[host]})
+    sound = len(hosts) - rails.miscabled
+    is_by_chance = len(hosts) < _BEYOND_CHANCE and sound < max(len(hosts) / 2, 2)
+    return None if is_by_chance else rails
+
+
+def _leaves_in_order(own: Links) -> list[tuple[int, str]]:
+    adapters = sorted(own, key=in_natural_order)
+    return [in_natural_order(min(own[adapter])) for adapter in adapters]
 
 
 def _odd_cables(own: Links, usual: Links) -> Iterator[OddCable]:
@@ -113,6 +125,6 @@ def _before_renumbering(own: Links, usual: Links) -> list[str]:
     return [name for name in names if name not in kept] if is_in_order else []
 
 
-def in_natural_order(adapter: str) -> tuple[int, str]:
+def in_natural_order(name: str) -> tuple[int, str]:
     """mlx5_10 comes after mlx5_9."""
-    return len(adapter), adapter
+    return len(name), name

@@ -26,9 +26,8 @@ async def report(master: Master, request: pb.FleetRequest) -> FleetReport:
     inspected = inspection.view(labels, is_whole_fleet)
     survey.add_inspection(inspected)
     survey.add_groups(inspected["groups"], may_be_empty=False)
-    met = {number for name in survey.names for number in own.matching(labels.get(name, {}))}
-    groups = enumerate(headcount(own, labels))
-    survey.add_groups((g for n, g in groups if is_whole_fleet or n in met), may_be_empty=True)
+    groups = headcount(own, labels, None if is_whole_fleet else survey.names)
+    survey.add_groups(groups, may_be_empty=True)
     await asyncio.sleep(0)
     survey.add_outliers()
     await asyncio.sleep(0)
