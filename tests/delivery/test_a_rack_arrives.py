@@ -7,7 +7,15 @@ import yaml
 
 from nodefacts_fakes.hardware.fabric import Fabric
 from tests.support.common import cli, eventually, refused
-from tests.support.defects import DEFECTS, as_reported, dead_port, of_gpus, three_gpus, tray
+from tests.support.defects import (
+    DEFECTS,
+    as_reported,
+    dead_port,
+    in_clique,
+    of_gpus,
+    three_gpus,
+    tray,
+)
 from tests.support.wire import facts_of, without_nvml
 
 
@@ -49,7 +57,7 @@ def test_a_delivery_that_is_all_wrong_alike(size, rack, box, file):
     said = outliers(master, "--expect", file(sample), status=1)
     assert re.search(r"tray-01.* fail +GPUs +3 \(the GPU at 0000:12:00.0 is missing\) +4\n", said)
     assert re.search(r"tray-01.* warn +ECC +off on GPU 0, GPU 1, GPU 2 +on\n", said)
-    assert f"checked: 0 as expected, {size} not." in said
+    assert f": 0 as expected, {size} not." in said
 
 
 def test_a_node_that_never_joins(rack, kube, file):
@@ -77,7 +85,7 @@ def test_what_cannot_be_read_does_not_pass(rack, box, file):
     view = master.ask("outliers", "--expect", expect, status=1)
     assert view["outliers"] == []
     assert view["unchecked"] == {
-        names[1]: ["GPU model", "GPU memory", "ECC", "NVLinks of a GPU", "VBIOS"]
+        names[1]: ["GPU model", "GPU memory", "ECC", "NVLinks of a GPU", "NVLink clique", "VBIOS"]
     }
     line = refused("expect", names[1], "-l", "rack=r12", "--master", master.query, status=1)
     assert "cannot stand for a good node, since its GPUs cannot be read" in line
@@ -112,5 +120,23 @@ def test_swapped_rails_are_found_although_a_map_places_the_nodes(rack, file):
     expect = good_node(master, file, names[0])
     eventually(lambda: master.status()["tray-02"]["problems"])
     said = outliers(master, "--expect", expect, status=1)
-    assert re.search("tray-02 +swapped rails: mlx5_0 is on leaf1, .* have it on leaf0", said)
+    assert re.search("tray-02 +swapped rails: mlx5_0 is on leaf1 .* have mlx5_0 on leaf0", said)
     assert "3 as expected, 1 not" in said
+
+
+def test_half_of_the_trays_in_another_partition(rack, box, file):
+    master, names = rack(6)
+    expect = good_node(master, file, names[0])
+    for name in names[3:]:
+        master.report(name, as_reported(tray(box, name, in_clique(number=2))))
+    assert "Split in NVLink clique" in outliers(master, status=0)
+    found = master.ask("outliers", "--expect", expect, status=1)["outliers"]
+    assert [one["node"] for one in found] == names[3:]
+
+
+def test_a_good_node_that_is_odd_itself_is_said_to_be(rack):
+    master, (name,) = rack(1, DEFECTS["slow-port"][0], DEFECTS["odd-vbios"][0])
+    said = cli("expect", name, "-l", "rack=r12", "--master", master.query)
+    assert "3 at 400 Gb/s InfiniBand, 1 at 200 Gb/s" in said.stderr
+    assert "found 97.00.70.00.01 on GPU 2" in said.stderr
+    assert 'vbios: "97.00.82.00.0F"' in said.stdout

@@ -18,7 +18,7 @@ from tests.support.defects import (
     without,
 )
 from tests.support.health import Rig
-from tests.support.kube import FAULTS
+from tests.support.kube import FAULTS, NODES
 from tests.support.wire import without_nvml
 
 TAINT = "status-taint.cluster-autoscaler.kubernetes.io/hardware-fault"
@@ -113,13 +113,13 @@ def test_losing_sight_repairs_nothing_and_no_taint_keeps_a_driver_away(box):
     rig.poll(2)
     rig.nvml = None
     rig.poll(2)
-    assert [fault.state for fault in rig.faults] == [State.OPEN] * 5
+    assert [fault.state for fault in rig.faults] == [State.OPEN] * 2
     for bus in range(0x10, 0x14):
         rig.remove(f"{PCI}/0000:{bus:x}:00.0/driver")
     rig.remove(ADAPTERS)
     rig.reboot()
     rig.poll(2)
-    assert [one.state for one in rig.faults if one.check == "unexpected"] == [State.UNVERIFIED] * 5
+    assert [one.state for one in rig.faults if one.check == "unexpected"] == [State.UNVERIFIED] * 2
     assert (rig.labels[::2], list(rig.node.taints)) == (("degraded", "degraded"), [])
 
 
@@ -158,8 +158,11 @@ def test_a_gpu_that_has_no_link_to_count_falls_short(box):
 
 
 def test_a_shortfall_stays_one_fault_while_its_ports_change(box):
-    other = f"{ADAPTERS}/mlx5_0/ports/1/state"
-    rig = arrived(box, dead_port, with_files({other: "1: DOWN"}))
+    port = f"{ADAPTERS}/mlx5_0/ports/1"
+    other = f"{port}/state"
+    rig = arrived(
+        box, dead_port, with_files({other: "1: DOWN", f"{port}/phys_state": "2: Polling"})
+    )
     rig.poll(2)
     (before,) = rig.faults
     rig.write(other, "2: INIT")
@@ -254,7 +257,7 @@ def with_a_wrong_file_held(rack):
 
 def test_a_hold_outlasts_a_loss_of_sight(rack, kube, box):
     master, names = with_a_wrong_file_held(rack)
-    seen = as_reported(tray(box, "t"))
+    seen = as_reported(tray(box, "sound"))
     for facts, health in ((without_nvml(seen), "unknown"), (seen, "ok")):
         for name in names:
             master.report(name, facts)
@@ -272,3 +275,16 @@ def test_a_real_failure_does_not_wait_behind_the_hold(rack, kube, box):
     assert health_of(kube, names[:1], "gpu-remedy") == ["replace"]
     eventually(lambda: kube.node(names[0])["spec"].get("taints"))
     assert not any(kube.node(name)["spec"].get("taints") for name in names[1:])
+
+
+def test_all_that_one_edit_fails_is_weighed_together(rack, kube):
+    master, names = rack(6, config={"core": {"sleepInterval": "1h"}})
+    expect = [
+        {"selector": "rack", "gpus": [{"count": 4, "nvlinks": 19}]},
+        {"selector": "rack,first", "gpus": [{"count": 5}]},
+    ]
+    kube.patch(f"{NODES}/{names[0]}", {"metadata": {"labels": {"first": "true"}}})
+    master.configure({"core": {"sleepInterval": "1h"}, "expect": expect})
+    eventually(lambda: all(node["held"] for node in master.status().values()))
+    assert health_of(kube, names) == ["ok"] * 6
+    assert {gpu["health"] for gpu in master.ask("inventory", "gpus", "-l", "!first")} == {"fail"}

@@ -47,8 +47,8 @@ def under_one_spine(cables):
 @pytest.mark.parametrize(
     ("case", "words"),
     [
-        ("swapped-rails", "n3: swapped rails: mlx5_0 is on leaf1, and its peers have it on leaf0"),
-        ("swapped-rails", "n3: swapped rails: mlx5_1 is on leaf0, and its peers have it on leaf1"),
+        ("swapped-rails", "n3: swapped rails: mlx5_0 is on leaf1 and mlx5_1 on leaf0"),
+        ("swapped-rails", "where its peers have mlx5_0 on leaf0 and mlx5_1 on leaf1"),
         ("missing-rail", "n5: a rail is missing: no link to leaf2, where its peers have mlx5_2"),
     ],
 )
@@ -75,11 +75,13 @@ def test_a_swap_of_two_cables_names_that_host_and_no_other(drawn):
     cables[one], cables[other] = cables[other], cables[one]
     found = faults_of(fabric)
     assert list(found) == [host]
-    assert sorted(found[host]) == [
-        f"swapped rails: mlx5_{a} is on {cables[a]}, and its peers have it on {cables[b]}; "
-        f"exchange its cable with that of mlx5_{b}"
-        for a, b in sorted([(one, other), (other, one)])
-    ]
+    (fault,), (one, other) = found[host], sorted((one, other))
+    is_on, _, belongs = fault.partition(", where its peers have ")
+    assert (
+        is_on
+        == f"swapped rails: mlx5_{one} is on {cables[one]} and mlx5_{other} on {cables[other]}"
+    )
+    assert belongs.startswith(f"mlx5_{one} on {cables[other]} and mlx5_{other} on {cables[one]};")
 
 
 @settings(derandomize=True, max_examples=60, deadline=None)
@@ -94,13 +96,13 @@ def test_a_missing_cable_names_that_host_and_no_other(drawn):
 @pytest.mark.parametrize(
     ("cables", "named"),
     [
-        pytest.param("0123 0123 1023 0132", {"n2": 2, "n3": 2}, id="two-hosts-of-four"),
-        pytest.param("0123 " * 6 + "1023 1023", {"n6": 2, "n7": 2}, id="one-swap-twice"),
-        pytest.param("1023 1023 0123 0123", {"n0": 2, "n1": 2}, id="one-swap-on-half"),
-        pytest.param("01 " * 16 + "10 10", {"n16": 2, "n17": 2}, id="two-rails-twice"),
+        pytest.param("0123 0123 1023 0132", {"n2": 1, "n3": 1}, id="two-hosts-of-four"),
+        pytest.param("0123 " * 6 + "1023 1023", {"n6": 1, "n7": 1}, id="one-swap-twice"),
+        pytest.param("1023 1023 0123 0123", {"n0": 1, "n1": 1}, id="one-swap-on-half"),
+        pytest.param("01 " * 16 + "10 10", {"n16": 1, "n17": 1}, id="two-rails-twice"),
         pytest.param("0123 0123 0123 1230", {"n3": 4}, id="all-cables-moved-on"),
         pytest.param("0123 0123 1123 0023", {"n2": 1, "n3": 1}, id="between-two-hosts"),
-        pytest.param("0011 0011 0011 0101", {"n3": 2}, id="two-adapters-on-each-rail"),
+        pytest.param("0011 0011 0011 0101", {"n3": 1}, id="two-adapters-on-each-rail"),
     ],
 )
 def test_other_mistakes(cables, named):
@@ -146,4 +148,4 @@ def test_a_swap_is_heard_by_lldp():
     nodes = {name: NodeInputs(Facts({"network.lldp": lldp})) for name, lldp in heard.items()}
     positions = locate(nodes, Wiring(), Config(), {}).positions
     assert [name for name in positions if positions[name].faults] == ["n2"]
-    assert "eth1 is on c, and its peers have it on b" in positions["n2"].faults[0]
+    assert "eth1 is on c and eth2 on b, where its peers have eth1 on b" in positions["n2"].faults[0]

@@ -50,9 +50,10 @@ def test_the_real_h200_has_no_rdma_card_to_wait_for():
     assert cli("expect", f"--root={H200}/snapshot.tar.gz", "-l", "").stderr == ""
 
 
-def test_hard_spaces_from_a_web_page_are_spaces(file):
-    text = cli("expect", "--fake=t4", "-l", "").stdout.replace("Tesla T4", "Tesla\xa0T4")
-    assert "\xa0" in text
+@pytest.mark.parametrize("model", ["Tesla\xa0T4", "Tesla-T4", "tesla t4"])
+def test_a_model_as_a_web_page_or_its_label_spells_it(model, file):
+    text = cli("expect", "--fake=t4", "-l", "").stdout.replace("Tesla T4", model)
+    assert model in text
     assert "No fault." in cli("health", "--fake=t4", "--config", file(text)).stdout
 
 

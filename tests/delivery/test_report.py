@@ -90,7 +90,7 @@ def test_a_rack_with_its_defects(tab, rack, cluster, kube, file, tmp_path):
     assert {"VBIOS 97.00.82.00.0F 17", "97.00.70.00.01 tray-03 1"} <= set(
         tab.value(ROWS % "versions")
     )
-    assert re.search("tray-12 .* remap-failure open", tab.value(ROWS % "time")[1])
+    assert re.search("tray-12 .* remap-failure a bad row .* open", tab.value(ROWS % "time")[1])
 
 
 @needs_chromium

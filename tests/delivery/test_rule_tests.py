@@ -121,7 +121,7 @@ def test_each_kind_of_machine(suite, file):
         pytest.param(
             {"fake": "no-driver", "faults": []},
             ("fault", "of any check", "known", "unknown"),
-            "NVML",
+            "is the NVIDIA driver installed?",
             id="no-check-could-run",
         ),
         pytest.param(
@@ -181,3 +181,14 @@ def test_a_folder_from_which_the_rules_have_gone(file):
     path = file("rules: [rules]\ntests: [{fake: t4, absent: [a]}]")
     (path.parent / "rules").mkdir()
     assert "holds no file" in refused("test", path)
+
+
+def test_a_key_with_no_prefix_is_found_under_any(suite):
+    assert cli_json("test", suite({"fake": "h100", "labels": {"gpu.count": "8"}}))["passed"] == 1
+    (result,) = cli_json("test", suite({"fake": "h100", "absent": ["size"]}), status=1)["tests"]
+    assert [one["key"] for one in result["differences"]] == ["example.com/size"]
+
+
+def test_an_absence_that_no_rule_could_end_is_warned_of(suite):
+    said = cli("test", suite({"fake": "t4", "absent": ["example.com/sise"]})).stdout
+    assert "no rule gives example.com/sise, so it is always absent; did you mean" in said

@@ -26,6 +26,7 @@ GPUS = {
     "a100-mig": 2,
     "cpu": 0,
     "gb200": 4,
+    "gb200-rdma": 4,
     "mixed": 3,
     "no-driver": 2,
     "t4": 1,

@@ -154,6 +154,14 @@ DEFECTS = {
         "warn",
         f"{DOMAIN}.2 on GPU 3",
     ),
+    "no-clique": (of_gpus(fabric=None), "NVLink clique", "warn", "none"),
+    "a-port-in-ethernet-mode": (
+        with_files({f"{_PORT}/link_layer": "Ethernet"}),
+        "RDMA link layer",
+        "warn",
+        "Ethernet on mlx5_2 port 1",
+    ),
+    "no-block-device": (without("sys/block/nvme0n1", "sys/block/loop0"), "NVMe disks", "warn", "0"),
     "old-bios": (
         with_files({"sys/devices/virtual/dmi/id/bios_version": "2.1"}),
         "BIOS",

@@ -18,9 +18,9 @@ from nodefacts_runtime.kube.target import Kubeconfig
 def approve(keys: tuple[str, ...], dry_run: bool, kubeconfig: Kubeconfig, output: str) -> None:
     """Let the changes that the brake holds go ahead.
 
-    The brake holds the loss of a protected label, a new NoExecute taint, and a condition that
-    turns False, when many nodes would get it at once. Name KEYS to approve only those. Look
-    first with --dry-run.
+    The brake holds the loss of a protected label, a taint that evicts or comes from a fault, a
+    condition that turns False, and a `degraded` that comes from `expect`, when many nodes would get
+    it at once. Name KEYS to approve only those. Look first with --dry-run.
     """
 
     async def work(api: Api) -> list[Result]:

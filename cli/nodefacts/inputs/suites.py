@@ -11,7 +11,7 @@ from nodefacts_core.base.errors import BadInput
 from nodefacts_core.facts.settings import Settings
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.planning.policy import Policy
-from nodefacts_core.reports.outcomes import CaseResult, mismatches
+from nodefacts_core.reports.outcomes import CaseResult, doubts, mismatches
 from nodefacts_core.reports.suites import Case, CaseMachine, Suite, parse_suite
 from nodefacts_core.reports.trial import trial_view
 from nodefacts_core.rules.manifests import RuleFiles, parse_rule_files
@@ -65,7 +65,13 @@ class Runner:
             )
             trial = run(try_out(node, read.facts, policy, read.third_parties, rules))
             found = mismatches(case, trial, trial_view(trial, read.published, explain=False))
-            yield {"file": str(file), "name": case.name, "passed": not found, "differences": found}
+            yield {
+                "file": str(file),
+                "name": case.name,
+                "passed": not found,
+                "differences": found,
+                "warnings": list(doubts(case, trial.desired)),
+            }
 
     def _read(self, folder: Path, case: Case, settings: Settings) -> Read:
         machine = case.machine

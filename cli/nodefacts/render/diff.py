@@ -55,13 +55,11 @@ def _at_the_gate(losses: list[Forecast], weighed: list[str]) -> list[str]:
         if loss.held:
             notes.append(f"The brake would hold {where} until `nodefacts approve`{why}.")
         elif loss.key in weighed:
-            notes.append(
-                f"The brake would let {where} pass, as too few nodes get this change{why}."
-            )
+            notes.append(f"The brake would not hold {where}, since that is within its limits{why}.")
         elif loss.protected_by:
             notes.append(f"The brake is off, so it would not hold {where}{why}.")
     if seconds := max((loss.wait_seconds for loss in losses), default=0):
-        notes.append(f"Removals would first wait for {written_duration(seconds)} (brake.settle).")
+        notes.append(f"The gate would first wait for {written_duration(seconds)} (brake.settle).")
     return notes
 
 

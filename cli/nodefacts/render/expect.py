@@ -8,10 +8,12 @@ from nodefacts_core.base.text import printable
 
 _REMARKS = {
     "selector": "as `kubectl -l` takes it",
+    "memoryGiB": "what the kernel sees, which is a little less than is fitted",
     "nvlinks": "up on each GPU",
-    "addresses": "only to name a missing GPU",
+    "oneClique": "the trays of a rack share one NVLink clique",
+    "addresses": "to name a missing GPU",
     "rate": "Gb/s",
-    "adapters": "only to name a dead port",
+    "adapters": "to name a dead port",
 }
 
 

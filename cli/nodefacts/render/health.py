@@ -9,6 +9,7 @@ from nodefacts_core.base.text import count, some
 from nodefacts_core.health.checks import CHECKS, Clears
 from nodefacts_core.health.life import State
 from nodefacts_core.health.repeats import CHECK as REPEATED
+from nodefacts_core.health.unexpected import CHECK as UNEXPECTED
 from nodefacts_core.reports.health import (
     Acceptance,
     AcceptView,
@@ -161,6 +162,8 @@ def print_accepted(view: AcceptView, is_of_faults: bool) -> None:
         say(f"The labels of {some(waiting)} follow once an agent has reported to a master.")
     if any(CHECKS[one["check"]].is_of_baseline for node in nodes for one in node["reopened"]):
         say("If the hardware is meant to be so, run `nodefacts accept` without --fault.")
+    if any(one["check"] == UNEXPECTED for n in nodes for one in (*n["reopened"], *n["remaining"])):
+        say(f"No `accept` closes {UNEXPECTED}. Mend the node, or correct the key `expect`.")
     table((), list(view["failed"].items()), whole=1)
 
 

@@ -84,7 +84,7 @@ def _others(page: NodePage) -> list[str]:
             texts.append(f"check: {finding.message} [{finding.code}]. {finding.remedy}")
     for one in page.get("outliers", ()):
         texts.append(
-            f"outliers: {one['trait']}: it has {what_it_has(one)}, and its peers {one['usual']}"
+            f"outliers: {one['trait']}: {what_it_has(one)} here, and {one['usual']} on its peers"
         )
     texts += (f"{command} was not run: {why}" for command, why in page.get("notRun", {}).items())
     return [*texts, *page["missing"]]

@@ -16,6 +16,8 @@ def print_results(view: ResultsView) -> None:
                 say(f"FAIL  {result['name']}", "bold red", 2)
             for mismatch in result["differences"]:
                 _print_mismatch(mismatch)
+            for warning in result["warnings"]:
+                say(f"warning: {warning}", "yellow", 8)
     total = count(len(view["tests"]), "test")
     heading(f"{total}: {view['passed']:,} passed, {view['failed']:,} failed.")
 

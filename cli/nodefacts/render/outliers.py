@@ -6,7 +6,13 @@ from nodefacts.render.terminal import heading, say, styled, table
 from nodefacts_core.base.tallies import group_by, lists_by_key
 from nodefacts_core.base.text import count, some
 from nodefacts_core.fleet.headcount import miscount, title_of
-from nodefacts_core.fleet.inspection import InspectionView, Unmet, has_findings, nodes_with_findings
+from nodefacts_core.fleet.inspection import (
+    InspectionView,
+    Unmet,
+    has_findings,
+    nodes_with_findings,
+    why_unchecked,
+)
 from nodefacts_core.fleet.outliers import FEWEST_PEERS, OutliersView, Split, what_it_has
 from nodefacts_core.health.differences import in_words
 
@@ -33,7 +39,11 @@ def print_outliers(view: OutliersView) -> None:
         for line in splits:
             say(line, indent=2)
         if not node_class["judged"]:
-            say(f"No verdict: it takes {FEWEST_PEERS} nodes to tell the odd one out.", indent=2)
+            rest = " on the rest" if rows else ""
+            say(
+                f"No verdict{rest}: it takes {FEWEST_PEERS} nodes to tell the odd one out.",
+                indent=2,
+            )
         elif not rows and not splits:
             say("All alike.", indent=2)
     if view["makes"]:
@@ -67,13 +77,14 @@ def print_inspection(view: InspectionView) -> None:
     _print_by_text("Cabling", cabling)
     faults = ((", ".join(checks), node) for node, checks in view["faults"].items())
     _print_by_text("Faults, which `nodefacts health` explains", faults)
-    unread = [(f"{', '.join(traits)} cannot be read", n) for n, traits in view["unchecked"].items()]
+    unread = [(why_unchecked(traits), node) for node, traits in view["unchecked"].items()]
     unread += (("the agent does not report", node) for node in view["unreported"])
-    _print_by_text("Not checked; `nodefacts status NODE` says why", unread)
+    _print_by_text("Not checked", unread)
     steps = {one["trait"]: one["nextStep"] for one in view["outliers"]}
     if steps:
         heading("Next steps")
         table((), steps.items(), 2, whole=1)
+        say("Where a node is meant to be as it is, correct the file instead.", indent=2)
     heading(_verdict(view), first=not view["groups"])
     if view["uncovered"]:
         say(f"No entry of the file matches the {count(view['uncovered'], 'other node')}.", "dim")
@@ -117,5 +128,7 @@ def _verdict(view: InspectionView) -> str:
     if not has_findings(view):
         return f"{count(total, 'node')} checked, and all is as expected."
     absent = sum(max((one["expectedNodes"] or 0) - one["nodes"], 0) for one in view["groups"])
-    missing = f", and {absent:,} missing" if absent else ""
-    return f"{count(total, 'node')} checked: {total - odd:,} as expected, {odd:,} not{missing}."
+    known = {one["node"] for one in view["outliers"]}.union(view["cabling"], view["faults"])
+    numbers = {"not": len(known), "unknown": odd - len(known), "missing": absent}
+    others = "".join(f", {number:,} {word}" for word, number in numbers.items() if number)
+    return f"{count(total, 'node')}: {total - odd:,} as expected{others}."

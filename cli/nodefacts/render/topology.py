@@ -35,8 +35,8 @@ def _print_fabric(view: FabricView) -> None:
     say(f"{switches}; {count(len(view['leafGroups']), 'leaf group')}.")
     if unnamed := view["unnamedAdapters"]:
         say(
-            f"{count(unnamed, 'adapter')} name no host and are left out, so their hosts "
-            "may seem to lack a rail. In a cluster they are matched by GUID."
+            f"The dump names no host for {count(unnamed, 'adapter')}, so some host may seem to "
+            "lack a rail. In a cluster, adapters are matched by their GUID."
         )
     print_problems(view["problems"])
 

@@ -14,10 +14,10 @@ MOST_ENTRIES = 1000
 _MOST_DEVICES, _MOST_VALUES = 64, 64
 _KEYS = (
     *("selector", "nodes", "machine", "bios", "memoryGiB"),
-    *("gpus", "ports", "nicFirmware", "disks"),
+    *("gpus", "oneClique", "ports", "nicFirmware", "disks"),
 )
 _GPU_KEYS = ("count", "model", "memoryMiB", "ecc", "nvlinks", "vbios", "addresses")
-_PORT_KEYS = ("count", "rate", "adapters")
+_PORT_KEYS = ("count", "rate", "linkLayer", "adapters")
 _DISKS = {"nvme": Trait.NVME, "ssd": Trait.SSD, "hdd": Trait.HDD}
 _FOLLOW_FROM_HEALTH = tuple(FEATURE + name for name in ("gpu-health", "gpu-remedy", "rdma-health"))
 
@@ -70,6 +70,7 @@ def _expectation(entry: Any, where: str) -> Expectation:
         bios=_values(body, "bios", where),
         memory_gib=_number(body, "memoryGiB", where, least=1),
         gpus=tuple(_gpus(one, f"{where}.gpus[{index}]") for index, one in enumerate(gpus)),
+        one_clique=bool(_switch(body, "oneClique", where)),
         ports=tuple(_ports(one, f"{where}.ports[{index}]") for index, one in enumerate(ports)),
         nic_firmware=_values(body, "nicFirmware", where),
         disks={
@@ -88,12 +89,11 @@ def _expectation(entry: Any, where: str) -> Expectation:
 
 def _gpus(entry: Any, where: str) -> ExpectedGpus:
     body = fields.as_mapping(entry, where, _GPU_KEYS)
-    ecc = body.get("ecc")
     return ExpectedGpus(
         count=_count(body, where),
         model=_values(body, "model", where),
         memory_mib=_number(body, "memoryMiB", where, least=1),
-        ecc=None if ecc is None else fields.as_bool(ecc, f"{where}.ecc"),
+        ecc=_switch(body, "ecc", where),
         nvlinks=_number(body, "nvlinks", where) or None,
         vbios=_values(body, "vbios", where),
         addresses=_values(body, "addresses", where),
@@ -102,8 +102,17 @@ def _gpus(entry: Any, where: str) -> ExpectedGpus:
 
 def _ports(entry: Any, where: str) -> ExpectedPorts:
     body = fields.as_mapping(entry, where, _PORT_KEYS)
-    rate = _number(body, "rate", where) or 0
-    return ExpectedPorts(_count(body, where), rate, _values(body, "adapters", where))
+    return ExpectedPorts(
+        count=_count(body, where),
+        rate=_number(body, "rate", where) or 0,
+        link_layer=fields.as_word(body.get("linkLayer"), f"{where}.linkLayer"),
+        adapters=_values(body, "adapters", where),
+    )
+
+
+def _switch(body: dict[str, Any], key: str, where: str) -> bool | None:
+    value = body.get(key)
+    return None if value is None else fields.as_bool(value, f"{where}.{key}")
 
 
 def _count(body: dict[str, Any], where: str) -> int:
@@ -139,7 +148,12 @@ def written_entry(expected: Expectation) -> dict[str, Any]:
         for kind in expected.gpus
     ]
     ports = [
-        {"count": kind.count, "rate": kind.rate, "adapters": list(kind.adapters)}
+        {
+            "count": kind.count,
+            "rate": kind.rate,
+            "linkLayer": kind.link_layer or None,
+            "adapters": list(kind.adapters),
+        }
         for kind in expected.ports
     ]
     entry = {
@@ -149,6 +163,7 @@ def written_entry(expected: Expectation) -> dict[str, Any]:
         "bios": _one_or_many(expected.bios),
         "memoryGiB": expected.memory_gib,
         "gpus": list(map(_stated, gpus)),
+        "oneClique": expected.one_clique or None,
         "ports": list(map(_stated, ports)),
         "nicFirmware": _one_or_many(expected.nic_firmware),
         "disks": {key: expected.disks[t] for key, t in _DISKS.items() if t in expected.disks},

@@ -67,8 +67,8 @@ def hardware_ports(facts: Facts) -> list[Instance]:
 def cliques_by_gpu(facts: Facts) -> dict[str, str]:
     """Returns the multi-node NVLink clique of each GPU that has joined one, by the GPU's index."""
     return {
-        gpu.get("index", ""): f"{gpu.get('cluster_uuid')}.{gpu.get('clique_id')}"
-        for gpu in facts.instances("gpu.fabric")
+        gpu.get("index", str(number)): f"{gpu.get('cluster_uuid')}.{gpu.get('clique_id')}"
+        for number, gpu in enumerate(facts.instances("gpu.fabric"))
         if (gpu.get("state"), gpu.get("status")) == ("completed", "SUCCESS")
         and gpu.get("cluster_uuid") != NO_CLUSTER
     }

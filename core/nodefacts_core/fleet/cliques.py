@@ -5,14 +5,17 @@ partition of them. Racks differ in both, so this trait is never compared across 
 """
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import NamedTuple, TypeVar
 
-from nodefacts_core.base.tallies import commonest, group_by
+from nodefacts_core.base.tallies import commonest, group_by, lists_by_key
 from nodefacts_core.facts.devices import cliques_by_gpu
 from nodefacts_core.facts.model import Facts
 from nodefacts_core.fleet.member import rack_label
-from nodefacts_core.health.differences import OddDevice
+from nodefacts_core.health.differences import NO_CLIQUE, OddDevice
+from nodefacts_core.health.equipment import has_a_clique
+
+K = TypeVar("K")
 
 _FEWEST_TRAYS = 4
 # More trays than this in one clique are a partition that somebody has meant.
@@ -45,8 +48,9 @@ class Stray(NamedTuple):
 def tray_of(
     name: str, labels: Mapping[str, str], facts: Facts, topology_keys: Sequence[str]
 ) -> Tray | None:
+    place = rack_label(labels) or next((labels[key] for key in topology_keys if key in labels), "")
     if not (cliques := cliques_by_gpu(facts)):
-        return None
+        return Tray(name, place, NO_CLIQUE, 0, ()) if has_a_clique(facts) is False else None
     own = commonest(Counter(cliques.values()))
     addresses = {
         gpu.get("index"): gpu.get("pci_address", "") for gpu in facts.instances("gpu.device")
@@ -56,11 +60,12 @@ def tray_of(
         for index, clique in cliques.items()
         if clique != own
     )
-    switch = next((labels[key] for key in topology_keys if key in labels), "")
-    return Tray(name, rack_label(labels) or switch, own, len(cliques), odd)
+    return Tray(name, place, own, len(cliques), odd)
 
 
-def strays_among(trays: Sequence[Tray]) -> list[Stray]:
+def strays_among(nodes: Sequence[Tray], is_one_expected: bool = False) -> list[Stray]:
+    """Where one clique is expected, every other partition of a domain is astray, however large."""
+    trays = [node for node in nodes if node.clique != NO_CLIQUE]
     found = {
         tray.node: Stray(tray.node, tray.odd_gpus[0].value, tray.clique, tray.odd_gpus)
         for tray in trays
@@ -68,17 +73,27 @@ def strays_among(trays: Sequence[Tray]) -> list[Stray]:
     }
     domains = group_by(trays, lambda tray: tray.domain)
     for in_domain in domains.values():
-        found |= {one.node: one for one in _in_another_partition(in_domain)}
+        found |= {one.node: one for one in _in_another_partition(in_domain, is_one_expected)}
     for in_place in group_by(trays, lambda tray: tray.place).values():
         found |= {one.node: one for one in _in_another_domain(in_place, domains)}
+    for in_place in group_by(nodes, lambda tray: tray.place).values() if trays else ():
+        found |= {one.node: one for one in _in_no_clique(in_place)}
     return list(found.values())
 
 
+def partitions_among(nodes: Sequence[Tray], strays: Collection[str]) -> list[dict[str, list[str]]]:
+    """Returns the nodes of each clique, for each domain that has several besides its strays."""
+    trays = (one for one in nodes if one.clique != NO_CLIQUE and one.node not in strays)
+    domains = group_by(trays, lambda tray: tray.domain).values()
+    cliques = (lists_by_key((tray.clique, tray.node) for tray in domain) for domain in domains)
+    return [partitions for partitions in cliques if len(partitions) > 1]
+
+
 def _usual_clique(trays: Sequence[Tray]) -> str:
-    return commonest(Counter(tray.clique for tray in trays))
+    return commonest(Counter(tray.clique for tray in trays if tray.clique != NO_CLIQUE))
 
 
-def _rare(groups: Mapping[str, Sequence[Tray]]) -> list[Tray]:
+def _rare(groups: Mapping[K, Sequence[Tray]]) -> list[Tray]:
     """Returns the trays of the groups that are too small to be meant."""
     total = sum(map(len, groups.values()))
     most = min(total // _FEWEST_TRAYS, _MOST_STRAYS)
@@ -87,9 +102,17 @@ def _rare(groups: Mapping[str, Sequence[Tray]]) -> list[Tray]:
     return rare if 3 * len(rare) <= total else []
 
 
-def _in_another_partition(domain: Sequence[Tray]) -> Iterator[Stray]:
-    for tray in _rare(group_by(domain, lambda tray: tray.clique)):
-        yield Stray(tray.node, tray.clique, _usual_clique(domain))
+def _in_another_partition(domain: Sequence[Tray], is_one_expected: bool) -> Iterator[Stray]:
+    usual = _usual_clique(domain)
+    for tray in domain if is_one_expected else _rare(group_by(domain, lambda tray: tray.clique)):
+        if tray.clique != usual:
+            yield Stray(tray.node, tray.clique, usual)
+
+
+def _in_no_clique(place: Sequence[Tray]) -> Iterator[Stray]:
+    for tray in _rare(group_by(place, lambda tray: tray.clique == NO_CLIQUE)):
+        if tray.clique == NO_CLIQUE:
+            yield Stray(tray.node, tray.clique, _usual_clique(place))
 
 
 def _in_another_domain(

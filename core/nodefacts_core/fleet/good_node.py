@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from statistics import mode
+from statistics import mode, multimode
 from typing import Any, TypedDict, TypeVar
 
 from nodefacts_core.base.errors import Failure
@@ -45,12 +45,13 @@ def from_good_node(name: str, facts: Facts, health: Health, selector: str) -> Go
         bios=_listed(has.bios),
         memory_gib=has.memory_gib or None,
         gpus=tuple(map(_like, group_by(has.gpus or (), lambda gpu: gpu.model).values())),
+        one_clique=bool(has.has_a_clique),
         ports=tuple(
-            ExpectedPorts(len(ports), rate, tuple(dict.fromkeys(port.adapter for port in ports)))
-            for rate, ports in group_by(active, lambda port: port.rate).items()
+            ExpectedPorts(len(ports), rate, layer, tuple(dict.fromkeys(p.adapter for p in ports)))
+            for (rate, layer), ports in group_by(active, lambda p: (p.rate, p.link_layer)).items()
         ),
         nic_firmware=tuple(sorted(firmware)),
-        disks={kind: number for kind, number in (has.disks or {}).items() if number},
+        disks={kind: number for kind, number in has.disks.items() if number},
     )
     return {"entry": written_entry(expected), "notes": list(_notes(name, has, expected))}
 
@@ -80,8 +81,9 @@ def _usual(values: Iterable[T | None]) -> T | None:
 
 
 def _like(gpus: Sequence[FittedGpu]) -> ExpectedGpus:
-    # Bridges may link only some cards of a node, so the fewest links are those that all must have.
-    links = min((gpu.nvlinks for gpu in gpus if gpu.nvlinks is not None), default=0)
+    counts = [gpu.nvlinks for gpu in gpus if gpu.nvlinks is not None]
+    # Bridges may link only some cards of a node, and then no number holds for all of them.
+    links = min(multimode(counts), default=0) if all(counts) else 0
     return ExpectedGpus(
         count=len(gpus),
         model=_listed(_usual(gpu.model for gpu in gpus)),
@@ -107,6 +109,9 @@ def _notes(name: str, has: Equipment, expected: Expectation) -> Iterator[str]:
         yield f"{name} passes GPUs through, so only their number is stated"
     if gpus and all(gpu.are_links_off for gpu in gpus):
         yield f"MIG has turned the NVLinks of {name} off; add `nvlinks` to have them checked"
+    if len(expected.ports) > 1:
+        kinds = (f"{kind.count} at {kind.rate} Gb/s {kind.link_layer}" for kind in expected.ports)
+        yield f"the ports of {name} are not all alike: {', '.join(kinds)}. See that this is meant"
     if has.ports is None:
         yield f"the adapters of {name} show no RDMA port, so none is expected"
     if down := [port.name for port in has.ports or () if not port.is_active]:

@@ -7,12 +7,12 @@ from nodefacts_core.facts.model import Facts
 from nodefacts_core.fleet.cliques import Tray, strays_among, tray_of
 from nodefacts_core.fleet.headcount import GroupLine, headcount, miscount
 from nodefacts_core.fleet.member import Member
-from nodefacts_core.health.differences import Difference, OddDevice, compare
+from nodefacts_core.health.differences import NO_CLIQUE, Difference, OddDevice, compare
 from nodefacts_core.health.equipment import equipment_of
 from nodefacts_core.health.expectation import Expectations
 from nodefacts_core.health.faults import EXPECT
 from nodefacts_core.health.reading import Reading
-from nodefacts_core.health.trait_names import NEXT_STEP_FOR, Trait
+from nodefacts_core.health.trait_names import Trait, repair_for
 from nodefacts_core.planning.health import judged_facts
 from nodefacts_core.planning.policy import Policy
 
@@ -55,6 +55,13 @@ def has_findings(view: InspectionView) -> bool:
 def nodes_with_findings(view: InspectionView) -> set[str]:
     differing = (one["node"] for one in view["outliers"])
     return {*differing, *view["unchecked"], *view["cabling"], *view["faults"], *view["unreported"]}
+
+
+def why_unchecked(traits: Sequence[str]) -> str:
+    hint = "see `nodefacts status NODE`"
+    if Trait.PORTS in traits:
+        hint = "see whether the RDMA driver is loaded"
+    return f"{', '.join(traits)} cannot be read; {hint}"
 
 
 class Inspection:
@@ -112,10 +119,12 @@ class Inspection:
         """`labels` are those of every node, since a group is counted whole, whatever was added."""
         view = self._view
         for number, trays in self._trays.items():
-            selector = self.expectations.entries[number].selector_text
-            for stray in strays_among(trays):
+            entry = self.expectations.entries[number]
+            for stray in strays_among(trays, entry.one_clique):
                 difference = Difference(Trait.CLIQUE, stray.clique, stray.usual, stray.devices)
-                view["outliers"].append(_unmet(stray.node, selector, difference))
+                # A node with no clique has already been held against `oneClique`.
+                if not (entry.one_clique and stray.clique == NO_CLIQUE):
+                    view["outliers"].append(_unmet(stray.node, entry.selector_text, difference))
         view["outliers"].sort(key=lambda one: one["node"])
         view["groups"] = headcount(
             self.expectations, labels, None if is_whole_fleet else self._added
@@ -132,5 +141,5 @@ def _unmet(node: str, selector: str, difference: Difference) -> Unmet:
         "value": difference.value,
         "expected": difference.expected,
         "devices": list(difference.devices),
-        "nextStep": NEXT_STEP_FOR[difference.trait],
+        "nextStep": repair_for(difference.trait, difference.level),
     }

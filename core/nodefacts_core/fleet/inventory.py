@@ -13,8 +13,9 @@ from nodefacts_core.facts.memo import Memo
 from nodefacts_core.facts.model import Facts, Instance
 from nodefacts_core.fleet.member import Member
 from nodefacts_core.health.checks import Level
-from nodefacts_core.health.faults import PORTS
+from nodefacts_core.health.faults import EXPECT, PORTS
 from nodefacts_core.health.record import Record
+from nodefacts_core.health.trait_names import Trait
 from nodefacts_core.health.verdicts import Status, Verdict, verdict_word
 from nodefacts_core.labelers.health import HEALTH, RDMA_HEALTH
 from nodefacts_core.topology.graph import Links
@@ -124,7 +125,9 @@ class Inventory:
         for row in self._like_gpus(facts):
             address = row["pci_address"]
             own = by_address.get(address) or by_index.get(row["index"], {})
-            health = faults.get(address) or faults.get(f"GPU {row['index']}")
+            health = (
+                _of_all_gpus(member) or faults.get(address) or faults.get(f"GPU {row['index']}")
+            )
             if not health and row["vendor"] in ("nvidia", "amd"):
                 health = _without_a_fault(verdict, member.labels.get(HEALTH, "")) or "unknown"
             identity = own.get("uuid") or own.get("unique_id", "")
@@ -224,6 +227,14 @@ def _without_a_fault(verdict: Verdict | None, on_node: str) -> str:
         return ""
     is_well = verdict.are_others_well or verdict_word(verdict, on_node) == Status.OK
     return Status.OK.value if is_well else Status.UNKNOWN.value
+
+
+def _of_all_gpus(member: Member) -> str:
+    """A shortfall of NVLinks is of every GPU, unless `nvlink-down` has found the odd one."""
+    faults = member.health.faults if member.health else ()
+    is_short = any(one.source == EXPECT and one.subject == Trait.NVLINKS for one in faults)
+    is_named = any(one.check == "nvlink-down" for one in faults)
+    return Level.FAIL.value if is_short and not is_named else ""
 
 
 def fault_levels(member: Member) -> dict[str, str]:

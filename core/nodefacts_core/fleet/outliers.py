@@ -1,14 +1,14 @@
 """The nodes that differ from the others of their class."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NotRequired, TypedDict
 
 from nodefacts_core.base.tallies import lists_by_key
 from nodefacts_core.base.text import integer
 from nodefacts_core.facts.memo import Memo
-from nodefacts_core.fleet.cliques import Tray, strays_among, tray_of
+from nodefacts_core.fleet.cliques import Tray, partitions_among, strays_among, tray_of
 from nodefacts_core.fleet.member import Member
 from nodefacts_core.fleet.traits import (
     WORKING,
@@ -125,7 +125,7 @@ class Comparison:
             )
             for trait in dict.fromkeys(name for peer in peers for name in peer.traits):
                 _compare(view, str(node_class), trait, _peers_by_value(trait, peers))
-            view["outliers"] += _in_another_clique(str(node_class), peers)
+            _compare_cliques(view, str(node_class), [peer.tray for peer in peers if peer.tray])
         view["outliers"] = _without_effects(view["outliers"])
         view["outliers"].sort(key=lambda one: (one["node"], one["trait"]))
         return view
@@ -268,11 +268,16 @@ def _not_working(own: Mapping[str, OddDevice], usual: Mapping[str, OddDevice]) -
     ]
 
 
-def _in_another_clique(node_class: str, peers: Sequence[_Peer]) -> Iterator[Outlier]:
-    trays = [peer.tray for peer in peers if peer.tray]
-    sizes = Counter(tray.clique for tray in trays)
-    for stray in strays_among(trays):
-        yield {
+def _compare_cliques(view: OutliersView, node_class: str, trays: Sequence[Tray]) -> None:
+    sizes, strays = Counter(tray.clique for tray in trays), strays_among(trays)
+    for partitions in partitions_among(trays, {stray.node for stray in strays}):
+        shares: list[Share] = [
+            {"value": clique, "nodes": len(names), "names": names}
+            for clique, names in sorted(partitions.items(), key=lambda one: -len(one[1]))
+        ]
+        view["splits"].append({"make": node_class, "trait": Trait.CLIQUE.value, "values": shares})
+    view["outliers"] += (
+        {
             "node": stray.node,
             "make": node_class,
             "trait": Trait.CLIQUE.value,
@@ -282,6 +287,8 @@ def _in_another_clique(node_class: str, peers: Sequence[_Peer]) -> Iterator[Outl
             "nodesWithUsual": sum(sizes[one] for one in stray.usual.split(" or ")),
             "devices": list(stray.devices),
         }
+        for stray in strays
+    )
 
 
 def _without_effects(outliers: Sequence[Outlier]) -> list[Outlier]:

@@ -87,8 +87,8 @@ def own_traits(facts: Facts) -> dict[Trait, TraitValue]:
     traits = {}
     if bios := facts.attributes("system.dmiid").get("bios_version"):
         traits[Trait.BIOS] = TraitValue(bios)
-    if disks := disks_in(facts):
-        traits[Trait.NVME] = TraitValue(str(disks[Trait.NVME]))
+    if (drives := disks_in(facts)[Trait.NVME]) is not None:
+        traits[Trait.NVME] = TraitValue(str(drives))
     if not facts.unread("network.infiniband"):
         traits |= _port_traits(ports_in(facts))
     return traits
@@ -97,16 +97,21 @@ def own_traits(facts: Facts) -> dict[Trait, TraitValue]:
 @lru_cache(maxsize=128)
 def _port_traits(ports: tuple[FittedPort, ...]) -> Mapping[Trait, TraitValue]:
     """Like nodes share one copy, or the master would hold every port of the fleet at once."""
-    states, rates = {}, {}
-    for port in ports:
-        place = f"{port.address}/{port.number}"
-        state = WORKING if port.is_active else port.condition
-        states[place] = OddDevice(port.name, port.address, state)
-        if port.is_active and port.rate:
-            rates[place] = OddDevice(port.name, port.address, f"{port.rate} Gb/s")
-    active = TraitValue(str(sum(port.is_active for port in ports)), states)
-    rate = TraitValue(_mix(one.value for one in rates.values()), rates)
-    return {Trait.PORTS: active} | ({Trait.RATE: rate} if rates else {})
+    places = {f"{port.address}/{port.number}": port for port in ports}
+
+    def of_each(value_of: Callable[[FittedPort], str]) -> dict[str, OddDevice]:
+        devices = {at: OddDevice(p.name, p.address, value_of(p)) for at, p in places.items()}
+        return {place: device for place, device in devices.items() if device.value}
+
+    states = of_each(lambda port: WORKING if port.is_active else port.condition)
+    traits = {Trait.PORTS: TraitValue(str(sum(port.is_active for port in ports)), states)}
+    for trait, devices in {
+        Trait.RATE: of_each(lambda p: f"{p.rate} Gb/s" if p.is_active and p.rate else ""),
+        Trait.LINK_LAYER: of_each(lambda port: port.link_layer),
+    }.items():
+        if devices:
+            traits[trait] = TraitValue(_mix(one.value for one in devices.values()), devices)
+    return traits
 
 
 def _working_gpus(facts: Facts) -> TraitValue:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple, TypeVar
 
 from nodefacts_core.base.tallies import group_by, lists_by_key
@@ -17,7 +18,7 @@ T = TypeVar("T")
 MEMORY_TOLERANCE = 0.01
 # Like GPUs under one driver differ by no more than what a display takes.
 _TWIN_TOLERANCE = 0.001
-MISSING, LOST = "missing", "lost to its driver"
+MISSING, LOST, NO_CLIQUE = "missing", "lost to its driver", "none"
 # The value of such a trait is a number of devices, and each device that differs has a state.
 COUNTS = (Trait.GPUS, Trait.PORTS)
 
@@ -92,7 +93,7 @@ def compare(has: Equipment, expected: Expectation) -> Comparison:
             OddDevice(adapter.name, adapter.address, firmware)
             for adapter in found.known(Trait.NIC_FIRMWARE, has.adapters) or ()
             if (firmware := found.known(Trait.NIC_FIRMWARE, adapter.firmware))
-            if firmware not in expected.nic_firmware
+            if not _is_among(firmware, expected.nic_firmware)
         ]
         found.add_devices(Trait.NIC_FIRMWARE, _any_of(expected.nic_firmware), odd)
     return found
@@ -107,6 +108,13 @@ def on_or_off(is_on: bool) -> str:
     return "on" if is_on else "off"
 
 
+@lru_cache(maxsize=1024)
+def _is_among(value: str | None, accepted: tuple[str, ...]) -> bool:
+    """Case does not count, and a model may be spelt as its label is, with dashes for spaces."""
+    spellings = {one.casefold().replace(" ", "-") for one in accepted}
+    return value is not None and value.casefold().replace(" ", "-") in spellings
+
+
 def _any_of(values: Sequence[str]) -> str:
     return " or ".join(values)
 
@@ -117,7 +125,7 @@ def _compare_machine(found: Comparison, has: Equipment, expected: Expectation) -
         (Trait.MACHINE, has.machine, expected.machine),
         (Trait.BIOS, has.bios, expected.bios),
     ):
-        if accepted and (value := found.known(trait, own)) and value not in accepted:
+        if accepted and (value := found.known(trait, own)) and not _is_among(value, accepted):
             add(Difference(trait, value, _any_of(accepted)))
     if expected.memory_gib is not None:
         size = found.known(Trait.MEMORY, has.memory_gib)
@@ -125,8 +133,10 @@ def _compare_machine(found: Comparison, has: Equipment, expected: Expectation) -
             add(Difference(Trait.MEMORY, f"{size} GiB", f"{expected.memory_gib} GiB"))
     for trait, number in expected.disks.items():
         # More disks are no difference, since the volumes of pods look like disks too.
-        if (disks := found.known(trait, has.disks)) and disks[trait] < number:
-            add(Difference(trait, str(disks[trait]), str(number)))
+        if (disks := found.known(trait, has.disks[trait])) is not None and disks < number:
+            add(Difference(trait, str(disks), str(number)))
+    if expected.one_clique and found.known(Trait.CLIQUE, has.has_a_clique) is False:
+        add(Difference(Trait.CLIQUE, NO_CLIQUE, "one"))
 
 
 def _compare_gpus(
@@ -163,10 +173,10 @@ def _by_kind(gpus: Sequence[FittedGpu], kinds: Sequence[ExpectedGpus]) -> list[l
 
     left: list[FittedGpu] = []
     for gpu in gpus:
-        fitting = [index for index in with_room() if gpu.model in kinds[index].model]
+        fitting = [index for index in with_room() if _is_among(gpu.model, kinds[index].model)]
         (members[fitting[0]] if fitting else left).append(gpu)
     for gpu in left:
-        own = [index for index, kind in enumerate(kinds) if gpu.model in kind.model]
+        own = [index for index, kind in enumerate(kinds) if _is_among(gpu.model, kind.model)]
         home, *_ = with_room() or own or [0]
         members[home].append(gpu)
     return members
@@ -198,10 +208,12 @@ def _compare_kind(found: Comparison, gpus: Sequence[FittedGpu], kind: ExpectedGp
         ]
 
     if kind.model:
-        others = odd(Trait.GPU_MODEL, lambda gpu: gpu.model, lambda one: one not in kind.model)
+        others = odd(
+            Trait.GPU_MODEL, lambda gpu: gpu.model, lambda one: not _is_among(one, kind.model)
+        )
         found.add_devices(Trait.GPU_MODEL, _any_of(kind.model), others)
         # Another model differs in all the rest too, which would only bury the cause.
-        gpus = [gpu for gpu in gpus if gpu.model is None or gpu.model in kind.model]
+        gpus = [gpu for gpu in gpus if gpu.model is None or _is_among(gpu.model, kind.model)]
     if (memory := kind.memory_mib) is not None:
         twins_have = max((gpu.memory_mib or 0 for gpu in gpus), default=0)
         least = min(twins_have, memory) * (1 - _TWIN_TOLERANCE)
@@ -216,7 +228,9 @@ def _compare_kind(found: Comparison, gpus: Sequence[FittedGpu], kind: ExpectedGp
         switched = odd(Trait.ECC, lambda gpu: gpu.ecc, lambda own: own != ecc, on_or_off)
         found.add_devices(Trait.ECC, on_or_off(ecc), switched)
     if kind.vbios:
-        flashed = odd(Trait.VBIOS, lambda gpu: gpu.vbios, lambda own: own not in kind.vbios)
+        flashed = odd(
+            Trait.VBIOS, lambda gpu: gpu.vbios, lambda own: not _is_among(own, kind.vbios)
+        )
         found.add_devices(Trait.VBIOS, _any_of(kind.vbios), flashed)
     if links := kind.nvlinks:
         gpus = [gpu for gpu in gpus if not gpu.are_links_off]
@@ -230,6 +244,7 @@ def _compare_ports(
     """More ports, and faster ones, are no difference."""
     if ports is None:
         found.unknown.update((Trait.PORTS, Trait.RATE))
+        found.unknown.update(Trait.LINK_LAYER for kind in kinds if kind.link_layer)
         return
     active = [port for port in ports if port.is_active]
     if len(active) < (total := sum(kind.count for kind in kinds)):
@@ -244,12 +259,22 @@ def _compare_ports(
     left_over, open_places = active, []
     for kind in sorted(kinds, key=lambda kind: -kind.rate):
         fitting = [port for port in left_over if port.rate >= kind.rate or not port.rate]
-        fitting.sort(key=lambda port: port.adapter not in kind.adapters)
+        fitting.sort(
+            key=lambda port: (port.adapter not in kind.adapters, _is_other_layer(port, kind))
+        )
+        others = (port for port in fitting[: kind.count] if _is_other_layer(port, kind))
+        switched = [OddDevice(port.name, port.address, port.link_layer) for port in others]
+        found.add_devices(Trait.LINK_LAYER, kind.link_layer, switched)
         left_over = [port for port in left_over if port not in fitting[: kind.count]]
         open_places += [kind.rate] * (kind.count - len(fitting))
     for rate, slow in lists_by_key(zip(open_places, left_over, strict=False)).items():
         odd = [OddDevice(port.name, port.address, f"{port.rate} Gb/s") for port in slow]
         found.add_devices(Trait.RATE, f"{rate} Gb/s", odd, Level.FAIL)
+
+
+def _is_other_layer(port: FittedPort, kind: ExpectedPorts) -> bool:
+    is_stated = bool(port.link_layer and kind.link_layer)
+    return is_stated and not _is_among(port.link_layer, (kind.link_layer,))
 
 
 def _idle_adapters(
@@ -265,7 +290,7 @@ def _dead_ports(ports: Sequence[FittedPort], kinds: Sequence[ExpectedPorts]) -> 
     down = [port for port in ports if not port.is_active]
     listed = {port.adapter for port in ports}
     # Under other names, any port that is down may be the one.
-    is_named_alike = not listed.isdisjoint(usual)
+    is_named_alike = not listed or not listed.isdisjoint(usual)
     for port in down:
         if port.adapter in usual or not is_named_alike:
             yield OddDevice(port.name, port.address, port.condition)

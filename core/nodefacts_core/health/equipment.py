@@ -2,13 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from enum import Enum, auto
 from typing import NamedTuple
 
 from nodefacts_core.base.text import integer, single_spaced
 from nodefacts_core.facts.accelerators import Gpu, gpus_of
-from nodefacts_core.facts.devices import hardware_ports, is_for_nvml, is_recording
+from nodefacts_core.facts.devices import cliques_by_gpu, hardware_ports, is_for_nvml, is_recording
 from nodefacts_core.facts.model import MORE, Facts, Instance, SectionState
 from nodefacts_core.health.baseline import AMD, NVIDIA
 from nodefacts_core.health.reading import Reading
@@ -53,6 +53,7 @@ class FittedPort(NamedTuple):
     state: str
     # Its whole Gb/s.
     rate: int
+    link_layer: str = ""
 
     @property
     def name(self) -> str:
@@ -83,7 +84,8 @@ class Equipment(NamedTuple):
     gpus: tuple[FittedGpu, ...] | None
     ports: tuple[FittedPort, ...] | None
     adapters: tuple[FittedAdapter, ...] | None
-    disks: Mapping[Trait, int] | None
+    disks: Mapping[Trait, int | None]
+    has_a_clique: bool | None
 
 
 def equipment_of(facts: Facts, reading: Reading) -> Equipment:
@@ -98,6 +100,7 @@ def equipment_of(facts: Facts, reading: Reading) -> Equipment:
         ports=ports_in(facts) if has_adapters else None,
         adapters=adapters_in(facts) if has_adapters else None,
         disks=disks_in(facts),
+        has_a_clique=has_a_clique(facts),
     )
 
 
@@ -119,18 +122,17 @@ def _gpus(facts: Facts, reading: Reading) -> tuple[FittedGpu, ...] | None:
     if is_recording(facts) or not is_counted or not (is_on_pci or _is_read(facts, "gpu.device")):
         return None
     has_mig = any(gpu.in_driver.get("mig_enabled") == "true" for gpu in gpus)
-    return tuple(_gpu(gpu, reading, has_mig, facts.unread("gpu.device")) for gpu in gpus)
+    return tuple(_gpu(gpu, reading, has_mig) for gpu in gpus)
 
 
-def _gpu(gpu: Gpu, reading: Reading, has_mig: bool, unread: Collection[str]) -> FittedGpu:
+def _gpu(gpu: Gpu, reading: Reading, has_mig: bool) -> FittedGpu:
     seen, presence = gpu.in_driver, _presence(gpu, reading)
     if presence is not Presence.SEEN:
         return FittedGpu(gpu_title({}), gpu.address, presence)
     nvlinks = (reading.nvidia.links or {}).get(gpu.address or gpu_title(seen))
     are_links_off = nvlinks is None and (has_mig or seen.get("mig_pending") == "true")
-    # A driver that has no link to count says that the question is not supported.
-    is_unsupported = "nvlink_count" not in seen and "nvlink_count" not in unread
-    if gpu.vendor == NVIDIA and is_unsupported and not are_links_off:
+    # The checks pass over a driver that calls links unsupported, but an expectation must not.
+    if seen.get("nvlink_count") == "0" and not are_links_off:
         nvlinks = 0
     return FittedGpu(
         name=gpu_title(seen),
@@ -174,6 +176,7 @@ def ports_in(facts: Facts) -> tuple[FittedPort, ...]:
             address=addresses.get(port.get("name")) or port.get("name", ""),
             state=port.get("state", ""),
             rate=integer(port.get("rate", "").partition(".")[0]) or 0,
+            link_layer=port.get("link_layer", ""),
         )
         for port in hardware_ports(facts)
     )
@@ -191,18 +194,38 @@ def adapters_in(facts: Facts) -> tuple[FittedAdapter, ...]:
     )
 
 
-def disks_in(facts: Facts) -> dict[Trait, int] | None:
-    # Every machine has some block device, so an empty list shows a mount that is missing.
-    if not (_is_read(facts, "storage.block") and facts.instances("storage.block")):
+def has_a_clique(facts: Facts) -> bool | None:
+    """A GPU that is still joining, or has failed to, is left to the check `fabric`."""
+    if not _is_read(facts, "gpu.fabric"):
         return None
+    if cliques_by_gpu(facts):
+        return True
+    gpus, states = facts.instances("gpu.device"), facts.instances("gpu.state")
+    is_joined_or_alone = all(
+        one.get("state") == "not-supported"
+        or (one.get("state"), one.get("status")) == ("completed", "SUCCESS")
+        for one in facts.instances("gpu.fabric")
+    )
+    is_settled = not any("true" in (one.get("settling"), one.get("starting")) for one in states)
+    has_mig = any(gpu.get("mig_enabled") == "true" for gpu in gpus)
+    is_known = gpus and is_joined_or_alone and is_settled
+    return False if is_known and not has_mig else None
+
+
+def disks_in(facts: Facts) -> dict[Trait, int | None]:
+    devices = facts.instances("pci.device")
+    on_pci = [one for one in devices if one.get("class") == _NVME_CLASS]
+    drives = sum((one.get("vendor"), one.get("device")) != _EBS for one in on_pci)
+    # Every machine has some block device, so an empty list may only be a mount that is missing.
+    if not (_is_read(facts, "storage.block") and facts.instances("storage.block")):
+        has_none = devices and _is_read(facts, "pci.device") and not drives
+        return {Trait.NVME: 0 if has_none else None, Trait.SSD: None, Trait.HDD: None}
     controllers, others = set(), Counter[Trait]()
     for disk in facts.instances("storage.block"):
         if nvme := _NVME.fullmatch(name := disk.get("name", "")):
             controllers.add(nvme["controller"])
         elif _OTHER_DISK.fullmatch(name):
             others[Trait.HDD if disk.get("rotational") == "1" else Trait.SSD] += 1
-    drives = len(controllers)
     # A pod's volume may be an NVMe controller too, but one that is reached over the network.
-    if on_pci := [one for one in facts.instances("pci.device") if one.get("class") == _NVME_CLASS]:
-        drives = min(drives, sum((one.get("vendor"), one.get("device")) != _EBS for one in on_pci))
+    drives = min(len(controllers), drives) if on_pci else len(controllers)
     return {Trait.NVME: drives, Trait.SSD: others[Trait.SSD], Trait.HDD: others[Trait.HDD]}

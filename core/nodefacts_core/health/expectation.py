@@ -27,6 +27,7 @@ class ExpectedPorts:
 
     count: int
     rate: int = 0
+    link_layer: str = ""
     # These only help to tell a dead port from one that has no cable, since drivers rename adapters.
     adapters: tuple[str, ...] = ()
 
@@ -40,6 +41,8 @@ class Expectation:
     bios: tuple[str, ...] = ()
     memory_gib: int | None = None
     gpus: tuple[ExpectedGpus, ...] = ()
+    # Each node is in a multi-node NVLink clique, and the trays of one domain are in the same.
+    one_clique: bool = False
     ports: tuple[ExpectedPorts, ...] = ()
     nic_firmware: tuple[str, ...] = ()
     disks: Mapping[Trait, int] = field(default_factory=dict)

@@ -103,7 +103,7 @@ class Fault(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
     @property
     def next_step(self) -> str:
         if self.source == EXPECT:
-            return next_step_for(self.subject)
+            return next_step_for(self.subject, self.level)
         if self.state is State.FADED:
             return "reset the GPU when it is next idle"
         if self.level is Level.WARN and self.check in _NUMBERED:

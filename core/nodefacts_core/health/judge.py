@@ -64,7 +64,8 @@ class Context(NamedTuple):
     is_paused: bool
     instance_type: str
     expected: Expectation | None
-    # The hardware that the Node calls degraded now.
+    # The hardware that the Node calls `ok` now, and that which it calls degraded.
+    shown_ok: Collection[Hardware]
     shown_degraded: Collection[Hardware]
     # The names of our taints on the Node, and of our conditions that are False.
     marks: tuple[str, ...]
@@ -166,7 +167,7 @@ def _advanced(reading: Reading, facts: Facts, past: Past, context: Context) -> _
     states = StateJudge(reading, seen, census, baseline, boot, timers, is_new_boot, is_new_baseline)
     findings = states.findings(tuning)
     unexpected = Unexpected(context.expected, facts, reading, baseline, boot, findings.values())
-    findings |= by_key(unexpected.findings(), tuning)
+    findings |= by_key(unexpected.findings(context.shown_ok), tuning)
     of_states = [one for one in before.faults if one.source not in (LOG, REPEATS)]
     faults = states.advance(of_states, findings, unexpected)
 

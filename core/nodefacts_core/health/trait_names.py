@@ -2,6 +2,8 @@
 
 from enum import StrEnum
 
+from nodefacts_core.health.checks import Level
+
 
 class Trait(StrEnum):
     """The values are in the JSON of `outliers`, and in a Node's record."""
@@ -19,6 +21,7 @@ class Trait(StrEnum):
     DRIVER = "driver"
     PORTS = "active RDMA ports"
     RATE = "RDMA rate"
+    LINK_LAYER = "RDMA link layer"
     NIC_WIDTH = "NIC PCIe width"
     NIC_FIRMWARE = "NIC firmware"
     NVME = "NVMe disks"
@@ -47,6 +50,7 @@ NEXT_STEP_FOR: dict[str, str] = {
     Trait.DRIVER: "install the same driver",
     Trait.PORTS: "check the adapter, the cable and the switch's port",
     Trait.RATE: "check the cable, the transceivers and the switch's port",
+    Trait.LINK_LAYER: "set the port's mode with `mlxconfig`, and reboot the node",
     Trait.NIC_WIDTH: _RESEAT,
     Trait.NIC_FIRMWARE: "flash the adapter's firmware",
     Trait.NVME: _DISKS,
@@ -59,7 +63,12 @@ NEXT_STEP_FOR: dict[str, str] = {
 }
 
 
-def next_step_for(trait: str) -> str:
-    """Says what to do about a difference from an expectation. A later release may add traits."""
-    step = NEXT_STEP_FOR.get(trait, "have the hardware put right")
-    return f"{step}; if it is meant to be so, correct `expect`"
+def repair_for(trait: str, level: str) -> str:
+    """Says how to mend a difference from an expectation. A later release may add traits."""
+    if trait == Trait.GPUS and level == Level.WARN:
+        return NEXT_STEP_FOR[Trait.MACHINE]
+    return NEXT_STEP_FOR.get(trait, "have the hardware put right")
+
+
+def next_step_for(trait: str, level: str) -> str:
+    return f"{repair_for(trait, level)}; if it is meant to be so, correct `expect`"

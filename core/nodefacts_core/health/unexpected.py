@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Iterator
 from nodefacts_core.facts.model import Facts
 from nodefacts_core.health.baseline import Baseline
 from nodefacts_core.health.checks import Component, Level
-from nodefacts_core.health.differences import COUNTS, LOST, Comparison, Difference, compare
+from nodefacts_core.health.differences import LOST, Comparison, Difference, compare
 from nodefacts_core.health.equipment import (
     ACTIVE,
     Equipment,
@@ -25,12 +25,21 @@ from nodefacts_core.health.life import Signal
 from nodefacts_core.health.reading import Reading
 from nodefacts_core.health.sections import Boot
 from nodefacts_core.health.trait_names import Trait
+from nodefacts_core.health.verdicts import Hardware, hardware_of
 from nodefacts_core.health.waits import Wait
 
 CHECK = "unexpected"
-_OF_NICS = (Trait.PORTS, Trait.RATE, Trait.NIC_FIRMWARE)
+_OF_PORTS = (Trait.PORTS, Trait.RATE)
+_OF_NICS = (*_OF_PORTS, Trait.LINK_LAYER, Trait.NIC_FIRMWARE)
 # Only a GPU's driver shows these.
-_OF_A_DRIVER = (Trait.GPU_MODEL, Trait.GPU_MEMORY, Trait.ECC, Trait.NVLINKS, Trait.VBIOS)
+_OF_A_DRIVER = (
+    Trait.GPU_MODEL,
+    Trait.GPU_MEMORY,
+    Trait.ECC,
+    Trait.NVLINKS,
+    Trait.CLIQUE,
+    Trait.VBIOS,
+)
 _COMPONENTS = {
     **dict.fromkeys((Trait.GPUS, *_OF_A_DRIVER), Component.GPU),
     **dict.fromkeys(_OF_NICS, Component.NIC),
@@ -80,28 +89,26 @@ class Unexpected:
         compared.unknown |= {one.trait for one in self._compared.differences} - certain
         self._compared = compared
 
-    def findings(self) -> Iterator[Finding]:
-        for whole in self._compared.differences:
-            for difference in _by_device(whole):
-                component = _COMPONENTS[difference.trait]
-                device = _address_of(difference) or _ALL[component]
-                found = finding(EXPECT, CHECK, device, str(difference)).changed(
-                    component=component, subject=difference.trait.value, level=difference.level
-                )
-                yield self._with_its_wait(found, difference)
+    def findings(self, shown_ok: Collection[Hardware]) -> Iterator[Finding]:
+        """`shown_ok` is the hardware that the Node calls `ok` now."""
+        for difference in self._compared.differences:
+            component = _COMPONENTS[difference.trait]
+            device = _address_of(difference) or _ALL[component]
+            found = finding(EXPECT, CHECK, device, str(difference)).changed(
+                component=component, subject=difference.trait.value, level=difference.level
+            )
+            if self._may_be_training(difference):
+                yield found._replace(weight=Weight.HINT)
+            else:
+                is_ok = hardware_of(found.fault) in shown_ok
+                yield found.changed(wait=_wait_for(difference, is_ok))
 
-    def _with_its_wait(self, found: Finding, difference: Difference) -> Finding:
+    def _may_be_training(self, difference: Difference) -> bool:
         if difference.trait is Trait.NVLINKS:
-            gpu = self._reading.nvidia.states.get(found.fault.device)
-            is_training = gpu is None or gpu.is_starting or gpu.is_training or is_joining(gpu)
-        elif difference.trait in (Trait.PORTS, Trait.RATE):
-            is_training = self._reading.ports.is_training or self._boot.is_starting
-        elif any(one.value == LOST for one in difference.devices):
-            # A card passes through having no driver on its way to vfio.
-            return found.changed(wait=Wait.CONFIRM)
-        else:
-            return found
-        return found._replace(weight=Weight.HINT) if is_training else found.changed(wait=Wait.POLL)
+            gpus = self._reading.nvidia.states.values()
+            return any(gpu.is_starting or gpu.is_training or is_joining(gpu) for gpu in gpus)
+        are_ports_training = self._reading.ports.is_training or self._boot.is_starting
+        return difference.trait in _OF_PORTS and are_ports_training
 
     def without_finding(self, fault: Fault) -> Signal:
         """No taint must keep away the pod that brings a driver, so its absence is told apart."""
@@ -115,16 +122,19 @@ class Unexpected:
         return Signal.NO_DRIVER if lacks_driver else Signal.UNREADABLE
 
 
-def _by_device(difference: Difference) -> list[Difference]:
-    """Each device that fails has a fault of its own, so that none of them passes for well."""
-    if difference.trait in (Trait.NVLINKS, Trait.RATE):
-        return [difference._replace(devices=(one,)) for one in difference.devices]
-    return [difference]
+def _wait_for(difference: Difference, is_ok: bool) -> Wait:
+    if any(one.value == LOST for one in difference.devices):
+        # A card passes through having no driver on its way to vfio.
+        return Wait.CONFIRM
+    # Links come up one by one when a new node gets its driver. On a node that is `ok` the gate
+    # does the waiting, and must see all that one edit fails at the same time.
+    has_links = difference.trait in (Trait.NVLINKS, *_OF_PORTS)
+    return Wait.POLL if has_links and not is_ok else Wait.NONE
 
 
 def _address_of(difference: Difference) -> str:
-    """A count is of no one device, so it stays one fault while the devices are mended in turn."""
-    if difference.trait in COUNTS or len(difference.devices) != 1:
+    """A shortfall is of no one device, so it stays one fault while they are mended in turn."""
+    if difference.level is Level.FAIL or len(difference.devices) != 1:
         return ""
     (device,) = difference.devices
     return device.address

@@ -9,6 +9,7 @@ from nodefacts_core.base.errors import Problem
 from nodefacts_core.config.cluster import Config
 from nodefacts_core.facts.catalog import FEATURES
 from nodefacts_core.facts.model import TURNED_OFF, Facts
+from nodefacts_core.health.faults import EXPECT
 from nodefacts_core.health.judge import Context, is_pause_overdue, judge
 from nodefacts_core.health.machine import is_same_machine
 from nodefacts_core.health.reading import Reading
@@ -28,6 +29,7 @@ from nodefacts_core.rules.engine import Engine
 
 _SILENT = Verdict(Status.UNKNOWN, "the node's agent does not report")
 _AS_LABELLED: dict[str, Status] = {Status.OK: Status.OK, Status.UNKNOWN: Status.UNKNOWN}
+_LABELS = {Hardware.GPU: HEALTH, Hardware.RDMA: RDMA_HEALTH}
 _MOST_MARKS = 20
 # It is late enough that the age of a line in the kernel log can be taken from it.
 _ANY_TIME = 2**31
@@ -59,6 +61,7 @@ def health_of(inputs: Inputs) -> Health:
         has_pause,
         node.labels.get(INSTANCE_TYPE, ""),
         policy.expectations.of(node.labels),
+        [hardware for hardware, key in _LABELS.items() if node.labels.get(key) == Status.OK],
         _shown_degraded(node, config),
         marks_of(node),
     )
@@ -127,7 +130,8 @@ def health_problems(health: Health) -> Iterator[Problem]:
     if health.is_pause_overdue:
         yield _LONG_PAUSE
     for fault in health.faults:
-        yield Problem(fault.component.value, f"{fault}; {fault.next_step}")
+        subject = fault.check if fault.source == EXPECT else fault.component.value
+        yield Problem(subject, f"{fault}; {fault.next_step}")
 
 
 def _unseen(verdict: Verdict | None, node: LabelledNode, label: str) -> Verdict | None:

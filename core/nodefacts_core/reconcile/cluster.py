@@ -87,7 +87,7 @@ class ClusterView(NamedTuple):
                 unplanned.add(other)
             if (pending := state.gate.pending.get(loss.key)) and not pending.loss.approved:
                 losses.setdefault(other, pending.loss)
-        by_policy = {other for other, one in losses.items() if one.cause is Cause.POLICY}
+        by_policy = {other for other, one in losses.items() if one.cause is Cause.POLICY} - apart
         return self.brake.count(
             loss.key, losses, nodes, config, self.now, by_policy, unplanned, loss.by_health, apart
         )

@@ -10,7 +10,7 @@ from nodefacts_core.base.errors import Problem, Topic
 from nodefacts_core.base.text import integer
 from nodefacts_core.fleet.cliques import tray_of
 from nodefacts_core.fleet.headcount import GroupLine, miscount, title_of
-from nodefacts_core.fleet.inspection import InspectionView
+from nodefacts_core.fleet.inspection import InspectionView, why_unchecked
 from nodefacts_core.fleet.inventory import Inventory
 from nodefacts_core.fleet.member import Member, rack_label
 from nodefacts_core.fleet.outliers import Comparison, Outlier, Spread, what_it_has
@@ -28,6 +28,22 @@ from nodefacts_core.reports.timeline import Timeline
 from nodefacts_core.topology.rails import Rails, in_natural_order
 
 _SPREAD = (Trait.DRIVER, Trait.VBIOS, Trait.NIC_FIRMWARE, Trait.BIOS, Trait.KERNEL)
+# A fault of one of these checks already says that its node differs in that trait.
+_TRAIT_OF_A_CHECK = {
+    "gpu-lost": Trait.GPUS,
+    "gpu-missing": Trait.GPUS,
+    "nvlink-down": Trait.NVLINKS,
+    "port-down": Trait.PORTS,
+    "port-missing": Trait.PORTS,
+    "port-rate": Trait.RATE,
+}
+_KINDS: dict[str, str] = {
+    Trait.GPUS: "GPU count",
+    Trait.NVLINKS: "NVLink count",
+    Trait.PORTS: "port count",
+    Trait.CLIQUE: "wrong clique",
+    **{trait: f"too few {trait}" for trait in (Trait.NVME, Trait.SSD, Trait.HDD)},
+}
 # A label or a report may claim any number.
 _MOST_GPUS = 64
 
@@ -48,7 +64,7 @@ class Finding(msgspec.Struct, frozen=True, array_like=True):
     # It is empty for a finding of a group of nodes, or of the master.
     node: str
     mark: Mark
-    # A check's or a trait's name, or a few words.
+    # A check's name, or a few words.
     kind: str
     text: str
     next_step: str
@@ -175,7 +191,9 @@ class Survey:
             kind, text = fault.check, str(fault)
             if fault.source == EXPECT:
                 self._said.add((name, fault.subject))
-                kind, text = fault.subject, fault.detail.removeprefix(f"{fault.subject}: ")
+                kind, text = _kind(fault.subject), text.removeprefix(f"{fault.subject}: ")
+            elif fault.check in _TRAIT_OF_A_CHECK:
+                self._said.add((name, _TRAIT_OF_A_CHECK[fault.check]))
             self.findings.append(Finding(name, Mark(fault.level), kind, text, fault.next_step))
         if standing_of(health) is Standing.UNKNOWN or member.facts is None:
             text = "; ".join(health["notes"]) or "the Node's labels say so"
@@ -198,15 +216,16 @@ class Survey:
 
     def add_inspection(self, view: InspectionView) -> None:
         for one in view["outliers"]:
-            has = in_words(one["trait"], one["value"], one["devices"])
-            text, mark = f"expected {one['expected']}, and found {has}", Mark(one["level"])
-            step = one["nextStep"] if one["trait"] == Trait.CLIQUE else next_step_for(one["trait"])
-            self._add_difference(
-                Finding(one["node"], mark, one["trait"], text, step), one["devices"]
+            trait, level = one["trait"], one["level"]
+            text = f"expected {one['expected']}, and found "
+            text += in_words(trait, one["value"], one["devices"])
+            found = Finding(
+                one["node"], Mark(level), _kind(trait), text, next_step_for(trait, level)
             )
+            self._add_difference(trait, found, one["devices"])
         self._said.update((one["node"], one["trait"]) for one in view["outliers"])
         for name, traits in view["unchecked"].items():
-            text, step = f"{', '.join(traits)} cannot be read", "see `nodefacts status NODE`"
+            text, _, step = why_unchecked(traits).partition("; ")
             self.findings.append(Finding(name, Mark.UNKNOWN, "not checked", text, step))
 
     def add_groups(self, groups: Iterable[GroupLine], may_be_empty: bool) -> None:
@@ -219,15 +238,15 @@ class Survey:
 
     def add_outliers(self) -> None:
         for one in self._comparison.view()["outliers"]:
-            self._add_difference(_of_an_outlier(one), one["devices"])
+            self._add_difference(one["trait"], _of_an_outlier(one), one["devices"])
             if one["trait"] == Trait.GPUS:
                 addresses = [device.address for device in one["devices"]]
                 self._seen[one["node"]].slots.wants(int(one["usual"]), addresses)
 
-    def _add_difference(self, finding: Finding, devices: Sequence[OddDevice]) -> None:
+    def _add_difference(self, trait: str, finding: Finding, devices: Sequence[OddDevice]) -> None:
         for device in devices:
             self._seen[finding.node].slots.mark(device.address, finding.mark)
-        if (finding.node, finding.kind) not in self._said:
+        if (finding.node, trait) not in self._said:
             self.findings.append(finding)
 
     def spreads(self) -> list[Spread]:
@@ -246,10 +265,14 @@ def gravest(marks: Iterable[Mark]) -> Mark:
     return min(marks, key=gravity, default=Mark.OK)
 
 
+def _kind(trait: str) -> str:
+    return _KINDS.get(trait, f"{trait} differs")
+
+
 def _of_an_outlier(outlier: Outlier) -> Finding:
     text = f"its peers have {outlier['usual']}, and it has {what_it_has(outlier)}"
     trait = outlier["trait"]
-    return Finding(outlier["node"], Mark.WARN, trait, text, NEXT_STEP_FOR[trait])
+    return Finding(outlier["node"], Mark.WARN, _kind(trait), text, NEXT_STEP_FOR[trait])
 
 
 def rail_groups(

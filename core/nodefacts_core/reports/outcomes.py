@@ -1,12 +1,14 @@
 """Where what a machine would get differs from what a test says, and why."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import TypedDict
 
 from nodefacts_core.base.errors import did_you_mean
 from nodefacts_core.facts.model import Facts
 from nodefacts_core.health.coverage import unchecked
 from nodefacts_core.health.verdicts import Status
+from nodefacts_core.kube.syntax import FEATURE, prefixed
+from nodefacts_core.labelers.vendors import VENDOR_PREFIXES
 from nodefacts_core.node.outputs import Kind, OutputKey, label_key, static_outputs
 from nodefacts_core.planning.desired import Desired
 from nodefacts_core.reports.labels import LabelsView, origin
@@ -35,6 +37,7 @@ class CaseResult(TypedDict):
     name: str
     passed: bool
     differences: list[Mismatch]
+    warnings: list[str]
 
 
 class ResultsView(TypedDict):
@@ -54,6 +57,15 @@ def mismatches(case: Case, trial: Trial, view: LabelsView) -> list[Mismatch]:
         *_of_faults(case, trial.desired),
         *_of_groups(case, trial),
     ]
+
+
+def _name(key: OutputKey) -> str:
+    """A taint's is without its effect."""
+    return key.name.partition(":")[0]
+
+
+def _keys_of_rules(desired: Desired) -> set[OutputKey]:
+    return {key for rule, _ in desired.outcomes for key in static_outputs(rule)}
 
 
 def _mismatch(
@@ -76,7 +88,7 @@ def _unusable_rules(view: LabelsView) -> Iterator[Mismatch]:
 
 def _why(key: OutputKey, desired: Desired) -> list[str]:
     """Says where a key's value comes from, and which term keeps each other rule from giving it."""
-    name = key.name.partition(":")[0]
+    name = _name(key)
     if (output := desired.outputs.get(key)) is None:
         return [desired.refused.get(key) or why_missing(OutputKey(key.kind, name), desired)]
     others = (
@@ -92,10 +104,38 @@ def _why(key: OutputKey, desired: Desired) -> list[str]:
     return [f"origin: {origin(output)}", *terms, *others]
 
 
+def _is_named(key: OutputKey, written: str) -> bool:
+    """A name with no prefix stands for that name under any."""
+    name = _name(key)
+    return written in (name, name.rpartition("/")[2])
+
+
+def _full_key(written: OutputKey, has: Collection[OutputKey]) -> OutputKey:
+    usual = OutputKey(written.kind, prefixed(written.name))
+    if usual in has or written.kind is Kind.TAINT:
+        return usual
+    return next(
+        (key for key in has if key.kind is usual.kind and _is_named(key, written.name)), usual
+    )
+
+
+def doubts(case: Case, desired: Desired) -> Iterator[str]:
+    """Says where a test passes, and may do so only through a slip."""
+    given = {_name(key) for key in _keys_of_rules(desired)}
+    for name in case.absent:
+        is_a_rules = "/" in name and not name.startswith((FEATURE, *VENDOR_PREFIXES))
+        if is_a_rules and not any(rules_that_give(name, desired)):
+            yield f"no rule gives {name}, so it is always absent{did_you_mean(name, given)}"
+    expectations = desired.inputs.policy.expectations
+    if case.faults is not None and expectations.entries and not expectations.of(case.node_labels):
+        yield "no entry of `expect` matches this node; give the test nodeLabels if one should"
+
+
 def _of_values(
     wanted: Mapping[OutputKey, str], has: Mapping[OutputKey, str], desired: Desired
 ) -> Iterator[Mismatch]:
-    for key, value in wanted.items():
+    for written, value in wanted.items():
+        key = _full_key(written, has)
         if has.get(key) != value:
             yield _mismatch(key.kind.noun, key.name, value, has.get(key), _why(key, desired))
 
@@ -113,10 +153,12 @@ def _of_absent_keys(
 ) -> Iterator[Mismatch]:
     """A key whose rule is undecided is not absent, since the whole machine might get it."""
     for name in case.absent:
-        present = [key for key in has if key.name.partition(":")[0] == name]
+        present = [key for key in has if _is_named(key, name)]
         for key in present:
             yield _mismatch(key.kind.noun, key.name, None, has[key], _why(key, desired))
-        if not present and (why := _undecided(name, desired)):
+        names = {prefixed(name), *(_name(k) for k in _keys_of_rules(desired) if _is_named(k, name))}
+        why = [text for full in sorted(names) for text in _undecided(full, desired)]
+        if why and not present:
             yield _mismatch("key", name, None, _UNKNOWN, why)
 
 
@@ -125,11 +167,11 @@ def _of_taints(case: Case, has: Mapping[OutputKey, str], desired: Desired) -> It
         return
     wanted = {OutputKey(Kind.TAINT, name): value for name, value in case.taints.items()}
     yield from _of_values(wanted, has, desired)
-    possible = {key for rule, _ in desired.outcomes for key in static_outputs(rule)} | has.keys()
+    possible = _keys_of_rules(desired) | has.keys()
     for key in sorted(one for one in possible - wanted.keys() if one.kind is Kind.TAINT):
         if key in has:
             yield _mismatch(key.kind.noun, key.name, None, has[key], _why(key, desired))
-        elif why := _undecided(key.name.partition(":")[0], desired):
+        elif why := _undecided(_name(key), desired):
             yield _mismatch(key.kind.noun, key.name, None, _UNKNOWN, why)
 
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from nodefacts_core.base.errors import BadInput, quoted
 from nodefacts_core.config.values import as_checks
-from nodefacts_core.kube.syntax import is_key, prefixed
+from nodefacts_core.kube.syntax import is_key
 from nodefacts_core.node.outputs import Kind, OutputKey
 from nodefacts_core.parsing import fields
 from nodefacts_core.parsing.documents import parse_mapping
@@ -36,6 +36,7 @@ class Case(NamedTuple):
     node_labels: Mapping[str, str]
     # These files are read after the suite's.
     config: tuple[str, ...]
+    # The keys of these two are as they were written, with or without a prefix.
     values: Mapping[OutputKey, str]
     absent: tuple[str, ...]
     # Each of these two is the whole list, or None if the test does not say.
@@ -80,11 +81,11 @@ def _case(test: Any, file: str, number: int) -> Case:
         node_labels=fields.as_text_map(body.get("nodeLabels"), f"{where}: nodeLabels"),
         config=fields.as_one_or_many(body.get("config"), f"{where}: config"),
         values={
-            OutputKey(kind, prefixed(key.strip())): text
+            OutputKey(kind, key.strip()): text
             for kind in _VALUES
             for key, text in fields.as_text_map(body.get(kind), f"{where}: {kind}").items()
         },
-        absent=tuple(map(prefixed, _absent(body.get("absent"), f"{where}: absent"))),
+        absent=_absent(body.get("absent"), f"{where}: absent"),
         taints=_taints(body["taints"], f"{where}: taints") if "taints" in body else None,
         faults=as_checks(body["faults"], f"{where}: faults") if "faults" in body else None,
         groups={

@@ -25,6 +25,7 @@ class PastFault(TypedDict):
     device: str
     check: str
     level: str
+    detail: str
     # It is empty while the fault is open.
     closedBecause: str
 
@@ -71,5 +72,6 @@ def _past_fault(episode: Episode) -> PastFault:
         "device": str(episode.card),
         "check": episode.spec.check,
         "level": episode.spec.level,
+        "detail": episode.spec.detail,
         "closedBecause": "" if episode.is_open else episode.status.closed_because or "closed",
     }

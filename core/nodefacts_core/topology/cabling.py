@@ -33,8 +33,7 @@ def cabling_faults(
     said: dict[str, frozenset[str]] = {}
     for rails in all_rails:
         for host, cables in rails.odd.items():
-            own = graph.adapters[host]
-            faults[host] += (_of_a_rail(one, cables, own, rails.group) for one in cables)
+            faults[host] += _of_rails(cables, graph.adapters[host], rails.group)
             said[host] = frozenset().union(*(one.is_on | one.belongs_on for one in cables))
     for host, odd in _odd_links(graph, groups).items():
         known = said.get(host, frozenset())
@@ -43,7 +42,25 @@ def cabling_faults(
     return dict(faults)
 
 
-def _of_a_rail(cable: OddCable, of_the_host: Sequence[OddCable], own: Links, group: Group) -> str:
+def _of_rails(cables: Sequence[OddCable], own: Links, group: Group) -> Iterator[str]:
+    """A swap is one fault, since whoever followed two such lines would undo the repair."""
+    left = list(cables)
+    while left:
+        one = left.pop(0)
+        mirrored = (c for c in left if (c.is_on, c.belongs_on) == (one.belongs_on, one.is_on))
+        if (other := next(mirrored, None)) is None:
+            yield _of_a_rail(one, own, group)
+            continue
+        left.remove(other)
+        here, there = _named(one.is_on), _named(other.is_on)
+        yield (
+            f"swapped rails: {one.adapter} is on {here} and {other.adapter} on {there}, where its "
+            f"peers have {one.adapter} on {there} and {other.adapter} on {here}; exchange the two "
+            "cables"
+        )
+
+
+def _of_a_rail(cable: OddCable, own: Links, group: Group) -> str:
     adapter, is_on, belongs_on = cable.adapter, _named(cable.is_on), _named(cable.belongs_on)
     if not cable.is_on:
         missing = f"a rail is missing: no link to {belongs_on}, where its peers have {adapter}"
@@ -58,11 +75,10 @@ def _of_a_rail(cable: OddCable, of_the_host: Sequence[OddCable], own: Links, gro
             f"miscabled: a link goes to {is_on}, outside its group; it is that of {adapter}, "
             f"which its peers have on {belongs_on}{CHECK_THE_CABLE}"
         )
-    where = f"{adapter} is on {is_on}, and its peers have it on {belongs_on}"
-    for other in of_the_host:
-        if (other.is_on, other.belongs_on) == (cable.belongs_on, cable.is_on):
-            return f"swapped rails: {where}; exchange its cable with that of {other.adapter}"
-    return f"miscabled: {where}{CHECK_THE_CABLE}"
+    return (
+        f"miscabled: {adapter} is on {is_on}, and its peers have it on {belongs_on}"
+        + CHECK_THE_CABLE
+    )
 
 
 def _named(switches: Collection[str]) -> str:

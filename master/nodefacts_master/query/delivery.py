@@ -1,11 +1,12 @@
 """The questions about a delivery: what a good node has, and which nodes have otherwise."""
 
 import asyncio
+from collections.abc import Sequence
 
 from nodefacts_core.config.cluster import parse_config
 from nodefacts_core.fleet.good_node import GoodNodeView, from_good_node
 from nodefacts_core.fleet.inspection import Inspection, InspectionView
-from nodefacts_core.health.expectation import Expectations
+from nodefacts_core.health.expectation import Expectation, Expectations
 from nodefacts_core.kube.selectors import parse_selector_text
 from nodefacts_core.planning.health import judged_facts
 from nodefacts_master.master import Master
@@ -26,10 +27,13 @@ async def good_node(master: Master, request: pb.GoodNodeRequest) -> GoodNodeView
     return view
 
 
-async def inspection_of(master: Master, request: pb.FleetRequest) -> Inspection:
+async def inspection_of(
+    master: Master, request: pb.FleetRequest, also: Sequence[Expectation] = ()
+) -> Inspection:
+    """The request's entries follow those of `also`, and so win over them."""
     files = [(file.name, file.content) for file in request.expect]
     config, _warnings = await asyncio.to_thread(parse_config, files)
-    expectations = Expectations(config.expectations)
+    expectations = Expectations((*also, *config.expectations))
     return Inspection(expectations, master.policy_store.policy, master.positions.cabling_faults)
 
 

@@ -3,8 +3,6 @@
 import asyncio
 
 from nodefacts_core.base.text import timestamp
-from nodefacts_core.fleet.headcount import headcount
-from nodefacts_core.health.expectation import Expectations
 from nodefacts_core.reports.fleet_report import Finding, FleetReport, Mark, Survey, rail_groups
 from nodefacts_core.reports.timeline import timeline_of
 from nodefacts_master.master import Master
@@ -14,9 +12,9 @@ from nodefacts_proto.v1 import query_pb2 as pb
 
 
 async def report(master: Master, request: pb.FleetRequest) -> FleetReport:
-    policy, inspection = master.policy_store.policy, await inspection_of(master, request)
-    own, given = policy.expectations, inspection.expectations
-    survey = Survey(Expectations((*own.entries, *given.entries)), policy.config.topology_keys)
+    config = master.policy_store.config
+    inspection = await inspection_of(master, request, also=config.expectations)
+    survey = Survey(inspection.expectations, config.topology_keys)
     async for members in chosen_members(master, request.selector):
         for member in members:
             health = health_line(master, master.fleet.nodes[member.name])
@@ -25,9 +23,8 @@ async def report(master: Master, request: pb.FleetRequest) -> FleetReport:
     labels, is_whole_fleet = labels_by_node(master), not request.selector.strip()
     inspected = inspection.view(labels, is_whole_fleet)
     survey.add_inspection(inspected)
-    survey.add_groups(inspected["groups"], may_be_empty=False)
-    groups = headcount(own, labels, None if is_whole_fleet else survey.names)
-    survey.add_groups(groups, may_be_empty=True)
+    # The master's own entries may be for racks that are still to come.
+    survey.add_groups(inspected["groups"], may_be_empty=not request.expect)
     await asyncio.sleep(0)
     survey.add_outliers()
     await asyncio.sleep(0)
