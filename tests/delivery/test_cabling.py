@@ -149,3 +149,8 @@ def test_a_swap_is_heard_by_lldp():
     positions = locate(nodes, Wiring(), Config(), {}).positions
     assert [name for name in positions if positions[name].faults] == ["n2"]
     assert "eth1 is on c and eth2 on b, where its peers have eth1 on b" in positions["n2"].faults[0]
+
+
+def test_a_rail_that_most_hosts_lack():
+    unplugged = [f"n{number} mlx5_3" for number in range(10)]
+    assert set(faults_of(under_one_spine(["0123"] * 18), unplugged)) == {f"n{n}" for n in range(10)}

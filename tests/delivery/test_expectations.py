@@ -6,7 +6,7 @@ import yaml
 from nodefacts_core.config.cluster import parse_config
 from nodefacts_core.fleet.cliques import Tray, strays_among
 from nodefacts_core.fleet.headcount import headcount
-from nodefacts_core.health.differences import compare
+from nodefacts_core.health.comparing import compare
 from nodefacts_core.health.equipment import Equipment, FittedGpu, FittedPort, Presence
 from nodefacts_core.health.expectation import Expectations
 from tests.support.common import cli, cli_json, refused

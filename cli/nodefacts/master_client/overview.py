@@ -16,10 +16,11 @@ from nodefacts.options import MasterFlags
 from nodefacts_core.base.errors import Failure
 from nodefacts_core.fleet.outliers import OutliersView
 from nodefacts_core.reports.check import CheckView, check, check_view, in_scope
-from nodefacts_core.reports.fleet_report import FleetReport, add_check
+from nodefacts_core.reports.fleet_report import FleetReport
 from nodefacts_core.reports.health import HealthView
 from nodefacts_core.reports.node_page import NodePage
 from nodefacts_core.reports.status import Asked, StatusView, add_overview
+from nodefacts_core.reports.survey import add_check
 from nodefacts_proto.v1 import query_pb2 as pb
 from nodefacts_runtime.addresses import dial_target
 from nodefacts_runtime.kube.client import Api, connect

@@ -10,7 +10,7 @@ from nodefacts_core.base.tallies import commonest, group_by
 from nodefacts_core.config.expect import group_selector, written_entry
 from nodefacts_core.facts.model import Facts
 from nodefacts_core.health.checks import Level
-from nodefacts_core.health.differences import compare
+from nodefacts_core.health.comparing import compare
 from nodefacts_core.health.equipment import Equipment, FittedGpu, Presence, equipment_of
 from nodefacts_core.health.expectation import Expectation, ExpectedGpus, ExpectedPorts
 from nodefacts_core.health.faults import EXPECT

@@ -7,7 +7,8 @@ from nodefacts_core.facts.model import Facts
 from nodefacts_core.fleet.cliques import Tray, strays_among, tray_of
 from nodefacts_core.fleet.headcount import GroupLine, headcount, miscount
 from nodefacts_core.fleet.member import Member
-from nodefacts_core.health.differences import NO_CLIQUE, Difference, OddDevice, compare
+from nodefacts_core.health.comparing import compare
+from nodefacts_core.health.differences import NO_CLIQUE, Difference, OddDevice
 from nodefacts_core.health.equipment import equipment_of
 from nodefacts_core.health.expectation import Expectations
 from nodefacts_core.health.faults import EXPECT

@@ -9,7 +9,8 @@ from collections.abc import Collection, Iterable, Iterator
 from nodefacts_core.facts.model import Facts
 from nodefacts_core.health.baseline import Baseline
 from nodefacts_core.health.checks import Component, Level
-from nodefacts_core.health.differences import LOST, Comparison, Difference, compare
+from nodefacts_core.health.comparing import compare
+from nodefacts_core.health.differences import LOST, Comparison, Difference
 from nodefacts_core.health.equipment import (
     ACTIVE,
     Equipment,

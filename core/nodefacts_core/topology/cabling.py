@@ -100,7 +100,7 @@ def _odd_links(graph: Graph, groups: Collection[Group]) -> dict[str, _OddLinks]:
                 found[host] = odd
     # Where hosts are plugged into whichever leaf had a free port, no link is out of place.
     odd_links = sum(len(odd.stray) + len(odd.missing) for odd in found.values())
-    return found if 4 * odd_links <= links or len(found) == 1 else {}
+    return found if 4 * odd_links <= links or len(found) <= 2 else {}
 
 
 def _is_top_of_rack(graph: Graph, group: Group) -> bool:

@@ -63,7 +63,13 @@ def _like_hosts(graph: Graph, group: Group) -> dict[frozenset[str], list[str]]:
     named = (host for host in group.hosts if host in graph.adapters)
     kinds = group_by(named, lambda host: frozenset(graph.adapters[host]))
     like: dict[frozenset[str], list[str]] = {}
-    for adapters in sorted(kinds, key=lambda one: (-len(kinds[one]), -len(one), sorted(one))):
+
+    def precedence(adapters: frozenset[str]) -> tuple[int, ...]:
+        """If a third of the hosts have some cable, the others lack it, although they are more."""
+        is_common = 3 * len(kinds[adapters]) >= len(group.hosts)
+        return len(adapters) if is_common else 0, len(kinds[adapters]), len(adapters)
+
+    for adapters in sorted(kinds, key=precedence, reverse=True):
         # A host with a further adapter is alike too, if it has all of the others' names.
         homes = (
             known
@@ -94,8 +100,8 @@ def _agreed(
     odd = {host: list(_odd_cables(graph.adapters[host], leaves)) for host in hosts}
     rails = Rails(group, sorted(hosts), leaves, {host: odd[host] for host in odd if odd[host]})
     sound = len(hosts) - rails.miscabled
-    is_by_chance = len(hosts) < _BEYOND_CHANCE and sound < max(len(hosts) / 2, 2)
-    return None if is_by_chance else rails
+    is_plain = len(leaves) == on_the_fabric and sound >= max(len(hosts) / 2, 2)
+    return rails if is_plain or len(hosts) >= _BEYOND_CHANCE else None
 
 
 def _leaves_in_order(own: Links) -> list[tuple[int, str]]:

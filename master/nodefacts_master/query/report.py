@@ -3,7 +3,8 @@
 import asyncio
 
 from nodefacts_core.base.text import timestamp
-from nodefacts_core.reports.fleet_report import Finding, FleetReport, Mark, Survey, rail_groups
+from nodefacts_core.reports.fleet_report import Finding, FleetReport, Mark
+from nodefacts_core.reports.survey import Survey, rail_groups
 from nodefacts_core.reports.timeline import timeline_of
 from nodefacts_master.master import Master
 from nodefacts_master.query.delivery import inspection_of
