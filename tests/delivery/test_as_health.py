@@ -266,6 +266,17 @@ def test_a_hold_outlasts_a_loss_of_sight(rack, kube, box):
     assert all(len(node["held"]) == 2 for node in master.status().values())
 
 
+def test_a_hold_outlasts_its_master(rack, kube, box):
+    master, names = with_a_wrong_file_held(rack)
+    seen = as_reported(tray(box, "sound"))
+    master.restart()
+    for name in names:
+        master.report(name, seen)
+    master.settle(*names)
+    assert all(len(node["held"]) == 2 for node in master.status().values())
+    assert health_of(kube, names) == ["ok"] * 6
+
+
 def test_a_real_failure_does_not_wait_behind_the_hold(rack, kube, box):
     master, names = with_a_wrong_file_held(rack)
     master.report(
