@@ -7,7 +7,7 @@ import re
 import pytest
 
 from nodefacts_fakes.scenarios.lab import RACK
-from tests.support.common import ROOT, N, cli, eventually
+from tests.support.common import ROOT, F, N, cli, eventually
 from tests.support.kube import NODES
 from tests.support.lab import follow, lab, paste
 
@@ -84,6 +84,9 @@ def test_why_agrees_with_the_scheduler_on_every_node(kube, file):
             f"{NODES}/{name}",
             {"spec": {"taints": [{"key": "dedicated", "value": "ml", "effect": effect}]}},
         )
+    # The tutorial leaves a GPU broken, whose taint must not come while the pods are being placed.
+    if kube.labels("h100-2")[F + "gpu-health"] == "degraded":
+        eventually(lambda: "hardware-fault" in str(kube.node("h100-2")["spec"]["taints"]))
     for name, odd in {"cpu-1": "", "t4-1": "007", "a100-1": "1e3", "h100-1": "9" * 20}.items():
         kube.label(name, {"example.com/odd": odd})
     kube.patch(f"{NODES}/cpu-1", {"spec": {"unschedulable": True}})

@@ -57,6 +57,7 @@ def test_a_delivery_that_is_all_wrong_alike(size, rack, box, file):
     said = outliers(master, "--expect", file(sample), status=1)
     assert re.search(r"tray-01.* fail +GPUs +3 \(the GPU at 0000:12:00.0 is missing\) +4\n", said)
     assert re.search(r"tray-01.* warn +ECC +off on GPU 0, GPU 1, GPU 2 +on\n", said)
+    assert all(said.count(f"tray-0{number}") == 2 for number in range(1, size + 1))
     assert f": 0 as expected, {size} not." in said
 
 

@@ -191,4 +191,4 @@ def test_a_key_with_no_prefix_is_found_under_any(suite):
 
 def test_an_absence_that_no_rule_could_end_is_warned_of(suite):
     said = cli("test", suite({"fake": "t4", "absent": ["example.com/sise"]})).stdout
-    assert "no rule gives example.com/sise, so it is always absent; did you mean" in said
+    assert "no rule of these files gives example.com/sise; did you mean" in said

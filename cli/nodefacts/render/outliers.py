@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from nodefacts.render.terminal import heading, say, styled, table
+from nodefacts.render.terminal import Cell, heading, say, styled, table
 from nodefacts_core.base.tallies import group_by, lists_by_key
 from nodefacts_core.base.text import count, some
 from nodefacts_core.fleet.headcount import miscount, title_of
@@ -17,7 +17,7 @@ from nodefacts_core.fleet.outliers import FEWEST_PEERS, OutliersView, Split, wha
 from nodefacts_core.health.differences import in_words
 
 _STYLES = {"fail": "red", "warn": "yellow"}
-_MOST_ROWS = 200
+_MOST_ROWS, _MOST_NAMES, _NAMES_A_LINE = 200, 36, 2
 
 
 def print_outliers(view: OutliersView) -> None:
@@ -93,19 +93,24 @@ def print_inspection(view: InspectionView) -> None:
 def _print_unmet(unmet: Sequence[Unmet]) -> None:
     """Nodes that differ alike share a line, as do all of a delivery that is wrong throughout."""
     alike = group_by(unmet, lambda one: (one["trait"], one["expected"], _has(one)))
-    rows = [
-        (
-            some([one["node"] for one in same]),
-            styled(same[0]["level"], _STYLES[same[0]["level"]]),
-            trait,
-            has,
-            expected,
-        )
-        for (trait, expected, has), same in alike.items()
+    rows: list[Sequence[Cell]] = []
+    for (trait, expected, has), same in list(alike.items())[:_MOST_ROWS]:
+        first, *more = _lines_of([one["node"] for one in same])
+        level = same[0]["level"]
+        rows.append((first, styled(level, _STYLES[level]), trait, has, expected))
+        rows += ((names, "", "", "", "") for names in more)
+    table(("NODES", "LEVEL", "DIFFERS IN", "HAS", "EXPECTED"), rows, 2, whole=3)
+    if len(alike) > _MOST_ROWS:
+        say(f"{len(alike) - _MOST_ROWS:,} more; -o json has all.", indent=2)
+
+
+def _lines_of(nodes: Sequence[str]) -> list[str]:
+    """Every node of a rack or two is named, and the column stays narrow."""
+    named = nodes[:_MOST_NAMES]
+    lines = [
+        ", ".join(named[at : at + _NAMES_A_LINE]) for at in range(0, len(named), _NAMES_A_LINE)
     ]
-    table(("NODES", "LEVEL", "DIFFERS IN", "HAS", "EXPECTED"), rows[:_MOST_ROWS], 2, whole=3)
-    if len(rows) > _MOST_ROWS:
-        say(f"{len(rows) - _MOST_ROWS:,} more; -o json has all.", indent=2)
+    return lines if named == nodes else [*lines, f"and {len(nodes) - len(named):,} more"]
 
 
 def _has(unmet: Unmet) -> str:

@@ -172,9 +172,10 @@ def _held_health(desired: Desired, deferrals: Collection[Deferral]) -> dict[Outp
         key, status = label_key(name), verdict.but_for_faults
         reasons = {one.by for one in deferrals if one.key == key}
         is_kept_back = bool(reasons) and reasons <= {DeferredBy.GATE, DeferredBy.BRAKE}
-        if not (is_kept_back and verdict.rests_on_expectations and key in desired.outputs):
+        if not (is_kept_back and verdict.rests_on_expectations):
             continue
-        if status in (Status.OK, Status.UNKNOWN) and desired.node.value(key) != status:
+        # It only ever goes between these two, so it cannot end a `degraded` that has passed.
+        if status and {status, desired.node.value(key)} == {Status.OK, Status.UNKNOWN}:
             changes[key] = status.value
     return changes
 

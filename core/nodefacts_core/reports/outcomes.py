@@ -96,12 +96,7 @@ def _why(key: OutputKey, desired: Desired) -> list[str]:
         for rule, outcome in rules_that_give(name, desired)
         if outcome.verdict is not RuleResult.MATCHED
     )
-    terms = (
-        f"it matches: {outcome.why}"
-        for rule, outcome in desired.outcomes
-        if rule.id == output.producer.id and outcome.why
-    )
-    return [f"origin: {origin(output)}", *terms, *others]
+    return [f"origin: {origin(output)}", *others]
 
 
 def _is_named(key: OutputKey, written: str) -> bool:
@@ -123,9 +118,9 @@ def doubts(case: Case, desired: Desired) -> Iterator[str]:
     """Says where a test passes, and may do so only through a slip."""
     given = {_name(key) for key in _keys_of_rules(desired)}
     for name in case.absent:
-        is_a_rules = "/" in name and not name.startswith((FEATURE, *VENDOR_PREFIXES))
-        if is_a_rules and not any(rules_that_give(name, desired)):
-            yield f"no rule gives {name}, so it is always absent{did_you_mean(name, given)}"
+        is_for_rules = "/" in name and not name.startswith((FEATURE, *VENDOR_PREFIXES))
+        if is_for_rules and not any(rules_that_give(name, desired)):
+            yield f"no rule of these files gives {name}{did_you_mean(name, given)}"
     expectations = desired.inputs.policy.expectations
     if case.faults is not None and expectations.entries and not expectations.of(case.node_labels):
         yield "no entry of `expect` matches this node; give the test nodeLabels if one should"
