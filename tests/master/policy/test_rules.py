@@ -93,6 +93,7 @@ def test_a_restart_writes_nothing_whatever_listing_the_rules_does(cluster, kube,
     master.settle("n")
     writes = cluster.node_writes()
     master.kill()
+    eventually(lambda: not agent.ready)
     fault = proxy.fail(r"nodefeaturerules\?limit", status, float("inf"))
     master.start()
     eventually(lambda: fault.hits >= (3 if status else 1) and master.metric("nodes") == 1)
