@@ -10,7 +10,7 @@ from bench.ours import Figures
 from bench.release import LAST_RELEASE, release_environment
 from nodefacts_agent.nvml.loader import NAME
 from nodefacts_core.base.errors import Failure
-from nodefacts_core.labelers.health import HEALTH
+from nodefacts_core.health.label_names import HEALTH
 from nodefacts_fakes.cluster.processes import Process, free_port
 from nodefacts_fakes.hardware.fleet_facts import KERNEL_OPTIONS, SHAPES, build_shape
 from nodefacts_fakes.hardware.folders import log_to_kernel, write_machine

@@ -8,8 +8,8 @@ from statistics import quantiles
 from bench.cluster import BenchCluster, bench_cluster, megabytes, until
 from bench.ours import Figures, until_labelled
 from bench.release import release_environment
+from nodefacts_core.health.label_names import HEALTH
 from nodefacts_core.health.record import Stored
-from nodefacts_core.labelers.health import HEALTH
 from nodefacts_core.node.ownership import stored_health
 from nodefacts_fakes.cluster.nodes import node_manifest, register
 from nodefacts_fakes.cluster.processes import Process, free_port

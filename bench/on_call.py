@@ -17,7 +17,7 @@ from bench.ours import Figures
 from nodefacts_core.base.errors import Failure
 from nodefacts_core.facts import jobs
 from nodefacts_core.facts.model import ABSENT, Feature, ok
-from nodefacts_core.labelers.health import HEALTH
+from nodefacts_core.health.label_names import HEALTH
 from nodefacts_core.ledger.episode import API_VERSION, GROUP, KIND, PATH, PLURAL, Episode, Metadata
 from nodefacts_core.ledger.retention import MOST_IN_ALL
 from nodefacts_core.node.model import LabelledNode

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from nodefacts_core.health.acceptance import open_faults
-from nodefacts_core.labelers.health import HEALTH, REMEDY
+from nodefacts_core.health.label_names import HEALTH, REMEDY
 from nodefacts_core.node.model import FALSE, LabelledNode
 from nodefacts_core.node.outputs import Kind
 from nodefacts_core.node.ownership import stored_health

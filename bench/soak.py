@@ -31,7 +31,7 @@ from nodefacts import logs
 from nodefacts_agent.sources.local import FOLDER
 from nodefacts_core.base.errors import Failure
 from nodefacts_core.facts.catalog import FEATURES
-from nodefacts_core.labelers.health import HEALTH
+from nodefacts_core.health.label_names import HEALTH
 from nodefacts_core.node.model import TRUE
 from nodefacts_core.node.outputs import Kind
 from nodefacts_fakes.cluster.faults import ApiProxy, Relay

@@ -2,7 +2,7 @@
 
 from nodefacts.render.labels import print_keys
 from nodefacts.render.terminal import heading, say, table
-from nodefacts_core.labelers.health import HEALTH
+from nodefacts_core.health.label_names import HEALTH
 from nodefacts_fakes.scenarios.demo import DemoResult
 
 

@@ -18,15 +18,16 @@ _REMARKS = {
 
 
 def as_file(source: str, entry: Mapping[str, Any]) -> str:
+    selector, *rest = _item(entry, "  ")
     lines = [
         f"# Made from {printable(source)}. Delete a line to leave that unchecked.",
         "# Where several models or versions will do, list them as [a, b].",
         "expect:",
-        *_item(entry, "  "),
+        selector,
     ]
     if "nodes" not in entry:
-        lines.insert(4, "    # nodes: 18  # if there should be so many")
-    return "\n".join([*lines, ""])
+        lines.append("    # nodes: 18  # if there should be so many")
+    return "\n".join([*lines, *rest, ""])
 
 
 def _item(entry: Mapping[str, Any], indent: str) -> Iterator[str]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from nodefacts.render.terminal import Cell, heading, say, styled, table
 from nodefacts_core.base.tallies import group_by, lists_by_key
 from nodefacts_core.base.text import count, some
-from nodefacts_core.fleet.headcount import miscount, title_of
+from nodefacts_core.fleet.headcount import matches_nothing, miscount, title_of
 from nodefacts_core.fleet.inspection import (
     InspectionView,
     Unmet,
@@ -70,7 +70,7 @@ def print_inspection(view: InspectionView) -> None:
         heading(f"{title_of(group)}: {count(group['nodes'], 'node')}", first=not index)
         if wrong := miscount(group):
             say(f"{wrong}.", "red", 2)
-        elif not group["nodes"] and group["expectedNodes"] is None:
+        elif matches_nothing(group):
             say("No node matches; see `kubectl get nodes --show-labels`.", "red", 2)
         _print_unmet(by_selector.pop(group["selector"], []))
     cabling = ((text, node) for node, texts in view["cabling"].items() for text in texts)
@@ -100,8 +100,12 @@ def _print_unmet(unmet: Sequence[Unmet]) -> None:
         rows.append((first, styled(level, _STYLES[level]), trait, has, expected))
         rows += ((names, "", "", "", "") for names in more)
     table(("NODES", "LEVEL", "DIFFERS IN", "HAS", "EXPECTED"), rows, 2, whole=3)
-    if len(alike) > _MOST_ROWS:
-        say(f"{len(alike) - _MOST_ROWS:,} more; -o json has all.", indent=2)
+    _print_left_out(len(alike))
+
+
+def _print_left_out(rows: int) -> None:
+    if rows > _MOST_ROWS:
+        say(f"{rows - _MOST_ROWS:,} more; -o json has all.", indent=2)
 
 
 def _lines_of(nodes: Sequence[str]) -> list[str]:
@@ -122,8 +126,7 @@ def _print_by_text(title: str, texts_and_nodes: Iterable[tuple[str, str]]) -> No
     if rows:
         heading(title)
     table((), rows[:_MOST_ROWS], 2, whole=1)
-    if len(rows) > _MOST_ROWS:
-        say(f"{len(rows) - _MOST_ROWS:,} more; -o json has all.", indent=2)
+    _print_left_out(len(rows))
 
 
 def _verdict(view: InspectionView) -> str:

@@ -5,9 +5,9 @@ from typing import Any
 from nodefacts_core.base.errors import BadInput, quoted
 from nodefacts_core.base.text import single_spaced
 from nodefacts_core.health.expectation import Expectation, ExpectedGpus, ExpectedPorts
+from nodefacts_core.health.label_names import HEALTH_LABELS
 from nodefacts_core.health.trait_names import Trait
 from nodefacts_core.kube.selectors import Selector, parse_selector_text
-from nodefacts_core.kube.syntax import FEATURE
 from nodefacts_core.parsing import fields
 
 MOST_ENTRIES = 1000
@@ -19,7 +19,6 @@ _KEYS = (
 _GPU_KEYS = ("count", "model", "memoryMiB", "ecc", "nvlinks", "vbios", "addresses")
 _PORT_KEYS = ("count", "rate", "linkLayer", "adapters")
 _DISKS = {"nvme": Trait.NVME, "ssd": Trait.SSD, "hdd": Trait.HDD}
-_FOLLOW_FROM_HEALTH = tuple(FEATURE + name for name in ("gpu-health", "gpu-remedy", "rdma-health"))
 
 
 def parse_expectations(value: Any, where: str) -> tuple[Expectation, ...]:
@@ -38,7 +37,7 @@ def group_selector(text: str, where: str) -> Selector:
     except BadInput as error:
         raise BadInput(f"{where}: {error}") from None
     for requirement in selector.requirements:
-        if requirement.key in _FOLLOW_FROM_HEALTH:
+        if requirement.key in HEALTH_LABELS:
             raise BadInput(
                 f"{where}: a node that fails would leave {quoted(text)} and so be well again; "
                 "select by another label, such as the rack's or the pool's"

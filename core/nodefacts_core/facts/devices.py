@@ -64,11 +64,14 @@ def hardware_ports(facts: Facts) -> list[Instance]:
     return [port for port in ports if is_hardware(port.get("name", ""))]
 
 
+def has_joined(fabric: Instance) -> bool:
+    return (fabric.get("state"), fabric.get("status")) == ("completed", "SUCCESS")
+
+
 def cliques_by_gpu(facts: Facts) -> dict[str, str]:
     """Returns the multi-node NVLink clique of each GPU that has joined one, by the GPU's index."""
     return {
         gpu.get("index", str(number)): f"{gpu.get('cluster_uuid')}.{gpu.get('clique_id')}"
         for number, gpu in enumerate(facts.instances("gpu.fabric"))
-        if (gpu.get("state"), gpu.get("status")) == ("completed", "SUCCESS")
-        and gpu.get("cluster_uuid") != NO_CLUSTER
+        if has_joined(gpu) and gpu.get("cluster_uuid") != NO_CLUSTER
     }

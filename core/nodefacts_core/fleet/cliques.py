@@ -66,6 +66,8 @@ def tray_of(
 def strays_among(nodes: Sequence[Tray], is_one_expected: bool = False) -> list[Stray]:
     """Where one clique is expected, every other partition of a domain is astray, however large."""
     trays = [node for node in nodes if node.clique != NO_CLIQUE]
+    if not trays:
+        return []
     found = {
         tray.node: Stray(tray.node, tray.odd_gpus[0].value, tray.clique, tray.odd_gpus)
         for tray in trays
@@ -76,7 +78,7 @@ def strays_among(nodes: Sequence[Tray], is_one_expected: bool = False) -> list[S
         found |= {one.node: one for one in _in_another_partition(in_domain, is_one_expected)}
     for in_place in group_by(trays, lambda tray: tray.place).values():
         found |= {one.node: one for one in _in_another_domain(in_place, domains)}
-    for in_place in group_by(nodes, lambda tray: tray.place).values() if trays else ():
+    for in_place in group_by(nodes, lambda tray: tray.place).values():
         found |= {one.node: one for one in _in_no_clique(in_place)}
     return list(found.values())
 

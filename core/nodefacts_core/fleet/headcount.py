@@ -28,8 +28,10 @@ def headcount(
 
     `labels` are those of every node, by its name, since a group is always counted whole.
     """
+    if not expectations.entries:
+        return []
     members: list[list[str]] = [[] for _ in expectations.entries]
-    for name in labels if members else ():
+    for name in labels:
         for number in expectations.matching(labels[name]):
             members[number].append(name)
     return [
@@ -71,3 +73,8 @@ def miscount(group: GroupLine) -> str:
         return f"{has}; correct the Nodes' labels, or `nodes` in `expect`"
     skipped = f" (the names skip {some(group['skippedNames'])})" if group["skippedNames"] else ""
     return f"{has}{skipped}; see whether the rest have booted, have joined and carry the label"
+
+
+def matches_nothing(group: GroupLine) -> bool:
+    """An entry that states its number of nodes is left to `miscount`."""
+    return not group["nodes"] and group["expectedNodes"] is None

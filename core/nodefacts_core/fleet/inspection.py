@@ -5,7 +5,7 @@ from typing import TypedDict
 
 from nodefacts_core.facts.model import Facts
 from nodefacts_core.fleet.cliques import Tray, strays_among, tray_of
-from nodefacts_core.fleet.headcount import GroupLine, headcount, miscount
+from nodefacts_core.fleet.headcount import GroupLine, headcount, matches_nothing, miscount
 from nodefacts_core.fleet.member import Member
 from nodefacts_core.health.comparing import compare
 from nodefacts_core.health.differences import NO_CLIQUE, Difference, OddDevice
@@ -46,10 +46,7 @@ class InspectionView(TypedDict):
 
 def has_findings(view: InspectionView) -> bool:
     """What could not be checked counts too, since nobody has seen that it is right."""
-    is_miscounted = any(
-        miscount(group) or (not group["nodes"] and group["expectedNodes"] is None)
-        for group in view["groups"]
-    )
+    is_miscounted = any(miscount(group) or matches_nothing(group) for group in view["groups"])
     return is_miscounted or not view["nodes"] or bool(nodes_with_findings(view))
 
 

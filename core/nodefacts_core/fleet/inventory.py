@@ -14,10 +14,10 @@ from nodefacts_core.facts.model import Facts, Instance
 from nodefacts_core.fleet.member import Member
 from nodefacts_core.health.checks import Level
 from nodefacts_core.health.faults import EXPECT, PORTS
+from nodefacts_core.health.label_names import HEALTH, RDMA_HEALTH
 from nodefacts_core.health.record import Record
 from nodefacts_core.health.trait_names import Trait
 from nodefacts_core.health.verdicts import Status, Verdict, verdict_word
-from nodefacts_core.labelers.health import HEALTH, RDMA_HEALTH
 from nodefacts_core.topology.graph import Links
 
 Row = dict[str, str]

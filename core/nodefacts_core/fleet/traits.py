@@ -9,7 +9,15 @@ from nodefacts_core.base.tallies import commonest
 from nodefacts_core.facts.accelerators import cards_on_pci, driver_version
 from nodefacts_core.facts.model import MORE, Facts, Instance, SectionState
 from nodefacts_core.health.differences import LOST, OddDevice, on_or_off
-from nodefacts_core.health.equipment import FittedPort, adapters_in, disks_in, gpu_title, ports_in
+from nodefacts_core.health.equipment import (
+    SOME_GPU,
+    FittedPort,
+    adapters_in,
+    disks_in,
+    gpu_title,
+    is_ecc_on,
+    ports_in,
+)
 from nodefacts_core.health.nvidia import lost_gpus
 from nodefacts_core.health.trait_names import Trait
 
@@ -97,7 +105,7 @@ def own_traits(facts: Facts) -> dict[Trait, TraitValue]:
 @lru_cache(maxsize=128)
 def _port_traits(ports: tuple[FittedPort, ...]) -> Mapping[Trait, TraitValue]:
     """Like nodes share one copy, or the master would hold every port of the fleet at once."""
-    places = {f"{port.address}/{port.number}": port for port in ports}
+    places = {port.place: port for port in ports}
 
     def of_each(value_of: Callable[[FittedPort], str]) -> dict[str, OddDevice]:
         devices = {at: OddDevice(p.name, p.address, value_of(p)) for at, p in places.items()}
@@ -126,7 +134,7 @@ def _working_gpus(facts: Facts) -> TraitValue:
         of_amd = (card.get("address", "") for card in bound if card.get("vendor") == "amd")
         lost += (address for address in of_amd if address not in driven)
     addresses = [_address(gpu) for gpu in cards or facts.instances("gpu.device")]
-    states = {a: OddDevice("the GPU", a, LOST if a in lost else WORKING) for a in addresses}
+    states = {a: OddDevice(SOME_GPU, a, LOST if a in lost else WORKING) for a in addresses}
     return TraitValue(str(len(addresses) - len(lost)), states)
 
 
@@ -153,14 +161,15 @@ def _memory(gpu: Instance) -> str:
 
 
 def _ecc(gpu: Instance) -> str | None:
-    return on_or_off(gpu["ecc_enabled"] == "true") if "ecc_enabled" in gpu else None
+    is_on = is_ecc_on(gpu)
+    return None if is_on is None else on_or_off(is_on)
 
 
 def _widths(facts: Facts, component: str) -> TraitValue:
     cards = [one for one in facts.instances("health.pci") if one.get("component") == component]
     if component == "gpu" and not any("link_width" in card for card in cards):
         cards = list(facts.instances("gpu.state"))
-    name = "the GPU" if component == "gpu" else "the adapter"
+    name = SOME_GPU if component == "gpu" else "the adapter"
     linked = (card for card in cards if "link_width" in card)
     # The whole list would make a missing card an oddity twice over.
     widths = _of_devices(

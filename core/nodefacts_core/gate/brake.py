@@ -7,8 +7,8 @@ from collections.abc import Collection, Mapping, Set
 
 from nodefacts_core.config.cluster import Config
 from nodefacts_core.gate.decision import LossCount, Pool
+from nodefacts_core.health.label_names import HEALTH, RDMA_HEALTH
 from nodefacts_core.health.verdicts import Status
-from nodefacts_core.labelers.health import HEALTH, RDMA_HEALTH
 from nodefacts_core.labelers.nvidia.state import ON_PCI
 from nodefacts_core.node.model import FALSE, LabelledNode
 from nodefacts_core.node.outputs import Kind, OutputKey

@@ -3,9 +3,10 @@
 from collections.abc import Callable, Iterator, Mapping
 
 from nodefacts_core.gate.decision import BY_HEALTH, Action, Cause, Loss
+from nodefacts_core.health.label_names import HEALTH, REMEDY
 from nodefacts_core.health.verdicts import Status
 from nodefacts_core.kube.syntax import unprefixed
-from nodefacts_core.labelers.health import HEALTH, REMEDY, verdicts_by_label
+from nodefacts_core.labelers.health import verdicts_by_label
 from nodefacts_core.labelers.nvidia.operator import chooses_its_operands
 from nodefacts_core.node.model import FALSE
 from nodefacts_core.node.outputs import BUILT_IN, Kind, Origin, OutputKey, label_key

@@ -8,13 +8,21 @@ from typing import NamedTuple
 
 from nodefacts_core.base.text import integer, single_spaced
 from nodefacts_core.facts.accelerators import Gpu, gpus_of
-from nodefacts_core.facts.devices import cliques_by_gpu, hardware_ports, is_for_nvml, is_recording
+from nodefacts_core.facts.devices import (
+    cliques_by_gpu,
+    hardware_ports,
+    has_joined,
+    is_for_nvml,
+    is_recording,
+)
 from nodefacts_core.facts.model import MORE, Facts, Instance, SectionState
 from nodefacts_core.health.baseline import AMD, NVIDIA
 from nodefacts_core.health.reading import Reading
 from nodefacts_core.health.trait_names import Trait
 
 ACTIVE = "ACTIVE"
+# This is the name of a GPU whose index is not known.
+SOME_GPU = "the GPU"
 # A drive may have several namespaces, and a namespace several hidden paths such as nvme0c0n1.
 _NVME = re.compile(r"(?P<controller>nvme[0-9]+)n[0-9]+")
 _OTHER_DISK = re.compile(r"(sd|vd|xvd)[a-z]+")
@@ -58,6 +66,11 @@ class FittedPort(NamedTuple):
     @property
     def name(self) -> str:
         return f"{self.adapter} port {self.number}"
+
+    @property
+    def place(self) -> str:
+        """Its key in a baseline."""
+        return f"{self.address}/{self.number}"
 
     @property
     def is_active(self) -> bool:
@@ -105,7 +118,11 @@ def equipment_of(facts: Facts, reading: Reading) -> Equipment:
 
 
 def gpu_title(in_driver: Instance) -> str:
-    return f"GPU {in_driver['index']}" if "index" in in_driver else "the GPU"
+    return f"GPU {in_driver['index']}" if "index" in in_driver else SOME_GPU
+
+
+def is_ecc_on(in_driver: Instance) -> bool | None:
+    return in_driver["ecc_enabled"] == "true" if "ecc_enabled" in in_driver else None
 
 
 def _is_read(facts: Facts, name: str) -> bool:
@@ -128,7 +145,7 @@ def _gpus(facts: Facts, reading: Reading) -> tuple[FittedGpu, ...] | None:
 def _gpu(gpu: Gpu, reading: Reading, has_mig: bool) -> FittedGpu:
     seen, presence = gpu.in_driver, _presence(gpu, reading)
     if presence is not Presence.SEEN:
-        return FittedGpu(gpu_title({}), gpu.address, presence)
+        return FittedGpu(SOME_GPU, gpu.address, presence)
     nvlinks = (reading.nvidia.links or {}).get(gpu.address or gpu_title(seen))
     are_links_off = nvlinks is None and (has_mig or seen.get("mig_pending") == "true")
     # The checks pass over a driver that calls links unsupported, but an expectation must not.
@@ -140,7 +157,7 @@ def _gpu(gpu: Gpu, reading: Reading, has_mig: bool) -> FittedGpu:
         presence=presence,
         model=single_spaced(gpu.model) or None,
         memory_mib=integer(seen.get("memory_mib", "")),
-        ecc=seen["ecc_enabled"] == "true" if "ecc_enabled" in seen else None,
+        ecc=is_ecc_on(seen),
         vbios=single_spaced(seen.get("vbios", "")) or None,
         nvlinks=nvlinks,
         are_links_off=are_links_off,
@@ -202,8 +219,7 @@ def has_a_clique(facts: Facts) -> bool | None:
         return True
     gpus, states = facts.instances("gpu.device"), facts.instances("gpu.state")
     is_joined_or_alone = all(
-        one.get("state") == "not-supported"
-        or (one.get("state"), one.get("status")) == ("completed", "SUCCESS")
+        one.get("state") == "not-supported" or has_joined(one)
         for one in facts.instances("gpu.fabric")
     )
     is_settled = not any("true" in (one.get("settling"), one.get("starting")) for one in states)

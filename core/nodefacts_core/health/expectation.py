@@ -47,10 +47,6 @@ class Expectation:
     nic_firmware: tuple[str, ...] = ()
     disks: Mapping[Trait, int] = field(default_factory=dict)
 
-    @property
-    def title(self) -> str:
-        return self.selector_text or "all nodes"
-
 
 class Expectations:
     """All entries, found by a node's labels. Each of hundreds of racks may have its own."""

@@ -15,7 +15,7 @@ from nodefacts_core.health.differences import (
     is_near,
     on_or_off,
 )
-from nodefacts_core.health.equipment import FittedGpu, Presence
+from nodefacts_core.health.equipment import SOME_GPU, FittedGpu, Presence
 from nodefacts_core.health.expectation import ExpectedGpus
 from nodefacts_core.health.trait_names import Trait
 
@@ -47,7 +47,7 @@ def _gone_gpus(gpus: Sequence[FittedGpu], kinds: Sequence[ExpectedGpus]) -> Iter
     present = {gpu.address for gpu in gpus}
     # Where the GPUs are at other addresses, these do not show which one is missing.
     if present and present <= set(usual):
-        yield from (OddDevice("the GPU", one, MISSING) for one in usual if one not in present)
+        yield from (OddDevice(SOME_GPU, one, MISSING) for one in usual if one not in present)
 
 
 def _by_kind(gpus: Sequence[FittedGpu], kinds: Sequence[ExpectedGpus]) -> list[list[FittedGpu]]:

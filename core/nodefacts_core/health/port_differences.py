@@ -1,6 +1,7 @@
 """How a node's RDMA ports differ from those that are expected."""
 
 from collections.abc import Iterator, Sequence
+from itertools import repeat
 
 from nodefacts_core.base.tallies import lists_by_key
 from nodefacts_core.health.checks import Level
@@ -28,18 +29,21 @@ def compare_ports(
         # A spare port makes up the number, so a rail may be dead, or the adapters may be renamed.
         found.differences.append(Difference(Trait.PORTS, str(len(active)), str(total), idle))
     # The fastest places are filled first. A port that is left over is too slow for an open place.
-    left_over, open_places = active, []
+    left_over = active
+    rates_of_open_places: list[int] = []
     for kind in sorted(kinds, key=lambda kind: -kind.rate):
         fitting = [port for port in left_over if port.rate >= kind.rate or not port.rate]
         fitting.sort(
             key=lambda port: (port.adapter not in kind.adapters, _is_other_layer(port, kind))
         )
-        others = (port for port in fitting[: kind.count] if _is_other_layer(port, kind))
+        placed = fitting[: kind.count]
+        others = (port for port in placed if _is_other_layer(port, kind))
         switched = [OddDevice(port.name, port.address, port.link_layer) for port in others]
         found.add_devices(Trait.LINK_LAYER, kind.link_layer, switched)
-        left_over = [port for port in left_over if port not in fitting[: kind.count]]
-        open_places += [kind.rate] * (kind.count - len(fitting))
-    for rate, slow in lists_by_key(zip(open_places, left_over, strict=False)).items():
+        left_over = [port for port in left_over if port not in placed]
+        unfilled = kind.count - len(placed)
+        rates_of_open_places += repeat(kind.rate, unfilled)
+    for rate, slow in lists_by_key(zip(rates_of_open_places, left_over, strict=False)).items():
         odd = [OddDevice(port.name, port.address, f"{port.rate} Gb/s") for port in slow]
         found.add_devices(Trait.RATE, f"{rate} Gb/s", odd, Level.FAIL)
 

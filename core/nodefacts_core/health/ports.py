@@ -43,11 +43,12 @@ class PortsHealth:
         self.left_out = {device for device, card in cards.items() if card.has_other_role}
         self._are_cards_known = facts["health.pci"].state is SectionState.OK
         self._are_cards_known &= MORE not in facts.unread("health.pci")
+        accounted_for = self._working | self.left_out
         # These show no port, and may well work: for a pod, for a guest, or once a driver is loaded.
         self.unseen_cards = [
             device
             for device, card in cards.items()
-            if card.component is Component.NIC and device not in {*self._working, *self.left_out}
+            if card.component is Component.NIC and device not in accounted_for
             if card.model.startswith(_RDMA_CARDS) or not card.model
             if not self._death_of(card) and card.rdma_function is not RdmaFunction.DISABLED
         ]

@@ -13,6 +13,7 @@ from nodefacts_core.health.comparing import compare
 from nodefacts_core.health.differences import LOST, Comparison, Difference
 from nodefacts_core.health.equipment import (
     ACTIVE,
+    SOME_GPU,
     Equipment,
     FittedGpu,
     FittedPort,
@@ -148,14 +149,11 @@ def _at_its_best(has: Equipment, baseline: Baseline, lost: Collection[str]) -> E
         gpus = [_gpu_at_its_best(g, had.pop(g.address or g.name, 0), lost) for g in has.gpus]
         # A GPU at a new address may be one that the baseline still has at its old one.
         gone = list(had)[: max(len(baseline.gpus) - len(gpus), 0)]
-        gpus += (FittedGpu("the GPU", address, Presence.UNSEEN) for address in gone)
+        gpus += (FittedGpu(SOME_GPU, address, Presence.UNSEEN) for address in gone)
         has = has._replace(gpus=tuple(gpus))
     if has.ports is not None:
         rates = dict(baseline.ports)
-        ports = [
-            _port_at_its_best(port, rates.pop(f"{port.address}/{port.number}", None))
-            for port in has.ports
-        ]
+        ports = [_port_at_its_best(port, rates.pop(port.place, None)) for port in has.ports]
         for place, rate in rates.items():
             address, _, number = place.rpartition("/")
             ports.append(FittedPort(address, number, address, ACTIVE, rate))

@@ -2,14 +2,9 @@
 
 from collections.abc import Iterator
 
+from nodefacts_core.health.label_names import HEALTH, RDMA_HEALTH, REMEDY
 from nodefacts_core.health.verdicts import Health, Status, Verdict
-from nodefacts_core.kube.syntax import FEATURE
 from nodefacts_core.labelers.base import Keep, Label, LabelerFinding, Subject
-
-HEALTH = f"{FEATURE}gpu-health"
-REMEDY = f"{FEATURE}gpu-remedy"
-RDMA_HEALTH = f"{FEATURE}rdma-health"
-HEALTH_LABELS = (HEALTH, REMEDY, RDMA_HEALTH)
 
 
 def verdicts_by_label(health: Health) -> dict[str, Verdict]:

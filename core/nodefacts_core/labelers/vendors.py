@@ -1,5 +1,6 @@
 """The labelers of accelerators and adapters. A vendor has a module and features of its own."""
 
+from nodefacts_core.health.label_names import RDMA_HEALTH
 from nodefacts_core.kube.syntax import FEATURE, NVIDIA
 from nodefacts_core.labelers import accelerators, gaudi, health, rdma
 from nodefacts_core.labelers.amd.labeler import AMD, BETA, amd_labels
@@ -12,6 +13,6 @@ VENDORS = (
     Labeler("gaudi", (gaudi.HABANA,), gaudi.gaudi_labels),
     Labeler("accelerator", (accelerators.PREFIX,), accelerators.accelerator_labels),
     Labeler("network", (rdma.PREFIX, rdma.MOFED), rdma.rdma_labels),
-    Labeler("health", (health.RDMA_HEALTH,), health.rdma_health_labels),
+    Labeler("health", (RDMA_HEALTH,), health.rdma_health_labels),
 )
 VENDOR_PREFIXES = tuple(prefix for labeler in VENDORS for prefix in labeler.prefixes)

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from nodefacts_core.gate.decision import Action, Cause, Loss
-from nodefacts_core.labelers.health import HEALTH
+from nodefacts_core.health.label_names import HEALTH
 from nodefacts_core.labelers.nvidia.node_wide import NVML_PREFIXES
 from nodefacts_core.labelers.nvidia.state import ON_PCI
 from nodefacts_core.node.model import LabelledNode

@@ -6,9 +6,9 @@ import msgspec
 
 from nodefacts_core.health.acceptance import open_faults
 from nodefacts_core.health.checks import Level
+from nodefacts_core.health.label_names import HEALTH, RDMA_HEALTH
 from nodefacts_core.health.life import State
 from nodefacts_core.health.verdicts import Hardware, Status, hardware_of
-from nodefacts_core.labelers.health import HEALTH, RDMA_HEALTH
 from nodefacts_core.node.history import ValueChange, Why, new_entry, read_history, write_history
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.node.outputs import OutputKey

@@ -4,8 +4,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from nodefacts_core.base.text import count, some
+from nodefacts_core.health.label_names import HEALTH_LABELS
 from nodefacts_core.kube.syntax import unprefixed
-from nodefacts_core.labelers.health import HEALTH_LABELS
 from nodefacts_core.maintenance.pruning import without_our_records
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.node.outputs import OutputKey, label_key

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 
 import msgspec
 
+from nodefacts_core.health.label_names import HEALTH, RDMA_HEALTH
 from nodefacts_core.kube.constraints import expressions, label_obstacle, taint_obstacle
 from nodefacts_core.kube.objects import Pod, PodSpec, SchedulableNode
 from nodefacts_core.kube.resources import UNIT, requests_of, thousandths
-from nodefacts_core.labelers.health import HEALTH, RDMA_HEALTH
 from nodefacts_core.placement.layers import Layers
 
 # What is taken on a node, by its name.

@@ -11,13 +11,13 @@ from nodefacts_core.facts.catalog import FEATURES
 from nodefacts_core.facts.model import TURNED_OFF, Facts
 from nodefacts_core.health.faults import EXPECT
 from nodefacts_core.health.judge import Context, is_pause_overdue, judge
+from nodefacts_core.health.label_names import HEALTH, RDMA_HEALTH
 from nodefacts_core.health.machine import is_same_machine
 from nodefacts_core.health.reading import Reading
 from nodefacts_core.health.record import Past, Stored, read_past, read_record, write_record
 from nodefacts_core.health.verdicts import Hardware, Health, Status, Verdict, recorded_health
 from nodefacts_core.health.waits import NO_WAITS, Timers, lengths
 from nodefacts_core.kube.syntax import INSTANCE_TYPE
-from nodefacts_core.labelers.health import HEALTH, RDMA_HEALTH
 from nodefacts_core.labelers.nvidia.operator import is_paused
 from nodefacts_core.node.model import FALSE, LabelledNode
 from nodefacts_core.node.outputs import Kind, OutputKey

@@ -6,9 +6,10 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from nodefacts_core.base.errors import Problem, quoted
+from nodefacts_core.health.label_names import HEALTH, REMEDY
 from nodefacts_core.health.verdicts import Health, Status
 from nodefacts_core.kube.quantities import parse_quantity
-from nodefacts_core.labelers.health import HEALTH, REMEDY, verdicts_by_label
+from nodefacts_core.labelers.health import verdicts_by_label
 from nodefacts_core.labelers.nvidia.state import comes_from_pci
 from nodefacts_core.labelers.vendors import VENDOR_PREFIXES
 from nodefacts_core.node.model import Condition, LabelledNode
@@ -112,7 +113,7 @@ class _Claims:
 def plan(desired: Desired, deferrals: Collection[Deferral] = ()) -> Plan:
     node, deferred = desired.node, {one.key for one in deferrals}
     # A controller acts on the remedy, so that must not come before the Node says `degraded`.
-    if deferred and label_key(HEALTH) in deferred and node.labels.get(HEALTH) != Status.DEGRADED:
+    if label_key(HEALTH) in deferred and node.labels.get(HEALTH) != Status.DEGRADED:
         deferred.add(label_key(REMEDY))
     claims = _Claims(deferred, read_lists(node.annotations, NFD))
     _claim_outputs(claims, desired)
@@ -167,8 +168,10 @@ def health_records(node: LabelledNode, health: Health) -> dict[str, str | None]:
 
 def _held_health(desired: Desired, deferrals: Collection[Deferral]) -> dict[OutputKey, str | None]:
     """While an expectation's `degraded` is kept back, the label says what it would without that."""
+    if not deferrals:
+        return {}
     changes: dict[OutputKey, str | None] = {}
-    for name, verdict in verdicts_by_label(desired.health).items() if deferrals else ():
+    for name, verdict in verdicts_by_label(desired.health).items():
         key, status = label_key(name), verdict.but_for_faults
         reasons = {one.by for one in deferrals if one.key == key}
         is_kept_back = bool(reasons) and reasons <= {DeferredBy.GATE, DeferredBy.BRAKE}

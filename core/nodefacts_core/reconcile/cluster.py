@@ -73,7 +73,8 @@ class ClusterView(NamedTuple):
     def loss_count(self, name: str, own: NodeState, loss: Loss) -> LossCount:
         """How far a loss on the named node reaches, with the same loss on all the others."""
         config, apart = self.policy.config, self._counted_apart(name, loss)
-        holders = len(held := self.brake.holding.get(loss.key, set())) - len(held & apart)
+        held = self.brake.holding.get(loss.key, set())
+        holders = len(held) - len(held & apart)
         # Counting looks at every Node, so it is skipped where the hold alone is too large.
         is_large = exceeds_limit(Pool(max(len(self.states), holders), holders), config)
         if holders and (is_large or not loss.by_health or not self.is_count_complete):

@@ -6,7 +6,7 @@ from nodefacts_core.base.tallies import group_by
 from nodefacts_core.gate.causes import Causes
 from nodefacts_core.gate.decision import Cause
 from nodefacts_core.health.acceptance import awaits_acceptance
-from nodefacts_core.labelers.health import HEALTH_LABELS
+from nodefacts_core.health.label_names import HEALTH_LABELS
 from nodefacts_core.node.history import (
     Entry,
     ValueChange,

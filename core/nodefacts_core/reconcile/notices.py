@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 
 from nodefacts_core.base.errors import Problem, quoted
 from nodefacts_core.base.text import some
+from nodefacts_core.health.label_names import HEALTH
 from nodefacts_core.kube.syntax import unprefixed
-from nodefacts_core.labelers.health import HEALTH
 from nodefacts_core.node.outputs import label_key
 from nodefacts_core.node.ownership import HELD, NFD, read_lists, read_risks
 from nodefacts_core.planning.plan import Plan

@@ -1,8 +1,8 @@
 """When nobody looks at a node, and what is then written to one that has never reported."""
 
 from nodefacts_core.facts.report import Report
+from nodefacts_core.health.label_names import HEALTH, RDMA_HEALTH
 from nodefacts_core.health.verdicts import Status
-from nodefacts_core.labelers.health import HEALTH, RDMA_HEALTH
 from nodefacts_core.labelers.nvidia.operator import is_paused
 from nodefacts_core.node.history import ValueChange, Why, new_entry, read_history, write_history
 from nodefacts_core.node.model import LabelledNode

@@ -15,9 +15,9 @@ from nodefacts_core.health.baseline import NVIDIA, Baseline, links_part
 from nodefacts_core.health.checks import Level
 from nodefacts_core.health.coverage import unchecked
 from nodefacts_core.health.faults import PORTS, Fault
+from nodefacts_core.health.label_names import HEALTH, RDMA_HEALTH, REMEDY
 from nodefacts_core.health.life import State
 from nodefacts_core.health.verdicts import Health, Status, verdict_word
-from nodefacts_core.labelers.health import HEALTH, RDMA_HEALTH, REMEDY
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.node.outputs import Kind
 from nodefacts_core.node.ownership import awaiting_approval

@@ -48,7 +48,7 @@ def why_missing(key: OutputKey, desired: Desired) -> str:
 
 
 def _from_rules(name: str, desired: Desired) -> list[str]:
-    return [f"rule {rule.id} {how_it_fared(one)}" for rule, one in rules_that_give(name, desired)]
+    return [how_it_fared(rule, outcome) for rule, outcome in rules_that_give(name, desired)]
 
 
 def rules_that_give(name: str, desired: Desired) -> Iterator[tuple[Rule, Outcome]]:
@@ -59,16 +59,16 @@ def rules_that_give(name: str, desired: Desired) -> Iterator[tuple[Rule, Outcome
             yield rule, outcome
 
 
-def how_it_fared(outcome: Outcome) -> str:
+def how_it_fared(rule: Rule, outcome: Outcome) -> str:
     match outcome.verdict:
         case RuleResult.MATCHED:
-            return "matches and does not give it"
+            return f"rule {rule.id} matches and does not give it"
         case RuleResult.NO_MATCH:
-            return f"does not match: {outcome.why}"
+            return f"rule {rule.id} does not match: {outcome.why}"
         case RuleResult.UNKNOWN:
-            return f"is undecided: {outcome.why}"
+            return f"rule {rule.id} is undecided: {outcome.why}"
         case RuleResult.FAILED:
-            return f"fails: {outcome.why}"
+            return f"rule {rule.id} fails: {outcome.why}"
 
 
 def _may_print(template: str, key: str) -> bool:

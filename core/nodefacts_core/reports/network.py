@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NotRequired, TypedDict
 
 from nodefacts_core.config.topology import KEY_SETS
+from nodefacts_core.health.label_names import HEALTH, RDMA_HEALTH
 from nodefacts_core.kube.objects import SchedulableNode
 from nodefacts_core.kube.resources import GPU, UNIT, thousandths
-from nodefacts_core.labelers.health import HEALTH, RDMA_HEALTH
 from nodefacts_core.placement.layers import Layer, Layers
 from nodefacts_core.topology.sources.cloud import AWS, CLOUDS
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from nodefacts_core.base.text import integer
+from nodefacts_core.health.label_names import HEALTH, RDMA_HEALTH, REMEDY
 from nodefacts_core.health.verdicts import Status
 from nodefacts_core.kube.objects import ExplainedCondition, SchedulableNode
 from nodefacts_core.kube.syntax import FEATURE
 from nodefacts_core.labelers.accelerators import PREFIX as ACCELERATOR
-from nodefacts_core.labelers.health import HEALTH, RDMA_HEALTH, REMEDY
 from nodefacts_core.node.model import FALSE, SIGNATURE
 from nodefacts_core.reports.gpu_account import GpuAccount
 

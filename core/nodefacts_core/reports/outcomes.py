@@ -92,7 +92,7 @@ def _why(key: OutputKey, desired: Desired) -> list[str]:
     if (output := desired.outputs.get(key)) is None:
         return [desired.refused.get(key) or why_missing(OutputKey(key.kind, name), desired)]
     others = (
-        f"rule {rule.id} {how_it_fared(outcome)}"
+        how_it_fared(rule, outcome)
         for rule, outcome in rules_that_give(name, desired)
         if outcome.verdict is not RuleResult.MATCHED
     )
@@ -137,7 +137,7 @@ def _of_values(
 
 def _undecided(name: str, desired: Desired) -> list[str]:
     return [
-        f"rule {rule.id} {how_it_fared(outcome)}"
+        how_it_fared(rule, outcome)
         for rule, outcome in rules_that_give(name, desired)
         if outcome.verdict is RuleResult.UNKNOWN
     ]
@@ -197,7 +197,7 @@ def _of_groups(case: Case, trial: Trial) -> Iterator[Mismatch]:
             why = [
                 f"rule {rule.id} matches"
                 if one.verdict is RuleResult.MATCHED
-                else f"rule {rule.id} {how_it_fared(one)}"
+                else how_it_fared(rule, one)
                 for rule, one in outcomes
             ]
             yield _mismatch("group", name, _MEMBERSHIP[is_member], _MEMBERSHIP[found], why)

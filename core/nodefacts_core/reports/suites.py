@@ -9,6 +9,7 @@ from nodefacts_core.kube.syntax import is_key
 from nodefacts_core.node.outputs import Kind, OutputKey
 from nodefacts_core.parsing import fields
 from nodefacts_core.parsing.documents import parse_mapping
+from nodefacts_core.planning.filters import EFFECTS
 
 MOST_TESTS = 2000
 _SUITE_KEYS = ("rules", "config", "gpuConfig", "tests")
@@ -16,7 +17,6 @@ _MACHINES = ("fake", "root", "facts", "recording")
 _VALUES = (Kind.LABEL, Kind.ANNOTATION, Kind.RESOURCE)
 _ASSERTIONS = (*map(str, _VALUES), "absent", "taints", "faults", "groups")
 _CASE_KEYS = ("name", *_MACHINES, "gpus", "nodeName", "nodeLabels", "config", *_ASSERTIONS)
-_EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 
 
 class CaseMachine(NamedTuple):
@@ -133,7 +133,7 @@ def _taints(value: Any, where: str) -> dict[str, str]:
         else:
             pair, _, effect = fields.as_word(taint, where).rpartition(":")
             key, _, text = pair.partition("=")
-        if not key or effect not in _EFFECTS:
+        if not key or effect not in EFFECTS:
             raise BadInput(f"{where}: write each as key=value:NoSchedule, or with another effect")
         taints[f"{key}:{effect}"] = text
     return taints

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from nodefacts_core.base.errors import Problem, Topic
 from nodefacts_core.base.text import integer
 from nodefacts_core.fleet.cliques import tray_of
-from nodefacts_core.fleet.headcount import GroupLine, miscount, title_of
+from nodefacts_core.fleet.headcount import GroupLine, matches_nothing, miscount, title_of
 from nodefacts_core.fleet.inspection import InspectionView, why_unchecked
 from nodefacts_core.fleet.inventory import Inventory
 from nodefacts_core.fleet.member import Member, rack_label
@@ -73,7 +73,8 @@ class _Slots:
 
     def in_order(self, absent: Mark) -> list[Mark]:
         marks = [self._marks[address] for address in sorted(self._marks)]
-        marks += [Mark.MISSING] * (min(self._wanted, _MOST_GPUS) - len(marks))
+        while len(marks) < min(self._wanted, _MOST_GPUS):
+            marks.append(Mark.MISSING)
         return [absent if mark is Mark.MISSING else mark for mark in marks[:_MOST_GPUS]]
 
 
@@ -181,7 +182,7 @@ class Survey:
     def add_groups(self, groups: Iterable[GroupLine], may_be_empty: bool) -> None:
         for group in groups:
             text, _, step = miscount(group).partition("; ")
-            if not (text or group["nodes"] or may_be_empty or group["expectedNodes"] == 0):
+            if matches_nothing(group) and not may_be_empty:
                 text, step = f"no node matches {title_of(group)}", "correct the selector"
             if text:
                 self.findings.append(Finding("", Mark.FAIL, "number of nodes", text, step))

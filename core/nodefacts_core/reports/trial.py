@@ -8,7 +8,7 @@ from typing import NamedTuple
 from nodefacts_core.base.errors import Problem
 from nodefacts_core.facts.catalog import SPECS
 from nodefacts_core.facts.model import Facts, Feature, ok
-from nodefacts_core.labelers.health import HEALTH_LABELS
+from nodefacts_core.health.label_names import HEALTH_LABELS
 from nodefacts_core.node.outputs import label_key
 from nodefacts_core.planning.derive import facts_for_rules
 from nodefacts_core.planning.desired import Desired

@@ -10,8 +10,8 @@ from tempfile import TemporaryDirectory
 
 from nodefacts_core.base.errors import Failure, Problem
 from nodefacts_core.health.faults import Fault
+from nodefacts_core.health.label_names import HEALTH, REMEDY
 from nodefacts_core.health.verdicts import Health
-from nodefacts_core.labelers.health import HEALTH, REMEDY
 from nodefacts_fakes.cluster.memory import MemoryCluster
 from nodefacts_fakes.cluster.nodes import node_manifest
 from nodefacts_fakes.cluster.processes import Process, nodefacts

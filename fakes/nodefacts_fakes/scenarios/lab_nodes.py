@@ -9,10 +9,10 @@ import msgspec
 
 from nodefacts_agent.signals.boot import BOOT_ID
 from nodefacts_core.base.errors import Failure
+from nodefacts_core.health.label_names import HEALTH
 from nodefacts_core.health.life import State
 from nodefacts_core.health.record import Record, read_record
 from nodefacts_core.kube.syntax import FEATURE
-from nodefacts_core.labelers.health import HEALTH
 from nodefacts_core.ledger.cards import cards_in
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.node.ownership import HEALTH_RECORD

@@ -10,11 +10,11 @@ from nodefacts_core.facts.accelerators import gpus_of
 from nodefacts_core.facts.catalog import NVML_FEATURES
 from nodefacts_core.facts.model import Facts, SectionState
 from nodefacts_core.gate.review import Pending
+from nodefacts_core.health.label_names import HEALTH
 from nodefacts_core.health.record import read_record
 from nodefacts_core.kube.resources import GPU
 from nodefacts_core.kube.syntax import clean_device_name
 from nodefacts_core.labelers.accelerators import PREFIX as ACCELERATOR
-from nodefacts_core.labelers.health import HEALTH
 from nodefacts_core.ledger.cards import failures_by_card, moved_cards
 from nodefacts_core.ledger.entries import Scene, episodes_of
 from nodefacts_core.ledger.episode import Episode

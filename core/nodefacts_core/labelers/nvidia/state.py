@@ -10,6 +10,7 @@ from nodefacts_core.config.device_plugin import CONFIG_LABEL, GpuConfig, GpuConf
 from nodefacts_core.facts.catalog import NVML_FEATURES
 from nodefacts_core.facts.devices import bound_elsewhere, is_tegra
 from nodefacts_core.facts.model import MORE, Facts, SectionState, unknown
+from nodefacts_core.health.label_names import HEALTH
 from nodefacts_core.health.verdicts import Health, Status
 from nodefacts_core.kube.syntax import FEATURE, NVIDIA
 from nodefacts_core.labelers.base import (
@@ -20,7 +21,7 @@ from nodefacts_core.labelers.base import (
     Subject,
     built_in_keys,
 )
-from nodefacts_core.labelers.health import HEALTH, gpu_health_labels
+from nodefacts_core.labelers.health import gpu_health_labels
 from nodefacts_core.labelers.nvidia.node_wide import (
     NVML_PREFIXES,
     nvml_labels,
