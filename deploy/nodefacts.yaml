@@ -9,6 +9,25 @@ metadata:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
+  name: nodefacts-ledger
+  labels:
+    app.kubernetes.io/name: nodefacts
+    app.kubernetes.io/component: people
+    app.kubernetes.io/instance: nodefacts
+    app.kubernetes.io/version: 0.1.0
+rules:
+- apiGroups:
+  - nodefacts.io
+  resources:
+  - hardwarefaults
+  verbs:
+  - get
+  - list
+  - watch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
   name: nodefacts-master
   labels:
     app.kubernetes.io/name: nodefacts
@@ -94,6 +113,27 @@ rules:
   verbs:
   - create
 - apiGroups:
+  - ''
+  resources:
+  - pods
+  verbs:
+  - list
+- apiGroups:
+  - apps
+  resources:
+  - deployments
+  - statefulsets
+  - replicasets
+  verbs:
+  - list
+- apiGroups:
+  - batch
+  resources:
+  - jobs
+  - cronjobs
+  verbs:
+  - list
+- apiGroups:
   - nfd.k8s-sigs.io
   resources:
   - nodefeaturegroups/status
@@ -105,6 +145,68 @@ rules:
   - nodefeatures
   verbs:
   - delete
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: nodefacts-reader
+  labels:
+    app.kubernetes.io/name: nodefacts
+    app.kubernetes.io/component: people
+    app.kubernetes.io/instance: nodefacts
+    app.kubernetes.io/version: 0.1.0
+rules:
+- apiGroups:
+  - ''
+  resources:
+  - nodes
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - resource.k8s.io
+  resources:
+  - resourceslices
+  - deviceclasses
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - scheduling.k8s.io
+  resources:
+  - priorityclasses
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - nfd.k8s-sigs.io
+  resources:
+  - nodefeaturerules
+  - nodefeaturegroups
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - scheduling.koordinator.sh
+  resources:
+  - clusternetworktopologies
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - coordination.k8s.io
+  resources:
+  - leases
+  resourceNames:
+  - nodefacts-master
+  verbs:
+  - get
+  - list
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -926,6 +1028,40 @@ rules:
   verbs:
   - get
   - update
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  namespace: nodefacts
+  name: nodefacts-query
+  labels:
+    app.kubernetes.io/name: nodefacts
+    app.kubernetes.io/component: people
+    app.kubernetes.io/instance: nodefacts
+    app.kubernetes.io/version: 0.1.0
+rules:
+- apiGroups:
+  - coordination.k8s.io
+  resources:
+  - leases
+  resourceNames:
+  - nodefacts-master
+  verbs:
+  - get
+  - list
+- apiGroups:
+  - ''
+  resources:
+  - pods
+  verbs:
+  - get
+- apiGroups:
+  - ''
+  resources:
+  - pods/portforward
+  verbs:
+  - get
+  - create
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

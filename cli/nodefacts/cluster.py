@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from nodefacts.event_loop import run
+from nodefacts_core.kube.rights import in_a_sentence
 from nodefacts_runtime.kube.client import Api, connect
 from nodefacts_runtime.kube.target import Kubeconfig
 
@@ -11,8 +12,10 @@ T = TypeVar("T")
 
 
 def on_cluster(kubeconfig: Kubeconfig, work: Callable[[Api], Awaitable[T]]) -> T:
-    async def connected() -> T:
-        async with connect(kubeconfig) as api:
-            return await work(api)
+    return run(connected(kubeconfig, work))
 
-    return run(connected())
+
+async def connected(kubeconfig: Kubeconfig, work: Callable[[Api], Awaitable[T]]) -> T:
+    """A person runs the command, so each refusal names the role to ask for."""
+    async with connect(kubeconfig, in_a_sentence) as api:
+        return await work(api)

@@ -33,16 +33,16 @@ COMMANDS = {
     "Ask about labels": {
         "explain": "Say where a node's labels come from, or why one is missing.",
         "check": "Find faults in the Nodes' labels and ResourceSlices.",
-        "why": "Show which nodes a pod matches, and what stops the others.",
+        "why": "Say why a pod waits, or which nodes it could run on.",
         "diff": "Show what a new config or rule would change.",
         "test": "Test rules and configuration on fake or recorded machines.",
     },
     "Know the fleet": {
-        "inventory": "List the fleet's nodes, GPUs or NICs, one row each.",
+        "inventory": "List the fleet's GPU models, nodes, GPUs or NICs, one row each.",
         "outliers": "Show the nodes that differ from their peers or from a file.",
         "expect": "Print what a good node has, as a file to hold others against.",
         "report": "Write the fleet as one page for a browser or a printer.",
-        "history": "Show what has changed on a Node, when, and why.",
+        "history": "Show what has changed on Nodes, when, and why.",
     },
     "Look at one machine": {
         "facts": "Print the raw facts of a machine, which rules can match.",

@@ -60,6 +60,15 @@ class _Duration(click.ParamType[float]):
         return seconds
 
 
+class _Namespace(click.ParamType[str]):
+    name = "NAME"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        if value and not is_subdomain(value):
+            self.fail(f"{value!r} cannot be a namespace's name")
+        return str(value)
+
+
 ADDRESS, DURATION = _Address(), _Duration()
 
 
@@ -107,14 +116,22 @@ class MasterFlags(NamedTuple):
 
     address: tuple[str, int] | None
     kubeconfig: Kubeconfig
+    # Where the leader's Lease is. Without it, the Lease is looked for.
+    namespace: str | None = None
 
 
 def master(command: Callable[..., None]) -> Callable[..., None]:
     @option("--master", type=ADDRESS, help="Ask this master, in place of the cluster's leader.")
+    @master_namespace
     @kubeconfig
     @wraps(command)
-    def with_master(master: tuple[str, int] | None, kubeconfig: Kubeconfig, **flags: Any) -> None:
-        command(master=MasterFlags(master, kubeconfig), **flags)
+    def with_master(
+        master: tuple[str, int] | None,
+        master_namespace: str | None,
+        kubeconfig: Kubeconfig,
+        **flags: Any,
+    ) -> None:
+        command(master=MasterFlags(master, kubeconfig, master_namespace), **flags)
 
     return with_master
 
@@ -170,7 +187,7 @@ from_file = option(
     "--from-file",
     type=PATH,
     help="In place of a cluster: the output of `kubectl get nodes -o json` or yaml, with any DRA "
-    "objects. - is stdin.",
+    "objects and workloads. - is stdin.",
 )
 selector = option("-l", "--selector", default="", help="Only the nodes that match, as in kubectl.")
 expect = option(
@@ -179,7 +196,12 @@ expect = option(
     multiple=True,
     help="A configuration with the key `expect`, as that command prints it. Repeatable.",
 )
-namespace = option("-n", "--namespace", help="By default, the kubeconfig's.")
+namespace = option("-n", "--namespace", type=_Namespace(), help="By default, the kubeconfig's.")
+master_namespace = option(
+    "--master-namespace",
+    type=_Namespace(),
+    help="The namespace that the master runs in.  [default: where its Lease is found]",
+)
 rules = option("--rules", type=PATH, multiple=True, help="NodeFeatureRule manifests. Repeatable.")
 dry_run = option("--dry-run", is_flag=True, help="Show what would be done, and write nothing.")
 output = output_with()

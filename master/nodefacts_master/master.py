@@ -14,6 +14,7 @@ from nodefacts_master.ingest.fact_store import FactStore
 from nodefacts_master.ingest.streams import Authenticate, Streams
 from nodefacts_master.ledger.pods import PodTeller
 from nodefacts_master.ledger.writer import Ledger
+from nodefacts_master.lookout import Lookout
 from nodefacts_master.metrics import Metrics
 from nodefacts_master.policy.files import PolicyFiles
 from nodefacts_master.policy.store import PolicyStore
@@ -98,6 +99,13 @@ class Master:
         self.teller = PodTeller(
             cluster.unjudged, self.fleet, self.queue, self._warn, self.ledger.backlog.add
         )
+        self.lookout = Lookout(
+            cluster.unjudged,
+            self.fleet,
+            self.queue,
+            self._may_write,
+            self.metrics.events_dropped.inc,
+        )
         self._quarantines = KeptQuarantines(cluster, self.fleet, self.queue, self._may_write)
         effects = Effects(
             self.fleet,
@@ -108,6 +116,7 @@ class Master:
             self.streams.ask_again,
             self.streams.ask_for_pods,
             self._follow_up,
+            self.lookout.values_taken,
         )
         self._reconciler = Reconciler(
             cluster,
@@ -150,6 +159,8 @@ class Master:
                 self._events.run(),
                 self.ledger.run(self.teller),
                 self.teller.run(),
+                self.lookout.run(),
+                self.lookout.events.run(),
                 self._quarantines.run(),
                 self._relabel(),
                 watch_for_silence(
@@ -174,7 +185,13 @@ class Master:
         self.fleet.brake = Brake()
         for node in self.fleet.nodes.values():
             self.fleet.brake.recall(node, time.monotonic(), self._cluster.clock.now())
-        for part in (self._readings, self._node_features, self.positions, self.ledger):
+        for part in (
+            self._readings,
+            self._node_features,
+            self.positions,
+            self.ledger,
+            self.lookout,
+        ):
             part.begin_term()
         self._policy_changed.set()
         self.streams.open()
@@ -261,6 +278,7 @@ class Master:
     def _node_gone(self, node: LabelledNode, is_replaced: bool) -> None:
         self.fleet.node_gone(node)
         self.teller.node_gone(node.name)
+        self.lookout.node_gone(node)
         self._drop_state(node.name)
         self.fleet.brake.set_holds(node.name, ())
         # Of a deletion that the watch has missed, we know only that it came after that version.

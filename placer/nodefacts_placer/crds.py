@@ -8,6 +8,16 @@ CLUSTER_TOPOLOGIES = f"{API}/clusternetworktopologies"
 _OPEN = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
 _LAYER = {"topologyLayer": TEXT, "parentTopologyLayer": TEXT, "labelKey": list_of(TEXT)}
 _STRATEGY = {"layer": TEXT, "strategy": TEXT | {"enum": [PREFER, MUST]}}
+_JOB_COLUMNS = [
+    {"name": name, "type": kind, "jsonPath": path}
+    for name, kind, path in (
+        ("Workers", "integer", ".spec.workerNum"),
+        ("Must gather", "string", f'.spec.topologyStrategy[?(@.strategy=="{MUST}")].layer'),
+        ("Phase", "string", ".status.gangs.*.phase"),
+        ("Domain", "string", ".status.gangs.*.domain"),
+        ("Age", "date", ".metadata.creationTimestamp"),
+    )
+]
 
 PLACER_CRDS = (
     definition(
@@ -33,6 +43,7 @@ PLACER_CRDS = (
             "workerNum",
         ),
         _OPEN,
+        version={"subresources": {"status": {}}, "additionalPrinterColumns": _JOB_COLUMNS},
     ),
 )
 

@@ -3,16 +3,16 @@
 import asyncio
 import logging
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from nodefacts_core.base.text import some
 from nodefacts_core.kube.objects import Pod
 from nodefacts_core.placement import patches
-from nodefacts_core.placement.gangs import Gang
+from nodefacts_core.placement.gangs import Gang, claimed_node
 from nodefacts_core.placement.layers import JobTopology, Layers
-from nodefacts_core.placement.messages import quorum_warning, unweighed_warning
+from nodefacts_core.placement.messages import models_warning, quorum_warning, unweighed_warning
 from nodefacts_core.placement.plans import Room, still_fits
 from nodefacts_core.placement.reasons import GATED
 from nodefacts_core.placement.steps import LetGo, Start
@@ -41,7 +41,7 @@ class Starts:
         pods, layers = [pod for pod, _ in step.pods], room.layers
         nominate = self.nominate and await self.writes.may_nominate()
         nodes = {pod.metadata.uid: node for pod, node in step.pods}
-        self._warn_of_caveats(pods, job)
+        self._warn_of_caveats(gang, step, job)
 
         def reserve(pod: Pod) -> Any:
             node = nodes[pod.metadata.uid]
@@ -72,9 +72,13 @@ class Starts:
         self.events.warn_pods(step.pods, "PlacementCaveat", step.why, "let go")
         await self.writes.patch_gated(step.pods, patches.release)
 
-    def _warn_of_caveats(self, pods: Sequence[Pod], job: JobTopology) -> None:
+    def _warn_of_caveats(self, gang: Gang, step: Start, job: JobTopology) -> None:
+        pods = [pod for pod, _ in step.pods]
         first, *_ = pods
-        if caveats := [*unweighed_warning(pods), *quorum_warning(first, job)]:
+        homes = (*step.pods, *((pod, claimed_node(pod)) for pod in gang.members))
+        placed = [(pod, self.cache.nodes.items.get(("", name))) for pod, name in homes]
+        caveats = [*unweighed_warning(pods), *quorum_warning(first, job), *models_warning(placed)]
+        if caveats:
             self.events.warn_pods(pods, "PlacementCaveat", "; ".join(caveats), "")
 
     def _is_alive(self, pod: Pod) -> bool:

@@ -6,7 +6,6 @@ import re
 
 import pytest
 
-from nodefacts_fakes.scenarios.lab import RACK
 from tests.support.common import ROOT, F, N, cli, eventually
 from tests.support.kube import NODES
 from tests.support.lab import follow, lab, paste
@@ -76,7 +75,7 @@ def generated_spec(rng, nodes):
 def test_why_agrees_with_the_scheduler_on_every_node(kube, file):
     """Each generated pod is also sent pinned to each node, which makes the scheduler say all."""
     # The rack's trays are all alike, so they would only multiply the pods.
-    for name in RACK:
+    for name in (f"gb200-{tray:02}" for tray in range(1, 19)):
         kube.delete(f"{NODES}/{name}")
     taints = {"t4-1": "NoSchedule", "h100-2": "NoExecute", "a100-1": "PreferNoSchedule"}
     for name, effect in taints.items():

@@ -48,6 +48,7 @@ from nodefacts_core.reports.lint import with_mistakes
 from nodefacts_core.reports.outcomes import mismatches
 from nodefacts_core.reports.suites import parse_suite
 from nodefacts_core.reports.trial import Trial, run_groups, trial_view
+from nodefacts_core.reports.unsuited import unsuited
 from nodefacts_core.reports.why import why
 from nodefacts_core.rules.engine import Engine
 from nodefacts_core.rules.manifests import parse_rule_files
@@ -56,6 +57,8 @@ from nodefacts_core.topology.locate import locate
 from nodefacts_core.topology.sources.files import Wiring, parse_topology_map
 from nodefacts_core.topology.sources.ibnetdiscover import parse_ibnetdiscover
 from nodefacts_core.topology.sources.slurm import parse_topology_conf
+from nodefacts_core.waiting.roster import by_itself, pods_among, workloads_among
+from nodefacts_core.waiting.supply import resources_wanted, supply_of
 from nodefacts_master.ingest.fact_store import FactStore
 from nodefacts_master.policy import nfd_objects
 from nodefacts_master.policy.files import parse_gpu_map
@@ -178,9 +181,12 @@ def manifests(data):
     plain_nodes(data)
     objects = objects_in(data, "f")
     dra = dra_objects(objects, DRA_KINDS, "f")
-    workloads = [workload for one in objects if (workload := workload_of(one, "f"))]
-    nodes = nodes_among(objects, "f")
-    msgspec.json.encode([check(nodes), [why(workload, nodes, dra) for workload in workloads]])
+    workloads = [by_itself(workload) for one in objects if (workload := workload_of(one, "f"))]
+    nodes, saved = nodes_among(objects, "f"), workloads_among(objects, "f")
+    wanted = resources_wanted([*workloads, *saved])
+    supply = supply_of(nodes, dra, wanted, pods_among(objects, "f"))
+    views = [why(live, supply) for live in workloads]
+    msgspec.json.encode([check(nodes, dra, saved), unsuited(saved, supply), views])
 
 
 def kernel_log(data):

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 from nodefacts_agent.signals.xids import NUMBERED
+from nodefacts_core.facts.devices import is_mig_pending
 from nodefacts_core.facts.model import Facts, SectionState, unknown
 
 # The Operator's driver manager removes the modules one by one, with one try each, and a probe
@@ -29,11 +30,8 @@ def needs_watching(facts: Facts, are_gpus_calm: bool, is_log_followed: bool) -> 
     # The kernel log is what tells of a lost GPU, and a probe is what shows a reset.
     if not is_log_followed or any(one["kind"] in NUMBERED for one in facts.instances("health.log")):
         return True
-    is_mig_pending = any(
-        gpu.get("mig_pending") not in (None, gpu.get("mig_enabled"))
-        for gpu in facts.instances("gpu.device")
-    )
-    return is_mig_pending or bool(facts.instances("gpu.lost"))
+    is_changing = any(map(is_mig_pending, facts.instances("gpu.device")))
+    return is_changing or bool(facts.instances("gpu.lost"))
 
 
 @dataclass(slots=True)

@@ -13,8 +13,9 @@ from nodefacts.render.terminal import show
 from nodefacts_core.base.errors import BadInput, Failure
 from nodefacts_core.reports.diff import AffectedWorkload, Change, DiffView, affected
 from nodefacts_runtime.kube.client import Api
-from nodefacts_runtime.kube.listing import all_nodes, all_workloads
+from nodefacts_runtime.kube.listing import all_nodes
 from nodefacts_runtime.kube.target import Kubeconfig
+from nodefacts_runtime.kube.workloads import all_workloads
 
 log = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ import click
 
 from nodefacts import options
 from nodefacts.cluster import on_cluster
-from nodefacts.master_client.connection import NoMaster
+from nodefacts.master_client.connection import NoMaster, OffLimits
 from nodefacts.master_client.queries import query
 from nodefacts.options import MasterFlags
 from nodefacts.render.explain import print_explanation
@@ -34,11 +34,11 @@ def explain(node: str, key: str, master: MasterFlags, output: str) -> None:
     request = NodeRequest(node=node, key=key)
     try:
         view = query(lambda stub: stub.Explain, request, Explanation, master)
-    except NoMaster as error:
+    except (NoMaster, OffLimits) as error:
         if master.address:
             raise
-        log.warning("%s", error)
         alone = on_cluster(master.kubeconfig, lambda api: read_named_node(api, node))
+        log.warning("%s", error)
         caveat = "no master answers, so only what the Node itself records is known"
         view = explain_node(alone, key, None, caveat)
     show(output, view, lambda: print_explanation(view, bool(key)))

@@ -1,18 +1,18 @@
 import logging
 import re
-from datetime import UTC, datetime
 
 import click
 
 from nodefacts import options
 from nodefacts.cluster import on_cluster
 from nodefacts.inputs.ledger import Ledger, read_ledger
+from nodefacts.inputs.since import moment_of
 from nodefacts.options import option
 from nodefacts.render.evidence import print_evidence
 from nodefacts.render.faults import print_as_csv, print_ledger
 from nodefacts.render.terminal import show
 from nodefacts_core.base.errors import BadInput, Failure, did_you_mean, quoted
-from nodefacts_core.base.text import parse_duration, printable
+from nodefacts_core.base.text import printable
 from nodefacts_core.kube.selectors import parse_selector_text
 from nodefacts_core.reports.faults import Question, faults_view
 from nodefacts_runtime.kube.target import Kubeconfig
@@ -54,10 +54,10 @@ def faults(
             f"--pod is {quoted(pod)}; give it with its namespace, as in training/worker-3"
         )
     parse_selector_text(selector)
-    _moment(since, 0)
+    moment_of(since, 0)
     ledger = on_cluster(kubeconfig, lambda api: read_ledger(api, name, selector))
     asked = Question(
-        _nodes(ledger, name, selector), _moment(since, ledger.now), serial.strip(), pod
+        _nodes(ledger, name, selector), moment_of(since, ledger.now), serial.strip(), pod
     )
     view = faults_view(ledger.episodes, ledger.records or {}, asked)
     if asked.card and not view["faults"] and not (name or selector):
@@ -107,18 +107,3 @@ def _nodes(ledger: Ledger, name: str, selector: str) -> set[str] | None:
         hint = did_you_mean(name, known) or "; see `kubectl get nodes`"
         raise BadInput(f"there is no node {quoted(name)}, now or in the ledger{hint}")
     return {name} if name else None
-
-
-def _moment(text: str, now: float) -> datetime | None:
-    if not text:
-        return None
-    if (seconds := parse_duration(text)) and seconds > 0:
-        return datetime.fromtimestamp(max(now - seconds, 0), UTC)
-    try:
-        moment = datetime.fromisoformat(text)
-    except ValueError:
-        raise BadInput(
-            f"--since is {quoted(text)}; give a duration such as 12h or 7d, "
-            "or a time such as 2027-01-31T08:00"
-        ) from None
-    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)

@@ -68,6 +68,7 @@ def fit(
         raise BadInput(f"{_NOWHERE} the {kind} {name}; {advice}")
 
     async def work(api: Api) -> FitView:
+        nodes = await all_nodes(api)
         default_space = workload.metadata.namespace or namespace or api.namespace
         space, name = job_of(workload.pod.metadata, default_space)
         job_object = await find(
@@ -80,7 +81,7 @@ def fit(
         )
         pods = [pod async for pod in each(api, UNFINISHED_PODS, Pod)]
         volumes = await read_volumes(api, pods_of(workloads, default_space, job.workers))
-        nodes, dra = await all_nodes(api), await read_devices(api)
+        dra = await read_devices(api)
         return fit_gang(workloads, job, layers, nodes, pods, rollouts, volumes, default_space, dra)
 
     view = on_cluster(kubeconfig, work)

@@ -9,7 +9,8 @@ from nodefacts.options import PATH, option
 from nodefacts_core.base.errors import BadInput
 from nodefacts_fakes.hardware.catalog import description
 from nodefacts_fakes.hardware.damage import Damage, damage, gpu_at
-from nodefacts_fakes.scenarios.lab import NODES, RACK, run_lab
+from nodefacts_fakes.scenarios.lab import run_lab
+from nodefacts_fakes.scenarios.lab_clusters import CLUSTERS
 from nodefacts_fakes.scenarios.lab_orders import Action, Order, give, machine_of, require_running
 
 _running_lab = option(
@@ -20,13 +21,23 @@ _gpu = option("--gpu", type=click.IntRange(0), default=0, help="The GPU's index.
 
 @click.group(invoke_without_command=True)
 @option("--dir", "folder", type=PATH, help="Where the kubeconfig, logs and fake machines go.")
+@option(
+    "--cluster",
+    type=click.Choice(list(CLUSTERS)),
+    default="mixed",
+    help="Its nodes: many kinds and a rack, or five with one GPU each, for trying gangs.",
+)
 @option("--empty", is_flag=True, help="Start with no nodes.")
 @option(
     "--ibnetdiscover", type=PATH, help="A dump for the lab's master. Its hosts go by their names."
 )
 @click.pass_context
 def lab(
-    context: click.Context, folder: Path | None, empty: bool, ibnetdiscover: Path | None
+    context: click.Context,
+    folder: Path | None,
+    cluster: str,
+    empty: bool,
+    ibnetdiscover: Path | None,
 ) -> None:
     """Run a real control plane with fake GPU nodes, until Ctrl-C.
 
@@ -40,14 +51,15 @@ def lab(
         return
     if folder is None:
         raise BadInput("give --dir a folder for the lab, such as .lab")
-    place = folder.absolute()
+    place, chosen = folder.absolute(), CLUSTERS[cluster]
+    if empty:
+        chosen = chosen._replace(nodes={}, in_words="no nodes")
 
     def on_ready() -> None:
-        quoted, (first, *_, last) = shlex.quote(str(place)), RACK
-        nodes = "no nodes" if empty else f"{', '.join(NODES)}, and the rack {first} to {last}"
+        quoted = shlex.quote(str(place))
         metrics = (place / "metrics-address").read_text().strip()
         click.echo(
-            f"The lab is ready, with {nodes}.\n"
+            f"The lab is ready, with {chosen.in_words}.\n"
             "In another terminal:\n\n"
             f'  export KUBECONFIG={quoted}/kubeconfig PATH={quoted}/bin:"$PATH"\n'
             "  kubectl get nodes -L nvidia.com/gpu.product,nvidia.com/gpu.count\n\n"
@@ -59,7 +71,7 @@ def lab(
         )
 
     click.echo("Starting the lab...", err=True)
-    serve(run_lab(place, empty, ibnetdiscover and ibnetdiscover.absolute(), on_ready))
+    serve(run_lab(place, chosen, ibnetdiscover and ibnetdiscover.absolute(), on_ready))
 
 
 @lab.command()

@@ -36,7 +36,7 @@ def status(node: str | None, problems: bool, master: MasterFlags, output: str) -
 
     def print_all() -> None:
         print_status(view)
-        if view["master"]["dryRun"]:
+        if view["master"] and view["master"]["dryRun"]:
             say(_next_step(master))
 
     show(output, view, print_all)

@@ -6,21 +6,19 @@ from typing import Any
 import click
 
 from nodefacts import options
-from nodefacts.inputs.objects import no_template, read_cluster, read_objects
+from nodefacts.inputs.objects import SavedCluster, no_template, read_objects, read_saved
 from nodefacts.options import PATH, option
 from nodefacts.render.terminal import show
-from nodefacts.render.why import print_why
-from nodefacts_core.base.errors import BadInput, did_you_mean
-from nodefacts_core.kube.dra import DRA_KINDS
-from nodefacts_core.kube.kinds import KINDS, PODLESS
-from nodefacts_core.kube.resources import requests_of
-from nodefacts_core.kube.syntax import is_subdomain
+from nodefacts.render.why import print_unsuited, print_why
+from nodefacts_core.base.errors import BadInput
+from nodefacts_core.kube.kinds import PODLESS
 from nodefacts_core.kube.templates import workloads_of
-from nodefacts_core.kube.workloads import Workload, workload_of
 from nodefacts_core.parsing.places import title_of
-from nodefacts_core.reports.why import SkippedObject, WhyViews
+from nodefacts_core.reports.unsuited import UnsuitedView, unsuited
+from nodefacts_core.reports.why import SkippedObject, WhyView, WhyViews, is_waiting
 from nodefacts_core.reports.why import why as why_of
-from nodefacts_runtime.kube.cluster import get
+from nodefacts_core.waiting.roster import LiveWorkload, by_itself
+from nodefacts_core.waiting.supply import Supply, resources_wanted, supply_of, with_unstated
 from nodefacts_runtime.kube.target import Kubeconfig
 
 log = logging.getLogger(__name__)
@@ -31,6 +29,12 @@ log = logging.getLogger(__name__)
 @option(
     "-f", "--filename", type=PATH, multiple=True, help="Manifests, or a folder of them. - is stdin."
 )
+@option(
+    "-A",
+    "--all-namespaces",
+    is_flag=True,
+    help="List every workload and Pending pod that no node suits, by cause.",
+)
 @options.namespace
 @options.from_file
 @options.kubeconfig
@@ -38,53 +42,115 @@ log = logging.getLogger(__name__)
 def why(
     name: str | None,
     filename: tuple[Path, ...],
+    all_namespaces: bool,
     namespace: str | None,
     from_file: Path | None,
     kubeconfig: Kubeconfig,
     output: str,
 ) -> None:
-    """Show which nodes a pod matches, and what stops the others.
+    """Say why a pod waits, or which nodes it could run on.
 
-    It weighs nodeSelector, required node affinity, taints and resource claims, and needs no master.
-    -f finds the pod templates in objects of any kind.
-    The exit status is 1 if no node matches.
+    It weighs selectors, taints, resources, claims and free room, and needs no master. Where you may
+    not see enough, it quotes the scheduler. -f finds the pod templates in objects of any kind.
+    The exit status is 1 if no node suits, or if a pod waits for room.
 
     \b
     nodefacts why trainer-0
-    nodefacts why daemonset/nvidia-device-plugin -n gpu-operator
+    nodefacts why deployment/serve -n inference
     nodefacts why -f job.yaml
+    nodefacts why -A
     """
     if name and filename:
         raise BadInput("name a pod, or give -f FILE, but not both")
-    if not (name or filename):
-        raise BadInput("name a pod, or give -f FILE")
-    manifests = list(read_objects(filename))
+    if all_namespaces:
+        if name or filename:
+            raise BadInput("-A is about every workload; give it without a name and without -f")
+        view = _of_all(namespace, from_file, kubeconfig)
+        show(output, view, lambda: print_unsuited(view))
+        raise SystemExit(1 if any(cause["isFault"] for cause in view["causes"]) else 0)
     skipped: list[SkippedObject] = []
     if name:
-        workloads = [_fetch(name, namespace, kubeconfig)]
-    else:
+        views = [_of_named(name, namespace, from_file, kubeconfig)]
+    elif filename:
+        manifests = list(read_objects(filename))
         workloads, skipped = _workloads_in(manifests, filename)
-    kinds = DRA_KINDS if any(map(_may_use_dra, workloads)) else ()
-    objects = [found for found, _ in manifests]
-    nodes, dra, _ = read_cluster(from_file, kubeconfig, kinds, objects)
-    views = [why_of(workload, nodes, dra) for workload in workloads]
+        objects = [found for found, _ in manifests]
+        views = _of_manifests(workloads, objects, namespace, from_file, kubeconfig)
+    else:
+        raise BadInput("name a pod, or give -f FILE, or -A for all that wait")
     show(output, WhyViews(workloads=views, skipped=skipped), lambda: print_why(views, skipped))
-    raise SystemExit(0 if all(view["matching"] for view in views) else 1)
+    raise SystemExit(1 if any(map(is_waiting, views)) else 0)
 
 
-def _may_use_dra(workload: Workload) -> bool:
-    spec = workload.pod.spec
-    return bool(spec.resource_claims) or any("/" in name for name in requests_of(spec))
+def _of_all(namespace: str | None, from_file: Path | None, kubeconfig: Kubeconfig) -> UnsuitedView:
+    if from_file:
+        saved = read_saved(from_file)
+        if not saved.workloads:
+            raise BadInput(
+                f"{from_file} holds no workload; make it with "
+                "`kubectl get nodes,deploy,sts,ds,jobs,cronjobs,pods -A -o json`"
+            )
+        return unsuited(saved.workloads, _supply_in(saved, saved.workloads))
+    # These are imported here and below, since files alone need neither asyncio nor aiohttp.
+    from nodefacts.cluster import on_cluster
+    from nodefacts.inputs.waiting import why_of_all
+
+    return on_cluster(kubeconfig, lambda api: why_of_all(api, namespace or api.namespace))
+
+
+def _of_named(
+    reference: str, namespace: str | None, from_file: Path | None, kubeconfig: Kubeconfig
+) -> WhyView:
+    from nodefacts.cluster import on_cluster
+    from nodefacts.inputs.waiting import kind_and_name, read_named, why_of_one
+    from nodefacts_runtime.kube.client import Api
+
+    kind, name = kind_and_name(reference)
+
+    async def work(api: Api) -> WhyView:
+        live = await read_named(api, kind, name, namespace or api.namespace)
+        if from_file:
+            return why_of(live, _supply_in(read_saved(from_file), [live]))
+        return await why_of_one(api, live)
+
+    return on_cluster(kubeconfig, work)
+
+
+def _of_manifests(
+    workloads: Sequence[LiveWorkload],
+    manifests: Sequence[dict[str, Any]],
+    namespace: str | None,
+    from_file: Path | None,
+    kubeconfig: Kubeconfig,
+) -> list[WhyView]:
+    if from_file:
+        supply = _supply_in(read_saved(from_file, manifests), workloads)
+        return [why_of(live, supply) for live in workloads]
+    from nodefacts.cluster import on_cluster
+    from nodefacts.inputs.waiting import why_on
+    from nodefacts_runtime.kube.client import Api
+    from nodefacts_runtime.kube.listing import all_nodes
+
+    async def work(api: Api) -> list[WhyView]:
+        own = workloads[0].workload.metadata.namespace or namespace or api.namespace
+        return await why_on(api, await all_nodes(api), workloads, own, manifests)
+
+    return on_cluster(kubeconfig, work)
+
+
+def _supply_in(saved: SavedCluster, workloads: Sequence[LiveWorkload]) -> Supply:
+    nodes = with_unstated(saved.nodes, workloads)
+    return supply_of(nodes, saved.dra, resources_wanted(workloads), saved.pods)
 
 
 def _workloads_in(
     manifests: Sequence[tuple[dict[str, Any], str]], paths: Sequence[Path]
-) -> tuple[list[Workload], list[SkippedObject]]:
-    workloads: list[Workload] = []
+) -> tuple[list[LiveWorkload], list[SkippedObject]]:
+    workloads: list[LiveWorkload] = []
     skipped: list[SkippedObject] = []
     for found, file in manifests:
         if made := workloads_of(found, file):
-            workloads += made
+            workloads += map(by_itself, made)
         else:
             title = title_of(found).lower() or f"a document of {file}"
             skipped.append({"object": title, "mayMakePods": str(found["kind"]) not in PODLESS})
@@ -94,31 +160,3 @@ def _workloads_in(
         if one["mayMakePods"]:
             log.warning("%s was not weighed, since no pod template was found in it", one["object"])
     return workloads, skipped
-
-
-def _fetch(reference: str, namespace: str | None, kubeconfig: Kubeconfig) -> Workload:
-    # Imported here, since files alone need neither asyncio nor aiohttp.
-    from nodefacts.cluster import on_cluster
-    from nodefacts_runtime.kube.client import Api
-
-    word, _, name = reference.rpartition("/")
-    kinds = {
-        spelling: kind
-        for kind in KINDS.values()
-        for spelling in (kind.name.lower(), kind.plural, kind.short)
-    }
-    if (kind := kinds.get(word.lower().partition(".")[0] or "pod")) is None:
-        hint = did_you_mean(word, kinds) or f"; use one of {', '.join(KINDS).lower()}, or -f"
-        raise BadInput(f"the kind {word!r} is not known{hint}")
-
-    async def fetch(api: Api) -> Workload:
-        space = namespace or api.namespace
-        path = f"{kind.api_path}/namespaces/{space}/{kind.plural}/{name}"
-        found = is_subdomain(name) and is_subdomain(space) and await get(api, path)
-        if not (workload := found and workload_of(found, "the cluster")):
-            raise BadInput(
-                f"there is no {kind.name} {name!r} in namespace {space}; name another with -n"
-            )
-        return workload
-
-    return on_cluster(kubeconfig, fetch)

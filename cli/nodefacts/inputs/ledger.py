@@ -10,6 +10,7 @@ import msgspec
 from nodefacts_core.base.errors import Failure
 from nodefacts_core.base.text import count
 from nodefacts_core.health.record import Record, read_record
+from nodefacts_core.kube.rights import missing_right
 from nodefacts_core.ledger.episode import PATH, Episode, read_episode
 from nodefacts_core.node.ownership import HEALTH_RECORD
 from nodefacts_runtime.kube.cluster import NODES, ApiError, Cluster
@@ -39,6 +40,8 @@ async def read_ledger(api: Cluster, node: str, selector: str) -> Ledger:
     async with asyncio.TaskGroup() as tasks:
         episodes = tasks.create_task(_episodes(api))
         records = tasks.create_task(_records(api, node, selector))
+    if records.result() is None:
+        log.warning("cards that have moved are not shown, since %s", missing_right("list", "nodes"))
     return Ledger(episodes.result(), records.result(), api.clock.now())
 
 
@@ -50,10 +53,6 @@ async def _episodes(api: Cluster) -> list[Episode]:
             raise Failure(
                 "this cluster has no ledger, since the CRD hardwarefaults.nodefacts.io is not "
                 "installed; upgrade the chart. `nodefacts health` shows the open faults"
-            ) from None
-        if error.status == 403:
-            raise Failure(
-                "you may not read the ledger; ask for the right to list hardwarefaults.nodefacts.io"
             ) from None
         raise
     episodes = [one for one in found if one]
@@ -73,6 +72,5 @@ async def _records(api: Cluster, node: str, selector: str) -> dict[str, Record |
     except ApiError as error:
         if error.status != 403 or selector:
             raise
-        log.warning("cards that have moved are not shown, since you may not list Nodes")
         return None
     return {one.name: read_record(one.annotations.get(HEALTH_RECORD)) for one in nodes}

@@ -1,11 +1,14 @@
 """A cluster's network, as its Nodes' labels and its master show it."""
 
+import logging
+from typing import Any
+
 from nodefacts.cluster import on_cluster
+from nodefacts.inputs.use import read_use
 from nodefacts.master_client.queries import cabling_faults_if_served
 from nodefacts.options import MasterFlags
 from nodefacts_core.base.errors import BadInput, Failure, quoted
 from nodefacts_core.config.topology import KEY_SETS, parse_keys
-from nodefacts_core.kube.objects import Pod
 from nodefacts_core.kube.selectors import parse_selector_text
 from nodefacts_core.placement.layers import domain_keys, parse_cluster_topology, with_domain_layer
 from nodefacts_core.reports.emit import Network
@@ -13,9 +16,11 @@ from nodefacts_core.reports.free_gpus import tree_with_free_gpus
 from nodefacts_core.reports.network import guess_layers, health_faults, layers_for, mark_faults
 from nodefacts_placer.crds import CLUSTER_TOPOLOGIES
 from nodefacts_runtime.kube.client import Api
-from nodefacts_runtime.kube.cluster import get
-from nodefacts_runtime.kube.listing import UNFINISHED_PODS, all_nodes, each, read_devices
+from nodefacts_runtime.kube.cluster import ApiError, get
+from nodefacts_runtime.kube.listing import all_nodes
 from nodefacts_runtime.kube.target import Kubeconfig
+
+log = logging.getLogger(__name__)
 
 
 def read_network(
@@ -35,9 +40,8 @@ def read_network(
         nodes = [node for node in await all_nodes(api) if chosen.matches(node.labels)]
         if selector and not nodes:
             raise Failure(f"no Node matches {quoted(selector)}; check the selector")
-        pods = [pod async for pod in each(api, UNFINISHED_PODS, Pod)]
-        dra = await read_devices(api)
-        defined = None if named else await get(api, f"{CLUSTER_TOPOLOGIES}/default")
+        pods, dra = await read_use(api)
+        defined = None if named else await _defined_layers(api)
         layers = layers_for(named, nodes) if named else guess_layers(nodes)
         if defined and (use_object or not layers):
             layers = parse_cluster_topology(defined)
@@ -49,6 +53,16 @@ def read_network(
         return Network(tree_with_free_gpus(nodes, pods, dra, layers), layers, nodes)
 
     return on_cluster(kubeconfig, work)
+
+
+async def _defined_layers(api: Api) -> Any:
+    try:
+        return await get(api, f"{CLUSTER_TOPOLOGIES}/default")
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        log.warning("the layers are those that the Nodes' labels suggest, since %s", error)
+        return None
 
 
 def mark_node_faults(network: Network, master: MasterFlags) -> bool:

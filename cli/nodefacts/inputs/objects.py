@@ -1,18 +1,16 @@
 """Kubernetes objects from files, folders and stdin, as kubectl takes them."""
 
 import sys
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from nodefacts_core.base.errors import BadInput
 from nodefacts_core.kube.dra import DRA_KINDS, DraObjects, dra_objects
-from nodefacts_core.kube.objects import SchedulableNode
-from nodefacts_core.kube.scope import Scope, scope_of
+from nodefacts_core.kube.objects import Pod, SchedulableNode
 from nodefacts_core.kube.workloads import nodes_among, objects_in, plain_nodes
+from nodefacts_core.waiting.roster import LiveWorkload, pods_among, workloads_among
 from nodefacts_runtime.files import MAX_DUMP_BYTES, read_dump
-from nodefacts_runtime.kube.cluster import Cluster
-from nodefacts_runtime.kube.target import Kubeconfig
 
 
 def _read(path: Path) -> tuple[bytes, str]:
@@ -38,49 +36,25 @@ def no_template(paths: Sequence[Path]) -> BadInput:
     )
 
 
-# `check` reads these beside the Nodes.
-CHECKED_KINDS = ("ResourceSlice", "DaemonSet")
-
-
-class ClusterObjects(NamedTuple):
+class SavedCluster(NamedTuple):
     nodes: list[SchedulableNode]
     dra: DraObjects
-    scope: Scope = Scope()
+    workloads: Sequence[LiveWorkload] = ()
+    # It is None for a file that was saved without pods.
+    pods: Sequence[Pod] | None = None
 
 
-def read_cluster(
-    from_file: Path | None,
-    kubeconfig: Kubeconfig,
-    kinds: Collection[str],
-    manifests: Sequence[dict[str, Any]] = (),
-) -> ClusterObjects:
-    """Reads the Nodes and the objects of those kinds. The manifests count as applied."""
-    if from_file:
-        data, name = _read(from_file)
-        if nodes := plain_nodes(data):
-            return ClusterObjects(nodes, dra_objects(manifests, (), name))
-        objects = objects_in(data, name)
-        # A file without one object of a kind may have been saved without that kind.
-        saved = {str(one["kind"]) for one in objects}.intersection(kinds, DRA_KINDS)
-        dra = dra_objects([*manifests, *objects], saved, name)
-        daemon_sets = [
-            one for one in objects if one["kind"] == "DaemonSet" and "DaemonSet" in kinds
-        ]
-        return ClusterObjects(nodes_among(objects, name), dra, scope_of(daemon_sets, name))
-    # Imported here, since a file needs neither asyncio nor aiohttp.
-    from nodefacts.cluster import on_cluster
-
-    return on_cluster(kubeconfig, lambda api: list_cluster(api, kinds, manifests))
-
-
-async def list_cluster(
-    api: Cluster, kinds: Collection[str], manifests: Sequence[dict[str, Any]] = ()
-) -> ClusterObjects:
-    from nodefacts_runtime.kube.listing import all_dra, all_nodes, our_daemon_sets
-
-    dra_kinds = [kind for kind in kinds if kind in DRA_KINDS]
-    nodes = await all_nodes(api)
-    objects, listed = await all_dra(api, dra_kinds) if dra_kinds else ([], set())
-    daemon_sets = await our_daemon_sets(api) if "DaemonSet" in kinds else []
-    dra = dra_objects([*manifests, *objects], listed, "the cluster")
-    return ClusterObjects(nodes, dra, scope_of(daemon_sets, "the cluster"))
+def read_saved(path: Path, manifests: Sequence[dict[str, Any]] = ()) -> SavedCluster:
+    """Reads the file of --from-file. The manifests count as applied."""
+    data, name = _read(path)
+    if nodes := plain_nodes(data):
+        return SavedCluster(nodes, dra_objects(manifests, (), name))
+    objects = objects_in(data, name)
+    # A file without one object of a kind may have been saved without that kind.
+    saved = {str(one["kind"]) for one in objects}.intersection(DRA_KINDS)
+    return SavedCluster(
+        nodes_among(objects, name),
+        dra_objects([*manifests, *objects], saved, name),
+        workloads_among(objects, name),
+        pods_among(objects, name) or None,
+    )

@@ -10,11 +10,12 @@ from typing import TypeVar
 import grpc
 
 from nodefacts_core.base.errors import BadInput, Failure
+from nodefacts_core.kube.rights import QUERY, READER
 from nodefacts_proto.limits import NOT_LEADER
 from nodefacts_proto.v1 import query_pb2 as pb
 from nodefacts_proto.v1.query_pb2_grpc import QueryStub
 from nodefacts_runtime.kube.client import Api
-from nodefacts_runtime.kube.cluster import ApiError, get
+from nodefacts_runtime.kube.cluster import ApiError, get, tolerating
 from nodefacts_runtime.kube.leases import LEASE, QUERY_ADDRESS, HeldLease, held_leases
 from nodefacts_runtime.kube.port_forward import forwarded
 
@@ -30,10 +31,16 @@ Method = Callable[
 _TIMEOUT = 300
 # Long enough for one leader to hand over to the next.
 _PATIENCE = 3
+# The install page puts the master here.
+_USUAL_NAMESPACE = "nodefacts"
 
 
 class NoMaster(Failure):
     """No leading master could be reached."""
+
+
+class OffLimits(Failure):
+    """The user lacks a right that it takes to reach the master."""
 
 
 async def ask(address: str, method: Method[R], request: R) -> list[bytes]:
@@ -68,12 +75,12 @@ def _failure(code: grpc.StatusCode, details: str, address: str) -> Failure:
     )
 
 
-async def at_leader(api: Api, asking: Callable[[str], Awaitable[T]]) -> T:
+async def at_leader(api: Api, namespace: str | None, asking: Callable[[str], Awaitable[T]]) -> T:
     """`asking` gets an address at which the leader answers."""
     deadline = time.monotonic() + _PATIENCE
     while True:
         try:
-            async with _reach(api, await _leader(api)) as address:
+            async with _reach(api, await _leader(api, namespace)) as address:
                 return await asking(address)
         except NoMaster:
             if time.monotonic() > deadline:
@@ -81,17 +88,39 @@ async def at_leader(api: Api, asking: Callable[[str], Awaitable[T]]) -> T:
         await asyncio.sleep(0.5)
 
 
-async def _leader(api: Api) -> HeldLease:
-    try:
-        leases = await held_leases(api, LEASE)
-    except ApiError as error:
-        if error.status != 403:
-            raise
-        leases = await held_leases(api, LEASE, api.namespace)
-    if not leases:
+async def masters_leases(api: Api, namespace: str | None) -> list[HeldLease]:
+    """Whoever may not look in all namespaces looks in their own, and in the usual one."""
+    with tolerating(403):
+        return await held_leases(api, LEASE, namespace)
+    if namespace:
+        raise _may_not_ask(namespace)
+    searched = []
+    for guess in dict.fromkeys((api.namespace, _USUAL_NAMESPACE)):
+        with tolerating(403):
+            if leases := await held_leases(api, LEASE, guess):
+                return leases
+            searched.append(guess)
+    if _USUAL_NAMESPACE in searched:
+        return []
+    raise OffLimits(
+        f"you may not look for the master's Lease; ask an administrator for the ClusterRole "
+        f"{READER}, or give --master-namespace if you have the Role {QUERY} there"
+    )
+
+
+def _may_not_ask(namespace: str) -> OffLimits:
+    return OffLimits(
+        f"you may not ask the master; ask an administrator for the Role {QUERY} in namespace "
+        f"{namespace}"
+    )
+
+
+async def _leader(api: Api, namespace: str | None) -> HeldLease:
+    if not (leases := await masters_leases(api, namespace)):
+        place = f" in namespace {namespace}" if namespace else ""
         raise NoMaster(
-            f"no master holds the Lease {LEASE}; check its pods, whose log says what stops them, "
-            "or give --master for one that runs without --leader-elect"
+            f"no master holds the Lease {LEASE}{place}; check its pods, whose log says what stops "
+            "them, or give --master for one that runs without --leader-elect"
         )
     return min(leases, key=lambda lease: lease.namespace != api.namespace)
 
@@ -106,10 +135,15 @@ async def _reach(api: Api, lease: HeldLease) -> AsyncIterator[str]:
         yield f"{'[::1]' if address.startswith('[') else '127.0.0.1'}:{port}"
         return
     pod = f"/api/v1/namespaces/{lease.namespace}/pods/{host}"
-    if await get(api, pod) is None:
-        raise NoMaster(
-            f"the leader, {host}, is no pod in namespace {lease.namespace}; run this there, or "
-            "give --master"
-        )
-    async with forwarded(api, pod, int(port)) as local:
-        yield f"127.0.0.1:{local}"
+    try:
+        if await get(api, pod) is None:
+            raise NoMaster(
+                f"the leader, {host}, is no pod in namespace {lease.namespace}; run this there, or "
+                "give --master"
+            )
+        async with forwarded(api, pod, int(port)) as local:
+            yield f"127.0.0.1:{local}"
+    except ApiError as error:
+        if error.status == 403:
+            raise _may_not_ask(lease.namespace) from None
+        raise

@@ -8,22 +8,25 @@ from typing import TypeVar
 
 import msgspec
 
-from nodefacts.cluster import on_cluster
+from nodefacts.cluster import connected, on_cluster
 from nodefacts.event_loop import run
-from nodefacts.inputs.objects import CHECKED_KINDS, list_cluster
-from nodefacts.master_client.connection import Method, ask, at_leader
+from nodefacts.inputs.checked import read_checked
+from nodefacts.master_client.connection import Method, OffLimits, ask, at_leader
+from nodefacts.master_client.off_limits import hide_what_is_refused, nodes_instead
 from nodefacts.options import MasterFlags
 from nodefacts_core.base.errors import Failure
 from nodefacts_core.fleet.outliers import OutliersView
-from nodefacts_core.reports.check import CheckView, check, check_view, in_scope
+from nodefacts_core.node.model import LabelledNode
+from nodefacts_core.reports.check import CheckView, check
 from nodefacts_core.reports.fleet_report import FleetReport
 from nodefacts_core.reports.health import HealthView
 from nodefacts_core.reports.node_page import NodePage
+from nodefacts_core.reports.recorded import recorded_health_view, recorded_page, recorded_status
 from nodefacts_core.reports.status import Asked, StatusView, add_overview
 from nodefacts_core.reports.survey import add_check
 from nodefacts_proto.v1 import query_pb2 as pb
 from nodefacts_runtime.addresses import dial_target
-from nodefacts_runtime.kube.client import Api, connect
+from nodefacts_runtime.kube.client import Api
 
 R = TypeVar("R")
 V = TypeVar("V")
@@ -33,7 +36,11 @@ def fleet_status(master: MasterFlags) -> StatusView:
     async def own(address: str) -> StatusView:
         return await _view(address, lambda stub: stub.Status, pb.StatusRequest(), StatusView)
 
-    view, asked = _Survey(master, ("health", "outliers")).beside(own)
+    try:
+        view, asked = _Survey(master, ("health", "outliers")).beside(own)
+    except OffLimits as refusal:
+        nodes, asked = _without_the_master(master, refusal)
+        view = recorded_status(nodes)
     add_overview(view, asked)
     return view
 
@@ -42,7 +49,11 @@ def node_page(name: str, master: MasterFlags) -> NodePage:
     async def own(address: str) -> NodePage:
         return await _view(address, lambda stub: stub.Page, pb.NodeRequest(node=name), NodePage)
 
-    page, asked = _Survey(master, ("outliers",)).beside(own)
+    try:
+        page, asked = _Survey(master, ("outliers",)).beside(own, hide_what_is_refused)
+    except OffLimits as refusal:
+        (node,), asked = _without_the_master(master, refusal, name)
+        page = recorded_page(node)
     page["notRun"] = asked.not_run
     if asked.check:
         page["findings"] = [one for one in asked.check["findings"] if one.node == name]
@@ -64,6 +75,17 @@ def fleet_report(request: pb.FleetRequest, master: MasterFlags) -> FleetReport:
     return report
 
 
+def _without_the_master(
+    master: MasterFlags, refusal: OffLimits, name: str = ""
+) -> tuple[list[LabelledNode], Asked]:
+    async def work(api: Api) -> tuple[list[LabelledNode], Asked]:
+        nodes = await nodes_instead(api, refusal, name)
+        not_run = {"outliers": "it needs the master"}
+        return nodes, Asked(recorded_health_view(nodes), await _check(api), None, not_run)
+
+    return on_cluster(master.kubeconfig, work)
+
+
 async def _view(address: str, method: Method[R], request: R, view: type[V]) -> V:
     (answer,) = await ask(address, method, request)
     return msgspec.json.decode(answer, type=view)
@@ -77,14 +99,24 @@ class _Survey:
         self._master, self._also = master, also
         self._asked = Asked(None, None, None, {})
 
-    def beside(self, own: Callable[[str], Awaitable[V]]) -> tuple[V, Asked]:
+    def beside(
+        self,
+        own: Callable[[str], Awaitable[V]],
+        censor: Callable[[V, Api], Awaitable[None]] | None = None,
+    ) -> tuple[V, Asked]:
+        """`censor` takes out of the answer what the cluster would not show this user."""
+
         async def all_at_once(
             of_master: Awaitable[V], checking: Callable[[], Awaitable[CheckView]]
         ) -> V:
-            async with asyncio.TaskGroup() as tasks:
-                checked = tasks.create_task(self._tried("check", checking))
+            checked = asyncio.create_task(self._tried("check", checking))
+            try:
                 answer = await of_master
-            self._asked = self._asked._replace(check=checked.result())
+                # The other answers are added meanwhile, so this is awaited before it is stored.
+                findings = await checked
+            finally:
+                checked.cancel()
+            self._asked = self._asked._replace(check=findings)
             return answer
 
         async def asking(address: str) -> V:
@@ -93,7 +125,13 @@ class _Survey:
             return answer
 
         async def by_the_lease(api: Api) -> V:
-            return await all_at_once(at_leader(api, asking), lambda: _check(api))
+            async def reached(address: str) -> V:
+                return await all_at_once(asking(address), lambda: _check(api))
+
+            answer = await at_leader(api, self._master.namespace, reached)
+            if censor:
+                await censor(answer, api)
+            return answer
 
         if address := self._master.address:
             answer = run(all_at_once(asking(dial_target(address)), self._check_by_itself))
@@ -115,8 +153,7 @@ class _Survey:
         kubeconfig = self._master.kubeconfig
         if not (any(kubeconfig) or os.environ.get("KUBECONFIG")):
             raise Failure("it reads the Nodes, so give --kubeconfig beside --master")
-        async with connect(kubeconfig) as api:
-            return await _check(api)
+        return await connected(kubeconfig, _check)
 
     async def _tried(self, command: str, work: Callable[[], Awaitable[V]]) -> V | None:
         try:
@@ -127,6 +164,5 @@ class _Survey:
 
 
 async def _check(api: Api) -> CheckView:
-    found = await list_cluster(api, CHECKED_KINDS)
-    nodes = in_scope(found.nodes, found.scope)
-    return check_view(nodes, check(nodes, found.dra))
+    found = await read_checked(api)
+    return check(found.nodes, found.dra, found.workloads)

@@ -20,8 +20,9 @@ from nodefacts_core.reports.preflight import (
 from nodefacts_proto.v1 import query_pb2 as pb
 from nodefacts_runtime.kube.client import Api
 from nodefacts_runtime.kube.cluster import Cluster, get, tolerating
-from nodefacts_runtime.kube.listing import all_nodes, all_workloads, each
+from nodefacts_runtime.kube.listing import all_nodes, each
 from nodefacts_runtime.kube.target import Kubeconfig
+from nodefacts_runtime.kube.workloads import all_workloads
 
 _CLASSES = "/apis/node.k8s.io/v1/runtimeclasses"
 

@@ -2,25 +2,33 @@
 
 import logging
 from collections.abc import Sequence
+from functools import partial
 from typing import TypeVar
 
 import msgspec
 
 from nodefacts.cluster import on_cluster
 from nodefacts.event_loop import run
-from nodefacts.master_client.connection import Method, NoMaster, ask, at_leader
+from nodefacts.master_client.connection import (
+    Method,
+    NoMaster,
+    OffLimits,
+    ask,
+    at_leader,
+    masters_leases,
+)
+from nodefacts.master_client.off_limits import nodes_instead
 from nodefacts.options import MasterFlags
 from nodefacts_core.base.errors import Failure, Topic
 from nodefacts_core.facts.model import Facts
 from nodefacts_core.facts.nodefeature import FeaturesJson, parse_facts
 from nodefacts_core.reports.health import HealthView
 from nodefacts_core.reports.labels import LabelsView
+from nodefacts_core.reports.recorded import recorded_health_view
 from nodefacts_core.reports.status import StatusView
 from nodefacts_core.reports.views import HeldFacts
 from nodefacts_proto.v1 import query_pb2 as pb
 from nodefacts_runtime.addresses import dial_target
-from nodefacts_runtime.kube.leases import LEASE, held_leases
-from nodefacts_runtime.kube.target import Kubeconfig
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +48,8 @@ def query_in_parts(method: Method[R], request: R, master: MasterFlags) -> list[b
     if master.address:
         return run(ask(dial_target(master.address), method, request))
     return on_cluster(
-        master.kubeconfig, lambda api: at_leader(api, lambda at: ask(at, method, request))
+        master.kubeconfig,
+        lambda api: at_leader(api, master.namespace, lambda at: ask(at, method, request)),
     )
 
 
@@ -53,8 +62,11 @@ def cluster_labels(request: pb.LabelsRequest, master: MasterFlags) -> LabelsView
 
 def cluster_health(node: str, master: MasterFlags) -> HealthView:
     """An empty name asks about every node."""
-    request = pb.NodeRequest(node=node)
-    return query(lambda stub: stub.Health, request, HealthView, master)
+    try:
+        return query(lambda stub: stub.Health, pb.NodeRequest(node=node), HealthView, master)
+    except OffLimits as refusal:
+        nodes = on_cluster(master.kubeconfig, partial(nodes_instead, refusal=refusal, name=node))
+        return recorded_health_view(nodes)
 
 
 def held_facts(node: str, master: MasterFlags) -> FeaturesJson:
@@ -65,16 +77,14 @@ def held_facts(node: str, master: MasterFlags) -> FeaturesJson:
     return answer["features"]
 
 
-def facts_if_served(nodes: Sequence[str], kubeconfig: Kubeconfig) -> dict[str, Facts]:
+def facts_if_served(nodes: Sequence[str], master: MasterFlags) -> dict[str, Facts]:
     """Asks for the facts of the first few nodes. There need be no master."""
     found = {}
     for node in nodes[:_MOST_ASKED]:
         request = pb.NodeRequest(node=node)
         try:
-            answer = query(
-                lambda stub: stub.Facts, request, HeldFacts, MasterFlags(None, kubeconfig)
-            )
-        except NoMaster:
+            answer = query(lambda stub: stub.Facts, request, HeldFacts, master)
+        except (NoMaster, OffLimits):
             break
         except Failure:
             continue
@@ -86,12 +96,13 @@ def cabling_faults_if_served(master: MasterFlags) -> dict[str, list[str]]:
     """Returns the faults by node. There need be no master, and none is waited for."""
     try:
         if not (
-            master.address or on_cluster(master.kubeconfig, lambda api: held_leases(api, LEASE))
+            master.address
+            or on_cluster(master.kubeconfig, lambda api: masters_leases(api, master.namespace))
         ):
             return {}
         nodes = query(lambda stub: stub.Status, pb.StatusRequest(), StatusView, master)["nodes"]
     except Failure as error:
-        log.warning("cabling faults are not shown: %s", error)
+        log.warning("cabling faults are not shown, since %s", error)
         return {}
     found = {
         node["name"]: [one.message for one in node["problems"] if one.subject == Topic.TOPOLOGY]

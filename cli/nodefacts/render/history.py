@@ -1,45 +1,45 @@
-"""A Node's changes, the oldest first."""
+"""The changes of a Node or of many, the oldest first."""
 
 from nodefacts.render.terminal import heading, say, table
-from nodefacts_core.base.text import count
+from nodefacts_core.base.text import count, some
 from nodefacts_core.kube.syntax import unprefixed
-from nodefacts_core.node.history import Why
-from nodefacts_core.reports.history import ChangedKey, HistoryEntry, HistoryView
-
-_WORDS: dict[str, str] = {
-    Why.FIRST: "the node's first report",
-    Why.FACTS: "the node's facts changed",
-    Why.RULE: "a rule was edited",
-    Why.CONFIGURATION: "the configuration changed",
-    Why.HAND_EDIT: "a hand edit was put back",
-    Why.APPROVAL: "a held change was approved",
-    Why.ACCEPT: "its hardware or a fault was accepted",
-    Why.SILENCE: "nobody had looked at the node for a while",
-    Why.REBOOT: "the machine had booted again",
-    Why.SWAP: "a card was swapped, added or taken out",
-    Why.FIRMWARE: "firmware was updated",
-    Why.QUARANTINE: "the node was quarantined",
-    Why.RELEASE: "the node was released from quarantine",
-}
+from nodefacts_core.node.history import cause_in_words
+from nodefacts_core.reports.history import ChangedKey, FleetHistory, HistoryEntry, HistoryView
 
 
-def print_history(view: HistoryView, asked: str) -> None:
+def print_history(view: HistoryView, asked: str, is_recent: bool) -> None:
     if view["since"] is None:
         say(f"Node {view['node']} has no history: no master of this release has changed it.")
     elif not view["entries"]:
-        say(f"No change of {asked} is recorded on {view['node']} since {view['since']}.")
+        of_key = f" of {asked}" if asked else ""
+        when = "in that time" if is_recent else f"since {view['since']}"
+        say(f"No change{of_key} is recorded on {view['node']} {when}.")
     for index, entry in enumerate(view["entries"]):
         heading(f"{entry['time']}  {cause_of(entry)}", first=not index)
-        table((), map(row_of, entry["changes"]), 2, whole=1)
-        if entry["unlisted"] and not asked:
-            keys = count(entry["unlisted"], "key")
-            say(f"and {keys} more" if entry["changes"] else keys, indent=2)
+        _print_changes(entry, is_whole=not asked)
+
+
+def print_fleet_history(view: FleetHistory, asked: str) -> None:
+    for index, entry in enumerate(view["entries"]):
+        span = " to ".join(dict.fromkeys((entry["time"], entry["lastTime"])))
+        heading(f"{span}  {cause_of(entry)}", first=not index)
+        say(f"{count(len(entry['nodes']), 'node')}: {some(entry['nodes'], 6)}", "dim", 2)
+        _print_changes(entry, is_whole=not asked)
+    unchanged = view["unchanged"]
+    changed = f"{view['nodes'] - len(unchanged):,} of {count(view['nodes'], 'node')}"
+    rest = f" None is recorded on {some(unchanged, 6)}." if unchanged and view["entries"] else ""
+    heading(f"Such changes are recorded on {changed}.{rest}", first=not view["entries"])
+
+
+def _print_changes(entry: HistoryEntry, is_whole: bool) -> None:
+    table((), map(row_of, entry["changes"]), 2, whole=1)
+    if entry["unlisted"] and is_whole:
+        keys = count(entry["unlisted"], "key")
+        say(f"and {keys} more" if entry["changes"] else keys, indent=2)
 
 
 def cause_of(entry: HistoryEntry) -> str:
-    words = _WORDS.get(entry["cause"], entry["cause"])
-    if entry["by"]:
-        words += f" ({entry['by']})"
+    words = cause_in_words(entry["cause"], entry["by"])
     if entry["repeats"]:
         words += f", after {count(entry['repeats'], 'change')} like it"
     return words

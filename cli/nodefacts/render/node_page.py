@@ -35,10 +35,11 @@ def print_page(page: NodePage) -> None:
 def _particulars(page: NodePage) -> dict[str, str]:
     node, seconds = page["node"], page["node"]["secondsSinceHeard"]
     heard = "has never reported" if seconds is None else f"heard {written_duration(seconds)} ago"
+    connection = "connected" if node["connected"] else "not connected"
     return {
         "GPUs": f"{node['gpus']} x {node['model'] or '?'}" if node["gpus"] else "",
         "Driver": node["driver"],
-        "Agent": f"{'connected' if node['connected'] else 'not connected'}, {heard}",
+        "Agent": "" if node["connected"] is None else f"{connection}, {heard}",
         "Switches": " < ".join(page["position"]),
         "NVLink domain": page["nvlinkDomain"],
         "Taints": ", ".join(page["taints"]),

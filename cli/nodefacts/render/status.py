@@ -46,8 +46,13 @@ def needs_attention(node: NodeLine) -> bool:
     return bool(_troubles(node))
 
 
+def has_never_reported(node: NodeLine) -> bool:
+    return node["connected"] is not None and node["secondsSinceHeard"] is None
+
+
 def print_status(view: StatusView) -> None:
-    nodes, notes = view["nodes"], _notes_on(view["master"])
+    nodes, master = view["nodes"], view["master"]
+    notes = _notes_on(master) if master else []
     table(("NODE", "GPUS", "DRIVER", "HEARD", "STATE"), _fitted(list(map(_row, nodes))), whole=4)
     for incident in view.get("incidents", ()):
         print_incident(incident)
@@ -63,7 +68,7 @@ def print_status(view: StatusView) -> None:
     totals = _totals(view["summary"])
     if outside := view["summary"].get("outOfScope"):
         totals += f" No agent is meant to run on {outside:,} more."
-    if view["master"]["dryRun"]:
+    if master and master["dryRun"]:
         totals += " This is a dry run."
     heading(totals, first=not (nodes or notes))
     if overview:
@@ -128,11 +133,10 @@ def _totals(summary: StatusSummary) -> str:
         "held by the brake": summary["held"],
         "contested": summary["contested"],
     }
-    parts = [f"{summary['connected']:,} connected"]
+    parts = [] if summary["connected"] is None else [f"{summary['connected']:,} connected"]
     parts += [f"{number:,} {words}" for words, number in numbers.items() if number]
-    return (
-        f"{count(summary['nodes'], 'node')}, {count(summary['gpus'], 'GPU')}: {', '.join(parts)}."
-    )
+    size = f"{count(summary['nodes'], 'node')}, {count(summary['gpus'], 'GPU')}"
+    return f"{size}: {', '.join(parts)}." if parts else f"{size}."
 
 
 def _print_problems(nodes: list[NodeLine]) -> None:
@@ -209,10 +213,11 @@ def _row(node: NodeLine) -> Row:
     model = node["model"].replace("NVIDIA-", "") if is_narrow() else node["model"]
     gpus = f"{node['gpus']} x {model or '?'}" if node["gpus"] else "-"
     seconds, troubles = node["secondsSinceHeard"], _troubles(node)
-    if seconds is None:
+    if has_never_reported(node):
         colour, heard = "bold red", styled("NEVER", "bold red")
     else:
-        colour, heard = "yellow" if troubles else "green", styled(_age(seconds))
+        colour = "yellow" if troubles else "green"
+        heard = styled("?" if seconds is None else _age(seconds))
     state = styled(", ".join(troubles) or "ok", colour)
     return Row(node["name"], gpus, node["driver"] or "-", heard, state)
 
@@ -227,7 +232,7 @@ def _age(seconds: int) -> str:
 def _troubles(node: NodeLine) -> list[str]:
     verdicts = ["failing"] if node.get("health") is Standing.FAILING else []
     verdicts += ["quarantined"] if "quarantine" in node else []
-    if node["secondsSinceHeard"] is None:
+    if has_never_reported(node):
         held = [f"{len(node['held'])} held"] if node["held"] else []
         return ["NO REPORT", *verdicts, *held]
     # Held, contested and unknown things are among the problems too, and are counted once.
@@ -244,7 +249,7 @@ def _troubles(node: NodeLine) -> list[str]:
         "unwritten": node["unwritten"],
     }
     troubles = verdicts
-    if not node["connected"]:
+    if node["connected"] is False:
         troubles.append("agent away")
     if others:
         troubles.append(count(len(others), "problem"))
@@ -258,7 +263,7 @@ def _troubles(node: NodeLine) -> list[str]:
 
 
 def details_of(node: NodeLine) -> list[str]:
-    if node["secondsSinceHeard"] is None:
+    if has_never_reported(node):
         return [
             (
                 "No agent has reported to this master. The labels stay as they are; check that an "

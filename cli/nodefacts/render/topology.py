@@ -66,7 +66,10 @@ def _rows(domain: DomainTree, branch: str, indent: str) -> Iterator[tuple[Cell, 
 
 
 def _free(domain: DomainTree) -> str:
-    return f"{domain['freeGpus']:,} of {domain['gpus']:,}" if "gpus" in domain else ""
+    if "gpus" not in domain:
+        return ""
+    free = "?" if domain["freeGpus"] is None else f"{domain['freeGpus']:,}"
+    return f"{free} of {domain['gpus']:,}"
 
 
 def as_dot(tree: DomainTree) -> str:

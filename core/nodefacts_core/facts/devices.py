@@ -75,3 +75,8 @@ def cliques_by_gpu(facts: Facts) -> dict[str, str]:
         for number, gpu in enumerate(facts.instances("gpu.fabric"))
         if has_joined(gpu) and gpu.get("cluster_uuid") != NO_CLUSTER
     }
+
+
+def is_mig_pending(gpu: Instance) -> bool:
+    """Whether the GPU will have another MIG mode after its next reset."""
+    return {gpu.get("mig_pending"), gpu.get("mig_enabled")} == {"true", "false"}

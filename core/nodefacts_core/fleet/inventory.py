@@ -8,7 +8,7 @@ from nodefacts_core.base.text import integer
 from nodefacts_core.facts.accelerators import gpus_of
 from nodefacts_core.facts.affinity import affinity_of
 from nodefacts_core.facts.catalog import AFFINITY
-from nodefacts_core.facts.devices import hardware_ports
+from nodefacts_core.facts.devices import hardware_ports, is_mig_pending
 from nodefacts_core.facts.memo import Memo
 from nodefacts_core.facts.model import Facts, Instance
 from nodefacts_core.fleet.member import Member
@@ -22,7 +22,9 @@ from nodefacts_core.topology.graph import Links
 
 Row = dict[str, str]
 
+_OF_MODELS = ("model", "nodes", "total", "healthy", "free", "resource", "selector", "tolerate")
 COLUMNS = {
+    "models": _OF_MODELS,
     "nodes": (
         *("node", "report", "machine", "model", "gpus", "driver", "kernel", "os", "bios"),
         *("memory_gib", "rdma_ports", "gpu_health", "rdma_health"),
@@ -38,6 +40,7 @@ COLUMNS = {
 }
 # What a table shows unless others are asked for. The other formats have all.
 USUAL_COLUMNS = {
+    "models": _OF_MODELS,
     "nodes": ("node", "machine", "model", "gpus", "driver", "kernel", "gpu_health", "rdma_health"),
     "gpus": (
         "node",
@@ -63,7 +66,7 @@ USUAL_COLUMNS = {
     ),
 }
 # The values of the column `report`.
-CURRENT, OLD, NONE = "current", "old", "none"
+CURRENT, OLD, NONE, RECORDED = "current", "old", "none", "recorded"
 
 
 def chosen_columns(kind: str, asked: Sequence[str]) -> tuple[str, ...]:
@@ -205,6 +208,13 @@ def _gpu_rows(facts: Facts) -> Iterator[Row]:
 
 
 def _mig(facts: Facts, gpu: Instance) -> str:
+    if is_mig_pending(gpu):
+        later = "on" if gpu["mig_pending"] == "true" else "off"
+        return f"{_present_mig(facts, gpu)} ({later} is pending)"
+    return _present_mig(facts, gpu)
+
+
+def _present_mig(facts: Facts, gpu: Instance) -> str:
     if gpu.get("mig_enabled") != "true":
         return "off" if gpu.get("mig_capable") == "true" else ""
     devices = (

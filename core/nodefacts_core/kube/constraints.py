@@ -14,7 +14,7 @@ from nodefacts_core.kube.objects import (
     Toleration,
 )
 from nodefacts_core.kube.selectors import holds, satisfies
-from nodefacts_core.kube.syntax import is_value
+from nodefacts_core.kube.syntax import QUARANTINE_TAINT, STATUS_TAINT_NS, is_value
 
 CORDON = Taint(key="node.kubernetes.io/unschedulable", effect="NoSchedule")
 COMPARISONS = ("Gt", "Lt")
@@ -102,15 +102,29 @@ def _covers(toleration: Toleration, taint: Taint) -> bool:
     return toleration.operator in ("", "Equal") and toleration.value == taint.value
 
 
-def not_modelled(spec: PodSpec, are_claims_known: bool) -> list[str]:
+def not_modelled(spec: PodSpec, are_claims_known: bool, is_room_known: bool) -> list[str]:
     """Lists what else the scheduler will weigh for this pod."""
     claims = "the CEL selectors of claims and classes" if are_claims_known else "resource claims"
     affinity, spread = spec.affinity, spec.topology_spread_constraints
+    has_host_ports = any(port.host_port for one in spec.containers for port in one.ports)
     found = {
         "inter-pod affinity": affinity.pod_affinity.required or affinity.pod_anti_affinity.required,
         "spread constraints": any(one.when_unsatisfiable == "DoNotSchedule" for one in spread),
-        "host ports": any(port.host_port for c in spec.containers for port in c.ports),
+        "host ports": has_host_ports and not is_room_known,
         "volume topology": any(v.persistent_volume_claim or v.ephemeral for v in spec.volumes),
         claims: spec.resource_claims,
     }
     return [name for name, used in found.items() if used]
+
+
+# A node has such a taint only while it is ill, worked on, starting or going.
+_PASSING_TAINTS = (
+    *("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", "karpenter.sh/"),
+    *("ToBeDeletedByClusterAutoscaler", QUARANTINE_TAINT, STATUS_TAINT_NS),
+)
+
+
+def lasting_taints(node: SchedulableNode) -> list[Taint]:
+    """Lists the taints that reserve a node for some pods."""
+    barring = (taint for taint in node.spec.taints if taint.effect != "PreferNoSchedule")
+    return [taint for taint in barring if not taint.key.startswith(_PASSING_TAINTS)]

@@ -185,6 +185,10 @@ class DraObjects:
         return pools
 
     @cached_property
+    def claims_by_name(self) -> Mapping[str, list[ResourceClaim]]:
+        return group_by(self.claims, lambda claim: claim.metadata.name)
+
+    @cached_property
     def allocated(self) -> frozenset[AllocatedDevice]:
         allocations = (claim.status.allocation for claim in self.claims)
         return frozenset(

@@ -62,6 +62,7 @@ class NodeSpec(Part, frozen=True):
 
 
 class NodeStatus(Part, frozen=True):
+    capacity: Amounts = {}
     allocatable: Amounts = {}
     conditions: tuple[ExplainedCondition, ...] = ()
 
@@ -195,6 +196,9 @@ class PodSpec(Part, frozen=True):
     scheduling_gates: tuple[SchedulingGate, ...] = ()
     scheduler_name: str = "default-scheduler"
     priority: int = 0
+    priority_class_name: str = ""
+    preemption_policy: str = ""
+    runtime_class_name: str = ""
     host_network: bool = False
     restart_policy: str = ""
     topology_spread_constraints: tuple[Spread, ...] = ()
@@ -231,6 +235,19 @@ class Pod(Part, frozen=True):
     @property
     def finished(self) -> bool:
         return self.status.phase in ("Succeeded", "Failed")
+
+    @property
+    def scheduling(self) -> ExplainedCondition:
+        """The condition PodScheduled, which is empty until someone has looked at the pod."""
+        found = (one for one in self.status.conditions if one.type == "PodScheduled")
+        return next(found, ExplainedCondition())
+
+
+class PriorityClass(Part, frozen=True):
+    metadata: Meta = Meta()
+    value: int = 0
+    global_default: bool = False
+    preemption_policy: str = ""
 
 
 class JobSpec(Part, frozen=True):

@@ -25,3 +25,13 @@ def parse_quantity(text: str) -> Fraction | None:
         scale = Fraction(10) ** (int(exponent) if exponent else _DECIMAL_POWERS[decimal])
     # The API server rounds up to thousandths.
     return Fraction(math.ceil(Fraction(number) * scale * 1000), 1000)
+
+
+def written_amount(resource: str, thousandths: int) -> str:
+    """Spells an amount as people write it in a manifest. Bytes are rounded to two decimals."""
+    amount = thousandths / 1000
+    if resource in ("memory", "ephemeral-storage") or resource.startswith("hugepages-"):
+        for power, unit in ((4, "Ti"), (3, "Gi"), (2, "Mi"), (1, "Ki")):
+            if amount >= 1024**power:
+                return f"{round(amount / 1024**power, 2):g}{unit}"
+    return f"{thousandths}m" if thousandths % 1000 else str(thousandths // 1000)

@@ -2,17 +2,15 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from nodefacts_core.kube.constraints import Labelled, label_obstacle
 from nodefacts_core.kube.objects import Meta, PodSpec, SchedulableNode
-from nodefacts_core.kube.workloads import workload_of
+from nodefacts_core.kube.workloads import Workload
 
 # The labels of Nodes that are no machines. The chart keeps the agents off them by this table.
 NO_MACHINE = {"eks.amazonaws.com/compute-type": "fargate", "type": "virtual-kubelet"}
 _OS = "kubernetes.io/os"
 _NAME, _COMPONENT = "app.kubernetes.io/name", "app.kubernetes.io/component"
-AGENTS_SELECTOR = f"{_NAME}=nodefacts"
 
 
 def is_agents(daemon_set_labels: Mapping[str, str]) -> bool:
@@ -34,6 +32,6 @@ class Scope:
         return not self.agents or any(not label_obstacle(spec, candidate) for spec in self.agents)
 
 
-def scope_of(daemon_sets: Iterable[dict[str, Any]], where: str) -> Scope:
-    found = (workload_of(one | {"kind": "DaemonSet"}, where) for one in daemon_sets)
-    return Scope(tuple(one.pod.spec for one in found if one and is_agents(one.metadata.labels)))
+def scope_of(workloads: Iterable[Workload]) -> Scope:
+    daemon_sets = (one for one in workloads if one.kind == "DaemonSet")
+    return Scope(tuple(one.pod.spec for one in daemon_sets if is_agents(one.metadata.labels)))

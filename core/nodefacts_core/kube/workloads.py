@@ -46,6 +46,10 @@ class Workload:
     def title(self) -> str:
         return f"{self.kind.lower()}/{self.metadata.name}"
 
+    @property
+    def is_live_pod(self) -> bool:
+        return self.kind == "Pod" and bool(self.metadata.uid)
+
 
 def objects_in(data: bytes, name: str) -> list[dict[str, Any]]:
     """The objects of a file, with lists unpacked."""
@@ -111,7 +115,7 @@ def workload_of(found: dict[str, Any], where: str) -> Workload | None:
         return None
     pod = checked_pod(template, where)
     if kind == "DaemonSet":
-        pod = msgspec.structs.replace(pod, spec=_as_daemon(pod.spec))
+        pod = msgspec.structs.replace(pod, spec=as_daemon(pod.spec))
     parallelism = spec.get("parallelism")
     if parallelism is None:
         parallelism = layout.default_parallelism
@@ -127,7 +131,7 @@ def checked_pod(template: dict[str, Any], where: str) -> Pod:
     return pod
 
 
-def _as_daemon(spec: PodSpec) -> PodSpec:
+def as_daemon(spec: PodSpec) -> PodSpec:
     taints = _DAEMON_TAINTS | ({"network-unavailable": "NoSchedule"} if spec.host_network else {})
     added = (
         Toleration(key=f"node.kubernetes.io/{name}", operator="Exists", effect=effect)

@@ -6,10 +6,13 @@ from enum import StrEnum
 
 import msgspec
 
+from nodefacts_core.base.text import timestamp
 from nodefacts_core.kube.syntax import prefixed, unprefixed
 from nodefacts_core.node.outputs import Kind, OutputKey
 
 MOST_BYTES = 2048
+# The last second of the year 9999.
+_LATEST = 253402300799
 # One large change must not push out all that came before it.
 _MOST_ENTRY_BYTES = 900
 _LONGEST_VALUE = 63
@@ -41,6 +44,21 @@ class Why(StrEnum):
     RELEASE = "release"
 
 
+_WORDS: dict[str, str] = {
+    Why.FIRST: "the node's first report",
+    Why.FACTS: "the node's facts changed",
+    Why.RULE: "a rule was edited",
+    Why.CONFIGURATION: "the configuration changed",
+    Why.HAND_EDIT: "a hand edit was put back",
+    Why.APPROVAL: "a held change was approved",
+    Why.ACCEPT: "its hardware or a fault was accepted",
+    Why.SILENCE: "nobody had looked at the node for a while",
+    Why.REBOOT: "the machine had booted again",
+    Why.SWAP: "a card was swapped, added or taken out",
+    Why.FIRMWARE: "firmware was updated",
+    Why.QUARANTINE: "the node was quarantined",
+    Why.RELEASE: "the node was released from quarantine",
+}
 OF_HARDWARE = (Why.REBOOT, Why.SWAP, Why.FIRMWARE)
 # These are rare, and nothing else tells of them, so other entries make room first.
 _LASTING = (Why.SWAP, Why.FIRMWARE, Why.QUARANTINE, Why.RELEASE)
@@ -68,6 +86,16 @@ class Entry(msgspec.Struct, omit_defaults=True, frozen=True):
     more: int = msgspec.field(name="n", default=0)
     # How many earlier entries, with the same keys and cause, have been folded into this one.
     repeats: int = msgspec.field(name="r", default=0)
+
+
+def cause_in_words(why: str, producer: str) -> str:
+    words = _WORDS.get(why, why)
+    return f"{words} ({producer})" if producer else words
+
+
+def time_of(seconds: int) -> str:
+    """An edited record can hold a time that no calendar has."""
+    return timestamp(min(max(seconds, 0), _LATEST))
 
 
 def new_entry(

@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
+from nodefacts_core.kube.objects import Meta, NodeSpec, NodeStatus, SchedulableNode, Taint
 from nodefacts_core.node.outputs import Kind, OutputKey
 
 # The statuses of a condition.
@@ -56,6 +57,9 @@ class LabelledNode:
     # The conditions that we list as ours, by type, and the types of others but the kubelet's.
     conditions: Mapping[str, Condition] = field(default_factory=lambda: NO_CONDITIONS)
     other_conditions: tuple[str, ...] = ()
+    # These two decide no label. They only tell whether the node suits a workload.
+    allocatable: tuple[tuple[str, str], ...] = field(default=(), compare=False)
+    is_cordoned: bool = field(default=False, compare=False)
 
     def values(self, kind: Kind) -> Mapping[str, str]:
         match kind:
@@ -72,6 +76,21 @@ class LabelledNode:
 
     def value(self, key: OutputKey) -> str | None:
         return self.values(key.kind).get(key.name)
+
+
+def as_schedulable(node: LabelledNode) -> SchedulableNode:
+    return SchedulableNode(
+        metadata=Meta(name=node.name, labels=cast(dict[str, str], node.labels)),
+        spec=NodeSpec(taints=taints_of(node), unschedulable=node.is_cordoned),
+        status=NodeStatus(allocatable=dict(node.allocatable)),
+    )
+
+
+def taints_of(node: LabelledNode) -> tuple[Taint, ...]:
+    return tuple(
+        Taint(key=one["key"], value=one.get("value") or "", effect=one["effect"])
+        for one in node.taints
+    )
 
 
 def taint_key(taint: Mapping[str, Any]) -> str:

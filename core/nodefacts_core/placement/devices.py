@@ -24,7 +24,7 @@ from nodefacts_core.kube.resources import UNIT, requests_of, thousandths
 from nodefacts_core.placement.constraints import INSTEAD
 
 # Every class can be asked for under this prefix, whether or not it names a resource.
-_IMPLICIT = "deviceclass.resource.kubernetes.io/"
+OF_ANY_CLASS = "deviceclass.resource.kubernetes.io/"
 _MADE_FOR_A_REQUEST = "resource.kubernetes.io/extended-resource-claim"
 _COMPARISON = re.compile(
     r"""device\.(?:driver|attributes\[["'](?P<domain>[-\w.]+)["']\]\.(?P<name>\w+))"""
@@ -71,7 +71,7 @@ def offers_of(
     taken: dict[str, Counter[str]] = {}
     uncounted = ""
     for resource in sorted(wanted):
-        if (device_class := _class_for(resource, dra.classes)) is None:
+        if (device_class := class_for(resource, dra.classes)) is None:
             continue
         comparisons = _comparisons(device_class)
         held = dra.allocated - _held_by_requests(resource, dra, pod_named)
@@ -103,12 +103,12 @@ def resources_of(pods: Iterable[Pod]) -> set[str]:
     return {name for name in names if "/" in name}
 
 
-def _class_for(resource: str, classes: Sequence[DeviceClass]) -> DeviceClass | None:
+def class_for(resource: str, classes: Sequence[DeviceClass]) -> DeviceClass | None:
     """Of several classes, the scheduler takes the newest, and then the first by name."""
     named = (
         one
         for one in sorted(classes, key=lambda one: one.metadata.name)
-        if resource in (one.spec.extended_resource_name, _IMPLICIT + one.metadata.name)
+        if resource in (one.spec.extended_resource_name, OF_ANY_CLASS + one.metadata.name)
     )
     return max(named, key=lambda one: one.metadata.creation_timestamp or "", default=None)
 

@@ -1,13 +1,16 @@
 """Saying why a gang does not fit, in the words that users of Alibaba's scheduler search for."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from nodefacts_core.kube.objects import Pod
+from nodefacts_core.base.text import count
+from nodefacts_core.kube.objects import Pod, SchedulableNode
 from nodefacts_core.placement.constraints import INSTEAD, Volumes, claims_of, unweighed
 from nodefacts_core.placement.gangs import MIN_AVAILABLE, Gang
 from nodefacts_core.placement.layers import MUST, PREFER, JobTopology, Layers, layer_names
+from nodefacts_core.placement.models import model_of
 from nodefacts_core.placement.plans import NoRoom
+from nodefacts_core.placement.slots import wants_accelerator
 
 UNLABELLED = "DefaultTopologyName"
 ORDERED = (
@@ -70,6 +73,18 @@ def quorum_warning(pod: Pod, job: JobTopology) -> Iterator[str]:
 def unweighed_warning(pods: Sequence[Pod]) -> Iterator[str]:
     if unknown := unweighed(pods):
         yield f"the placer does not weigh {', '.join(unknown)}; the scheduler may refuse the plan"
+
+
+def models_warning(placed: Iterable[tuple[Pod, SchedulableNode | None]]) -> Iterator[str]:
+    """`placed` has each of a gang's pods with its node, if that still exists."""
+    nodes = (node for pod, node in placed if node and wants_accelerator(pod))
+    models = Counter(filter(None, (model_of(node.labels) for node in nodes)))
+    if len(models) > 1:
+        shares = " and ".join(f"{count(n, 'pod')} on {model}" for model, n in models.most_common())
+        yield (
+            f"the gang spans {len(models)} GPU models, with {shares}, since no one model has room "
+            "for it. To wait for one model, add its selector from `nodefacts inventory models`"
+        )
 
 
 def stalled_advice(gang: Gang) -> str:

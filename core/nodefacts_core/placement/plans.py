@@ -1,7 +1,7 @@
 """From some pods and the cluster's room to a node for each. The placer and `fit` both plan here."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from nodefacts_core.base.errors import BadInput
@@ -88,31 +88,77 @@ def plan_pods(
     members: Sequence[Pod] = (),
     avoid: Collection[str] = (),
 ) -> Placement | NoRoom:
-    """Chooses a node for each pod. If there is room, it takes `ok` nodes and none of `avoid`.
+    """Chooses a node for each pod. `members` are placed already.
 
-    `members` are placed already.
+    As far as there is room, it takes none of `avoid`, then one GPU model, and then `ok` nodes.
     """
     kinds = _kinds(pods, room)
     # Only pods with accelerators are gathered, if the gang has any.
     accelerated = list(filter(wants_accelerator, members))
     is_mixed = bool(accelerated) or any(has_accelerator(kind.needs) for kind in kinds)
     placed = [claimed_node(pod) for pod in (accelerated if is_mixed else members)]
-    for shunned in _to_leave_out(kinds, avoid):
-        elsewhere = [_no_slots_in(kind, shunned) for kind in kinds]
-        if isinstance(found := _plan(elsewhere, is_mixed, must, room.layers, placed), Placement):
+    models, unproven = _Models(kinds, placed), _unproven(kinds)
+
+    def plan(of: Sequence[_Kind]) -> Placement | NoRoom:
+        return _plan(of, is_mixed, must, room.layers, placed)
+
+    for stuck in dict.fromkeys((frozenset(avoid), frozenset[str]())):
+        of_several_models = None
+        for shunned in dict.fromkeys((stuck | unproven, stuck)):
+            allowed = [_no_slots_in(kind, shunned) for kind in kinds] if shunned else kinds
+            if isinstance(found := plan(allowed), NoRoom):
+                continue
+            if uniform := models.uniform(found, allowed, plan):
+                return uniform
+            of_several_models = of_several_models or found
+        if of_several_models:
+            return of_several_models
+    return found
+
+
+class _Models:
+    """A gang runs at the speed of its slowest GPU, and its build may not run on another at all."""
+
+    def __init__(self, kinds: Sequence[_Kind], members: Sequence[str]) -> None:
+        self._of_node = {s.name: s.model for kind in kinds for s in kind.sites if s.model}
+        self._indexes = [i for kind in kinds if has_accelerator(kind.needs) for i in kind.indexes]
+        self._of_members = self._on(members)
+
+    def uniform(
+        self,
+        found: Placement,
+        kinds: Sequence[_Kind],
+        plan: Callable[[Sequence[_Kind]], Placement | NoRoom],
+    ) -> Placement | None:
+        """Gives that plan if it has one model, or else the tightest plan that has."""
+        used = self._on(found.nodes[index] for index in self._indexes)
+        if len(used + self._of_members) <= 1:
             return found
-    return _plan(kinds, is_mixed, must, room.layers, placed)
+        choices = self._of_members.keys() or set(self._of_node.values())
+        plans = (
+            plan([_of_model(kind, model) for kind in kinds])
+            for model in sorted(choices, key=lambda model: (-used[model], model))
+        )
+        fitting = (one for one in plans if isinstance(one, Placement))
+        return max(fitting, key=lambda one: len(one.domain), default=None)
+
+    def _on(self, nodes: Iterable[str]) -> Counter[str]:
+        return Counter(filter(None, map(self._of_node.get, nodes)))
 
 
-def _to_leave_out(kinds: Sequence[_Kind], avoid: Collection[str]) -> list[frozenset[str]]:
-    """The sets of nodes that a plan should do without, the most desirable plan first."""
-    stuck = frozenset(avoid)
+def _of_model(kind: _Kind, model: str) -> _Kind:
+    if not has_accelerator(kind.needs):
+        return kind
+    return _no_slots_in(kind, {site.name for site in kind.sites if site.model != model})
+
+
+def _unproven(kinds: Sequence[_Kind]) -> frozenset[str]:
+    """Names the nodes with room whose health is not known, if there are others."""
     free = [
         site for kind in kinds if has_accelerator(kind.needs) for site in kind.sites if site.slots
     ]
-    unproven = frozenset(site.name for site in free if not site.is_ok)
-    choices = [stuck | unproven, stuck, unproven] if any(site.is_ok for site in free) else [stuck]
-    return list(dict.fromkeys(filter(None, choices)))
+    has_others = any(site.is_ok for site in free)
+    return frozenset(site.name for site in free if has_others and not site.is_ok)
 
 
 def still_fits(pods: Sequence[Pod], nodes: Sequence[str], room: Room) -> bool:

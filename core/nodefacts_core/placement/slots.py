@@ -12,6 +12,7 @@ from nodefacts_core.kube.constraints import expressions, label_obstacle, taint_o
 from nodefacts_core.kube.objects import Pod, PodSpec, SchedulableNode
 from nodefacts_core.kube.resources import UNIT, requests_of, thousandths
 from nodefacts_core.placement.layers import Layers
+from nodefacts_core.placement.models import model_of
 
 # What is taken on a node, by its name.
 Usage = Callable[[str], Mapping[str, int]]
@@ -35,6 +36,8 @@ class Site:
     has_accelerators: bool = False
     # The hardware that the pods need is known to be well. Such nodes are taken first.
     is_ok: bool = True
+    # That of its GPUs, for pods that need one.
+    model: str = ""
 
 
 def needs_of(spec: PodSpec) -> Counter[str]:
@@ -85,15 +88,22 @@ def sites_for(
     sites = []
     for node in nodes:
         path = tuple([layer.value_on(node.labels) for layer in layers])
+        model = model_of(node.labels) if is_accelerated else ""
         if cause := _obstacle(distinct, vital, node):
-            sites.append(Site(node.name, path, 0, cause))
+            sites.append(Site(node.name, path, 0, cause, model=model))
             continue
-        allocatable, taken = node.status.allocatable, used(node.name)
-        free = {name: _capacity(name, allocatable) - taken.get(name, 0) for name in demand}
+        allocatable, free = node.status.allocatable, free_on(node, demand, used(node.name))
         slots, cause = slots_in(free, demand)
         has_some = is_accelerated or has_accelerator(k for k, v in allocatable.items() if v != "0")
-        sites.append(Site(node.name, path, slots, cause, free, has_some, _is_ok(vital, node)))
+        is_ok = _is_ok(vital, node)
+        sites.append(Site(node.name, path, slots, cause, free, has_some, is_ok, model))
     return sites
+
+
+def free_on(
+    node: SchedulableNode, needs: Iterable[str], taken: Mapping[str, int]
+) -> dict[str, int]:
+    return {name: capacity_of(node, name) - taken.get(name, 0) for name in needs}
 
 
 def slots_in(free: Mapping[str, int], demand: Mapping[str, int]) -> tuple[int, str]:
@@ -113,10 +123,10 @@ def shape_of(spec: PodSpec) -> bytes:
     return msgspec.msgpack.encode((placing, sizes))
 
 
-def _capacity(name: str, allocatable: Mapping[str, str]) -> int:
+def capacity_of(node: SchedulableNode, name: str) -> int:
     if name.startswith((HOST_PORT, ANTI_AFFINITY)):
         return UNIT
-    return thousandths(allocatable.get(name, "0"))
+    return thousandths(node.status.allocatable.get(name, "0"))
 
 
 def _is_ok(vital: list[str], node: SchedulableNode) -> bool:

@@ -1,9 +1,10 @@
 """What a step asks the master to do, beside writing its plan."""
 
-from collections.abc import Set
+from collections.abc import Sequence, Set
 from enum import Enum, StrEnum, auto
 from typing import NamedTuple
 
+from nodefacts_core.node.label_changes import LabelChange
 from nodefacts_core.node.outputs import OutputKey
 from nodefacts_core.rules.model import Rule
 
@@ -69,7 +70,13 @@ class RuleFailed(NamedTuple):
     why: str
 
 
-Effect = Holds | Counted | Awaited | ForJobs | NodeEvent | LogLine | RuleFailed
+class ValuesTaken(NamedTuple):
+    """These labels have lost their values now, which may have stranded a workload."""
+
+    changes: Sequence[LabelChange]
+
+
+Effect = ValuesTaken | Holds | Counted | Awaited | ForJobs | NodeEvent | LogLine | RuleFailed
 
 
 class RequeueReason(StrEnum):

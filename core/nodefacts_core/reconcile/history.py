@@ -1,6 +1,6 @@
 """Adding a plan's changes, each with its cause, to the Node's history in that same plan."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from nodefacts_core.base.tallies import group_by
 from nodefacts_core.gate.causes import Causes
@@ -17,6 +17,7 @@ from nodefacts_core.node.history import (
     was_edited,
     write_history,
 )
+from nodefacts_core.node.label_changes import LabelChange, values_taken
 from nodefacts_core.node.outputs import BUILT_IN, Kind, Origin, OutputKey, Producer
 from nodefacts_core.node.ownership import (
     APPROVED,
@@ -34,30 +35,48 @@ from nodefacts_core.reconcile.state import NodeState
 _TELLING = frozenset({*DEFAULT_LABELS, *HEALTH_LABELS, "nvidia.com/cuda.driver-version.full"})
 
 
-def with_history(plan: Plan, causes: Causes, state: NodeState) -> Plan:
+# A plan's changes, by why they are made and by their producer.
+ByCause = Mapping[tuple[Why, str], Mapping[OutputKey, ValueChange]]
+
+
+def changes_by_cause(plan: Plan, causes: Causes, state: NodeState) -> ByCause:
+    if not plan.changes:
+        return {}
     node, desired = plan.node, causes.desired
-    of_hardware = _of_hardware(desired) if HEALTH_RECORD in plan.records else []
-    if not (plan.changes or of_hardware):
-        return plan
     entries = read_history(node.annotations.get(HISTORY))
+    changes = {key: ValueChange(node.value(key), value) for key, value in plan.changes.items()}
+    if not desired.owned.keys and not entries:
+        return {(Why.FIRST, ""): changes}
     grouped: dict[tuple[Why, str], dict[OutputKey, ValueChange]] = {}
-    if plan.changes and not desired.owned.keys and not entries:
-        grouped[Why.FIRST, ""] = dict.fromkeys(plan.changes, ValueChange(None, None))
-    else:
-        changes = {key: ValueChange(node.value(key), value) for key, value in plan.changes.items()}
-        for key in sorted(changes, key=lambda key: _place_in_line(key, changes[key])):
-            output = desired.outputs.get(key)
-            producer = output.producer if output else desired.owned.producer_of(key)
-            if _is_hand_edit(key, desired, state, entries):
-                why, producer = Why.HAND_EDIT, BUILT_IN
-            else:
-                why = _why(key, producer, causes, state)
-            grouped.setdefault((why, str(producer)), {})[key] = changes[key]
-    entries += of_hardware
+    for key in sorted(changes, key=lambda key: _place_in_line(key, changes[key])):
+        output = desired.outputs.get(key)
+        producer = output.producer if output else desired.owned.producer_of(key)
+        if _is_hand_edit(key, desired, state, entries):
+            why, producer = Why.HAND_EDIT, BUILT_IN
+        else:
+            why = _why(key, producer, causes, state)
+        grouped.setdefault((why, str(producer)), {})[key] = changes[key]
+    return grouped
+
+
+def with_history(plan: Plan, desired: Desired, grouped: ByCause) -> Plan:
+    of_hardware = _of_hardware(desired) if HEALTH_RECORD in plan.records else []
+    if not (grouped or of_hardware):
+        return plan
+    entries = [*read_history(plan.node.annotations.get(HISTORY)), *of_hardware]
     # The built-in keys come last, so that many small entries do not push them out.
     for why, by in sorted(grouped, key=lambda group: group[1], reverse=True):
         entries.append(new_entry(int(desired.inputs.cluster_time), why, by, grouped[why, by]))
     return plan._replace(records={**plan.records, HISTORY: write_history(entries)})
+
+
+def labels_taken(name: str, time: float, grouped: ByCause) -> list[LabelChange]:
+    taken = {cause: values_taken(changes) for cause, changes in grouped.items()}
+    return [
+        LabelChange(name, int(time), why, producer, values)
+        for (why, producer), values in taken.items()
+        if values
+    ]
 
 
 def _of_hardware(desired: Desired) -> list[Entry]:

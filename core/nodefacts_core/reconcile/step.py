@@ -9,6 +9,8 @@ from nodefacts_core.gate.causes import Causes
 from nodefacts_core.gate.decision import Cause, Stage
 from nodefacts_core.health.record import Stored
 from nodefacts_core.health.verdicts import Health
+from nodefacts_core.node.history import ValueChange, Why
+from nodefacts_core.node.label_changes import LabelChange
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.node.outputs import OutputKey
 from nodefacts_core.node.ownership import APPROVED, HEALTH_RECORD, read_risks
@@ -29,8 +31,9 @@ from nodefacts_core.reconcile.effects import (
     LogLine,
     Requeue,
     RequeueReason,
+    ValuesTaken,
 )
-from nodefacts_core.reconcile.history import with_history
+from nodefacts_core.reconcile.history import changes_by_cause, labels_taken, with_history
 from nodefacts_core.reconcile.review import IF_INTENDED, Review, describe, review
 from nodefacts_core.reconcile.silence import silent_plan
 from nodefacts_core.reconcile.state import UNHEARD, NodeState, PreviousInputs
@@ -54,6 +57,8 @@ class Step(NamedTuple):
     requeue: Requeue | None = None
     # How the plan came about, if it did from a report.
     review: Review | None = None
+    # The values that the plan takes off the Node's labels.
+    takes: Sequence[LabelChange] = ()
 
 
 def step(state: NodeState, node: LabelledNode, cluster: ClusterView) -> Step:
@@ -84,7 +89,10 @@ def step(state: NodeState, node: LabelledNode, cluster: ClusterView) -> Step:
     if not cluster.is_dry_run:
         if desired.health.has_new_state_fault:
             effects.append(ForJobs.ASK_THE_KUBELET)
-        return Step(state, with_history(reviewed.plan, causes, state), effects, requeue, reviewed)
+        grouped = changes_by_cause(reviewed.plan, causes, state)
+        plan = with_history(reviewed.plan, desired, grouped)
+        takes = labels_taken(node.name, desired.inputs.cluster_time, grouped)
+        return Step(state, plan, effects, requeue, reviewed, takes)
     if hash(line := notices.of_dry_run(reviewed)) != state.dry_run_logged:
         effects.append(LogLine(LogLevel.INFO, line))
     unwritten = len(reviewed.plan.changes)
@@ -95,8 +103,9 @@ def step(state: NodeState, node: LabelledNode, cluster: ClusterView) -> Step:
 
 def written(state: NodeState, taken: Step, now: float) -> tuple[NodeState, list[Effect]]:
     """The API server has accepted the step's plan. `state` may have had news since that step."""
+    effects: list[Effect] = [ValuesTaken(taken.takes)] if taken.takes else []
     if (reviewed := taken.review) is None:
-        return state._replace(write_error=""), []
+        return state._replace(write_error=""), effects
     plan, inputs, previous = reviewed.plan, reviewed.desired.inputs, state.previous
     if not reviewed.desired.awaits_template:
         previous = PreviousInputs(inputs.policy, inputs.facts)
@@ -110,7 +119,7 @@ def written(state: NodeState, taken: Step, now: float) -> tuple[NodeState, list[
         remembered=_remembered(state, reviewed.desired.health, _has_room_for_health(plan)),
         sighted=_sighted(state, taken.state.report, int(inputs.cluster_time)),
     )
-    effects = list(notices.of_write(reviewed, state))
+    effects += notices.of_write(reviewed, state)
     if after.sighted or reviewed.desired.health.faults:
         effects.append(ForJobs.TELL)
     return after, effects
@@ -127,7 +136,10 @@ def _sighted(state: NodeState, report: Report | None, now: int) -> Mapping[Sight
 def _without_report(state: NodeState, node: LabelledNode, cluster: ClusterView) -> Step:
     if cluster.is_dry_run or not state.is_silent:
         return Step(state)
-    return Step(state, silent_plan(node, cluster.cluster_time))
+    plan = silent_plan(node, cluster.cluster_time)
+    changes = {key: ValueChange(node.value(key), value) for key, value in plan.changes.items()}
+    takes = labels_taken(node.name, cluster.cluster_time, {(Why.SILENCE, ""): changes})
+    return Step(state, plan, takes=takes)
 
 
 def _remembered(state: NodeState, health: Health, is_stored: bool) -> Stored | None:

@@ -1,21 +1,22 @@
 """The table of checks: faults in Nodes' labels, whoever wrote them. It needs no master."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from typing import TypedDict
+from typing import NamedTuple, TypedDict
 
 from nodefacts_core.base.text import integer
 from nodefacts_core.facts.model import Facts
 from nodefacts_core.kube.dra import NO_DRA, DraObjects
 from nodefacts_core.kube.objects import SchedulableNode
-from nodefacts_core.kube.resources import GPU, UNIT, thousandths
-from nodefacts_core.kube.scope import Scope
+from nodefacts_core.kube.resources import GPU
+from nodefacts_core.kube.scope import scope_of
 from nodefacts_core.kube.syntax import FEATURE, NVIDIA, unprefixed
 from nodefacts_core.maintenance.takeover import LEAVE_NFD, still_nfds
 from nodefacts_core.node.ownership import APPROVED, HELD, OURS, read_lists, read_risks
 from nodefacts_core.node.registration import read_registration
+from nodefacts_core.reports import stuck
 from nodefacts_core.reports.gpu_account import GpuAccount, account_of
 from nodefacts_core.reports.node_faults import (
     gpu_degraded,
@@ -23,6 +24,20 @@ from nodefacts_core.reports.node_faults import (
     rdma_degraded,
     rdma_unreadable,
 )
+from nodefacts_core.reports.offers import (
+    allocatable_mismatch,
+    is_for_guests,
+    mig_invalid,
+    not_allocatable,
+    not_in_slices,
+    offered,
+    offered_twice,
+    tainted,
+)
+from nodefacts_core.waiting.matcher import Matcher
+from nodefacts_core.waiting.roster import LiveWorkload
+from nodefacts_core.waiting.stranding import Strandings
+from nodefacts_core.waiting.supply import with_unstated
 
 ERROR, WARNING = "error", "warning"
 _AGENT = "the agent (or nfd-worker)"
@@ -55,8 +70,15 @@ class CheckView(TypedDict):
     findings: list[CheckFinding]
 
 
-# Takes an account of each node. Yields the name of each that has the fault, with a message.
-Find = Callable[[Sequence[GpuAccount]], Iterable[tuple[str, str]]]
+class Checked(NamedTuple):
+    # One for each Node that should have labels.
+    accounts: Sequence[GpuAccount]
+    nodes: Sequence[SchedulableNode]
+    workloads: Sequence[LiveWorkload]
+
+
+# Yields the name of each node that has the fault, with a message.
+Find = Callable[[Checked], Iterable[tuple[str, str]]]
 # Yields a message for each such fault of one node.
 FindOnNode = Callable[[SchedulableNode], Iterable[str]]
 
@@ -69,33 +91,28 @@ class NodeCheck:
     remedy: str
 
 
-def in_scope(nodes: Iterable[SchedulableNode], scope: Scope) -> list[SchedulableNode]:
-    """A Node outside the scope counts if it has labels all the same, as from NFD."""
-    return [node for node in nodes if _has_discovery_labels(node) or scope.covers(node)]
-
-
 def check(
     nodes: Sequence[SchedulableNode],
     dra: DraObjects = NO_DRA,
+    workloads: Sequence[LiveWorkload] = (),
     facts: Mapping[str, Facts] | None = None,
-) -> list[CheckFinding]:
+) -> CheckView:
     """`facts`, by node, let a finding name the GPU that is missing."""
-    accounts = [account_of(node, dra, (facts or {}).get(node.name)) for node in nodes]
+    scope = scope_of(live.workload for live in workloads)
+    # A Node outside the scope counts if it has labels all the same, as from NFD.
+    covered = (node for node in nodes if _has_discovery_labels(node) or scope.covers(node))
+    accounts = [account_of(node, dra, (facts or {}).get(node.name)) for node in covered]
     findings = [
         CheckFinding(one.code, one.severity, node, message, one.remedy)
         for one in CHECKS
-        for node, message in one.find(accounts)
+        for node, message in one.find(Checked(accounts, nodes, workloads))
     ]
-    return sorted(findings, key=lambda one: (one.severity, one.code, one.node))
-
-
-def check_view(nodes: Sequence[SchedulableNode], findings: list[CheckFinding]) -> CheckView:
     errors = sum(1 for finding in findings if finding.severity == ERROR)
     return {
-        "nodes": len(nodes),
+        "nodes": len(accounts),
         "errors": errors,
         "warnings": len(findings) - errors,
-        "findings": findings,
+        "findings": sorted(findings, key=lambda one: (one.severity, one.code, one.node)),
     }
 
 
@@ -104,7 +121,7 @@ def each_node(find: FindOnNode, where: Callable[[SchedulableNode], bool] = lambd
 
 
 def each_account(find: Callable[[GpuAccount], Iterable[str]]) -> Find:
-    return lambda accounts: ((one.node.name, text) for one in accounts for text in find(one))
+    return lambda checked: ((one.node.name, text) for one in checked.accounts for text in find(one))
 
 
 def _is_control_plane(node: SchedulableNode) -> bool:
@@ -121,11 +138,7 @@ def _has_gpu_labels(node: SchedulableNode) -> bool:
 
 def _has_gpu(node: SchedulableNode) -> bool:
     is_marked = node.labels.get(f"{GPU}.present") == "true"
-    return _has_gpu_labels(node) or _is_on_pci(node) or is_marked or bool(_offered(node, GPU))
-
-
-def _is_for_guests(node: SchedulableNode) -> bool:
-    return node.labels.get(f"{GPU}.workload.config", "").startswith("vm-")
+    return _has_gpu_labels(node) or _is_on_pci(node) or is_marked or bool(offered(node, GPU))
 
 
 def _no_discovery_labels(node: SchedulableNode) -> Iterator[str]:
@@ -166,13 +179,6 @@ def _numeric_keys(keys: tuple[str, ...]) -> list[str]:
 
 
 @lru_cache(maxsize=256)
-def _counted_resources(keys: tuple[str, ...]) -> list[str]:
-    counts = (key for key in keys if key.endswith(".count"))
-    prefixes = (f"{GPU}.count", f"{NVIDIA}mig-")
-    return sorted(key.removesuffix(".count") for key in counts if key.startswith(prefixes))
-
-
-@lru_cache(maxsize=256)
 def _is_integer(value: str) -> bool:
     return integer(value) is not None
 
@@ -198,7 +204,7 @@ def _gpu_labels_missing(node: SchedulableNode) -> Iterator[str]:
     if not any(word in node.labels.get(f"{GPU}.product", "") for word in _UNIFIED_MEMORY):
         needed.append("memory")
     lacks = [f"gpu.{name}" for name in needed if f"{GPU}.{name}" not in node.labels]
-    if lacks and not _is_for_guests(node):
+    if lacks and not is_for_guests(node):
         yield f"it has a GPU and lacks {', '.join(lacks)}"
 
 
@@ -219,94 +225,6 @@ def _operator_label_missing(node: SchedulableNode) -> Iterator[str]:
         yield f"the GPU Operator needs {', '.join(lacks)}"
 
 
-def _mig_invalid(node: SchedulableNode) -> Iterator[str]:
-    if (product := node.labels.get(f"{GPU}.product", "")).endswith("MIG-INVALID"):
-        yield f"gpu.product is {product}"
-
-
-@dataclass(frozen=True, slots=True)
-class _Offer:
-    """One resource, as the labels describe it and as the device plugin offers it."""
-
-    resource: str
-    devices: int
-    replicas: int
-    allocatable: int | None
-    # gpu.count includes the GPUs that are split by MIG, and leaves out a second model.
-    may_be_fewer: bool
-    may_be_more: bool
-
-
-def _offers(node: SchedulableNode) -> Iterator[_Offer]:
-    labels = node.labels
-    has_no_driver = labels.get(f"{NVIDIA}cuda.driver-version.major") == "unknown"
-    if has_no_driver or _is_for_guests(node) or any(_mig_invalid(node)):
-        return
-    resources = _counted_resources(tuple(labels))
-    for resource in resources:
-        devices = integer(labels[f"{resource}.count"])
-        replicas = integer(labels.get(f"{resource}.replicas", "1"))
-        if devices and replicas:
-            yield _Offer(
-                resource,
-                devices,
-                replicas,
-                _offered(node, resource),
-                may_be_fewer=resource == GPU and len(resources) > 1,
-                may_be_more=resource == GPU and labels.get(f"{FEATURE}gpu-mixed") == "true",
-            )
-
-
-def _offers_by_plugin(account: GpuAccount) -> Iterator[_Offer]:
-    """A node whose GPUs the DRA driver offers in the device plugin's place has no such offer."""
-    if not account.pools or account.from_plugin:
-        yield from _offers(account.node)
-
-
-def _not_allocatable(account: GpuAccount) -> Iterator[str]:
-    for offer in _offers_by_plugin(account):
-        if offer.allocatable is None and not offer.may_be_fewer:
-            yield f"it does not offer {offer.resource}"
-
-
-def _allocatable_mismatch(account: GpuAccount) -> Iterator[str]:
-    for offer in _offers_by_plugin(account):
-        if offer.allocatable is None:
-            continue
-        expected = offer.devices * offer.replicas
-        too_few = offer.allocatable < expected and not offer.may_be_fewer
-        too_many = offer.allocatable > expected and not offer.may_be_more
-        if too_few or too_many:
-            count = f"{offer.resource.removeprefix(NVIDIA)}.count {offer.devices}"
-            labelled = f"{count} x replicas {offer.replicas} is {expected}"
-            yield f"{labelled}, but {offer.allocatable} are allocatable"
-
-
-def _offered(node: SchedulableNode, resource: str) -> int | None:
-    allocatable = node.status.allocatable
-    amounts = [allocatable[n] for n in (resource, f"{resource}.shared") if n in allocatable]
-    return sum(map(thousandths, amounts)) // UNIT if amounts else None
-
-
-def _not_in_slices(account: GpuAccount) -> Iterator[str]:
-    if account.is_short:
-        named = account.missing()
-        yield f"{account}: the slices lack {', '.join(named) or 'a GPU'}"
-
-
-def _offered_twice(account: GpuAccount) -> Iterator[str]:
-    if account.devices and account.from_plugin:
-        yield f"{account}: the device plugin offers {', '.join(account.from_plugin)} too"
-
-
-def _tainted(account: GpuAccount, effects: Collection[str]) -> Iterator[str]:
-    for device in account.devices:
-        for taint in device.fields.taints:
-            if taint.effect in effects:
-                name = " ".join(filter(None, (device.name, device.attribute("uuid"))))
-                yield f"{name} has the taint {taint}"
-
-
 def driver_of(labels: Mapping[str, str]) -> str:
     older = (labels.get(f"{NVIDIA}cuda.driver.{part}") for part in ("major", "minor", "rev"))
     return labels.get(f"{NVIDIA}cuda.driver-version.full") or ".".join(filter(None, older))
@@ -316,9 +234,9 @@ def _as_numbers(version: str) -> list[int]:
     return [integer(part) or 0 for part in version.split(".")]
 
 
-def _driver_skew(accounts: Sequence[GpuAccount]) -> Iterator[tuple[str, str]]:
+def _driver_skew(checked: Checked) -> Iterator[tuple[str, str]]:
     models: dict[str, dict[str, str]] = {}
-    for node in (account.node for account in accounts):
+    for node in (account.node for account in checked.accounts):
         model = node.labels.get(f"{GPU}.product", "").removesuffix("-SHARED").partition("-MIG-")[0]
         if model and (driver := driver_of(node.labels)) and not driver.startswith("unknown"):
             models.setdefault(model, {})[node.name] = driver
@@ -329,6 +247,14 @@ def _driver_skew(accounts: Sequence[GpuAccount]) -> Iterator[tuple[str, str]]:
         for name, driver in drivers.items():
             if driver != usual:
                 yield name, f"driver {driver}, while {others}"
+
+
+def _stranded(checked: Checked) -> Iterator[tuple[str, str]]:
+    strandings = Strandings(Matcher(with_unstated(checked.nodes, checked.workloads)))
+    for live in checked.workloads:
+        if stranding := strandings.of(live):
+            named = f"{live.workload.title} in namespace {live.name.namespace}"
+            yield stranding.node, f"no node suits {named} any more: {stranding}"
 
 
 _RUN_THE_AGENT = f"Check that {_AGENT} runs on the node and tolerates its taints."
@@ -376,47 +302,110 @@ CHECKS = (
     NodeCheck(
         "mig-invalid",
         ERROR,
-        each_node(_mig_invalid),
+        each_node(mig_invalid),
         "Give every GPU the same MIG profile, or use migStrategy mixed.",
     ),
     NodeCheck(
         "allocatable-mismatch",
         ERROR,
-        each_account(_allocatable_mismatch),
+        each_account(allocatable_mismatch),
         "Look for a failed GPU, and give the device plugin and the labeller the same MIG and "
         "sharing configuration.",
     ),
     NodeCheck(
         "gpu-not-allocatable",
         WARNING,
-        each_account(_not_allocatable),
+        each_account(not_allocatable),
         "Check that the device plugin or the DRA driver runs there. With DRA, a file for "
         "--from-file needs the ResourceSlices too.",
     ),
     NodeCheck(
         "gpu-not-in-slices",
         ERROR,
-        each_account(_not_in_slices),
+        each_account(not_in_slices),
         "Look for Xid errors of that GPU, and read the log of the DRA driver's pod on the node.",
     ),
     NodeCheck(
         "gpu-offered-twice",
         ERROR,
-        each_account(_offered_twice),
+        each_account(offered_twice),
         "Two pods can be given the same GPU. Run the device plugin or the DRA driver there, "
         "not both.",
     ),
     NodeCheck(
         "gpu-tainted",
         ERROR,
-        each_account(partial(_tainted, effects=("NoSchedule", "NoExecute"))),
+        each_account(partial(tainted, effects=("NoSchedule", "NoExecute"))),
         "No new claim gets that device. The log of the DRA driver's pod on the node says why.",
     ),
     NodeCheck(
         "gpu-tainted",
         WARNING,
-        each_account(partial(_tainted, effects=("None",))),
+        each_account(partial(tainted, effects=("None",))),
         "Claims still get that device. The log of the DRA driver's pod on the node says why.",
+    ),
+    NodeCheck(
+        "stranded-workload",
+        ERROR,
+        _stranded,
+        "Its next pod stays Pending. Change what it selects or asks for, or undo the node's "
+        "change; `nodefacts why KIND/NAME -n NAMESPACE` shows what the nodes have now.",
+    ),
+    NodeCheck(
+        "mig-change-failed",
+        ERROR,
+        each_node(stuck.mig_change_failed),
+        "Read the log of nvidia-mig-manager on the node. Correct nvidia.com/mig.config, or end the "
+        "programs that hold the GPUs, and set the label again.",
+    ),
+    NodeCheck(
+        "mig-change-pending",
+        WARNING,
+        each_node(stuck.mig_change_pending),
+        "A new MIG mode takes effect when the GPU is reset. If this lasts, drain the node and "
+        "reboot it, and read the log of nvidia-mig-manager if it runs there.",
+    ),
+    NodeCheck(
+        "mig-no-instances",
+        ERROR,
+        each_node(stuck.mig_without_instances),
+        "Such a GPU can run nothing. Make instances, as with nvidia.com/mig.config, or turn MIG "
+        "off; `nodefacts inventory gpus` shows each GPU's.",
+    ),
+    NodeCheck(
+        "partitions-differ",
+        ERROR,
+        each_node(stuck.partitions_differ),
+        "The node has no label for that mode, so pods that select on it stay away. Give all cards "
+        "one mode with `amd-smi set`; `nodefacts inventory gpus` shows each card's.",
+    ),
+    NodeCheck(
+        "driver-upgrade-failed",
+        ERROR,
+        each_node(stuck.driver_upgrade_failed),
+        "The GPU Operator leaves the node cordoned. Read the log of its driver pod there, mend the "
+        "cause, and set the label to upgrade-required.",
+    ),
+    NodeCheck(
+        "driver-upgrade-unfinished",
+        WARNING,
+        each_node(stuck.driver_upgrade_unfinished),
+        "If this lasts, look for pods that keep the node from draining, and read the log of the "
+        "GPU Operator.",
+    ),
+    NodeCheck(
+        "mode-change-failed",
+        ERROR,
+        each_node(stuck.mode_change_failed),
+        "Read the log of the vGPU device manager or of the confidential computing manager on the "
+        "node, and set the wanted label again.",
+    ),
+    NodeCheck(
+        "operands-paused",
+        WARNING,
+        each_node(stuck.operands_paused),
+        "Their pods stay off the node. If no MIG change or driver upgrade is under way, set those "
+        "labels to true.",
     ),
     NodeCheck("two-owners", ERROR, each_node(_two_owners), LEAVE_NFD),
     NodeCheck(

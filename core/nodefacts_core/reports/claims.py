@@ -30,6 +30,8 @@ class Claims:
     """What one pod's claims come to."""
 
     dra: DraObjects
+    # Devices count as free even if they are allocated.
+    as_if_idle: bool = False
     requests: list[Request] = field(default_factory=list)
     allocations: dict[str, Allocation] = field(default_factory=dict)
     # Objects that the claims name, and that do not exist.
@@ -67,7 +69,8 @@ class Claims:
         if not offered:
             return f"its pool for class {name} lacks some of its ResourceSlices"
         usable = [(pool, one) for pool, one in offered if not _is_tainted(one, request)]
-        free = [one for pool, one in usable if request.admin_access or self.dra.is_free(pool, one)]
+        takes_any = request.admin_access or self.as_if_idle
+        free = [one for pool, one in usable if takes_any or self.dra.is_free(pool, one)]
         needed = len(offered) if request.allocation_mode == "All" else request.count + taken[name]
         if len(free) >= needed:
             return ""
@@ -77,8 +80,8 @@ class Claims:
         )
 
 
-def claims_of(workload: Workload, dra: DraObjects) -> Claims:
-    claims, pod = Claims(dra), workload.pod
+def claims_of(workload: Workload, dra: DraObjects, as_if_idle: bool = False) -> Claims:
+    claims, pod = Claims(dra, as_if_idle), workload.pod
     made = {one.name: one for one in pod.status.resource_claim_statuses if one.resource_claim_name}
     for reference in pod.spec.resource_claims:
         if spec := _follow(made.get(reference.name, reference), workload.metadata, claims):
@@ -103,7 +106,7 @@ def _follow(reference: PodClaim, owner: Meta, claims: Claims) -> ClaimSpec | Non
     if name := reference.resource_claim_name:
         kind = "ResourceClaim"
         # The last is taken, since a manifest's objects come before the cluster's.
-        for claim in reversed(dra.claims):
+        for claim in reversed(dra.claims_by_name.get(name, ())):
             if _is_named(claim.metadata, name, owner):
                 if not claim.status.allocation:
                     return claim.spec

@@ -8,11 +8,12 @@ import msgspec
 
 from nodefacts_core.base.tallies import lists_by_key
 from nodefacts_core.gate.forecast import Forecast
-from nodefacts_core.kube.constraints import expressions, label_obstacle
+from nodefacts_core.kube.constraints import expressions
 from nodefacts_core.kube.objects import SchedulableNode
 from nodefacts_core.kube.workloads import Workload
 from nodefacts_core.node.outputs import Kind
 from nodefacts_core.planning.plan import Plan
+from nodefacts_core.waiting.matcher import Matcher
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,8 +93,8 @@ def nodes_after(
     ]
 
 
-def matching_nodes(workload: Workload, nodes: Iterable[SchedulableNode]) -> int:
-    return sum(not label_obstacle(workload.pod.spec, node) for node in nodes)
+def matching_nodes(workload: Workload, matcher: Matcher) -> int:
+    return matcher.selected_by(workload.pod.spec).bit_count()
 
 
 def affected(
@@ -102,7 +103,7 @@ def affected(
     """The workloads that select on a label that would go or take another value."""
     of_labels = [change for change in changes if change.kind is Kind.LABEL]
     at_risk = {change.key for change in of_labels if change.action != "add"}
-    later = nodes_after(of_labels, nodes)
+    now, later = Matcher(nodes), Matcher(nodes_after(of_labels, nodes))
     found: list[AffectedWorkload] = []
     for workload in workloads:
         spec = workload.pod.spec
@@ -112,7 +113,7 @@ def affected(
                     "workload": workload.title,
                     "namespace": workload.metadata.namespace,
                     "keys": keys,
-                    "nodesBefore": matching_nodes(workload, nodes),
+                    "nodesBefore": matching_nodes(workload, now),
                     "nodesAfter": matching_nodes(workload, later),
                 }
             )

@@ -1,7 +1,7 @@
 """Whether a job that has not been submitted would be placed now."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NotRequired, TypedDict
 
@@ -11,12 +11,13 @@ from nodefacts_core.kube.dra import DraObjects
 from nodefacts_core.kube.objects import Meta, Pod, SchedulableNode
 from nodefacts_core.kube.workloads import Workload, convert
 from nodefacts_core.placement.constraints import Volumes, placed_by_another, refusal
-from nodefacts_core.placement.devices import Offers, offers_of, resources_of
-from nodefacts_core.placement.gangs import GANG_NAME, JOB_NAME, PLANNED_NODE, claimed_node, is_gated
+from nodefacts_core.placement.devices import Offers, resources_of
+from nodefacts_core.placement.gangs import GANG_NAME, JOB_NAME
 from nodefacts_core.placement.layers import JobTopology, Layers, domain_keys, with_domain_layer
 from nodefacts_core.placement.messages import (
     layer_name,
     looser_strategies,
+    models_warning,
     no_fit_message,
     path_text,
     quorum_warning,
@@ -25,8 +26,9 @@ from nodefacts_core.placement.messages import (
 )
 from nodefacts_core.placement.plans import NoRoom, Room, first_batch, plan_pods
 from nodefacts_core.placement.search import Placement
-from nodefacts_core.placement.slots import Site, needs_of, sites_for, used_in, wants_accelerator
+from nodefacts_core.placement.slots import Site, sites_for, used_in, wants_accelerator
 from nodefacts_core.placement.templates import Rollout, pods_of
+from nodefacts_core.placement.usage import offers_beside, usage_of
 
 
 class DomainView(TypedDict):
@@ -92,23 +94,6 @@ def given_object(
     return None
 
 
-def usage_of(pods: Iterable[Pod]) -> dict[str, Counter[str]]:
-    """Adds up what pods take by node, with what the placer has reserved for gated pods."""
-    used: dict[str, Counter[str]] = {}
-    for pod in pods:
-        reserved = pod.metadata.annotations.get(PLANNED_NODE) if is_gated(pod) else ""
-        if node := claimed_node(pod) or reserved:
-            used.setdefault(node, Counter()).update(needs_of(pod.spec))
-    return used
-
-
-def offers_beside(
-    pods: Iterable[Pod], nodes: Iterable[SchedulableNode], dra: DraObjects, wanted: Collection[str]
-) -> Offers:
-    with_room = {(pod.metadata.namespace, pod.name): pod for pod in pods if claimed_node(pod)}
-    return offers_of(nodes, dra, wanted, with_room.get)
-
-
 def fit(
     workloads: Sequence[Workload],
     job: JobTopology,
@@ -160,6 +145,8 @@ def fit(
     if isinstance(result, Placement):
         where = _where(result, layers)
         view.update({"fits": True, "domain": where["domain"], "nodes": where["nodes"]})
+        by_name = {node.name: node for node in nodes}
+        view["warnings"] += models_warning(zip(batch, map(by_name.get, result.nodes), strict=True))
         return view
     if offers.uncounted:
         return _never(view, offers.uncounted)

@@ -9,7 +9,9 @@ from nodefacts_core.facts.catalog import PCI_FIELDS, USB_FIELDS, source_of
 from nodefacts_core.facts.devices import is_tegra
 from nodefacts_core.facts.model import Facts, Instance, SectionState
 from nodefacts_core.kube.syntax import FEATURE, NVIDIA, unprefixed
+from nodefacts_core.labelers.amd.labeler import AMD, BETA, PARTITIONS_MIXED, partitions_in_words
 from nodefacts_core.labelers.host import LABELERS, HostLabeler, pci_schemes
+from nodefacts_core.labelers.nvidia.mig_state import MIG_EMPTY, MIG_PENDING
 from nodefacts_core.labelers.nvidia.node_wide import NVML_PREFIXES, is_passed_through
 from nodefacts_core.labelers.nvidia.operator import is_operators
 from nodefacts_core.node.outputs import Kind, OutputKey, static_outputs
@@ -26,6 +28,8 @@ _ONLY_WHEN = {
     f"{NVIDIA}vgpu.host": "the node is a vGPU guest",
     f"{NVIDIA}vgpu.present": "the agent is privileged enough to read PCI configuration space",
     f"{FEATURE}gpu-mixed": "the node has several GPU models",
+    MIG_PENDING: "a GPU's new MIG mode waits for a reset",
+    MIG_EMPTY: "a GPU has MIG on and no instances",
 }
 
 
@@ -37,6 +41,7 @@ def why_missing(key: OutputKey, desired: Desired) -> str:
     if not reasons and (
         reason := _from_plugin_config(name, facts, desired)
         or _from_gpus(name, facts, policy)
+        or _from_amd_cards(name, facts)
         or _from_host(name, facts, policy)
     ):
         reasons = [reason]
@@ -103,6 +108,18 @@ def _from_gpus(name: str, facts: Facts, policy: Policy) -> str | None:
     for start, condition in _ONLY_WHEN.items():
         if name.startswith(start):
             return f"it is written only when {condition}"
+    return None
+
+
+def _from_amd_cards(name: str, facts: Facts) -> str | None:
+    """Where the cards differ, AMD's labels name no value for the whole node."""
+    if not (name.startswith((AMD, BETA)) and facts.instances("amd.card")):
+        return None
+    if name == PARTITIONS_MIXED:
+        return "it is written only when the cards differ in their partitions"
+    of_partitions = ("compute-memory-partition", "vram", "simd-count", "cu-count")
+    if name.endswith(of_partitions) and (difference := partitions_in_words(facts)):
+        return f"{difference}, and it is written only when all agree"
     return None
 
 

@@ -25,7 +25,8 @@ class DomainTree(TypedDict):
     nodeCount: int
     # In a cluster's tree.
     gpus: NotRequired[int]
-    freeGpus: NotRequired[int]
+    # It is None for a user who may not list the pods of all namespaces.
+    freeGpus: NotRequired[int | None]
     children: list["DomainTree"]
     nodes: list[str]
     # In the tree of a fabric's file.
@@ -53,12 +54,12 @@ def guess_layers(nodes: Sequence[SchedulableNode]) -> Layers:
 
 
 def tree_of(
-    nodes: Iterable[SchedulableNode], unavailable: Mapping[str, int], layers: Layers
+    nodes: Iterable[SchedulableNode], free: Mapping[str, int] | None, layers: Layers
 ) -> DomainTree:
-    """`unavailable` has the thousandths of a GPU that no gang can take on each node."""
+    """`free` has the thousandths of a GPU that a gang can take on each node, if that is known."""
 
-    def free(node: SchedulableNode) -> int:
-        return max(0, _gpus(node) - unavailable.get(node.name, 0))
+    def free_in(inside: list[SchedulableNode]) -> int | None:
+        return None if free is None else sum(free.get(node.name, 0) for node in inside) // UNIT
 
     def domain(name: str, depth: int, inside: list[SchedulableNode]) -> DomainTree:
         groups: dict[str, list[SchedulableNode]] = {}
@@ -70,7 +71,7 @@ def tree_of(
             "layer": layers[depth - 1].name if depth else "",
             "nodeCount": len(inside),
             "gpus": sum(map(_gpus, inside)) // UNIT,
-            "freeGpus": sum(map(free, inside)) // UNIT,
+            "freeGpus": free_in(inside),
             "children": [domain(value, depth + 1, groups[value]) for value in ordered],
             "nodes": [] if groups else sorted(node.name for node in inside),
         }

@@ -1,6 +1,6 @@
 """One node, in the shape that `status NODE` prints."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NotRequired, TypedDict
 
 from nodefacts_core.base.text import timestamp
@@ -94,3 +94,32 @@ def program_error_lines(errors: Iterable[ProgramError]) -> list[ProgramErrorLine
         }
         for one in sorted(errors, key=lambda one: one.time)
     ]
+
+
+# It stands for a pod that the reader may not see.
+HIDDEN = "(a pod of another namespace)"
+
+
+def namespaces_on(page: NodePage) -> set[str]:
+    lists = (
+        *(gpu["pods"] for gpu in page["gpus"]),
+        *(episode["pods"] for episode in page["ledger"]["faults"]),
+        *page["podsAtFaults"].values(),
+    )
+    return {_namespace_of(pod) for pods in lists for pod in pods}
+
+
+def hide_pods(page: NodePage, namespaces: Collection[str]) -> None:
+    def shown(pods: Iterable[str]) -> list[str]:
+        return list(dict.fromkeys(HIDDEN if _namespace_of(p) in namespaces else p for p in pods))
+
+    for gpu in page["gpus"]:
+        gpu["pods"] = shown(gpu["pods"])
+    for episode in page["ledger"]["faults"]:
+        episode["pods"] = shown(episode["pods"])
+    page["podsAtFaults"] = {device: shown(pods) for device, pods in page["podsAtFaults"].items()}
+
+
+def _namespace_of(pod: str) -> str:
+    namespace, _, _ = pod.partition("/")
+    return namespace

@@ -14,6 +14,7 @@ from nodefacts_core.node.outputs import BUILT_IN, Kind, Origin, Output
 from nodefacts_core.planning.desired import Desired
 from nodefacts_core.reports.diff import Change, matching_nodes, nodes_after
 from nodefacts_core.reports.missing import why_missing
+from nodefacts_core.waiting.matcher import Matcher
 
 _PLUGIN_CONFIG = "gpuConfig.configMap, and config.gpu.defaultConfig"
 # The chart value that decides the built-in labels with each of these in their key.
@@ -176,12 +177,13 @@ def _noticing(
 ) -> list[str]:
     if one.fate is Fate.ADD and readers:
         # A new label matters only to a workload that avoids it. Our plain agents are meant to.
-        later = nodes_after([Change("add", one.kind, one.key, None, one.after, one.nodes)], nodes)
+        added = Change("add", one.kind, one.key, None, one.after, one.nodes)
+        now, later = Matcher(nodes), Matcher(nodes_after([added], nodes))
         readers = [
             workload
             for workload in readers
             if workload.metadata.labels.get("app.kubernetes.io/name") != "nodefacts"
-            and matching_nodes(workload, later) < matching_nodes(workload, nodes)
+            and matching_nodes(workload, later) < matching_nodes(workload, now)
         ]
     return sorted(f"{one.metadata.namespace}/{one.title}".lstrip("/") for one in readers)
 

@@ -40,7 +40,8 @@ class HeldByHand(TypedDict):
 
 class NodeLine(GpuSummary):
     name: str
-    connected: bool
+    # It is None for a user who may not ask the master, as are the totals that only it knows.
+    connected: bool | None
     # None if it has never reported to this master.
     secondsSinceHeard: int | None
     agentVersion: str
@@ -74,7 +75,7 @@ class MasterLine(TypedDict):
     configErrors: list[str]
     brokenRules: dict[str, str]
     agentsWithoutNode: list[str]
-    # What the ledger and the Events for pods lack. No label depends on these.
+    # What the ledger and the Events for pods and workloads lack. No label depends on these.
     missing: NotRequired[list[str]]
 
 
@@ -82,13 +83,13 @@ class StatusSummary(TypedDict):
     nodes: int
     # Those on which no agent is meant to run. They are neither listed nor counted in `nodes`.
     outOfScope: NotRequired[int]
-    connected: int
-    neverReported: int
+    connected: int | None
+    neverReported: int | None
     gpus: int
     withProblems: int
     waiting: NotRequired[int]
     held: int
-    contested: int
+    contested: int | None
 
 
 class CheckTotals(TypedDict):
@@ -108,7 +109,7 @@ class Overview(TypedDict):
 
 
 class StatusView(TypedDict):
-    master: MasterLine
+    master: MasterLine | None
     summary: StatusSummary
     nodes: list[NodeLine]
     incidents: NotRequired[list[IncidentLine]]

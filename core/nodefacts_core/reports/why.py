@@ -1,39 +1,36 @@
 """Which nodes a workload can run on, what stops the others, and the traps that it has met."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from difflib import SequenceMatcher
 from typing import TypedDict
 
-from nodefacts_core.base.errors import did_you_mean
-from nodefacts_core.base.text import count, integer, some
-from nodefacts_core.kube.admission import managed_service, with_resource_tolerations
-from nodefacts_core.kube.constraints import (
-    COMPARISONS,
-    expressions,
-    label_obstacle,
-    not_modelled,
-    obstacle,
-    tolerates,
-)
-from nodefacts_core.kube.dra import NO_DRA, DraObjects
-from nodefacts_core.kube.objects import Pod, PodSpec, SchedulableNode, SelectorExpression
-from nodefacts_core.kube.resources import requests_of, thousandths
-from nodefacts_core.kube.syntax import NAME_RULE, is_value
+from msgspec.structs import replace
+
+from nodefacts_core.base.text import some
+from nodefacts_core.kube.admission import with_resource_tolerations, with_tolerations
+from nodefacts_core.kube.constraints import expressions, label_obstacle, not_modelled, obstacle
+from nodefacts_core.kube.objects import Pod, PodSpec, Toleration
+from nodefacts_core.kube.quantities import written_amount
+from nodefacts_core.kube.resources import requests_of
 from nodefacts_core.kube.workloads import Workload
-from nodefacts_core.reports.claims import claims_of, devices_of
-
-
-@dataclass(frozen=True, slots=True)
-class Trap:
-    code: str
-    message: str
+from nodefacts_core.placement.reasons import NO_DOMAIN, UNSCHEDULABLE
+from nodefacts_core.reports.claims import claims_of
+from nodefacts_core.reports.told import Told
+from nodefacts_core.waiting.label_traps import Trap, label_traps
+from nodefacts_core.waiting.matcher import Matcher
+from nodefacts_core.waiting.resource_traps import resource_traps
+from nodefacts_core.waiting.roster import LiveWorkload
+from nodefacts_core.waiting.supply import Supply
 
 
 class Stopped(TypedDict):
     reason: str
     nodes: list[str]
+
+
+class RoomView(TypedDict):
+    free: list[str]
+    byPreemption: list[str]
+    full: list[Stopped]
 
 
 class WhyView(TypedDict):
@@ -42,9 +39,21 @@ class WhyView(TypedDict):
     part: str
     namespace: str
     runsOn: str
-    nodes: int
+    # Its pods in the cluster that have a node, and that have none.
+    placedPods: int
+    pendingPods: int
+    # Why the scheduler has found no node for one of those.
+    scheduler: str
+    # Its selectors and requests, in words.
+    asks: list[str]
+    # It is None for a user who may not list Nodes. `events` then stands in for what follows.
+    nodes: int | None
+    events: list[Told]
+    # The nodes that would hold the pod if they were empty.
     matching: list[str]
     stopped: list[Stopped]
+    # It is None where the pod has its node, or the other pods are not known.
+    room: RoomView | None
     traps: list[Trap]
     notEvaluated: list[str]
 
@@ -60,53 +69,109 @@ class WhyViews(TypedDict):
     skipped: list[SkippedObject]
 
 
-def why(workload: Workload, nodes: Sequence[SchedulableNode], dra: DraObjects = NO_DRA) -> WhyView:
-    # On a pod that exists, nodeName is the scheduler's answer. In a manifest it is a demand.
-    is_live = workload.kind == "Pod" and bool(workload.metadata.uid)
-    spec = workload.pod.spec
-    traps: list[Trap] = []
-    if not is_live:
-        spec, traps = _as_admitted(spec, nodes)
-    claims = claims_of(workload, dra)
-    matching: list[SchedulableNode] = []
-    stopped: dict[str, list[str]] = {}
-    for node in sorted(nodes, key=lambda node: node.name):
-        if spec.node_name not in ("", node.name) and not is_live:
-            stopped.setdefault(f"nodeName {spec.node_name}", []).append(node.name)
-        elif reason := obstacle(spec, node) or claims.obstacle(node):
-            stopped.setdefault(reason, []).append(node.name)
-        else:
-            matching.append(node)
-    traps += [trap for one in expressions(spec) for trap in _label_traps(one, nodes, matching)]
-    if is_live and spec.node_name:
-        traps += _left_behind(spec, nodes, matching)
-    traps += _other_traps(workload.pod, matching, dra)
+def without_nodes(live: LiveWorkload, events: Sequence[Told] = ()) -> WhyView:
+    """Gives what a workload and its pods show by themselves."""
+    workload, spec = live.workload, live.workload.pod.spec
     return {
         "workload": workload.title,
         "part": workload.part,
         "namespace": workload.metadata.namespace,
-        "runsOn": spec.node_name if is_live else "",
-        "nodes": len(nodes),
-        "matching": [node.name for node in matching],
-        "stopped": [
-            {"reason": reason, "nodes": stopped[reason]}
-            for reason in sorted(stopped, key=lambda reason: -len(stopped[reason]))
-        ],
-        "traps": list(dict.fromkeys(traps)),
-        "notEvaluated": not_modelled(spec, claims.is_known),
+        "runsOn": spec.node_name if workload.is_live_pod else "",
+        "placedPods": live.placed,
+        "pendingPods": len(live.pending),
+        "scheduler": next(filter(None, map(schedulers_word, live.pending)), ""),
+        "asks": list(_asks(spec)),
+        "nodes": None,
+        "events": list(events),
+        "matching": [],
+        "stopped": [],
+        "room": None,
+        "traps": list(_gates(workload.pod)),
+        "notEvaluated": [],
     }
 
 
-def _as_admitted(spec: PodSpec, nodes: Sequence[SchedulableNode]) -> tuple[PodSpec, list[Trap]]:
-    """Adds the tolerations that a managed cluster adds, and a trap where they matter."""
+def why(live: LiveWorkload, supply: Supply) -> WhyView:
+    view, workload, matcher = without_nodes(live), live.workload, supply.matcher
+    spec, traps = as_scheduled(live, matcher)
+    match, claims = matcher.match(spec), claims_of(workload, supply.dra)
+    stopped = {reason: matcher.names(nodes) for reason, nodes in match.stopped.items()}
+    matching = []
+    for node in matcher.members(match.suiting):
+        if reason := claims.obstacle(node):
+            stopped.setdefault(reason, []).append(node.name)
+        else:
+            matching.append(node)
+    if stranding := supply.strandings.last_change_for(spec):
+        traps.append(Trap("stranded", f"A node has stopped suiting it: {stranding}."))
+    traps += [
+        trap for one in expressions(spec) for trap in label_traps(one, matcher, match.suiting)
+    ]
+    if view["runsOn"]:
+        traps += _left_behind(spec, view["runsOn"], matcher, has_another=bool(matching))
+    elif supply.occupancy and matching:
+        pod = replace(workload.pod, spec=spec)
+        found = supply.occupancy.vacancies(pod, matching, matcher.unweighed)
+        view["room"] = {
+            "free": found.free,
+            "byPreemption": found.by_preemption,
+            "full": [{"reason": one.reason, "nodes": one.nodes} for one in found.full],
+        }
+    traps += resource_traps(spec, match, matcher)
+    view["nodes"] = len(matcher.nodes)
+    view["matching"] = [node.name for node in matching]
+    view["stopped"] = [
+        {"reason": reason, "nodes": stopped[reason]}
+        for reason in sorted(stopped, key=lambda reason: (-len(stopped[reason]), stopped[reason]))
+    ]
+    view["traps"] = list(dict.fromkeys((*traps, *view["traps"])))
+    view["notEvaluated"] = [
+        *not_modelled(spec, claims.is_known, is_room_known=view["room"] is not None),
+        *_unweighed(workload, matcher),
+    ]
+    return view
+
+
+def nodes_to_weigh(workloads: Sequence[LiveWorkload], supply: Supply) -> list[str]:
+    """Names the nodes whose pods must be known, to say which have room for these workloads."""
+    suiting = 0
+    for live in workloads:
+        if not (live.workload.is_live_pod and live.placed):
+            spec, _ = as_scheduled(live, supply.matcher)
+            suiting |= supply.matcher.match(spec).suiting
+    return supply.matcher.names(suiting)
+
+
+def is_waiting(view: WhyView) -> bool:
+    """A manifest, or a workload whose pods all have nodes, can do without room for one more."""
+    if view["nodes"] is None:
+        return bool(view["pendingPods"] or view["events"]) or not view["placedPods"]
+    if not view["matching"]:
+        return True
+    if (room := view["room"]) and view["pendingPods"] and not room["free"]:
+        return not room["byPreemption"]
+    return bool(view["scheduler"])
+
+
+def schedulers_word(pod: Pod) -> str:
+    condition = pod.scheduling
+    is_refused = condition.status == "False" and condition.reason in (UNSCHEDULABLE, NO_DOMAIN)
+    return condition.message if is_refused else ""
+
+
+def as_scheduled(live: LiveWorkload, matcher: Matcher) -> tuple[PodSpec, list[Trap]]:
+    """Gives the pod as it will come to the scheduler, and a trap where that is in doubt."""
+    spec = live.spec
+    # On a pod that exists, nodeName is the scheduler's answer. In a manifest it is a demand.
+    if live.workload.is_live_pod:
+        return replace(spec, node_name=""), []
+    if spec.node_name:
+        # Such a pod goes straight to its kubelet, which heeds only the taints that evict.
+        return with_tolerations(spec, [Toleration(operator="Exists", effect="NoSchedule")]), []
     admitted = with_resource_tolerations(spec)
-    taints = {
-        str(taint)
-        for node in nodes
-        for taint in node.spec.taints
-        if tolerates(admitted, taint) and not tolerates(spec, taint)
-        if not label_obstacle(spec, node)
-    }
+    match = matcher.match(spec)
+    gained = matcher.match(admitted).allowed & ~match.allowed
+    taints = [why.removeprefix("taint ") for why, nodes in match.stopped.items() if nodes & gained]
     if not taints:
         return spec, []
     adds = (
@@ -114,7 +179,7 @@ def _as_admitted(spec: PodSpec, nodes: Sequence[SchedulableNode]) -> tuple[PodSp
         "ExtendedResourceToleration (GKE, EKS, AKS) adds this toleration to pods that ask for "
         "the resource."
     )
-    if service := managed_service(nodes):
+    if service := matcher.managed_service:
         message = f"{adds} These nodes are {service}'s, so it is counted as added."
         return admitted, [Trap("tolerated-at-admission", message)]
     message = (
@@ -123,103 +188,42 @@ def _as_admitted(spec: PodSpec, nodes: Sequence[SchedulableNode]) -> tuple[PodSp
     return spec, [Trap("tolerated-at-admission", message)]
 
 
-def _label_traps(
-    expression: SelectorExpression,
-    nodes: Sequence[SchedulableNode],
-    matching: Sequence[SchedulableNode],
-) -> Iterator[Trap]:
-    key, operator = expression.key, expression.operator
-    values = Counter(node.labels[key] for node in nodes if key in node.labels)
-    if not values and operator != "DoesNotExist":
-        hint = did_you_mean(key, {name for node in nodes for name in node.labels})
-        yield Trap("unknown-key", f"No node has the label {key}{hint or '.'}")
-    if operator in COMPARISONS:
-        yield from _number_traps(expression, values)
-    elif illegal := [value for value in expression.values if not is_value(value)]:
-        message = f"{illegal[0]!r} cannot be a label's value ({NAME_RULE})."
-        yield Trap("illegal-value", f"{message} `nodefacts sanitize` shows what a name becomes.")
-    if operator in ("In", "NotIn") and values:
-        yield from _near_misses(expression, values)
-    if operator == "NotIn" and (bare := [n.name for n in matching if key not in n.labels]):
-        yield Trap(
-            "notin-admits-unlabelled",
-            f"{expression} also admits nodes without that label: {some(bare)}. "
-            "To leave them out, add an Exists expression for the key.",
-        )
+def _asks(spec: PodSpec) -> Iterator[str]:
+    yield from (f"nodeSelector {key}={value}" for key, value in spec.node_selector.items())
+    terms = [(*one.match_expressions, *one.match_fields) for one in spec.terms or ()]
+    if terms:
+        yield "affinity " + "; or ".join(" and ".join(map(str, term)) for term in terms)
+    for name, amount in requests_of(spec).items():
+        if name != "pods":
+            yield f"{name}: {written_amount(name, amount)}"
 
 
-def _near_misses(expression: SelectorExpression, values: Counter[str]) -> Iterator[Trap]:
-    others = [value for value, _ in values.most_common() if value not in expression.values]
-    in_cluster = some([f"{v} ({count(n, 'node')})" for v, n in values.most_common()], 6)
-    for wanted in expression.values:
-        if wanted in values:
-            if kin := [v for v in others if v.startswith((f"{wanted}-SHARED", f"{wanted}-MIG-"))]:
-                yield Trap(
-                    "near-miss",
-                    f"{expression.key}={wanted} does not cover the same GPU when it is shared or "
-                    f"split by MIG: {some(kin)}.",
-                )
-            continue
-        missing = f"No node has {expression.key}={wanted}."
-        if near := [value for value in others if _is_near(wanted, value)]:
-            message = f"{missing} Did you mean {some(near)}? In the cluster: {in_cluster}."
-            yield Trap("near-miss", message)
-        elif expression.operator == "In" and len(others) == len(values):
-            yield Trap("no-such-value", f"{missing} In the cluster: {in_cluster}.")
-
-
-def _is_near(wanted: str, value: str) -> bool:
-    a, b = ("".join(filter(str.isalnum, text.lower())) for text in (wanted, value))
-    if a == b:
-        return True
-    # One digit turns a number, or an A100, into something else altogether.
-    if a.isdigit() or min(len(a), len(b)) < 2:
-        return False
-    same_digits = list(filter(str.isdigit, a)) == list(filter(str.isdigit, b))
-    return a in b or b in a or (same_digits and SequenceMatcher(None, a, b).ratio() > 0.9)
-
-
-def _number_traps(expression: SelectorExpression, values: Counter[str]) -> Iterator[Trap]:
-    needs = f"{expression} compares whole numbers"
-    advice = " Compare the .major or .minor label instead." if "version" in expression.key else ""
-    bounds = expression.values
-    if len(bounds) != 1 or integer(*bounds) is None or not is_value(*bounds):
-        message = f"{needs}, so it needs one value of digits alone and now matches no node."
-        yield Trap("not-an-integer", message + advice)
-    if texts := sorted(value for value in values if integer(value) is None):
-        message = f"{needs}, so it never matches the nodes that have {some(texts)}."
-        yield Trap("not-an-integer", message + advice)
-
-
-def _left_behind(
-    spec: PodSpec, nodes: Sequence[SchedulableNode], matching: Sequence[SchedulableNode]
-) -> Iterator[Trap]:
-    home = next((node for node in nodes if node.name == spec.node_name), None)
+def _left_behind(spec: PodSpec, name: str, matcher: Matcher, has_another: bool) -> Iterator[Trap]:
+    home = next(matcher.members(matcher.by_name.get(name, 0)), None)
     if reason := obstacle(spec, home) if home else "it is gone":
-        after = "stay Pending" if not matching else "have to go to another node"
+        after = "have to go to another node" if has_another else "stay Pending"
         stays = "Labels are checked only when a pod is placed, so it stays, but a"
         start = stays if home and label_obstacle(spec, home) else "A"
         yield Trap(
             "node-no-longer-matches",
-            f"The pod's node {spec.node_name} no longer matches ({reason}). "
+            f"The pod's node {name} no longer matches ({reason}). "
             f"{start} replacement would {after}.",
         )
 
 
-def _other_traps(pod: Pod, matching: Sequence[SchedulableNode], dra: DraObjects) -> Iterator[Trap]:
-    spec = pod.spec
-    for resource, amount in requests_of(spec).items():
-        offers = (thousandths(node.status.allocatable.get(resource, "0")) for node in matching)
-        if matching and max(offers) < amount and not _is_served_by_dra(resource, matching, dra):
-            advice = " Is its device plugin running there?" if "/" in resource else ""
-            message = f"No matching node has as much {resource} as the pod asks for.{advice}"
-            yield Trap("resource-not-offered", message)
-    if gates := [gate.name for gate in spec.scheduling_gates]:
+def _gates(pod: Pod) -> Iterator[Trap]:
+    if gates := [gate.name for gate in pod.spec.scheduling_gates]:
         message = f"The scheduler ignores the pod while it has the gate {some(gates)}."
-        said = (c.message for c in pod.status.conditions if c.type == "PodScheduled" and c.message)
-        yield Trap("gated", " Its condition says: ".join((message, *said)))
+        if said := pod.scheduling.message:
+            message += f" Its condition says: {said}"
+        yield Trap("gated", message)
 
 
-def _is_served_by_dra(resource: str, nodes: Sequence[SchedulableNode], dra: DraObjects) -> bool:
-    classes = (one for one in dra.classes if one.spec.extended_resource_name == resource)
-    return any(any(devices_of(one, node, dra)) for one in classes for node in nodes)
+def _unweighed(workload: Workload, matcher: Matcher) -> Iterator[str]:
+    spec = workload.pod.spec
+    for name in sorted(requests_of(spec).keys() & matcher.unweighed):
+        yield f"the devices that a DeviceClass offers as {name}"
+    if spec.runtime_class_name and not workload.is_live_pod:
+        yield f"what the RuntimeClass {spec.runtime_class_name} adds"
+    if spec.scheduler_name != "default-scheduler":
+        yield f"the rules of the scheduler {spec.scheduler_name}"

@@ -12,6 +12,7 @@ from nodefacts_core.base.errors import BadInput
 from nodefacts_fakes.cluster.binaries import binary
 from nodefacts_fakes.cluster.control_plane import ControlPlane
 from nodefacts_fakes.cluster.processes import Process, free_port, nodefacts
+from nodefacts_fakes.scenarios.lab_clusters import LabCluster
 from nodefacts_fakes.scenarios.lab_nodes import LabNodes
 from nodefacts_fakes.scenarios.lab_orders import MARK, ORDERS
 from nodefacts_master.ledger.crd import LEDGER_CRD
@@ -24,18 +25,6 @@ from nodefacts_runtime.kube.crd import Schema
 from nodefacts_runtime.kube.nodes import list_nodes
 from nodefacts_runtime.kube.target import Kubeconfig
 
-NODES = {
-    "cpu-1": "cpu",
-    "t4-1": "t4",
-    "a100-1": "a100",
-    "h100-1": "h100",
-    "h100-2": "h100",
-    "mi300x-1": "mi300x",
-    "gaudi-1": "gaudi",
-}
-# The trays of one GB200 NVL72 rack are one NVLink domain.
-RACK = {f"gb200-{tray:02}": "gb200-rdma" for tray in range(1, 19)}
-_RACK_LABELS = {"example.com/rack": "r12"}
 NAMESPACE = "nodefacts"
 
 CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
@@ -51,20 +40,11 @@ brake:
   settle: 3s
   confirm: 15s
 """
-_TOPOLOGY = """\
-# Each node's access switch and PoD. A real cluster learns them from LLDP or a fabric dump.
-nodes:
-  h100-[1-2]: [leaf-1, pod-1]
-  a100-1: [leaf-2, pod-1]
-  t4-1: [leaf-3, pod-2]
-  gb200-[01-18]: [leaf-4, pod-3]
-"""
 
 
 async def run_lab(
-    folder: Path, empty: bool, dump: Path | None, on_ready: Callable[[], None]
+    folder: Path, cluster: LabCluster, dump: Path | None, on_ready: Callable[[], None]
 ) -> None:
-    nodes = {} if empty else NODES | RACK
     processes: list[Process] = []
     async with AsyncExitStack() as stack:
 
@@ -72,7 +52,7 @@ async def run_lab(
             processes.append(Process(nodefacts(*arguments), folder / "logs" / f"{name}.log"))
             stack.callback(processes[-1].kill)
 
-        stack.enter_context(_claimed(folder))
+        stack.enter_context(_claimed(folder, cluster))
         plane = stack.enter_context(ControlPlane(folder / "control-plane"))
         (folder / "bin" / "kubectl").symlink_to(binary("kubectl"))
         api = await stack.enter_async_context(connect(Kubeconfig(plane.kubeconfig)))
@@ -93,14 +73,14 @@ async def run_lab(
             f"--http={metrics}",
             "--insecure",
             f"--config={folder / 'config.yaml'}",
-            f"--topology-map={folder / 'topology.yaml'}",
+            f"--topology-map={folder / cluster.map_file}",
             *([f"--ibnetdiscover={dump}"] if dump else []),
             *common,
         )
         start("placer", "placer", f"--listen=127.0.0.1:{free_port()}", "--register", *common)
         machines = LabNodes(folder, api, address, stack)
-        for name, machine in nodes.items():
-            await machines.add(name, machine, _RACK_LABELS if name in RACK else {})
+        for name, node in cluster.nodes.items():
+            await machines.add(name, node.machine, node.labels)
         while not await _is_ready(api, machines):
             for process in (*processes, *machines.agents.values()):
                 process.check()
@@ -143,7 +123,7 @@ async def _is_ready(cluster: Cluster, machines: LabNodes) -> bool:
 
 
 @contextmanager
-def _claimed(folder: Path) -> Iterator[None]:
+def _claimed(folder: Path, cluster: LabCluster) -> Iterator[None]:
     """A lab starts afresh, so it must be sure that what it clears away is an earlier lab's."""
     made = ("control-plane", "logs", "nodes", "bin", ORDERS)
     try:
@@ -173,7 +153,7 @@ def _claimed(folder: Path) -> Iterator[None]:
         for name in made:
             shutil.rmtree(folder / name, ignore_errors=True)
             (folder / name).mkdir()
-        for name, text in (("config.yaml", _CONFIG), ("topology.yaml", _TOPOLOGY)):
+        for name, text in (("config.yaml", _CONFIG), (cluster.map_file, cluster.topology_map)):
             if not (folder / name).exists():
                 (folder / name).write_text(text)
         yield

@@ -7,11 +7,10 @@ from nodefacts_core.base.tallies import lists_by_key
 from nodefacts_core.facts.jobs import Jobs, Occasion
 from nodefacts_core.fleet.member import Member
 from nodefacts_core.health.record import Record, read_record
-from nodefacts_core.kube.objects import Taint
 from nodefacts_core.ledger.cards import failures_by_card
 from nodefacts_core.ledger.entries import name_of
 from nodefacts_core.ledger.jobs import Presence, presence_of
-from nodefacts_core.node.model import CLIQUE
+from nodefacts_core.node.model import CLIQUE, taints_of
 from nodefacts_core.node.ownership import HEALTH_RECORD
 from nodefacts_core.reports.faults import Question, faults_view, incident_line
 from nodefacts_core.reports.history import history_view
@@ -66,10 +65,7 @@ async def node_page(master: Master, request: pb.NodeRequest) -> NodePage:
         "programErrors": program_error_lines(report.jobs.errors if report and report.jobs else ()),
         "position": list(filter(None, switches)),
         "nvlinkDomain": node.labels.get(CLIQUE, ""),
-        "taints": [
-            str(Taint(key=one["key"], value=one.get("value") or "", effect=one["effect"]))
-            for one in node.taints
-        ],
+        "taints": list(map(str, taints_of(node))),
         "ledger": ledger,
         "missing": missing(master),
         "history": history_view(node, "")["entries"],

@@ -5,16 +5,13 @@ import time
 from collections.abc import Iterable, Mapping, Sequence
 
 from nodefacts_core.base.errors import Problem
-from nodefacts_core.base.text import integer, timestamp
 from nodefacts_core.facts.accelerators import gpus_of
 from nodefacts_core.facts.catalog import NVML_FEATURES
 from nodefacts_core.facts.model import Facts, SectionState
 from nodefacts_core.gate.review import Pending
 from nodefacts_core.health.label_names import HEALTH
 from nodefacts_core.health.record import read_record
-from nodefacts_core.kube.resources import GPU
 from nodefacts_core.kube.syntax import clean_device_name
-from nodefacts_core.labelers.accelerators import PREFIX as ACCELERATOR
 from nodefacts_core.ledger.cards import failures_by_card, moved_cards
 from nodefacts_core.ledger.entries import Scene, episodes_of
 from nodefacts_core.ledger.episode import Episode
@@ -22,10 +19,9 @@ from nodefacts_core.ledger.incidents import Incident, incidents_among
 from nodefacts_core.maintenance.takeover import LEAVE_NFD, still_nfds
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.node.ownership import HEALTH_RECORD, awaiting_approval
-from nodefacts_core.node.quarantine import TAINT, read_quarantine
 from nodefacts_core.planning.health import health_problems
-from nodefacts_core.reports.check import driver_of
 from nodefacts_core.reports.faults import incident_line
+from nodefacts_core.reports.recorded import gpus_by_labels, held_by_hand
 from nodefacts_core.reports.status import (
     GpuSummary,
     NodeLine,
@@ -74,7 +70,8 @@ async def status(master: Master, _: object) -> StatusView:
 
 
 def missing(master: Master) -> list[str]:
-    return list(filter(None, (master.ledger.problem, *master.teller.refusals.values())))
+    problems = (master.ledger.problem, *master.teller.refusals.values(), master.lookout.problem)
+    return list(filter(None, problems))
 
 
 def open_incidents(master: Master, nodes: Iterable[LabelledNode]) -> list[Incident]:
@@ -118,7 +115,7 @@ def node_line(
         and master.policy_store.policy.discovers(feature)
         and (feature == "gpu.device" or feature not in NVML_FEATURES)
     }
-    gpus = _gpus(facts) if report else _gpus_by_labels(node.labels)
+    gpus = _gpus(facts) if report else gpus_by_labels(node.labels)
     line: NodeLine = {
         "name": name,
         "connected": name in master.streams,
@@ -134,13 +131,8 @@ def node_line(
         "contested": list(state.contested),
         "unwritten": state.unwritten,
     }
-    if quarantine := read_quarantine(node.annotations):
-        line["quarantine"] = {
-            "reason": quarantine.reason,
-            "by": quarantine.by,
-            "since": timestamp(quarantine.since) if quarantine.since else "",
-            "isTainted": node.value(TAINT) is not None,
-        }
+    if quarantine := held_by_hand(node):
+        line["quarantine"] = quarantine
     if HEALTH in node.labels and (why := master.teller.why_unknown(name)):
         line["podsUnknown"] = why
     return line
@@ -166,10 +158,3 @@ def _gpus(facts: Facts) -> GpuSummary:
         "model": ", ".join(sorted(map(clean_device_name, {gpu.model for gpu in gpus}))),
         "driver": ", ".join(sorted({gpu.driver for gpu in gpus} - {""})),
     }
-
-
-def _gpus_by_labels(labels: Mapping[str, str]) -> GpuSummary:
-    """Labels stand in for a report. gpu.count may be of MIG devices, so it comes last."""
-    count = labels.get(f"{ACCELERATOR}count") or labels.get(f"{GPU}.count", "")
-    model = labels.get(f"{GPU}.product") or labels.get(f"{ACCELERATOR}model", "")
-    return {"gpus": integer(count) or 0, "model": model, "driver": driver_of(labels)}

@@ -12,6 +12,12 @@ _PATIENCE, _LOOK_AGAIN = 1.0, 0.05
 _AGAIN_AFTER = 2.0
 
 
+async def give_way(labels_waiting: Sized, patience: float = _PATIENCE) -> None:
+    deadline = time.monotonic() + patience
+    while len(labels_waiting) and time.monotonic() < deadline:
+        await asyncio.sleep(_LOOK_AGAIN)
+
+
 class Backlog:
     """Names of nodes, each listed once, which are worked on one at a time."""
 
@@ -39,9 +45,7 @@ class Backlog:
 
     async def give_way(self) -> None:
         """This comes before each request."""
-        deadline = time.monotonic() + _PATIENCE
-        while len(self._labels_waiting) and time.monotonic() < deadline:
-            await asyncio.sleep(_LOOK_AGAIN)
+        await give_way(self._labels_waiting)
 
     async def run(self, work: Callable[[str], Awaitable[None]]) -> None:
         while True:

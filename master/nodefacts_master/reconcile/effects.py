@@ -2,10 +2,11 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from nodefacts_core.base.cache import Cache
+from nodefacts_core.node.label_changes import LabelChange
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.reconcile.effects import (
     Awaited,
@@ -18,6 +19,7 @@ from nodefacts_core.reconcile.effects import (
     LogLine,
     NodeEvent,
     RuleFailed,
+    ValuesTaken,
 )
 from nodefacts_master.metrics import Metrics
 from nodefacts_master.reconcile.broken_rules import BrokenRules, Warn
@@ -40,6 +42,7 @@ class Effects:
     ask_agent: Callable[[str], None]
     ask_for_pods: Callable[[str], None]
     follow_up: Callable[[str], None]
+    values_taken: Callable[[Sequence[LabelChange]], None]
     _counts: Cache[int] = field(default_factory=lambda: Cache(2000))
 
     def carry_out(self, node: LabelledNode, effects: Iterable[Effect]) -> None:
@@ -55,6 +58,8 @@ class Effects:
                     self.ask_for_pods(node.name)
                 case ForJobs.TELL:
                     self.follow_up(node.name)
+                case ValuesTaken():
+                    self.values_taken(effect.changes)
                 case NodeEvent():
                     self._send(node, effect)
                 case LogLine(level=LogLevel.PROBLEM):

@@ -40,8 +40,17 @@ _USER_AGENT: Header = ("User-Agent", f"nodefacts/{VERSION}")
 _TRANSPORT_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, TimeoutError)
 
 
+# Gives other words for the text of a 403, or nothing to keep the API server's.
+Reword = Callable[[str], str]
+
+
+def _as_it_is(_: str) -> str:
+    return ""
+
+
 class Api:
-    def __init__(self, credentials: ApiCredentials) -> None:
+    def __init__(self, credentials: ApiCredentials, reword: Reword = _as_it_is) -> None:
+        self._reword = reword
         self._credentials, endpoint = credentials, credentials.endpoint
         proxy = endpoint.proxy or proxy_for(endpoint.server, os.environ)
         self._proxy = usable(proxy) if proxy else None
@@ -159,6 +168,8 @@ class Api:
             await self._credentials.renew()
         wait = response.headers.get("Retry-After", "")
         message = f"the API server answered {response.status}: {text.strip()[:600]}"
+        if response.status == 403:
+            message = self._reword(text) or message
         retry_after = min(int(wait), 60) if wait.isdecimal() else 0
         return ApiError(response.status, message, retry_after, is_status)
 
@@ -192,12 +203,12 @@ def _cause(error: BaseException, timeout: float) -> str:
 
 
 @asynccontextmanager
-async def connect(kubeconfig: Kubeconfig) -> AsyncIterator[Api]:
+async def connect(kubeconfig: Kubeconfig, reword: Reword = _as_it_is) -> AsyncIterator[Api]:
     """Waits until the API server has answered once. Later outages are the caller's to ride out."""
     credentials = await load_credentials(kubeconfig)
     # A plugin runs now, so that its failure ends the command at once and a login has all its time.
     await credentials.auth()
-    api = Api(credentials)
+    api = Api(credentials, reword)
     try:
         deadline = time.monotonic() + _STARTUP_PATIENCE
         while True:

@@ -28,8 +28,10 @@ def reference_to(api_version: str, kind: str, meta: Meta) -> dict[str, str]:
 
 
 class Events:
-    def __init__(self, cluster: Cluster, on_drop: Callable[[], None] = lambda: None) -> None:
-        self._cluster, self._on_drop = cluster, on_drop
+    def __init__(
+        self, cluster: Cluster, on_drop: Callable[[], None] = lambda: None, room: int = _ROOM
+    ) -> None:
+        self._cluster, self._on_drop, self._room = cluster, on_drop, room
         self._for_pods: deque[dict[str, Any]] = deque()
         self._for_others: deque[dict[str, Any]] = deque()
         self._due = asyncio.Event()
@@ -42,7 +44,7 @@ class Events:
         name = f"{about['name'][:200].rstrip('.-')}.{suffix}"
         is_for_a_pod = about["kind"] == "Pod"
         waiting = self._for_pods if is_for_a_pod else self._for_others
-        if len(waiting) >= (_ROOM_FOR_PODS if is_for_a_pod else _ROOM):
+        if len(waiting) >= (_ROOM_FOR_PODS if is_for_a_pod else self._room):
             self._on_drop()
             return
         if not self._sent.is_new(name):

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Iterable
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -29,6 +30,7 @@ class _Metadata(msgspec.Struct, rename="camel"):
 
 class _Spec(msgspec.Struct):
     taints: list[dict[str, Any]] | None = None
+    unschedulable: bool = False
 
 
 class _Condition(ExplainedCondition, frozen=True):
@@ -37,6 +39,7 @@ class _Condition(ExplainedCondition, frozen=True):
 
 class _Status(msgspec.Struct):
     capacity: dict[str, str] | None = None
+    allocatable: dict[str, str] | None = None
     conditions: list[_Condition] | None = None
 
 
@@ -84,6 +87,12 @@ _NONE: frozenset[str] = frozenset()
 _first_copy = sharing(256)
 
 
+@lru_cache(maxsize=1024)
+def _first_amounts(amounts: tuple[tuple[str, str], ...]) -> tuple[tuple[str, str], ...]:
+    """The nodes of one class mostly offer the same amounts, so they share one copy."""
+    return amounts
+
+
 def decode_node(data: bytes | msgspec.Raw) -> LabelledNode:
     node = _DECODER.decode(data)
     meta = node.metadata
@@ -111,6 +120,8 @@ def decode_node(data: bytes | msgspec.Raw) -> LabelledNode:
         CLIQUE in (meta.labels or {}) and _has_dra_clique(data),
         ours or NO_CONDITIONS,
         tuple(_first_copy(one.type) for one in added if one.type not in ours),
+        _first_amounts(tuple((node.status.allocatable or {}).items())),
+        node.spec.unschedulable,
     )
 
 

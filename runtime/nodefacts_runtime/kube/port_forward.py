@@ -6,7 +6,6 @@ from contextlib import asynccontextmanager, suppress
 
 import aiohttp
 
-from nodefacts_core.base.errors import Failure
 from nodefacts_runtime.kube.client import Api
 from nodefacts_runtime.kube.cluster import ApiError
 
@@ -44,14 +43,8 @@ async def forwarded(api: Api, pod: str, port: int) -> AsyncIterator[int]:
                 carrying.cancel()
                 server.close()
     except ApiError as error:
-        need = (
-            "you need the right to get and create pods/portforward there"
-            if error.status == 403
-            else "check that `kubectl port-forward` works"
-        )
-        raise Failure(
-            f"cannot forward to the pod {pod.rpartition('/')[2]}: {error}; {need}"
-        ) from None
+        cause = f"cannot forward to the pod {pod.rpartition('/')[2]}: {error}"
+        raise ApiError(error.status, f"{cause}; check that `kubectl port-forward` works") from None
 
 
 async def _send(reader: asyncio.StreamReader, remote: aiohttp.ClientWebSocketResponse) -> None:

@@ -4,8 +4,8 @@ import pytest
 
 from nodefacts_core.kube.dra import NO_DRA, dra_objects
 from nodefacts_core.kube.objects import ExplainedCondition, Meta, NodeStatus, SchedulableNode
-from nodefacts_core.kube.scope import Scope
-from nodefacts_core.reports.check import CHECKS, check, in_scope
+from nodefacts_core.reports.check import CHECKS, check
+from nodefacts_core.waiting.roster import workloads_among
 from tests.support.common import NFD, OURS, F, N
 
 PRODUCT, COUNT, MEMORY = N + "gpu.product", N + "gpu.count", N + "gpu.memory"
@@ -21,6 +21,10 @@ SOUND |= {OS + "ID": "ubuntu", OS + "VERSION_ID": "22.04", F + "kernel-version.f
 BARE, EIGHT = dict.fromkeys(SOUND), {N + "gpu": "8"}
 RDMA, AMD = F + "rdma-health", BARE | {F + "accelerator.vendor": "amd"}
 REPLACED = f'{{"v":1,"replaced":{{"{MEMORY}":"24576"}}}}'
+MIG_STATE, UPGRADE = N + "mig.config.state", N + "gpu-driver-upgrade-state"
+PAUSED = {N + "gpu.deploy.device-plugin": "paused-for-mig-change"}
+GFDS_EMPTY = {N + "mig.strategy": "mixed", N + "gpu.replicas": "0"}
+CPX_AND_SPX = AMD | {"amd.com/gpu.partitions-mixed": "true"}
 CONTROL_PLANE = BARE | {"node-role.kubernetes.io/control-plane": ""}
 
 
@@ -58,6 +62,24 @@ FAULTS = [
     pytest.param(node({HEALTH: "unknown"}), "warning", "gpu-unreadable", id="nvml-is-silent"),
     pytest.param(node(held=COUNT), "warning", "change-held", id="held"),
     pytest.param(with_two_owners(), "error", "two-owners", id="nfd-is-back"),
+    pytest.param(
+        node({MIG_STATE: "failed"} | PAUSED), "error", "mig-change-failed", id="mig-fails"
+    ),
+    pytest.param(node({MIG_STATE: "pending"} | PAUSED), "warning", "mig-change-pending", id="busy"),
+    pytest.param(node({MIG_STATE: "rebooting"}), "warning", "mig-change-pending", id="rebooting"),
+    pytest.param(node({F + "gpu-mig-pending": "true"}), "warning", "mig-change-pending", id="mode"),
+    pytest.param(node({F + "gpu-mig-empty": "true"}), "error", "mig-no-instances", id="empty"),
+    pytest.param(node(GFDS_EMPTY, {}), "error", "mig-no-instances", id="empty-by-gfd"),
+    pytest.param(node(CPX_AND_SPX, {}), "error", "partitions-differ", id="half-in-cpx"),
+    pytest.param(node({UPGRADE: "upgrade-failed"}), "error", "driver-upgrade-failed", id="upgrade"),
+    pytest.param(
+        node({UPGRADE: "drain-required"}), "warning", "driver-upgrade-unfinished", id="draining"
+    ),
+    pytest.param(
+        node({N + "vgpu.config.state": "failed"}), "error", "mode-change-failed", id="vgpu"
+    ),
+    pytest.param(node({N + "cc.mode.state": "failed"}), "error", "mode-change-failed", id="cc"),
+    pytest.param(node(PAUSED), "warning", "operands-paused", id="a-pause-is-left-over"),
 ]
 
 
@@ -83,8 +105,8 @@ def test_one_fault_in_the_slices_gives_one_finding(offered, severity, code):
     assert found(node(offers=by_plugin), dra) == [("n", severity, code)]
 
 
-def found(subject, dra=NO_DRA):
-    findings = check(in_scope([node(name="a"), subject, node(name="b")], Scope()), dra)
+def found(subject, dra=NO_DRA, workloads=()):
+    findings = check([node(name="a"), subject, node(name="b")], dra, workloads)["findings"]
     return [(one.node, one.severity, one.code) for one in findings]
 
 
@@ -93,8 +115,22 @@ def test_one_fault_gives_one_finding(subject, severity, code):
     assert found(subject) == [("n", severity, code)]
 
 
+def test_a_pod_on_a_node_that_no_longer_matches_shows_its_workload_to_be_stranded():
+    spec = {"nodeSelector": {PRODUCT: "A30"}}
+    owner = {"kind": "StatefulSet", "name": "s", "controller": True}
+    objects = [
+        {"kind": "StatefulSet", "metadata": {"name": "s"}, "spec": {"template": {"spec": spec}}},
+        {"kind": "Pod", "metadata": {"ownerReferences": [owner]}, "spec": spec | {"nodeName": "n"}},
+    ]
+    assert found(node(), workloads=workloads_among(objects[:1], "f")) == []
+    assert found(node(), workloads=workloads_among(objects, "f")) == [("n", *STRANDED)]
+
+
+STRANDED = ("error", "stranded-workload")
+
+
 def test_every_check_has_a_case():
-    cases = {case.values[1:] for case in (*FAULTS, *DRA_FAULTS)}
+    cases = {STRANDED, *(case.values[1:] for case in (*FAULTS, *DRA_FAULTS))}
     assert cases == {(one.severity, one.code) for one in CHECKS}
 
 
@@ -110,6 +146,11 @@ def test_every_check_has_a_case():
         pytest.param(node({N + "gpu.workload.config": "vm-vgpu"}, {}), id="a-host-for-guests"),
         pytest.param(node({PRODUCT: "T4", DRIVER: "535.1"}), id="another-models-driver"),
         pytest.param(node(held=COUNT, approved=COUNT), id="approved"),
+        pytest.param(node({MIG_STATE: "success", UPGRADE: "upgrade-done"}), id="changes-are-done"),
+        pytest.param(node({UPGRADE: "upgrade-required"}), id="waits-for-its-turn"),
+        pytest.param(
+            node({N + "gpu.deploy.nvsm": "paused-for-mig-change"}), id="nvsm-stays-paused"
+        ),
     ],
 )
 def test_nodes_without_a_fault(subject):
@@ -118,7 +159,7 @@ def test_nodes_without_a_fault(subject):
 
 def test_of_two_drivers_that_are_as_common_the_older_is_flagged():
     nodes = [node({DRIVER: "570.86.15"}, name="old"), node({DRIVER: "570.124.06"}, name="new")]
-    assert [finding.node for finding in check(nodes)] == ["old"]
+    assert [finding.node for finding in check(nodes)["findings"]] == ["old"]
 
 
 def failed(reason, message):
@@ -149,4 +190,5 @@ ALL_EIGHT = {F + "accelerator.vendor": "nvidia", F + "accelerator.count": "8"}
 def test_a_degraded_node_is_described_as_far_as_it_says(labels, conditions, said):
     meta = node({HEALTH: "degraded", F + "gpu-remedy": "reset"} | labels).metadata
     subject = SchedulableNode(metadata=meta, status=NodeStatus(conditions=conditions))
-    assert [one.message for one in check([subject]) if one.code.endswith("degraded")] == said
+    findings = check([subject])["findings"]
+    assert [one.message for one in findings if one.code.endswith("degraded")] == said

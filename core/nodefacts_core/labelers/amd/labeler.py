@@ -1,17 +1,19 @@
-"""The labels of AMD's own labeller that sysfs can give, and three that it lacks."""
+"""The labels of AMD's own labeller that sysfs can give, and a few that it lacks."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
+from nodefacts_core.base.errors import Problem
 from nodefacts_core.base.text import integer
 from nodefacts_core.facts.catalog import is_vfio_driver
-from nodefacts_core.facts.model import Facts
+from nodefacts_core.facts.model import Facts, Instance
 from nodefacts_core.kube.syntax import is_key
 from nodefacts_core.labelers.base import Keep, Label, LabelerFinding, Subject, fact_label
 from nodefacts_core.labelers.health import gpu_health_labels
 from nodefacts_core.node.outputs import label_key
 
 AMD, BETA = "amd.com/gpu.", "beta.amd.com/gpu."
+PARTITION, PARTITIONS_MIXED = f"{AMD}compute-memory-partition", f"{AMD}partitions-mixed"
 _THEIR_NAMES = (
     *("device-id", "product-name", "vram", "simd-count", "cu-count", "family", "firmware"),
     *("driver-version", "driver-src-version", "compute-memory-partition"),
@@ -30,6 +32,9 @@ def amd_labels(subject: Subject) -> Iterator[LabelerFinding]:
     if not facts.instances("amd.card"):
         return
     yield from _only_ours(facts)
+    if difference := partitions_in_words(facts):
+        yield fact_label(PARTITIONS_MIXED, "true", "amd.card", difference)
+        yield Problem("amd.card", f"{difference}; give them one mode with `amd-smi set`")
     if _has_their_labeller(subject):
         yield from _as_they_are(subject)
     else:
@@ -82,15 +87,25 @@ def _like_theirs(facts: Facts) -> Iterator[Label]:
     for element in driver.keys() & {"version", "src_version"}:
         name = f"{AMD}driver-{element.replace('_', '-')}"
         yield fact_label(name, driver[element], "amd.driver", element)
-    modes = {(card.get("compute_partition"), card.get("memory_partition")) for card in cards}
-    for compute, memory in modes:
-        if len(modes) == 1 and compute and memory:
-            mode = f"{compute}_{memory}".lower()
-            yield fact_label(f"{AMD}compute-memory-partition", mode, "amd.card", "all cards' mode")
+    modes = set(map(_mode_of, cards))
+    if len(modes) == 1 and (mode := modes.pop()):
+        yield fact_label(PARTITION, mode, "amd.card", "all cards' mode")
     for kind in ("compute", "memory"):
         if is_supported := cards[0].get(f"{kind}_partitioning"):
             name = f"{AMD}{kind}-partitioning-supported"
             yield fact_label(name, is_supported, "amd.card", f"{kind}_partitioning")
+
+
+def _mode_of(card: Instance) -> str:
+    compute, memory = card.get("compute_partition"), card.get("memory_partition")
+    return f"{compute}_{memory}".lower() if compute and memory else ""
+
+
+def partitions_in_words(facts: Facts) -> str:
+    """Says how the cards differ. It is empty if those that have a mode all have the same."""
+    modes = Counter(filter(None, map(_mode_of, facts.instances("amd.card"))))
+    tally = ", ".join(f"{count} in {mode}" for mode, count in sorted(modes.items()))
+    return f"the cards differ in their partitions ({tally})" if len(modes) > 1 else ""
 
 
 def _counted(name: str, values: Iterable[str]) -> Iterator[Label]:

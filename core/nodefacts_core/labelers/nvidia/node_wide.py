@@ -10,12 +10,13 @@ from nodefacts_core.facts.devices import cliques_by_gpu, physical_gpus
 from nodefacts_core.facts.model import MORE, Facts, Instance
 from nodefacts_core.kube.syntax import FEATURE, NVIDIA
 from nodefacts_core.labelers.base import Keep, Label, LabelerFinding, fact_label, label
+from nodefacts_core.labelers.nvidia import mig_state
 from nodefacts_core.labelers.nvidia.resources import GPU, product_value, resource_labels
 
 MIXED = f"{FEATURE}gpu-mixed"
 CUDA = f"{NVIDIA}cuda."
 # Every label that stands or falls with NVML starts with one of these.
-NVML_PREFIXES = (CUDA, GPU, f"{NVIDIA}mig", f"{NVIDIA}mps.", MIXED)
+NVML_PREFIXES = (CUDA, GPU, f"{NVIDIA}mig", f"{NVIDIA}mps.", MIXED, mig_state.PREFIX)
 
 _DISPLAY_ADAPTERS = ("DGX Display", "NVIDIA DGX Display")
 _MODES = {"030000": "graphics", "030200": "compute"}
@@ -35,6 +36,7 @@ def nvml_labels(facts: Facts, config: GpuConfig, config_error: str) -> Iterator[
             yield Keep(CUDA + prefix, f"gpu.driver: {element} could not be read")
     yield from _clique(facts)
     yield from _node_wide(gpus, facts, config, "gpu.device", config_error)
+    yield from mig_state.mig_state_labels(gpus, facts)
 
 
 def vfio_labels(facts: Facts, config: GpuConfig, config_error: str) -> Iterator[LabelerFinding]:

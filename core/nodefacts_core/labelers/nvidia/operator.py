@@ -32,14 +32,19 @@ def is_paused(node_labels: Mapping[str, str]) -> bool:
     # NVSentinel sets this one before it resets a GPU.
     if node_labels.get(_CLIENT) == "false":
         return True
+    return bool(paused_operands(node_labels))
+
+
+def paused_operands(node_labels: Mapping[str, str]) -> list[str]:
     # This is asked in every step, and one search is much faster than one for each label.
     if "paused-for-" not in " ".join(node_labels.values()):
-        return False
+        return []
     # mig-manager 0.12 never takes its pause off nvsm.
-    return any(
-        "paused-for-" in value and key.startswith(DEPLOY) and key != _NVSM
+    return [
+        key
         for key, value in node_labels.items()
-    )
+        if "paused-for-" in value and key.startswith(DEPLOY) and key != _NVSM
+    ]
 
 
 def chooses_its_operands(node_labels: Mapping[str, str]) -> bool:

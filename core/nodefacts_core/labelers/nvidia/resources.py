@@ -9,6 +9,7 @@ from nodefacts_core.config.device_plugin import GpuConfig, Sharing
 from nodefacts_core.facts.model import MORE, Facts, Instance
 from nodefacts_core.kube.syntax import NVIDIA, clean_device_name, legal_value
 from nodefacts_core.labelers.base import Keep, Label, LabelerFinding, fact_label
+from nodefacts_core.labelers.nvidia.mig_state import without_instances
 
 GPU = f"{NVIDIA}gpu."
 MIG = f"{NVIDIA}mig-"
@@ -48,10 +49,6 @@ def resource_labels(
         else:
             for profile, devices in _by(facts.instances("gpu.mig"), "profile").items():
                 findings += _mig_set(f"mig-{profile}", devices, config.sharing)
-    if not facts.unread("gpu.mig") and (
-        fault := _without_instances(gpus, facts.instances("gpu.mig"))
-    ):
-        yield Problem("gpu.mig", f"{fault}, so it can run nothing; make some, or turn MIG off")
     unsure = _unsure_prefixes(gpus, unread, config, bool(why_unsure), has_config_error)
     for finding in findings:
         if isinstance(finding, Label) and finding.key.startswith(unsure):
@@ -86,13 +83,6 @@ def _unsure_prefixes(
 
 def _mig_on(gpu: Instance) -> bool:
     return gpu.get("mig_enabled") == "true"
-
-
-def _without_instances(gpus: Sequence[Instance], devices: Sequence[Instance]) -> str:
-    parents = _by(devices, "gpu_index")
-    sliced = (gpu.get("index", "?") for gpu in gpus if _mig_on(gpu))
-    empty = [index for index in sliced if index not in parents]
-    return f"GPU {', '.join(empty)} has MIG on and no instances" if empty else ""
 
 
 def _by(instances: Sequence[Instance], attribute: str) -> dict[str, list[Instance]]:
@@ -165,7 +155,7 @@ def _single(
 ) -> Iterator[LabelerFinding]:
     sliced = [gpu for gpu in gpus if _mig_on(gpu)]
     profiles, advice = _by(devices, "profile"), "give every GPU the same profile, or use mixed"
-    if empty := _without_instances(gpus, devices):
+    if empty := without_instances(gpus, devices):
         fault, advice = empty, "give every GPU the same profile"
     elif len(sliced) < len(gpus):
         fault = "MIG is on for some GPUs and off for others"

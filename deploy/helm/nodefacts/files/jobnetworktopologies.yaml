@@ -50,3 +50,19 @@ spec:
         - spec
     subresources:
       status: {}
+    additionalPrinterColumns:
+    - name: Workers
+      type: integer
+      jsonPath: .spec.workerNum
+    - name: Must gather
+      type: string
+      jsonPath: .spec.topologyStrategy[?(@.strategy=="MustGather")].layer
+    - name: Phase
+      type: string
+      jsonPath: .status.gangs.*.phase
+    - name: Domain
+      type: string
+      jsonPath: .status.gangs.*.domain
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp

@@ -21,6 +21,10 @@ rules:
   - {apiGroups: [nodefacts.io], resources: [hardwarefaults], verbs: [create, patch, delete]}
   - {apiGroups: [""], resources: [nodes, nodes/status], verbs: [patch]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
+  # These are listed only after a label has lost a value, to tell the workloads that it strands.
+  - {apiGroups: [""], resources: [pods], verbs: [list]}
+  - {apiGroups: [apps], resources: [deployments, statefulsets, replicasets], verbs: [list]}
+  - {apiGroups: [batch], resources: [jobs, cronjobs], verbs: [list]}
   - {apiGroups: [nfd.k8s-sigs.io], resources: [nodefeaturegroups/status], verbs: [patch]}
   - {apiGroups: [nfd.k8s-sigs.io], resources: [nodefeatures], verbs: [delete]}
   {{- end }}
