@@ -69,7 +69,7 @@ def test_a_mig_change_on_the_last_node_is_told_to_the_deployment(cluster, kube):
     assert f"deployment/serve in namespace {TEAM}" in finding["message"]
     assert causes(cluster.cli_json("why", "-A", status=1)) == {"deployment/serve": "stranded"}
     assert change in cluster.cli("why", "deployment/serve", "-n", TEAM, status=1).stdout
-    assert "stranded-workload" in cluster.cli("status").stdout
+    assert "stranded-workload" in cluster.cli("status", "--master", master.query).stdout
     assert [pod["status"]["phase"] for pod in pods_in(kube, "serve")] == ["Running"] * 2
 
     master.report(node, facts_of("a100"))
