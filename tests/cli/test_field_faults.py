@@ -35,6 +35,12 @@ def names_the_admission_plugin(view, stderr):
     assert "ExtendedResourceToleration (GKE, EKS, AKS) adds" in str(workload["traps"])
 
 
+def names_what_is_offered(view, stderr):
+    (workload,) = view["workloads"]
+    assert "What is offered is nvidia.com/gpu.shared" in str(workload["traps"])
+    assert "plugin" not in str(workload["traps"])
+
+
 def places_every_group(view, stderr):
     assert view["workloads"]
     assert all(workload["matching"] == ["n1"] for workload in view["workloads"])
@@ -79,6 +85,7 @@ IN_WORDS = {
     "share-per-device": (0, warns_of_keys_without_effect),
     "rhcos-check": (0, names_ostree_version),
     "why-gpu-taint": (1, names_the_admission_plugin),
+    "why-other-resource": (1, names_what_is_offered),
     "why-raycluster": (0, places_every_group),
     "why-skips-silently": (1, weighs_the_unknown_kind),
 }

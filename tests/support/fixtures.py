@@ -39,7 +39,9 @@ def scheduling_plane(tmp_path_factory):
     # In Kubernetes 1.34, a DeviceClass can name an extended resource only behind this gate.
     with control_plane(tmp_path_factory.mktemp("scheduling"), ["DRAExtendedResource"]) as kube:
         kube.plane.start_scheduler()
-        kube.plane.start_controllers("resourceclaim-controller", "clusterrole-aggregation-controller")
+        kube.plane.start_controllers(
+            "resourceclaim-controller", "clusterrole-aggregation-controller"
+        )
         done = threading.Event()
 
         async def kubelets():

@@ -154,4 +154,7 @@ def test_each_row_of_the_models_gives_a_pod_that_gets_one(cluster, kube, fleet):
         tolerations = [{"key": GPU, "operator": "Exists"}] if GPU in row["tolerate"] else []
         spec = asking({row["resource"]: 1}, {key: value}, tolerations=tolerations)
         (pod,) = run(kube, "Pod", f"pasted-{number}", spec)
-        assert row["model"] in kube.get(f"{NODES}/{pod['spec']['nodeName']}")["metadata"]["labels"].values()
+        assert (
+            row["model"]
+            in kube.get(f"{NODES}/{pod['spec']['nodeName']}")["metadata"]["labels"].values()
+        )

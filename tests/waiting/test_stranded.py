@@ -50,13 +50,23 @@ def stranded_findings(cluster):
     return [one for one in findings if one["code"] == "stranded-workload"]
 
 
-def test_a_mig_change_on_the_last_node_is_told_to_the_deployment(cluster, kube):
-    master, (node,) = a100s(cluster, 1)
+def test_a_mig_change_on_the_last_node_is_told_to_the_deployment(cluster, kube, box):
+    master, machine, node = cluster.master("--leader-elect", config=SINGLE), box("a100"), "node"
+    kube.add_node(node)
+    cluster.agent(master, node, *machine.flags)
+    with box("a100-mig", "sample").nvml() as nvml:
+        two_halves = nvml["devices"][0]["mig"]
+
+    def set_mig(mig):
+        with machine.nvml() as nvml:
+            for device in nvml["devices"]:
+                device["mig"] = mig
+
     run(kube, "Deployment", "serve", ON_AN_A100, replicas=2)
     assert cluster.cli_json("why", "-A")["causes"] == []
     assert lists_of_workloads(cluster) == 0
 
-    split(cluster, master, node)
+    set_mig(two_halves)
 
     change = f"on {node}, {PRODUCT} changed from {A100} to {SLICED}"
     (event,) = told(kube, "Deployment/serve")
@@ -69,10 +79,11 @@ def test_a_mig_change_on_the_last_node_is_told_to_the_deployment(cluster, kube):
     assert f"deployment/serve in namespace {TEAM}" in finding["message"]
     assert causes(cluster.cli_json("why", "-A", status=1)) == {"deployment/serve": "stranded"}
     assert change in cluster.cli("why", "deployment/serve", "-n", TEAM, status=1).stdout
-    assert "stranded-workload" in cluster.cli("status", "--master", master.query).stdout
+    assert "stranded-workload" in cluster.cli_json("status")["nodes"][0]["findings"]
+    assert change in cluster.cli("status", node).stdout
     assert [pod["status"]["phase"] for pod in pods_in(kube, "serve")] == ["Running"] * 2
 
-    master.report(node, facts_of("a100"))
+    set_mig({"current": 0, "pending": 0})
     kube.wait_for(node, {PRODUCT: A100})
     assert stranded_findings(cluster) == []
     assert cluster.cli_json("why", "-A")["causes"] == []
@@ -146,7 +157,7 @@ def test_diff_foretells_whom_a_deleted_rule_strands(cluster, kube):
     affinity = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": required}}
     run(kube, "StatefulSet", "trainer", asking(affinity=affinity))
     run(kube, "Deployment", "serve", ON_AN_A100)
-    foretold = json.dumps(cluster.cli_json("diff", "--delete-rule", "classes"))
+    foretold = json.dumps(master.ask("diff", "--delete-rule", "classes"))
     assert ("trainer" in foretold, "serve" in foretold) == (True, False)
 
     kube.delete(f"{NFD_API}/nodefeaturerules/classes")
@@ -178,7 +189,9 @@ def test_an_empty_pool_and_other_hardware_raise_no_alarm(cluster, kube):
     master, (node,) = a100s(cluster, 1)
     pool = {"cloud.google.com/gke-nodepool": "spot-h100"}
     leave_pending(kube, "Deployment", "burst", asking({GPU: 8}, pool | {N + "gpu.count": "8"}))
-    kube.create(workload("DaemonSet", "amd-plugin", asking(selector={F + "pci-1002.present": "true"})))
+    kube.create(
+        workload("DaemonSet", "amd-plugin", asking(selector={F + "pci-1002.present": "true"}))
+    )
     assert causes(cluster.cli_json("why", "-A")) == {
         "deployment/burst": "empty-pool",
         "daemonset/amd-plugin": "other-hardware",

@@ -68,11 +68,11 @@ def test_the_operators_stuck_changes_are_findings_with_a_next_step(cluster, kube
 
     expected = {name: finding for name, (_, finding) in OPERATOR_STATES.items() if finding}
     assert found.keys() == expected.keys()
-    summary = cluster.cli("status", "--master", master.query).stdout
+    lines = {line["name"]: line for line in master.ask("status", cluster.kubeconfig)["nodes"]}
     for name, (code, severity, step) in expected.items():
         assert (found[name]["code"], found[name]["severity"]) == (code, severity)
         assert step in found[name]["remedy"]
-        assert code in summary
+        assert code in lines[name]["findings"]
     assert "all-1g.5gb" in found["mig-failed"]["message"]
 
 
@@ -121,9 +121,8 @@ def test_amd_cards_that_differ_are_named_by_check_and_by_explain(cluster, kube, 
     kube.wait_for("node", {PARTITION: None})
 
     assert "its AMD cards differ" in stuck(cluster)["node"]["message"]
-    explained = cluster.cli("explain", "node", PARTITION, "--master", master.query).stdout
     difference = "the cards differ in their partitions (4 in cpx_nps1, 4 in spx_nps1)"
-    eventually(lambda: difference in str(master.explain("node", PARTITION)), lambda: explained)
+    eventually(lambda: difference in str(master.explain("node", PARTITION)))
 
     for path in modes[4:]:
         machine.write(path.relative_to(machine.root), "CPX\n")
@@ -150,7 +149,8 @@ def test_history_follows_a_rollout_over_the_nodes_of_a_selector(cluster, kube):
     ]
     assert view["unchanged"] == [waiting]
     text = cluster.cli(*rollout).stdout
-    assert (f"{first} and {second}" in text or f"{first}, {second}" in text, elsewhere in text) == (True, False)
+    assert f"2 nodes: {first}, {second}" in text
+    assert elsewhere not in text
     later = cluster.cli_json(*rollout, "--since", "2999-01-01")
     assert (later["entries"], later["unchanged"]) == ([], [first, second, waiting])
     assert "no node matches" in cluster.cli("history", "-l", "pool=none", status=1).stderr
