@@ -157,7 +157,7 @@ def test_diff_foretells_whom_a_deleted_rule_strands(cluster, kube):
     affinity = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": required}}
     run(kube, "StatefulSet", "trainer", asking(affinity=affinity))
     run(kube, "Deployment", "serve", ON_AN_A100)
-    foretold = json.dumps(master.ask("diff", "--delete-rule", "classes"))
+    foretold = json.dumps(master.ask("diff", "--delete-rule", "classes", cluster.kubeconfig))
     assert ("trainer" in foretold, "serve" in foretold) == (True, False)
 
     kube.delete(f"{NFD_API}/nodefeaturerules/classes")
