@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from bench import agents, commands, delivery, fleet, health, nfd, on_call, ours, placement
+from bench import agents, commands, delivery, fleet, health, nfd, on_call, ours, placement, waiting
 from bench.report import print_results
 from nodefacts import logs
 from nodefacts.event_loop import run
@@ -18,7 +18,7 @@ from nodefacts_fakes.cluster.binaries import binary
 
 _PARTS = (
     *("ours", "nfd", "scale", "agents", "health", "on-call"),
-    *("fleet", "delivery", "placement", "commands"),
+    *("fleet", "delivery", "waiting", "placement", "commands"),
 )
 # The files that each part needs.
 _PEERS = {
@@ -79,6 +79,7 @@ def main(
         "on-call": ("on call", lambda: on_call.measure(nodes)),
         "fleet": ("fleet", fleet.measure),
         "delivery": ("delivery", lambda: delivery.measure(page)),
+        "waiting": ("waiting", waiting.measure),
     }
     for name, (title, work) in others.items():
         if name in parts:

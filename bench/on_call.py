@@ -41,7 +41,7 @@ async def measure(nodes: int) -> Figures:
         async with bench_cluster(nodes) as cluster:
             if not has_ledger:
                 await cluster.api.call("DELETE", f"{CRDS}/{PLURAL}.{GROUP}")
-            master, query, http = await _start(cluster)
+            master, query, http = await start_master(cluster)
             is_first = has_ledger and not figures
             if is_first:
                 figures |= await _at_rest(cluster, http)
@@ -67,7 +67,7 @@ async def measure(nodes: int) -> Figures:
     return figures
 
 
-async def _start(cluster: BenchCluster) -> tuple[Process, str, int]:
+async def start_master(cluster: BenchCluster) -> tuple[Process, str, int]:
     await cluster.give_identities()
     port, query, http = free_port(), f"127.0.0.1:{free_port()}", free_port()
     master = cluster.start_master(port, f"--query={query}", f"--http=127.0.0.1:{http}")
