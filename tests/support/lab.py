@@ -17,8 +17,8 @@ from tests.support.kube import Kube
 
 
 @contextmanager
-def lab(folder):
-    process = Process(nodefacts("lab", "--dir", folder), folder.parent / "lab.log")
+def lab(folder, *flags):
+    process = Process(nodefacts("lab", "--dir", folder, *flags), folder.parent / "lab.log")
     kubeconfig = folder / "kubeconfig"
     try:
         process.wait_until(kubeconfig.exists)
@@ -40,8 +40,12 @@ def lab(folder):
     assert (status, kubeconfig.exists()) == (0, False), process.output
 
 
-def steps_in(page):
-    for block in re.findall(r"```console\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S):
+def steps_in(page, start):
+    """A page that starts the lab again has steps for each start. The first is 0."""
+    parts = re.split(
+        r"^nodefacts lab --dir .* --cluster", (ROOT / "docs" / page).read_text(), flags=re.M
+    )
+    for block in re.findall(r"```console\n(.*?)```", parts[start], re.S):
         for step in re.split(r"^\$ ", block, flags=re.M)[1:]:
             command, end, shown = step.partition("\nEOF\n" if "<<EOF" in step else "\n")
             yield command + end, shown.strip("\n")
@@ -63,9 +67,9 @@ def paste(kube, commands, **variables):
     return [output.strip() for output in said.stdout.split("=====\n")]
 
 
-def follow(kube, page):
+def follow(kube, page, start=0):
     """Pastes a page's commands, and holds their output against the page. Returns their number."""
-    steps = list(steps_in(page))
+    steps = list(steps_in(page, start))
     commands = [command for command, _ in steps]
     outputs = paste(kube, commands, KUBECONFIG=str(kube.plane.kubeconfig))
     for (command, shown), output in zip(steps, outputs, strict=True):

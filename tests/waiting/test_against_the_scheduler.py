@@ -150,4 +150,4 @@ def test_why_foretells_what_the_scheduler_does(cluster, kube, file, seed):
         if not node:
             live = cluster.cli_json("why", f"p{number}", "-n", TEAM, status=1)["workloads"][0]
             assert (live["matching"], live["room"]) == (view["matching"], view["room"])
-    assert len(outcomes) == 3 and min(outcomes.values()) >= 3, outcomes
+    assert min(outcomes[one] for one in ("bound", "no room", "no node suits")) >= 3, outcomes

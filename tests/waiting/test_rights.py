@@ -1,4 +1,4 @@
-"""Every command as three users: of one namespace, with nodefacts-reader too, and with all rights."""
+"""Every command as three users: of one namespace, with nodefacts-reader too, and with all."""
 
 import json
 import re

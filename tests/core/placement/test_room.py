@@ -35,9 +35,9 @@ def workers(count, **spec):
     return [pod(f"w{number}", **asking_for(GPU), **spec) for number in range(count)]
 
 
-def plan(pods, nodes, must=(), avoid=()):
+def plan(pods, nodes, must=(), **how):
     room = Room(LAYERS, lambda like: sites_for([p.spec for p in like], nodes, lambda _: {}, LAYERS))
-    return plan_pods(pods, must, room, avoid=avoid)
+    return plan_pods(pods, must, room, **how)
 
 
 @pytest.mark.parametrize(
@@ -74,6 +74,55 @@ def plan(pods, nodes, must=(), avoid=()):
     ],
 )
 def test_ok_nodes_are_taken_first(labels, count, how, expected):
+    nodes = [node(name, own) for name, own in labels.items()]
+    assert " ".join(plan(workers(count), nodes, **how).nodes) == expected
+
+
+H100, A100 = ({GPU + ".product": name} | OK for name in ("H100", "A100"))
+
+
+@pytest.mark.parametrize(
+    ("labels", "count", "how", "expected"),
+    [
+        pytest.param({"a1": A100, "a2": H100, "a3": H100}, 2, {}, "a2 a3", id="in-one-rack"),
+        pytest.param({"a1": A100, "a2": H100, "b1": H100}, 2, {}, "a2 b1", id="before-the-nearest"),
+        pytest.param(
+            {"a1": A100, "a2": H100, "b1": H100},
+            2,
+            {"must": [RACK]},
+            "a1 a2",
+            id="but-within-the-bound",
+        ),
+        pytest.param(
+            {"a1": A100, "a2": H100, "b1": H100, "c1": A100, "c2": A100, "c3": H100},
+            2,
+            {},
+            "c1 c2",
+            id="the-model-that-lies-nearest",
+        ),
+        pytest.param(
+            {"a1": A100, "a2": H100, "a3": H100 | UNKNOWN}, 2, {}, "a2 a3", id="before-ok-nodes"
+        ),
+        pytest.param(
+            {"a1": A100, "a2": H100, "a3": H100},
+            2,
+            {"avoid": ["a3"]},
+            "a1 a2",
+            id="not-where-it-was-stuck",
+        ),
+        pytest.param(
+            {"a1": A100, "a2": H100, "a3": H100}, 3, {}, "a1 a2 a3", id="no-model-has-room"
+        ),
+        pytest.param(
+            {"a1": A100, "a2": H100, "b1": H100},
+            1,
+            {"members": [pod("m", nodeName="b1", **asking_for(GPU))], "avoid": ["b1"]},
+            "a2",
+            id="a-replacement-takes-its-gangs-model",
+        ),
+    ],
+)
+def test_a_gang_keeps_to_one_model(labels, count, how, expected):
     nodes = [node(name, own) for name, own in labels.items()]
     assert " ".join(plan(workers(count), nodes, **how).nodes) == expected
 
