@@ -17,17 +17,20 @@ USER = 'is forbidden: User "ana" cannot'
         ),
         pytest.param(
             f'pods "a" {USER} get resource "pods" in API group "" in the namespace "speech"',
-            "you may not get pods in namespace speech; ask an administrator for the ClusterRole view",
+            "you may not get pods in namespace speech; "
+            "ask an administrator for the ClusterRole view",
             id="another-team",
         ),
         pytest.param(
             f'jobs.batch {USER} list resource "jobs" in API group "batch" at the cluster scope',
-            "you may not list jobs in all namespaces; ask an administrator for the ClusterRole view",
+            "you may not list jobs in all namespaces; "
+            "ask an administrator for the ClusterRole view",
             id="all-teams",
         ),
         pytest.param(
             f'nodes "n" {USER} patch resource "nodes" in API group "" at the cluster scope',
-            "you may not patch nodes; ask an administrator for the ClusterRole cluster-admin, or to run this command",
+            "you may not patch nodes; "
+            "ask an administrator for the ClusterRole cluster-admin, or to run this command",
             id="a-write",
         ),
         pytest.param(
