@@ -11,11 +11,11 @@ from tests.support.workloads import PRODUCT
 
 @pytest.fixture
 def start(cluster, kube, file):
-    """Starts a gang of 18 on nodes of eight GPUs. Returns its nodes, and what `fit` had said."""
+    """Starts a gang of 18 on these nodes. Returns its nodes, and what `fit` had said."""
 
     def on(**nodes):
-        for name, (model, switch) in nodes.items():
-            kube.add_node(name, {PRODUCT: model, ASW: switch, POD: "pod-1"}, gpus=8)
+        for name, (model, gpus, switch) in nodes.items():
+            kube.add_node(name, {PRODUCT: model, ASW: switch, POD: "pod-1"}, gpus=gpus)
         kube.kubectl("apply", "-f-", input=cluster.cli("topology", "--emit=koordinator").stdout)
         start_placer(cluster)
         manifest = file("\n---\n".join(map(json.dumps, gang("train", 18))))
@@ -26,11 +26,11 @@ def start(cluster, kube, file):
     return on
 
 
-MIXED = {"h1": ("H100", "leaf-1"), "h2": ("H100", "leaf-1"), "a1": ("A100", "leaf-1")}
+MIXED = {"h1": ("H100", 8, "leaf-1"), "h2": ("H100", 8, "leaf-1"), "a1": ("A100", 2, "leaf-1")}
 
 
 def test_one_model_comes_before_one_switch(start, kube):
-    nodes, foretold = start(**MIXED, h3=("H100", "leaf-2"))
+    nodes, foretold = start(**MIXED, h3=("H100", 8, "leaf-2"))
 
     assert nodes == {"h1", "h2", "h3"}
     assert "GPU models" not in foretold
