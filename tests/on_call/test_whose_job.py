@@ -43,7 +43,9 @@ def test_the_pod_on_the_card_is_told_although_it_dies_at_once(busy, cluster, kub
     assert event["involvedObject"]["uid"] == victim["metadata"]["uid"]
     assert f"GPU 3 ({GPU}) on node node" in event["message"]
     # The two checks may find it in one report or in two, and the pod is read once for each.
-    assert [one["objectRef"]["name"] for one in pod_reads(cluster)] in (["victim"], ["victim"] * 2)
+    # A list of pods is not for the fault: it looks for workloads that the new labels strand.
+    named = [one["objectRef"]["name"] for one in pod_reads(cluster) if one["verb"] != "list"]
+    assert named in (["victim"], ["victim"] * 2)
 
     (line,) = cluster.cli_json("faults", "--pod=team/victim", "--since=1h")["faults"][-1:]
     assert line["serial"] == node.gpu()["serial"]

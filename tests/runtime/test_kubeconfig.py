@@ -385,7 +385,7 @@ def test_prune_has_only_the_rights_of_the_impersonated_user(home):
     kube.kubectl("create", "clusterrolebinding", "see", "--clusterrole=see", "--user=eve")
     home.write(ROOT | {"as": "eve"})
     result = cli("prune", "--force", f"--kubeconfig={home.path}", status=1)
-    assert '"eve" cannot patch' in result.output
+    assert "you may not patch nodes" in result.output
     assert F + "gpu-pci" in kube.labels("n")
     result = cli("prune", "--force", f"--kubeconfig={home.path}", "--context=other", status=1)
     assert '"bob" cannot' in result.output
