@@ -388,7 +388,7 @@ def test_prune_has_only_the_rights_of_the_impersonated_user(home):
     assert "you may not patch nodes" in result.output
     assert F + "gpu-pci" in kube.labels("n")
     result = cli("prune", "--force", f"--kubeconfig={home.path}", "--context=other", status=1)
-    assert '"bob" cannot' in result.output
+    assert "you may not list nodes" in result.output
 
 
 def test_every_command_that_takes_a_kubeconfig_takes_a_context():
