@@ -6,6 +6,7 @@ import random
 import re
 import time
 from datetime import timedelta
+from pathlib import Path
 from statistics import mean, median
 
 import aiohttp
@@ -67,10 +68,14 @@ async def measure(nodes: int) -> Figures:
     return figures
 
 
-async def start_master(cluster: BenchCluster) -> tuple[Process, str, int]:
+async def start_master(
+    cluster: BenchCluster, kubeconfig: Path | None = None
+) -> tuple[Process, str, int]:
     await cluster.give_identities()
     port, query, http = free_port(), f"127.0.0.1:{free_port()}", free_port()
-    master = cluster.start_master(port, f"--query={query}", f"--http=127.0.0.1:{http}")
+    master = cluster.start_master(
+        port, f"--query={query}", f"--http=127.0.0.1:{http}", kubeconfig=kubeconfig
+    )
     await until(lambda: "leader now" in master.output and cluster.ca_file.exists())
     cluster.fleet.start([f"127.0.0.1:{port}"])
     await cluster.all_released(master)

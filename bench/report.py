@@ -30,12 +30,13 @@ _OTHERS = {
     "faults of a node": "faults NODE over 10,000 episodes, s",
     "status": "status beside them, s",
     "status of a node": "status NODE beside them, s",
-    "relabel, empty": "One rule changed on 5,000 nodes with no workloads, s",
-    "relabel, busy": "  the same with 2,000 workloads and 20,000 pods, s",
+    "relabel, telling": "One rule changed, at 5,000 nodes and 20,000 pods, s",
+    "relabel, silent": "  the same where the master may not list workloads, s",
     "last label to Events": "A rollout's last label to its last Stranded Event, s",
-    "lookout rss": "The master's growth over those relabels and that rollout, MB",
+    "busy rss": "The master's RSS after it, MB",
     "why of one": "why of one workload in that cluster, s",
     "check, busy": "check of it, s",
+    "status, busy": "status NODE in it, s",
     "inventory models": "inventory models of it, s",
     **{f"{key} rss": f"{name} RSS, MB" for key, name in _AGENTS.items()},
     **{f"{key} cpu": f"{name} idle CPU, ms a minute" for key, name in _AGENTS.items()},
@@ -158,8 +159,8 @@ def _other_targets(results: Results) -> Iterator[tuple[str, float, float]]:
         yield "why -A at 5,000 nodes and 20,000 pods, s", waiting["why -A"], 5
         yield "Lists of workloads for one rule change", waiting["lists in a relabel"], 2
         yield "Lists of workloads in a rollout, node by node", waiting["lists in a rollout"], 6
-        ratio = waiting["relabel, busy"] / waiting["relabel, empty"]
-        yield "One rule changed, with workloads / without", ratio, 1.05
+        ratio = waiting["relabel, telling"] / waiting["relabel, silent"]
+        yield "One rule changed, with those lists / without", ratio, 1.05
     if "placement" in results:
         yield "1,024 pods planned on 5,000 nodes, s", results["placement"]["placement"], 0.2
         yield "A dump of 10,000 hosts with 8 rails read, s", results["placement"]["dump"], 5

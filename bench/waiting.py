@@ -3,7 +3,10 @@
 import asyncio
 import re
 import time
+from pathlib import Path
 from statistics import median
+
+import msgspec
 
 from bench.cluster import (
     BenchCluster,
@@ -21,38 +24,44 @@ from nodefacts_core.base.errors import Failure
 from nodefacts_core.reports.told import StrandedEvent
 from nodefacts_core.waiting.stranding import STRANDED
 from nodefacts_fakes.cluster.processes import Process
+from nodefacts_fakes.scenarios.lab import NAMESPACE
 from nodefacts_runtime.kube.listing import each
 
-_NODES, _RUNS, _RELABELS = 5000, 5, 3
-_NODES_A_SECOND = 25
+_NODES, _RUNS, _NODES_A_SECOND = 5000, 5, 25
+# Whether the master may list the workloads in each relabel. The order cancels a drift of the machine.
+_ORDER = (True, False, False, True, False, True, True, False)
+_ROLES = "/apis/rbac.authorization.k8s.io/v1/clusterroles"
+_ALL_BUT_WORKLOADS = [
+    *("nodes", "nodes/status", "events", "secrets", "configmaps", "namespaces", "daemonsets"),
+    *("leases", "tokenreviews", "hardwarefaults"),
+    *("nodefeatures", "nodefeaturerules", "nodefeaturegroups"),
+]
 
 
 async def measure() -> Figures:
     async with bench_cluster(_NODES) as cluster:
         for agent in cluster.fleet.agents:
             agent.set_local_labels({IMAGE: "old"})
-        master, _, _ = await start_master(cluster)
-        figures = {"relabel, empty": await _relabel(cluster, master)}
-        before = megabytes(master)
+        master, _, _ = await start_master(cluster, await _masters_account(cluster))
         workloads = list(workloads_for(list(cluster.cache.items.values())))
         await create_all(cluster.api, workloads)
+        figures = await _relabels(cluster, master)
 
-        lists = await _lists(cluster)
-        figures["relabel, busy"] = await _relabel(cluster, master)
-        figures["lists in a relabel"] = (await _lists(cluster) - lists) / _RELABELS
+        await _allow(cluster, ["*"])
         lists = await _lists(cluster)
         await _roll_out(cluster)
         stranded = {one.name for one in workloads if IMAGE in one.pod["nodeSelector"]}
         figures["last label to Events"] = await timed(_until_told(cluster, stranded))
         figures["lists in a rollout"] = await _lists(cluster) - lists
-        figures["lookout rss"] = megabytes(master) - before
+        figures["busy rss"] = megabytes(master)
 
         kubeconfig = f"--kubeconfig={cluster.plane.kubeconfig}"
-        first = workloads[2]
+        one = next(one for one in workloads if one.homes and one.name not in stranded)
         for name, (words, status) in {
             "why -A": (("why", "-A"), 1),
-            "why of one": (("why", f"{first.kind}/{first.name}", "-n", first.namespace), 0),
+            "why of one": (("why", f"{one.kind}/{one.name}", "-n", one.namespace), 0),
             "check, busy": (("check",), 1),
+            "status, busy": (("status", "sim-0000"), 0),
             "inventory models": (("inventory", "models"), 0),
         }.items():
             runs = [await whole_command(*words, kubeconfig, status=status) for _ in range(_RUNS)]
@@ -60,13 +69,43 @@ async def measure() -> Figures:
         return figures
 
 
-async def _relabel(cluster: BenchCluster, master: Process) -> float:
-    """Each relabel starts once the master is idle, so that it does not pay for the one before."""
-    times = []
-    for _ in range(_RELABELS):
-        times.append(await timed(cluster.change_rule(), cluster.all_released()))
+async def _masters_account(cluster: BenchCluster) -> Path:
+    """Returns its kubeconfig."""
+    api, meta = cluster.api, {"name": "master"}
+    accounts = f"/api/v1/namespaces/{NAMESPACE}/serviceaccounts"
+    await api.call("POST", accounts, {"metadata": meta})
+    await api.call("POST", _ROLES, {"metadata": meta})
+    binding = {
+        "roleRef": {"kind": "ClusterRole", **meta},
+        "subjects": [{"kind": "ServiceAccount", "namespace": NAMESPACE, **meta}],
+    }
+    await api.call("POST", _ROLES.replace("roles", "rolebindings"), {"metadata": meta, **binding})
+    await _allow(cluster, ["*"])
+    answer = await api.call(
+        "POST", f"{accounts}/master/token", {"spec": {"expirationSeconds": 7200}}
+    )
+    token = msgspec.json.decode(answer)["status"]["token"]
+    return cluster.plane.write_kubeconfig(cluster.folder / "master.kubeconfig", token)
+
+
+async def _allow(cluster: BenchCluster, resources: list[str]) -> None:
+    rule = {"apiGroups": ["*"], "resources": resources, "verbs": ["*"]}
+    await cluster.api.call("PATCH", f"{_ROLES}/master", {"rules": [rule]})
+
+
+async def _relabels(cluster: BenchCluster, master: Process) -> Figures:
+    """One master on one cluster relabels it, with the right to list workloads and without."""
+    times: dict[bool, list[float]] = {True: [], False: []}
+    lists = await _lists(cluster)
+    for may_list in _ORDER:
+        await _allow(cluster, ["*"] if may_list else _ALL_BUT_WORKLOADS)
+        times[may_list].append(await timed(cluster.change_rule(), cluster.all_released()))
         await _until_idle(master)
-    return median(times)
+    return {
+        "relabel, telling": median(times[True]),
+        "relabel, silent": median(times[False]),
+        "lists in a relabel": (await _lists(cluster) - lists) / len(times[True]),
+    }
 
 
 async def _until_idle(master: Process) -> None:
@@ -100,5 +139,5 @@ async def _until_told(cluster: BenchCluster, names: set[str]) -> None:
 async def _lists(cluster: BenchCluster) -> int:
     """Each reading of the workloads has one page of CronJobs, which the API server counts."""
     counters = (await cluster.api.call("GET", "/metrics", timeout=60)).decode()
-    lines = r'^apiserver_request_total\{.*resource="cronjobs".*verb="LIST".* (\d+)$'
+    lines = r'^apiserver_request_total\{code="200".*resource="cronjobs".*verb="LIST".* (\d+)$'
     return sum(map(int, re.findall(lines, counters, re.MULTILINE)))
