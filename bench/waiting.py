@@ -28,7 +28,7 @@ from nodefacts_fakes.scenarios.lab import NAMESPACE
 from nodefacts_runtime.kube.listing import each
 
 _NODES, _RUNS, _NODES_A_SECOND = 5000, 5, 25
-# Whether the master may list the workloads in each relabel. The order cancels a drift of the machine.
+# Whether the master may list the workloads in each relabel. The order cancels a drift.
 _ORDER = (True, False, False, True, False, True, True, False)
 _ROLES = "/apis/rbac.authorization.k8s.io/v1/clusterroles"
 _ALL_BUT_WORKLOADS = [

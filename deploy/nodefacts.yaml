@@ -182,6 +182,14 @@ rules:
   - list
   - watch
 - apiGroups:
+  - node.k8s.io
+  resources:
+  - runtimeclasses
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
   - nfd.k8s-sigs.io
   resources:
   - nodefeaturerules

@@ -4,22 +4,25 @@ import asyncio
 import logging
 import time
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence, Sized
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from nodefacts_core.kube.objects import PodSpec
 from nodefacts_core.node.label_changes import LabelChange, recorded_changes
 from nodefacts_core.node.model import LabelledNode, as_schedulable
 from nodefacts_core.placement.slots import shape_of
+from nodefacts_core.waiting.described import is_of_resources, offers_what_has_gone
 from nodefacts_core.waiting.matcher import Matcher
-from nodefacts_core.waiting.pace import Pace, Suspicion
+from nodefacts_core.waiting.pace import LONGEST_PAUSE, Pace, Suspicion
 from nodefacts_core.waiting.roster import LiveWorkload, Outlook
-from nodefacts_core.waiting.stranding import STRANDED, Strandings, event_message
+from nodefacts_core.waiting.stranding import STRANDED, event_message
+from nodefacts_core.waiting.strandings import Departure, Strandings
 from nodefacts_master.reconcile.backlog import give_way
 from nodefacts_master.reconcile.fleet import Fleet
 from nodefacts_runtime.kube.cluster import ApiError, Cluster, WatchSpec
 from nodefacts_runtime.kube.events import Events, reference_to
 from nodefacts_runtime.kube.listing import Lister
 from nodefacts_runtime.kube.workloads import visible_workloads
+from nodefacts_runtime.waiting import wait_at_most
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -27,14 +30,23 @@ T = TypeVar("T")
 # A relabel of the whole fleet ends before the workloads are listed, unless it takes longer.
 _PATIENCE = 60
 # A new leader takes up the changes of so many seconds, since the last may not have judged them.
-_RECALLED = 120
+_RECALLED = LONGEST_PAUSE + _PATIENCE
+# A device plugin has so many seconds to follow a change of the labels.
+_PLUGINS_TIME = 1800
 # The workloads that a change strands together all get their Event, up to this many.
 _ROOM_FOR_EVENTS = 10_000
 _LOOK_AGAIN = 1.0
 # Between two looks the master rests so many times as long as the last one took.
 _REST = 50
-# The master's other work gets its turn after so many nodes or workloads.
-_IN_ONE_GO = 50
+# The master's other work gets its turn after so many seconds.
+_IN_ONE_GO = 0.005
+
+
+class _AheadOfThePlugin(NamedTuple):
+    """Changes that have taken a GPU resource out of a node's labels, while the node offers it."""
+
+    changes: list[LabelChange]
+    until: float
 
 
 class Lookout:
@@ -55,7 +67,8 @@ class Lookout:
         self._changes: list[LabelChange] = []
         self._recall_since: float | None = None
         # A node that has gone since those changes was still there at them, as in a scale-down.
-        self._departed: dict[str, LabelledNode] = {}
+        self._departures: list[Departure] = []
+        self._ahead: dict[str, _AheadOfThePlugin] = {}
         # What the workloads of the last list ask for, each shape once.
         self._known: Sequence[PodSpec] = ()
         self._suspicion, self._weighed = Suspicion.SLIGHT, 0
@@ -66,18 +79,23 @@ class Lookout:
         self._recall_since = self._cluster.clock.now() - _RECALLED
         self._due.set()
 
-    def values_taken(self, changes: Iterable[LabelChange]) -> None:
+    def values_taken(self, changes: Sequence[LabelChange]) -> None:
         self._changes += changes
+        self._wait_for_plugins(changes)
         self._pace.changed(time.monotonic())
         self._due.set()
 
     def node_gone(self, node: LabelledNode) -> None:
         if self._changes:
-            self._departed[node.name] = node
+            now = int(self._cluster.clock.now())
+            self._departures.append(Departure(as_schedulable(node), now))
 
     async def run(self) -> None:
         while True:
-            await self._due.wait()
+            await wait_at_most(self._due.wait(), _LOOK_AGAIN if self._ahead else None)
+            await self._follow_plugins()
+            if not self._due.is_set():
+                continue
             await give_way(self._labels_waiting, _PATIENCE)
             self._due.clear()
             rest = _LOOK_AGAIN
@@ -103,6 +121,28 @@ class Lookout:
             changes = recorded_changes(node.name, node.annotations)
             recalled += (change for change in changes if change.time >= since)
         self._changes = [*recalled, *self._changes]
+        self._wait_for_plugins(recalled)
+
+    def _wait_for_plugins(self, changes: Iterable[LabelChange]) -> None:
+        """A workload without a selector is stranded only once the resource has gone too."""
+        for change in filter(is_of_resources, changes):
+            if self._is_ahead(change.node, [change]):
+                earlier = self._ahead[change.node].changes if change.node in self._ahead else []
+                kept = [one for one in earlier if one.values.keys() != change.values.keys()]
+                until = time.monotonic() + _PLUGINS_TIME
+                self._ahead[change.node] = _AheadOfThePlugin([*kept, change], until)
+
+    async def _follow_plugins(self) -> None:
+        async for name in _in_turns(list(self._ahead)):
+            ahead = self._ahead[name]
+            if time.monotonic() > ahead.until:
+                del self._ahead[name]
+            elif not self._is_ahead(name, ahead.changes):
+                self.values_taken(self._ahead.pop(name).changes)
+
+    def _is_ahead(self, name: str, changes: Sequence[LabelChange]) -> bool:
+        node = self._fleet.nodes.get(name)
+        return node is not None and offers_what_has_gone(as_schedulable(node), changes)
 
     async def _look(self) -> float:
         """Returns how long to rest before the next look."""
@@ -146,23 +186,25 @@ class Lookout:
             log.warning("%s", problem)
         self.problem = problem
         workloads = [live for live in listed if live.outlook is Outlook.MAKES_PODS]
-        shapes = {shape_of(live.spec): live.spec async for live in _in_turns(workloads)}
-        self._known = list(shapes.values())
+        specs = [live.likely_spec async for live in _in_turns(workloads)]
+        self._known = list({shape_of(spec): spec for spec in specs}.values())
         return workloads
 
     def _strandings(self) -> Strandings:
-        nodes = self._departed | self._fleet.nodes
-        return Strandings(Matcher(list(map(as_schedulable, nodes.values()))), list(self._changes))
+        matcher = Matcher(list(map(as_schedulable, self._fleet.nodes.values())))
+        return Strandings(matcher, list(self._changes), list(self._departures))
 
     def _forget(self) -> None:
-        self._changes, self._departed = [], {}
+        self._changes, self._departures = [], []
         self._suspicion, self._weighed = Suspicion.SLIGHT, 0
 
 
 async def _in_turns(items: Iterable[T]) -> AsyncIterator[T]:
-    for number, item in enumerate(items):
-        if number % _IN_ONE_GO == 0:
+    turn_ends = time.monotonic() + _IN_ONE_GO
+    for item in items:
+        if time.monotonic() > turn_ends:
             await asyncio.sleep(0)
+            turn_ends = time.monotonic() + _IN_ONE_GO
         yield item
 
 

@@ -3,10 +3,12 @@
 import json
 import re
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
 
+from nodefacts_core.base.text import timestamp
 from nodefacts_core.kube.rights import READERS_RESOURCES
 from nodefacts_runtime.kube.leases import QUERY_ADDRESS
 from tests.support.common import cli, eventually
@@ -201,6 +203,22 @@ def test_an_engineer_learns_why_with_rights_to_one_namespace(cluster, scene):
         "deployment/serve": "stranded",
         "pod/mine": "scheduler",
     }
+
+
+def test_an_event_stops_counting_once_a_later_pod_has_a_node(cluster, kube, scene):
+    scene()
+    engineer = User(cluster, "engineer")
+    kube.create(workload("CronJob", "nightly", asking()))
+    (event, _) = told(kube, "Deployment/serve", f"Deployment/{SECRET}-serve")
+    # The times of objects are whole seconds.
+    eventually(lambda: timestamp(time.time()) > event["lastTimestamp"])
+
+    mended = {"template": {"spec": {"nodeSelector": {PRODUCT: T4}}}}
+    kube.patch(f"/apis/apps/v1/namespaces/{TEAM}/deployments/serve", {"spec": mended})
+
+    eventually(lambda: engineer.run("why deployment/serve").exit_code == 0)
+    assert causes(engineer.json("why -A")) == {"pod/mine": "scheduler"}
+    assert "has 0 pods on nodes" in engineer.run("why cronjob/nightly", status=0).stdout
 
 
 def test_a_reader_hears_the_scheduler_in_place_of_others_pods(cluster, scene):

@@ -83,6 +83,33 @@ def test_a_pod_that_no_node_could_hold_matches_none(cluster, kube, fleet, file, 
     assert words in view["causes"][0]["message"]
 
 
+def test_a_forgotten_toleration_is_no_reason_to_ask_for_other_hardware(cluster, kube, fleet):
+    leave_pending(kube, "Pod", "wants", asking({SHARED: 1}))
+
+    text = why(cluster, "wants", status=1)
+
+    assert f"stopped by taint {GPU}=present:NoSchedule (1 node). If they are meant for it" in text
+    assert "in its place" not in text
+    assert causes(cluster.cli_json("why", "-A", status=1)) == {"pod/wants": "taints"}
+
+
+def test_what_a_runtime_class_adds_is_weighed(cluster, kube, fleet, file):
+    header = {"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "handler": "kata"}
+    scheduling = {
+        "nodeSelector": {PRODUCT: "NVIDIA-L4"},
+        "tolerations": [{"key": GPU, "operator": "Exists"}],
+    }
+    kube.apply(header | {"metadata": {"name": "kata"}, "scheduling": scheduling})
+    spec = asking(runtimeClassName="kata")
+
+    (view,) = cluster.cli_json("why", "-f", file(json.dumps(workload("Job", "j", spec))))[
+        "workloads"
+    ]
+
+    assert (view["matching"], view["notEvaluated"]) == (["shared"], [])
+    assert run(kube, "Pod", "sandboxed", spec)[0]["spec"]["nodeName"] == "shared"
+
+
 def test_the_only_t4_is_in_use(cluster, kube, fleet, file):
     run(kube, "Pod", "theirs", ON_THE_T4, OTHER)
     leave_pending(kube, "Pod", "mine", ON_THE_T4)
@@ -122,6 +149,21 @@ def test_a_pod_of_a_higher_priority_would_make_room(cluster, kube, fleet, file):
 
     assert "It would have room on t4 by evicting pods of a lower priority." in text
     run(kube, "Pod", "urgent", urgent)
+
+
+def test_a_nominated_pod_of_a_lower_priority_holds_no_room(cluster, kube, fleet, file):
+    header = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass"}
+    kube.apply(header | {"metadata": {"name": "urgent"}, "value": 1000})
+    kube.create(workload("Pod", "theirs", ON_THE_T4 | {"schedulerName": "another"}, OTHER))
+    nominated = {"status": {"nominatedNodeName": "t4"}}
+    kube.patch(f"/api/v1/namespaces/{OTHER}/pods/theirs/status", nominated)
+
+    def free_for(spec):
+        manifest = file(json.dumps(workload("Pod", "mine", spec)))
+        return cluster.cli_json("why", "-f", manifest)["workloads"][0]["room"]["free"]
+
+    assert free_for(ON_THE_T4) == []
+    assert free_for(ON_THE_T4 | {"priorityClassName": "urgent"}) == ["t4"]
 
 
 def test_the_scheduler_is_quoted_for_a_constraint_between_pods(cluster, kube, fleet):

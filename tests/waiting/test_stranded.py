@@ -1,5 +1,6 @@
 """A workload that one of our writes has stranded is told so, and no other is."""
 
+import copy
 import json
 
 import pytest
@@ -166,28 +167,72 @@ def test_diff_foretells_whom_a_deleted_rule_strands(cluster, kube):
     assert f"on {node}, example.com/class=training was removed" in event["message"]
 
 
-def test_a_mig_profile_that_goes_strands_a_pod_without_a_selector(cluster, kube):
-    master, (node,) = cluster.fleet(1, "a100-mig", config={"gpu": {"migStrategy": "mixed"}})
-    profile = N + "mig-3g.20gb"
+@pytest.mark.parametrize("first", ["the device plugin", "the labels"])
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        pytest.param("a100-mig", "a100", id="a-profile"),
+        pytest.param("a100", "a100-mig", id="a-gpu"),
+    ],
+)
+def test_a_resource_that_goes_strands_a_pod_without_a_selector(cluster, kube, before, after, first):
+    master, (node,) = cluster.fleet(1, before, config={"gpu": {"migStrategy": "mixed"}})
+    resources = {"a100": GPU, "a100-mig": N + "mig-3g.20gb"}
 
     def offer(amounts):
         status = {"capacity": amounts, "allocatable": amounts}
         kube.patch(f"/api/v1/nodes/{node}/status", {"status": status})
 
-    offer({profile: "4"})
-    run(kube, "Deployment", "sliced", asking({profile: 1}))
+    offer({resources[before]: "4"})
+    run(kube, "Deployment", "serve", asking({resources[before]: 1}))
+    # This one shows when the master has weighed the change of labels.
+    replicas = kube.labels(node)[GPU + ".replicas"]
+    run(kube, "Deployment", "witness", asking(selector={GPU + ".replicas": replicas}), OTHER)
 
-    offer({profile: "0", GPU: "4"})
-    master.report(node, facts_of("a100"))
+    if first == "the labels":
+        master.report(node, facts_of(after))
+        told(kube, "Deployment/witness")
+    offer({resources[before]: "0", resources[after]: "4"})
+    master.report(node, facts_of(after))
 
-    (event,) = told(kube, "Deployment/sliced")
-    assert f"{profile}.count=4 was removed" in event["message"]
-    assert "a MIG change" in event["message"]
+    event, _ = told(kube, "Deployment/serve", "Deployment/witness")
+    assert f"on {node}, {resources[before]}." in event["message"]
+    assert "Cause: a MIG change" in event["message"]
+    assert len(stranded_findings(cluster)) == 2
+
+
+def test_check_finds_the_last_of_many_profiles_that_go_together(cluster, kube, box):
+    machine = box("a100-mig")
+    with machine.nvml() as nvml:
+        sizes = iter(range(1, 5))
+        for device in nvml["devices"]:
+            device["mig"] = copy.deepcopy(device["mig"])
+            for instance in device["mig"]["devices"]:
+                slices = next(sizes)
+                counts = {"gpuInstanceSliceCount": slices, "computeInstanceSliceCount": slices}
+                instance["attributes"] = instance["attributes"] | counts
+                profile = {"index": slices - 1, "id": slices - 1}
+                instance |= {"gi_profile": profile, "ci_profile": dict(profile)}
+    master, profile = cluster.master(config={"gpu": {"migStrategy": "mixed"}}), N + "mig-4g.20gb"
+    kube.add_node("node", **{profile: 1})
+    cluster.agent(master, "node", *machine.flags)
+    kube.wait_for("node", {f"{profile}.count": "1"})
+    run(kube, "Deployment", "serve", asking({profile: 1}))
+
+    kube.patch("/api/v1/nodes/node/status", {"status": {"allocatable": {profile: "0"}}})
+    with machine.nvml() as nvml:
+        for device in nvml["devices"]:
+            device["mig"] = {"current": 0, "pending": 0}
+
+    told(kube, "Deployment/serve")
+    (finding,) = stranded_findings(cluster)
+    assert f"{profile}.count=1 was removed" in finding["message"]
 
 
 def test_an_empty_pool_and_other_hardware_raise_no_alarm(cluster, kube):
     master, (node,) = a100s(cluster, 1)
-    pool = {"cloud.google.com/gke-nodepool": "spot-h100"}
+    kube.label(node, {"cloud.google.com/gke-nodepool": "gpu"})
+    pool = {"cloud.google.com/gke-nodepool": "gpu-spot"}
     leave_pending(kube, "Deployment", "burst", asking({GPU: 8}, pool | {N + "gpu.count": "8"}))
     kube.create(
         workload("DaemonSet", "amd-plugin", asking(selector={F + "pci-1002.present": "true"}))
@@ -196,6 +241,7 @@ def test_an_empty_pool_and_other_hardware_raise_no_alarm(cluster, kube):
         "deployment/burst": "empty-pool",
         "daemonset/amd-plugin": "other-hardware",
     }
+    assert "scaled to zero" in cluster.cli("why", "deploy/burst", "-n", TEAM, status=1).stdout
     # This one shows when the master has weighed them all.
     run(kube, "Deployment", "witness", ON_AN_A100, OTHER)
 
@@ -260,6 +306,20 @@ def test_a_list_that_fails_is_made_again(cluster, kube, status):
 
     told(kube, "Deployment/serve")
     assert failing.hits == 3
+
+
+def test_a_write_whose_second_patch_fails_is_told_too(cluster, kube):
+    slots = {"name": "slots", "extendedResources": {"example.com/slots": "2"}}
+    cluster.rule("slots", slots | {"matchFeatures": match("gpu.device", mig_enabled=["true"])})
+    proxy = cluster.proxy()
+    master, (node,) = a100s(cluster, 1, proxy=proxy)
+    run(kube, "Deployment", "serve", ON_AN_A100)
+    failing = proxy.fail(f"PATCH /api/v1/nodes/{node}/status", 500)
+
+    split(cluster, master, node)
+
+    told(kube, "Deployment/serve")
+    assert failing.hits == 1
 
 
 def test_the_next_leader_tells_what_the_last_one_could_not(cluster, kube):

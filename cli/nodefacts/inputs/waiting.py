@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 from urllib.parse import urlencode
@@ -10,14 +10,14 @@ from urllib.parse import urlencode
 from msgspec import structs
 
 from nodefacts_core.base.errors import BadInput, did_you_mean
-from nodefacts_core.kube.admission import with_priority
+from nodefacts_core.kube.admission import with_priority, with_runtime
 from nodefacts_core.kube.dra import DRA_KINDS, DraObjects
 from nodefacts_core.kube.kinds import KINDS, WorkloadKind
-from nodefacts_core.kube.objects import Pod, PriorityClass, SchedulableNode
+from nodefacts_core.kube.objects import Pod, PodSpec, PriorityClass, RuntimeClass, SchedulableNode
 from nodefacts_core.kube.syntax import is_subdomain
 from nodefacts_core.kube.workloads import Workload, convert
 from nodefacts_core.placement.devices import class_for
-from nodefacts_core.reports.told import StrandedEvent, Told, told_by_workload
+from nodefacts_core.reports.told import StrandedEvent, by_workload, still_told
 from nodefacts_core.reports.unsuited import UnsuitedView, unsuited, unsuited_without_nodes
 from nodefacts_core.reports.why import WhyView, nodes_to_weigh, why, without_nodes
 from nodefacts_core.waiting.roster import (
@@ -26,7 +26,6 @@ from nodefacts_core.waiting.roster import (
     Name,
     Roster,
     by_itself,
-    owners_of,
 )
 from nodefacts_core.waiting.stranding import STRANDED
 from nodefacts_core.waiting.supply import resources_wanted, supply_of
@@ -48,6 +47,7 @@ log = logging.getLogger(__name__)
 # Up to so many nodes, a list of each one's pods is quicker than a list of all.
 _FEW_NODES = 16
 _PRIORITY_CLASSES = "/apis/scheduling.k8s.io/v1/priorityclasses"
+_RUNTIME_CLASSES = "/apis/node.k8s.io/v1/runtimeclasses"
 
 
 def kind_and_name(reference: str) -> tuple[WorkloadKind, str]:
@@ -87,9 +87,7 @@ async def read_named(api: Api, kind: WorkloadKind, name: str, namespace: str) ->
 async def why_of_one(api: Api, live: LiveWorkload) -> WhyView:
     namespace = live.workload.metadata.namespace
     if (nodes := await _nodes_if_allowed(api)) is None:
-        told = await _told(Lister(api, namespace))
-        names = (live.name, *owners_of(live.workload.pod))
-        return without_nodes(live, [told[name] for name in names if name in told])
+        return without_nodes(live, still_told(live, await _told(Lister(api, namespace))))
     (view,) = await why_on(api, nodes, [live], namespace)
     return view
 
@@ -101,6 +99,8 @@ async def why_on(
     namespace: str,
     manifests: Sequence[dict[str, Any]] = (),
 ) -> list[WhyView]:
+    with tolerating(403):
+        workloads = await _with_runtimes(api, workloads)
     lister, wanted = Lister(api, namespace), resources_wanted(workloads)
     dra = await _devices_for(workloads, lister, manifests)
     supply = supply_of(nodes, dra, wanted)
@@ -125,6 +125,8 @@ async def why_of_all(api: Api, namespace: str) -> UnsuitedView:
         if "pods" in lister.refusals:
             shown = f"only namespace {namespace} is shown"
         log.warning("%s, since %s", shown, refusal)
+    if lister.unseen:
+        log.warning("these are left out, since you may not list them: %s", ", ".join(lister.unseen))
     if (nodes := listing.result()) is None:
         return unsuited_without_nodes(workloads, await _told(lister))
     dra = await _devices_for(workloads, Lister(api, namespace))
@@ -141,9 +143,9 @@ async def _nodes_if_allowed(api: Api) -> list[SchedulableNode] | None:
         return None
 
 
-async def _told(lister: Lister) -> dict[Name, Told]:
+async def _told(lister: Lister) -> dict[Name, StrandedEvent]:
     events = lister.each("/api/v1", "events", StrandedEvent, fieldSelector=f"reason={STRANDED}")
-    return told_by_workload([event async for event in events])
+    return by_workload([event async for event in events])
 
 
 async def _devices_for(
@@ -179,11 +181,24 @@ async def _pods_on(api: Api, names: Sequence[str]) -> list[Pod]:
 async def _with_priorities(api: Api, workloads: Sequence[LiveWorkload]) -> list[LiveWorkload]:
     """A template has only the name of its class. Admission gives each pod the number."""
     classes = [one async for one in each(api, _PRIORITY_CLASSES, PriorityClass)]
+    return _admitted(workloads, lambda spec: with_priority(spec, classes))
+
+
+async def _with_runtimes(api: Api, workloads: Sequence[LiveWorkload]) -> Sequence[LiveWorkload]:
+    if not any(live.workload.pod.spec.runtime_class_name for live in workloads):
+        return workloads
+    classes = [one async for one in each(api, _RUNTIME_CLASSES, RuntimeClass)]
+    return _admitted(workloads, lambda spec: with_runtime(spec, classes))
+
+
+def _admitted(
+    workloads: Sequence[LiveWorkload], admit: Callable[[PodSpec], PodSpec]
+) -> list[LiveWorkload]:
+    """A pod that exists has been through admission already."""
 
     def admitted(workload: Workload) -> Workload:
         if workload.is_live_pod:
             return workload
-        pod = structs.replace(workload.pod, spec=with_priority(workload.pod.spec, classes))
-        return replace(workload, pod=pod)
+        return replace(workload, pod=structs.replace(workload.pod, spec=admit(workload.pod.spec)))
 
     return [replace(live, workload=admitted(live.workload)) for live in workloads]

@@ -63,6 +63,7 @@ def _print_what_it_shows(view: WhyView) -> None:
     for told in view["events"]:
         heading(f"At {told['time']}, nodefacts told {told['about']}")
         say(told["message"], "red", 2)
+        say("No pod has got a node since, but the change may have been undone.", "dim", 2)
     if view["asks"]:
         heading("It asks for")
     for one in view["asks"]:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 import msgspec
 
-from nodefacts_core.kube.objects import PodSpec, PriorityClass, Toleration
+from nodefacts_core.kube.objects import PodSpec, PriorityClass, RuntimeClass, Toleration
 from nodefacts_core.kube.resources import requests_of
 
 # The API does not say which plugins are on. These services have ExtendedResourceToleration, and
@@ -41,4 +41,17 @@ def with_priority(spec: PodSpec, classes: Sequence[PriorityClass]) -> PodSpec:
         if one.metadata.name == name or (one.global_default and not name):
             policy = one.preemption_policy
             return msgspec.structs.replace(spec, priority=one.value, preemption_policy=policy)
+    return spec
+
+
+def with_runtime(spec: PodSpec, classes: Sequence[RuntimeClass]) -> PodSpec:
+    """The class's name stays only if the class is not found, and so is not weighed."""
+    for one in classes:
+        if one.metadata.name == spec.runtime_class_name:
+            return msgspec.structs.replace(
+                with_tolerations(spec, one.scheduling.tolerations),
+                node_selector=spec.node_selector | one.scheduling.node_selector,
+                overhead=one.overhead.pod_fixed,
+                runtime_class_name="",
+            )
     return spec

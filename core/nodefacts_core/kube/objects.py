@@ -250,6 +250,21 @@ class PriorityClass(Part, frozen=True):
     preemption_policy: str = ""
 
 
+class _Overhead(Part, frozen=True):
+    pod_fixed: Amounts = {}
+
+
+class _Scheduling(Part, frozen=True):
+    node_selector: dict[str, str] = {}
+    tolerations: tuple[Toleration, ...] = ()
+
+
+class RuntimeClass(Part, frozen=True):
+    metadata: Meta = Meta()
+    overhead: _Overhead = _Overhead()
+    scheduling: _Scheduling = _Scheduling()
+
+
 class JobSpec(Part, frozen=True):
     suspend: bool = False
 

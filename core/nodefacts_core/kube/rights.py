@@ -5,7 +5,7 @@ import re
 READER, QUERY, LEDGER = "nodefacts-reader", "nodefacts-query", "nodefacts-ledger"
 # The chart's role lets its holders read these. None of them names a pod or holds a secret.
 READERS_RESOURCES = (
-    *("nodes", "resourceslices", "deviceclasses", "priorityclasses", "leases"),
+    *("nodes", "resourceslices", "deviceclasses", "priorityclasses", "runtimeclasses", "leases"),
     *("nodefeaturerules", "nodefeaturegroups", "clusternetworktopologies"),
 )
 # Kubernetes' own role `view` has these, in the namespaces where it is bound.

@@ -1,5 +1,6 @@
 """Adding a plan's changes, each with its cause, to the Node's history in that same plan."""
 
+import re
 from collections.abc import Mapping, Sequence
 
 from nodefacts_core.base.tallies import group_by
@@ -33,6 +34,7 @@ from nodefacts_core.reconcile.state import NodeState
 
 # Of a change too large for its entry, these keys are kept first.
 _TELLING = frozenset({*DEFAULT_LABELS, *HEALTH_LABELS, "nvidia.com/cuda.driver-version.full"})
+_OF_AN_OFFER = re.compile(r"nvidia\.com/(?:mig-.+\.count|gpu\.replicas)")
 
 
 # A plan's changes, by why they are made and by their producer.
@@ -88,7 +90,9 @@ def _of_hardware(desired: Desired) -> list[Entry]:
 
 
 def _place_in_line(key: OutputKey, change: ValueChange) -> tuple[bool, bool, OutputKey]:
-    return key.name not in _TELLING, change.before is None, key
+    # These show which workloads a MIG change has stranded.
+    is_of_an_offer = change.before is not None and _OF_AN_OFFER.fullmatch(key.name)
+    return not (key.name in _TELLING or is_of_an_offer), change.before is None, key
 
 
 def _is_hand_edit(

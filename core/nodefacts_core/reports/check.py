@@ -36,7 +36,7 @@ from nodefacts_core.reports.offers import (
 )
 from nodefacts_core.waiting.matcher import Matcher
 from nodefacts_core.waiting.roster import LiveWorkload
-from nodefacts_core.waiting.stranding import Strandings
+from nodefacts_core.waiting.strandings import Strandings
 from nodefacts_core.waiting.supply import with_unstated
 
 ERROR, WARNING = "error", "warning"

@@ -1,6 +1,5 @@
 """Every workload and Pending pod that no node suits, grouped by cause, for `why -A`."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from enum import StrEnum
 from functools import cache
@@ -13,19 +12,13 @@ from nodefacts_core.kube.objects import Pod, PodSpec, SelectorExpression
 from nodefacts_core.kube.workloads import Workload
 from nodefacts_core.placement.slots import shape_of
 from nodefacts_core.reports.claims import claims_of
-from nodefacts_core.reports.told import Told
+from nodefacts_core.reports.told import StrandedEvent, still_told
 from nodefacts_core.reports.why import as_scheduled, schedulers_word
-from nodefacts_core.waiting.label_traps import Trap, label_traps
+from nodefacts_core.waiting.label_traps import Trap, is_of_an_empty_pool, label_traps
 from nodefacts_core.waiting.matcher import Match, NodeSet
-from nodefacts_core.waiting.resource_traps import resource_traps
+from nodefacts_core.waiting.resource_traps import resource_traps, taints_in_the_way
 from nodefacts_core.waiting.roster import LiveWorkload, Name, Outlook, by_itself
 from nodefacts_core.waiting.supply import Supply
-
-# The labels by which pods choose among the pools that autoscalers grow from zero.
-_POOL_KEY = re.compile(
-    r"(?:pool|node-?group|instancegroup|instance-type)(?:-?name)?$|^karpenter\.|"
-    r"^(?:cloud\.google\.com/gke-|k8s\.amazonaws\.com/)accelerator$"
-)
 
 
 class Code(StrEnum):
@@ -85,11 +78,11 @@ def unsuited(workloads: Sequence[LiveWorkload], supply: Supply) -> UnsuitedView:
 
 
 def unsuited_without_nodes(
-    workloads: Sequence[LiveWorkload], events: Mapping[Name, Told]
+    workloads: Sequence[LiveWorkload], events: Mapping[Name, StrandedEvent]
 ) -> UnsuitedView:
     entries = []
     for live in workloads:
-        if live.outlook is Outlook.MAKES_PODS and (told := events.get(live.name)):
+        if live.outlook is Outlook.MAKES_PODS and (told := still_told(live, events)):
             reason = Reason(Code.STRANDED, f"At {told['time']}, nodefacts said: {told['message']}")
             entries.append(_Entry(reason, live.workload, len(live.pending)))
             continue
@@ -173,6 +166,8 @@ class _Judge:
         return self._reasons[key]
 
     def _of_match(self, spec: PodSpec, match: Match, doubts: Sequence[Trap]) -> Reason:
+        if taints := taints_in_the_way(spec, match, self._matcher):
+            return Reason(Code.TAINTS, " ".join((taints, *(trap.message for trap in doubts))))
         if match.allowed:
             traps = resource_traps(spec, match, self._matcher)
             return Reason(Code.RESOURCES, " ".join(trap.message for trap in traps))
@@ -191,9 +186,7 @@ class _Judge:
                 return Reason(Code.LABELS, "The cluster has no node.")
             return Reason(Code.LABELS, f"Every node is stopped by one of these: {obstacles}.")
         text = " ".join(dict.fromkeys(trap.message for one in unmet for trap in traps[one]))
-        of_pools = [one for one in unmet if _POOL_KEY.search(one.key)]
-        codes = {trap.code for one in of_pools for trap in traps[one]}
-        if codes and codes <= {"no-such-value", "unknown-key"}:
+        if any(is_of_an_empty_pool(one, traps[one]) for one in unmet):
             return Reason(Code.EMPTY_POOL, text)
         if stranding := self._supply.strandings.last_change_for(spec):
             text += f" A node had it: {stranding}."

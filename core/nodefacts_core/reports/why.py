@@ -15,8 +15,8 @@ from nodefacts_core.kube.workloads import Workload
 from nodefacts_core.placement.reasons import NO_DOMAIN, UNSCHEDULABLE
 from nodefacts_core.reports.claims import claims_of
 from nodefacts_core.reports.told import Told
-from nodefacts_core.waiting.label_traps import Trap, label_traps
-from nodefacts_core.waiting.matcher import Matcher
+from nodefacts_core.waiting.label_traps import Trap, is_of_an_empty_pool, label_traps
+from nodefacts_core.waiting.matcher import Matcher, NodeSet
 from nodefacts_core.waiting.resource_traps import resource_traps
 from nodefacts_core.waiting.roster import LiveWorkload
 from nodefacts_core.waiting.supply import Supply
@@ -69,7 +69,7 @@ class WhyViews(TypedDict):
     skipped: list[SkippedObject]
 
 
-def without_nodes(live: LiveWorkload, events: Sequence[Told] = ()) -> WhyView:
+def without_nodes(live: LiveWorkload, told: Told | None = None) -> WhyView:
     """Gives what a workload and its pods show by themselves."""
     workload, spec = live.workload, live.workload.pod.spec
     return {
@@ -82,11 +82,11 @@ def without_nodes(live: LiveWorkload, events: Sequence[Told] = ()) -> WhyView:
         "scheduler": next(filter(None, map(schedulers_word, live.pending)), ""),
         "asks": list(_asks(spec)),
         "nodes": None,
-        "events": list(events),
+        "events": [told] if told else [],
         "matching": [],
         "stopped": [],
         "room": None,
-        "traps": list(_gates(workload.pod)),
+        "traps": list(_gates(next(iter(live.pending), workload.pod))),
         "notEvaluated": [],
     }
 
@@ -104,9 +104,7 @@ def why(live: LiveWorkload, supply: Supply) -> WhyView:
             matching.append(node)
     if stranding := supply.strandings.last_change_for(spec):
         traps.append(Trap("stranded", f"A node has stopped suiting it: {stranding}."))
-    traps += [
-        trap for one in expressions(spec) for trap in label_traps(one, matcher, match.suiting)
-    ]
+    traps += _of_selectors(spec, matcher, match.suiting)
     if view["runsOn"]:
         traps += _left_behind(spec, view["runsOn"], matcher, has_another=bool(matching))
     elif supply.occupancy and matching:
@@ -145,7 +143,7 @@ def nodes_to_weigh(workloads: Sequence[LiveWorkload], supply: Supply) -> list[st
 def is_waiting(view: WhyView) -> bool:
     """A manifest, or a workload whose pods all have nodes, can do without room for one more."""
     if view["nodes"] is None:
-        return bool(view["pendingPods"] or view["events"]) or not view["placedPods"]
+        return bool(view["pendingPods"] or view["events"])
     if not view["matching"]:
         return True
     if (room := view["room"]) and view["pendingPods"] and not room["free"]:
@@ -196,6 +194,17 @@ def _asks(spec: PodSpec) -> Iterator[str]:
     for name, amount in requests_of(spec).items():
         if name != "pods":
             yield f"{name}: {written_amount(name, amount)}"
+
+
+def _of_selectors(spec: PodSpec, matcher: Matcher, suiting: NodeSet) -> Iterator[Trap]:
+    for expression in expressions(spec):
+        traps = list(label_traps(expression, matcher, suiting))
+        yield from traps
+        if not (suiting or matcher.meeting(expression)) and is_of_an_empty_pool(expression, traps):
+            message = (
+                f"If {expression} is a pool that is scaled to zero, its autoscaler adds a node."
+            )
+            yield Trap("empty-pool", message)
 
 
 def _left_behind(spec: PodSpec, name: str, matcher: Matcher, has_another: bool) -> Iterator[Trap]:

@@ -1,7 +1,8 @@
 """The mistakes that people make in selectors, and what the cluster has in their place."""
 
+import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 
@@ -14,6 +15,11 @@ from nodefacts_core.waiting.matcher import Matcher, NodeSet
 
 # A label with more values than this names single nodes, and one such name is much like another.
 _MOST_COMPARED = 200
+# The labels by which pods choose among the pools that autoscalers grow from zero.
+_POOL_KEY = re.compile(
+    r"(?:pool|node-?group|instancegroup|instance-type)(?:-?name)?$|^karpenter\.|"
+    r"^(?:cloud\.google\.com/gke-|k8s\.amazonaws\.com/)accelerator$"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +50,13 @@ def label_traps(
             f"{expression} also admits nodes without that label: {some(bare)}. "
             "To leave them out, add an Exists expression for the key.",
         )
+
+
+def is_of_an_empty_pool(expression: SelectorExpression, traps: Iterable[Trap]) -> bool:
+    """No node meets `expression`. Pools have like names, so a near miss says nothing here."""
+    codes = {trap.code for trap in traps}
+    is_well_formed = codes <= {"no-such-value", "unknown-key", "near-miss"}
+    return bool(codes and is_well_formed and _POOL_KEY.search(expression.key))
 
 
 def _near_misses(expression: SelectorExpression, values: Counter[str]) -> Iterator[Trap]:

@@ -113,6 +113,9 @@ class Matcher:
         groups = filter(None, (split, self.all & ~split))
         return _union(one for one in groups if holds(expression, self._one_of(one).labels))
 
+    def where(self, test: Callable[[SchedulableNode], bool]) -> NodeSet:
+        return self._grouped(test).get(True, 0)
+
     def _match(self, spec: PodSpec, ignoring: frozenset[str]) -> Match:
         left = self.all
         stopped: dict[str, NodeSet] = {}

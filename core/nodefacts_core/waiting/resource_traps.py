@@ -4,7 +4,9 @@ from collections.abc import Iterator
 
 from nodefacts_core.base.errors import nearest
 from nodefacts_core.base.text import count, some
-from nodefacts_core.kube.objects import PodSpec, SelectorExpression
+from nodefacts_core.kube.admission import with_tolerations
+from nodefacts_core.kube.constraints import lasting_taints
+from nodefacts_core.kube.objects import PodSpec, SelectorExpression, Toleration
 from nodefacts_core.kube.quantities import written_amount
 from nodefacts_core.kube.resources import requests_of
 from nodefacts_core.placement.slots import has_accelerator
@@ -16,6 +18,9 @@ _CODE = "resource-not-offered"
 
 def resource_traps(spec: PodSpec, match: Match, matcher: Matcher) -> Iterator[Trap]:
     if match.suiting or not match.allowed:
+        return
+    if taints := taints_in_the_way(spec, match, matcher):
+        yield Trap("not-tolerated", taints)
         return
     requests = {n: one for n, one in requests_of(spec).items() if n not in matcher.unweighed}
     lacking = [n for n, one in requests.items() if not match.allowed & matcher.offering(n, one)]
@@ -29,6 +34,17 @@ def resource_traps(spec: PodSpec, match: Match, matcher: Matcher) -> Iterator[Tr
         short = [n for n, one in requests.items() if match.allowed & ~matcher.offering(n, one)]
         asked = " and ".join(f"{written_amount(name, requests[name])} {name}" for name in short)
         yield Trap(_CODE, f"No {_which(match, matcher)} has both {asked}. Ask for less of one.")
+
+
+def taints_in_the_way(spec: PodSpec, match: Match, matcher: Matcher) -> str:
+    """Says which taints keep a pod off the nodes that could hold it, if any do."""
+    tolerant = with_tolerations(spec, [Toleration(operator="Exists")])
+    large_enough = matcher.match(tolerant).suiting
+    if not (reasons := _obstacles(large_enough, match)):
+        return ""
+    text = f"The nodes that could hold the pod are stopped by {some(reasons)}."
+    lasting = (lasting_taints(node) for node in matcher.members(large_enough))
+    return f"{text} If they are meant for it, add a toleration." if any(lasting) else text
 
 
 def _which(match: Match, matcher: Matcher) -> str:
@@ -84,11 +100,13 @@ def _with_hardware(name: str, among: NodeSet, matcher: Matcher) -> list[str]:
 
 
 def _kept_off(large_enough: NodeSet, match: Match) -> str:
-    stopped = match.stopped.items()
-    reasons = [
-        f"{why} ({_count(nodes & large_enough)})" for why, nodes in stopped if nodes & large_enough
-    ]
+    reasons = _obstacles(large_enough, match)
     return f" The nodes that have enough are stopped by {some(reasons)}." if reasons else ""
+
+
+def _obstacles(among: NodeSet, match: Match) -> list[str]:
+    stopped = match.stopped.items()
+    return [f"{why} ({_count(nodes & among)})" for why, nodes in stopped if nodes & among]
 
 
 def _count(nodes: NodeSet) -> str:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from enum import Enum, auto
 from functools import cache
 from typing import NamedTuple
 
@@ -28,6 +29,13 @@ class Vacancies(NamedTuple):
     full: list[Full]
 
 
+class _Victims(Enum):
+    """What becomes of the running pods of a lower priority."""
+
+    STAY = auto()
+    GO = auto()
+
+
 class _Lack(NamedTuple):
     node: SchedulableNode
     free: int
@@ -42,20 +50,20 @@ class Occupancy:
     def vacancies(
         self, pod: Pod, nodes: Sequence[SchedulableNode], unweighed: Iterable[str]
     ) -> Vacancies:
-        needs = needs_of(pod.spec)
+        needs, priority = needs_of(pod.spec), pod.spec.priority
         for name in unweighed:
             del needs[name]
         free, by_preemption, lacks = [], [], []
         for node in nodes:
             # A node that the pod is nominated or planned for holds room for this very pod.
             own = pod.metadata.uid if node_taken_by(pod) == node.name else ""
-            left = free_on(node, needs, self._taken(node.name, own, None))
+            left = free_on(node, needs, self._taken(node.name, own, priority, _Victims.STAY))
             if not (scarce := _scarce(left, needs)):
                 free.append(node.name)
                 continue
             lacks.append((scarce, _Lack(node, left[scarce])))
             if self._may_preempt(pod, node.name):
-                left = free_on(node, needs, self._taken(node.name, own, pod.spec.priority))
+                left = free_on(node, needs, self._taken(node.name, own, priority, _Victims.GO))
                 if not _scarce(left, needs):
                     by_preemption.append(node.name)
         full = [
@@ -69,12 +77,16 @@ class Occupancy:
         has_a_victim = any(other.spec.priority < pod.spec.priority for other in others)
         return has_a_victim and pod.spec.preemption_policy != "Never"
 
-    def _taken_on(self, node: str, but_for: str, lowest_priority: int | None) -> Counter[str]:
-        pods = [
+    def _taken_on(self, node: str, but_for: str, priority: int, victims: _Victims) -> Counter[str]:
+        """The scheduler holds no room for a nominated pod of a lower priority."""
+        others = (
             pod for pod in self._pods.get(node, ()) if not but_for or pod.metadata.uid != but_for
+        )
+        pods = [
+            pod
+            for pod in others
+            if pod.spec.priority >= priority or (pod.spec.node_name and victims is _Victims.STAY)
         ]
-        if lowest_priority is not None:
-            pods = [pod for pod in pods if pod.spec.priority >= lowest_priority]
         return usage_of(pods).get(node, Counter()) + self._devices.get(node, Counter())
 
 
@@ -90,6 +102,8 @@ def _in_use(name: str, needed: int, lacks: Sequence[_Lack]) -> str:
     offered = sum(capacity_of(lack.node, name) for lack in lacks)
     used = offered - sum(lack.free for lack in lacks)
     text = f"{name}: {written_amount(name, used)} of {written_amount(name, offered)} in use"
-    if (most := max(lack.free for lack in lacks)) > 0 and len(lacks) > 1:
-        text += f" on {count(len(lacks), 'node')}, at most {written_amount(name, most)} free on one"
+    if len(lacks) > 1:
+        text += f" on {count(len(lacks), 'node')}"
+        if (most := max(lack.free for lack in lacks)) > 0:
+            text += f", at most {written_amount(name, most)} free on one"
     return f"{text}, and the pod asks for {written_amount(name, needed)}"

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from nodefacts_core.kube.admission import with_tolerations
+from nodefacts_core.kube.admission import with_resource_tolerations
 from nodefacts_core.kube.kinds import KINDS, is_batch_job, kind_named
-from nodefacts_core.kube.objects import BatchJob, JobStatus, Meta, Part, Pod, PodSpec, Toleration
+from nodefacts_core.kube.objects import BatchJob, JobStatus, Meta, Part, Pod, PodSpec
 from nodefacts_core.kube.workloads import Workload, as_daemon, convert
 from nodefacts_core.placement.slots import shape_of
 
@@ -69,13 +69,25 @@ class LiveWorkload:
     placed: int = 0
     # The nodes of those that were placed by the selectors which it has now.
     homes: set[str] = field(default_factory=set)
-    # Those of one of its pods. Admission may have added some that the template lacks.
-    tolerations: tuple[Toleration, ...] = ()
+    # Its newest pod that its template could have made. Admission may have added to that.
+    newest: Pod | None = None
 
     @property
     def spec(self) -> PodSpec:
         """What its next pod will ask for."""
-        return with_tolerations(self.workload.pod.spec, self.tolerations)
+        spec = self.workload.pod.spec
+        if self.newest is None:
+            return spec
+        # A pod that runs may be of an older template, which selected more.
+        selecting = spec if self.newest.spec.node_name else self.newest.spec
+        return replace(
+            spec, tolerations=self.newest.spec.tolerations, node_selector=selecting.node_selector
+        )
+
+    @property
+    def likely_spec(self) -> PodSpec:
+        """Until a pod shows what admission adds, the usual tolerations count as added."""
+        return self.spec if self.newest else with_resource_tolerations(self.spec)
 
     @property
     def name(self) -> Name:
@@ -85,13 +97,21 @@ class LiveWorkload:
     def add(self, pod: Pod) -> None:
         is_current = _is_made_from(pod.spec, self.workload.pod.spec)
         if is_current:
-            self.tolerations = pod.spec.tolerations
+            self.newest = max(pod, self.newest or pod, key=_birth)
         if not pod.spec.node_name:
             self.pending.append(pod)
+            # A suspended CronJob can still have a Job.
+            if self.outlook is Outlook.RESTS:
+                self.outlook = Outlook.MAKES_PODS
             return
         self.placed += 1
         if is_current:
             self.homes.add(pod.spec.node_name)
+
+
+def _birth(pod: Pod) -> tuple[str, bool]:
+    """Of two pods of one second, the one that has no node yet counts as the later."""
+    return pod.metadata.creation_timestamp or "", not pod.spec.node_name
 
 
 def _is_made_from(pod: PodSpec, template: PodSpec) -> bool:

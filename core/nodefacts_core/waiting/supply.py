@@ -14,7 +14,7 @@ from nodefacts_core.placement.usage import offers_beside
 from nodefacts_core.waiting.matcher import Matcher
 from nodefacts_core.waiting.room import Occupancy
 from nodefacts_core.waiting.roster import LiveWorkload
-from nodefacts_core.waiting.stranding import Strandings
+from nodefacts_core.waiting.strandings import Strandings
 
 _PLENTY = "1Ei"
 

@@ -83,6 +83,9 @@ class Reconciler:
         try:
             await self._write(plan)
         except ApiError as error:
+            # The labels may be written although the answer, or a second patch, has failed.
+            if taken.takes and error.status not in REFUSED:
+                self.effects.values_taken(taken.takes)
             if error.status not in REFUSED or not (taken.review and plan.changes):
                 raise
             if refused := await self._refusals.isolate(taken.review):

@@ -1,14 +1,17 @@
 """Whether a change of labels has taken a workload's last node."""
 
+import json
+
 import pytest
 
 from nodefacts_core.kube.objects import SchedulableNode
 from nodefacts_core.kube.workloads import convert
 from nodefacts_core.node.history import ValueChange
 from nodefacts_core.node.label_changes import LabelChange
+from nodefacts_core.node.ownership import HISTORY
 from nodefacts_core.waiting.matcher import Matcher
 from nodefacts_core.waiting.roster import workloads_among
-from nodefacts_core.waiting.stranding import Strandings
+from nodefacts_core.waiting.strandings import Departure, Strandings
 from tests.support.workloads import GPU, asking, workload
 
 MADE_AT, MADE = 1000, "1970-01-01T00:16:40Z"
@@ -19,7 +22,7 @@ RESERVED = {"key": "team", "effect": "NoSchedule"}
 
 def node(name, model="new", gpus=8, taint=None, **labels):
     meta = {"name": name, "labels": labels | ({"model": model} if model else {})}
-    status = {"allocatable": {GPU: str(gpus), "pods": "110"}}
+    status = {"allocatable": {"pods": "110"} | ({} if gpus is None else {GPU: str(gpus)})}
     spec = {"taints": [taint] if taint else []}
     return convert({"metadata": meta, "spec": spec, "status": status}, SchedulableNode, name)
 
@@ -27,6 +30,20 @@ def node(name, model="new", gpus=8, taint=None, **labels):
 def change(name, before="old", after="new", seconds_later=10):
     values = {"model": ValueChange(before, after)}
     return LabelChange(name, MADE_AT + seconds_later, "facts", "", values)
+
+
+def serving(spec, *pods, kind="Deployment", **more):
+    """Each pod is a spec, and is newer than the one before."""
+    objects = [workload(kind, "serve", spec, **more)]
+    objects[0]["metadata"]["creationTimestamp"] = MADE
+    for number, pod in enumerate(pods):
+        objects.append(workload("Pod", f"serve-{number}", pod))
+        objects[-1]["metadata"] |= {
+            "creationTimestamp": f"1970-01-01T00:17:0{number}Z",
+            "ownerReferences": [{"kind": kind, "name": "serve", "controller": True}],
+        }
+    (live,) = workloads_among(objects, "the test")
+    return live
 
 
 def requiring(*terms):
@@ -108,6 +125,18 @@ CASES = {
         [change("a")],
         "a",
     ),
+    "the later node never had the resource": (
+        asking({GPU: 1}, {"model": "old"}),
+        [node("a"), node("b", gpus=None)],
+        [change("a"), change("b", seconds_later=20)],
+        "a",
+    ),
+    "the other node is cordoned": (
+        OLD,
+        [node("a"), node("b", "old", taint=CORDON)],
+        [change("a")],
+        "a",
+    ),
     "the changed node has gone": (OLD, [node("b")], [change("a")], None),
 }
 
@@ -115,11 +144,8 @@ CASES = {
 @pytest.mark.parametrize("case", CASES)
 def test_which_change_has_stranded_a_deployment(case):
     spec, nodes, changes, expected = CASES[case]
-    manifest = workload("Deployment", "serve", spec)
-    manifest["metadata"]["creationTimestamp"] = MADE
-    (live,) = workloads_among([manifest], "the test")
 
-    stranding = Strandings(Matcher(nodes), changes).of(live)
+    stranding = Strandings(Matcher(nodes), changes).of(serving(spec))
 
     assert (stranding and stranding.node) == expected
 
@@ -134,3 +160,72 @@ def test_a_running_pod_shows_it_where_no_history_does():
 
     assert live.workload.title == "raycluster/r"
     assert str(stranding) == "its pods run on a, which no longer matches (nodeSelector model=old)"
+
+
+@pytest.mark.parametrize(
+    ("seconds_later", "is_stranded"),
+    [pytest.param(5, True, id="before-the-change"), pytest.param(15, False, id="after-it")],
+)
+def test_the_other_node_is_scaled_down(seconds_later, is_stranded):
+    leaving = {"key": "ToBeDeletedByClusterAutoscaler", "effect": "NoSchedule"}
+    departure = Departure(node("b", "old", taint=leaving), MADE_AT + seconds_later)
+
+    stranding = Strandings(Matcher([node("a")]), [change("a")], [departure]).of(serving(OLD))
+
+    assert (stranding is not None) == is_stranded
+
+
+@pytest.mark.parametrize(
+    ("pod", "is_stranded"),
+    [
+        pytest.param(OLD | {"nodeName": "a"}, True, id="it-runs-on-the-changed-node"),
+        pytest.param(OLD | {"nodeName": "b"}, False, id="it-runs-on-the-drained-one"),
+        pytest.param(OLD, False, id="the-drain-has-evicted-it"),
+    ],
+)
+def test_an_old_change_is_not_blamed_for_a_drain(pod, is_stranded):
+    changed = node("a")
+    entry = {"t": MADE_AT + 10, "c": "facts", "k": {"model": ["old", "new"]}}
+    changed.metadata.annotations[HISTORY] = json.dumps([entry])
+    strandings = Strandings(Matcher([changed, node("b", "old", taint=CORDON)]))
+    assert strandings.last_change_for(serving(OLD).spec).node == "a"
+
+    assert (strandings.of(serving(OLD, pod)) is not None) == is_stranded
+
+
+ONE_GPU = asking({GPU: 1}, {"model": "old"})
+TOLERANT = ONE_GPU | {"tolerations": [{"key": GPU, "operator": "Exists"}]}
+ON_A = {"nodeName": "a"}
+
+
+@pytest.mark.parametrize(
+    ("pods", "is_stranded"),
+    [
+        pytest.param([], False, id="no-pod-shows-what-admission-adds"),
+        pytest.param([TOLERANT | ON_A], False, id="admission-adds-the-toleration"),
+        pytest.param([ONE_GPU | ON_A], True, id="it-does-not"),
+        pytest.param([TOLERANT | ON_A, ONE_GPU], True, id="only-an-older-template-had-it"),
+    ],
+)
+def test_the_other_node_has_the_taint_of_gpu_nodes(pods, is_stranded):
+    nodes = [node("a"), node("b", "old", taint={"key": GPU, "effect": "NoSchedule"})]
+
+    stranding = Strandings(Matcher(nodes), [change("a")]).of(serving(ONE_GPU, *pods))
+
+    assert (stranding is not None) == is_stranded
+
+
+def test_a_suspended_cronjob_is_stranded_only_while_a_pod_of_it_waits():
+    strandings = Strandings(Matcher([node("a")]), [change("a")])
+
+    assert strandings.of(serving(OLD, kind="CronJob", suspend=True)) is None
+    assert strandings.of(serving(OLD, OLD, kind="CronJob", suspend=True)).node == "a"
+
+
+@pytest.mark.parametrize(("size", "is_suspect"), [(3, True), (100, False)])
+def test_a_value_that_names_one_node_of_many_is_no_class(size, is_suspect):
+    nodes = [node(f"n{number}", f"serial-{number}") for number in range(size)]
+
+    strandings = Strandings(Matcher(nodes), [change("n0", "serial-old", "serial-0")])
+
+    assert strandings.has_a_value_gone() == is_suspect

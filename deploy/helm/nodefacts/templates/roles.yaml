@@ -7,6 +7,7 @@ rules:
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch]}
   - {apiGroups: [resource.k8s.io], resources: [resourceslices, deviceclasses], verbs: [get, list, watch]}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [get, list, watch]}
+  - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [get, list, watch]}
   - apiGroups: [nfd.k8s-sigs.io]
     resources: [nodefeaturerules, nodefeaturegroups]
     verbs: [get, list, watch]
