@@ -192,7 +192,9 @@ class Lookout:
 
     def _strandings(self) -> Strandings:
         matcher = Matcher(list(map(as_schedulable, self._fleet.nodes.values())))
-        return Strandings(matcher, list(self._changes), list(self._departures))
+        # A change that has waited for its device plugin comes after later ones.
+        changes = sorted(self._changes, key=lambda change: change.time)
+        return Strandings(matcher, changes, list(self._departures))
 
     def _forget(self) -> None:
         self._changes, self._departures = [], []

@@ -14,21 +14,22 @@ from nodefacts_core.waiting.roster import workloads_among
 from nodefacts_core.waiting.strandings import Departure, Strandings
 from tests.support.workloads import GPU, asking, workload
 
+MODEL = "example.com/model"
 MADE_AT, MADE = 1000, "1970-01-01T00:16:40Z"
-OLD = asking(selector={"model": "old"})
+OLD = asking(selector={MODEL: "old"})
 CORDON = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
 RESERVED = {"key": "team", "effect": "NoSchedule"}
 
 
 def node(name, model="new", gpus=8, taint=None, **labels):
-    meta = {"name": name, "labels": labels | ({"model": model} if model else {})}
+    meta = {"name": name, "labels": labels | ({MODEL: model} if model else {})}
     status = {"allocatable": {"pods": "110"} | ({} if gpus is None else {GPU: str(gpus)})}
     spec = {"taints": [taint] if taint else []}
     return convert({"metadata": meta, "spec": spec, "status": status}, SchedulableNode, name)
 
 
 def change(name, before="old", after="new", seconds_later=10):
-    values = {"model": ValueChange(before, after)}
+    values = {MODEL: ValueChange(before, after)}
     return LabelChange(name, MADE_AT + seconds_later, "facts", "", values)
 
 
@@ -48,7 +49,7 @@ def serving(spec, *pods, kind="Deployment", **more):
 
 def requiring(*terms):
     """Each term is one expression on the model."""
-    expressions = ({"key": "model", "operator": how, "values": values} for how, *values in terms)
+    expressions = ({"key": MODEL, "operator": how, "values": values} for how, *values in terms)
     required = {"nodeSelectorTerms": [{"matchExpressions": [one]} for one in expressions]}
     return asking(
         affinity={"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": required}}
@@ -79,13 +80,13 @@ CASES = {
         None,
     ),
     "no node ever suited it": (
-        asking(selector={"model": "other"}),
+        asking(selector={MODEL: "other"}),
         [node("a")],
         [change("a")],
         None,
     ),
     "its other selector never held": (
-        asking(selector={"model": "old", "zone": "b"}),
+        asking(selector={MODEL: "old", "zone": "b"}),
         [node("a", zone="a")],
         [change("a")],
         None,
@@ -108,25 +109,25 @@ CASES = {
         "a",
     ),
     "the node offers no GPU during the change": (
-        asking({GPU: 1}, {"model": "old"}),
+        asking({GPU: 1}, {MODEL: "old"}),
         [node("a", gpus=0)],
         [change("a")],
         "a",
     ),
     "the node was always too small": (
-        asking({GPU: 16}, {"model": "old"}),
+        asking({GPU: 16}, {MODEL: "old"}),
         [node("a")],
         [change("a")],
         None,
     ),
     "the other node is too small": (
-        asking({GPU: 8}, {"model": "old"}),
+        asking({GPU: 8}, {MODEL: "old"}),
         [node("a"), node("b", "old", 4)],
         [change("a")],
         "a",
     ),
     "the later node never had the resource": (
-        asking({GPU: 1}, {"model": "old"}),
+        asking({GPU: 1}, {MODEL: "old"}),
         [node("a"), node("b", gpus=None)],
         [change("a"), change("b", seconds_later=20)],
         "a",
@@ -159,7 +160,10 @@ def test_a_running_pod_shows_it_where_no_history_does():
     stranding = Strandings(Matcher([node("a")]), []).of(live)
 
     assert live.workload.title == "raycluster/r"
-    assert str(stranding) == "its pods run on a, which no longer matches (nodeSelector model=old)"
+    assert (
+        str(stranding)
+        == "its pods run on a, which no longer matches (nodeSelector example.com/model=old)"
+    )
 
 
 @pytest.mark.parametrize(
@@ -185,7 +189,7 @@ def test_the_other_node_is_scaled_down(seconds_later, is_stranded):
 )
 def test_an_old_change_is_not_blamed_for_a_drain(pod, is_stranded):
     changed = node("a")
-    entry = {"t": MADE_AT + 10, "c": "facts", "k": {"model": ["old", "new"]}}
+    entry = {"t": MADE_AT + 10, "c": "facts", "k": {MODEL: ["old", "new"]}}
     changed.metadata.annotations[HISTORY] = json.dumps([entry])
     strandings = Strandings(Matcher([changed, node("b", "old", taint=CORDON)]))
     assert strandings.last_change_for(serving(OLD).spec).node == "a"
@@ -193,7 +197,7 @@ def test_an_old_change_is_not_blamed_for_a_drain(pod, is_stranded):
     assert (strandings.of(serving(OLD, pod)) is not None) == is_stranded
 
 
-ONE_GPU = asking({GPU: 1}, {"model": "old"})
+ONE_GPU = asking({GPU: 1}, {MODEL: "old"})
 TOLERANT = ONE_GPU | {"tolerations": [{"key": GPU, "operator": "Exists"}]}
 ON_A = {"nodeName": "a"}
 
