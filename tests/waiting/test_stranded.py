@@ -309,10 +309,15 @@ def test_a_list_that_fails_is_made_again(cluster, kube, status):
 
 
 def test_a_write_whose_second_patch_fails_is_told_too(cluster, kube):
-    slots = {"name": "slots", "extendedResources": {"example.com/slots": "2"}}
+    # No endpoint takes both a taint and a resource, so the labels go with the first of two patches.
+    slots = {
+        "name": "slots",
+        "taints": [{"key": "example.com/sliced", "effect": "PreferNoSchedule"}],
+        "extendedResources": {"example.com/slots": "2"},
+    }
     cluster.rule("slots", slots | {"matchFeatures": match("gpu.device", mig_enabled=["true"])})
     proxy = cluster.proxy()
-    master, (node,) = a100s(cluster, 1, proxy=proxy)
+    master, (node,) = cluster.fleet(1, "a100", config=SINGLE | {"enableTaints": True}, proxy=proxy)
     run(kube, "Deployment", "serve", ON_AN_A100)
     failing = proxy.fail(f"PATCH /api/v1/nodes/{node}/status", 500)
 
