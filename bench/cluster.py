@@ -105,14 +105,19 @@ class BenchCluster:
         self._release += 1
         await self.api.call("PATCH", f"{RULES}/site", rule_object(self._release))
 
-    async def node_requests(self) -> int:
-        """By the API server's own count. The kubelets' go to another endpoint."""
+    async def requests(self, resource: str, matching: str) -> int:
+        """By the API server's own count. `matching` is a pattern for the counter's labels."""
         text = (await self.api.call("GET", "/metrics", timeout=60)).decode()
-        lines = re.findall(r'^apiserver_request_total\{.*resource="nodes".*', text, re.MULTILINE)
-        ours = (
-            line for line in lines if 'subresource=""' in line and not re.search("LIST|WATCH", line)
+        counters = re.findall(r"^apiserver_request_total\{(.*)\} (.*)", text, re.MULTILINE)
+        return sum(
+            int(float(value))
+            for labels, value in counters
+            if f',resource="{resource}"' in labels and re.search(matching, labels)
         )
-        return sum(int(float(line.rpartition(" ")[2])) for line in ours)
+
+    async def node_requests(self) -> int:
+        """The kubelets' go to another endpoint."""
+        return await self.requests("nodes", 'subresource="",verb="(?!LIST|WATCH)')
 
     def _changed(self, before: LabelledNode | None, after: LabelledNode | None) -> None:
         for watcher in self.watchers:

@@ -3,7 +3,6 @@
 import asyncio
 import gc
 import random
-import re
 import time
 from datetime import timedelta
 from pathlib import Path
@@ -91,16 +90,9 @@ async def _at_rest(cluster: BenchCluster, http: int) -> Figures:
         session.get(f"http://127.0.0.1:{http}/metrics") as answer,
     ):
         series = (await answer.text()).count('node="')
-    counters = (await cluster.api.call("GET", "/metrics", timeout=60)).decode()
-    writes = re.findall(
-        rf'^apiserver_request_total.*"{PLURAL}".*verb="(?:POST|PATCH|DELETE)"',
-        counters,
-        re.MULTILINE,
-    )
+    writes = await cluster.requests(PLURAL, 'verb="(?:POST|PATCH|DELETE)"')
     objects = len(await _episodes(cluster))
-    return {
-        "healthy traces": objects + series + len(writes) + await cluster.node_requests() - requests
-    }
+    return {"healthy traces": objects + series + writes + await cluster.node_requests() - requests}
 
 
 async def _storm(cluster: BenchCluster) -> list[float]:

@@ -1,7 +1,6 @@
 """`why -A` on a busy cluster, and what telling stranded workloads costs a rollout."""
 
 import asyncio
-import re
 import time
 from pathlib import Path
 from statistics import median
@@ -138,6 +137,4 @@ async def _until_told(cluster: BenchCluster, names: set[str]) -> None:
 
 async def _lists(cluster: BenchCluster) -> int:
     """Each reading of the workloads has one page of CronJobs, which the API server counts."""
-    counters = (await cluster.api.call("GET", "/metrics", timeout=60)).decode()
-    lines = r'^apiserver_request_total\{code="200".*resource="cronjobs".*verb="LIST".* (\d+)$'
-    return sum(map(int, re.findall(lines, counters, re.MULTILINE)))
+    return await cluster.requests("cronjobs", 'code="200".*verb="LIST"')

@@ -4,18 +4,18 @@ import asyncio
 import logging
 import time
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence, Sized
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from nodefacts_core.kube.objects import PodSpec
 from nodefacts_core.node.label_changes import LabelChange, recorded_changes
 from nodefacts_core.node.model import LabelledNode, as_schedulable
 from nodefacts_core.placement.slots import shape_of
-from nodefacts_core.waiting.described import is_of_resources, offers_what_has_gone
 from nodefacts_core.waiting.matcher import Matcher
 from nodefacts_core.waiting.pace import LONGEST_PAUSE, Pace, Suspicion
 from nodefacts_core.waiting.roster import LiveWorkload, Outlook
 from nodefacts_core.waiting.stranding import STRANDED, event_message
 from nodefacts_core.waiting.strandings import Departure, Strandings
+from nodefacts_master.plugin_lag import PluginLags
 from nodefacts_master.reconcile.backlog import give_way
 from nodefacts_master.reconcile.fleet import Fleet
 from nodefacts_runtime.kube.cluster import ApiError, Cluster, WatchSpec
@@ -31,8 +31,6 @@ T = TypeVar("T")
 _PATIENCE = 60
 # A new leader takes up the changes of so many seconds, since the last may not have judged them.
 _RECALLED = LONGEST_PAUSE + _PATIENCE
-# A device plugin has so many seconds to follow a change of the labels.
-_PLUGINS_TIME = 1800
 # The workloads that a change strands together all get their Event, up to this many.
 _ROOM_FOR_EVENTS = 10_000
 _LOOK_AGAIN = 1.0
@@ -40,13 +38,6 @@ _LOOK_AGAIN = 1.0
 _REST = 50
 # The master's other work gets its turn after so many seconds.
 _IN_ONE_GO = 0.005
-
-
-class _AheadOfThePlugin(NamedTuple):
-    """Changes that have taken a GPU resource out of a node's labels, while the node offers it."""
-
-    changes: list[LabelChange]
-    until: float
 
 
 class Lookout:
@@ -68,7 +59,7 @@ class Lookout:
         self._recall_since: float | None = None
         # A node that has gone since those changes was still there at them, as in a scale-down.
         self._departures: list[Departure] = []
-        self._ahead: dict[str, _AheadOfThePlugin] = {}
+        self._lags = PluginLags(fleet)
         # What the workloads of the last list ask for, each shape once.
         self._known: Sequence[PodSpec] = ()
         self._suspicion, self._weighed = Suspicion.SLIGHT, 0
@@ -81,7 +72,7 @@ class Lookout:
 
     def values_taken(self, changes: Sequence[LabelChange]) -> None:
         self._changes += changes
-        self._wait_for_plugins(changes)
+        self._lags.note(changes)
         self._pace.changed(time.monotonic())
         self._due.set()
 
@@ -92,7 +83,7 @@ class Lookout:
 
     async def run(self) -> None:
         while True:
-            await wait_at_most(self._due.wait(), _LOOK_AGAIN if self._ahead else None)
+            await wait_at_most(self._due.wait(), _LOOK_AGAIN if self._lags.by_node else None)
             await self._follow_plugins()
             if not self._due.is_set():
                 continue
@@ -121,28 +112,12 @@ class Lookout:
             changes = recorded_changes(node.name, node.annotations)
             recalled += (change for change in changes if change.time >= since)
         self._changes = [*recalled, *self._changes]
-        self._wait_for_plugins(recalled)
-
-    def _wait_for_plugins(self, changes: Iterable[LabelChange]) -> None:
-        """A workload without a selector is stranded only once the resource has gone too."""
-        for change in filter(is_of_resources, changes):
-            if self._is_ahead(change.node, [change]):
-                earlier = self._ahead[change.node].changes if change.node in self._ahead else []
-                kept = [one for one in earlier if one.values.keys() != change.values.keys()]
-                until = time.monotonic() + _PLUGINS_TIME
-                self._ahead[change.node] = _AheadOfThePlugin([*kept, change], until)
+        self._lags.note(recalled)
 
     async def _follow_plugins(self) -> None:
-        async for name in _in_turns(list(self._ahead)):
-            ahead = self._ahead[name]
-            if time.monotonic() > ahead.until:
-                del self._ahead[name]
-            elif not self._is_ahead(name, ahead.changes):
-                self.values_taken(self._ahead.pop(name).changes)
-
-    def _is_ahead(self, name: str, changes: Sequence[LabelChange]) -> bool:
-        node = self._fleet.nodes.get(name)
-        return node is not None and offers_what_has_gone(as_schedulable(node), changes)
+        async for name in _in_turns(list(self._lags.by_node)):
+            if changes := self._lags.take_followed(name):
+                self.values_taken(changes)
 
     async def _look(self) -> float:
         """Returns how long to rest before the next look."""

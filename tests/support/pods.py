@@ -30,3 +30,9 @@ def pod(name, gates=(), gang="g", rank=None, second=0, status=None, by=None, met
 def asking_for(resource, count=1):
     """Part of a pod's spec."""
     return {"containers": [{"resources": {"limits": {resource: str(count)}}}]}
+
+
+def node_affinity(*terms):
+    """The required node affinity, for a pod's spec."""
+    required = {"nodeSelectorTerms": list(terms)}
+    return {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": required}}

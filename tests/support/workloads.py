@@ -15,6 +15,9 @@ def asking(limits=None, selector=None, **more):
     return {"containers": [container], "nodeSelector": selector or {}, **more}
 
 
+ON_THE_T4 = asking({GPU: 1}, {PRODUCT: T4})
+
+
 def workload(kind, name, pod, namespace=TEAM, **spec):
     labels = {"app": name}
     if kind in ("Job", "CronJob"):

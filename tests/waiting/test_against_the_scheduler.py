@@ -12,6 +12,7 @@ import pytest
 
 from tests.support.common import N, eventually
 from tests.support.kube import NODES
+from tests.support.pods import node_affinity
 from tests.support.workloads import GPU, PRODUCT, TEAM, is_refused, workload
 
 PODS = f"/api/v1/namespaces/{TEAM}/pods"
@@ -104,9 +105,7 @@ class Dice(random.Random):
             port = {"containerPort": 80, "hostPort": 8080, "protocol": protocol}
             spec["containers"][0]["ports"] = [port]
         if self.chance(0.35):
-            terms = {"nodeSelectorTerms": [self.term() for _ in range(self.randint(1, 2))]}
-            required = {"requiredDuringSchedulingIgnoredDuringExecution": terms}
-            spec["affinity"] = {"nodeAffinity": required}
+            spec["affinity"] = node_affinity(*(self.term() for _ in range(self.randint(1, 2))))
         return spec
 
 

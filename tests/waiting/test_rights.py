@@ -20,6 +20,7 @@ from tests.support.wire import facts_of
 from tests.support.workloads import (
     A100,
     GPU,
+    ON_THE_T4,
     OTHER,
     PRODUCT,
     T4,
@@ -34,7 +35,6 @@ from tests.support.workloads import (
 
 RBAC = "rbac.authorization.k8s.io"
 HEALTH = {"conditions": True, "silence": "1h"}
-ON_THE_T4 = asking({GPU: 1}, {PRODUCT: T4})
 # Each name of the other team's has this in it, and no name of anyone else's.
 SECRET = "hush"
 RAW = re.compile(r"forbidden|\b403\b|system:serviceaccount|API group|cannot \w+ resource", re.I)

@@ -9,6 +9,7 @@ from tests.support.kube import NODES
 from tests.support.workloads import (
     A100,
     GPU,
+    ON_THE_T4,
     OTHER,
     PRODUCT,
     T4,
@@ -22,7 +23,6 @@ from tests.support.workloads import (
 
 H100, SLICE, SHARED = "NVIDIA-H100-80GB-HBM3", N + "mig-3g.20gb", N + "gpu.shared"
 OK = {F + "gpu-health": "ok"}
-ON_THE_T4 = asking({GPU: 1}, {PRODUCT: T4})
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.common import F, N, eventually, match
 from tests.support.kube import NFD_API
+from tests.support.pods import node_affinity
 from tests.support.wire import facts_of
 from tests.support.workloads import (
     A100,
@@ -154,8 +155,7 @@ def test_diff_foretells_whom_a_deleted_rule_strands(cluster, kube):
     master, (node,) = a100s(cluster, 1)
     kube.wait_for(node, {"example.com/class": "training"})
     term = {"key": "example.com/class", "operator": "In", "values": ["training", "any"]}
-    required = {"nodeSelectorTerms": [{"matchExpressions": [term]}]}
-    affinity = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": required}}
+    affinity = node_affinity({"matchExpressions": [term]})
     run(kube, "StatefulSet", "trainer", asking(affinity=affinity))
     run(kube, "Deployment", "serve", ON_AN_A100)
     foretold = json.dumps(master.ask("diff", "--delete-rule", "classes", cluster.kubeconfig))

@@ -20,10 +20,10 @@ from nodefacts_core.node.ownership import HEALTH_RECORD, awaiting_approval
 from nodefacts_core.node.quarantine import TAINT, read_quarantine
 from nodefacts_core.planning.health import health_problems, health_unreported
 from nodefacts_core.planning.policy import Policy
-from nodefacts_core.reports.check import driver_of
 from nodefacts_core.reports.faults import Question, faults_view
 from nodefacts_core.reports.health import HealthView, node_health
 from nodefacts_core.reports.history import history_view
+from nodefacts_core.reports.label_faults import driver_of
 from nodefacts_core.reports.node_page import GpuLine, NodePage, gpu_lines
 from nodefacts_core.reports.status import GpuSummary, HeldByHand, NodeLine, StatusView
 

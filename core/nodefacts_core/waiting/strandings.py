@@ -93,8 +93,9 @@ class Strandings:
         if not (once_selected := past.selected_by(spec)):
             return None
         lost = self._usable(spec) & ~self._matcher.selected_by(spec)
-        for place in sorted(places_in(once_selected), reverse=True) if lost else ():
-            if lost & self._matcher.by_name[(change := changes[place]).node]:
+        for place in sorted(places_in(once_selected), reverse=True):
+            change = changes[place]
+            if lost & self._matcher.by_name[change.node]:
                 return None if self._has_a_peer(spec, self._nodes[change.node]) else change
         return None
 
@@ -177,11 +178,13 @@ class Strandings:
     @cached_property
     def _at_rest(self) -> Matcher:
         """It has the same nodes in the same order, so its sets are those of the first."""
-        return Matcher(list(map(_at_rest, self._matcher.nodes)), self._matcher.unweighed)
+        return Matcher(
+            list(map(_without_passing_taints, self._matcher.nodes)), self._matcher.unweighed
+        )
 
     @cached_property
     def _departed(self) -> Matcher:
-        return Matcher([_at_rest(departure.node) for departure in self._departures])
+        return Matcher([_without_passing_taints(departure.node) for departure in self._departures])
 
     @cached_property
     def _nodes(self) -> dict[str, SchedulableNode]:
@@ -201,8 +204,8 @@ class Strandings:
         return lists_by_key((key, place) for place, change in changes for key in change.values)
 
 
-def _at_rest(node: SchedulableNode) -> SchedulableNode:
-    """A node has its other taints while it is worked on, which is just when its labels change."""
+def _without_passing_taints(node: SchedulableNode) -> SchedulableNode:
+    """A node has them while it is worked on, which is just when its labels change."""
     return replace(node, spec=NodeSpec(taints=tuple(lasting_taints(node))))
 
 

@@ -13,7 +13,7 @@ from nodefacts_core.placement.slots import sites_for
 from nodefacts_core.reports.fit import offers_beside
 from nodefacts_core.reports.free_gpus import tree_with_free_gpus
 from tests.support.common import F
-from tests.support.pods import asking_for, pod
+from tests.support.pods import asking_for, node_affinity, pod
 
 GPU, DRIVER = "nvidia.com/gpu", "gpu.nvidia.com"
 LAYERS = (Layer("Rack", ("rack",)),)
@@ -129,8 +129,7 @@ def test_a_gang_keeps_to_one_model(labels, count, how, expected):
 
 def in_racks(*terms):
     expressions = ({"key": "rack", "operator": "In", "values": list(racks)} for racks in terms)
-    required = {"nodeSelectorTerms": [{"matchExpressions": [one]} for one in expressions]}
-    return {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": required}}
+    return node_affinity(*({"matchExpressions": [one]} for one in expressions))
 
 
 @pytest.mark.parametrize(

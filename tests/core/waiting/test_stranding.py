@@ -12,6 +12,7 @@ from nodefacts_core.node.ownership import HISTORY
 from nodefacts_core.waiting.matcher import Matcher
 from nodefacts_core.waiting.roster import workloads_among
 from nodefacts_core.waiting.strandings import Departure, Strandings
+from tests.support.pods import node_affinity
 from tests.support.workloads import GPU, asking, workload
 
 MODEL = "example.com/model"
@@ -50,10 +51,7 @@ def serving(spec, *pods, kind="Deployment", **more):
 def requiring(*terms):
     """Each term is one expression on the model."""
     expressions = ({"key": MODEL, "operator": how, "values": values} for how, *values in terms)
-    required = {"nodeSelectorTerms": [{"matchExpressions": [one]} for one in expressions]}
-    return asking(
-        affinity={"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": required}}
-    )
+    return asking(affinity=node_affinity(*({"matchExpressions": [one]} for one in expressions)))
 
 
 # The pod, the nodes as they are now, the changes, and the node whose change has stranded it.
