@@ -9,7 +9,19 @@ from typing import Any
 
 import click
 
-from bench import agents, commands, delivery, fleet, health, nfd, on_call, ours, placement, waiting
+from bench import (
+    agents,
+    commands,
+    delivery,
+    fleet,
+    handover,
+    health,
+    nfd,
+    on_call,
+    ours,
+    placement,
+    waiting,
+)
 from bench.report import print_results
 from nodefacts import logs
 from nodefacts.event_loop import run
@@ -17,7 +29,7 @@ from nodefacts_core.base.errors import Failure
 from nodefacts_fakes.cluster.binaries import binary
 
 _PARTS = (
-    *("ours", "nfd", "scale", "agents", "health", "on-call"),
+    *("ours", "nfd", "scale", "handover", "agents", "health", "on-call"),
     *("fleet", "delivery", "waiting", "placement", "commands"),
 )
 # The files that each part needs.
@@ -30,6 +42,13 @@ _PEERS = {
 @click.command()
 @click.argument("parts", type=click.Choice(_PARTS), nargs=-1)
 @click.option("--nodes", type=click.IntRange(10), default=1000, show_default=True)
+@click.option(
+    "--handover-nodes",
+    type=click.IntRange(300),
+    multiple=True,
+    default=(4000, 10_000),
+    show_default=True,
+)
 @click.option(
     "--minutes",
     type=click.IntRange(1),
@@ -46,7 +65,12 @@ _PEERS = {
     "--page", type=click.Path(path_type=Path), help="Keep the report of 5,000 nodes here."
 )
 def main(
-    parts: tuple[str, ...], nodes: int, minutes: int, peers: Path | None, page: Path | None
+    parts: tuple[str, ...],
+    nodes: int,
+    handover_nodes: tuple[int, ...],
+    minutes: int,
+    peers: Path | None,
+    page: Path | None,
 ) -> None:
     """Measure nodefacts, and with --peers NFD and GFD too. By default, all parts."""
     parts = parts or _PARTS
@@ -73,7 +97,7 @@ def main(
         part("default NFD", nfd.measure(nodes, peers, tuned=False))
         part("tuned NFD", nfd.measure(nodes, peers, tuned=True))
     others: dict[str, tuple[str, Callable[[], Coroutine[Any, Any, ours.Figures]]]] = {
-        "scale": ("ours, 10000", lambda: ours.measure(10_000, in_depth=False, fails_over=True)),
+        "scale": ("ours, 10000", lambda: ours.measure(10_000, in_depth=False)),
         "agents": ("agents", lambda: agents.measure(peers, minutes)),
         "health": ("health", health.measure),
         "on-call": ("on call", lambda: on_call.measure(nodes)),
@@ -81,6 +105,8 @@ def main(
         "delivery": ("delivery", lambda: delivery.measure(page)),
         "waiting": ("waiting", waiting.measure),
     }
+    for size in handover_nodes if "handover" in parts else ():
+        part(f"handover, {size:,}", handover.measure(size))
     for name, (title, work) in others.items():
         if name in parts:
             part(title, work())

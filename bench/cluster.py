@@ -12,6 +12,7 @@ from typing import Any
 
 import psutil
 
+from bench.crowd import Crowd, crowd_of
 from bench.workload import RELEASE, rule_object
 from nodefacts_core.base.errors import Failure
 from nodefacts_core.node.model import LabelledNode
@@ -81,6 +82,11 @@ class BenchCluster:
     async def give_identities(self) -> None:
         await self.fleet.issue_tokens(NAMESPACE, "nodefacts-agent", self.folder / "agents")
         self.spawn(self.fleet.follow_ca(NAMESPACE, "nodefacts-ca", self.folder / "agents"))
+
+    async def crowd(self, first: int = 0) -> Crowd:
+        """The fleet's agents from this index on, in processes of their own."""
+        indexes = range(first, len(self.fleet.agents))
+        return await self._stack.enter_async_context(crowd_of(indexes, self.ca_file.parent))
 
     def labels(self, name: str) -> dict[str, str]:
         return dict(self.cache.items[name].labels)

@@ -14,15 +14,12 @@ from msgspec.structs import replace
 
 from bench.cluster import BenchCluster, bench_cluster, megabytes, timed, until, whole_command
 from bench.ours import Figures
+from bench.xids import fail, is_degraded, reboot
 from nodefacts_core.base.errors import Failure
-from nodefacts_core.facts import jobs
-from nodefacts_core.facts.model import ABSENT, Feature, ok
-from nodefacts_core.health.label_names import HEALTH
 from nodefacts_core.ledger.episode import API_VERSION, GROUP, KIND, PATH, PLURAL, Episode, Metadata
 from nodefacts_core.ledger.retention import MOST_IN_ALL
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_fakes.cluster.processes import Process, free_port
-from nodefacts_fakes.scenarios.fleet import SimulatedAgent
 from nodefacts_fakes.scenarios.lab import CRDS
 from nodefacts_runtime.kube.listing import each
 from nodefacts_runtime.waiting import in_parallel
@@ -30,7 +27,6 @@ from nodefacts_runtime.waiting import in_parallel
 # Whether each cluster has the ledger. The order cancels a drift of the machine.
 _ORDER = (True, False, False, True, False, True, True, False)
 _STORMS, _RUNS, _AT_REST = 2, 5, 20
-_GPU = "0000:10:00.0"
 
 
 async def measure(nodes: int) -> Figures:
@@ -53,7 +49,7 @@ async def measure(nodes: int) -> Figures:
                     figures["ledger lag"] = await timed(
                         _until_written(cluster, nodes * (storm + 1), nodes)
                     )
-                await _reboot(cluster, storm)
+                await _reboot(cluster)
                 if has_ledger:
                     await _until_written(cluster, nodes * (storm + 1), 0)
             if is_first:
@@ -100,44 +96,22 @@ async def _storm(cluster: BenchCluster) -> list[float]:
     delays: list[float] = []
 
     def note(before: LabelledNode | None, after: LabelledNode | None) -> None:
-        if before and after and not _is_degraded(before) and _is_degraded(after):
+        if before and after and not is_degraded(before) and is_degraded(after):
             delays.append(time.monotonic() - started)
 
     cluster.watchers.append(note)
     started = time.monotonic()
     for agent in cluster.fleet.agents:
-        _fail(agent)
+        fail(agent)
     await until(lambda: len(delays) == len(cluster.fleet.agents))
     cluster.watchers.remove(note)
     return delays
 
 
-def _is_degraded(node: LabelledNode) -> bool:
-    return node.labels.get(HEALTH) == "degraded"
-
-
-def _fail(agent: SimulatedAgent) -> None:
-    line = {"kind": "xid", "device": _GPU, "code": "79", "first": "1", "last": "1"}
-    line["boot"] = agent.facts.attributes("health.boot")["id"]
-    line["text"] = "NVRM: Xid (PCI:0000:10:00): 79, GPU has fallen off the bus."
-    seen = jobs.Sighting(
-        namespace="training",
-        pod=f"worker-{agent.index}",
-        device=_GPU,
-        occasion=jobs.Occasion.FAULT,
-        time=int(time.time()),
-    )
-    agent.facts["health.log"] = ok(Feature(instances=[line]))
-    agent.facts[jobs.SECTION] = ok(jobs.Jobs((seen,)).feature())
-    agent.refresh()
-
-
-async def _reboot(cluster: BenchCluster, number: int) -> None:
+async def _reboot(cluster: BenchCluster) -> None:
     for agent in cluster.fleet.agents:
-        agent.facts["health.log"] = agent.facts[jobs.SECTION] = ABSENT
-        agent.facts["health.boot"] = ok(Feature(attributes={"id": f"{number}-{agent.name}"}))
-        agent.refresh()
-    await until(lambda: not any(map(_is_degraded, cluster.cache.items.values())), pause=0.2)
+        reboot(agent)
+    await until(lambda: not any(map(is_degraded, cluster.cache.items.values())), pause=0.2)
     await asyncio.sleep(3)
 
 

@@ -7,8 +7,6 @@ import time
 from collections.abc import Awaitable, Callable
 from statistics import median, quantiles
 
-import psutil
-
 from bench.cluster import (
     NOT_OURS,
     BenchCluster,
@@ -18,7 +16,9 @@ from bench.cluster import (
     timed,
     until,
 )
+from bench.crowd import Crowd
 from bench.workload import rule_object, wanted_by
+from bench.xids import is_degraded
 from nodefacts_agent.sources.local import FOLDER
 from nodefacts_core.base.errors import Failure
 from nodefacts_core.kube.syntax import FEATURE
@@ -35,20 +35,22 @@ Figures = dict[str, float]
 RELABELS = 3
 _SAMPLES = 200
 _REST_SECONDS = 20
-_FILES_WITHOUT_FLEET = 500
+# The ledger has caught up with a storm by then.
+_LEDGER_SECONDS = 10
 _KERNEL = f"{FEATURE}kernel-version.major"
 
 
-async def measure(nodes: int, in_depth: bool, fails_over: bool = False) -> Figures:
+async def measure(nodes: int, in_depth: bool) -> Figures:
     async with bench_cluster(nodes) as cluster:
         await cluster.give_identities()
-        ports = [free_port(), free_port()]
+        crowd, ports = await cluster.crowd(), [free_port(), free_port()]
+        gc.freeze()  # A pause of this process would count as the master's.
         addresses = [f"127.0.0.1:{port}" for port in ports]
         requests, started = await cluster.node_requests(), time.monotonic()
         master = cluster.start_master(ports[0])
         # As in a cluster, where the agents' pods start once the CA is published.
         await until(lambda: "leader now" in master.output and cluster.ca_file.exists())
-        cluster.fleet.start(addresses[:1])
+        await crowd.order("start", addresses[0])
         await cluster.all_released(master)
         figures = {"cold": time.monotonic() - started}
         figures["cold cpu"] = cpu_seconds(master)
@@ -63,9 +65,8 @@ async def measure(nodes: int, in_depth: bool, fails_over: bool = False) -> Figur
         figures["rest requests"] = await cluster.node_requests() - requests
         if in_depth:
             figures |= await _latencies(cluster, addresses[0])
-        if in_depth or fails_over:
-            figures |= await _failover(cluster, master, ports)
-        if in_depth:
+            figures["storm"] = await _storms(cluster, crowd)
+            figures |= await _failover(cluster, crowd, master, ports)
             figures["floor"] = await _floor(cluster)
         return figures
 
@@ -110,14 +111,17 @@ async def until_labelled(
             seen.set()
 
     cluster.watchers.append(notice)
-    took = await timed(cause, asyncio.wait_for(seen.wait(), 120))
-    cluster.watchers.pop()
+    took = await timed(cause, asyncio.wait_for(seen.wait(), 300))
+    cluster.watchers.remove(notice)
     return took * 1000
 
 
 def hand_edit(cluster: BenchCluster, rng: random.Random) -> Awaitable[float]:
-    """Milliseconds from the deletion of some node's label to its repair."""
-    name = rng.choice(cluster.fleet.agents).name
+    return repair(cluster, rng.choice(cluster.fleet.agents).name)
+
+
+def repair(cluster: BenchCluster, name: str) -> Awaitable[float]:
+    """Milliseconds from the deletion of a node's label to its repair."""
     value = cluster.labels(name)[_KERNEL]
     return until_labelled(cluster, name, _KERNEL, value, cluster.label(name, _KERNEL, None))
 
@@ -132,7 +136,6 @@ async def _p99(sample: Callable[[int], Awaitable[float]], pause: float) -> float
 
 async def _latencies(cluster: BenchCluster, address: str) -> Figures:
     rng = random.Random(0)
-    gc.freeze()  # A pause of this process would count as the master's.
 
     figures = {"repair": await _p99(lambda _: hand_edit(cluster, rng), 0.02)}
 
@@ -162,25 +165,39 @@ async def _latencies(cluster: BenchCluster, address: str) -> Figures:
     return figures
 
 
-async def _failover(cluster: BenchCluster, leader: Process, ports: list[int]) -> Figures:
-    fleet = cluster.fleet
+async def _storms(cluster: BenchCluster, crowd: Crowd) -> float:
+    """Every node logs an Xid at once. Returns the seconds until the last has its label."""
+    nodes, times = cluster.cache.items, []
+
+    async def until_all(degraded: bool) -> None:
+        names = [agent.name for agent in cluster.fleet.agents]
+        while names:
+            await until(lambda: is_degraded(nodes[names[-1]]) is degraded)
+            names.pop()
+
+    for _ in range(RELABELS):
+        times.append(await timed(crowd.order("fail"), until_all(degraded=True)))
+        await asyncio.sleep(_LEDGER_SECONDS)
+        await crowd.order("reboot")
+        await until_all(degraded=False)
+        await asyncio.sleep(_LEDGER_SECONDS)
+    return median(times)
+
+
+async def _failover(
+    cluster: BenchCluster, crowd: Crowd, leader: Process, ports: list[int]
+) -> Figures:
     follower = cluster.start_master(ports[1])
     await until(lambda: "listening on" in follower.output)
-    # The old connections end first, since twice as many would be over the limit of open files.
-    fleet.stop()
-    await until(lambda: psutil.Process().num_fds() < _FILES_WITHOUT_FLEET, 0.1)
-    fleet.start([f"127.0.0.1:{port}" for port in ports])
-    await until(lambda: fleet.ready == len(fleet.agents), 0.1)
+    await crowd.order("start", *(f"127.0.0.1:{port}" for port in ports))
+    await crowd.all_ready()
     await asyncio.sleep(10)
     requests = await cluster.node_requests()
     leader.kill()
-    took = await timed(
-        until(lambda: "leader now" in follower.output, 0.1),
-        until(lambda: fleet.ready == len(fleet.agents), 0.1),
-    )
+    took = await timed(until(lambda: "leader now" in follower.output, 0.1), crowd.all_ready())
     await asyncio.sleep(10)
     figures = {"failover": took, "failover requests": await cluster.node_requests() - requests}
-    fleet.stop()
+    await crowd.order("stop")
     follower.kill()
     return figures
 

@@ -6,8 +6,9 @@ from contextlib import AsyncExitStack
 
 from nodefacts_agent.daemon.discovery import Discovery
 from nodefacts_agent.daemon.http import serve_health
+from nodefacts_agent.daemon.outbox import Outbox
 from nodefacts_agent.daemon.triggers import device_events, driver_events, file_events
-from nodefacts_agent.daemon.uplink import Credentials, Outbox, Uplink
+from nodefacts_agent.daemon.uplink import Credentials, Uplink
 from nodefacts_agent.reading.scanner import Machine
 
 
@@ -27,7 +28,7 @@ async def run_agent(
     uplink = Uplink(masters, machine.name, outbox, discovery, credentials, master_ip, on_ready)
     async with AsyncExitStack() as stack:
         if http:
-            stack.callback((await serve_health(http, lambda: uplink.ready)).close)
+            stack.callback((await serve_health(http, lambda: uplink.is_well)).close)
         stack.enter_context(device_events(machine, discovery.wake, discovery.driver_is_leaving))
         stack.enter_context(file_events(machine, discovery.wake))
         stack.enter_context(driver_events(machine, discovery.wake, discovery.driver_is_leaving))

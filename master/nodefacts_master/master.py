@@ -7,9 +7,10 @@ from collections.abc import Mapping
 
 from nodefacts_core.base.once import Once
 from nodefacts_core.facts.settings import Settings
-from nodefacts_core.gate.brake import Brake
+from nodefacts_core.facts.urgency import Urgency
 from nodefacts_core.node.model import LabelledNode
-from nodefacts_core.node.ownership import awaiting_approval
+from nodefacts_core.node.ownership import awaiting_approval, read_ownership
+from nodefacts_core.reconcile.state import UNHEARD
 from nodefacts_master.ingest.fact_store import FactStore
 from nodefacts_master.ingest.streams import Authenticate, Streams
 from nodefacts_master.ledger.pods import PodTeller
@@ -39,7 +40,7 @@ from nodefacts_runtime.kube.access import Access, Impairment
 from nodefacts_runtime.kube.cluster import NODES, WatchSpec
 from nodefacts_runtime.kube.election import Leadership
 from nodefacts_runtime.kube.events import Events
-from nodefacts_runtime.waiting import wait_at_most
+from nodefacts_runtime.waiting import in_turns, wait_at_most
 
 log = logging.getLogger(__name__)
 
@@ -82,8 +83,12 @@ class Master:
             self._on_report,
             self._on_close,
             self._leadership.another_leads,
+            lambda: self.fleet.pace,
         )
-        self.queue = WorkQueue(lambda: self.policy_store.config.parallelism)
+        self.queue = WorkQueue(
+            lambda: self.policy_store.config.parallelism,
+            lambda name: self.fleet.state(name).is_urgent,
+        )
         self.positions = Positions(self.fleet, self._queue_if_reported)
         self._readings = ClusterReadings(self.fleet, self._queue_in_bulk)
         self.planner = Planner(
@@ -126,6 +131,7 @@ class Master:
             self.queue,
             self.metrics,
             self._time_to_write,
+            self.streams.confirm,
         )
         self._add_gauges()
 
@@ -135,7 +141,7 @@ class Master:
 
     def faults(self) -> list[Impairment]:
         """Why this master cannot do all of its job."""
-        found = self._cluster.faults()
+        found = [*self._cluster.faults(), *self._leadership.faults()]
         if failure := self.planner.sandbox.failure:
             found.append(Impairment("run templates", failure, partial=True))
         if shortage := open_files.shortage(len(self.streams)):
@@ -150,6 +156,7 @@ class Master:
                 cluster.follow(WatchSpec(NODES, fleet.cache, store.tuning)),
                 *store.tasks(cluster),
                 self.planner.sandbox.run(),
+                self.streams.admission.run(),
                 self.queue.run(self._reconciler),
                 self._readings.complete_counts(),
                 self._readings.list_rules(lambda: store.has_current_rules(cluster)),
@@ -180,11 +187,12 @@ class Master:
         for name in list(self.fleet.states):
             self._drop_state(name)
         if not leading:
+            self._reconciler.end_term()
             self.streams.close(NOT_LEADER)
             return
-        self.fleet.brake = Brake()
-        for node in self.fleet.nodes.values():
-            self.fleet.brake.recall(node, time.monotonic(), self._cluster.clock.now())
+        self.fleet.begin_term(self._cluster.clock.now())
+        for name in self.fleet.earlier.names():
+            self._restore(name)
         for part in (
             self._readings,
             self._node_features,
@@ -206,9 +214,10 @@ class Master:
             self.planner.engine.keep_only(self.policy_store.policy.rules)
             if self.leading:
                 self.broken_rules.refresh()
-                self.streams.push_all_settings()
-                for name in self.fleet.reports():
-                    self._queue_in_bulk(name)
+                async for name in in_turns({*self.streams, *self.fleet.states}):
+                    self.streams.push_settings(name)
+                    if self.fleet.state(name).report:
+                        self._queue_in_bulk(name)
 
     def _time_to_write(self) -> float:
         """The seconds for which this master may still write."""
@@ -247,7 +256,7 @@ class Master:
         self.positions.policy_changed()
         self._policy_changed.set()
 
-    def _on_report(self, name: str) -> None:
+    def _on_report(self, name: str, urgency: Urgency) -> None:
         if name not in self.fleet.nodes and self._said.is_new(name):
             log.warning(
                 "an agent reports for node %s, which does not exist; it is labelled once it does",
@@ -258,7 +267,21 @@ class Master:
         self.streams.push_settings(name)
         self._readings.reported(name)
         self.positions.refresh(name)
-        self._queue_if_reported(name)
+        self.queue.add(name, self._lane_of_report(name, urgency))
+
+    def _lane_of_report(self, name: str, urgency: Urgency) -> Lane:
+        node, state = self.fleet.nodes.get(name), self.fleet.state(name)
+        if state.has_health_news:
+            return Lane.HEALTH
+        is_labelled = node is not None and bool(read_ownership(node.annotations).keys)
+        is_only_back = urgency is Urgency.QUIET and is_labelled and not state.gate.pending
+        return Lane.BULK if is_only_back else Lane.REPORT
+
+    def _restore(self, name: str) -> None:
+        """The node has not reported, so its earlier version is all that there is to go by."""
+        if self.leading and name in self.fleet.nodes and self.fleet.earlier_node(name):
+            self.fleet.states.setdefault(name, UNHEARD)
+            self.queue.add(name, Lane.REPAIR)
 
     def _on_close(self, name: str) -> None:
         if name not in self.fleet.nodes:
@@ -276,6 +299,8 @@ class Master:
             self._node_added(after)
 
     def _node_gone(self, node: LabelledNode, is_replaced: bool) -> None:
+        if self.fleet.state(node.name).report is None:
+            self.fleet.earlier.node_gone(node)
         self.fleet.node_gone(node)
         self.teller.node_gone(node.name)
         self.lookout.node_gone(node)
@@ -292,6 +317,7 @@ class Master:
         self.fleet.brake.set_holds(node.name, awaiting_approval(node))
         self.streams.push_settings(node.name)
         self.streams.ask_again(node.name)
+        self._restore(node.name)
 
     def _node_changed(self, before: LabelledNode, after: LabelledNode) -> None:
         name, our_write = after.name, self._reconciler.writing.get(after.name)
@@ -299,6 +325,8 @@ class Master:
             self.fleet.brake.set_holds(name, awaiting_approval(after))
         self.streams.push_settings(name)
         if (state := self.fleet.state(name)).report is None:
+            self.fleet.earlier.node_changed(before, after)
+            self._restore(name)
             if state.is_silent and not our_write:
                 self.queue.add(name, Lane.REPAIR)
             return
@@ -323,6 +351,11 @@ class Master:
             "master_faults",
             "Missing permissions, failing watches and the like. /readyz names them.",
             lambda: len(self.faults()),
+        )
+        gauge(
+            "agents_waiting",
+            "Agents that have dialled, and wait to have their tokens checked.",
+            lambda: len(self.streams.admission),
         )
         gauge("sections", "Distinct sections in memory.", lambda: self._store.section_count)
         gauge("queue_length", "Nodes waiting to be planned or patched.", lambda: len(self.queue))

@@ -66,8 +66,6 @@ async def run_master(options: MasterOptions, files: PolicyFiles) -> None:
                 lambda leading: master.lead(leading),
                 lambda: {DRY_RUN: str(master.dry_run).lower(), QUERY_ADDRESS: query_address},
             )
-            # The stack resigns after the tasks below have ended, when no write is still under way.
-            stack.push_async_callback(election.resign)
         master: Master = Master(
             api,
             files,
@@ -105,7 +103,8 @@ async def run_master(options: MasterOptions, files: PolicyFiles) -> None:
             if answers_queries:
                 query_address = query_address or listening
             await master.listed.wait()
-            stack.callback(master.streams.close, "this master is shutting down")
+            # This comes after the tasks have ended, when no write is still under way.
+            stack.push_async_callback(_hand_over, master, election)
             if master.dry_run:
                 log.info("listening on %s; a dry run, so no Node is written", listening)
             else:
@@ -115,6 +114,14 @@ async def run_master(options: MasterOptions, files: PolicyFiles) -> None:
                 tasks.create_task(election.run())
             else:
                 master.lead(True)
+
+
+async def _hand_over(master: Master, election: Election | None) -> None:
+    """The Lease goes first, so that an agent with news finds a leader when its stream ends."""
+    if election:
+        await election.resign()
+    master.streams.close("this master is shutting down")
+    await master.streams.drained()
 
 
 async def _listen(

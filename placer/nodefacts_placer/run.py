@@ -11,7 +11,7 @@ from nodefacts_placer.controller import Placer
 from nodefacts_placer.webhook import NAME, PATH, publish_to_webhook, server_context, webhook
 from nodefacts_runtime import open_files
 from nodefacts_runtime.addresses import Address, check_free, dial_target, target
-from nodefacts_runtime.kube.access import Access
+from nodefacts_runtime.kube.access import Access, Impairment
 from nodefacts_runtime.kube.client import connect
 from nodefacts_runtime.kube.election import Election
 from nodefacts_runtime.kube.target import Kubeconfig
@@ -45,19 +45,23 @@ async def run_placer(options: PlacerOptions, config: Config) -> None:
         connection = await stack.enter_async_context(connect(options.kubeconfig))
         api, namespace = Access(connection), options.namespace or connection.namespace
         metrics = Registry()
+        election: Election | None = None
+
+        def faults() -> list[Impairment]:
+            return [*api.faults(), *(election.faults() if election else ())]
+
         metrics.reading(
             "placer_faults",
-            "Missing permissions and failing watches. /readyz names them.",
-            lambda: len(api.faults()),
+            "Missing permissions, failing watches and the like. /readyz names them.",
+            lambda: len(faults()),
         )
-        election = None
         if options.leader_elect:
             election = Election(api, namespace, NAME, lambda: config, lambda on: placer.lead(on))
             stack.push_async_callback(election.resign)
         placer: Placer = Placer(api, metrics, options.bind_timeout, options.nominate, election)
         ready = asyncio.Event()
         if options.http:
-            probes = probes_and_metrics(metrics.registry, ready.is_set, api.faults)
+            probes = probes_and_metrics(metrics.registry, ready.is_set, faults)
             await stack.enter_async_context(serving(probes, options.http))
         url, names = "", [f"{NAME}.{namespace}.svc"]
         if options.register:

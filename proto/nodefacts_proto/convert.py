@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
+from typing import cast
 
 from google.protobuf.message import DecodeError
 
@@ -9,6 +10,7 @@ from nodefacts_core.base.cache import sharing
 from nodefacts_core.base.errors import BadInput
 from nodefacts_core.facts.model import ABSENT, TURNED_OFF, Feature, Section, SectionState
 from nodefacts_core.facts.settings import Settings
+from nodefacts_core.facts.urgency import Urgency
 from nodefacts_proto import limits
 from nodefacts_proto.v1 import facts_pb2 as pb
 
@@ -92,7 +94,7 @@ def decode_section(message: pb.Section, content: Section | None) -> Section:
             return Section(SectionState.UNKNOWN, feature, reason, message.pending, age, code)
 
 
-def encode_settings(settings: Settings) -> pb.Settings:
+def encode_settings(settings: Settings, return_period: float = 0) -> pb.Settings:
     return pb.Settings(
         interval_seconds=settings.interval,
         probe_timeout_seconds=settings.probe_timeout,
@@ -102,6 +104,7 @@ def encode_settings(settings: Settings) -> pb.Settings:
         follow_virtual_interfaces=settings.follow_virtual_interfaces,
         lldp_grace_period_seconds=settings.lldp_grace_period,
         pause_is_overdue=settings.pause_is_overdue,
+        return_period_seconds=return_period,
     )
 
 
@@ -116,6 +119,19 @@ def decode_settings(message: pb.Settings) -> Settings:
         _seconds(message.lldp_grace_period_seconds) or Settings().lldp_grace_period,
         message.pause_is_overdue,
     )
+
+
+def decode_return_period(message: pb.Settings) -> float:
+    return min(_seconds(message.return_period_seconds), limits.LONGEST_RETURN_PERIOD)
+
+
+def encode_urgency(urgency: Urgency) -> pb.Urgency:
+    return cast(pb.Urgency, int(urgency))
+
+
+def decode_urgency(number: int) -> Urgency:
+    """A value from a later release counts as the nearest that this one knows."""
+    return Urgency(min(max(number, Urgency.UNSAID), Urgency.HEALTH))
 
 
 def _seconds(number: float) -> float:

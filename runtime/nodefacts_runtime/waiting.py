@@ -1,7 +1,7 @@
 """Waiting for something for a limited time, and working on a few things at a time."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -16,6 +16,14 @@ async def wait_at_most(event: Awaitable[object], seconds: float | None) -> bool:
     except TimeoutError:
         return False
     return True
+
+
+async def in_turns(items: Iterable[T], at_a_time: int = 200) -> AsyncIterator[T]:
+    """Lets other tasks run now and then, so that a pass over all nodes delays no fault."""
+    for number, item in enumerate(list(items), 1):
+        yield item
+        if number % at_a_time == 0:
+            await asyncio.sleep(0)
 
 
 async def in_parallel(

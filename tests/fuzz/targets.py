@@ -15,7 +15,7 @@ from tempfile import NamedTemporaryFile
 import msgspec
 from google.protobuf.message import DecodeError
 
-from nodefacts_agent.daemon.uplink import Outbox
+from nodefacts_agent.daemon.outbox import Outbox
 from nodefacts_agent.host.reader import Host
 from nodefacts_agent.host.trees import MemoryTree
 from nodefacts_agent.recordings.facts import facts_of as recorded_facts

@@ -7,7 +7,7 @@ from functools import cache
 
 import grpc
 
-from nodefacts_agent.daemon.uplink import Outbox
+from nodefacts_agent.daemon.outbox import Outbox
 from nodefacts_agent.nvml.runner import NoNvml, sections_of
 from nodefacts_agent.reading.scanner import Scanner
 from nodefacts_core.facts.catalog import FEATURES, NVML_FEATURES, SOURCES

@@ -7,9 +7,9 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from nodefacts_agent.daemon.following import follow_log
+from nodefacts_agent.daemon.outbox import Outbox
 from nodefacts_agent.daemon.probing import PAUSED, SLOW_PROBE, Probing, needs_watching
 from nodefacts_agent.daemon.schedule import ProbeRule, Reply, Round, Schedule
-from nodefacts_agent.daemon.uplink import Outbox
 from nodefacts_agent.jobs.witness import Witness
 from nodefacts_agent.nvml.reading import Reading
 from nodefacts_agent.nvml.runner import SLOW_START
@@ -22,6 +22,7 @@ from nodefacts_core.facts.jobs import SECTION as JOBS
 from nodefacts_core.facts.jobs import Occasion
 from nodefacts_core.facts.model import ABSENT, TURNED_OFF, Facts, Section, SectionState
 from nodefacts_core.facts.settings import Settings
+from nodefacts_core.facts.urgency import Urgency
 from nodefacts_runtime.waiting import wait_at_most
 
 log = logging.getLogger(__name__)
@@ -106,16 +107,19 @@ class Discovery:
         self._woken.set()
 
     async def run(self) -> None:
-        # Until the master has spoken, it is not known whether NVML may be touched.
-        await self._configured.wait()
         async with asyncio.TaskGroup() as tasks:
+            # The log is followed from the start, so that a fault moves this agent up the queue.
             tasks.create_task(follow_log(self._machine, self._health.log, self._store_log))
+            # Until the master has spoken, it is not known whether NVML may be touched.
+            await self._configured.wait()
             tasks.create_task(self._read_files())
             tasks.create_task(self._read_nvml())
             tasks.create_task(self._witness.run())
 
     def _store_log(self) -> None:
         news = self._health.log.xids.news
+        if not self._outbox.report and news is News.FAULT:
+            self._outbox.hurry(Urgency.HEALTH)
         if not self._outbox.report or not self.settings.wants("health.log"):
             return
         self._witness.wake()

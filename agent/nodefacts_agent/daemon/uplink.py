@@ -13,33 +13,31 @@ from typing import NamedTuple, Protocol
 import grpc
 from google.protobuf.message import Message
 
+from nodefacts_agent.daemon.outbox import Outbox
+from nodefacts_agent.daemon.redial import LAST_RETRY, Ending, Pauses, Redial
 from nodefacts_agent.daemon.resolver import Resolver
-from nodefacts_core.base.errors import BadInput
 from nodefacts_core.base.once import Once
-from nodefacts_core.facts.model import Facts, Feature, unknown
 from nodefacts_core.facts.settings import Settings
+from nodefacts_core.facts.urgency import Urgency
 from nodefacts_core.version import VERSION
 from nodefacts_proto import convert, limits
 from nodefacts_proto.v1 import facts_pb2 as pb
 
 log = logging.getLogger(__name__)
 
-FIRST_RETRY, LAST_RETRY = 0.1, 5.0
 # A new leader has every agent's token to check, and giving up would only lengthen its queue.
-ANSWER_TIMEOUT = 60
-# A Service picks a replica at random, so a follower's answer is worth this many quick tries.
-QUICK_TRIES = 20
+ANSWER_TIMEOUT = 180
 # Below the master's rate limit, however fast the machine changes.
 REPORT_PAUSE = 0.1
 # A frozen master is left within 30 s: this, the 10 s for an answer, and two timers that may each
 # be a second late.
 PING_PAUSE = 18
 MAX_CREDENTIAL_BYTES = 2**20
-# When a master goes, every agent notices at once. Their first tries are spread over this long.
-SPREAD = 0.5
 _NO_SUCH_NAME = "its name does not resolve"
+_RANDOM = random.Random()
 
 Call = grpc.aio.StreamStreamCall[Message, pb.MasterMessage]
+_Answers = asyncio.Queue[pb.MasterMessage]
 
 
 class Listener(Protocol):
@@ -59,51 +57,20 @@ class Credentials:
     server_name: str = ""
 
 
-class _Encoded(NamedTuple):
-    feature: Feature
-    content: bytes
-    digest: bytes
+class _Result(NamedTuple):
+    """How a try has ended."""
+
+    ending: Ending
+    # For the log. It is empty if the end was routine.
+    problem: str = ""
 
 
-class Outbox:
-    """The newest report. Older ones that were never sent are of no use."""
+@dataclass(slots=True)
+class _Sent:
+    """The last report of a stream, and its number there."""
 
-    def __init__(self) -> None:
-        self.report: pb.Report | None = None
-        self.contents: dict[bytes, bytes] = {}
-        self.due = asyncio.Event()
-        self._encoded: dict[str, _Encoded] = {}
-
-    def publish(self, facts: Facts) -> None:
-        report, contents = pb.Report(), {}
-        for name, section in facts.items():
-            digest = b""
-            if feature := section.feature:
-                try:
-                    content, digest = self._encode(name, feature)
-                    contents[digest] = content
-                except BadInput as error:
-                    # Sent as it is, it would cost the node its whole report.
-                    section = unknown(f"too large to report: {error}")
-            report.sections.append(convert.encode_section(name, section, digest))
-        self.report, self.contents = report, contents
-        self.due.set()
-
-    def fork(self) -> "Outbox":
-        """Returns another outbox, which shares what this one has encoded."""
-        other = Outbox()
-        other._encoded = dict(self._encoded)
-        return other
-
-    def heartbeat(self) -> None:
-        self.due.set()
-
-    def _encode(self, name: str, feature: Feature) -> tuple[bytes, bytes]:
-        known = self._encoded.get(name)
-        if known is None or known.feature is not feature:
-            content = convert.encode_feature(feature)
-            known = self._encoded[name] = _Encoded(feature, content, convert.digest(content))
-        return known.content, known.digest
+    report: pb.Report | None = None
+    number: int = 0
 
 
 class _Dropped(Exception):
@@ -137,64 +104,80 @@ class Uplink:
         self._on_ready = on_ready
         self._instance = random.randbytes(8).hex()
         self._said = Once()
+        self._redial = Redial(_RANDOM)
         # Whether a master holds this node's facts now.
         self.ready = False
+        self._has_just_lost_its_stream = False
+
+    @property
+    def is_well(self) -> bool:
+        """An agent that waits for its turn counts too, or a handover would upset its DaemonSet."""
+        is_quiet = self._outbox.urgency is Urgency.QUIET
+        return self.ready or (is_quiet and self._has_just_lost_its_stream)
 
     async def run(self) -> None:
-        pause, quick_tries = FIRST_RETRY, QUICK_TRIES
         untried: list[Resolver] = []
         while True:
             untried = untried or random.sample(self._masters, len(self._masters))
             started, self._master = time.monotonic(), untried.pop()
-            problem = await self._attempt()
-            was_ready, self.ready = self.ready, False
-            if was_ready and problem and not untried:
-                await asyncio.sleep(random.uniform(0, SPREAD))
-            if was_ready and time.monotonic() - started > LAST_RETRY:
-                pause = FIRST_RETRY
+            ending, problem = await self._attempt()
+            was_ready, self.ready, now = self.ready, False, time.monotonic()
+            self._has_just_lost_its_stream = was_ready
+            if was_ready:
+                untried, pauses = [], self._redial.after_stream(ending, now - started, now)
+            else:
+                pauses = self._redial.after_failure(ending, bool(untried), now)
+            if was_ready and now - started > LAST_RETRY:
                 self._said.reset()
-            quick_tries = QUICK_TRIES if was_ready else quick_tries
-            if problem == limits.ANOTHER_LEADS and quick_tries:
-                quick_tries -= 1
-                await asyncio.sleep(random.uniform(0, 3 * FIRST_RETRY))
-                continue
-            if problem and self._said.is_new(problem):
+            is_routine = ending is Ending.ANOTHER_LEADS and self._redial.has_quick_tries
+            if problem and not is_routine and self._said.is_new(problem):
                 log.warning(
                     "master %s: %s. Labels stay as they are; trying again",
                     self._master.address,
                     problem,
                 )
-            # One replica that is down is no reason to keep another waiting.
-            if not untried:
-                await asyncio.sleep(random.uniform(pause / 2, pause))
-                pause = min(pause * 2, LAST_RETRY)
+            await self._pause(pauses)
 
-    async def _attempt(self) -> str:
-        """Hold one stream for as long as it lasts, and say what ended it, unless routine."""
-        problem = _NO_SUCH_NAME
+    async def _pause(self, pauses: Pauses) -> None:
+        started = time.monotonic()
+        while (left := started + pauses.of(self._outbox.urgency) - time.monotonic()) > 0:
+            with suppress(TimeoutError):
+                async with self._outbox.until_hurried(left):
+                    await asyncio.Future()
+        self._redial.waited(time.monotonic() - started)
+
+    async def _attempt(self) -> _Result:
+        """Hold one stream for as long as it lasts."""
+        result = _Result(Ending.UNAVAILABLE, _NO_SUCH_NAME)
         for target in await self._master.targets():
-            problem = await self._attempt_at(target)
-            if self.ready or problem == limits.ANOTHER_LEADS:
-                return problem
+            result = await self._attempt_at(target)
+            if self.ready or result.ending is Ending.ANOTHER_LEADS:
+                return result
         self._master.failed()
-        return problem
+        return result
 
-    async def _attempt_at(self, target: str) -> str:
+    async def _attempt_at(self, target: str) -> _Result:
         try:
             channel, metadata = self._dial(target)
         except OSError as error:
-            return f"cannot read {error.filename}: {error.strerror}"
+            return _Result(Ending.REFUSED, f"cannot read {error.filename}: {error.strerror}")
         try:
-            call: Call = channel.stream_stream(
+            connect = channel.stream_stream(
                 limits.CONNECT, pb.AgentMessage.SerializeToString, pb.MasterMessage.FromString
-            )(metadata=metadata)
-            try:
-                await self._converse(call)
-            except TimeoutError:
-                return f"no answer in {ANSWER_TIMEOUT}s"
-            except _STREAM_ENDED:
-                pass
-            return _describe(await call.code(), await call.details())
+            )
+            while True:
+                call, urgency = connect(metadata=metadata), self._outbox.urgency
+                try:
+                    await self._converse(call)
+                except TimeoutError:
+                    if self._outbox.urgency is urgency:
+                        return _Result(Ending.UNAVAILABLE, f"no answer in {ANSWER_TIMEOUT}s")
+                    # News has come during the wait. A new call moves up, and needs no handshake.
+                    call.cancel()
+                    continue
+                except _STREAM_ENDED:
+                    pass
+                return _result_of(await call.code(), await call.details())
         finally:
             await channel.close(None)
 
@@ -220,13 +203,15 @@ class Uplink:
 
     async def _converse(self, call: Call) -> None:
         hello = pb.Hello(node_name=self._node_name, agent_version=VERSION, instance=self._instance)
-        async with asyncio.timeout(ANSWER_TIMEOUT):
+        hello.urgency = convert.encode_urgency(self._outbox.urgency)
+        async with self._outbox.until_hurried(ANSWER_TIMEOUT):
             await call.write(pb.AgentMessage(hello=hello))
-            self._listener.configure(convert.decode_settings((await _next(call)).settings))
-        answers: asyncio.Queue[pb.MasterMessage] = asyncio.Queue()
+            self._configure((await _next(call)).settings)
+        answers: _Answers = asyncio.Queue()
+        sent = _Sent()
         tasks = [
-            asyncio.create_task(_until_ended(lambda: self._listen(call, answers.put_nowait))),
-            asyncio.create_task(_until_ended(lambda: self._report(call, answers))),
+            asyncio.create_task(_until_ended(lambda: self._listen(call, answers, sent))),
+            asyncio.create_task(_until_ended(lambda: self._report(call, answers, sent))),
         ]
         try:
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
@@ -238,23 +223,32 @@ class Uplink:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
 
-    async def _listen(self, call: Call, answer: Callable[[pb.MasterMessage], None]) -> None:
+    def _configure(self, settings: pb.Settings) -> None:
+        self._redial.period = convert.decode_return_period(settings)
+        self._listener.configure(convert.decode_settings(settings))
+
+    async def _listen(self, call: Call, answers: _Answers, sent: _Sent) -> None:
         while True:
             message = await _next(call)
             match message.WhichOneof("body"):
                 case "settings":
-                    self._listener.configure(convert.decode_settings(message.settings))
+                    self._configure(message.settings)
                 case "refresh":
+                    # Something waits for the answer, so the next leader must get it too.
+                    self._outbox.hurry(Urgency.FACTS)
                     self._listener.refresh()
                 case "list_pods":
                     self._listener.list_pods(message.list_pods.is_for_a_fault)
                 case "need" | "accepted":
-                    answer(message)
+                    answers.put_nowait(message)
+                case "written":
+                    if sent.report and message.written.report == sent.number:
+                        self._outbox.written(sent.report)
                 case _:
                     pass  # An unknown message is skipped, since a newer master may send one.
 
-    async def _report(self, call: Call, answers: asyncio.Queue[pb.MasterMessage]) -> None:
-        outbox, sent = self._outbox, None
+    async def _report(self, call: Call, answers: _Answers, sent: _Sent) -> None:
+        outbox = self._outbox
         outbox.due.set()
         while True:
             await outbox.due.wait()
@@ -262,9 +256,11 @@ class Uplink:
             report, contents = outbox.report, outbox.contents
             if report is None:
                 continue
-            if report is sent:
+            if report is sent.report:
                 await call.write(pb.AgentMessage(heartbeat=pb.Heartbeat()))
                 continue
+            report.urgency = convert.encode_urgency(outbox.urgency)
+            sent.report, sent.number = report, sent.number + 1
             await call.write(pb.AgentMessage(report=report))
             while (answer := await answers.get()).HasField("need"):
                 features = [
@@ -274,7 +270,7 @@ class Uplink:
             if not self.ready:
                 log.info("reporting as node %s to master %s", self._node_name, self._master.address)
                 self._on_ready()
-            sent, self.ready = report, True
+            self.ready = True
             await asyncio.sleep(REPORT_PAUSE)
 
 
@@ -302,11 +298,17 @@ async def _next(call: Call) -> pb.MasterMessage:
     return message
 
 
-def _describe(code: grpc.StatusCode, details: str) -> str:
+def _result_of(code: grpc.StatusCode, details: str) -> _Result:
     if code is grpc.StatusCode.OK:
-        return ""  # The stream reached its maximum age.
+        return _Result(Ending.EXPIRED)
     if code is not grpc.StatusCode.UNAVAILABLE:
-        return f"{details} ({code.name})"
+        return _Result(Ending.REFUSED, f"{details} ({code.name})")
+    if details == limits.ANOTHER_LEADS:
+        return _Result(Ending.ANOTHER_LEADS, details)
+    return _Result(Ending.UNAVAILABLE, _in_plain_words(details))
+
+
+def _in_plain_words(details: str) -> str:
     # gRPC's own text holds addresses and counters that differ from one try to the next.
     for sign, plain in (
         ("Connection refused", "connection refused; is the master running?"),

@@ -31,6 +31,8 @@ Method = Callable[
 _TIMEOUT = 300
 # Long enough for one leader to hand over to the next.
 _PATIENCE = 3
+# No Lease holds for long on an API server that takes much more than this for an answer.
+_SLOW = 2
 # The install page puts the master here.
 _USUAL_NAMESPACE = "nodefacts"
 
@@ -116,8 +118,16 @@ def _may_not_ask(namespace: str) -> OffLimits:
 
 
 async def _leader(api: Api, namespace: str | None) -> HeldLease:
+    asked_at = time.monotonic()
     if not (leases := await masters_leases(api, namespace)):
         place = f" in namespace {namespace}" if namespace else ""
+        if (delay := time.monotonic() - asked_at) > _SLOW:
+            raise NoMaster(
+                f"no master holds the Lease {LEASE}{place}, and the API server took {delay:.0f}s "
+                "to say so, which may be why. The masters' /readyz says whether it is; if so, find "
+                "out what slows the server, or raise leaderElection.renewDeadline and "
+                "leaderElection.leaseDuration"
+            )
         raise NoMaster(
             f"no master holds the Lease {LEASE}{place}; check its pods, whose log says what stops "
             "them, or give --master for one that runs without --leader-elect"

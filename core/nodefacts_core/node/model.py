@@ -60,6 +60,8 @@ class LabelledNode:
     # These two decide no label. They only tell whether the node suits a workload.
     allocatable: tuple[tuple[str, str], ...] = field(default=(), compare=False)
     is_cordoned: bool = field(default=False, compare=False)
+    # The kubelet's word. It tells whether a Node that was made again is the same running machine.
+    boot_id: str = field(default="", compare=False)
 
     def values(self, kind: Kind) -> Mapping[str, str]:
         match kind:

@@ -50,6 +50,8 @@ class ClusterView(NamedTuple):
     locating: Container[str] = ()
     # The rules of each NodeFeatureGroup, by its UID.
     groups: Mapping[str, Sequence[Rule]] = {}
+    # The Node as it was before a hand edit, or before it was made again, if its agent is away.
+    earlier_node: Callable[[str], LabelledNode | None] = lambda _: None
     is_dry_run: bool = False
     do_templates_fail: bool = False
     # The master puts `SharedPlans` here, which gives the same result for less work.

@@ -6,7 +6,8 @@ from nodefacts_core.base.errors import Problem, quoted
 from nodefacts_core.base.text import some
 from nodefacts_core.health.label_names import HEALTH
 from nodefacts_core.kube.syntax import unprefixed
-from nodefacts_core.node.outputs import label_key
+from nodefacts_core.node.model import LabelledNode
+from nodefacts_core.node.outputs import OutputKey, label_key
 from nodefacts_core.node.ownership import HELD, NFD, read_lists, read_risks
 from nodefacts_core.planning.plan import Plan
 from nodefacts_core.reconcile.effects import (
@@ -57,9 +58,7 @@ def of_write(found: Review, state: NodeState) -> Iterator[Effect]:
     if plan.changes:
         yield LogLine(LogLevel.INFO, f"node {node.name}: {_summary(plan)}")
     if reverted := [key for key in sorted(state.hand_edits) if plan.changes.get(key) is not None]:
-        names = ", ".join(f"{key.kind.noun} {key.name}" for key in reverted)
-        message = f"Put back {names}: nodefacts owns it. See `nodefacts explain {node.name}`."
-        yield NodeEvent(EventReason.EDIT_REVERTED, message, node.version)
+        yield of_repair(node, reverted)
     if record := plan.records.get(HELD):
         held = sorted(read_risks({HELD: record}, HELD))
         changes = "; ".join(describe(key, found.desired) for key in held)
@@ -74,6 +73,12 @@ def of_write(found: Review, state: NodeState) -> Iterator[Effect]:
         because = found.desired.outputs[label_key(HEALTH)].because
         message = f"{because}. See `nodefacts health {node.name}`."
         yield NodeEvent(EventReason.GPU_DEGRADED, message, node.version)
+
+
+def of_repair(node: LabelledNode, reverted: Iterable[OutputKey]) -> NodeEvent:
+    names = ", ".join(f"{key.kind.noun} {key.name}" for key in reverted)
+    message = f"Put back {names}: nodefacts owns it. See `nodefacts explain {node.name}`."
+    return NodeEvent(EventReason.EDIT_REVERTED, message, node.version)
 
 
 def of_dry_run(found: Review) -> str:

@@ -8,6 +8,7 @@ from nodefacts_core.base.errors import Problem
 from nodefacts_core.facts.jobs import Received, Sighting
 from nodefacts_core.facts.model import Facts
 from nodefacts_core.facts.report import Report
+from nodefacts_core.facts.urgency import changes_health
 from nodefacts_core.gate.review import GateState
 from nodefacts_core.health.record import Stored
 from nodefacts_core.health.verdicts import Health
@@ -41,6 +42,8 @@ class NodeState(NamedTuple):
 
     # What the agent has said.
     report: Report | None = None
+    # What health is judged by has changed, and no step has brought that to the Node yet.
+    has_health_news: bool = False
     # The seconds for which nobody has looked at the node, although this master could have been
     # told. After `health.silence` the node is silent.
     quiet_for: float | None = None
@@ -76,10 +79,26 @@ class NodeState(NamedTuple):
     unwritten: int = 0
     dry_run_logged: int = 0
 
-    def reported(self, report: Report) -> "NodeState":
-        state = self._replace(report=report, gate=self.gate.reported(report.received))
+    @property
+    def is_urgent(self) -> bool:
+        """Whether its next step may bring a fault, or a repair, to the Node."""
+        return self.has_health_news or any(one.loss.by_health for one in self.gate.waiting)
+
+    def reported(self, report: Report, is_said_to_be_urgent: bool = False) -> "NodeState":
+        """Only the agent knows what has changed since an earlier leader wrote the Node."""
+        before = self.report.facts if self.report else None
+        is_news = self.has_health_news or is_said_to_be_urgent
+        state = self._replace(
+            report=report,
+            has_health_news=is_news or changes_health(before, report.facts),
+            gate=self.gate.reported(report.received),
+        )
         # An agent that keeps dying before its first probe has ended looks at nothing.
         return state if report.facts["gpu.device"].is_awaited else state.looked_at()
+
+    def has_reported_since(self, earlier: "NodeState") -> bool:
+        """Whether a report has come since the earlier state. A heartbeat is none."""
+        return (self.report and self.report.facts) is not (earlier.report and earlier.report.facts)
 
     def heard(self, now: float) -> "NodeState":
         return self._replace(report=self.report and self.report._replace(heard=now))
@@ -90,7 +109,7 @@ class NodeState(NamedTuple):
     def quiet(self, seconds: float, patience: float) -> "NodeState":
         """Nobody looks at the node. The seconds since the last call count if that held then too."""
         total = 0 if self.quiet_for is None else self.quiet_for + seconds
-        return self._replace(quiet_for=total, is_silent=total >= patience)
+        return self._replace(quiet_for=total, is_silent=self.is_silent or total >= patience)
 
     def edited(self, before: LabelledNode, after: LabelledNode) -> "NodeState":
         """Someone else has written the Node."""

@@ -13,7 +13,7 @@ from nodefacts_core.node.history import ValueChange, Why
 from nodefacts_core.node.label_changes import LabelChange
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.node.outputs import OutputKey
-from nodefacts_core.node.ownership import APPROVED, HEALTH_RECORD, read_risks
+from nodefacts_core.node.ownership import APPROVED, HEALTH_RECORD, read_ownership, read_risks
 from nodefacts_core.node.room import fitted
 from nodefacts_core.planning.derive import facts_for_rules
 from nodefacts_core.planning.desired import Desired
@@ -34,6 +34,7 @@ from nodefacts_core.reconcile.effects import (
     ValuesTaken,
 )
 from nodefacts_core.reconcile.history import changes_by_cause, labels_taken, with_history
+from nodefacts_core.reconcile.restoring import restoring_plan
 from nodefacts_core.reconcile.review import IF_INTENDED, Review, describe, review
 from nodefacts_core.reconcile.silence import silent_plan
 from nodefacts_core.reconcile.state import UNHEARD, NodeState, PreviousInputs
@@ -60,12 +61,20 @@ class Step(NamedTuple):
     # The values that the plan takes off the Node's labels.
     takes: Sequence[LabelChange] = ()
 
+    @property
+    def ends_the_news(self) -> bool:
+        """Whether the plan leaves nothing of the report for which a new leader must hurry."""
+        if self.plan is None or self.review is None:
+            return False
+        is_waiting = self.requeue or self.state.gate.waiting or self.review.desired.awaits_template
+        return not is_waiting
+
 
 def step(state: NodeState, node: LabelledNode, cluster: ClusterView) -> Step:
     if state.report is None:
         return _without_report(state, node, cluster)
-    # One patch does for the position and all else, but the repair of a hand edit does not wait.
-    if node.name in cluster.locating and not state.hand_edits:
+    # One patch does for the position and all else.
+    if node.name in cluster.locating and not _cannot_wait(state, node):
         return Step(state)
     # This is `derive` and then `plan`, or the result that a like node has had from them.
     desired, full_plan = cluster.planned(cluster.inputs(node, state, state.report))
@@ -96,7 +105,9 @@ def step(state: NodeState, node: LabelledNode, cluster: ClusterView) -> Step:
     if hash(line := notices.of_dry_run(reviewed)) != state.dry_run_logged:
         effects.append(LogLine(LogLevel.INFO, line))
     unwritten = len(reviewed.plan.changes)
-    state = state._replace(hand_edits=(), unwritten=unwritten, dry_run_logged=hash(line))
+    state = state._replace(
+        hand_edits=(), has_health_news=False, unwritten=unwritten, dry_run_logged=hash(line)
+    )
     state = state._replace(remembered=_remembered(state, desired.health, is_stored=False))
     return Step(state, None, effects, requeue, reviewed)
 
@@ -105,12 +116,16 @@ def written(state: NodeState, taken: Step, now: float) -> tuple[NodeState, list[
     """The API server has accepted the step's plan. `state` may have had news since that step."""
     effects: list[Effect] = [ValuesTaken(taken.takes)] if taken.takes else []
     if (reviewed := taken.review) is None:
-        return state._replace(write_error=""), effects
+        if taken.plan and (reverted := taken.state.hand_edits):
+            effects.append(notices.of_repair(taken.plan.node, sorted(reverted)))
+            state = state._replace(damper=state.damper.written(taken.plan.changes, reverted, now))
+        return state._replace(write_error="", hand_edits=()), effects
     plan, inputs, previous = reviewed.plan, reviewed.desired.inputs, state.previous
     if not reviewed.desired.awaits_template:
         previous = PreviousInputs(inputs.policy, inputs.facts)
     after = state._replace(
         previous=previous,
+        has_health_news=state.has_health_news and state.has_reported_since(taken.state),
         gate=state.gate.written(plan),
         damper=state.damper.written(writes_of(plan), _may_recur(reviewed, state.previous), now),
         hand_edits=(),
@@ -134,12 +149,36 @@ def _sighted(state: NodeState, report: Report | None, now: int) -> Mapping[Sight
 
 
 def _without_report(state: NodeState, node: LabelledNode, cluster: ClusterView) -> Step:
-    if cluster.is_dry_run or not state.is_silent:
+    if cluster.is_dry_run:
         return Step(state)
+    earlier = cluster.earlier_node(node.name)
+    if not state.is_silent:
+        return _restoring(state, earlier, node, cluster) if earlier else Step(state)
+    state = state._replace(hand_edits=())
     plan = silent_plan(node, cluster.cluster_time)
     changes = {key: ValueChange(node.value(key), value) for key, value in plan.changes.items()}
     takes = labels_taken(node.name, cluster.cluster_time, {(Why.SILENCE, ""): changes})
     return Step(state, plan, takes=takes)
+
+
+def _restoring(
+    state: NodeState, earlier: LabelledNode, node: LabelledNode, cluster: ClusterView
+) -> Step:
+    plan = restoring_plan(earlier, node, cluster.cluster_time)
+    damper = state.damper.wanting(plan.changes, cluster.now)
+    state = state._replace(
+        damper=damper, hand_edits=plan.changes if earlier.uid == node.uid else ()
+    )
+    if delays := damper.delays(cluster.now):
+        return Step(state, requeue=Requeue(max(delays.values()), RequeueReason.DAMPING))
+    return Step(state, plan)
+
+
+def _cannot_wait(state: NodeState, node: LabelledNode) -> bool:
+    """Neither a repair nor a labelled node's health waits for a template or a position."""
+    if state.hand_edits:
+        return True
+    return state.has_health_news and bool(read_ownership(node.annotations).keys)
 
 
 def _remembered(state: NodeState, health: Health, is_stored: bool) -> Stored | None:
@@ -167,7 +206,7 @@ def _await_template(
 ) -> tuple[NodeState, Requeue | None]:
     if not desired.awaits_template:
         return state._replace(template_awaited_since=None), None
-    if state.hand_edits:
+    if _cannot_wait(state, desired.node):
         return state, None
     since = cluster.now if state.template_awaited_since is None else state.template_awaited_since
     is_first = not (desired.owned.keys or cluster.do_templates_fail)

@@ -3,12 +3,13 @@
 import asyncio
 import random
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from nodefacts_agent.daemon.uplink import Credentials, Outbox, Uplink
+from nodefacts_agent.daemon.outbox import Outbox
+from nodefacts_agent.daemon.uplink import Credentials, Uplink
 from nodefacts_core.base.text import timestamp
 from nodefacts_core.facts.model import Facts, Feature, ok
 from nodefacts_core.facts.settings import Settings
@@ -48,6 +49,10 @@ class SimulatedAgent:
         self.facts["local.label"] = ok(Feature(attributes=dict(labels)))
         self.refresh()
 
+    def use_credentials_in(self, folder: Path) -> Credentials:
+        self.credentials = Credentials(folder / BUNDLE, folder / f"{self.name}.token")
+        return self.credentials
+
     def start(self, masters: Sequence[str]) -> None:
         self.stop()
         self.uplink = Uplink(masters, self.name, self.outbox, self, self.credentials)
@@ -74,22 +79,26 @@ class SimulatedAgent:
         return node
 
 
+async def simulated_agents(indexes: Iterable[int], prefix: str = "sim") -> list[SimulatedAgent]:
+    open_files.raise_limit()  # Each agent is a socket.
+    shapes: dict[tuple[int, int], tuple[Facts, Outbox]] = {}
+    agents = []
+    for index in indexes:
+        if (shape := shape_of(index)) not in shapes:
+            facts, outbox = shapes[shape] = await read_shape(*shape), Outbox()
+            outbox.publish(facts)
+        name, (facts, outbox) = f"{prefix}-{index:04}", shapes[shape]
+        agents.append(SimulatedAgent(name, index, personalised(facts, name), outbox.fork()))
+    return agents
+
+
 class SimulatedFleet:
     def __init__(self, cluster: Cluster, agents: Sequence[SimulatedAgent]) -> None:
         self._cluster, self.agents = cluster, agents
 
     @classmethod
     async def build(cls, cluster: Cluster, count: int, prefix: str = "sim") -> "SimulatedFleet":
-        open_files.raise_limit()  # Each agent is a socket.
-        shapes: dict[tuple[int, int], tuple[Facts, Outbox]] = {}
-        agents = []
-        for index in range(count):
-            if (shape := shape_of(index)) not in shapes:
-                facts, outbox = shapes[shape] = await read_shape(*shape), Outbox()
-                outbox.publish(facts)
-            name, (facts, outbox) = f"{prefix}-{index:04}", shapes[shape]
-            agents.append(SimulatedAgent(name, index, personalised(facts, name), outbox.fork()))
-        return cls(cluster, agents)
+        return cls(cluster, await simulated_agents(range(count), prefix))
 
     @property
     def ready(self) -> int:
@@ -106,9 +115,8 @@ class SimulatedFleet:
         )
 
         async def issue(agent: SimulatedAgent) -> None:
-            token = folder / f"{agent.name}.token"
-            token.write_text(await agent_token(self._cluster, namespace, account, agent.name))
-            agent.credentials = Credentials(folder / BUNDLE, token)
+            token = await agent_token(self._cluster, namespace, account, agent.name)
+            agent.use_credentials_in(folder).token_file.write_text(token)
 
         await in_parallel(self.agents, issue)
 

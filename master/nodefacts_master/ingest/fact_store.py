@@ -19,6 +19,7 @@ from nodefacts_core.facts.model import (
     unknown,
 )
 from nodefacts_core.facts.report import Content, Report
+from nodefacts_core.facts.urgency import Urgency
 from nodefacts_core.planning.doubts import excess
 from nodefacts_core.reconcile.state import UNHEARD, NodeState
 from nodefacts_proto import convert, limits
@@ -115,7 +116,8 @@ class FactStore:
                 contents.append(content)
         _check_totals(contents)
         report = Report(facts, contents, now, now, convert.shared(agent_version[:64]), jobs)
-        self._states[name] = state.reported(report)
+        is_urgent = convert.decode_urgency(upload.message.urgency) is Urgency.HEALTH
+        self._states[name] = state.reported(report, is_urgent)
 
     def _jobs_in(self, digest: bytes, content: Content) -> Jobs:
         """The result is remembered, since most nodes send the same."""

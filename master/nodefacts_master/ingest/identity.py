@@ -1,7 +1,6 @@
 """A node speaks only for itself: the agent's token must come from a pod on that node."""
 
-import asyncio
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import grpc
 import msgspec
@@ -28,8 +27,6 @@ class TokenCheck:
     cluster: Cluster
     # As Kubernetes names it: system:serviceaccount:<namespace>:<name>.
     agent_user: str
-    # Thousands of agents arrive together, and each request at a time is a TLS connection.
-    _slots: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(16))
 
     async def __call__(self, authorization: str, node: str) -> None:
         scheme, _, token = authorization.partition(" ")
@@ -39,10 +36,9 @@ class TokenCheck:
             )
         review = {"spec": {"token": token, "audiences": [AUDIENCE]}}
         try:
-            async with self._slots:
-                answer = await self.cluster.call(
-                    "POST", "/apis/authentication.k8s.io/v1/tokenreviews", review
-                )
+            answer = await self.cluster.call(
+                "POST", "/apis/authentication.k8s.io/v1/tokenreviews", review
+            )
         except ApiError as error:
             raise Refused(
                 grpc.StatusCode.UNAVAILABLE, "review", f"tokens cannot be checked now: {error}"

@@ -5,8 +5,7 @@ import logging
 import math
 import random
 import time
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from collections.abc import Awaitable, Callable, Iterator
 
 import grpc
 from google.protobuf.message import DecodeError
@@ -15,11 +14,15 @@ from nodefacts_core.base.budgets import Budgets
 from nodefacts_core.base.errors import BadInput, quoted
 from nodefacts_core.base.once import Once
 from nodefacts_core.facts.settings import Settings
+from nodefacts_core.facts.urgency import Urgency
 from nodefacts_core.kube.syntax import is_subdomain
+from nodefacts_core.reconcile.pace import Pace
+from nodefacts_master.ingest.admission import Admission
 from nodefacts_master.ingest.dialling import Dialling
 from nodefacts_master.ingest.fact_store import FactStore, Upload
 from nodefacts_master.ingest.identity import Refused
 from nodefacts_master.ingest.rivalry import Presence, Rivalries, Ruling
+from nodefacts_master.ingest.stream import Stream
 from nodefacts_master.metrics import Metrics
 from nodefacts_proto import convert, limits
 from nodefacts_proto.v1 import facts_pb2 as pb
@@ -28,9 +31,6 @@ log = logging.getLogger(__name__)
 
 Context = grpc.aio.ServicerContext[bytes, pb.MasterMessage]
 Authenticate = Callable[[str, str], Awaitable[None]]
-
-# An exception ends the stream with it, and None ends it in good order.
-_Outgoing = pb.MasterMessage | Exception | None
 
 HELLO_TIMEOUT = 30
 # An agent that was turned away dials again sooner than this.
@@ -41,29 +41,6 @@ BUDGET, REFILL_PER_SECOND, BYTES_PER_UNIT = 400, 40, 32 * 1024
 ELEMENTS_PER_UNIT = 1000
 
 
-@dataclass(slots=True)
-class _Stream:
-    name: str
-    agent_version: str
-    presence: Presence
-    settings: Settings | None = None
-    upload: Upload | None = None
-    # A list and a future, since an asyncio.Queue weighs 3 kB and there is one for each node.
-    outgoing: list[_Outgoing] = field(default_factory=list)
-    _wake: asyncio.Future[None] | None = None
-
-    def send(self, item: _Outgoing) -> None:
-        self.outgoing.append(item)
-        if self._wake and not self._wake.done():
-            self._wake.set_result(None)
-
-    async def next(self) -> _Outgoing:
-        if not self.outgoing:
-            self._wake = asyncio.get_running_loop().create_future()
-            await self._wake
-        return self.outgoing.pop(0)
-
-
 class Streams:
     def __init__(
         self,
@@ -72,24 +49,31 @@ class Streams:
         authenticate: Authenticate | None,
         max_age: float,
         settings_for: Callable[[str], Settings],
-        on_report: Callable[[str], None],
+        on_report: Callable[[str, Urgency], None],
         on_close: Callable[[str], None],
         another_leads: Callable[[], bool],
+        pace: Callable[[], Pace],
     ) -> None:
         self._store, self._metrics = store, metrics
         self._authenticate, self._max_age = authenticate, max_age
         self._settings_for, self._on_report, self._on_close = settings_for, on_report, on_close
-        self._streams: dict[str, _Stream] = {}
+        self._streams: dict[str, Stream] = {}
         self._budgets = Budgets(BUDGET, REFILL_PER_SECOND)
         self._dialling = Dialling()
         self._rivalries = Rivalries()
         self._said = Once()
         self._review_failed_at = -math.inf
         self._closed: str = "this master is still listing the cluster"
-        self._another_leads = another_leads
+        self._another_leads, self._pace = another_leads, pace
+        self.admission = Admission()
+        # The timers that end the streams of the last term, by the stream's id.
+        self._draining: dict[int, asyncio.TimerHandle] = {}
 
     def __contains__(self, name: str) -> bool:
         return name in self._streams
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._streams)
 
     def __len__(self) -> int:
         return len(self._streams)
@@ -106,19 +90,42 @@ class Streams:
         self._closed = ""
 
     def close(self, why: str) -> None:
+        """The streams with news end at once, and so does any other whose agent speaks.
+
+        The rest end one by one. Ending thousands takes seconds, for which news would have to wait.
+        """
         self._closed = why
-        for stream in self._streams.values():
-            stream.send(_unavailable(why))
+        leaving, self._streams = self._streams, {}
+        loop, drain = asyncio.get_running_loop(), self._pace().drain
+        for place, stream in enumerate(leaving.values()):
+            delay = 0 if stream.has_news else drain * place / len(leaving)
+            self._draining[id(stream)] = loop.call_later(delay, self._send_away, stream)
+
+    async def drained(self) -> None:
+        while self._draining:
+            await asyncio.sleep(0.02)
+
+    def _send_away(self, stream: Stream) -> None:
+        if timer := self._draining.pop(id(stream), None):
+            timer.cancel()
+            stream.send(self._turned_away())
+
+    def _turned_away(self) -> Refused:
+        if self._another_leads():
+            return _unavailable(limits.ANOTHER_LEADS)
+        return _unavailable(self._closed or limits.NOT_LEADER)
+
+    def confirm(self, name: str) -> None:
+        """Tell the agent that its last report is on the Node."""
+        if stream := self._streams.get(name):
+            stream.confirm()
 
     def push_settings(self, name: str) -> None:
         stream = self._streams.get(name)
         if stream and (settings := self._settings_for(name)) != stream.settings:
             stream.settings = settings
-            stream.send(pb.MasterMessage(settings=convert.encode_settings(settings)))
-
-    def push_all_settings(self) -> None:
-        for name in self._streams:
-            self.push_settings(name)
+            message = convert.encode_settings(settings, self._pace().period)
+            stream.send(pb.MasterMessage(settings=message))
 
     def ask_again(self, name: str) -> None:
         if stream := self._streams.get(name):
@@ -133,7 +140,8 @@ class Streams:
         try:
             stream = await self._hello(context)
             name = stream.name
-            await self._check_token(name, context)
+            async with self.admission.turn(stream.urgency):
+                await self._check_token(name, context)
             self._spend(name, 1)
             await self._take_place(stream)
             await self._converse(stream, context)
@@ -150,9 +158,9 @@ class Streams:
                 log.warning("refused the agent of node %s: %s", name or "(unnamed)", refusal)
         await context.abort(refusal.code, str(refusal))
 
-    async def _hello(self, context: Context) -> _Stream:
+    async def _hello(self, context: Context) -> Stream:
         if self._closed:
-            raise _unavailable(limits.ANOTHER_LEADS if self._another_leads() else self._closed)
+            raise self._turned_away()
         try:
             async with asyncio.timeout(HELLO_TIMEOUT):
                 data = await context.read()
@@ -166,9 +174,12 @@ class Streams:
                 f"{quoted(message.hello.node_name)} is not a Node's name; check --node-name"
             )
         hello = message.hello
-        return _Stream(hello.node_name, hello.agent_version[:64], Presence(hello.instance[:64]))
+        presence, urgency = Presence(hello.instance[:64]), convert.decode_urgency(hello.urgency)
+        return Stream(hello.node_name, hello.agent_version[:64], presence, urgency)
 
     async def _check_token(self, name: str, context: Context) -> None:
+        if self._closed:
+            raise self._turned_away()
         if not self._authenticate:
             return
         token = _authorization(context)
@@ -181,7 +192,7 @@ class Streams:
             raise
         self._review_failed_at = -math.inf
 
-    async def _take_place(self, stream: _Stream) -> None:
+    async def _take_place(self, stream: Stream) -> None:
         """Refuses the stream if another agent reports for its node, and is alive."""
         name, dialled_at = stream.name, time.monotonic()
         first = self._streams[name].presence if name in self._streams else None
@@ -195,13 +206,13 @@ class Streams:
             why = f"another agent reports for node {name} and keeps its place; stop one of the two"
             raise Refused(grpc.StatusCode.ALREADY_EXISTS, "duplicate", why)
 
-    def _end_for_age(self, stream: _Stream) -> None:
+    def _end_for_age(self, stream: Stream) -> None:
         self._rivalries.expire(stream.name, stream.presence, time.monotonic())
         stream.send(None)
 
-    async def _converse(self, stream: _Stream, context: Context) -> None:
+    async def _converse(self, stream: Stream, context: Context) -> None:
         if self._closed:
-            raise _unavailable(self._closed)
+            raise self._turned_away()
         if older := self._streams.get(stream.name):
             why = (
                 f"a newer stream for node {stream.name} has taken over; is a second agent running?"
@@ -222,6 +233,8 @@ class Streams:
         finally:
             expiry.cancel()
             reader.cancel()
+            if timer := self._draining.pop(id(stream), None):
+                timer.cancel()
             stream.presence.end()
             # An error's traceback keeps the stream until the collector runs, which is rare at rest.
             stream.upload = None
@@ -229,10 +242,11 @@ class Streams:
                 del self._streams[stream.name]
                 self._on_close(stream.name)
 
-    async def _read(self, stream: _Stream, context: Context) -> None:
+    async def _read(self, stream: Stream, context: Context) -> None:
         try:
             while isinstance(data := await context.read(), bytes):
-                if self._closed or self._streams.get(stream.name) is not stream:
+                if self._streams.get(stream.name) is not stream:
+                    self._send_away(stream)
                     return
                 self._metrics.report_bytes.inc(len(data))
                 self._spend(stream.name, 1 + len(data) / BYTES_PER_UNIT)
@@ -246,7 +260,7 @@ class Streams:
         except Exception as error:
             stream.send(error)
 
-    def _receive(self, stream: _Stream, message: pb.AgentMessage) -> None:
+    def _receive(self, stream: Stream, message: pb.AgentMessage) -> None:
         match message.WhichOneof("body"):
             case "report":
                 stream.upload = self._store.begin(message.report)
@@ -264,10 +278,12 @@ class Streams:
             stream.send(pb.MasterMessage(need=need))
             return
         self._store.commit(stream.name, stream.upload, stream.agent_version, time.monotonic())
+        stream.urgency = convert.decode_urgency(stream.upload.message.urgency)
         stream.upload = None
+        stream.accepted += 1
         self._metrics.reports.inc()
         stream.send(pb.MasterMessage(accepted=pb.Accepted()))
-        self._on_report(stream.name)
+        self._on_report(stream.name, stream.urgency)
 
     def _add_contents(self, name: str, upload: Upload, contents: pb.Contents) -> None:
         parsed = upload.parsed

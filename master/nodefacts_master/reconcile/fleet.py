@@ -1,5 +1,6 @@
 """What the leader knows of all nodes: each Node, each node's state, and the brake."""
 
+import time
 from collections.abc import Callable
 
 from nodefacts_core.base.cache import Cache
@@ -9,12 +10,16 @@ from nodefacts_core.health.record import Stored
 from nodefacts_core.health.verdicts import Health
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.planning.health import health_unreported, record_to_hand_on
+from nodefacts_core.reconcile.pace import Pace
 from nodefacts_core.reconcile.state import UNHEARD, NodeState
 from nodefacts_master.policy.store import PolicyStore
+from nodefacts_master.reconcile.earlier_nodes import EarlierNodes
 from nodefacts_master.reconcile.node_cache import NodeCache
 
 # The records of the Nodes that went longest ago give way. This holds about 2,500.
 _MOST_DEPARTED_BYTES = 4 * 2**20
+# An agent may come so many seconds after its turn.
+_STRAGGLERS = 10
 
 
 class Fleet:
@@ -22,8 +27,26 @@ class Fleet:
         self.cache, self.nodes, self.policy_store = cache, cache.items, policy_store
         self.states: dict[str, NodeState] = {}
         self.brake = Brake()
+        self.earlier = EarlierNodes()
+        # By then every agent that is well has had its turn with this leader.
+        self.all_back_at = 0.0
         # The records of health of the Nodes that were deleted, by name, should one be made again.
         self._departed: Cache[Stored] = Cache(_MOST_DEPARTED_BYTES)
+
+    @property
+    def pace(self) -> Pace:
+        return Pace(len(self.nodes))
+
+    def begin_term(self, cluster_time: float) -> None:
+        now = time.monotonic()
+        self.brake, self.all_back_at = Brake(), now + self.pace.allowance
+        for node in self.nodes.values():
+            self.brake.recall(node, now, cluster_time)
+
+    def earlier_node(self, name: str) -> LabelledNode | None:
+        """A node whose agent has not come with the others may have none, and is left alone."""
+        is_handover = time.monotonic() < self.all_back_at + _STRAGGLERS
+        return self.earlier.get(name) if is_handover else None
 
     def state(self, name: str) -> NodeState:
         return self.states.get(name, UNHEARD)

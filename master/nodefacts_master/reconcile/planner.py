@@ -58,6 +58,7 @@ class Planner:
             position=self.positions.position,
             locating=self.positions.locating,
             groups={group.reference["uid"]: group.rules for group in store.group_objects()},
+            earlier_node=fleet.earlier_node,
             is_dry_run=self.is_dry_run(),
             do_templates_fail=bool(self.sandbox.failure),
             planned=self._shared_plan,

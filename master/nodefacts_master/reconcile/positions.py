@@ -21,7 +21,7 @@ from nodefacts_runtime.waiting import wait_at_most
 log = logging.getLogger(__name__)
 
 # Groups come from all nodes together, so a new leader changes no label that they gave until
-# every labelled node has been heard, or for this long.
+# every labelled node has been heard, or for this long after every agent has had its turn.
 SETTLE_SECONDS = 150
 _NO_WIRING = Wiring()
 _NEED_ALL_NODES = {source.name for source in TOPOLOGY_SOURCES if source.needs_all_nodes}
@@ -48,7 +48,7 @@ class Positions:
         return self._faults.get(name, ())
 
     def begin_term(self) -> None:
-        self._memory, self._settled_at = {}, time.monotonic() + SETTLE_SECONDS
+        self._memory, self._settled_at = {}, self._fleet.all_back_at + SETTLE_SECONDS
 
     def policy_changed(self) -> None:
         for name in self._fleet.reports():

@@ -9,23 +9,33 @@ from enum import IntEnum
 from nodefacts_master.reconcile.throttle import Throttle
 
 FIRST_RETRY, LAST_RETRY = 0.05, 15.0
+# A patch of changed health that has met an outage is tried again at least this often.
+LAST_RETRY_FOR_HEALTH = 0.5
+# Health has room of its own, beside the configured parallelism. It is wide, so that a slow API
+# server costs a rack that fails its delay only once.
+_HEALTH_SLOTS = 64
 # Room beyond the configured parallelism, so that a repair never waits for a relabel.
 _REPAIR_SLOTS = 2
-# During a repair a relabel slows to this, so that the API server has time for the repair.
-_BULK_SLOTS_IN_REPAIR = 2
+# For health or a repair a relabel slows to this, so that the API server has time for those.
+_BULK_SLOTS_GIVING_WAY = 2
 
 
 class Lane(IntEnum):
-    REPAIR = 0
-    REPORT = 1
-    BULK = 2
+    HEALTH = 0
+    REPAIR = 1
+    REPORT = 2
+    BULK = 3
 
 
 class WorkQueue:
-    def __init__(self, parallelism: Callable[[], int]) -> None:
-        self._parallelism = parallelism
+    def __init__(
+        self, parallelism: Callable[[], int], is_urgent: Callable[[str], bool] = lambda _: False
+    ) -> None:
+        """A node for which `is_urgent` holds takes the lane of health, whatever has queued it."""
+        self._parallelism, self._is_urgent = parallelism, is_urgent
         self._lanes: list[OrderedDict[str, None]] = [OrderedDict() for _ in Lane]
         self._running: dict[str, Lane] = {}
+        self._busy = dict.fromkeys(Lane, 0)
         self._again: dict[str, Lane] = {}
         self._timers: dict[str, asyncio.TimerHandle] = {}
         self._failures: dict[str, int] = {}
@@ -37,9 +47,15 @@ class WorkQueue:
         return sum(map(len, self._lanes)) + len(self._running)
 
     def add(self, name: str, lane: Lane) -> None:
+        """Only a node that is added as HEALTH ends its back-off, since only that is news."""
         if name in self._running:
             self._again[name] = min(lane, self._again.get(name, lane))
-        elif name not in self._backing_off and not any(name in self._lanes[i] for i in range(lane)):
+            return
+        if lane is Lane.HEALTH:
+            self._backing_off.discard(name)
+        elif self._is_urgent(name):
+            lane = Lane.HEALTH
+        if name not in self._backing_off and not any(name in self._lanes[i] for i in range(lane)):
             for slower in self._lanes[lane + 1 :]:
                 slower.pop(name, None)
             self._lanes[lane][name] = None
@@ -51,9 +67,9 @@ class WorkQueue:
             timer.cancel()
         self._timers[name] = asyncio.get_running_loop().call_later(delay, self._wake, name)
 
-    def retry(self, name: str, at_least: float = 0) -> None:
+    def retry(self, name: str, at_least: float = 0, at_most: float = LAST_RETRY) -> None:
         failures = self._failures[name] = self._failures.get(name, 0) + 1
-        delay = min(FIRST_RETRY * 2 ** min(failures - 1, 20), LAST_RETRY)
+        delay = min(FIRST_RETRY * 2 ** min(failures - 1, 20), at_most)
         self._backing_off.add(name)
         self.add_after(name, max(random.uniform(delay / 2, delay), at_least))
 
@@ -70,7 +86,7 @@ class WorkQueue:
             try:
                 await work(name)
             finally:
-                del self._running[name]
+                self._busy[self._running.pop(name)] -= 1
                 if (lane := self._again.pop(name, None)) is not None:
                     self.add(name, lane)
                 self._changed.set()
@@ -84,13 +100,24 @@ class WorkQueue:
 
     def _take(self) -> str | None:
         for lane, names in zip(Lane, self._lanes, strict=True):
-            slots = self._parallelism() + (_REPAIR_SLOTS if lane is Lane.REPAIR else 0)
-            if lane is Lane.BULK:
-                slots = self.throttle.slots(slots)
-            if lane is Lane.BULK and Lane.REPAIR in self._running.values():
-                slots = min(slots, _BULK_SLOTS_IN_REPAIR)
-            if names and len(self._running) < slots:
+            if names and self._has_room(lane):
                 name, _ = names.popitem(last=False)
                 self._running[name] = lane
+                self._busy[lane] += 1
                 return name
         return None
+
+    def _has_room(self, lane: Lane) -> bool:
+        for_health, slots = self._busy[Lane.HEALTH], self._parallelism()
+        match lane:
+            case Lane.HEALTH:
+                return for_health < _HEALTH_SLOTS
+            case Lane.REPAIR:
+                slots += _REPAIR_SLOTS
+            case Lane.REPORT:
+                pass
+            case Lane.BULK:
+                slots = self.throttle.slots(slots)
+                if for_health or self._busy[Lane.REPAIR]:
+                    slots = min(slots, _BULK_SLOTS_GIVING_WAY)
+        return len(self._running) - for_health < slots

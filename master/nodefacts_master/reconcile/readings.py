@@ -8,8 +8,8 @@ from nodefacts_core.gate.decision import Cause, Stage
 from nodefacts_core.gate.review import Pending
 from nodefacts_master.reconcile.fleet import Fleet
 
-# The brake waits for every node to be planned, until none has been for this long. A new leader's
-# agents may take minutes to arrive, but they keep coming.
+# The brake waits for every node to be planned, until none has been for this long. With a new leader
+# that time starts only when every agent has had its turn.
 _COUNT_PATIENCE = 30
 _LOOK_AGAIN = 0.1
 _LIST_AGAIN = 0.5
@@ -23,24 +23,26 @@ class ClusterReadings:
 
     def begin_term(self) -> None:
         self.is_count_complete = False
-        self._last_arrival = self.rules_listed_at = time.monotonic()
+        self.rules_listed_at = time.monotonic()
+        # No agent is given up on before it has had its turn.
+        self._last_arrival = max(time.monotonic(), self._fleet.all_back_at)
         # The nodes whose agents have yet to give this leader all their facts.
         self._on_their_way = set(self._fleet.nodes)
 
     def reported(self, name: str) -> None:
         if name in self._on_their_way and self._has_reported_in_full(name):
             self._on_their_way.remove(name)
-            self._last_arrival = time.monotonic()
+            self._last_arrival = max(time.monotonic(), self._last_arrival)
 
     async def complete_counts(self) -> None:
         while True:
             await self.count_wanted.wait()
-            unplanned, deadline = self._unplanned(), time.monotonic() + _COUNT_PATIENCE
-            while time.monotonic() < deadline and self._expects_any(unplanned):
+            unplanned, progress_at = self._unplanned(), time.monotonic()
+            while self._is_patient(progress_at) and self._expects_any(unplanned):
                 await asyncio.sleep(_LOOK_AGAIN)
                 before, unplanned = unplanned, self._unplanned()
                 if before - unplanned:
-                    deadline = time.monotonic() + _COUNT_PATIENCE
+                    progress_at = time.monotonic()
             self.is_count_complete = True
             self.count_wanted.clear()
             self._wake(lambda pending: pending.stage is Stage.COUNT)
@@ -54,6 +56,9 @@ class ClusterReadings:
                 self.rules_wanted.clear()
                 self._wake(_awaits_the_rules)
             await asyncio.sleep(_LIST_AGAIN)
+
+    def _is_patient(self, progress_at: float) -> bool:
+        return time.monotonic() < max(progress_at, self._fleet.all_back_at) + _COUNT_PATIENCE
 
     def _wake(self, has_waited: Callable[[Pending], bool]) -> None:
         for name, state in self._fleet.states.items():

@@ -1,5 +1,6 @@
 """Bringing one Node in line with its report: read, step, write. All decisions are in `step`."""
 
+import asyncio
 import logging
 import time
 from collections.abc import Callable
@@ -7,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from nodefacts_core.base.budgets import Budgets
+from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.planning.plan import Plan
 from nodefacts_core.reconcile.effects import Requeue, RequeueReason
 from nodefacts_core.reconcile.step import Step, step, written
@@ -14,11 +16,11 @@ from nodefacts_master.metrics import Metrics
 from nodefacts_master.reconcile.effects import Effects
 from nodefacts_master.reconcile.fleet import Fleet
 from nodefacts_master.reconcile.planner import Planner
-from nodefacts_master.reconcile.queue import WorkQueue
+from nodefacts_master.reconcile.queue import LAST_RETRY, LAST_RETRY_FOR_HEALTH, WorkQueue
 from nodefacts_master.reconcile.refusals import REFUSED, Refusals
 from nodefacts_runtime.kube.cluster import ApiError, Cluster
 from nodefacts_runtime.kube.nodes import other_writers, patch_node, read_node
-from nodefacts_runtime.kube.patches import patches
+from nodefacts_runtime.kube.patches import Patch, patches
 
 log = logging.getLogger(__name__)
 
@@ -37,12 +39,21 @@ class Reconciler:
     queue: WorkQueue
     metrics: Metrics
     time_to_write: Callable[[], float]
+    # It gets each node whose last report is on its Node now.
+    confirm: Callable[[str], None]
     # The plans whose patches are under way, by node.
     writing: dict[str, Plan] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self._refusals = Refusals(self.api)
         self._planning_time = Budgets(PLANNING_BURST, PLANNING_SHARE)
+        self._patches_under_way: set[asyncio.Timeout] = set()
+
+    def end_term(self) -> None:
+        """Patches are given up now, and not at a time set in advance, since renewals put it off."""
+        for patience in self._patches_under_way:
+            if not patience.expired():
+                patience.reschedule(0)
 
     async def __call__(self, name: str) -> None:
         try:
@@ -100,6 +111,8 @@ class Reconciler:
         after, effects = written(states.get(name, taken.state), taken, time.monotonic())
         self.fleet.update(name, lambda _: after)
         self.effects.carry_out(plan.node, effects)
+        if taken.ends_the_news and not self.fleet.state(name).has_reported_since(taken.state):
+            self.confirm(name)
         return taken.requeue
 
     async def _find_writers(self, name: str) -> None:
@@ -115,15 +128,24 @@ class Reconciler:
         self.writing[name] = plan
         try:
             for patch in patches(plan):
-                if (left := self.time_to_write()) <= 0:
-                    raise ApiError(0, "this master's lease has run out")
                 sent_at = time.monotonic()
-                node = await patch_node(self.api, name, patch, min(_PATCH_TIMEOUT, left))
+                node = await self._patch_in_this_term(name, patch)
                 self.queue.throttle.observe(time.monotonic() - sent_at)
                 self.metrics.patches.inc()
                 self.fleet.cache.observe(node)
         finally:
             del self.writing[name]
+
+    async def _patch_in_this_term(self, name: str, patch: Patch) -> LabelledNode:
+        if self.time_to_write() > 0:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(None) as patience:
+                    self._patches_under_way.add(patience)
+                    try:
+                        return await patch_node(self.api, name, patch, _PATCH_TIMEOUT)
+                    finally:
+                        self._patches_under_way.remove(patience)
+        raise ApiError(0, "this master's lease has run out")
 
     async def _recover(self, name: str, error: ApiError) -> None:
         if error.status != 409:
@@ -138,4 +160,7 @@ class Reconciler:
         if error.status != 409 and self.fleet.state(name).write_error != str(error):
             self.fleet.update(name, lambda state: state._replace(write_error=str(error)))
             self.effects.log_problem(name, f"the patch failed and will be tried again: {error}")
-        self.queue.retry(name, error.retry_after)
+        is_urgent = self.fleet.state(name).is_urgent and error.status not in REFUSED
+        self.queue.retry(
+            name, error.retry_after, LAST_RETRY_FOR_HEALTH if is_urgent else LAST_RETRY
+        )

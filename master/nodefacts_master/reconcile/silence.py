@@ -27,13 +27,16 @@ async def watch_for_silence(
         if not can_be_told():
             continue
         config, now = fleet.policy_store.config, time.monotonic()
+        # An agent that has lost its stream waits for its turn, which is no silence.
+        away = config.silence + fleet.pace.allowance
         for name, node in fleet.nodes.items():
             state = fleet.state(name)
             is_seen = is_connected(name) and is_looked_at(node, state.report, config.interval, now)
             if state.report is None and state.quiet_for is None and was_silent(node):
-                fleet.states[name] = state._replace(quiet_for=config.silence, is_silent=True)
+                fleet.states[name] = state._replace(quiet_for=away, is_silent=True)
             elif not is_seen and has_verdict(node):
-                fleet.states[name] = state.quiet(pause, config.silence)
+                patience = config.silence if is_connected(name) and state.report else away
+                fleet.states[name] = state.quiet(pause, patience)
             elif state.quiet_for is not None:
                 fleet.states[name] = state.looked_at()
             if fleet.state(name).is_silent != state.is_silent:

@@ -9,6 +9,9 @@ _SLOW_FACTOR, _SLOW_MARGIN = 3, 0.01
 _STEP = 0.25
 # The quickest answer is slowly forgotten, since the API server may have moved further away.
 _FORGETTING = 1.001
+# So few patches cannot make the API server take this long. It is slow for all, and a narrow relabel
+# would pay that delay many times over.
+_NOT_OUR_DOING = 0.25
 
 
 class Throttle:
@@ -18,7 +21,7 @@ class Throttle:
 
     def observe(self, seconds: float) -> None:
         self._quickest = min(self._quickest * _FORGETTING, seconds)
-        if seconds > self._quickest * _SLOW_FACTOR + _SLOW_MARGIN:
+        if self._quickest * _SLOW_FACTOR + _SLOW_MARGIN < seconds < _NOT_OUR_DOING:
             self._slots = max(self._slots - 2 * _STEP, FEWEST)
         else:
             self._slots = min(self._slots + _STEP, max(self._most, FEWEST))

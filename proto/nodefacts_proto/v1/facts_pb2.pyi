@@ -7,6 +7,17 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class Urgency(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    UNSAID: _ClassVar[Urgency]
+    QUIET: _ClassVar[Urgency]
+    FACTS: _ClassVar[Urgency]
+    HEALTH: _ClassVar[Urgency]
+UNSAID: Urgency
+QUIET: Urgency
+FACTS: Urgency
+HEALTH: Urgency
+
 class AgentMessage(_message.Message):
     __slots__ = ("hello", "report", "contents", "heartbeat")
     HELLO_FIELD_NUMBER: _ClassVar[int]
@@ -20,34 +31,40 @@ class AgentMessage(_message.Message):
     def __init__(self, hello: _Optional[_Union[Hello, _Mapping]] = ..., report: _Optional[_Union[Report, _Mapping]] = ..., contents: _Optional[_Union[Contents, _Mapping]] = ..., heartbeat: _Optional[_Union[Heartbeat, _Mapping]] = ...) -> None: ...
 
 class MasterMessage(_message.Message):
-    __slots__ = ("settings", "need", "accepted", "refresh", "list_pods")
+    __slots__ = ("settings", "need", "accepted", "refresh", "list_pods", "written")
     SETTINGS_FIELD_NUMBER: _ClassVar[int]
     NEED_FIELD_NUMBER: _ClassVar[int]
     ACCEPTED_FIELD_NUMBER: _ClassVar[int]
     REFRESH_FIELD_NUMBER: _ClassVar[int]
     LIST_PODS_FIELD_NUMBER: _ClassVar[int]
+    WRITTEN_FIELD_NUMBER: _ClassVar[int]
     settings: Settings
     need: Need
     accepted: Accepted
     refresh: Refresh
     list_pods: ListPods
-    def __init__(self, settings: _Optional[_Union[Settings, _Mapping]] = ..., need: _Optional[_Union[Need, _Mapping]] = ..., accepted: _Optional[_Union[Accepted, _Mapping]] = ..., refresh: _Optional[_Union[Refresh, _Mapping]] = ..., list_pods: _Optional[_Union[ListPods, _Mapping]] = ...) -> None: ...
+    written: Written
+    def __init__(self, settings: _Optional[_Union[Settings, _Mapping]] = ..., need: _Optional[_Union[Need, _Mapping]] = ..., accepted: _Optional[_Union[Accepted, _Mapping]] = ..., refresh: _Optional[_Union[Refresh, _Mapping]] = ..., list_pods: _Optional[_Union[ListPods, _Mapping]] = ..., written: _Optional[_Union[Written, _Mapping]] = ...) -> None: ...
 
 class Hello(_message.Message):
-    __slots__ = ("node_name", "agent_version", "instance")
+    __slots__ = ("node_name", "agent_version", "instance", "urgency")
     NODE_NAME_FIELD_NUMBER: _ClassVar[int]
     AGENT_VERSION_FIELD_NUMBER: _ClassVar[int]
     INSTANCE_FIELD_NUMBER: _ClassVar[int]
+    URGENCY_FIELD_NUMBER: _ClassVar[int]
     node_name: str
     agent_version: str
     instance: str
-    def __init__(self, node_name: _Optional[str] = ..., agent_version: _Optional[str] = ..., instance: _Optional[str] = ...) -> None: ...
+    urgency: Urgency
+    def __init__(self, node_name: _Optional[str] = ..., agent_version: _Optional[str] = ..., instance: _Optional[str] = ..., urgency: _Optional[_Union[Urgency, str]] = ...) -> None: ...
 
 class Report(_message.Message):
-    __slots__ = ("sections",)
+    __slots__ = ("sections", "urgency")
     SECTIONS_FIELD_NUMBER: _ClassVar[int]
+    URGENCY_FIELD_NUMBER: _ClassVar[int]
     sections: _containers.RepeatedCompositeFieldContainer[Section]
-    def __init__(self, sections: _Optional[_Iterable[_Union[Section, _Mapping]]] = ...) -> None: ...
+    urgency: Urgency
+    def __init__(self, sections: _Optional[_Iterable[_Union[Section, _Mapping]]] = ..., urgency: _Optional[_Union[Urgency, str]] = ...) -> None: ...
 
 class Section(_message.Message):
     __slots__ = ("name", "state", "digest", "reason", "pending", "age_seconds")
@@ -118,7 +135,7 @@ class Heartbeat(_message.Message):
     def __init__(self) -> None: ...
 
 class Settings(_message.Message):
-    __slots__ = ("interval_seconds", "probe_timeout_seconds", "disabled_sources", "kconfig_file", "nvml_paused", "follow_virtual_interfaces", "lldp_grace_period_seconds", "pause_is_overdue")
+    __slots__ = ("interval_seconds", "probe_timeout_seconds", "disabled_sources", "kconfig_file", "nvml_paused", "follow_virtual_interfaces", "lldp_grace_period_seconds", "pause_is_overdue", "return_period_seconds")
     INTERVAL_SECONDS_FIELD_NUMBER: _ClassVar[int]
     PROBE_TIMEOUT_SECONDS_FIELD_NUMBER: _ClassVar[int]
     DISABLED_SOURCES_FIELD_NUMBER: _ClassVar[int]
@@ -127,6 +144,7 @@ class Settings(_message.Message):
     FOLLOW_VIRTUAL_INTERFACES_FIELD_NUMBER: _ClassVar[int]
     LLDP_GRACE_PERIOD_SECONDS_FIELD_NUMBER: _ClassVar[int]
     PAUSE_IS_OVERDUE_FIELD_NUMBER: _ClassVar[int]
+    RETURN_PERIOD_SECONDS_FIELD_NUMBER: _ClassVar[int]
     interval_seconds: float
     probe_timeout_seconds: float
     disabled_sources: _containers.RepeatedScalarFieldContainer[str]
@@ -135,7 +153,8 @@ class Settings(_message.Message):
     follow_virtual_interfaces: bool
     lldp_grace_period_seconds: float
     pause_is_overdue: bool
-    def __init__(self, interval_seconds: _Optional[float] = ..., probe_timeout_seconds: _Optional[float] = ..., disabled_sources: _Optional[_Iterable[str]] = ..., kconfig_file: _Optional[str] = ..., nvml_paused: _Optional[bool] = ..., follow_virtual_interfaces: _Optional[bool] = ..., lldp_grace_period_seconds: _Optional[float] = ..., pause_is_overdue: _Optional[bool] = ...) -> None: ...
+    return_period_seconds: float
+    def __init__(self, interval_seconds: _Optional[float] = ..., probe_timeout_seconds: _Optional[float] = ..., disabled_sources: _Optional[_Iterable[str]] = ..., kconfig_file: _Optional[str] = ..., nvml_paused: _Optional[bool] = ..., follow_virtual_interfaces: _Optional[bool] = ..., lldp_grace_period_seconds: _Optional[float] = ..., pause_is_overdue: _Optional[bool] = ..., return_period_seconds: _Optional[float] = ...) -> None: ...
 
 class Need(_message.Message):
     __slots__ = ("digests",)
@@ -146,6 +165,12 @@ class Need(_message.Message):
 class Accepted(_message.Message):
     __slots__ = ()
     def __init__(self) -> None: ...
+
+class Written(_message.Message):
+    __slots__ = ("report",)
+    REPORT_FIELD_NUMBER: _ClassVar[int]
+    report: int
+    def __init__(self, report: _Optional[int] = ...) -> None: ...
 
 class Refresh(_message.Message):
     __slots__ = ()

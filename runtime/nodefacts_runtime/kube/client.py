@@ -213,7 +213,7 @@ async def connect(kubeconfig: Kubeconfig, reword: Reword = _as_it_is) -> AsyncIt
         deadline = time.monotonic() + _STARTUP_PATIENCE
         while True:
             try:
-                await api.call("GET", "/version", timeout=_STARTUP_PATIENCE)
+                await api.call("GET", "/version")
                 break
             except ApiError as error:
                 if error.status not in (0, 401):

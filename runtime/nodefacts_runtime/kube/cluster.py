@@ -95,8 +95,8 @@ def tolerating(*statuses: int) -> Iterator[None]:
             raise
 
 
-async def get(cluster: Cluster, path: str) -> Any:
+async def get(cluster: Cluster, path: str, timeout: float = 10) -> Any:
     """Returns the object at a path, or None if there is none."""
     with tolerating(404):
-        return msgspec.json.decode(await cluster.call("GET", path))
+        return msgspec.json.decode(await cluster.call("GET", path, timeout=timeout))
     return None

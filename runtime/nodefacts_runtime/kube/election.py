@@ -11,7 +11,7 @@ import random
 import socket
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
@@ -20,10 +20,16 @@ import msgspec
 
 from nodefacts_core.base.once import Once
 from nodefacts_core.config.cluster import Config
-from nodefacts_runtime.kube.cluster import ApiError, Cluster, Sink, WatchSpec, get
+from nodefacts_runtime.kube.access import Impairment
+from nodefacts_runtime.kube.cluster import ApiError, Cluster, Sink, WatchSpec, get, tolerating
 from nodefacts_runtime.waiting import wait_at_most
 
 log = logging.getLogger(__name__)
+
+# A replica that shuts down spends at most this long on giving up the Lease.
+_RESIGNING = 5
+# The election times its own requests, so that it can tell a slow server from a failing one.
+_NO_TIMEOUT = 3600
 
 
 class Leadership:
@@ -40,10 +46,19 @@ class Leadership:
         """Says whether some other replica has renewed the Lease just now."""
         return False
 
+    def faults(self) -> list[Impairment]:
+        """Says why this replica could not lead."""
+        return []
+
 
 class _Renewal(NamedTuple):
     holder: str | None = None
     stamp: str | None = None
+
+
+class _Trouble(NamedTuple):
+    since: float
+    message: str
 
 
 class Election(Leadership, Sink):
@@ -65,14 +80,26 @@ class Election(Leadership, Sink):
         self._safe_until = 0.0
         # The Lease as last seen, and when it first looked so.
         self._renewal, self._renewed_at = _Renewal(), 0.0
+        # A copy that can be written without a read: our own renewal, or one that has no holder.
+        # The write carries that copy's version, so it fails if the copy is out of date.
+        self._at_hand: Any = None
         self._vacated = asyncio.Event()
+        self._trouble: _Trouble | None = None
         self._said = Once(1)
 
     def time_to_write(self) -> float:
         return self._safe_until - time.monotonic() if self._leading else 0
 
     def another_leads(self) -> bool:
-        return self._is_held_by_another(within=1.5 * self._config().retry_period)
+        config = self._config()
+        return self._is_held_by_another(within=max(1.5 * config.retry_period, _patience(config)))
+
+    def faults(self) -> list[Impairment]:
+        trouble = self._trouble
+        if trouble is None or time.monotonic() - trouble.since < _patience(self._config()):
+            return []
+        has_leader = self._leading or self.another_leads()
+        return [Impairment("hold the Lease", trouble.message, partial=has_leader)]
 
     def _is_held_by_another(self, within: float) -> bool:
         is_another = self._renewal.holder not in (None, "", self._identity)
@@ -87,24 +114,26 @@ class Election(Leadership, Sink):
                 await self._round()
 
     async def resign(self) -> None:
-        """Empty the Lease, so that another replica takes over without waiting for it to run out."""
-        was_leading = self._leading
-        self._set_leading(False, "it is shutting down")
-        with suppress(ApiError, TimeoutError):
-            async with asyncio.timeout(3 if was_leading else 0):
-                lease = await get(self._cluster, f"{self._path}/{self._name}")
-                if lease and lease["spec"].get("holderIdentity") == self._identity:
-                    lease["spec"]["holderIdentity"] = ""
-                    await self._cluster.call("PUT", f"{self._path}/{self._name}", lease)
+        """Empty the Lease, so that another replica takes over without waiting for it to run out.
 
-    # The watch only makes a hand-over quick. Every decision is taken from a fresh read.
+        Writes stop first. All else that ends with the term comes last, since it can take seconds.
+        """
+        self._safe_until = 0
+        with suppress(ApiError, TimeoutError):
+            async with asyncio.timeout(_RESIGNING if self._leading else 0):
+                await self._with_the_lease(self._vacate)
+        self._set_leading(False, "it is shutting down")
+
+    # The watch only makes a handover quick. Whether a holder is alive is judged by a fresh read.
     def update(self, item: msgspec.Raw) -> None:
-        spec = msgspec.json.decode(item).get("spec", {})
-        self._note(spec)
-        if not spec.get("holderIdentity"):
+        lease = msgspec.json.decode(item)
+        self._note(lease)
+        if not self._renewal.holder and not self._leading:
+            self._at_hand = lease
             self._vacated.set()
 
-    def _note(self, spec: dict[str, Any]) -> None:
+    def _note(self, lease: Any) -> None:
+        spec = lease.get("spec", {})
         renewal = _Renewal(spec.get("holderIdentity"), spec.get("renewTime"))
         if renewal != self._renewal:
             self._renewal, self._renewed_at = renewal, time.monotonic()
@@ -115,21 +144,20 @@ class Election(Leadership, Sink):
             self._set_leading(False, "it could not renew its Lease in time")
         self._vacated.clear()
         try:
-            patience = self.time_to_write() if self._leading else config.renew_deadline
-            async with asyncio.timeout(min(patience, config.renew_deadline / 2)):
-                won = await self._claim(config)
-            if won:
-                self._safe_until = started + config.renew_deadline
+            async with asyncio.timeout(self.time_to_write() if self._leading else None):
+                won = await self._with_the_lease(self._claim)
             self._set_leading(
                 won and self._safe_until > time.monotonic(), "another replica holds the Lease"
             )
+            self._trouble = None
             self._said.reset()
-        except (ApiError, TimeoutError) as error:
-            if getattr(error, "status", 0) != 409 and self._said.is_new(repr(error)):
-                log.warning(
-                    "cannot update the Lease: %s; trying again", str(error) or "no answer in time"
-                )
-        pause = config.retry_period * random.uniform(0.8, 1)
+        except TimeoutError:
+            self._failed(_too_slow(config), started)
+        except ApiError as error:
+            if error.status != 409:
+                self._failed(f"{error}; check the API server and the way to it", started)
+        # The time that the requests took is part of the pause, or a slow server would cost both.
+        pause = started + config.retry_period * random.uniform(0.8, 1) - time.monotonic()
         expires_in = self._renewed_at + math.ceil(config.lease_duration) - time.monotonic()
         if expires_in > 0:
             pause = min(pause, expires_in)
@@ -137,17 +165,32 @@ class Election(Leadership, Sink):
             pause = min(pause, self.time_to_write())
         await wait_at_most(self._vacated.wait(), pause)
 
-    async def _claim(self, config: Config) -> bool:
-        lease = await get(self._cluster, f"{self._path}/{self._name}")
-        spec = lease.get("spec", {}) if lease else {}
-        holder = spec.get("holderIdentity")
+    def _failed(self, message: str, started: float) -> None:
+        self._trouble = _Trouble(self._trouble.since if self._trouble else started, message)
+        if self._said.is_new(message):
+            log.warning("cannot update the Lease: %s. Trying again", message)
+
+    async def _with_the_lease(self, change: Callable[[Any], Awaitable[bool]]) -> bool:
+        """`change` gets None if there is no Lease."""
+        at_hand, self._at_hand = self._at_hand, None
+        if at_hand:
+            with tolerating(409):
+                return await change(at_hand)
+        async with asyncio.timeout(_patience(self._config())):
+            lease = await get(self._cluster, f"{self._path}/{self._name}", _NO_TIMEOUT)
         if lease:
-            self._note(spec)
+            self._note(lease)
+        return await change(lease)
+
+    async def _claim(self, lease: Any) -> bool:
+        config, spec = self._config(), lease.get("spec", {}) if lease else {}
+        is_ours = spec.get("holderIdentity") == self._identity
+        duration = spec.get("leaseDurationSeconds", config.lease_duration)
         # A deleted Lease counts as last seen, since deleting it does not stop its holder.
-        if self._is_held_by_another(within=spec.get("leaseDurationSeconds", config.lease_duration)):
+        if not is_ours and self._is_held_by_another(within=duration):
             return False
         now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
-        if holder != self._identity:
+        if not is_ours:
             spec |= {"acquireTime": now, "leaseTransitions": spec.get("leaseTransitions", -1) + 1}
         spec |= {
             "holderIdentity": self._identity,
@@ -156,10 +199,20 @@ class Election(Leadership, Sink):
         }
         metadata: Any = lease["metadata"] if lease else {"name": self._name}
         metadata["annotations"] = metadata.get("annotations", {}) | self._annotations()
-        if lease:
-            await self._cluster.call("PUT", f"{self._path}/{self._name}", lease | {"spec": spec})
-        else:
-            await self._cluster.call("POST", self._path, {"metadata": metadata, "spec": spec})
+        method, path = ("PUT", f"{self._path}/{self._name}") if lease else ("POST", self._path)
+        sent_at = time.monotonic()
+        async with asyncio.timeout(_patience(config)):
+            body = {"metadata": metadata, "spec": spec}
+            answer = await self._cluster.call(method, path, body, _NO_TIMEOUT)
+        self._at_hand = msgspec.json.decode(answer)
+        self._safe_until = sent_at + config.renew_deadline
+        return True
+
+    async def _vacate(self, lease: Any) -> bool:
+        if not lease or lease["spec"].get("holderIdentity") != self._identity:
+            return False
+        lease["spec"]["holderIdentity"] = ""
+        await self._cluster.call("PUT", f"{self._path}/{self._name}", lease)
         return True
 
     def _set_leading(self, leading: bool, why_not: str) -> None:
@@ -169,3 +222,16 @@ class Election(Leadership, Sink):
                 "this replica %s", "is the leader now" if leading else f"stops leading: {why_not}"
             )
             self._on_change(leading)
+
+
+def _patience(config: Config) -> float:
+    """How late an answer may be. Two renewals in a row must be answered within the deadline."""
+    return 0.45 * config.renew_deadline
+
+
+def _too_slow(config: Config) -> str:
+    return (
+        f"the API server gave no answer in {_patience(config):g}s, and the Lease does not hold "
+        "with a longer delay; find out what slows the server, or raise "
+        "leaderElection.renewDeadline and leaderElection.leaseDuration"
+    )

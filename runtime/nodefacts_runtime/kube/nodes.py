@@ -37,10 +37,15 @@ class _Condition(ExplainedCondition, frozen=True):
     last_transition_time: str | None = None
 
 
+class _NodeInfo(msgspec.Struct):
+    boot_id: str = msgspec.field(default="", name="bootID")
+
+
 class _Status(msgspec.Struct):
     capacity: dict[str, str] | None = None
     allocatable: dict[str, str] | None = None
     conditions: list[_Condition] | None = None
+    info: _NodeInfo | None = msgspec.field(default=None, name="nodeInfo")
 
 
 class _Node(msgspec.Struct):
@@ -122,6 +127,7 @@ def decode_node(data: bytes | msgspec.Raw) -> LabelledNode:
         tuple(_first_copy(one.type) for one in added if one.type not in ours),
         _first_amounts(tuple((node.status.allocatable or {}).items())),
         node.spec.unschedulable,
+        node.status.info.boot_id if node.status.info else "",
     )
 
 

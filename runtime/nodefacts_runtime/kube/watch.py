@@ -20,7 +20,8 @@ FIRST_RETRY, LAST_RETRY = 0.1, 5.0
 # How often to look for a kind that is not installed.
 MISSING_KIND_POLL = 2.0
 # The server ends each watch on time, so one that lasts this much longer has lost its connection.
-WATCH_SLACK = 3.0
+# It allows for the longest delay that a Lease holds with by default.
+WATCH_SLACK = 5.0
 # Without the right to watch, a list this often is all that keeps the sink nearly current.
 _FORBIDDEN_POLL = 30.0
 _A_PAGE = 200

@@ -9,8 +9,8 @@ import pytest
 
 from nodefacts.inputs.machine import open_machine
 from nodefacts_agent.daemon import discovery, schedule
+from nodefacts_agent.daemon.outbox import Outbox
 from nodefacts_agent.daemon.triggers import driver_events, sources_for
-from nodefacts_agent.daemon.uplink import Outbox
 from nodefacts_agent.nvml.fingerprint import driver_fingerprint
 from nodefacts_agent.reading.scanner import Scanner
 from nodefacts_core.facts.catalog import SOURCES

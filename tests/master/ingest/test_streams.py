@@ -3,7 +3,7 @@
 import psutil
 import pytest
 
-from nodefacts_agent.daemon.uplink import Outbox
+from nodefacts_agent.daemon.outbox import Outbox
 from nodefacts_core.facts.model import Facts, Feature, ok
 from nodefacts_proto import convert, limits
 from nodefacts_proto.v1 import facts_pb2 as pb

@@ -1,0 +1,82 @@
+"""The order in which agents that have said Hello go on to the check of their tokens.
+
+Thousands arrive together, and the master works on one core. If it started on each as it came, the
+rest would wait inside gRPC, where none can overtake another. So their Hellos are read first, and
+they wait here.
+"""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from nodefacts_core.facts.urgency import Urgency
+
+# So many token reviews keep a quick API server busy. Each is a TLS connection.
+_USUAL_WIDTH = 16
+# More than those start only at this interval. So a slow server costs its delay once, and not once
+# for each 16 agents.
+_INTERVAL = 0.005
+_WIDEST, _WIDEST_FOR_HEALTH = 256, 320
+# gRPC hands over a call in a few turns of the event loop. After so many with none, it has no more.
+_QUIET_TURNS, _TURN = 4, 0.001
+# A flood of Hellos holds up the next admission for no longer than this.
+_LONGEST_HOLD = 0.05
+
+
+class Admission:
+    def __init__(self) -> None:
+        self._waiting: dict[Urgency, deque[asyncio.Future[None]]] = {
+            urgency: deque() for urgency in sorted(Urgency, reverse=True)
+        }
+        self._under_way = self._arrivals = 0
+        self._changed = asyncio.Event()
+
+    def __len__(self) -> int:
+        return sum(map(len, self._waiting.values()))
+
+    @asynccontextmanager
+    async def turn(self, urgency: Urgency) -> AsyncIterator[None]:
+        called = asyncio.get_running_loop().create_future()
+        # An old agent may have news, so it does not wait behind those that say they have none.
+        self._waiting[urgency or Urgency.FACTS].append(called)
+        self._arrivals += 1
+        self._changed.set()
+        try:
+            await called
+            yield
+        finally:
+            if not called.cancelled():
+                self._under_way -= 1
+                self._changed.set()
+
+    async def run(self) -> None:
+        while True:
+            self._changed.clear()
+            if (called := self._next()) is None:
+                await self._changed.wait()
+                continue
+            arrivals = self._arrivals
+            self._under_way += 1
+            called.set_result(None)
+            await asyncio.sleep(_INTERVAL if self._under_way >= _USUAL_WIDTH else 0)
+            if self._arrivals != arrivals:
+                await self._let_hellos_in()
+
+    def _next(self) -> asyncio.Future[None] | None:
+        for urgency, waiting in self._waiting.items():
+            widest = _WIDEST_FOR_HEALTH if urgency is Urgency.HEALTH else _WIDEST
+            while waiting and self._under_way < widest:
+                if not (called := waiting.popleft()).cancelled():
+                    return called
+        return None
+
+    async def _let_hellos_in(self) -> None:
+        deadline, quiet_turns = time.monotonic() + _LONGEST_HOLD, 0
+        while quiet_turns < _QUIET_TURNS and time.monotonic() < deadline:
+            if self._waiting[Urgency.HEALTH]:
+                return
+            arrivals = self._arrivals
+            await asyncio.sleep(_TURN)
+            quiet_turns = quiet_turns + 1 if self._arrivals == arrivals else 0
