@@ -24,7 +24,7 @@ from nodefacts_master.quarantining import KeptQuarantines
 from nodefacts_master.reconcile.broken_rules import BrokenRules
 from nodefacts_master.reconcile.effects import Effects
 from nodefacts_master.reconcile.fleet import Fleet
-from nodefacts_master.reconcile.gauges import add_fleet_gauges
+from nodefacts_master.reconcile.gauges import FleetGauges
 from nodefacts_master.reconcile.groups import Groups
 from nodefacts_master.reconcile.holds import end_small_holds
 from nodefacts_master.reconcile.node_cache import NodeCache
@@ -369,4 +369,6 @@ class Master:
             "1 while faults cannot be written to the ledger. `nodefacts status` says why.",
             lambda: self.leading and not self.dry_run and bool(self.ledger.problem),
         )
-        add_fleet_gauges(self.metrics, self.fleet, lambda: self.leading)
+        self.metrics.before_scrape.append(
+            FleetGauges(self.metrics, self.fleet, lambda: self.leading).take_census
+        )

@@ -77,7 +77,7 @@ async def run_master(options: MasterOptions, files: PolicyFiles) -> None:
         )
         ready = asyncio.Event()
         if options.http:
-            probes = probes_and_metrics(master.metrics.registry, ready.is_set, master.faults)
+            probes = probes_and_metrics(master.metrics, ready.is_set, master.faults)
             await stack.enter_async_context(serving(probes, options.http))
         # Queries are served from the start, so that `status` can say why a master gets no further.
         if options.query:

@@ -61,7 +61,7 @@ async def run_placer(options: PlacerOptions, config: Config) -> None:
         placer: Placer = Placer(api, metrics, options.bind_timeout, options.nominate, election)
         ready = asyncio.Event()
         if options.http:
-            probes = probes_and_metrics(metrics.registry, ready.is_set, faults)
+            probes = probes_and_metrics(metrics, ready.is_set, faults)
             await stack.enter_async_context(serving(probes, options.http))
         url, names = "", [f"{NAME}.{namespace}.svc"]
         if options.register:

@@ -4,7 +4,7 @@ from nodefacts_proto.v1 import facts_pb2
 
 # Facts has no generated stub. Its server takes raw bytes, and a stub would cost every agent memory.
 FACTS = facts_pb2.DESCRIPTOR.services_by_name["Facts"].full_name
-CONNECT = f"/{FACTS}/Connect"
+CONNECT, CONNECT_URGENTLY = f"/{FACTS}/Connect", f"/{FACTS}/ConnectUrgently"
 # With UNAVAILABLE, from a follower: dialling again at once may well reach the leader.
 ANOTHER_LEADS = "another replica is the leader"
 # With UNAVAILABLE too, from a replica that knows of no leader.

@@ -18,7 +18,7 @@ async def wait_at_most(event: Awaitable[object], seconds: float | None) -> bool:
     return True
 
 
-async def in_turns(items: Iterable[T], at_a_time: int = 200) -> AsyncIterator[T]:
+async def in_turns(items: Iterable[T], at_a_time: int = 100) -> AsyncIterator[T]:
     """Lets other tasks run now and then, so that a pass over all nodes delays no fault."""
     for number, item in enumerate(list(items), 1):
         yield item

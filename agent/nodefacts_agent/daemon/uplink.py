@@ -37,6 +37,7 @@ _NO_SUCH_NAME = "its name does not resolve"
 _RANDOM = random.Random()
 
 Call = grpc.aio.StreamStreamCall[Message, pb.MasterMessage]
+_Metadata = tuple[tuple[str, str], ...]
 _Answers = asyncio.Queue[pb.MasterMessage]
 
 
@@ -162,26 +163,35 @@ class Uplink:
         except OSError as error:
             return _Result(Ending.REFUSED, f"cannot read {error.filename}: {error.strerror}")
         try:
-            connect = channel.stream_stream(
-                limits.CONNECT, pb.AgentMessage.SerializeToString, pb.MasterMessage.FromString
-            )
-            while True:
-                call, urgency = connect(metadata=metadata), self._outbox.urgency
-                try:
-                    await self._converse(call)
-                except TimeoutError:
-                    if self._outbox.urgency is urgency:
-                        return _Result(Ending.UNAVAILABLE, f"no answer in {ANSWER_TIMEOUT}s")
-                    # News has come during the wait. A new call moves up, and needs no handshake.
-                    call.cancel()
-                    continue
-                except _STREAM_ENDED:
-                    pass
-                return _result_of(await call.code(), await call.details())
+            return await self._call_until_heard(channel, metadata)
         finally:
             await channel.close(None)
 
-    def _dial(self, target: str) -> tuple[grpc.aio.Channel, tuple[tuple[str, str], ...]]:
+    async def _call_until_heard(self, channel: grpc.aio.Channel, metadata: _Metadata) -> _Result:
+        """News that comes during the wait is worth a new call, which needs no new handshake."""
+        urgent_method = limits.CONNECT_URGENTLY
+        while True:
+            urgency = self._outbox.urgency
+            method = urgent_method if urgency is Urgency.HEALTH else limits.CONNECT
+            call: Call = channel.stream_stream(
+                method, pb.AgentMessage.SerializeToString, pb.MasterMessage.FromString
+            )(metadata=metadata)
+            try:
+                await self._converse(call)
+            except TimeoutError:
+                if self._outbox.urgency is urgency:
+                    return _Result(Ending.UNAVAILABLE, f"no answer in {ANSWER_TIMEOUT}s")
+                call.cancel()
+                continue
+            except _STREAM_ENDED:
+                pass
+            code = await call.code()
+            if code is not grpc.StatusCode.UNIMPLEMENTED or method == limits.CONNECT:
+                return _result_of(code, await call.details())
+            # In a rolling upgrade the master may be older than this agent.
+            urgent_method = limits.CONNECT
+
+    def _dial(self, target: str) -> tuple[grpc.aio.Channel, _Metadata]:
         # A connection of its own each time, so that a Service can lead it to another replica.
         options: list[tuple[str, int | str]] = [
             *limits.keepalive(PING_PAUSE),

@@ -1,12 +1,10 @@
 """The order in which agents that have said Hello go on to the check of their tokens.
 
-Thousands arrive together, and the master works on one core. If it started on each as it came, the
-rest would wait inside gRPC, where none can overtake another. So their Hellos are read first, and
-they wait here.
+Thousands arrive together, and the master works on one core. It starts on one of them in each turn
+of its event loop, so that a turn stays short and a fault gets through in a few of them.
 """
 
 import asyncio
-import time
 from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -19,10 +17,6 @@ _USUAL_WIDTH = 16
 # for each 16 agents.
 _INTERVAL = 0.005
 _WIDEST, _WIDEST_FOR_HEALTH = 256, 320
-# gRPC hands over a call in a few turns of the event loop. After so many with none, it has no more.
-_QUIET_TURNS, _TURN = 4, 0.001
-# A flood of Hellos holds up the next admission for no longer than this.
-_LONGEST_HOLD = 0.05
 
 
 class Admission:
@@ -30,7 +24,7 @@ class Admission:
         self._waiting: dict[Urgency, deque[asyncio.Future[None]]] = {
             urgency: deque() for urgency in sorted(Urgency, reverse=True)
         }
-        self._under_way = self._arrivals = 0
+        self._under_way = 0
         self._changed = asyncio.Event()
 
     def __len__(self) -> int:
@@ -41,7 +35,6 @@ class Admission:
         called = asyncio.get_running_loop().create_future()
         # An old agent may have news, so it does not wait behind those that say they have none.
         self._waiting[urgency or Urgency.FACTS].append(called)
-        self._arrivals += 1
         self._changed.set()
         try:
             await called
@@ -57,12 +50,9 @@ class Admission:
             if (called := self._next()) is None:
                 await self._changed.wait()
                 continue
-            arrivals = self._arrivals
             self._under_way += 1
             called.set_result(None)
             await asyncio.sleep(_INTERVAL if self._under_way >= _USUAL_WIDTH else 0)
-            if self._arrivals != arrivals:
-                await self._let_hellos_in()
 
     def _next(self) -> asyncio.Future[None] | None:
         for urgency, waiting in self._waiting.items():
@@ -71,12 +61,3 @@ class Admission:
                 if not (called := waiting.popleft()).cancelled():
                     return called
         return None
-
-    async def _let_hellos_in(self) -> None:
-        deadline, quiet_turns = time.monotonic() + _LONGEST_HOLD, 0
-        while quiet_turns < _QUIET_TURNS and time.monotonic() < deadline:
-            if self._waiting[Urgency.HEALTH]:
-                return
-            arrivals = self._arrivals
-            await asyncio.sleep(_TURN)
-            quiet_turns = quiet_turns + 1 if self._arrivals == arrivals else 0

@@ -28,10 +28,10 @@ _OPTIONS = (
     ("grpc.enable_channelz", 0),
     ("grpc.http2.bdp_probe", 0),
     ("grpc.tsi.max_frame_size", 1024),
-    # After a failover every agent dials at once, and the defaults turn a third of them away.
+    # At a cold start every agent dials at once, and the defaults turn a third of them away.
     ("grpc.server.max_pending_requests", 20_000),
     ("grpc.server.max_pending_requests_hard_limit", 30_000),
-    ("grpc.server_max_unrequested_time_in_server", 120),
+    ("grpc.server_max_unrequested_time_in_server", 180),
 )
 
 
@@ -64,5 +64,6 @@ def agent_service(streams: Streams) -> Service:
     connect: grpc.RpcMethodHandler[Any, Any] = grpc.stream_stream_rpc_method_handler(
         streams.serve, None, pb.MasterMessage.SerializeToString
     )
-    handler = grpc.method_handlers_generic_handler(limits.FACTS, {"Connect": connect})
-    return lambda server: server.add_generic_rpc_handlers([handler])
+    # Registered methods have a queue each, where those of a generic handler would share one.
+    methods = {"Connect": connect, "ConnectUrgently": connect}
+    return lambda server: server.add_registered_method_handlers(limits.FACTS, methods)

@@ -1,6 +1,7 @@
 """The metrics that count nodes by what their state holds."""
 
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 
 from nodefacts_core.base.text import printable
 from nodefacts_core.facts.model import SectionState
@@ -11,6 +12,7 @@ from nodefacts_core.reconcile.state import NodeState
 from nodefacts_master.metrics import Metrics
 from nodefacts_master.reconcile.fleet import Fleet
 from nodefacts_runtime.serving.metrics import Readings
+from nodefacts_runtime.waiting import in_turns
 
 # A metric names no more nodes than this, so that an outage does not flood Prometheus.
 MOST_NODE_SERIES = 100
@@ -18,74 +20,113 @@ MOST_NODE_SERIES = 100
 MOST_FAULT_SERIES = 500
 
 
-def add_fleet_gauges(metrics: Metrics, fleet: Fleet, is_leading: Callable[[], bool]) -> None:
-    def total(of: Callable[[NodeState], int]) -> Callable[[], int]:
-        return lambda: sum(map(of, fleet.states.values()))
+@dataclass
+class _Census:
+    """What one scrape has found."""
 
-    def healths() -> dict[str, Health]:
-        nodes = fleet.nodes if is_leading() else {}
-        return {name: fleet.health(node) for name, node in nodes.items()}
+    silent: list[str] = field(default_factory=list)
+    faults: list[tuple[str, ...]] = field(default_factory=list)
+    unheard: int = 0
+    quarantined: int = 0
+    with_problems: int = 0
+    with_unknown_facts: int = 0
+    losses_waiting: int = 0
+    by_check: Readings = field(default_factory=dict)
+    by_status: Readings = field(default_factory=dict)
 
-    def silent() -> list[str]:
-        return sorted(name for name, state in fleet.states.items() if state.is_silent)
 
-    gauge = metrics.reading
-    gauge("nodes", "Nodes in the cluster.", lambda: len(fleet.nodes))
-    gauge(
-        "nodes_unheard",
-        "Nodes that should have an agent, and have no report.",
-        lambda: len(fleet.nodes_in_scope().keys() - fleet.reports().keys()),
-    )
-    metrics.readings(
-        "node_silent",
-        "1 for each node that nobody has looked at for health.silence.",
-        ("node",),
-        lambda: {(name,): 1 for name in silent()[:MOST_NODE_SERIES]},
-    )
-    metrics.readings(
-        "series_left_out",
-        "Series that a metric lacks, since it has too many.",
-        ("metric",),
-        lambda: {
-            ("node_silent",): max(len(silent()) - MOST_NODE_SERIES, 0),
-            ("fault",): max(len(_fault_series(healths())) - MOST_FAULT_SERIES, 0),
-        },
-    )
-    metrics.readings(
-        "fault",
-        "1 for each open hardware fault.",
-        ("node", "device", "check", "level", "remedy"),
-        lambda: dict.fromkeys(_fault_series(healths())[:MOST_FAULT_SERIES], 1),
-    )
-    gauge(
-        "nodes_quarantined",
-        "Nodes that a person holds out of service.",
-        lambda: sum(QUARANTINE in node.annotations for node in fleet.nodes.values()),
-    )
-    gauge("nodes_with_problems", "Nodes with a problem.", total(lambda state: bool(state.problems)))
-    gauge("nodes_with_unknown_facts", "Nodes on which a read fails.", total(_has_failing_read))
-    gauge(
-        "changes_held",
-        "Changes that the brake holds, over all nodes.",
-        lambda: sum(map(len, fleet.brake.holding.values())),
-    )
-    gauge(
-        "losses_waiting",
-        "Removals that wait at the gate, over all nodes.",
-        total(lambda state: len(state.gate.waiting)),
-    )
-    metrics.readings(
-        "nodes_with_fault",
-        "Nodes with a hardware fault.",
-        ("check", "level"),
-        lambda: _by_check(healths().values()),
-    )
-    metrics.readings(
-        "nodes_by_health",
-        "Nodes by their verdict.",
-        ("hardware", "status"),
-        lambda: _by_status(healths().values()),
-    )
+class FleetGauges:
+    def __init__(self, metrics: Metrics, fleet: Fleet, is_leading: Callable[[], bool]) -> None:
+        self._fleet, self._is_leading, self._census = fleet, is_leading, _Census()
+        self._add_counts(metrics)
+        self._add_series(metrics)
+
+    async def take_census(self) -> None:
+        """It comes before each scrape, and pauses often, so that no fault waits for Prometheus."""
+        fleet, census, healths = self._fleet, _Census(), {}
+        async for name, node in in_turns(fleet.nodes.items()):
+            state = fleet.state(name)
+            if self._is_leading():
+                healths[name] = fleet.health(node)
+            if state.is_silent:
+                census.silent.append(name)
+            census.unheard += state.report is None and fleet.is_in_scope(node)
+            census.quarantined += QUARANTINE in node.annotations
+            census.with_problems += bool(state.problems)
+            census.with_unknown_facts += _has_failing_read(state)
+            census.losses_waiting += len(state.gate.waiting)
+        census.silent.sort()
+        census.faults = _fault_series(healths)
+        census.by_check, census.by_status = (
+            _by_check(healths.values()),
+            _by_status(healths.values()),
+        )
+        self._census = census
+
+    def _add_counts(self, metrics: Metrics) -> None:
+        gauge, fleet = metrics.reading, self._fleet
+        gauge("nodes", "Nodes in the cluster.", lambda: len(fleet.nodes))
+        gauge(
+            "nodes_unheard",
+            "Nodes that should have an agent, and have no report.",
+            lambda: self._census.unheard,
+        )
+        gauge(
+            "nodes_quarantined",
+            "Nodes that a person holds out of service.",
+            lambda: self._census.quarantined,
+        )
+        gauge("nodes_with_problems", "Nodes with a problem.", lambda: self._census.with_problems)
+        gauge(
+            "nodes_with_unknown_facts",
+            "Nodes on which a read fails.",
+            lambda: self._census.with_unknown_facts,
+        )
+        gauge(
+            "changes_held",
+            "Changes that the brake holds, over all nodes.",
+            lambda: sum(map(len, fleet.brake.holding.values())),
+        )
+        gauge(
+            "losses_waiting",
+            "Removals that wait at the gate, over all nodes.",
+            lambda: self._census.losses_waiting,
+        )
+
+    def _add_series(self, metrics: Metrics) -> None:
+        metrics.readings(
+            "node_silent",
+            "1 for each node that nobody has looked at for health.silence.",
+            ("node",),
+            lambda: {(name,): 1 for name in self._census.silent[:MOST_NODE_SERIES]},
+        )
+        metrics.readings(
+            "series_left_out",
+            "Series that a metric lacks, since it has too many.",
+            ("metric",),
+            lambda: {
+                ("node_silent",): max(len(self._census.silent) - MOST_NODE_SERIES, 0),
+                ("fault",): max(len(self._census.faults) - MOST_FAULT_SERIES, 0),
+            },
+        )
+        metrics.readings(
+            "fault",
+            "1 for each open hardware fault.",
+            ("node", "device", "check", "level", "remedy"),
+            lambda: dict.fromkeys(self._census.faults[:MOST_FAULT_SERIES], 1),
+        )
+        metrics.readings(
+            "nodes_with_fault",
+            "Nodes with a hardware fault.",
+            ("check", "level"),
+            lambda: self._census.by_check,
+        )
+        metrics.readings(
+            "nodes_by_health",
+            "Nodes by their verdict.",
+            ("hardware", "status"),
+            lambda: self._census.by_status,
+        )
 
 
 def _has_failing_read(state: NodeState) -> bool:

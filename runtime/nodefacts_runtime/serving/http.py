@@ -5,11 +5,12 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 
 from aiohttp import web
-from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
+from prometheus_client import CONTENT_TYPE_LATEST
 
 from nodefacts_core.base.text import printable
 from nodefacts_runtime.addresses import Address
 from nodefacts_runtime.kube.access import Impairment
+from nodefacts_runtime.serving.metrics import Registry
 
 
 @asynccontextmanager
@@ -27,7 +28,7 @@ async def serving(
 
 
 def probes_and_metrics(
-    registry: CollectorRegistry,
+    registry: Registry,
     is_ready: Callable[[], bool],
     faults: Callable[[], Sequence[Impairment]],
 ) -> web.Application:
@@ -45,7 +46,7 @@ def probes_and_metrics(
 
     async def metrics(_: web.Request) -> web.Response:
         return web.Response(
-            body=generate_latest(registry), headers={"Content-Type": CONTENT_TYPE_LATEST}
+            body=await registry.scrape(), headers={"Content-Type": CONTENT_TYPE_LATEST}
         )
 
     application = web.Application()

@@ -1,6 +1,6 @@
 """Prometheus metrics. None has a series for a node that is well: `nodefacts status` lists all."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 
 from prometheus_client import (
     CollectorRegistry,
@@ -8,6 +8,7 @@ from prometheus_client import (
     Gauge,
     ProcessCollector,
     disable_created_metrics,
+    generate_latest,
 )
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
@@ -34,8 +35,15 @@ class Registry:
     def __init__(self) -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self.registry = CollectorRegistry()
+        # These work out the figures that take too long to be worked out in one piece.
+        self.before_scrape: list[Callable[[], Awaitable[None]]] = []
         ProcessCollector(registry=self.registry)
         self._gauge("build_info", "The release that is running.", "version").labels(VERSION).set(1)
+
+    async def scrape(self) -> bytes:
+        for prepare in self.before_scrape:
+            await prepare()
+        return generate_latest(self.registry)
 
     def reading(self, name: str, description: str, read: Callable[[], float]) -> None:
         """Adds a gauge that is worked out when it is scraped."""
