@@ -6,6 +6,7 @@ In one process they would dial one after the other, and the master would never h
 import asyncio
 import gc
 import json
+import os
 import random
 import sys
 from collections.abc import AsyncIterator, Sequence
@@ -50,23 +51,47 @@ class Crowd:
 
 @asynccontextmanager
 async def crowd_of(indexes: range, credentials: Path) -> AsyncIterator[Crowd]:
+    """One process starts the others, in a session of its own.
+
+    Linux shares the cores out by session, so the benchmark's own watch then does not starve.
+    """
+    async with _started("lead", [indexes], credentials) as crowd:
+        yield crowd
+
+
+@asynccontextmanager
+async def _started(role: str, shares: Sequence[range], credentials: Path) -> AsyncIterator[Crowd]:
     processes = []
     try:
-        for number in range(PROCESSES):
-            share = indexes[number::PROCESSES]
+        for share in shares:
             numbers = map(str, (share.start, share.stop, share.step))
-            command = (sys.executable, "-m", "bench.crowd", str(credentials), *numbers)
+            command = (sys.executable, "-m", "bench.crowd", role, str(credentials), *numbers)
             processes.append(
-                await asyncio.create_subprocess_exec(*command, stdin=PIPE, stdout=PIPE)
+                await asyncio.create_subprocess_exec(
+                    *command, stdin=PIPE, stdout=PIPE, start_new_session=role == "lead"
+                )
             )
-        crowd = Crowd(processes, len(indexes))
+        crowd = Crowd(processes, sum(map(len, shares)))
         await crowd.order("count")
         yield crowd
     finally:
-        for process in processes:
-            if process.returncode is None:
-                process.kill()
-            await process.communicate()
+        # The end of its orders ends each.
+        await asyncio.gather(*(process.communicate(b"\n") for process in processes))
+
+
+async def _orders() -> AsyncIterator[list[str]]:
+    lines = asyncio.StreamReader()
+    protocol = asyncio.StreamReaderProtocol(lines)
+    await asyncio.get_running_loop().connect_read_pipe(lambda: protocol, sys.stdin)
+    while line := (await lines.readline()).strip():
+        yield json.loads(line)
+
+
+async def _lead(credentials: Path, indexes: range) -> None:
+    shares = [indexes[number::PROCESSES] for number in range(PROCESSES)]
+    async with _started("obey", shares, credentials) as crowd:
+        async for words in _orders():
+            print(await crowd.order(*words), flush=True)
 
 
 async def _obey(credentials: Path, indexes: range) -> None:
@@ -74,16 +99,14 @@ async def _obey(credentials: Path, indexes: range) -> None:
     for agent in agents:
         agent.use_credentials_in(credentials)
     gc.freeze()  # A pause of this process would count as the master's.
-    orders = asyncio.StreamReader()
-    protocol = asyncio.StreamReaderProtocol(orders)
-    await asyncio.get_running_loop().connect_read_pipe(lambda: protocol, sys.stdin)
     polling = asyncio.create_task(_poll(agents))
-    async for line in orders:
-        words = json.loads(line)
+    async for words in _orders():
         for agent in agents:
             _carry_out(agent, *words)
         print(sum(agent.ready for agent in agents), flush=True)
     polling.cancel()
+    # Closing thousands of streams in good order would take longer than some measurements.
+    os._exit(0)
 
 
 def _carry_out(agent: SimulatedAgent, order: str, *masters: str) -> None:
@@ -110,5 +133,6 @@ async def _poll(agents: Sequence[SimulatedAgent]) -> None:
 
 if __name__ == "__main__":
     logs.set_up("brief", "error")
-    _, folder, *bounds = sys.argv
-    asyncio.run(_obey(Path(folder), range(*map(int, bounds))))
+    _, role, folder, *bounds = sys.argv
+    work = _lead if role == "lead" else _obey
+    asyncio.run(work(Path(folder), range(*map(int, bounds))))

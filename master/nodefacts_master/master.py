@@ -148,6 +148,13 @@ class Master:
             found.append(Impairment("take more agents", shortage, partial=True))
         return found
 
+    def is_idle(self) -> bool:
+        """Whether no node and no agent waits, and no handover is near."""
+        if not self.leading:
+            return self._leadership.another_leads()
+        is_busy = len(self.queue) or len(self.streams.admission)
+        return not is_busy and time.monotonic() > self.fleet.all_back_at
+
     async def run(self) -> None:
         """Follow the cluster. Nothing is written, and no agent is heard, until `lead(True)`."""
         cluster, fleet, store = self._cluster, self.fleet, self.policy_store

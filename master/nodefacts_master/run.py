@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import grpc
 
 from nodefacts_core.base.errors import BadInput
+from nodefacts_master.collector import collect_when_idle
 from nodefacts_master.ingest.identity import TokenCheck
 from nodefacts_master.ingest.server import Service, agent_service, grpc_server
 from nodefacts_master.master import Master
@@ -84,6 +85,7 @@ async def run_master(options: MasterOptions, files: PolicyFiles) -> None:
             query_address = await _listen(stack, options.query, [QueryService(master).add_to], None)
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(master.run())
+            tasks.create_task(collect_when_idle(master.is_idle))
             services, credentials = [agent_service(master.streams)], None
             if options.tls:
                 publish = config_map(api, namespace, options.ca_config_map)

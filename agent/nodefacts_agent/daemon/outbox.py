@@ -6,10 +6,19 @@ from contextlib import asynccontextmanager
 from typing import NamedTuple
 
 from nodefacts_core.base.errors import BadInput
+from nodefacts_core.facts.catalog import SPECS
+from nodefacts_core.facts.jobs import SECTION as JOBS
 from nodefacts_core.facts.model import Facts, Feature, unknown
 from nodefacts_core.facts.urgency import Urgency, changes_health
 from nodefacts_proto import convert
 from nodefacts_proto.v1 import facts_pb2 as pb
+
+_OF_ONE_NODE = {
+    JOBS,
+    *(name for name, spec in SPECS.items() if spec.per_node or spec.only_for_rules),
+}
+# A larger section waits until it is asked for, since the master may have it from another node.
+_MOST_UNASKED_BYTES = 8192
 
 
 class _Encoded(NamedTuple):
@@ -47,6 +56,22 @@ class Outbox:
             self.hurry(Urgency.FACTS)
         self.report, self.contents, self._facts = report, contents, Facts(facts)
         self.due.set()
+
+    def message(self, report: pb.Report, before: pb.Report | None) -> pb.AgentMessage:
+        """Adds the sections that the master is likely to lack, so that it need not ask for them.
+
+        Those are what has changed since the last report of the stream, or what no other node has.
+        """
+        if before:
+            had = {section.digest for section in before.sections}
+            lacking = (one for one in report.sections if one.digest not in had)
+        else:
+            lacking = (one for one in report.sections if one.name in _OF_ONE_NODE)
+        contents = (self.contents[one.digest] for one in lacking if one.digest)
+        message = pb.AgentMessage(report=report)
+        message.report.urgency = convert.encode_urgency(self.urgency)
+        message.report.contents.extend(one for one in contents if len(one) <= _MOST_UNASKED_BYTES)
+        return message
 
     def heartbeat(self) -> None:
         self.due.set()

@@ -269,9 +269,9 @@ class Uplink:
             if report is sent.report:
                 await call.write(pb.AgentMessage(heartbeat=pb.Heartbeat()))
                 continue
-            report.urgency = convert.encode_urgency(outbox.urgency)
+            message = outbox.message(report, before=sent.report)
             sent.report, sent.number = report, sent.number + 1
-            await call.write(pb.AgentMessage(report=report))
+            await call.write(message)
             while (answer := await answers.get()).HasField("need"):
                 features = [
                     contents[digest] for digest in answer.need.digests if digest in contents

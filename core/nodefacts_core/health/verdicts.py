@@ -1,5 +1,6 @@
 """One word for a node's GPUs and one for its RDMA ports, for labels and conditions alike."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -99,6 +100,22 @@ class Health:
         degraded = [one for one in (self.gpu, self.rdma) if one and one.failures]
         return bool(degraded) and all(one.rests_on_expectations for one in degraded)
 
+    def impersonal(self) -> "Health":
+        """Leaves out which cards have failed, and when, so that like faults can share a plan."""
+        if not (self.faults or self.unsure):
+            return self
+
+        def of_verdict(verdict: Verdict | None) -> Verdict | None:
+            return verdict and verdict._replace(failures=_impersonal(verdict.failures))
+
+        return dataclasses.replace(
+            self,
+            gpu=of_verdict(self.gpu),
+            rdma=of_verdict(self.rdma),
+            faults=_impersonal(self.faults),
+            unsure=_impersonal(self.unsure),
+        )
+
     @property
     def feature(self) -> Feature:
         """Returns `health.fault`. While it is incomplete, a rule keeps what it gave."""
@@ -108,6 +125,13 @@ class Health:
             if fault.state is not State.UNVERIFIED
         ]
         return Feature(instances=instances, unread=frozenset({MORE} if self.is_incomplete else ()))
+
+
+def _impersonal(faults: Sequence[Fault]) -> tuple[Fault, ...]:
+    return tuple(
+        replace(fault, uuid="", serial="", episode="", since=0, quiet_since=0, line=0)
+        for fault in faults
+    )
 
 
 def hardware_of(fault: Fault) -> Hardware:

@@ -85,7 +85,7 @@ class SharedPlans:
             of_rules,
             inputs.position,
             inputs.is_silent,
-            health,
+            health.impersonal(),
         )
         shared = self._plans.get(key)
         if shared and all(node.value(output) == had for output, had in shared.also_had.items()):

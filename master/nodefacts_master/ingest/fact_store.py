@@ -33,6 +33,8 @@ class Upload:
         if len(message.sections) > limits.MAX_SECTIONS:
             count = len(message.sections)
             raise BadInput(f"the report has {count} sections; the limit is {limits.MAX_SECTIONS}")
+        if len(message.contents) > len(message.sections):
+            raise BadInput("the report has more contents than sections")
         names = set()
         for section in message.sections:
             if not 0 < len(section.name) <= limits.MAX_NAME_LENGTH or section.name in names:
@@ -50,6 +52,11 @@ class Upload:
         # How many elements had to be parsed for it.
         self.parsed = 0
         _check_totals(self.have.values())
+
+    def offer(self, data: bytes) -> None:
+        """The agent has sent this unasked, so it may be known already."""
+        if convert.digest(data) in self.missing:
+            self.add(data)
 
     def add(self, data: bytes) -> None:
         # Hashed here, so that no node can plant facts under another's digest.

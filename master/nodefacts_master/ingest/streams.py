@@ -5,7 +5,7 @@ import logging
 import math
 import random
 import time
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 
 import grpc
 from google.protobuf.message import DecodeError
@@ -263,11 +263,13 @@ class Streams:
     def _receive(self, stream: Stream, message: pb.AgentMessage) -> None:
         match message.WhichOneof("body"):
             case "report":
-                stream.upload = self._store.begin(message.report)
+                upload = stream.upload = self._store.begin(message.report)
+                self._parse(stream.name, upload, upload.offer, message.report.contents)
             case "contents":
                 if stream.upload is None or not message.contents.features:
                     raise BadInput("Contents came empty, or without having been asked for")
-                self._add_contents(stream.name, stream.upload, message.contents)
+                upload = stream.upload
+                self._parse(stream.name, upload, upload.add, message.contents.features)
             case "heartbeat":
                 self._store.heard(stream.name, time.monotonic())
                 return
@@ -285,11 +287,13 @@ class Streams:
         stream.send(pb.MasterMessage(accepted=pb.Accepted()))
         self._on_report(stream.name, stream.urgency)
 
-    def _add_contents(self, name: str, upload: Upload, contents: pb.Contents) -> None:
+    def _parse(
+        self, name: str, upload: Upload, take: Callable[[bytes], None], contents: Sequence[bytes]
+    ) -> None:
         parsed = upload.parsed
         try:
-            for data in contents.features:
-                upload.add(data)
+            for data in contents:
+                take(data)
         finally:
             # The debt refuses the next message, since this one's work is done already.
             units = (upload.parsed - parsed) / ELEMENTS_PER_UNIT

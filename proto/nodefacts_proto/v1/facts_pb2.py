@@ -24,15 +24,15 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1enodefacts_proto/v1/facts.proto\x12\x0cnodefacts.v1\"\xbe\x01\n\x0c\x41gentMessage\x12$\n\x05hello\x18\x01 \x01(\x0b\x32\x13.nodefacts.v1.HelloH\x00\x12&\n\x06report\x18\x02 \x01(\x0b\x32\x14.nodefacts.v1.ReportH\x00\x12*\n\x08\x63ontents\x18\x03 \x01(\x0b\x32\x16.nodefacts.v1.ContentsH\x00\x12,\n\theartbeat\x18\x04 \x01(\x0b\x32\x17.nodefacts.v1.HeartbeatH\x00\x42\x06\n\x04\x62ody\"\x94\x02\n\rMasterMessage\x12*\n\x08settings\x18\x01 \x01(\x0b\x32\x16.nodefacts.v1.SettingsH\x00\x12\"\n\x04need\x18\x02 \x01(\x0b\x32\x12.nodefacts.v1.NeedH\x00\x12*\n\x08\x61\x63\x63\x65pted\x18\x03 \x01(\x0b\x32\x16.nodefacts.v1.AcceptedH\x00\x12(\n\x07refresh\x18\x04 \x01(\x0b\x32\x15.nodefacts.v1.RefreshH\x00\x12+\n\tlist_pods\x18\x05 \x01(\x0b\x32\x16.nodefacts.v1.ListPodsH\x00\x12(\n\x07written\x18\x06 \x01(\x0b\x32\x15.nodefacts.v1.WrittenH\x00\x42\x06\n\x04\x62ody\"k\n\x05Hello\x12\x11\n\tnode_name\x18\x01 \x01(\t\x12\x15\n\ragent_version\x18\x02 \x01(\t\x12\x10\n\x08instance\x18\x03 \x01(\t\x12&\n\x07urgency\x18\x04 \x01(\x0e\x32\x15.nodefacts.v1.Urgency\"Y\n\x06Report\x12\'\n\x08sections\x18\x01 \x03(\x0b\x32\x15.nodefacts.v1.Section\x12&\n\x07urgency\x18\x02 \x01(\x0e\x32\x15.nodefacts.v1.Urgency\"\xb3\x01\n\x07Section\x12\x0c\n\x04name\x18\x01 \x01(\t\x12*\n\x05state\x18\x02 \x01(\x0e\x32\x1b.nodefacts.v1.Section.State\x12\x0e\n\x06\x64igest\x18\x03 \x01(\x0c\x12\x0e\n\x06reason\x18\x04 \x01(\t\x12\x0f\n\x07pending\x18\x05 \x01(\x08\x12\x13\n\x0b\x61ge_seconds\x18\x06 \x01(\x01\"(\n\x05State\x12\x0b\n\x07UNKNOWN\x10\x00\x12\x06\n\x02OK\x10\x01\x12\n\n\x06\x41\x42SENT\x10\x02\"\x1c\n\x08\x43ontents\x12\x10\n\x08\x66\x65\x61tures\x18\x01 \x03(\x0c\"\xa1\x01\n\x07\x46\x65\x61ture\x12\"\n\x05\x66lags\x18\x01 \x01(\x0b\x32\x13.nodefacts.v1.Names\x12\'\n\nattributes\x18\x02 \x01(\x0b\x32\x13.nodefacts.v1.Pairs\x12*\n\tinstances\x18\x03 \x01(\x0b\x32\x17.nodefacts.v1.Instances\x12\x0e\n\x06unread\x18\x04 \x03(\t\x12\r\n\x05notes\x18\x05 \x03(\t\"\x16\n\x05Names\x12\r\n\x05names\x18\x01 \x03(\t\"&\n\x05Pairs\x12\r\n\x05names\x18\x01 \x03(\t\x12\x0e\n\x06values\x18\x02 \x03(\t\"/\n\tInstances\x12\"\n\x05items\x18\x01 \x03(\x0b\x32\x13.nodefacts.v1.Pairs\"\x0b\n\tHeartbeat\"\x87\x02\n\x08Settings\x12\x18\n\x10interval_seconds\x18\x01 \x01(\x01\x12\x1d\n\x15probe_timeout_seconds\x18\x02 \x01(\x01\x12\x18\n\x10\x64isabled_sources\x18\x03 \x03(\t\x12\x14\n\x0ckconfig_file\x18\x04 \x01(\t\x12\x13\n\x0bnvml_paused\x18\x05 \x01(\x08\x12!\n\x19\x66ollow_virtual_interfaces\x18\x06 \x01(\x08\x12!\n\x19lldp_grace_period_seconds\x18\x07 \x01(\x01\x12\x18\n\x10pause_is_overdue\x18\x08 \x01(\x08\x12\x1d\n\x15return_period_seconds\x18\t \x01(\x01\"\x17\n\x04Need\x12\x0f\n\x07\x64igests\x18\x01 \x03(\x0c\"\n\n\x08\x41\x63\x63\x65pted\"\x19\n\x07Written\x12\x0e\n\x06report\x18\x01 \x01(\x04\"\t\n\x07Refresh\"\"\n\x08ListPods\x12\x16\n\x0eis_for_a_fault\x18\x01 \x01(\x08*7\n\x07Urgency\x12\n\n\x06UNSAID\x10\x00\x12\t\n\x05QUIET\x10\x01\x12\t\n\x05\x46\x41\x43TS\x10\x02\x12\n\n\x06HEALTH\x10\x03\x32\x9f\x01\n\x05\x46\x61\x63ts\x12\x46\n\x07\x43onnect\x12\x1a.nodefacts.v1.AgentMessage\x1a\x1b.nodefacts.v1.MasterMessage(\x01\x30\x01\x12N\n\x0f\x43onnectUrgently\x12\x1a.nodefacts.v1.AgentMessage\x1a\x1b.nodefacts.v1.MasterMessage(\x01\x30\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1enodefacts_proto/v1/facts.proto\x12\x0cnodefacts.v1\"\xbe\x01\n\x0c\x41gentMessage\x12$\n\x05hello\x18\x01 \x01(\x0b\x32\x13.nodefacts.v1.HelloH\x00\x12&\n\x06report\x18\x02 \x01(\x0b\x32\x14.nodefacts.v1.ReportH\x00\x12*\n\x08\x63ontents\x18\x03 \x01(\x0b\x32\x16.nodefacts.v1.ContentsH\x00\x12,\n\theartbeat\x18\x04 \x01(\x0b\x32\x17.nodefacts.v1.HeartbeatH\x00\x42\x06\n\x04\x62ody\"\x94\x02\n\rMasterMessage\x12*\n\x08settings\x18\x01 \x01(\x0b\x32\x16.nodefacts.v1.SettingsH\x00\x12\"\n\x04need\x18\x02 \x01(\x0b\x32\x12.nodefacts.v1.NeedH\x00\x12*\n\x08\x61\x63\x63\x65pted\x18\x03 \x01(\x0b\x32\x16.nodefacts.v1.AcceptedH\x00\x12(\n\x07refresh\x18\x04 \x01(\x0b\x32\x15.nodefacts.v1.RefreshH\x00\x12+\n\tlist_pods\x18\x05 \x01(\x0b\x32\x16.nodefacts.v1.ListPodsH\x00\x12(\n\x07written\x18\x06 \x01(\x0b\x32\x15.nodefacts.v1.WrittenH\x00\x42\x06\n\x04\x62ody\"k\n\x05Hello\x12\x11\n\tnode_name\x18\x01 \x01(\t\x12\x15\n\ragent_version\x18\x02 \x01(\t\x12\x10\n\x08instance\x18\x03 \x01(\t\x12&\n\x07urgency\x18\x04 \x01(\x0e\x32\x15.nodefacts.v1.Urgency\"k\n\x06Report\x12\'\n\x08sections\x18\x01 \x03(\x0b\x32\x15.nodefacts.v1.Section\x12&\n\x07urgency\x18\x02 \x01(\x0e\x32\x15.nodefacts.v1.Urgency\x12\x10\n\x08\x63ontents\x18\x03 \x03(\x0c\"\xb3\x01\n\x07Section\x12\x0c\n\x04name\x18\x01 \x01(\t\x12*\n\x05state\x18\x02 \x01(\x0e\x32\x1b.nodefacts.v1.Section.State\x12\x0e\n\x06\x64igest\x18\x03 \x01(\x0c\x12\x0e\n\x06reason\x18\x04 \x01(\t\x12\x0f\n\x07pending\x18\x05 \x01(\x08\x12\x13\n\x0b\x61ge_seconds\x18\x06 \x01(\x01\"(\n\x05State\x12\x0b\n\x07UNKNOWN\x10\x00\x12\x06\n\x02OK\x10\x01\x12\n\n\x06\x41\x42SENT\x10\x02\"\x1c\n\x08\x43ontents\x12\x10\n\x08\x66\x65\x61tures\x18\x01 \x03(\x0c\"\xa1\x01\n\x07\x46\x65\x61ture\x12\"\n\x05\x66lags\x18\x01 \x01(\x0b\x32\x13.nodefacts.v1.Names\x12\'\n\nattributes\x18\x02 \x01(\x0b\x32\x13.nodefacts.v1.Pairs\x12*\n\tinstances\x18\x03 \x01(\x0b\x32\x17.nodefacts.v1.Instances\x12\x0e\n\x06unread\x18\x04 \x03(\t\x12\r\n\x05notes\x18\x05 \x03(\t\"\x16\n\x05Names\x12\r\n\x05names\x18\x01 \x03(\t\"&\n\x05Pairs\x12\r\n\x05names\x18\x01 \x03(\t\x12\x0e\n\x06values\x18\x02 \x03(\t\"/\n\tInstances\x12\"\n\x05items\x18\x01 \x03(\x0b\x32\x13.nodefacts.v1.Pairs\"\x0b\n\tHeartbeat\"\x87\x02\n\x08Settings\x12\x18\n\x10interval_seconds\x18\x01 \x01(\x01\x12\x1d\n\x15probe_timeout_seconds\x18\x02 \x01(\x01\x12\x18\n\x10\x64isabled_sources\x18\x03 \x03(\t\x12\x14\n\x0ckconfig_file\x18\x04 \x01(\t\x12\x13\n\x0bnvml_paused\x18\x05 \x01(\x08\x12!\n\x19\x66ollow_virtual_interfaces\x18\x06 \x01(\x08\x12!\n\x19lldp_grace_period_seconds\x18\x07 \x01(\x01\x12\x18\n\x10pause_is_overdue\x18\x08 \x01(\x08\x12\x1d\n\x15return_period_seconds\x18\t \x01(\x01\"\x17\n\x04Need\x12\x0f\n\x07\x64igests\x18\x01 \x03(\x0c\"\n\n\x08\x41\x63\x63\x65pted\"\x19\n\x07Written\x12\x0e\n\x06report\x18\x01 \x01(\x04\"\t\n\x07Refresh\"\"\n\x08ListPods\x12\x16\n\x0eis_for_a_fault\x18\x01 \x01(\x08*7\n\x07Urgency\x12\n\n\x06UNSAID\x10\x00\x12\t\n\x05QUIET\x10\x01\x12\t\n\x05\x46\x41\x43TS\x10\x02\x12\n\n\x06HEALTH\x10\x03\x32\x9f\x01\n\x05\x46\x61\x63ts\x12\x46\n\x07\x43onnect\x12\x1a.nodefacts.v1.AgentMessage\x1a\x1b.nodefacts.v1.MasterMessage(\x01\x30\x01\x12N\n\x0f\x43onnectUrgently\x12\x1a.nodefacts.v1.AgentMessage\x1a\x1b.nodefacts.v1.MasterMessage(\x01\x30\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'nodefacts_proto.v1.facts_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_URGENCY']._serialized_start=1599
-  _globals['_URGENCY']._serialized_end=1654
+  _globals['_URGENCY']._serialized_start=1617
+  _globals['_URGENCY']._serialized_end=1672
   _globals['_AGENTMESSAGE']._serialized_start=49
   _globals['_AGENTMESSAGE']._serialized_end=239
   _globals['_MASTERMESSAGE']._serialized_start=242
@@ -40,35 +40,35 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_HELLO']._serialized_start=520
   _globals['_HELLO']._serialized_end=627
   _globals['_REPORT']._serialized_start=629
-  _globals['_REPORT']._serialized_end=718
-  _globals['_SECTION']._serialized_start=721
-  _globals['_SECTION']._serialized_end=900
-  _globals['_SECTION_STATE']._serialized_start=860
-  _globals['_SECTION_STATE']._serialized_end=900
-  _globals['_CONTENTS']._serialized_start=902
-  _globals['_CONTENTS']._serialized_end=930
-  _globals['_FEATURE']._serialized_start=933
-  _globals['_FEATURE']._serialized_end=1094
-  _globals['_NAMES']._serialized_start=1096
-  _globals['_NAMES']._serialized_end=1118
-  _globals['_PAIRS']._serialized_start=1120
-  _globals['_PAIRS']._serialized_end=1158
-  _globals['_INSTANCES']._serialized_start=1160
-  _globals['_INSTANCES']._serialized_end=1207
-  _globals['_HEARTBEAT']._serialized_start=1209
-  _globals['_HEARTBEAT']._serialized_end=1220
-  _globals['_SETTINGS']._serialized_start=1223
-  _globals['_SETTINGS']._serialized_end=1486
-  _globals['_NEED']._serialized_start=1488
-  _globals['_NEED']._serialized_end=1511
-  _globals['_ACCEPTED']._serialized_start=1513
-  _globals['_ACCEPTED']._serialized_end=1523
-  _globals['_WRITTEN']._serialized_start=1525
-  _globals['_WRITTEN']._serialized_end=1550
-  _globals['_REFRESH']._serialized_start=1552
-  _globals['_REFRESH']._serialized_end=1561
-  _globals['_LISTPODS']._serialized_start=1563
-  _globals['_LISTPODS']._serialized_end=1597
-  _globals['_FACTS']._serialized_start=1657
-  _globals['_FACTS']._serialized_end=1816
+  _globals['_REPORT']._serialized_end=736
+  _globals['_SECTION']._serialized_start=739
+  _globals['_SECTION']._serialized_end=918
+  _globals['_SECTION_STATE']._serialized_start=878
+  _globals['_SECTION_STATE']._serialized_end=918
+  _globals['_CONTENTS']._serialized_start=920
+  _globals['_CONTENTS']._serialized_end=948
+  _globals['_FEATURE']._serialized_start=951
+  _globals['_FEATURE']._serialized_end=1112
+  _globals['_NAMES']._serialized_start=1114
+  _globals['_NAMES']._serialized_end=1136
+  _globals['_PAIRS']._serialized_start=1138
+  _globals['_PAIRS']._serialized_end=1176
+  _globals['_INSTANCES']._serialized_start=1178
+  _globals['_INSTANCES']._serialized_end=1225
+  _globals['_HEARTBEAT']._serialized_start=1227
+  _globals['_HEARTBEAT']._serialized_end=1238
+  _globals['_SETTINGS']._serialized_start=1241
+  _globals['_SETTINGS']._serialized_end=1504
+  _globals['_NEED']._serialized_start=1506
+  _globals['_NEED']._serialized_end=1529
+  _globals['_ACCEPTED']._serialized_start=1531
+  _globals['_ACCEPTED']._serialized_end=1541
+  _globals['_WRITTEN']._serialized_start=1543
+  _globals['_WRITTEN']._serialized_end=1568
+  _globals['_REFRESH']._serialized_start=1570
+  _globals['_REFRESH']._serialized_end=1579
+  _globals['_LISTPODS']._serialized_start=1581
+  _globals['_LISTPODS']._serialized_end=1615
+  _globals['_FACTS']._serialized_start=1675
+  _globals['_FACTS']._serialized_end=1834
 # @@protoc_insertion_point(module_scope)

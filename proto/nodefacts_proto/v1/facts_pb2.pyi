@@ -59,12 +59,14 @@ class Hello(_message.Message):
     def __init__(self, node_name: _Optional[str] = ..., agent_version: _Optional[str] = ..., instance: _Optional[str] = ..., urgency: _Optional[_Union[Urgency, str]] = ...) -> None: ...
 
 class Report(_message.Message):
-    __slots__ = ("sections", "urgency")
+    __slots__ = ("sections", "urgency", "contents")
     SECTIONS_FIELD_NUMBER: _ClassVar[int]
     URGENCY_FIELD_NUMBER: _ClassVar[int]
+    CONTENTS_FIELD_NUMBER: _ClassVar[int]
     sections: _containers.RepeatedCompositeFieldContainer[Section]
     urgency: Urgency
-    def __init__(self, sections: _Optional[_Iterable[_Union[Section, _Mapping]]] = ..., urgency: _Optional[_Union[Urgency, str]] = ...) -> None: ...
+    contents: _containers.RepeatedScalarFieldContainer[bytes]
+    def __init__(self, sections: _Optional[_Iterable[_Union[Section, _Mapping]]] = ..., urgency: _Optional[_Union[Urgency, str]] = ..., contents: _Optional[_Iterable[bytes]] = ...) -> None: ...
 
 class Section(_message.Message):
     __slots__ = ("name", "state", "digest", "reason", "pending", "age_seconds")

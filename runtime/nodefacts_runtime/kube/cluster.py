@@ -40,9 +40,12 @@ class JsonPatch(list[dict[str, Any]]):
 
 
 class MergeOrJsonPatch(dict[str, Any]):
-    """A merge patch, with a JSON Patch that makes the same change and conflicts less often."""
+    """A strategic merge patch with a version. If that conflicts, a JSON Patch takes its place.
 
-    def __init__(self, merge: dict[str, Any], operations: JsonPatch) -> None:
+    The second makes the same change and conflicts less often, but costs the server 50% more.
+    """
+
+    def __init__(self, merge: dict[str, Any], operations: Callable[[], JsonPatch]) -> None:
         super().__init__(merge)
         self.operations = operations
 
