@@ -13,6 +13,7 @@ from bench import (
     agents,
     commands,
     delivery,
+    every_command,
     fleet,
     handover,
     health,
@@ -22,6 +23,7 @@ from bench import (
     placement,
     waiting,
 )
+from bench.nfd import Clock
 from bench.report import print_results
 from nodefacts import logs
 from nodefacts.event_loop import run
@@ -30,11 +32,12 @@ from nodefacts_fakes.cluster.binaries import binary
 
 _PARTS = (
     *("ours", "nfd", "scale", "handover", "agents", "health", "on-call"),
-    *("fleet", "delivery", "waiting", "placement", "commands"),
+    *("fleet", "delivery", "waiting", "every-command", "placement", "commands"),
 )
 # The files that each part needs.
 _PEERS = {
     "nfd": ("nfd-master",),
+    "health": ("node-problem-detector",),
     "agents": ("nfd-worker", "gpu-feature-discovery", "libnvidia-ml.so.1", "mock-nvml.yaml"),
 }
 
@@ -72,7 +75,7 @@ def main(
     peers: Path | None,
     page: Path | None,
 ) -> None:
-    """Measure nodefacts, and with --peers NFD and GFD too. By default, all parts."""
+    """Measure nodefacts, and with --peers its peers too. By default, all parts."""
     parts = parts or _PARTS
     needed = [name for part in parts for name in _PEERS.get(part, ())]
     if peers and (missing := [name for name in needed if not (peers / name).exists()]):
@@ -94,12 +97,13 @@ def main(
     if "ours" in parts:
         part("ours", ours.measure(nodes, in_depth=True))
     if "nfd" in parts and peers:
-        part("default NFD", nfd.measure(nodes, peers, tuned=False))
-        part("tuned NFD", nfd.measure(nodes, peers, tuned=True))
+        part("default NFD", nfd.measure(nodes, peers, tuned=False, clock=Clock.MASTER_ALONE))
+        part("tuned NFD", nfd.measure(nodes, peers, tuned=True, clock=Clock.MASTER_ALONE))
+        part("with workers", nfd.measure(nodes, peers, tuned=True, clock=Clock.WITH_WORKERS))
     others: dict[str, tuple[str, Callable[[], Coroutine[Any, Any, ours.Figures]]]] = {
         "scale": ("ours, 10000", lambda: ours.measure(10_000, in_depth=False)),
         "agents": ("agents", lambda: agents.measure(peers, minutes)),
-        "health": ("health", health.measure),
+        "health": ("health", lambda: health.measure(peers)),
         "on-call": ("on call", lambda: on_call.measure(nodes)),
         "fleet": ("fleet", fleet.measure),
         "delivery": ("delivery", lambda: delivery.measure(page)),
@@ -107,6 +111,8 @@ def main(
     }
     for size in handover_nodes if "handover" in parts else ():
         part(f"handover, {size:,}", handover.measure(size))
+    for size in every_command.SIZES if "every-command" in parts else ():
+        part(f"commands, {size:,}", every_command.measure(size))
     for name, (title, work) in others.items():
         if name in parts:
             part(title, work())

@@ -158,7 +158,7 @@ async def until(
     deadline = time.monotonic() + patience
     while not condition():
         if time.monotonic() > deadline:
-            code = condition.__code__
+            code = getattr(condition, "func", condition).__code__
             raise Failure(f"{code.co_filename}:{code.co_firstlineno} was not true in {patience}s")
         await asyncio.sleep(pause)
 
@@ -183,13 +183,16 @@ def megabytes(process: Process) -> float:
     return sum(one.memory_info().rss for one in (parent, *parent.children(recursive=True))) / 1e6
 
 
-async def whole_command(*words: str, status: int = 0) -> float:
-    """Seconds for the whole command, from the start of its process to its last line."""
+async def whole_command(*words: str, status: int | None = 0) -> float:
+    """Seconds for the whole command, from the start of its process to its last line.
+
+    With no `status`, it may exit 0 or 1, since that depends on the faults of the moment.
+    """
     started = time.monotonic()
     command = await asyncio.create_subprocess_exec(
         *map(str, nodefacts(*words)), stdout=DEVNULL, stderr=PIPE
     )
     _, errors = await command.communicate()
-    if errors or command.returncode != status:
+    if errors or command.returncode not in ((0, 1) if status is None else (status,)):
         raise Failure(f"{' '.join(words)} exited {command.returncode}: {errors.decode()}")
     return time.monotonic() - started

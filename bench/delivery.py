@@ -5,12 +5,14 @@ import gc
 import random
 import shutil
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import Path
 from statistics import median, quantiles
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import yaml
@@ -28,7 +30,7 @@ from nodefacts_core.health.verdicts import Health
 from nodefacts_core.ledger import episode
 from nodefacts_core.ledger.retention import MOST_IN_ALL
 from nodefacts_core.node.model import LabelledNode
-from nodefacts_fakes.cluster.processes import free_port
+from nodefacts_fakes.cluster.processes import Process, free_port
 from nodefacts_fakes.hardware.fabric import Fabric
 from nodefacts_fakes.hardware.fleet_facts import personalised
 from nodefacts_fakes.hardware.sysfs import fake_machine
@@ -50,19 +52,37 @@ _DEFECTS: tuple[tuple[str, Mapping[str, str]], ...] = (
 )
 
 
-async def measure(keep_page: Path | None) -> Figures:
-    async with bench_cluster(NODES, _manifest) as cluster:
-        expect, dump, page = (cluster.folder / name for name in ("expect", "dump", "fleet.html"))
+class Racks(NamedTuple):
+    cluster: BenchCluster
+    master: Process
+    # The address at which that master answers queries.
+    query: str
+    expect: Path
+    # Starts another replica, on the second address that the agents have.
+    start_follower: Callable[[], Process]
+
+
+@asynccontextmanager
+async def racks_of(nodes: int, episodes: int = MOST_IN_ALL) -> AsyncIterator[Racks]:
+    async with bench_cluster(nodes, _manifest) as cluster:
+        expect, dump = cluster.folder / "expect", cluster.folder / "dump"
         await _deliver(cluster, expect, dump)
-        await _fill_the_ledger(cluster)
+        await _fill_the_ledger(cluster, episodes)
         await cluster.give_identities()
-        port, query = free_port(), f"127.0.0.1:{free_port()}"
-        master = cluster.start_master(port, f"--query={query}", f"--ibnetdiscover={dump}")
+        ports, query = (free_port(), free_port()), f"127.0.0.1:{free_port()}"
+        wiring = f"--ibnetdiscover={dump}"
+        master = cluster.start_master(ports[0], f"--query={query}", wiring)
         await until(lambda: "leader now" in master.output and cluster.ca_file.exists())
-        cluster.fleet.start([f"127.0.0.1:{port}"])
+        cluster.fleet.start([f"127.0.0.1:{port}" for port in ports])
         await cluster.all_released(master)
         await until(lambda: all(map(_is_placed, cluster.cache.items.values())), pause=1)
         gc.freeze()  # A pause of this process would count as the master's.
+        yield Racks(cluster, master, query, expect, partial(cluster.start_master, ports[1], wiring))
+
+
+async def measure(keep_page: Path | None) -> Figures:
+    async with racks_of(NODES) as (cluster, master, query, expect, _):
+        page = cluster.folder / "fleet.html"
         asking = (f"--master={query}", f"--kubeconfig={cluster.plane.kubeconfig}")
         questions = {
             "outliers --expect": (("outliers", f"--expect={expect}"), 1),
@@ -138,7 +158,7 @@ def _own(shared: Facts, agent: SimulatedAgent, rng: random.Random) -> Facts:
     return facts
 
 
-async def _fill_the_ledger(cluster: BenchCluster) -> None:
+async def _fill_the_ledger(cluster: BenchCluster, episodes: int) -> None:
     rng, now = random.Random(0), datetime.now(UTC).replace(microsecond=0)
 
     async def create(number: int) -> None:
@@ -157,4 +177,4 @@ async def _fill_the_ledger(cluster: BenchCluster) -> None:
         header = {"apiVersion": episode.API_VERSION, "kind": episode.KIND}
         await cluster.api.call("POST", episode.PATH, header | msgspec.to_builtins(made), 60)
 
-    await in_parallel(range(MOST_IN_ALL), create)
+    await in_parallel(range(episodes), create)

@@ -24,7 +24,7 @@ from nodefacts_fakes.hardware.folders import log_to_kernel, write_machine
 # The faults are on so many real agents, and on so many simulated ones in this process.
 _REAL, _SIMULATED = 8, 192
 _EDITS = 100
-# Half of the samples fall into these first seconds, in which the master has most to do.
+# In these first seconds of a handover the masters have most to do.
 _OPENING = 5
 
 
@@ -47,10 +47,11 @@ class Witnesses:
             agent.start(masters)
         await until(lambda: all(cluster.labels(name).get(HEALTH) == "ok" for name in self.real))
 
-    async def time_faults(self, scene: str, seconds: float) -> Figures:
+    async def time_faults(self, scene: str, seconds: float, opening: float) -> Figures:
         names = [*self.real, *self._simulated]
         self._rng.shuffle(names)
-        delays = await _spread([partial(self._time_fault, name) for name in names], seconds)
+        faults = [partial(self._time_fault, name) for name in names]
+        delays = await _spread(faults, seconds, opening)
         of_real = (delay for name, delay in zip(names, delays, strict=True) if name in self.real)
         return {f"xid, {scene}": _p99(delays), f"xid, {scene}, real": max(of_real)}
 
@@ -93,7 +94,7 @@ async def measure(nodes: int) -> Figures:
         cluster.watchers.append(note_unknown)
         figures = await _cold_start(cluster, crowd, witnesses, first, masters)
         await cluster.change_rule()
-        figures |= await witnesses.time_faults("relabel", nodes * 0.002)
+        figures |= await witnesses.time_faults("relabel", nodes * 0.003, opening=nodes * 0.0015)
         await cluster.all_released(first)
         await witnesses.mend()
 
@@ -116,7 +117,9 @@ async def _cold_start(
     master.start()
     await until(lambda: master.output.count("leader now") == 2)
     starting = asyncio.create_task(crowd.order("start", *masters))
-    figures = await witnesses.time_faults("cold start", len(cluster.fleet.agents) * 0.005)
+    # The crowd's handshakes take about the first third of that time.
+    seconds = len(cluster.fleet.agents) * 0.006
+    figures = await witnesses.time_faults("cold start", seconds, opening=seconds / 3)
     await starting
     await cluster.all_released(master)
     await crowd.all_ready()
@@ -143,8 +146,8 @@ async def _hand_over(
 
     leader.popen.send_signal(how)
     figures, repairs, back = await asyncio.gather(
-        witnesses.time_faults(how.name, seconds),
-        _spread([partial(repair, cluster, agent.name) for agent in edited], seconds),
+        witnesses.time_faults(how.name, seconds, _OPENING),
+        _spread([partial(repair, cluster, agent.name) for agent in edited], seconds, _OPENING),
         timed(all_back()),
     )
     if follower.output.count("leader now") != terms + 1:
@@ -153,9 +156,11 @@ async def _hand_over(
     return figures | {f"repair, {how.name}": _p99(repairs), f"all back, {how.name}": back}
 
 
-async def _spread(samples: Sequence[Callable[[], Awaitable[float]]], seconds: float) -> list[float]:
-    """Starts the samples one by one over so long, and returns the seconds that each has taken."""
-    half, opening = len(samples) // 2, min(_OPENING, seconds / 2)
+async def _spread(
+    samples: Sequence[Callable[[], Awaitable[float]]], seconds: float, opening: float
+) -> list[float]:
+    """Starts half of the samples in the opening, and the rest by the end. Returns their seconds."""
+    half, opening = len(samples) // 2, min(opening, seconds / 2)
 
     async def take(place: int) -> float:
         early, late = min(place, half) / half, max(place - half, 0) / half

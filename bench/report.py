@@ -1,9 +1,10 @@
 """The figures, set against their targets."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 from bench.ours import Figures
 from nodefacts.render.terminal import heading, table
+from nodefacts_core.config.cluster import Config
 
 Results = Mapping[str, Figures]
 
@@ -20,8 +21,31 @@ _MASTERS = {
 }
 _AGENTS = {"agent": "Agent", "gpu agent": "GPU agent", "worker": "nfd-worker", "gfd": "GFD"}
 _AGENTS |= {"today": "GPU agent with ports", "released": "The last release's"}
+_HANDOVERS = {
+    **{
+        f"xid, {scene}{whose}": title
+        for scene, when in {
+            "SIGTERM": "after SIGTERM",
+            "SIGKILL": "after SIGKILL",
+            "cold start": "in a cold start",
+            "relabel": "in a relabel",
+        }.items()
+        for whose, title in {
+            "": f"Xid to label {when}, p99, s",
+            ", real": "  the slowest of the real agents, s",
+        }.items()
+    },
+    "repair, SIGTERM": "Hand edit to repair after SIGTERM, p99, s",
+    "repair, SIGKILL": "Hand edit to repair after SIGKILL, p99, s",
+    "all back, SIGTERM": "SIGTERM to every agent reconnected, s",
+    "all back, SIGKILL": "SIGKILL to every agent reconnected, s",
+    "turned unknown": "Nodes whose ok turned unknown",
+}
 _OTHERS = {
     "floor": "One bare patch for each Node, s",
+    "storm": "Every node fails at once: to the last label, s",
+    "xid at rest": "Xid line to label at rest, median, ms",
+    "detector": "node-problem-detector's line to condition, median, ms",
     "last label, ledger": "Every node fails: to the last label, s",
     "last label, none": "  the same without the ledger, s",
     "last label, spread": "  its spread between runs, s",
@@ -54,6 +78,10 @@ def print_results(results: Results, nodes: int) -> None:
                 for key, title in _MASTERS.items()
             ],
         )
+    _side_by_side("Handovers", results, "handover, ", _HANDOVERS.get)
+    _side_by_side("Commands, s", results, "commands, ", lambda key: _after("command: ", key))
+    title = "The slowest Xid to label during each, s"
+    _side_by_side(title, results, "commands, ", lambda key: _after("xid during: ", key))
     heading("Other figures")
     measured = (pair for figures in results.values() for pair in figures.items())
     others = ((name, value) for name, value in measured if name not in _MASTERS)
@@ -66,6 +94,46 @@ def print_results(results: Results, nodes: int) -> None:
     table(("MEASURE", "RESULT", "TARGET", ""), rows)
 
 
+def _side_by_side(
+    title: str, results: Results, prefix: str, row_of: Callable[[str], str | None]
+) -> None:
+    """Prints a column for each size of one part, and a row for each figure that gets a title."""
+    sizes = {size: figures for name, figures in results.items() if (size := _after(prefix, name))}
+    rows = {key: row for figures in sizes.values() for key in figures if (row := row_of(key))}
+    if rows:
+        heading(title)
+        table(
+            ("NODES", *sizes),
+            [
+                (row, *(_number(one[key]) if key in one else "" for one in sizes.values()))
+                for key, row in rows.items()
+            ],
+        )
+
+
+def _after(prefix: str, text: str) -> str | None:
+    return text.removeprefix(prefix) if text.startswith(prefix) else None
+
+
+def _handover_targets(results: Results) -> Iterator[tuple[str, float, float]]:
+    limits = {
+        "xid, SIGTERM": 2,
+        "xid, SIGKILL": Config().lease_duration + 2,
+        "xid, cold start": 5,
+        "xid, relabel": 0.25,
+        "repair, SIGTERM": 5,
+        "turned unknown": 0,
+    }
+    for name, figures in results.items():
+        if size := _after("handover, ", name):
+            for key, limit in limits.items():
+                yield f"At {size}: {_HANDOVERS[key]}", figures[key], limit
+        if racks := figures.get("xid in a handover of racks"):
+            yield "Xid to label after SIGTERM, in racks with rails, p99, s", racks, 2
+            during = (value for key, value in figures.items() if key.startswith("xid during: "))
+            yield "Xid to label during any command, at worst, s", max(during), 2
+
+
 def _targets(results: Results, nodes: int) -> Iterator[tuple[str, float, float]]:
     ours, agents = results.get("ours", {}), results.get("agents", {})
     for key, limits in {"rss": (0.13, 0.5), "cold": (0.2, 0.75), "relabel": (0.25, 0.8)}.items():
@@ -73,10 +141,14 @@ def _targets(results: Results, nodes: int) -> Iterator[tuple[str, float, float]]
         for side, limit in zip(("default NFD", "tuned NFD"), limits, strict=True):
             if ours and side in results:
                 yield f"{name} / {side}", ours[key] / results[side][key], limit
+    if ours and (with_workers := results.get("with workers")):
+        yield "Cold start / tuned NFD with its workers", ours["cold"] / with_workers["cold"], 0.5
+    yield from _handover_targets(results)
     if large := results.get("ours, 10000"):
         yield from _at_scale(large, ours, nodes)
     if ours:
-        yield "One rule changed / bare patches", ours["relabel"] / ours["floor"], 1.4
+        yield "One rule changed / bare patches", ours["relabel"] / ours["floor"], 1.1
+        yield "Every node fails: the last label / bare patches", ours["storm"] / ours["floor"], 1.5
         yield (
             "Node requests for each changed node",
             max(ours["cold requests"], ours["relabel requests"]) / nodes,
@@ -96,8 +168,8 @@ def _targets(results: Results, nodes: int) -> Iterator[tuple[str, float, float]]
         yield f"GPU agent {title} / the last release's", share, 1.1
     if "worker rss" in agents:
         for key, title, limit, gpu_limit in (
-            ("rss", "RSS", 1.1, 0.55),
-            ("cpu", "idle CPU", 0.4, 0.5),
+            ("rss", "RSS", 1.1, 0.5),
+            ("cpu", "idle CPU", 0.4, 0.2),
         ):
             worker, gfd = agents[f"worker {key}"], agents[f"gfd {key}"]
             yield f"Agent {title} / worker", agents[f"agent {key}"] / worker, limit
@@ -128,6 +200,9 @@ def _other_targets(results: Results) -> Iterator[tuple[str, float, float]]:
         yield "The image's packages / the release", commands["image"], 0.55
     if health := results.get("health"):
         yield "Xid line to label, p99, ms", health["xid"], 250
+        if "detector" in health:
+            share = health["xid at rest"] / health["detector"]
+            yield "Xid to label at rest / node-problem-detector", share, 0.1
         yield "Agent RSS over the release's, MB", health["health rss"], 2
         yield "Node requests for 800,000 Xids", health["flood requests"], 1
         yield "Agent's growth over them, MB", health["flood rss"], 0.5

@@ -1,0 +1,111 @@
+"""Each command that asks a cluster, on a small fleet of racks and on a large one.
+
+Faults come all the while, to show how long a command keeps the master from them.
+"""
+
+import asyncio
+import json
+import random
+import signal
+from itertools import cycle
+from statistics import median, quantiles
+
+from bench import xids
+from bench.cluster import BenchCluster, until, whole_command
+from bench.delivery import Racks, racks_of
+from bench.ours import Figures, until_labelled
+from bench.workload import rule_object
+from nodefacts_core.health.label_names import HEALTH
+from nodefacts_core.reconcile.pace import Pace
+from nodefacts_fakes.scenarios.fleet import SimulatedAgent
+
+SIZES = (10, 10_000)
+_RUNS = 3
+_POD = {
+    "apiVersion": "v1",
+    "kind": "Pod",
+    "metadata": {"name": "trainer"},
+    "spec": {
+        "nodeSelector": {"nvidia.com/gpu.family": "blackwell"},
+        "containers": [{"name": "main", "resources": {"limits": {"nvidia.com/gpu": "4"}}}],
+    },
+}
+
+
+def _commands(racks: Racks, node: str) -> dict[str, tuple[str, ...]]:
+    folder = racks.cluster.folder
+    (folder / "pod.json").write_text(json.dumps(_POD))
+    (folder / "rules.json").write_text(json.dumps(rule_object(99)))
+    whole = (
+        *("status", "health", "faults", "check", "why -A", "outliers", "topology"),
+        *("inventory models", "inventory nodes", "inventory gpus", "inventory nics", "preflight"),
+        *("status NODE", "health NODE", "faults NODE", "explain NODE", "history NODE"),
+        *(
+            "expect NODE --selector=",
+            "facts --node NODE",
+            "labels --node NODE",
+            "accept NODE --dry-run",
+        ),
+        *("quarantine NODE --reason=test --dry-run", "approve --dry-run"),
+        *("prune --force --dry-run", "why -f POD", "diff --rules RULES", "report PAGE"),
+        *("outliers --expect EXPECT", "history --since=1h"),
+    )
+    files = {"POD": "pod.json", "RULES": "rules.json", "PAGE": "fleet.html"}
+    values = {word: str(folder / name) for word, name in files.items()}
+    values |= {"NODE": node, "EXPECT": str(racks.expect)}
+    return {line: tuple(values.get(word, word) for word in line.split()) for line in whole}
+
+
+async def measure(nodes: int) -> Figures:
+    async with racks_of(nodes, episodes=nodes) as racks:
+        cluster, figures = racks.cluster, {}
+        kubeconfig = f"--kubeconfig={cluster.plane.kubeconfig}"
+        named, *others = (
+            agent for agent in cluster.fleet.agents if cluster.labels(agent.name)[HEALTH] == "ok"
+        )
+        # In a small fleet the same nodes would fail so often that their labels were damped.
+        faults, is_large = _Faults(cluster, others), nodes >= 1000
+        for line, words in _commands(racks, named.name).items():
+            done = asyncio.Event()
+            failing = asyncio.create_task(faults.until(done)) if is_large else None
+            runs = [await whole_command(*words, kubeconfig, status=None) for _ in range(_RUNS)]
+            done.set()
+            figures[f"command: {line}"] = median(runs)
+            if failing:
+                figures[f"xid during: {line}"] = max(await failing)
+        if is_large:
+            figures["xid in a handover of racks"] = await _hand_over(racks, faults)
+        return figures
+
+
+async def _hand_over(racks: Racks, faults: "_Faults") -> float:
+    """The new leader works out every position in the network meanwhile."""
+    follower, fleet, done = racks.start_follower(), racks.cluster.fleet, asyncio.Event()
+    await until(lambda: "listening on" in follower.output, 0.2)
+    racks.master.popen.send_signal(signal.SIGTERM)
+    failing = asyncio.create_task(faults.until(done))
+    await asyncio.sleep(max(Pace(len(fleet.agents)).allowance, 5))
+    await until(lambda: fleet.ready == len(fleet.agents), 0.5)
+    done.set()
+    return quantiles(await failing, n=100, method="inclusive")[-1]
+
+
+class _Faults:
+    def __init__(self, cluster: BenchCluster, agents: list[SimulatedAgent]) -> None:
+        self._cluster, self._agents = cluster, cycle(random.Random(0).sample(agents, len(agents)))
+
+    async def until(self, done: asyncio.Event) -> list[float]:
+        """Returns the seconds that each fault has taken to its label."""
+        delays: list[float] = []
+        while not done.is_set() or len(delays) < 2:
+            agent = next(self._agents)
+            delays.append(await self._time(agent, "degraded") / 1000)
+            await self._time(agent, "ok")
+            await asyncio.sleep(0.2)
+        return delays
+
+    async def _time(self, agent: SimulatedAgent, verdict: str) -> float:
+        async def cause() -> None:
+            (xids.fail if verdict == "degraded" else xids.reboot)(agent)
+
+        return await until_labelled(self._cluster, agent.name, HEALTH, verdict, cause())
