@@ -37,7 +37,7 @@ FROM_CONFIG = {f"{FEATURE}from-config": "true"}
 CONFIG = {
     "enableTaints": True,
     # The soak breaks one card again and again, and takes a reboot for its repair.
-    "health": {"conditions": True, "disabledChecks": ["repeated-fault"]},
+    "health": {"conditions": True, "disabledChecks": ["repeated-fault"], "silence": "40s"},
     "watchTimeout": "5s",
     "core": {"sleepInterval": "1s"},
     "sources": {"custom": [{"name": "soak", "labels": FROM_CONFIG}]},

@@ -42,6 +42,16 @@ class Hardware:
         agent.facts.update(fault)
         agent.refresh()
 
+    def break_many(self) -> list[str]:
+        """So many fail together that the brake must hold all their taints and conditions."""
+        sound = sorted(self._agents.keys() - self._referee.broken)
+        names = self._rng.sample(sound, len(self._agents) // 3)
+        for name in names:
+            self._referee.note_broken(name)
+            self._agents[name].facts.update(_xid(self._agents[name].facts))
+            self._agents[name].refresh()
+        return names
+
     def wrap_logs(self) -> None:
         """The lines go from the logs of the nodes that have been seen to fail."""
         for name in self._referee.shown:
@@ -52,9 +62,11 @@ class Hardware:
                 self._agents[name].refresh()
 
     def repair(self, most: int) -> None:
-        for name in self._rng.sample(
-            sorted(self._referee.broken), min(most, len(self._referee.broken))
-        ):
+        broken = sorted(self._referee.broken)
+        self.repair_these(self._rng.sample(broken, min(most, len(broken))))
+
+    def repair_these(self, names: Sequence[str]) -> None:
+        for name in names:
             self._referee.note_repaired(name)
             if name == self._root.name:
                 self._real.kill()

@@ -7,6 +7,7 @@ from nodefacts_core.health.label_names import HEALTH, REMEDY
 from nodefacts_core.node.model import FALSE, LabelledNode
 from nodefacts_core.node.outputs import Kind
 from nodefacts_core.node.ownership import stored_health
+from nodefacts_core.reconcile.silence import was_silent
 
 # Set together with each hand edit, so that the watch can tell which edits a change holds.
 SERIAL = "soak.example.com/edit"
@@ -31,6 +32,8 @@ class Referee:
     broken: set[str] = field(default_factory=set)
     shown: set[str] = field(default_factory=set)
     ever_broken: set[str] = field(default_factory=set)
+    # The nodes that have failed in such numbers that the brake must hold their marks.
+    to_be_held: set[str] = field(default_factory=set)
     # How often a broken node's condition has turned False.
     condemned: int = 0
     violations: list[str] = field(default_factory=list)
@@ -77,9 +80,12 @@ class Referee:
             self.violations.append(f"{name} is {health} although it has not been repaired")
         elif name in self.broken and _shows_its_fault(after) and not _shows_its_fault(before):
             self.shown.add(name)
-        is_marked = _is_false(after) or FAULT_TAINT in after.values(Kind.TAINT)
-        if is_marked and name not in self.ever_broken:
+        if _is_marked(after) and name not in self.ever_broken:
             self.violations.append(f"{name} is tainted or False although it was never broken")
+        if _is_marked(after) and not _is_marked(before) and name in self.to_be_held:
+            self.violations.append(f"{name} is tainted or False although the brake should hold")
+        if before.labels.get(HEALTH) == "ok" and was_silent(after):
+            self.violations.append(f"{name} was taken for silent although its agent is well")
         self.condemned += _is_false(after) and not _is_false(before)
 
 
@@ -87,6 +93,10 @@ def _shows_its_fault(node: LabelledNode) -> bool:
     """A card that is unplugged for a moment makes a node degraded too, but it comes back."""
     faults = open_faults(stored_health(node.annotations))
     return any(fault.check in ("xid", "remap-failure") for fault in faults)
+
+
+def _is_marked(node: LabelledNode) -> bool:
+    return _is_false(node) or FAULT_TAINT in node.values(Kind.TAINT)
 
 
 def _is_false(node: LabelledNode) -> bool:

@@ -15,6 +15,7 @@ import click
 import psutil
 
 from bench.cluster import NOT_OURS, BenchCluster, bench_cluster, until
+from bench.disruptions import Disruptions
 from bench.faults import (
     CONFIG,
     CONFIRM_SECONDS,
@@ -48,7 +49,10 @@ _OUTAGES = (
     "cut_connections",
     "inject_errors",
     *("unplug_cards", "hide_files", "remake_rule", "empty_config", "restore_etcd", "refuse_label"),
+    "slow_api_server",
 )
+# These end a master.
+_RESTARTS = ("kill_master", "hand_over", "hand_over_slowly")
 _CHANGES = (
     *("recreate_node", "change_rule", *("edit_label", "change_facts") * 5),
     *("break_hardware", "break_hardware", "wrap_logs", "repair_hardware"),
@@ -83,7 +87,8 @@ async def soak(seconds: float, seed: int, nodes: int = 200) -> Outcome:
         await cluster.all_released()
 
         injector = Faults(cluster, replicas, real, outcome.referee, seed)
-        await _misbehave(injector, replicas, outcome, seconds, seed)
+        disruptions = Disruptions(cluster, replicas, injector, outcome.referee, seed)
+        await _misbehave(injector, disruptions, replicas, outcome, seconds, seed)
         for replica in replicas:
             replica.proxy.faults.clear()
         injector.hardware.repair(most=nodes)
@@ -109,10 +114,15 @@ async def _replica(cluster: BenchCluster, stack: AsyncExitStack) -> Replica:
 
 
 async def _misbehave(
-    injector: Faults, replicas: list[Replica], outcome: Outcome, seconds: float, seed: int
+    injector: Faults,
+    disruptions: Disruptions,
+    replicas: list[Replica],
+    outcome: Outcome,
+    seconds: float,
+    seed: int,
 ) -> None:
     async def do(name: str) -> None:
-        await getattr(injector, name)()
+        await getattr(injector if hasattr(injector, name) else disruptions, name)()
         outcome.done[name] += 1
 
     async def changes() -> None:
@@ -128,7 +138,7 @@ async def _misbehave(
         tasks.create_task(changes())
         while (passed := (time.monotonic() - started) / seconds) < 1:
             # Later, the masters are left alive, so that a leak has time to show.
-            deck = [*_OUTAGES, "kill_master"] if passed < 0.4 else _OUTAGES
+            deck = [*_OUTAGES, *_RESTARTS] if passed < 0.4 else _OUTAGES
             for name in rng.sample(deck, len(deck)):
                 await do(name)
                 await asyncio.sleep(rng.uniform(1, 6))

@@ -221,7 +221,8 @@ class Master:
             self.planner.engine.keep_only(self.policy_store.policy.rules)
             if self.leading:
                 self.broken_rules.refresh()
-                async for name in in_turns({*self.streams, *self.fleet.states}):
+                # Nodes with neighbouring names tend to be alike, and so to share a plan.
+                async for name in in_turns(sorted({*self.streams, *self.fleet.states})):
                     self.streams.push_settings(name)
                     if self.fleet.state(name).report:
                         self._queue_in_bulk(name)

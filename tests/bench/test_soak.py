@@ -4,20 +4,22 @@ import asyncio
 
 import pytest
 
+from bench.disruptions import Disruptions
 from bench.faults import Faults
 from bench.referee import SERIAL, Referee
 from bench.soak import soak
-from nodefacts_core.node.model import LabelledNode
+from nodefacts_core.node.model import Condition, LabelledNode
 from nodefacts_fakes.cluster.processes import Process, nodefacts
 from tests.support.common import F, N, eventually
 from tests.support.kube import NAMESPACE, NODES
 
 
-@pytest.mark.timeout(400)
+@pytest.mark.timeout(600)
 def test_nothing_is_lost_under_faults():
     outcome = asyncio.run(soak(seconds=1, seed=1, nodes=60))
     assert outcome.referee.violations == []
-    assert outcome.done.keys() == {name for name in vars(Faults) if not name.startswith("_")}
+    known = (*vars(Faults), *vars(Disruptions))
+    assert outcome.done.keys() == {name for name in known if not name.startswith("_")}
     assert outcome.referee.changes > 200
     assert outcome.referee.condemned
 
@@ -43,6 +45,21 @@ def test_the_referee_tells_a_false_ok_and_a_false_alarm():
     assert referee.violations == [
         "n is ok although it has not been repaired",
         "m is tainted or False although it was never broken",
+    ]
+
+
+def test_the_referee_tells_a_leak_of_the_brake_and_a_false_silence():
+    referee = Referee(ever_broken={"m"}, to_be_held={"m"})
+    taint = {"key": "example.com/hardware-fault", "effect": "NoSchedule"}
+    referee.judge(LabelledNode("m"), LabelledNode("m", taints=[taint]))
+    silent = {"GPUHealthy": Condition("Unknown", "AgentSilent", "")}
+    referee.judge(
+        LabelledNode("n", labels={F + "gpu-health": "ok"}),
+        LabelledNode("n", labels={F + "gpu-health": "unknown"}, conditions=silent),
+    )
+    assert referee.violations == [
+        "m is tainted or False although the brake should hold",
+        "n was taken for silent although its agent is well",
     ]
 
 

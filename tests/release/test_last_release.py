@@ -1,6 +1,7 @@
 """This version beside the last release: mixed, upgraded to and rolled back from."""
 
 import json
+import signal
 
 import pytest
 
@@ -112,3 +113,27 @@ def test_faults_stay_and_mended_ones_stay_away_in_every_mix(old, cluster, kube, 
         )
     )
     assert kube.labels("ill")[F + "gpu-remedy"] == "replace"
+
+
+def test_a_rolling_upgrade_of_two_replicas_loses_no_label_and_no_fault(old, cluster, kube, box):
+    machines = {"older": box("h100", "older"), "newer": box("h100", "newer")}
+    first = cluster.master("--leader-elect", env=old, tls=True)
+    first.says("is the leader now")
+    second = cluster.master("--leader-elect", tls=True)
+    for (name, machine), env in zip(machines.items(), (old, {}), strict=True):
+        kube.add_node(name)
+        cluster.agent([first, second], name, *machine.flags, env=env, tls=True)
+        kube.wait_for(name, {HEALTH: "ok"})
+    watch = cluster.watch()
+    # The second handover is from this version, and back to the release.
+    for leader, change in ((first, "upgraded"), (second, "rolled-back")):
+        leader.popen.send_signal(signal.SIGTERM)
+        for machine in machines.values():
+            log_to_kernel(machine.root, xid(79))
+            machine.feature_file(f"step={change}\n")
+        for name in machines:
+            kube.wait_for(name, {HEALTH: "degraded", F + "step": change})
+        assert leader.popen.wait(60) == 0
+        leader.start()
+        leader.wait_until_ready()
+    assert watch.lost_labels() == set()

@@ -183,6 +183,9 @@ class Proxy:
         self._proxy.faults.append(fault := InjectedFault(pattern, status, times, page=page))
         return fault
 
+    def delay(self, seconds):
+        self._proxy.delay = seconds
+
     def hold(self, pattern):
         return self.fail(pattern, None, float("inf"))
 
@@ -373,6 +376,9 @@ class Cluster:
         master.says("each keeps its labels until")
         for name in names:
             self.kube.add_node(name, labels)
+        # A report that came before its Node would be asked for again, and nobody would answer.
+        eventually(lambda: master.metric("nodes") >= size)
+        for name in names:
             master.report(name, facts_of(machine))
         master.settle(*names)
         return master, names

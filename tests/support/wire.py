@@ -55,9 +55,9 @@ def instances(*items):
 
 
 class Stream:
-    def __init__(self, channel, token):
+    def __init__(self, channel, token, method):
         self._outgoing = queue.Queue()
-        call = channel.stream_stream(limits.CONNECT, None, pb.MasterMessage.FromString)
+        call = channel.stream_stream(method, None, pb.MasterMessage.FromString)
         metadata = [("authorization", f"Bearer {token}")] if token else []
         self._call = call(iter(self._outgoing.get, None), metadata=metadata, timeout=120)
 
@@ -97,7 +97,7 @@ class Stream:
 
 
 @contextmanager
-def stream(address, ca=None, token=None):
+def stream(address, ca=None, token=None, method=limits.CONNECT):
     options = [("grpc.enable_http_proxy", 0), ("grpc.use_local_subchannel_pool", 1)]
     if ca:
         channel = grpc.secure_channel(
@@ -106,7 +106,7 @@ def stream(address, ca=None, token=None):
     else:
         channel = grpc.insecure_channel(address, options)
     with channel:
-        opened = Stream(channel, token)
+        opened = Stream(channel, token, method)
         try:
             yield opened
         finally:

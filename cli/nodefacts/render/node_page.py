@@ -35,6 +35,8 @@ def print_page(page: NodePage) -> None:
 def _particulars(page: NodePage) -> dict[str, str]:
     node, seconds = page["node"], page["node"]["secondsSinceHeard"]
     heard = "has never reported" if seconds is None else f"heard {written_duration(seconds)} ago"
+    if "returnsWithin" in node:
+        heard = f"comes back to this new leader within {written_duration(node['returnsWithin'])}"
     connection = "connected" if node["connected"] else "not connected"
     return {
         "GPUs": f"{node['gpus']} x {node['model'] or '?'}" if node["gpus"] else "",

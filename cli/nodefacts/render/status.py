@@ -47,7 +47,8 @@ def needs_attention(node: NodeLine) -> bool:
 
 
 def has_never_reported(node: NodeLine) -> bool:
-    return node["connected"] is not None and node["secondsSinceHeard"] is None
+    is_unheard = node["connected"] is not None and node["secondsSinceHeard"] is None
+    return is_unheard and "returnsWithin" not in node
 
 
 def print_status(view: StatusView) -> None:
@@ -126,8 +127,10 @@ def _notes_on(master: MasterLine) -> list[str]:
 
 
 def _totals(summary: StatusSummary) -> str:
+    returning = summary.get("returning", 0)
     numbers = {
-        "never reported": summary["neverReported"],
+        "on their way back to a new leader": returning,
+        "never reported": (summary["neverReported"] or 0) - returning,
         "with problems": summary["withProblems"],
         "with losses waiting": summary.get("waiting", 0),
         "held by the brake": summary["held"],
@@ -218,7 +221,8 @@ def _row(node: NodeLine) -> Row:
     else:
         colour = "yellow" if troubles else "green"
         heard = styled("?" if seconds is None else _age(seconds))
-    state = styled(", ".join(troubles) or "ok", colour)
+    words = ["returning", *troubles] if "returnsWithin" in node else troubles
+    state = styled(", ".join(words) or "ok", colour)
     return Row(node["name"], gpus, node["driver"] or "-", heard, state)
 
 
@@ -249,7 +253,7 @@ def _troubles(node: NodeLine) -> list[str]:
         "unwritten": node["unwritten"],
     }
     troubles = verdicts
-    if node["connected"] is False:
+    if node["connected"] is False and "returnsWithin" not in node:
         troubles.append("agent away")
     if others:
         troubles.append(count(len(others), "problem"))

@@ -52,7 +52,9 @@ class NodeLine(GpuSummary):
     held: list[str]
     contested: list[str]
     unwritten: int
-    # These two are left out where there is nothing to say.
+    # These three are left out where there is nothing to say. The first is the seconds until a
+    # quiet agent has had its turn with a new leader.
+    returnsWithin: NotRequired[int]
     quarantine: NotRequired[HeldByHand]
     podsUnknown: NotRequired[str]
     # The command adds these: what `health`, `check` and `outliers` make of the node.
@@ -85,6 +87,8 @@ class StatusSummary(TypedDict):
     outOfScope: NotRequired[int]
     connected: int | None
     neverReported: int | None
+    # So many of those may only be waiting for their turn with a new leader.
+    returning: NotRequired[int]
     gpus: int
     withProblems: int
     waiting: NotRequired[int]

@@ -42,6 +42,8 @@ class ApiProxy:
         self.faults: list[InjectedFault] = []
         self.requests: list[str] = []
         self.url = ""
+        # Each request waits for so many seconds before it is passed on.
+        self.delay = 0.0
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator["ApiProxy"]:
@@ -89,6 +91,8 @@ class ApiProxy:
                 if fault.status:
                     return _error_response(fault.status, fault.page)
                 await fault.released.wait()
+        if self.delay:
+            await asyncio.sleep(self.delay)
         task = asyncio.current_task()
         assert task is not None
         self._open.add(task)

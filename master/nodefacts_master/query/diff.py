@@ -17,7 +17,7 @@ from nodefacts_proto.v1 import query_pb2 as pb
 
 
 async def diff(master: Master, request: pb.DiffRequest) -> DiffView:
-    planner, current = master.planner, master.policy_store.policy
+    current = master.policy_store.policy
     proposed, warnings = await asyncio.to_thread(proposed_policy, current, request)
     published = master.policy_store.published_features()
     files = await asyncio.to_thread(proposed_rules, request)
@@ -39,7 +39,7 @@ async def diff(master: Master, request: pb.DiffRequest) -> DiffView:
         if is_expect_edited:
             # A shortfall of links or ports waits for a second reading, which a forecast has not.
             present, edited = (one._replace(is_read_once=True) for one in (present, edited))
-        before, after = await planner.plan_alone(present), await planner.plan_alone(edited)
+        before, after = await now.plan(present), await later.plan(edited)
         planned.add(name)
         unusable_rules |= failing(given, after.desired)
         # What is due anyway is not the proposal's doing.

@@ -100,6 +100,8 @@ def health_line(master: Master, node: LabelledNode) -> NodeHealth:
         cause = "its agent has not reported to this master"
         if not master.fleet.is_in_scope(node):
             cause = OUT_OF_SCOPE
+        elif master.fleet.returns_within(node):
+            cause = "its agent has yet to come back to this new leader"
         notes.append(f"{cause}, so this is what the Node has recorded")
     elif node.name not in master.streams:
         notes.append("its agent is not connected now, so this may be old")

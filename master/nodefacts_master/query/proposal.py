@@ -7,6 +7,7 @@ from nodefacts_core.config.cluster import parse_config
 from nodefacts_core.config.plugin_setup import PluginSetup
 from nodefacts_core.planning.desired import Inputs
 from nodefacts_core.planning.policy import Policy
+from nodefacts_core.planning.sharing import Planned, SharedPlans
 from nodefacts_core.rules.manifests import RuleFiles, parse_rule_files
 from nodefacts_core.rules.model import Rule
 from nodefacts_core.topology.position import NOWHERE
@@ -22,6 +23,11 @@ class WhatIf:
         self._planner, self._policy = master.planner, policy
         self._protection = master.policy_store.protection(policy.config)
         self._positions = master.positions.under(policy).positions
+        self._shared = SharedPlans()
+
+    async def plan(self, inputs: Inputs) -> Planned:
+        """Like nodes share the result, so it may not say why a rule did not match."""
+        return await self._planner.plan_with(self._shared.planned, inputs)
 
     def inputs(self, name: str) -> Inputs | None:
         """Returns None if the node has not reported."""

@@ -43,6 +43,7 @@ async def status(master: Master, _: object) -> StatusView:
         "outOfScope": len(master.fleet.nodes) - len(known) if master.leading else 0,
         "connected": sum(1 for node in nodes if node["connected"]),
         "neverReported": sum(1 for node in nodes if node["secondsSinceHeard"] is None),
+        "returning": sum(1 for node in nodes if "returnsWithin" in node),
         "gpus": sum(node["gpus"] for node in nodes),
         "withProblems": sum(1 for node in nodes if node["problems"]),
         "waiting": sum(1 for node in nodes if node["waiting"]),
@@ -131,6 +132,8 @@ def node_line(
         "contested": list(state.contested),
         "unwritten": state.unwritten,
     }
+    if seconds := master.fleet.returns_within(node):
+        line["returnsWithin"] = seconds
     if quarantine := held_by_hand(node):
         line["quarantine"] = quarantine
     if HEALTH in node.labels and (why := master.teller.why_unknown(name)):

@@ -9,6 +9,7 @@ from nodefacts_core.gate.brake import Brake
 from nodefacts_core.health.record import Stored
 from nodefacts_core.health.verdicts import Health
 from nodefacts_core.node.model import LabelledNode
+from nodefacts_core.node.ownership import read_ownership
 from nodefacts_core.planning.health import health_unreported, record_to_hand_on
 from nodefacts_core.reconcile.pace import Pace
 from nodefacts_core.reconcile.state import UNHEARD, NodeState
@@ -42,6 +43,12 @@ class Fleet:
         self.brake, self.all_back_at = Brake(), now + self.pace.allowance
         for node in self.nodes.values():
             self.brake.recall(node, now, cluster_time)
+
+    def returns_within(self, node: LabelledNode) -> int:
+        """The seconds for which a labelled node's agent may still be waiting for its turn."""
+        if self.state(node.name).report or not read_ownership(node.annotations).keys:
+            return 0
+        return max(round(self.all_back_at - time.monotonic()), 0)
 
     def earlier_node(self, name: str) -> LabelledNode | None:
         """A node whose agent has not come with the others may have none, and is left alone."""

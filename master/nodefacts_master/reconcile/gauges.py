@@ -50,10 +50,14 @@ class FleetGauges:
                 healths[name] = fleet.health(node)
             if state.is_silent:
                 census.silent.append(name)
-            census.unheard += state.report is None and fleet.is_in_scope(node)
-            census.quarantined += QUARANTINE in node.annotations
-            census.with_problems += bool(state.problems)
-            census.with_unknown_facts += _has_failing_read(state)
+            if state.report is None and fleet.is_in_scope(node):
+                census.unheard += 1
+            if QUARANTINE in node.annotations:
+                census.quarantined += 1
+            if state.problems:
+                census.with_problems += 1
+            if _has_failing_read(state):
+                census.with_unknown_facts += 1
             census.losses_waiting += len(state.gate.waiting)
         census.silent.sort()
         census.faults = _fault_series(healths)

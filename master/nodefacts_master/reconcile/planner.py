@@ -73,8 +73,11 @@ class Planner:
 
     async def plan_alone(self, inputs: Inputs) -> Planned:
         """Plan for a person's question. A shared plan may not say why a rule did not match."""
+        return await self.plan_with(planned, inputs)
+
+    async def plan_with(self, plan: Callable[[Inputs], Planned], inputs: Inputs) -> Planned:
         return await self.once_rendered(
-            inputs.node.name, lambda: planned(inputs), lambda made: made.desired.awaits_template
+            inputs.node.name, lambda: plan(inputs), lambda made: made.desired.awaits_template
         )
 
     async def once_rendered(

@@ -13,7 +13,7 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: "A master lacks a permission, or a watch fails. See its /readyz."
+          summary: "A master lacks a permission, or its API server fails or is too slow. See its /readyz."
       - alert: NodefactsChangeHeld
         expr: nodefacts_changes_held > 0
         for: 1m
