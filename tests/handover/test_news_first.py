@@ -62,7 +62,7 @@ def test_news_comes_at_once_and_a_quiet_node_loses_nothing(cluster, kube, box, h
     assert waiting.ready
     shown = cli("status", "--master", follower.query).stdout
     assert re.search(r"(?m)^quiet .* returning$", shown)
-    assert "1 on their way back to a new leader" in shown
+    assert "1 returning to a new leader" in shown
     assert "never reported" not in shown
     assert cluster.cli_json("history", "quiet")["entries"][-1]["cause"] == "hand edit"
     assert [one["involvedObject"]["name"] for one in kube.events("EditReverted")] == ["quiet"]

@@ -98,7 +98,7 @@ def test_quiet_agents_share_out_the_period_and_news_does_not_wait():
 def test_a_quiet_agent_that_finds_no_leader_keeps_its_turn():
     redial = paced(10_000)
     turn = redial.after_stream(Ending.UNAVAILABLE, 60, now=0).quiet
-    again = redial.after_failure(Ending.UNAVAILABLE, False, now=turn + 1).quiet
+    again = redial.after_failure(Ending.NO_LEADER, False, now=turn + 1).quiet
     assert again == pytest.approx(99)
 
 
@@ -106,10 +106,11 @@ def test_a_stream_that_has_reached_its_age_is_renewed_at_once():
     assert paced(10_000).after_stream(Ending.EXPIRED, 500, now=0).quiet <= 0.1
 
 
-def test_each_turn_has_its_quick_tries_at_a_follower():
+@pytest.mark.parametrize("ending", [Ending.ANOTHER_LEADS, Ending.UNAVAILABLE])
+def test_a_turn_is_not_lost_to_a_try_at_the_wrong_replica(ending):
     redial = paced(10_000)
     for _ in range(2):
-        tries = [redial.after_failure(Ending.ANOTHER_LEADS, False, 0) for _ in range(QUICK_TRIES)]
+        tries = [redial.after_failure(ending, False, 0) for _ in range(QUICK_TRIES)]
         assert max(one.quiet for one in tries) <= 0.3
         assert not redial.has_quick_tries
         redial.waited(100)

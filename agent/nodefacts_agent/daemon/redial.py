@@ -12,7 +12,7 @@ from nodefacts_core.facts.urgency import Urgency
 FIRST_RETRY, LAST_RETRY = 0.1, 5.0
 # Changed health is never put off for longer while no master can be reached.
 LAST_RETRY_FOR_HEALTH = 0.5
-# A Service picks a replica at random, so a follower's answer is worth this many quick tries.
+# A Service picks a replica at random, so a try at the wrong one is worth so many quick ones.
 QUICK_TRIES = 20
 
 
@@ -20,6 +20,9 @@ class Ending(Enum):
     # The stream has reached its age.
     EXPIRED = auto()
     ANOTHER_LEADS = auto()
+    # A replica has answered, and knows of no leader.
+    NO_LEADER = auto()
+    # The replica is gone, starting or stopping. The Service may still have a better one.
     UNAVAILABLE = auto()
     # A master has turned this very agent away, so hurrying would not help.
     REFUSED = auto()
@@ -62,10 +65,15 @@ class Redial:
             self._quick_tries -= 1
             pause = self._rng.uniform(0, 3 * FIRST_RETRY)
             return Pauses(pause, pause, pause / 3)
-        return self._backing_off(ending, now)
+        pauses = self._backing_off(ending, now)
+        # A quiet agent that gave up at once would have to wait for a whole period.
+        if ending is Ending.UNAVAILABLE and self._quick_tries and self.period > LAST_RETRY:
+            self._quick_tries -= 1
+            return pauses._replace(quiet=self._rng.uniform(0, 3 * FIRST_RETRY))
+        return pauses
 
     def waited(self, seconds: float) -> None:
-        """A long wait for its turn must not be lost to one follower's answer."""
+        """A long wait for its turn must not be lost to one try at the wrong replica."""
         if seconds > LAST_RETRY + 1:
             self._quick_tries = QUICK_TRIES
 

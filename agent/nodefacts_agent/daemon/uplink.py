@@ -35,6 +35,12 @@ PING_PAUSE = 18
 MAX_CREDENTIAL_BYTES = 2**20
 _NO_SUCH_NAME = "its name does not resolve"
 _RANDOM = random.Random()
+# With these the master itself turns an agent away.
+_REFUSALS = (
+    *(grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.PERMISSION_DENIED),
+    *(grpc.StatusCode.INVALID_ARGUMENT, grpc.StatusCode.RESOURCE_EXHAUSTED),
+    *(grpc.StatusCode.ALREADY_EXISTS, grpc.StatusCode.ABORTED),
+)
 
 Call = grpc.aio.StreamStreamCall[Message, pb.MasterMessage]
 _Metadata = tuple[tuple[str, str], ...]
@@ -312,7 +318,10 @@ def _result_of(code: grpc.StatusCode, details: str) -> _Result:
     if code is grpc.StatusCode.OK:
         return _Result(Ending.EXPIRED)
     if code is not grpc.StatusCode.UNAVAILABLE:
-        return _Result(Ending.REFUSED, f"{details} ({code.name})")
+        ending = Ending.REFUSED if code in _REFUSALS else Ending.UNAVAILABLE
+        return _Result(ending, f"{details} ({code.name})")
+    if details == limits.NOT_LEADER:
+        return _Result(Ending.NO_LEADER, details)
     if details == limits.ANOTHER_LEADS:
         return _Result(Ending.ANOTHER_LEADS, details)
     return _Result(Ending.UNAVAILABLE, _in_plain_words(details))
@@ -321,7 +330,7 @@ def _result_of(code: grpc.StatusCode, details: str) -> _Result:
 def _in_plain_words(details: str) -> str:
     # gRPC's own text holds addresses and counters that differ from one try to the next.
     for sign, plain in (
-        ("Connection refused", "connection refused; is the master running?"),
+        ("Connection refused", "connection refused; check that the master runs"),
         ("CERTIFICATE_VERIFY_FAILED", "its certificate is not signed by the CA in --ca-file"),
         ("Hostname Verification", "its certificate is for another name; set --server-name"),
         ("andshake", "the TLS handshake failed; if that lasts, check --insecure on both ends"),

@@ -129,7 +129,7 @@ def _notes_on(master: MasterLine) -> list[str]:
 def _totals(summary: StatusSummary) -> str:
     returning = summary.get("returning", 0)
     numbers = {
-        "on their way back to a new leader": returning,
+        "returning to a new leader": returning,
         "never reported": (summary["neverReported"] or 0) - returning,
         "with problems": summary["withProblems"],
         "with losses waiting": summary.get("waiting", 0),
@@ -263,7 +263,8 @@ def _troubles(node: NodeLine) -> list[str]:
     if node.get("differsIn"):
         troubles.append("outlier")
     # Its GPUs can be unknown for a cause that is no problem of the master's, such as silence.
-    return troubles or (["health unknown"] if node.get("health") is Standing.UNKNOWN else [])
+    is_unknown = node.get("health") is Standing.UNKNOWN and "returnsWithin" not in node
+    return troubles or (["health unknown"] if is_unknown else [])
 
 
 def details_of(node: NodeLine) -> list[str]:

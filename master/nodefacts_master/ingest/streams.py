@@ -159,13 +159,14 @@ class Streams:
         await context.abort(refusal.code, str(refusal))
 
     async def _hello(self, context: Context) -> Stream:
-        if self._closed:
-            raise self._turned_away()
         try:
             async with asyncio.timeout(HELLO_TIMEOUT):
                 data = await context.read()
         except TimeoutError:
             raise BadInput(f"no Hello came within {HELLO_TIMEOUT}s") from None
+        # A refusal that overtook the agent's own Hello would reach it as an error without a cause.
+        if self._closed:
+            raise self._turned_away()
         message = _decode(data) if isinstance(data, bytes) else pb.AgentMessage()
         if not message.HasField("hello"):
             raise BadInput("the first message must be Hello")
