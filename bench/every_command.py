@@ -47,7 +47,7 @@ def _commands(racks: Racks, node: str) -> dict[str, tuple[str, ...]]:
             "accept NODE --dry-run",
         ),
         *("quarantine NODE --reason=test --dry-run", "approve --dry-run"),
-        *("prune --force --dry-run", "why -f POD", "diff --rules RULES", "report PAGE"),
+        *("why -f POD", "diff --rules RULES", "report PAGE"),
         *("outliers --expect EXPECT", "history --since=1h"),
     )
     files = {"POD": "pod.json", "RULES": "rules.json", "PAGE": "fleet.html"}
@@ -95,12 +95,12 @@ class _Faults:
         self._cluster, self._agents = cluster, cycle(random.Random(0).sample(agents, len(agents)))
 
     async def until(self, done: asyncio.Event) -> list[float]:
-        """Returns the seconds that each fault has taken to its label."""
+        """Returns the seconds that each fault, and each repair, has taken to its label."""
         delays: list[float] = []
         while not done.is_set() or len(delays) < 2:
             agent = next(self._agents)
             delays.append(await self._time(agent, "degraded") / 1000)
-            await self._time(agent, "ok")
+            delays.append(await self._time(agent, "ok") / 1000)
             await asyncio.sleep(0.2)
         return delays
 

@@ -10,6 +10,7 @@ import msgspec
 import yaml
 from rich.console import Console
 from rich.padding import Padding
+from rich.segment import Segment, Segments
 from rich.table import Table
 from rich.text import Text
 
@@ -19,6 +20,8 @@ Cell = str | Text
 
 # In a pipe nothing is wrapped, so that grep sees whole lines.
 _UNLIMITED = 100_000
+# The spaces between two columns.
+_GAP = 2
 
 
 def is_narrow() -> bool:
@@ -40,9 +43,12 @@ def styled(text: str, style: str = "") -> Text:
 
 
 def _print(thing: Any, indent: int) -> None:
-    console = _console()
+    _print_trimmed(_console(), Padding(thing, (0, 0, 0, indent), expand=False), crop=True)
+
+
+def _print_trimmed(console: Console, thing: Any, crop: bool) -> None:
     with console.capture() as captured:
-        console.print(Padding(thing, (0, 0, 0, indent), expand=False))
+        console.print(thing, crop=crop)
     print("\n".join(line.rstrip(" ") for line in captured.get().splitlines()), flush=True)
 
 
@@ -63,16 +69,35 @@ def table(
     cells = [[cell if isinstance(cell, Text) else styled(cell) for cell in row] for row in rows]
     if not cells:
         return
+    titles = [Text(title, "bold") for title in headers]
+    lines = [titles, *cells] if titles else cells
+    widths = [max(cell.cell_len for cell in column) for column in zip(*lines, strict=True)]
+    if indent + sum(widths) + _GAP * (len(widths) - 1) <= width():
+        _print_unwrapped(lines, widths, indent)
+        return
     grid = Table(box=None, pad_edge=False, show_header=bool(headers), header_style="bold")
     columns = list(zip(*cells, strict=True))
     room = width() - indent - 12 * (len(columns) - whole)
     for index, column in enumerate(columns):
-        room -= max(map(len, column)) + 2
+        room -= max(map(len, column)) + _GAP
         keep = index < whole and room >= 0
         grid.add_column(headers[index] if headers else "", overflow="fold", no_wrap=keep)
     for row in cells:
         grid.add_row(*row)
     _print(grid, indent)
+
+
+def _print_unwrapped(lines: Sequence[Sequence[Text]], widths: Sequence[int], indent: int) -> None:
+    """rich's own layout takes a second for each 2,000 rows, and a table that fits needs none."""
+    console, segments = _console(), []
+    for line in lines:
+        segments.append(Segment(" " * indent))
+        for cell, room in zip(line, widths, strict=True):
+            style = console.get_style(cell.style, default="none")
+            segments += Segment.apply_style(cell.render(console), style)
+            segments.append(Segment(" " * (room - cell.cell_len + _GAP)))
+        segments.append(Segment.line())
+    _print_trimmed(console, Segments(segments), crop=False)
 
 
 def print_warnings(title: str, warnings: Sequence[str], first: bool = False) -> None:

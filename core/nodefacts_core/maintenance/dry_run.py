@@ -8,7 +8,7 @@ from nodefacts_core.facts.model import Facts
 from nodefacts_core.maintenance.takeover import adopt
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.node.outputs import Kind, OutputKey
-from nodefacts_core.node.ownership import LISTS, NFD, OURS, read_lists
+from nodefacts_core.node.ownership import LISTS, NFD, OURS, read_lists, read_ownership
 from nodefacts_core.planning.desired import Desired
 from nodefacts_core.planning.plan import Plan
 
@@ -42,8 +42,11 @@ def as_adopted(node: LabelledNode) -> LabelledNode:
 
 def has_other_instance(adopted: LabelledNode) -> bool:
     """Whether an nfd-master with -instance lists labels there that `adopt` would not take."""
-    ending, ours = f".{NFD}{LISTS[Kind.LABEL]}", read_lists(adopted.annotations, OURS)
-    prefixes = (name.rpartition("/")[0] for name in adopted.annotations if name.endswith(ending))
+    ending, ours = f".{NFD}{LISTS[Kind.LABEL]}", read_ownership(adopted.annotations).keys
+    lists = (
+        one for one in adopted.annotations if one.endswith(ending) and not one.startswith(OURS)
+    )
+    prefixes = (name.rpartition("/")[0] for name in lists)
     listed = (key for prefix in prefixes for key in read_lists(adopted.annotations, f"{prefix}/"))
     return any(key not in ours for key in listed)
 

@@ -104,7 +104,7 @@ def pci_label_missing(node: SchedulableNode) -> Iterator[str]:
 
 def two_owners(node: SchedulableNode) -> Iterator[str]:
     annotations = node.metadata.annotations
-    if read_lists(annotations, OURS) and (message := still_nfds(annotations)):
+    if (message := still_nfds(annotations)) and read_lists(annotations, OURS):
         yield message
 
 

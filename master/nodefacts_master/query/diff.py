@@ -12,7 +12,7 @@ from nodefacts_core.planning.sharing import Planned
 from nodefacts_core.reports.diff import DiffView, changes_between, grouped
 from nodefacts_core.reports.lint import failing, lint, mistakes
 from nodefacts_master.master import Master
-from nodefacts_master.query.proposal import WhatIf, given_rules, proposed_policy, proposed_rules
+from nodefacts_master.query.proposal import given_rules, proposed_policy, proposed_rules, what_if
 from nodefacts_proto.v1 import query_pb2 as pb
 
 
@@ -26,7 +26,7 @@ async def diff(master: Master, request: pb.DiffRequest) -> DiffView:
     warnings += (f"NodeFeatureGroup {name} is not compared; try `labels`" for name in files.groups)
     given = given_rules(files, proposed, request)
     unusable_rules = {rule.id for rule in given if mistakes(rule, proposed.config, published)}
-    now, later = WhatIf(master, current), WhatIf(master, proposed)
+    now, later = await what_if(master, current, proposed)
     is_expect_edited = proposed.config.expectations != current.config.expectations
     changes = []
     losses: dict[OutputKey, dict[str, Loss]] = {}

@@ -16,7 +16,7 @@ from nodefacts_core.reports.views import HeldFacts
 from nodefacts_core.rules.engine import NOT_RENDERED
 from nodefacts_core.topology.position import NOWHERE
 from nodefacts_master.master import Master
-from nodefacts_master.query.proposal import WhatIf, given_rules, proposed_policy, proposed_rules
+from nodefacts_master.query.proposal import given_rules, proposed_policy, proposed_rules, what_if
 from nodefacts_proto.v1 import query_pb2 as pb
 
 OUT_OF_SCOPE = "no agent is meant to run there"
@@ -57,7 +57,8 @@ async def node_labels(master: Master, request: pb.LabelsRequest) -> LabelsView:
     policy, warnings = await asyncio.to_thread(
         proposed_policy, master.policy_store.policy, request.policy
     )
-    if (inputs := WhatIf(master, policy).inputs(name)) is None:
+    (proposed,) = await what_if(master, policy)
+    if (inputs := proposed.inputs(name)) is None:
         raise no_report(master, name)
     desired = (await planner.plan_alone(inputs)).desired
     if request.stable:

@@ -17,13 +17,13 @@ from nodefacts_core.planning.policy import Policy
 from nodefacts_core.reports.preflight import KeyAtStake, PreflightView, at_stake, grouped
 from nodefacts_master.master import Master
 from nodefacts_master.policy.files import parse_gpu_map
-from nodefacts_master.query.proposal import WhatIf, proposed_policy
+from nodefacts_master.query.proposal import proposed_policy, what_if
 from nodefacts_proto.v1 import query_pb2 as pb
 
 
 async def preflight(master: Master, request: pb.DiffRequest) -> PreflightView:
     policy, warnings = await asyncio.to_thread(_proposed, master.policy_store.policy, request)
-    what_if = WhatIf(master, policy)
+    (proposed,) = await what_if(master, policy)
     nodes = sorted(master.fleet.nodes.items())
     unreported, of_instances = [], []
     found: list[tuple[str, KeyAtStake]] = []
@@ -32,7 +32,7 @@ async def preflight(master: Master, request: pb.DiffRequest) -> PreflightView:
         adopted = as_adopted(node)
         if has_other_instance(adopted):
             of_instances.append(name)
-        if inputs := what_if.inputs(name):
+        if inputs := proposed.inputs(name):
             keys = _dry_run(master, inputs._replace(node=adopted))
             found += [(name, one) async for one in keys]
         elif read_ownership(adopted.annotations).inherited:

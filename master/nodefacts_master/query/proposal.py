@@ -10,6 +10,7 @@ from nodefacts_core.planning.policy import Policy
 from nodefacts_core.planning.sharing import Planned, SharedPlans
 from nodefacts_core.rules.manifests import RuleFiles, parse_rule_files
 from nodefacts_core.rules.model import Rule
+from nodefacts_core.topology.locate import Located
 from nodefacts_core.topology.position import NOWHERE
 from nodefacts_master.master import Master
 from nodefacts_master.policy.files import parse_gpu_configs
@@ -19,10 +20,9 @@ from nodefacts_proto.v1 import query_pb2 as pb
 class WhatIf:
     """The cluster as it would be under some policy."""
 
-    def __init__(self, master: Master, policy: Policy) -> None:
-        self._planner, self._policy = master.planner, policy
+    def __init__(self, master: Master, policy: Policy, located: Located | None) -> None:
+        self._planner, self._policy, self._located = master.planner, policy, located
         self._protection = master.policy_store.protection(policy.config)
-        self._positions = master.positions.under(policy).positions
         self._shared = SharedPlans()
 
     async def plan(self, inputs: Inputs) -> Planned:
@@ -33,8 +33,15 @@ class WhatIf:
         """Returns None if the node has not reported."""
         if (present := self._planner.inputs(name)) is None:
             return None
-        position = self._positions.get(name, NOWHERE)
+        position = self._located.positions.get(name, NOWHERE) if self._located else present.position
         return present._replace(policy=self._policy, protection=self._protection, position=position)
+
+
+async def what_if(master: Master, *policies: Policy) -> list[WhatIf]:
+    """The positions in the network are worked out anew only if some policy could change them."""
+    if all(policy.config is master.policy_store.config for policy in policies):
+        return [WhatIf(master, policy, None) for policy in policies]
+    return [WhatIf(master, one, await master.positions.apart(one)) for one in policies]
 
 
 def proposed_rules(request: pb.DiffRequest) -> RuleFiles:

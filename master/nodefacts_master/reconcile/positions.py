@@ -66,13 +66,21 @@ class Positions:
             self.locating.add(name)
             self._due.set()
 
-    def under(self, policy: Policy) -> Located:
+    async def apart(self, policy: Policy) -> Located:
+        """Works the positions out for a question, in a thread, so that no fault waits for that."""
+        inputs, memory = self._all_inputs(policy), self._memory
+        return await asyncio.to_thread(locate, inputs, policy.wiring, policy.config, memory)
+
+    def _under(self, policy: Policy) -> Located:
+        return locate(self._all_inputs(policy), policy.wiring, policy.config, self._memory)
+
+    def _all_inputs(self, policy: Policy) -> dict[str, NodeInputs]:
         inputs, reports, keys = {}, self._fleet.reports(), policy.config.topology_keys
         for name in reports.keys() & self._fleet.nodes.keys():
             node, facts = self._fleet.nodes[name], reports[name].facts
             has = current_position(node, read_ownership(node.annotations), keys)
             inputs[name] = NodeInputs(facts, node.labels, has)
-        return locate(inputs, policy.wiring, policy.config, self._memory)
+        return inputs
 
     async def run(self) -> None:
         while True:
@@ -88,7 +96,7 @@ class Positions:
         before, waiting, self.locating = self._positions, self.locating, set()
         try:
             self._positions, memory, self.rails = (
-                self.under(self._policy_store.policy) if self._inputs else Located({}, {})
+                self._under(self._policy_store.policy) if self._inputs else Located({}, {})
             )
         except Exception:
             # A defect that some node's facts bring out must not stop all other labels.
