@@ -28,7 +28,7 @@ class Crowd:
         self._processes, self._size = processes, size
 
     async def order(self, *words: str) -> int:
-        """Has every agent `start` with these masters, `stop`, `fail` or `reboot`.
+        """Has every agent `start` with these masters, `stop`, `fail`, `fail-apart` or `reboot`.
 
         Returns how many have their facts with a master.
         """
@@ -99,7 +99,7 @@ async def _obey(credentials: Path, indexes: range) -> None:
     for agent in agents:
         agent.use_credentials_in(credentials)
     gc.freeze()  # A pause of this process would count as the master's.
-    polling = asyncio.create_task(_poll(agents))
+    polling = asyncio.create_task(keep_polling(agents))
     async for words in _orders():
         for agent in agents:
             _carry_out(agent, *words)
@@ -117,13 +117,15 @@ def _carry_out(agent: SimulatedAgent, order: str, *masters: str) -> None:
             agent.stop()
         case "fail":
             xids.fail(agent)
+        case "fail-apart":
+            xids.fail(agent, f" Status {agent.index:#x}")
         case "reboot":
             xids.reboot(agent)
         case _:
             pass  # Every order is answered with a count, and that is all that `count` asks for.
 
 
-async def _poll(agents: Sequence[SimulatedAgent]) -> None:
+async def keep_polling(agents: Sequence[SimulatedAgent]) -> None:
     """A real agent sends a heartbeat after each of its polls."""
     while True:
         for agent in random.Random(0).sample(agents, len(agents)):

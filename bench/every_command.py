@@ -8,7 +8,7 @@ import json
 import random
 import signal
 from itertools import cycle
-from statistics import median, quantiles
+from statistics import median
 
 from bench import xids
 from bench.cluster import BenchCluster, until, whole_command
@@ -87,7 +87,7 @@ async def _hand_over(racks: Racks, faults: "_Faults") -> float:
     await asyncio.sleep(max(Pace(len(fleet.agents)).allowance, 5))
     await until(lambda: fleet.ready == len(fleet.agents), 0.5)
     done.set()
-    return quantiles(await failing, n=100, method="inclusive")[-1]
+    return max(await failing)
 
 
 class _Faults:

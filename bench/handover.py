@@ -10,7 +10,7 @@ from statistics import quantiles
 
 from bench import xids
 from bench.cluster import BenchCluster, bench_cluster, megabytes, timed, until
-from bench.crowd import Crowd
+from bench.crowd import Crowd, keep_polling
 from bench.ours import Figures, repair, until_labelled
 from nodefacts_core.base.errors import Failure
 from nodefacts_core.health.label_names import HEALTH
@@ -55,6 +55,9 @@ class Witnesses:
         of_real = (delay for name, delay in zip(names, delays, strict=True) if name in self.real)
         return {f"xid, {scene}": _p99(delays), f"xid, {scene}, real": max(of_real)}
 
+    async def poll(self) -> None:
+        await keep_polling(list(self._simulated.values()))
+
     async def mend(self) -> None:
         for name in self.real:
             log_to_kernel(self._cluster.folder / name, xids.RECOVERY)
@@ -81,10 +84,13 @@ async def measure(nodes: int) -> Figures:
         ports, unseen = [free_port(), free_port()], set()
         masters = [f"127.0.0.1:{port}" for port in ports]
         crowd, witnesses = await cluster.crowd(first=_SIMULATED), Witnesses(cluster)
-        first = cluster.start_master(ports[0])
+        # This is shorter than the handover, so that a master which forgot the pace would show.
+        (config := cluster.folder / "config.yaml").write_text("health: {silence: 20s}")
+        first = cluster.start_master(ports[0], f"--config={config}")
         await until(cluster.ca_file.exists)
         await witnesses.start(masters)
         await witnesses.mend()
+        cluster.spawn(witnesses.poll())
         gc.freeze()  # A pause of this process would count as the master's.
 
         def note_unknown(before: LabelledNode | None, after: LabelledNode | None) -> None:
@@ -98,7 +104,7 @@ async def measure(nodes: int) -> Figures:
         await cluster.all_released(first)
         await witnesses.mend()
 
-        second = cluster.start_master(ports[1])
+        second = cluster.start_master(ports[1], f"--config={config}")
         await until(lambda: "listening on" in second.output)
         figures |= await _hand_over(cluster, crowd, witnesses, first, second, signal.SIGTERM)
         figures["rss"] = megabytes(second)

@@ -65,7 +65,8 @@ async def measure(nodes: int, in_depth: bool) -> Figures:
         figures["rest requests"] = await cluster.node_requests() - requests
         if in_depth:
             figures |= await _latencies(cluster, addresses[0])
-            figures["storm"] = await _storms(cluster, crowd)
+            figures["storm"] = await _storms(cluster, crowd, "fail", RELABELS)
+            figures["storm apart"] = await _storms(cluster, crowd, "fail-apart", 1)
             figures |= await _failover(cluster, crowd, master, ports)
             figures["floor"] = await _floor(cluster)
         return figures
@@ -165,7 +166,7 @@ async def _latencies(cluster: BenchCluster, address: str) -> Figures:
     return figures
 
 
-async def _storms(cluster: BenchCluster, crowd: Crowd) -> float:
+async def _storms(cluster: BenchCluster, crowd: Crowd, order: str, runs: int) -> float:
     """Every node logs an Xid at once. Returns the seconds until the last has its label."""
     nodes, times = cluster.cache.items, []
 
@@ -175,8 +176,8 @@ async def _storms(cluster: BenchCluster, crowd: Crowd) -> float:
             await until(lambda: is_degraded(nodes[names[-1]]) is degraded)
             names.pop()
 
-    for _ in range(RELABELS):
-        times.append(await timed(crowd.order("fail"), until_all(degraded=True)))
+    for _ in range(runs):
+        times.append(await timed(crowd.order(order), until_all(degraded=True)))
         await asyncio.sleep(_LEDGER_SECONDS)
         await crowd.order("reboot")
         await until_all(degraded=False)

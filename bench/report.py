@@ -44,6 +44,7 @@ _HANDOVERS = {
 _OTHERS = {
     "floor": "One bare patch for each Node, s",
     "storm": "Every node fails at once: to the last label, s",
+    "storm apart": "  the same where no two lines are alike, s",
     "xid at rest": "Xid line to label at rest, median, ms",
     "detector": "node-problem-detector's line to condition, median, ms",
     "last label, ledger": "Every node fails: to the last label, s",
@@ -129,7 +130,7 @@ def _handover_targets(results: Results) -> Iterator[tuple[str, float, float]]:
             for key, limit in limits.items():
                 yield f"At {size}: {_HANDOVERS[key]}", figures[key], limit
         if racks := figures.get("xid in a handover of racks"):
-            yield "Xid to label after SIGTERM, in racks with rails, p99, s", racks, 2
+            yield "Xid to label after SIGTERM, in racks with rails, at worst, s", racks, 2
             during = (value for key, value in figures.items() if key.startswith("xid during: "))
             yield "Xid to label during any command, at worst, s", max(during), 2
 

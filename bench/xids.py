@@ -19,10 +19,11 @@ def is_degraded(node: LabelledNode) -> bool:
     return node.labels.get(HEALTH) == "degraded"
 
 
-def fail(agent: SimulatedAgent) -> None:
+def fail(agent: SimulatedAgent, detail: str = "") -> None:
+    """Nodes whose details differ cannot share a plan."""
     line = {"kind": "xid", "device": _GPU, "code": "79", "first": "1", "last": "1"}
     line["boot"] = agent.facts.attributes("health.boot")["id"]
-    line["text"] = "NVRM: Xid (PCI:0000:10:00): 79, GPU has fallen off the bus."
+    line["text"] = f"NVRM: Xid (PCI:0000:10:00): 79, GPU has fallen off the bus.{detail}"
     seen = jobs.Sighting(
         namespace="training",
         pod=f"worker-{agent.index}",

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from nodefacts_core.base.errors import BadInput
 from nodefacts_master.collector import collect_when_idle
 from nodefacts_master.ingest.identity import TokenCheck
 from nodefacts_master.ingest.server import Service, agent_service, grpc_server
+from nodefacts_master.ingest.streams import Streams
 from nodefacts_master.master import Master
 from nodefacts_master.policy.files import PolicyFiles
 from nodefacts_master.query.service import QueryService
@@ -24,8 +26,14 @@ from nodefacts_runtime.kube.leases import DRY_RUN, LEASE, QUERY_ADDRESS
 from nodefacts_runtime.kube.target import Kubeconfig
 from nodefacts_runtime.serving.http import probes_and_metrics, serving
 from nodefacts_runtime.serving.tls import Tls, TlsOptions, config_map
+from nodefacts_runtime.waiting import wait_at_most
 
 log = logging.getLogger(__name__)
+
+# A pod has 30 s to shut down.
+_LONGEST_SHUTDOWN = 25
+# A follower takes a Lease that was given up within so many seconds.
+_SUCCESSION = 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -120,10 +128,19 @@ async def run_master(options: MasterOptions, files: PolicyFiles) -> None:
 
 async def _hand_over(master: Master, election: Election | None) -> None:
     """The Lease goes first, so that an agent with news finds a leader when its stream ends."""
+    streams, deadline = master.streams, time.monotonic() + _LONGEST_SHUTDOWN
     if election:
         await election.resign()
-    master.streams.close("this master is shutting down")
-    await master.streams.drained()
+    streams.close("this master is shutting down")
+    # With no successor, the next master may be waiting for this one's port.
+    if election and not await wait_at_most(streams.drained(), _SUCCESSION):
+        await wait_at_most(_drained_for_a_successor(streams, election), deadline - time.monotonic())
+    streams.cut_drain_short()
+
+
+async def _drained_for_a_successor(streams: Streams, election: Election) -> None:
+    if await election.has_successor():
+        await streams.drained()
 
 
 async def _listen(

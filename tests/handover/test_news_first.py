@@ -111,12 +111,35 @@ def test_a_report_is_confirmed_only_when_nothing_of_it_waits(cluster, kube):
     with stream(master.address) as opened:
         opened.hello("n")
         send(opened, facts_of("t4", local={"a": "1"}))
-        assert opened.next("written").written.report == 1
+        assert opened.next("written").written == pb.Written(report=1, urgency=pb.QUIET)
         assert kube.labels("n")[F + "a"] == "1"
         send(opened, facts_of("t4"))
         eventually(lambda: master.waiting("n"))
         send(opened, facts_of("t4", local={"a": "2"}))
         assert opened.next("written").written.report == 3
+
+
+def test_the_agent_of_a_failing_node_is_never_quiet(cluster, kube):
+    kube.add_node("n")
+    with stream(cluster.master().address) as opened:
+        opened.hello("n")
+        send(opened, facts_of("h100-lost"))
+        assert opened.next("written").written.urgency == pb.FACTS
+
+
+def test_a_quiet_stream_is_told_why_it_ends_when_the_drain_is_cut_short(cluster, kube):
+    master = cluster.master("--leader-elect", env=slow_pace(cluster.folder))
+    master.says("is the leader now")
+    kube.add_node("n")
+    eventually(lambda: master.metric("nodes"))
+    with stream(master.address) as first, stream(master.address) as last:
+        for opened, name in ((first, "a"), (last, "n")):
+            opened.hello(name)
+        send(last, facts_of("t4"))
+        last.next("written")
+        master.popen.send_signal(signal.SIGTERM)
+        assert last.end() == ("UNAVAILABLE", "this master is shutting down")
+    assert master.popen.wait(60) == 0
 
 
 def test_an_urgent_call_is_served_as_any_other(cluster, kube):

@@ -10,7 +10,7 @@ from nodefacts_core.node.ownership import HISTORY, read_ownership
 from nodefacts_core.planning.policy import Policy
 from nodefacts_core.reconcile.restoring import restoring_plan
 from nodefacts_core.reconcile.state import UNHEARD
-from tests.support.common import F, N
+from tests.support.common import OURS, F, N
 from tests.support.leader import Leader
 from tests.support.planning import applied, merged
 from tests.support.wire import facts_of
@@ -35,7 +35,13 @@ def edited(node, labels=None, annotations=None):
     )
 
 
+def tainted(node, effect):
+    listed = edited(node, annotations={OURS + "taints": f"a.io/b=c:{effect}"})
+    return replace(listed, taints=({"key": "a.io/b", "value": "c", "effect": effect},))
+
+
 WELL, ILL = labelled("h100"), labelled("h100", "h100-lost")
+TAINTED, EVICTING = (tainted(WELL, effect) for effect in ("NoSchedule", "NoExecute"))
 WITHOUT_HISTORY = edited(WELL, annotations={HISTORY: None})
 
 
@@ -50,6 +56,11 @@ WITHOUT_HISTORY = edited(WELL, annotations={HISTORY: None})
             {F + "gpu-health": "degraded"},
             id="a-false-ok",
         ),
+        pytest.param(WELL, edited(WELL, {F + "gpu-health": "unknown"}), {}, id="ok-is-earned"),
+        pytest.param(
+            TAINTED, replace(TAINTED, taints=()), {"a.io/b:NoSchedule": "c"}, id="a-taint"
+        ),
+        pytest.param(EVICTING, replace(EVICTING, taints=()), {}, id="a-taint-that-evicts"),
         pytest.param(WELL, edited(WELL, {"team": None}), {}, id="not-ours"),
         pytest.param(WELL, ILL, {}, id="the-last-leaders-write"),
         pytest.param(WELL, replace(WELL, labels={}, annotations={}), {}, id="pruned"),
@@ -83,6 +94,7 @@ def test_a_node_that_is_made_again_for_the_same_boot_gets_what_its_report_would_
         pytest.param(WELL, {"boot_id": "another"}, id="another-boot"),
         pytest.param(replace(WELL, boot_id=""), {}, id="no-boot-is-known"),
         pytest.param(ILL, {"boot_id": "boot"}, id="it-was-degraded"),
+        pytest.param(EVICTING, {"boot_id": "boot"}, id="it-had-a-taint-that-evicts"),
         pytest.param(
             WELL,
             {"boot_id": "boot", "labels": {"karpenter.sh/nodepool": "gpu"}},
@@ -104,3 +116,9 @@ def test_a_fight_over_a_label_is_damped_as_it_is_with_a_report():
         repairs += [now] if COUNT in leader.nodes["n"].labels else []
         leader.nodes["n"] = replace(leader.nodes["n"], uid=WELL.uid)
     assert repairs == [0, 1, 2, 3, 4, 5, 30]
+
+
+def test_a_node_that_is_made_again_gets_its_taints_with_its_labels():
+    restored = applied(restoring_plan(TAINTED, LabelledNode("n", "second", boot_id="boot"), 0))
+    assert restored.taints == TAINTED.taints
+    assert restored.annotations[OURS + "taints"] == TAINTED.annotations[OURS + "taints"]

@@ -21,12 +21,17 @@ def renewals(proxy):
 def test_a_leader_leads_and_hands_over_with_answers_three_seconds_late(cluster, kube, box):
     machine, proxy = box("h100"), cluster.proxy()
     kube.add_node("node")
-    leader = cluster.master("--leader-elect", proxy=proxy, tls=True)
+    # With a Lease of an hour, only a handover can make the test end.
+    options = {"proxy": proxy, "tls": True, "config": {"leaderElection": {"leaseDuration": "1h"}}}
+    leader = cluster.master("--leader-elect", **options)
     leader.says("is the leader now")
-    follower = cluster.master("--leader-elect", proxy=proxy, tls=True)
+    follower = cluster.master("--leader-elect", **options)
     cluster.agent([leader, follower], "node", *machine.flags, tls=True)
     kube.wait_for("node", {HEALTH: "ok"})
     proxy.delay(3)
+    before = renewals(proxy)
+    # The signal comes while a renewal is under way.
+    eventually(lambda: renewals(proxy) > before)
     leader.popen.send_signal(signal.SIGTERM)
     log_to_kernel(machine.root, xid(79))
     follower.says("is the leader now")

@@ -4,6 +4,7 @@ import asyncio
 import random
 from collections import Counter
 
+import grpc
 import pytest
 
 from nodefacts_agent.daemon.outbox import Outbox
@@ -19,6 +20,8 @@ from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.planning.policy import Policy
 from nodefacts_core.reconcile.pace import Pace
 from nodefacts_master.ingest.admission import Admission
+from nodefacts_master.ingest.dialling import Dialling
+from nodefacts_master.ingest.identity import Refused
 from nodefacts_master.reconcile.queue import Lane, WorkQueue
 from nodefacts_proto import convert
 from nodefacts_proto.v1 import facts_pb2 as pb
@@ -149,6 +152,31 @@ def test_agents_are_admitted_by_urgency_and_one_that_has_left_costs_no_place():
     assert asyncio.run(scenario()) == (["HEALTH", "UNSAID", "FACTS", "QUIET"], 0)
 
 
+def test_a_master_that_stops_keeps_nobody_waiting_for_admission():
+    async def scenario():
+        admission = Admission()
+
+        async def dial():
+            async with admission.turn(Urgency.HEALTH):
+                return "heard"
+
+        dialling = asyncio.create_task(dial())
+        await asyncio.sleep(0)
+        admission.release_all()
+        return await asyncio.wait_for(dialling, 30)
+
+    assert asyncio.run(scenario()) == "heard"
+
+
+def test_dials_that_fail_for_the_api_servers_sake_use_up_little_of_the_limit():
+    dialling, refusals = Dialling(), Counter()
+    for _ in range(30):
+        with pytest.raises(Refused) as caught, dialling.attempt("ipv4:10.0.0.1:1", "token"):
+            raise Refused(grpc.StatusCode.UNAVAILABLE, "review", "the API server is away")
+        refusals[caught.value.reason] += 1
+    assert refusals == {"review": 30}
+
+
 def started_in_order(prepare, count, is_urgent=lambda _: False):
     async def scenario():
         queue, started = WorkQueue(lambda: 2, is_urgent), asyncio.Queue()
@@ -181,8 +209,11 @@ def test_health_has_room_of_its_own_and_takes_none_from_the_rest():
 def test_only_changed_health_ends_a_back_off():
     def prepare(queue):
         for name, lane in (("edited", Lane.REPAIR), ("failing", Lane.HEALTH)):
-            queue.retry(name, at_least=3600)
+            for _ in range(20):
+                queue.retry(name)
             queue.add(name, lane)
+        queue.retry("told-to-wait", at_least=3600)
+        queue.add("told-to-wait", Lane.HEALTH)
         queue.add("other", Lane.REPORT)
 
     assert started_in_order(prepare, 2) == ["failing", "other"]

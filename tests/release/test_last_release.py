@@ -126,13 +126,14 @@ def test_a_rolling_upgrade_of_two_replicas_loses_no_label_and_no_fault(old, clus
         kube.wait_for(name, {HEALTH: "ok"})
     watch = cluster.watch()
     # The second handover is from this version, and back to the release.
-    for leader, change in ((first, "upgraded"), (second, "rolled-back")):
+    for leader, failing in ((first, "older"), (second, "newer")):
         leader.popen.send_signal(signal.SIGTERM)
+        log_to_kernel(machines[failing].root, xid(79))
         for machine in machines.values():
-            log_to_kernel(machine.root, xid(79))
-            machine.feature_file(f"step={change}\n")
+            machine.feature_file(f"step={failing}\n")
         for name in machines:
-            kube.wait_for(name, {HEALTH: "degraded", F + "step": change})
+            kube.wait_for(name, {F + "step": failing})
+        kube.wait_for(failing, {HEALTH: "degraded"})
         assert leader.popen.wait(60) == 0
         leader.start()
         leader.wait_until_ready()

@@ -39,7 +39,8 @@ class Outbox:
         self._waiting: asyncio.Timeout | None = None
 
     def publish(self, facts: Facts) -> None:
-        report, contents = pb.Report(), {}
+        # The caller may go on to change its own copy.
+        facts, report, contents = Facts(facts), pb.Report(), {}
         for name, section in facts.items():
             digest = b""
             if feature := section.feature:
@@ -54,7 +55,7 @@ class Outbox:
             self.hurry(Urgency.HEALTH)
         elif facts != self._facts:
             self.hurry(Urgency.FACTS)
-        self.report, self.contents, self._facts = report, contents, Facts(facts)
+        self.report, self.contents, self._facts = report, contents, facts
         self.due.set()
 
     def message(self, report: pb.Report, before: pb.Report | None) -> pb.AgentMessage:
@@ -82,9 +83,9 @@ class Outbox:
             if self._waiting and not self._waiting.expired():
                 self._waiting.reschedule(0)
 
-    def written(self, report: pb.Report) -> None:
+    def written(self, report: pb.Report, urgency: Urgency = Urgency.QUIET) -> None:
         if report is self.report:
-            self.urgency = Urgency.QUIET
+            self.urgency = max(urgency, Urgency.QUIET)
 
     @asynccontextmanager
     async def until_hurried(self, seconds: float) -> AsyncIterator[None]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import random
 import time
 from collections.abc import Awaitable, Callable, Sequence
@@ -114,13 +115,14 @@ class Uplink:
         self._redial = Redial(_RANDOM)
         # Whether a master holds this node's facts now.
         self.ready = False
-        self._has_just_lost_its_stream = False
+        self._lost_stream_at = -math.inf
 
     @property
     def is_well(self) -> bool:
         """An agent that waits for its turn counts too, or a handover would upset its DaemonSet."""
-        is_quiet = self._outbox.urgency is Urgency.QUIET
-        return self.ready or (is_quiet and self._has_just_lost_its_stream)
+        # Its first turn may come before there is a new leader.
+        is_between_turns = time.monotonic() < self._lost_stream_at + 2 * self._redial.period
+        return self.ready or (self._outbox.urgency is Urgency.QUIET and is_between_turns)
 
     async def run(self) -> None:
         untried: list[Resolver] = []
@@ -129,8 +131,8 @@ class Uplink:
             started, self._master = time.monotonic(), untried.pop()
             ending, problem = await self._attempt()
             was_ready, self.ready, now = self.ready, False, time.monotonic()
-            self._has_just_lost_its_stream = was_ready
             if was_ready:
+                self._lost_stream_at = now
                 untried, pauses = [], self._redial.after_stream(ending, now - started, now)
             else:
                 pauses = self._redial.after_failure(ending, bool(untried), now)
@@ -259,7 +261,8 @@ class Uplink:
                     answers.put_nowait(message)
                 case "written":
                     if sent.report and message.written.report == sent.number:
-                        self._outbox.written(sent.report)
+                        urgency = convert.decode_urgency(message.written.urgency)
+                        self._outbox.written(sent.report, urgency)
                 case _:
                     pass  # An unknown message is skipped, since a newer master may send one.
 

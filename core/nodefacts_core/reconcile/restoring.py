@@ -1,7 +1,7 @@
 """Putting a Node's keys back from its earlier version, while its agent waits for its turn.
 
-Only labels and annotations are put back. A taint or a condition has to pass the gate, which needs
-the agent's report.
+Labels, annotations and the taints that evict nobody are put back. A taint that evicts has to
+pass the gate. That, conditions and resources wait for the agent's report.
 """
 
 from nodefacts_core.health.label_names import HEALTH, RDMA_HEALTH
@@ -19,23 +19,34 @@ from nodefacts_core.node.ownership import (
     write_ownership,
 )
 from nodefacts_core.node.registration import is_unregistered
-from nodefacts_core.planning.health import marks_of
 from nodefacts_core.planning.plan import Plan
 
-_KINDS = (Kind.LABEL, Kind.ANNOTATION)
+_WRITTEN_BY_A_MASTER = (HISTORY, HEALTH_RECORD, BASELINE, *RECORDS)
 
 
 def has_same_records(earlier: LabelledNode, node: LabelledNode) -> bool:
     return all(
-        earlier.annotations.get(name) == node.annotations.get(name) for name in (HISTORY, *RECORDS)
+        earlier.annotations.get(name) == node.annotations.get(name) for name in _WRITTEN_BY_A_MASTER
     )
 
 
 def edited_keys(earlier: LabelledNode, node: LabelledNode) -> dict[OutputKey, str]:
     """Returns the earlier values of our keys that differ now."""
-    owned = (key for key in read_ownership(earlier.annotations).keys if key.kind in _KINDS)
+    owned = filter(_can_be_restored, read_ownership(earlier.annotations).keys)
     values = ((key, earlier.value(key)) for key in owned)
-    return {key: had for key, had in values if had is not None and had != node.value(key)}
+    edited = {key: had for key, had in values if had is not None and had != node.value(key)}
+    return {key: had for key, had in edited.items() if not _would_overrule(key, had, node)}
+
+
+def _can_be_restored(key: OutputKey) -> bool:
+    if key.kind is Kind.TAINT:
+        return not key.name.endswith(":NoExecute")
+    return key.kind in (Kind.LABEL, Kind.ANNOTATION)
+
+
+def _would_overrule(key: OutputKey, had: str, node: LabelledNode) -> bool:
+    """Only a report can turn another verdict into `ok`."""
+    return key.name in (HEALTH, RDMA_HEALTH) and had == Status.OK and node.value(key) is not None
 
 
 def restoring_plan(earlier: LabelledNode, node: LabelledNode, now: float) -> Plan:
@@ -56,7 +67,9 @@ def _is_successor(earlier: LabelledNode, node: LabelledNode) -> bool:
     is_untouched = not (read_ownership(node.annotations).keys or is_unregistered(node))
     # With its labels and without its taints, a node would draw the jobs that they kept away.
     is_degraded = Status.DEGRADED in map(earlier.labels.get, (HEALTH, RDMA_HEALTH))
-    return is_untouched and not (is_degraded or marks_of(earlier))
+    owned = read_ownership(earlier.annotations).keys
+    has_all_taints = all(_can_be_restored(key) for key in owned if key.kind is Kind.TAINT)
+    return is_untouched and has_all_taints and not is_degraded
 
 
 def _carried_over(earlier: LabelledNode, node: LabelledNode, now: float) -> Plan:
@@ -64,7 +77,7 @@ def _carried_over(earlier: LabelledNode, node: LabelledNode, now: float) -> Plan
     if not (changes := {key: had for key, had in edited.items() if node.value(key) is None}):
         return Plan(node)
     ownership = Ownership(
-        dict.fromkeys(changes, ""),
+        {key: owned.keys[key] for key in changes},
         {key: producer for key, producer in owned.producers.items() if key in changes},
         owned.inherited.intersection(changes),
         grace_deadline=owned.grace_deadline,

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from nodefacts_core.facts.jobs import Occasion, Received, Sighting
 from nodefacts_core.facts.report import Report
+from nodefacts_core.facts.urgency import Urgency
 from nodefacts_core.gate.causes import Causes
 from nodefacts_core.gate.decision import Cause, Stage
 from nodefacts_core.health.record import Stored
@@ -62,12 +63,16 @@ class Step(NamedTuple):
     takes: Sequence[LabelChange] = ()
 
     @property
-    def ends_the_news(self) -> bool:
-        """Whether the plan leaves nothing of the report for which a new leader must hurry."""
+    def urgency_once_written(self) -> Urgency | None:
+        """How soon a new leader then needs the agent. None means that the report is still news."""
         if self.plan is None or self.review is None:
-            return False
-        is_waiting = self.requeue or self.state.gate.waiting or self.review.desired.awaits_template
-        return not is_waiting
+            return None
+        desired = self.review.desired
+        if self.requeue or self.state.gate.waiting or desired.awaits_template:
+            return None
+        # People and controllers are at work on a failing node, and none should wait for its turn.
+        verdicts = (desired.health.gpu, desired.health.rdma)
+        return Urgency.FACTS if any(one and one.failures for one in verdicts) else Urgency.QUIET
 
 
 def step(state: NodeState, node: LabelledNode, cluster: ClusterView) -> Step:

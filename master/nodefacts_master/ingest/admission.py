@@ -44,6 +44,14 @@ class Admission:
                 self._under_way -= 1
                 self._changed.set()
 
+    def release_all(self) -> None:
+        """The master is about to turn them all away, and `run` may have ended already."""
+        for waiting in self._waiting.values():
+            while waiting:
+                if not (called := waiting.popleft()).cancelled():
+                    self._under_way += 1
+                    called.set_result(None)
+
     async def run(self) -> None:
         while True:
             self._changed.clear()

@@ -12,6 +12,8 @@ from nodefacts_master.ingest.identity import Refused
 
 DIALS, DIALS_PER_SECOND = 10, 1
 BAD_TOKENS, BAD_TOKENS_PER_SECOND = 50, 5
+# A dial that fails for the API server's sake costs only this, since changed health dials often.
+_FAILED_REVIEW = 0.25
 
 
 class Dialling:
@@ -35,7 +37,9 @@ class Dialling:
         try:
             yield
         except Refused as refusal:
-            if refusal.code is not grpc.StatusCode.UNAVAILABLE:
+            if refusal.code is grpc.StatusCode.UNAVAILABLE:
+                self._by_token.spend(hash(token), _FAILED_REVIEW - 1, time.monotonic())
+            else:
                 self._by_address.spend(host, 1, time.monotonic())
             raise
         self._good_tokens.put(hash(token), True, 1)

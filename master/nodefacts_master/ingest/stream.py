@@ -7,13 +7,14 @@ from nodefacts_core.facts.settings import Settings
 from nodefacts_core.facts.urgency import Urgency
 from nodefacts_master.ingest.fact_store import Upload
 from nodefacts_master.ingest.rivalry import Presence
+from nodefacts_proto import convert
 from nodefacts_proto.v1 import facts_pb2 as pb
 
 # An exception ends the stream with it, and None ends it in good order.
 Outgoing = pb.MasterMessage | Exception | None
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Stream:
     name: str
     agent_version: str
@@ -34,10 +35,11 @@ class Stream:
         is_unwritten = self.written < self.accepted or not self.accepted
         return self.upload is not None or (is_unwritten and self.urgency is not Urgency.QUIET)
 
-    def confirm(self) -> None:
+    def confirm(self, urgency: Urgency) -> None:
         """The last report is on the Node. An agent that thinks so already is not told."""
         if self.written < self.accepted and self.urgency > Urgency.QUIET:
-            self.send(pb.MasterMessage(written=pb.Written(report=self.accepted)))
+            written = pb.Written(report=self.accepted, urgency=convert.encode_urgency(urgency))
+            self.send(pb.MasterMessage(written=written))
         self.written = self.accepted
 
     def send(self, item: Outgoing) -> None:

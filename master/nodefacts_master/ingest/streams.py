@@ -66,8 +66,8 @@ class Streams:
         self._closed: str = "this master is still listing the cluster"
         self._another_leads, self._pace = another_leads, pace
         self.admission = Admission()
-        # The timers that end the streams of the last term, by the stream's id.
-        self._draining: dict[int, asyncio.TimerHandle] = {}
+        # The timers that end the streams of the last term.
+        self._draining: dict[Stream, asyncio.TimerHandle] = {}
 
     def __contains__(self, name: str) -> bool:
         return name in self._streams
@@ -95,18 +95,23 @@ class Streams:
         The rest end one by one. Ending thousands takes seconds, for which news would have to wait.
         """
         self._closed = why
+        self.admission.release_all()
         leaving, self._streams = self._streams, {}
         loop, drain = asyncio.get_running_loop(), self._pace().drain
         for place, stream in enumerate(leaving.values()):
             delay = 0 if stream.has_news else drain * place / len(leaving)
-            self._draining[id(stream)] = loop.call_later(delay, self._send_away, stream)
+            self._draining[stream] = loop.call_later(delay, self._send_away, stream)
 
     async def drained(self) -> None:
         while self._draining:
             await asyncio.sleep(0.02)
 
+    def cut_drain_short(self) -> None:
+        for stream in list(self._draining):
+            self._send_away(stream)
+
     def _send_away(self, stream: Stream) -> None:
-        if timer := self._draining.pop(id(stream), None):
+        if timer := self._draining.pop(stream, None):
             timer.cancel()
             stream.send(self._turned_away())
 
@@ -115,10 +120,10 @@ class Streams:
             return _unavailable(limits.ANOTHER_LEADS)
         return _unavailable(self._closed or limits.NOT_LEADER)
 
-    def confirm(self, name: str) -> None:
-        """Tell the agent that its last report is on the Node."""
+    def confirm(self, name: str, urgency: Urgency) -> None:
+        """Tell the agent that its last report is on the Node, and what its urgency is from now."""
         if stream := self._streams.get(name):
-            stream.confirm()
+            stream.confirm(urgency)
 
     def push_settings(self, name: str) -> None:
         stream = self._streams.get(name)
@@ -234,7 +239,7 @@ class Streams:
         finally:
             expiry.cancel()
             reader.cancel()
-            if timer := self._draining.pop(id(stream), None):
+            if timer := self._draining.pop(stream, None):
                 timer.cancel()
             stream.presence.end()
             # An error's traceback keeps the stream until the collector runs, which is rare at rest.

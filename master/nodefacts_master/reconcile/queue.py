@@ -5,6 +5,7 @@ import random
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable
 from enum import IntEnum
+from operator import countOf
 
 from nodefacts_master.reconcile.throttle import Throttle
 
@@ -35,11 +36,12 @@ class WorkQueue:
         self._parallelism, self._is_urgent = parallelism, is_urgent
         self._lanes: list[OrderedDict[str, None]] = [OrderedDict() for _ in Lane]
         self._running: dict[str, Lane] = {}
-        self._busy = dict.fromkeys(Lane, 0)
         self._again: dict[str, Lane] = {}
         self._timers: dict[str, asyncio.TimerHandle] = {}
         self._failures: dict[str, int] = {}
         self._backing_off: set[str] = set()
+        # Nothing cuts the back-off of these short, since its least length was given.
+        self._held_back: set[str] = set()
         self._changed = asyncio.Event()
         self.throttle = Throttle()
 
@@ -51,7 +53,7 @@ class WorkQueue:
         if name in self._running:
             self._again[name] = min(lane, self._again.get(name, lane))
             return
-        if lane is Lane.HEALTH:
+        if lane is Lane.HEALTH and name not in self._held_back:
             self._backing_off.discard(name)
         elif self._is_urgent(name):
             lane = Lane.HEALTH
@@ -71,7 +73,12 @@ class WorkQueue:
         failures = self._failures[name] = self._failures.get(name, 0) + 1
         delay = min(FIRST_RETRY * 2 ** min(failures - 1, 20), at_most)
         self._backing_off.add(name)
+        if at_least:
+            self._held_back.add(name)
         self.add_after(name, max(random.uniform(delay / 2, delay), at_least))
+
+    def has_failed(self, name: str) -> bool:
+        return name in self._failures
 
     def succeeded(self, name: str) -> None:
         self._failures.pop(name, None)
@@ -79,6 +86,7 @@ class WorkQueue:
     def _wake(self, name: str) -> None:
         del self._timers[name]
         self._backing_off.discard(name)
+        self._held_back.discard(name)
         self.add(name, Lane.REPORT)
 
     async def run(self, work: Callable[[str], Awaitable[None]]) -> None:
@@ -86,7 +94,7 @@ class WorkQueue:
             try:
                 await work(name)
             finally:
-                self._busy[self._running.pop(name)] -= 1
+                del self._running[name]
                 if (lane := self._again.pop(name, None)) is not None:
                     self.add(name, lane)
                 self._changed.set()
@@ -103,12 +111,11 @@ class WorkQueue:
             if names and self._has_room(lane):
                 name, _ = names.popitem(last=False)
                 self._running[name] = lane
-                self._busy[lane] += 1
                 return name
         return None
 
     def _has_room(self, lane: Lane) -> bool:
-        for_health, slots = self._busy[Lane.HEALTH], self._parallelism()
+        for_health, slots = countOf(self._running.values(), Lane.HEALTH), self._parallelism()
         match lane:
             case Lane.HEALTH:
                 return for_health < _HEALTH_SLOTS
@@ -118,6 +125,11 @@ class WorkQueue:
                 pass
             case Lane.BULK:
                 slots = self.throttle.slots(slots)
-                if for_health or self._busy[Lane.REPAIR]:
+                if self._is_something_pressing():
                     slots = min(slots, _BULK_SLOTS_GIVING_WAY)
         return len(self._running) - for_health < slots
+
+    def _is_something_pressing(self) -> bool:
+        """A node whose patches keep failing does not count, or it would slow every relabel."""
+        running = self._running.items()
+        return any(lane <= Lane.REPAIR and not self.has_failed(name) for name, lane in running)

@@ -5,10 +5,12 @@ import logging
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from nodefacts_core.base.budgets import Budgets
+from nodefacts_core.facts.urgency import Urgency
 from nodefacts_core.node.model import LabelledNode
+from nodefacts_core.node.ownership import read_ownership
 from nodefacts_core.planning.plan import Plan
 from nodefacts_core.reconcile.effects import Requeue, RequeueReason
 from nodefacts_core.reconcile.step import Step, step, written
@@ -40,7 +42,7 @@ class Reconciler:
     metrics: Metrics
     time_to_write: Callable[[], float]
     # It gets each node whose last report is on its Node now.
-    confirm: Callable[[str], None]
+    confirm: Callable[[str, Urgency], None]
     # The plans whose patches are under way, by node.
     writing: dict[str, Plan] = field(default_factory=dict)
 
@@ -111,8 +113,9 @@ class Reconciler:
         after, effects = written(states.get(name, taken.state), taken, time.monotonic())
         self.fleet.update(name, lambda _: after)
         self.effects.carry_out(plan.node, effects)
-        if taken.ends_the_news and not self.fleet.state(name).has_reported_since(taken.state):
-            self.confirm(name)
+        urgency = taken.urgency_once_written
+        if urgency and not self.fleet.state(name).has_reported_since(taken.state):
+            self.confirm(name, urgency)
         return taken.requeue
 
     async def _find_writers(self, name: str) -> None:
@@ -127,7 +130,7 @@ class Reconciler:
         name = plan.node.name
         self.writing[name] = plan
         try:
-            for patch in patches(plan):
+            for patch in self._patches_for(plan):
                 sent_at = time.monotonic()
                 node = await self._patch_in_this_term(name, patch)
                 self.queue.throttle.observe(time.monotonic() - sent_at)
@@ -135,6 +138,13 @@ class Reconciler:
                 self.fleet.cache.observe(node)
         finally:
             del self.writing[name]
+
+    def _patches_for(self, plan: Plan) -> list[Patch]:
+        """A JSON Patch is worth its cost only where a kubelet's update is likely to interfere."""
+        is_new = not read_ownership(plan.node.annotations).keys
+        if is_new or self.queue.has_failed(plan.node.name):
+            return patches(plan)
+        return [replace(patch, read_from=None) for patch in patches(plan)]
 
     async def _patch_in_this_term(self, name: str, patch: Patch) -> LabelledNode:
         if self.time_to_write() > 0:

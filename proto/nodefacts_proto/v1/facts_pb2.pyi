@@ -169,10 +169,12 @@ class Accepted(_message.Message):
     def __init__(self) -> None: ...
 
 class Written(_message.Message):
-    __slots__ = ("report",)
+    __slots__ = ("report", "urgency")
     REPORT_FIELD_NUMBER: _ClassVar[int]
+    URGENCY_FIELD_NUMBER: _ClassVar[int]
     report: int
-    def __init__(self, report: _Optional[int] = ...) -> None: ...
+    urgency: Urgency
+    def __init__(self, report: _Optional[int] = ..., urgency: _Optional[_Union[Urgency, str]] = ...) -> None: ...
 
 class Refresh(_message.Message):
     __slots__ = ()

@@ -76,14 +76,12 @@ class Api:
 
     async def _patch_either_way(self, path: str, body: MergeOrJsonPatch, timeout: float) -> bytes:
         deadline = time.monotonic() + timeout
-        try:
-            return await self.call("PATCH", path, StrategicMerge(body), timeout)
-        except ApiError as error:
-            if error.status == 409 and (left := deadline - time.monotonic()) > 0:
-                # A failed test gives 422, and then the conflict was a real one.
-                with tolerating(422):
-                    return await self.call("PATCH", path, body.operations(), left)
-            raise
+        with tolerating(422):
+            return await self.call("PATCH", path, body.operations, timeout)
+        # A failed test and an invalid value both give 422. The merge patch's answer says which.
+        if (left := deadline - time.monotonic()) <= 0:
+            raise ApiError(0, f"the API server gave no answer in {timeout:.0f}s")
+        return await self.call("PATCH", path, dict(body), left)
 
     async def lines(
         self, path: str, timeout: float, on_open: Callable[[], None]

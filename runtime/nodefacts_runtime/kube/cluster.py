@@ -40,12 +40,9 @@ class JsonPatch(list[dict[str, Any]]):
 
 
 class MergeOrJsonPatch(dict[str, Any]):
-    """A strategic merge patch with a version. If that conflicts, a JSON Patch takes its place.
+    """A merge patch, with a JSON Patch that makes the same change and conflicts less often."""
 
-    The second makes the same change and conflicts less often, but costs the server 50% more.
-    """
-
-    def __init__(self, merge: dict[str, Any], operations: Callable[[], JsonPatch]) -> None:
+    def __init__(self, merge: dict[str, Any], operations: JsonPatch) -> None:
         super().__init__(merge)
         self.operations = operations
 

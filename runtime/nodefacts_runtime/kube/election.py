@@ -27,7 +27,7 @@ from nodefacts_runtime.waiting import wait_at_most
 log = logging.getLogger(__name__)
 
 # A replica that shuts down spends at most this long on giving up the Lease.
-_RESIGNING = 5
+_RESIGNING = 15
 # The election times its own requests, so that it can tell a slow server from a failing one.
 _NO_TIMEOUT = 3600
 
@@ -121,8 +121,19 @@ class Election(Leadership, Sink):
         self._safe_until = 0
         with suppress(ApiError, TimeoutError):
             async with asyncio.timeout(_RESIGNING if self._leading else 0):
-                await self._with_the_lease(self._vacate)
+                # A renewal that was cut off may still land, and then the first try conflicts.
+                for _ in range(2):
+                    with tolerating(409):
+                        await self._with_the_lease(self._vacate)
+                        break
         self._set_leading(False, "it is shutting down")
+
+    async def has_successor(self) -> bool:
+        """After `resign`, it says whether another replica has taken the Lease."""
+        with suppress(ApiError):
+            lease = await get(self._cluster, f"{self._path}/{self._name}")
+            self._note(lease or {})
+        return self._is_held_by_another(within=math.inf)
 
     # The watch only makes a handover quick. Whether a holder is alive is judged by a fresh read.
     def update(self, item: msgspec.Raw) -> None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 from nodefacts_core.node.model import LabelledNode, taint_key
@@ -87,9 +86,7 @@ def _taints(node: LabelledNode, changes: Changes) -> list[Mapping[str, Any]]:
 def body_of(patch: Patch) -> dict[str, Any]:
     # A JSON Patch cannot add to a map that does not exist.
     if patch.read_from and patch.read_from.labels and patch.read_from.annotations:
-        return MergeOrJsonPatch(
-            patch.body, partial(_operations, patch.body["metadata"], patch.read_from)
-        )
+        return MergeOrJsonPatch(patch.body, _operations(patch.body["metadata"], patch.read_from))
     # A strategic merge changes single conditions, and not the whole list. For all else it means the
     # same as a JSON merge, and costs the API server less.
     return StrategicMerge(patch.body)
