@@ -20,7 +20,6 @@ from nodefacts_core.reconcile.pace import Pace
 from nodefacts_fakes.scenarios.fleet import SimulatedAgent
 
 SIZES = (10, 10_000)
-_RUNS = 3
 _POD = {
     "apiVersion": "v1",
     "kind": "Pod",
@@ -58,7 +57,7 @@ def _commands(racks: Racks, node: str) -> dict[str, tuple[str, ...]]:
 
 async def measure(nodes: int) -> Figures:
     async with racks_of(nodes, episodes=nodes) as racks:
-        cluster, figures = racks.cluster, {}
+        cluster, figures, repeats = racks.cluster, {}, 3 if nodes < 1000 else 1
         kubeconfig = f"--kubeconfig={cluster.plane.kubeconfig}"
         named, *others = (
             agent for agent in cluster.fleet.agents if cluster.labels(agent.name)[HEALTH] == "ok"
@@ -68,7 +67,7 @@ async def measure(nodes: int) -> Figures:
         for line, words in _commands(racks, named.name).items():
             done = asyncio.Event()
             failing = asyncio.create_task(faults.until(done)) if is_large else None
-            runs = [await whole_command(*words, kubeconfig, status=None) for _ in range(_RUNS)]
+            runs = [await whole_command(*words, kubeconfig, status=None) for _ in range(repeats)]
             done.set()
             figures[f"command: {line}"] = median(runs)
             if failing:

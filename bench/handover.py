@@ -7,9 +7,10 @@ import signal
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from statistics import quantiles
+from typing import NamedTuple
 
 from bench import xids
-from bench.cluster import BenchCluster, bench_cluster, megabytes, timed, until
+from bench.cluster import BenchCluster, bench_cluster, timed, until
 from bench.crowd import Crowd, keep_polling
 from bench.ours import Figures, repair, until_labelled
 from nodefacts_core.base.errors import Failure
@@ -24,8 +25,23 @@ from nodefacts_fakes.hardware.folders import log_to_kernel, write_machine
 # The faults are on so many real agents, and on so many simulated ones in this process.
 _REAL, _SIMULATED = 8, 192
 _EDITS = 100
-# In these first seconds of a handover the masters have most to do.
-_OPENING = 5
+# The larger fleets go without the bursts, which would take four minutes more.
+_MOST_WITH_BURSTS = 4000
+
+
+class Scene(NamedTuple):
+    name: str
+    how: signal.Signals
+    # Half of the faults and edits come in so many seconds from the signal on.
+    opening: float
+
+
+_SCENES = (
+    Scene("SIGTERM", signal.SIGTERM, opening=25),
+    Scene("SIGKILL", signal.SIGKILL, opening=25),
+    Scene("SIGTERM, burst", signal.SIGTERM, opening=5),
+    Scene("SIGKILL, burst", signal.SIGKILL, opening=5),
+)
 
 
 class Witnesses:
@@ -106,13 +122,20 @@ async def measure(nodes: int) -> Figures:
 
         second = cluster.start_master(ports[1], f"--config={config}")
         await until(lambda: "listening on" in second.output)
-        figures |= await _hand_over(cluster, crowd, witnesses, first, second, signal.SIGTERM)
-        figures["rss"] = megabytes(second)
-        starts = first.output.count("listening on")
-        first.start()
-        await until(lambda: first.output.count("listening on") > starts, 0.2)
-        figures |= await _hand_over(cluster, crowd, witnesses, second, first, signal.SIGKILL)
+        scenes = _SCENES if nodes <= _MOST_WITH_BURSTS else _SCENES[:2]
+        leader, follower = first, second
+        for scene in scenes:
+            if not follower.running:
+                await _start_again(follower)
+            figures |= await _hand_over(cluster, crowd, witnesses, leader, follower, scene)
+            leader, follower = follower, leader
         return figures | {"turned unknown": len(unseen)}
+
+
+async def _start_again(master: Process) -> None:
+    starts = master.output.count("listening on")
+    master.start()
+    await until(lambda: master.output.count("listening on") > starts, 0.2)
 
 
 async def _cold_start(
@@ -139,10 +162,10 @@ async def _hand_over(
     witnesses: Witnesses,
     leader: Process,
     follower: Process,
-    how: signal.Signals,
+    scene: Scene,
 ) -> Figures:
     agents, terms = cluster.fleet.agents, follower.output.count("leader now")
-    edited = random.Random(how).sample(agents[_SIMULATED:], _EDITS)
+    edited = random.Random(scene.name).sample(agents[_SIMULATED:], _EDITS)
     seconds = Pace(len(agents)).period
 
     async def all_back() -> None:
@@ -150,16 +173,16 @@ async def _hand_over(
         await until(lambda: not leader.running, 0.2)
         await crowd.all_ready()
 
-    leader.popen.send_signal(how)
+    leader.popen.send_signal(scene.how)
     figures, repairs, back = await asyncio.gather(
-        witnesses.time_faults(how.name, seconds, _OPENING),
-        _spread([partial(repair, cluster, agent.name) for agent in edited], seconds, _OPENING),
+        witnesses.time_faults(scene.name, seconds, scene.opening),
+        _spread([partial(repair, cluster, agent.name) for agent in edited], seconds, scene.opening),
         timed(all_back()),
     )
     if follower.output.count("leader now") != terms + 1:
         raise Failure("the new leader has lost its Lease")
     await witnesses.mend()
-    return figures | {f"repair, {how.name}": _p99(repairs), f"all back, {how.name}": back}
+    return figures | {f"repair, {scene.name}": _p99(repairs), f"all back, {scene.name}": back}
 
 
 async def _spread(

@@ -27,6 +27,8 @@ _HANDOVERS = {
         for scene, when in {
             "SIGTERM": "after SIGTERM",
             "SIGKILL": "after SIGKILL",
+            "SIGTERM, burst": "after SIGTERM, with 20 faults a second",
+            "SIGKILL, burst": "after SIGKILL, with 20 faults a second",
             "cold start": "in a cold start",
             "relabel": "in a relabel",
         }.items()

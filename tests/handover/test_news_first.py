@@ -13,6 +13,7 @@ from tests.support.cluster import QUICK_ELECTION
 from tests.support.common import F, N, cli, eventually, match
 from tests.support.health import xid
 from tests.support.kube import LEASES, NODES
+from tests.support.machines import write
 from tests.support.pace import last_turn, slow_pace
 from tests.support.wire import facts_of, stream
 
@@ -140,6 +141,21 @@ def test_a_quiet_stream_is_told_why_it_ends_when_the_drain_is_cut_short(cluster,
         master.popen.send_signal(signal.SIGTERM)
         assert last.end() == ("UNAVAILABLE", "this master is shutting down")
     assert master.popen.wait(60) == 0
+
+
+def test_changed_health_waits_at_a_replica_that_is_about_to_lead(cluster, kube):
+    kube.add_node("n")
+    proxy = cluster.proxy()
+    held = proxy.hold("^POST .*/leases")
+    patch = "import nodefacts_master.ingest.streams as streams\nstreams._LONGEST_AWAIT = 3600\n"
+    patient = {"PYTHONPATH": str(write(cluster.folder / "site", {"sitecustomize.py": patch}))}
+    master = cluster.master("--leader-elect", proxy=proxy, env=patient)
+    with stream(master.address) as urgent, stream(master.address) as other:
+        urgent.send(hello=pb.Hello(node_name="n", urgency=pb.HEALTH))
+        other.send(hello=pb.Hello(node_name="m", urgency=pb.FACTS))
+        assert other.end() == ("UNAVAILABLE", limits.NOT_LEADER)
+        proxy.release(held)
+        assert urgent.next("settings")
 
 
 def test_an_urgent_call_is_served_as_any_other(cluster, kube):

@@ -133,7 +133,8 @@ class Uplink:
             was_ready, self.ready, now = self.ready, False, time.monotonic()
             if was_ready:
                 self._lost_stream_at = now
-                untried, pauses = [], self._redial.after_stream(ending, now - started, now)
+                untried = self._to_try_after(ending)
+                pauses = self._redial.after_stream(ending, now - started, now)
             else:
                 pauses = self._redial.after_failure(ending, bool(untried), now)
             if was_ready and now - started > LAST_RETRY:
@@ -146,6 +147,11 @@ class Uplink:
                     problem,
                 )
             await self._pause(pauses)
+
+    def _to_try_after(self, ending: Ending) -> list[Resolver]:
+        """The last of the list is dialled first. A master that has just gone is the worst bet."""
+        others = [one for one in self._masters if one is not self._master]
+        return [*others, self._master] if ending is Ending.EXPIRED else [self._master, *others]
 
     async def _pause(self, pauses: Pauses) -> None:
         started = time.monotonic()

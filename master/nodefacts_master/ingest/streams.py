@@ -26,6 +26,7 @@ from nodefacts_master.ingest.stream import Stream
 from nodefacts_master.metrics import Metrics
 from nodefacts_proto import convert, limits
 from nodefacts_proto.v1 import facts_pb2 as pb
+from nodefacts_runtime.waiting import wait_at_most
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +34,8 @@ Context = grpc.aio.ServicerContext[bytes, pb.MasterMessage]
 Authenticate = Callable[[str, str], Awaitable[None]]
 
 HELLO_TIMEOUT = 30
+# The wait for a term is short, since this replica may only have lost sight of the real leader.
+_LONGEST_AWAIT, _LOOK_AGAIN = 3, 0.25
 # An agent that was turned away dials again sooner than this.
 _REVIEW_MEMORY = 30
 # Each node has a budget that refills at this rate. A message costs 1, and 1 more for each 32 KiB.
@@ -66,6 +69,7 @@ class Streams:
         self._closed: str = "this master is still listing the cluster"
         self._another_leads, self._pace = another_leads, pace
         self.admission = Admission()
+        self._opened = asyncio.Event()
         # The timers that end the streams of the last term.
         self._draining: dict[Stream, asyncio.TimerHandle] = {}
 
@@ -88,6 +92,7 @@ class Streams:
 
     def open(self) -> None:
         self._closed = ""
+        self._opened.set()
 
     def close(self, why: str) -> None:
         """The streams with news end at once, and so does any other whose agent speaks.
@@ -95,6 +100,7 @@ class Streams:
         The rest end one by one. Ending thousands takes seconds, for which news would have to wait.
         """
         self._closed = why
+        self._opened.clear()
         self.admission.release_all()
         leaving, self._streams = self._streams, {}
         loop, drain = asyncio.get_running_loop(), self._pace().drain
@@ -145,6 +151,7 @@ class Streams:
         try:
             stream = await self._hello(context)
             name = stream.name
+            await self._await_the_term(stream)
             async with self.admission.turn(stream.urgency):
                 await self._check_token(name, context)
             self._spend(name, 1)
@@ -169,9 +176,6 @@ class Streams:
                 data = await context.read()
         except TimeoutError:
             raise BadInput(f"no Hello came within {HELLO_TIMEOUT}s") from None
-        # A refusal that overtook the agent's own Hello would reach it as an error without a cause.
-        if self._closed:
-            raise self._turned_away()
         message = _decode(data) if isinstance(data, bytes) else pb.AgentMessage()
         if not message.HasField("hello"):
             raise BadInput("the first message must be Hello")
@@ -182,6 +186,19 @@ class Streams:
         hello = message.hello
         presence, urgency = Presence(hello.instance[:64]), convert.decode_urgency(hello.urgency)
         return Stream(hello.node_name, hello.agent_version[:64], presence, urgency)
+
+    async def _await_the_term(self, stream: Stream) -> None:
+        """Changed health may wait at a replica that is likely to lead next. All else is refused.
+
+        The Hello has been read by now. A refusal that overtook it would reach the agent as an
+        error without a cause.
+        """
+        deadline = time.monotonic() + (_LONGEST_AWAIT if stream.urgency is Urgency.HEALTH else 0)
+        while self._closed:
+            is_vacant = self._closed == limits.NOT_LEADER and not self._another_leads()
+            if not is_vacant or time.monotonic() >= deadline:
+                raise self._turned_away()
+            await wait_at_most(self._opened.wait(), _LOOK_AGAIN)
 
     async def _check_token(self, name: str, context: Context) -> None:
         if self._closed:
