@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import json
 import random
 import signal
 from collections.abc import Awaitable, Callable, Sequence
@@ -25,6 +26,9 @@ from nodefacts_fakes.hardware.folders import log_to_kernel, write_machine
 # The faults are on so many real agents, and on so many simulated ones in this process.
 _REAL, _SIMULATED = 8, 192
 _EDITS = 100
+# The silence is shorter than a handover, so that a master which forgot the pace would show. The
+# same cards fail in every scene.
+_CONFIG = {"health": {"silence": "20s", "disabledChecks": ["repeated-fault"]}}
 # The larger fleets go without the bursts, which would take four minutes more.
 _MOST_WITH_BURSTS = 4000
 
@@ -100,8 +104,7 @@ async def measure(nodes: int) -> Figures:
         ports, unseen = [free_port(), free_port()], set()
         masters = [f"127.0.0.1:{port}" for port in ports]
         crowd, witnesses = await cluster.crowd(first=_SIMULATED), Witnesses(cluster)
-        # This is shorter than the handover, so that a master which forgot the pace would show.
-        (config := cluster.folder / "config.yaml").write_text("health: {silence: 20s}")
+        (config := cluster.folder / "config.yaml").write_text(json.dumps(_CONFIG))
         first = cluster.start_master(ports[0], f"--config={config}")
         await until(cluster.ca_file.exists)
         await witnesses.start(masters)
