@@ -5,6 +5,7 @@ import gc
 import random
 import time
 from collections.abc import Awaitable, Callable
+from pathlib import Path
 from statistics import median, quantiles
 
 from bench.cluster import (
@@ -47,7 +48,10 @@ async def measure(nodes: int, in_depth: bool) -> Figures:
         gc.freeze()  # A pause of this process would count as the master's.
         addresses = [f"127.0.0.1:{port}" for port in ports]
         requests, started = await cluster.node_requests(), time.monotonic()
-        master = cluster.start_master(ports[0])
+        # The same cards fail in every storm.
+        config = cluster.folder / "config.yaml"
+        config.write_text("health: {disabledChecks: [repeated-fault]}")
+        master = cluster.start_master(ports[0], f"--config={config}")
         # As in a cluster, where the agents' pods start once the CA is published.
         await until(lambda: "leader now" in master.output and cluster.ca_file.exists())
         await crowd.order("start", addresses[0])
@@ -67,7 +71,7 @@ async def measure(nodes: int, in_depth: bool) -> Figures:
             figures |= await _latencies(cluster, addresses[0])
             figures["storm"] = await _storms(cluster, crowd, "fail", RELABELS)
             figures["storm apart"] = await _storms(cluster, crowd, "fail-apart", 1)
-            figures |= await _failover(cluster, crowd, master, ports)
+            figures |= await _failover(cluster, crowd, master, ports, config)
             figures["floor"] = await _floor(cluster)
         return figures
 
@@ -186,9 +190,9 @@ async def _storms(cluster: BenchCluster, crowd: Crowd, order: str, runs: int) ->
 
 
 async def _failover(
-    cluster: BenchCluster, crowd: Crowd, leader: Process, ports: list[int]
+    cluster: BenchCluster, crowd: Crowd, leader: Process, ports: list[int], config: Path
 ) -> Figures:
-    follower = cluster.start_master(ports[1])
+    follower = cluster.start_master(ports[1], f"--config={config}")
     await until(lambda: "listening on" in follower.output)
     await crowd.order("start", *(f"127.0.0.1:{port}" for port in ports))
     await crowd.all_ready()

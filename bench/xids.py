@@ -1,6 +1,7 @@
 """Making a node log an Xid, and mending it again."""
 
 import time
+import uuid
 
 from nodefacts_core.facts import jobs
 from nodefacts_core.facts.model import ABSENT, Feature, ok
@@ -38,5 +39,5 @@ def fail(agent: SimulatedAgent, detail: str = "") -> None:
 
 def reboot(agent: SimulatedAgent) -> None:
     agent.facts["health.log"] = agent.facts[jobs.SECTION] = ABSENT
-    agent.facts["health.boot"] = ok(Feature(attributes={"id": f"{time.time_ns()}-{agent.name}"}))
+    agent.facts["health.boot"] = ok(Feature(attributes={"id": str(uuid.uuid4())}))
     agent.refresh()
