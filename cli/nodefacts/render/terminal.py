@@ -95,7 +95,8 @@ def _print_unwrapped(lines: Sequence[Sequence[Text]], widths: Sequence[int], ind
         for cell, room in zip(line, widths, strict=True):
             style = console.get_style(cell.style, default="none")
             segments += Segment.apply_style(cell.render(console), style)
-            segments.append(Segment(" " * (room - cell.cell_len + _GAP)))
+            padding = room - cell.cell_len + _GAP
+            segments.append(Segment(" " * padding))
         segments.append(Segment.line())
     _print_trimmed(console, Segments(segments), crop=False)
 

@@ -17,6 +17,7 @@ from nodefacts_core.reports.health import HealthView, NodeHealth, node_health
 from nodefacts_master.master import Master
 from nodefacts_master.query.node import OUT_OF_SCOPE, known_node
 from nodefacts_proto.v1 import query_pb2 as pb
+from nodefacts_runtime.waiting import in_turns
 
 T = TypeVar("T")
 
@@ -86,12 +87,7 @@ def labels_by_node(master: Master) -> dict[str, Mapping[str, str]]:
 async def for_each_node(
     nodes: Mapping[str, LabelledNode], line: Callable[[LabelledNode], T]
 ) -> list[T]:
-    lines = []
-    for name in sorted(nodes):
-        lines.append(line(nodes[name]))
-        if len(lines) % _AT_A_TIME == 0:
-            await asyncio.sleep(0)
-    return lines
+    return [line(nodes[name]) async for name in in_turns(sorted(nodes), _AT_A_TIME)]
 
 
 def health_line(master: Master, node: LabelledNode) -> NodeHealth:
