@@ -4,11 +4,12 @@ import asyncio
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
 
+from nodefacts_agent.daemon.channel import Credentials
 from nodefacts_agent.daemon.discovery import Discovery
 from nodefacts_agent.daemon.http import serve_health
 from nodefacts_agent.daemon.outbox import Outbox
 from nodefacts_agent.daemon.triggers import device_events, driver_events, file_events
-from nodefacts_agent.daemon.uplink import Credentials, Uplink
+from nodefacts_agent.daemon.uplink import Uplink
 from nodefacts_agent.reading.scanner import Machine
 
 

@@ -9,9 +9,10 @@ from nodefacts_core.base.once import Once
 from nodefacts_core.facts.settings import Settings
 from nodefacts_core.facts.urgency import Urgency
 from nodefacts_core.node.model import LabelledNode
-from nodefacts_core.node.ownership import awaiting_approval, read_ownership
+from nodefacts_core.node.ownership import awaiting_approval, has_our_keys
 from nodefacts_core.reconcile.state import UNHEARD
 from nodefacts_master.ingest.fact_store import FactStore
+from nodefacts_master.ingest.intake import Intake
 from nodefacts_master.ingest.streams import Authenticate, Streams
 from nodefacts_master.ledger.pods import PodTeller
 from nodefacts_master.ledger.writer import Ledger
@@ -24,7 +25,6 @@ from nodefacts_master.quarantining import KeptQuarantines
 from nodefacts_master.reconcile.broken_rules import BrokenRules
 from nodefacts_master.reconcile.effects import Effects
 from nodefacts_master.reconcile.fleet import Fleet
-from nodefacts_master.reconcile.gauges import FleetGauges
 from nodefacts_master.reconcile.groups import Groups
 from nodefacts_master.reconcile.holds import end_small_holds
 from nodefacts_master.reconcile.node_cache import NodeCache
@@ -40,6 +40,7 @@ from nodefacts_runtime.kube.access import Access, Impairment
 from nodefacts_runtime.kube.cluster import NODES, WatchSpec
 from nodefacts_runtime.kube.election import Leadership
 from nodefacts_runtime.kube.events import Events
+from nodefacts_runtime.kube.term import Term
 from nodefacts_runtime.waiting import in_turns, wait_at_most
 
 log = logging.getLogger(__name__)
@@ -73,14 +74,13 @@ class Master:
         )
         self._node_features = self.policy_store.node_features
         self.fleet = Fleet(NodeCache(self._on_node_change), self.policy_store)
-        self._store = FactStore(self.fleet.states)
+        self.fact_store = FactStore(self.fleet.states)
         self.streams = Streams(
-            self._store,
+            Intake(self.fact_store, self.metrics, self._on_report),
             self.metrics,
             authenticate,
             stream_max_age,
             self._settings_for,
-            self._on_report,
             self._on_close,
             self._leadership.another_leads,
             lambda: self.fleet.pace,
@@ -130,10 +130,9 @@ class Master:
             effects,
             self.queue,
             self.metrics,
-            self._time_to_write,
+            Term("master", self._time_to_write),
             self.streams.confirm,
         )
-        self._add_gauges()
 
     @property
     def dry_run(self) -> bool:
@@ -194,7 +193,7 @@ class Master:
         for name in list(self.fleet.states):
             self._drop_state(name)
         if not leading:
-            self._reconciler.end_term()
+            self._reconciler.term.end()
             self.streams.close(NOT_LEADER)
             return
         self.fleet.begin_term(self._cluster.clock.now())
@@ -281,7 +280,7 @@ class Master:
         node, state = self.fleet.nodes.get(name), self.fleet.state(name)
         if state.has_health_news:
             return Lane.HEALTH
-        is_labelled = node is not None and bool(read_ownership(node.annotations).keys)
+        is_labelled = node is not None and has_our_keys(node)
         is_only_back = urgency is Urgency.QUIET and is_labelled and not state.gate.pending
         return Lane.BULK if is_only_back else Lane.REPORT
 
@@ -350,33 +349,3 @@ class Master:
     def _drop_state(self, name: str) -> None:
         self.fleet.states.pop(name, None)
         self.positions.refresh(name)
-
-    def _add_gauges(self) -> None:
-        gauge = self.metrics.reading
-        gauge("leader", "1 on the replica that writes.", lambda: self.leading)
-        gauge("agents_connected", "Open streams.", lambda: len(self.streams))
-        gauge(
-            "master_faults",
-            "Missing permissions, failing watches and the like. /readyz names them.",
-            lambda: len(self.faults()),
-        )
-        gauge(
-            "agents_waiting",
-            "Agents that have dialled, and wait to have their tokens checked.",
-            lambda: len(self.streams.admission),
-        )
-        gauge("sections", "Distinct sections in memory.", lambda: self._store.section_count)
-        gauge("queue_length", "Nodes waiting to be planned or patched.", lambda: len(self.queue))
-        gauge(
-            "config_error",
-            "1 while an edit of the configuration is refused.",
-            lambda: bool(self.policy_store.errors),
-        )
-        gauge(
-            "ledger_error",
-            "1 while faults cannot be written to the ledger. `nodefacts status` says why.",
-            lambda: self.leading and not self.dry_run and bool(self.ledger.problem),
-        )
-        self.metrics.before_scrape.append(
-            FleetGauges(self.metrics, self.fleet, lambda: self.leading).take_census
-        )

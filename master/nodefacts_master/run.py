@@ -11,6 +11,7 @@ import grpc
 
 from nodefacts_core.base.errors import BadInput
 from nodefacts_master.collector import collect_when_idle
+from nodefacts_master.gauges import add_gauges
 from nodefacts_master.ingest.identity import TokenCheck
 from nodefacts_master.ingest.server import Service, agent_service, grpc_server
 from nodefacts_master.ingest.streams import Streams
@@ -84,6 +85,7 @@ async def run_master(options: MasterOptions, files: PolicyFiles) -> None:
             dry_run=options.dry_run,
             leadership=election,
         )
+        add_gauges(master)
         ready = asyncio.Event()
         if options.http:
             probes = probes_and_metrics(master.metrics, ready.is_set, master.faults)

@@ -88,6 +88,8 @@ class Placer:
 
     def lead(self, leading: bool) -> None:
         self.leading = leading
+        if not leading:
+            self.writes.term.end()
         self._board.clear()
         self.state.changed.set()
 

@@ -14,11 +14,13 @@ from nodefacts_placer.crds import job_topology_path
 from nodefacts_placer.mirrors import ObjectKey, key_of
 from nodefacts_runtime.kube.cluster import ApiError, Cluster, get, tolerating
 from nodefacts_runtime.kube.election import Leadership
+from nodefacts_runtime.kube.term import Term
 from nodefacts_runtime.waiting import in_parallel
 
 log = logging.getLogger(__name__)
 
 _ATTEMPTS = 5
+_TIMEOUT = 10
 _LAST_TO_NOMINATE = 34
 _JOB_TRACKING = "batch.kubernetes.io/job-tracking"
 
@@ -28,8 +30,7 @@ class Writes:
         self, cluster: Cluster, state: ClusterCache, leadership: Leadership | None = None
     ) -> None:
         self._cluster, self._state = cluster, state
-        # Gives the seconds for which this process may still write.
-        self._time_to_write = (leadership or Leadership()).time_to_write
+        self.term = Term("placer", (leadership or Leadership()).time_to_write)
         self._minor_version: int | None = None
 
     async def may_nominate(self) -> bool:
@@ -118,9 +119,7 @@ class Writes:
         log.info("resumed Job %s/%s", namespace, name)
 
     async def _call(self, method: str, path: str, body: Any) -> bytes:
-        if (left := self._time_to_write()) <= 0:
-            raise ApiError(0, "this placer's lease has run out")
-        return await self._cluster.call(method, path, body, min(left, 10))
+        return await self.term.write(lambda: self._cluster.call(method, path, body, _TIMEOUT))
 
 
 def _path(pod: Pod) -> str:

@@ -11,6 +11,7 @@ from nodefacts_core.base.errors import BadInput
 from nodefacts_core.facts.model import ABSENT, TURNED_OFF, Feature, Section, SectionState
 from nodefacts_core.facts.settings import Settings
 from nodefacts_core.facts.urgency import Urgency
+from nodefacts_core.reconcile.pace import LONGEST_PERIOD
 from nodefacts_proto import limits
 from nodefacts_proto.v1 import facts_pb2 as pb
 
@@ -122,7 +123,7 @@ def decode_settings(message: pb.Settings) -> Settings:
 
 
 def decode_return_period(message: pb.Settings) -> float:
-    return min(_seconds(message.return_period_seconds), limits.LONGEST_RETURN_PERIOD)
+    return min(_seconds(message.return_period_seconds), LONGEST_PERIOD)
 
 
 def encode_urgency(urgency: Urgency) -> pb.Urgency:

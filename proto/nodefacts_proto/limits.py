@@ -10,9 +10,6 @@ ANOTHER_LEADS = "another replica is the leader"
 # With UNAVAILABLE too, from a replica that knows of no leader.
 NOT_LEADER = "this replica is not the leader"
 
-# No master keeps a quiet agent away for more seconds than this.
-LONGEST_RETURN_PERIOD = 300
-
 MAX_SECTIONS = 128
 MAX_SECTION_BYTES = 2**20
 # All the sections of one node together.

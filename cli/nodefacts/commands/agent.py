@@ -8,7 +8,7 @@ from nodefacts.event_loop import serve
 from nodefacts.footprint import trim_heap, with_lax_grpc_timers
 from nodefacts.inputs.machine import open_machine
 from nodefacts.options import ADDRESS, PATH, option
-from nodefacts_agent.daemon.uplink import Credentials
+from nodefacts_agent.daemon.channel import Credentials
 from nodefacts_agent.run import run_agent
 from nodefacts_core.base.errors import BadInput
 from nodefacts_runtime.addresses import as_ip, dial_target

@@ -117,6 +117,11 @@ def read_ownership(annotations: Mapping[str, str]) -> Ownership:
     return _ownership_in(*map(annotations.get, RECORDS))
 
 
+def has_our_keys(node: LabelledNode) -> bool:
+    """Says whether a master has written the Node, or `adopt` has."""
+    return bool(read_ownership(node.annotations).keys)
+
+
 @lru_cache(maxsize=32)
 def _ownership_in(*texts: str | None) -> Ownership:
     """The result is remembered, since the nodes of one class have the same records."""

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 # An agent costs the master about a third of this, which leaves it free for those with news.
 _SECONDS_FOR_EACH_NODE = 0.01
-_LONGEST_PERIOD = 300
+# An agent holds its master to this too.
+LONGEST_PERIOD = 300
 # A pod has 30 s to shut down.
 _LONGEST_DRAIN = 20
 
@@ -15,7 +16,7 @@ class Pace(NamedTuple):
     @property
     def period(self) -> float:
         """Each quiet agent dials once in so many seconds."""
-        return min(self.nodes * _SECONDS_FOR_EACH_NODE, _LONGEST_PERIOD)
+        return min(self.nodes * _SECONDS_FOR_EACH_NODE, LONGEST_PERIOD)
 
     @property
     def drain(self) -> float:

@@ -15,6 +15,7 @@ from nodefacts_core.node.ownership import (
     HISTORY,
     RECORDS,
     Ownership,
+    has_our_keys,
     read_ownership,
     write_ownership,
 )
@@ -64,7 +65,7 @@ def _is_successor(earlier: LabelledNode, node: LabelledNode) -> bool:
     """A new Node may be another machine, unless the kubelet gives the same boot for both."""
     if not node.boot_id or node.boot_id != earlier.boot_id:
         return False
-    is_untouched = not (read_ownership(node.annotations).keys or is_unregistered(node))
+    is_untouched = not (has_our_keys(node) or is_unregistered(node))
     # With its labels and without its taints, a node would draw the jobs that they kept away.
     is_degraded = Status.DEGRADED in map(earlier.labels.get, (HEALTH, RDMA_HEALTH))
     owned = read_ownership(earlier.annotations).keys

@@ -14,7 +14,7 @@ from nodefacts_core.node.history import ValueChange, Why
 from nodefacts_core.node.label_changes import LabelChange
 from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.node.outputs import OutputKey
-from nodefacts_core.node.ownership import APPROVED, HEALTH_RECORD, read_ownership, read_risks
+from nodefacts_core.node.ownership import APPROVED, HEALTH_RECORD, has_our_keys, read_risks
 from nodefacts_core.node.room import fitted
 from nodefacts_core.planning.derive import facts_for_rules
 from nodefacts_core.planning.desired import Desired
@@ -183,7 +183,7 @@ def _cannot_wait(state: NodeState, node: LabelledNode) -> bool:
     """Neither a repair nor a labelled node's health waits for a template or a position."""
     if state.hand_edits:
         return True
-    return state.has_health_news and bool(read_ownership(node.annotations).keys)
+    return state.has_health_news and has_our_keys(node)
 
 
 def _remembered(state: NodeState, health: Health, is_stored: bool) -> Stored | None:

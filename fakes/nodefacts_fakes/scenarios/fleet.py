@@ -8,8 +8,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from nodefacts_agent.daemon.channel import Credentials
 from nodefacts_agent.daemon.outbox import Outbox
-from nodefacts_agent.daemon.uplink import Credentials, Uplink
+from nodefacts_agent.daemon.uplink import Uplink
 from nodefacts_core.base.text import timestamp
 from nodefacts_core.facts.model import Facts, Feature, ok
 from nodefacts_core.facts.settings import Settings

@@ -5,23 +5,20 @@ import logging
 import math
 import random
 import time
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator
 
 import grpc
-from google.protobuf.message import DecodeError
 
-from nodefacts_core.base.budgets import Budgets
-from nodefacts_core.base.errors import BadInput, quoted
+from nodefacts_core.base.errors import BadInput
 from nodefacts_core.base.once import Once
 from nodefacts_core.facts.settings import Settings
 from nodefacts_core.facts.urgency import Urgency
-from nodefacts_core.kube.syntax import is_subdomain
 from nodefacts_core.reconcile.pace import Pace
 from nodefacts_master.ingest.admission import Admission
 from nodefacts_master.ingest.dialling import Dialling
-from nodefacts_master.ingest.fact_store import FactStore, Upload
 from nodefacts_master.ingest.identity import Refused
-from nodefacts_master.ingest.rivalry import Presence, Rivalries, Ruling
+from nodefacts_master.ingest.intake import Intake, stream_begun_by
+from nodefacts_master.ingest.rivalry import Rivalries, Ruling
 from nodefacts_master.ingest.stream import Stream
 from nodefacts_master.metrics import Metrics
 from nodefacts_proto import convert, limits
@@ -38,30 +35,24 @@ HELLO_TIMEOUT = 30
 _LONGEST_AWAIT, _LOOK_AGAIN = 3, 0.25
 # An agent that was turned away dials again sooner than this.
 _REVIEW_MEMORY = 30
-# Each node has a budget that refills at this rate. A message costs 1, and 1 more for each 32 KiB.
-BUDGET, REFILL_PER_SECOND, BYTES_PER_UNIT = 400, 40, 32 * 1024
-# Small elements take far longer to parse than their bytes suggest, so they cost too.
-ELEMENTS_PER_UNIT = 1000
 
 
 class Streams:
     def __init__(
         self,
-        store: FactStore,
+        intake: Intake,
         metrics: Metrics,
         authenticate: Authenticate | None,
         max_age: float,
         settings_for: Callable[[str], Settings],
-        on_report: Callable[[str, Urgency], None],
         on_close: Callable[[str], None],
         another_leads: Callable[[], bool],
         pace: Callable[[], Pace],
     ) -> None:
-        self._store, self._metrics = store, metrics
+        self._intake, self._metrics = intake, metrics
         self._authenticate, self._max_age = authenticate, max_age
-        self._settings_for, self._on_report, self._on_close = settings_for, on_report, on_close
+        self._settings_for, self._on_close = settings_for, on_close
         self._streams: dict[str, Stream] = {}
-        self._budgets = Budgets(BUDGET, REFILL_PER_SECOND)
         self._dialling = Dialling()
         self._rivalries = Rivalries()
         self._said = Once()
@@ -154,7 +145,7 @@ class Streams:
             await self._await_the_term(stream)
             async with self.admission.turn(stream.urgency):
                 await self._check_token(name, context)
-            self._spend(name, 1)
+            self._intake.spend(name, 1)
             await self._take_place(stream)
             await self._converse(stream, context)
             return
@@ -176,16 +167,7 @@ class Streams:
                 data = await context.read()
         except TimeoutError:
             raise BadInput(f"no Hello came within {HELLO_TIMEOUT}s") from None
-        message = _decode(data) if isinstance(data, bytes) else pb.AgentMessage()
-        if not message.HasField("hello"):
-            raise BadInput("the first message must be Hello")
-        if not is_subdomain(message.hello.node_name):
-            raise BadInput(
-                f"{quoted(message.hello.node_name)} is not a Node's name; check --node-name"
-            )
-        hello = message.hello
-        presence, urgency = Presence(hello.instance[:64]), convert.decode_urgency(hello.urgency)
-        return Stream(hello.node_name, hello.agent_version[:64], presence, urgency)
+        return stream_begun_by(data if isinstance(data, bytes) else b"")
 
     async def _await_the_term(self, stream: Stream) -> None:
         """Changed health may wait at a replica that is likely to lead next. All else is refused.
@@ -271,67 +253,11 @@ class Streams:
                 if self._streams.get(stream.name) is not stream:
                     self._send_away(stream)
                     return
-                self._metrics.report_bytes.inc(len(data))
-                self._spend(stream.name, 1 + len(data) / BYTES_PER_UNIT)
-                stream.presence.heard_at = time.monotonic()
-                # An agent that sends without reading would pile up our answers.
-                if len(stream.outgoing) > 100:
-                    raise BadInput("the agent does not read what it is sent")
-                self._receive(stream, _decode(data))
+                self._intake.take(stream, data)
                 del data  # The next message may be a long time coming.
             stream.send(None)
         except Exception as error:
             stream.send(error)
-
-    def _receive(self, stream: Stream, message: pb.AgentMessage) -> None:
-        match message.WhichOneof("body"):
-            case "report":
-                upload = stream.upload = self._store.begin(message.report)
-                self._parse(stream.name, upload, upload.offer, message.report.contents)
-            case "contents":
-                if stream.upload is None or not message.contents.features:
-                    raise BadInput("Contents came empty, or without having been asked for")
-                upload = stream.upload
-                self._parse(stream.name, upload, upload.add, message.contents.features)
-            case "heartbeat":
-                self._store.heard(stream.name, time.monotonic())
-                return
-            case _:
-                return  # An unknown message is skipped, since a newer agent may send one.
-        if stream.upload.missing:
-            need = pb.Need(digests=sorted(stream.upload.missing))
-            stream.send(pb.MasterMessage(need=need))
-            return
-        self._store.commit(stream.name, stream.upload, stream.agent_version, time.monotonic())
-        stream.urgency = convert.decode_urgency(stream.upload.message.urgency)
-        stream.upload = None
-        stream.accepted += 1
-        self._metrics.reports.inc()
-        stream.send(pb.MasterMessage(accepted=pb.Accepted()))
-        self._on_report(stream.name, stream.urgency)
-
-    def _parse(
-        self, name: str, upload: Upload, take: Callable[[bytes], None], contents: Sequence[bytes]
-    ) -> None:
-        parsed = upload.parsed
-        try:
-            for data in contents:
-                take(data)
-        finally:
-            # The debt refuses the next message, since this one's work is done already.
-            units = (upload.parsed - parsed) / ELEMENTS_PER_UNIT
-            self._budgets.spend(name, units, time.monotonic())
-
-    def _spend(self, name: str, units: float) -> None:
-        """The budget is the node's, not the stream's, so dialling again does not refill it."""
-        if self._budgets.spend(name, units, time.monotonic()) > 0:
-            limit = (
-                f"the limit is {REFILL_PER_SECOND} messages or "
-                f"{REFILL_PER_SECOND * BYTES_PER_UNIT >> 10} KiB a second"
-            )
-            raise Refused(
-                grpc.StatusCode.RESOURCE_EXHAUSTED, "rate", f"this node sends too much; {limit}"
-            )
 
 
 def _authorization(context: Context) -> str:
@@ -340,10 +266,3 @@ def _authorization(context: Context) -> str:
 
 def _unavailable(why: str) -> Refused:
     return Refused(grpc.StatusCode.UNAVAILABLE, "", why)
-
-
-def _decode(data: bytes) -> pb.AgentMessage:
-    try:
-        return pb.AgentMessage.FromString(data)
-    except DecodeError:
-        raise BadInput("the message is not a nodefacts.v1.AgentMessage") from None

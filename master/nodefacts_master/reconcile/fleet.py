@@ -9,7 +9,7 @@ from nodefacts_core.gate.brake import Brake
 from nodefacts_core.health.record import Stored
 from nodefacts_core.health.verdicts import Health
 from nodefacts_core.node.model import LabelledNode
-from nodefacts_core.node.ownership import read_ownership
+from nodefacts_core.node.ownership import has_our_keys
 from nodefacts_core.planning.health import health_unreported, record_to_hand_on
 from nodefacts_core.reconcile.pace import Pace
 from nodefacts_core.reconcile.state import UNHEARD, NodeState
@@ -46,7 +46,7 @@ class Fleet:
 
     def returns_within(self, node: LabelledNode) -> int:
         """The seconds for which a labelled node's agent may still be waiting for its turn."""
-        if self.state(node.name).report or not read_ownership(node.annotations).keys:
+        if self.state(node.name).report or not has_our_keys(node):
             return 0
         return max(round(self.all_back_at - time.monotonic()), 0)
 

@@ -1,16 +1,15 @@
 """Bringing one Node in line with its report: read, step, write. All decisions are in `step`."""
 
-import asyncio
 import logging
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from nodefacts_core.base.budgets import Budgets
 from nodefacts_core.facts.urgency import Urgency
-from nodefacts_core.node.model import LabelledNode
-from nodefacts_core.node.ownership import read_ownership
+from nodefacts_core.node.ownership import has_our_keys
 from nodefacts_core.planning.plan import Plan
 from nodefacts_core.reconcile.effects import Requeue, RequeueReason
 from nodefacts_core.reconcile.step import Step, step, written
@@ -23,10 +22,10 @@ from nodefacts_master.reconcile.refusals import REFUSED, Refusals
 from nodefacts_runtime.kube.cluster import ApiError, Cluster
 from nodefacts_runtime.kube.nodes import other_writers, patch_node, read_node
 from nodefacts_runtime.kube.patches import Patch, patches
+from nodefacts_runtime.kube.term import Term
 
 log = logging.getLogger(__name__)
 
-_PATCH_TIMEOUT = 10
 # Seconds of processor time that planning one node may take: at once, and then in each second.
 PLANNING_BURST, PLANNING_SHARE = 1.0, 0.05
 _CHEAP_STEP = 0.01
@@ -40,7 +39,7 @@ class Reconciler:
     effects: Effects
     queue: WorkQueue
     metrics: Metrics
-    time_to_write: Callable[[], float]
+    term: Term
     # It gets each node whose last report is on its Node now.
     confirm: Callable[[str, Urgency], None]
     # The plans whose patches are under way, by node.
@@ -49,13 +48,6 @@ class Reconciler:
     def __post_init__(self) -> None:
         self._refusals = Refusals(self.api)
         self._planning_time = Budgets(PLANNING_BURST, PLANNING_SHARE)
-        self._patches_under_way: set[asyncio.Timeout] = set()
-
-    def end_term(self) -> None:
-        """Patches are given up now, and not at a time set in advance, since renewals put it off."""
-        for patience in self._patches_under_way:
-            if not patience.expired():
-                patience.reschedule(0)
 
     async def __call__(self, name: str) -> None:
         try:
@@ -132,7 +124,7 @@ class Reconciler:
         try:
             for patch in self._patches_for(plan):
                 sent_at = time.monotonic()
-                node = await self._patch_in_this_term(name, patch)
+                node = await self.term.write(partial(patch_node, self.api, name, patch))
                 self.queue.throttle.observe(time.monotonic() - sent_at)
                 self.metrics.patches.inc()
                 self.fleet.cache.observe(node)
@@ -141,21 +133,9 @@ class Reconciler:
 
     def _patches_for(self, plan: Plan) -> list[Patch]:
         """A JSON Patch is worth its cost only where a kubelet's update is likely to interfere."""
-        is_new = not read_ownership(plan.node.annotations).keys
-        if is_new or self.queue.has_failed(plan.node.name):
+        if not has_our_keys(plan.node) or self.queue.has_failed(plan.node.name):
             return patches(plan)
         return [replace(patch, read_from=None) for patch in patches(plan)]
-
-    async def _patch_in_this_term(self, name: str, patch: Patch) -> LabelledNode:
-        if self.time_to_write() > 0:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(None) as patience:
-                    self._patches_under_way.add(patience)
-                    try:
-                        return await patch_node(self.api, name, patch, _PATCH_TIMEOUT)
-                    finally:
-                        self._patches_under_way.remove(patience)
-        raise ApiError(0, "this master's lease has run out")
 
     async def _recover(self, name: str, error: ApiError) -> None:
         if error.status != 409:
