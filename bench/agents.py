@@ -31,8 +31,7 @@ async def measure(peers: Path | None, minutes: int) -> Figures:
     async with bench_cluster(6) as cluster:
         await cluster.give_identities()
         port = free_port()
-        cluster.start_master(port)
-        await until(cluster.ca_file.exists)
+        await cluster.start_leader(port)
         cpu, gpu, worker, gfd, today, released = (agent.name for agent in cluster.fleet.agents)
         running = {"agent": await _agent(cluster, cpu, port, _server(cluster, "agent", "cpu"))}
         old = release_environment(cluster.folder / "release", LAST_RELEASE)

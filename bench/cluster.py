@@ -70,6 +70,12 @@ class BenchCluster:
             command, env = as_in_a_pod(command, self.plane, NAMESPACE)
         return self.start(f"master-{port}", with_file_limit(command), **env)
 
+    async def start_leader(self, port: int, *flags: str, kubeconfig: Path | None = None) -> Process:
+        """Returns once agents can dial. In a cluster too, their pods wait for the CA."""
+        master = self.start_master(port, *flags, kubeconfig=kubeconfig)
+        await until(lambda: "leader now" in master.output and self.ca_file.exists())
+        return master
+
     async def start_agent(
         self, node: str, masters: Sequence[str], *flags: str, **env: str
     ) -> Process:

@@ -71,8 +71,7 @@ async def racks_of(nodes: int, episodes: int = MOST_IN_ALL) -> AsyncIterator[Rac
         await cluster.give_identities()
         ports, query = (free_port(), free_port()), f"127.0.0.1:{free_port()}"
         wiring = f"--ibnetdiscover={dump}"
-        master = cluster.start_master(ports[0], f"--query={query}", wiring)
-        await until(lambda: "leader now" in master.output and cluster.ca_file.exists())
+        master = await cluster.start_leader(ports[0], f"--query={query}", wiring)
         cluster.fleet.start([f"127.0.0.1:{port}" for port in ports])
         await cluster.all_released(master)
         await until(lambda: all(map(_is_placed, cluster.cache.items.values())), pause=1)

@@ -5,7 +5,7 @@ import gc
 import random
 from statistics import median, quantiles
 
-from bench.cluster import BenchCluster, bench_cluster, megabytes, until, whole_command
+from bench.cluster import BenchCluster, bench_cluster, megabytes, whole_command
 from bench.ours import Figures, hand_edit
 from nodefacts_fakes.cluster.processes import free_port
 
@@ -18,8 +18,7 @@ async def measure() -> Figures:
     async with bench_cluster(NODES) as cluster:
         await cluster.give_identities()
         port, query = free_port(), f"127.0.0.1:{free_port()}"
-        master = cluster.start_master(port, f"--query={query}")
-        await until(lambda: "leader now" in master.output and cluster.ca_file.exists())
+        master = await cluster.start_leader(port, f"--query={query}")
         cluster.fleet.start([f"127.0.0.1:{port}"])
         await cluster.all_released(master)
         gc.freeze()  # A pause of this process would count as the master's.

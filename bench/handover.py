@@ -105,8 +105,7 @@ async def measure(nodes: int) -> Figures:
         masters = [f"127.0.0.1:{port}" for port in ports]
         crowd, witnesses = await cluster.crowd(first=_SIMULATED), Witnesses(cluster)
         (config := cluster.folder / "config.yaml").write_text(json.dumps(_CONFIG))
-        first = cluster.start_master(ports[0], f"--config={config}")
-        await until(cluster.ca_file.exists)
+        first = await cluster.start_leader(ports[0], f"--config={config}")
         await witnesses.start(masters)
         await witnesses.mend()
         cluster.spawn(witnesses.poll())

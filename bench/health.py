@@ -31,8 +31,7 @@ async def measure(peers: Path | None) -> Figures:
     async with bench_cluster(1) as cluster:
         await cluster.give_identities()
         port = free_port()
-        cluster.start_master(port)
-        await until(cluster.ca_file.exists)
+        await cluster.start_leader(port)
         agent = await _start(cluster, port, "today", "h100-rdma")
         old = release_environment(cluster.folder / "release")
         released = await _start(cluster, port, "released", "h100", **old)

@@ -68,10 +68,9 @@ async def start_master(
 ) -> tuple[Process, str, int]:
     await cluster.give_identities()
     port, query, http = free_port(), f"127.0.0.1:{free_port()}", free_port()
-    master = cluster.start_master(
+    master = await cluster.start_leader(
         port, f"--query={query}", f"--http=127.0.0.1:{http}", kubeconfig=kubeconfig
     )
-    await until(lambda: "leader now" in master.output and cluster.ca_file.exists())
     cluster.fleet.start([f"127.0.0.1:{port}"])
     await cluster.all_released(master)
     gc.freeze()  # A pause of this process would count as the master's.

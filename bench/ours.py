@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 from statistics import median, quantiles
 
+from bench.bare import BarePatches
 from bench.cluster import (
     NOT_OURS,
     BenchCluster,
@@ -29,11 +30,11 @@ from nodefacts_fakes.cluster.nodes import node_manifest, register
 from nodefacts_fakes.cluster.processes import Process, free_port
 from nodefacts_fakes.hardware.catalog import description
 from nodefacts_fakes.hardware.folders import write_machine
-from nodefacts_runtime.waiting import in_parallel
 
 Figures = dict[str, float]
 
 RELABELS = 3
+_PAIRS = 5
 _SAMPLES = 200
 _REST_SECONDS = 20
 # The ledger has caught up with a storm by then.
@@ -51,9 +52,7 @@ async def measure(nodes: int, in_depth: bool) -> Figures:
         # The same cards fail in every storm.
         config = cluster.folder / "config.yaml"
         config.write_text("health: {disabledChecks: [repeated-fault]}")
-        master = cluster.start_master(ports[0], f"--config={config}")
-        # As in a cluster, where the agents' pods start once the CA is published.
-        await until(lambda: "leader now" in master.output and cluster.ca_file.exists())
+        master = await cluster.start_leader(ports[0], f"--config={config}")
         await crowd.order("start", addresses[0])
         await cluster.all_released(master)
         figures = {"cold": time.monotonic() - started}
@@ -69,10 +68,9 @@ async def measure(nodes: int, in_depth: bool) -> Figures:
         figures["rest requests"] = await cluster.node_requests() - requests
         if in_depth:
             figures |= await _latencies(cluster, addresses[0])
-            figures["storm"] = await _storms(cluster, crowd, "fail", RELABELS)
-            figures["storm apart"] = await _storms(cluster, crowd, "fail-apart", 1)
+            figures |= await _against_bare_patches(cluster, crowd, master)
+            figures["storm apart"] = await _storm(cluster, crowd, "fail-apart")
             figures |= await _failover(cluster, crowd, master, ports, config)
-            figures["floor"] = await _floor(cluster)
         return figures
 
 
@@ -170,9 +168,27 @@ async def _latencies(cluster: BenchCluster, address: str) -> Figures:
     return figures
 
 
-async def _storms(cluster: BenchCluster, crowd: Crowd, order: str, runs: int) -> float:
+async def _against_bare_patches(cluster: BenchCluster, crowd: Crowd, master: Process) -> Figures:
+    """Each relabel and each storm is timed right after bare patches, since machines drift."""
+    bare = BarePatches(cluster, crowd, master)
+    await bare.choose_width()
+    floors, storms, of_relabels, of_storms = [], [], [], []
+    for _ in range(_PAIRS):
+        floors.append(floor := await bare.time())
+        of_relabels.append(await timed(cluster.change_rule(), cluster.all_released()) / floor)
+        storms.append(storm := await _storm(cluster, crowd, "fail"))
+        of_storms.append(storm / floor)
+    return {
+        "floor": median(floors),
+        "storm": median(storms),
+        "relabel / floor": median(of_relabels),
+        "storm / floor": median(of_storms),
+    }
+
+
+async def _storm(cluster: BenchCluster, crowd: Crowd, order: str) -> float:
     """Every node logs an Xid at once. Returns the seconds until the last has its label."""
-    nodes, times = cluster.cache.items, []
+    nodes = cluster.cache.items
 
     async def until_all(degraded: bool) -> None:
         names = [agent.name for agent in cluster.fleet.agents]
@@ -180,13 +196,12 @@ async def _storms(cluster: BenchCluster, crowd: Crowd, order: str, runs: int) ->
             await until(lambda: is_degraded(nodes[names[-1]]) is degraded)
             names.pop()
 
-    for _ in range(runs):
-        times.append(await timed(crowd.order(order), until_all(degraded=True)))
-        await asyncio.sleep(_LEDGER_SECONDS)
-        await crowd.order("reboot")
-        await until_all(degraded=False)
-        await asyncio.sleep(_LEDGER_SECONDS)
-    return median(times)
+    took = await timed(crowd.order(order), until_all(degraded=True))
+    await asyncio.sleep(_LEDGER_SECONDS)
+    await crowd.order("reboot")
+    await until_all(degraded=False)
+    await asyncio.sleep(_LEDGER_SECONDS)
+    return took
 
 
 async def _failover(
@@ -205,15 +220,3 @@ async def _failover(
     await crowd.order("stop")
     follower.kill()
     return figures
-
-
-async def _floor(cluster: BenchCluster) -> float:
-    """One label patch for each Node with no master running, at the best of several widths."""
-
-    def patch_all(width: int) -> Awaitable[float]:
-        names = (agent.name for agent in cluster.fleet.agents)
-        return timed(
-            in_parallel(names, lambda name: cluster.label(name, "floor", str(width)), width)
-        )
-
-    return min([await patch_all(width) for width in (10, 32, 100)])

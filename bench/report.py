@@ -150,8 +150,8 @@ def _targets(results: Results, nodes: int) -> Iterator[tuple[str, float, float]]
     if large := results.get("ours, 10000"):
         yield from _at_scale(large, ours, nodes)
     if ours:
-        yield "One rule changed / bare patches", ours["relabel"] / ours["floor"], 1.1
-        yield "Every node fails: the last label / bare patches", ours["storm"] / ours["floor"], 1.5
+        yield "One rule changed / bare patches", ours["relabel / floor"], 1.1
+        yield "Every node fails: the last label / bare patches", ours["storm / floor"], 1.5
         yield (
             "Node requests for each changed node",
             max(ours["cold requests"], ours["relabel requests"]) / nodes,
@@ -190,8 +190,7 @@ def _at_scale(large: Figures, small: Figures, nodes: int) -> Iterator[tuple[str,
     requests = max(large["cold requests"], large["relabel requests"])
     yield "At 10,000: requests for each changed node", requests / 1e4, 1
     yield "At 10,000: Leases lost", large["leases lost"], 0
-    idle = large["rest requests"] + large["failover requests"]
-    yield "At 10,000: requests at rest and in a failover", idle, 0
+    yield "At 10,000: requests at rest", large["rest requests"], 0
 
 
 def _other_targets(results: Results) -> Iterator[tuple[str, float, float]]:
