@@ -192,13 +192,15 @@ def megabytes(process: Process) -> float:
 async def whole_command(*words: str, status: int | None = 0) -> float:
     """Seconds for the whole command, from the start of its process to its last line.
 
-    With no `status`, it may exit 0 or 1, since that depends on the faults of the moment.
+    With no `status`, it may warn and exit 0 or 1, since that depends on the faults of the moment.
     """
     started = time.monotonic()
     command = await asyncio.create_subprocess_exec(
         *map(str, nodefacts(*words)), stdout=DEVNULL, stderr=PIPE
     )
     _, errors = await command.communicate()
+    if status is None:
+        errors = re.sub(rb"(?m)^warning: .*\n", b"", errors)
     if errors or command.returncode not in ((0, 1) if status is None else (status,)):
         raise Failure(f"{' '.join(words)} exited {command.returncode}: {errors.decode()}")
     return time.monotonic() - started

@@ -1,4 +1,4 @@
-"""Each command that asks a cluster, on a small fleet of racks and on a large one.
+"""Each command, on a small fleet of racks and on a large one.
 
 Faults come all the while, to show how long a command keeps the master from them.
 """
@@ -29,12 +29,42 @@ _POD = {
         "containers": [{"name": "main", "resources": {"limits": {"nvidia.com/gpu": "4"}}}],
     },
 }
+_GANG = """
+kind: ClusterNetworkTopology
+apiVersion: scheduling.koordinator.sh/v1alpha1
+metadata: {name: default}
+spec:
+  networkTopologySpec:
+    - {topologyLayer: Pod, labelKey: [alibabacloud.com/point-of-delivery]}
+    - {topologyLayer: Switch, labelKey: [alibabacloud.com/asw-id], parentTopologyLayer: Pod}
+    - {topologyLayer: NodeTopologyLayer, parentTopologyLayer: Switch}
+---
+kind: JobNetworkTopology
+apiVersion: scheduling.koordinator.sh/v1alpha1
+metadata: {name: train}
+spec: {workerNum: 8, topologyStrategy: [{layer: Pod, strategy: MustGather}]}
+---
+kind: Job
+apiVersion: batch/v1
+metadata: {name: train}
+spec:
+  parallelism: 8
+  template:
+    metadata: {labels: {network-topology-job-name: train}}
+    spec: {containers: [{name: main, resources: {limits: {nvidia.com/gpu: 4}}}]}
+"""
+# These need no cluster, so they are timed beside the small fleet alone.
+_OF_ONE_MACHINE = (
+    *("labels --fake=h100-rdma", "facts --fake=h100-rdma", "health --fake=h100-worn"),
+    *("affinity --fake=h100-rdma", "test deploy/examples/tests", "sanitize NVIDIA-H100", "demo"),
+)
 
 
 def _commands(racks: Racks, node: str) -> dict[str, tuple[str, ...]]:
     folder = racks.cluster.folder
     (folder / "pod.json").write_text(json.dumps(_POD))
     (folder / "rules.json").write_text(json.dumps(rule_object(99)))
+    (folder / "gang.yaml").write_text(_GANG)
     whole = (
         *("status", "health", "faults", "check", "why -A", "outliers", "topology"),
         *("inventory models", "inventory nodes", "inventory gpus", "inventory nics", "preflight"),
@@ -48,8 +78,9 @@ def _commands(racks: Racks, node: str) -> dict[str, tuple[str, ...]]:
         *("quarantine NODE --reason=test --dry-run", "approve --dry-run"),
         *("why -f POD", "diff --rules RULES", "report PAGE"),
         *("outliers --expect EXPECT", "history --since=1h"),
+        *("fit -f GANG", "ungate", "adopt --dry-run", "prune --dry-run"),
     )
-    files = {"POD": "pod.json", "RULES": "rules.json", "PAGE": "fleet.html"}
+    files = {"POD": "pod.json", "RULES": "rules.json", "PAGE": "fleet.html", "GANG": "gang.yaml"}
     values = {word: str(folder / name) for word, name in files.items()}
     values |= {"NODE": node, "EXPECT": str(racks.expect)}
     return {line: tuple(values.get(word, word) for word in line.split()) for line in whole}
@@ -74,6 +105,9 @@ async def measure(nodes: int) -> Figures:
                 figures[f"xid during: {line}"] = max(await failing)
         if is_large:
             figures["xid in a handover of racks"] = await _hand_over(racks, faults)
+        for line in () if is_large else _OF_ONE_MACHINE:
+            runs = [await whole_command(*line.split(), status=None) for _ in range(repeats)]
+            figures[f"command: {line}"] = median(runs)
         return figures
 
 

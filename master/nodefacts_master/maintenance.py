@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -41,9 +41,23 @@ class Result:
 
 
 async def apply_everywhere(cluster: Cluster, step: NodeStep, dry_run: bool) -> list[Result]:
+    return await _apply_to_all(cluster, [node async for node in list_nodes(cluster)], step, dry_run)
+
+
+async def give_up_everywhere(cluster: Cluster, step: NodeStep, dry_run: bool) -> list[Result]:
+    """Applies a step that drops our records, after it has warned of what goes with them."""
+    nodes = [node async for node in list_nodes(cluster)]
+    _warn_of_foreign_keys(nodes)
+    _warn_of_open_faults(nodes)
+    return await _apply_to_all(cluster, nodes, step, dry_run)
+
+
+async def _apply_to_all(
+    cluster: Cluster, listed: Iterable[LabelledNode], step: NodeStep, dry_run: bool
+) -> list[Result]:
     """One node's failure does not stop the rest, and running again finishes the job."""
     nodes, keys = [], {}
-    async for node in list_nodes(cluster):
+    for node in listed:
         plan, keys[node.name] = step(node)
         if plan:
             nodes.append(node)
@@ -76,10 +90,10 @@ async def apply_to(
     return Result(node.name, (), failure)
 
 
-async def warn_of_foreign_keys(cluster: Cluster) -> None:
+def _warn_of_foreign_keys(listed: Iterable[LabelledNode]) -> None:
     """A command that gives up ownership leaves these keys with no owner."""
     nodes_by_key: dict[OutputKey, list[str]] = {}
-    async for node in list_nodes(cluster):
+    for node in listed:
         _, foreign = checked_ownership(node)
         for key in foreign:
             if node.value(key) is not None:
@@ -93,9 +107,9 @@ async def warn_of_foreign_keys(cluster: Cluster) -> None:
         )
 
 
-async def warn_of_open_faults(cluster: Cluster) -> None:
+def _warn_of_open_faults(nodes: Iterable[LabelledNode]) -> None:
     """A command that drops a Node's record forgets the faults that only the record still shows."""
-    async for node in list_nodes(cluster):
+    for node in nodes:
         if faults := open_faults(stored_health(node.annotations)):
             listed = "; ".join(f"{fault} [{fault.check}]" for fault in faults[:_LISTED_FAULTS])
             more = "; ..." if len(faults) > _LISTED_FAULTS else ""

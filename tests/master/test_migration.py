@@ -169,6 +169,21 @@ def test_a_rule_on_gfds_file_is_named_although_it_matches_now(cluster, kube):
     assert "gpu.device" in dangers[F + "turing"]["mend"]
 
 
+def test_like_nodes_each_get_the_cause_in_their_own_values(cluster, kube):
+    rule = {"name": "r", "labels": {"chosen": "true"}}
+    cluster.rule("by-name", rule | {"matchFeatures": match("system.name", nodename=["other"])})
+    master, names = cluster.master("--dry-run"), ["first", "second"]
+    for name in names:
+        kube.add_node(
+            name, *peers.as_nfd_leaves_it(labels_of("--fake=t4") | {F + "chosen": "true"})
+        )
+        master.report(name, facts_of("t4", system_name=ok(Feature(attributes={"nodename": name}))))
+    view, _ = preflight(cluster, master, status=0)
+    causes = {one["nodes"][-1]: one["why"] for one in view["keys"] if one["key"] == F + "chosen"}
+    assert list(causes) == names
+    assert all(name in why for name, why in causes.items())
+
+
 def test_an_nfd_that_lists_keys_again_is_reported_with_the_way_out(cluster, kube):
     master, (name,) = cluster.fleet(1)
     listed = {NFD + "feature-labels": "pci-10de.present"}

@@ -8,10 +8,9 @@ from nodefacts_core.maintenance import takeover
 from nodefacts_master.maintenance import (
     Result,
     apply_everywhere,
+    give_up_everywhere,
     refuse_beside_master,
     refuse_beside_nfd,
-    warn_of_foreign_keys,
-    warn_of_open_faults,
 )
 from nodefacts_runtime.kube.client import Api
 from nodefacts_runtime.kube.target import Kubeconfig
@@ -34,9 +33,7 @@ def adopt(undo: bool, dry_run: bool, kubeconfig: Kubeconfig, output: str) -> Non
             await refuse_beside_nfd(api, dry_run)
             return await apply_everywhere(api, takeover.adopt, dry_run)
         await refuse_beside_master(api, dry_run)
-        await warn_of_foreign_keys(api)
-        await warn_of_open_faults(api)
-        return await apply_everywhere(api, takeover.hand_back, dry_run)
+        return await give_up_everywhere(api, takeover.hand_back, dry_run)
 
     words = ("hand back", "Handed back") if undo else ("adopt", "Adopted")
     report(on_cluster(kubeconfig, work), *words, dry_run, output)

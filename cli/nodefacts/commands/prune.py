@@ -18,10 +18,9 @@ from nodefacts_core.planning.plan import Plan
 from nodefacts_master.maintenance import (
     Result,
     apply_everywhere,
+    give_up_everywhere,
     read_protection,
     refuse_beside_master,
-    warn_of_foreign_keys,
-    warn_of_open_faults,
 )
 from nodefacts_runtime.kube.client import Api
 from nodefacts_runtime.kube.target import Kubeconfig
@@ -65,9 +64,7 @@ def prune(inherited: bool, force: bool, dry_run: bool, kubeconfig: Kubeconfig, o
             return await apply_everywhere(api, step, dry_run)
         if not force:
             await refuse_beside_master(api, dry_run)
-        await warn_of_foreign_keys(api)
-        await warn_of_open_faults(api)
-        return await apply_everywhere(api, pruning.prune, dry_run)
+        return await give_up_everywhere(api, pruning.prune, dry_run)
 
     results = on_cluster(kubeconfig, work)
     for why, names in skipped.items():

@@ -12,15 +12,9 @@ from nodefacts_master.maintenance import Result
 
 
 def report(results: Sequence[Result], verb: str, past: str, dry_run: bool, output: str) -> None:
-    nodes: list[NodeKeys] = [
-        {
-            "name": result.node,
-            "keys": [{"kind": kind, "key": key} for kind, key in sorted(result.keys)],
-        }
-        for result in results
-        if not result.error
-    ]
     failed = {result.node: result.error for result in results if result.error}
+    # The view has an object for each key of each node, which takes seconds in a large fleet.
+    nodes = [_keys_of(one) for one in results if not one.error] if output != "table" else []
     summary = f"Would {verb}" if dry_run else past
     show(
         output,
@@ -28,6 +22,11 @@ def report(results: Sequence[Result], verb: str, past: str, dry_run: bool, outpu
         lambda: _print(results, summary),
     )
     require_written(failed)
+
+
+def _keys_of(result: Result) -> NodeKeys:
+    keys = sorted(result.keys)
+    return {"name": result.node, "keys": [{"kind": kind, "key": key} for kind, key in keys]}
 
 
 def require_written(failed: Collection[str]) -> None:

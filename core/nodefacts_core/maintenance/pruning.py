@@ -17,7 +17,7 @@ from nodefacts_core.planning.plan import Plan, record_changes
 
 
 def prune(node: LabelledNode) -> tuple[Plan, Collection[OutputKey]]:
-    gone = _removable(node, read_lists(node.annotations, OURS))
+    gone = _removable(node, read_ownership(node.annotations).keys)
     gone += condition_changes(node, {}).changes
     return Plan(
         node, dict.fromkeys(gone), without_our_records(node), needs_version_check=True

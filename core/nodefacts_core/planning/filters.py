@@ -113,6 +113,7 @@ def is_illegal(key: OutputKey) -> bool:
     return bool(_checked(key, ANY_VALUE))
 
 
+@lru_cache(maxsize=1024)
 def is_reserved(key: OutputKey) -> bool:
     """Whether a key is Kubernetes' own. Only extraLabelNs lets us write one, and only a label."""
     namespace, slash, _ = key.name.partition("/")

@@ -1,6 +1,6 @@
 """Everything that a takeover from NFD would change, who would notice, and what would mend it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NotRequired, TypedDict
 
@@ -13,7 +13,8 @@ from nodefacts_core.maintenance.dry_run import Difference, Fate
 from nodefacts_core.node.outputs import BUILT_IN, Kind, Origin, Output
 from nodefacts_core.planning.desired import Desired
 from nodefacts_core.reports.diff import Change, matching_nodes, nodes_after
-from nodefacts_core.reports.missing import why_missing
+from nodefacts_core.reports.missing import rules_that_give, why_missing
+from nodefacts_core.rules.engine import RuleResult
 from nodefacts_core.waiting.matcher import Matcher
 
 _PLUGIN_CONFIG = "gpuConfig.configMap, and config.gpu.defaultConfig"
@@ -91,6 +92,16 @@ def at_stake(found: Difference, desired: Desired, beside_gfd: Output | None) -> 
     return KeyAtStake(found.fate, *found.key, found.before, found.after, why, mend, protected)
 
 
+def lacks_a_cause(found: Iterable[Difference], desired: Desired) -> bool:
+    """A plan that like nodes share leaves out why a rule about a node's own values fails."""
+    return any(
+        outcome.verdict is RuleResult.NO_MATCH and not outcome.why
+        for one in found
+        if one.key not in desired.outputs
+        for _, outcome in rules_that_give(one.key.name, desired)
+    )
+
+
 def _protected(found: Difference, desired: Desired) -> str:
     kind, name = found.key.kind, found.key.name
     if found.fate is Fate.ADD:
@@ -126,10 +137,8 @@ def _setting_for(found: Difference, output: Output | None, desired: Desired) -> 
     return "" if name.startswith(NVML_PREFIXES) else "a NodeFeatureRule"
 
 
-def grouped(found: Iterable[tuple[str, KeyAtStake]]) -> list[KeyAtStake]:
-    groups: dict[KeyAtStake, KeyAtStake] = {}
-    for node, one in found:
-        groups.setdefault(one, one).nodes.append(node)
+def grouped(nodes_by_key: Mapping[KeyAtStake, list[str]]) -> list[KeyAtStake]:
+    groups = (replace(one, nodes=nodes) for one, nodes in nodes_by_key.items())
     order = list(Fate)
     return sorted(groups, key=lambda one: (order.index(one.fate), one.kind, one.key, one.nodes))
 

@@ -1,7 +1,6 @@
 """Planning every node as if `adopt` had run and GFD had stopped. Nothing is written."""
 
 import asyncio
-from collections.abc import AsyncIterator
 from dataclasses import replace
 
 from nodefacts_core.gate.forecast import held_in_takeover
@@ -14,10 +13,16 @@ from nodefacts_core.maintenance.dry_run import (
 from nodefacts_core.node.ownership import NFD, read_lists, read_ownership
 from nodefacts_core.planning.desired import Inputs
 from nodefacts_core.planning.policy import Policy
-from nodefacts_core.reports.preflight import KeyAtStake, PreflightView, at_stake, grouped
+from nodefacts_core.reports.preflight import (
+    KeyAtStake,
+    PreflightView,
+    at_stake,
+    grouped,
+    lacks_a_cause,
+)
 from nodefacts_master.master import Master
 from nodefacts_master.policy.files import parse_gpu_map
-from nodefacts_master.query.proposal import proposed_policy, what_if
+from nodefacts_master.query.proposal import WhatIf, proposed_policy, what_if
 from nodefacts_proto.v1 import query_pb2 as pb
 
 
@@ -26,15 +31,15 @@ async def preflight(master: Master, request: pb.DiffRequest) -> PreflightView:
     (proposed,) = await what_if(master, policy)
     nodes = sorted(master.fleet.nodes.items())
     unreported, of_instances = [], []
-    found: list[tuple[str, KeyAtStake]] = []
+    found: dict[KeyAtStake, list[str]] = {}
     for name, node in nodes:
         await asyncio.sleep(0)  # The cluster's own work goes on.
         adopted = as_adopted(node)
         if has_other_instance(adopted):
             of_instances.append(name)
         if inputs := proposed.inputs(name):
-            keys = _dry_run(master, inputs._replace(node=adopted))
-            found += [(name, one) async for one in keys]
+            for one in await _dry_run(master, proposed, inputs._replace(node=adopted)):
+                found.setdefault(one, []).append(name)
         elif read_ownership(adopted.annotations).inherited:
             unreported.append(name)
     return {
@@ -60,11 +65,17 @@ def _proposed(present: Policy, request: pb.DiffRequest) -> tuple[Policy, list[st
     return replace(policy, gpu_configs=gpu_configs), warnings + more
 
 
-async def _dry_run(master: Master, adopted: Inputs) -> AsyncIterator[KeyAtStake]:
-    now = later = await master.planner.plan_alone(adopted)
+async def _dry_run(master: Master, proposed: WhatIf, adopted: Inputs) -> list[KeyAtStake]:
+    now = later = await proposed.plan(adopted)
     if (facts := without_gfd(adopted.facts)) is not adopted.facts:
-        later = await master.planner.plan_alone(adopted._replace(facts=facts))
+        later = await proposed.plan(adopted._replace(facts=facts))
+    found = list(differences(later.desired, later.plan))
+    if lacks_a_cause(found, later.desired):
+        later = await master.planner.plan_alone(later.desired.inputs)
     held = held_in_takeover(later.plan, later.desired)
-    for one in differences(later.desired, later.plan):
-        found = at_stake(one, later.desired, now.desired.outputs.get(one.key))
-        yield replace(found, held=one.key in held)
+    return [
+        replace(
+            at_stake(one, later.desired, now.desired.outputs.get(one.key)), held=one.key in held
+        )
+        for one in found
+    ]
