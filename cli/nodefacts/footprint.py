@@ -9,6 +9,7 @@ from importlib.util import find_spec
 _M_ARENA_MAX = -8
 _PR_SET_TIMERSLACK = 29
 _ONE_SECOND_IN_NS = 10**9
+_TURN_OF_A_THREAD = 0.0002
 # False entries in `sys.modules`. docs/performance.md lists them all, with what they save.
 # OpenSSL: gRPC has its own TLS, and most Pythons their own SHA-256.
 HIDDEN_FROM_AGENT = ("_hashlib", "ssl")
@@ -21,6 +22,10 @@ def slim(command: str) -> None:
     if command in ("agent", "master"):
         # glibc would keep a heap for each of gRPC's threads.
         _call_libc("mallopt", _M_ARENA_MAX, 1)
+    if command == "master":
+        # After each system call the event loop waits this long for a thread that computes. With
+        # Python's 5 ms, a fault would take seconds to get through.
+        sys.setswitchinterval(_TURN_OF_A_THREAD)
     if command == "agent" and (find_spec("_sha2") or find_spec("_sha256")):
         for name in HIDDEN_FROM_AGENT:
             sys.modules.setdefault(name, None)  # type: ignore[arg-type]

@@ -3,9 +3,11 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 
+from nodefacts_core.facts.report import Report
+from nodefacts_core.node.model import LabelledNode
 from nodefacts_core.node.outputs import Origin
 from nodefacts_core.node.ownership import read_ownership
 from nodefacts_core.planning.policy import Policy
@@ -33,7 +35,9 @@ class Positions:
         self._positions: dict[str, Position] = {}
         # For each node that takes part, what its position was worked out from.
         self._inputs: dict[str, object] = {}
+        # The positions of these nodes are out of date. Some of them wait for a run yet to begin.
         self.locating: set[str] = set()
+        self._for_next_run: set[str] = set()
         self._faults: dict[str, Sequence[str]] = {}
         self.rails: Sequence[Rails] = ()
         self._memory: Memory = {}
@@ -53,8 +57,7 @@ class Positions:
     def policy_changed(self) -> None:
         for name in self._fleet.reports():
             self.refresh(name)
-        self.locating.update(self._inputs)
-        self._due.set()
+        self._locate_again(self._inputs)
 
     def refresh(self, name: str) -> None:
         """In a cluster that uses no topology, this is all that runs."""
@@ -63,24 +66,17 @@ class Positions:
             self._inputs.pop(name, None)
             if inputs:
                 self._inputs[name] = inputs
-            self.locating.add(name)
-            self._due.set()
+            self._locate_again([name])
+
+    def _locate_again(self, names: Collection[str]) -> None:
+        self.locating.update(names)
+        self._for_next_run.update(names)
+        self._due.set()
 
     async def apart(self, policy: Policy) -> Located:
-        """Works the positions out for a question, in a thread, so that no fault waits for that."""
-        inputs, memory = self._all_inputs(policy), self._memory
-        return await asyncio.to_thread(locate, inputs, policy.wiring, policy.config, memory)
-
-    def _under(self, policy: Policy) -> Located:
-        return locate(self._all_inputs(policy), policy.wiring, policy.config, self._memory)
-
-    def _all_inputs(self, policy: Policy) -> dict[str, NodeInputs]:
-        inputs, reports, keys = {}, self._fleet.reports(), policy.config.topology_keys
-        for name in reports.keys() & self._fleet.nodes.keys():
-            node, facts = self._fleet.nodes[name], reports[name].facts
-            has = current_position(node, read_ownership(node.annotations), keys)
-            inputs[name] = NodeInputs(facts, node.labels, has)
-        return inputs
+        """Works the positions out in a thread, since that takes seconds and no fault may wait."""
+        nodes, reports = dict(self._fleet.nodes), self._fleet.reports()
+        return await asyncio.to_thread(_locate_all, nodes, reports, policy, self._memory)
 
     async def run(self) -> None:
         while True:
@@ -88,15 +84,18 @@ class Positions:
             await wait_at_most(self._due.wait(), left if left > 0 else None)
             self._due.clear()
             started = time.monotonic()
-            self._update()
+            await self._update()
             # Thousands of agents arrive together, and each changes the tree a little.
             await asyncio.sleep(max(0.02, 4 * (time.monotonic() - started)))
 
-    def _update(self) -> None:
-        before, waiting, self.locating = self._positions, self.locating, set()
+    async def _update(self) -> None:
+        """Everything is read before the work begins. What changes meanwhile gets the next run."""
+        waiting, self._for_next_run = self._for_next_run, set()
+        before, memory_before = self._positions, self._memory
+        is_incomplete = time.monotonic() < self._settled_at and self._awaits_nodes()
         try:
             self._positions, memory, self.rails = (
-                self._under(self._policy_store.policy) if self._inputs else Located({}, {})
+                await self.apart(self._policy_store.policy) if self._inputs else Located({}, {})
             )
         except Exception:
             # A defect that some node's facts bring out must not stop all other labels.
@@ -105,11 +104,13 @@ class Positions:
             )
             self._positions, memory = dict.fromkeys(self._inputs, NOT_LOCATED), self._memory
         self._faults = {name: one.faults for name, one in self._positions.items() if one.faults}
-        if time.monotonic() < self._settled_at and self._awaits_nodes():
+        self.locating = set(self._for_next_run)
+        if is_incomplete:
             for name, found in self._positions.items():
                 if found.source in _NEED_ALL_NODES:
                     self._positions[name] = replace(found, faults=(), unsure=True)
-        else:
+        # A term that has begun meanwhile has a memory of its own.
+        elif self._memory is memory_before:
             self._memory = memory
         for name in {*before, *self._positions, *waiting}:
             if name in waiting or before.get(name, NOWHERE) != self._positions.get(name, NOWHERE):
@@ -134,3 +135,14 @@ class Positions:
         if lldp.feature or lldp.blind or cloud or has_files:
             return cloud, *(report.facts[name] for name in FEATURES_READ)
         return None
+
+
+def _locate_all(
+    nodes: Mapping[str, LabelledNode], reports: Mapping[str, Report], policy: Policy, memory: Memory
+) -> Located:
+    inputs = {}
+    for name in reports.keys() & nodes.keys():
+        node = nodes[name]
+        has = current_position(node, read_ownership(node.annotations), policy.config.topology_keys)
+        inputs[name] = NodeInputs(reports[name].facts, node.labels, has)
+    return locate(inputs, policy.wiring, policy.config, memory)

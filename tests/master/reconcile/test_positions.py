@@ -37,6 +37,40 @@ def test_groups_outlast_a_dead_switch_and_a_new_master(cluster, kube):
     eventually(lambda: cluster.node_writes() == [*writes, "a"], cluster.node_writes)
 
 
+_LOCATE_WHEN_ALLOWED = """
+import pathlib, time
+import nodefacts_core.topology.locate as module
+locate, allowed = module.locate, pathlib.Path(__file__).with_name("allowed")
+def when_allowed(*arguments):
+    while not allowed.exists():
+        allowed.with_name("waits").touch()
+        time.sleep(0.01)
+    return locate(*arguments)
+module.locate = when_allowed
+"""
+
+
+def test_no_fault_waits_while_positions_are_worked_out(cluster, kube, tmp_path):
+    site = write(tmp_path, {"sitecustomize.py": _LOCATE_WHEN_ALLOWED, "allowed": ""})
+    master = cluster.master(env={"PYTHONPATH": str(site)})
+    for name in ("failing", "during", "before"):
+        kube.add_node(name)
+    master.report("failing", facts_of("h100"))
+    kube.wait_for("failing", {F + "gpu-health": "ok"})
+
+    (site / "allowed").unlink()
+    master.report("before", cabled("y"))
+    eventually((site / "waits").exists)
+    master.report("during", cabled("z"))
+    master.report("failing", facts_of("h100-worn"))
+    kube.wait_for("failing", {F + "gpu-health": "degraded"})
+
+    (site / "allowed").touch()
+    kube.wait_for("before", {ASW: "y"})
+    kube.wait_for("during", {ASW: "z"})
+    assert cluster.node_writes().count("during") == 1
+
+
 def test_a_map_is_followed_under_the_chosen_keys(cluster, kube, tmp_path):
     tier = "fabric.topograph.run/tier-"
     path = write(tmp_path, {"map": "nodes: {'n[1-2]': [leaf, spine, core]}"}) / "map"
