@@ -10,7 +10,7 @@ from nodefacts_fakes.hardware.folders import log_to_kernel
 from nodefacts_proto import limits
 from nodefacts_proto.v1 import facts_pb2 as pb
 from tests.support.cluster import QUICK_ELECTION
-from tests.support.common import F, N, cli, eventually, match
+from tests.support.common import F, N, cli, eventually, match, refused
 from tests.support.health import xid
 from tests.support.kube import LEASES, NODES
 from tests.support.machines import write
@@ -65,6 +65,10 @@ def test_news_comes_at_once_and_a_quiet_node_loses_nothing(cluster, kube, box, h
     assert re.search(r"(?m)^quiet .* returning$", shown)
     assert "1 returning to a new leader" in shown
     assert "never reported" not in shown
+    too_early = "the leader is new, and still awaits 1 agent; try again in"
+    assert too_early in shown
+    for command in (["outliers"], ["report", cluster.folder / "page.html"]):
+        assert too_early in refused(*command, "--master", follower.query, status=1)
     assert cluster.cli_json("history", "quiet")["entries"][-1]["cause"] == "hand edit"
     assert [one["involvedObject"]["name"] for one in kube.events("EditReverted")] == ["quiet"]
 

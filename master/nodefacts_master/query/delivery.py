@@ -10,7 +10,7 @@ from nodefacts_core.health.expectation import Expectation, Expectations
 from nodefacts_core.kube.selectors import parse_selector_text
 from nodefacts_core.planning.health import judged_facts
 from nodefacts_master.master import Master
-from nodefacts_master.query.fleet import chosen_members, labels_by_node
+from nodefacts_master.query.fleet import chosen_members, labels_by_node, require_all_back
 from nodefacts_master.query.node import known_node, no_report
 from nodefacts_proto.v1 import query_pb2 as pb
 
@@ -31,6 +31,7 @@ async def inspection_of(
     master: Master, request: pb.FleetRequest, also: Sequence[Expectation] = ()
 ) -> Inspection:
     """The request's entries follow those of `also`, and so win over them."""
+    require_all_back(master)
     files = [(file.name, file.content) for file in request.expect]
     config, _warnings = await asyncio.to_thread(parse_config, files)
     expectations = Expectations((*also, *config.expectations))

@@ -1,11 +1,13 @@
 """The questions about every node. The long ones pause often, so that repairs do not wait."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from functools import partial
 from typing import TypeVar
 
 from nodefacts_core.base.errors import Failure, quoted
+from nodefacts_core.base.text import count
 from nodefacts_core.facts.model import SectionState
 from nodefacts_core.fleet.headcount import headcount
 from nodefacts_core.fleet.inventory import COLUMNS, Inventory, chosen_columns
@@ -34,11 +36,24 @@ async def inventory(master: Master, request: pb.FleetRequest) -> AsyncIterator[l
 
 
 async def outliers(master: Master, request: pb.FleetRequest) -> OutliersView:
+    require_all_back(master)
     comparison = Comparison(master.policy_store.config.topology_keys)
     async for members in chosen_members(master, request.selector):
         for member in members:
             comparison.add(member)
     return comparison.view()
+
+
+def require_all_back(master: Master) -> None:
+    """Among a part of the fleet sound nodes look odd, and the absent ones look silent."""
+    fleet = master.fleet
+    if time.monotonic() > fleet.all_back_at:
+        return
+    if waits := list(filter(None, map(fleet.returns_within, fleet.nodes.values()))):
+        raise Failure(
+            f"the leader is new, and still awaits {count(len(waits), 'agent')}; "
+            f"try again in {max(waits)}s"
+        )
 
 
 async def chosen_members(master: Master, selector_text: str) -> AsyncIterator[list[Member]]:
