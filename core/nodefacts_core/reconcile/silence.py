@@ -30,11 +30,18 @@ def was_silent(node: LabelledNode) -> bool:
     return any(one.why == Why.SILENCE for one in read_history(node.annotations.get(HISTORY))[-1:])
 
 
-def is_looked_at(node: LabelledNode, report: Report | None, interval: float, now: float) -> bool:
-    """Judges a node whose agent is connected."""
+def is_looked_at(
+    node: LabelledNode, report: Report | None, interval: float, now: float, last_check: float
+) -> bool:
+    """Judges a node whose agent is connected.
+
+    Any word since the last check counts, since the agent's rounds may be shorter than the checks'.
+    """
     if report is None or (report.facts["gpu.device"].is_awaited and not is_paused(node.labels)):
         return False
-    return not interval or now - report.heard < _MISSED_ROUNDS * interval
+    return (
+        not interval or report.heard > last_check or now - report.heard < _MISSED_ROUNDS * interval
+    )
 
 
 def silent_plan(node: LabelledNode, now: float) -> Plan:

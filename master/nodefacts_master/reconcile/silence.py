@@ -20,6 +20,7 @@ async def watch_for_silence(
     can_be_told: Callable[[], bool],
     plan_again: Callable[[str], None],
 ) -> None:
+    last_check = time.monotonic()
     while True:
         # The pause is what counts, and not the time that has passed: this process may be frozen.
         pause = min(fleet.policy_store.config.silence / 4, _LONGEST_PAUSE)
@@ -31,7 +32,9 @@ async def watch_for_silence(
         away = config.silence + fleet.pace.allowance
         for name, node in fleet.nodes.items():
             state = fleet.state(name)
-            is_seen = is_connected(name) and is_looked_at(node, state.report, config.interval, now)
+            is_seen = is_connected(name) and is_looked_at(
+                node, state.report, config.interval, now, last_check
+            )
             if state.report is None and state.quiet_for is None and was_silent(node):
                 fleet.states[name] = state._replace(quiet_for=away, is_silent=True)
             elif not is_seen and has_verdict(node):
@@ -41,3 +44,4 @@ async def watch_for_silence(
                 fleet.states[name] = state.looked_at()
             if fleet.state(name).is_silent != state.is_silent:
                 plan_again(name)
+        last_check = now
