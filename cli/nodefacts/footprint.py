@@ -23,8 +23,8 @@ def slim(command: str) -> None:
         # glibc would keep a heap for each of gRPC's threads.
         _call_libc("mallopt", _M_ARENA_MAX, 1)
     if command == "master":
-        # After each system call the event loop waits this long for a thread that computes. With
-        # Python's 5 ms, a fault would take seconds to get through.
+        # After each system call the event loop waits this long for a thread that computes. A
+        # fault needs many such calls, so the wait is shorter than Python's 5 ms.
         sys.setswitchinterval(_TURN_OF_A_THREAD)
     if command == "agent" and (find_spec("_sha2") or find_spec("_sha256")):
         for name in HIDDEN_FROM_AGENT:

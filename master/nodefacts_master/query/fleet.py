@@ -1,7 +1,6 @@
 """The questions about every node. The long ones pause often, so that repairs do not wait."""
 
 import asyncio
-import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from functools import partial
 from typing import TypeVar
@@ -47,8 +46,6 @@ async def outliers(master: Master, request: pb.FleetRequest) -> OutliersView:
 def require_all_back(master: Master) -> None:
     """Among a part of the fleet sound nodes look odd, and the absent ones look silent."""
     fleet = master.fleet
-    if time.monotonic() > fleet.all_back_at:
-        return
     if waits := list(filter(None, map(fleet.returns_within, fleet.nodes.values()))):
         raise Failure(
             f"the leader is new, and still awaits {count(len(waits), 'agent')}; "
