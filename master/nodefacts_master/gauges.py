@@ -30,6 +30,11 @@ def add_gauges(master: Master) -> None:
         "1 while faults cannot be written to the ledger. `nodefacts status` says why.",
         lambda: master.leading and not master.dry_run and bool(master.ledger.problem),
     )
+    gauge(
+        "numa_errors",
+        "Nodes whose NodeResourceTopology cannot be kept current. `nodefacts status` says why.",
+        lambda: master.numa.problem_count() if master.numa else 0,
+    )
     master.metrics.before_scrape.append(
         FleetGauges(master.metrics, master.fleet, lambda: master.leading).take_census
     )

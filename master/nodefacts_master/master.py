@@ -18,6 +18,7 @@ from nodefacts_master.ledger.pods import PodTeller
 from nodefacts_master.ledger.writer import Ledger
 from nodefacts_master.lookout import Lookout
 from nodefacts_master.metrics import Metrics
+from nodefacts_master.numa.writer import NumaWriter
 from nodefacts_master.policy.files import PolicyFiles
 from nodefacts_master.policy.store import PolicyStore
 from nodefacts_master.policy.templates.sandbox import Sandbox
@@ -58,6 +59,7 @@ class Master:
         authenticate: Authenticate | None = None,
         stream_max_age: float = STREAM_MAX_AGE,
         dry_run: bool = False,
+        writes_numa: bool = False,
         leadership: Leadership | None = None,
     ) -> None:
         self._cluster, self._dry_run = cluster, dry_run
@@ -76,7 +78,7 @@ class Master:
         self.fleet = Fleet(NodeCache(self._on_node_change), self.policy_store)
         self.fact_store = FactStore(self.fleet.states)
         self.streams = Streams(
-            Intake(self.fact_store, self.metrics, self._on_report),
+            Intake(self.fact_store, self.metrics, self._on_report, self._on_numa),
             self.metrics,
             authenticate,
             stream_max_age,
@@ -112,6 +114,16 @@ class Master:
             self.metrics.events_dropped.inc,
         )
         self._quarantines = KeptQuarantines(cluster, self.fleet, self.queue, self._may_write)
+        self.numa: NumaWriter | None = None
+        if writes_numa:
+            self.numa = NumaWriter(
+                cluster.unjudged,
+                self.fleet,
+                self.streams,
+                self.queue,
+                self._may_write,
+                self.metrics.numa_writes.inc,
+            )
         effects = Effects(
             self.fleet,
             self._readings,
@@ -182,6 +194,8 @@ class Master:
                 end_small_holds(self.planner, self._queue_in_bulk),
             ):
                 tasks.create_task(work)
+            if self.numa:
+                tasks.create_task(self.numa.run())
             await fleet.cache.listed.wait()
             await store.wait_until_listed()
             self.streams.close(NOT_LEADER)
@@ -276,6 +290,10 @@ class Master:
         self.positions.refresh(name)
         self.queue.add(name, self._lane_of_report(name, urgency))
 
+    def _on_numa(self, name: str) -> None:
+        if self.numa:
+            self.numa.backlog.add(name)
+
     def _lane_of_report(self, name: str, urgency: Urgency) -> Lane:
         node, state = self.fleet.nodes.get(name), self.fleet.state(name)
         if state.has_health_news:
@@ -324,6 +342,7 @@ class Master:
         self.fleet.brake.set_holds(node.name, awaiting_approval(node))
         self.streams.push_settings(node.name)
         self.streams.ask_again(node.name)
+        self._on_numa(node.name)
         self._restore(node.name)
 
     def _node_changed(self, before: LabelledNode, after: LabelledNode) -> None:

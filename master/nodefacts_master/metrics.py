@@ -10,6 +10,7 @@ class Metrics(Registry):
         self.patch_failures = self.counter("node_patch_failures", "Node patches that failed.")
         self.repairs = self.counter("edits_reverted", "Hand edits that were put back.")
         self.events_dropped = self.counter("events_dropped", "Events that could not be recorded.")
+        self.numa_writes = self.counter("numa_writes", "NodeResourceTopology objects written.")
         self.reports = self.counter("reports", "Reports accepted from agents.")
         self.report_bytes = self.counter("received_bytes", "Bytes of messages from agents.")
         self.refusals = self.counter("agents_refused", "Streams that were refused.", "reason")

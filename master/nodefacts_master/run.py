@@ -51,6 +51,7 @@ class MasterOptions:
     http: Address | None
     query: Address | None
     dry_run: bool
+    numa: bool
 
 
 async def run_master(options: MasterOptions, files: PolicyFiles) -> None:
@@ -83,6 +84,7 @@ async def run_master(options: MasterOptions, files: PolicyFiles) -> None:
             authenticate=TokenCheck(api, agent_user) if options.tls else None,
             stream_max_age=options.stream_max_age,
             dry_run=options.dry_run,
+            writes_numa=options.numa,
             leadership=election,
         )
         add_gauges(master)

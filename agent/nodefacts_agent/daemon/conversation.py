@@ -52,6 +52,9 @@ class Conversation:
         # These are the last report of this stream, and its number there.
         self._sent: pb.Report | None = None
         self._number = 0
+        self._accepted = asyncio.Event()
+        # gRPC takes one write at a time on a call.
+        self._writing = asyncio.Lock()
 
     async def hold(self, hello: pb.Hello) -> None:
         """Returns once the stream has ended.
@@ -60,12 +63,15 @@ class Conversation:
         """
         with suppress(*_STREAM_ENDED):
             async with self._outbox.until_hurried(ANSWER_TIMEOUT):
-                await self._call.write(pb.AgentMessage(hello=hello))
+                await self._write(pb.AgentMessage(hello=hello))
                 self._configure((await self._next()).settings)
             await self._listen_and_report()
 
     async def _listen_and_report(self) -> None:
-        tasks = [asyncio.create_task(_until_ended(work)) for work in (self._listen, self._report)]
+        jobs = [self._listen, self._report]
+        if self._outbox.reports_numa:
+            jobs.append(self._report_numa)
+        tasks = [asyncio.create_task(_until_ended(work)) for work in jobs]
         try:
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             for task in done:
@@ -75,6 +81,10 @@ class Conversation:
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _write(self, message: pb.AgentMessage) -> None:
+        async with self._writing:
+            await self._call.write(message)
 
     async def _next(self) -> pb.MasterMessage:
         message = await self._call.read()
@@ -117,18 +127,28 @@ class Conversation:
             if report is None:
                 continue
             if report is self._sent:
-                await self._call.write(pb.AgentMessage(heartbeat=pb.Heartbeat()))
+                await self._write(pb.AgentMessage(heartbeat=pb.Heartbeat()))
                 continue
             message = outbox.message(report, before=self._sent)
             self._sent, self._number = report, self._number + 1
-            await self._call.write(message)
+            await self._write(message)
             while (answer := await self._answers.get()).HasField("need"):
                 features = [
                     contents[digest] for digest in answer.need.digests if digest in contents
                 ]
-                await self._call.write(pb.AgentMessage(contents=pb.Contents(features=features)))
+                await self._write(pb.AgentMessage(contents=pb.Contents(features=features)))
             self._on_accepted()
+            self._accepted.set()
             await asyncio.sleep(REPORT_PAUSE)
+
+    async def _report_numa(self) -> None:
+        """Each stream gets the zones anew, but only after the facts that labels wait for."""
+        await self._accepted.wait()
+        while True:
+            self._outbox.numa_due.clear()
+            if self._outbox.numa is not None:
+                await self._write(pb.AgentMessage(numa=self._outbox.numa))
+            await self._outbox.numa_due.wait()
 
 
 async def _until_ended(work: Callable[[], Awaitable[None]]) -> None:

@@ -28,10 +28,13 @@ class _Encoded(NamedTuple):
 
 
 class Outbox:
-    def __init__(self) -> None:
+    def __init__(self, reports_numa: bool = False) -> None:
         self.report: pb.Report | None = None
         self.contents: dict[bytes, bytes] = {}
         self.due = asyncio.Event()
+        self.reports_numa = reports_numa
+        self.numa: pb.Numa | None = None
+        self.numa_due = asyncio.Event()
         # Only the master's word lowers it. Facts that change back may have been written meanwhile.
         self.urgency = Urgency.FACTS
         self._facts: Facts | None = None
@@ -73,6 +76,11 @@ class Outbox:
         message.report.urgency = convert.encode_urgency(self.urgency)
         message.report.contents.extend(one for one in contents if len(one) <= _MOST_UNASKED_BYTES)
         return message
+
+    def publish_numa(self, numa: pb.Numa) -> None:
+        """This raises no urgency, since the agents with news for a label must be served first."""
+        self.numa = numa
+        self.numa_due.set()
 
     def heartbeat(self) -> None:
         self.due.set()

@@ -145,6 +145,7 @@ class Uplink:
     async def _converse(self, call: Call) -> None:
         hello = pb.Hello(node_name=self._node_name, agent_version=VERSION, instance=self._instance)
         hello.urgency = convert.encode_urgency(self._outbox.urgency)
+        hello.reports_numa = self._outbox.reports_numa
         outbox, listener = self._outbox, self._listener
         await Conversation(call, outbox, listener, self._take_period, self._accepted).hold(hello)
 

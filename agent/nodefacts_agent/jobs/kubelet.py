@@ -1,17 +1,19 @@
-"""Asking the kubelet which pods have which devices."""
+"""Asking the kubelet's PodResources service, as for which pods have which devices."""
 
 import os
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import grpc
 
 from nodefacts_agent.host.reader import Host
 from nodefacts_agent.host.trees import DiskTree
 from nodefacts_agent.sources.base import Unreadable
+
+Answer = TypeVar("Answer")
 
 # These are the kubelet's usual folder, and those of k0s and MicroK8s.
 KUBELET_ROOTS = (
@@ -36,6 +38,10 @@ class Holding(NamedTuple):
     pool: str = ""
 
 
+def kubelet_roots(named: str) -> tuple[str, ...]:
+    return (named, *KUBELET_ROOTS) if named else KUBELET_ROOTS
+
+
 def find_socket(host: Host, roots: Sequence[str]) -> Path:
     """Raises Unreadable where there is none."""
     for root in roots:
@@ -45,8 +51,8 @@ def find_socket(host: Host, roots: Sequence[str]) -> Path:
                 return Path(host.tree.on_disk(host.resolve(path)))
         except OSError as error:
             raise Unreadable(
-                f"the kubelet's socket /{path} cannot be reached ({error.strerror}); only the "
-                "privileged agent may ask it"
+                f"the kubelet's socket /{path} cannot be reached ({error.strerror}); only an "
+                "agent that runs as root may ask it"
             ) from None
     raise Unreadable(
         f"there is no kubelet's socket at {roots[0].rstrip('/')}/{SOCKET}; if the kubelet has "
@@ -64,21 +70,27 @@ def address_of(socket: Path) -> Iterator[str]:
         os.close(folder)
 
 
-async def list_holdings(socket: Path) -> list[Holding]:
-    # Imported here, since an agent whose hardware is well never needs it.
-    from nodefacts_proto.v1.kubelet_pb2 import KubeletPods
-
+async def ask(socket: Path, method: str, parse: Callable[[bytes], Answer]) -> Answer:
+    """The methods that we call take an empty request."""
     try:
         with address_of(socket) as address:
             async with grpc.aio.insecure_channel(address, _OPTIONS) as channel:
-                call = channel.unary_unary(f"/{SERVICE}/List", bytes, KubeletPods.FromString)
-                answer = await call(b"", timeout=_TIMEOUT)
+                call = channel.unary_unary(f"/{SERVICE}/{method}", bytes, parse)
+                answer: Answer | None = await call(b"", timeout=_TIMEOUT)
     except grpc.aio.AioRpcError as error:
         raise Unreadable(f"the kubelet's socket answered {error.code().name}") from None
     except OSError as error:
         raise Unreadable(f"the kubelet's socket cannot be reached ({error.strerror})") from None
     if answer is None:
-        raise Unreadable("the kubelet's socket gave an answer that is no list of pods")
+        raise Unreadable(f"the kubelet's socket gave an answer to {method} that cannot be read")
+    return answer
+
+
+async def list_holdings(socket: Path) -> list[Holding]:
+    # Imported here, since an agent whose hardware is well never needs it.
+    from nodefacts_proto.v1.kubelet_pb2 import KubeletPods
+
+    answer = await ask(socket, "List", KubeletPods.FromString)
     holdings = []
     for pod in answer.pods:
         for container in pod.containers:

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from nodefacts_agent.jobs.kubelet import KUBELET_ROOTS, Holding, find_socket, list_holdings
+from nodefacts_agent.jobs.kubelet import Holding, find_socket, kubelet_roots, list_holdings
 from nodefacts_agent.jobs.names import AMD_PARTITION, DeviceNames
 from nodefacts_agent.jobs.sightings import merged, sightings_of
 from nodefacts_agent.reading.scanner import Machine
@@ -29,7 +29,7 @@ class Witness:
         self, machine: Machine, lines: JobLines, kubelet_root: str, on_news: Callable[[], None]
     ) -> None:
         self._machine, self._lines, self._on_news = machine, lines, on_news
-        self._roots = (kubelet_root, *KUBELET_ROOTS) if kubelet_root else KUBELET_ROOTS
+        self._roots = kubelet_roots(kubelet_root)
         self.names = DeviceNames()
         self._woken = asyncio.Event()
         self._wanted: set[Occasion] = set()

@@ -7,8 +7,9 @@ from nodefacts import options
 from nodefacts.event_loop import serve
 from nodefacts.footprint import trim_heap, with_lax_grpc_timers
 from nodefacts.inputs.machine import open_machine
-from nodefacts.options import ADDRESS, PATH, option
+from nodefacts.options import ADDRESS, DURATION, PATH, option
 from nodefacts_agent.daemon.channel import Credentials
+from nodefacts_agent.numa.options import NumaOptions
 from nodefacts_agent.run import run_agent
 from nodefacts_core.base.errors import BadInput
 from nodefacts_runtime.addresses import as_ip, dial_target
@@ -54,6 +55,30 @@ _MOUNT = Path("/var/run/nodefacts")
     metavar="GLOB",
     help="Where to listen, in place of the physical interfaces. Repeatable.",
 )
+@option("--numa", is_flag=True, help="Report NUMA zones, for NodeResourceTopology. Needs root.")
+@option(
+    "--numa-interval",
+    type=DURATION,
+    default="60s",
+    help="How often to read the zones when no pod starts or ends.",
+)
+@option(
+    "--numa-exclude",
+    multiple=True,
+    metavar="NODE=RESOURCE",
+    help="Leave a resource out of the zones of a node, or of all nodes with *. Repeatable.",
+)
+@option(
+    "--numa-fingerprint/--no-numa-fingerprint",
+    default=True,
+    help="Report a fingerprint of the node's pods with the zones.",
+)
+@option(
+    "--kubelet-config",
+    default="",
+    metavar="FILE",
+    help="The kubelet's configuration on the host, for --numa.  [default: the running kubelet's]",
+)
 @options.daemon_logs
 def agent(
     master: tuple[tuple[str, int], ...],
@@ -67,6 +92,11 @@ def agent(
     http: tuple[str, int] | None,
     lldp: bool,
     lldp_interface: tuple[str, ...],
+    numa: bool,
+    numa_interval: float,
+    numa_exclude: tuple[str, ...],
+    numa_fingerprint: bool,
+    kubelet_config: str,
     **hardware: Any,
 ) -> None:
     """Read this machine and stream its facts to the master.
@@ -84,7 +114,20 @@ def agent(
     credentials = None if insecure else Credentials(ca_file, token_file, server_name)
     interfaces = lldp_interface if lldp or lldp_interface else None
     masters = list(map(dial_target, master))
+    excluded = _excluded_on(machine.name, numa_exclude)
+    zones = NumaOptions(numa_interval, excluded, numa_fingerprint, kubelet_config) if numa else None
     work = run_agent(
-        machine, masters, credentials, http, interfaces, master_ip, kubelet_root, trim_heap
+        machine, masters, credentials, http, interfaces, master_ip, kubelet_root, zones, trim_heap
     )
     serve(with_lax_grpc_timers(work))
+
+
+def _excluded_on(node_name: str, entries: tuple[str, ...]) -> frozenset[str]:
+    excluded = set()
+    for entry in entries:
+        node, _, resource = entry.partition("=")
+        if not (node and resource):
+            raise BadInput(f"--numa-exclude {entry!r} is not NODE=RESOURCE, such as '*=memory'")
+        if node in (node_name, "*"):
+            excluded.add(resource)
+    return frozenset(excluded)

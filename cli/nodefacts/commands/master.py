@@ -32,6 +32,7 @@ from nodefacts_runtime.serving.tls import TlsOptions
 @option(
     "--namespace", help="Ours: for the Lease, certificates and groups.  [default: the current one]"
 )
+@option("--numa", is_flag=True, help="Write NodeResourceTopology objects. Agents need --numa too.")
 @option("--leader-elect", is_flag=True, help="Share a Lease with other replicas.")
 @option("--http", type=ADDRESS, help="Serve /healthz, /readyz and /metrics here.")
 @option("--query", type=ADDRESS, help="A loopback address for `status`, `explain` and `diff`.")

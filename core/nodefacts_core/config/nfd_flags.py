@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from nodefacts_core.parsing.documents import parse_mapping
+from nodefacts_core.parsing.go_flags import parse_go_flags
 
 PROGRAMS = ("nfd-master", "nfd-worker")
 
@@ -31,16 +32,7 @@ _KEYS = {
 
 
 def parse_flags(arguments: Sequence[str]) -> dict[str, str]:
-    """Reads flags as Go does: one dash or two, and the value after `=` or in the next argument."""
-    flags = {}
-    for argument, following in zip(arguments, [*arguments[1:], ""], strict=False):
-        if not argument.startswith("-"):
-            continue
-        name, equals, value = argument.lstrip("-").partition("=")
-        if not equals:
-            value = "true" if name in _SWITCHES or following.startswith("-") else following
-        flags[name] = value
-    return flags
+    return parse_go_flags(arguments, _SWITCHES)
 
 
 def flag_settings(program: str, flags: Mapping[str, str], where: str) -> dict[str, Any]:

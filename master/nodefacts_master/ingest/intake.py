@@ -15,7 +15,7 @@ from nodefacts_master.ingest.identity import Refused
 from nodefacts_master.ingest.rivalry import Presence
 from nodefacts_master.ingest.stream import Stream
 from nodefacts_master.metrics import Metrics
-from nodefacts_proto import convert
+from nodefacts_proto import convert, numa
 from nodefacts_proto.v1 import facts_pb2 as pb
 
 # Each node has a budget that refills at this rate. A message costs 1, and 1 more for each 32 KiB.
@@ -32,14 +32,19 @@ def stream_begun_by(first_message: bytes) -> Stream:
         raise BadInput(f"{quoted(message.hello.node_name)} is not a Node's name; check --node-name")
     hello = message.hello
     presence, urgency = Presence(hello.instance[:64]), convert.decode_urgency(hello.urgency)
-    return Stream(hello.node_name, hello.agent_version[:64], presence, urgency)
+    return Stream(hello.node_name, hello.agent_version[:64], presence, urgency, hello.reports_numa)
 
 
 class Intake:
     def __init__(
-        self, store: FactStore, metrics: Metrics, on_report: Callable[[str, Urgency], None]
+        self,
+        store: FactStore,
+        metrics: Metrics,
+        on_report: Callable[[str, Urgency], None],
+        on_numa: Callable[[str], None],
     ) -> None:
         self._store, self._metrics, self._on_report = store, metrics, on_report
+        self._on_numa = on_numa
         self._budgets = Budgets(BUDGET, REFILL_PER_SECOND)
 
     def take(self, stream: Stream, data: bytes) -> None:
@@ -63,6 +68,10 @@ class Intake:
                 self._parse(stream.name, upload, upload.add, message.contents.features)
             case "heartbeat":
                 self._store.heard(stream.name, time.monotonic())
+                return
+            case "numa":
+                stream.numa = numa.packed(message.numa)
+                self._on_numa(stream.name)
                 return
             case _:
                 return  # An unknown message is skipped, since a newer agent may send one.

@@ -21,6 +21,9 @@ class Stream:
     presence: Presence
     # What the agent has said is not on its Node, in its Hello or in its last report.
     urgency: Urgency
+    reports_numa: bool
+    # The last Numa message, serialized.
+    numa: bytes | None = None
     settings: Settings | None = None
     upload: Upload | None = None
     # How many reports have been accepted, and how many of those are on the Node.

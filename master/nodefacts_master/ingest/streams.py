@@ -73,6 +73,9 @@ class Streams:
     def __len__(self) -> int:
         return len(self._streams)
 
+    def get(self, name: str) -> Stream | None:
+        return self._streams.get(name)
+
     def has_rival(self, name: str) -> bool:
         """Says whether a second agent keeps dialling for this node."""
         return self._rivalries.has_rival(name, time.monotonic())

@@ -22,11 +22,6 @@ class EpisodeMirror(WatchMirror[str, Episode]):
         # These were deleted when closed. A record that still names one does not bring it back.
         self.deleted: Cache[bool] = Cache(5000)
 
-    def observe(self, answer: bytes) -> None:
-        """Takes in the answer to a write."""
-        if not self._is_behind(seen := self._read(msgspec.Raw(answer))):
-            self._set(seen)
-
     def _read(self, item: msgspec.Raw) -> Seen[str, Episode]:
         episode = read_episode(item)
         metadata = (episode or msgspec.json.decode(item, type=_Named)).metadata

@@ -1,14 +1,9 @@
 """Keeping the ledger in line with the Nodes' records. It only ever follows them."""
 
 import asyncio
-import logging
 from collections.abc import Callable, Sized
-from typing import Any
-
-import msgspec
 
 from nodefacts_core.base.cache import Cache
-from nodefacts_core.base.once import Once
 from nodefacts_core.facts.model import Facts
 from nodefacts_core.ledger.entries import Scene, Write, episodes_of, writes_for
 from nodefacts_core.ledger.episode import API_VERSION, KIND, PATH, Status
@@ -18,12 +13,10 @@ from nodefacts_master.ledger.mirror import EpisodeMirror
 from nodefacts_master.ledger.pods import PodTeller
 from nodefacts_master.ledger.sweeper import Sweeper
 from nodefacts_master.reconcile.backlog import Backlog
+from nodefacts_master.reconcile.custom_kind import CustomKind, as_body
 from nodefacts_master.reconcile.fleet import Fleet
-from nodefacts_runtime.kube.cluster import ApiError, Cluster, WatchSpec
+from nodefacts_runtime.kube.cluster import ApiError, Cluster
 
-log = logging.getLogger(__name__)
-
-_PAUSE_AFTER_FAILURE = 0.5
 _MOST_DEPARTED = 2000
 _NO_CRD = (
     "the CRD hardwarefaults.nodefacts.io is not installed; upgrade the chart, or apply its "
@@ -37,23 +30,21 @@ class Ledger:
     def __init__(
         self, cluster: Cluster, fleet: Fleet, labels_waiting: Sized, may_write: Callable[[], bool]
     ) -> None:
-        self._cluster, self._fleet, self._may_write = cluster, fleet, may_write
+        self._cluster, self._fleet = cluster, fleet
         self.backlog = Backlog(labels_waiting)
         self.mirror = EpisodeMirror(self.backlog.add)
         self._sweeper = Sweeper(cluster, fleet.policy_store, self.mirror, self.backlog, may_write)
         # The last state of Nodes that went before their faults were written.
         self._departed: Cache[LabelledNode] = Cache(_MOST_DEPARTED)
-        self._is_current = False
-        self._cannot_read = self._cannot_write = ""
-        self._said = Once(1)
+        self._kind = CustomKind(cluster, PATH, _NO_CRD, self.backlog, may_write)
 
     @property
     def problem(self) -> str:
         """What keeps the ledger from being right, if anything does."""
-        if cause := self._cannot_read or (self._cannot_write if len(self.backlog) else ""):
+        if cause := self._kind.problem:
             return f"Faults are not recorded in the ledger, since {cause}"
         if refusal := self._sweeper.refusal:
-            return f"Old faults are not deleted from the ledger, since {_advice(refusal)}"
+            return f"Old faults are not deleted from the ledger, since {self._kind.advice(refusal)}"
         return ""
 
     def begin_term(self) -> None:
@@ -70,26 +61,13 @@ class Ledger:
             self.backlog.add(node.name)
 
     async def run(self, teller: PodTeller) -> None:
-        spec = WatchSpec(
-            PATH, self.mirror, self._fleet.policy_store.tuning, True, self._watched, self._missing
-        )
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._cluster.follow(spec))
+            tasks.create_task(self._kind.follow(self.mirror, self._fleet.policy_store.tuning))
             tasks.create_task(self.backlog.run(lambda name: self._follow(name, teller)))
             tasks.create_task(self._sweeper.run())
 
-    def _watched(self, error: ApiError | None) -> None:
-        if error is None:
-            self._cannot_read, self._is_current = "", True
-        elif error.status == 403:
-            self._cannot_read, self._is_current = _advice(error), False
-
-    def _missing(self) -> None:
-        self._cannot_read, self._is_current = _NO_CRD, False
-
     async def _follow(self, name: str, teller: PodTeller) -> None:
-        while not (self._is_current and self._may_write()):
-            await asyncio.sleep(_PAUSE_AFTER_FAILURE)
+        await self._kind.until_writable()
         if not self._writes(name, teller):
             self._departed.pop(name)
             return
@@ -98,12 +76,8 @@ class Ledger:
             for write in self._writes(name, teller):
                 await self._write(write)
         except ApiError as error:
-            self.backlog.add_later(name)
-            # A conflict only means that the watch has yet to bring another's write.
-            if error.status != 409:
-                await self._failed(error)
+            await self._kind.failed(name, error)
         else:
-            self._cannot_write = ""
             self._departed.pop(name)
 
     def _writes(self, name: str, teller: PodTeller) -> list[Write]:
@@ -122,32 +96,13 @@ class Ledger:
         return [one for one in writes if one.wanted.is_open or not deleted.get(one.wanted.name)]
 
     async def _write(self, write: Write) -> None:
-        body: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(write.wanted))
-        if not self._may_write():
-            raise ApiError(409, "this master's lease has run out")
+        body = as_body(write.wanted)
         if write.stored is None:
-            answer = await self._cluster.call(
-                "POST", PATH, {"apiVersion": API_VERSION, "kind": KIND, **body}
-            )
+            answer = await self._kind.create({"apiVersion": API_VERSION, "kind": KIND, **body})
         else:
-            body["status"] = _EMPTY_STATUS | body["status"]
-            # Nobody applies these objects, and the list of their managers would double their size.
-            body["metadata"]["managedFields"] = [{}]
-            answer = await self._cluster.call("PATCH", f"{PATH}/{write.wanted.name}", body)
-        self.mirror.observe(answer)
-
-    async def _failed(self, error: ApiError) -> None:
-        self._cannot_write = _advice(error)
-        if self._said.is_new(error.status):
-            log.warning("cannot write the ledger of faults: %s", self._cannot_write)
-        await asyncio.sleep(max(error.retry_after, _PAUSE_AFTER_FAILURE))
+            answer = await self._kind.patch(body | {"status": _EMPTY_STATUS | body["status"]})
+        self.mirror.observe_write(answer)
 
 
 def _record_of(node: LabelledNode | None) -> str | None:
     return node.annotations.get(HEALTH_RECORD) if node else None
-
-
-def _advice(error: ApiError) -> str:
-    if error.status == 403:
-        return f"{error}; give the master's role the rights to hardwarefaults that the chart has"
-    return str(error)

@@ -57,7 +57,5 @@ class Backlog:
                     await work(name)
                 except Exception:
                     # A defect that one node brings out must not stop the master.
-                    log.exception(
-                        "the faults of node %s cannot be followed up; please report this", name
-                    )
+                    log.exception("work for node %s has failed; please report this", name)
                 await asyncio.sleep(0)

@@ -19,16 +19,18 @@ FACTS: Urgency
 HEALTH: Urgency
 
 class AgentMessage(_message.Message):
-    __slots__ = ("hello", "report", "contents", "heartbeat")
+    __slots__ = ("hello", "report", "contents", "heartbeat", "numa")
     HELLO_FIELD_NUMBER: _ClassVar[int]
     REPORT_FIELD_NUMBER: _ClassVar[int]
     CONTENTS_FIELD_NUMBER: _ClassVar[int]
     HEARTBEAT_FIELD_NUMBER: _ClassVar[int]
+    NUMA_FIELD_NUMBER: _ClassVar[int]
     hello: Hello
     report: Report
     contents: Contents
     heartbeat: Heartbeat
-    def __init__(self, hello: _Optional[_Union[Hello, _Mapping]] = ..., report: _Optional[_Union[Report, _Mapping]] = ..., contents: _Optional[_Union[Contents, _Mapping]] = ..., heartbeat: _Optional[_Union[Heartbeat, _Mapping]] = ...) -> None: ...
+    numa: Numa
+    def __init__(self, hello: _Optional[_Union[Hello, _Mapping]] = ..., report: _Optional[_Union[Report, _Mapping]] = ..., contents: _Optional[_Union[Contents, _Mapping]] = ..., heartbeat: _Optional[_Union[Heartbeat, _Mapping]] = ..., numa: _Optional[_Union[Numa, _Mapping]] = ...) -> None: ...
 
 class MasterMessage(_message.Message):
     __slots__ = ("settings", "need", "accepted", "refresh", "list_pods", "written")
@@ -47,16 +49,18 @@ class MasterMessage(_message.Message):
     def __init__(self, settings: _Optional[_Union[Settings, _Mapping]] = ..., need: _Optional[_Union[Need, _Mapping]] = ..., accepted: _Optional[_Union[Accepted, _Mapping]] = ..., refresh: _Optional[_Union[Refresh, _Mapping]] = ..., list_pods: _Optional[_Union[ListPods, _Mapping]] = ..., written: _Optional[_Union[Written, _Mapping]] = ...) -> None: ...
 
 class Hello(_message.Message):
-    __slots__ = ("node_name", "agent_version", "instance", "urgency")
+    __slots__ = ("node_name", "agent_version", "instance", "urgency", "reports_numa")
     NODE_NAME_FIELD_NUMBER: _ClassVar[int]
     AGENT_VERSION_FIELD_NUMBER: _ClassVar[int]
     INSTANCE_FIELD_NUMBER: _ClassVar[int]
     URGENCY_FIELD_NUMBER: _ClassVar[int]
+    REPORTS_NUMA_FIELD_NUMBER: _ClassVar[int]
     node_name: str
     agent_version: str
     instance: str
     urgency: Urgency
-    def __init__(self, node_name: _Optional[str] = ..., agent_version: _Optional[str] = ..., instance: _Optional[str] = ..., urgency: _Optional[_Union[Urgency, str]] = ...) -> None: ...
+    reports_numa: bool
+    def __init__(self, node_name: _Optional[str] = ..., agent_version: _Optional[str] = ..., instance: _Optional[str] = ..., urgency: _Optional[_Union[Urgency, str]] = ..., reports_numa: _Optional[bool] = ...) -> None: ...
 
 class Report(_message.Message):
     __slots__ = ("sections", "urgency", "contents")
@@ -135,6 +139,40 @@ class Instances(_message.Message):
 class Heartbeat(_message.Message):
     __slots__ = ()
     def __init__(self) -> None: ...
+
+class Numa(_message.Message):
+    __slots__ = ("zones", "policy", "scope", "pods_fingerprint", "problem")
+    class Amount(_message.Message):
+        __slots__ = ("resource", "capacity", "allocatable", "available")
+        RESOURCE_FIELD_NUMBER: _ClassVar[int]
+        CAPACITY_FIELD_NUMBER: _ClassVar[int]
+        ALLOCATABLE_FIELD_NUMBER: _ClassVar[int]
+        AVAILABLE_FIELD_NUMBER: _ClassVar[int]
+        resource: str
+        capacity: int
+        allocatable: int
+        available: int
+        def __init__(self, resource: _Optional[str] = ..., capacity: _Optional[int] = ..., allocatable: _Optional[int] = ..., available: _Optional[int] = ...) -> None: ...
+    class Zone(_message.Message):
+        __slots__ = ("id", "distances", "amounts")
+        ID_FIELD_NUMBER: _ClassVar[int]
+        DISTANCES_FIELD_NUMBER: _ClassVar[int]
+        AMOUNTS_FIELD_NUMBER: _ClassVar[int]
+        id: int
+        distances: _containers.RepeatedScalarFieldContainer[int]
+        amounts: _containers.RepeatedCompositeFieldContainer[Numa.Amount]
+        def __init__(self, id: _Optional[int] = ..., distances: _Optional[_Iterable[int]] = ..., amounts: _Optional[_Iterable[_Union[Numa.Amount, _Mapping]]] = ...) -> None: ...
+    ZONES_FIELD_NUMBER: _ClassVar[int]
+    POLICY_FIELD_NUMBER: _ClassVar[int]
+    SCOPE_FIELD_NUMBER: _ClassVar[int]
+    PODS_FINGERPRINT_FIELD_NUMBER: _ClassVar[int]
+    PROBLEM_FIELD_NUMBER: _ClassVar[int]
+    zones: _containers.RepeatedCompositeFieldContainer[Numa.Zone]
+    policy: str
+    scope: str
+    pods_fingerprint: str
+    problem: str
+    def __init__(self, zones: _Optional[_Iterable[_Union[Numa.Zone, _Mapping]]] = ..., policy: _Optional[str] = ..., scope: _Optional[str] = ..., pods_fingerprint: _Optional[str] = ..., problem: _Optional[str] = ...) -> None: ...
 
 class Settings(_message.Message):
     __slots__ = ("interval_seconds", "probe_timeout_seconds", "disabled_sources", "kconfig_file", "nvml_paused", "follow_virtual_interfaces", "lldp_grace_period_seconds", "pause_is_overdue", "return_period_seconds")

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n nodefacts_proto/v1/kubelet.proto\x12\x0cnodefacts.v1\"\xc8\x03\n\x0bKubeletPods\x12+\n\x04pods\x18\x01 \x03(\x0b\x32\x1d.nodefacts.v1.KubeletPods.Pod\x1a_\n\x03Pod\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\tnamespace\x18\x02 \x01(\t\x12\x37\n\ncontainers\x18\x03 \x03(\x0b\x32#.nodefacts.v1.KubeletPods.Container\x1a{\n\tContainer\x12=\n\x0c\x66rom_plugins\x18\x02 \x03(\x0b\x32\'.nodefacts.v1.KubeletPods.PluginDevices\x12/\n\x06\x63laims\x18\x05 \x03(\x0b\x32\x1f.nodefacts.v1.KubeletPods.Claim\x1a.\n\rPluginDevices\x12\x10\n\x08resource\x18\x01 \x01(\t\x12\x0b\n\x03ids\x18\x02 \x03(\t\x1a\x41\n\x05\x43laim\x12\x38\n\x07\x64\x65vices\x18\x04 \x03(\x0b\x32\'.nodefacts.v1.KubeletPods.ClaimedDevice\x1a;\n\rClaimedDevice\x12\x0e\n\x06\x64river\x18\x02 \x01(\t\x12\x0c\n\x04pool\x18\x03 \x01(\t\x12\x0c\n\x04name\x18\x04 \x01(\tb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n nodefacts_proto/v1/kubelet.proto\x12\x0cnodefacts.v1\"\xf6\x05\n\x0bKubeletPods\x12+\n\x04pods\x18\x01 \x03(\x0b\x32\x1d.nodefacts.v1.KubeletPods.Pod\x1a_\n\x03Pod\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\tnamespace\x18\x02 \x01(\t\x12\x37\n\ncontainers\x18\x03 \x03(\x0b\x32#.nodefacts.v1.KubeletPods.Container\x1a\xbb\x01\n\tContainer\x12=\n\x0c\x66rom_plugins\x18\x02 \x03(\x0b\x32\'.nodefacts.v1.KubeletPods.PluginDevices\x12\x0c\n\x04\x63pus\x18\x03 \x03(\x03\x12\x30\n\x06memory\x18\x04 \x03(\x0b\x32 .nodefacts.v1.KubeletPods.Memory\x12/\n\x06\x63laims\x18\x05 \x03(\x0b\x32\x1f.nodefacts.v1.KubeletPods.Claim\x1a\x64\n\rPluginDevices\x12\x10\n\x08resource\x18\x01 \x01(\t\x12\x0b\n\x03ids\x18\x02 \x03(\t\x12\x34\n\x08topology\x18\x03 \x01(\x0b\x32\".nodefacts.v1.KubeletPods.Topology\x1a^\n\x06Memory\x12\x10\n\x08resource\x18\x01 \x01(\t\x12\x0c\n\x04size\x18\x02 \x01(\x04\x12\x34\n\x08topology\x18\x03 \x01(\x0b\x32\".nodefacts.v1.KubeletPods.Topology\x1a=\n\x08Topology\x12\x31\n\x05nodes\x18\x01 \x03(\x0b\x32\".nodefacts.v1.KubeletPods.NumaNode\x1a\x16\n\x08NumaNode\x12\n\n\x02id\x18\x01 \x01(\x03\x1a\x41\n\x05\x43laim\x12\x38\n\x07\x64\x65vices\x18\x04 \x03(\x0b\x32\'.nodefacts.v1.KubeletPods.ClaimedDevice\x1a;\n\rClaimedDevice\x12\x0e\n\x06\x64river\x18\x02 \x01(\t\x12\x0c\n\x04pool\x18\x03 \x01(\t\x12\x0c\n\x04name\x18\x04 \x01(\t\"\x93\x01\n\x12KubeletAllocatable\x12=\n\x0c\x66rom_plugins\x18\x01 \x03(\x0b\x32\'.nodefacts.v1.KubeletPods.PluginDevices\x12\x0c\n\x04\x63pus\x18\x02 \x03(\x03\x12\x30\n\x06memory\x18\x03 \x03(\x0b\x32 .nodefacts.v1.KubeletPods.Memoryb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -32,15 +32,23 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'nodefacts_proto.v1.kubelet_
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_KUBELETPODS']._serialized_start=51
-  _globals['_KUBELETPODS']._serialized_end=507
+  _globals['_KUBELETPODS']._serialized_end=809
   _globals['_KUBELETPODS_POD']._serialized_start=111
   _globals['_KUBELETPODS_POD']._serialized_end=206
-  _globals['_KUBELETPODS_CONTAINER']._serialized_start=208
-  _globals['_KUBELETPODS_CONTAINER']._serialized_end=331
-  _globals['_KUBELETPODS_PLUGINDEVICES']._serialized_start=333
-  _globals['_KUBELETPODS_PLUGINDEVICES']._serialized_end=379
-  _globals['_KUBELETPODS_CLAIM']._serialized_start=381
-  _globals['_KUBELETPODS_CLAIM']._serialized_end=446
-  _globals['_KUBELETPODS_CLAIMEDDEVICE']._serialized_start=448
-  _globals['_KUBELETPODS_CLAIMEDDEVICE']._serialized_end=507
+  _globals['_KUBELETPODS_CONTAINER']._serialized_start=209
+  _globals['_KUBELETPODS_CONTAINER']._serialized_end=396
+  _globals['_KUBELETPODS_PLUGINDEVICES']._serialized_start=398
+  _globals['_KUBELETPODS_PLUGINDEVICES']._serialized_end=498
+  _globals['_KUBELETPODS_MEMORY']._serialized_start=500
+  _globals['_KUBELETPODS_MEMORY']._serialized_end=594
+  _globals['_KUBELETPODS_TOPOLOGY']._serialized_start=596
+  _globals['_KUBELETPODS_TOPOLOGY']._serialized_end=657
+  _globals['_KUBELETPODS_NUMANODE']._serialized_start=659
+  _globals['_KUBELETPODS_NUMANODE']._serialized_end=681
+  _globals['_KUBELETPODS_CLAIM']._serialized_start=683
+  _globals['_KUBELETPODS_CLAIM']._serialized_end=748
+  _globals['_KUBELETPODS_CLAIMEDDEVICE']._serialized_start=750
+  _globals['_KUBELETPODS_CLAIMEDDEVICE']._serialized_end=809
+  _globals['_KUBELETALLOCATABLE']._serialized_start=812
+  _globals['_KUBELETALLOCATABLE']._serialized_end=959
 # @@protoc_insertion_point(module_scope)

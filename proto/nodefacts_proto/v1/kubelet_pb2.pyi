@@ -18,19 +18,44 @@ class KubeletPods(_message.Message):
         containers: _containers.RepeatedCompositeFieldContainer[KubeletPods.Container]
         def __init__(self, name: _Optional[str] = ..., namespace: _Optional[str] = ..., containers: _Optional[_Iterable[_Union[KubeletPods.Container, _Mapping]]] = ...) -> None: ...
     class Container(_message.Message):
-        __slots__ = ("from_plugins", "claims")
+        __slots__ = ("from_plugins", "cpus", "memory", "claims")
         FROM_PLUGINS_FIELD_NUMBER: _ClassVar[int]
+        CPUS_FIELD_NUMBER: _ClassVar[int]
+        MEMORY_FIELD_NUMBER: _ClassVar[int]
         CLAIMS_FIELD_NUMBER: _ClassVar[int]
         from_plugins: _containers.RepeatedCompositeFieldContainer[KubeletPods.PluginDevices]
+        cpus: _containers.RepeatedScalarFieldContainer[int]
+        memory: _containers.RepeatedCompositeFieldContainer[KubeletPods.Memory]
         claims: _containers.RepeatedCompositeFieldContainer[KubeletPods.Claim]
-        def __init__(self, from_plugins: _Optional[_Iterable[_Union[KubeletPods.PluginDevices, _Mapping]]] = ..., claims: _Optional[_Iterable[_Union[KubeletPods.Claim, _Mapping]]] = ...) -> None: ...
+        def __init__(self, from_plugins: _Optional[_Iterable[_Union[KubeletPods.PluginDevices, _Mapping]]] = ..., cpus: _Optional[_Iterable[int]] = ..., memory: _Optional[_Iterable[_Union[KubeletPods.Memory, _Mapping]]] = ..., claims: _Optional[_Iterable[_Union[KubeletPods.Claim, _Mapping]]] = ...) -> None: ...
     class PluginDevices(_message.Message):
-        __slots__ = ("resource", "ids")
+        __slots__ = ("resource", "ids", "topology")
         RESOURCE_FIELD_NUMBER: _ClassVar[int]
         IDS_FIELD_NUMBER: _ClassVar[int]
+        TOPOLOGY_FIELD_NUMBER: _ClassVar[int]
         resource: str
         ids: _containers.RepeatedScalarFieldContainer[str]
-        def __init__(self, resource: _Optional[str] = ..., ids: _Optional[_Iterable[str]] = ...) -> None: ...
+        topology: KubeletPods.Topology
+        def __init__(self, resource: _Optional[str] = ..., ids: _Optional[_Iterable[str]] = ..., topology: _Optional[_Union[KubeletPods.Topology, _Mapping]] = ...) -> None: ...
+    class Memory(_message.Message):
+        __slots__ = ("resource", "size", "topology")
+        RESOURCE_FIELD_NUMBER: _ClassVar[int]
+        SIZE_FIELD_NUMBER: _ClassVar[int]
+        TOPOLOGY_FIELD_NUMBER: _ClassVar[int]
+        resource: str
+        size: int
+        topology: KubeletPods.Topology
+        def __init__(self, resource: _Optional[str] = ..., size: _Optional[int] = ..., topology: _Optional[_Union[KubeletPods.Topology, _Mapping]] = ...) -> None: ...
+    class Topology(_message.Message):
+        __slots__ = ("nodes",)
+        NODES_FIELD_NUMBER: _ClassVar[int]
+        nodes: _containers.RepeatedCompositeFieldContainer[KubeletPods.NumaNode]
+        def __init__(self, nodes: _Optional[_Iterable[_Union[KubeletPods.NumaNode, _Mapping]]] = ...) -> None: ...
+    class NumaNode(_message.Message):
+        __slots__ = ("id",)
+        ID_FIELD_NUMBER: _ClassVar[int]
+        id: int
+        def __init__(self, id: _Optional[int] = ...) -> None: ...
     class Claim(_message.Message):
         __slots__ = ("devices",)
         DEVICES_FIELD_NUMBER: _ClassVar[int]
@@ -48,3 +73,13 @@ class KubeletPods(_message.Message):
     PODS_FIELD_NUMBER: _ClassVar[int]
     pods: _containers.RepeatedCompositeFieldContainer[KubeletPods.Pod]
     def __init__(self, pods: _Optional[_Iterable[_Union[KubeletPods.Pod, _Mapping]]] = ...) -> None: ...
+
+class KubeletAllocatable(_message.Message):
+    __slots__ = ("from_plugins", "cpus", "memory")
+    FROM_PLUGINS_FIELD_NUMBER: _ClassVar[int]
+    CPUS_FIELD_NUMBER: _ClassVar[int]
+    MEMORY_FIELD_NUMBER: _ClassVar[int]
+    from_plugins: _containers.RepeatedCompositeFieldContainer[KubeletPods.PluginDevices]
+    cpus: _containers.RepeatedScalarFieldContainer[int]
+    memory: _containers.RepeatedCompositeFieldContainer[KubeletPods.Memory]
+    def __init__(self, from_plugins: _Optional[_Iterable[_Union[KubeletPods.PluginDevices, _Mapping]]] = ..., cpus: _Optional[_Iterable[int]] = ..., memory: _Optional[_Iterable[_Union[KubeletPods.Memory, _Mapping]]] = ...) -> None: ...

@@ -35,11 +35,19 @@ def definition(
     if version is None:
         version = {"subresources": {"status": {}}} if status else {}
     schema = record({"spec": spec} | ({"status": status} if status else {}), "spec")
+    described = {"description": about, **schema}
+    return definition_with(group, kind, plural, scope, described, short, version)
+
+
+def definition_with(
+    group: str, kind: str, plural: str, scope: str, schema: Schema, short: str, version: Schema
+) -> Schema:
+    """`schema` is that of the whole object, which need have no spec."""
     served = {
         "name": "v1alpha1",
         "served": True,
         "storage": True,
-        "schema": {"openAPIV3Schema": {"description": about, **schema}},
+        "schema": {"openAPIV3Schema": schema},
     }
     names = {"kind": kind, "listKind": f"{kind}List", "plural": plural, "singular": kind.lower()}
     return {

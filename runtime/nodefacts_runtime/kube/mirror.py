@@ -65,6 +65,11 @@ class WatchMirror(ABC, Generic[K, T]):
         if not self._is_behind(seen):
             self.forget(seen.key)
 
+    def observe_write(self, answer: bytes) -> None:
+        """Takes in the answer to our own write, so that the write is not made twice."""
+        if not self._is_behind(seen := self._read(msgspec.Raw(answer))):
+            self._set(seen)
+
     def forget(self, key: K) -> None:
         self._versions.pop(key, None)
         if (before := self.items.pop(key, None)) is not None:

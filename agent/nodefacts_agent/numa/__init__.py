@@ -1,0 +1,1 @@
+"""Reading the NUMA zones, for the node's NodeResourceTopology object."""

@@ -1,0 +1,1 @@
+"""NUMA zones and what is free in them, for NodeResourceTopology objects."""

@@ -1,0 +1,1 @@
+"""NodeResourceTopology objects, written from the agents' NUMA zones."""
