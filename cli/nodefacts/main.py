@@ -18,59 +18,61 @@ if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
 
 # The help lines repeat each command's first sentence, so that listing the commands imports none.
+# The groups are the manual's tasks, in the same order.
 COMMANDS = {
     "Try it, with no cluster and no GPU": {
         "demo": "Label some fake nodes, undo a hand edit, and exit.",
         "lab": "Run a real control plane with fake GPU nodes, until Ctrl-C.",
     },
-    "On call": {
+    "Install it": {
+        "chart": "Write the chart, the manifest, the Containerfile and the examples.",
+        "selftest": "Hold this machine's reading against nvidia-smi's.",
+        "completion": "Print the script that makes Tab complete commands, flags and names.",
+        "prune": "Remove everything that nodefacts owns, and nothing else.",
+    },
+    "Move from NFD": {
+        "preflight": "Show what taking over from NFD and GFD would change.",
+        "adopt": "Take over the labels that NFD and GFD wrote.",
+    },
+    "A GPU failed": {
         "status": "Show what is wrong in the fleet, or one node on a page.",
         "health": "Show hardware faults by device, with the next step for each.",
         "faults": "List past and open faults, with their cards and their pods.",
         "quarantine": "Keep new pods off nodes until a person releases them.",
         "accept": "Take nodes' present hardware as their baseline, or close a fault by hand.",
     },
-    "Ask about labels": {
-        "explain": "Say where a node's labels come from, or why one is missing.",
-        "check": "Find faults in the Nodes' labels and ResourceSlices.",
-        "why": "Say why a pod waits, or which nodes it could run on.",
-        "diff": "Show what a new config or rule would change.",
-        "test": "Test rules and configuration on fake or recorded machines.",
-    },
-    "Know the fleet": {
-        "inventory": "List the fleet's GPU models, nodes, GPUs or NICs, one row each.",
-        "outliers": "Show the nodes that differ from their peers or from a file.",
+    "A rack arrived": {
         "expect": "Print what a good node has, as a file to hold others against.",
+        "outliers": "Show the nodes that differ from their peers or from a file.",
+        "inventory": "List the fleet's GPU models, nodes, GPUs or NICs, one row each.",
+        "affinity": "Show the PCI distances between GPUs and RDMA adapters.",
         "report": "Write the fleet as one page for a browser or a printer.",
-        "history": "Show what has changed on Nodes, when, and why.",
     },
-    "Look at one machine": {
+    "Write and test a rule": {
         "facts": "Print the raw facts of a machine, which rules can match.",
         "labels": "Print what a machine's Node would get.",
-        "affinity": "Show the PCI distances between GPUs and RDMA adapters.",
-        "selftest": "Hold this machine's reading against nvidia-smi's.",
+        "test": "Test rules and configuration on fake or recorded machines.",
+        "diff": "Show what a new config or rule would change.",
         "snapshot": "Save this machine as a fixture for --root, GPUs included.",
         "sanitize": "Print the label value that a device's name becomes.",
     },
-    "Place jobs in the network": {
+    "Place a gang": {
         "topology": "Draw the network, with the free GPUs and the faults in each part.",
         "fit": "Say where a job would be placed now, or what would make it fit.",
         "ungate": "Lift all of the placer's gates, as after removing it.",
     },
-    "Take over, release and remove": {
-        "preflight": "Show what taking over from NFD and GFD would change.",
-        "adopt": "Take over the labels that NFD and GFD wrote.",
+    "A pod waits, or a label is wrong": {
+        "why": "Say why a pod waits, or which nodes it could run on.",
+        "explain": "Say where a node's labels come from, or why one is missing.",
+        "check": "Find faults in the Nodes' labels and ResourceSlices.",
+        "history": "Show what has changed on Nodes, when, and why.",
         "approve": "Let the changes that the brake holds go ahead.",
-        "prune": "Remove everything that nodefacts owns, and nothing else.",
     },
-    "Run in the cluster": {
+    "Programs that keep running": {
         "agent": "Read this machine and stream its facts to the master.",
         "master": "Take the agents' facts, and keep every Node labelled.",
         "placer": "Place each gang of pods together in the network.",
-    },
-    "Other": {
         "fleet": "Create fake Nodes and run their agents, until Ctrl-C.",
-        "completion": "Print the script that makes Tab complete commands and flags.",
     },
 }
 _HELP_LINES = {name: line for section in COMMANDS.values() for name, line in section.items()}
@@ -79,10 +81,6 @@ _HELP_LINES = {name: line for section in COMMANDS.values() for name, line in sec
 def _load(name: str) -> click.Command:
     command: click.Command = getattr(import_module(f"nodefacts.commands.{name}"), name)
     return command
-
-
-def _short_help(name: str, limit: int = 45) -> str:
-    return click.Command(name, help=_HELP_LINES[name]).get_short_help_str(limit)
 
 
 class Commands(click.Group):
@@ -99,7 +97,7 @@ class Commands(click.Group):
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, names in COMMANDS.items():
             with formatter.section(title):
-                formatter.write_dl([(name.ljust(10), _short_help(name, 64)) for name in names])
+                formatter.write_dl([(name.ljust(10), line) for name, line in names.items()])
 
     def shell_complete(self, ctx: click.Context, incomplete: str) -> list["CompletionItem"]:
         # Imported here, since it would cost every agent memory.
@@ -107,7 +105,7 @@ class Commands(click.Group):
 
         names = [name for name in _HELP_LINES if name.startswith(incomplete)]
         flags = click.Command.shell_complete(self, ctx, incomplete)
-        return [CompletionItem(name, help=_short_help(name)) for name in names] + flags
+        return [CompletionItem(name, help=_HELP_LINES[name]) for name in names] + flags
 
     def invoke(self, ctx: click.Context) -> Any:
         logs.set_up("brief", "info")

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import click
 
-from nodefacts import logs
+from nodefacts import completing, logs
 from nodefacts_core.base.errors import BadInput
 from nodefacts_core.base.text import parse_duration
 from nodefacts_core.kube.syntax import is_subdomain
@@ -25,6 +25,11 @@ def option(*names: str, **settings: Any) -> Callable[[F], F]:
     flag = next(name for name in names if name.startswith("--")).partition("/")[0]
     variable = f"NODEFACTS_{flag[2:].upper().replace('-', '_')}"
     return click.option(*names, envvar=variable, show_default=True, **settings)
+
+
+def node_argument(name: str = "node", **settings: Any) -> Callable[[F], F]:
+    """Returns an argument that Tab completes with the cluster's Nodes."""
+    return click.argument(name, shell_complete=completing.nodes, **settings)
 
 
 def together(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
@@ -149,14 +154,21 @@ hardware = together(
     option(
         "--fake",
         metavar="NAME",
-        help="A shipped machine: t4, a100, a100-mig, h100, h100-rdma, gb200, gb200-rdma, mixed, "
-        "mi300x, gaudi, no-driver or cpu; with faults, h100-lost or h100-worn.",
+        shell_complete=completing.fakes,
+        help="A shipped machine: t4, l4, a100, a100-mig, h100, h100-rdma, gb200, gb200-rdma, "
+        "mixed, mi300x, gaudi, no-driver or cpu; with faults, h100-lost or h100-worn.",
     ),
     option(
         "--driver-root",
         multiple=True,
         metavar="DIR",
         help="A folder of the host to look for NVML in, before the usual ones. Repeatable.",
+    ),
+    option(
+        "--machine-type-file",
+        default="",
+        metavar="FILE",
+        help="A file of the host that gives nvidia.com/gpu.machine.  [default: DMI's product name]",
     ),
 )
 recording = option(

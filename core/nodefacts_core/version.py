@@ -1,3 +1,3 @@
-"""The release. The package metadata is read from here."""
+"""The product's version. The package's metadata, the chart and the image's tag come from here."""
 
-VERSION = "0.1.0"
+VERSION = "0.2.0"

@@ -27,6 +27,7 @@ GPUS = {
     "cpu": 0,
     "gb200": 4,
     "gb200-rdma": 4,
+    "l4": 1,
     "mixed": 3,
     "no-driver": 2,
     "t4": 1,

@@ -20,7 +20,7 @@ _DESCRIPTOR = rb"\n=staging/src/k8s.io/kubelet/pkg/apis/podresources/v1/api.prot
 
 
 @cache
-def list_method():
+def _service():
     with (
         binary("kubelet").open("rb") as file,
         mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data,
@@ -29,7 +29,7 @@ def list_method():
     (service,) = (
         descriptor_pool.DescriptorPool().AddSerializedFile(serialized).services_by_name.values()
     )
-    return service.methods_by_name["List"]
+    return service
 
 
 def from_plugin(*ids, resource="nvidia.com/gpu"):
@@ -41,10 +41,22 @@ def from_dra(device, driver="gpu.nvidia.com", pool="node"):
     return {"dynamic_resources": [{"claim_name": "gpu", "claim_resources": [claimed]}]}
 
 
+def _handler(name, answer):
+    method = _service().methods_by_name[name]
+    request = message_factory.GetMessageClass(method.input_type)
+    response = message_factory.GetMessageClass(method.output_type)
+    return grpc.unary_unary_rpc_method_handler(
+        lambda _, context: json_format.ParseDict(answer(context), response()),
+        request.FromString,
+        response.SerializeToString,
+    )
+
+
 class Kubelet:
     def __init__(self, root, kubelet_root=USUAL_ROOT):
-        # Each pod's container, by `namespace/name`.
+        # Each pod's container, or a list of all its containers, by `namespace/name`.
         self.pods = {}
+        self.allocatable = {}
         # These pods leave the list once it has been read, as one does that a fault has ended.
         self.dying = set()
         self.calls = 0
@@ -53,22 +65,18 @@ class Kubelet:
         self.answering = threading.Event()
         self.answering.set()
 
-        method, folder = list_method(), root / kubelet_root / "pod-resources"
-        request = message_factory.GetMessageClass(method.input_type)
-        self._answer = message_factory.GetMessageClass(method.output_type)
-        handler = grpc.unary_unary_rpc_method_handler(
-            self._list, request.FromString, self._answer.SerializeToString
-        )
-        service = method.containing_service.full_name
-        handlers = [grpc.method_handlers_generic_handler(service, {method.name: handler})]
-        folder.mkdir(parents=True)
+        answers = {"List": self._list, "GetAllocatableResources": lambda _: self.allocatable}
+        methods = {name: _handler(name, answer) for name, answer in answers.items()}
+        handlers = [grpc.method_handlers_generic_handler(_service().full_name, methods)]
+        folder = root / kubelet_root / "pod-resources"
+        folder.mkdir(parents=True, exist_ok=True)
         # A test's folder has too long a path for a socket.
         self._folder = os.open(folder, os.O_PATH)
         self._server = grpc.server(ThreadPoolExecutor(4), handlers)
         self._server.add_insecure_port(f"unix:/proc/self/fd/{self._folder}/kubelet.sock")
         self._server.start()
 
-    def _list(self, _request, context):
+    def _list(self, context):
         self.calls += 1
         if self.refusals:
             self.refusals -= 1
@@ -77,11 +85,13 @@ class Kubelet:
         listed = []
         for pod, container in dict(self.pods).items():
             namespace, name = pod.split("/")
-            containers = [{"name": "sidecar", "cpu_ids": [1]}, {"name": "main", **container}]
+            containers = container
+            if not isinstance(container, list):
+                containers = [{"name": "sidecar", "cpu_ids": [1]}, {"name": "main", **container}]
             listed.append({"namespace": namespace, "name": name, "containers": containers})
         for pod in self.dying:
             self.pods.pop(pod, None)
-        return json_format.ParseDict({"pod_resources": listed}, self._answer())
+        return {"pod_resources": listed}
 
     def close(self):
         self.answering.set()

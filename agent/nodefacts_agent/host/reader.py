@@ -26,10 +26,13 @@ def is_live(tree: Tree) -> bool:
 class Host:
     """Remembers what it has read, so make a new one for each look at the machine."""
 
-    def __init__(self, tree: Tree, live: bool = False, node_name: str = "") -> None:
+    def __init__(
+        self, tree: Tree, live: bool = False, node_name: str = "", machine_type_file: str = ""
+    ) -> None:
         self.tree = tree
         self.live = live
         self.node_name = node_name
+        self.machine_type_file = machine_type_file
         # It tells this look at the machine from the others.
         self.look = next(_LOOKS)
         self._resolved: dict[str, str] = {"": ""}

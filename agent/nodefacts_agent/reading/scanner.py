@@ -39,9 +39,11 @@ class Machine:
     places_searched: Callable[[Host], str] | None = None
     # Cheap to read, and different whenever NVML is known to answer differently.
     nvml_fingerprint: Callable[[Host], object] = driver_fingerprint
+    # The file on the host that names the machine's model, in place of DMI.
+    machine_type_file: str = ""
 
     def host(self) -> Host:
-        return Host(self.tree, self.live, self.name)
+        return Host(self.tree, self.live, self.name, self.machine_type_file)
 
 
 class Scanner:

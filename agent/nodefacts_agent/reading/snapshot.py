@@ -32,7 +32,7 @@ class _Recorder(Host):
     def __init__(
         self, machine: Machine, seen: list[tuple[str, bytes | Link | None]], places: dict[str, str]
     ) -> None:
-        super().__init__(machine.tree, machine.live)
+        super().__init__(machine.tree, machine.live, machine_type_file=machine.machine_type_file)
         self._seen, self._places = seen, places
 
     def place(self, path: str) -> str:

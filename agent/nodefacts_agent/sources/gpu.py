@@ -82,12 +82,27 @@ def read_gpus(host: Host) -> Feature:
 def read_machine(host: Host) -> Feature:
     kinds = {"tegra": _is_tegra(host), "guest": _is_guest(host)}
     marks = Feature(attributes={kind: "true" for kind, is_so in kinds.items() if is_so})
+    if host.machine_type_file:
+        return _from_type_file(host).merged(marks)
     # A board that boots without UEFI has no DMI.
     with suppress(Absent):
         return read_dmi(host, ("product_name",)).merged(marks)
     if not marks.attributes:
         raise Absent
     return marks
+
+
+def _from_type_file(host: Host) -> Feature:
+    path = host.machine_type_file
+    try:
+        # A string of the device tree ends in a NUL.
+        if name := decode(host.read_whole(path.lstrip("/"), 4096)).rstrip("\0").strip():
+            return Feature(attributes={"product_name": name})
+        cause = "it is empty"
+    except OSError as error:
+        cause = error.strerror or str(error)
+    note = f"{path} does not name the machine ({cause}); check --machine-type-file"
+    return Feature(attributes={}, unread=frozenset({"product_name"}), notes=(note,))
 
 
 def _is_guest(host: Host) -> bool:

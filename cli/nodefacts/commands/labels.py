@@ -4,7 +4,7 @@ from typing import Any, NoReturn
 
 import click
 
-from nodefacts import options
+from nodefacts import completing, options
 from nodefacts.event_loop import run
 from nodefacts.inputs.policy import load_policy, read_rules, try_out
 from nodefacts.inputs.reading import read_facts_file, read_machine
@@ -40,10 +40,11 @@ from nodefacts_core.rules.manifests import parse_rule_files
 @option(
     "--stable",
     is_flag=True,
-    help="Only what all nodes of this class share, for a node-pool template.",
+    help="Only what all nodes of this kind share and no rollout changes, for a pool's template.",
 )
 @option(
     "--node",
+    shell_complete=completing.nodes,
     help="In place of a machine: this node, under the cluster's policy and any files given.",
 )
 @options.master

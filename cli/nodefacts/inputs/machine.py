@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from nodefacts_agent.host.reader import Host, is_live
@@ -12,6 +13,18 @@ from nodefacts_core.base.errors import BadInput
 
 
 def open_machine(
+    node: str,
+    root: Path | None,
+    gpus: Path | None,
+    fake: str | None,
+    driver_root: Sequence[str],
+    machine_type_file: str = "",
+) -> Machine:
+    machine = _open(node, root, gpus, fake, driver_root)
+    return replace(machine, machine_type_file=machine_type_file)
+
+
+def _open(
     node: str, root: Path | None, gpus: Path | None, fake: str | None, driver_root: Sequence[str]
 ) -> Machine:
     if fake is not None:

@@ -26,6 +26,8 @@ class FeatureSpec:
     is_flags_only: bool = False
     # Globs of the attributes that differ between two machines of one class.
     per_node: tuple[str, ...] = ()
+    # Globs of the attributes that a rollout of a driver, a kernel or firmware changes.
+    versions: tuple[str, ...] = ()
     # Globs of the attributes that no two nodes share. Rules and health read them, but labelers are
     # not handed them, so that like nodes can share one plan.
     only_for_rules: tuple[str, ...] = ()
@@ -40,21 +42,30 @@ def _cpu(word: str, label_prefix: str = "", elements: tuple[str, ...] | None = N
 
 
 def _nvml(
-    word: str, elements: tuple[str, ...] | None = None, per_node: tuple[str, ...] = ()
+    word: str,
+    elements: tuple[str, ...] | None = None,
+    per_node: tuple[str, ...] = (),
+    versions: tuple[str, ...] = (),
 ) -> FeatureSpec:
     return FeatureSpec(
         name=f"gpu.{word}",
         elements=elements,
         per_node=per_node,
+        versions=versions,
         is_from_nvml=True,
         most_entries=1024,
     )
 
 
 def _small(
-    name: str, elements: tuple[str, ...] | None = None, per_node: tuple[str, ...] = ()
+    name: str,
+    elements: tuple[str, ...] | None = None,
+    per_node: tuple[str, ...] = (),
+    versions: tuple[str, ...] = (),
 ) -> FeatureSpec:
-    return FeatureSpec(name=name, elements=elements, per_node=per_node, most_entries=1024)
+    return FeatureSpec(
+        name=name, elements=elements, per_node=per_node, versions=versions, most_entries=1024
+    )
 
 
 def _health(word: str, elements: tuple[str, ...]) -> FeatureSpec:
@@ -69,8 +80,8 @@ _TABLE = (
             *("numa_node", "pci_path"),
         ),
     ),
-    _small("amd.card"),
-    _small("amd.driver", ("version", "src_version")),
+    _small("amd.card", versions=("vbios",)),
+    _small("amd.driver", ("version", "src_version"), versions=_ALL),
     _small("amd.gpu"),
     FeatureSpec(
         name="amd.identity",
@@ -88,10 +99,10 @@ _TABLE = (
     _cpu("sst", "cpu-power.sst_"),
     _cpu("topology", elements=("hardware_multithreading", "socket_count")),
     FeatureSpec(name="custom.file", most_entries=1000),
-    _small("gaudi.host", per_node=("product_serial",)),
+    _small("gaudi.host", per_node=("product_serial",), versions=("driver_version", "fw_*")),
     FeatureSpec(name="gpu.machine", most_entries=1024),
-    FeatureSpec(name="gpu.pci", most_entries=1024),
-    _nvml("driver"),
+    FeatureSpec(name="gpu.pci", versions=("vgpu_host_*",), most_entries=1024),
+    _nvml("driver", versions=_ALL),
     _nvml(
         "device",
         elements=(
@@ -99,6 +110,7 @@ _TABLE = (
             *("pci_address", "numa_node", "mig_capable", "mig_enabled", "mig_pending"),
             *("nvlink_count", "ecc_enabled", "vbios"),
         ),
+        versions=("vbios",),
     ),
     _nvml("mig"),
     _nvml("fabric", per_node=("cluster_uuid", "clique_id")),
@@ -157,6 +169,7 @@ _TABLE = (
         name="kernel.version",
         label_prefix="kernel-version.",
         elements=("full", "major", "minor", "revision"),
+        versions=_ALL,
         most_entries=100,
     ),
     FeatureSpec(name="local.feature", most_entries=5000),
@@ -173,8 +186,9 @@ _TABLE = (
             *("name", "address", "interface", "firmware", "board_id", "hca_type", "numa_node"),
             "pci_path",
         ),
+        versions=("firmware",),
     ),
-    _small("network.driver", ("mofed_version",)),
+    _small("network.driver", ("mofed_version",), versions=_ALL),
     FeatureSpec(name="network.device", elements=(*_INTERFACE, "sriov_numvfs", "sriov_totalvfs")),
     FeatureSpec(
         name="network.infiniband",
@@ -197,9 +211,14 @@ _TABLE = (
         most_entries=10_000,
     ),
     FeatureSpec(name="storage.block", elements=("name", "dax", "rotational", "nr_zones", "zoned")),
-    FeatureSpec(name="system.dmiid", per_node=_SERIAL_NUMBERS, only_for_rules=_SERIAL_NUMBERS),
+    FeatureSpec(
+        name="system.dmiid",
+        per_node=_SERIAL_NUMBERS,
+        only_for_rules=_SERIAL_NUMBERS,
+        versions=("bios_version", "bios_date"),
+    ),
     FeatureSpec(name="system.name", per_node=_ALL, only_for_rules=_ALL),
-    FeatureSpec(name="system.osrelease"),
+    FeatureSpec(name="system.osrelease", versions=("*VERSION*", "PRETTY_NAME", "BUILD_ID")),
     FeatureSpec(name="usb.device", elements=USB_FIELDS, per_node=("serial",), most_entries=5000),
 )
 

@@ -15,12 +15,19 @@ from nodefacts_core.placement.layers import DOMAIN_LAYER, GROUP, NODE_LAYER, Lay
 from nodefacts_core.reports.network import DomainTree, domains_in
 
 
+class Gang(NamedTuple):
+    name: str
+    size: int
+
+
 @dataclass(frozen=True, slots=True)
 class Network:
     tree: DomainTree
     # Both are empty if the network comes from a file and not from a cluster.
     layers: Layers = ()
     nodes: Sequence[SchedulableNode] = ()
+    # The job to place, for a consumer whose object describes one.
+    gang: Gang | None = None
 
     @property
     def nvlink_layer(self) -> str:
@@ -41,6 +48,8 @@ class Consumer:
     needs_cluster: bool = False
     # It makes the ClusterNetworkTopology, so the cluster's present one must not choose the layers.
     defines_layers: bool = False
+    # Its object describes one job, and not the network.
+    needs_gang: bool = False
 
 
 @dataclass
@@ -121,6 +130,35 @@ def _kueue(api_version: str, network: Network) -> Emitted:
     return Emitted(manifest, [*warnings, *_divided(network)])
 
 
+def _pod_group(network: Network) -> Emitted:
+    """Kubernetes takes one label, so the layer nearest the node is used."""
+    assert network.gang
+    *_, layer = network.layers
+    key, *_ = layer.keys
+    manifest = {
+        "apiVersion": "scheduling.k8s.io/v1beta1",
+        "kind": "PodGroup",
+        "metadata": {"name": network.gang.name},
+        "spec": {
+            "schedulingPolicy": {"gang": {"minCount": network.gang.size}},
+            "schedulingConstraints": {"topology": [{"key": key}]},
+        },
+    }
+    sizes = Counter(node.labels[key] for node in network.nodes if key in node.labels)
+    warnings = []
+    if names := sorted(node.name for node in network.nodes if key not in node.labels):
+        warnings.append(
+            f"cannot use {count(len(names), 'node')} with no label {key}: {some(names)}. "
+            "Name another label with --keys"
+        )
+    if (largest := max(sizes.values(), default=0)) < network.gang.size:
+        warnings.append(
+            f"fits only if pods share nodes, since no value of {key} is on more than "
+            f"{count(largest, 'node')}. Name a wider label with --keys"
+        )
+    return Emitted(manifest, warnings)
+
+
 def _volcano(network: Network) -> Emitted:
     def member(kind: str, name: str) -> dict[str, Any]:
         return {"type": kind, "selector": {"exactMatch": {"name": name}}}
@@ -179,6 +217,7 @@ CONSUMERS = {
     "kueue": Consumer(partial(_kueue, "kueue.x-k8s.io/v1beta2"), needs_cluster=True),
     "kueue-v1beta1": Consumer(partial(_kueue, "kueue.x-k8s.io/v1beta1"), needs_cluster=True),
     "kai": Consumer(partial(_kueue, "kai.scheduler/v1alpha1"), needs_cluster=True),
+    "podgroup": Consumer(_pod_group, needs_cluster=True, needs_gang=True),
     "volcano": Consumer(_volcano),
     "slurm-tree": Consumer(_slurm_tree),
     "slurm-block": Consumer(_slurm_block),

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from nodefacts_core.base.errors import Problem
-from nodefacts_core.facts.catalog import SPECS
+from nodefacts_core.facts.catalog import SPECS, FeatureSpec
 from nodefacts_core.facts.model import Facts, Feature, ok
 from nodefacts_core.health.label_names import HEALTH_LABELS
 from nodefacts_core.node.outputs import label_key
@@ -63,24 +63,36 @@ def trial_view(trial: Trial, published: Collection[str], explain: bool) -> Label
 
 
 def sibling_of(facts: Facts) -> Facts:
-    """The facts of another machine of the same class."""
+    """The facts of another machine of the same kind, whose versions are not known yet."""
     sibling = Facts(facts)
     for spec in SPECS.values():
-        if spec.per_node and (feature := facts[spec.name].feature):
-            sibling[spec.name] = ok(_altered(feature, spec.per_node))
+        if (spec.per_node or spec.versions) and (feature := facts[spec.name].feature):
+            sibling[spec.name] = ok(_altered(feature, spec))
     return sibling
 
 
-def _altered(feature: Feature, globs: Sequence[str]) -> Feature:
+def _altered(feature: Feature, spec: FeatureSpec) -> Feature:
+    """A version is made unreadable, so that no rule about it gives a label, whatever it asks."""
+    unread = set(feature.unread)
+
     def alter(pairs: Mapping[str, str]) -> dict[str, str]:
-        differing = (name for name in pairs if any(fnmatchcase(name, glob) for glob in globs))
-        return {**pairs, **{name: f"x{pairs[name]}"[:40] for name in differing}}
+        altered = {}
+        for name, value in pairs.items():
+            if _is_among(name, spec.versions):
+                unread.add(name)
+            else:
+                altered[name] = f"x{value}"[:40] if _is_among(name, spec.per_node) else value
+        return altered
 
     if feature.attributes is not None:
         feature = replace(feature, attributes=alter(feature.attributes))
     if feature.instances is not None:
         feature = replace(feature, instances=[alter(one) for one in feature.instances])
-    return feature
+    return replace(feature, unread=frozenset(unread))
+
+
+def _is_among(name: str, globs: Sequence[str]) -> bool:
+    return any(fnmatchcase(name, glob) for glob in globs)
 
 
 def shared_with(desired: Desired, sibling: Desired) -> Desired:

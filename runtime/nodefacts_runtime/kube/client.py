@@ -83,6 +83,16 @@ class Api:
             raise ApiError(0, f"the API server gave no answer in {timeout:.0f}s")
         return await self.call("PATCH", path, dict(body), left)
 
+    async def names(self, path: str, timeout: float) -> list[str]:
+        """The list is asked for as a table, which is a hundredth of the size of whole Nodes."""
+        table = "application/json;as=Table;v=v1;g=meta.k8s.io"
+        async with self._request(
+            "GET", f"{path}?includeObject=None", None, timeout, table
+        ) as answer:
+            rows = msgspec.json.decode(await answer.read())["rows"] or ()
+        # The first column is always the name.
+        return [row["cells"][0] for row in rows]
+
     async def lines(
         self, path: str, timeout: float, on_open: Callable[[], None]
     ) -> AsyncIterator[bytes]:
@@ -133,10 +143,10 @@ class Api:
 
     @asynccontextmanager
     async def _request(
-        self, method: str, path: str, body: Any, timeout: float
+        self, method: str, path: str, body: Any, timeout: float, accept: str = "application/json"
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         auth = await self._auth()
-        formats = [("Accept", "application/json"), ("Content-Type", _content_type(method, body))]
+        formats = [("Accept", accept), ("Content-Type", _content_type(method, body))]
         try:
             limit = aiohttp.ClientTimeout(total=timeout, ceil_threshold=3600)
             sent_at = time.monotonic()
