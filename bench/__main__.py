@@ -18,6 +18,7 @@ from bench import (
     handover,
     health,
     nfd,
+    numa,
     on_call,
     ours,
     placement,
@@ -31,7 +32,7 @@ from nodefacts_core.base.errors import Failure
 from nodefacts_fakes.cluster.binaries import binary
 
 _PARTS = (
-    *("ours", "nfd", "scale", "handover", "agents", "health", "on-call"),
+    *("ours", "nfd", "scale", "handover", "agents", "health", "on-call", "numa"),
     *("fleet", "delivery", "waiting", "every-command", "placement", "commands"),
 )
 # The files that each part needs.
@@ -105,6 +106,7 @@ def main(
         "agents": ("agents", lambda: agents.measure(peers, minutes)),
         "health": ("health", lambda: health.measure(peers)),
         "on-call": ("on call", lambda: on_call.measure(nodes)),
+        "numa": ("numa", lambda: numa.measure(nodes)),
         "fleet": ("fleet", fleet.measure),
         "delivery": ("delivery", lambda: delivery.measure(page)),
         "waiting": ("waiting", waiting.measure),

@@ -32,9 +32,9 @@ async def measure(peers: Path | None) -> Figures:
         await cluster.give_identities()
         port = free_port()
         await cluster.start_leader(port)
-        agent = await _start(cluster, port, "today", "h100-rdma")
+        agent = await start_healthy(cluster, port, "today", "h100-rdma")
         old = release_environment(cluster.folder / "release")
-        released = await _start(cluster, port, "released", "h100", **old)
+        released = await start_healthy(cluster, port, "released", "h100", **old)
 
         requests = await cluster.node_requests()
         await asyncio.sleep(_AT_REST)
@@ -43,17 +43,19 @@ async def measure(peers: Path | None) -> Figures:
         figures["record"] = sum(len(text or "") for text in stored)
         figures["health rss"] = megabytes(agent) - megabytes(released)
         released.kill()
-        figures |= await _latency(cluster, cluster.folder / "today", peers)
+        figures |= await xid_latency(cluster, cluster.folder / "today", peers)
         return figures | await _flood(cluster, agent, cluster.folder / "today")
 
 
-async def _start(cluster: BenchCluster, port: int, node: str, machine: str, **env: str) -> Process:
+async def start_healthy(
+    cluster: BenchCluster, port: int, node: str, machine: str, *more_flags: str, **env: str
+) -> Process:
     await register(cluster.api, node_manifest(node, description(machine)))
     flags = write_machine(cluster.folder / node, machine, node)
     # The release's `--gpus` files have no serial number.
     gpus = cluster.folder / node / "gpus.yaml"
     gpus.write_text(re.sub(r"(?m)^ +serial: .*\n", "", gpus.read_text()))
-    agent = await cluster.start_agent(node, [f"127.0.0.1:{port}"], *flags, **env)
+    agent = await cluster.start_agent(node, [f"127.0.0.1:{port}"], *flags, *more_flags, **env)
     await _until_healthy(cluster, node)
     return agent
 
@@ -66,7 +68,7 @@ async def _until_healthy(cluster: BenchCluster, node: str) -> None:
     await until(lambda: node in cluster.cache.items and cluster.labels(node).get(HEALTH) == "ok")
 
 
-async def _latency(cluster: BenchCluster, root: Path, peers: Path | None) -> Figures:
+async def xid_latency(cluster: BenchCluster, root: Path, peers: Path | None) -> Figures:
     async def log(message: str) -> None:
         log_to_kernel(root, message)
 

@@ -57,6 +57,9 @@ _OTHERS = {
     "faults of a node": "faults NODE over 10,000 episodes, s",
     "status": "status beside them, s",
     "status of a node": "status NODE beside them, s",
+    "last label to objects": "A cold start's last label to its last NodeResourceTopology, s",
+    "pod to object": "A pod's start, as its agent reports it, to its object, p99, ms",
+    "numa agent rss": "GPU agent RSS with --numa, MB",
     "relabel, telling": "One rule changed, at 5,000 nodes and 20,000 pods, s",
     "relabel, silent": "  the same where the master may not list workloads, s",
     "last label to Events": "A rollout's last label to its last Stranded Event, s",
@@ -218,6 +221,9 @@ def _other_targets(results: Results) -> Iterator[tuple[str, float, float]]:
         yield "faults over 10,000 episodes, s", on_call["faults"], 3
         yield "The same as JSON, s", on_call["faults json"], 3
         yield "Objects, series and writes of a healthy fleet", on_call["healthy traces"], 0
+    if numa := results.get("numa"):
+        yield "NodeResourceTopology writes while no pod starts", numa["numa writes at rest"], 0
+        yield "Xid to label with ten pod starts a second, p99, ms", numa["xid, pods starting"], 250
     if fleet := results.get("fleet"):
         yield "inventory gpus on 5,000 nodes, s", fleet["inventory"], 3
         yield "outliers on 5,000 nodes, s", fleet["outliers"], 3

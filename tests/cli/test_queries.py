@@ -165,6 +165,28 @@ def test_completion_and_the_kubectl_plugin():
     assert subprocess.check_output(plugin, env=env, text=True) == "Tesla-T4\n"
 
 
+def completed(*words):
+    command = [Path(sys.executable).with_name("kubectl_complete-nodefacts"), *map(str, words)]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert result.stderr == ""
+    *names, _directive = result.stdout.split()
+    return names
+
+
+def test_tab_completes_nodes_and_fakes(cluster, kube, tmp_path):
+    for name in ("gpu-2", "gpu-1", "cpu-1"):
+        kube.add_node(name)
+    assert completed("status", cluster.kubeconfig, "gp") == ["gpu-1", "gpu-2"]
+    assert completed("quarantine", "gpu-1", cluster.kubeconfig, "c") == ["cpu-1"]
+    assert completed("labels", cluster.kubeconfig, "--node", "c") == ["cpu-1"]
+    assert completed("status", f"--kubeconfig={tmp_path}/none", "gp") == []
+    assert completed("health", "--fake", "h100-") == ["h100-lost", "h100-rdma", "h100-worn"]
+    assert completed("lab", "add", "new", "--fake", "l") == ["l4"]
+    (tmp_path / "nodes/t4-1").mkdir(parents=True)
+    assert completed("lab", "--dir", tmp_path, "break", "t") == ["t4-1"]
+    assert completed("lab", "reboot", "--dir", tmp_path, "t") == ["t4-1"]
+
+
 def test_long_names_still_get_one_line_each(cluster, kube):
     names = [
         "gke-research-europe-west4-h100-pool-8f3a21bc-x7kq",
@@ -225,7 +247,7 @@ def test_labels_of_a_node_go_by_the_clusters_policy_and_third_parties(cluster, k
     )
     assert (view["labels"], view["taints"], view["problems"]) == (labels, [taint], [])
     stable = master.ask("labels", "--node=n", "--stable")["labels"]
-    assert labels.keys() - stable.keys() == {ASW, F + "gpu-health"}
+    assert {key for key in labels.keys() - stable.keys() if not is_a_version(key)} == {ASW, F + "gpu-health"}
     assert (
         "matched   r/r" in cli("labels", "--node=n", "--explain", "--master", master.query).stdout
     )

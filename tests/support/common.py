@@ -86,3 +86,7 @@ def match(feature, **expressions):
 def rule_manifest(name, *rules):
     header = {"apiVersion": "nfd.k8s-sigs.io/v1alpha1", "kind": "NodeFeatureRule"}
     return json.dumps(header | {"metadata": {"name": name}, "spec": {"rules": rules}})
+
+
+def is_a_version(label):
+    return label.startswith((N + "cuda.", F + "kernel-version.", F + "system-os_release.VERSION_ID"))

@@ -23,8 +23,9 @@ from nodefacts_runtime.waiting import wait_at_most
 
 log = logging.getLogger(__name__)
 
-# The kubelet writes several files for one pod, so a reading waits this long for the rest of them.
-_DEBOUNCE = 0.2
+# The kubelet writes several files for one pod, and a reading between them would show the pod with
+# part of its resources. So a reading waits until the files have been quiet, but not for ever.
+_QUIET, _LONGEST_WAIT = 0.05, 0.5
 # The wait after a failure starts here and doubles, up to the interval.
 _FIRST_RETRY = 0.5
 # These folders of the kubelet hold its CPU and memory state, its devices' state, and its pods.
@@ -61,7 +62,7 @@ class NumaFollower:
                 else:
                     pause, retry = self._options.interval, _FIRST_RETRY
                 await wait_at_most(woken.wait(), pause)
-                await asyncio.sleep(_DEBOUNCE)
+                await wait_at_most(_until_quiet(woken), _LONGEST_WAIT)
 
     async def _read(self) -> NumaReport:
         try:
@@ -85,6 +86,12 @@ class NumaFollower:
             self._manager = read_topology_manager(host, named, self._roots)
             self._manager_read_at = now
         return self._manager
+
+
+async def _until_quiet(woken: asyncio.Event) -> None:
+    while woken.is_set():
+        woken.clear()
+        await asyncio.sleep(_QUIET)
 
 
 def _log_change(before: NumaReport, after: NumaReport) -> None:

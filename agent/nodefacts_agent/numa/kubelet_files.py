@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from typing import Any
 
 from nodefacts_agent.host.reader import Host
 from nodefacts_agent.sources.base import Unreadable
@@ -28,13 +29,16 @@ def read_topology_manager(host: Host, named_file: str, roots: Sequence[str]) -> 
     paths = [path] if (path := named_file or flags.get("config")) else []
     if drop_ins := flags.get("config-dir"):
         paths += _drop_ins(host, drop_ins)
+    return topology_manager([_read_file(host, path) for path in paths], flags)
+
+
+def _read_file(host: Host, path: str) -> dict[str, Any]:
     try:
-        files = [parse_mapping(host.read_whole(path.lstrip("/")), path) for path in paths]
+        return parse_mapping(host.read_whole(path.lstrip("/")), path)
     except OSError as error:
         raise Unreadable(
-            f"the kubelet's file {error.filename} cannot be read ({error.strerror}); {_NAME_IT}"
+            f"the kubelet's file {path} cannot be read ({error.strerror}); {_NAME_IT}"
         ) from None
-    return topology_manager(files, flags)
 
 
 def _kubelet_flags(host: Host) -> dict[str, str] | None:

@@ -10,16 +10,23 @@ NODES = "sys/devices/system/node"
 
 
 def read_numa_nodes(host: Host) -> list[NumaNode]:
-    nodes = []
-    for name in host.names_if_any(NODES):
-        if number := re.fullmatch(r"node(\d+)", name):
-            folder = f"{NODES}/{name}"
-            cpus = _cpu_set(host.read(f"{folder}/cpulist"))
-            distances = tuple(map(int, re.findall(r"\d+", host.read(f"{folder}/distance"))))
-            nodes.append(NumaNode(int(number[1]), cpus, distances, _memory(host, folder)))
+    try:
+        names = (re.fullmatch(r"node(\d+)", name) for name in host.names_if_any(NODES))
+        nodes = [_read_node(host, int(name[1])) for name in names if name]
+    except OSError as error:
+        raise Unreadable(
+            f"/{NODES} cannot be read ({error.strerror}); check how the host's root is mounted"
+        ) from None
     if not nodes:
         raise Unreadable(f"/{NODES} lists no NUMA node; the kernel needs CONFIG_NUMA")
     return nodes
+
+
+def _read_node(host: Host, number: int) -> NumaNode:
+    folder = f"{NODES}/node{number}"
+    cpus = _cpu_set(host.read(f"{folder}/cpulist"))
+    distances = tuple(map(int, re.findall(r"\d+", host.read(f"{folder}/distance"))))
+    return NumaNode(number, cpus, distances, _memory(host, folder))
 
 
 def _cpu_set(cpulist: str) -> frozenset[int]:

@@ -1,4 +1,4 @@
-"""A kubelet's socket for a fake machine. It says which of the lab's pods have which GPUs."""
+"""A kubelet's socket for a fake machine. It says which pods have which GPUs."""
 
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
@@ -12,7 +12,7 @@ from nodefacts_core.base.errors import BadInput
 from nodefacts_core.kube.resources import GPU
 from nodefacts_fakes.cluster.pods import PodName
 from nodefacts_fakes.hardware.damage import gpus_in
-from nodefacts_proto.v1.kubelet_pb2 import KubeletPods
+from nodefacts_proto.v1.kubelet_pb2 import KubeletAllocatable, KubeletPods
 
 
 @asynccontextmanager
@@ -32,13 +32,23 @@ async def serving_pods(
                 container.from_plugins.add(resource=GPU, ids=ids)
         return answer
 
+    async def list_allocatable(_request: bytes, _context: Any) -> KubeletAllocatable:
+        answer = KubeletAllocatable()
+        for gpu in gpus_in(folder):
+            answer.from_plugins.add(resource=GPU, ids=[gpu.uuid or ""]).topology.nodes.add(id=0)
+        return answer
+
     usual, *_ = KUBELET_ROOTS
     socket = folder / usual.strip("/") / SOCKET
     socket.parent.mkdir(parents=True, exist_ok=True)
-    method = grpc.unary_unary_rpc_method_handler(list_pods, bytes, KubeletPods.SerializeToString)
-    server = grpc.aio.server(
-        handlers=[grpc.method_handlers_generic_handler(SERVICE, {"List": method})]
-    )
+    handler = grpc.unary_unary_rpc_method_handler
+    methods = {
+        "List": handler(list_pods, bytes, KubeletPods.SerializeToString),
+        "GetAllocatableResources": handler(
+            list_allocatable, bytes, KubeletAllocatable.SerializeToString
+        ),
+    }
+    server = grpc.aio.server(handlers=[grpc.method_handlers_generic_handler(SERVICE, methods)])
     with address_of(socket) as address:
         server.add_insecure_port(address)
         await server.start()

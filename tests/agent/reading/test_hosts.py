@@ -174,4 +174,35 @@ def test_stable_labels_are_the_same_for_every_node_of_a_make(box, file):
 
     stable = export("one", "--stable")
     assert stable == export("two", "--stable")
-    assert export("three").keys() - stable.keys() == {F + "me", F + "gpu-health", N + "gpu.clique"}
+    left_out = {key for key in export("three").keys() - stable.keys() if not is_a_version(key)}
+    assert left_out == {F + "me", F + "gpu-health", N + "gpu.clique"}
+
+
+def test_a_rollout_of_the_driver_and_the_kernel_leaves_the_stable_labels(box):
+    machine = box("h100")
+    before, stable = labels_of(*machine.flags), labels_of(*machine.flags, "--stable")
+    with machine.nvml() as nvml:
+        nvml |= {"driver_version": "580.65.06", "cuda_version": 13000}
+    machine.write("proc/sys/kernel/osrelease", "6.8.1-9-generic\n")
+    (config,) = machine.root.glob("boot/config-*")
+    config.rename(config.with_name("config-6.8.1-9-generic"))
+    assert labels_of(*machine.flags) != before
+    assert labels_of(*machine.flags, "--stable") == stable
+
+
+@pytest.mark.parametrize(
+    ("content", "value"),
+    [
+        pytest.param(b"NVIDIA Jetson AGX Orin\0", "NVIDIA-Jetson-AGX-Orin", id="a-device-tree"),
+        pytest.param(b"\xef\xbb\xbf Board 7 \r\n", "Board-7", id="saved-on-windows"),
+        pytest.param(b"\n", "unknown", id="empty"),
+        pytest.param(None, "unknown", id="missing"),
+    ],
+)
+def test_a_machine_type_file_takes_the_place_of_dmi(content, value, box):
+    machine = box("l4")
+    if content is not None:
+        machine.write("etc/board", content)
+    view = cli_json("labels", *machine.flags, "--machine-type-file=/etc/board")
+    assert view["labels"][N + "gpu.machine"] == value
+    assert ("check --machine-type-file" in str(view["problems"])) == (value == "unknown")

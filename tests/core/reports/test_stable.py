@@ -11,12 +11,19 @@ from nodefacts_core.planning.policy import Policy
 from nodefacts_core.reports.trial import shared_with, sibling_of
 from nodefacts_core.rules.engine import Engine
 from nodefacts_core.rules.parse import parse_rules
-from tests.support.common import F, N
+from tests.support.common import F, N, match
 from tests.support.wire import facts_of
 
 DMI = ok(Feature(attributes={"product_name": "DGX", "product_serial": "S1"}))
 LABELS = {"make": "@system.dmiid.product_name", "serial": "@system.dmiid.product_serial"}
-POLICY = Policy(rule_objects={"o": parse_rules([{"name": "r", "labels": LABELS}], "rules", "o")})
+NOT_OLD = [{"feature": "gpu.driver", "matchExpressions": {"major": {"op": "NotIn", "value": ["470"]}}}]
+RULES = [
+    {"name": "r", "labels": LABELS},
+    {"name": "driver", "labels": {"new-driver": "true"}, "matchFeatures": NOT_OLD},
+    {"name": "later", "labels": {"later": "true"}, "matchFeatures": match("rule.matched", **{"new-driver": ["true"]})},
+    {"name": "gpu", "labels": {"big": "true"}, "matchFeatures": match("gpu.device", family=["hopper"])},
+]
+POLICY = Policy(rule_objects={"o": parse_rules(RULES, "rules", "o")})
 
 
 @pytest.mark.parametrize(
@@ -26,6 +33,14 @@ POLICY = Policy(rule_objects={"o": parse_rules([{"name": "r", "labels": LABELS}]
         pytest.param(F + "make", True, id="a-rule-on-the-make"),
         pytest.param(F + "serial", False, id="a-rule-on-the-serial-number"),
         pytest.param(F + "gpu-health", False, id="health"),
+        pytest.param(N + "cuda.driver-version.major", False, id="the-driver"),
+        pytest.param(N + "cuda.runtime.major", False, id="cuda"),
+        pytest.param(F + "kernel-version.major", False, id="the-kernel"),
+        pytest.param(F + "system-os_release.VERSION_ID", False, id="the-version-of-the-system"),
+        pytest.param(F + "system-os_release.ID", True, id="the-system"),
+        pytest.param(F + "new-driver", False, id="a-rule-that-rules-a-driver-out"),
+        pytest.param(F + "later", False, id="a-rule-on-that-rule"),
+        pytest.param(F + "big", True, id="a-rule-on-the-gpu-beside-its-firmware"),
     ],
 )
 def test_stable_labels(label, is_stable):
