@@ -14,7 +14,17 @@ import pytest
 from nodefacts_core.facts.model import Feature, ok
 from nodefacts_fakes.cluster.binaries import binary
 from nodefacts_fakes.cluster.processes import nodefacts
-from tests.support.common import NFD, F, N, cli, eventually, match, refused, rule_manifest
+from tests.support.common import (
+    NFD,
+    F,
+    N,
+    cli,
+    eventually,
+    is_a_version,
+    match,
+    refused,
+    rule_manifest,
+)
 from tests.support.gangs import ASW
 from tests.support.wire import facts_of, instances, without_nvml
 
@@ -247,7 +257,10 @@ def test_labels_of_a_node_go_by_the_clusters_policy_and_third_parties(cluster, k
     )
     assert (view["labels"], view["taints"], view["problems"]) == (labels, [taint], [])
     stable = master.ask("labels", "--node=n", "--stable")["labels"]
-    assert {key for key in labels.keys() - stable.keys() if not is_a_version(key)} == {ASW, F + "gpu-health"}
+    assert {key for key in labels.keys() - stable.keys() if not is_a_version(key)} == {
+        ASW,
+        F + "gpu-health",
+    }
     assert (
         "matched   r/r" in cli("labels", "--node=n", "--explain", "--master", master.query).stdout
     )

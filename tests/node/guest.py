@@ -31,15 +31,27 @@ _BRIDGE = {
 
 
 class Guest:
-    def __init__(self, plane, folder):
+    def __init__(self, plane, folder, deployment):
         self._monitor, port = folder / "monitor", free_port()
-        disk, root = _make_disk(plane, folder, port), guest_root()
+        disk, root = _make_disk(plane, folder, deployment, port), guest_root()
         network = (
             f"user,id=net,restrict=on,hostfwd=tcp:127.0.0.1:{port}-:{port},"
             f"guestfwd=tcp:{API_SERVER}:443-cmd:{root}/bin/busybox nc 127.0.0.1 {plane.port}"
         )
         command = [
-            *("qemu-system-x86_64", "-accel", "tcg", "-cpu", "max", "-smp", 2, "-m", 4096),
+            *(
+                "qemu-system-x86_64",
+                "-accel",
+                "tcg",
+                "-cpu",
+                "max",
+                "-smp",
+                "2,sockets=2",
+                "-m",
+                4096,
+            ),
+            *_numa_node(0),
+            *_numa_node(1),
             *("-nodefaults", "-display", "none", "-serial", "stdio", "-no-reboot"),
             *("-kernel", next(root.glob("boot/vmlinuz-*"))),
             *("-initrd", next(root.glob("boot/initrd.img-*"))),
@@ -64,10 +76,17 @@ class Guest:
                 assert "error" not in answer, answer
 
 
-def _make_disk(plane, folder, port):
+def _numa_node(number):
+    return (
+        *("-object", f"memory-backend-ram,id=memory{number},size=2G"),
+        *("-numa", f"node,nodeid={number},cpus={number},memdev=memory{number}"),
+    )
+
+
+def _make_disk(plane, folder, deployment, port):
     root, disk = folder / "root", folder / "disk"
     run("cp", "-a", guest_root(), root)
-    build_images(folder, root / "etc/node/images")
+    build_images(folder, deployment, root / "etc/node/images")
     for name in ("kubelet", "kube-proxy"):
         shutil.copy(binary(name), root / "usr/bin")
     shutil.copy(Path(__file__).with_name("init.sh"), root)
@@ -81,6 +100,9 @@ def _make_disk(plane, folder, port):
         "clusterDomain": "cluster.local",
         "authentication": {"anonymous": {"enabled": True}, "webhook": {"enabled": False}},
         "authorization": {"mode": "AlwaysAllow"},
+        "cpuManagerPolicy": "static",
+        "reservedSystemCPUs": "0",
+        "topologyManagerPolicy": "best-effort",
     }
     network = {"cniVersion": "0.4.0", "name": "pods", "plugins": [_BRIDGE]}
     files = {

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tomllib
 
+from nodefacts_core.version import VERSION
 from nodefacts_fakes.cluster.binaries import cache_folder
 from tests.support.common import ROOT
 
@@ -15,7 +16,8 @@ GUEST_SUITE = "bookworm"
 # The image's base is the Debian release that has the Containerfile's own Python.
 PYTHON = re.search(r"BASE=python:([0-9.]+)", (ROOT / "deploy/Containerfile").read_text())[1]
 BASE_SUITE = {"3.11": "bookworm", "3.13": "trixie"}[PYTHON]
-IMAGE, BUSYBOX = "localhost/nodefacts:test", "localhost/busybox:test"
+REPOSITORY, BUSYBOX = "localhost/team/nodefacts", "localhost/busybox:test"
+IMAGE = f"{REPOSITORY}:{VERSION}"
 _BASE = "python3,python3-venv,libudev1"
 _GUEST = (
     "linux-image-cloud-amd64,initramfs-tools,kmod,iproute2,iptables,conntrack,containerd,runc,"
@@ -23,8 +25,8 @@ _GUEST = (
 )
 
 
-def run(*command):
-    subprocess.run(list(map(str, command)), check=True)
+def run(*command, cwd=None):
+    subprocess.run(list(map(str, command)), check=True, cwd=cwd)
 
 
 def _debian(suite, packages):
@@ -44,7 +46,7 @@ def guest_root():
     return _debian(GUEST_SUITE, _GUEST)
 
 
-def build_images(folder, out):
+def build_images(folder, deployment, out):
     """Leaves an archive of each image in `out`."""
     # These settings need no daemon, no overlay file system and no user namespace.
     buildah = (
@@ -63,22 +65,21 @@ def build_images(folder, out):
     from_files("localhost/base", _debian(BASE_SUITE, _BASE), "/", "--env=PIP_NO_INDEX=1")
     busybox = guest_root() / "bin/busybox"
     from_files(BUSYBOX, busybox, "/busybox", '--entrypoint=["/busybox", "sleep", "inf"]')
-    context = _context(folder / "context")
-    flags = ("--isolation=chroot", "--build-arg=BASE=localhost/base", f"--tag={IMAGE}")
-    run(*buildah, "build", *flags, f"--file={context}/deploy/Containerfile", context)
+    build, *arguments = deployment.arguments_of("podman build")
+    _add_wheels(deployment.folder / arguments[-1])
+    flags = ("--isolation=chroot", "--build-arg=BASE=localhost/base")
+    run(*buildah, build, *flags, *arguments, cwd=deployment.folder)
     out.mkdir(parents=True)
     for index, name in enumerate((IMAGE, BUSYBOX)):
         run(*buildah, "push", "--quiet", name, f"docker-archive:{out}/{index}.tar:{name}")
     shutil.rmtree(folder / "store")
 
 
-def _context(folder):
-    """The checkout, with the wheels beside it so that the build needs no network."""
-    shutil.copytree(ROOT, folder, ignore=shutil.ignore_patterns(".*", "tests", "__pycache__"))
+def _add_wheels(folder):
+    """With these in its context, the build needs no network."""
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())
     needed = (*project["build-system"]["requires"], *project["project"]["dependencies"])
     flags = (f"--python-version={PYTHON}", "--only-binary=:all:", f"--dest={folder}/wheels")
     run(
         sys.executable, "-m", "pip", "download", "-qq", *flags, f"-c{ROOT}/constraints.txt", *needed
     )
-    return folder

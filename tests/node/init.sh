@@ -24,5 +24,5 @@ until ctr version > /dev/null 2>&1; do sleep 1; done
 for archive in /etc/node/images/*.tar; do ctr --namespace k8s.io images import "$archive"; done
 kube-proxy --kubeconfig /etc/node/kubeconfig --hostname-override localhost --cluster-cidr 10.88.0.0/24 &
 kubelet --kubeconfig /etc/node/kubeconfig --hostname-override localhost --node-ip 10.0.2.15 \
-    --config /etc/node/kubelet.json &
+    --config /etc/node/kubelet.json --topology-manager-scope pod &
 wait

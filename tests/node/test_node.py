@@ -8,30 +8,35 @@ from pathlib import Path
 
 import pytest
 
+from nodefacts_core.numa.fingerprint import PodId, fingerprint_of
+from nodefacts_core.numa.objects import PATH
+from nodefacts_core.version import VERSION
 from nodefacts_fakes.cluster.binaries import binary
 from nodefacts_fakes.cluster.control_plane import ControlPlane
 from tests.node.guest import API_SERVER, NODE, Guest
-from tests.node.images import BUSYBOX, IMAGE, run
+from tests.node.images import BUSYBOX, IMAGE, REPOSITORY, run
 from tests.support.common import F, cli_json, eventually, under
-from tests.support.kube import CHART, FAULTS, NAMESPACE, NODES, Kube, Watch
+from tests.support.installed import Deployment, installed_from
+from tests.support.kube import FAULTS, NAMESPACE, NODES, Kube, Watch
 from tests.support.recorded import MOCK, needs_mock
 
 pytestmark = pytest.mark.timeout(3600)
 
 OURS = f"/api/v1/namespaces/{NAMESPACE}"
+# The package that writes the chart and the image's source is installed from a `wheel` or from `git`.
+PACKAGE = os.environ.get("INSTALL_FROM", "wheel")
 HOT_PLUGGED = F + "pci-8086.present"
 # Emulated, everything takes some twenty times as long. With a poll of an hour, only udev can
 # bring news in time.
 SETTINGS = (
-    f"image.repository={IMAGE.partition(':')[0]},image.tag={IMAGE.partition(':')[2]}",
     "config.core.sleepInterval=1h",
     "config.leaderElection.leaseDuration=90s,config.leaderElection.renewDeadline=60s",
 )
 
 
 class Node:
-    def __init__(self, plane, guest):
-        self.kube, self.guest = Kube(plane), guest
+    def __init__(self, plane, guest, deployment):
+        self.kube, self.guest, self.deployment = Kube(plane), guest, deployment
         self.kubeconfig = f"--kubeconfig={plane.kubeconfig}"
 
     def until(self, condition):
@@ -46,11 +51,14 @@ class Node:
         return f"{pods}\nsee {self.guest.process.log}"
 
     def helm(self, *arguments):
-        run(binary("helm"), self.kubeconfig, f"--namespace={NAMESPACE}", *arguments)
+        helm = (binary("helm"), self.kubeconfig, f"--namespace={NAMESPACE}")
+        run(*helm, *arguments, cwd=self.deployment.folder)
 
-    def install(self, *settings):
+    def install(self, *settings, verb="install"):
+        """Runs the command that `nodefacts chart` has printed."""
+        _, *arguments = self.deployment.arguments_of("helm install")
         flags = (f"--set={setting}" for setting in (*SETTINGS, *settings))
-        self.helm("upgrade", "--install", "--create-namespace", "nodefacts", CHART, *flags)
+        self.helm(verb, *arguments, *flags)
 
     def ready(self, component):
         pods = self.kube.items(f"{OURS}/pods?labelSelector=app.kubernetes.io/component={component}")
@@ -101,9 +109,10 @@ def node(tmp_path_factory):
     with ControlPlane(folder / "plane", [API_SERVER, "10.96.0.1"], flags) as plane:
         plane.start_scheduler()
         plane.start_controllers("endpointslice-controller", "resourcequota-controller")
-        guest = Guest(plane, folder)
+        deployment = Deployment(installed_from(PACKAGE, folder), folder / "empty", REPOSITORY)
+        guest = Guest(plane, folder, deployment)
         try:
-            yield _installed(Node(plane, guest))
+            yield _installed(Node(plane, guest, deployment))
         finally:
             guest.process.kill()
             (folder / "disk").unlink()
@@ -144,6 +153,7 @@ def test_the_real_pods_label_the_node(node):
 def test_status_and_explain_go_through_the_port_forward(node):
     (line,) = cli_json("status", node.kubeconfig)["nodes"]
     assert (line["connected"], line["unknown"], line["problems"]) == (True, {}, [])
+    assert line["agentVersion"] == VERSION
     (entry,) = cli_json("explain", NODE, "pci-1af4.present", node.kubeconfig)["entries"]
     assert (entry["owner"], entry["origin"]) == ("nodefacts", "pci.device: 1 device of class 0200")
     facts = cli_json("facts", f"--node={NODE}", node.kubeconfig)
@@ -166,12 +176,41 @@ def test_a_feature_file_in_a_new_folder_is_seen(node):
     node.until(lambda: node.labels().get(F + "rack") == "7")
 
 
+def test_the_numa_zones_follow_the_real_kubelet(node):
+    def stored():
+        return node.kube.get(f"{PATH}/{NODE}") or {"zones": [], "attributes": []}
+
+    def cpus():
+        amounts = (one for zone in stored()["zones"] for one in zone["resources"])
+        return [(one["capacity"], one["allocatable"], one["available"]) for one in amounts]
+
+    def is_current():
+        """This is the test by which a scheduler trusts the object."""
+        pods = (one for one in node.kube.items("/api/v1/pods") if one["spec"].get("nodeName"))
+        running = [one["metadata"] for one in pods if one["status"]["phase"] == "Running"]
+        expected = fingerprint_of(PodId(one["namespace"], one["name"]) for one in running)
+        return {"name": "nodeTopologyPodsFingerprint", "value": expected} in stored()["attributes"]
+
+    node.install("topologyUpdater.enable=true", verb="upgrade")
+    node.until(lambda: cpus() == [("1", "0", "0"), ("1", "1", "1")])
+    # The policy is in the kubelet's file, and the scope among its flags.
+    assert stored()["topologyPolicies"] == ["BestEffortPodLevel"]
+    guaranteed = {"limits": {"cpu": "1", "memory": "32Mi"}}
+    node.start_on_host("pinned", "/busybox sleep 3000", resources=guaranteed)
+    node.until(lambda: cpus() == [("1", "0", "0"), ("1", "1", "0")])
+    node.until(is_current)
+    node.kube.kubectl("delete", "pod", "pinned", "--grace-period=1")
+    node.until(lambda: cpus() == [("1", "0", "0"), ("1", "1", "1")])
+    node.until(is_current)
+
+
 def test_an_upgrade_to_lldp_and_the_placer_loses_no_label(node):
     watch = Watch(node.kube)
     node.install(
         "topology.lldp=true,topology.lldpInterfaces={fabric*}",
         "config.topology.switchPattern=^(?P<pod>pod[0-9]+)-",
         "placer.enabled=true,placer.replicas=1",
+        verb="upgrade",
     )
     wanted = {"alibabacloud.com/asw-id": "pod7-leaf3", "alibabacloud.com/point-of-delivery": "pod7"}
     node.until(lambda: under("alibabacloud.com/", node.labels()) == wanted)

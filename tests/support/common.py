@@ -89,4 +89,6 @@ def rule_manifest(name, *rules):
 
 
 def is_a_version(label):
-    return label.startswith((N + "cuda.", F + "kernel-version.", F + "system-os_release.VERSION_ID"))
+    return label.startswith(
+        (N + "cuda.", F + "kernel-version.", F + "system-os_release.VERSION_ID")
+    )

@@ -13,7 +13,17 @@ from nodefacts_agent.host.trees import DiskTree
 from nodefacts_agent.reading import scanner as scanning
 from nodefacts_core.facts.settings import Settings
 from nodefacts_fakes.hardware.catalog import machine_names
-from tests.support.common import F, N, cli, cli_json, labels_of, problems_in, refused, under
+from tests.support.common import (
+    F,
+    N,
+    cli,
+    cli_json,
+    is_a_version,
+    labels_of,
+    problems_in,
+    refused,
+    under,
+)
 from tests.support.machines import write
 
 

@@ -16,12 +16,22 @@ from tests.support.wire import facts_of
 
 DMI = ok(Feature(attributes={"product_name": "DGX", "product_serial": "S1"}))
 LABELS = {"make": "@system.dmiid.product_name", "serial": "@system.dmiid.product_serial"}
-NOT_OLD = [{"feature": "gpu.driver", "matchExpressions": {"major": {"op": "NotIn", "value": ["470"]}}}]
+NOT_OLD = [
+    {"feature": "gpu.driver", "matchExpressions": {"major": {"op": "NotIn", "value": ["470"]}}}
+]
 RULES = [
     {"name": "r", "labels": LABELS},
     {"name": "driver", "labels": {"new-driver": "true"}, "matchFeatures": NOT_OLD},
-    {"name": "later", "labels": {"later": "true"}, "matchFeatures": match("rule.matched", **{"new-driver": ["true"]})},
-    {"name": "gpu", "labels": {"big": "true"}, "matchFeatures": match("gpu.device", family=["hopper"])},
+    {
+        "name": "later",
+        "labels": {"later": "true"},
+        "matchFeatures": match("rule.matched", **{"new-driver": ["true"]}),
+    },
+    {
+        "name": "gpu",
+        "labels": {"big": "true"},
+        "matchFeatures": match("gpu.device", family=["hopper"]),
+    },
 ]
 POLICY = Policy(rule_objects={"o": parse_rules(RULES, "rules", "o")})
 
