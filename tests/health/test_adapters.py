@@ -5,6 +5,7 @@ import errno
 import pytest
 
 from nodefacts_agent.host.trees import DiskTree
+from nodefacts_core.health.changes import Happening
 from tests.support.common import OURS, F, cli_json, labels_of
 from tests.support.health import GPU, NIC, PCI, PORT, Rig
 from tests.support.machines import pci_device, write
@@ -252,3 +253,23 @@ def test_an_amd_gpu_that_reads_as_all_ones(box, status, faults):
     assert [fault.check for fault in rig.faults] == ["gpu-lost"] * faults
     set_link(rig, f"{PCI}/{GPU}", current_link_width=16, max_link_width=16)
     assert (rig.poll(), rig.labels) == (set(), HEALTHY)
+
+
+@pytest.mark.parametrize(
+    ("is_taken_out", "swapped"),
+    [
+        pytest.param(False, [], id="its-port-is-down"),
+        pytest.param(True, [f"adapter {NIC}"], id="it-was-taken-out"),
+    ],
+)
+def test_an_accepted_adapter_is_a_swap_only_if_it_is_gone(rig, is_taken_out, swapped):
+    if is_taken_out:
+        rig.remove(f"{ADAPTERS}/mlx5_0")
+    else:
+        rig.write(f"{PORT}/state", "1: DOWN")
+    assert rig.poll(6)
+    rig.accept()
+
+    assert rig.poll() == set()
+    changes = rig.desired.health.changes
+    assert [one.subject for one in changes if one.what is Happening.SWAP] == swapped

@@ -1,11 +1,12 @@
 """What has happened to a machine between two records: a boot, another card, or new firmware."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from enum import StrEnum
 from typing import NamedTuple
 
 from nodefacts_core.health.episodes import Turn
 from nodefacts_core.health.faults import PORTS
+from nodefacts_core.health.machine import Identities
 from nodefacts_core.health.record import Device
 
 
@@ -22,7 +23,8 @@ class HardwareChange(NamedTuple):
     after: str | None
 
 
-def changes_of(turn: Turn) -> Iterator[HardwareChange]:
+def changes_of(turn: Turn, seen: Identities) -> Iterator[HardwareChange]:
+    """`seen` has the devices that answer now, whether or not the baseline has them."""
     before, after = turn.before, turn.after
     if turn.is_new_boot and before.boot:
         yield HardwareChange(Happening.REBOOT, "boot id", before.boot[:8], after.boot[:8])
@@ -30,9 +32,9 @@ def changes_of(turn: Turn) -> Iterator[HardwareChange]:
         yield HardwareChange(Happening.FIRMWARE, "BIOS", before.machine.bios, after.machine.bios)
     for part, had in before.devices.items():
         if had != (has := after.devices.get(part, {})):
-            yield from _of_cards(
-                "adapter" if part == PORTS else "GPU", _by_card(had), _by_card(has)
-            )
+            noun = "adapter" if part == PORTS else "GPU"
+            answering = {one.uuid for one in seen.get(part, {}).values()}
+            yield from _of_cards(noun, _by_card(had), _by_card(has), answering)
 
 
 def _by_card(devices: Mapping[str, Device]) -> dict[str, Device]:
@@ -41,12 +43,14 @@ def _by_card(devices: Mapping[str, Device]) -> dict[str, Device]:
 
 
 def _of_cards(
-    noun: str, had: Mapping[str, Device], has: Mapping[str, Device]
+    noun: str, had: Mapping[str, Device], has: Mapping[str, Device], answering: Collection[str]
 ) -> Iterator[HardwareChange]:
     """A card that only has another address is no change, and neither is a first reading."""
     if not had:
         return
-    earlier, present = {one.uuid: one for one in had.values()}, {one.uuid for one in has.values()}
+    earlier = {one.uuid: one for one in had.values()}
+    # A card that answers is not gone, since `accept` also drops an adapter whose ports are down.
+    present = {one.uuid for one in has.values()}.union(answering)
     gone = {place: _title(one) for place, one in had.items() if one.uuid not in present}
     come = {place: _title(one) for place, one in has.items() if one.uuid not in earlier}
     for place in sorted({*gone, *come}):

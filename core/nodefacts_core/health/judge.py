@@ -79,6 +79,7 @@ class _Advanced(NamedTuple):
     findings: dict[Key, Finding]
     # The vendors whose GPUs could be counted.
     counted: Collection[str]
+    seen: Identities
 
 
 def is_pause_overdue(record: Record | None, now: float) -> bool:
@@ -88,7 +89,7 @@ def is_pause_overdue(record: Record | None, now: float) -> bool:
 def judge(reading: Reading, facts: Facts, past: Past, context: Context) -> Health:
     """`reading` is made from `facts`, which also have what is the node's own."""
     before = past.record or Record(1, inherited=tuple(context.shown_degraded))
-    baseline, turn, findings, counted = _advanced(reading, facts, past, context)
+    baseline, turn, findings, counted, seen = _advanced(reading, facts, past, context)
     record, tuning, log = turn.after, context.tuning, facts["health.log"]
 
     confirmed = [one for one in record.faults if one.state is not State.SUSPECTED]
@@ -138,7 +139,7 @@ def judge(reading: Reading, facts: Facts, past: Past, context: Context) -> Healt
         has_new_state_fault=_has_new_state_fault(turn),
         failures=_failure_counts(turn, tuning) if record.failures else {},
         record=record if faults else None,
-        changes=tuple(changes_of(turn)),
+        changes=tuple(changes_of(turn, seen)),
         due=min(context.timers.running, default=None),
         pause_ends=record.paused_since + LONGEST_PAUSE if is_honoured else None,
     )
@@ -196,7 +197,7 @@ def _advanced(reading: Reading, facts: Facts, past: Past, context: Context) -> _
         turn = turn._replace(fresh_baseline=why)
     if record.faults or before.faults or before.ended or before.failures:
         turn = _with_its_past(turn, reading, seen, tuning)
-    return _Advanced(baseline, turn, findings, census.present.keys())
+    return _Advanced(baseline, turn, findings, census.present.keys(), seen)
 
 
 def _with_its_past(turn: Turn, reading: Reading, seen: Identities, tuning: Tuning) -> Turn:
