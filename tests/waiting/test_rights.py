@@ -205,6 +205,22 @@ def test_an_engineer_learns_why_with_rights_to_one_namespace(cluster, scene):
     }
 
 
+def test_kinds_that_may_not_be_listed_get_one_warning(cluster, kube):
+    resources = ["nodes", "pods", "deployments", "replicasets", "daemonsets", "statefulsets"]
+    rule = {"apiGroups": ["", "apps"], "resources": resources, "verbs": ["list"]}
+    meta = {"name": "no-jobs"}
+    kube.apply(
+        {"apiVersion": f"{RBAC}/v1", "kind": "ClusterRole", "metadata": meta, "rules": [rule]}
+    )
+
+    said = User(cluster, "engineer", "no-jobs").run("why -A -n default", status=0)
+
+    assert said.stderr.splitlines() == [
+        "warning: cronjobs, jobs are left out, since you may not list cronjobs in all namespaces; "
+        "ask an administrator for the ClusterRole view"
+    ]
+
+
 def test_an_event_stops_counting_once_a_later_pod_has_a_node(cluster, kube, scene):
     scene()
     engineer = User(cluster, "engineer")

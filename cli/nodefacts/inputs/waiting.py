@@ -121,16 +121,22 @@ async def why_of_all(api: Api, namespace: str) -> UnsuitedView:
         if refusal := lister.unseen.get("pods"):
             raise refusal
     if refusal := lister.first_refusal:
-        shown = "some kinds of workload are left out"
-        if "pods" in lister.refusals:
-            shown = f"only namespace {namespace} is shown"
-        log.warning("%s, since %s", shown, refusal)
-    if lister.unseen:
-        log.warning("these are left out, since you may not list them: %s", ", ".join(lister.unseen))
+        log.warning("%s, since %s", _left_out(lister), refusal)
     if (nodes := listing.result()) is None:
         return unsuited_without_nodes(workloads, await _told(lister))
     dra = await _devices_for(workloads, Lister(api, namespace))
     return unsuited(workloads, supply_of(nodes, dra, resources_wanted(workloads)))
+
+
+def _left_out(lister: Lister) -> str:
+    gaps = []
+    if "pods" in lister.refusals:
+        gaps.append(f"only namespace {lister.namespace} is shown")
+    elif partly_seen := [kind for kind in lister.refusals if kind not in lister.unseen]:
+        gaps.append(f"{', '.join(partly_seen)} are shown only for namespace {lister.namespace}")
+    if lister.unseen:
+        gaps.append(f"{', '.join(lister.unseen)} are left out")
+    return ", and ".join(gaps)
 
 
 async def _nodes_if_allowed(api: Api) -> list[SchedulableNode] | None:
