@@ -162,3 +162,15 @@ def test_a_slurm_file_with_a_problem_gives_its_tree_and_exits_1(file):
     text = "SwitchName=l1 Nodes=a,b,c\nSwitchName=l2 Nodes=a,b\nSwitchName=s Switches=l[1-2]\n"
     view = cli_json("topology", "--slurm-topology", file(text), status=1)
     assert ([problem["subject"] for problem in view["problems"]], view["hosts"]) == (["c"], 3)
+
+
+def test_numbered_names_are_drawn_in_the_order_of_their_numbers(file):
+    leaves = "SwitchName=s10 Nodes=m1\nSwitchName=s2 Nodes=n[1-2],n10\n"
+    path = file(f"{leaves}SwitchName=top Switches=s2,s10\n")
+
+    tree = cli("topology", "--slurm-topology", path).stdout
+    graph = cli("topology", "--slurm-topology", path, "-o", "dot").stdout
+
+    assert "n1, n2, n10" in tree
+    assert tree.index("s2") < tree.index("s10")
+    assert r"n1\nn2\nn10" in graph

@@ -1,6 +1,7 @@
 """The network as a tree, for a terminal and for Graphviz, and whether a job fits in it."""
 
 import json
+import re
 from collections.abc import Iterator
 from typing import cast
 
@@ -18,7 +19,7 @@ _MOST_DOMAINS = 10
 
 
 def print_tree(view: FabricView | NetworkView) -> None:
-    tree = view["tree"]
+    tree = _in_reading_order(view["tree"])
     middle = "FREE GPUS" if "gpus" in tree else "SWITCHES"
     table(("DOMAIN", "NODES", middle, "MEMBERS"), _rows(tree, "", ""), whole=3)
     say()
@@ -28,6 +29,21 @@ def print_tree(view: FabricView | NetworkView) -> None:
         table((), [(layer.name, ", ".join(layer.keys)) for layer in layers], whole=1)
     else:
         say("No Node has a topology label. See docs/topology.md, or name yours with --keys.")
+
+
+def _in_reading_order(domain: DomainTree) -> DomainTree:
+    """Sorts the names by their numbers, so that n2 comes before n10. "(no label)" stays last."""
+    children = sorted(domain["children"], key=lambda one: (not one["name"], _padded(one["name"])))
+    ordered = domain.copy()
+    ordered["children"] = list(map(_in_reading_order, children))
+    ordered["nodes"] = sorted(domain["nodes"], key=_padded)
+    if faults := domain.get("faults"):
+        ordered["faults"] = {node: faults[node] for node in sorted(faults, key=_padded)}
+    return ordered
+
+
+def _padded(name: str) -> str:
+    return re.sub(r"[0-9]+", lambda number: number[0].zfill(20), name)
 
 
 def _print_fabric(view: FabricView) -> None:
@@ -95,7 +111,7 @@ def as_dot(tree: DomainTree) -> str:
         for node, found in faults.items():
             add("\n".join([node, *found]), name, " color=red fontcolor=red")
 
-    walk(tree, "")
+    walk(_in_reading_order(tree), "")
     return "\n".join([*lines, "}"])
 
 
