@@ -49,9 +49,8 @@ def _print(results: Sequence[Result], summary: str) -> None:
     if nodes_by_key:
         say()
     done = [result.node for result in results if not result.error]
-    total = sum(map(len, nodes_by_key.values()))
     say(
-        f"{summary} {count(total, 'key')} on "
+        f"{summary} {count(len(nodes_by_key), 'key')} on "
         f"{count(len(done), 'node')}{f': {some(done)}' if done else ''}."
     )
     table((), [(result.node, result.error) for result in results if result.error], 2, whole=1)

@@ -31,7 +31,11 @@ def test_the_third_loss_is_held_through_a_restart_until_approved(cluster, kube):
     for index, name in enumerate(names):
         master.report(name, facts_of("cpu" if index < 4 else "t4", local={"again": "true"}))
     eventually(lambda: kube.having(F + "again") == names)
-    assert len(cluster.cli_json("approve", "--dry-run")["nodes"]) == 2
+    held = cluster.cli_json("approve", "--dry-run")["nodes"]
+    assert len(held) == 2
+    # A key that is held on both nodes counts once.
+    keys = {one["key"] for node in held for one in node["keys"]}
+    assert f"of {len(keys)} keys on 2 nodes" in cluster.cli("approve", "--dry-run").stdout
     assert kube.having(PCI) == names[2:]
     cluster.cli("approve")
     eventually(lambda: (kube.having(PCI), kube.held()) == (names[4:], []))
