@@ -19,7 +19,8 @@ from nodefacts_runtime.kube.target import Kubeconfig
     "checks",
     multiple=True,
     metavar="CHECK",
-    help="Close the open faults of this check, such as xid, and leave the baseline. Repeatable.",
+    help="Close the open faults of this check, such as xid, and do not change the baseline. "
+    "Repeatable.",
 )
 @options.dry_run
 @options.kubeconfig
@@ -33,11 +34,12 @@ def accept(
 ) -> None:
     """Take nodes' present hardware as their baseline, or close a fault by hand.
 
-    A Node remembers the most GPUs, NVLinks and active RDMA ports that it has had, and less is a
-    fault. Run this when hardware was taken out on purpose.
+    A Node remembers the most GPUs, NVLinks and active RDMA ports that it has had, as its baseline.
+    Having less than the baseline is a fault. Run this command when hardware was removed on purpose.
 
-    With --fault it closes faults whose repair nodefacts cannot see. Evidence that is still there
-    opens them again, and the exit status is then 1. Old lines of the kernel log do not.
+    With --fault, the command closes faults whose repair nodefacts cannot see. If the evidence is
+    still there, the fault opens again and the exit status is 1. Old lines of the kernel log do not
+    open a fault again.
 
     \b
     nodefacts accept gpu-07 --dry-run
@@ -45,7 +47,9 @@ def accept(
     """
     for check in checks:
         if check not in CHECKS:
-            hint = did_you_mean(check, CHECKS) or "; `nodefacts health NODE` names each in brackets"
+            hint = did_you_mean(check, CHECKS) or (
+                "; `nodefacts health NODE` shows each fault's check in brackets"
+            )
             raise BadInput(f"there is no check {quoted(check)}{hint}")
     names = [options.node_name(name.removeprefix("node/")) for name in nodes]
     view = on_cluster(kubeconfig, lambda api: accept_nodes(api, names, checks, dry_run))

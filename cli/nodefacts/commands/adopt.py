@@ -17,15 +17,15 @@ from nodefacts_runtime.kube.target import Kubeconfig
 
 
 @click.command()
-@option("--undo", is_flag=True, help="Hand everything that we own back to NFD.")
+@option("--undo", is_flag=True, help="Hand every key that nodefacts owns back to NFD.")
 @options.dry_run
 @options.kubeconfig
 @options.output
 def adopt(undo: bool, dry_run: bool, kubeconfig: Kubeconfig, output: str) -> None:
     """Take over the labels that NFD and GFD wrote. None is touched.
 
-    Run `nodefacts preflight` and stop nfd-master first. Before --undo, stop our master or put it in
-    a dry run.
+    Run `nodefacts preflight` and stop nfd-master first. Before --undo, stop the nodefacts master or
+    put it in a dry run.
     """
 
     async def work(api: Api) -> list[Result]:

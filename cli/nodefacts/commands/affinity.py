@@ -34,7 +34,7 @@ def affinity(
     master, and otherwise it reads this machine.
     """
     if node and any(hardware.values()):
-        raise BadInput("NODE stands for the machine; give it without --root, --gpus and --fake")
+        raise BadInput("NODE cannot be combined with --root, --gpus or --fake; name one machine")
     if node:
         # Imported here, since reading a machine needs neither gRPC nor aiohttp.
         from nodefacts.master_client.queries import held_facts

@@ -18,9 +18,10 @@ from nodefacts_runtime.kube.target import Kubeconfig
 def approve(keys: tuple[str, ...], dry_run: bool, kubeconfig: Kubeconfig, output: str) -> None:
     """Let the changes that the brake holds go ahead.
 
-    The brake holds the loss of a protected label, a taint that evicts or comes from a fault, a
-    condition that turns False, and a `degraded` that comes from `expect`, when many nodes would get
-    it at once. Name KEYS to approve only those. Look first with --dry-run.
+    The brake holds a change that can end pods when many nodes would get it at once. Such a change
+    is the loss of a protected label, a taint that evicts or comes from a fault, a condition that
+    turns False, or a `degraded` that comes from `expect`. Name KEYS to approve only the changes of
+    those keys. Look first with --dry-run.
     """
 
     async def work(api: Api) -> list[Result]:

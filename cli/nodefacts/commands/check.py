@@ -21,8 +21,9 @@ def check(
 ) -> None:
     """Find faults in the Nodes' labels and ResourceSlices. Needs no master.
 
-    It also finds the workloads that a change of labels has stranded, and changes that are stuck.
-    It works on clusters that run NFD and GFD too. The exit status is 1 if there are errors.
+    It also finds workloads that no node suits since a label changed, and MIG changes or driver
+    upgrades that are stuck. It works on clusters that run NFD and GFD too. The exit status is 1 if
+    there are errors.
     """
     if from_file:
         found = read_saved(from_file)

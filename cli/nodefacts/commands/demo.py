@@ -14,8 +14,8 @@ from nodefacts_fakes.scenarios.demo import MACHINES, run_demo
 def demo(output: str) -> None:
     """Label some fake nodes, undo a hand edit, and exit.
 
-    Real agent processes read fake machines and report over gRPC to the real master.
-    Only the hardware and the API server are stood in for.
+    Real agent processes read fake machines and report over gRPC to the real master. Only the
+    hardware and the API server are fake.
     """
     logging.getLogger("nodefacts_master").setLevel(logging.ERROR)
     if output == "table":

@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
     "--delete-rule",
     multiple=True,
     metavar="NAME",
-    help="A NodeFeatureRule to do without. Repeatable.",
+    help="Show the effect of deleting this NodeFeatureRule. Repeatable.",
 )
 @options.master
 @options.output
@@ -42,8 +42,8 @@ def diff(
 ) -> None:
     """Show what a new config or rule would change. Writes nothing.
 
-    --config and --gpu-config stand for the master's whole files. --rules are added to the
-    cluster's, or replace those of the same name. What is not given stays as it is. The exit
+    --config and --gpu-config each take the place of the master's whole file. --rules are added to
+    the cluster's, or replace those of the same name. What is not given stays as it is. The exit
     status is 1 if one of the given rules cannot be used.
     """
     if not (config or gpu_config or rules or delete_rule):
@@ -56,7 +56,7 @@ def diff(
         view["workloads"] = _affected(view["changes"], master.kubeconfig)
     except Failure as error:
         view["workloads"] = None
-        log.warning("cannot tell which workloads would notice: %s", error)
+        log.warning("cannot tell which workloads select on the changed labels: %s", error)
     unusable = view.pop("unusableRules", ())
     show(output, view, lambda: print_diff(view))
     raise SystemExit(1 if unusable else 0)

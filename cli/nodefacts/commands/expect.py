@@ -19,8 +19,14 @@ log = logging.getLogger(__name__)
 
 @click.command()
 @click.argument("node", required=False)
-@option("-l", "--selector", help="The nodes that should be like it, as in kubectl.  [required]")
-@option("--nodes", type=click.IntRange(1, 100_000), help="How many of them there should be.")
+@option(
+    "-l",
+    "--selector",
+    help="A label selector for the nodes that should be like the good one.  [required]",
+)
+@option(
+    "--nodes", type=click.IntRange(1, 100_000), help="How many nodes the selector should match."
+)
 @options.hardware
 @options.master
 @options.output
@@ -44,7 +50,9 @@ def expect(
     if bool(node) == any(hardware.values()):
         raise BadInput("name one good machine: NODE, or --fake, or --root and --gpus")
     if selector is None:
-        raise BadInput("say which nodes should be like it, as in -l rack=r12, or -l '' for all")
+        raise BadInput(
+            "say which nodes should be like the good one, as in -l rack=r12, or -l '' for all"
+        )
     group_selector(selector, "-l")
     if node:
         # Imported here, since reading a machine needs neither gRPC nor aiohttp.

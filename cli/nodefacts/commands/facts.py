@@ -30,7 +30,7 @@ _MOST = 12
 @options.recording
 @option("--node-name", default="", help="The value of the feature system.name.")
 @options.config
-@option("--node", help="In place of a machine: what the master holds for this node.")
+@option("--node", help="Print the facts that the master holds for this node, and read no machine.")
 @options.master
 @options.output
 def facts(
@@ -49,7 +49,7 @@ def facts(
     """
     if node and any(hardware.values()):
         raise BadInput(
-            "--node stands for the machine; give it without --root, --gpus, --fake and --recording"
+            "--node cannot be combined with --root, --gpus, --fake or --recording; name one machine"
         )
     if node:
         # Imported here, since reading a machine needs neither gRPC nor aiohttp.

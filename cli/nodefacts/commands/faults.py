@@ -26,12 +26,17 @@ log = logging.getLogger(__name__)
     "--since",
     default="",
     metavar="WHEN",
-    help="Only what has been open since: 12h, 7d or 2027-01-31, in UTC.",
+    help="Only faults that were open at or after this time: 12h, 7d or 2027-01-31, in UTC.",
 )
 @option(
-    "--serial", default="", metavar="CARD", help="Only this card's, by its serial number or UUID."
+    "--serial",
+    default="",
+    metavar="CARD",
+    help="Only the faults of the card with this serial number or UUID.",
 )
-@option("--pod", default="", metavar="NAMESPACE/NAME", help="Only those on this pod's devices.")
+@option(
+    "--pod", default="", metavar="NAMESPACE/NAME", help="Only the faults on this pod's devices."
+)
 @options.selector
 @options.kubeconfig
 @options.output_with("csv", "markdown", help="How to print. Markdown is the evidence for a vendor.")
@@ -71,9 +76,9 @@ def faults(
     if pod and not view["faults"]:
         namespace, _, pod_name = printable(pod).partition("/")
         log.warning(
-            "no card has had a fault under a pod of that name. A program's own Xid is only in "
-            "`kubectl events -n %s --for pod/%s`, and `nodefacts status NODE` has the pods that "
-            "are on each card now",
+            "no fault is recorded on a card that this pod used. An Xid that the pod's own program "
+            "caused is shown only by `kubectl events -n %s --for pod/%s`, and `nodefacts status "
+            "NODE` shows the pods that are on each card now",
             namespace,
             pod_name,
         )
@@ -91,7 +96,7 @@ def _require_card(ledger: Ledger, asked: Question) -> None:
     if not any(asked.is_about(one.card.uuid, one.card.serial) for one in ledger.episodes):
         raise BadInput(
             f"no card has the serial number or UUID {quoted(asked.card)}, on a Node or in the "
-            "ledger; `nodefacts status NODE` lists a node's"
+            "ledger; `nodefacts status NODE` lists a node's cards"
         )
 
 

@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 
 @click.command()
-@option("--nodes", type=click.IntRange(1, 20_000), required=True, help="How many.")
+@option("--nodes", type=click.IntRange(1, 20_000), required=True, help="How many Nodes to create.")
 @option(
     "--master",
     type=ADDRESS,
@@ -26,17 +26,22 @@ log = logging.getLogger(__name__)
     multiple=True,
     help="Where the master listens. Repeatable.",
 )
-@options.cluster_flags(required=True, help="Of a test cluster. The Nodes stay there.")
+@options.cluster_flags(
+    required=True,
+    help="The kubeconfig of a test cluster. The Nodes stay there after the command ends.",
+)
 @option("--insecure", is_flag=True, help="Use no TLS and no tokens. The master needs it too.")
 @option(
-    "--namespace", help="The master's, for the CA and the tokens' pods.  [default: the current one]"
+    "--namespace",
+    help="The master's namespace, which holds the CA and the pods that tokens are bound to.  "
+    "[default: the current one]",
 )
 @option("--prefix", default="sim", help="What the Nodes' names start with.")
 @option(
     "--status-interval",
     type=DURATION,
     default="60s",
-    help="Between the status updates of each Node.",
+    help="The time between two status updates of one Node.",
 )
 @options.daemon_logs
 def fleet(

@@ -33,8 +33,8 @@ def health(
     """Show hardware faults by device, with the next step for each.
 
     It asks the master about NODE, or about every node. With --root, --gpus, --fake or --recording
-    it reads that machine instead, and needs no cluster. The exit status is 1 if any check fails,
-    or a group of `expect` has another number of nodes than it states.
+    it reads that machine instead, and needs no cluster. The exit status is 1 if any check fails, or
+    if an entry of `expect` matches more or fewer nodes than it states.
 
     \b
     nodefacts health
@@ -44,10 +44,13 @@ def health(
     is_local = any(hardware.values())
     if node and is_local:
         raise BadInput(
-            "NODE stands for the machine; give it without --root, --gpus, --fake and --recording"
+            "NODE cannot be combined with --root, --gpus, --fake or --recording; name one machine"
         )
     if config and not is_local:
-        raise BadInput("the master judges by its own configuration; give --config with --root")
+        raise BadInput(
+            "--config has no effect on the master, which uses its own configuration; leave it "
+            "out, or read a machine with --root"
+        )
     if is_local:
         view = _read(config, hardware)
     else:

@@ -22,7 +22,7 @@ from nodefacts_runtime.kube.target import Kubeconfig
     "--since",
     default="",
     metavar="WHEN",
-    help="Only the changes since: 30m, 7d or 2027-01-31, in UTC.",
+    help="Only the changes since this time: 30m, 7d or 2027-01-31, in UTC.",
 )
 @options.kubeconfig
 @options.output
@@ -31,8 +31,9 @@ def history(
 ) -> None:
     """Show what has changed on Nodes, when, and why. Needs no master.
 
-    Each Node keeps its last changes, 2 KiB of them. Name a KEY to see only that one's. Without
-    NODE, it shows the whole fleet or the nodes of -l, and like changes stand together.
+    Each Node keeps its last changes, 2 KiB of them. Name a KEY to see only the changes of that key.
+    Without NODE, the command shows the whole fleet or the nodes that -l selects, and groups the
+    nodes that had the same change.
 
     \b
     nodefacts history gpu-07 gpu.product

@@ -28,7 +28,7 @@ from nodefacts_runtime.kube.listing import all_nodes
     "--columns",
     default="",
     metavar="A,B",
-    help="Which columns, or `all`. A table has fewer by default.",
+    help="The columns to print, or `all`. By default a table shows only the main ones.",
 )
 @options.master
 @options.output_with("csv")
@@ -41,8 +41,8 @@ def inventory(
 ) -> None:
     """List the fleet's GPU models, nodes, GPUs or NICs, one row each.
 
-    `models` needs no master. It has each model or slice with how many are healthy and free, and
-    the resource and the selector that a pod needs to get one.
+    `models` needs no master. It lists each GPU model or MIG profile, how many devices are healthy
+    and free, and the resource and the selector that a pod needs to get one.
 
     \b
     nodefacts inventory models

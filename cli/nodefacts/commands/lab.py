@@ -25,11 +25,14 @@ _gpu = option("--gpu", type=click.IntRange(0), default=0, help="The GPU's index.
     "--cluster",
     type=click.Choice(list(CLUSTERS)),
     default="mixed",
-    help="Its nodes: many kinds and a rack, or five with one GPU each, for trying gangs.",
+    help="The lab's nodes. mixed has many kinds of machine and a rack. two-pods has five nodes "
+    "with one GPU each, for trying gangs.",
 )
 @option("--empty", is_flag=True, help="Start with no nodes.")
 @option(
-    "--ibnetdiscover", type=PATH, help="A dump for the lab's master. Its hosts go by their names."
+    "--ibnetdiscover",
+    type=PATH,
+    help="The output of ibnetdiscover, for the lab's master. Hosts are matched to nodes by name.",
 )
 @click.pass_context
 def lab(
@@ -41,10 +44,10 @@ def lab(
 ) -> None:
     """Run a real control plane with fake GPU nodes, until Ctrl-C.
 
-    etcd, the API server, the scheduler and the workload controllers run on loopback, with our
-    components. DIR/kubeconfig appears once all is ready. Each start is a fresh cluster.
-    The first one fetches the Kubernetes programs unless they are on PATH.
-    In another terminal, its commands add, break, reboot and repair nodes.
+    etcd, the API server, the scheduler and the workload controllers run on loopback, with the
+    nodefacts components. DIR/kubeconfig appears once all is ready. Each start is a fresh cluster.
+    The first start fetches the Kubernetes programs unless they are on PATH. In another terminal,
+    use the commands below to add, break, reboot and repair nodes.
     """
     if command := context.invoked_subcommand:
         context.default_map = {command: {"folder": folder}} if folder else None
@@ -95,14 +98,15 @@ def add(node: str, fake: str, folder: Path) -> None:
     "--fault",
     type=click.Choice([one.value for one in Damage]),
     default="off-the-bus",
-    help="What happens.",
+    help="The kind of fault.",
 )
 @_running_lab
 def break_gpu(node: str, gpu: int, fault: str, folder: Path) -> None:
     """Break an NVIDIA GPU of a node.
 
-    With off-the-bus it is lost until a reboot, and with memory it must be replaced. With nvlink a
-    link of a tray dies, and the whole rack logs errors. With program only a job is at fault.
+    With off-the-bus, the GPU is lost until a reboot. With memory, the GPU must be replaced. With
+    nvlink, one NVLink fails and the whole rack logs errors. With program, a job causes an Xid and
+    the GPU stays healthy.
     """
     damage(machine_of(folder, node), gpu, Damage(fault))
     click.echo(f"GPU {gpu} of {node} has had the fault {fault}. See `nodefacts status {node}`.")
@@ -127,4 +131,7 @@ def repair(node: str, gpu: int, folder: Path) -> None:
     machine = machine_of(folder, node)
     old = gpu_at(machine, gpu).serial
     give(folder, Order(Action.POWER_CYCLE, node, replaced=gpu))
-    click.echo(f"GPU {gpu} of {node} was {old}, and is now {gpu_at(machine, gpu).serial}.")
+    click.echo(
+        f"GPU {gpu} of {node} was replaced: its serial number was {old}, and is now "
+        f"{gpu_at(machine, gpu).serial}."
+    )

@@ -22,10 +22,11 @@ from nodefacts_proto.v1.query_pb2 import FleetRequest
 def outliers(expect: tuple[Path, ...], selector: str, master: MasterFlags, output: str) -> None:
     """Show the nodes that differ from their peers or from a file.
 
-    By itself it compares the GPUs, links, ports, disks, firmware, drivers, kernel and memory of
-    like nodes, which takes five of them. The exit status is 1 if it finds an outlier.
+    Without --expect, it compares the GPUs, links, ports, disks, firmware, drivers, kernel and
+    memory of the nodes in each node class. A class needs at least five nodes. The exit status is 1
+    if it finds an outlier.
 
-    With --expect it holds any number of nodes against the file, and changes nothing. The exit
+    With --expect it compares any number of nodes with the file, and changes nothing. The exit
     status is 1 if a node differs, is missing, cannot be read, is miscabled or has a fault.
 
     \b

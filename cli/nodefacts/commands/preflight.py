@@ -14,9 +14,10 @@ from nodefacts.render.terminal import show
 def preflight(values: bool, master: MasterFlags, output: str) -> None:
     """Show what taking over from NFD and GFD would change. Writes nothing.
 
-    Run it beside NFD, with our master in a dry run. It also finds their configuration in the
-    cluster, and prints the Helm values that carry it over. The exit status is 1 if a key that is
-    protected, or that a workload selects on, would change or be left unmade.
+    Run it beside NFD, with the nodefacts master in a dry run. It also finds the configuration of
+    NFD and GFD in the cluster, and prints the Helm values that carry it over. The exit status is 1
+    if a key that is protected, or that a workload selects on, would change or is one that nodefacts
+    does not produce.
     """
     carried = find_configuration(master.kubeconfig)
     if values:

@@ -29,11 +29,15 @@ log = logging.getLogger(__name__)
 
 
 @click.command()
-@option("--inherited", is_flag=True, help="Only the keys adopted from NFD that we do not make.")
+@option(
+    "--inherited",
+    is_flag=True,
+    help="Remove only the keys adopted from NFD that nodefacts does not produce.",
+)
 @option(
     "--force",
     is_flag=True,
-    help="Go on although a master runs, NVML has not answered, or a key is protected.",
+    help="Remove keys even if a master runs, NVML has not answered, or a key is protected.",
 )
 @options.dry_run
 @options.kubeconfig
@@ -41,8 +45,8 @@ log = logging.getLogger(__name__)
 def prune(inherited: bool, force: bool, dry_run: bool, kubeconfig: Kubeconfig, output: str) -> None:
     """Remove everything that nodefacts owns, and nothing else.
 
-    This takes pci-10de.present away, upon which the GPU Operator evicts the driver.
-    Look first with --dry-run. Stop the master first, or it puts everything back.
+    This removes the label pci-10de.present, and the GPU Operator then evicts the driver. Look first
+    with --dry-run. Stop the master first, or it puts everything back.
     """
     skipped: dict[str, list[str]] = {}
     held: dict[Loss, set[str]] = {}

@@ -17,7 +17,9 @@ from nodefacts_runtime.kube.target import Kubeconfig
 @click.command()
 @click.argument("nodes", nargs=-1, required=True, metavar="NODE...")
 @option(
-    "--reason", default="", help="Why, such as a ticket. It is kept on the Node and in its history."
+    "--reason",
+    default="",
+    help="The reason, such as a ticket's number. It is kept on the Node and in its history.",
 )
 @option("--release", is_flag=True, help="End the quarantine.")
 @options.dry_run
@@ -34,8 +36,8 @@ def quarantine(
     """Keep new pods off nodes until a person releases them. Needs no master.
 
     It adds a NoSchedule taint, and keeps cluster-autoscaler and Karpenter from removing the node.
-    Running pods stay. --release lifts both. It refuses while a verified check fails, and the exit
-    status is then 1.
+    Running pods stay. --release removes the taint and that protection. A release is refused while a
+    health check is known to fail, and the exit status is then 1.
 
     \b
     nodefacts quarantine gpu-07 --reason "RMA-4711, waits for a GPU"

@@ -37,7 +37,7 @@ def report(file: Path, expect: tuple[Path, ...], selector: str, master: MasterFl
     parse_selector_text(selector)
     request = FleetRequest(selector=selector, expect=expectation_files(expect))
     scope = [f"The nodes that match {selector}."] if selector else []
-    scope += [f"Held against {', '.join(path.name for path in expect)}."] if expect else []
+    scope += [f"Compared with {', '.join(path.name for path in expect)}."] if expect else []
     view = fleet_report(request, master)
     write_whole(file, as_page(view, layout_of(view), scope))
     findings = count(len(view["findings"]), "finding")

@@ -21,7 +21,8 @@ from nodefacts_core.base.errors import BadInput
     "--recording",
     type=options.PATH,
     multiple=True,
-    help="In place of running nvidia-smi: its output on this machine. Repeatable.",
+    help="Compare with this saved output of nvidia-smi from this machine, and do not run it. "
+    "Repeatable.",
 )
 @options.output
 def selftest(recording: tuple[Path, ...], output: str, **hardware: Any) -> None:

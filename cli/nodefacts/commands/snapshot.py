@@ -35,9 +35,9 @@ def snapshot(
 ) -> None:
     """Save this machine as a fixture for --root, GPUs included.
 
-    OUT is a .tar.gz, or else a folder. Serial numbers, UUIDs of GPUs and addresses are left
-    out, and so is all of the kernel log but the lines that a check reads. The files in
-    features.d and custom.d are kept, so look at them before sharing it.
+    OUT is a .tar.gz, or else a folder. Serial numbers, UUIDs of GPUs and addresses are left out,
+    and only the lines of the kernel log that a health check reads are kept. The files in features.d
+    and custom.d are kept, so look at them before you share the snapshot.
     """
     record = read_baseline(baseline).text
     if baseline and not record:

@@ -19,8 +19,8 @@ from nodefacts_core.base.errors import Failure
 def status(node: str | None, problems: bool, master: MasterFlags, output: str) -> None:
     """Show what is wrong in the fleet, or one node on a page.
 
-    It has a line for each node, and sums up what `health`, `check` and `outliers` find. The page of
-    NODE has its GPUs and their pods, its faults and their past, and its last changes.
+    It prints a line for each node, and sums up what `health`, `check` and `outliers` find. With
+    NODE, it shows that node's GPUs and their pods, its open and past faults, and its last changes.
 
     \b
     nodefacts status --problems

@@ -62,8 +62,8 @@ def topology(
     needs_cluster = keys or selector or (consumer and consumer.needs_cluster)
     if len([choice for choice in (ibnetdiscover, slurm_topology, needs_cluster) if choice]) > 1:
         raise BadInput(
-            "give only one of --ibnetdiscover and --slurm-topology, and leave both out with "
-            f"what needs a cluster: --keys, -l, and --emit {', '.join(_NEED_A_CLUSTER)}"
+            "give only one of --ibnetdiscover and --slurm-topology, and give neither with a flag "
+            f"that needs a cluster: --keys, -l, and --emit {', '.join(_NEED_A_CLUSTER)}"
         )
     view: FabricView | NetworkView
     if ibnetdiscover or slurm_topology:

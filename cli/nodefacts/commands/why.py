@@ -50,9 +50,9 @@ def why(
 ) -> None:
     """Say why a pod waits, or which nodes it could run on.
 
-    It weighs selectors, taints, resources, claims and free room, and needs no master. Where you may
-    not see enough, it quotes the scheduler. -f finds the pod templates in objects of any kind.
-    The exit status is 1 if no node suits, or if a pod waits for room.
+    It checks selectors, taints, resources, claims and free room, and needs no master. If you lack
+    the rights to list Nodes, it quotes the scheduler. -f finds the pod templates in objects of any
+    kind. The exit status is 1 if no node suits, or if a pod waits for room.
 
     \b
     nodefacts why trainer-0
@@ -77,7 +77,7 @@ def why(
         objects = [found for found, _ in manifests]
         views = _of_manifests(workloads, objects, namespace, from_file, kubeconfig)
     else:
-        raise BadInput("name a pod, or give -f FILE, or -A for all that wait")
+        raise BadInput("name a pod, or give -f FILE, or -A for every workload that no node suits")
     show(output, WhyViews(workloads=views, skipped=skipped), lambda: print_why(views, skipped))
     raise SystemExit(1 if any(map(is_waiting, views)) else 0)
 
@@ -158,5 +158,5 @@ def _workloads_in(
         raise no_template(paths)
     for one in skipped:
         if one["mayMakePods"]:
-            log.warning("%s was not weighed, since no pod template was found in it", one["object"])
+            log.warning("%s was not checked, since no pod template was found in it", one["object"])
     return workloads, skipped
