@@ -97,7 +97,7 @@ class Lookout:
                 log.warning("cannot list the workloads: %s; trying again", error)
             except Exception:
                 # A defect that one workload brings out must not stop the master.
-                log.exception("stranded workloads cannot be told; please report this")
+                log.exception("cannot record Events on stranded workloads; please report this")
                 self._forget()
             if self._changes:
                 self._due.set()
@@ -154,7 +154,7 @@ class Lookout:
         problem = ""
         if lister.refusals:
             problem = (
-                "Some stranded workloads are not told, since the master may not list "
+                "Some stranded workloads get no Event, since the master may not list "
                 f"{', '.join(lister.refusals)}; give its role the rights that the chart has"
             )
         if problem and problem != self.problem:

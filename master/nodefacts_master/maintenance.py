@@ -100,7 +100,8 @@ def _warn_of_foreign_keys(listed: Iterable[LabelledNode]) -> None:
                 nodes_by_key.setdefault(key, []).append(node.name)
     for key, nodes in sorted(nodes_by_key.items()):
         log.warning(
-            "the %s %s stays on %s: it is listed as ours, but nothing shows that we wrote it",
+            "the %s %s stays on %s: it is listed as owned by nodefacts, but nothing shows that "
+            "nodefacts wrote it",
             key.kind.noun,
             quoted(key.name),
             some(nodes),
@@ -114,7 +115,7 @@ def _warn_of_open_faults(nodes: Iterable[LabelledNode]) -> None:
             listed = "; ".join(f"{fault} [{fault.check}]" for fault in faults[:_LISTED_FAULTS])
             more = "; ..." if len(faults) > _LISTED_FAULTS else ""
             log.warning(
-                "node %s has %s, whose record is dropped: %s%s. Cordon it to keep jobs off",
+                "node %s has %s, whose record is dropped: %s%s. Cordon the node to keep jobs off",
                 node.name,
                 count(len(faults), "open fault"),
                 printable(listed),

@@ -111,4 +111,4 @@ class KeptQuarantines:
         if not self._may_write() or (await apply_to(self._cluster, node, step, ())).error:
             self._backlog.add_later(name)
             return
-        log.info("node %s is the machine that was in quarantine, and is so again", name)
+        log.info("node %s is a machine that was in quarantine, so it is quarantined again", name)

@@ -56,12 +56,15 @@ class Rollbacks:
     async def _announce(self, gang: Gang, step: RollBack) -> None:
         record = step.record
         if _has_bare_pods(step):
-            action = "Nothing would make these pods again, so they are left; delete them to retry"
+            action = (
+                "No controller would recreate these pods, so the placer leaves them; delete them "
+                "to retry"
+            )
             record = placed(record, record.since)
         elif record.was_whole:
             action = "The stuck pods are replaced"
         else:
-            action = "It is rolled back"
+            action = "The gang is rolled back"
         await self.board.save(gang, record)
         self.count.inc()
         message = f"Gang {gang.key} is partly started: {step.why}. {action}."

@@ -54,7 +54,7 @@ def test_check_names_the_gpu_that_the_slices_lack(cluster, kube, make):
     assert found.keys() == {(short, "gpu-not-in-slices"), (twice, "gpu-offered-twice")}
     assert found[short, "gpu-not-in-slices"] == (
         "PCI 8, NVML 8, allocatable 0, ResourceSlices 7: "
-        f"the slices lack {uuids[5]} at {gpus[5]['pci_address']}"
+        f"the ResourceSlices lack {uuids[5]} at {gpus[5]['pci_address']}"
     )
     master.stop()
     assert findings(cluster, status=1)[short, "gpu-not-in-slices"].endswith("lack gpu-5")
@@ -86,7 +86,7 @@ def test_why_counts_the_free_devices_of_a_class(cluster, kube, make, file):
     make("ResourceClaimTemplate", "typo", {"spec": claim(1, "gpu.nvidia.co")})
     matching, stopped = why("pair", status=0)
     assert matching == ["two"]
-    assert "1 of 1 can be had" in stopped["one"]
+    assert "1 of 1 are free" in stopped["one"]
     assert "no ResourceSlice offers" in stopped["none"]
     assert "did you mean" in why("typo", status=1)[1]["two"]
     assert "there is no ResourceClaimTemplate" in why("absent", status=1)[1]["two"]

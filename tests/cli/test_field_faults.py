@@ -37,7 +37,7 @@ def names_the_admission_plugin(view, stderr):
 
 def names_what_is_offered(view, stderr):
     (workload,) = view["workloads"]
-    assert "What is offered is nvidia.com/gpu.shared" in str(workload["traps"])
+    assert "The nodes offer nvidia.com/gpu.shared" in str(workload["traps"])
     assert "plugin" not in str(workload["traps"])
 
 

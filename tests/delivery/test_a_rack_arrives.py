@@ -89,7 +89,7 @@ def test_what_cannot_be_read_does_not_pass(rack, box, file):
         names[1]: ["GPU model", "GPU memory", "ECC", "NVLinks of a GPU", "NVLink clique", "VBIOS"]
     }
     line = refused("expect", names[1], "-l", "rack=r12", "--master", master.query, status=1)
-    assert "cannot stand for a good node, since its GPUs cannot be read" in line
+    assert "cannot serve as the good node, since its GPUs cannot be read" in line
     nowhere = file("expect: [{selector: rack=r13, gpus: [{count: 4}]}]")
     assert "No node matches" in outliers(master, "--expect", nowhere, status=1)
 

@@ -204,7 +204,7 @@ def test_an_edit_that_fails_many_shows_in_diff_and_is_held(wrong, label, rack, c
         cluster.kubeconfig,
     ).stdout
     assert f"~ {F}{label}=ok -> degraded" in said
-    assert f"The brake would hold {F}{label} on 6 nodes" in said
+    assert f"The brake would hold the change of {F}{label} on 6 nodes" in said
     assert "expected 8, and found 4" in said
 
     master.configure(edited)

@@ -78,7 +78,7 @@ def test_a_rack_with_its_defects(tab, rack, cluster, kube, file, tmp_path):
     assert tab.value(BOXES) == dict.fromkeys(names, "✓✓✓✓") | odd
     findings = "\n".join(tab.value(ROWS % "findings"))
     for expected in (
-        "has 17 nodes, and should have 18 See whether the rest have booted",
+        "has 17 nodes, and should have 18 Check that the missing nodes have booted",
         "tray-03: expected 97.00.82.00.0F, and found 97.00.70.00.01 on GPU 2 .* Flash the VBIOS",
         "tray-05: expected 4, and found 3 .* Look for the GPU",
         "tray-09: swapped rails: mlx5_0 is on leaf1",

@@ -160,8 +160,8 @@ def test_an_expectation_is_tested_by_the_nodes_labels(suite, file):
     ("text", "words"),
     [
         ("", "has no tests"),
-        ("tests: [{fake: t4}]", "test 1 cannot fail"),
-        ("tests: [{fake: t4, labels: {}}]", "test 1 cannot fail"),
+        ("tests: [{fake: t4}]", "test 1 asserts nothing"),
+        ("tests: [{fake: t4, labels: {}}]", "test 1 asserts nothing"),
         ("tests: [{absent: [a]}]", "needs one machine"),
         ("tests: [{fake: t4, root: /, absent: [a]}]", "needs one machine"),
         ("tests: [{fake: t4, lables: {a: b}}]", "did you mean labels?"),

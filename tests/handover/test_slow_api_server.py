@@ -59,7 +59,9 @@ def test_past_the_limit_readyz_status_and_a_metric_say_so(cluster, kube):
     # With no leader to ask, the command goes by its own requests.
     kube.delete(LEASES)
     slow = kube.plane.write_kubeconfig(cluster.folder / "slow", kube.plane.token, proxy.url)
-    assert "which may be why" in refused("status", f"--kubeconfig={slow}", status=1)
+    assert "A slow API server can keep a master from renewing" in refused(
+        "status", f"--kubeconfig={slow}", status=1
+    )
 
     proxy.delay(0)
     eventually(lambda: master.ready and master.metric("leader") == 1)

@@ -121,7 +121,7 @@ def test_a_fault_everywhere_shows_in_every_label_and_the_brake_holds_the_conditi
         "the brake keeps GPUHealthy"
         in master.ask("health", names[2], status=1)["nodes"][0]["notes"][-1]
     )
-    assert "the brake holds it" in master.explain(names[2], "GPUHealthy")["note"]
+    assert "the brake holds the change" in master.explain(names[2], "GPUHealthy")["note"]
 
     # Neither a new master nor an agent that is still starting lets go of the hold.
     master.restart()
@@ -193,6 +193,7 @@ def test_accept_names_the_uneven_nvlinks_that_it_accepts(cluster, kube, box):
     cluster.agent(cluster.master(), "node", *machine.flags)
     kube.wait_for("node", {HEALTH: "degraded"})
     assert (
-        f"node  GPU {GPU} has 16 NVLinks, and most have 18" in cluster.cli("accept", "node").stdout
+        f"node  GPU {GPU} has 16 NVLinks, and most of the node's GPUs have 18"
+        in cluster.cli("accept", "node").stdout
     )
     kube.wait_for("node", {HEALTH: "ok"})

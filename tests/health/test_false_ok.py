@@ -86,7 +86,7 @@ def test_that_card_is_there_after_a_reboot_before_the_driver(watched, kube):
         load_driver = node.without_driver()
     node.becomes("degraded", "replace", "False", False).records(remap_failure="unverified")
     said = cli("health", node.name, "--master", node.master.query, status=1).stdout
-    assert "It is unverified until the driver is up" in said
+    assert "The fault cannot be verified until the driver is up" in said
     # Neither the settle nor the brake may delay the taint's return, so both are set against it.
     node.master.configure(CONFIG | {"brake": {"settle": "1h", "minimum": 1, "share": 0.01}})
     load_driver()

@@ -41,7 +41,9 @@ def test_karpenters_registration_passes_and_check_names_what_we_replace(cluster,
     master.restart().report("unseen", facts_of("t4"))
     kube.wait_for("unseen", {MEMORY: "15360"})
 
-    said = f"it was registered with {MEMORY}=16384, and nodefacts has made that 15360"
+    said = (
+        f"the node was registered with {MEMORY}=16384, and nodefacts has changed the value to 15360"
+    )
     assert findings(cluster, "registered-value-replaced") == {"differs": said, "unseen": said}
     edit = {"metadata": {"labels": {MEMORY: "1"}}}
     assert kube.request("PATCH", f"{NODES}/differs", edit).status == 403
@@ -67,7 +69,8 @@ def test_a_value_that_the_kubelet_registered_is_named_and_a_change_of_facts_is_n
     master.report("n", facts_of("h100"))
     memory = kube.wait_for("n", {N + "gpu.family": "hopper"})[MEMORY]
     assert findings(cluster, "registered-value-replaced") == {
-        "n": f"it was registered with {MEMORY}=16384, and nodefacts has made that {memory}"
+        "n": f"the node was registered with {MEMORY}=16384, "
+        f"and nodefacts has changed the value to {memory}"
     }
 
 
@@ -79,7 +82,7 @@ def test_the_autoscalers_status_taint_is_ours_to_set_and_its_start_up_taint_is_n
     taints = [{"key": key, "effect": "NoSchedule"} for key in (status, start_up)]
     cluster.rule("r", {"name": "r", "taints": taints})
     eventually(lambda: kube.taints(name) == {f"{status}:NoSchedule": ""})
-    assert "halt all scaling" in str(master.status()[name]["problems"])
+    assert "cluster-autoscaler stops scaling" in str(master.status()[name]["problems"])
     kube.delete(f"{NFD_API}/nodefeaturerules/r")
     eventually(lambda: kube.taints(name) == {})
 
@@ -208,7 +211,7 @@ def test_one_scope_for_the_daemon_sets_the_reports_and_the_metrics(cluster, kube
     assert sorted(name for view in views for name in view["matching"]) == ["n00", "silent"]
     assert master.metric("nodes_unheard") == 1
     assert list(master.status()) == ["n00", "silent"]
-    assert "meant to run on 4 more" in cli("status", "--master", master.query).stdout
+    assert "meant to run on 4 other nodes" in cli("status", "--master", master.query).stdout
     assert [node["name"] for node in master.ask("health")["nodes"]] == ["n00", "silent"]
     assert [row["node"] for row in master.ask("inventory")] == ["n00", "silent"]
     assert master.ask("outliers")["unreported"] == ["silent"]

@@ -73,7 +73,10 @@ def test_a_quarantine_lasts_through_a_repair_until_it_is_released(busy, cluster,
     node.log(xid(79))
     kube.wait_for("node", {F + "gpu-health": "degraded"})
     cluster.cli("quarantine", "node", "--reason=first")
-    assert "this one: first" in cluster.cli("quarantine", "node/node", "--reason=RMA-4711").stdout
+    assert (
+        "the earlier one: first"
+        in cluster.cli("quarantine", "node/node", "--reason=RMA-4711").stdout
+    )
     annotations = kube.annotations("node")
     assert (annotations[SCALE_DOWN], annotations[DISRUPT], *kube.taints("node")) == (
         "true",
@@ -110,7 +113,7 @@ def test_a_node_without_its_driver_can_be_released_to_get_it(busy, cluster, kube
     with node.rebooting():
         load_driver = node.without_driver()
     has_taints(kube, "node", QUARANTINE)
-    assert "has yet to show" in cluster.cli("quarantine", "node", "--release").stdout
+    assert "cannot be verified until" in cluster.cli("quarantine", "node", "--release").stdout
     assert kube.taints("node") == {}
     load_driver()
     has_taints(kube, "node", FAULT)

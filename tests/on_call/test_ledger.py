@@ -114,7 +114,7 @@ def test_the_third_failure_marks_the_card_and_its_past_follows_it(busy, cluster,
     ]
     assert numbers == [1, 2, 3]
     eventually(
-        lambda: any("3 reboots lately" in one["message"] for one in kube.events("HardwareFault"))
+        lambda: any("3 reboots recently" in one["message"] for one in kube.events("HardwareFault"))
     )
 
     with node.rebooting():

@@ -104,7 +104,8 @@ def test_a_programs_own_xid_tells_the_pod_so_and_changes_no_verdict(busy, cluste
     node.tells(culprit=PROGRAM)
     (event,) = kube.items(EVENTS)
     assert f"Xid {code}" in event["message"]
-    assert "the program and not the card" in event["message"]
+    verdict = "the card needs no repair" if code == 94 else "The card is not at fault"
+    assert verdict in event["message"]
     (error,) = node.page()["programErrors"]
     assert (error["device"], error["xid"], error["count"]) == (GPU, code, 3)
     assert "2025" < error["last"] <= event["firstTimestamp"]

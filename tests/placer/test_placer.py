@@ -255,4 +255,4 @@ def test_fit_says_when_a_job_makes_too_few_pods_or_too_many(cluster, file):
     add_tree(cluster)
     few, many = (file(json.dumps(gang("j", 3, pods)), str(pods)) for pods in (2, 4))
     assert "would never be complete" in cluster.cli("fit", "-f", few, status=1).stdout
-    assert "wait for room beside the first" in cluster.cli("fit", "-f", many).stdout
+    assert "wait for room beside the gang" in cluster.cli("fit", "-f", many).stdout

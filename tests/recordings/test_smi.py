@@ -235,7 +235,7 @@ def test_two_machines_are_refused(file):
 
 
 def test_a_recording_is_the_whole_machine():
-    assert "give it without" in refused("health", "--fake=h100", *flags_for(H200 / "q.txt"))
+    assert "cannot be combined with" in refused("health", "--fake=h100", *flags_for(H200 / "q.txt"))
 
 
 @pytest.mark.parametrize("command", ["labels", "health", "facts"])

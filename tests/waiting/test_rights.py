@@ -195,7 +195,7 @@ def test_an_engineer_learns_why_with_rights_to_one_namespace(cluster, scene):
     assert f"Insufficient {GPU}" in waiting.stdout
     assert f"nodeSelector {PRODUCT}={T4}" in waiting.stdout
     assert waiting.stderr.splitlines() == [
-        "warning: the nodes are not weighed, since you may not list nodes; "
+        "warning: the nodes are not checked, since you may not list nodes; "
         "ask an administrator for the ClusterRole nodefacts-reader"
     ]
     assert f"changed from {A100} to" in engineer.run("why deployment/serve", status=1).stdout
@@ -265,7 +265,7 @@ def test_the_master_is_found_in_any_namespace_or_in_the_named_one(cluster, kube)
     assert "or give --master-namespace" in operator.run("outliers").stderr
     # It has read the Lease, and may look for the pod, which this cluster lacks.
     named = operator.run(f"outliers --master-namespace {OTHER}")
-    assert f"nodefacts-master-x, is no pod in namespace {OTHER}" in named.stderr
+    assert f"nodefacts-master-x, is not a pod in namespace {OTHER}" in named.stderr
 
 
 def test_the_readers_role_is_bound_to_nobody_and_only_reads_hardware():

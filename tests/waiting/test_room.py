@@ -52,15 +52,15 @@ NEVER_HELD = {
     "a slip in the vendor": (asking({"nvida.com/gpu": 1}), f"Did you mean {GPU}?"),
     "a whole GPU where there are slices": (
         asking({GPU: 1}, {PRODUCT: A100}),
-        f"What is offered is {SLICE} (1 node).",
+        f"The nodes offer {SLICE} (1 node).",
     ),
     "a whole GPU where they are shared": (
         asking({GPU: 1}, {PRODUCT: "NVIDIA-L4"}, tolerations=[{"operator": "Exists"}]),
-        f"What is offered is {SHARED} (1 node).",
+        f"The nodes offer {SHARED} (1 node).",
     ),
     "another profile": (
         asking({N + "mig-1g.5gb": 1}, {PRODUCT: A100}),
-        f"What is offered is {SLICE} (1 node).",
+        f"The nodes offer {SLICE} (1 node).",
     ),
     "more memory than a node has": (asking({GPU: 1, "memory": "1Ti"}), "largest node has 32Gi."),
 }
@@ -88,8 +88,10 @@ def test_a_forgotten_toleration_is_no_reason_to_ask_for_other_hardware(cluster, 
 
     text = why(cluster, "wants", status=1)
 
-    assert f"stopped by taint {GPU}=present:NoSchedule (1 node). If they are meant for it" in text
-    assert "in its place" not in text
+    assert (
+        f"stopped by taint {GPU}=present:NoSchedule (1 node). If the pod should run on them" in text
+    )
+    assert "Ask for that instead" not in text
     assert causes(cluster.cli_json("why", "-A", status=1)) == {"pod/wants": "taints"}
 
 
@@ -147,7 +149,7 @@ def test_a_pod_of_a_higher_priority_would_make_room(cluster, kube, fleet, file):
 
     text = cluster.cli("why", "-f", file(json.dumps(workload("Pod", "urgent", urgent)))).stdout
 
-    assert "It would have room on t4 by evicting pods of a lower priority." in text
+    assert "The pod would have room on t4 if pods of a lower priority were evicted." in text
     run(kube, "Pod", "urgent", urgent)
 
 
@@ -176,7 +178,7 @@ def test_the_scheduler_is_quoted_for_a_constraint_between_pods(cluster, kube, fl
     text = why(cluster, "second", status=1)
 
     assert "didn't match pod anti-affinity rules" in text
-    assert "Not weighed: constraints between pods" in text
+    assert "Not checked: constraints between pods" in text
 
 
 def test_each_row_of_the_models_gives_a_pod_that_gets_one(cluster, kube, fleet):

@@ -105,7 +105,7 @@ def test_mig_without_instances_is_found_under_every_strategy(cluster, kube, box,
     kube.wait_for("node", {F + "gpu-mig-empty": "true"})
     findings = cluster.cli_json("check", status=1)["findings"]
     (finding,) = (one for one in findings if one["code"] == "mig-no-instances")
-    assert "Make instances" in finding["remedy"]
+    assert "Create MIG instances" in finding["remedy"]
     assert "GPU 0 has MIG on and no instances" in str(master.status()["node"])
 
 
@@ -120,7 +120,7 @@ def test_amd_cards_that_differ_are_named_by_check_and_by_explain(cluster, kube, 
         machine.write(path.relative_to(machine.root), "CPX\n")
     kube.wait_for("node", {PARTITION: None})
 
-    assert "its AMD cards differ" in stuck(cluster)["node"]["message"]
+    assert "the node's AMD cards differ" in stuck(cluster)["node"]["message"]
     difference = "the cards differ in their partitions (4 in cpx_nps1, 4 in spx_nps1)"
     eventually(lambda: difference in str(master.explain("node", PARTITION)))
 

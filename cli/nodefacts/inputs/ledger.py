@@ -58,7 +58,8 @@ async def _episodes(api: Cluster) -> list[Episode]:
     episodes = [one for one in found if one]
     if unread := len(found) - len(episodes):
         log.warning(
-            "left out: %s that cannot be read, as after an edit", count(unread, "HardwareFault")
+            "left out %s that cannot be read, perhaps because of a hand edit",
+            count(unread, "HardwareFault"),
         )
     return episodes
 

@@ -44,8 +44,8 @@ def read_machine(node: str, settings: Settings, recording: Sequence[Path], **har
         return Read(run(Scanner(machine).read_everything(settings)), recorded_annotations(machine))
     if any(hardware.values()):
         raise BadInput(
-            "--recording stands for the machine; give it without --root, --gpus, --fake and "
-            "--driver-root"
+            "--recording cannot be combined with --root, --gpus, --fake or --driver-root; name "
+            "one machine"
         )
     # Imported here, since a live reading needs none of these parsers.
     from nodefacts_agent.recordings.facts import facts_of

@@ -24,7 +24,7 @@ async def read_use(api: Cluster) -> Use:
     if dra.classes:
         dra = await lister.dra(["DeviceClass", *DEVICE_KINDS])
     if refusal := lister.refusals.get("pods") or lister.refusals.get("resourceclaims"):
-        log.warning("what is free is not known, since %s", refusal)
+        log.warning("the number of free GPUs is not known, since %s", refusal)
         return Use(None, dra)
     if refusal := lister.first_refusal:
         log.warning("the devices of DRA are not counted, since %s", refusal)

@@ -145,7 +145,7 @@ async def _nodes_if_allowed(api: Api) -> list[SchedulableNode] | None:
     except ApiError as error:
         if error.status != 403:
             raise
-        log.warning("the nodes are not weighed, since %s", error)
+        log.warning("the nodes are not checked, since %s", error)
         return None
 
 
@@ -167,7 +167,7 @@ async def _devices_for(
         kinds = ["DeviceClass", *DEVICE_KINDS]
     dra = await lister.dra(kinds, manifests)
     if refusal := next(iter(lister.unseen.values()), None):
-        log.warning("the devices of DRA are not weighed in full, since %s", refusal)
+        log.warning("the devices of DRA are not checked in full, since %s", refusal)
     return dra
 
 

@@ -124,13 +124,13 @@ async def _leader(api: Api, namespace: str | None) -> HeldLease:
         if (delay := time.monotonic() - asked_at) > _SLOW:
             raise NoMaster(
                 f"no master holds the Lease {LEASE}{place}, and the API server took {delay:.0f}s "
-                "to say so, which may be why. The masters' /readyz says whether it is; if so, find "
-                "out what slows the server, or raise leaderElection.renewDeadline and "
-                "leaderElection.leaseDuration"
+                "to answer. A slow API server can keep a master from renewing the Lease. If the "
+                "masters' /readyz confirms that, find out what slows the server, or raise "
+                "leaderElection.renewDeadline and leaderElection.leaseDuration"
             )
         raise NoMaster(
-            f"no master holds the Lease {LEASE}{place}; check its pods, whose log says what stops "
-            "them, or give --master for one that runs without --leader-elect"
+            f"no master holds the Lease {LEASE}{place}; read the log of the master's pods, or "
+            "give --master for a master that runs without --leader-elect"
         )
     return min(leases, key=lambda lease: lease.namespace != api.namespace)
 
@@ -148,8 +148,8 @@ async def _reach(api: Api, lease: HeldLease) -> AsyncIterator[str]:
     try:
         if await get(api, pod) is None:
             raise NoMaster(
-                f"the leader, {host}, is no pod in namespace {lease.namespace}; run this there, or "
-                "give --master"
+                f"the leader, {host}, is not a pod in namespace {lease.namespace}; run this "
+                "command on that host, or give --master"
             )
         async with forwarded(api, pod, int(port)) as local:
             yield f"127.0.0.1:{local}"

@@ -80,7 +80,7 @@ def _without_the_master(
 ) -> tuple[list[LabelledNode], Asked]:
     async def work(api: Api) -> tuple[list[LabelledNode], Asked]:
         nodes = await nodes_instead(api, refusal, name)
-        not_run = {"outliers": "it needs the master"}
+        not_run = {"outliers": "that command needs the master"}
         return nodes, Asked(recorded_health_view(nodes), await _check(api), None, not_run)
 
     return on_cluster(master.kubeconfig, work)
@@ -152,7 +152,7 @@ class _Survey:
         """With --master, the usual kubeconfig may well be another cluster's."""
         kubeconfig = self._master.kubeconfig
         if not (any(kubeconfig) or os.environ.get("KUBECONFIG")):
-            raise Failure("it reads the Nodes, so give --kubeconfig beside --master")
+            raise Failure("that command reads the Nodes, so give --kubeconfig as well as --master")
         return await connected(kubeconfig, _check)
 
     async def _tried(self, command: str, work: Callable[[], Awaitable[V]]) -> V | None:

@@ -27,7 +27,8 @@ def print_diff(view: DiffView) -> None:
             (
                 f"{w['namespace']}/{w['workload']}",
                 styled(
-                    f"matches {count(w['nodesBefore'], 'node')}, then {w['nodesAfter']:,}",
+                    f"matches {count(w['nodesBefore'], 'node')} now, and would match "
+                    f"{w['nodesAfter']:,}",
                     "" if w["nodesAfter"] else "red",
                 ),
                 ", ".join(key.rpartition("/")[2] for key in w["keys"]),
@@ -39,7 +40,9 @@ def print_diff(view: DiffView) -> None:
     notes += [f"{some(p['nodes'])}: {p['subject']}: {p['message']}" for p in view["problems"][:20]]
     notes += _at_the_gate(view.get("gate", []), view["mayBeHeld"])
     if silent := view["unreported"]:
-        notes.append(f"Not planned, since no agent has reported: {some(silent)}.")
+        notes.append(
+            f"These nodes are not compared, since their agents have not reported: {some(silent)}."
+        )
     print_warnings("Look out", notes, first=not changes)
     touched = len({name for change in changes for name in change.nodes})
     share = f"{touched:,} of {count(view['nodes'], 'node')} would change"
@@ -50,16 +53,22 @@ def _at_the_gate(losses: list[Forecast], weighed: list[str]) -> list[str]:
     """`weighed` names the keys that the brake looks at, which are none if it is off."""
     notes = []
     for loss in losses:
-        where = f"{loss.key} on {count(loss.nodes, 'node')}"
+        where = f"the change of {loss.key} on {count(loss.nodes, 'node')}"
         why = f" ({loss.protected_by})" if loss.protected_by else ""
         if loss.held:
-            notes.append(f"The brake would hold {where} until `nodefacts approve`{why}.")
+            notes.append(f"The brake would hold {where} until you run `nodefacts approve`{why}.")
         elif loss.key in weighed:
-            notes.append(f"The brake would not hold {where}, since that is within its limits{why}.")
+            notes.append(
+                f"The brake would not hold {where}, since that many nodes are within the brake's "
+                f"limits{why}."
+            )
         elif loss.protected_by:
             notes.append(f"The brake is off, so it would not hold {where}{why}.")
     if seconds := max((loss.wait_seconds for loss in losses), default=0):
-        notes.append(f"The gate would first wait for {written_duration(seconds)} (brake.settle).")
+        notes.append(
+            f"The master would wait {written_duration(seconds)} before it writes a loss "
+            "(brake.settle)."
+        )
     return notes
 
 

@@ -11,7 +11,7 @@ from nodefacts_core.reports.faults import EpisodeLine, FaultsView
 
 _MARKUP = re.compile(r"[\\`*_\[\]<>|&~$]")
 _ENDINGS: dict[str, str] = {
-    Ending.RECOVERED: "the device read clean again",
+    Ending.RECOVERED: "the device no longer showed the error",
     Ending.RESET: "the GPU was reset",
     Ending.REBOOTED: "the machine was booted again",
     Ending.REPLACED: "the card was replaced",

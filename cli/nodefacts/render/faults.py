@@ -45,7 +45,8 @@ def print_ledger(view: FaultsView, is_whole: bool) -> None:
             )
         if more := len(members[_OF_AN_INCIDENT:]):
             lines.append(
-                f"  and {more:,} more; `nodefacts faults NODE` lists a node's, and -o csv all"
+                f"  and {more:,} more; `nodefacts faults NODE` lists one node's faults, and -o "
+                "csv lists all"
             )
         blocks.append("\n".join(lines))
     if blocks:
@@ -57,7 +58,9 @@ def _print_notes(view: FaultsView) -> None:
     notes = [f"Warning: on {one['node']}, {one['message']}." for one in view["movedCards"]]
     still_open = [one for one in view["faults"] if not one["closedAt"]]
     causes = dict.fromkeys(one["podsUnknown"] for one in still_open if one["podsUnknown"])
-    notes += (f"Pods that are shown as ? are not known: {why}." for why in list(causes)[:3])
+    notes += (
+        f"A ? means that the pods on that device are not known: {why}." for why in list(causes)[:3]
+    )
     if view["faults"]:
         notes.append(f"{count(len(view['faults']), 'fault')}, {len(still_open):,} open.")
     if notes:

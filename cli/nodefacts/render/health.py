@@ -24,9 +24,12 @@ from nodefacts_core.reports.health import (
 
 _STYLES = {"fail": "red", "warn": "yellow"}
 _REMARKS: dict[str, str] = {
-    State.RECOVERING: "It reads clean now, and has yet to stay so.",
-    State.UNVERIFIED: "It is unverified until the driver is up, so no rule sees it.",
-    State.UNBACKED: "The driver has not asked for a reset. After 30 quiet minutes this will warn.",
+    State.RECOVERING: "The error is gone for now. The fault clears if the error stays away.",
+    State.UNVERIFIED: "The fault cannot be verified until the driver is up, so rules ignore it.",
+    State.UNBACKED: (
+        "The driver has not asked for a reset. If the Xid does not come again for 30 minutes, "
+        "this fault becomes a warning."
+    ),
     State.FADED: "The driver has not asked for a reset, and the Xid has not come again.",
 }
 _STANDINGS = {
@@ -57,7 +60,7 @@ def print_health(view: HealthView, in_full: bool) -> None:
 
 
 def print_miscounts(texts: Sequence[str], first: bool = False) -> None:
-    print_warnings("The number of nodes", [f"{text}." for text in texts], first)
+    print_warnings("Groups with the wrong number of nodes", [f"{text}." for text in texts], first)
 
 
 def _is_notable(node: NodeHealth) -> bool:
@@ -91,10 +94,11 @@ def print_faults(node: NodeHealth, in_full: bool) -> None:
         rows.append(("", "", f"Next: {replacements.get(fault['device'], fault['nextStep'])}."))
         if in_full:
             rows += [("", "", styled(text, "dim")) for text in _particulars(fault)]
-            rows.append(("", "", styled(f"It clears {fault['clears']}.", "dim")))
+            rows.append(("", "", styled(f"The fault clears {fault['clears']}.", "dim")))
             if fault["clears"] == Clears.RESET and fault.get("since"):
                 command = f"nodefacts accept {node['name']} --fault {fault['check']}"
-                rows.append(("", "", styled(f"After any other reset, run `{command}`.", "dim")))
+                advice = f"After a reset that the driver did not ask for, run `{command}`."
+                rows.append(("", "", styled(advice, "dim")))
     for fault in node["unconfirmed"]:
         detail = f"{fault['detail']} [{fault['check']}]"
         rows.append((_device(fault), styled("unsure", "dim"), detail))
@@ -128,9 +132,9 @@ def _particulars(fault: FaultLine) -> Iterator[str]:
         serial = f", with the serial number {fault['serial']}" if fault.get("serial") else ""
         yield f"The card is {uuid}{serial}."
     if since := fault.get("since"):
-        yield f"It began at {since}."
+        yield f"The fault began at {since}."
     if (failures := fault.get("failures", 0)) > 1 and fault["check"] != REPEATED:
-        yield f"This card has asked for {failures} reboots lately."
+        yield f"This card has asked for {failures} reboots recently."
 
 
 def _device(fault: FaultLine) -> str:
@@ -159,11 +163,14 @@ def print_accepted(view: AcceptView, is_of_faults: bool) -> None:
         table((), listed, 2, whole=1)
     waiting = [node["name"] for node in nodes if not (node["done"] or is_dry)]
     if waiting and is_of_faults:
-        say(f"The labels of {some(waiting)} follow once an agent has reported to a master.")
+        say(f"The labels of {some(waiting)} will change once an agent has reported to a master.")
     if any(CHECKS[one["check"]].is_of_baseline for node in nodes for one in node["reopened"]):
-        say("If the hardware is meant to be so, run `nodefacts accept` without --fault.")
+        say("If the hardware was changed on purpose, run `nodefacts accept` without --fault.")
     if any(one["check"] == UNEXPECTED for n in nodes for one in (*n["reopened"], *n["remaining"])):
-        say(f"No `accept` closes {UNEXPECTED}. Mend the node, or correct the key `expect`.")
+        say(
+            f"`accept` cannot close a fault of the check {UNEXPECTED}. Repair the node, or "
+            "correct the configuration key `expect`."
+        )
     table((), list(view["failed"].items()), whole=1)
 
 

@@ -28,7 +28,7 @@ def print_fleet_history(view: FleetHistory, asked: str) -> None:
     unchanged = view["unchanged"]
     changed = f"{view['nodes'] - len(unchanged):,} of {count(view['nodes'], 'node')}"
     rest = f" None is recorded on {some(unchanged, 6)}." if unchanged and view["entries"] else ""
-    heading(f"Such changes are recorded on {changed}.{rest}", first=not view["entries"])
+    heading(f"Matching changes are recorded on {changed}.{rest}", first=not view["entries"])
 
 
 def _print_changes(entry: HistoryEntry, is_whole: bool) -> None:

@@ -22,7 +22,7 @@ def print_page(page: NodePage) -> None:
     heading("Faults")
     print_faults(page["health"], in_full=True)
     for device, pods in page["podsAtFaults"].items():
-        say(f"Pods that had {device} at its fault: {', '.join(pods)}", "bold", 2)
+        say(f"Pods that were using {device} at the time of its fault: {', '.join(pods)}", "bold", 2)
     for incident in page["ledger"]["incidents"]:
         print_incident(incident)
     _print_program_errors(page)
@@ -36,7 +36,7 @@ def _particulars(page: NodePage) -> dict[str, str]:
     node, seconds = page["node"], page["node"]["secondsSinceHeard"]
     heard = "has never reported" if seconds is None else f"heard {written_duration(seconds)} ago"
     if "returnsWithin" in node:
-        heard = f"comes back to this new leader within {written_duration(node['returnsWithin'])}"
+        heard = f"will reconnect to the new leader within {written_duration(node['returnsWithin'])}"
     connection = "connected" if node["connected"] else "not connected"
     return {
         "GPUs": f"{node['gpus']} x {node['model'] or '?'}" if node["gpus"] else "",
@@ -70,7 +70,7 @@ def _print_gpus(page: NodePage) -> None:
 
 def _print_program_errors(page: NodePage) -> None:
     if errors := page["programErrors"][-_LAST_ERRORS:]:
-        heading("Errors of programs in this boot, which are no fault of the card")
+        heading("Errors that programs have caused since the last boot (not hardware faults)")
         rows = [
             (one["device"], str(one["xid"]), f"{one['count']:,}", one["last"] or "?", one["text"])
             for one in errors
@@ -101,7 +101,7 @@ def _print_past(page: NodePage) -> None:
     heading(
         "In the ledger"
         if shown == episodes
-        else f"The last {len(shown)} of {len(episodes)} in the ledger"
+        else f"The last {len(shown)} of {len(episodes)} faults in the ledger"
     )
     print_episodes(shown, 2)
     open_ones = (one for one in reversed(episodes) if one["failure"] and not one["closedAt"])

@@ -39,9 +39,10 @@ def print_outliers(view: OutliersView) -> None:
         for line in splits:
             say(line, indent=2)
         if not node_class["judged"]:
-            rest = " on the rest" if rows else ""
+            rest = " on anything else" if rows else ""
             say(
-                f"No verdict{rest}: it takes {FEWEST_PEERS} nodes to tell the odd one out.",
+                f"No verdict{rest}: finding an outlier takes at least {FEWEST_PEERS} nodes of one "
+                "class.",
                 indent=2,
             )
         elif not rows and not splits:
@@ -52,9 +53,12 @@ def print_outliers(view: OutliersView) -> None:
     total = sum(node_class["nodes"] for node_class in view["makes"])
     say(f"{count(len(odd), 'outlier')} among {count(total, 'node')}.")
     if not all(node_class["judged"] for node_class in view["makes"]):
-        say("With --expect, any number of nodes can be held against a good one.", "dim")
+        say("To compare any number of nodes with a good one, use --expect.", "dim")
     if unreported := view["unreported"]:
-        say(f"Not compared, since they have not reported: {some(unreported)}.")
+        say(
+            "These nodes are not compared, since their agents have not reported: "
+            f"{some(unreported)}."
+        )
 
 
 def _split(split: Split) -> str:
@@ -84,7 +88,7 @@ def print_inspection(view: InspectionView) -> None:
     if steps:
         heading("Next steps")
         table((), steps.items(), 2, whole=1)
-        say("Where a node is meant to be as it is, correct the file instead.", indent=2)
+        say("If a difference is intended, correct the --expect file instead.", indent=2)
     heading(_verdict(view), first=not view["groups"])
     if view["uncovered"]:
         say(f"No entry of the file matches the {count(view['uncovered'], 'other node')}.", "dim")

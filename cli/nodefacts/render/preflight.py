@@ -20,9 +20,9 @@ from nodefacts_core.reports.preflight import KeyAtStake, PreflightView
 log = logging.getLogger(__name__)
 
 _VERBS = {
-    Fate.REMOVE: "would go",
+    Fate.REMOVE: "would be removed",
     Fate.CHANGE: "would change",
-    Fate.UNMADE: "is not made",
+    Fate.UNMADE: "is not produced by nodefacts",
     Fate.ADD: "would be added",
 }
 _MOST_VALUES = 3
@@ -51,7 +51,9 @@ def print_preflight(view: PreflightView) -> None:
     if view["unreported"]:
         notes.append(f"Nothing is known of {some(view['unreported'])}: no agent has reported.")
     if view["nodesOfNfd"] and not view["dryRun"]:
-        notes.append("Our master is not in a dry run, so it writes as soon as `adopt` has run.")
+        notes.append(
+            "The nodefacts master is not in a dry run, so it writes as soon as `adopt` has run."
+        )
     print_warnings("Look out", notes)
     heading(verdict(view))
 
@@ -108,11 +110,13 @@ def _details(one: KeyAtStake) -> list[str]:
     elif one.protected:
         lines.append(f"Danger: {one.protected}")
     if one.held:
-        lines.append("After `adopt`, the brake would hold this until `nodefacts approve`")
+        lines.append(
+            "After `adopt`, the brake would hold this change until you run `nodefacts approve`"
+        )
     if one.carried:
-        lines.append(f"Mend: the Helm values below ({one.mend or 'all of them'})")
+        lines.append(f"Fix: the Helm values below ({one.mend or 'all of them'})")
     elif one.mend:
-        lines.append(f"Mend: {one.mend}")
+        lines.append(f"Fix: {one.mend}")
     return lines
 
 

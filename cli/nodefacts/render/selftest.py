@@ -30,7 +30,7 @@ def print_selftest(view: SelftestView) -> None:
     heading("Cost")
     say(f"A probe takes {_cost(view['probe'])}.", indent=2)
     say(
-        f"Once a day it validates each infoROM too, and takes {_cost(view['dailyProbe'])}.",
+        f"Once a day the probe validates each infoROM too, and takes {_cost(view['dailyProbe'])}.",
         indent=2,
     )
     say()
@@ -38,11 +38,11 @@ def print_selftest(view: SelftestView) -> None:
     if any(line["field"] == "uuid" for line in differing) and view["against"] != "nvidia-smi":
         say("The UUIDs differ, so the recording seems to be of another machine.")
     elif differing:
-        say(f"Of {compared} held against {view['against']}, not all agree; please report this.")
+        say(f"Of {compared} compared with {view['against']}, not all agree; please report this.")
     elif view["notes"]:
         say(f"The {compared} compared agree, but the test is incomplete; see the notes.")
     else:
-        say(f"All {compared} held against {view['against']} agree.")
+        say(f"All {compared} compared with {view['against']} agree.")
 
 
 def _names(lines: Sequence[FieldLine], gpus: int) -> Iterator[str]:

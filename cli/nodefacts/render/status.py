@@ -68,7 +68,7 @@ def print_status(view: StatusView) -> None:
     print_warnings("Master", notes)
     totals = _totals(view["summary"])
     if outside := view["summary"].get("outOfScope"):
-        totals += f" No agent is meant to run on {outside:,} more."
+        totals += f" No agent is meant to run on {count(outside, 'other node')}."
     if master and master["dryRun"]:
         totals += " This is a dry run."
     heading(totals, first=not (nodes or notes))
@@ -96,7 +96,7 @@ def _print_overview(overview: Overview, nodes: list[NodeLine]) -> None:
         (one["podsUnknown"], one["name"]) for one in nodes if "podsUnknown" in one
     )
     for why, names in list(by_cause.items())[:_MOST_PROBLEMS]:
-        say(f"No pod can be named for a fault on {some(names)}: {why}.", "dim")
+        say(f"The pods that used the faulty devices of {some(names)} are not known: {why}.", "dim")
     if worst := min(filter(needs_attention, nodes), key=_urgency, default=None):
         say(f"`nodefacts status {worst['name']}` shows that node on one page.", "dim")
 
@@ -110,7 +110,8 @@ def quarantine_of(held: HeldByHand) -> str:
     since = f" since {held['since']}" if held["since"] else ""
     text = f"Quarantined{by}{since}: {held['reason']}"
     lifted = (
-        ". Its taint has been removed by hand; run `nodefacts quarantine` again, or with --release"
+        ". Its taint has been removed by hand; run `nodefacts quarantine` to put the taint back, "
+        "or add --release to end the quarantine"
     )
     return text if held["isTainted"] else text + lifted
 
@@ -159,7 +160,7 @@ def print_waiting(nodes: list[NodeLine]) -> None:
     entries = [
         (
             f"{some(list(by_node))}: {some(keys)}",
-            f"The first waits {_soonest(by_node.values())['waits']}: {why}.",
+            f"The next change waits {_soonest(by_node.values())['waits']}: {why}.",
         )
         for (why, keys), by_node in groups.items()
     ]
@@ -272,7 +273,7 @@ def details_of(node: NodeLine) -> list[str]:
         return [
             (
                 "No agent has reported to this master. The labels stay as they are; check that an "
-                "agent pod runs there."
+                "agent pod runs on the node."
             )
         ]
     texts = [f"{feature}: {reason}" for feature, reason in node["unknown"].items()]

@@ -28,7 +28,10 @@ def print_tree(view: FabricView | NetworkView) -> None:
     elif layers := view["layers"]:
         table((), [(layer.name, ", ".join(layer.keys)) for layer in layers], whole=1)
     else:
-        say("No Node has a topology label. See docs/topology.md, or name yours with --keys.")
+        say(
+            "No Node has a topology label. See docs/topology.md, or name your own label keys with "
+            "--keys."
+        )
 
 
 def _in_reading_order(domain: DomainTree) -> DomainTree:

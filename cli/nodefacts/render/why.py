@@ -15,8 +15,8 @@ _TITLES = {
     Code.RESOURCES: "No node could hold the pod",
     Code.CLAIMS: "No node serves the claims",
     Code.SCHEDULER: "Refused by the scheduler",
-    Code.EMPTY_POOL: "Waiting for a pool that has no node now, which is no fault",
-    Code.OTHER_HARDWARE: "DaemonSets for other nodes than these, which is no fault",
+    Code.EMPTY_POOL: "Waiting for a node pool that is empty now (not an error)",
+    Code.OTHER_HARDWARE: "DaemonSets for kinds of node that this cluster lacks (not an error)",
     Code.RESTING: "Scaled to zero or suspended, so that no pod waits",
 }
 
@@ -61,11 +61,11 @@ def _pods_in_words(view: WhyView) -> str:
 def _print_what_it_shows(view: WhyView) -> None:
     _print_scheduler(view)
     for told in view["events"]:
-        heading(f"At {told['time']}, nodefacts told {told['about']}")
+        heading(f"At {told['time']}, nodefacts recorded this Event on {told['about']}")
         say(told["message"], "red", 2)
         say("No pod has got a node since, but the change may have been undone.", "dim", 2)
     if view["asks"]:
-        heading("It asks for")
+        heading("The pod asks for")
     for one in view["asks"]:
         say(one, indent=2)
     print_warnings("Look out", [trap.message for trap in view["traps"]])
@@ -86,13 +86,16 @@ def _print_nodes(view: WhyView) -> None:
         _print_scheduler(view)
     unweighed = [*([] if room else ["free room"]), "constraints between pods"]
     say()
-    say(f"Not weighed: {', '.join([*unweighed, *view['notEvaluated']])}.", "dim")
+    say(f"Not checked: {', '.join([*unweighed, *view['notEvaluated']])}.", "dim")
 
 
 def _print_room(room: RoomView) -> None:
     _print_groups("No room now", room["full"])
     if not room["free"] and (nodes := room["byPreemption"]):
-        say(f"It would have room on {some(nodes)} by evicting pods of a lower priority.", indent=2)
+        say(
+            f"The pod would have room on {some(nodes)} if pods of a lower priority were evicted.",
+            indent=2,
+        )
 
 
 def _print_scheduler(view: WhyView) -> None:
@@ -122,11 +125,11 @@ def print_unsuited(view: UnsuitedView) -> None:
     if view["nodes"] is not None:
         weighed += f" against {count(view['nodes'], 'node')}"
     result = f"{number:,} cannot get a node" if number else "no fault found"
-    heading(f"Weighed {weighed}: {result}.", first=not view["causes"])
+    heading(f"Checked {weighed}: {result}.", first=not view["causes"])
     if others := view["otherPendingPods"]:
         say(
             f"Pending for another reason, such as a lack of room: {count(others, 'pod')}. "
-            "`nodefacts why POD` says which.",
+            "`nodefacts why POD` gives the reason.",
             "dim",
         )
 

@@ -25,8 +25,8 @@ def parse_expectations(value: Any, where: str) -> tuple[Expectation, ...]:
     entries = _entries(value, where, "- selector: rack=r12")
     if len(entries) > MOST_ENTRIES:
         raise BadInput(
-            f"{where} has {len(entries):,} entries, and the limit is {MOST_ENTRIES:,}; "
-            "give like racks one entry"
+            f"{where} has {len(entries):,} entries, and the limit is {MOST_ENTRIES:,}; use one "
+            "entry for racks that are alike"
         )
     return tuple(_expectation(entry, f"{where}[{index}]") for index, entry in enumerate(entries))
 
@@ -39,8 +39,9 @@ def group_selector(text: str, where: str) -> Selector:
     for requirement in selector.requirements:
         if requirement.key in HEALTH_LABELS:
             raise BadInput(
-                f"{where}: a node that fails would leave {quoted(text)} and so be well again; "
-                "select by another label, such as the rack's or the pool's"
+                f"{where}: {quoted(text)} selects on a health label, so a node that fails would "
+                "stop matching and would no longer be checked; select by another label, such as "
+                "the rack's or the pool's"
             )
     return selector
 
@@ -81,7 +82,7 @@ def _expectation(entry: Any, where: str) -> Expectation:
     for key, kinds in (("gpus", expectation.gpus), ("ports", expectation.ports)):
         if sum(max(kind.count, 1) for kind in kinds) > _MOST_DEVICES:
             raise BadInput(
-                f"{where}.{key} counts more than {_MOST_DEVICES}; give the number of one node"
+                f"{where}.{key} counts more than {_MOST_DEVICES}; give the number that one node has"
             )
     return expectation
 

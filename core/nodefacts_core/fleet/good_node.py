@@ -34,7 +34,7 @@ def from_good_node(name: str, facts: Facts, health: Health, selector: str) -> Go
     reading = Reading(facts)
     has = equipment_of(facts, reading)
     if why := _why_not_good(has, reading, health):
-        raise Failure(f"{name} cannot stand for a good node, since {why}; choose another")
+        raise Failure(f"{name} cannot serve as the good node, since {why}; choose another")
     active = [port for port in has.ports or () if port.is_active]
     by_kind = group_by((one for one in has.adapters or () if one.firmware), lambda one: one.kind)
     firmware = {commonest(Counter(a.firmware or "" for a in kind)) for kind in by_kind.values()}
@@ -97,7 +97,10 @@ def _like(gpus: Sequence[FittedGpu]) -> ExpectedGpus:
 
 def _notes(name: str, has: Equipment, expected: Expectation) -> Iterator[str]:
     for difference in compare(has, expected).differences:
-        yield f"the devices of {name} are not all alike, and the commonest counts. {difference}"
+        yield (
+            f"the devices of {name} are not all alike, so the file states the most common value. "
+            f"{difference}"
+        )
     gpus = has.gpus or ()
     keys = [one.key for one in expected.selector.requirements]
     if described := [key for key in keys if key.startswith(_OF_THE_HARDWARE)]:
@@ -111,8 +114,14 @@ def _notes(name: str, has: Equipment, expected: Expectation) -> Iterator[str]:
         yield f"MIG has turned the NVLinks of {name} off; add `nvlinks` to have them checked"
     if len(expected.ports) > 1:
         kinds = (f"{kind.count} at {kind.rate} Gb/s {kind.link_layer}" for kind in expected.ports)
-        yield f"the ports of {name} are not all alike: {', '.join(kinds)}. See that this is meant"
+        yield (
+            f"the ports of {name} are not all alike: {', '.join(kinds)}. Check that this is "
+            "intended"
+        )
     if has.ports is None:
         yield f"the adapters of {name} show no RDMA port, so none is expected"
     if down := [port.name for port in has.ports or () if not port.is_active]:
-        yield f"not active on {name}, and so not expected: {', '.join(down)}"
+        yield (
+            f"these ports of {name} are not active, so the file does not expect them: "
+            f"{', '.join(down)}"
+        )

@@ -72,7 +72,10 @@ def miscount(group: GroupLine) -> str:
     if nodes > expected:
         return f"{has}; correct the Nodes' labels, or `nodes` in `expect`"
     skipped = f" (the names skip {some(group['skippedNames'])})" if group["skippedNames"] else ""
-    return f"{has}{skipped}; see whether the rest have booted, have joined and carry the label"
+    return (
+        f"{has}{skipped}; check that the missing nodes have booted, have joined the cluster and "
+        "have the label"
+    )
 
 
 def matches_nothing(group: GroupLine) -> bool:

@@ -46,13 +46,17 @@ class Pending:
 
     def why(self) -> str:
         if self.loss.action is Action.FAIL:
-            return "a fault turns it False"
+            return "a fault turns the condition False"
         if self.loss.action is Action.DEGRADE:
-            return "the node falls short of what is expected"
+            return "the node has less than `expect` states"
         if self.loss.by_health:
-            return "a fault adds it"
-        by_facts = "its cause is gone" if self.loss.key.kind is Kind.TAINT else "its facts are gone"
-        cause = "policy takes it" if self.loss.cause is Cause.POLICY else by_facts
+            return "a fault adds the taint"
+        if self.loss.cause is Cause.POLICY:
+            cause = "the configuration or a rule has changed"
+        elif self.loss.key.kind is Kind.TAINT:
+            cause = "the cause of the taint is gone"
+        else:
+            cause = "the facts that gave the key are gone"
         return ", and ".join(filter(None, (cause, self.loss.protected_by)))
 
     def how_long(self, now: float) -> str:
@@ -85,9 +89,11 @@ class GateState(NamedTuple):
     def deferrals(self, now: float) -> Iterator[Deferral]:
         for key, one in self.pending.items():
             if one.stage is Stage.BRAKE:
-                yield Deferral(key, DeferredBy.BRAKE, "the brake holds it")
+                yield Deferral(key, DeferredBy.BRAKE, "the brake holds the change")
             elif one.is_waiting:
-                yield Deferral(key, DeferredBy.GATE, f"it waits {one.how_long(now)}: {one.why()}")
+                yield Deferral(
+                    key, DeferredBy.GATE, f"the change waits {one.how_long(now)}: {one.why()}"
+                )
 
     def reported(self, now: float) -> "GateState":
         if not self.pending:

@@ -31,16 +31,16 @@ class Remedy(StrEnum):
 
 
 class Clears(StrEnum):
-    STATE = "when the device reads clean, or is replaced"
-    ACCEPT = "when the hardware is back, or on `nodefacts accept`"
-    PORT = "after 10 minutes up, or on `nodefacts accept`"
+    STATE = "when the device no longer shows the error, or is replaced"
+    ACCEPT = "when the hardware is back, or when you run `nodefacts accept`"
+    PORT = "when the port has been up for 10 minutes, or when you run `nodefacts accept`"
     RESET = "on a reboot, a reload of the driver, or a reset that the driver has asked for"
     BOOT = "on a reboot"
     WORKS = "when the card works again, or on a reboot"
     REPLACED = "when the card is replaced"
     EXPECTED = "when the hardware is as expected, or the key `expect` is corrected"
-    TEN_QUIET_MINUTES = "after 10 quiet minutes"
-    QUIET_HOUR = "after a quiet hour"
+    TEN_QUIET_MINUTES = "after 10 minutes without the error"
+    QUIET_HOUR = "after an hour without the error"
 
 
 _QUIET_SECONDS = {Clears.PORT: 600, Clears.TEN_QUIET_MINUTES: 600, Clears.QUIET_HOUR: 3600}
@@ -92,7 +92,10 @@ CHECKS = {
     "repeated-fault": Check(_FAIL, Remedy.REPLACE, Clears.REPLACED),
     "unexpected": Check(_FAIL, Remedy.INSPECT, Clears.EXPECTED),
     "memory-uncorrected": Check(
-        _WARN, Remedy.INSPECT, Clears.BOOT, "find the module in the kernel log or the BMC's"
+        _WARN,
+        Remedy.INSPECT,
+        Clears.BOOT,
+        "find the memory module in the kernel log or in the BMC's log",
     ),
     "disk-error": Check(
         _WARN, Remedy.INSPECT, Clears.BOOT, "see `nvme smart-log` and the kernel log"
@@ -168,7 +171,7 @@ CHECKS = {
         _WARN,
         Remedy.INSPECT,
         Clears.STATE,
-        "ask the vendor to flash it again",
+        "ask the vendor to flash the infoROM again",
         flag="inforom_corrupt",
         words="its infoROM is corrupt",
     ),
@@ -179,7 +182,8 @@ CHECKS = {
         _FAIL,
         Remedy.RESET,
         Clears.ACCEPT,
-        "drain the node and reset its GPUs, or run `nodefacts accept` if it is built that way",
+        "drain the node and reset its GPUs, or run `nodefacts accept` if the machine is built "
+        "with fewer NVLinks",
     ),
     "nvlink-errors": Check(
         _WARN,
@@ -205,23 +209,26 @@ CHECKS = {
         _FAIL,
         Remedy.INSPECT,
         Clears.PORT,
-        f"{_CABLE}, or run `nodefacts accept` if it is retired",
+        f"{_CABLE}, or run `nodefacts accept` if the port is no longer used",
         keeps_detail=True,
     ),
     "port-missing": Check(
         _FAIL,
         Remedy.INSPECT,
         Clears.ACCEPT,
-        "see the kernel log for the card, or run `nodefacts accept` if it was taken out",
+        "see the kernel log for the card, or run `nodefacts accept` if the card was taken out",
     ),
     "port-rate": Check(
-        _FAIL, Remedy.INSPECT, Clears.ACCEPT, f"{_CABLE}, or run `nodefacts accept` if it is meant"
+        _FAIL,
+        Remedy.INSPECT,
+        Clears.ACCEPT,
+        f"{_CABLE}, or run `nodefacts accept` if the lower rate is intended",
     ),
     "port-hidden": Check(
         _WARN,
         Remedy.INSPECT,
         Clears.ACCEPT,
-        "unless a pod has the adapter or its driver is being upgraded, see the kernel log",
+        "see the kernel log, unless a pod is using the adapter or its driver is being upgraded",
     ),
     "port-flapping": Check(
         _WARN,
@@ -241,7 +248,7 @@ CHECKS = {
     ),
 }
 NEXT_STEPS = {
-    Remedy.INSPECT: "look it up in NVIDIA's Xid catalogue, and see the kernel log",
+    Remedy.INSPECT: "look the Xid up in NVIDIA's Xid catalogue, and see the kernel log",
     Remedy.RESET: "drain the node and reset the GPU",
     Remedy.REBOOT: "drain and reboot the node",
     Remedy.REPLACE: "drain the node and have the GPU replaced",

@@ -53,7 +53,11 @@ from nodefacts_core.health.waits import Timers
 
 # A pause of the GPU Operator is honoured for this many seconds.
 LONGEST_PAUSE = 3600
-_INHERITED = Verdict(Status.PENDING, "it was degraded, and not all can be read to see why")
+_INHERITED = Verdict(
+    Status.PENDING,
+    "the Node was already labelled degraded, and not all of its hardware can be read to find the "
+    "cause",
+)
 
 
 class Context(NamedTuple):

@@ -67,8 +67,8 @@ def repair_for(trait: str, level: str) -> str:
     """Says how to mend a difference from an expectation. A later release may add traits."""
     if trait == Trait.GPUS and level == Level.WARN:
         return NEXT_STEP_FOR[Trait.MACHINE]
-    return NEXT_STEP_FOR.get(trait, "have the hardware put right")
+    return NEXT_STEP_FOR.get(trait, "have the hardware repaired")
 
 
 def next_step_for(trait: str, level: str) -> str:
-    return f"{repair_for(trait, level)}; if it is meant to be so, correct `expect`"
+    return f"{repair_for(trait, level)}; if the difference is intended, correct `expect`"

@@ -37,7 +37,7 @@ def _port_labels(facts: Facts) -> Iterator[LabelerFinding]:
     usual = max(by_layer, key=lambda layer: (len(by_layer[layer]), layer))
     yield fact_label(f"{PREFIX}present", "true", _PORTS, "an adapter")
     yield fact_label(f"{PREFIX}ports", str(len(ports)), _PORTS, "all ports, up or down")
-    yield fact_label(f"{PREFIX}link-layer", usual, _PORTS, "that of most ports")
+    yield fact_label(f"{PREFIX}link-layer", usual, _PORTS, "the link layer of most ports")
     for layer, ports in by_layer.items():
         yield fact_label(f"{PREFIX}{layer}.ports", str(len(ports)), _PORTS, "up or down")
         # A port that is down shows a rate that means nothing.
@@ -45,7 +45,10 @@ def _port_labels(facts: Facts) -> Iterator[LabelerFinding]:
         rates = [integer(port.get("rate", "").partition(".")[0]) or 0 for port in active]
         if rates:
             yield fact_label(
-                f"{PREFIX}{layer}.rate", str(max(rates)), _PORTS, "the highest, in Gb/s"
+                f"{PREFIX}{layer}.rate",
+                str(max(rates)),
+                _PORTS,
+                "the highest rate of an active port, in Gb/s",
             )
         else:
             yield Keep(f"{PREFIX}{layer}.rate", "no such port is active now")

@@ -162,11 +162,13 @@ def _in_a_domain(group: _Group, by_time: list[Episode]) -> Incident:
         source = "the domain's NVLink switches"
         because = f"{nodes} had such a fault in the same second"
     elif rivals:
-        because = f"it was the first of {nodes} with such a fault"
+        because = f"this node was the first of {nodes} with such a fault"
     elif _role(first) is _Role.CARD_IS_GONE:
-        because = "this card has dropped out, which its peers then see as errors"
+        because = (
+            "this card stopped answering, which causes errors on the cards that are linked to it"
+        )
     elif spread[_kind(first)] > 1:
-        because = "it had this fault well before the others"
+        because = "this card had the fault well before the others"
     else:
         because = "no other node has this fault"
     return Incident(group.scope, group.place, ranked, source, because)

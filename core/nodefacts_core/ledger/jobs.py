@@ -157,8 +157,8 @@ def _of_faults(node: str, record: Record, held: Held, faults: Sequence[Fault]) -
         what = f"This pod's {card} on node {node}"
     verdict = "has failed" if fault.level is Level.FAIL else "has a warning"
     message = (
-        f"{what} {verdict}: {fault.detail} [{fault.check}]. It is a fault of the hardware. "
-        f"See `nodefacts faults --pod {held.pod}`."
+        f"{what} {verdict}: {fault.detail} [{fault.check}]. This is a hardware fault. See "
+        f"`nodefacts faults --pod {held.pod}`."
     )
     episodes = tuple(one.episode for one in faults)
     return Notice(held.seen, Reason.HARDWARE_FAULT, message, fault.episode, episodes)
@@ -167,16 +167,16 @@ def _of_faults(node: str, record: Record, held: Held, faults: Sequence[Fault]) -
 def _of_program(node: str, held: Held, sharing: int) -> Notice:
     xid, whose = held.seen.xid, "This pod's program"
     if sharing > 1:
-        whose = f"The program of one of the {sharing} pods that share it"
+        whose = f"The program of one of the {sharing} pods that share the GPU"
     if xid == _CONTAINED:
         cause = (
-            "has met an error of memory, which the GPU has contained. That ends the program and "
-            "not the card, which needs no repair. Start the program again"
+            "has hit a memory error, which the GPU has contained. The error ends the program, but "
+            "the card needs no repair. Start the program again"
         )
     else:
         cause = (
-            "has made an error, such as a bad access to memory. It was the program and not the "
-            "card, so look at the program's log"
+            "has caused the error, for example by an illegal memory access. The card is not at "
+            "fault, so look at the program's log"
         )
     message = f"The GPU at {held.address} of node {node} has logged Xid {xid}. {whose} {cause}."
     return Notice(held.seen, Reason.PROGRAM_ERROR, message, f"{held.address} {xid}")
@@ -251,5 +251,7 @@ def presence_of(pod: SightedPod | None, node: str, seen: Sighting) -> Presence:
 def why_unknown(jobs: Jobs | None) -> str:
     """Says why a node's agent can name no pod, if it cannot."""
     return (
-        jobs.problem if jobs else "the node's agent is too old to ask, or the source health is off"
+        jobs.problem
+        if jobs
+        else "the node's agent is too old to name pods, or the source `health` is turned off"
     )

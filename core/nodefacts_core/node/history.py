@@ -52,7 +52,7 @@ _WORDS: dict[str, str] = {
     Why.HAND_EDIT: "a hand edit was put back",
     Why.APPROVAL: "a held change was approved",
     Why.ACCEPT: "its hardware or a fault was accepted",
-    Why.SILENCE: "nobody had looked at the node for a while",
+    Why.SILENCE: "the node's agent had stopped reporting",
     Why.REBOOT: "the machine had booted again",
     Why.SWAP: "a card was swapped, added or taken out",
     Why.FIRMWARE: "firmware was updated",

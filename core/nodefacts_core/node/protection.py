@@ -34,7 +34,7 @@ class Protection:
         if self.lists(label):
             return "brake.protectedLabels covers it"
         if read_ownership(annotations).producer_of(label_key(label)).origin is Origin.TOPOLOGY:
-            return "it says where the node is in the network"
+            return "the label gives the node's position in the network"
         if label in _listed_on(annotations):
             return "brake.protectedLabels covered it before the last edit"
         if self.daemon_sets is None:

@@ -101,7 +101,10 @@ def excess(name: str, feature: Feature) -> str:
     entries = sum(len(part or ()) for part in parts)
     if most is None or entries <= most:
         return ""
-    return f"it has {entries:,} entries, and the limit is {most:,}; its labels stay as they are"
+    return (
+        f"it has {entries:,} entries, and the limit is {most:,}; the labels that come from it "
+        "stay as they are"
+    )
 
 
 def _is_empty(section: Section) -> bool:

@@ -84,8 +84,11 @@ def _drop_excess(draft: Draft) -> None:
             dropped += 1
             because = draft.outputs.pop(key).because
             draft.refuse(key, because, "the node has too many outputs", quietly=True)
-    message = f"{dropped} output(s) are left out, since their names and annotations pass"
-    draft.problems.append(Problem("node", f"{message} {MAX_OWNED_BYTES >> 10} KiB; make fewer"))
+    message = (
+        f"{dropped} output(s) are left out, since the node's output names and annotations exceed "
+        f"{MAX_OWNED_BYTES >> 10} KiB; make the rules and files produce fewer outputs"
+    )
+    draft.problems.append(Problem("node", message))
 
 
 def _recorded_bytes(key: OutputKey, output: Output) -> int:
@@ -182,7 +185,10 @@ def _by_policy(kind: Kind, key: str, config: Config) -> str | None:
     if reason := _turned_off(kind, config):
         return reason
     if kind is Kind.TAINT and namespace in _STARTUP_TAINT_NS:
-        return f"many nodes with such a taint halt all scaling; use {STATUS_TAINT_NS}/"
+        return (
+            "cluster-autoscaler stops scaling when many nodes have such a taint; use "
+            f"{STATUS_TAINT_NS}/"
+        )
     if kind is not Kind.LABEL:
         return "its namespace is reserved by Kubernetes" if _reserved(namespace, kind) else None
     if namespace not in config.extra_namespaces:

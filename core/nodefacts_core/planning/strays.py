@@ -40,6 +40,7 @@ def stray_gpu_labels(draft: Draft) -> Iterator[Problem]:
     if strays:
         yield Problem(
             "labels",
-            f"the agent sees no such GPU as these claim: {some(strays, 6)}. nodefacts did not "
-            "write them; remove them with `kubectl label`, or pods that select on them come here",
+            f"these labels claim a GPU that the agent does not see: {some(strays, 6)}. nodefacts "
+            "did not write them; remove them with `kubectl label`, or pods that select on them "
+            "will be scheduled on this node",
         )

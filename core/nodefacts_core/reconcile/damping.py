@@ -126,7 +126,7 @@ class Damper(NamedTuple):
 
     def why(self, key: OutputKey, unrest: Unrest) -> str:
         if unrest is Unrest.FLAPPING:
-            return f"its value keeps changing, so it is written {_RATE}, and once it is steady"
+            return f"its value keeps changing, so it is written only {_RATE} until it is steady"
         why = f"another writer keeps changing the {key.kind.noun}, so it is put back {_RATE}"
         return f"{why}; {self.writers[key]}" if key in self.writers else why
 

@@ -83,10 +83,10 @@ class RequeueReason(StrEnum):
     """Why a node must be looked at again although nothing else may happen."""
 
     GATE = "a loss waits at the gate"
-    DAMPING = "a key is restless"
+    DAMPING = "flap damping defers a key"
     REFUSAL = "a refused key is tried again"
     GRACE = "the grace period ends"
-    HEALTH = "a wait of health ends"
+    HEALTH = "a health check's wait ends"
     TEMPLATE = "a template has not run yet"
     PLANNING_BUDGET = "the node has used up its time for planning"
 

@@ -67,7 +67,7 @@ def of_write(found: Review, state: NodeState) -> Iterator[Effect]:
     for fault in found.desired.health.opened:
         message = f"{fault} ({fault.check}, {fault.level}). Next: {fault.next_step}."
         if (failures := found.desired.health.failures.get(fault.uuid, 0)) > 1:
-            message += f" This card has asked for {failures} reboots lately."
+            message += f" This card has asked for {failures} reboots recently."
         yield NodeEvent(EventReason.HARDWARE_FAULT, message, f"{fault.identity} {node.version}")
     if plan.changes.get(label_key(HEALTH)) == "degraded":
         because = found.desired.outputs[label_key(HEALTH)].because
@@ -77,7 +77,10 @@ def of_write(found: Review, state: NodeState) -> Iterator[Effect]:
 
 def of_repair(node: LabelledNode, reverted: Iterable[OutputKey]) -> NodeEvent:
     names = ", ".join(f"{key.kind.noun} {key.name}" for key in reverted)
-    message = f"Put back {names}: nodefacts owns it. See `nodefacts explain {node.name}`."
+    message = (
+        f"Put back {names}: nodefacts undoes edits of the keys that it owns. See `nodefacts "
+        f"explain {node.name}`."
+    )
     return NodeEvent(EventReason.EDIT_REVERTED, message, node.version)
 
 
@@ -88,7 +91,7 @@ def of_dry_run(found: Review) -> str:
     topology = set(map(label_key, desired.inputs.policy.config.topology_keys))
     ours = desired.outputs.keys() | (topology & desired.refused.keys())
     if extra := sorted(key.name for key in read_lists(plan.node.annotations, NFD).keys() - ours):
-        text += f"; NFD has {len(extra)} key(s) that we do not make ({_some(extra)})"
+        text += f"; NFD has {len(extra)} key(s) that nodefacts does not produce ({_some(extra)})"
     return f"dry run: node {plan.node.name}: {text}"
 
 

@@ -137,13 +137,14 @@ CHECKS = (
         ERROR,
         each_node(label_faults.gpu_labels_missing, where=label_faults.has_gpu),
         "Check that the driver is installed, and that the GPU agent (or GFD) runs there; "
-        "`nodefacts explain NODE gpu.product` says which.",
+        "`nodefacts explain NODE gpu.product` says what is missing.",
     ),
     NodeCheck(
         "not-a-number",
         ERROR,
         each_node(label_faults.not_a_number),
-        "Gt and Lt skip such a node. Find the label's owner with `nodefacts explain`.",
+        "The selector operators Gt and Lt never match such a node. Find the label's owner with "
+        "`nodefacts explain`.",
     ),
     NodeCheck(
         "pci-label-missing",
@@ -156,8 +157,8 @@ CHECKS = (
         "operator-label-missing",
         WARNING,
         each_node(label_faults.operator_label_missing, where=label_faults.has_gpu),
-        "The GPU Operator picks the driver image by it. Check the node's /etc/os-release and "
-        "core.labelSources, or set the label by hand.",
+        "The GPU Operator picks the driver image by these labels. Check the node's "
+        "/etc/os-release and core.labelSources, or set the label by hand.",
     ),
     NodeCheck(
         "mig-invalid",
@@ -208,8 +209,9 @@ CHECKS = (
         "stranded-workload",
         ERROR,
         _stranded,
-        "Its next pod stays Pending. Change what it selects or asks for, or undo the node's "
-        "change; `nodefacts why KIND/NAME -n NAMESPACE` shows what the nodes have now.",
+        "The workload's next pod will stay Pending. Change what the workload selects or asks for, "
+        "or undo the node's change; `nodefacts why KIND/NAME -n NAMESPACE` shows what the nodes "
+        "have now.",
     ),
     NodeCheck(
         "mig-change-failed",
@@ -229,21 +231,22 @@ CHECKS = (
         "mig-no-instances",
         ERROR,
         each_node(stuck.mig_without_instances),
-        "Such a GPU can run nothing. Make instances, as with nvidia.com/mig.config, or turn MIG "
-        "off; `nodefacts inventory gpus` shows each GPU's.",
+        "Such a GPU can run nothing. Create MIG instances, for example with "
+        "nvidia.com/mig.config, or turn MIG off; `nodefacts inventory gpus` shows each GPU's MIG "
+        "mode.",
     ),
     NodeCheck(
         "partitions-differ",
         ERROR,
         each_node(stuck.partitions_differ),
         "The node has no label for that mode, so pods that select on it stay away. Give all cards "
-        "one mode with `amd-smi set`; `nodefacts inventory gpus` shows each card's.",
+        "one mode with `amd-smi set`; `nodefacts inventory gpus` shows each card's mode.",
     ),
     NodeCheck(
         "driver-upgrade-failed",
         ERROR,
         each_node(stuck.driver_upgrade_failed),
-        "The GPU Operator leaves the node cordoned. Read the log of its driver pod there, mend the "
+        "The GPU Operator leaves the node cordoned. Read the log of its driver pod there, fix the "
         "cause, and set the label to upgrade-required.",
     ),
     NodeCheck(
@@ -264,8 +267,8 @@ CHECKS = (
         "operands-paused",
         WARNING,
         each_node(stuck.operands_paused),
-        "Their pods stay off the node. If no MIG change or driver upgrade is under way, set those "
-        "labels to true.",
+        "The GPU Operator's pods stay off the node while these labels are paused. If no MIG "
+        "change or driver upgrade is under way, set those labels to true.",
     ),
     NodeCheck("two-owners", ERROR, each_node(label_faults.two_owners), LEAVE_NFD),
     NodeCheck(

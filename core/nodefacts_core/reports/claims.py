@@ -64,10 +64,10 @@ class Claims:
             return ""
         offered = list(devices_of(device_class, node, self.dra))
         if not offered:
-            return f"no ResourceSlice offers it a device of class {name}"
+            return f"no ResourceSlice offers the node a device of class {name}"
         offered = [(pool, device) for pool, device in offered if pool.is_complete]
         if not offered:
-            return f"its pool for class {name} lacks some of its ResourceSlices"
+            return f"the node's pool for class {name} lacks some of its ResourceSlices"
         usable = [(pool, one) for pool, one in offered if not _is_tainted(one, request)]
         takes_any = request.admin_access or self.as_if_idle
         free = [one for pool, one in usable if takes_any or self.dra.is_free(pool, one)]
@@ -75,8 +75,8 @@ class Claims:
         if len(free) >= needed:
             return ""
         return (
-            f"needs {needed} of class {name}, and {len(free)} of {len(offered)} can be had: "
-            f"{len(usable) - len(free)} allocated, {len(offered) - len(usable)} tainted"
+            f"the claim needs {needed} of class {name}, and {len(free)} of {len(offered)} are "
+            f"free: {len(usable) - len(free)} allocated, {len(offered) - len(usable)} tainted"
         )
 
 

@@ -178,5 +178,5 @@ def _contest(key: OutputKey, known: Review) -> str:
 def _why_kept(producer: Producer, desired: Desired) -> str:
     for rule, outcome in desired.outcomes:
         if rule.id == producer.id and has_error(rule, outcome):
-            return "kept as it is, since its rule has an error"
-    return "kept as it is, since the facts behind it are not known now"
+            return "the key is kept as it is, since its rule has an error"
+    return "the key is kept as it is, since the facts behind it are not known now"

@@ -113,7 +113,8 @@ def fit(
     if len(titles) > 1 and any((one.replicas or 0) >= job.workers for one in workers):
         raise BadInput(
             f"{some(sorted(titles))} are not one gang, since one of them makes all the "
-            f"{job.workers} pods of workerNum; count every pod in it, or give one at a time"
+            f"{job.workers} pods of workerNum; make workerNum count the pods of all of them, or "
+            "give one workload at a time"
         )
     made = pods_of(workloads, namespace or job.namespace, job.workers)
     batch = first_batch(made, job.workers)
@@ -174,11 +175,11 @@ def _why_never(
 ) -> str:
     if len(batch) < job.workers:
         return (
-            f"it makes {count(len(batch), 'pod')} at a time and workerNum is {job.workers}, "
-            "so the gang would never be complete; make the two equal"
+            f"the workload makes {count(len(batch), 'pod')} at a time and workerNum is "
+            f"{job.workers}, so the gang would never be complete; make the two equal"
         )
     if any(pod.spec.node_name for pod in batch):
-        return "pods with a nodeName are neither gated nor placed; remove it"
+        return "pods with a nodeName are neither gated nor placed; remove nodeName"
     obstacles = [one.obstacle for one in rollouts if job.workers > 1]
     reasons = (*map(placed_by_another, batch), refusal(batch, volumes), *obstacles)
     return next(filter(None, reasons), "")
@@ -217,8 +218,8 @@ def _warnings(
     first, *_ = workloads
     if (made := sum(one.replicas or 0 for one in workloads)) > job.workers:
         yield (
-            f"{first.title} makes {made} pods and workerNum is {job.workers}; the "
-            "rest are not counted here, and wait for room beside the first"
+            f"{first.title} makes {made} pods and workerNum is {job.workers}; the extra pods are "
+            "not counted here, and will wait for room beside the gang"
         )
     yield from quorum_warning(first.pod, job)
     if others := {pod.spec.scheduler_name for pod in batch} - {"default-scheduler"}:

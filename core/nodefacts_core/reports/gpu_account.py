@@ -78,7 +78,7 @@ class GpuAccount:
         answering = {gpu.get("pci_address") for gpu in gpus}
         for card in self.facts.instances("gpu.pci"):
             if gpus and card.get("address") not in answering:
-                yield f"the card at {card.get('address')}, which NVML lacks too"
+                yield f"the card at {card.get('address')}, which NVML does not list either"
 
     def _named_by_history(self) -> list[str]:
         earlier = {_physical(device) for pool in self.pools for device in pool.earlier}

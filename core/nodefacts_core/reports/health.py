@@ -121,7 +121,9 @@ def node_health(
     if health.hidden:
         line["notes"].append(f"the configuration hides {count(health.hidden, 'recorded fault')}")
     if health.is_pause_overdue:
-        line["notes"].append("NVML has been paused for over an hour, and is probed only seldom")
+        line["notes"].append(
+            "NVML has been paused for over an hour, so it is now probed once in ten minutes"
+        )
     return line
 
 
@@ -146,7 +148,10 @@ def accepted_by(before: Baseline, after: Baseline, unread: Collection[str]) -> l
         if links < had.get(address, 0):
             found.append(f"GPU {address} has {count(links, 'NVLink')}, and had {had[address]}")
         elif links < usual and not before.is_accepted:
-            found.append(f"GPU {address} has {count(links, 'NVLink')}, and most have {usual}")
+            found.append(
+                f"GPU {address} has {count(links, 'NVLink')}, and most of the node's GPUs have "
+                f"{usual}"
+            )
     for port, rate in () if PORTS in unread else before.ports.items():
         if port not in after.ports:
             found.append(f"port {port} is gone or down")
@@ -198,7 +203,7 @@ def _holds(node: LabelledNode) -> list[str]:
         Kind.LABEL: "keeps the label {} from changing",
     }
     return [
-        f"the brake {held[kind].format(name)}; `nodefacts approve {name}` lets it"
+        f"the brake {held[kind].format(name)}; `nodefacts approve {name}` allows the change"
         for kind, name in sorted(awaiting_approval(node))
         if kind in held and (kind is not Kind.LABEL or name in (HEALTH, RDMA_HEALTH))
     ]

@@ -52,7 +52,7 @@ def has_gpu(node: SchedulableNode) -> bool:
 
 def no_discovery_labels(node: SchedulableNode) -> Iterator[str]:
     if not has_discovery_labels(node):
-        yield f"it has no {FEATURE} label"
+        yield f"the node has no {FEATURE} label"
 
 
 def has_discovery_labels(node: SchedulableNode) -> bool:
@@ -62,7 +62,10 @@ def has_discovery_labels(node: SchedulableNode) -> bool:
 def registered_value_replaced(node: SchedulableNode) -> Iterator[str]:
     for key, theirs in read_registration(node.metadata.annotations).replaced.items():
         if (ours := node.labels.get(key, theirs)) != theirs:
-            yield f"it was registered with {key}={theirs}, and nodefacts has made that {ours}"
+            yield (
+                f"the node was registered with {key}={theirs}, and nodefacts has changed the "
+                f"value to {ours}"
+            )
 
 
 def change_held(node: SchedulableNode) -> Iterator[str]:
@@ -99,7 +102,7 @@ def pci_label_missing(node: SchedulableNode) -> Iterator[str]:
     is_tegra = f"{FEATURE}gpu-tegra" in labels or any(word in product for word in _TEGRA)
     is_wsl = "microsoft" in labels.get(f"{FEATURE}kernel-version.full", "").lower()
     if _has_gpu_labels(node) and not (_is_on_pci(node) or is_tegra or is_wsl):
-        yield "it has GPU labels and no pci-10de.present"
+        yield "the node has GPU labels and no pci-10de.present"
 
 
 def two_owners(node: SchedulableNode) -> Iterator[str]:
@@ -114,7 +117,7 @@ def gpu_labels_missing(node: SchedulableNode) -> Iterator[str]:
         needed.append("memory")
     lacks = [f"gpu.{name}" for name in needed if f"{GPU}.{name}" not in node.labels]
     if lacks and not is_for_guests(node):
-        yield f"it has a GPU and lacks {', '.join(lacks)}"
+        yield f"the node has a GPU and lacks {', '.join(lacks)}"
 
 
 def old_gpu_labels(node: SchedulableNode) -> Iterator[str]:
@@ -155,4 +158,4 @@ def driver_skew(accounts: Iterable[GpuAccount]) -> Iterator[tuple[str, str]]:
         others = f"{tally[usual]} of {len(drivers)} {model} nodes have {usual}"
         for name, driver in drivers.items():
             if driver != usual:
-                yield name, f"driver {driver}, while {others}"
+                yield name, f"the node has driver {driver}, while {others}"

@@ -67,7 +67,7 @@ def rules_that_give(name: str, desired: Desired) -> Iterator[tuple[Rule, Outcome
 def how_it_fared(rule: Rule, outcome: Outcome) -> str:
     match outcome.verdict:
         case RuleResult.MATCHED:
-            return f"rule {rule.id} matches and does not give it"
+            return f"rule {rule.id} matches, but does not produce this key"
         case RuleResult.NO_MATCH:
             return f"rule {rule.id} does not match: {outcome.why}"
         case RuleResult.UNKNOWN:
@@ -95,7 +95,10 @@ def _from_gpus(name: str, facts: Facts, policy: Policy) -> str | None:
     if name == f"{NVIDIA}gfd.timestamp":
         return "it is never written, since no label holds a clock value"
     if is_operators(name):
-        return "the GPU Operator or a person sets it; gpu.operatorLabels can stand in for them"
+        return (
+            "the GPU Operator or a person sets it; with gpu.operatorLabels, nodefacts sets it "
+            "instead"
+        )
     if "gpu" not in policy.labelled:
         return "the gpu source is turned off in core.labelSources or core.featureSources"
     nvml, cards = facts["gpu.device"], facts.instances("gpu.pci")
@@ -134,7 +137,8 @@ def _from_host(name: str, facts: Facts, policy: Policy) -> str | None:
         return f"{feature} is unknown: {facts[feature].reason}"
     rest = name.removeprefix(FEATURE + labeler.prefix)
     return _filtered_out(labeler, rest, facts, policy.config) or (
-        f"the node's {feature} does not give it; see `nodefacts facts --node NODE {feature}`"
+        f"the node's {feature} does not produce this key; see `nodefacts facts --node NODE "
+        f"{feature}`"
     )
 
 
@@ -170,4 +174,7 @@ def _device(
         )
     if ending == "sriov.capable" and not any("sriov_totalvfs" in device for device in found):
         return "the node has such a device, but it has no SR-IOV"
-    return f"the node has such a device, but sources.{bus}.deviceLabelFields names it otherwise"
+    return (
+        f"the node has such a device, but sources.{bus}.deviceLabelFields gives its label another "
+        "name"
+    )

@@ -25,7 +25,7 @@ def gpu_degraded(account: GpuAccount) -> Iterator[str]:
     parts = ["a check of its GPUs fails"]
     on_pci, answering = _nvidia_cards(node), account.counted
     if on_pci and answering is not None and answering < on_pci:
-        parts.append(f"PCI has {on_pci} GPUs and NVML {answering}")
+        parts.append(f"PCI has {on_pci} GPUs and NVML lists {answering}")
     if remedy := node.labels.get(REMEDY):
         parts.append(f"remedy: {remedy}")
     yield "; ".join(parts)
@@ -43,12 +43,15 @@ def rdma_degraded(node: SchedulableNode) -> Iterator[str]:
 def gpu_unreadable(node: SchedulableNode) -> Iterator[str]:
     if node.labels.get(HEALTH) == Status.UNKNOWN:
         driver = "amdgpu" if node.labels.get(f"{ACCELERATOR}vendor") == "amd" else "NVML"
-        yield f"{driver} does not answer or its agent is silent, so its GPU labels are old"
+        yield (
+            f"{driver} does not answer or the node's agent does not report, so the GPU labels may "
+            "be out of date"
+        )
 
 
 def rdma_unreadable(node: SchedulableNode) -> Iterator[str]:
     if node.labels.get(RDMA_HEALTH) == Status.UNKNOWN:
-        yield "its RDMA ports cannot be read, or its agent is silent"
+        yield "the node's RDMA ports cannot be read, or its agent does not report"
 
 
 def _nvidia_cards(node: SchedulableNode) -> int | None:

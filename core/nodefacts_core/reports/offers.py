@@ -69,7 +69,7 @@ def _offers_by_plugin(account: GpuAccount) -> Iterator[_Offer]:
 def not_allocatable(account: GpuAccount) -> Iterator[str]:
     for offer in _offers_by_plugin(account):
         if offer.allocatable is None and not offer.may_be_fewer:
-            yield f"it does not offer {offer.resource}"
+            yield f"the node does not offer {offer.resource}"
 
 
 def allocatable_mismatch(account: GpuAccount) -> Iterator[str]:
@@ -94,7 +94,7 @@ def offered(node: SchedulableNode, resource: str) -> int | None:
 def not_in_slices(account: GpuAccount) -> Iterator[str]:
     if account.is_short:
         named = account.missing()
-        yield f"{account}: the slices lack {', '.join(named) or 'a GPU'}"
+        yield f"{account}: the ResourceSlices lack {', '.join(named) or 'a GPU'}"
 
 
 def offered_twice(account: GpuAccount) -> Iterator[str]:

@@ -51,7 +51,7 @@ def mig_without_instances(node: SchedulableNode) -> Iterator[str]:
 
 def partitions_differ(node: SchedulableNode) -> Iterator[str]:
     if node.labels.get(PARTITIONS_MIXED) == "true":
-        yield "its AMD cards differ in their compute or memory partition"
+        yield "the node's AMD cards differ in their compute or memory partition"
 
 
 def driver_upgrade_failed(node: SchedulableNode) -> Iterator[str]:

@@ -95,7 +95,7 @@ def _case(test: Any, file: str, number: int) -> Case:
     )
     has_lists = case.taints is not None or case.faults is not None
     if not (case.values or case.absent or case.groups or has_lists):
-        raise BadInput(f"{where} cannot fail; give it one of {', '.join(_ASSERTIONS)}")
+        raise BadInput(f"{where} asserts nothing; give it one of {', '.join(_ASSERTIONS)}")
     return case
 
 
@@ -108,7 +108,9 @@ def _machine(body: Mapping[str, Any], where: str) -> CaseMachine:
     if sum(map(bool, (machine.fake, machine.root, machine.facts, recording))) != 1:
         raise BadInput(f"{where} needs one machine; give one of {', '.join(_MACHINES)}")
     if machine.gpus and not machine.root:
-        raise BadInput(f"{where}: gpus stands for the NVML of a root; give `root` with it")
+        raise BadInput(
+            f"{where}: `gpus` gives the NVML answers for the machine in `root`; add `root`"
+        )
     return machine
 
 

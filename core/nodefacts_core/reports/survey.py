@@ -156,7 +156,9 @@ class Survey:
         for problem in problems:
             if problem.subject == Topic.TOPOLOGY:
                 kind, text = "cabling", problem.message
-                step = "put the cables right; for InfiniBand, give the master a new dump"
+                step = (
+                    "correct the cabling; for InfiniBand, give the master a new ibnetdiscover dump"
+                )
             elif problem.subject == Topic.BRAKE:
                 kind, (text, _, step) = "held by the brake", problem.message.rpartition("; ")
             elif problem not in of_health:

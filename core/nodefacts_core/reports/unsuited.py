@@ -148,7 +148,9 @@ class _Judge:
         if (reason := self._of_pod(live)) is None:
             return None
         if stranding := self._supply.strandings.of(live):
-            return Reason(Code.STRANDED, f"A change of labels has stranded it: {stranding}.")
+            return Reason(
+                Code.STRANDED, f"A change of labels has stranded the workload: {stranding}."
+            )
         if live.outlook is Outlook.RESTS:
             return Reason(Code.RESTING, reason.message)
         if live.workload.kind == "DaemonSet" and reason.code is not Code.RESOURCES:
@@ -173,7 +175,7 @@ class _Judge:
             return Reason(Code.RESOURCES, " ".join(trap.message for trap in traps))
         if not match.selected:
             return self._of_labels(spec, match)
-        text = f"The nodes that it selects are stopped by {_obstacles(match, match.selected)}."
+        text = f"The nodes that the pod selects are stopped by {_obstacles(match, match.selected)}."
         return Reason(Code.TAINTS, " ".join((text, *(trap.message for trap in doubts))))
 
     def _of_labels(self, spec: PodSpec, match: Match) -> Reason:
@@ -189,7 +191,7 @@ class _Judge:
         if any(is_of_an_empty_pool(one, traps[one]) for one in unmet):
             return Reason(Code.EMPTY_POOL, text)
         if stranding := self._supply.strandings.last_change_for(spec):
-            text += f" A node had it: {stranding}."
+            text += f" A node used to match: {stranding}."
         return Reason(Code.LABELS, text)
 
     def _of_claims(self, workload: Workload, suiting: NodeSet) -> Reason | None:
@@ -201,7 +203,9 @@ class _Judge:
             if (reason := claims.obstacle(node)) is None:
                 return None
             reasons.append(reason)
-        return Reason(Code.CLAIMS, f"No node serves its claims: {some(sorted(set(reasons)))}.")
+        return Reason(
+            Code.CLAIMS, f"No node serves the pod's claims: {some(sorted(set(reasons)))}."
+        )
 
 
 def _likeness(pod: Pod) -> tuple[bytes, object]:

@@ -103,7 +103,7 @@ def why(live: LiveWorkload, supply: Supply) -> WhyView:
         else:
             matching.append(node)
     if stranding := supply.strandings.last_change_for(spec):
-        traps.append(Trap("stranded", f"A node has stopped suiting it: {stranding}."))
+        traps.append(Trap("stranded", f"A node no longer suits the pod: {stranding}."))
     traps += _of_selectors(spec, matcher, match.suiting)
     if view["runsOn"]:
         traps += _left_behind(spec, view["runsOn"], matcher, has_another=bool(matching))
@@ -178,10 +178,11 @@ def as_scheduled(live: LiveWorkload, matcher: Matcher) -> tuple[PodSpec, list[Tr
         "the resource."
     )
     if service := matcher.managed_service:
-        message = f"{adds} These nodes are {service}'s, so it is counted as added."
+        message = f"{adds} These are {service} nodes, so the toleration is assumed to be added."
         return admitted, [Trap("tolerated-at-admission", message)]
     message = (
-        f"{adds} If this cluster has it, that taint stops nothing; if not, add the toleration."
+        f"{adds} If this cluster has that plugin, the taint stops nothing; if not, add the "
+        "toleration."
     )
     return spec, [Trap("tolerated-at-admission", message)]
 
@@ -209,9 +210,9 @@ def _of_selectors(spec: PodSpec, matcher: Matcher, suiting: NodeSet) -> Iterator
 
 def _left_behind(spec: PodSpec, name: str, matcher: Matcher, has_another: bool) -> Iterator[Trap]:
     home = next(matcher.members(matcher.by_name.get(name, 0)), None)
-    if reason := obstacle(spec, home) if home else "it is gone":
+    if reason := obstacle(spec, home) if home else "the node is gone":
         after = "have to go to another node" if has_another else "stay Pending"
-        stays = "Labels are checked only when a pod is placed, so it stays, but a"
+        stays = "Labels are checked only when a pod is placed, so this pod stays, but a"
         start = stays if home and label_obstacle(spec, home) else "A"
         yield Trap(
             "node-no-longer-matches",

@@ -70,10 +70,14 @@ def _parse_files(files: tuple[tuple[str, str], ...]) -> Mapping[str, Parsed]:
 
 def _parse_file(owner: str, text: str, room: _Room) -> tuple[Rule, ...]:
     if len(text) > room.characters:
-        raise BadInput(f"{owner} is not run: the files pass {MAX_CHARACTERS >> 10} KiB; {_INSTEAD}")
+        raise BadInput(
+            f"{owner} is not run: the files have more than {MAX_CHARACTERS >> 10} KiB; {_INSTEAD}"
+        )
     room.characters -= len(text)
     if (values := count_values(text, owner, room.values)) > room.values:
-        raise BadInput(f"{owner} is not run: the files pass {MAX_VALUES:,} values; {_INSTEAD}")
+        raise BadInput(
+            f"{owner} is not run: the files have more than {MAX_VALUES:,} values; {_INSTEAD}"
+        )
     room.values -= values
     documents = parse_documents(text, owner)
     for source in _patterns_in(documents):
@@ -81,12 +85,14 @@ def _parse_file(owner: str, text: str, room: _Room) -> tuple[Rule, ...]:
             room.pattern_size -= _pattern_size(source)
         if room.pattern_size <= 0:
             limit = f"{MAX_PATTERN_SIZE:,} instructions"
-            raise BadInput(f"{owner} is not run: the files' patterns pass {limit}; {_INSTEAD}")
+            raise BadInput(f"{owner} is not run: the files' patterns exceed {limit}; {_INSTEAD}")
     bodies = []
     for document in documents:
         bodies += document if isinstance(document, list) else [document]
     if len(bodies) > room.rules:
-        raise BadInput(f"{owner} is not run: the files pass {MAX_RULES:,} rules; {_INSTEAD}")
+        raise BadInput(
+            f"{owner} is not run: the files have more than {MAX_RULES:,} rules; {_INSTEAD}"
+        )
     room.rules -= len(bodies)
     return parse_custom_d_rules(bodies, owner)
 

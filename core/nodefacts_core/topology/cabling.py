@@ -66,14 +66,15 @@ def _of_a_rail(cable: OddCable, own: Links, group: Group) -> str:
         missing = f"a rail is missing: no link to {belongs_on}, where its peers have {adapter}"
         if adapter in own:
             return (
-                f"{missing}; its own {adapter} is on {_named(own[adapter])}, as when an adapter is "
-                "gone and the next has its name; check the adapters and their cables"
+                f"{missing}; its own {adapter} is on {_named(own[adapter])}, which happens when "
+                "an adapter is gone and the next one has taken its name; check the adapters and "
+                "their cables"
             )
         return f"{missing}; its own {adapter} is on no switch{CHECK_THE_CABLE}"
     if not cable.is_on <= group.switches:
         return (
-            f"miscabled: a link goes to {is_on}, outside its group; it is that of {adapter}, "
-            f"which its peers have on {belongs_on}{CHECK_THE_CABLE}"
+            f"miscabled: a link goes to {is_on}, outside its group; that link belongs to "
+            f"{adapter}, which its peers have on {belongs_on}{CHECK_THE_CABLE}"
         )
     return (
         f"miscabled: {adapter} is on {is_on}, and its peers have it on {belongs_on}"
@@ -123,6 +124,6 @@ def _of_links(
         yield f"miscabled: a link goes to {_named(stray)}, outside its group{advice}"
     if missing:
         yield (
-            f"a rail is missing: no link to {_named(missing)}, as its neighbours have"
+            f"a rail is missing: no link to {_named(missing)}, although its neighbours have one"
             + CHECK_THE_CABLE
         )

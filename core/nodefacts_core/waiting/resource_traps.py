@@ -44,7 +44,7 @@ def taints_in_the_way(spec: PodSpec, match: Match, matcher: Matcher) -> str:
         return ""
     text = f"The nodes that could hold the pod are stopped by {some(reasons)}."
     lasting = (lasting_taints(node) for node in matcher.members(large_enough))
-    return f"{text} If they are meant for it, add a toleration." if any(lasting) else text
+    return f"{text} If the pod should run on them, add a toleration." if any(lasting) else text
 
 
 def _which(match: Match, matcher: Matcher) -> str:
@@ -71,11 +71,14 @@ def _not_offered(name: str, match: Match, matcher: Matcher) -> str:
         kin = [one for one in within_reach if has_accelerator([one])]
     if kin:
         offers = [f"{one} ({_count(match.allowed & matcher.offering(one))})" for one in kin]
-        return f"{text} What is offered is {some(offers, 6)}. Ask for that in its place."
+        return f"{text} The nodes offer {some(offers, 6)}. Ask for that instead."
     if idle := _with_hardware(name, match.allowed, matcher):
-        return f"{text} The labels of {some(idle)} show it. Is its device plugin running there?"
+        return (
+            f"{text} The labels of {some(idle)} show that hardware. Check that its device plugin "
+            "is running there."
+        )
     if "/" in name and not matcher.offering(name):
-        return f"{text} Check its name, and that its device plugin is running."
+        return f"{text} Check the resource's name, and that its device plugin is running."
     return text
 
 

@@ -99,7 +99,7 @@ class PodTeller:
             pod = msgspec.json.decode(await self._cluster.call("GET", path), type=SightedPod)
         except ApiError as error:
             if error.status not in (400, 404):
-                self._refused("pods", "No pod is told of a fault", error)
+                self._refused("pods", "No pod gets an Event about a fault", error)
             return None
         self.refusals.pop("pods", None)
         return pod

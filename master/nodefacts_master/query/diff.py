@@ -23,7 +23,11 @@ async def diff(master: Master, request: pb.DiffRequest) -> DiffView:
     files = await asyncio.to_thread(proposed_rules, request)
     for rule in (*files.all_rules, *proposed.config.custom_rules):
         warnings += (f"rule {rule.id}: {text}" for text in lint(rule, proposed.config, published))
-    warnings += (f"NodeFeatureGroup {name} is not compared; try `labels`" for name in files.groups)
+    warnings += (
+        f"NodeFeatureGroup {name} is not compared; `nodefacts labels --rules` shows whether a "
+        "machine belongs to it"
+        for name in files.groups
+    )
     given = given_rules(files, proposed, request)
     unusable_rules = {rule.id for rule in given if mistakes(rule, proposed.config, published)}
     now, later = await what_if(master, current, proposed)

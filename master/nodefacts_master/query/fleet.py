@@ -109,7 +109,7 @@ def health_line(master: Master, node: LabelledNode) -> NodeHealth:
         if not master.fleet.is_in_scope(node):
             cause = OUT_OF_SCOPE
         elif master.fleet.returns_within(node):
-            cause = "its agent has yet to come back to this new leader"
+            cause = "its agent has not reconnected to the new leader yet"
         notes.append(f"{cause}, so this is what the Node has recorded")
     elif node.name not in master.streams:
         notes.append("its agent is not connected now, so this may be old")

@@ -100,7 +100,7 @@ def node_line(
     if state.write_error:
         problems.append(Problem("patch", state.write_error))
     if master.streams.has_rival(name):
-        message = "a second agent dials for this node and is turned away; stop one of the two"
+        message = "a second agent tries to report for this node and is refused; stop one of the two"
         problems.append(Problem("agent", message))
     # Beside a dry run NFD is meant to own its keys.
     if not master.dry_run and (theirs := still_nfds(node.annotations)):

@@ -100,7 +100,8 @@ class Positions:
         except Exception:
             # A defect that some node's facts bring out must not stop all other labels.
             log.exception(
-                "the network cannot be worked out, so its labels stay; please report this"
+                "the nodes' positions in the network cannot be worked out, so the topology labels "
+                "stay; please report this"
             )
             self._positions, memory = dict.fromkeys(self._inputs, NOT_LOCATED), self._memory
         self._faults = {name: one.faults for name, one in self._positions.items() if one.faults}

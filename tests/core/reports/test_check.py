@@ -179,7 +179,7 @@ ALL_EIGHT = {F + "accelerator.vendor": "nvidia", F + "accelerator.count": "8"}
         pytest.param(
             ALL_EIGHT | {COUNT: "7"},
             (failed("Xid", "another monitor's"), OF_PORTS),
-            ["a check of its GPUs fails; PCI has 8 GPUs and NVML 7; remedy: reset"],
+            ["a check of its GPUs fails; PCI has 8 GPUs and NVML lists 7; remedy: reset"],
             id="one-does-not-answer",
         ),
         pytest.param(

@@ -125,7 +125,7 @@ def test_of_two_agents_one_wins_and_stays(cluster, kube):
     writes, reports = cluster.node_writes(), master.metric("reports_total")
     second = cluster.agent(master, "n", "--fake=no-driver")
     second.says("another agent reports for node n")
-    assert "a second agent dials" in str(master.status()["n"]["problems"])
+    assert "a second agent tries to report" in str(master.status()["n"]["problems"])
     # Meanwhile the first agent's stream reaches its age, and it dials again.
     eventually(lambda: first.output.count("reporting as node") >= 3)
     assert master.metric("reports_total") > reports
@@ -161,7 +161,7 @@ def test_a_costly_file_in_custom_d_is_refused_and_other_nodes_go_on(cluster, kub
     kube.label("n01", {FAMILY: None})
     kube.wait_for("n01", {FAMILY: "turing"})
     (problem,) = eventually(lambda: master.status()["n00"]["problems"])
-    assert "custom.d/bomb is not run: the files pass 20,000 values" in problem["message"]
+    assert "custom.d/bomb is not run: the files have more than 20,000 values" in problem["message"]
 
 
 def test_a_section_with_too_many_entries_is_unknown(cluster, kube):

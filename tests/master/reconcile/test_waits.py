@@ -41,7 +41,8 @@ def test_a_card_that_leaves_for_a_moment_changes_only_the_health(cluster, kube, 
     assert waiting[N + "gpu.family"]["step"] == "settle"
     note = master.explain("node", "pci-10de.present")["note"]
     assert re.search(
-        r"should go, but it waits 1\d\dm.* more \(brake.confirm\): its facts are", note
+        r"should go, but the change waits 1\d\dm.* more \(brake.confirm\): the facts that gave",
+        note,
     )
     assert "31 waiting" in cli("status", "--problems", "--master", master.query).stdout
     assert master.metric("losses_waiting") == 31

@@ -89,7 +89,7 @@ def _like_theirs(facts: Facts) -> Iterator[Label]:
         yield fact_label(name, driver[element], "amd.driver", element)
     modes = set(map(_mode_of, cards))
     if len(modes) == 1 and (mode := modes.pop()):
-        yield fact_label(PARTITION, mode, "amd.card", "all cards' mode")
+        yield fact_label(PARTITION, mode, "amd.card", "the partition mode of all cards")
     for kind in ("compute", "memory"):
         if is_supported := cards[0].get(f"{kind}_partitioning"):
             name = f"{AMD}{kind}-partitioning-supported"
@@ -116,7 +116,7 @@ def _counted(name: str, values: Iterable[str]) -> Iterator[Label]:
             yield from (fact_label(prefix + name, value, "amd.gpu", name) for prefix in (AMD, BETA))
         for prefix in (BETA,) if len(counts) == 1 else (AMD, BETA):
             if is_key(key := f"{prefix}{name}.{value}"):
-                yield fact_label(key, str(count), "amd.gpu", f"those with that {name}")
+                yield fact_label(key, str(count), "amd.gpu", f"the number of GPUs with that {name}")
 
 
 def _product(name: str) -> str:

@@ -24,7 +24,9 @@ def mig_state_labels(gpus: Sequence[Instance], facts: Facts) -> Iterator[Labeler
         yield Keep(MIG_EMPTY, "the MIG devices could not be read")
     elif fault := without_instances(gpus, facts.instances("gpu.mig")):
         yield fact_label(MIG_EMPTY, "true", "gpu.mig", fault)
-        yield Problem("gpu.mig", f"{fault}, so it can run nothing; make some, or turn MIG off")
+        yield Problem(
+            "gpu.mig", f"{fault}, so it can run nothing; create MIG instances, or turn MIG off"
+        )
     elif unread:
         yield Keep(MIG_EMPTY, "the MIG mode could not be read")
 

@@ -19,4 +19,8 @@ def health_taint(draft: Draft) -> None:
     if fault := next((one for one in failures if one.is_verified_failure), None):
         draft.outputs[key] = Output("", f"health.taint is set, and {fault} [{fault.check}]")
     elif health.is_incomplete:
-        draft.keep(key, "it was degraded, and not all can be read to see why")
+        draft.keep(
+            key,
+            "the Node was already labelled degraded, and not all of its hardware can be read to "
+            "find the cause",
+        )

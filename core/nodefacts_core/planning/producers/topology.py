@@ -23,7 +23,7 @@ def topology_labels(draft: Draft) -> None:
     if tuple(keys) == KEY_SETS["topograph"] and (clique := _clique(draft)):
         _add(draft, DOMAIN_KEY, Output(clique, CLIQUE, _FROM_CLIQUE), is_unsure=False)
     else:
-        output = Output(position.block, "a block of Slurm's", _FROM_SLURM)
+        output = Output(position.block, "the node's block in Slurm's topology.conf", _FROM_SLURM)
         _add(draft, DOMAIN_KEY, output, position.unsure and not position.block)
 
 
@@ -40,7 +40,10 @@ def _add(draft: Draft, name: str, output: Output, is_unsure: bool) -> None:
     if (is_unsure and is_ours and draft.keep(key, output.because)) or not output.value:
         return
     if name in draft.inputs.node.labels and key not in draft.owned.keys:
-        reason = f"someone else has set it, so it stands; {output.because} gives {output.value}"
+        reason = (
+            f"someone else has set the label, so nodefacts leaves it; {output.because} gives "
+            f"{output.value}"
+        )
         draft.refuse(key, Topic.TOPOLOGY, reason, quietly=True)
     else:
         draft.outputs[key] = output

@@ -62,7 +62,7 @@ class _TrackRecord:
 
 
 def _log_failure(failure: str) -> None:
-    log.error("%s. Rules with templates keep what they gave", failure)
+    log.error("%s. Rules with templates keep their last outputs", failure)
 
 
 class Sandbox:
