@@ -26,7 +26,7 @@ COMMANDS = {
     },
     "Install it": {
         "chart": "Write the chart, the manifest, the Containerfile and the examples.",
-        "selftest": "Hold this machine's reading against nvidia-smi's.",
+        "selftest": "Compare what nodefacts reads on this machine with nvidia-smi.",
         "completion": "Print the script that makes Tab complete commands, flags and names.",
         "prune": "Remove everything that nodefacts owns, and nothing else.",
     },
@@ -39,10 +39,10 @@ COMMANDS = {
         "health": "Show hardware faults by device, with the next step for each.",
         "faults": "List past and open faults, with their cards and their pods.",
         "quarantine": "Keep new pods off nodes until a person releases them.",
-        "accept": "Take nodes' present hardware as their baseline, or close a fault by hand.",
+        "accept": "Accept a node's present hardware, or close a fault by hand.",
     },
     "A rack arrived": {
-        "expect": "Print what a good node has, as a file to hold others against.",
+        "expect": "Print what a good node has, as a file to compare others with.",
         "outliers": "Show the nodes that differ from their peers or from a file.",
         "inventory": "List the fleet's GPU models, nodes, GPUs or NICs, one row each.",
         "affinity": "Show the PCI distances between GPUs and RDMA adapters.",
@@ -57,9 +57,9 @@ COMMANDS = {
         "sanitize": "Print the label value that a device's name becomes.",
     },
     "Place a gang": {
-        "topology": "Draw the network, with the free GPUs and the faults in each part.",
+        "topology": "Draw the network, with its free GPUs and its faults.",
         "fit": "Say where a job would be placed now, or what would make it fit.",
-        "ungate": "Lift all of the placer's gates, as after removing it.",
+        "ungate": "Remove the placer's scheduling gates from all pods.",
     },
     "A pod waits, or a label is wrong": {
         "why": "Say why a pod waits, or which nodes it could run on.",

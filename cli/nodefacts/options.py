@@ -147,7 +147,7 @@ def output_with(*more: str, help: str = "How to print.") -> Callable[[F], F]:
     return option("-o", "--output", type=formats, default="table", help=help)
 
 
-kubeconfig = cluster_flags(help="By default, found as kubectl finds it.")
+kubeconfig = cluster_flags(help="The kubeconfig file. By default, the one that kubectl uses.")
 hardware = together(
     option("--root", type=PATH, help="A mounted host, a fixture or a snapshot.  [default: /]"),
     option("--gpus", type=PATH, help="A YAML file whose `nvml` key answers in place of NVML."),
@@ -182,8 +182,8 @@ config = option(
     "--config",
     type=PATH,
     multiple=True,
-    help="NFD's worker and master keys, and ours: bare, or in Helm values or a manifest. "
-    "Repeatable; later files win.",
+    help="The configuration, with NFD's keys and those of nodefacts: a plain file, Helm values or "
+    "a manifest. Repeatable; later files win.",
 )
 gpu_config = option(
     "--gpu-config",
@@ -201,14 +201,18 @@ from_file = option(
     help="In place of a cluster: the output of `kubectl get nodes -o json` or yaml, with any DRA "
     "objects and workloads. - is stdin.",
 )
-selector = option("-l", "--selector", default="", help="Only the nodes that match, as in kubectl.")
+selector = option(
+    "-l", "--selector", default="", help="Only the nodes that match this label selector."
+)
 expect = option(
     "--expect",
     type=PATH,
     multiple=True,
-    help="A configuration with the key `expect`, as that command prints it. Repeatable.",
+    help="A file with the key `expect`, as `nodefacts expect` prints it. Repeatable.",
 )
-namespace = option("-n", "--namespace", type=_Namespace(), help="By default, the kubeconfig's.")
+namespace = option(
+    "-n", "--namespace", type=_Namespace(), help="The namespace. By default, the kubeconfig's."
+)
 master_namespace = option(
     "--master-namespace",
     type=_Namespace(),

@@ -1,4 +1,4 @@
-"""From an installed package to an installed chart. `make test-node` also builds and runs the image."""
+"""From an installed package to an installed chart. `make test-node` also runs the image."""
 
 import json
 import shutil

@@ -23,7 +23,7 @@ from tests.support.recorded import MOCK, needs_mock
 pytestmark = pytest.mark.timeout(3600)
 
 OURS = f"/api/v1/namespaces/{NAMESPACE}"
-# The package that writes the chart and the image's source is installed from a `wheel` or from `git`.
+# The package that deploys itself is installed from a `wheel` or from `git`.
 PACKAGE = os.environ.get("INSTALL_FROM", "wheel")
 HOT_PLUGGED = F + "pci-8086.present"
 # Emulated, everything takes some twenty times as long. With a poll of an hour, only udev can

@@ -12,6 +12,7 @@ from tests.support.cluster import Cluster, control_plane
 from tests.support.common import CASES, F, N, cli, eventually, refused
 from tests.support.kube import NODES, chart
 from tests.support.numa import ALLOCATABLE, GPU, PODS, TwoSockets, device
+from tests.support.peers import config_map, topology_updater
 from tests.support.wire import facts_of, stream
 
 PLURAL = "noderesourcetopologies"
@@ -213,13 +214,35 @@ def test_labels_do_not_wait_for_an_object_that_cannot_be_written(cluster, kube, 
     eventually(lambda: stored(kube))
 
 
+def test_preflight_says_when_nfds_updater_runs_and_ours_is_off(cluster, kube, machine, file):
+    def warnings_of(master):
+        return " ".join(cluster.cli_json("preflight", f"--master={master.query}")["warnings"])
+
+    master = start(cluster, machine, master_flags=["--dry-run"])
+    master.settle("n")
+    assert warnings_of(master) == ""
+    kube.create(topology_updater("-sleep-interval=10s"))
+    kube.create(config_map("nfd-topology-updater", {"conf": {"excludeList": {"*": ["memory"]}}}))
+    assert "DaemonSet default/nfd-topology-updater runs NFD's topology" in warnings_of(master)
+
+    objects = chart(values=file(cluster.cli("preflight", "--values").stdout))
+    arguments = str([one["spec"]["template"] for one in objects if one["kind"] == "DaemonSet"])
+    assert all(flag in arguments for flag in ("--numa-interval=10s", "--numa-exclude=*=memory"))
+    master = cluster.master("--dry-run", "--numa")
+    assert warnings_of(master) == ""
+    cluster.agent(master, "n", "--fake=t4", "--numa")
+    eventually(
+        lambda: "of n would not be updated, since there is no kubelet" in warnings_of(master)
+    )
+
+
 def test_prune_deletes_our_objects_and_no_others(cluster, kube, machine):
     master = start(cluster, machine)
     eventually(lambda: stored(kube))
     kube.call("POST", OBJECTS, BY_NFD | {"metadata": {"name": "theirs"}})
     master.kill()
     said = cluster.cli("prune", "--dry-run").stderr
-    assert "1 NodeResourceTopology object would be deleted" in said
+    assert "would delete 1 NodeResourceTopology object" in said
     assert stored(kube)
     cluster.cli("prune")
     assert [one["metadata"]["name"] for one in kube.items(OBJECTS)] == ["theirs"]

@@ -4,9 +4,10 @@ import json
 
 import pytest
 import yaml
+from kubernetes.client import V1beta1PodGroup
 
 from nodefacts_core.placement.gangs import JOB_NAME
-from tests.support.common import CASES, F, N, eventually
+from tests.support.common import CASES, F, N, eventually, refused
 from tests.support.gangs import ASW, JOBS, POD, PODS, TOPOLOGIES, bound, gang, pods_of, start_placer
 
 GANGS = CASES / "gangs"
@@ -240,3 +241,25 @@ def test_a_gang_takes_one_nvlink_domain_whenever_one_has_room(cluster, kube):
     assert "would divide 2 NVLink domains" in cluster.cli("topology", "--emit=volcano").stderr
     kube.label("rack1-00", {N + "gpu.clique": None})
     assert "would ignore 1 node" in cluster.cli("topology", "--emit=kueue").stderr
+
+    def pod_group(size, *flags):
+        result = cluster.cli(
+            "topology", "--emit=podgroup", "--gang=train", f"--pods={size}", *flags
+        )
+        # No API server here serves this version, so the client's model of it is the judge.
+        found = V1beta1PodGroup.from_dict(document := yaml.safe_load(result.stdout))
+        assert found.to_dict() == document
+        assert (found.metadata.name, found.spec.scheduling_policy.gang.min_count) == ("train", size)
+        (constraint,) = found.spec.scheduling_constraints.topology
+        return constraint.key, result.stderr
+
+    key, warnings = pod_group(18)
+    assert (key, "cannot use 1 node" in warnings, "share" in warnings) == (
+        N + "gpu.clique",
+        True,
+        False,
+    )
+    assert "is on more than 18 nodes" in pod_group(19)[1]
+    assert pod_group(19, f"--keys={POD}") == (POD, "")
+    assert "give its name in --gang" in refused("topology", "--emit=podgroup", cluster.kubeconfig)
+    assert "only for --emit podgroup" in refused("topology", "--pods=2", cluster.kubeconfig)

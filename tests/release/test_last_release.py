@@ -5,9 +5,10 @@ import signal
 
 import pytest
 
+from nodefacts_core.version import VERSION
 from nodefacts_fakes.cluster.processes import free_port
 from nodefacts_fakes.hardware.folders import log_to_kernel
-from tests.support.common import OURS, F, N, cli_json, eventually
+from tests.support.common import OURS, F, N, cli, cli_json, eventually
 from tests.support.gangs import ASW
 from tests.support.health import GPU, PCI, xid
 from tests.support.release import LAST_RELEASE, install_release, run_old
@@ -37,6 +38,14 @@ def test_every_mix_through_an_upgrade_and_a_rollback(old, cluster, kube, box, fi
         theirs = json.loads(run_old(old, "status", "--master", master.query, "-ojson"))
         assert theirs["summary"]["gpus"] == master.ask("status")["summary"]["gpus"] == 8
         assert master.ask("health")["nodes"][0]["gpu"] == "ok"
+        said = cli("status", "--master", master.query, "--problems").stdout
+        master_version, agent_version = (
+            "0.1.0" if one else VERSION for one in (of_master, of_agent)
+        )
+        assert f"The master runs nodefacts {master_version}." in said
+        assert (f"This command is nodefacts {VERSION}." in said) == bool(of_master)
+        is_named = f"Agents run another version, {agent_version}, on node." in said
+        assert is_named == (of_master != of_agent)
         if step == 2:
             eventually(lambda: '"r":' in kube.annotations("node")[OURS + "history"])
             assert {OURS + "registered", OURS + "protected"} <= kube.annotations("node").keys()

@@ -72,3 +72,18 @@ def as_nfd_leaves_it(labels, taints=""):
     if taints:
         annotations[NFD + "taints"] = taints
     return theirs, annotations
+
+
+def topology_updater(*flags, kubelet_root="/var/lib/kubelet"):
+    """As NFD's chart runs it. Its file comes from the ConfigMap of its own name."""
+    socket = "/host-var/lib/kubelet-podresources/kubelet.sock"
+    found = nfd("nfd-topology-updater", f"-podresources-socket={socket}", *flags)
+    pod = found["spec"]["template"]["spec"]
+    (container,) = pod["containers"]
+    for name, inside, outside in (
+        ("socket", socket, f"{kubelet_root}/pod-resources/kubelet.sock"),
+        ("kubelet-config", "/host-var/kubelet-config", "/etc/kubernetes/kubelet.conf"),
+    ):
+        container["volumeMounts"].append({"name": name, "mountPath": inside})
+        pod["volumes"].append({"name": name, "hostPath": {"path": outside}})
+    return found

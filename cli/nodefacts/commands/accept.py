@@ -13,7 +13,7 @@ from nodefacts_runtime.kube.target import Kubeconfig
 
 
 @click.command()
-@click.argument("nodes", nargs=-1, required=True, metavar="NODE...")
+@options.node_argument("nodes", nargs=-1, required=True, metavar="NODE...")
 @option(
     "--fault",
     "checks",
@@ -32,7 +32,7 @@ def accept(
     kubeconfig: Kubeconfig,
     output: str,
 ) -> None:
-    """Take nodes' present hardware as their baseline, or close a fault by hand.
+    """Accept a node's present hardware, or close a fault by hand.
 
     A Node remembers the most GPUs, NVLinks and active RDMA ports that it has had, as its baseline.
     Having less than the baseline is a fault. Run this command when hardware was removed on purpose.

@@ -18,7 +18,7 @@ from nodefacts_core.reports.affinity import affinity_view
 
 
 @click.command()
-@click.argument("node", required=False)
+@options.node_argument(required=False)
 @options.hardware
 @options.master
 @options.output

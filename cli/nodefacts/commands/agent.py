@@ -29,9 +29,9 @@ _MOUNT = Path("/var/run/nodefacts")
     "--master-ip",
     default="",
     envvar=["NODEFACTS_MASTER_IP", "NODEFACTS_MASTER_SERVICE_HOST"],
-    help="Tried for the master's name before DNS is asked.  [default: the Service's, in a pod]",
+    help="The master's IP address, tried before DNS.  [default: the Service's, in a pod]",
 )
-@option("--node-name", required=True, help="The Node that this machine is.")
+@option("--node-name", required=True, help="The name of this machine's Node.")
 @options.hardware
 @option(
     "--kubelet-root",

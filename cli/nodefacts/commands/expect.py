@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 
 @click.command()
-@click.argument("node", required=False)
+@options.node_argument(required=False)
 @option(
     "-l",
     "--selector",
@@ -38,7 +38,7 @@ def expect(
     output: str,
     **hardware: Any,
 ) -> None:
-    """Print what a good node has, as a file to hold others against.
+    """Print what a good node has, as a file to compare others with.
 
     Give the file to `outliers --expect` and `report --expect`, or add it to the master's
     configuration. With --root, --gpus or --fake it reads that machine, and needs no cluster.

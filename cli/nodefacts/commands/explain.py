@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 
 @click.command()
-@click.argument("node")
+@options.node_argument()
 @click.argument("key", default="")
 @options.master
 @options.output

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from nodefacts import options
+from nodefacts import completing, options
 from nodefacts.inputs.policy import load_policy
 from nodefacts.inputs.reading import read_machine
 from nodefacts.options import MasterFlags, option
@@ -30,7 +30,11 @@ _MOST = 12
 @options.recording
 @option("--node-name", default="", help="The value of the feature system.name.")
 @options.config
-@option("--node", help="Print the facts that the master holds for this node, and read no machine.")
+@option(
+    "--node",
+    shell_complete=completing.nodes,
+    help="Print the facts that the master holds for this node, and read no machine.",
+)
 @options.master
 @options.output
 def facts(

@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 
 @click.command()
-@click.argument("node", default="")
+@options.node_argument(default="")
 @option(
     "--since",
     default="",

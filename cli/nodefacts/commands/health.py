@@ -17,7 +17,7 @@ from nodefacts_core.reports.health import HealthView, is_failing, miscounts, nod
 
 
 @click.command()
-@click.argument("node", required=False)
+@options.node_argument(required=False)
 @options.hardware
 @options.recording
 @options.config

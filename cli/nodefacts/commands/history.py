@@ -15,7 +15,7 @@ from nodefacts_runtime.kube.target import Kubeconfig
 
 
 @click.command()
-@click.argument("node", default="")
+@options.node_argument(default="")
 @click.argument("key", default="")
 @options.selector
 @option(

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import click
 
-from nodefacts import options
+from nodefacts import completing, options
 from nodefacts.event_loop import serve
 from nodefacts.options import PATH, option
 from nodefacts_core.base.errors import BadInput
@@ -79,7 +79,13 @@ def lab(
 
 @lab.command()
 @click.argument("node")
-@option("--fake", default="h100", metavar="NAME", help="The machine, as for `labels --fake`.")
+@option(
+    "--fake",
+    default="h100",
+    metavar="NAME",
+    shell_complete=completing.fakes,
+    help="The machine, as for `labels --fake`.",
+)
 @_running_lab
 def add(node: str, fake: str, folder: Path) -> None:
     """Add a node to the running lab."""
@@ -92,7 +98,7 @@ def add(node: str, fake: str, folder: Path) -> None:
 
 
 @lab.command("break")
-@click.argument("node")
+@click.argument("node", shell_complete=completing.lab_nodes)
 @_gpu
 @option(
     "--fault",
@@ -113,7 +119,7 @@ def break_gpu(node: str, gpu: int, fault: str, folder: Path) -> None:
 
 
 @lab.command()
-@click.argument("node")
+@click.argument("node", shell_complete=completing.lab_nodes)
 @_running_lab
 def reboot(node: str, folder: Path) -> None:
     """Reboot a node, which brings its lost GPUs back."""
@@ -123,7 +129,7 @@ def reboot(node: str, folder: Path) -> None:
 
 
 @lab.command()
-@click.argument("node")
+@click.argument("node", shell_complete=completing.lab_nodes)
 @_gpu
 @_running_lab
 def repair(node: str, gpu: int, folder: Path) -> None:

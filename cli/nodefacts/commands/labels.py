@@ -36,7 +36,9 @@ from nodefacts_core.rules.manifests import parse_rule_files
     metavar="KEY=VALUE",
     help="A label that the Node has already, such as nvidia.com/device-plugin.config. Repeatable.",
 )
-@option("--explain", is_flag=True, help="Say where each label came from, and how each rule fared.")
+@option(
+    "--explain", is_flag=True, help="Say where each label came from, and whether each rule matched."
+)
 @option(
     "--stable",
     is_flag=True,
@@ -79,7 +81,7 @@ def labels(
         )
     if node and (node_name or node_label):
         raise BadInput(
-            "--node brings its own name and labels; leave out --node-name and --node-label"
+            "--node uses that Node's name and labels; leave out --node-name and --node-label"
         )
     if node:
         # Imported here, since reading a machine needs neither gRPC nor aiohttp.

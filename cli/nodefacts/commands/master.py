@@ -30,18 +30,34 @@ from nodefacts_runtime.serving.tls import TlsOptions
 @option("--insecure", is_flag=True, help="Use no TLS and no tokens: any caller can label any node.")
 @option("--dry-run", is_flag=True, help="Plan and log, but write no Node. Safe beside NFD.")
 @option(
-    "--namespace", help="Ours: for the Lease, certificates and groups.  [default: the current one]"
+    "--namespace",
+    help="The namespace of the Lease, the certificates and the NodeFeatureGroups.  "
+    "[default: the current one]",
 )
 @option("--numa", is_flag=True, help="Write NodeResourceTopology objects. Agents need --numa too.")
 @option("--leader-elect", is_flag=True, help="Share a Lease with other replicas.")
 @option("--http", type=ADDRESS, help="Serve /healthz, /readyz and /metrics here.")
 @option("--query", type=ADDRESS, help="A loopback address for `status`, `explain` and `diff`.")
-@option("--agent-service-account", default="nodefacts-agent", help="Whose tokens may report.")
-@option("--stream-max-age", type=DURATION, default="10m", help="How long one checked token serves.")
+@option(
+    "--agent-service-account",
+    default="nodefacts-agent",
+    help="The ServiceAccount whose tokens may report.",
+)
+@option(
+    "--stream-max-age",
+    type=DURATION,
+    default="10m",
+    help="How long a token is trusted after it was checked.",
+)
 @option("--tls-secret", default="nodefacts-tls", help="The Secret that holds the certificates.")
 @option("--tls-supplied", is_flag=True, help="The Secret is made by someone else; never write it.")
 @option("--tls-name", multiple=True, help="A further name for the certificate. Repeatable.")
-@option("--tls-lifetime", type=DURATION, default="2160h", help="Of a serving certificate.")
+@option(
+    "--tls-lifetime",
+    type=DURATION,
+    default="2160h",
+    help="How long a serving certificate is valid.",
+)
 @option("--ca-config-map", default="nodefacts-ca", help="Where the CA is published for the agents.")
 @options.daemon_logs
 def master(

@@ -22,6 +22,7 @@ from nodefacts_master.maintenance import (
     read_protection,
     refuse_beside_master,
 )
+from nodefacts_master.numa.pruning import prune_topologies
 from nodefacts_runtime.kube.client import Api
 from nodefacts_runtime.kube.target import Kubeconfig
 
@@ -68,6 +69,7 @@ def prune(inherited: bool, force: bool, dry_run: bool, kubeconfig: Kubeconfig, o
             return await apply_everywhere(api, step, dry_run)
         if not force:
             await refuse_beside_master(api, dry_run)
+        await prune_topologies(api, dry_run)
         return await give_up_everywhere(api, pruning.prune, dry_run)
 
     results = on_cluster(kubeconfig, work)

@@ -15,7 +15,7 @@ from nodefacts_runtime.kube.target import Kubeconfig
 
 
 @click.command()
-@click.argument("nodes", nargs=-1, required=True, metavar="NODE...")
+@options.node_argument("nodes", nargs=-1, required=True, metavar="NODE...")
 @option(
     "--reason",
     default="",

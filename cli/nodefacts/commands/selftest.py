@@ -26,7 +26,7 @@ from nodefacts_core.base.errors import BadInput
 )
 @options.output
 def selftest(recording: tuple[Path, ...], output: str, **hardware: Any) -> None:
-    """Hold this machine's reading against nvidia-smi's.
+    """Compare what nodefacts reads on this machine with nvidia-smi.
 
     It prints the fields that differ, those that the driver does not support, and what a probe
     costs. The output has no serial number or UUID, and no setting of a GPU is changed. The exit

@@ -12,7 +12,7 @@ from nodefacts_core.base.errors import Failure
 
 
 @click.command()
-@click.argument("node", required=False)
+@options.node_argument(required=False)
 @option("--problems", is_flag=True, help="List only the nodes that need attention.")
 @options.master
 @options.output

@@ -1,4 +1,5 @@
 import logging
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -8,7 +9,8 @@ from nodefacts.options import MasterFlags, option
 from nodefacts.render.terminal import show
 from nodefacts.render.topology import as_dot, print_tree
 from nodefacts_core.base.errors import BadInput
-from nodefacts_core.reports.emit import CONSUMERS, Network, emit_for
+from nodefacts_core.kube.syntax import is_subdomain
+from nodefacts_core.reports.emit import CONSUMERS, Consumer, Gang, Network, emit_for
 from nodefacts_core.reports.fabric import FabricView, fabric_view, faults_in
 from nodefacts_core.reports.network import NetworkView
 from nodefacts_master.policy.files import wiring_files
@@ -33,6 +35,10 @@ _NEED_A_CLUSTER = [name for name, consumer in CONSUMERS.items() if consumer.need
     type=click.Choice(list(CONSUMERS)),
     help="Print the network as that scheduler takes it.",
 )
+@option("--gang", metavar="NAME", help="For --emit podgroup: the name of the PodGroup.")
+@option(
+    "--pods", type=click.IntRange(1, 2**31 - 1), help="For --emit podgroup: how many pods it has."
+)
 @options.selector
 @options.config
 @options.master
@@ -42,12 +48,14 @@ def topology(
     slurm_topology: Path | None,
     keys: str | None,
     emit: str | None,
+    gang: str | None,
+    pods: int | None,
     output: str,
     selector: str,
     config: tuple[Path, ...],
     master: MasterFlags,
 ) -> None:
-    """Draw the network, with the free GPUs and the faults in each part.
+    """Draw the network, with its free GPUs and its faults.
 
     It reads the Nodes' labels, and asks a master only for cabling faults. Given a file, it needs
     no cluster, and takes the switches to ignore from --config. The exit status is 1 if it finds
@@ -56,9 +64,11 @@ def topology(
     \b
     nodefacts topology -o dot | dot -Tsvg > network.svg
     nodefacts topology --emit koordinator | kubectl apply -f -
+    nodefacts topology --emit podgroup --gang train --pods 8
     nodefacts topology --ibnetdiscover fabric.txt
     """
     consumer = CONSUMERS[emit] if emit else None
+    job = _gang_for(consumer, gang, pods)
     needs_cluster = keys or selector or (consumer and consumer.needs_cluster)
     if len([choice for choice in (ibnetdiscover, slurm_topology, needs_cluster) if choice]) > 1:
         raise BadInput(
@@ -79,7 +89,7 @@ def topology(
         is_miswired = False if emit else mark_node_faults(network, master)
         view = NetworkView(layers=network.layers, tree=network.tree)
     if consumer:
-        document, warnings = emit_for(consumer, network)
+        document, warnings = emit_for(consumer, replace(network, gang=job))
         if isinstance(document, str):
             print(document, end="")
         else:
@@ -93,3 +103,15 @@ def topology(
     else:
         show(output, view, lambda: print_tree(view))
     raise SystemExit(1 if is_miswired else 0)
+
+
+def _gang_for(consumer: Consumer | None, name: str | None, size: int | None) -> Gang | None:
+    if not (consumer and consumer.needs_gang):
+        if name or size:
+            raise BadInput("--gang and --pods are only for --emit podgroup; leave them out")
+        return None
+    if not (name and size):
+        raise BadInput("a PodGroup is for one job; give its name in --gang, and its size in --pods")
+    if not is_subdomain(name):
+        raise BadInput(f"--gang {name!r} cannot be an object's name; use a-z, 0-9 and dashes")
+    return Gang(name, size)

@@ -20,7 +20,7 @@ from nodefacts_runtime.kube.target import Kubeconfig
 @options.kubeconfig
 @options.output
 def ungate(dry_run: bool, kubeconfig: Kubeconfig, output: str) -> None:
-    """Lift all of the placer's gates, as after removing it.
+    """Remove the placer's scheduling gates from all pods.
 
     The scheduler then places those pods one by one, anywhere. Jobs that the placer had
     suspended are resumed.

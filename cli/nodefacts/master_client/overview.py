@@ -22,7 +22,7 @@ from nodefacts_core.reports.fleet_report import FleetReport
 from nodefacts_core.reports.health import HealthView
 from nodefacts_core.reports.node_page import NodePage
 from nodefacts_core.reports.recorded import recorded_health_view, recorded_page, recorded_status
-from nodefacts_core.reports.status import Asked, StatusView, add_overview
+from nodefacts_core.reports.status import Asked, StatusView, add_overview, versions_in
 from nodefacts_core.reports.survey import add_check
 from nodefacts_proto.v1 import query_pb2 as pb
 from nodefacts_runtime.addresses import dial_target
@@ -42,6 +42,7 @@ def fleet_status(master: MasterFlags) -> StatusView:
         nodes, asked = _without_the_master(master, refusal)
         view = recorded_status(nodes)
     add_overview(view, asked)
+    view["versions"] = versions_in(view)
     return view
 
 

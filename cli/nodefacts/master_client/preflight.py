@@ -45,6 +45,13 @@ def full_preflight(carried: CarryOver, master: MasterFlags) -> PreflightView:
     view = present_preflight(master)
     view["found"], view["values"] = carried.found, carried.values()
     view["warnings"] += carried.warnings
+    if carried.topology_updater and not view.get("topologyUpdater"):
+        view["warnings"].append(
+            f"{carried.topology_updater} runs NFD's topology updater, and topologyUpdater.enable "
+            "is off in nodefacts. Once NFD is removed, NUMA-aware schedulers get no "
+            "NodeResourceTopology objects. "
+            "The values of `nodefacts preflight --values` turn it on."
+        )
     if view["values"]:
         request = _request(carried)
         try:

@@ -38,10 +38,11 @@ def _particulars(page: NodePage) -> dict[str, str]:
     if "returnsWithin" in node:
         heard = f"will reconnect to the new leader within {written_duration(node['returnsWithin'])}"
     connection = "connected" if node["connected"] else "not connected"
+    version = f", version {node['agentVersion']}" if node["agentVersion"] else ""
     return {
         "GPUs": f"{node['gpus']} x {node['model'] or '?'}" if node["gpus"] else "",
         "Driver": node["driver"],
-        "Agent": "" if node["connected"] is None else f"{connection}, {heard}",
+        "Agent": "" if node["connected"] is None else f"{connection}, {heard}{version}",
         "Switches": " < ".join(page["position"]),
         "NVLink domain": page["nvlinkDomain"],
         "Taints": ", ".join(page["taints"]),

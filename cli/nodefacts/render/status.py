@@ -28,6 +28,7 @@ from nodefacts_core.reports.status import (
     Overview,
     StatusSummary,
     StatusView,
+    Versions,
     WaitingLoss,
 )
 
@@ -74,6 +75,17 @@ def print_status(view: StatusView) -> None:
     heading(totals, first=not (nodes or notes))
     if overview:
         _print_overview(overview, nodes)
+    if versions := view.get("versions"):
+        _print_versions(versions, master)
+
+
+def _print_versions(versions: Versions, master: MasterLine | None) -> None:
+    if master:
+        say(f"The master runs nodefacts {master['version']}.", "dim")
+    if not master or master["version"] != versions["command"]:
+        say(f"This command is nodefacts {versions['command']}.", "dim")
+    for version, names in list(versions["otherAgents"].items())[:_MOST_PROBLEMS]:
+        say(f"Agents run another version, {version}, on {some(names)}.", "yellow")
 
 
 def _print_overview(overview: Overview, nodes: list[NodeLine]) -> None:

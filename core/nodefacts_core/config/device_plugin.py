@@ -156,7 +156,7 @@ KEYS: Table = {
         "way", partial(fields.as_choice, choices=DISCOVERY_STRATEGIES)
     ),
     "flags.gfd.sleepInterval": Ignored("the nearest known key is core.sleepInterval in --config"),
-    "flags.gfd.machineTypeFile": Ignored("gpu.machine is read from the DMI product name"),
+    "flags.gfd.machineTypeFile": Ignored("set the chart's agent.machineTypeFile in its place"),
     "flags.gfd.oneshot": _MASTER_WRITES,
     "flags.gfd.outputFile": _MASTER_WRITES,
     "flags.gfd.noTimestamp": Ignored("gfd.timestamp is never written"),

@@ -48,22 +48,33 @@ class StartedContainer:
 
     def source_of(self, path: str) -> MapEntry | None:
         """What is mounted at a file's or a folder's path, if that is from a ConfigMap."""
-        mounts = self.container.get("volumeMounts", ())
-        above = [one for one in mounts if f"{path}/".startswith(f"{one['mountPath'].rstrip('/')}/")]
-        if not above:
-            return None
-        mount = max(above, key=lambda one: len(one["mountPath"]))
-        volume = next(one for one in self.pod["volumes"] if one["name"] == mount["name"])
+        volume, inside = self._volume_at(path)
         if not (source := volume.get("configMap")):
             return None
-        below = path.removeprefix(mount["mountPath"].rstrip("/")).lstrip("/")
-        inside = posixpath.normpath(posixpath.join(mount.get("subPath", ""), below))
         if inside == ".":
             return MapEntry(self.namespace, source["name"])
         keys = {item["path"]: item["key"] for item in source.get("items", ())}
         if keys and inside not in keys:
             return None
         return MapEntry(self.namespace, source["name"], keys.get(inside, inside))
+
+    def on_the_host(self, path: str) -> str | None:
+        """Where a path of the container is on the host, if it is in a hostPath volume."""
+        volume, inside = self._volume_at(path)
+        if not (source := volume.get("hostPath")):
+            return None
+        return posixpath.normpath(f"{source['path']}/{inside}")
+
+    def _volume_at(self, path: str) -> tuple[Mapping[str, Any], str]:
+        """Returns the volume that holds a path, and the path inside it. Both may be empty."""
+        mounts = self.container.get("volumeMounts", ())
+        above = [one for one in mounts if f"{path}/".startswith(f"{one['mountPath'].rstrip('/')}/")]
+        if not above:
+            return {}, ""
+        mount = max(above, key=lambda one: len(one["mountPath"]))
+        volume = next(one for one in self.pod["volumes"] if one["name"] == mount["name"])
+        below = path.removeprefix(mount["mountPath"].rstrip("/")).lstrip("/")
+        return volume, posixpath.normpath(posixpath.join(mount.get("subPath", ""), below))
 
 
 def containers_of(kind: str, workload: Mapping[str, Any]) -> Iterator[StartedContainer]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from nodefacts_core.base.errors import BadInput
+from nodefacts_core.base.text import parse_duration
 from nodefacts_core.config.nfd_flags import PROGRAMS, flag_settings, merged, parse_flags
 from nodefacts_core.kube.containers import MapEntry, StartedContainer
 from nodefacts_core.parsing.documents import parse_documents, parse_mapping
@@ -12,6 +13,8 @@ from nodefacts_core.parsing.documents import parse_documents, parse_mapping
 _NFD_FOLDER = "/etc/kubernetes/node-feature-discovery"
 # GFD makes the labels, so its settings come first. The device plugin's are usually the same.
 _GPU_PROGRAMS = ("gpu-feature-discovery", "nvidia-device-plugin")
+_UPDATER = "nfd-topology-updater"
+_KUBELET_ROOT = "/var/lib/kubelet"
 
 # The data of the ConfigMaps that could be read, by their entry without a key.
 ConfigMaps = Mapping[MapEntry, Mapping[str, str]]
@@ -21,6 +24,11 @@ ConfigMaps = Mapping[MapEntry, Mapping[str, str]]
 class CarryOver:
     config_files: dict[str, str] = field(default_factory=dict)
     config: dict[str, Any] = field(default_factory=dict)
+    # These two are the chart's values under `agent` and `topologyUpdater`.
+    agent: dict[str, Any] = field(default_factory=dict)
+    updater: dict[str, Any] = field(default_factory=dict)
+    # The workload that runs NFD's topology updater, if one does.
+    topology_updater: str = ""
     gpu_map: MapEntry | None = None
     gpu_files: Mapping[str, str] = field(default_factory=dict)
     found: list[str] = field(default_factory=list)
@@ -28,6 +36,7 @@ class CarryOver:
 
     def values(self) -> dict[str, Any]:
         values: dict[str, Any] = {"configFiles": self.config_files, "config": self.config}
+        values |= {"agent": self.agent, "topologyUpdater": self.updater}
         if self.gpu_map:
             values["gpuConfig"] = {
                 "configMap": self.gpu_map.name,
@@ -37,7 +46,7 @@ class CarryOver:
 
 
 def is_peer(container: StartedContainer) -> bool:
-    return any(map(container.runs, (*PROGRAMS, *_GPU_PROGRAMS)))
+    return any(map(container.runs, (*PROGRAMS, _UPDATER, *_GPU_PROGRAMS)))
 
 
 def mounted_maps(containers: Iterable[StartedContainer]) -> set[MapEntry]:
@@ -51,10 +60,13 @@ def mounted_maps(containers: Iterable[StartedContainer]) -> set[MapEntry]:
 
 def carry_over(containers: Sequence[StartedContainer], maps: ConfigMaps) -> CarryOver:
     carried = CarryOver()
-    for program in PROGRAMS:
+    for program in (*PROGRAMS, _UPDATER):
         if container := _first_running(program, containers, carried):
             try:
-                _take_nfd(program, container, maps, carried)
+                if program == _UPDATER:
+                    _take_updater(container, maps, carried)
+                else:
+                    _take_nfd(program, container, maps, carried)
             except BadInput as error:
                 carried.warnings.append(f"{error}; carry its settings over by hand")
     for program in _GPU_PROGRAMS:
@@ -122,6 +134,32 @@ def _take_custom_rules(
         carried.config = merged(carried.config, {"sources": {"custom": [*own, *rules]}})
 
 
+def _take_updater(container: StartedContainer, maps: ConfigMaps, carried: CarryOver) -> None:
+    flags, values = parse_flags(container.arguments), carried.updater
+    carried.topology_updater, values["enable"] = container.owner, True
+    carried.found.append(f"{_UPDATER}'s flags, in {container.owner}")
+    # NFD takes an interval of 0 for no poll at all, and nodefacts always polls.
+    if (parse_duration(interval := flags.get("sleep-interval", "")) or 0) > 0:
+        values["updateInterval"] = interval
+    if flags.get("pods-fingerprint", "").lower() in ("0", "f", "false"):
+        values["podSetFingerprint"] = False
+    uri = flags.get("kubelet-config-uri", "")
+    if uri.startswith("file://") and (path := container.on_the_host(uri.removeprefix("file://"))):
+        values["kubeletConfigPath"] = path
+    socket = container.on_the_host(flags.get("podresources-socket", "")) or ""
+    if (root := socket.rpartition("/pod-resources/")[0]) not in ("", _KUBELET_ROOT):
+        carried.agent["kubeletRoot"] = root
+    if flags.get("watch-namespace", "*") not in ("", "*"):
+        carried.warnings.append(
+            f"{container.owner} counts the pods of one namespace; nodefacts counts those of all"
+        )
+    if entry := container.source_of(flags.get("config", f"{_NFD_FOLDER}/{_UPDATER}.conf")):
+        document = parse_mapping(_data_of(entry, maps, carried).get(entry.key, ""), str(entry))
+        if excluded := {key.lower(): value for key, value in document.items()}.get("excludelist"):
+            values["config"] = {"excludeList": excluded}
+            carried.found.append(f"{_UPDATER}'s file, in the ConfigMap {entry}")
+
+
 def _take_gpu(container: StartedContainer, maps: ConfigMaps, carried: CarryOver) -> None:
     flags, variables = parse_flags(container.arguments), container.environment
     settings: dict[str, Any] = {}
@@ -129,6 +167,9 @@ def _take_gpu(container: StartedContainer, maps: ConfigMaps, carried: CarryOver)
     if strategy := strategy or variables.get("MIG_STRATEGY"):
         settings["migStrategy"] = strategy
         carried.found.append(f"the MIG strategy, in {container.owner}")
+    if path := flags.get("machine-type-file") or variables.get("GFD_MACHINE_TYPE_FILE"):
+        carried.agent["machineTypeFile"] = container.on_the_host(path) or path
+        carried.found.append(f"the machine type's file, in {container.owner}")
     # A sidecar chooses each node's file from a mounted folder. Without one, a flag names the file.
     sidecars = [one for one in container.siblings() if "CONFIG_FILE_SRCDIR" in one.environment]
     if sidecars:

@@ -227,7 +227,7 @@ CONSUMERS = {
 def emit_for(consumer: Consumer, network: Network) -> Emitted:
     if not (network.layers or _placed(network)):
         raise Failure(
-            "no Node has a topology label; see docs/topology.md, or name yours with --keys"
+            "no Node has a topology label; see docs/topology.md, or name your own with --keys"
         )
     return consumer.emit(network)
 
@@ -269,4 +269,4 @@ def _ignored(nodes: Sequence[SchedulableNode], levels: Sequence[Sequence[str]]) 
 
 def _left_out(network: Network, listed: set[str]) -> Iterator[str]:
     if names := sorted(set(_nodes_under(network.tree)) - listed):
-        yield f"leaves out {count(len(names), 'node')} of no known place: {some(names)}"
+        yield f"leaves out {count(len(names), 'node')} with no known position: {some(names)}"

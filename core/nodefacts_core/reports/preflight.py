@@ -69,6 +69,8 @@ class PreflightView(TypedDict):
     nodesOfInstances: list[str]
     keys: list[KeyAtStake]
     warnings: list[str]
+    # Whether the master writes NodeResourceTopology objects. An older master does not say.
+    topologyUpdater: NotRequired[bool]
     # The command adds the rest.
     clean: NotRequired[bool]
     # Where NFD's and the device plugin's configuration was found, and the values that carry it.

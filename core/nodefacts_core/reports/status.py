@@ -3,12 +3,14 @@
 from typing import NamedTuple, NotRequired, TypedDict
 
 from nodefacts_core.base.errors import Problem
+from nodefacts_core.base.tallies import lists_by_key
 from nodefacts_core.fleet.outliers import OutliersView
 from nodefacts_core.gate.decision import Cause, Stage
 from nodefacts_core.node.outputs import Kind
 from nodefacts_core.reports.check import CheckView
 from nodefacts_core.reports.faults import IncidentLine
 from nodefacts_core.reports.health import HealthView, Standing, miscounts, standing_of, tally_of
+from nodefacts_core.version import VERSION
 
 # These findings of `check` repeat what the master says in more detail.
 SAID_BY_THE_MASTER = ("gpu-degraded", "rdma-degraded", "change-held", "two-owners")
@@ -112,12 +114,20 @@ class Overview(TypedDict):
     notRun: dict[str, str]
 
 
+class Versions(TypedDict):
+    command: str
+    # The nodes whose agent runs another version than the master, by that version.
+    otherAgents: dict[str, list[str]]
+
+
 class StatusView(TypedDict):
     master: MasterLine | None
     summary: StatusSummary
     nodes: list[NodeLine]
     incidents: NotRequired[list[IncidentLine]]
     overview: NotRequired[Overview]
+    # The command adds this.
+    versions: NotRequired[Versions]
 
 
 class Asked(NamedTuple):
@@ -127,6 +137,13 @@ class Asked(NamedTuple):
     check: CheckView | None
     outliers: OutliersView | None
     not_run: dict[str, str]
+
+
+def versions_in(view: StatusView) -> Versions:
+    usual = ("", view["master"]["version"] if view["master"] else "")
+    others = (node for node in view["nodes"] if node["agentVersion"] not in usual)
+    by_version = lists_by_key((node["agentVersion"], node["name"]) for node in others)
+    return {"command": VERSION, "otherAgents": dict(sorted(by_version.items()))}
 
 
 def add_overview(view: StatusView, asked: Asked) -> None:

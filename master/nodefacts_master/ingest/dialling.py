@@ -46,4 +46,6 @@ class Dialling:
 
 
 def _too_often(limit: str) -> Refused:
-    return Refused(grpc.StatusCode.RESOURCE_EXHAUSTED, "rate", f"it dials too often; {limit}")
+    return Refused(
+        grpc.StatusCode.RESOURCE_EXHAUSTED, "rate", f"the agent connects too often; {limit}"
+    )

@@ -211,7 +211,7 @@ class Streams:
             await asyncio.sleep(0.02)
             ruling = self._rivalries.follow_up(name, first, dialled_at, time.monotonic())
         if ruling is Ruling.REFUSE:
-            why = f"another agent reports for node {name} and keeps its place; stop one of the two"
+            why = f"another agent already reports for node {name}; stop one of the two"
             raise Refused(grpc.StatusCode.ALREADY_EXISTS, "duplicate", why)
 
     def _end_for_age(self, stream: Stream) -> None:

@@ -1,8 +1,11 @@
 """Planning every node as if `adopt` had run and GFD had stopped. Nothing is written."""
 
 import asyncio
+from collections.abc import Iterator
 from dataclasses import replace
 
+from nodefacts_core.base.tallies import lists_by_key
+from nodefacts_core.base.text import some
 from nodefacts_core.gate.forecast import held_in_takeover
 from nodefacts_core.maintenance.dry_run import (
     as_adopted,
@@ -49,8 +52,20 @@ async def preflight(master: Master, request: pb.DiffRequest) -> PreflightView:
         "unreported": unreported,
         "nodesOfInstances": of_instances,
         "keys": grouped(found),
-        "warnings": sorted({*warnings, *master.policy_store.errors}),
+        "warnings": sorted({*warnings, *master.policy_store.errors, *_numa_warnings(master)}),
+        "topologyUpdater": master.numa is not None,
     }
+
+
+def _numa_warnings(master: Master) -> Iterator[str]:
+    if master.numa is None:
+        return
+    if problem := master.numa.problem:
+        yield problem
+    by_cause = lists_by_key((master.numa.problem_of(name), name) for name in sorted(master.streams))
+    for cause, names in by_cause.items():
+        if cause:
+            yield f"The NodeResourceTopology of {some(names)} would not be updated, since {cause}"
 
 
 def _proposed(present: Policy, request: pb.DiffRequest) -> tuple[Policy, list[str]]:

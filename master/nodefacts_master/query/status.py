@@ -72,7 +72,7 @@ async def status(master: Master, _: object) -> StatusView:
 
 def missing(master: Master) -> list[str]:
     problems = (master.ledger.problem, *master.teller.refusals.values(), master.lookout.problem)
-    return list(filter(None, problems))
+    return list(filter(None, (*problems, master.numa.problem if master.numa else "")))
 
 
 def open_incidents(master: Master, nodes: Iterable[LabelledNode]) -> list[Incident]:
@@ -102,6 +102,8 @@ def node_line(
     if master.streams.has_rival(name):
         message = "a second agent tries to report for this node and is refused; stop one of the two"
         problems.append(Problem("agent", message))
+    if master.numa and (cause := master.numa.problem_of(name)):
+        problems.append(Problem("NUMA", f"its NodeResourceTopology is not updated, since {cause}"))
     # Beside a dry run NFD is meant to own its keys.
     if not master.dry_run and (theirs := still_nfds(node.annotations)):
         problems.append(Problem("NFD", f"{theirs}. {LEAVE_NFD}"))

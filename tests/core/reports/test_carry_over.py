@@ -18,7 +18,8 @@ def one(container, *mounts):
 
 def carried(*objects, **files):
     containers = [c for found in objects for c in containers_of(found["kind"], found)]
-    maps = {MapEntry("default", name): files for name in ("files", "nfd-master", "nfd-worker")}
+    names = ("files", "nfd-master", "nfd-worker", "nfd-topology-updater")
+    maps = {MapEntry("default", name): files for name in names}
     return carry_over(list(filter(is_peer, containers)), maps)
 
 
@@ -70,6 +71,37 @@ CASES = {
         {"mine": "version: v1"},
         {"config": {"gpu": {"defaultConfig": "mine"}}, "gpuConfig": IN_ITS_NAMESPACE},
     ),
+    "GFD on a board with no DMI": (
+        one(
+            {"name": "gpu-feature-discovery", "env": variables(GFD_MACHINE_TYPE_FILE="/sys/model")}
+        ),
+        {},
+        {"agent": {"machineTypeFile": "/sys/model"}},
+    ),
+    "the topology updater with its defaults": (
+        peers.topology_updater("-sleep-interval=0", "-watch-namespace=*"),
+        {"conf": "# excludeList:\n"},
+        {"topologyUpdater": {"enable": True}},
+    ),
+    "the topology updater with every setting": (
+        peers.topology_updater(
+            "-sleep-interval=3s",
+            "-pods-fingerprint=false",
+            "-kubelet-config-uri=file:///host-var/kubelet-config",
+            kubelet_root="/data/kubelet",
+        ),
+        {"conf": "excludeList: {'*': [memory]}"},
+        {
+            "agent": {"kubeletRoot": "/data/kubelet"},
+            "topologyUpdater": {
+                "enable": True,
+                "updateInterval": "3s",
+                "podSetFingerprint": False,
+                "kubeletConfigPath": "/etc/kubernetes/kubelet.conf",
+                "config": {"excludeList": {"*": ["memory"]}},
+            },
+        },
+    ),
     "another program": (one({"name": "worker", "args": ["-enable-taints"]}), {}, {}),
 }
 
@@ -86,6 +118,7 @@ def test_the_values(found, files, values):
         ([peers.nfd("nfd-master", "-instance=b")], {}, "-instance=b"),
         ([peers.nfd("nfd-worker", "-config=/host/w")], {}, "from no ConfigMap"),
         ([peers.nfd("nfd-worker")], {"conf": "core: ["}, "by hand"),
+        ([peers.topology_updater("-watch-namespace=ml")], {}, "the pods of one namespace"),
         ([peers.gfd("secret", default="")], {}, "default/secret is missing, or you may not"),
         ([peers.nfd("nfd-worker"), one({"name": "nfd-worker"})], {}, "runs nfd-worker too"),
     ],
