@@ -21,8 +21,6 @@ from nodefacts_runtime.serving.tls import Tls, TlsOptions
 
 log = logging.getLogger(__name__)
 
-_CERTIFICATE_LIFETIME = 90 * 86400
-
 
 @dataclass(frozen=True, slots=True)
 class PlacerOptions:
@@ -35,6 +33,10 @@ class PlacerOptions:
     scheduler_name: Sequence[str]
     bind_timeout: float
     nominate: bool
+    tls_secret: str
+    tls_supplied: bool
+    tls_lifetime: float
+    publish_ca: bool
 
 
 async def run_placer(options: PlacerOptions, config: Config) -> None:
@@ -68,8 +70,11 @@ async def run_placer(options: PlacerOptions, config: Config) -> None:
             host, _ = options.listen
             url = f"https://{dial_target(options.listen)}{PATH}"
             names.append(host or "127.0.0.1")
-        secret = TlsOptions(f"{NAME}-tls", names, _CERTIFICATE_LIFETIME)
-        tls = Tls(api, namespace, secret, publish_to_webhook(api, url))
+        secret = TlsOptions(options.tls_secret, names, options.tls_lifetime, options.tls_supplied)
+        publish = publish_to_webhook(api, url) if options.publish_ca else None
+        tls = Tls(api, namespace, secret, publish)
+        description = "When the serving certificate ends, in Unix time."
+        metrics.reading("certificate_expiry_seconds", description, lambda: tls.expires)
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(tls.run())
             tasks.create_task(placer.run())

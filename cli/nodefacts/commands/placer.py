@@ -8,6 +8,7 @@ from nodefacts.event_loop import serve
 from nodefacts.options import ADDRESS, DURATION, option
 from nodefacts_core.base.errors import BadInput
 from nodefacts_placer.run import PlacerOptions, run_placer
+from nodefacts_placer.webhook import NAME
 from nodefacts_runtime.reloading import config_files
 
 
@@ -41,6 +42,14 @@ from nodefacts_runtime.reloading import config_files
     default=True,
     help="Reserve nodes through the pods' nominatedNodeName.",
 )
+@option("--tls-secret", default=f"{NAME}-tls", help="The Secret that holds the certificates.")
+@option("--tls-supplied", is_flag=True, help="The Secret is made by someone else; never write it.")
+@option("--tls-lifetime", type=DURATION, default="2160h", help="Of a serving certificate.")
+@option(
+    "--publish-ca/--no-publish-ca",
+    default=True,
+    help="Write the webhook's caBundle. Turn it off where an injector writes that.",
+)
 @options.daemon_logs
 def placer(config: tuple[Path, ...], **flags: Any) -> None:
     """Place each gang of pods together in the network.
@@ -53,4 +62,6 @@ def placer(config: tuple[Path, ...], **flags: Any) -> None:
         raise BadInput(
             "the API server must know the webhook's port; give --listen one that is not 0"
         )
+    if flags["register"] and not flags["publish_ca"]:
+        raise BadInput("--register writes the webhook with its CA; leave out --no-publish-ca")
     serve(run_placer(PlacerOptions(**flags), config_files(config).value))

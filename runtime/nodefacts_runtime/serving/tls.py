@@ -44,8 +44,9 @@ class TlsOptions:
 
 class Tls:
     def __init__(
-        self, cluster: Cluster, namespace: str, options: TlsOptions, publish: Publish
+        self, cluster: Cluster, namespace: str, options: TlsOptions, publish: Publish | None
     ) -> None:
+        """`publish` is None where someone else makes the CA known."""
         self._cluster, self._options, self._publish = cluster, options, publish
         self._base = f"/api/v1/namespaces/{namespace}"
         self.material: Material = {}
@@ -99,8 +100,9 @@ class Tls:
         if is_due or stored != self.material:
             await self._renew(secret, stored, now)
             self._checked_at = now
-        # A supplied certificate that signed itself is its own CA.
-        await self._publish(self.material.get(BUNDLE) or self.material[CERT])
+        if self._publish:
+            # A supplied certificate that signed itself is its own CA.
+            await self._publish(self.material.get(BUNDLE) or self.material[CERT])
 
     async def _renew(self, secret: Any, stored: Material, now: float) -> None:
         options = self._options
@@ -116,7 +118,10 @@ class Tls:
         except Exception as error:
             # The library's errors share no class, and one Secret must not end every replica.
             why = f"it lacks {error}" if isinstance(error, KeyError) else str(error)[:200]
-            advice = "fix or empty it"
+            if secret is None:
+                why = "it does not exist"
+            # Nothing of ours fills a Secret that is always supplied, so emptying it would not help.
+            advice = "check whatever issues it" if options.supplied else "fix or empty it"
             raise Failure(f"Secret {options.secret} cannot be served: {why}; {advice}") from None
         if material != stored:
             encoded = {
