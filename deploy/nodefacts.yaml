@@ -11,9 +11,9 @@ kind: ClusterRole
 metadata:
   name: nodefacts-ledger
   labels:
-    app.kubernetes.io/name: nodefacts
     app.kubernetes.io/component: people
     app.kubernetes.io/instance: nodefacts
+    app.kubernetes.io/name: nodefacts
     app.kubernetes.io/version: 0.1.0
 rules:
 - apiGroups:
@@ -30,9 +30,9 @@ kind: ClusterRole
 metadata:
   name: nodefacts-master
   labels:
-    app.kubernetes.io/name: nodefacts
     app.kubernetes.io/component: master
     app.kubernetes.io/instance: nodefacts
+    app.kubernetes.io/name: nodefacts
     app.kubernetes.io/version: 0.1.0
 rules:
 - apiGroups:
@@ -151,9 +151,9 @@ kind: ClusterRole
 metadata:
   name: nodefacts-reader
   labels:
-    app.kubernetes.io/name: nodefacts
     app.kubernetes.io/component: people
     app.kubernetes.io/instance: nodefacts
+    app.kubernetes.io/name: nodefacts
     app.kubernetes.io/version: 0.1.0
 rules:
 - apiGroups:
@@ -221,9 +221,9 @@ kind: ClusterRoleBinding
 metadata:
   name: nodefacts-master
   labels:
-    app.kubernetes.io/name: nodefacts
     app.kubernetes.io/component: master
     app.kubernetes.io/instance: nodefacts
+    app.kubernetes.io/name: nodefacts
     app.kubernetes.io/version: 0.1.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
@@ -240,9 +240,9 @@ metadata:
   namespace: nodefacts
   name: nodefacts-ca
   labels:
-    app.kubernetes.io/name: nodefacts
     app.kubernetes.io/component: master
     app.kubernetes.io/instance: nodefacts
+    app.kubernetes.io/name: nodefacts
     app.kubernetes.io/version: 0.1.0
 ---
 apiVersion: v1
@@ -251,9 +251,9 @@ metadata:
   namespace: nodefacts
   name: nodefacts-config
   labels:
-    app.kubernetes.io/name: nodefacts
     app.kubernetes.io/component: master
     app.kubernetes.io/instance: nodefacts
+    app.kubernetes.io/name: nodefacts
     app.kubernetes.io/version: 0.1.0
 data:
   nodefacts.yaml: '{}
@@ -919,9 +919,9 @@ kind: FlowSchema
 metadata:
   name: nodefacts-leader-election
   labels:
-    app.kubernetes.io/name: nodefacts
     app.kubernetes.io/component: master
     app.kubernetes.io/instance: nodefacts
+    app.kubernetes.io/name: nodefacts
     app.kubernetes.io/version: 0.1.0
 spec:
   priorityLevelConfiguration:
@@ -957,9 +957,9 @@ metadata:
   namespace: nodefacts
   name: nodefacts-master
   labels:
-    app.kubernetes.io/name: nodefacts
     app.kubernetes.io/component: master
     app.kubernetes.io/instance: nodefacts
+    app.kubernetes.io/name: nodefacts
     app.kubernetes.io/version: 0.1.0
 spec:
   maxUnavailable: 1
@@ -975,9 +975,9 @@ metadata:
   namespace: nodefacts
   name: nodefacts-critical-pods
   labels:
-    app.kubernetes.io/name: nodefacts
     app.kubernetes.io/component: master
     app.kubernetes.io/instance: nodefacts
+    app.kubernetes.io/name: nodefacts
     app.kubernetes.io/version: 0.1.0
 spec:
   hard:
@@ -996,9 +996,9 @@ metadata:
   namespace: nodefacts
   name: nodefacts-master
   labels:
-    app.kubernetes.io/name: nodefacts
     app.kubernetes.io/component: master
     app.kubernetes.io/instance: nodefacts
+    app.kubernetes.io/name: nodefacts
     app.kubernetes.io/version: 0.1.0
 rules:
 - apiGroups:
@@ -1043,9 +1043,9 @@ metadata:
   namespace: nodefacts
   name: nodefacts-query
   labels:
-    app.kubernetes.io/name: nodefacts
     app.kubernetes.io/component: people
     app.kubernetes.io/instance: nodefacts
+    app.kubernetes.io/name: nodefacts
     app.kubernetes.io/version: 0.1.0
 rules:
 - apiGroups:
@@ -1077,9 +1077,9 @@ metadata:
   namespace: nodefacts
   name: nodefacts-master
   labels:
-    app.kubernetes.io/name: nodefacts
     app.kubernetes.io/component: master
     app.kubernetes.io/instance: nodefacts
+    app.kubernetes.io/name: nodefacts
     app.kubernetes.io/version: 0.1.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
@@ -1096,9 +1096,9 @@ metadata:
   namespace: nodefacts
   name: nodefacts-tls
   labels:
-    app.kubernetes.io/name: nodefacts
     app.kubernetes.io/component: master
     app.kubernetes.io/instance: nodefacts
+    app.kubernetes.io/name: nodefacts
     app.kubernetes.io/version: 0.1.0
 ---
 apiVersion: v1
@@ -1107,9 +1107,9 @@ metadata:
   namespace: nodefacts
   name: nodefacts-master
   labels:
-    app.kubernetes.io/name: nodefacts
     app.kubernetes.io/component: master
     app.kubernetes.io/instance: nodefacts
+    app.kubernetes.io/name: nodefacts
     app.kubernetes.io/version: 0.1.0
 spec:
   selector:
@@ -1130,9 +1130,9 @@ metadata:
   namespace: nodefacts
   name: nodefacts-agent
   labels:
-    app.kubernetes.io/name: nodefacts
     app.kubernetes.io/component: agent
     app.kubernetes.io/instance: nodefacts
+    app.kubernetes.io/name: nodefacts
     app.kubernetes.io/version: 0.1.0
 automountServiceAccountToken: false
 ---
@@ -1142,9 +1142,9 @@ metadata:
   namespace: nodefacts
   name: nodefacts-master
   labels:
-    app.kubernetes.io/name: nodefacts
     app.kubernetes.io/component: master
     app.kubernetes.io/instance: nodefacts
+    app.kubernetes.io/name: nodefacts
     app.kubernetes.io/version: 0.1.0
 ---
 apiVersion: admissionregistration.k8s.io/v1
@@ -1152,9 +1152,9 @@ kind: ValidatingAdmissionPolicy
 metadata:
   name: nodefacts-edit-guard
   labels:
-    app.kubernetes.io/name: nodefacts
     app.kubernetes.io/component: master
     app.kubernetes.io/instance: nodefacts
+    app.kubernetes.io/name: nodefacts
     app.kubernetes.io/version: 0.1.0
 spec:
   failurePolicy: Ignore
@@ -1207,9 +1207,9 @@ kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: nodefacts-edit-guard
   labels:
-    app.kubernetes.io/name: nodefacts
     app.kubernetes.io/component: master
     app.kubernetes.io/instance: nodefacts
+    app.kubernetes.io/name: nodefacts
     app.kubernetes.io/version: 0.1.0
 spec:
   policyName: nodefacts-edit-guard
@@ -1222,9 +1222,9 @@ metadata:
   namespace: nodefacts
   name: nodefacts-agent
   labels:
-    app.kubernetes.io/name: nodefacts
     app.kubernetes.io/component: agent
     app.kubernetes.io/instance: nodefacts
+    app.kubernetes.io/name: nodefacts
     app.kubernetes.io/version: 0.1.0
 spec:
   selector:
@@ -1237,17 +1237,17 @@ spec:
   template:
     metadata:
       labels:
-        app.kubernetes.io/name: nodefacts
         app.kubernetes.io/component: agent
+        app.kubernetes.io/name: nodefacts
     spec:
-      enableServiceLinks: true
       serviceAccountName: nodefacts-agent
       automountServiceAccountToken: false
+      enableServiceLinks: true
       priorityClassName: system-node-critical
-      tolerations:
-      - operator: Exists
       nodeSelector:
         kubernetes.io/os: linux
+      tolerations:
+      - operator: Exists
       affinity:
         nodeAffinity:
           requiredDuringSchedulingIgnoredDuringExecution:
@@ -1276,6 +1276,9 @@ spec:
         image: localhost/nodefacts:0.1.0
         imagePullPolicy: IfNotPresent
         terminationMessagePolicy: FallbackToLogsOnError
+        ports:
+        - containerPort: 8479
+          name: http
         args:
         - agent
         - --master=nodefacts-master.nodefacts.svc:8080
@@ -1288,16 +1291,6 @@ spec:
           valueFrom:
             fieldRef:
               fieldPath: spec.nodeName
-        ports:
-        - name: http
-          containerPort: 8479
-        startupProbe:
-          httpGet:
-            path: /healthz
-            port: http
-          periodSeconds: 2
-          timeoutSeconds: 5
-          failureThreshold: 150
         livenessProbe:
           httpGet:
             path: /healthz
@@ -1310,15 +1303,22 @@ spec:
             port: http
           periodSeconds: 30
           timeoutSeconds: 10
+        startupProbe:
+          failureThreshold: 150
+          httpGet:
+            path: /healthz
+            port: http
+          periodSeconds: 2
+          timeoutSeconds: 5
         securityContext:
-          runAsNonRoot: true
-          runAsUser: 65532
-          runAsGroup: 65532
           allowPrivilegeEscalation: false
-          readOnlyRootFilesystem: true
           capabilities:
             drop:
             - ALL
+          readOnlyRootFilesystem: true
+          runAsGroup: 65532
+          runAsNonRoot: true
+          runAsUser: 65532
           seccompProfile:
             type: RuntimeDefault
         resources:
@@ -1326,29 +1326,29 @@ spec:
             cpu: 2m
             memory: 56Mi
         volumeMounts:
-        - name: host
-          mountPath: /host
+        - mountPath: /host
+          name: host
           readOnly: true
-        - name: identity
-          mountPath: /var/run/nodefacts
+        - mountPath: /var/run/nodefacts
+          name: identity
           readOnly: true
       volumes:
-      - name: host
-        hostPath:
+      - hostPath:
           path: /
           type: Directory
+        name: host
       - name: identity
         projected:
           sources:
           - serviceAccountToken:
-              path: token
               audience: nodefacts
               expirationSeconds: 600
+              path: token
           - configMap:
-              name: nodefacts-ca
               items:
               - key: ca.crt
                 path: ca.crt
+              name: nodefacts-ca
 ---
 apiVersion: apps/v1
 kind: DaemonSet
@@ -1356,9 +1356,9 @@ metadata:
   namespace: nodefacts
   name: nodefacts-gpu-agent
   labels:
-    app.kubernetes.io/name: nodefacts
     app.kubernetes.io/component: gpu-agent
     app.kubernetes.io/instance: nodefacts
+    app.kubernetes.io/name: nodefacts
     app.kubernetes.io/version: 0.1.0
 spec:
   selector:
@@ -1371,17 +1371,17 @@ spec:
   template:
     metadata:
       labels:
-        app.kubernetes.io/name: nodefacts
         app.kubernetes.io/component: gpu-agent
+        app.kubernetes.io/name: nodefacts
     spec:
-      enableServiceLinks: true
       serviceAccountName: nodefacts-agent
       automountServiceAccountToken: false
+      enableServiceLinks: true
       priorityClassName: system-node-critical
-      tolerations:
-      - operator: Exists
       nodeSelector:
         kubernetes.io/os: linux
+      tolerations:
+      - operator: Exists
       affinity:
         nodeAffinity:
           requiredDuringSchedulingIgnoredDuringExecution:
@@ -1437,6 +1437,9 @@ spec:
         image: localhost/nodefacts:0.1.0
         imagePullPolicy: IfNotPresent
         terminationMessagePolicy: FallbackToLogsOnError
+        ports:
+        - containerPort: 8479
+          name: http
         args:
         - agent
         - --master=nodefacts-master.nodefacts.svc:8080
@@ -1451,16 +1454,6 @@ spec:
               fieldPath: spec.nodeName
         - name: NODEFACTS_ROOT
           value: /host
-        ports:
-        - name: http
-          containerPort: 8479
-        startupProbe:
-          httpGet:
-            path: /healthz
-            port: http
-          periodSeconds: 2
-          timeoutSeconds: 5
-          failureThreshold: 150
         livenessProbe:
           httpGet:
             path: /healthz
@@ -1473,39 +1466,46 @@ spec:
             port: http
           periodSeconds: 30
           timeoutSeconds: 10
+        startupProbe:
+          failureThreshold: 150
+          httpGet:
+            path: /healthz
+            port: http
+          periodSeconds: 2
+          timeoutSeconds: 5
         securityContext:
           privileged: true
-          runAsUser: 0
           readOnlyRootFilesystem: true
+          runAsUser: 0
         resources:
           requests:
             cpu: 5m
             memory: 96Mi
         volumeMounts:
-        - name: host
-          mountPath: /host
-          readOnly: true
+        - mountPath: /host
           mountPropagation: HostToContainer
-        - name: identity
-          mountPath: /var/run/nodefacts
+          name: host
+          readOnly: true
+        - mountPath: /var/run/nodefacts
+          name: identity
           readOnly: true
       volumes:
-      - name: host
-        hostPath:
+      - hostPath:
           path: /
           type: Directory
+        name: host
       - name: identity
         projected:
           sources:
           - serviceAccountToken:
-              path: token
               audience: nodefacts
               expirationSeconds: 600
+              path: token
           - configMap:
-              name: nodefacts-ca
               items:
               - key: ca.crt
                 path: ca.crt
+              name: nodefacts-ca
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -1513,9 +1513,9 @@ metadata:
   namespace: nodefacts
   name: nodefacts-master
   labels:
-    app.kubernetes.io/name: nodefacts
     app.kubernetes.io/component: master
     app.kubernetes.io/instance: nodefacts
+    app.kubernetes.io/name: nodefacts
     app.kubernetes.io/version: 0.1.0
 spec:
   replicas: 2
@@ -1526,11 +1526,11 @@ spec:
   template:
     metadata:
       labels:
-        app.kubernetes.io/name: nodefacts
         app.kubernetes.io/component: master
+        app.kubernetes.io/name: nodefacts
     spec:
-      enableServiceLinks: false
       serviceAccountName: nodefacts-master
+      enableServiceLinks: false
       priorityClassName: system-cluster-critical
       nodeSelector:
         kubernetes.io/os: linux
@@ -1550,13 +1550,18 @@ spec:
         whenUnsatisfiable: ScheduleAnyway
         labelSelector:
           matchLabels:
-            app.kubernetes.io/name: nodefacts
             app.kubernetes.io/component: master
+            app.kubernetes.io/name: nodefacts
       containers:
       - name: master
         image: localhost/nodefacts:0.1.0
         imagePullPolicy: IfNotPresent
         terminationMessagePolicy: FallbackToLogsOnError
+        ports:
+        - containerPort: 8080
+          name: grpc
+        - containerPort: 8081
+          name: http
         args:
         - master
         - --listen=:8080
@@ -1569,18 +1574,6 @@ spec:
         - --config=/etc/nodefacts/config/nodefacts.yaml
         - --log-format=text
         - --log-level=info
-        ports:
-        - name: grpc
-          containerPort: 8080
-        - name: http
-          containerPort: 8081
-        startupProbe:
-          httpGet:
-            path: /healthz
-            port: http
-          periodSeconds: 2
-          timeoutSeconds: 5
-          failureThreshold: 150
         livenessProbe:
           httpGet:
             path: /healthz
@@ -1593,15 +1586,22 @@ spec:
             port: http
           periodSeconds: 5
           timeoutSeconds: 10
+        startupProbe:
+          failureThreshold: 150
+          httpGet:
+            path: /healthz
+            port: http
+          periodSeconds: 2
+          timeoutSeconds: 5
         securityContext:
-          runAsNonRoot: true
-          runAsUser: 65532
-          runAsGroup: 65532
           allowPrivilegeEscalation: false
-          readOnlyRootFilesystem: true
           capabilities:
             drop:
             - ALL
+          readOnlyRootFilesystem: true
+          runAsGroup: 65532
+          runAsNonRoot: true
+          runAsUser: 65532
           seccompProfile:
             type: RuntimeDefault
         resources:
@@ -1609,10 +1609,10 @@ spec:
             cpu: 100m
             memory: 256Mi
         volumeMounts:
-        - name: config
-          mountPath: /etc/nodefacts/config
+        - mountPath: /etc/nodefacts/config
+          name: config
           readOnly: true
       volumes:
-      - name: config
-        configMap:
+      - configMap:
           name: nodefacts-config
+        name: config

@@ -1,7 +1,23 @@
+# docs/chart.md explains these values.
+
+# An umbrella chart passes this down. If it is false, the templates make no object.
+enabled: true
+# The objects go into this namespace, which must exist, in place of the release's.
+namespaceOverride: ""
+# These labels go on every object and pod.
+commonLabels: {}
+# If this is false, the chart makes no role and no binding.
+rbac:
+  create: true
+
 image:
+  # If this is set, it takes the place of the registry that `repository` names.
+  registry: ""
   # No image is published. Build deploy/Containerfile, push it, and name it here.
   repository: localhost/nodefacts
   tag: ""  # The chart's appVersion, if empty.
+  # A digest, as sha256:..., decides the image whatever the tag says.
+  digest: ""
   pullPolicy: IfNotPresent
   # If empty, global.imagePullSecrets.
   pullSecrets: []
@@ -54,7 +70,32 @@ master:
   nodeSelector: {}
   tolerations:
     - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
+  affinity: {}
+  # The pod listens on these: for probes and metrics, for agents, and on loopback for queries.
+  port: 8081
+  grpcPort: 8080
+  queryPort: 8082
+  labels: {}
   podAnnotations: {}
+  extraArgs: []
+  extraEnvs: []
+  extraVolumes: []
+  extraVolumeMounts: []
+  podSecurityContext: {}
+  securityContext: {}
+  hostNetwork: false
+  dnsPolicy: ""
+  dnsConfig: {}
+  serviceAccount: {annotations: {}}
+  rbac: {create: true}
+  networkPolicy: {egress: []}
+  startupProbe: {}
+  livenessProbe: {}
+  readinessProbe: {}
+  revisionHistoryLimit: null
+  deploymentAnnotations: {}
+  # One replica may be away, unless minAvailable or maxUnavailable is given here.
+  podDisruptionBudget: {enable: true, unhealthyPodEvictionPolicy: AlwaysAllow}
 
 agent:
   priorityClassName: system-node-critical
@@ -64,7 +105,10 @@ agent:
   gpuResources:
     requests: {cpu: 5m, memory: 96Mi}
   nodeSelector: {}
-  podAnnotations: {}
+  tolerations:
+    - operator: Exists
+  # A node must match this as well as the chart's own terms, which choose between the two agents.
+  affinity: {}
   # Folders of the host to look for the NVIDIA driver in, before the usual ones.
   driverRoots: []
   # The kubelet's folder, if it is not /var/lib/kubelet or that of k0s or MicroK8s.
@@ -72,6 +116,29 @@ agent:
   # HostToContainer needs / to be a shared mount. None does for a driver that is on the host.
   gpuMountPropagation: HostToContainer
   healthPort: 8479
+  labels: {}
+  podAnnotations: {}
+  extraArgs: []
+  extraEnvs: []
+  extraVolumes: []
+  extraVolumeMounts: []
+  podSecurityContext: {}
+  # The GPU agent must stay privileged, so it takes gpuSecurityContext and not securityContext.
+  securityContext: {}
+  gpuSecurityContext: {}
+  hostNetwork: false
+  dnsPolicy: ""
+  dnsConfig: {}
+  serviceAccount: {annotations: {}}
+  rbac: {create: true}
+  networkPolicy: {egress: []}
+  startupProbe: {}
+  livenessProbe: {}
+  readinessProbe: {}
+  revisionHistoryLimit: null
+  daemonsetAnnotations: {}
+  # If this is empty, a quarter of the agents restart at once.
+  updateStrategy: {}
 
 topology:
   # Listen for switches. The agents then use the host's network, and have CAP_NET_RAW.
@@ -88,7 +155,6 @@ topology:
   ibnetdiscoverConfigMap: ""
 
 # Places gangs of pods together. Leave it off where Koordinator or ACK does that already.
-# It runs on the nodes that the master may run on.
 placer:
   enabled: false
   # Only those that are missing are installed. Argo CD and `helm template` cannot see which are, so
@@ -102,11 +168,44 @@ placer:
   schedulerNames: [default-scheduler]
   resources:
     requests: {cpu: 100m, memory: 256Mi}
+  tls:
+    # This names a Secret with tls.crt, tls.key and ca.crt, for nodefacts-placer.<namespace>.svc.
+    # If it is empty, the placer makes and rotates its own.
+    existingSecret: ""
+    # These annotations of the webhook ask an injector for caBundle, which the placer then leaves alone.
+    injectorAnnotations: {}
+  healthPort: 8081
+  # Each of these four that is empty follows the master's.
+  priorityClassName: ""
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  labels: {}
+  podAnnotations: {}
+  extraArgs: []
+  extraEnvs: []
+  extraVolumes: []
+  extraVolumeMounts: []
+  podSecurityContext: {}
+  securityContext: {}
+  hostNetwork: false
+  dnsPolicy: ""
+  dnsConfig: {}
+  serviceAccount: {annotations: {}}
+  rbac: {create: true}
+  networkPolicy: {egress: []}
+  startupProbe: {}
+  livenessProbe: {}
+  readinessProbe: {}
+  revisionHistoryLimit: null
+  deploymentAnnotations: {}
+  # One replica may be away, unless minAvailable or maxUnavailable is given here.
+  podDisruptionBudget: {enable: true, unhealthyPodEvictionPolicy: AlwaysAllow}
 
-# Lets only agents reach the master's gRPC port.
+# Lets only agents reach the master's gRPC port, and applies each workload's networkPolicy.egress.
 networkPolicy:
   enabled: false
-  # With topology.lldp the agents call from their nodes' addresses, which must be listed here.
+  # On the host's network the agents call from their nodes' addresses, which must be listed here.
   nodeCIDRs: []
 
 # Both need the Prometheus Operator's CRDs.
@@ -116,6 +215,9 @@ serviceMonitor:
 alerts:
   enabled: false
   labels: {}
+prometheus:
+  # The ServiceMonitors ask for this interval. If it is empty, Prometheus uses its own.
+  scrapeInterval: ""
 # A ConfigMap with the dashboard, for Grafana's sidecar.
 dashboard:
   enabled: false
@@ -131,3 +233,26 @@ editWarning:
 
 # Removes our labels on `helm uninstall`. The GPU Operator then evicts the driver.
 pruneOnUninstall: false
+# These values are for the Job that removes them.
+prune:
+  priorityClassName: ""
+  resources: {}
+  nodeSelector: {}
+  tolerations:
+    - operator: Exists
+  affinity: {}
+  labels: {}
+  podAnnotations: {}
+  extraArgs: []
+  extraEnvs: []
+  extraVolumes: []
+  extraVolumeMounts: []
+  podSecurityContext: {}
+  securityContext: {}
+  hostNetwork: false
+  dnsPolicy: ""
+  dnsConfig: {}
+  serviceAccount: {annotations: {}}
+  rbac: {create: true}
+  networkPolicy: {egress: []}
+  jobAnnotations: {}

@@ -1,38 +1,53 @@
-{{/* Names are fixed, since a cluster can have only one writer of these labels. */}}
+{{/* Names are fixed, since a cluster can have only one writer of these labels.
 
+An upgrade with --reuse-values leaves unset every value that the older chart lacked. So each
+template gives a newer value its default itself.
+
+A template that answers yes or no gives `true` or nothing. */}}
+
+{{- define "nodefacts.enabled" -}}
+{{- if ne (toString .Values.enabled) "false" }}true{{ end -}}
+{{- end }}
+
+{{- define "nodefacts.namespace" -}}
+{{- .Values.namespaceOverride | default .Release.Namespace -}}
+{{- end }}
+
+{{- define "nodefacts.openshift" -}}
+{{- $detected := .Capabilities.APIVersions.Has "security.openshift.io/v1" -}}
+{{- if kindIs "bool" .Values.openshift | ternary .Values.openshift $detected }}true{{ end -}}
+{{- end }}
+
+{{/* Takes the name of a component. */}}
 {{- define "nodefacts.selector" -}}
 app.kubernetes.io/name: nodefacts
 app.kubernetes.io/component: {{ . }}
 {{- end }}
 
-{{/* Takes the root, the object's name and its component. */}}
+{{/* Takes `root`, `name` and `component`, and optionally `labels` and `annotations`. */}}
 {{- define "nodefacts.clusterMetadata" -}}
-{{- $root := index . 0 -}}
-name: {{ index . 1 }}
-labels:
-  {{- include "nodefacts.selector" (index . 2) | nindent 2 }}
-  app.kubernetes.io/instance: {{ $root.Release.Name }}
-  app.kubernetes.io/version: {{ $root.Chart.AppVersion | quote }}
+{{- $labels := include "nodefacts.selector" .component | fromYaml -}}
+{{- $release := dict "app.kubernetes.io/instance" .root.Release.Name "app.kubernetes.io/version" .root.Chart.AppVersion -}}
+name: {{ .name }}
+labels: {{- mergeOverwrite $labels $release (.root.Values.commonLabels | default dict) (.labels | default dict) | toYaml | nindent 2 }}
+{{- with .annotations }}
+annotations: {{- toYaml . | nindent 2 }}
+{{- end }}
 {{- end }}
 
+{{/* Takes the same, for an object in our namespace. */}}
 {{- define "nodefacts.metadata" -}}
-namespace: {{ (first .).Release.Namespace }}
+namespace: {{ include "nodefacts.namespace" .root | quote }}
 {{ include "nodefacts.clusterMetadata" . }}
 {{- end }}
 
-{{- define "nodefacts.pod" -}}
-{{- with .Values.image.pullSecrets | default (dig "imagePullSecrets" list (.Values.global | default dict)) }}
-imagePullSecrets:
-  {{- range . }}
-  - {{ kindIs "string" . | ternary (dict "name" .) . | toJson }}
-  {{- end }}
+{{/* Takes `root` and a parsed `crd`. It outlasts an uninstall, since its objects would go with it. */}}
+{{- define "nodefacts.keptCRD" -}}
+{{- $_ := set .crd.metadata "annotations" (dict "helm.sh/resource-policy" "keep") -}}
+{{- with .root.Values.commonLabels }}
+{{- $_ := set $.crd.metadata "labels" . }}
 {{- end }}
-{{- end }}
-
-{{- define "nodefacts.image" -}}
-image: {{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
-imagePullPolicy: {{ .Values.image.pullPolicy }}
-terminationMessagePolicy: FallbackToLogsOnError
+{{- toYaml .crd }}
 {{- end }}
 
 {{- define "nodefacts.logFlags" -}}
@@ -40,65 +55,45 @@ terminationMessagePolicy: FallbackToLogsOnError
 - --log-level={{ .Values.log.level }}
 {{- end }}
 
-{{/* Not empty on OpenShift. An upgrade with --reuse-values leaves newer values unset. */}}
-{{- define "nodefacts.openshift" -}}
-{{- $detected := .Capabilities.APIVersions.Has "security.openshift.io/v1" -}}
-{{- if kindIs "bool" .Values.openshift | ternary .Values.openshift $detected }}true{{ end -}}
+{{/* The tolerations of the taints that end only with the help of a master and an agent: they lift
+the startup taint, and a node comes back into service only once they have seen its repair. */}}
+{{- define "nodefacts.ownTaints" -}}
+{{- $config := .Values.config | default dict }}
+{{- with $config.startupTaint }}
+- {key: {{ quote . }}, operator: Exists}
 {{- end }}
-
-{{/* For a pod that mounts nothing of the host. OpenShift gives it a user of the namespace's. */}}
-{{- define "nodefacts.restricted" -}}
-{{- $anyUser := or (include "nodefacts.openshift" .) (eq (toString .Values.fixedUser) "false") -}}
-{{ include "nodefacts.unprivileged" (dict "anyUser" $anyUser) }}
-{{- end }}
-
-{{- define "nodefacts.unprivileged" -}}
-securityContext:
-  runAsNonRoot: true
-  {{- if not .anyUser }}
-  runAsUser: 65532
-  runAsGroup: 65532
-  {{- end }}
-  allowPrivilegeEscalation: false
-  readOnlyRootFilesystem: true
-  capabilities: {drop: [ALL]{{ if .netRaw }}, add: [NET_RAW]{{ end }}}
-  seccompProfile: {type: RuntimeDefault}
-{{- end }}
-
-{{/* Keeps a pod off the Nodes that are no machines. */}}
-{{- define "nodefacts.onlyMachines" -}}
-{{- range $key, $value := .Files.Get "files/no-machine.yaml" | fromYaml }}
-- {key: {{ $key }}, operator: NotIn, values: [{{ $value }}]}
+{{- $prefix := "status-taint.cluster-autoscaler.kubernetes.io" }}
+{{- $healthTaint := ($config.health | default dict).taintKey | default (print $prefix "/hardware-fault") }}
+{{- range list $healthTaint (print $prefix "/quarantine") }}
+- {key: {{ quote . }}, operator: Exists, effect: NoSchedule}
 {{- end }}
 {{- end }}
 
-{{/* Takes the path of the readiness probe, and its period. */}}
-{{- define "nodefacts.probes" -}}
-startupProbe:
-  httpGet: {path: /healthz, port: http}
-  periodSeconds: 2
-  timeoutSeconds: 5
-  failureThreshold: 150
-livenessProbe:
-  httpGet: {path: /healthz, port: http}
-  periodSeconds: 60
-  timeoutSeconds: 20
-readinessProbe:
-  httpGet: {path: {{ index . 0 | quote }}, port: http}
-  periodSeconds: {{ index . 1 }}
-  timeoutSeconds: 10
+{{/* Takes `root`, and the `section` of the values whose roles are meant. The roles for people have none. */}}
+{{- define "nodefacts.createsRoles" -}}
+{{- $section := get .root.Values (.section | default "") | default dict -}}
+{{- if and (dig "create" true (.root.Values.rbac | default dict)) (dig "rbac" "create" true $section) }}true{{ end -}}
 {{- end }}
 
-{{/* Takes the root, the kind of binding, its name and the role's, and the ServiceAccount. */}}
+{{/* Takes `root`, the `kind` of role and the `component`, and optionally `annotations`. It binds the
+component's role to its ServiceAccount, which has the same name. */}}
 {{- define "nodefacts.binding" -}}
-{{- $root := index . 0 -}}
-{{- $kind := index . 1 -}}
+{{- $name := print "nodefacts-" .component -}}
+{{- $metadata := eq .kind "Role" | ternary "nodefacts.metadata" "nodefacts.clusterMetadata" -}}
 apiVersion: rbac.authorization.k8s.io/v1
-kind: {{ $kind }}Binding
-metadata: {{- include (eq $kind "Role" | ternary "nodefacts.metadata" "nodefacts.clusterMetadata") (list $root (index . 2) (index . 3)) | nindent 2 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ index . 2 }}}
+kind: {{ .kind }}Binding
+metadata: {{- include $metadata (dict "root" .root "name" $name "component" .component "annotations" .annotations) | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ .kind }}, name: {{ $name }}}
 subjects:
-  - {kind: ServiceAccount, name: nodefacts-{{ index . 3 }}, namespace: {{ $root.Release.Namespace }}}
+  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ include "nodefacts.namespace" .root | quote }}}
+{{- end }}
+
+{{/* Takes the names of a daemon's `own` Secret and of a `supplied` one, which it may only read. */}}
+{{- define "nodefacts.secretRule" -}}
+- apiGroups: [""]
+  resources: [secrets]
+  resourceNames: [{{ .supplied | default .own | quote }}]
+  verbs: [get{{ if not .supplied }}, update{{ end }}]
 {{- end }}
 
 {{/* A match condition. Karpenter copies its pool's labels onto a new Node, and deletes a Node on
@@ -110,4 +105,16 @@ which that is refused. */}}
     taint.key in {{ .Files.Get "files/registration-taints.txt" | trim | splitList "\n" | toJson }})
     || (object.metadata.?labels[?"karpenter.sh/registered"].hasValue()
     && !oldObject.metadata.?labels[?"karpenter.sh/registered"].hasValue()))
+{{- end }}
+
+{{/* Gives JSON that maps the section of each workload that is installed to its components. */}}
+{{- define "nodefacts.workloads" -}}
+{{- $workloads := dict "master" (list "master") "agent" (list "agent" "gpu-agent") }}
+{{- if .Values.placer.enabled }}
+{{- $_ := set $workloads "placer" (list "placer") }}
+{{- end }}
+{{- if .Values.pruneOnUninstall }}
+{{- $_ := set $workloads "prune" (list "prune") }}
+{{- end }}
+{{- toJson $workloads }}
 {{- end }}

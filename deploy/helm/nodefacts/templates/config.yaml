@@ -1,3 +1,4 @@
+{{- if include "nodefacts.enabled" . }}
 {{- /* The master also refuses these, which span several keys and so are not in the schema. */}}
 {{- /* It reads a key in any case. */}}
 {{- $config := .Values.config | default dict | toJson | lower | fromJson }}
@@ -16,7 +17,7 @@
 {{- end }}
 apiVersion: v1
 kind: ConfigMap
-metadata: {{- include "nodefacts.metadata" (list . "nodefacts-config" "master") | nindent 2 }}
+metadata: {{- include "nodefacts.metadata" (dict "root" . "name" "nodefacts-config" "component" "master") | nindent 2 }}
 data:
   {{- range $name, $text := .Values.configFiles }}
   {{ $name | quote }}: {{ $text | toJson }}
@@ -27,24 +28,25 @@ data:
 ---
 apiVersion: v1
 kind: ConfigMap
-metadata: {{- include "nodefacts.metadata" (list $ "nodefacts-gpu-config" "master") | nindent 2 }}
+metadata: {{- include "nodefacts.metadata" (dict "root" $ "name" "nodefacts-gpu-config" "component" "master") | nindent 2 }}
 data: {{- toYaml . | nindent 2 }}
 {{- end }}
 {{- if compact (values .Values.topology.files) }}
 ---
 apiVersion: v1
 kind: ConfigMap
-metadata: {{- include "nodefacts.metadata" (list . "nodefacts-topology" "master") | nindent 2 }}
+metadata: {{- include "nodefacts.metadata" (dict "root" . "name" "nodefacts-topology" "component" "master") | nindent 2 }}
 data: {{- toYaml .Values.topology.files | nindent 2 }}
 {{- end }}
 ---
 # The master fills these. They are made here so that it needs no right to create either kind.
 apiVersion: v1
 kind: ConfigMap
-metadata: {{- include "nodefacts.metadata" (list . "nodefacts-ca" "master") | nindent 2 }}
+metadata: {{- include "nodefacts.metadata" (dict "root" . "name" "nodefacts-ca" "component" "master") | nindent 2 }}
 {{- if not .Values.tls.existingSecret }}
 ---
 apiVersion: v1
 kind: Secret
-metadata: {{- include "nodefacts.metadata" (list . "nodefacts-tls" "master") | nindent 2 }}
+metadata: {{- include "nodefacts.metadata" (dict "root" . "name" "nodefacts-tls" "component" "master") | nindent 2 }}
+{{- end }}
 {{- end }}

@@ -1,8 +1,8 @@
 {{- /* An upgrade with --reuse-values from a release without this value leaves it unset. */}}
-{{- if dig "enabled" true (.Values.editGuard | default dict) }}
+{{- if and (include "nodefacts.enabled" .) (dig "enabled" true (.Values.editGuard | default dict)) }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
-metadata: {{- include "nodefacts.clusterMetadata" (list . "nodefacts-edit-guard" "master") | nindent 2 }}
+metadata: {{- include "nodefacts.clusterMetadata" (dict "root" . "name" "nodefacts-edit-guard" "component" "master") | nindent 2 }}
 spec:
   # A fault in this policy must never stop a write to a Node.
   failurePolicy: Ignore
@@ -12,7 +12,7 @@ spec:
       - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [nodes, nodes/status]}
   matchConditions:
     - name: not-the-master
-      expression: request.userInfo.username != "system:serviceaccount:{{ .Release.Namespace }}:nodefacts-master"
+      expression: request.userInfo.username != "system:serviceaccount:{{ include "nodefacts.namespace" . }}:nodefacts-master"
     - name: not-a-kubelets-status
       expression: >-
         !(request.?subResource.orValue("") == "status"
@@ -58,7 +58,7 @@ spec:
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
-metadata: {{- include "nodefacts.clusterMetadata" (list . "nodefacts-edit-guard" "master") | nindent 2 }}
+metadata: {{- include "nodefacts.clusterMetadata" (dict "root" . "name" "nodefacts-edit-guard" "component" "master") | nindent 2 }}
 spec:
   policyName: nodefacts-edit-guard
   validationActions: [Deny]

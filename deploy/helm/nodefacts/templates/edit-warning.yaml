@@ -1,7 +1,7 @@
-{{- if .Values.editWarning.enabled }}
+{{- if and (include "nodefacts.enabled" .) .Values.editWarning.enabled }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
-metadata: {{- include "nodefacts.clusterMetadata" (list . "nodefacts-edit-warning" "master") | nindent 2 }}
+metadata: {{- include "nodefacts.clusterMetadata" (dict "root" . "name" "nodefacts-edit-warning" "component" "master") | nindent 2 }}
 spec:
   failurePolicy: Ignore
   matchConstraints:
@@ -9,7 +9,7 @@ spec:
       - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [nodes]}
   matchConditions:
     - name: not-the-master
-      expression: request.userInfo.username != "system:serviceaccount:{{ .Release.Namespace }}:nodefacts-master"
+      expression: request.userInfo.username != "system:serviceaccount:{{ include "nodefacts.namespace" . }}:nodefacts-master"
     {{- include "nodefacts.notARegistration" . | nindent 4 }}
   variables:
     # From the new object, so that `nodefacts prune`, which drops the list too, gets no warning.
@@ -29,7 +29,7 @@ spec:
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
-metadata: {{- include "nodefacts.clusterMetadata" (list . "nodefacts-edit-warning" "master") | nindent 2 }}
+metadata: {{- include "nodefacts.clusterMetadata" (dict "root" . "name" "nodefacts-edit-warning" "component" "master") | nindent 2 }}
 spec:
   policyName: nodefacts-edit-warning
   validationActions: [Warn]

@@ -2,10 +2,8 @@
 uninstall, since its objects would go with it. One that was applied by other means is left alone. */}}
 {{- $crd := .Files.Get "files/hardwarefaults.yaml" | fromYaml }}
 {{- $found := lookup $crd.apiVersion $crd.kind "" $crd.metadata.name }}
-{{- $release := list "meta.helm.sh/release-name" "meta.helm.sh/release-namespace" }}
 {{- $owner := dig "metadata" "annotations" dict $found }}
-{{- $isOurs := and (eq (get $owner (first $release)) .Release.Name) (eq (get $owner (last $release)) .Release.Namespace) }}
-{{- if or (not $found) $isOurs }}
-{{- $_ := set $crd.metadata "annotations" (dict "helm.sh/resource-policy" "keep") }}
-{{ toYaml $crd }}
+{{- $isOurs := and (eq (get $owner "meta.helm.sh/release-name") .Release.Name) (eq (get $owner "meta.helm.sh/release-namespace") .Release.Namespace) }}
+{{- if and (include "nodefacts.enabled" .) (or (not $found) $isOurs) }}
+{{ include "nodefacts.keptCRD" (dict "root" . "crd" $crd) }}
 {{- end }}

@@ -1,10 +1,7 @@
-apiVersion: v1
-kind: ServiceAccount
-metadata: {{- include "nodefacts.metadata" (list . "nodefacts-master" "master") | nindent 2 }}
----
+{{- if and (include "nodefacts.enabled" .) (include "nodefacts.createsRoles" (dict "root" . "section" "master")) }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
-metadata: {{- include "nodefacts.clusterMetadata" (list . "nodefacts-master" "master") | nindent 2 }}
+metadata: {{- include "nodefacts.clusterMetadata" (dict "root" . "name" "nodefacts-master" "component" "master") | nindent 2 }}
 rules:
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
@@ -29,11 +26,11 @@ rules:
   - {apiGroups: [nfd.k8s-sigs.io], resources: [nodefeatures], verbs: [delete]}
   {{- end }}
 ---
-{{ include "nodefacts.binding" (list . "ClusterRole" "nodefacts-master" "master") }}
+{{ include "nodefacts.binding" (dict "root" . "kind" "ClusterRole" "component" "master") }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
-metadata: {{- include "nodefacts.metadata" (list . "nodefacts-master" "master") | nindent 2 }}
+metadata: {{- include "nodefacts.metadata" (dict "root" . "name" "nodefacts-master" "component" "master") | nindent 2 }}
 rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - apiGroups: [coordination.k8s.io]
@@ -41,18 +38,15 @@ rules:
     resourceNames: [nodefacts-master]
     verbs: [get, list, watch, update]
   - {apiGroups: [""], resources: [configmaps], resourceNames: [nodefacts-ca], verbs: [get, update]}
-  - apiGroups: [""]
-    resources: [secrets]
-    resourceNames: [{{ .Values.tls.existingSecret | default "nodefacts-tls" }}]
-    verbs: [get{{ if not .Values.tls.existingSecret }}, update{{ end }}]
+  {{- include "nodefacts.secretRule" (dict "supplied" .Values.tls.existingSecret "own" "nodefacts-tls") | nindent 2 }}
 ---
-{{ include "nodefacts.binding" (list . "Role" "nodefacts-master" "master") }}
+{{ include "nodefacts.binding" (dict "root" . "kind" "Role" "component" "master") }}
 {{- with .Values.gpuConfig.namespace }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
-metadata: {{- include "nodefacts.clusterMetadata" (list $ "nodefacts-gpu-config" "master") | nindent 2 }}
-  namespace: {{ . }}
+metadata: {{- include "nodefacts.clusterMetadata" (dict "root" $ "name" "nodefacts-gpu-config" "component" "master") | nindent 2 }}
+  namespace: {{ quote . }}
 rules:
   - apiGroups: [""]
     resources: [configmaps]
@@ -61,9 +55,10 @@ rules:
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
-metadata: {{- include "nodefacts.clusterMetadata" (list $ "nodefacts-gpu-config" "master") | nindent 2 }}
-  namespace: {{ . }}
+metadata: {{- include "nodefacts.clusterMetadata" (dict "root" $ "name" "nodefacts-gpu-config" "component" "master") | nindent 2 }}
+  namespace: {{ quote . }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: nodefacts-gpu-config}
 subjects:
-  - {kind: ServiceAccount, name: nodefacts-master, namespace: {{ $.Release.Namespace }}}
+  - {kind: ServiceAccount, name: nodefacts-master, namespace: {{ include "nodefacts.namespace" $ | quote }}}
+{{- end }}
 {{- end }}

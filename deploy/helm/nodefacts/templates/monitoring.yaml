@@ -1,28 +1,38 @@
+{{- if include "nodefacts.enabled" . }}
 {{- if .Values.serviceMonitor.enabled }}
+{{- range $component := .Values.placer.enabled | ternary (list "master" "placer") (list "master") }}
+---
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
-metadata: {{- include "nodefacts.metadata" (list . "nodefacts-master" "master") | nindent 2 }}
-    {{- with .Values.serviceMonitor.labels }}{{ toYaml . | nindent 4 }}{{ end }}
+metadata: {{- include "nodefacts.metadata" (dict "root" $ "name" (print "nodefacts-" $component) "component" $component "labels" $.Values.serviceMonitor.labels) | nindent 2 }}
 spec:
   selector:
-    matchLabels: {{- include "nodefacts.selector" "master" | nindent 6 }}
+    matchLabels: {{- include "nodefacts.selector" $component | nindent 6 }}
   endpoints:
     - port: http
+      {{- with dig "scrapeInterval" "" ($.Values.prometheus | default dict) }}
+      interval: {{ . }}
+      {{- end }}
+{{- end }}
 {{- end }}
 {{- if .Values.alerts.enabled }}
+{{- $groups := (.Files.Get "files/alerts.yaml" | fromYaml).groups }}
+{{- if .Values.placer.enabled }}
+{{- $groups = concat $groups (.Files.Get "files/placer-alerts.yaml" | fromYaml).groups }}
+{{- end }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
-metadata: {{- include "nodefacts.metadata" (list . "nodefacts" "master") | nindent 2 }}
-    {{- with .Values.alerts.labels }}{{ toYaml . | nindent 4 }}{{ end }}
-spec: {{- .Files.Get "files/alerts.yaml" | nindent 2 }}
+metadata: {{- include "nodefacts.metadata" (dict "root" . "name" "nodefacts" "component" "master" "labels" .Values.alerts.labels) | nindent 2 }}
+spec:
+  groups: {{- toYaml $groups | nindent 4 }}
 {{- end }}
 {{- if dig "enabled" false (.Values.dashboard | default dict) }}
 ---
 apiVersion: v1
 kind: ConfigMap
-metadata: {{- include "nodefacts.metadata" (list . "nodefacts-dashboard" "master") | nindent 2 }}
-    {{- with .Values.dashboard.labels }}{{ toYaml . | nindent 4 }}{{ end }}
+metadata: {{- include "nodefacts.metadata" (dict "root" . "name" "nodefacts-dashboard" "component" "master" "labels" .Values.dashboard.labels) | nindent 2 }}
 data:
   nodefacts.json: {{ .Files.Get "files/dashboard.json" | toJson }}
+{{- end }}
 {{- end }}

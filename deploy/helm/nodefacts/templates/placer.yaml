@@ -1,21 +1,50 @@
-{{- if .Values.placer.enabled }}
-{{- $port := .Values.placer.port | default 10250 }}
+{{- define "nodefacts.placerPod" }}
+{{- $settings := include "nodefacts.settings" (dict "root" . "section" "placer") | fromJson }}
+{{- $ports := $settings.ports }}
+args:
+  - placer
+  - --listen=:{{ $ports.port }}
+  - --http=:{{ $ports.healthPort }}
+  - --leader-elect
+  - --namespace={{ include "nodefacts.namespace" . }}
+  - --bind-timeout={{ $settings.bindTimeout }}
+  - --{{ if not $settings.nominate }}no-{{ end }}nominate
+  {{- range $settings.schedulerNames }}
+  - --scheduler-name={{ . }}
+  {{- end }}
+  {{- with dig "tls" "existingSecret" "" $settings }}
+  - --tls-secret={{ . }}
+  - --tls-supplied
+  {{- end }}
+  {{- if dig "tls" "injectorAnnotations" dict $settings }}
+  - --no-publish-ca
+  {{- end }}
+  {{- include "nodefacts.logFlags" . | nindent 2 }}
+ports:
+  - {name: webhook, containerPort: {{ $ports.port }}}
+  - {name: http, containerPort: {{ $ports.healthPort }}}
+readiness: {path: "/readyz?exclude=partial", periodSeconds: 5}
+{{- end }}
+
+{{- if and (include "nodefacts.enabled" .) .Values.placer.enabled }}
+{{- $tls := .Values.placer.tls | default dict }}
+{{- if and $tls.injectorAnnotations (not $tls.existingSecret) }}
+{{- fail "placer.tls.injectorAnnotations needs placer.tls.existingSecret, since no injector knows the placer's own CA" }}
+{{- end }}
 {{- range $kind := list "clusternetworktopologies" "jobnetworktopologies" }}
 {{- $crd := $.Files.Get (printf "files/%s.yaml" $kind) | fromYaml }}
 {{- /* Koordinator uses the same names. One that we made is kept, and so drops out on upgrade. */}}
 {{- if and (dig "installCRDs" true $.Values.placer) (not (lookup $crd.apiVersion $crd.kind "" $crd.metadata.name)) }}
-{{- $_ := set $crd.metadata "annotations" (dict "helm.sh/resource-policy" "keep") }}
-{{ toYaml $crd }}
+{{ include "nodefacts.keptCRD" (dict "root" $ "crd" $crd) }}
 ---
 {{- end }}
 {{- end }}
-apiVersion: v1
-kind: ServiceAccount
-metadata: {{- include "nodefacts.metadata" (list . "nodefacts-placer" "placer") | nindent 2 }}
+{{ include "nodefacts.serviceAccount" (dict "root" . "section" "placer") }}
+{{- if include "nodefacts.createsRoles" (dict "root" . "section" "placer") }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
-metadata: {{- include "nodefacts.clusterMetadata" (list . "nodefacts-placer" "placer") | nindent 2 }}
+metadata: {{- include "nodefacts.clusterMetadata" (dict "root" . "name" "nodefacts-placer" "component" "placer") | nindent 2 }}
 rules:
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, patch, delete]}
@@ -32,38 +61,43 @@ rules:
     resources: [clusternetworktopologies, jobnetworktopologies]
     verbs: [list, watch]
   - {apiGroups: [scheduling.koordinator.sh], resources: [jobnetworktopologies/status], verbs: [patch]}
+  {{- if not $tls.injectorAnnotations }}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
     resourceNames: [nodefacts-placer]
     verbs: [get, update]
+  {{- end }}
 ---
-{{ include "nodefacts.binding" (list . "ClusterRole" "nodefacts-placer" "placer") }}
+{{ include "nodefacts.binding" (dict "root" . "kind" "ClusterRole" "component" "placer") }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
-metadata: {{- include "nodefacts.metadata" (list . "nodefacts-placer" "placer") | nindent 2 }}
+metadata: {{- include "nodefacts.metadata" (dict "root" . "name" "nodefacts-placer" "component" "placer") | nindent 2 }}
 rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [nodefacts-placer]
     verbs: [get, list, watch, update]
-  - {apiGroups: [""], resources: [secrets], resourceNames: [nodefacts-placer-tls], verbs: [get, update]}
+  {{- include "nodefacts.secretRule" (dict "supplied" $tls.existingSecret "own" "nodefacts-placer-tls") | nindent 2 }}
 ---
-{{ include "nodefacts.binding" (list . "Role" "nodefacts-placer" "placer") }}
+{{ include "nodefacts.binding" (dict "root" . "kind" "Role" "component" "placer") }}
+{{- end }}
+{{- if not $tls.existingSecret }}
 ---
 apiVersion: v1
 kind: Secret
-metadata: {{- include "nodefacts.metadata" (list . "nodefacts-placer-tls" "placer") | nindent 2 }}
+metadata: {{- include "nodefacts.metadata" (dict "root" . "name" "nodefacts-placer-tls" "component" "placer") | nindent 2 }}
+{{- end }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
-metadata: {{- include "nodefacts.clusterMetadata" (list . "nodefacts-placer" "placer") | nindent 2 }}
+metadata: {{- include "nodefacts.clusterMetadata" (dict "root" . "name" "nodefacts-placer" "component" "placer" "annotations" $tls.injectorAnnotations) | nindent 2 }}
 webhooks:
   - name: gate.nodefacts.nfd.node.kubernetes.io
-    # The placer fills in caBundle.
+    # The placer fills in caBundle, unless an injector does.
     clientConfig:
-      service: {name: nodefacts-placer, namespace: {{ .Release.Namespace }}, path: /gate}
+      service: {name: nodefacts-placer, namespace: {{ include "nodefacts.namespace" . | quote }}, path: /gate}
     admissionReviewVersions: [v1]
     sideEffects: None
     # An outage stops only the pods that ask, which would otherwise be scattered.
@@ -73,66 +107,14 @@ webhooks:
     rules:
       - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}
 ---
-apiVersion: apps/v1
-kind: Deployment
-metadata: {{- include "nodefacts.metadata" (list . "nodefacts-placer" "placer") | nindent 2 }}
-spec:
-  replicas: {{ .Values.placer.replicas }}
-  selector:
-    matchLabels: {{- include "nodefacts.selector" "placer" | nindent 6 }}
-  template:
-    metadata:
-      labels: {{- include "nodefacts.selector" "placer" | nindent 8 }}
-    spec:
-      {{- include "nodefacts.pod" . | nindent 6 }}
-      enableServiceLinks: false
-      serviceAccountName: nodefacts-placer
-      priorityClassName: {{ .Values.master.priorityClassName | quote }}
-      nodeSelector: {{- merge (dict "kubernetes.io/os" "linux") .Values.master.nodeSelector | toYaml | nindent 8 }}
-      tolerations: {{- toYaml .Values.master.tolerations | nindent 8 }}
-      topologySpreadConstraints:
-        - maxSkew: 1
-          topologyKey: kubernetes.io/hostname
-          whenUnsatisfiable: ScheduleAnyway
-          labelSelector:
-            matchLabels: {{- include "nodefacts.selector" "placer" | nindent 14 }}
-      containers:
-        - name: placer
-          {{- include "nodefacts.image" . | nindent 10 }}
-          args:
-            - placer
-            - --listen=:{{ $port }}
-            - --http=:8081
-            - --leader-elect
-            - --namespace={{ .Release.Namespace }}
-            - --bind-timeout={{ .Values.placer.bindTimeout }}
-            - --{{ if not .Values.placer.nominate }}no-{{ end }}nominate
-            {{- range .Values.placer.schedulerNames }}
-            - --scheduler-name={{ . }}
-            {{- end }}
-            {{- include "nodefacts.logFlags" . | nindent 12 }}
-          ports:
-            - {name: webhook, containerPort: {{ $port }}}
-            - {name: http, containerPort: 8081}
-          {{- include "nodefacts.probes" (list "/readyz?exclude=partial" 5) | nindent 10 }}
-          {{- include "nodefacts.restricted" . | nindent 10 }}
-          resources: {{- toYaml .Values.placer.resources | nindent 12 }}
+{{ include "nodefacts.deployment" (dict "root" . "section" "placer" "own" (include "nodefacts.placerPod" .)) }}
 ---
 apiVersion: v1
 kind: Service
-metadata: {{- include "nodefacts.metadata" (list . "nodefacts-placer" "placer") | nindent 2 }}
+metadata: {{- include "nodefacts.metadata" (dict "root" . "name" "nodefacts-placer" "component" "placer") | nindent 2 }}
 spec:
   selector: {{- include "nodefacts.selector" "placer" | nindent 4 }}
   ports:
     - {name: webhook, port: 443, targetPort: webhook}
     - {name: http, port: 8081, targetPort: http}
----
-apiVersion: policy/v1
-kind: PodDisruptionBudget
-metadata: {{- include "nodefacts.metadata" (list . "nodefacts-placer" "placer") | nindent 2 }}
-spec:
-  maxUnavailable: 1
-  unhealthyPodEvictionPolicy: AlwaysAllow
-  selector:
-    matchLabels: {{- include "nodefacts.selector" "placer" | nindent 6 }}
 {{- end }}

@@ -1,47 +1,35 @@
-{{- if .Values.pruneOnUninstall }}
-{{- $hook := dict "helm.sh/hook" "post-delete" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
-apiVersion: v1
-kind: ServiceAccount
-metadata: {{- include "nodefacts.metadata" (list . "nodefacts-prune" "prune") | nindent 2 }}
-  annotations: {{- toYaml $hook | nindent 4 }}
+{{- define "nodefacts.prunePod" }}
+{{- /* prune refuses until the master's Lease has run out, so the first try may fail. */}}
+restartPolicy: OnFailure
+args: [prune]
+{{- end }}
+
+{{- /* The annotations of every object of the Job, since the release's own objects are gone by then. */}}
+{{- define "nodefacts.pruneHook" }}
+helm.sh/hook: post-delete
+helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+{{- end }}
+
+{{- if and (include "nodefacts.enabled" .) .Values.pruneOnUninstall }}
+{{- $hook := include "nodefacts.pruneHook" . | fromYaml }}
+{{ include "nodefacts.serviceAccount" (dict "root" . "section" "prune" "hook" $hook) }}
+{{- if include "nodefacts.createsRoles" (dict "root" . "section" "prune") }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
-metadata: {{- include "nodefacts.clusterMetadata" (list . "nodefacts-prune" "prune") | nindent 2 }}
-  annotations: {{- toYaml $hook | nindent 4 }}
+metadata: {{- include "nodefacts.clusterMetadata" (dict "root" . "name" "nodefacts-prune" "component" "prune" "annotations" $hook) | nindent 2 }}
 rules:
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, patch]}
   - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [nodefacts-master], verbs: [list]}
 ---
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata: {{- include "nodefacts.clusterMetadata" (list . "nodefacts-prune" "prune") | nindent 2 }}
-  annotations: {{- toYaml $hook | nindent 4 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: nodefacts-prune}
-subjects:
-  - {kind: ServiceAccount, name: nodefacts-prune, namespace: {{ .Release.Namespace }}}
+{{ include "nodefacts.binding" (dict "root" . "kind" "ClusterRole" "component" "prune" "annotations" $hook) }}
+{{- end }}
+{{- $annotations := merge (dict "helm.sh/hook-weight" "1") $hook (dig "jobAnnotations" dict (.Values.prune | default dict)) }}
 ---
 apiVersion: batch/v1
 kind: Job
-metadata: {{- include "nodefacts.metadata" (list . "nodefacts-prune" "prune") | nindent 2 }}
-  annotations: {{- merge (dict "helm.sh/hook-weight" "1") $hook | toYaml | nindent 4 }}
+metadata: {{- include "nodefacts.metadata" (dict "root" . "name" "nodefacts-prune" "component" "prune" "annotations" $annotations) | nindent 2 }}
 spec:
-  template:
-    metadata:
-      labels: {{- include "nodefacts.selector" "prune" | nindent 8 }}
-    spec:
-      {{- include "nodefacts.pod" . | nindent 6 }}
-      enableServiceLinks: false
-      serviceAccountName: nodefacts-prune
-      # prune refuses until the master's Lease has run out, so the first try may fail.
-      restartPolicy: OnFailure
-      tolerations:
-        - operator: Exists
-      nodeSelector: {kubernetes.io/os: linux}
-      containers:
-        - name: prune
-          {{- include "nodefacts.image" . | nindent 10 }}
-          args: [prune]
-          {{- include "nodefacts.restricted" . | nindent 10 }}
+  template: {{- include "nodefacts.pod" (dict "root" . "section" "prune" "component" "prune" "own" (include "nodefacts.prunePod" .)) | nindent 4 }}
 {{- end }}
