@@ -100,8 +100,12 @@ spec:
 {{- else if not $strategy.rollingUpdate }}
   {{- /* Labels stay while an agent is away, so many may restart at once. */}}
   {{- $_ := set $strategy "rollingUpdate" (dict "maxUnavailable" "25%") }}
-{{- else if and $settings.hostNetwork (not (has (toString (dig "maxSurge" 0 $strategy.rollingUpdate)) (list "0" "0%"))) }}
-  {{- fail (printf "%s.updateStrategy cannot surge on the host's network, where the old pod holds the port; use maxUnavailable" .section) }}
+{{- else if not (has (toString (dig "maxSurge" 0 $strategy.rollingUpdate)) (list "0" "0%")) }}
+  {{- if $settings.hostNetwork }}
+    {{- fail (printf "%s.updateStrategy cannot surge on the host's network, where the old pod holds the port; use maxUnavailable" .section) }}
+  {{- end }}
+  {{- /* The API server's default for maxUnavailable is 1, which it refuses beside a surge. */}}
+  {{- $_ := merge $strategy.rollingUpdate (dict "maxUnavailable" 0) }}
 {{- end -}}
 apiVersion: apps/v1
 kind: DaemonSet

@@ -1,6 +1,6 @@
 {{- if include "nodefacts.enabled" . }}
 {{- if .Values.serviceMonitor.enabled }}
-{{- range $component := .Values.placer.enabled | ternary (list "master" "placer") (list "master") }}
+{{- range $component := empty .Values.placer.enabled | ternary (list "master") (list "master" "placer") }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
@@ -28,10 +28,11 @@ spec:
   groups: {{- toYaml $groups | nindent 4 }}
 {{- end }}
 {{- if dig "enabled" false (.Values.dashboard | default dict) }}
+{{- $labels := dig "labels" (dict "grafana_dashboard" "1") .Values.dashboard }}
 ---
 apiVersion: v1
 kind: ConfigMap
-metadata: {{- include "nodefacts.metadata" (dict "root" . "name" "nodefacts-dashboard" "component" "master" "labels" .Values.dashboard.labels) | nindent 2 }}
+metadata: {{- include "nodefacts.metadata" (dict "root" . "name" "nodefacts-dashboard" "component" "master" "labels" $labels) | nindent 2 }}
 data:
   nodefacts.json: {{ .Files.Get "files/dashboard.json" | toJson }}
 {{- end }}
