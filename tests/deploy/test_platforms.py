@@ -3,13 +3,12 @@
 import json
 import re
 import shlex
-import subprocess
 
 import pytest
 import yaml
 
-from nodefacts_fakes.cluster.binaries import helm
 from nodefacts_fakes.cluster.control_plane import ControlPlane
+from tests.deploy.rendering import run_helm
 from tests.support.common import ROOT, F, N, eventually
 from tests.support.kube import CHART, NAMESPACE, Kube, chart
 
@@ -50,12 +49,6 @@ def gke(tmp_path_factory):
                 "apply", "--server-side", "--field-manager=nfd", "-f-", input=json.dumps(crd)
             )
         yield kube
-
-
-def run_helm(major, kube, *arguments):
-    command = [helm(major), *arguments, f"--kubeconfig={kube.plane.kubeconfig}"]
-    result = subprocess.run(command, capture_output=True, text=True, cwd=ROOT)
-    assert result.returncode == 0, result.stderr
 
 
 def documented_install(namespace):
