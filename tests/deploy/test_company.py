@@ -24,7 +24,7 @@ from tests.deploy.rendering import (
     term,
 )
 from tests.support.common import ROOT, F, eventually
-from tests.support.kube import CHART, NAMESPACE, Kube
+from tests.support.kube import CHART, LEASES, NAMESPACE, Kube
 from tests.support.prometheus import program
 from tests.support.release import FIRST_RELEASE, LAST_RELEASE
 
@@ -131,6 +131,31 @@ def test_an_affinity_narrows_both_agents_and_the_masters_scope(cluster, kube, fi
     }
     master = cluster.master()
     eventually(lambda: sorted(master.status()) == ["gpu", "named", "plain"], master.status)
+
+
+def test_the_master_expects_no_agent_under_a_taint_that_agents_do_not_tolerate(cluster, kube):
+    agents = render({"agent.tolerations": [{"key": "example.com/gpu", "operator": "Exists"}]})[
+        AGENT
+    ]
+    kube.create(agents)
+    cluster.stack.callback(kube.delete, f"{kube.path_of(agents)}/nodefacts-agent")
+    keys = {
+        "tolerated": "example.com/gpu",
+        "reserved": "example.com/database",
+        "ill": "node.kubernetes.io/not-ready",
+    }
+    for name, key in keys.items():
+        kube.add_node(name, taints=[{"key": key, "effect": "NoSchedule"}])
+    master = cluster.master()
+    eventually(lambda: sorted(master.status()) == ["ill", "tolerated"], master.status)
+
+
+def test_a_master_on_the_hosts_network_names_its_pod_in_the_lease(cluster, kube):
+    (variable,) = container_in(render({"master.hostNetwork": True})[MASTER])["env"]
+    assert variable["valueFrom"] == {"fieldRef": {"fieldPath": "metadata.name"}}
+    cluster.master("--leader-elect", env={variable["name"]: "the-pod"})
+    lease = eventually(lambda: kube.get(f"{LEASES}/nodefacts-master"))
+    assert lease["spec"]["holderIdentity"].startswith("the-pod_")
 
 
 def test_an_agent_with_few_tolerations_still_runs_under_our_own_taints():

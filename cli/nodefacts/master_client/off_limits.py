@@ -8,7 +8,7 @@ import msgspec
 from nodefacts.master_client.connection import OffLimits
 from nodefacts_core.kube.rights import missing_right
 from nodefacts_core.kube.scope import Scope
-from nodefacts_core.node.model import LabelledNode
+from nodefacts_core.node.model import LabelledNode, as_schedulable
 from nodefacts_core.reports.node_page import NodePage, hide_pods, namespaces_on
 from nodefacts_runtime.kube.client import Api
 from nodefacts_runtime.kube.nodes import list_nodes, read_named_node
@@ -24,7 +24,7 @@ async def nodes_instead(api: Api, refusal: OffLimits, name: str = "") -> list[La
     if name:
         nodes = [await read_named_node(api, name)]
     else:
-        nodes = [node async for node in list_nodes(api) if Scope().covers(node)]
+        nodes = [node async for node in list_nodes(api) if Scope().covers(as_schedulable(node))]
     log.warning("this is only what the Nodes record, since %s", refusal)
     return nodes
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from nodefacts_core.kube.constraints import Labelled, label_obstacle
+from nodefacts_core.kube.constraints import label_obstacle, lasting_taints, tolerates
 from nodefacts_core.kube.objects import Meta, PodSpec, SchedulableNode
 from nodefacts_core.kube.workloads import Workload
 
@@ -23,13 +23,18 @@ class Scope:
     # What the agents' DaemonSets ask of a Node. Empty where agents are run in some other way.
     agents: tuple[PodSpec, ...] = ()
 
-    def covers(self, node: Labelled) -> bool:
+    def covers(self, node: SchedulableNode) -> bool:
         # Every kubelet sets the label, so a Node without it has only just been made.
         labels = {_OS: "linux", **node.labels}
         if labels[_OS] != "linux" or any(labels.get(k) == value for k, value in NO_MACHINE.items()):
             return False
         candidate = SchedulableNode(metadata=Meta(name=node.name, labels=labels))
-        return not self.agents or any(not label_obstacle(spec, candidate) for spec in self.agents)
+        # A passing taint does not count, since a node that is ill or starting should have an agent.
+        taints = lasting_taints(node)
+        return not self.agents or any(
+            not label_obstacle(spec, candidate) and all(tolerates(spec, one) for one in taints)
+            for spec in self.agents
+        )
 
 
 def scope_of(workloads: Iterable[Workload]) -> Scope:

@@ -19,7 +19,9 @@ class _DaemonSetSpec(Part, frozen=True):
 
 def selection_of(daemon_set: Object) -> PodSpec:
     chosen = msgspec.json.decode(daemon_set.spec, type=_DaemonSetSpec).template.spec
-    return PodSpec(node_selector=chosen.node_selector, affinity=chosen.affinity)
+    return PodSpec(
+        node_selector=chosen.node_selector, affinity=chosen.affinity, tolerations=chosen.tolerations
+    )
 
 
 def labels_read_by(daemon_set: Object) -> frozenset[str]:

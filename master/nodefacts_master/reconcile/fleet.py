@@ -8,7 +8,7 @@ from nodefacts_core.facts.report import Report
 from nodefacts_core.gate.brake import Brake
 from nodefacts_core.health.record import Stored
 from nodefacts_core.health.verdicts import Health
-from nodefacts_core.node.model import LabelledNode
+from nodefacts_core.node.model import LabelledNode, as_schedulable
 from nodefacts_core.node.ownership import has_our_keys
 from nodefacts_core.planning.health import health_unreported, record_to_hand_on
 from nodefacts_core.reconcile.pace import Pace
@@ -83,7 +83,9 @@ class Fleet:
 
     def is_in_scope(self, node: LabelledNode) -> bool:
         """Whether a node has an agent, or should have."""
-        return self.state(node.name).report is not None or self.policy_store.scope.covers(node)
+        if self.state(node.name).report is not None:
+            return True
+        return self.policy_store.scope.covers(as_schedulable(node))
 
     def nodes_in_scope(self) -> dict[str, LabelledNode]:
         return {name: node for name, node in self.nodes.items() if self.is_in_scope(node)}

@@ -7,6 +7,7 @@ and the leader from just before it sent its last renewal, so the leader always s
 import asyncio
 import logging
 import math
+import os
 import random
 import socket
 import time
@@ -73,8 +74,10 @@ class Election(Leadership, Sink):
     ) -> None:
         self._cluster, self._name, self._config = cluster, name, config
         self._on_change, self._annotations = on_change, annotations
-        # In a pod the host name is the pod's, which is how the command line finds the leader.
-        self._identity = f"{socket.gethostname()}_{uuid.uuid4().hex[:8]}"
+        # The identity starts with the pod's name, by which the command line finds the leader. That
+        # is the host name, except on the host's network, where the chart sets this variable.
+        host = os.environ.get("NODEFACTS_POD_NAME") or socket.gethostname()
+        self._identity = f"{host}_{uuid.uuid4().hex[:8]}"
         self._path = f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases"
         self._leading = False
         self._safe_until = 0.0

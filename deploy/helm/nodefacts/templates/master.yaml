@@ -68,6 +68,11 @@ ports:
   {{- /* This port is the host's too, so the scheduler must know that it is taken. */}}
   - {name: query, containerPort: {{ $ports.queryPort }}}
   {{- end }}
+{{- if $settings.hostNetwork }}
+env:
+  - name: NODEFACTS_POD_NAME
+    valueFrom: {fieldRef: {fieldPath: metadata.name}}
+{{- end }}
 readiness: {path: "/readyz?exclude=partial", periodSeconds: 5}
 volumeMounts:
   - {name: config, mountPath: /etc/nodefacts/config, readOnly: true}
