@@ -15,7 +15,7 @@ test: $(VENV)/installed
 	$(BIN)/pytest -q -n 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 # Needs no control plane.
-QUICK := tests/core tests/docs
+QUICK := tests/core tests/docs --ignore tests/docs/test_following.py
 test-quick: $(VENV)/installed
 	$(BIN)/pytest -q -n 2 $(QUICK) $(ARGS)
 

@@ -1,31 +1,21 @@
-"""The tutorial, and `why` against the real scheduler, in one lab."""
+"""`why` against the real scheduler, in the lab."""
 
 import json
 import random
-import re
 
 import pytest
 
-from tests.support.common import ROOT, F, N, cli, eventually
+from tests.support.common import N, cli, eventually
 from tests.support.kube import NODES
-from tests.support.lab import follow, lab, paste
+from tests.support.lab import lab
 
 PODS = "/api/v1/namespaces/default/pods"
 
 
 @pytest.fixture(scope="module")
 def kube(tmp_path_factory):
-    with lab(tmp_path_factory.mktemp("tutorial") / ".lab") as running:
+    with lab(tmp_path_factory.mktemp("why") / ".lab") as running:
         yield running
-
-
-def test_the_readmes_check_asks_the_lab(kube):
-    (command,) = re.findall(r"^nodefacts check.*", (ROOT / "README.md").read_text(), re.M)
-    assert paste(kube, [command]) == ["Checked 25 nodes: no findings."]
-
-
-def test_the_tutorial_does_what_it_says_when_pasted(kube):
-    assert follow(kube, "tutorial.md") > 25
 
 
 def generated_spec(rng, nodes):
@@ -83,9 +73,6 @@ def test_why_agrees_with_the_scheduler_on_every_node(kube, file):
             f"{NODES}/{name}",
             {"spec": {"taints": [{"key": "dedicated", "value": "ml", "effect": effect}]}},
         )
-    # The tutorial leaves a GPU broken, whose taint must not come while the pods are being placed.
-    if kube.labels("h100-2")[F + "gpu-health"] == "degraded":
-        eventually(lambda: "hardware-fault" in str(kube.node("h100-2")["spec"]["taints"]))
     for name, odd in {"cpu-1": "", "t4-1": "007", "a100-1": "1e3", "h100-1": "9" * 20}.items():
         kube.label(name, {"example.com/odd": odd})
     kube.patch(f"{NODES}/cpu-1", {"spec": {"unschedulable": True}})

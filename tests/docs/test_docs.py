@@ -63,7 +63,8 @@ def test_links(page):
         assert path.exists(), target
         if anchor:
             titles = re.findall(r"^#+ (.*)", path.read_text(), re.M)
-            assert anchor in [title.lower().replace(" ", "-") for title in titles]
+            plain = [re.sub(r"[^\w -]", "", title.lower()) for title in titles]
+            assert anchor in [title.replace(" ", "-") for title in plain], f"{target}#{anchor}"
 
 
 def test_the_examples_in_the_manual(file):

@@ -1,4 +1,4 @@
-"""The page "A GPU failed", and the alerts and the dashboard under a real Prometheus."""
+"""The alerts and the dashboard under a real Prometheus, and the lab's own commands."""
 
 import json
 import re
@@ -12,7 +12,7 @@ from nodefacts_fakes.cluster.processes import Process, free_port
 from tests.support.cluster import http_get
 from tests.support.common import ROOT, F, cli, eventually, refused
 from tests.support.kube import CHART
-from tests.support.lab import follow, lab
+from tests.support.lab import lab
 from tests.support.prometheus import program
 
 ALERTS = CHART / "files/alerts.yaml"
@@ -62,10 +62,6 @@ def test_promtool_passes_the_cases_and_they_cover_every_alert():
     assert {rule["alert"] for rule in group["rules"]} == set(
         re.findall(r"Nodefacts\w+", ALERT_CASES.read_text())
     )
-
-
-def test_the_page_does_what_it_says_when_pasted(kube):
-    assert follow(kube, "gpu-failed.md") > 15
 
 
 def test_prometheus_answers_every_query_of_the_dashboard(kube, ask_prometheus):
