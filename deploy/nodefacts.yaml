@@ -14,7 +14,7 @@ metadata:
     app.kubernetes.io/component: people
     app.kubernetes.io/instance: nodefacts
     app.kubernetes.io/name: nodefacts
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 rules:
 - apiGroups:
   - nodefacts.io
@@ -33,7 +33,7 @@ metadata:
     app.kubernetes.io/component: master
     app.kubernetes.io/instance: nodefacts
     app.kubernetes.io/name: nodefacts
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 rules:
 - apiGroups:
   - ''
@@ -154,7 +154,7 @@ metadata:
     app.kubernetes.io/component: people
     app.kubernetes.io/instance: nodefacts
     app.kubernetes.io/name: nodefacts
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 rules:
 - apiGroups:
   - ''
@@ -224,7 +224,7 @@ metadata:
     app.kubernetes.io/component: master
     app.kubernetes.io/instance: nodefacts
     app.kubernetes.io/name: nodefacts
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -243,7 +243,7 @@ metadata:
     app.kubernetes.io/component: master
     app.kubernetes.io/instance: nodefacts
     app.kubernetes.io/name: nodefacts
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 ---
 apiVersion: v1
 kind: ConfigMap
@@ -254,7 +254,7 @@ metadata:
     app.kubernetes.io/component: master
     app.kubernetes.io/instance: nodefacts
     app.kubernetes.io/name: nodefacts
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 data:
   nodefacts.yaml: '{}
 
@@ -922,7 +922,7 @@ metadata:
     app.kubernetes.io/component: master
     app.kubernetes.io/instance: nodefacts
     app.kubernetes.io/name: nodefacts
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   priorityLevelConfiguration:
     name: leader-election
@@ -960,7 +960,7 @@ metadata:
     app.kubernetes.io/component: master
     app.kubernetes.io/instance: nodefacts
     app.kubernetes.io/name: nodefacts
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -978,7 +978,7 @@ metadata:
     app.kubernetes.io/component: master
     app.kubernetes.io/instance: nodefacts
     app.kubernetes.io/name: nodefacts
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   hard:
     pods: 1M
@@ -999,7 +999,7 @@ metadata:
     app.kubernetes.io/component: master
     app.kubernetes.io/instance: nodefacts
     app.kubernetes.io/name: nodefacts
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 rules:
 - apiGroups:
   - coordination.k8s.io
@@ -1046,7 +1046,7 @@ metadata:
     app.kubernetes.io/component: people
     app.kubernetes.io/instance: nodefacts
     app.kubernetes.io/name: nodefacts
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 rules:
 - apiGroups:
   - coordination.k8s.io
@@ -1080,7 +1080,7 @@ metadata:
     app.kubernetes.io/component: master
     app.kubernetes.io/instance: nodefacts
     app.kubernetes.io/name: nodefacts
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -1099,7 +1099,7 @@ metadata:
     app.kubernetes.io/component: master
     app.kubernetes.io/instance: nodefacts
     app.kubernetes.io/name: nodefacts
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 ---
 apiVersion: v1
 kind: Service
@@ -1110,7 +1110,7 @@ metadata:
     app.kubernetes.io/component: master
     app.kubernetes.io/instance: nodefacts
     app.kubernetes.io/name: nodefacts
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   selector:
     app.kubernetes.io/name: nodefacts
@@ -1133,7 +1133,7 @@ metadata:
     app.kubernetes.io/component: agent
     app.kubernetes.io/instance: nodefacts
     app.kubernetes.io/name: nodefacts
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 automountServiceAccountToken: false
 ---
 apiVersion: v1
@@ -1145,7 +1145,7 @@ metadata:
     app.kubernetes.io/component: master
     app.kubernetes.io/instance: nodefacts
     app.kubernetes.io/name: nodefacts
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -1155,7 +1155,7 @@ metadata:
     app.kubernetes.io/component: master
     app.kubernetes.io/instance: nodefacts
     app.kubernetes.io/name: nodefacts
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   failurePolicy: Ignore
   matchConstraints:
@@ -1210,7 +1210,7 @@ metadata:
     app.kubernetes.io/component: master
     app.kubernetes.io/instance: nodefacts
     app.kubernetes.io/name: nodefacts
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   policyName: nodefacts-edit-guard
   validationActions:
@@ -1225,7 +1225,7 @@ metadata:
     app.kubernetes.io/component: agent
     app.kubernetes.io/instance: nodefacts
     app.kubernetes.io/name: nodefacts
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   selector:
     matchLabels:
@@ -1273,7 +1273,7 @@ spec:
                 - virtual-kubelet
       containers:
       - name: agent
-        image: localhost/nodefacts:0.1.0
+        image: localhost/nodefacts:0.2.0
         imagePullPolicy: IfNotPresent
         terminationMessagePolicy: FallbackToLogsOnError
         ports:
@@ -1359,7 +1359,7 @@ metadata:
     app.kubernetes.io/component: gpu-agent
     app.kubernetes.io/instance: nodefacts
     app.kubernetes.io/name: nodefacts
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   selector:
     matchLabels:
@@ -1434,7 +1434,7 @@ spec:
                 - virtual-kubelet
       containers:
       - name: agent
-        image: localhost/nodefacts:0.1.0
+        image: localhost/nodefacts:0.2.0
         imagePullPolicy: IfNotPresent
         terminationMessagePolicy: FallbackToLogsOnError
         ports:
@@ -1516,7 +1516,7 @@ metadata:
     app.kubernetes.io/component: master
     app.kubernetes.io/instance: nodefacts
     app.kubernetes.io/name: nodefacts
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   replicas: 2
   selector:
@@ -1554,7 +1554,7 @@ spec:
             app.kubernetes.io/name: nodefacts
       containers:
       - name: master
-        image: localhost/nodefacts:0.1.0
+        image: localhost/nodefacts:0.2.0
         imagePullPolicy: IfNotPresent
         terminationMessagePolicy: FallbackToLogsOnError
         ports:

@@ -65,7 +65,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, node: gpu-09}
             exp_annotations:
-              summary: "Nobody looks at node gpu-09, so its health is unknown. Check its agent's pod."
+              summary: "The agent of node gpu-09 is silent, so the node's health is unknown. Check the agent's pod."
       - {eval_time: 10m, alertname: NodefactsLedgerUnwritten, exp_alerts: []}
       - eval_time: 16m
         alertname: NodefactsLedgerUnwritten
@@ -87,6 +87,7 @@ tests:
       - {series: 'nodefacts_agents_refused_total{instance="a",reason="token"}', values: '0+1x80'}
       - {series: 'nodefacts_rule_broken{instance="a",object="site",rule="large"}', values: '1x80'}
       - {series: 'nodefacts_config_error{instance="a"}', values: '1x80'}
+      - {series: 'nodefacts_numa_errors{instance="a"}', values: '2x80'}
       - {series: 'nodefacts_certificate_expiry_seconds{instance="a"}', values: '86400x80'}
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing",alertname=~".*(Leader|Unheard)"})
@@ -103,4 +104,5 @@ tests:
           - {labels: '{alertname="NodefactsAgentsRefused"}', value: 1}
           - {labels: '{alertname="NodefactsRuleBroken"}', value: 1}
           - {labels: '{alertname="NodefactsConfigRefused"}', value: 1}
+          - {labels: '{alertname="NodefactsTopologyStale"}', value: 1}
           - {labels: '{alertname="NodefactsCertificateExpiring"}', value: 1}

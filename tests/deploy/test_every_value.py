@@ -157,6 +157,10 @@ def topology_file(name):
     return Case(text, ["ConfigMap/nodefacts-topology"], {"data": {name: text}})
 
 
+def of_the_updater(value, objects, part):
+    return Case(value, objects, part, needs={"topologyUpdater.enable": True}, apart=True)
+
+
 def rolling_update(**fields):
     return spec(updateStrategy={"rollingUpdate": fields})
 
@@ -239,6 +243,7 @@ CASES = {
     ),
     "agent.driverRoots": Case(["/opt/a"], AGENTS, flag("--driver-root=/opt/a")),
     "agent.kubeletRoot": Case("/data/k", AGENTS, flag("--kubelet-root=/data/k")),
+    "agent.machineTypeFile": Case("/etc/board", AGENTS, flag("--machine-type-file=/etc/board")),
     "agent.gpuMountPropagation": Case(
         "None", [GPU_AGENT], container(volumeMounts=[{"mountPropagation": "None"}])
     ),
@@ -265,6 +270,20 @@ CASES = {
     "topology.files.slurm": topology_file("slurm"),
     "topology.ibnetdiscoverConfigMap": Case(
         "dump", [MASTER], pod(volumes=[{"configMap": {"name": "dump"}}]), apart=True
+    ),
+    "topologyUpdater.enable": Case(True, [MASTER, *AGENTS], flag("--numa"), apart=True),
+    "topologyUpdater.createCRDs": of_the_updater(
+        False, ["CustomResourceDefinition/noderesourcetopologies.topology.node.k8s.io"], GONE
+    ),
+    "topologyUpdater.updateInterval": of_the_updater(
+        "1m30s", AGENTS, flag("--numa-interval=1m30s")
+    ),
+    "topologyUpdater.podSetFingerprint": of_the_updater(
+        False, AGENTS, flag("--no-numa-fingerprint")
+    ),
+    "topologyUpdater.kubeletConfigPath": of_the_updater("/k", AGENTS, flag("--kubelet-config=/k")),
+    "topologyUpdater.config.excludeList": of_the_updater(
+        {"*": ["memory"]}, AGENTS, flag("--numa-exclude=*=memory")
     ),
     "placer.enabled": Case(False, [PLACER, "ServiceMonitor/nodefacts-placer"], GONE, apart=True),
     "placer.installCRDs": Case(
@@ -349,7 +368,7 @@ def rendered(values):
 def paths_in(schema, prefix=""):
     """The keys of `config` are the master's, and test_schema.py has them."""
     for name, inner in schema["properties"].items():
-        if "properties" in inner and name != "config":
+        if "properties" in inner and prefix + name != "config":
             yield from paths_in(inner, f"{prefix}{name}.")
         else:
             yield prefix + name
@@ -389,6 +408,7 @@ ON_THE_HOST = SWITCHED_ON | {
     "placer.port": 9443,
     "placer.healthPort": 9005,
     "topology.lldp": True,
+    "topologyUpdater.enable": True,
     "agent.updateStrategy.type": "OnDelete",
     "master.podDisruptionBudget.maxUnavailable": 0,
 }

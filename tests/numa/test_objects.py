@@ -54,14 +54,14 @@ def cluster(plane, tmp_path):
 
 @pytest.fixture
 def machine(box):
-    with closing(TwoSockets(box("t4", "n").root)) as made:
+    with closing(TwoSockets(box("t4", "n"))) as made:
         yield made
 
 
 def start(cluster, machine, *agent_flags, master_flags=("--numa",)):
     master = cluster.master(*master_flags)
     cluster.kube.add_node("n")
-    cluster.agent(master, "n", f"--root={machine.root}", "--numa", *agent_flags)
+    cluster.agent(master, "n", *machine.flags, "--numa", *agent_flags)
     return master
 
 
@@ -203,7 +203,7 @@ def test_labels_do_not_wait_for_an_object_that_cannot_be_written(cluster, kube, 
     proxy = cluster.proxy()
     master, held = cluster.master("--numa", proxy=proxy), proxy.hold(f"POST .*{PLURAL}")
     kube.add_node("n")
-    cluster.agent(master, "n", f"--root={machine.root}", "--numa")
+    cluster.agent(master, "n", *machine.flags, "--numa")
     eventually(lambda: held.hits)
     features = machine.root / "etc/kubernetes/node-feature-discovery/features.d"
     features.mkdir(parents=True, exist_ok=True)

@@ -12,7 +12,7 @@ from nodefacts_agent.sources.base import Unreadable
 from tests.support.machines import write
 from tests.support.numa import write_numa_nodes
 
-ROOTS = ["var/lib/kubelet"]
+ROOTS = ["/var/lib/kubelet"]
 USUAL = {"var/lib/kubelet/config.yaml": "topologyManagerPolicy: best-effort\n"}
 SINGLE = json.dumps({"topologyManagerPolicy": "single-numa-node"}, indent="\t")
 

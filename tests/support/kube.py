@@ -12,6 +12,7 @@ import urllib3
 import yaml
 
 from nodefacts_fakes.cluster.binaries import binary
+from nodefacts_runtime.kube.crd import objects_path
 from tests.support.common import OURS, ROOT, F, eventually
 
 CHART = ROOT / "deploy/helm/nodefacts"
@@ -112,8 +113,7 @@ class Kube:
             return self.patch(path, found)
         made = self.create(found)
         if found["kind"] == "CustomResourceDefinition":
-            served = f"/apis/{found['spec']['group']}/v1alpha1/{found['spec']['names']['plural']}"
-            eventually(lambda: self.request("GET", served).status == 200)
+            eventually(lambda: self.request("GET", objects_path(found)).status == 200)
         return made
 
     def kubectl(self, *arguments, **options):

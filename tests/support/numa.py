@@ -86,10 +86,10 @@ def write_numa_nodes(root):
 
 
 class TwoSockets:
-    def __init__(self, root):
-        self.root = root
-        write_numa_nodes(root)
-        write(root / USUAL_ROOT, {"config.yaml": KUBELET_CONFIG})
+    def __init__(self, box):
+        self.root, self.flags = box.root, box.flags
+        write_numa_nodes(self.root)
+        write(self.root / USUAL_ROOT, {"config.yaml": KUBELET_CONFIG})
         self.start_kubelet()
 
     def start_kubelet(self):

@@ -41,13 +41,13 @@ class NumaFollower:
         publish: Callable[[pb.Numa], None],
     ) -> None:
         self._machine, self._options, self._publish = machine, options, publish
-        self._roots = [root.strip("/") for root in kubelet_roots]
+        self._roots = kubelet_roots
         self._manager: TopologyManager | None = None
         self._manager_read_at = 0.0
 
     async def run(self) -> None:
         woken, published, retry = asyncio.Event(), NumaReport(), _FIRST_RETRY
-        folders = [root + folder for root in self._roots for folder in _WATCHED]
+        folders = [root.strip("/") + folder for root in self._roots for folder in _WATCHED]
         with folder_events(self._machine, lambda _: folders, lambda _: woken.set()):
             while True:
                 woken.clear()

@@ -22,7 +22,7 @@ def read_topology_manager(host: Host, named_file: str, roots: Sequence[str]) -> 
     flags = _kubelet_flags(host)
     if flags is None and not named_file:
         usual = (f"{root}/config.yaml" for root in roots)
-        named_file = next(filter(host.is_file, usual), "")
+        named_file = next((path for path in usual if host.is_file(path.lstrip("/"))), "")
         if not named_file:
             raise Unreadable(f"no kubelet process was found, and no config.yaml; {_NAME_IT}")
     flags = flags or {}

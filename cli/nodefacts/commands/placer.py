@@ -21,9 +21,16 @@ from nodefacts_runtime.reloading import config_files
 )
 @option("--register", is_flag=True, help="Outside the chart: point the API server at --listen.")
 @options.kubeconfig
-@option("--namespace", help="Ours: for the Lease and certificates.  [default: the current one]")
+@option(
+    "--namespace", help="The namespace of the Lease and certificates.  [default: the current one]"
+)
 @option("--leader-elect", is_flag=True, help="Share a Lease with other replicas.")
-@option("--config", type=options.PATH, multiple=True, help="The master's file, for leaderElection.")
+@option(
+    "--config",
+    type=options.PATH,
+    multiple=True,
+    help="The master's configuration. Only leaderElection is read.",
+)
 @option("--http", type=ADDRESS, help="Serve /healthz, /readyz and /metrics here.")
 @option(
     "--scheduler-name",
@@ -35,7 +42,7 @@ from nodefacts_runtime.reloading import config_files
     "--bind-timeout",
     type=DURATION,
     default="30s",
-    help="Roll back a gang that is not bound by then.",
+    help="Roll back a gang that is not bound within this time.",
 )
 @option(
     "--nominate/--no-nominate",

@@ -13,7 +13,7 @@ rbac:
 image:
   # If this is set, it takes the place of the registry that `repository` names.
   registry: ""
-  # No image is published. Build deploy/Containerfile, push it, and name it here.
+  # No image is published. `nodefacts chart` prints how to build one and push it.
   repository: localhost/nodefacts
   tag: ""  # The chart's appVersion, if empty.
   # A digest, as sha256:..., decides the image whatever the tag says.
@@ -113,6 +113,8 @@ agent:
   driverRoots: []
   # The kubelet's folder, if it is not /var/lib/kubelet or that of k0s or MicroK8s.
   kubeletRoot: ""
+  # A file of the host that gives nvidia.com/gpu.machine, for a board that has no DMI.
+  machineTypeFile: ""
   # HostToContainer needs / to be a shared mount. None does for a driver that is on the host.
   gpuMountPropagation: HostToContainer
   healthPort: 8479
@@ -153,6 +155,20 @@ topology:
   # For a dump that is too large for Helm: a ConfigMap of yours with the key `ibnetdiscover`.
   # The dump may be gzipped.
   ibnetdiscoverConfigMap: ""
+
+# Writes a NodeResourceTopology object for each node. Every agent then runs as root. See docs/numa.md.
+topologyUpdater:
+  enable: false
+  # The CRD is installed only if it is missing. Set false where Helm cannot see the cluster, and
+  # something else installs the CRD.
+  createCRDs: true
+  updateInterval: 60s
+  podSetFingerprint: true
+  # The kubelet's configuration file on the host. If this is empty, the agent finds the file.
+  kubeletConfigPath: ""
+  config:
+    # The resources to leave out, by the name of a node or by "*".
+    excludeList: {}
 
 # Places gangs of pods together. Leave it off where Koordinator or ACK does that already.
 placer:

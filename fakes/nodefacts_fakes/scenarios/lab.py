@@ -21,7 +21,7 @@ from nodefacts_placer.crds import PLACER_CRDS
 from nodefacts_placer.webhook import CONFIGURATIONS
 from nodefacts_runtime.kube.client import connect
 from nodefacts_runtime.kube.cluster import Cluster, get
-from nodefacts_runtime.kube.crd import Schema
+from nodefacts_runtime.kube.crd import Schema, objects_path
 from nodefacts_runtime.kube.nodes import list_nodes
 from nodefacts_runtime.kube.target import Kubeconfig
 
@@ -103,8 +103,7 @@ async def install_crds(cluster: Cluster, definitions: Sequence[Schema]) -> None:
     for crd in definitions:
         await cluster.call("POST", CRDS, crd)
     for crd in definitions:
-        path = f"/apis/{crd['spec']['group']}/v1alpha1/{crd['spec']['names']['plural']}"
-        while await get(cluster, path) is None:
+        while await get(cluster, objects_path(crd)) is None:
             await asyncio.sleep(0.05)
 
 

@@ -61,3 +61,10 @@ def definition_with(
             "versions": [served | version],
         },
     }
+
+
+def objects_path(crd: Schema) -> str:
+    """Where the API server serves the objects of a definition that has one version."""
+    spec = crd["spec"]
+    (version,) = spec["versions"]
+    return f"/apis/{spec['group']}/{version['name']}/{spec['names']['plural']}"

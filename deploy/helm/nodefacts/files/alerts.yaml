@@ -31,7 +31,7 @@ groups:
         for: 1m
         labels: {severity: warning}
         annotations:
-          summary: "Nobody looks at node {{ $labels.node }}, so its health is unknown. Check its agent's pod."
+          summary: "The agent of node {{ $labels.node }} is silent, so the node's health is unknown. Check the agent's pod."
       - alert: NodefactsFactsUnknown
         expr: nodefacts_nodes_with_unknown_facts > 0
         for: 20m
@@ -92,3 +92,9 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Faults are not recorded in the ledger. `nodefacts status` says why."
+      - alert: NodefactsTopologyStale
+        expr: max(nodefacts_numa_errors) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The NodeResourceTopology of {{ $value }} nodes is not updated. `nodefacts status` says why."

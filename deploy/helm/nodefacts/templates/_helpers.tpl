@@ -9,6 +9,10 @@ A template that answers yes or no gives `true` or nothing. */}}
 {{- if ne (toString .Values.enabled) "false" }}true{{ end -}}
 {{- end }}
 
+{{- define "nodefacts.numa" -}}
+{{- if (.Values.topologyUpdater | default dict).enable }}true{{ end -}}
+{{- end }}
+
 {{- define "nodefacts.namespace" -}}
 {{- .Values.namespaceOverride | default .Release.Namespace -}}
 {{- end }}
@@ -43,11 +47,24 @@ namespace: {{ include "nodefacts.namespace" .root | quote }}
 
 {{/* Takes `root` and a parsed `crd`. It outlasts an uninstall, since its objects would go with it. */}}
 {{- define "nodefacts.keptCRD" -}}
-{{- $_ := set .crd.metadata "annotations" (dict "helm.sh/resource-policy" "keep") -}}
+{{- $_ := merge .crd.metadata (dict "annotations" (dict "helm.sh/resource-policy" "keep")) -}}
 {{- with .root.Values.commonLabels }}
 {{- $_ := set $.crd.metadata "labels" . }}
 {{- end }}
 {{- toYaml .crd }}
+{{- end }}
+
+{{/* Takes `root` and the `file` of a CRD. Helm never applies the folder crds on an upgrade, so a CRD
+that we upgrade is a template. One that was applied by other means is left alone. */}}
+{{- define "nodefacts.upgradedCRD" -}}
+{{- $crd := .root.Files.Get .file | fromYaml }}
+{{- $found := lookup $crd.apiVersion $crd.kind "" $crd.metadata.name }}
+{{- $owner := dig "metadata" "annotations" dict $found }}
+{{- $release := .root.Release }}
+{{- $isOurs := and (eq (get $owner "meta.helm.sh/release-name") $release.Name) (eq (get $owner "meta.helm.sh/release-namespace") $release.Namespace) }}
+{{- if or (not $found) $isOurs }}
+{{- include "nodefacts.keptCRD" (dict "root" .root "crd" $crd) }}
+{{- end }}
 {{- end }}
 
 {{- define "nodefacts.logFlags" -}}

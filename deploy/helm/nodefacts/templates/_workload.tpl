@@ -319,6 +319,13 @@ user's. A term that was merely added would put both agents on its nodes. */}}
   {{- $context = omit $context $field }}
 {{- end }}
 {{- $context = mergeOverwrite $context (.settings.securityContext | default dict) }}
+{{- if .own.asRoot }}
+  {{- $theirs := .settings.securityContext | default dict }}
+  {{- if or $theirs.runAsNonRoot $theirs.runAsUser }}
+    {{- fail (printf "topologyUpdater.enable needs the agent to run as root, to ask the kubelet; remove runAsUser and runAsNonRoot from %s.securityContext" .section) }}
+  {{- end }}
+  {{- $context = mergeOverwrite $context (dict "runAsUser" 0 "runAsNonRoot" false) }}
+{{- end }}
 {{- $effective := mergeOverwrite (deepCopy $ofPod) $context }}
 {{- if and $effective.runAsNonRoot (eq (toString $effective.runAsUser) "0") }}
   {{- fail (printf "%s has runAsUser 0, which the kubelet refuses unless %s.securityContext.runAsNonRoot is false" .section .section) }}

@@ -8,6 +8,8 @@ waiting for it. */}}
 enableServiceLinks: true
 automountServiceAccountToken: false
 onHost: true
+{{- /* Only root may open the kubelet's socket. */}}
+asRoot: {{ include "nodefacts.numa" $root | default "false" }}
 gpu: {{ .gpu }}
 tolerations: {{- include "nodefacts.ownTaints" $root | nindent 2 }}
 {{- /* A dry run writes no label of ours, so GFD's label counts too. It counts afterwards as well,
@@ -56,6 +58,12 @@ args:
   {{- with $agent.kubeletRoot }}
   - {{ print "--kubelet-root=" . | quote }}
   {{- end }}
+  {{- with $agent.machineTypeFile }}
+  - {{ print "--machine-type-file=" . | quote }}
+  {{- end }}
+  {{- if include "nodefacts.numa" $root }}
+  {{- include "nodefacts.numaFlags" $root.Values.topologyUpdater | nindent 2 }}
+  {{- end }}
   {{- include "nodefacts.logFlags" $root | nindent 2 }}
 env:
   - name: NODEFACTS_NODE_NAME
@@ -87,6 +95,23 @@ volumes:
         - serviceAccountToken: {path: token, audience: nodefacts, expirationSeconds: 600}
         {{- /* Naming the key makes the kubelet wait until the master has published it. */}}
         - configMap: {name: nodefacts-ca, items: [{key: ca.crt, path: ca.crt}]}
+{{- end }}
+
+{{- /* Takes the values under topologyUpdater. */}}
+{{- define "nodefacts.numaFlags" -}}
+- --numa
+- --numa-interval={{ .updateInterval | default "60s" }}
+{{- if not (dig "podSetFingerprint" true .) }}
+- --no-numa-fingerprint
+{{- end }}
+{{- with .kubeletConfigPath }}
+- {{ print "--kubelet-config=" . | quote }}
+{{- end }}
+{{- range $node, $resources := (.config | default dict).excludeList }}
+{{- range $resources }}
+- {{ printf "--numa-exclude=%s=%s" $node . | quote }}
+{{- end }}
+{{- end }}
 {{- end }}
 
 {{- /* Keeps a pod off the Nodes that are no machines. */}}

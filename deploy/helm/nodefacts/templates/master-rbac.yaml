@@ -14,6 +14,12 @@ rules:
   # These two are read only at a fault and for `status NODE`, to find the pods on a device.
   - {apiGroups: [""], resources: [pods], verbs: [get]}
   - {apiGroups: [resource.k8s.io], resources: [resourceslices], verbs: [list]}
+  {{- if include "nodefacts.numa" . }}
+  # Where the API server guards owner references, only someone who may delete an object may change its owner.
+  - apiGroups: [topology.node.k8s.io]
+    resources: [noderesourcetopologies]
+    verbs: [list, watch{{ if not .Values.master.dryRun }}, create, patch, delete{{ end }}]
+  {{- end }}
   {{- if not .Values.master.dryRun }}
   - {apiGroups: [nodefacts.io], resources: [hardwarefaults], verbs: [create, patch, delete]}
   - {apiGroups: [""], resources: [nodes, nodes/status], verbs: [patch]}

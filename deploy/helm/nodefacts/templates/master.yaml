@@ -57,6 +57,9 @@ args:
   {{- if $dump }}
   - --ibnetdiscover=/etc/nodefacts/dump/ibnetdiscover
   {{- end }}
+  {{- if include "nodefacts.numa" . }}
+  - --numa
+  {{- end }}
   {{- if .Values.master.dryRun }}
   - --dry-run
   {{- end }}

@@ -22,6 +22,9 @@ rules:
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, patch]}
   - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [nodefacts-master], verbs: [list]}
+  {{- if include "nodefacts.numa" . }}
+  - {apiGroups: [topology.node.k8s.io], resources: [noderesourcetopologies], verbs: [list, deletecollection]}
+  {{- end }}
 ---
 {{ include "nodefacts.binding" (dict "root" . "kind" "ClusterRole" "component" "prune" "annotations" $hook) }}
 {{- end }}
