@@ -24,7 +24,8 @@ def option(*names: str, **settings: Any) -> Callable[[F], F]:
     """Returns a flag that can also come from a NODEFACTS_ variable."""
     flag = next(name for name in names if name.startswith("--")).partition("/")[0]
     variable = f"NODEFACTS_{flag[2:].upper().replace('-', '_')}"
-    return click.option(*names, envvar=variable, show_default=True, **settings)
+    has_default = settings.get("default") != ""
+    return click.option(*names, envvar=variable, show_default=has_default, **settings)
 
 
 def node_argument(name: str = "node", **settings: Any) -> Callable[[F], F]:

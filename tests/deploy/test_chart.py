@@ -148,5 +148,9 @@ def test_the_alerts_and_the_dashboard_name_metrics_that_exist(cluster):
     panels = json.loads(files["nodefacts.json"])["panels"]
     used = set(re.findall(r"nodefacts_\w+", f"{rules} {panels}"))
     assert len(used) > 5
+    rows = re.findall(r"(?m)^\| (`.*?) \|", (ROOT / "docs/monitoring.md").read_text())
+    documented = set(re.findall(r"`(\w+)`", " ".join(rows))) - {"placer_faults"}
+    assert len(documented) > 25
+    used |= {f"nodefacts_{name}" for name in documented}
     assert used <= set(re.findall(r"# TYPE (\w+)", served))
     assert named("nodefacts-master", "ServiceMonitor", "serviceMonitor.enabled=true")

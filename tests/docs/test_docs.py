@@ -97,3 +97,9 @@ def test_the_example_rules(box, file):
     taints = [taint["key"] for taint in broken["taints"]]
     assert taints == ["example.com/gpu-lost", "example.com/hardware-fault"]
     assert broken["labels"][F + "gpu-health"] == "degraded"
+
+
+def test_the_metrics_that_take_the_place_of_nfds_are_documented():
+    ours = {name for name in named_in("migrate.md") if name.startswith("nodefacts_")}
+    assert len(ours) >= 10
+    assert {name.removeprefix("nodefacts_") for name in ours} <= named_in("monitoring.md")

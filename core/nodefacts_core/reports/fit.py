@@ -12,7 +12,7 @@ from nodefacts_core.kube.objects import Meta, Pod, SchedulableNode
 from nodefacts_core.kube.workloads import Workload, convert
 from nodefacts_core.placement.constraints import Volumes, placed_by_another, refusal
 from nodefacts_core.placement.devices import Offers, resources_of
-from nodefacts_core.placement.gangs import GANG_NAME, JOB_NAME
+from nodefacts_core.placement.gangs import GANG_NAME, JOB_NAME, MIN_AVAILABLE
 from nodefacts_core.placement.layers import JobTopology, Layers, domain_keys, with_domain_layer
 from nodefacts_core.placement.messages import (
     layer_name,
@@ -192,7 +192,13 @@ def _fixes(
     must, layers = job.must_depths(room.layers), room.layers
     options = []
     if (most := result.no_fit.most) and result.count == len(batch):
-        change = f"set workerNum, parallelism and min-available to {most}"
+        has_quorum = any(MIN_AVAILABLE in pod.metadata.labels for pod in batch)
+        sizes = (
+            "workerNum, parallelism and min-available"
+            if has_quorum
+            else "workerNum and parallelism"
+        )
+        change = f"set {sizes} to {most}"
         options.append((change, plan_pods(batch[:most], must, room)))
     for change, looser in looser_strategies(job, layers):
         if isinstance(found := plan_pods(batch, looser, room), Placement):
