@@ -80,6 +80,7 @@ def test_the_policy(files, named, policy, tmp_path):
     ("files", "cause"),
     [
         pytest.param({"etc/hostname": "n"}, "no kubelet process", id="nothing"),
+        pytest.param(dict.fromkeys(USUAL, ""), "config.yaml is empty", id="empty"),
         pytest.param(USUAL | kubelet("--config=/etc/gone"), "/etc/gone cannot be read", id="gone"),
     ],
 )

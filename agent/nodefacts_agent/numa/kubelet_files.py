@@ -26,10 +26,15 @@ def read_topology_manager(host: Host, named_file: str, roots: Sequence[str]) -> 
         if not named_file:
             raise Unreadable(f"no kubelet process was found, and no config.yaml; {_NAME_IT}")
     flags = flags or {}
-    paths = [path] if (path := named_file or flags.get("config")) else []
-    if drop_ins := flags.get("config-dir"):
-        paths += _drop_ins(host, drop_ins)
-    return topology_manager([_read_file(host, path) for path in paths], flags)
+    files = []
+    if path := named_file or flags.get("config"):
+        # No kubelet starts from an empty file, so such a file is not the one that it has read.
+        if not (settings := _read_file(host, path)):
+            raise Unreadable(f"the kubelet's file {path} is empty; {_NAME_IT}")
+        files.append(settings)
+    if folder := flags.get("config-dir"):
+        files += [_read_file(host, path) for path in _drop_ins(host, folder)]
+    return topology_manager(files, flags)
 
 
 def _read_file(host: Host, path: str) -> dict[str, Any]:
