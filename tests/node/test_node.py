@@ -191,7 +191,10 @@ def test_the_numa_zones_follow_the_real_kubelet(node):
         expected = fingerprint_of(PodId(one["namespace"], one["name"]) for one in running)
         return {"name": "nodeTopologyPodsFingerprint", "value": expected} in stored()["attributes"]
 
-    node.install("topologyUpdater.enable=true", verb="upgrade")
+    # The Guaranteed pod needs all of the one CPU that the kubelet has not reserved.
+    no_requests = "master.resources.requests.cpu=0,agent.resources.requests.cpu=0"
+    node.install("topologyUpdater.enable=true", no_requests, verb="upgrade")
+    node.until(lambda: "100m" not in str([pod["spec"] for pod in node.kube.items(f"{OURS}/pods")]))
     node.until(lambda: cpus() == [("1", "0", "0"), ("1", "1", "1")])
     # The policy is in the kubelet's file, and the scope among its flags.
     assert stored()["topologyPolicies"] == ["BestEffortPodLevel"]
