@@ -59,7 +59,7 @@ REFUSED = {
     "no effect with the type OnDelete": {
         "agent.updateStrategy": {"type": "OnDelete", "rollingUpdate": {"maxUnavailable": 1}}
     },
-    "cannot surge": LLDP | {"agent.updateStrategy.rollingUpdate.maxSurge": 1},
+    "cannot surge": {"agent.updateStrategy.rollingUpdate.maxSurge": 1},
     "master.port is 8080, which master.grpcPort takes": {"master.port": 8080},
     "placer.port is 10250, which the kubelet takes": {"placer.hostNetwork": True},
     "placer.healthPort is 8081, which master.port takes": {
@@ -146,8 +146,10 @@ def test_the_master_expects_no_agent_under_a_taint_that_agents_do_not_tolerate(c
     }
     for name, key in keys.items():
         kube.add_node(name, taints=[{"key": key, "effect": "NoSchedule"}])
+    by_a_rule = [{"key": "example.com/gpu-lost", "effect": "NoSchedule"}]
+    kube.add_node("labelled", {F + "gpu-health": "degraded"}, taints=by_a_rule)
     master = cluster.master()
-    eventually(lambda: sorted(master.status()) == ["ill", "tolerated"], master.status)
+    eventually(lambda: sorted(master.status()) == ["ill", "labelled", "tolerated"], master.status)
 
 
 def test_a_master_on_the_hosts_network_names_its_pod_in_the_lease(cluster, kube):

@@ -258,9 +258,7 @@ CASES = {
     "agent.updateStrategy.rollingUpdate.maxUnavailable": Case(
         "10%", AGENTS, rolling_update(maxUnavailable="10%")
     ),
-    "agent.updateStrategy.rollingUpdate.maxSurge": Case(
-        2, AGENTS, rolling_update(maxSurge=2, maxUnavailable=0), apart=True
-    ),
+    "agent.updateStrategy.rollingUpdate.maxSurge": Case(0, AGENTS, rolling_update(maxSurge=0)),
     "topology.lldp": Case(True, AGENTS, flag("--lldp"), apart=True),
     "topology.lldpInterfaces": Case(
         ["ens*"], AGENTS, flag("--lldp-interface=ens*"), needs=LLDP, apart=True
@@ -412,12 +410,9 @@ ON_THE_HOST = SWITCHED_ON | {
     "agent.updateStrategy.type": "OnDelete",
     "master.podDisruptionBudget.maxUnavailable": 0,
 }
-SURGING = {"agent.updateStrategy.rollingUpdate.maxSurge": "10%"}
 
 
-@pytest.mark.parametrize(
-    "values", [FULLY_SET, ON_THE_HOST, SURGING], ids=["fully-set", "on-the-host", "surging"]
-)
+@pytest.mark.parametrize("values", [FULLY_SET, ON_THE_HOST], ids=["fully-set", "on-the-host"])
 def test_the_api_server_accepts_the_values(kube, values):
     """The Prometheus Operator's kinds are left out, since this API server lacks their CRDs."""
     objects = [one for one in rendered(values).values() if "coreos" not in one["apiVersion"]]

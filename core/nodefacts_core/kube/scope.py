@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from nodefacts_core.kube.constraints import label_obstacle, lasting_taints, tolerates
 from nodefacts_core.kube.objects import Meta, PodSpec, SchedulableNode
+from nodefacts_core.kube.syntax import FEATURE
 from nodefacts_core.kube.workloads import Workload
 
 # The labels of Nodes that are no machines. The chart keeps the agents off them by this table.
@@ -30,7 +31,9 @@ class Scope:
             return False
         candidate = SchedulableNode(metadata=Meta(name=node.name, labels=labels))
         # A passing taint does not count, since a node that is ill or starting should have an agent.
-        taints = lasting_taints(node)
+        # No taint counts once the node is labelled, since its labels would go stale unnoticed.
+        is_labelled = any(key.startswith(FEATURE) for key in labels)
+        taints = [] if is_labelled else lasting_taints(node)
         return not self.agents or any(
             not label_obstacle(spec, candidate) and all(tolerates(spec, one) for one in taints)
             for spec in self.agents

@@ -168,8 +168,7 @@ def _take_gpu(container: StartedContainer, maps: ConfigMaps, carried: CarryOver)
         settings["migStrategy"] = strategy
         carried.found.append(f"the MIG strategy, in {container.owner}")
     if path := flags.get("machine-type-file") or variables.get("GFD_MACHINE_TYPE_FILE"):
-        carried.agent["machineTypeFile"] = container.on_the_host(path) or path
-        carried.found.append(f"the machine type's file, in {container.owner}")
+        _take_machine_type(path, container, carried)
     # A sidecar chooses each node's file from a mounted folder. Without one, a flag names the file.
     sidecars = [one for one in container.siblings() if "CONFIG_FILE_SRCDIR" in one.environment]
     if sidecars:
@@ -190,6 +189,19 @@ def _take_gpu(container: StartedContainer, maps: ConfigMaps, carried: CarryOver)
         carried.found.append(f"the device plugin's files, in the ConfigMap {carried.gpu_map}")
     if settings:
         carried.config = merged(carried.config, {"gpu": settings})
+
+
+def _take_machine_type(path: str, container: StartedContainer, carried: CarryOver) -> None:
+    # A container sees the host's /sys and /proc without a volume.
+    is_the_kernels = path.startswith(("/sys/", "/proc/"))
+    if on_the_host := container.on_the_host(path) or (path if is_the_kernels else None):
+        carried.agent["machineTypeFile"] = on_the_host
+        carried.found.append(f"the machine type's file, in {container.owner}")
+    else:
+        carried.warnings.append(
+            f"{container.owner} reads the machine type from {path}, which is not a file of the "
+            "host; put that file on the nodes, and name it in agent.machineTypeFile"
+        )
 
 
 def _data_of(entry: MapEntry, maps: ConfigMaps, carried: CarryOver) -> Mapping[str, str]:

@@ -63,7 +63,7 @@ def trial_view(trial: Trial, published: Collection[str], explain: bool) -> Label
 
 
 def sibling_of(facts: Facts) -> Facts:
-    """The facts of another machine of the same kind, whose versions are not known yet."""
+    """The facts of another machine of the same kind, with other versions of its software."""
     sibling = Facts(facts)
     for spec in SPECS.values():
         if (spec.per_node or spec.versions) and (feature := facts[spec.name].feature):
@@ -72,23 +72,19 @@ def sibling_of(facts: Facts) -> Facts:
 
 
 def _altered(feature: Feature, spec: FeatureSpec) -> Feature:
-    """A version is made unreadable, so that no rule about it gives a label, whatever it asks."""
-    unread = set(feature.unread)
-
     def alter(pairs: Mapping[str, str]) -> dict[str, str]:
-        altered = {}
-        for name, value in pairs.items():
-            if _is_among(name, spec.versions):
-                unread.add(name)
-            else:
-                altered[name] = f"x{value}"[:40] if _is_among(name, spec.per_node) else value
-        return altered
+        differing = (name for name in pairs if _is_among(name, (*spec.per_node, *spec.versions)))
+        return {**pairs, **{name: f"x{pairs[name]}"[:40] for name in differing}}
 
     if feature.attributes is not None:
-        feature = replace(feature, attributes=alter(feature.attributes))
+        # A version is made unreadable, so that even a rule that only excludes one gives no label.
+        # A device's is merely changed, or no template could list the devices.
+        versions = {name for name in feature.attributes if _is_among(name, spec.versions)}
+        known = {name: text for name, text in feature.attributes.items() if name not in versions}
+        feature = replace(feature, attributes=alter(known), unread=feature.unread | versions)
     if feature.instances is not None:
         feature = replace(feature, instances=[alter(one) for one in feature.instances])
-    return replace(feature, unread=frozenset(unread))
+    return feature
 
 
 def _is_among(name: str, globs: Sequence[str]) -> bool:

@@ -31,7 +31,10 @@ def known_node(master: Master, name: str) -> LabelledNode:
 
 def _why_silent(master: Master, node: LabelledNode) -> str:
     if not master.fleet.is_in_scope(node):
-        return f"{OUT_OF_SCOPE}; the node does not run Linux, or agent.nodeSelector leaves it out"
+        return (
+            f"{OUT_OF_SCOPE}; the node does not run Linux, or agent.nodeSelector, agent.affinity "
+            "or agent.tolerations leaves it out"
+        )
     if seconds := master.fleet.returns_within(node):
         return f"its agent will reconnect to the new leader within {seconds}s; ask again then"
     return "its agent has not reported to this master; check that an agent pod runs on the node"

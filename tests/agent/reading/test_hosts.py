@@ -22,6 +22,7 @@ from tests.support.common import (
     labels_of,
     problems_in,
     refused,
+    rule_manifest,
     under,
 )
 from tests.support.machines import write
@@ -198,6 +199,22 @@ def test_a_rollout_of_the_driver_and_the_kernel_leaves_the_stable_labels(box):
     config.rename(config.with_name("config-6.8.1-9-generic"))
     assert labels_of(*machine.flags) != before
     assert labels_of(*machine.flags, "--stable") == stable
+
+
+def test_a_template_is_stable_unless_it_prints_a_version(file):
+    def rule(name, feature, element, line):
+        term = {"feature": feature, "matchExpressions": {element: {"op": "Exists"}}}
+        template = f"{{{{ range .{feature} }}}}example.com/{line}=true\n{{{{ end }}}}"
+        return {"name": name, "matchFeatures": [term], "labelsTemplate": template}
+
+    rules = rule_manifest(
+        "r",
+        rule("numa", "gpu.device", "name", "numa-{{ .numa_node }}"),
+        rule("vbios", "gpu.device", "name", "vbios-{{ .vbios }}"),
+        rule("system", "system.osrelease", "ID", "{{ .Value }}"),
+    )
+    stable = under("example.com/", labels_of("--fake=h100", "--stable", "--rules", file(rules)))
+    assert {key.partition("/")[2] for key in stable} == {"numa-0", "numa-1", "ubuntu"}
 
 
 @pytest.mark.parametrize(

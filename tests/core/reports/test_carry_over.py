@@ -119,6 +119,16 @@ def test_the_values(found, files, values):
         ([peers.nfd("nfd-worker", "-config=/host/w")], {}, "from no ConfigMap"),
         ([peers.nfd("nfd-worker")], {"conf": "core: ["}, "by hand"),
         ([peers.topology_updater("-watch-namespace=ml")], {}, "the pods of one namespace"),
+        (
+            [
+                one(
+                    {"name": "gpu-feature-discovery", "args": ["--machine-type-file=/c/type"]},
+                    {"mountPath": "/c"},
+                )
+            ],
+            {},
+            "/c/type, which is not a file of the host",
+        ),
         ([peers.gfd("secret", default="")], {}, "default/secret is missing, or you may not"),
         ([peers.nfd("nfd-worker"), one({"name": "nfd-worker"})], {}, "runs nfd-worker too"),
     ],

@@ -101,11 +101,7 @@ spec:
   {{- /* Labels stay while an agent is away, so many may restart at once. */}}
   {{- $_ := set $strategy "rollingUpdate" (dict "maxUnavailable" "25%") }}
 {{- else if not (has (toString (dig "maxSurge" 0 $strategy.rollingUpdate)) (list "0" "0%")) }}
-  {{- if $settings.hostNetwork }}
-    {{- fail (printf "%s.updateStrategy cannot surge on the host's network, where the old pod holds the port; use maxUnavailable" .section) }}
-  {{- end }}
-  {{- /* The API server's default for maxUnavailable is 1, which it refuses beside a surge. */}}
-  {{- $_ := merge $strategy.rollingUpdate (dict "maxUnavailable" 0) }}
+  {{- fail (printf "%s.updateStrategy cannot surge, because the master takes one agent for each node and the new pod would never be Ready; use maxUnavailable" .section) }}
 {{- end -}}
 apiVersion: apps/v1
 kind: DaemonSet
