@@ -43,7 +43,10 @@ def _write_files(folder: Path, repository: str) -> None:
         _copy_folder(_DEPLOY / name, folder / name)
     for name in (CONTAINERFILE, OPERATOR_VALUES):
         shutil.copyfile(_DEPLOY / name, folder / name)
-    default = yaml.safe_load((_DEPLOY / CHART / "values.yaml").read_bytes())["image"]["repository"]
+    values = (_DEPLOY / CHART / "values.yaml").read_text("utf-8")
+    default = yaml.safe_load(values)["image"]["repository"]
+    values = values.replace(f"repository: {default}\n", f'repository: "{repository}"\n')
+    (folder / CHART / "values.yaml").write_text(values, "utf-8")
     manifest = (_DEPLOY / MANIFEST).read_text("utf-8")
     manifest = manifest.replace(f"image: {default}:", f"image: {repository}:")
     (folder / MANIFEST).write_text(manifest, "utf-8")

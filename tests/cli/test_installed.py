@@ -3,6 +3,7 @@
 import json
 import shutil
 import sys
+from pathlib import Path
 
 import pytest
 import yaml
@@ -29,6 +30,13 @@ def files_in(folder):
     return {p.relative_to(folder): p.read_bytes() for p in paths if "__pycache__" not in p.parts}
 
 
+def assert_is_our_chart(folder, repository):
+    written, ours = files_in(folder), files_in(CHART)
+    values, defaults = (yaml.safe_load(one.pop(Path("values.yaml"))) for one in (written, ours))
+    assert values == defaults | {"image": defaults["image"] | {"repository": repository}}
+    assert written == ours
+
+
 def images_of(objects):
     pods = (one["spec"]["template"]["spec"] for one in objects if "template" in one.get("spec", {}))
     return [container["image"] for pod in pods for container in pod["containers"]]
@@ -43,8 +51,8 @@ def test_the_package_deploys_itself(source, kube, tmp_path):
     (package,) = venv.glob("lib/*/site-packages/nodefacts")
     assert files_in(package / "render") == files_in(ROOT / "cli/nodefacts/render")
     shutil.rmtree(venv)
-    for name in ("helm", "examples"):
-        assert files_in(folder / name) == files_in(ROOT / "deploy" / name)
+    assert files_in(folder / "examples") == files_in(ROOT / "deploy/examples")
+    assert_is_our_chart(folder / "helm/nodefacts", REPOSITORY)
     assert images_of(yaml.safe_load_all((folder / "nodefacts.yaml").read_text())) == [IMAGE] * 3
 
     _, _, containerfile, _, tag, context = deployment.arguments_of("podman build")
@@ -101,7 +109,7 @@ def test_no_file_is_replaced_and_none_is_left_behind(tmp_path):
     (tmp_path / "nodefacts.yaml").unlink()
     cli("chart", tmp_path)
     assert (tmp_path / "my-values.yaml").read_text() == "mine"
-    assert files_in(tmp_path / "helm/nodefacts") == files_in(CHART)
+    assert_is_our_chart(tmp_path / "helm/nodefacts", "registry.example/nodefacts")
 
 
 @pytest.mark.parametrize(

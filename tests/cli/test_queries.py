@@ -257,10 +257,8 @@ def test_labels_of_a_node_go_by_the_clusters_policy_and_third_parties(cluster, k
     )
     assert (view["labels"], view["taints"], view["problems"]) == (labels, [taint], [])
     stable = master.ask("labels", "--node=n", "--stable")["labels"]
-    assert {key for key in labels.keys() - stable.keys() if not is_a_version(key)} == {
-        ASW,
-        F + "gpu-health",
-    }
+    versions = set(filter(is_a_version, labels))
+    assert labels.keys() - stable.keys() == {ASW, F + "gpu-health", *versions}
     assert (
         "matched   r/r" in cli("labels", "--node=n", "--explain", "--master", master.query).stdout
     )

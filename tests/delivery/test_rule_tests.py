@@ -192,3 +192,12 @@ def test_a_key_with_no_prefix_is_found_under_any(suite):
 def test_an_absence_that_no_rule_could_end_is_warned_of(suite):
     said = cli("test", suite({"fake": "t4", "absent": ["example.com/sise"]})).stdout
     assert "no rule of these files gives example.com/sise; did you mean" in said
+
+
+def test_a_rule_that_the_api_server_would_refuse_does_not_pass(file):
+    rule = (
+        "kind: NodeFeatureRule\nmetadata: {name: r}\nspec: {rules: [{name: r, labels: {a: true}}]}"
+    )
+    file(rule, "rule.yaml")
+    suite = file("{rules: [rule.yaml], tests: [{name: t, fake: t4, labels: {a: 'true'}}]}")
+    assert "line 3: the API server takes only text there" in refused("test", suite)

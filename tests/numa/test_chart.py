@@ -1,8 +1,12 @@
 """The rights for NodeResourceTopology are granted only with topologyUpdater.enable."""
 
+import re
+
 import pytest
 
 from tests.deploy.rendering import SWITCHED_ON, container_in, render, template
+from tests.support.common import ROOT
+from tests.support.kube import chart
 
 ON = {"topologyUpdater.enable": True}
 
@@ -47,3 +51,14 @@ def test_the_plain_agent_is_root_with_no_capability(of_the_pod):
 def test_values_that_cannot_work_are_refused(values, cause):
     result = template(ON | values)
     assert (result.returncode, cause in result.stderr) == (1, True)
+
+
+def test_the_example_on_the_install_page(file):
+    (text,) = re.findall(r"```yaml\n(image:.*?)```", (ROOT / "docs/install.md").read_text(), re.S)
+    pods = [
+        one["spec"]["template"]["spec"]
+        for one in chart(values=file(text))
+        if one["kind"] == "DaemonSet"
+    ]
+    assert [pod["imagePullSecrets"] for pod in pods] == [[{"name": "registry-login"}]] * 2
+    assert all("--numa" in pod["containers"][0]["args"] for pod in pods)

@@ -206,6 +206,21 @@ def test_a_resumed_job_starts_the_rest_together(units, cluster, kube):
     assert sum(node.startswith("su2") for node in bound(kube, "t", 6)) == 5
 
 
+def test_fit_says_which_room_does_not_count_and_that_the_job_runs_already(cluster, kube, file):
+    add_nodes(cluster, {"placed": {ASW: "su", POD: "pod"}, "a": {}, "b": {}}, gpus=4)
+    describe_layers(cluster)
+    start_placer(cluster)
+    manifest = file(json.dumps(whole_nodes("two", 2, gpus=4)))
+    (warning,) = cluster.cli_json("fit", "-f", manifest, status=1)["warnings"]
+    assert f"the room on a, b does not count, since a node without the label {POD}" in warning
+
+    for found in (objects := whole_nodes("one", 1, gpus=2)):
+        kube.create(found)
+    running(kube, 1, "one")
+    (warning,) = cluster.cli_json("fit", "-f", file(json.dumps(objects)))["warnings"]
+    assert warning == "pods of one already run on placed; this answer is for a further gang"
+
+
 def test_a_gang_takes_one_nvlink_domain_whenever_one_has_room(cluster, kube):
     # Each rack's nodes are spread over both switches, so that the switches alone would mislead.
     nodes = {
@@ -242,13 +257,15 @@ def test_a_gang_takes_one_nvlink_domain_whenever_one_has_room(cluster, kube):
     kube.label("rack1-00", {N + "gpu.clique": None})
     assert "would ignore 1 node" in cluster.cli("topology", "--emit=kueue").stderr
 
+    assert "The placer uses those nodes" in cluster.cli("topology", "--emit=koordinator").stderr
+
     def pod_group(size, *flags):
         result = cluster.cli(
             "topology", "--emit=podgroup", "--gang=train", f"--pods={size}", *flags
         )
         # No API server here serves this version, so the client's model of it is the judge.
         found = V1beta1PodGroup.from_dict(document := yaml.safe_load(result.stdout))
-        assert found.to_dict() == document
+        assert found.model_dump(by_alias=True, exclude_none=True) == document
         assert (found.metadata.name, found.spec.scheduling_policy.gang.min_count) == ("train", size)
         (constraint,) = found.spec.scheduling_constraints.topology
         return constraint.key, result.stderr

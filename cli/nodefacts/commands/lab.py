@@ -115,7 +115,10 @@ def break_gpu(node: str, gpu: int, fault: str, folder: Path) -> None:
     the GPU stays healthy.
     """
     damage(machine_of(folder, node), gpu, Damage(fault))
-    click.echo(f"GPU {gpu} of {node} has had the fault {fault}. See `nodefacts status {node}`.")
+    click.echo(
+        f"GPU {gpu} of {node} has had the fault {fault}. "
+        f"`nodefacts status {node}` shows it within seconds."
+    )
 
 
 @lab.command()

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from nodefacts_core.base.errors import Failure
@@ -27,12 +27,17 @@ log = logging.getLogger(__name__)
 
 def read_rules(paths: Sequence[Path]) -> list[tuple[str, bytes]]:
     files = [file for path in paths for file in read_files(path)]
+    for refusal in api_server_refusals(files):
+        log.warning("%s", refusal)
+    return files
+
+
+def api_server_refusals(files: Sequence[tuple[str, bytes]]) -> Iterator[str]:
     for name, data in files:
         if found := first_unquoted(data, "NodeFeatureRule"):
-            log.warning(
-                "%s, line %d: the API server takes only text there; put %s in quotes", name, *found
-            )
-    return files
+            line, value = found
+            where = f"{name}, line {line}"
+            yield f"{where}: the API server takes only text there; put {value} in quotes"
 
 
 def load_policy(config: Sequence[Path], gpu_config: Path | None = None) -> Policy:

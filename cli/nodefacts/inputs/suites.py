@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from nodefacts.event_loop import run
-from nodefacts.inputs.policy import load_policy, read_rules, try_out
+from nodefacts.inputs.policy import api_server_refusals, load_policy, try_out
 from nodefacts.inputs.reading import Read, read_facts_file, read_machine
 from nodefacts_core.base.errors import BadInput
 from nodefacts_core.facts.settings import Settings
@@ -15,7 +15,7 @@ from nodefacts_core.reports.outcomes import CaseResult, doubts, mismatches
 from nodefacts_core.reports.suites import Case, CaseMachine, Suite, parse_suite
 from nodefacts_core.reports.trial import trial_view
 from nodefacts_core.rules.manifests import RuleFiles, parse_rule_files
-from nodefacts_runtime.files import read_file
+from nodefacts_runtime.files import read_file, read_files
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 
@@ -35,9 +35,12 @@ def _rules_in(paths: Sequence[Path]) -> RuleFiles:
     """A test of what is absent would pass on a folder from which the rules have gone."""
     files = []
     for path in paths:
-        if not (found := read_rules([path])):
+        if not (found := list(read_files(path))):
             raise BadInput(f"{path} holds no file; name the folder or the files with the rules")
         files += found
+    # A rule that the cluster would refuse must not pass its tests.
+    if refusal := next(api_server_refusals(files), None):
+        raise BadInput(refusal)
     return parse_rule_files(files)
 
 

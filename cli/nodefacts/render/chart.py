@@ -42,6 +42,10 @@ def print_next_steps(folder: Path, repository: str, is_placeholder: bool) -> Non
         f"    --set image.repository={repository}",
         "  nodefacts status",
         "",
+        "Where Pod Security is enforced, the agents' namespace needs this label:",
+        "",
+        "  kubectl label namespace nodefacts pod-security.kubernetes.io/enforce=privileged",
+        "",
         "If NFD runs in the cluster, as it does with the GPU Operator, start with a dry run: add",
         "--skip-crds --set master.dryRun=true to the helm command, and run `nodefacts preflight`.",
     ]

@@ -70,6 +70,8 @@ def _of_failure(episodes: Sequence[EpisodeLine]) -> Iterator[str]:
         yield "The kernel's log:"
         # No text can end a block that is indented, as it could one between fences.
         yield "\n".join(f"    {printable(line)}" for line in lines)
+    else:
+        yield "No line of the kernel's log was recorded for it."
 
 
 def _finding(one: EpisodeLine) -> str:

@@ -170,7 +170,7 @@ CHECKS = (
         "allocatable-mismatch",
         ERROR,
         each_account(allocatable_mismatch),
-        "Look for a failed GPU, and give the device plugin and the labeller the same MIG and "
+        "Look for a failed GPU, and give the device plugin and nodefacts the same MIG and "
         "sharing configuration.",
     ),
     NodeCheck(

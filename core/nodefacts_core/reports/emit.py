@@ -113,7 +113,12 @@ def _koordinator(network: Network) -> Emitted:
         "metadata": {"name": "default"},
         "spec": {"networkTopologySpec": entries},
     }
-    warnings = _ignored(network.nodes, [layer.keys for layer in network.layers])
+    warnings = list(_ignored(network.nodes, [layer.keys for layer in network.layers]))
+    if warnings:
+        warnings.append(
+            "shares this object with the placer of nodefacts, which needs no such change. The "
+            "placer uses those nodes, unless a gang must gather in a layer that they lack"
+        )
     return Emitted(manifest, [*warnings, *_divided(network)])
 
 

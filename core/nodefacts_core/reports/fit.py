@@ -125,6 +125,7 @@ def fit(
         "warnings": [
             *_warnings(workloads, batch, job),
             *(p.warning for p in rollouts if p.warning),
+            *_already_placed(running, job, namespace or job.namespace),
         ],
         "fits": False,
     }
@@ -152,6 +153,7 @@ def fit(
     if offers.uncounted:
         return _never(view, offers.uncounted)
     view["message"] = no_fit_message(result, job) + volume_advice(batch, volumes)
+    view["warnings"] += _in_no_domain(result.sites, job, layers)
     view["domains"] = [
         {"path": path_text(path), "freeSlots": slots} for path, slots in result.no_fit.domains
     ]
@@ -163,6 +165,25 @@ def fit(
         for change, found in _fixes(result, batch, job, room, idle)
     ]
     return view
+
+
+def _in_no_domain(sites: Sequence[Site], job: JobTopology, layers: Layers) -> Iterator[str]:
+    """Nodes with room are listed as `(no label)`, and would otherwise seem to be a domain."""
+    must = job.must_depths(layers)
+    for depth, layer in enumerate(layers, 1):
+        outside = sorted(site.name for site in sites if site.slots and not site.path[depth - 1])
+        if outside and depth in must:
+            yield (
+                f"the room on {some(outside)} does not count, since a node without the label "
+                f"{layer.keys[-1]} is in no domain of {layer.name}"
+            )
+
+
+def _already_placed(pods: Sequence[Pod], job: JobTopology, namespace: str) -> Iterator[str]:
+    in_namespace = (pod for pod in pods if pod.metadata.namespace == namespace)
+    of_the_job = (pod for pod in in_namespace if pod.metadata.labels.get(JOB_NAME) == job.name)
+    if nodes := sorted({pod.spec.node_name for pod in of_the_job} - {""}):
+        yield f"pods of {job.name} already run on {some(nodes)}; this answer is for a further gang"
 
 
 def _never(view: FitView, why: str) -> FitView:

@@ -93,7 +93,8 @@ def _is_among(name: str, globs: Sequence[str]) -> bool:
 
 def shared_with(desired: Desired, sibling: Desired) -> Desired:
     """Drop the node's health, and all that the sibling machine does not get too."""
-    theirs = {key: output.value for key, output in sibling.outputs.items()}
+    # A key that is only kept from this Node would not be on a new one.
+    theirs = {key: output.value for key, output in sibling.outputs.items() if not output.is_kept}
     outputs = {
         key: output
         for key, output in desired.outputs.items()

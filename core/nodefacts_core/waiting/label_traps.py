@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 
-from nodefacts_core.base.errors import did_you_mean
+from nodefacts_core.base.errors import did_you_mean, nearest
 from nodefacts_core.base.text import count, integer, some
 from nodefacts_core.kube.constraints import COMPARISONS
 from nodefacts_core.kube.objects import SelectorExpression
@@ -28,13 +28,19 @@ class Trap:
     message: str
 
 
+def _name_of(key: str) -> str:
+    return key.rpartition("/")[2]
+
+
 def label_traps(
     expression: SelectorExpression, matcher: Matcher, matching: NodeSet
 ) -> Iterator[Trap]:
     key, operator = expression.key, expression.operator
     values = matcher.tally(key)
     if not values and operator != "DoesNotExist":
-        hint = did_you_mean(key, matcher.label_keys)
+        # A long shared prefix makes any two keys look alike, so their names must be close too.
+        alike = (one for one in matcher.label_keys if nearest(_name_of(key), [_name_of(one)]))
+        hint = did_you_mean(key, alike)
         yield Trap("unknown-key", f"No node has the label {key}{hint or '.'}")
     if operator in COMPARISONS:
         yield from _number_traps(expression, values)

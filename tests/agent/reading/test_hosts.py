@@ -185,8 +185,9 @@ def test_stable_labels_are_the_same_for_every_node_of_a_make(box, file):
 
     stable = export("one", "--stable")
     assert stable == export("two", "--stable")
-    left_out = {key for key in export("three").keys() - stable.keys() if not is_a_version(key)}
-    assert left_out == {F + "me", F + "gpu-health", N + "gpu.clique"}
+    whole = export("three")
+    versions = set(filter(is_a_version, whole))
+    assert whole.keys() - stable.keys() == {F + "me", F + "gpu-health", N + "gpu.clique", *versions}
 
 
 def test_a_rollout_of_the_driver_and_the_kernel_leaves_the_stable_labels(box):
