@@ -18,7 +18,7 @@ MAX_MESSAGE_BYTES = 4 * 2**20
 # Parsed, an element costs far more than its bytes on the wire, so they are counted too.
 MAX_SECTION_ELEMENTS = 30_000
 MAX_REPORT_ELEMENTS = 80_000
-# A GB200 has 34 NUMA zones, which take 2 kB.
+# A machine with dozens of NUMA zones needs only a few kB.
 MAX_NUMA_BYTES = 64 * 2**10
 MAX_NAME_LENGTH = 100
 MAX_REASON_LENGTH = 1000

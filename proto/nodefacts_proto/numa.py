@@ -20,7 +20,7 @@ def encode_numa(report: NumaReport) -> pb.Numa:
 
 
 def packed(message: pb.Numa) -> bytes:
-    """A master keeps one for each node, and bytes take a tenth of the memory of a report."""
+    """A master keeps one for each node, and bytes take far less memory than a report."""
     if (size := message.ByteSize()) > limits.MAX_NUMA_BYTES:
         limit = limits.MAX_NUMA_BYTES
         message = pb.Numa(problem=f"its zones take {size:,} bytes, and the limit is {limit:,}")

@@ -69,6 +69,11 @@ def test_its_snapshots_with_health_open_whole(old, machine, tmp_path):
             for event in view.get("instances", {}).get("health.log", {}).get("elements", ()):
                 for name in ("recovered", *differing):
                     event["attributes"].pop(name, None)
+        # One next step has other words.
+        for problem in theirs.get("problems", ()):
+            problem["message"] = problem["message"].replace(
+                "it is built that way", "the machine is built with fewer NVLinks"
+            )
         # A card now has its model and its place too.
         for card in ours.get("instances", {}).get("health.pci", {}).get("elements", ()):
             for name in ("model", "pci_path"):

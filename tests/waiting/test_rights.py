@@ -213,7 +213,7 @@ def test_kinds_that_may_not_be_listed_get_one_warning(cluster, kube):
         {"apiVersion": f"{RBAC}/v1", "kind": "ClusterRole", "metadata": meta, "rules": [rule]}
     )
 
-    said = User(cluster, "engineer", "no-jobs").run("why -A -n default", status=0)
+    said = User(cluster, "sees-no-jobs", "no-jobs").run("why -A -n default", status=0)
 
     assert said.stderr.splitlines() == [
         "warning: cronjobs, jobs are left out, since you may not list cronjobs in all namespaces; "

@@ -51,7 +51,12 @@ from nodefacts_runtime.reloading import config_files
 )
 @option("--tls-secret", default=f"{NAME}-tls", help="The Secret that holds the certificates.")
 @option("--tls-supplied", is_flag=True, help="The Secret is made by someone else; never write it.")
-@option("--tls-lifetime", type=DURATION, default="2160h", help="Of a serving certificate.")
+@option(
+    "--tls-lifetime",
+    type=DURATION,
+    default="2160h",
+    help="How long a serving certificate is valid.",
+)
 @option(
     "--publish-ca/--no-publish-ca",
     default=True,

@@ -84,7 +84,7 @@ class Api:
         return await self.call("PATCH", path, dict(body), left)
 
     async def names(self, path: str, timeout: float) -> list[str]:
-        """The list is asked for as a table, which is a hundredth of the size of whole Nodes."""
+        """The list is asked for as a table, which is far smaller than the whole objects."""
         table = "application/json;as=Table;v=v1;g=meta.k8s.io"
         async with self._request(
             "GET", f"{path}?includeObject=None", None, timeout, table

@@ -124,7 +124,7 @@ def test_of_two_agents_one_wins_and_stays(cluster, kube):
     kube.wait_for("n", {F + "gpu-health": "ok"})
     writes, reports = cluster.node_writes(), master.metric("reports_total")
     second = cluster.agent(master, "n", "--fake=no-driver")
-    second.says("another agent reports for node n")
+    second.says("another agent already reports for node n")
     assert "a second agent tries to report" in str(master.status()["n"]["problems"])
     # Meanwhile the first agent's stream reaches its age, and it dials again.
     eventually(lambda: first.output.count("reporting as node") >= 3)
