@@ -4,6 +4,7 @@ import re
 
 from nodefacts_agent.host.reader import Host
 from nodefacts_agent.sources.base import Unreadable
+from nodefacts_agent.sources.memory import hugepages_name
 from nodefacts_core.numa.zones import NumaNode
 
 NODES = "sys/devices/system/node"
@@ -44,13 +45,5 @@ def _memory(host: Host, folder: str) -> dict[str, int]:
     for name in host.names_if_any(f"{folder}/hugepages"):
         if page := re.fullmatch(r"hugepages-(\d+)kB", name):
             pages = int(host.read(f"{folder}/hugepages/{name}/nr_hugepages"))
-            sizes[_resource_name(kibibytes=int(page[1]))] = pages * int(page[1]) * 1024
+            sizes[hugepages_name(kibibytes=int(page[1]))] = pages * int(page[1]) * 1024
     return sizes
-
-
-def _resource_name(kibibytes: int) -> str:
-    """Kubernetes names a page size in the largest unit that divides it, as in hugepages-2Mi."""
-    for unit, size in (("Gi", 2**20), ("Mi", 2**10)):
-        if kibibytes % size == 0:
-            return f"hugepages-{kibibytes // size}{unit}"
-    return f"hugepages-{kibibytes}Ki"

@@ -34,15 +34,16 @@ def read_hugepages(host: Host) -> Feature:
     for name in host.names_if_any(_HUGEPAGES):
         size = re.fullmatch(r"hugepages-([0-9]+)kB", name)
         if size and (count := host.optional(f"{_HUGEPAGES}/{name}/nr_hugepages")):
-            counts[f"hugepages-{_binary_size(int(size[1]))}"] = count
+            counts[hugepages_name(kibibytes=int(size[1]))] = count
     return Feature(attributes={**counts, "enabled": text(any(n != "0" for n in counts.values()))})
 
 
-def _binary_size(kibibytes: int) -> str:
+def hugepages_name(kibibytes: int) -> str:
+    """Kubernetes names a page size in the largest unit that divides it, as in hugepages-2Mi."""
     for power, unit in ((3, "Ti"), (2, "Gi"), (1, "Mi")):
         if kibibytes % 1024**power == 0:
-            return f"{kibibytes // 1024**power}{unit}"
-    return f"{kibibytes}Ki"
+            return f"hugepages-{kibibytes // 1024**power}{unit}"
+    return f"hugepages-{kibibytes}Ki"
 
 
 def read_nvdimms(host: Host) -> Feature:

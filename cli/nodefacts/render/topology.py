@@ -1,13 +1,12 @@
 """The network as a tree, for a terminal and for Graphviz, and whether a job fits in it."""
 
 import json
-import re
 from collections.abc import Iterator
 from typing import cast
 
 from nodefacts.render.labels import print_problems
 from nodefacts.render.terminal import Cell, heading, is_narrow, print_warnings, say, styled, table
-from nodefacts_core.base.text import count, some
+from nodefacts_core.base.text import by_number, count, some
 from nodefacts_core.placement.messages import UNLABELLED
 from nodefacts_core.reports.fabric import FabricView
 from nodefacts_core.reports.fit import DomainView, FitView
@@ -36,17 +35,13 @@ def print_tree(view: FabricView | NetworkView) -> None:
 
 def _in_reading_order(domain: DomainTree) -> DomainTree:
     """Sorts the names by their numbers, so that n2 comes before n10. "(no label)" stays last."""
-    children = sorted(domain["children"], key=lambda one: (not one["name"], _padded(one["name"])))
+    children = sorted(domain["children"], key=lambda one: (not one["name"], by_number(one["name"])))
     ordered = domain.copy()
     ordered["children"] = list(map(_in_reading_order, children))
-    ordered["nodes"] = sorted(domain["nodes"], key=_padded)
+    ordered["nodes"] = sorted(domain["nodes"], key=by_number)
     if faults := domain.get("faults"):
-        ordered["faults"] = {node: faults[node] for node in sorted(faults, key=_padded)}
+        ordered["faults"] = {node: faults[node] for node in sorted(faults, key=by_number)}
     return ordered
-
-
-def _padded(name: str) -> str:
-    return re.sub(r"[0-9]+", lambda number: number[0].zfill(20), name)
 
 
 def _print_fabric(view: FabricView) -> None:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 _INTEGER = re.compile(r"[+-]?[0-9]{1,63}")
+_DIGITS = re.compile("[0-9]+")
 _UNITS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _DURATION_PART = r"([0-9]+\.?[0-9]*|\.[0-9]+)(ns|us|µs|ms|s|m|h|d)"
 
@@ -76,3 +77,8 @@ def unquoted(value: str) -> str:
 def single_spaced(text: str) -> str:
     """A name as it reads, whether firmware has padded it or a web page has given it hard spaces."""
     return " ".join(text.split())
+
+
+def by_number(name: str) -> str:
+    """A sort key that puts `rack-2` before `rack-10`."""
+    return _DIGITS.sub(lambda digits: digits.group().zfill(20), name)

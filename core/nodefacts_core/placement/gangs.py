@@ -1,6 +1,5 @@
 """Gangs: which pods belong together, and what is recorded of each gang's progress."""
 
-import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -10,7 +9,7 @@ from typing import Annotated, NamedTuple
 
 import msgspec
 
-from nodefacts_core.base.text import integer
+from nodefacts_core.base.text import by_number, integer
 from nodefacts_core.kube.kinds import KINDS
 from nodefacts_core.kube.objects import Meta, Owner, Pod
 from nodefacts_core.node.ownership import OURS
@@ -39,7 +38,6 @@ _INDEX_KEYS = (
 )
 # In the key of a gang that was submitted while another of its name ran. No label can hold it.
 _LATER = "/#"
-_NUMBER = re.compile("[0-9]+")
 
 
 class Phase(StrEnum):
@@ -300,11 +298,7 @@ def rank_of(pod: Pod) -> tuple[object, ...]:
     return (
         marks.get(f"{_KUBEFLOW}replica-type", "").lower() == "worker",
         integer(marks.get(f"{_JOBSET}job-global-index", "")) or 0,
-        _by_number(meta.controller.name if meta.controller else ""),
+        by_number(meta.controller.name if meta.controller else ""),
         integer(index) or 0,
-        _by_number(meta.name),
+        by_number(meta.name),
     )
-
-
-def _by_number(name: str) -> str:
-    return _NUMBER.sub(lambda digits: digits.group().zfill(20), name)
