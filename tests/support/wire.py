@@ -67,8 +67,8 @@ class Stream:
     def next(self, *kinds):
         return next(message for message in self._call if message.WhichOneof("body") in kinds)
 
-    def hello(self, node):
-        self.send(hello=pb.Hello(node_name=node))
+    def hello(self, node, instance=""):
+        self.send(hello=pb.Hello(node_name=node, instance=instance))
         return self.next("settings").settings
 
     def report(self, facts):

@@ -6,30 +6,26 @@ out the ruling.
 
 from dataclasses import dataclass
 from enum import Enum, auto
+from typing import NamedTuple
 
 from nodefacts_core.base.cache import Cache
 
 # When a second agent dials, the first has this long to answer. Its answer then counts for a while.
-CHALLENGE_SECONDS, _ANSWER_LIFE = 4, 15
-# An agent that has a rival keeps its place for this long when its stream has reached its age.
+_CHALLENGE_SECONDS, _ANSWER_LIFE = 4, 15
+# An agent keeps its place for this long when its stream has reached its age, since it is about to
+# dial again.
 _REDIAL_SECONDS = 8
 _RIVAL_MEMORY = 30
+_MOST_NODES = 20_000
 
 
 class Ruling(Enum):
     ADMIT = auto()
     REFUSE = auto()
-    # The first agent must show that it is alive, and the second waits for that.
+    # The agent that has the stream must be asked for a sign of life, and the claim waits for it.
     CHALLENGE = auto()
-
-
-class StreamState(Enum):
-    OPEN = auto()
-    # The stream has reached its age, and is being closed.
-    EXPIRING = auto()
-    # It was closed for its age, so its agent is dialling again.
-    EXPIRED = auto()
-    ENDED = auto()
+    # It is not known yet whether the first agent is alive.
+    WAIT = auto()
 
 
 @dataclass(slots=True)
@@ -38,65 +34,67 @@ class Presence:
 
     # All streams of one process have the same. It is empty, and so unknown, if none was sent.
     instance: str
-    state: StreamState = StreamState.OPEN
     heard_at: float | None = None
     # When the last challenge that it answered was made.
     proven_at: float | None = None
 
-    def end(self) -> None:
-        is_for_age = self.state is StreamState.EXPIRING
-        self.state = StreamState.EXPIRED if is_for_age else StreamState.ENDED
-
 
 @dataclass(slots=True)
-class _Rivalry:
-    winner: str
-    refused_at: float
-    # While the winner dials again, no other agent takes its place before this time.
-    reserved_until: float = 0
+class Claim:
+    """An agent that has dialled, and has been neither admitted nor refused."""
+
+    node: str
+    instance: str
+    challenged: Presence | None = None
+    challenged_at: float = 0
+
+
+class _Reservation(NamedTuple):
+    instance: str
+    until: float
 
 
 class Rivalries:
     def __init__(self) -> None:
-        self._by_node: Cache[_Rivalry] = Cache(20_000)
+        self._refused_at: Cache[float] = Cache(_MOST_NODES)
+        self._reservations: Cache[_Reservation] = Cache(_MOST_NODES)
 
     def has_rival(self, node: str, now: float) -> bool:
-        rivalry = self._by_node.get(node)
-        return rivalry is not None and now - rivalry.refused_at < _RIVAL_MEMORY
+        refused_at = self._refused_at.get(node)
+        return refused_at is not None and now - refused_at < _RIVAL_MEMORY
 
-    def dial(self, node: str, instance: str, first: Presence | None, now: float) -> Ruling:
-        """Rules on an agent that dials. `first` is the agent that has the node's stream."""
-        if first is None:
-            rivalry = self._by_node.get(node)
-            if rivalry is None or now > rivalry.reserved_until or rivalry.winner == instance:
-                return Ruling.ADMIT
-            rivalry.refused_at = now
-            return Ruling.REFUSE
-        # Two unknown instances may be two agents, so the first is challenged.
-        if instance and instance == first.instance:
+    def expire(self, node: str, holder: Presence, now: float) -> None:
+        """The holder's stream has reached its age, and is being closed."""
+        self._reservations.put(node, _Reservation(holder.instance, now + _REDIAL_SECONDS), 1)
+
+    def rule(self, claim: Claim, holder: Presence | None, now: float) -> Ruling:
+        """Rules on a claim. `holder` is the agent that has the node's stream at this moment."""
+        ruling = _against_holder(claim, holder, now) if holder else self._with_no_holder(claim, now)
+        if ruling is Ruling.ADMIT:
+            self._reservations.pop(claim.node)
+        elif ruling is Ruling.REFUSE:
+            self._refused_at.put(claim.node, now, 1)
+        return ruling
+
+    def _with_no_holder(self, claim: Claim, now: float) -> Ruling:
+        reserved = self._reservations.get(claim.node)
+        if reserved is None or now > reserved.until or reserved.instance == claim.instance:
             return Ruling.ADMIT
-        if first.proven_at is not None and now - first.proven_at < _ANSWER_LIFE:
-            return self._keep(node, first, now)
-        return Ruling.CHALLENGE
+        # A newcomer waits, since it may be the successor of an agent that will not dial again.
+        return Ruling.REFUSE if self.has_rival(claim.node, now) else Ruling.WAIT
 
-    def follow_up(self, node: str, first: Presence, asked_at: float, now: float) -> Ruling:
-        """Rules on the waiting agent, by what `first` has done since it was challenged."""
-        match first.state:
-            case StreamState.OPEN | StreamState.EXPIRING:
-                if first.heard_at is not None and first.heard_at >= asked_at:
-                    first.proven_at = asked_at
-                    return self._keep(node, first, now)
-                return Ruling.CHALLENGE if now < asked_at + CHALLENGE_SECONDS else Ruling.ADMIT
-            case StreamState.EXPIRED:
-                return self._keep(node, first, now) if self.has_rival(node, now) else Ruling.ADMIT
-            case StreamState.ENDED:
-                return Ruling.ADMIT
 
-    def expire(self, node: str, first: Presence, now: float) -> None:
-        first.state = StreamState.EXPIRING
-        if rivalry := self._by_node.get(node):
-            rivalry.reserved_until = now + _REDIAL_SECONDS
-
-    def _keep(self, node: str, first: Presence, now: float) -> Ruling:
-        self._by_node.put(node, _Rivalry(first.instance, now), 1)
+def _against_holder(claim: Claim, holder: Presence, now: float) -> Ruling:
+    # Two unknown instances may be two agents, so the holder is challenged.
+    if claim.instance and claim.instance == holder.instance:
+        return Ruling.ADMIT
+    if holder.proven_at is not None and now - holder.proven_at < _ANSWER_LIFE:
         return Ruling.REFUSE
+    # A stream that began while the claim waited gets a challenge of its own, with its full time.
+    if claim.challenged is not holder:
+        claim.challenged, claim.challenged_at = holder, now
+        return Ruling.CHALLENGE
+    if holder.heard_at is not None and holder.heard_at >= claim.challenged_at:
+        holder.proven_at = claim.challenged_at
+        return Ruling.REFUSE
+    return Ruling.WAIT if now < claim.challenged_at + _CHALLENGE_SECONDS else Ruling.ADMIT

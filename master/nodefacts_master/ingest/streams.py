@@ -18,7 +18,7 @@ from nodefacts_master.ingest.admission import Admission
 from nodefacts_master.ingest.dialling import Dialling
 from nodefacts_master.ingest.identity import Refused
 from nodefacts_master.ingest.intake import Intake, stream_begun_by
-from nodefacts_master.ingest.rivalry import Rivalries, Ruling
+from nodefacts_master.ingest.rivalry import Claim, Rivalries, Ruling
 from nodefacts_master.ingest.stream import Stream
 from nodefacts_master.metrics import Metrics
 from nodefacts_proto import convert, limits
@@ -202,25 +202,28 @@ class Streams:
 
     async def _take_place(self, stream: Stream) -> None:
         """Refuses the stream if another agent reports for its node, and is alive."""
-        name, dialled_at = stream.name, time.monotonic()
-        first = self._streams[name].presence if name in self._streams else None
-        ruling = self._rivalries.dial(name, stream.presence.instance, first, dialled_at)
-        if ruling is Ruling.CHALLENGE:
-            self.ask_again(name)
-        while first and ruling is Ruling.CHALLENGE:
-            await asyncio.sleep(0.02)
-            ruling = self._rivalries.follow_up(name, first, dialled_at, time.monotonic())
-        if ruling is Ruling.REFUSE:
-            why = f"another agent already reports for node {name}; stop one of the two"
-            raise Refused(grpc.StatusCode.ALREADY_EXISTS, "duplicate", why)
+        name, claim = stream.name, Claim(stream.name, stream.presence.instance)
+        while not self._closed:
+            holder = self._streams[name].presence if name in self._streams else None
+            match self._rivalries.rule(claim, holder, time.monotonic()):
+                case Ruling.ADMIT:
+                    return
+                case Ruling.REFUSE:
+                    why = f"another agent already reports for node {name}; stop one of the two"
+                    raise Refused(grpc.StatusCode.ALREADY_EXISTS, "duplicate", why)
+                case Ruling.CHALLENGE:
+                    self.ask_again(name)
+                case Ruling.WAIT:
+                    await asyncio.sleep(0.02)
+        raise self._turned_away()
 
     def _end_for_age(self, stream: Stream) -> None:
-        self._rivalries.expire(stream.name, stream.presence, time.monotonic())
+        # A stream that was replaced, but has not closed yet, has no place to keep.
+        if self._streams.get(stream.name) is stream:
+            self._rivalries.expire(stream.name, stream.presence, time.monotonic())
         stream.send(None)
 
     async def _converse(self, stream: Stream, context: Context) -> None:
-        if self._closed:
-            raise self._turned_away()
         if older := self._streams.get(stream.name):
             why = (
                 f"a newer stream for node {stream.name} has taken over; is a second agent running?"
@@ -243,7 +246,6 @@ class Streams:
             reader.cancel()
             if timer := self._draining.pop(stream, None):
                 timer.cancel()
-            stream.presence.end()
             # An error's traceback keeps the stream until the collector runs, which is rare at rest.
             stream.upload = None
             if self._streams.get(stream.name) is stream:

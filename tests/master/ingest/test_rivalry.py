@@ -2,7 +2,7 @@
 
 import pytest
 
-from nodefacts_master.ingest.rivalry import Presence, Rivalries, Ruling
+from nodefacts_master.ingest.rivalry import Claim, Presence, Rivalries, Ruling
 
 
 class Node:
@@ -18,13 +18,17 @@ class Node:
         return " ".join(ruling.name.lower() for ruling in self.rulings)
 
     def dials(self, now, instance):
-        self.challenged, self.asked_at = self.holder, now
-        self.rulings.append(self.rivalries.dial("n", instance, self.holder, now))
-        if self.rulings[-1] is Ruling.ADMIT:
-            self.holder = Presence(instance)
+        self.rule(Claim("n", instance), now)
 
     def looks(self, now):
-        self.rulings.append(self.rivalries.follow_up("n", self.challenged, self.asked_at, now))
+        self.rule(self.waiting, now)
+
+    def rule(self, claim, now):
+        self.rulings.append(self.rivalries.rule(claim, self.holder, now))
+        if self.rulings[-1] is Ruling.ADMIT:
+            self.holder = Presence(claim.instance)
+        elif self.rulings[-1] is not Ruling.REFUSE:
+            self.waiting = claim
 
     def speaks(self, now):
         self.holder.heard_at = now
@@ -33,12 +37,14 @@ class Node:
         self.rivalries.expire("n", self.holder, now)
 
     def ends(self, _):
-        self.holder.end()
         self.holder = None
 
 
 B_IS_REFUSED = [(100, "dials", "b"), (101, "speaks"), (101, "looks")]
 A_REDIALS = [*B_IS_REFUSED, (110, "ages"), (110, "ends")]
+B_SUCCEEDS_A = [*B_IS_REFUSED, (102, "ends"), (102, "dials", "b")]
+A_HAS_AGED = [(10, "ages"), (10, "ends")]
+A_RETURNS_AND_ANSWERS = [(16, "dials", "a"), (16, "looks"), (17, "speaks"), (17, "looks")]
 
 
 @pytest.mark.parametrize(
@@ -49,7 +55,7 @@ A_REDIALS = [*B_IS_REFUSED, (110, "ages"), (110, "ends")]
         pytest.param(B_IS_REFUSED, "challenge refuse", id="the-first-answers"),
         pytest.param(
             [(9, "speaks"), (10, "dials", "b"), (13.9, "looks"), (14, "looks")],
-            "challenge challenge admit",
+            "challenge wait admit",
             id="the-first-is-silent-for-four-seconds",
         ),
         pytest.param(
@@ -62,11 +68,7 @@ A_REDIALS = [*B_IS_REFUSED, (110, "ages"), (110, "ends")]
             "challenge refuse refuse challenge",
             id="an-answer-counts-for-fifteen-seconds",
         ),
-        pytest.param(
-            [*B_IS_REFUSED, (102, "ends"), (102, "dials", "b")],
-            "challenge refuse admit",
-            id="the-winner-stops",
-        ),
+        pytest.param(B_SUCCEEDS_A, "challenge refuse admit", id="the-winner-stops"),
         pytest.param(
             [*A_REDIALS, (111, "dials", "b"), (112, "dials", "a")],
             "challenge refuse refuse admit",
@@ -88,9 +90,34 @@ A_REDIALS = [*B_IS_REFUSED, (110, "ages"), (110, "ends")]
             id="a-stream-that-will-not-close-must-still-answer",
         ),
         pytest.param(
-            [(10, "dials", "b"), (11, "ages"), (11, "ends"), (11, "looks")],
-            "challenge admit",
-            id="no-place-is-kept-before-one-is-won",
+            [*A_HAS_AGED, (11, "dials", "b"), *A_RETURNS_AND_ANSWERS],
+            "wait admit challenge refuse",
+            id="a-newcomer-dials-between-two-streams-of-the-first",
+        ),
+        pytest.param(
+            [(9, "dials", "b"), *A_HAS_AGED, (11, "looks"), *A_RETURNS_AND_ANSWERS],
+            "challenge wait admit challenge refuse",
+            id="the-first-expires-during-a-newcomer's-challenge",
+        ),
+        pytest.param(
+            [(9, "dials", "b"), *A_RETURNS_AND_ANSWERS],
+            "challenge admit challenge refuse",
+            id="the-first-replaces-its-stream-during-a-challenge",
+        ),
+        pytest.param(
+            [*A_HAS_AGED, (11, "dials", "b"), (18, "looks"), (19, "looks")],
+            "wait wait admit",
+            id="a-successor-is-not-refused-when-the-first-never-returns",
+        ),
+        pytest.param(
+            [*A_HAS_AGED, (11, "dials", "a"), (12, "ends"), (12, "dials", "b")],
+            "admit admit",
+            id="a-reservation-ends-when-it-is-used",
+        ),
+        pytest.param(
+            [*B_SUCCEEDS_A, (700, "ages"), (700, "ends"), (700, "dials", "b")],
+            "challenge refuse admit admit",
+            id="a-winner-that-has-gone-keeps-no-place-from-its-successor",
         ),
     ],
 )

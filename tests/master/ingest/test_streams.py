@@ -99,6 +99,39 @@ def test_the_newest_stream_wins_and_streams_age(cluster):
         assert newer.end() == ("OK", "")
 
 
+def test_an_agent_keeps_its_node_while_it_replaces_a_stream_that_has_aged(cluster):
+    master = cluster.master("--stream-max-age=6s")
+    with stream(master.address) as aged:
+        aged.hello("n", "first")
+        assert aged.end() == ("OK", "")
+    with stream(master.address) as rival:
+        rival.send(hello=pb.Hello(node_name="n", instance="second"))
+        # Another node's agent is served meanwhile, which gives the rival's Hello a head start.
+        master.report("other", facts_of("cpu"))
+        with stream(master.address) as renewed:
+            renewed.hello("n", "first")
+            renewed.next("refresh")
+            renewed.send(heartbeat=pb.Heartbeat())
+            assert rival.end()[0] == "ALREADY_EXISTS"
+
+
+def test_an_agent_that_has_gone_keeps_no_place_from_its_successor(cluster):
+    master = cluster.master("--stream-max-age=6s")
+    with stream(master.address) as first, stream(master.address) as refused:
+        first.hello("n", "first")
+        refused.send(hello=pb.Hello(node_name="n", instance="second"))
+        first.next("refresh")
+        first.send(heartbeat=pb.Heartbeat())
+        assert refused.end()[0] == "ALREADY_EXISTS"
+    eventually(lambda: master.metric("agents_connected") == 0)
+    with stream(master.address) as aged:
+        aged.hello("n", "second")
+        assert aged.end() == ("OK", "")
+    with stream(master.address) as renewed:
+        renewed.hello("n", "second")
+    assert master.metric("agents_refused_total") == 1
+
+
 def test_an_agent_closes_the_connection_of_a_stream_that_has_ended(cluster, kube, tmp_path):
     # Without the collector, which would close them by chance.
     site = write(tmp_path, {"sitecustomize.py": "import gc; gc.set_threshold(0)"})
