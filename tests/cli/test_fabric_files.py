@@ -150,6 +150,9 @@ def test_a_miscabled_port_is_marked_in_the_tree_and_the_graph(file):
             "gpu-p0-u0-1.*miscabled.*p0-u1-leaf2.*mlx5_2",
             cli(*flags, "-o", output, status=1).stdout,
         )
+    said = cli(*flags, status=1).stdout
+    assert "! gpu-p0-u0-1: see the problems below" in said
+    assert said.count("miscabled") == 1
     assert {problem["subject"] for problem in cli_json(*flags, status=1)["problems"]} == {
         "gpu-p0-u0-1"
     }

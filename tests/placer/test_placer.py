@@ -88,7 +88,11 @@ def test_racing_gangs_get_a_domain_each_and_the_third_waits_for_room(cluster, ku
     eventually(lambda: sorted(len(nodes_of(kube, name)) for name in names) == [0, 3, 3])
     late, *placed = sorted(names, key=lambda name: nodes_of(kube, name))
     waiting(kube, late, 3, "[path:RootNode->pod-a, freeSlotNum:1]")
-    assert SCHEDULING_GATE in cluster.cli("why", f"job/{late}", status=1).stdout
+    said = cluster.cli("why", f"job/{late}", status=1).stdout
+    _, cause, *_ = said.split("\n\n")
+    assert "gang does not fit, because no domain of a MustGather layer has room" in cause
+    assert SCHEDULING_GATE in cause
+    assert said.count("bestPlan empty") == 1
     assert [{node[0] for node in nodes_of(kube, name)} for name in placed] == [{"a"}, {"b"}]
     tree = cluster.cli_json("topology")["tree"]
     assert [(pod["name"], pod["freeGpus"]) for pod in tree["children"]] == [

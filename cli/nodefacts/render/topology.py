@@ -1,7 +1,7 @@
 """The network as a tree, for a terminal and for Graphviz, and whether a job fits in it."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import cast
 
 from nodefacts.render.labels import print_problems
@@ -16,13 +16,18 @@ from nodefacts_core.topology.cabling import CHECK_THE_CABLE
 _UNLABELLED = "(no label)"
 _MOST_DOMAINS = 10
 
+# The cabling faults of each node.
+_Faults = Mapping[str, Sequence[str]]
+
 
 def print_tree(view: FabricView | NetworkView) -> None:
     tree = _in_reading_order(view["tree"])
     middle = "FREE GPUS" if "gpus" in tree else "SWITCHES"
-    table(("DOMAIN", "NODES", middle, "MEMBERS"), _rows(tree, "", ""), whole=3)
+    is_of_a_file = "leafGroups" in view
+    rows = _rows(tree, "", "", _only_names if is_of_a_file else _with_causes)
+    table(("DOMAIN", "NODES", middle, "MEMBERS"), rows, whole=3)
     say()
-    if "leafGroups" in view:
+    if is_of_a_file:
         _print_fabric(cast(FabricView, view))
     elif layers := view["layers"]:
         table((), [(layer.name, ", ".join(layer.keys)) for layer in layers], whole=1)
@@ -55,7 +60,20 @@ def _print_fabric(view: FabricView) -> None:
     print_problems(view["problems"])
 
 
-def _rows(domain: DomainTree, branch: str, indent: str) -> Iterator[tuple[Cell, ...]]:
+def _only_names(faults: _Faults) -> Iterator[str]:
+    """A file's faults are listed in full below its tree."""
+    if faults:
+        yield f"{some(list(faults), 6)}: see the problems below"
+
+
+def _with_causes(faults: _Faults) -> Iterator[str]:
+    for node, found in faults.items():
+        yield f"{node}: {'; '.join(fault.removesuffix(CHECK_THE_CABLE) for fault in found)}"
+
+
+def _rows(
+    domain: DomainTree, branch: str, indent: str, marks: Callable[[_Faults], Iterator[str]]
+) -> Iterator[tuple[Cell, ...]]:
     members = some(domain["nodes"], 1 if is_narrow() else len(domain["nodes"]))
     middle = _free(domain) or str(len(domain.get("switches", ())) or "")
     yield (
@@ -64,18 +82,12 @@ def _rows(domain: DomainTree, branch: str, indent: str) -> Iterator[tuple[Cell, 
         middle,
         styled(members, "dim"),
     )
-    for node, faults in domain.get("faults", {}).items():
-        briefly = "; ".join(fault.removesuffix(CHECK_THE_CABLE) for fault in faults)
-        yield (
-            indent + ("|" if domain["children"] else ""),
-            "",
-            "",
-            styled(f"! {node}: {briefly}", "red"),
-        )
+    for mark in marks(domain.get("faults", {})):
+        yield indent + ("|" if domain["children"] else ""), "", "", styled(f"! {mark}", "red")
     for child in domain["children"]:
         last = child is domain["children"][-1]
         yield from _rows(
-            child, indent + ("`- " if last else "|- "), indent + ("   " if last else "|  ")
+            child, indent + ("`- " if last else "|- "), indent + ("   " if last else "|  "), marks
         )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from nodefacts.render.terminal import heading, is_narrow, print_warnings, say, table
 from nodefacts_core.base.text import count, some
 from nodefacts_core.reports.unsuited import CauseView, Code, UnsuitedView
-from nodefacts_core.reports.why import RoomView, SkippedObject, Stopped, WhyView
+from nodefacts_core.reports.why import GATED, RoomView, SkippedObject, Stopped, WhyView
 
 _MOST_REASONS, _MOST_WORKLOADS = 10, 10
 _TITLES = {
@@ -59,6 +59,7 @@ def _pods_in_words(view: WhyView) -> str:
 
 
 def _print_what_it_shows(view: WhyView) -> None:
+    _print_gate(view)
     _print_scheduler(view)
     for told in view["events"]:
         heading(f"At {told['time']}, nodefacts recorded this Event on {told['about']}")
@@ -68,25 +69,42 @@ def _print_what_it_shows(view: WhyView) -> None:
         heading("The pod asks for")
     for one in view["asks"]:
         say(one, indent=2)
-    print_warnings("Look out", [trap.message for trap in view["traps"]])
+    _print_traps(view)
 
 
 def _print_nodes(view: WhyView) -> None:
     room = view["room"]
     if usable := room["free"] if room else view["matching"]:
         say(some(usable, 6), "green", 2)
+    _print_gate(view)
     if room:
         _print_room(room)
     _print_groups("Stopped by", view["stopped"])
-    print_warnings("Look out", [trap.message for trap in view["traps"]])
+    _print_traps(view)
     if not view["matching"] or view["runsOn"]:
         return
-    # The scheduler is quoted where nothing above says why a pod waits.
-    if not room or room["free"]:
+    # The scheduler is quoted where nothing above says why a pod waits. For a gang, the quote also
+    # has the room in each domain.
+    if not room or room["free"] or _gate_of(view):
         _print_scheduler(view)
     unweighed = [*([] if room else ["free room"]), "constraints between pods"]
     say()
     say(f"Not checked: {', '.join([*unweighed, *view['notEvaluated']])}.", "dim")
+
+
+def _gate_of(view: WhyView) -> str:
+    return next((trap.message for trap in view["traps"] if trap.code == GATED), "")
+
+
+def _print_gate(view: WhyView) -> None:
+    """This comes before the other causes, since no node matters while the pod has a gate."""
+    if message := _gate_of(view):
+        heading("Held by a scheduling gate")
+        say(message, "red", 2)
+
+
+def _print_traps(view: WhyView) -> None:
+    print_warnings("Look out", [trap.message for trap in view["traps"] if trap.code != GATED])
 
 
 def _print_room(room: RoomView) -> None:

@@ -12,6 +12,7 @@ from nodefacts_core.kube.objects import Pod, PodSpec, Toleration
 from nodefacts_core.kube.quantities import written_amount
 from nodefacts_core.kube.resources import requests_of
 from nodefacts_core.kube.workloads import Workload
+from nodefacts_core.placement.gangs import is_gated
 from nodefacts_core.placement.reasons import NO_DOMAIN, UNSCHEDULABLE
 from nodefacts_core.reports.claims import claims_of
 from nodefacts_core.reports.told import Told
@@ -20,6 +21,8 @@ from nodefacts_core.waiting.matcher import Matcher, NodeSet
 from nodefacts_core.waiting.resource_traps import resource_traps
 from nodefacts_core.waiting.roster import LiveWorkload
 from nodefacts_core.waiting.supply import Supply
+
+GATED = "gated"
 
 
 class Stopped(TypedDict):
@@ -222,11 +225,21 @@ def _left_behind(spec: PodSpec, name: str, matcher: Matcher, has_another: bool) 
 
 
 def _gates(pod: Pod) -> Iterator[Trap]:
-    if gates := [gate.name for gate in pod.spec.scheduling_gates]:
-        message = f"The scheduler ignores the pod while it has the gate {some(gates)}."
-        if said := pod.scheduling.message:
-            message += f" Its condition says: {said}"
-        yield Trap("gated", message)
+    gates = [gate.name for gate in pod.spec.scheduling_gates]
+    if not gates:
+        return
+    message = f"The scheduler ignores the pod while it has the gate {some(gates)}."
+    if is_gated(pod) and schedulers_word(pod):
+        # The condition's own words are long, and the view has them under `scheduler`.
+        is_for_a_domain = pod.scheduling.reason == NO_DOMAIN
+        place = "no domain of a MustGather layer has" if is_for_a_domain else "the nodes have no"
+        message = (
+            f"The pod's gang does not fit, because {place} room for all its pods. {message} "
+            "Give the workload's manifest to `nodefacts fit -f`, which lists what would fit."
+        )
+    elif said := pod.scheduling.message:
+        message += f" Its condition says: {said}"
+    yield Trap(GATED, message)
 
 
 def _unweighed(workload: Workload, matcher: Matcher) -> Iterator[str]:
