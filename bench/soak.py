@@ -58,6 +58,8 @@ _CHANGES = (
     *("break_hardware", "break_hardware", "wrap_logs", "repair_hardware"),
 )
 _REAL = {REAL_MACHINE: "h100", "real-cpu": "cpu"}
+# A disruption can raise a master's memory by 15 MB for under a minute, which is about the whole
+# allowance. So this check can fail although there is no leak.
 _GROWTH = 1.1
 
 

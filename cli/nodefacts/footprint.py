@@ -10,8 +10,8 @@ _M_ARENA_MAX = -8
 _PR_SET_TIMERSLACK = 29
 _ONE_SECOND_IN_NS = 10**9
 _TURN_OF_A_THREAD = 0.0002
-# False entries in `sys.modules`. docs/performance.md lists them all, with what they save.
-# OpenSSL: gRPC has its own TLS, and most Pythons their own SHA-256.
+# Hiding OpenSSL from the agent saves about 5 MB. That is safe, since gRPC has its own TLS, and
+# most Pythons their own SHA-256.
 HIDDEN_FROM_AGENT = ("_hashlib", "ssl")
 
 

@@ -47,6 +47,8 @@ REASONS = (
 _COMMAND_LANGUAGES, _DATA_LANGUAGES = ("console", "sh"), ("yaml", "json", "text")
 _MARKER = re.compile(r"<!--\s*not run\b:?\s*(.*?)\s*-->")
 _LEFT_OUT = "..."
+# A reader who follows this link runs the tutorial's first two blocks, one in each terminal.
+_START_THE_LAB = "[start the lab](tutorial.md#1-start-the-lab)"
 
 
 class PageError(Exception):
@@ -88,6 +90,9 @@ def blocks_in(page):
                 known = (*_COMMAND_LANGUAGES, *_DATA_LANGUAGES)
                 raise PageError(f"{name}:{number}: the block's language must be among {known}")
             excuse = None
+        elif _START_THE_LAB in line:
+            start, second_terminal, *_ = blocks_in(ROOT / "docs/tutorial.md")
+            blocks += [start, second_terminal]
     return blocks
 
 
