@@ -52,7 +52,8 @@ def why(
 
     It checks selectors, taints, resources, claims and free room, and needs no master. If you lack
     the rights to list Nodes, it quotes the scheduler. -f finds the pod templates in objects of any
-    kind. The exit status is 1 if no node suits, or if a pod waits for room.
+    kind. The exit status is 1 if no node suits, if a pod waits for room, or if the scheduler has
+    refused a pod.
 
     \b
     nodefacts why trainer-0
