@@ -90,7 +90,8 @@ def test_racing_gangs_get_a_domain_each_and_the_third_waits_for_room(cluster, ku
     waiting(kube, late, 3, "[path:RootNode->pod-a, freeSlotNum:1]")
     said = cluster.cli("why", f"job/{late}", status=1).stdout
     _, cause, *_ = said.split("\n\n")
-    assert "gang does not fit, because no domain of a MustGather layer has room" in cause
+    assert cause.startswith("Held by a scheduling gate")
+    assert "no room for the gang's waiting pods in a domain that the gang may use" in cause
     assert SCHEDULING_GATE in cause
     assert said.count("bestPlan empty") == 1
     assert [{node[0] for node in nodes_of(kube, name)} for name in placed] == [{"a"}, {"b"}]
@@ -200,6 +201,21 @@ def test_a_replacement_joins_its_gang_or_waits(cluster, kube):
     assert nodes_of(kube, "train") == kept
     kube.delete(f"{PODS}/on-{spare}")
     assert bound(kube, "train", 3) == sorted([*kept, spare])
+
+
+def test_why_blames_a_scheduling_gate_only_where_it_is_the_cause(cluster, kube, file):
+    add_tree(cluster)
+    start_placer(cluster)
+    submit(kube, "typo", 2, nodeSelector={"pool": "none"})
+    waiting(kube, "typo", 2, "bestPlan empty")
+    no_node_suits = cluster.cli("why", "job/typo", status=1).stdout
+    assert "No node has the label pool" in no_node_suits
+    spec = pod_spec(schedulingGates=[{"name": "example.com/quota"}])
+    manifest = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "later"}, "spec": spec}
+    no_pod_waits = cluster.cli("why", "-f", file(json.dumps(manifest))).stdout
+    for said in (no_node_suits, no_pod_waits):
+        assert "Held by" not in said
+        assert "while it has the gate" in said
 
 
 def test_what_cannot_be_placed_stays_gated_and_says_why_until_ungated(cluster, kube):

@@ -23,11 +23,10 @@ _Faults = Mapping[str, Sequence[str]]
 def print_tree(view: FabricView | NetworkView) -> None:
     tree = _in_reading_order(view["tree"])
     middle = "FREE GPUS" if "gpus" in tree else "SWITCHES"
-    is_of_a_file = "leafGroups" in view
-    rows = _rows(tree, "", "", _only_names if is_of_a_file else _with_causes)
+    rows = _rows(tree, "", "", _only_names if "leafGroups" in view else _with_causes)
     table(("DOMAIN", "NODES", middle, "MEMBERS"), rows, whole=3)
     say()
-    if is_of_a_file:
+    if "leafGroups" in view:
         _print_fabric(cast(FabricView, view))
     elif layers := view["layers"]:
         table((), [(layer.name, ", ".join(layer.keys)) for layer in layers], whole=1)

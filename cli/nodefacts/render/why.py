@@ -6,6 +6,7 @@ from nodefacts.render.terminal import heading, is_narrow, print_warnings, say, t
 from nodefacts_core.base.text import count, some
 from nodefacts_core.reports.unsuited import CauseView, Code, UnsuitedView
 from nodefacts_core.reports.why import GATED, RoomView, SkippedObject, Stopped, WhyView
+from nodefacts_core.waiting.label_traps import Trap
 
 _MOST_REASONS, _MOST_WORKLOADS = 10, 10
 _TITLES = {
@@ -85,26 +86,30 @@ def _print_nodes(view: WhyView) -> None:
         return
     # The scheduler is quoted where nothing above says why a pod waits. For a gang, the quote also
     # has the room in each domain.
-    if not room or room["free"] or _gate_of(view):
+    if not room or room["free"] or _holding_gate(view):
         _print_scheduler(view)
     unweighed = [*([] if room else ["free room"]), "constraints between pods"]
     say()
     say(f"Not checked: {', '.join([*unweighed, *view['notEvaluated']])}.", "dim")
 
 
-def _gate_of(view: WhyView) -> str:
-    return next((trap.message for trap in view["traps"] if trap.code == GATED), "")
+def _holding_gate(view: WhyView) -> Trap | None:
+    """A scheduling gate is the cause only while a pod waits, and some node may suit that pod."""
+    may_suit = view["nodes"] is None or view["matching"]
+    if not (view["pendingPods"] and may_suit):
+        return None
+    return next((trap for trap in view["traps"] if trap.code == GATED), None)
 
 
 def _print_gate(view: WhyView) -> None:
-    """This comes before the other causes, since no node matters while the pod has a gate."""
-    if message := _gate_of(view):
+    if gate := _holding_gate(view):
         heading("Held by a scheduling gate")
-        say(message, "red", 2)
+        say(gate.message, "red", 2)
 
 
 def _print_traps(view: WhyView) -> None:
-    print_warnings("Look out", [trap.message for trap in view["traps"] if trap.code != GATED])
+    gate = _holding_gate(view)
+    print_warnings("Look out", [trap.message for trap in view["traps"] if trap is not gate])
 
 
 def _print_room(room: RoomView) -> None:

@@ -232,11 +232,8 @@ def _gates(pod: Pod) -> Iterator[Trap]:
     if is_gated(pod) and schedulers_word(pod):
         # The condition's own words are long, and the view has them under `scheduler`.
         is_for_a_domain = pod.scheduling.reason == NO_DOMAIN
-        place = "no domain of a MustGather layer has" if is_for_a_domain else "the nodes have no"
-        message = (
-            f"The pod's gang does not fit, because {place} room for all its pods. {message} "
-            "Give the workload's manifest to `nodefacts fit -f`, which lists what would fit."
-        )
+        where = "in a domain that the gang may use" if is_for_a_domain else "on the nodes"
+        message = f"The placer finds no room for the gang's waiting pods {where}. {message}"
     elif said := pod.scheduling.message:
         message += f" Its condition says: {said}"
     yield Trap(GATED, message)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from nodefacts_core.base.cache import Cache
 
 # When a second agent dials, the first has this long to answer. Its answer then counts for a while.
-_CHALLENGE_SECONDS, _ANSWER_LIFE = 4, 15
+CHALLENGE_SECONDS, _ANSWER_LIFE = 4, 15
 # An agent keeps its place for this long when its stream has reached its age, since it is about to
 # dial again.
 _REDIAL_SECONDS = 8
@@ -47,6 +47,9 @@ class Claim:
     instance: str
     challenged: Presence | None = None
     challenged_at: float = 0
+    # The seconds for which the master has stalled during the claim. They do not count against the
+    # first agent, whose answer may lie unread.
+    stalled: float = 0
 
 
 class _Reservation(NamedTuple):
@@ -78,7 +81,9 @@ class Rivalries:
 
     def _with_no_holder(self, claim: Claim, now: float) -> Ruling:
         reserved = self._reservations.get(claim.node)
-        if reserved is None or now > reserved.until or reserved.instance == claim.instance:
+        if reserved is None or reserved.instance == claim.instance:
+            return Ruling.ADMIT
+        if now > reserved.until + claim.stalled:
             return Ruling.ADMIT
         # A newcomer waits, since it may be the successor of an agent that will not dial again.
         return Ruling.REFUSE if self.has_rival(claim.node, now) else Ruling.WAIT
@@ -97,4 +102,5 @@ def _against_holder(claim: Claim, holder: Presence, now: float) -> Ruling:
     if holder.heard_at is not None and holder.heard_at >= claim.challenged_at:
         holder.proven_at = claim.challenged_at
         return Ruling.REFUSE
-    return Ruling.WAIT if now < claim.challenged_at + _CHALLENGE_SECONDS else Ruling.ADMIT
+    deadline = claim.challenged_at + CHALLENGE_SECONDS + claim.stalled
+    return Ruling.WAIT if now < deadline else Ruling.ADMIT

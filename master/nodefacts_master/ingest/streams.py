@@ -35,6 +35,7 @@ HELLO_TIMEOUT = 30
 _LONGEST_AWAIT, _LOOK_AGAIN = 3, 0.25
 # An agent that was turned away dials again sooner than this.
 _REVIEW_MEMORY = 30
+_RULE_AGAIN = 0.02
 
 
 class Streams:
@@ -214,7 +215,9 @@ class Streams:
                 case Ruling.CHALLENGE:
                     self.ask_again(name)
                 case Ruling.WAIT:
-                    await asyncio.sleep(0.02)
+                    due = time.monotonic() + _RULE_AGAIN
+                    await asyncio.sleep(_RULE_AGAIN)
+                    claim.stalled += time.monotonic() - due
         raise self._turned_away()
 
     def _end_for_age(self, stream: Stream) -> None:

@@ -30,6 +30,9 @@ class Node:
         elif self.rulings[-1] is not Ruling.REFUSE:
             self.waiting = claim
 
+    def stalls(self, _, seconds):
+        self.waiting.stalled += seconds
+
     def speaks(self, now):
         self.holder.heard_at = now
 
@@ -67,6 +70,16 @@ A_RETURNS_AND_ANSWERS = [(16, "dials", "a"), (16, "looks"), (17, "speaks"), (17,
             [*B_IS_REFUSED, (114, "dials", "b"), (115, "dials", "b")],
             "challenge refuse refuse challenge",
             id="an-answer-counts-for-fifteen-seconds",
+        ),
+        pytest.param(
+            [(10, "dials", "b"), (10, "stalls", 5), (15, "looks"), (18.9, "looks"), (19, "looks")],
+            "challenge wait wait admit",
+            id="a-stall-of-the-master-does-not-shorten-the-challenge",
+        ),
+        pytest.param(
+            [*A_HAS_AGED, (11, "dials", "b"), (11, "stalls", 9), (20, "looks"), (28, "looks")],
+            "wait wait admit",
+            id="nor-the-reservation",
         ),
         pytest.param(B_SUCCEEDS_A, "challenge refuse admit", id="the-winner-stops"),
         pytest.param(

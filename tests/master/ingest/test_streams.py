@@ -1,10 +1,14 @@
 """What the master takes from a stream, and what it refuses."""
 
+import signal
+import time
+
 import psutil
 import pytest
 
 from nodefacts_agent.daemon.outbox import Outbox
 from nodefacts_core.facts.model import Facts, Feature, ok
+from nodefacts_master.ingest.rivalry import CHALLENGE_SECONDS
 from nodefacts_proto import convert, limits
 from nodefacts_proto.v1 import facts_pb2 as pb
 from tests.support.common import F, N, eventually
@@ -90,13 +94,27 @@ def test_a_flood_costs_only_its_own_node(cluster, kube):
     assert master.metric("agents_refused_total") == 1
 
 
-def test_the_newest_stream_wins_and_streams_age(cluster):
-    master = cluster.master("--stream-max-age=8s")
+def test_a_newer_stream_takes_over_from_one_that_does_not_answer(cluster):
+    master = cluster.master()
     with stream(master.address) as older, stream(master.address) as newer:
         older.hello("n")
         newer.hello("n")
         assert older.end()[0] == "ABORTED"
-        assert newer.end() == ("OK", "")
+        newer.report(facts_of("cpu"))
+        assert master.metric("reports_total") == 1
+
+
+def test_an_answer_counts_although_the_master_has_stalled_before_reading_it(cluster):
+    master = cluster.master()
+    with stream(master.address) as first, stream(master.address) as rival:
+        first.hello("n", "first")
+        rival.send(hello=pb.Hello(node_name="n", instance="second"))
+        first.next("refresh")
+        master.popen.send_signal(signal.SIGSTOP)
+        time.sleep(CHALLENGE_SECONDS)  # This is the stall itself, and waits for nothing.
+        first.send(heartbeat=pb.Heartbeat())
+        master.popen.send_signal(signal.SIGCONT)
+        assert rival.end()[0] == "ALREADY_EXISTS"
 
 
 def test_an_agent_keeps_its_node_while_it_replaces_a_stream_that_has_aged(cluster):
