@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from nodefacts.render.terminal import heading, is_narrow, print_warnings, say, table
 from nodefacts_core.base.text import count, some
 from nodefacts_core.reports.unsuited import CauseView, Code, UnsuitedView
-from nodefacts_core.reports.why import GATED, RoomView, SkippedObject, Stopped, WhyView
+from nodefacts_core.reports.why import GATE_TRAP, RoomView, SkippedObject, Stopped, WhyView
 from nodefacts_core.waiting.label_traps import Trap
 
 _MOST_REASONS, _MOST_WORKLOADS = 10, 10
@@ -98,7 +98,7 @@ def _holding_gate(view: WhyView) -> Trap | None:
     may_suit = view["nodes"] is None or view["matching"]
     if not (view["pendingPods"] and may_suit):
         return None
-    return next((trap for trap in view["traps"] if trap.code == GATED), None)
+    return next((trap for trap in view["traps"] if trap.code == GATE_TRAP), None)
 
 
 def _print_gate(view: WhyView) -> None:

@@ -22,7 +22,7 @@ from nodefacts_core.waiting.resource_traps import resource_traps
 from nodefacts_core.waiting.roster import LiveWorkload
 from nodefacts_core.waiting.supply import Supply
 
-GATED = "gated"
+GATE_TRAP = "gated"
 
 
 class Stopped(TypedDict):
@@ -236,7 +236,7 @@ def _gates(pod: Pod) -> Iterator[Trap]:
         message = f"The placer finds no room for the gang's waiting pods {where}. {message}"
     elif said := pod.scheduling.message:
         message += f" Its condition says: {said}"
-    yield Trap(GATED, message)
+    yield Trap(GATE_TRAP, message)
 
 
 def _unweighed(workload: Workload, matcher: Matcher) -> Iterator[str]:

@@ -25,6 +25,8 @@ def test_groups_outlast_a_dead_switch_and_a_new_master(cluster, kube):
         kube.wait_for(name, {ASW: "mine" if name == "by-hand" else "p1-x", POD: "p1"})
     master.report("b", cabled("p1-y"))
     eventually(lambda: "a rail is missing" in str(master.status()["b"]["problems"]))
+    tree = cluster.cli("topology", f"--master={master.query}", status=1).stdout
+    assert "! b: a rail is missing: no link to p1-x" in tree
 
     writes = cluster.node_writes()
     master.restart()
